@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.21...4.1)
+
+include(cmake/Version.cmake)
+project(gloo_rocm VERSION ${GLOO_ROCM_VERSION} LANGUAGES CXX
+        DESCRIPTION "Collective communication for CPUs and AMD GPUs")
+
+include(cmake/Options.cmake)
+include(cmake/Compiler.cmake)
+
+# Each folder adds its sources to these objects. The library is made of them, and the tests link
+# them directly to reach what the library hides.
+add_library(gloo_rocm_objects OBJECT)
+gloo_rocm_configure_target(gloo_rocm_objects)
+add_subdirectory(support)
+add_subdirectory(transport)
+add_subdirectory(rendezvous)
+add_subdirectory(gloo_rocm)
+
+if(BUILD_BENCHMARK)
+  add_subdirectory(benchmarks)
+endif()
+if(BUILD_TEST)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,54 @@
+// What the GPU library offers the rest of the project. No HIP type appears here, so the core
+// builds and runs without HIP and finds this library only when it meets a device buffer.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "gloo_rocm/buffer.h"
+#include "gloo_rocm/export.h"
+
+namespace gloo_rocm {
+
+class Workspace;
+
+/// Every call throws DeviceError on failure.
+class DeviceBackend {
+ public:
+  DeviceBackend() = default;
+  DeviceBackend(const DeviceBackend&) = delete;
+  DeviceBackend& operator=(const DeviceBackend&) = delete;
+
+  /// The number of visible GPUs. Throws, with the runtime's reason, if there is none.
+  virtual int device_count() const = 0;
+
+  /// A GPU's name and architecture.
+  virtual std::string describe(int device) const = 0;
+
+  /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if none does.
+  virtual int device_of(ConstBuffer buffer) const = 0;
+
+  /// Streams and staging memory for collectives on one GPU. Checks first that the kernels were
+  /// built for it.
+  virtual std::unique_ptr<Workspace> make_workspace(int device) const = 0;
+
+  /// Device memory for the benchmark, which therefore needs no GPU runtime to start.
+  virtual std::shared_ptr<void> allocate(int device, std::size_t bytes) const = 0;
+
+  /// Copies between any two kinds of memory on the default stream, and waits for that.
+  virtual void copy(int device, void* to, const void* from, std::size_t bytes) const = 0;
+
+ protected:
+  ~DeviceBackend() = default;
+};
+
+/// The GPU library, loaded on first use. Throws DeviceError, with the remedy, if it is missing.
+const DeviceBackend& device_backend();
+
+}  // namespace gloo_rocm
+
+/// The GPU library's only export. Returns null unless `version` is its own release: the classes
+/// above are private to a release.
+extern "C" GLOO_ROCM_API const gloo_rocm::DeviceBackend* gloo_rocm_device_backend(
+    const char* version);

@@ -1,0 +1,55 @@
+// What the library throws. Each message says who failed, in which call, and why.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "gloo_rocm/export.h"
+
+namespace gloo_rocm {
+
+/// The base of everything thrown. Thrown as itself when the operating system refuses something.
+class GLOO_ROCM_API Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A bad argument, option or environment variable. A call that throws this has sent nothing and
+/// changed no buffer, and its communicator stays usable.
+class GLOO_ROCM_API InvalidArgument : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A wait reached its deadline.
+class GLOO_ROCM_API TimeoutError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Ranks disagree: on the call that they are making, or on the settings that they started with.
+class GLOO_ROCM_API MismatchError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Another rank died, left early, could not be reached or failed for a reason of its own.
+class GLOO_ROCM_API PeerError : public Error {
+ public:
+  PeerError(int rank, const std::string& message) : Error(message), rank_(rank) {}
+
+  /// The rank at fault, which need not be the one that brought the news.
+  int rank() const noexcept { return rank_; }
+
+ private:
+  int rank_;
+};
+
+/// This rank's GPU cannot be used: no GPU support, no code for its architecture, or a failure in
+/// the GPU runtime.
+class GLOO_ROCM_API DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,11 @@
+// The whole API of gloo_rocm. Start reading at communicator.h.
+#pragma once
+
+#include "gloo_rocm/buffer.h"
+#include "gloo_rocm/communicator.h"
+#include "gloo_rocm/error.h"
+#include "gloo_rocm/float16.h"
+#include "gloo_rocm/options.h"
+#include "gloo_rocm/store.h"
+#include "gloo_rocm/types.h"
+#include "gloo_rocm/version.h"

@@ -1,0 +1,76 @@
+// The settings of a communicator and of one call, as structs for designated initializers.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gloo_rocm/export.h"
+
+namespace gloo_rocm {
+
+/// What carries the data between two ranks.
+enum class Transport : std::uint8_t {
+  automatic,  ///< Shared memory within a host and TCP between hosts.
+  tcp,        ///< TCP for every link.
+  shm,        ///< Shared memory for every link. All ranks must be on one host.
+};
+
+/// How a collective moves its data. docs/algorithms.md says when each is chosen.
+enum class Algorithm : std::uint8_t {
+  automatic,           ///< Chosen from the size of the call and the layout of the group.
+  direct,              ///< Allreduce and broadcast.
+  ring,                ///< Allreduce and broadcast.
+  tree,                ///< Broadcast.
+  all_pairs,           ///< Allreduce.
+  star,                ///< Allreduce.
+  bruck,               ///< Allreduce.
+  recursive_doubling,  ///< Allreduce.
+  halving_doubling,    ///< Allreduce.
+};
+
+/// The enumerator's name ("auto" for `automatic`), or "unknown" for a value that is no enumerator.
+GLOO_ROCM_API std::string_view to_string(Transport transport) noexcept;
+GLOO_ROCM_API std::string_view to_string(Algorithm algorithm) noexcept;
+
+/// A communicator's settings. One that is left unset comes from the environment variable named
+/// beside it, or else has its default. docs/settings.md has the details.
+struct Options {
+  /// This rank's number, from 0. RANK, or the variable of Open MPI, PMI or Slurm.
+  std::optional<int> rank{};
+
+  /// The number of ranks. WORLD_SIZE, or the variable of Open MPI, PMI or Slurm.
+  std::optional<int> size{};
+
+  /// Where the ranks meet: "file:///directory", or "tcp://host:port", which rank 0 serves.
+  /// GLOO_ROCM_STORE, or MASTER_ADDR and MASTER_PORT.
+  std::optional<std::string> store{};
+
+  /// GLOO_ROCM_TRANSPORT. The default is `automatic`.
+  std::optional<Transport> transport{};
+
+  /// How long to wait for all ranks to start, and how long a call may go without progress.
+  /// GLOO_ROCM_TIMEOUT. The default is 5 minutes.
+  std::optional<std::chrono::milliseconds> timeout{};
+
+  /// The network interfaces to listen on: names, prefixes, addresses, subnets or ^exclusions,
+  /// separated by commas. GLOO_SOCKET_IFNAME. The default is all of them.
+  std::optional<std::string> interfaces{};
+
+  /// Whether every reduction must be in rank order and rounded once, however large the group.
+  /// GLOO_ROCM_ORDERED. The default is false.
+  std::optional<bool> ordered{};
+};
+
+/// The settings of one call.
+struct CallOptions {
+  /// Replaces the communicator's timeout.
+  std::optional<std::chrono::milliseconds> timeout{};
+
+  /// Overrides the library's choice. Every rank must pass the same.
+  Algorithm algorithm = Algorithm::automatic;
+};
+
+}  // namespace gloo_rocm

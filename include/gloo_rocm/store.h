@@ -1,0 +1,33 @@
+// The key-value store in which ranks find each other. Implement it to use a framework's own.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "gloo_rocm/export.h"
+
+namespace gloo_rocm {
+
+/// A map that all ranks of one group share. Keys are printable ASCII and values are any bytes. A
+/// communicator uses its store only while it is being constructed, and only from that thread.
+class GLOO_ROCM_API Store {
+ public:
+  Store() = default;
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  virtual ~Store() = default;
+
+  /// Gives `key` a value, replacing any other. No reader may see a part of it.
+  virtual void set(const std::string& key, const std::string& value) = 0;
+
+  /// The value of a key that wait() has found; empty if it has been removed since.
+  virtual std::string get(const std::string& key) = 0;
+
+  /// Waits until `key` has a value. Returns false if it has none after `timeout`.
+  virtual bool wait(const std::string& key, std::chrono::milliseconds timeout) = 0;
+
+  /// Forgets a key that is no longer needed. A store that cannot do so may leave it.
+  virtual void remove(const std::string& /*key*/) {}
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,83 @@
+// Element types and reduction operators. Enumerators keep their values from release to release.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "gloo_rocm/export.h"
+#include "gloo_rocm/float16.h"
+
+namespace gloo_rocm {
+
+/// The type of a buffer's elements.
+enum class DataType : std::uint8_t {
+  int8,
+  uint8,
+  int16,
+  uint16,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+
+/// How a reduction combines the ranks' elements. docs/arithmetic.md gives the exact rules.
+enum class ReduceOp : std::uint8_t {
+  sum,      ///< Integers wrap.
+  product,  ///< Integers wrap.
+  min,      ///< NaN if any input is NaN.
+  max,      ///< NaN if any input is NaN.
+  average,  ///< Divides before the last rounding. Integers give the exact mean, toward zero.
+};
+
+/// The enumerator's name, or "unknown" for a value that is no enumerator.
+GLOO_ROCM_API std::string_view to_string(DataType type) noexcept;
+GLOO_ROCM_API std::string_view to_string(ReduceOp op) noexcept;
+
+/// The bytes in one element, or 0 for a value that is no enumerator.
+constexpr std::size_t size_of(DataType type) noexcept {
+  switch (type) {
+    case DataType::int8:
+    case DataType::uint8: return 1;
+    case DataType::int16:
+    case DataType::uint16:
+    case DataType::float16:
+    case DataType::bfloat16: return 2;
+    case DataType::int32:
+    case DataType::uint32:
+    case DataType::float32: return 4;
+    case DataType::int64:
+    case DataType::uint64:
+    case DataType::float64: return 8;
+  }
+  return 0;
+}
+
+/// A C++ type that has a DataType. Plain `char` and `std::byte` count as uint8 on every platform.
+template <class T>
+concept Element = (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) ||
+                  std::same_as<T, std::byte> || std::same_as<T, Float16> ||
+                  std::same_as<T, BFloat16> || std::same_as<T, float> || std::same_as<T, double>;
+
+/// The DataType of a C++ type.
+template <Element T>
+constexpr DataType data_type_of() noexcept {
+  constexpr bool kSigned = std::is_signed_v<T> && !std::same_as<T, char>;
+  if (std::same_as<T, Float16>) return DataType::float16;
+  if (std::same_as<T, BFloat16>) return DataType::bfloat16;
+  if (std::same_as<T, float>) return DataType::float32;
+  if (std::same_as<T, double>) return DataType::float64;
+  if (sizeof(T) == 1) return kSigned ? DataType::int8 : DataType::uint8;
+  if (sizeof(T) == 2) return kSigned ? DataType::int16 : DataType::uint16;
+  if (sizeof(T) == 4) return kSigned ? DataType::int32 : DataType::uint32;
+  return kSigned ? DataType::int64 : DataType::uint64;
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,39 @@
+// The URLs that name a store, and opening the store that one names.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "gloo_rocm/store.h"
+
+namespace gloo_rocm {
+
+struct FileStoreUrl {
+  std::string directory;
+};
+
+struct TcpStoreUrl {
+  std::string host;
+  std::uint16_t port = 0;
+};
+
+using StoreUrl = std::variant<FileStoreUrl, TcpStoreUrl>;
+
+/// Throws InvalidArgument, naming `setting`, if `text` is no store URL.
+StoreUrl parse_store_url(std::string_view setting, std::string_view text);
+
+/// The URL in its plain form, for messages.
+std::string describe(const StoreUrl& url);
+
+/// Whether only this host can reach the store, so that the whole job is on this host.
+bool is_on_loopback(const StoreUrl& url);
+
+/// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
+/// `timeout` bounds each set, get and remove.
+std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,43 @@
+// The moment at which a wait gives up. Every wait in the library has one.
+#pragma once
+
+#include <poll.h>
+
+#include <chrono>
+#include <span>
+#include <string>
+
+namespace gloo_rocm {
+
+using Clock = std::chrono::steady_clock;
+
+class Deadline {
+ public:
+  /// A timeout too long for the clock ends at the clock's last moment.
+  static Deadline after(std::chrono::milliseconds timeout);
+
+  /// This deadline, or `limit` from now if that comes sooner.
+  Deadline at_most(Clock::duration limit) const;
+
+  bool has_passed() const { return Clock::now() >= end_; }
+
+  /// The time left, never negative.
+  Clock::duration remaining() const;
+
+ private:
+  explicit Deadline(Clock::time_point end) : end_(end) {}
+
+  Clock::time_point end_;
+};
+
+/// Sleeps until one of `events` happens (true) or the deadline passes (false). Signals do not end
+/// it, and it looks once even if the deadline has already passed.
+bool wait_for(std::span<pollfd> events, Deadline deadline);
+
+/// Sleeps for `pause`, but not past the deadline.
+void sleep_for(Clock::duration pause, Deadline deadline);
+
+/// "500 ms", "30 s", "5 min".
+std::string describe(std::chrono::milliseconds duration);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,52 @@
+// The names of the public enumerations, for messages and for parsing settings.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+#include "gloo_rocm/options.h"
+#include "gloo_rocm/types.h"
+
+namespace gloo_rocm {
+
+/// Each enumerator's name, at the index of its value.
+template <class Enum>
+inline constexpr std::array<std::string_view, 0> kNames{};
+
+template <>
+inline constexpr auto kNames<DataType> =
+    std::to_array<std::string_view>({"int8", "uint8", "int16", "uint16", "int32", "uint32", "int64",
+                                     "uint64", "float16", "bfloat16", "float32", "float64"});
+
+template <>
+inline constexpr auto kNames<ReduceOp> =
+    std::to_array<std::string_view>({"sum", "product", "min", "max", "average"});
+
+template <>
+inline constexpr auto kNames<Transport> = std::to_array<std::string_view>({"auto", "tcp", "shm"});
+
+template <>
+inline constexpr auto kNames<Algorithm> =
+    std::to_array<std::string_view>({"auto", "direct", "ring", "tree", "all_pairs", "star", "bruck",
+                                     "recursive_doubling", "halving_doubling"});
+
+template <class Enum>
+constexpr bool is_enumerator(Enum value) {
+  return static_cast<std::size_t>(value) < kNames<Enum>.size();
+}
+
+template <class Enum>
+constexpr std::string_view name_of(Enum value) {
+  return is_enumerator(value) ? kNames<Enum>[static_cast<std::size_t>(value)] : "unknown";
+}
+
+/// Every enumerator, in order.
+template <class Enum>
+constexpr auto enumerators() {
+  std::array<Enum, kNames<Enum>.size()> all{};
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Enum>(i);
+  return all;
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,164 @@
+#include "support/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+// Options that do not apply to a socket's family fail harmlessly.
+void set_option(const Descriptor& socket, int level, int option, int value) {
+  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+// Holds none if the kernel lacks the family, as it may lack IPv6.
+Descriptor open_socket(int family) {
+  Descriptor socket(::socket(family, SOCK_STREAM | kSocketFlags, 0));
+  if (!socket && errno != EAFNOSUPPORT) throw_system_error("cannot open a socket");
+  if (socket) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  return socket;
+}
+
+Descriptor listen_with(Descriptor socket, const Endpoint& endpoint) {
+  const std::string failure = concat("cannot listen on ", endpoint.text());
+  if (!socket) throw_system_error(failure, EAFNOSUPPORT);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (::bind(socket.get(), endpoint.address(), endpoint.length()) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    throw_system_error(failure);
+  }
+  return socket;
+}
+
+// A message of one piece, with room for one descriptor.
+struct Message {
+  Message(char* data, std::size_t size) : piece{data, size} {
+    header.msg_iov = &piece;
+    header.msg_iovlen = 1;
+  }
+
+  cmsghdr* make_room() {
+    header.msg_control = control.data();
+    header.msg_controllen = CMSG_LEN(sizeof(int));
+    return reinterpret_cast<cmsghdr*>(control.data());
+  }
+
+  iovec piece;
+  msghdr header{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+};
+
+}  // namespace
+
+Descriptor listen_on(const Endpoint& endpoint) {
+  return listen_with(open_socket(endpoint.family()), endpoint);
+}
+
+Descriptor listen_everywhere(std::uint16_t port) {
+  if (Descriptor socket = open_socket(AF_INET6)) {
+    return listen_with(std::move(socket), Endpoint::parse("::", port).value());
+  }
+  return listen_on(Endpoint::parse("0.0.0.0", port).value());
+}
+
+Descriptor accept_waiting(int listener) {
+  Descriptor socket(::accept4(listener, nullptr, nullptr, kSocketFlags));
+  if (socket) {
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    // Every other error belongs to one connection, which is gone.
+    throw_system_error("cannot accept a connection");
+  }
+  return socket;
+}
+
+Descriptor start_connecting(const Endpoint& endpoint) {
+  Descriptor socket = open_socket(endpoint.family());
+  if (!socket) throw ConnectionError(describe_errno(EAFNOSUPPORT));
+  if (::connect(socket.get(), endpoint.address(), endpoint.length()) != 0 && errno != EINPROGRESS) {
+    throw ConnectionError(describe_errno(errno));
+  }
+  return socket;
+}
+
+void finish_connecting(int socket, const Endpoint& endpoint) {
+  int code = 0;
+  socklen_t length = sizeof code;
+  if (::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &length) != 0) code = errno;
+  // With nobody listening, TCP can pick the target as its source port and connect to itself. A
+  // reset frees the port at once for whoever is about to listen on it.
+  if (code == 0 && Endpoint::of_socket(socket).text() == endpoint.text()) {
+    const linger reset{.l_onoff = 1, .l_linger = 0};
+    ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    code = ECONNREFUSED;
+  }
+  if (code != 0) throw ConnectionError(describe_errno(code));
+}
+
+Descriptor connect_to(const Endpoint& endpoint, Deadline deadline) {
+  Descriptor socket = start_connecting(endpoint);
+  wait_until_ready(socket.get(), POLLOUT, deadline);
+  finish_connecting(socket.get(), endpoint);
+  return socket;
+}
+
+void send_all(int socket, std::string_view bytes, Deadline deadline, int attachment) {
+  while (!bytes.empty()) {
+    Message message(const_cast<char*>(bytes.data()), bytes.size());
+    if (attachment >= 0) {
+      cmsghdr* control = message.make_room();
+      control->cmsg_len = CMSG_LEN(sizeof attachment);
+      control->cmsg_level = SOL_SOCKET;
+      control->cmsg_type = SCM_RIGHTS;
+      std::memcpy(CMSG_DATA(control), &attachment, sizeof attachment);
+    }
+    const ssize_t sent = ::sendmsg(socket, &message.header, MSG_NOSIGNAL);
+    if (sent >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(sent));
+      attachment = -1;
+    } else if (is_transient(errno)) {
+      wait_until_ready(socket, POLLOUT, deadline);
+    } else {
+      throw ConnectionError(describe_errno(errno));
+    }
+  }
+}
+
+bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor* attachment) {
+  // Grows with what really arrives, so that a false length costs no memory.
+  std::array<char, 4096> chunk{};
+  while (bytes.size() < limit) {
+    Message message(chunk.data(), std::min(chunk.size(), limit - bytes.size()));
+    const cmsghdr* control = attachment != nullptr ? message.make_room() : nullptr;
+    const ssize_t received = ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
+    if (received < 0 && is_transient(errno)) return false;
+    if (received < 0) throw ConnectionError(describe_errno(errno));
+    if (received == 0) throw ConnectionError("the connection was closed");
+    bytes.append(chunk.data(), static_cast<std::size_t>(received));
+    if (control != nullptr && control->cmsg_type == SCM_RIGHTS) {
+      int number = -1;
+      std::memcpy(&number, CMSG_DATA(control), sizeof number);
+      *attachment = Descriptor(number);
+    } else if (control != nullptr && (message.header.msg_flags & MSG_CTRUNC) != 0) {
+      throw_system_error("cannot receive a descriptor", EMFILE);
+    }
+  }
+  return true;
+}
+
+void wait_until_ready(int socket, short events, Deadline deadline) {
+  pollfd event{socket, events, 0};
+  if (!wait_for({&event, 1}, deadline)) throw ConnectionError("no answer in time");
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,51 @@
+// Stream sockets with deadlines. Every socket made here is non-blocking, is closed on exec, sends
+// small writes at once and never raises SIGPIPE.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "gloo_rocm/error.h"
+#include "support/deadline.h"
+#include "support/descriptor.h"
+#include "support/endpoint.h"
+
+namespace gloo_rocm {
+
+/// The other end is gone, refuses, or has not answered in time. The message is the bare cause
+/// ("Connection refused"), for the caller to say whose connection it was.
+class ConnectionError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Listens on `endpoint`, with a free port if its port is 0.
+Descriptor listen_on(const Endpoint& endpoint);
+
+/// Listens on every IPv4 and IPv6 address that this host has.
+Descriptor listen_everywhere(std::uint16_t port);
+
+/// A connection that is waiting at `listener`, or none.
+Descriptor accept_waiting(int listener);
+
+/// Starts to connect. The socket turns writable when finish_connecting() can tell the outcome.
+Descriptor start_connecting(const Endpoint& endpoint);
+void finish_connecting(int socket, const Endpoint& endpoint);
+
+/// Both of the above, and the wait between them.
+Descriptor connect_to(const Endpoint& endpoint, Deadline deadline);
+
+/// Sends all of `bytes`. On a Unix socket, a copy of the descriptor `attachment` goes with them.
+void send_all(int socket, std::string_view bytes, Deadline deadline, int attachment = -1);
+
+/// Appends what has arrived to `bytes`, up to a size of `limit`, and says whether that is reached.
+/// A descriptor that came with the bytes goes to `attachment`.
+bool receive_up_to(int socket, std::string& bytes, std::size_t limit,
+                   Descriptor* attachment = nullptr);
+
+/// Waits for poll() `events` on a socket, and throws ConnectionError at the deadline.
+void wait_until_ready(int socket, short events, Deadline deadline);
+
+}  // namespace gloo_rocm

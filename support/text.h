@@ -1,0 +1,44 @@
+// Putting messages together, whatever the program's locale.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace gloo_rocm {
+
+/// Joins strings and integers.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  const auto append = [&text]<class Part>(const Part& part) {
+    if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+/// Joins `describe(item)` for all items, with `separator` between them.
+template <class Items, class Describe>
+std::string join(const Items& items, std::string_view separator, Describe describe) {
+  std::string text;
+  std::string_view before;
+  for (const auto& item : items) {
+    text += before;
+    text += describe(item);
+    before = separator;
+  }
+  return text;
+}
+
+/// Joins strings, with `separator` between them.
+template <class Items>
+std::string join(const Items& items, std::string_view separator) {
+  return join(items, separator, [](const auto& item) { return item; });
+}
+
+}  // namespace gloo_rocm

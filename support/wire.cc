@@ -1,0 +1,28 @@
+#include "support/wire.h"
+
+namespace gloo_rocm {
+
+void send_message(int socket, std::string_view message, Deadline deadline, int attachment) {
+  send_all(socket, WireWriter().put(message).bytes(), deadline, attachment);
+}
+
+bool MessageCollector::collect(int socket, Descriptor* attachment) {
+  if (!receive_up_to(socket, length_, sizeof(std::uint32_t), attachment)) return false;
+  const auto length = WireReader(length_).get<std::uint32_t>();
+  if (length > limit_) throw ConnectionError("it does not speak gloo_rocm's protocol");
+  return receive_up_to(socket, message_, length, attachment);
+}
+
+WireReader MessageCollector::take() {
+  length_.clear();
+  return WireReader(std::exchange(message_, {}));
+}
+
+WireReader receive_message(int socket, std::size_t limit, Deadline deadline,
+                           Descriptor* attachment) {
+  MessageCollector collector(limit);
+  while (!collector.collect(socket, attachment)) wait_until_ready(socket, POLLIN, deadline);
+  return collector.take();
+}
+
+}  // namespace gloo_rocm
