@@ -1,5 +1,7 @@
 #include "support/wire.h"
 
+#include <cstring>
+
 namespace gloo_rocm {
 
 void send_message(int socket, std::string_view message, Deadline deadline, int attachment) {
@@ -7,8 +9,9 @@ void send_message(int socket, std::string_view message, Deadline deadline, int a
 }
 
 bool MessageCollector::collect(int socket, Descriptor* attachment) {
-  if (!receive_up_to(socket, length_, sizeof(std::uint32_t), attachment)) return false;
-  const auto length = WireReader(length_).get<std::uint32_t>();
+  std::uint32_t length = 0;
+  if (!receive_up_to(socket, length_, sizeof length, attachment)) return false;
+  std::memcpy(&length, length_.data(), sizeof length);
   if (length > limit_) throw ConnectionError("it does not speak gloo_rocm's protocol");
   return receive_up_to(socket, message_, length, attachment);
 }
