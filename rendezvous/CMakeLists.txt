@@ -1,0 +1,2 @@
+target_sources(gloo_rocm_objects PRIVATE file_store.cc launcher.cc store_url.cc tcp_store.cc
+                                         tcp_store_server.cc)

@@ -1,1 +1,2 @@
-target_sources(gloo_rocm_objects PRIVATE deadline.cc descriptor.cc endpoint.cc socket.cc wire.cc)
+target_sources(gloo_rocm_objects PRIVATE cgroup.cc deadline.cc descriptor.cc endpoint.cc host.cc
+                                         interfaces.cc parse.cc socket.cc wire.cc)

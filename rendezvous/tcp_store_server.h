@@ -1,0 +1,24 @@
+// The serving end of the TCP store: one thread that sleeps until a client needs it. It never waits
+// for any one client, so none can hold up the others.
+#pragma once
+
+#include <thread>
+
+#include "support/descriptor.h"
+
+namespace gloo_rocm {
+
+/// Serves whoever connects to `listener`, until it is destroyed.
+class TcpStoreServer {
+ public:
+  explicit TcpStoreServer(Descriptor listener);
+  TcpStoreServer(const TcpStoreServer&) = delete;
+  TcpStoreServer& operator=(const TcpStoreServer&) = delete;
+  ~TcpStoreServer();
+
+ private:
+  Descriptor stop_;
+  std::thread thread_;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,61 @@
+#include "support/host.h"
+
+#include <sched.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <fstream>
+
+#include "support/cgroup.h"
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 2> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+std::string host_identity() {
+  std::string boot;
+  std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot);
+  // Sandboxes may hide parts of /proc. What is left is still the same for all who are inside.
+  struct stat network{};
+  if (::stat("/proc/thread-self/ns/net", &network) != 0) ::stat("/proc/self/ns/net", &network);
+  return concat(boot.empty() ? host_name() : boot, "/", network.st_ino);
+}
+
+std::vector<int> usable_cores() {
+  // One cpu_set_t holds 1024 cores, and the kernel refuses a mask that is shorter than its own.
+  std::array<cpu_set_t, 16> mask{};
+  if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) {
+    throw_system_error("cannot read which cores this thread may use");
+  }
+  std::vector<int> cores;
+  for (int core = 0; core < static_cast<int>(mask.size()) * CPU_SETSIZE; ++core) {
+    if (CPU_ISSET_S(core, sizeof mask, mask.data())) cores.push_back(core);
+  }
+  return cores;
+}
+
+int core_quota() {
+  return read_cgroup_quota("");
+}
+
+std::string random_hex(std::size_t size) {
+  std::vector<unsigned char> bytes(size);
+  for (std::size_t filled = 0; filled < size;) {
+    const ssize_t count = ::getrandom(&bytes[filled], size - filled, 0);
+    if (count < 0 && errno != EINTR) throw_system_error("cannot get random bytes");
+    if (count > 0) filled += static_cast<std::size_t>(count);
+  }
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  return join(bytes, "",
+              [&](unsigned byte) { return concat(kDigits[byte / 16], kDigits[byte % 16]); });
+}
+
+}  // namespace gloo_rocm
