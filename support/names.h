@@ -1,4 +1,4 @@
-// The names of the public enumerations, for messages and for parsing settings.
+// The names of this release and of the public enumerations, for messages and for parsing settings.
 #pragma once
 
 #include <array>
@@ -7,8 +7,14 @@
 
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/types.h"
+#include "gloo_rocm/version.h"
 
 namespace gloo_rocm {
+
+#define GLOO_ROCM_QUOTE(major, minor, patch) #major "." #minor "." #patch
+#define GLOO_ROCM_EXPAND_AND_QUOTE(...) GLOO_ROCM_QUOTE(__VA_ARGS__)
+inline constexpr const char* kVersion = GLOO_ROCM_EXPAND_AND_QUOTE(
+    GLOO_ROCM_VERSION_MAJOR, GLOO_ROCM_VERSION_MINOR, GLOO_ROCM_VERSION_PATCH);
 
 /// Each enumerator's name, at the index of its value.
 template <class Enum>

@@ -4,6 +4,11 @@
 
 namespace gloo_rocm {
 
+std::string_view WireReader::take(std::size_t size) {
+  if (size > bytes_.size() - position_) throw ConnectionError("a message was cut short");
+  return std::string_view(bytes_).substr(std::exchange(position_, position_ + size), size);
+}
+
 void send_message(int socket, std::string_view message, Deadline deadline, int attachment) {
   send_all(socket, WireWriter().put(message).bytes(), deadline, attachment);
 }

@@ -53,10 +53,7 @@ class WireReader {
   std::string get_string() { return std::string(take(get<std::uint32_t>())); }
 
  private:
-  std::string_view take(std::size_t size) {
-    if (size > bytes_.size() - position_) throw ConnectionError("a message was cut short");
-    return std::string_view(bytes_).substr(std::exchange(position_, position_ + size), size);
-  }
+  std::string_view take(std::size_t size);
 
   std::string bytes_;
   std::size_t position_ = 0;

@@ -12,3 +12,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(rendezvous)
+if(BUILD_BENCHMARK)
+  add_subdirectory(benchmarks)
+endif()
+add_subdirectory(packaging)

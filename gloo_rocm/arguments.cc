@@ -1,0 +1,83 @@
+#include "gloo_rocm/arguments.h"
+
+#include <cstdint>
+#include <limits>
+
+#include "gloo_rocm/error.h"
+#include "gloo_rocm/settings.h"
+#include "support/names.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+// More than any machine can address, and far enough from 2^64 that no offset overflows. It also
+// catches a negative count that was converted to unsigned.
+constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 48;
+
+static_assert(kMaxRanks - 1 <= std::numeric_limits<decltype(Signature::root)>::max());
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(Collective collective, const Parts&... parts) {
+  throw InvalidArgument(concat(name_of(collective), ": ", parts...));
+}
+
+std::string describe(ConstBuffer buffer) {
+  return concat(name_of(buffer.type()), " x ", buffer.count(),
+                buffer.is_on_device() ? " on a GPU" : " on the host");
+}
+
+Signature check_call(Collective collective, ConstBuffer input, ConstBuffer output,
+                     const CallOptions& options) {
+  if (!is_enumerator(output.type())) {
+    refuse(collective, static_cast<int>(output.type()), " is not a DataType");
+  }
+  if (output.count() > kMaxCount) {
+    refuse(collective, "the count ", output.count(), " is beyond the limit of 2^48 elements");
+  }
+  if (input.type() != output.type() || input.count() != output.count() ||
+      input.is_on_device() != output.is_on_device()) {
+    refuse(collective, "the input is ", describe(input), ", but the output is ", describe(output));
+  }
+  if (output.count() > 0 && (input.data() == nullptr || output.data() == nullptr)) {
+    refuse(collective, "a buffer of ", describe(output), " has a null pointer");
+  }
+  const auto from = reinterpret_cast<std::uintptr_t>(input.data());
+  const auto to = reinterpret_cast<std::uintptr_t>(output.data());
+  const std::uint64_t distance = from < to ? to - from : from - to;
+  if (distance != 0 && distance < output.count() * size_of(output.type())) {
+    refuse(collective, "the input and the output overlap: they start ", distance,
+           " bytes apart and are ", describe(output));
+  }
+  if (options.timeout && options.timeout->count() <= 0) {
+    refuse(collective, "the timeout must be positive, not ", options.timeout->count(), " ms");
+  }
+  return {.count = output.count(),
+          .collective = collective,
+          .type = output.type(),
+          .algorithm = options.algorithm,
+          .memory = output.is_on_device() ? Memory::device : Memory::host};
+}
+
+}  // namespace
+
+Signature check_allreduce(ConstBuffer input, Buffer output, ReduceOp op,
+                          const CallOptions& options) {
+  if (!is_enumerator(op)) refuse(Collective::allreduce, static_cast<int>(op), " is not a ReduceOp");
+  Signature signature = check_call(Collective::allreduce, input, output, options);
+  signature.op = op;
+  return signature;
+}
+
+Signature check_broadcast(ConstBuffer input, Buffer output, int root, Group group,
+                          const CallOptions& options) {
+  if (root < 0 || root >= group.size) {
+    refuse(Collective::broadcast, "the root is ", root, ", but the ranks are 0 to ",
+           group.size - 1);
+  }
+  Signature signature = check_call(Collective::broadcast, input, output, options);
+  signature.root = static_cast<std::int16_t>(root);
+  return signature;
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,16 @@
+// Checking a call's arguments before anything is sent. Each check throws InvalidArgument.
+#pragma once
+
+#include "gloo_rocm/buffer.h"
+#include "gloo_rocm/engine/call.h"
+#include "gloo_rocm/options.h"
+
+namespace gloo_rocm {
+
+/// Each checks the arguments of its collective, and returns the call's signature.
+Signature check_allreduce(ConstBuffer input, Buffer output, ReduceOp op,
+                          const CallOptions& options);
+Signature check_broadcast(ConstBuffer input, Buffer output, int root, Group group,
+                          const CallOptions& options);
+
+}  // namespace gloo_rocm

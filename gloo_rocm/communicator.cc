@@ -1,0 +1,154 @@
+#include "gloo_rocm/communicator.h"
+
+#include <atomic>
+#include <map>
+#include <utility>
+
+#include "gloo_rocm/arguments.h"
+#include "gloo_rocm/engine/engine.h"
+#include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/settings.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+std::unique_ptr<Mesh> meet_in_named_store(Settings settings, const Options& options) {
+  const StoreUrl url = resolve_store(options);
+  // Nobody outside this host can find such a job, so nobody outside needs to reach it.
+  if (settings.addresses.empty() && is_on_loopback(url)) {
+    settings.addresses = Endpoint::resolve(std::get<TcpStoreUrl>(url).host, 0);
+  }
+  std::unique_ptr<Store> store = open_store(url, settings.rank, settings.timeout);
+  return std::make_unique<Mesh>(settings,
+                                MeetingPlace{*store, describe(url), [&] { store.reset(); }});
+}
+
+std::unique_ptr<Mesh> meet(const Settings& settings, const Options& options, Store* own_store) {
+  const std::string context =
+      concat("rank ", settings.rank, " of ", settings.size, " could not start");
+  try {
+    if (settings.size == 1) return std::make_unique<Mesh>();
+    if (own_store == nullptr) return meet_in_named_store(settings, options);
+    return std::make_unique<Mesh>(settings, MeetingPlace{*own_store, "the store", {}});
+  } catch (const Failure& failure) {
+    failure.raise(context);
+  } catch (const InvalidArgument&) {
+    throw;
+  } catch (const TimeoutError& error) {
+    throw TimeoutError(concat(context, ": ", error.what()));
+  } catch (const std::exception& error) {
+    throw Error(concat(context, ": ", error.what()));
+  }
+}
+
+// Holds a flag for the length of a call.
+class Exclusive {
+ public:
+  explicit Exclusive(std::atomic<bool>& is_busy) : is_busy_(is_busy) {
+    if (is_busy.exchange(true, std::memory_order_acquire)) {
+      throw InvalidArgument("a communicator runs one call at a time, and another thread is in one");
+    }
+  }
+  Exclusive(const Exclusive&) = delete;
+  Exclusive& operator=(const Exclusive&) = delete;
+  ~Exclusive() { is_busy_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool>& is_busy_;
+};
+
+}  // namespace
+
+class Communicator::State {
+ public:
+  State(const Options& options, Store* own_store)
+      : State(resolve_settings(options), options, own_store) {}
+
+  const Engine& engine() const { return engine_; }
+
+  void run(const Signature& signature, ConstBuffer input, Buffer output,
+           const CallOptions& options) {
+    const Exclusive exclusive(is_busy_);
+    // An empty buffer is on no GPU in particular, and needs none.
+    const bool needs_device = output.is_on_device() && output.count() > 0;
+    Workspace* device =
+        needs_device ? &workspace_for(signature.collective, input, output) : nullptr;
+    engine_.run(signature, input, output, device, options.timeout.value_or(timeout_));
+  }
+
+ private:
+  State(const Settings& settings, const Options& options, Store* own_store)
+      : timeout_(settings.timeout), engine_(meet(settings, options, own_store), settings.ordered) {}
+
+  Workspace& workspace_for(Collective collective, ConstBuffer input, Buffer output) {
+    const DeviceBackend& backend = device_backend();
+    const int device = backend.device_of(output);
+    const int input_device = input.data() == output.data() ? device : backend.device_of(input);
+    if (input_device != device) {
+      throw InvalidArgument(concat(name_of(collective), ": the input is on GPU ", input_device,
+                                   ", but the output is on GPU ", device));
+    }
+    std::unique_ptr<Workspace>& workspace = workspaces_[device];
+    if (!workspace) workspace = backend.make_workspace(device);
+    return *workspace;
+  }
+
+  std::chrono::milliseconds timeout_;
+  std::atomic<bool> is_busy_ = false;
+  std::map<int, std::unique_ptr<Workspace>> workspaces_;  // By GPU.
+  Engine engine_;
+};
+
+Communicator Communicator::from_environment() {
+  return Communicator(Options{});
+}
+
+Communicator::Communicator(const Options& options)
+    : state_(std::make_unique<State>(options, nullptr)) {}
+
+Communicator::Communicator(Store& store, const Options& options)
+    : state_(std::make_unique<State>(options, &store)) {}
+
+Communicator::Communicator(Communicator&& other) noexcept = default;
+Communicator& Communicator::operator=(Communicator&& other) noexcept = default;
+Communicator::~Communicator() = default;
+
+Communicator::State& Communicator::state() const {
+  if (!state_) throw InvalidArgument("this communicator has been moved from");
+  return *state_;
+}
+
+int Communicator::rank() const {
+  return state().engine().group().rank;
+}
+
+int Communicator::size() const {
+  return state().engine().group().size;
+}
+
+Algorithm Communicator::last_algorithm() const {
+  return state().engine().last_algorithm();
+}
+
+void Communicator::allreduce(Buffer data, ReduceOp op, const CallOptions& options) {
+  allreduce(data, data, op, options);
+}
+
+void Communicator::allreduce(ConstBuffer input, Buffer output, ReduceOp op,
+                             const CallOptions& options) {
+  state().run(check_allreduce(input, output, op, options), input, output, options);
+}
+
+void Communicator::broadcast(Buffer data, int root, const CallOptions& options) {
+  broadcast(data, data, root, options);
+}
+
+void Communicator::broadcast(ConstBuffer input, Buffer output, int root,
+                             const CallOptions& options) {
+  const Group group = state().engine().group();
+  if (group.rank != root) input = output;
+  state().run(check_broadcast(input, output, root, group, options), input, output, options);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,191 @@
+// Runs a schedule over links. It is the only code that does, for every collective, link and kind
+// of memory, and it never blocks: whoever drives it decides how to wait.
+//
+// Slice s runs in lane s % lanes. The lanes take turns, one round each, and that order of steps
+// is the order of the messages on every link. Sends may run ahead of receives by a step per lane,
+// which keeps links busy while this rank combines. No step waits for a later one, on any rank,
+// so the earliest unfinished step in the group can always go on and nothing deadlocks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "gloo_rocm/engine/workspace.h"
+
+namespace gloo_rocm {
+
+/// `Space` is Workspace, or a final class derived from it whose calls can be inlined.
+template <class Space>
+class Executor {
+ public:
+  /// The job must stay where it is until it is done.
+  void begin(const Job& job, const Label& label, Space& space) {
+    job_ = &job;
+    label_ = label;
+    space_ = &space;
+    space.begin(job);
+    busy_lanes_ = job.tiling.lanes();
+    for (int index = 0; index < busy_lanes_; ++index) {
+      lanes_[index].step.lane = index;
+      begin_slice(lanes_[index], index);
+    }
+    sending_ = receiving_ = lanes_.data();
+    sends_.clear();
+    receives_.clear();
+  }
+
+  /// Does what can be done without waiting, up to the end of one step.
+  Progress advance() {
+    has_moved_ = false;
+    if (busy_lanes_ > 0) {
+      prepare_lanes();
+      while (sending_->phase == Phase::sending && send(sending_->step)) {
+        sending_->phase = Phase::sent;
+        sending_ = next_busy(sending_);
+      }
+      if (receiving_->phase != Phase::preparing && receive(receiving_->step) &&
+          receiving_->phase == Phase::sent) {
+        finish_step(*receiving_);
+      }
+    }
+    if (busy_lanes_ == 0 && space_->is_finished()) return Progress::done;
+    return has_moved_ ? Progress::some : Progress::none;
+  }
+
+  /// Whether the workspace is at work, for which there is no event to sleep on.
+  bool awaits_workspace() const {
+    return busy_lanes_ == 0 ||
+           std::any_of(lanes_.begin(), lanes_.begin() + job_->tiling.lanes(),
+                       [](const Lane& lane) { return lane.phase == Phase::preparing; });
+  }
+
+  /// Visits the transfers that have begun and are not done.
+  template <class OnSend, class OnReceive>
+  void for_each_pending(OnSend on_send, OnReceive on_receive) const {
+    for (const std::size_t i : sends_.pending) on_send(sending_->step.round->sends[i]);
+    for (const std::size_t i : receives_.pending) on_receive(receiving_->step.round->receives[i]);
+  }
+
+ private:
+  enum class Phase : std::uint8_t { preparing, sending, sent, idle };
+
+  struct Lane {
+    Step step;
+    std::size_t slice_index = 0;
+    Phase phase = Phase::idle;
+  };
+
+  // One step's transfers in one direction.
+  template <class Message>
+  struct Transfers {
+    std::vector<Message> messages;
+    std::vector<std::size_t> pending;
+
+    void clear() {
+      messages.clear();
+      pending.clear();
+    }
+  };
+
+  void begin_slice(Lane& lane, std::size_t index) {
+    lane.slice_index = index;
+    lane.step.slice = job_->tiling.slice(index);
+    lane.step.round = job_->schedule->rounds.data();
+    lane.phase = Phase::preparing;
+  }
+
+  Lane* next_busy(Lane* lane) {
+    // Lanes fall idle in order of their turn, so this stops at once unless the job is ending.
+    for (int left = job_->tiling.lanes(); left > 0; --left) {
+      lane = lane + 1 == lanes_.data() + job_->tiling.lanes() ? lanes_.data() : lane + 1;
+      if (lane->phase != Phase::idle) break;
+    }
+    return lane;
+  }
+
+  void prepare_lanes() {
+    for (int index = 0; index < job_->tiling.lanes(); ++index) {
+      Lane& lane = lanes_[index];
+      if (lane.phase != Phase::preparing || !space_->prepare(lane.step)) continue;
+      lane.phase = Phase::sending;
+      has_moved_ = true;
+    }
+  }
+
+  // Begins the `planned` transfers, or tries those again that are pending. True when all are done.
+  template <class Message, class Planned, class Begin, class Try>
+  bool pump(Transfers<Message>& transfers, const std::vector<Planned>& planned, Begin begin,
+            Try attempt) {
+    const auto is_done = [&](std::size_t i) {
+      const Progress progress = attempt(planned[i], transfers.messages[i]);
+      if (progress != Progress::none) has_moved_ = true;
+      return progress == Progress::done;
+    };
+    if (!transfers.pending.empty()) std::erase_if(transfers.pending, is_done);
+    for (std::size_t i = transfers.messages.size(); i < planned.size(); ++i) {
+      transfers.messages.push_back(begin(planned[i]));
+      if (!is_done(i)) transfers.pending.push_back(i);
+    }
+    return transfers.pending.empty();
+  }
+
+  bool send(const Step& step) {
+    const bool is_done = pump(
+        sends_, step.round->sends,
+        [&](const Schedule::Send& send) { return space_->outgoing(step, send); },
+        [&](const Schedule::Send& send, Outgoing& message) {
+          return send.links->send(send.peers, label_, message);
+        });
+    if (is_done) sends_.clear();
+    return is_done;
+  }
+
+  bool receive(const Step& step) {
+    return pump(
+        receives_, step.round->receives,
+        [&](const Schedule::Receive& receive) { return space_->incoming(step, receive); },
+        [&](const Schedule::Receive& receive, Incoming& message) {
+          return receive.links->receive(receive.peer, label_, message);
+        });
+  }
+
+  // Comes after the step's sends, because a combine may overwrite what they read.
+  void finish_step(Lane& lane) {
+    const Schedule::Round& round = *lane.step.round;
+    space_->combine(lane.step, receives_.messages);
+    for (std::size_t i = 0; i < round.receives.size(); ++i) {
+      const Schedule::Receive& receive = round.receives[i];
+      if (receives_.messages[i].loan != nullptr) receive.links->give_back(receive.peer);
+    }
+    receives_.clear();
+    has_moved_ = true;
+
+    const std::size_t next_slice = lane.slice_index + job_->tiling.lanes();
+    if (&round != &job_->schedule->rounds.back()) {
+      ++lane.step.round;
+      lane.phase = Phase::preparing;
+    } else if (next_slice < job_->tiling.slice_count()) {
+      begin_slice(lane, next_slice);
+    } else {
+      lane.phase = Phase::idle;
+      --busy_lanes_;
+      if (sending_ == &lane) sending_ = next_busy(sending_);
+    }
+    receiving_ = next_busy(&lane);
+  }
+
+  const Job* job_ = nullptr;
+  Label label_{};
+  Space* space_ = nullptr;
+
+  std::array<Lane, kMaxLanes> lanes_;
+  int busy_lanes_ = 0;
+  Lane* sending_ = nullptr;    // The lane whose turn it is to send.
+  Lane* receiving_ = nullptr;  // The lane whose step finishes next.
+  Transfers<Outgoing> sends_;
+  Transfers<Incoming> receives_;
+  bool has_moved_ = false;
+};
+
+}  // namespace gloo_rocm

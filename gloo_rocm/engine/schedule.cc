@@ -1,0 +1,64 @@
+#include "gloo_rocm/engine/schedule.h"
+
+#include <algorithm>
+#include <map>
+
+#include "gloo_rocm/engine/mesh.h"
+
+namespace gloo_rocm {
+namespace {
+
+std::vector<Schedule::Send> route_sends(const Round& round, const Mesh& mesh) {
+  std::vector<Schedule::Send> routed;
+  int place = 0;
+  for (const Send& send : round.sends) {
+    std::map<Links*, std::size_t> multicasts;
+    for (const int peer : send.peers) {
+      Links* links = &mesh.links_to(peer);
+      const std::size_t index = links->multicasts()
+                                    ? multicasts.try_emplace(links, routed.size()).first->second
+                                    : routed.size();
+      if (index == routed.size()) routed.push_back({links, {}, send.source, place});
+      routed[index].peers.push_back(peer);
+    }
+    place += send.source.width();
+  }
+  return routed;
+}
+
+Schedule::Round schedule_round(const Round& round, const Mesh& mesh) {
+  Schedule::Round result{route_sends(round, mesh), {}, {}};
+  std::map<int, int> lender_of_slot;
+  int place = 0;
+  for (const auto& [peer, target, borrows] : round.receives) {
+    if (borrows) lender_of_slot[target.slot] = static_cast<int>(result.receives.size());
+    result.receives.push_back({&mesh.links_to(peer), peer, target, place, borrows});
+    place += target.width();
+  }
+  for (const Combine& combine : round.combines) {
+    result.combines.push_back({combine.target, {}});
+    for (const Operand& source : combine.sources) {
+      const bool is_lent = source.area == Area::scratch && lender_of_slot.contains(source.slot);
+      result.combines.back().sources.push_back(
+          {source, is_lent ? lender_of_slot[source.slot] : -1});
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Schedule make_schedule(const Plan& plan, const Mesh& mesh) {
+  Schedule schedule{plan.shape, 0, {}};
+  const auto make_room = [&slots = schedule.scratch_slots](const Operand& target) {
+    if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
+  };
+  for (const Round& round : plan.rounds) {
+    schedule.rounds.push_back(schedule_round(round, mesh));
+    for (const Receive& receive : round.receives) make_room(receive.target);
+    for (const Combine& combine : round.combines) make_room(combine.target);
+  }
+  return schedule;
+}
+
+}  // namespace gloo_rocm

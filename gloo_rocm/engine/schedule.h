@@ -1,0 +1,53 @@
+// A plan joined to this rank's links, with everything worked out that need not be at each call.
+#pragma once
+
+#include <vector>
+
+#include "gloo_rocm/plan/plan.h"
+#include "transport/links.h"
+
+namespace gloo_rocm {
+
+class Mesh;
+
+struct Schedule {
+  /// `place` is where a transfer lies if those of its direction are packed together, in blocks.
+  struct Send {
+    Links* links;
+    std::vector<int> peers;  ///< Only one, unless the links multicast.
+    Operand source;
+    int place;
+  };
+
+  struct Receive {
+    Links* links;
+    int peer;
+    Operand target;
+    int place;
+    bool borrows;
+  };
+
+  struct Source {
+    Operand operand;
+    int lender;  ///< The index of the receive that may have borrowed it, or -1.
+  };
+
+  struct Combine {
+    Operand target;
+    std::vector<Source> sources;
+  };
+
+  struct Round {
+    std::vector<Send> sends;
+    std::vector<Receive> receives;
+    std::vector<Combine> combines;
+  };
+
+  Shape shape;
+  int scratch_slots = 0;  ///< How many this rank really uses.
+  std::vector<Round> rounds;
+};
+
+Schedule make_schedule(const Plan& plan, const Mesh& mesh);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,34 @@
+// The CPU's reduction kernels, and the choice among instruction sets at run time.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "gloo_rocm/types.h"
+
+namespace gloo_rocm {
+
+/// Reduces `bytes` of each of `count` sources, in order, into `target`, which may be one of them.
+/// Any alignment will do, and the thread's rounding and flush-to-zero modes have no effect.
+using CpuKernel = void (*)(std::byte* target, const std::byte* const* sources, int count,
+                           std::size_t bytes);
+
+/// One build of vector_kernels.cc.
+struct InstructionSet {
+  std::string_view name;
+  CpuKernel (*find_kernel)(DataType type, ReduceOp op);
+};
+
+/// Those that this CPU can run, fastest first.
+std::vector<InstructionSet> usable_instruction_sets();
+
+/// The fastest kernel for a type and an operator.
+CpuKernel find_cpu_kernel(DataType type, ReduceOp op);
+
+CpuKernel find_baseline_kernel(DataType type, ReduceOp op);
+CpuKernel find_avx2_kernel(DataType type, ReduceOp op);
+CpuKernel find_avx512_kernel(DataType type, ReduceOp op);
+CpuKernel find_neon_kernel(DataType type, ReduceOp op);
+
+}  // namespace gloo_rocm

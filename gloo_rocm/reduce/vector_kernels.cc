@@ -1,0 +1,152 @@
+// The CPU's kernels, in the compiler's portable vectors. The build compiles this file once per
+// instruction set, and GLOO_ROCM_FIND_KERNEL names each copy's entry point. Only the conversions
+// of half are spelled per instruction set.
+
+#include <cstdint>
+
+#if defined(GLOO_ROCM_AVX2) || defined(GLOO_ROCM_AVX512)
+#include <immintrin.h>
+#elif defined(GLOO_ROCM_NEON)
+#include <arm_neon.h>
+#endif
+
+#include "gloo_rocm/reduce/arithmetic.h"
+#include "gloo_rocm/reduce/cpu.h"
+#include "gloo_rocm/reduce/dispatch.h"
+#include "gloo_rocm/reduce/float_mode.h"
+
+namespace gloo_rocm {
+namespace {
+
+#if defined(GLOO_ROCM_AVX512)
+constexpr std::size_t kVectorBytes = 64;
+#elif defined(GLOO_ROCM_AVX2)
+constexpr std::size_t kVectorBytes = 32;
+#else
+constexpr std::size_t kVectorBytes = 16;
+#endif
+
+template <class T>
+struct VectorOf {
+  using Type [[gnu::vector_size(kVectorBytes)]] = T;
+};
+template <class T>
+using Vector = typename VectorOf<T>::Type;
+using Floats = Vector<float>;
+using Words = Vector<std::uint32_t>;
+
+// Between one vector of floats and the halves that fill half a vector.
+#if defined(GLOO_ROCM_AVX512)
+Floats load_halves(const std::byte* from) {
+  return _mm512_maskz_cvtph_ps(0xffff, load<__m256i>(from));
+}
+void store_halves(std::byte* to, Floats values) {
+  store(to, _mm512_maskz_cvtps_ph(0xffff, values, _MM_FROUND_TO_NEAREST_INT));
+}
+#elif defined(GLOO_ROCM_AVX2)
+Floats load_halves(const std::byte* from) {
+  return _mm256_cvtph_ps(load<__m128i>(from));
+}
+void store_halves(std::byte* to, Floats values) {
+  store(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+#elif defined(GLOO_ROCM_NEON)
+Floats load_halves(const std::byte* from) {
+  return vcvt_f32_f16(load<float16x4_t>(from));
+}
+void store_halves(std::byte* to, Floats values) {
+  store(to, vcvt_f16_f32(values));
+}
+#else
+Floats load_halves(const std::byte* from) {
+  Floats values{};
+  for (std::size_t i = 0; i < kVectorBytes / 4; ++i) values[i] = load<Float16>(from + 2 * i);
+  return values;
+}
+void store_halves(std::byte* to, Floats values) {
+  for (std::size_t i = 0; i < kVectorBytes / 4; ++i) store(to + 2 * i, Float16(values[i]));
+}
+#endif
+
+// Two vectors of widened elements, and how they lie in memory.
+template <class T>
+struct Pair {
+  static constexpr std::size_t kBytes = 2 * kVectorBytes * sizeof(T) / sizeof(Wide<T>);
+  using Value = Vector<Wide<T>>;
+
+  static Pair read(const std::byte* from) {
+    if constexpr (std::is_same_v<T, Float16>) {
+      return {load_halves(from), load_halves(from + kBytes / 2)};
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      // Even elements in one vector and odd ones in the other: no shuffle is needed.
+      const auto words = load<Words>(from);
+      return {reinterpret<Floats>(words << 16), reinterpret<Floats>(words & 0xffff0000U)};
+    } else {
+      return {load<Value>(from), load<Value>(from + kBytes / 2)};
+    }
+  }
+
+  void write(std::byte* to) const {
+    if constexpr (std::is_same_v<T, Float16>) {
+      store_halves(to, first);
+      store_halves(to + kBytes / 2, second);
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      const Words even = detail::round_to_upper_half(reinterpret<Words>(first));
+      const Words odd = detail::round_to_upper_half(reinterpret<Words>(second));
+      store(to, (even >> 16) | (odd & 0xffff0000U));
+    } else {
+      store(to, first);
+      store(to + kBytes / 2, second);
+    }
+  }
+
+  Value first;
+  Value second;
+};
+
+// Reduces as many whole pairs as there are, and returns the bytes that they cover.
+template <class T, ReduceOp op>
+std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int count,
+                         std::size_t bytes) {
+  std::size_t offset = 0;
+  for (; offset + Pair<T>::kBytes <= bytes; offset += Pair<T>::kBytes) {
+    auto total = Pair<T>::read(sources[0] + offset);
+    for (int i = 1; i < count; ++i) {
+      const auto next = Pair<T>::read(sources[i] + offset);
+      total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
+    }
+    if constexpr (!std::is_integral_v<T>) {
+      total = {conclude<T, op>(total.first, count), conclude<T, op>(total.second, count)};
+    }
+    total.write(target + offset);
+  }
+  return offset;
+}
+
+// Flattened, so that no inline function is left behind in this file's instruction set.
+template <class T, ReduceOp op>
+[[gnu::flatten]] void reduce(std::byte* target, const std::byte* const* sources, int count,
+                             std::size_t bytes) {
+  [[maybe_unused]] const std::conditional_t<std::is_integral_v<T>, int, StandardFloatMode> mode{};
+  std::size_t offset = 0;
+  // No instruction set divides vectors of integers.
+  if constexpr (!std::is_integral_v<T> || op != ReduceOp::average) {
+    offset = reduce_pairs<T, op>(target, sources, count, bytes);
+  }
+  for (; offset < bytes; offset += sizeof(T)) reduce_element<T, op>(target, sources, count, offset);
+}
+
+struct Kernels {
+  template <class T, ReduceOp op>
+  static CpuKernel instance() {
+    return reduce<T, op>;
+  }
+};
+
+}  // namespace
+
+CpuKernel GLOO_ROCM_FIND_KERNEL(DataType type, ReduceOp op) {
+  return find_instance<Kernels>(type, op);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,69 @@
+#include "rendezvous/member.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+void write_member(WireWriter& writer, const Member& member) {
+  writer.put(member.host_name).put(member.host_identity).put(member.pid).put(member.local_name);
+  writer.put<std::uint8_t>(member.is_crowded ? 1 : 0);
+  writer.put(static_cast<std::uint32_t>(member.endpoints.size()));
+  for (const Endpoint& endpoint : member.endpoints) writer.put(endpoint.ip()).put(endpoint.port());
+}
+
+Member read_member(WireReader& reader) {
+  Member member;
+  member.host_name = reader.get_string();
+  member.host_identity = reader.get_string();
+  member.pid = reader.get<std::int32_t>();
+  member.local_name = reader.get_string();
+  member.is_crowded = reader.get<std::uint8_t>() != 0;
+  for (auto left = reader.get<std::uint32_t>(); left > 0; --left) {
+    const std::string ip = reader.get_string();
+    const auto endpoint = Endpoint::parse(ip, reader.get<std::uint16_t>());
+    if (!endpoint) throw ConnectionError("a message holds a damaged address");
+    member.endpoints.push_back(*endpoint);
+  }
+  return member;
+}
+
+std::string describe(int rank, const Member& member) {
+  return concat("rank ", rank, " (", member.host_name, ", pid ", member.pid, ")");
+}
+
+std::string describe_ranks(const std::vector<int>& ranks) {
+  constexpr std::size_t kMostListed = 16;
+  std::vector<std::string> items;
+  for (const int rank : ranks) items.push_back(concat(rank));
+  if (items.size() > kMostListed) {
+    items.resize(kMostListed);
+    items.back() = concat(ranks.size() - kMostListed + 1, " more");
+  }
+  if (items.size() <= 1) return "rank " + join(items, "");
+  const std::string last = items.back();
+  items.pop_back();
+  return concat("ranks ", join(items, ", "), " and ", last);
+}
+
+std::vector<Endpoint> routes_to(const Member& target, const Member& origin) {
+  const bool is_local = target.host_identity == origin.host_identity;
+  // An address that both hosts have, such as a container bridge's, would lead back to the origin.
+  const auto is_shared = [&origin](const Endpoint& endpoint) {
+    return std::any_of(origin.endpoints.begin(), origin.endpoints.end(),
+                       [&endpoint](const Endpoint& own) { return own.ip() == endpoint.ip(); });
+  };
+  std::vector<Endpoint> routes;
+  std::copy_if(target.endpoints.begin(), target.endpoints.end(), std::back_inserter(routes),
+               [&](const Endpoint& endpoint) {
+                 return is_local ? endpoint.is_loopback()
+                                 : !endpoint.is_loopback() && !is_shared(endpoint);
+               });
+  if (routes.empty()) routes = target.endpoints;
+  if (is_local && routes.size() > 1) routes.erase(routes.begin() + 1, routes.end());
+  return routes;
+}
+
+}  // namespace gloo_rocm

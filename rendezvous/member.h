@@ -1,0 +1,40 @@
+// What the ranks of a group know about each other.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/endpoint.h"
+#include "support/wire.h"
+
+namespace gloo_rocm {
+
+struct Member {
+  std::string host_name;
+  std::string host_identity;
+  std::int32_t pid = 0;
+
+  /// Where its doorway listens for TCP.
+  std::vector<Endpoint> endpoints;
+
+  /// The name of its doorway's Unix socket; empty if it offers no shared memory.
+  std::string local_name;
+
+  /// Whether its host has more ranks than cores. Rank 0 works this out.
+  bool is_crowded = false;
+};
+
+void write_member(WireWriter& writer, const Member& member);
+Member read_member(WireReader& reader);
+
+/// "rank 3 (node7, pid 4121)".
+std::string describe(int rank, const Member& member);
+
+/// "rank 3" or "ranks 3, 5 and 6", cut short if there are many.
+std::string describe_ranks(const std::vector<int>& ranks);
+
+/// Those of `target`'s endpoints that are worth trying from `origin`'s host.
+std::vector<Endpoint> routes_to(const Member& target, const Member& origin);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,48 @@
+// How a group assembles. Rank 0 leaves an invitation in the store, every other rank reads it and
+// applies to rank 0, and rank 0 answers all with the roster, or with the reason why there is none.
+//
+// So the store holds one key however large the group is. An invitation left by a job that was
+// killed leads nowhere, and ranks keep reading until rank 0 has replaced it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "gloo_rocm/store.h"
+#include "rendezvous/doorway.h"
+#include "rendezvous/member.h"
+
+namespace gloo_rocm {
+
+struct Roster {
+  std::string token;
+  std::vector<Member> members;  ///< By rank.
+};
+
+struct Applicant {
+  int rank = 0;
+  int group_size = 1;
+  Member member;
+
+  /// The settings that all ranks must share, in words.
+  std::string terms;
+};
+
+struct MeetingPlace {
+  Store& store;
+
+  /// For messages.
+  std::string name;
+
+  /// Called on rank 0 once all have applied, before any can go on. Closing a store that rank 0
+  /// serves at that moment keeps the next group from meeting in it.
+  std::function<void()> leave;
+};
+
+/// Returns once all ranks are there. Throws Failure if they are not, or do not fit together.
+Roster assemble(const Applicant& self, const MeetingPlace& place, Doorway& doorway,
+                std::chrono::milliseconds timeout);
+
+}  // namespace gloo_rocm

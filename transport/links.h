@@ -1,0 +1,96 @@
+// What the engine needs from a transport: ordered messages between ranks, without ever blocking.
+//
+// Both ends of a link know each message's size and label beforehand, so there is no handshake and
+// no matching. A link only checks that what arrives is what was expected.
+#pragma once
+
+#include <poll.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gloo_rocm/error.h"
+
+namespace gloo_rocm {
+
+/// Says which call a message belongs to. Only the engine knows what is inside.
+using Label = std::array<std::uint64_t, 3>;
+
+enum class Progress : std::uint8_t { none, some, done };
+
+struct Outgoing {
+  const std::byte* data = nullptr;
+  std::size_t size = 0;
+  std::size_t position = 0;  ///< For the link to keep its place in.
+};
+
+struct Incoming {
+  std::byte* data = nullptr;
+  std::size_t size = 0;
+  bool may_borrow = false;
+  std::size_t position = 0;  ///< For the link to keep its place in.
+
+  /// Set if the link lends its own buffer instead of writing to `data`. Valid until give_back().
+  const std::byte* loan = nullptr;
+};
+
+/// The link to `peer` is broken. The message continues a sentence that starts with the peer.
+class LinkError : public Error {
+ public:
+  LinkError(int peer_rank, const std::string& cause) : Error(cause), peer(peer_rank) {}
+  int peer;
+};
+
+/// `peer` sent a message of some other call.
+class WrongLabel : public Error {
+ public:
+  WrongLabel(int peer_rank, const Label& found)
+      : Error("a message of another call"), peer(peer_rank), label(found) {}
+  int peer;
+  Label label;
+};
+
+/// The words of a LinkError for a peer that has closed its end.
+inline constexpr const char* kPeerIsGone = "has died or left the group";
+
+/// One rank's links of one kind. Call send() or receive() again with the same message until it is
+/// done, and only then with the next one for that peer.
+class Links {
+ public:
+  Links() = default;
+  Links(const Links&) = delete;
+  Links& operator=(const Links&) = delete;
+  virtual ~Links() = default;
+
+  /// Whether send() takes several peers at once.
+  virtual bool multicasts() const { return false; }
+
+  /// Once it is done, the data may be overwritten and this rank may exit.
+  virtual Progress send(std::span<const int> peers, const Label& label, Outgoing& message) = 0;
+
+  virtual Progress receive(int peer, const Label& label, Incoming& message) = 0;
+
+  /// Ends the loan of the last message from `peer`.
+  virtual void give_back(int /*peer*/) {}
+
+  /// Wakes the peers that sleep for something that has happened since the last call. It costs a
+  /// memory fence, so the engine chooses when.
+  virtual void wake_peers() {}
+
+  /// To sleep: watch every unfinished message, try them all once more, poll `events`, and then
+  /// call unwatch() with the outcome.
+  virtual void watch_send(std::span<const int> peers, std::vector<pollfd>& events) = 0;
+  virtual void watch_receive(int peer, std::vector<pollfd>& events) = 0;
+  virtual void unwatch(std::span<const pollfd> /*events*/) {}
+
+  /// The peers that an unfinished send to `peers` is waiting for.
+  virtual std::vector<int> holding_up(std::span<const int> peers) {
+    return {peers.begin(), peers.end()};
+  }
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,49 @@
+#include "transport/shm/segment.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+// Pages that are never touched, such as the channels to other hosts' ranks, cost nothing.
+std::size_t segment_size(int group_size) {
+  return Segment::kArenaBytes + group_size * sizeof(Channel);
+}
+
+}  // namespace
+
+Descriptor Segment::create(int group_size) {
+  const std::size_t size = segment_size(group_size);
+  // Growing a file past this limit would kill the process with SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+    throw Error(concat("cannot create ", size, " bytes of shared memory: ulimit -f forbids it"));
+  }
+  Descriptor memory(::memfd_create("gloo_rocm", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!memory || ::ftruncate(memory.get(), static_cast<off_t>(size)) != 0 ||
+      ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    throw_system_error("cannot create shared memory");
+  }
+  return memory;
+}
+
+Segment::Segment(const Descriptor& memory, int group_size) : size_(segment_size(group_size)) {
+  struct stat status{};
+  if (::fstat(memory.get(), &status) != 0 || static_cast<std::size_t>(status.st_size) != size_) {
+    throw Error("a neighbour's shared memory is missing or has the wrong size");
+  }
+  void* base = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (base == MAP_FAILED) throw_system_error("cannot map shared memory");
+  base_ = static_cast<std::byte*>(base);
+}
+
+Segment::~Segment() {
+  ::munmap(base_, size_);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,73 @@
+// The shared memory in which one rank leaves its outgoing messages.
+//
+// It has an arena for payloads, which all neighbours read, and a channel per neighbour that says
+// which payloads are meant for it. It is a memfd, so it has no name and outlives no crash.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "support/descriptor.h"
+#include "transport/links.h"
+
+namespace gloo_rocm {
+
+inline constexpr std::size_t kCacheLine = 64;
+
+/// Announces one fragment of a message. Flag, label and a small payload share a cache line, so a
+/// small message costs its reader one cache miss.
+struct alignas(kCacheLine) Cell {
+  static constexpr std::size_t kInlineBytes = 32;
+
+  /// How many cells the channel has had, this one included, modulo 2^32. Stored last, with
+  /// release order, which publishes the rest of the cell and the payload in the arena.
+  std::atomic<std::uint32_t> stamp;
+  std::uint32_t size;
+  Label label;
+
+  /// The payload if it fits, and otherwise its offset in the arena.
+  std::array<std::byte, kInlineBytes> body;
+};
+static_assert(sizeof(Cell) == kCacheLine);
+
+/// One direction of one link. Fields that different ranks write lie two cache lines apart, since
+/// CPUs fetch lines in pairs.
+struct Channel {
+  static constexpr std::size_t kCells = 64;
+
+  std::array<Cell, kCells> cells;
+
+  /// How many cells the reader has finished with. It only grows, so no call needs a barrier.
+  alignas(2 * kCacheLine) std::atomic<std::uint64_t> consumed;
+
+  /// Set by an end that is about to sleep, and cleared by whichever end gets there first.
+  alignas(2 * kCacheLine) std::atomic<bool> reader_sleeps;
+  std::atomic<bool> writer_sleeps;
+};
+
+class Segment {
+ public:
+  static constexpr std::size_t kArenaBytes = 1 << 20;
+
+  /// Zeroed memory for a group of `group_size`, sealed so that no peer can truncate it.
+  static Descriptor create(int group_size);
+
+  /// Maps what create() made, in this process or another.
+  Segment(const Descriptor& memory, int group_size);
+  Segment(const Segment&) = delete;
+  Segment& operator=(const Segment&) = delete;
+  ~Segment();
+
+  std::byte* arena() const { return base_; }
+  Channel& channel_to(int reader) const {
+    return reinterpret_cast<Channel*>(base_ + kArenaBytes)[reader];
+  }
+
+ private:
+  std::size_t size_;
+  std::byte* base_ = nullptr;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,198 @@
+#include "transport/shm/shm_links.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace gloo_rocm {
+namespace {
+
+constexpr std::size_t kArena = Segment::kArenaBytes;
+
+// A sleeper sets its flag, fences and looks for work; a waker makes work, fences and looks at the
+// flag. At least one of them sees what the other did.
+void fence() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+bool take_flag(std::atomic<bool>& flag) {
+  return flag.load(std::memory_order_relaxed) && flag.exchange(false, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+ShmLinks::ShmLinks(int rank, int group_size, std::shared_ptr<Segment> own)
+    : rank_(rank), own_(std::move(own)), links_(group_size) {}
+
+void ShmLinks::add(int peer, Descriptor socket, std::shared_ptr<Segment> theirs) {
+  Link& link = *(links_[peer] = std::make_unique<Link>());
+  link.peer = peer;
+  link.out = &own_->channel_to(peer);
+  link.in = &theirs->channel_to(rank_);
+  link.socket = std::move(socket);
+  link.segment = std::move(theirs);
+  neighbours_.push_back(&link);
+}
+
+bool ShmLinks::Link::is_behind() {
+  if (known_consumed != posted) known_consumed = out->consumed.load(std::memory_order_acquire);
+  return known_consumed != posted;
+}
+
+bool ShmLinks::has_free_cell(Link& link) {
+  const auto is_full = [&link] { return link.posted - link.known_consumed == Channel::kCells; };
+  if (!is_full() || !link.is_behind()) return true;
+  if (link.is_closed) throw LinkError(link.peer, kPeerIsGone);
+  return !is_full();
+}
+
+bool ShmLinks::has_room_until(std::uint64_t end) {
+  if (end - known_tail_ <= kArena) return true;
+  known_tail_ = head_;
+  for (Link* link : neighbours_) {
+    if (!link->is_behind()) continue;
+    if (link->is_closed) throw LinkError(link->peer, kPeerIsGone);
+    known_tail_ = std::min(known_tail_, link->pinned[link->known_consumed % Channel::kCells]);
+  }
+  return end - known_tail_ <= kArena;
+}
+
+void ShmLinks::post(Link& link, const Label& label, std::size_t size, const void* body,
+                    std::uint64_t position) {
+  const std::size_t index = link.posted++ % Channel::kCells;
+  link.pinned[index] = position;
+  note(link, link.has_posted);
+  // The reader is polling this line, so write it in one burst.
+  Cell& cell = link.out->cells[index];
+  std::memcpy(cell.body.data(), body, Cell::kInlineBytes);
+  cell.label = label;
+  cell.size = static_cast<std::uint32_t>(size);
+  cell.stamp.store(static_cast<std::uint32_t>(link.posted), std::memory_order_release);
+}
+
+Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing& message) {
+  for (Progress progress = Progress::none;; progress = Progress::some) {
+    for (const int peer : peers) {
+      if (!has_free_cell(*links_[peer])) return progress;
+    }
+    const std::byte* fragment = message.data + message.position;
+    const std::size_t size = std::min(message.size - message.position, kMaxFragment);
+    std::uint64_t position = head_;
+    std::array<std::byte, Cell::kInlineBytes> body{};
+    if (size <= body.size()) {
+      std::copy_n(fragment, size, body.data());
+    } else {
+      // A fragment is contiguous: rather than wrap around, it starts the next lap.
+      if (position % kArena + size > kArena) position += kArena - position % kArena;
+      const std::uint64_t end = position + (size + kCacheLine - 1) / kCacheLine * kCacheLine;
+      if (!has_room_until(end)) return progress;
+      const std::uint64_t offset = position % kArena;
+      std::memcpy(own_->arena() + offset, fragment, size);
+      std::memcpy(body.data(), &offset, sizeof offset);
+      head_ = end;
+    }
+    for (const int peer : peers) post(*links_[peer], label, size, body.data(), position);
+    message.position += size;
+    if (message.position == message.size) return Progress::done;
+  }
+}
+
+Progress ShmLinks::receive(int peer, const Label& label, Incoming& message) {
+  Link& link = *links_[peer];
+  for (Progress progress = Progress::none;; progress = Progress::some) {
+    const Cell& cell = link.in->cells[link.taken % Channel::kCells];
+    if (cell.stamp.load(std::memory_order_acquire) != static_cast<std::uint32_t>(link.taken + 1)) {
+      // What a peer sent before it closed is still there to read, so this comes last.
+      if (link.is_closed) throw LinkError(peer, kPeerIsGone);
+      return progress;
+    }
+    if (cell.label != label) throw WrongLabel(peer, cell.label);
+
+    const std::size_t size = std::min(message.size - message.position, kMaxFragment);
+    const bool is_inline = size <= Cell::kInlineBytes;
+    std::uint64_t offset = 0;
+    if (!is_inline) std::memcpy(&offset, cell.body.data(), sizeof offset);
+    if (cell.size != size || offset > kArena - size)
+      throw LinkError(peer, "sent a damaged message");
+    const std::byte* fragment = is_inline ? cell.body.data() : link.segment->arena() + offset;
+
+    if (message.may_borrow && size == message.size) {
+      message.loan = fragment;
+      return Progress::done;
+    }
+    std::copy_n(fragment, size, message.data + message.position);
+    consume(link);
+    message.position += size;
+    if (message.position == message.size) return Progress::done;
+  }
+}
+
+void ShmLinks::give_back(int peer) {
+  consume(*links_[peer]);
+}
+
+void ShmLinks::consume(Link& link) {
+  link.in->consumed.store(++link.taken, std::memory_order_release);
+  note(link, link.has_taken);
+}
+
+void ShmLinks::note(Link& link, bool& event) {
+  if (!link.has_posted && !link.has_taken) noted_.push_back(&link);
+  event = true;
+}
+
+void ShmLinks::wake_peers() {
+  if (noted_.empty()) return;
+  fence();
+  for (Link* link : noted_) {
+    const bool has_data = std::exchange(link->has_posted, false);
+    const bool has_room = std::exchange(link->has_taken, false);
+    if ((has_data && take_flag(link->out->reader_sleeps)) ||
+        (has_room && take_flag(link->in->writer_sleeps))) {
+      // If this fails, the peer is gone or has earlier rings to wake it.
+      ::send(link->socket.get(), "!", 1, MSG_NOSIGNAL);
+    }
+  }
+  noted_.clear();
+}
+
+void ShmLinks::watch(Link& link, std::atomic<bool>& flag, std::vector<pollfd>& events) {
+  flag.store(true, std::memory_order_relaxed);
+  fence();
+  watched_.emplace_back(&link, events.size());
+  events.push_back({link.socket.get(), POLLIN, 0});
+}
+
+// The arena is shared, so any neighbour with unread cells can hold up a send to any other.
+void ShmLinks::watch_send(std::span<const int> /*peers*/, std::vector<pollfd>& events) {
+  for (Link* link : neighbours_) {
+    if (link->is_behind()) watch(*link, link->out->writer_sleeps, events);
+  }
+}
+
+void ShmLinks::watch_receive(int peer, std::vector<pollfd>& events) {
+  watch(*links_[peer], links_[peer]->in->reader_sleeps, events);
+}
+
+void ShmLinks::unwatch(std::span<const pollfd> events) {
+  for (const auto& [link, index] : watched_) {
+    take_flag(link->in->reader_sleeps);
+    take_flag(link->out->writer_sleeps);
+    if (events[index].revents == 0) continue;
+    std::array<char, 64> rings{};
+    const ssize_t result = ::recv(link->socket.get(), rings.data(), rings.size(), 0);
+    if (result == 0 || (result < 0 && !is_transient(errno))) link->is_closed = true;
+  }
+  watched_.clear();
+}
+
+std::vector<int> ShmLinks::holding_up(std::span<const int> /*peers*/) {
+  std::vector<int> ranks;
+  for (Link* link : neighbours_) {
+    if (link->is_behind()) ranks.push_back(link->peer);
+  }
+  return ranks;
+}
+
+}  // namespace gloo_rocm

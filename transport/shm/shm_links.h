@@ -1,0 +1,80 @@
+// Links through shared memory. A payload is copied once, however many neighbours it is for, and a
+// combine reads it where it lies. Each link also has a Unix socket, which wakes a sleeping peer
+// and closes when the peer dies.
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "transport/links.h"
+#include "transport/shm/segment.h"
+
+namespace gloo_rocm {
+
+class ShmLinks final : public Links {
+ public:
+  /// Longer messages travel in fragments, and cannot be lent.
+  static constexpr std::size_t kMaxFragment = Segment::kArenaBytes / 4;
+
+  /// Loans last until their round is over, so all that a rank sends in a round of loans must fit
+  /// into its arena at once, beside what wrapping around wastes.
+  static constexpr std::size_t kMaxLentPerRound = Segment::kArenaBytes - kMaxFragment;
+
+  ShmLinks(int rank, int group_size, std::shared_ptr<Segment> own);
+
+  void add(int peer, Descriptor socket, std::shared_ptr<Segment> theirs);
+
+  bool multicasts() const override { return true; }
+  Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
+  Progress receive(int peer, const Label& label, Incoming& message) override;
+  void give_back(int peer) override;
+  void wake_peers() override;
+  void watch_send(std::span<const int> peers, std::vector<pollfd>& events) override;
+  void watch_receive(int peer, std::vector<pollfd>& events) override;
+  void unwatch(std::span<const pollfd> events) override;
+  std::vector<int> holding_up(std::span<const int> peers) override;
+
+ private:
+  struct Link {
+    int peer = 0;
+    Channel* out = nullptr;  // In this rank's segment.
+    Channel* in = nullptr;   // In the peer's.
+    std::uint64_t posted = 0;
+    std::uint64_t known_consumed = 0;  // Lags behind out->consumed, which is costly to read.
+    std::uint64_t taken = 0;
+    bool has_posted = false;  // Since the last wake_peers().
+    bool has_taken = false;
+    bool is_closed = false;
+    Descriptor socket;
+    std::shared_ptr<Segment> segment;
+
+    // For each cell in use, the arena position from which on nothing may be overwritten yet.
+    std::array<std::uint64_t, Channel::kCells> pinned{};
+
+    // Learns how far the peer has read, and says whether it has anything left to read.
+    bool is_behind();
+  };
+
+  bool has_free_cell(Link& link);
+  bool has_room_until(std::uint64_t end);
+  void post(Link& link, const Label& label, std::size_t size, const void* body,
+            std::uint64_t position);
+  void consume(Link& link);
+  void note(Link& link, bool& event);
+  void watch(Link& link, std::atomic<bool>& flag, std::vector<pollfd>& events);
+
+  int rank_;
+  std::shared_ptr<Segment> own_;
+  std::vector<std::unique_ptr<Link>> links_;  // By rank; null for those that are elsewhere.
+  std::vector<Link*> neighbours_;
+
+  // Arena positions only grow; the offset is the position modulo the arena's size.
+  std::uint64_t head_ = 0;
+  std::uint64_t known_tail_ = 0;
+
+  std::vector<Link*> noted_;                            // Links with has_posted or has_taken.
+  std::vector<std::pair<Link*, std::size_t>> watched_;  // With the index of the link's pollfd.
+};
+
+}  // namespace gloo_rocm
