@@ -6,6 +6,8 @@ project(gloo_rocm VERSION ${GLOO_ROCM_VERSION} LANGUAGES CXX
 
 include(cmake/Options.cmake)
 include(cmake/Compiler.cmake)
+include(cmake/Exports.cmake)
+include(cmake/Gpu.cmake)
 
 # Each folder adds its sources to these objects. The library is made of them, and the tests link
 # them directly to reach what the library hides.
@@ -15,6 +17,8 @@ add_subdirectory(support)
 add_subdirectory(transport)
 add_subdirectory(rendezvous)
 add_subdirectory(gloo_rocm)
+# Visible functions, const members and type information in the namespace gloo_rocm, as mangled.
+gloo_rocm_export_only(gloo_rocm _ZN9gloo_rocm* _ZNK9gloo_rocm* _ZT[ISV]N9gloo_rocm*)
 
 if(BUILD_BENCHMARK)
   add_subdirectory(benchmarks)
@@ -23,3 +27,5 @@ if(BUILD_TEST)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,44 @@
+# Reads the list of GPU architectures to build for, as users and packagers spell it.
+
+# gloo_rocm_read_architectures(<result> <fallback variable>...)
+#
+# The list in GLOO_ROCM_ARCH, else in the environment variable of that name, else in the first
+# fallback that is defined. Empty if none is.
+function(gloo_rocm_read_architectures result)
+  if(NOT DEFINED GLOO_ROCM_ARCH AND DEFINED ENV{GLOO_ROCM_ARCH})
+    set(GLOO_ROCM_ARCH "$ENV{GLOO_ROCM_ARCH}" CACHE STRING "The GPU architectures to build for")
+  endif()
+  set(names "")
+  foreach(variable GLOO_ROCM_ARCH ${ARGN})
+    if(DEFINED ${variable})
+      string(REGEX MATCHALL "[^;, \t\n]+" names "${${variable}}")
+      if(names STREQUAL "")
+        message(FATAL_ERROR "${variable}=\"${${variable}}\" names no GPU architecture. Name some, "
+                            "or remove the setting (cmake -U ${variable}) to get the usual ones.")
+      endif()
+      break()
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES names)
+  set(${result} "${names}" PARENT_SCOPE)
+endfunction()
+
+# gloo_rocm_expand_native(<list> <regex> <command>...)
+#
+# Replaces "native" in the list with what matches <regex> in the command's output. Nothing else
+# asks a GPU anything while configuring.
+function(gloo_rocm_expand_native list regex)
+  if(NOT "native" IN_LIST ${list})
+    return()
+  endif()
+  execute_process(COMMAND ${ARGN} RESULT_VARIABLE failed OUTPUT_VARIABLE output ERROR_QUIET)
+  string(REGEX MATCHALL "${regex}" found "${output}")
+  if(failed OR NOT found)
+    message(FATAL_ERROR "The architecture \"native\" needs a GPU, and ${ARGV2} reports none. "
+                        "Name the architectures in GLOO_ROCM_ARCH.")
+  endif()
+  list(APPEND ${list} ${found})
+  list(REMOVE_ITEM ${list} native)
+  list(REMOVE_DUPLICATES ${list})
+  set(${list} "${${list}}" PARENT_SCOPE)
+endfunction()
