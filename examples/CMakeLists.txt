@@ -1,0 +1,9 @@
+# A project of its own, built against an installed gloo_rocm:
+#   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=<prefix>
+cmake_minimum_required(VERSION 3.21...4.1)
+project(gloo_rocm_examples LANGUAGES CXX)
+
+find_package(gloo_rocm REQUIRED)
+
+add_executable(train_step train_step.cc)
+target_link_libraries(train_step PRIVATE gloo_rocm::gloo_rocm)

@@ -1,0 +1,52 @@
+# Tests of what the build produces, rather than of what the library does.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(PkgConfig REQUIRED)
+
+# gloo_rocm_add_packaging_test(<name> <VARIABLE=value>...): runs <name>_test.py.
+function(gloo_rocm_add_packaging_test name)
+  add_test(NAME packaging.${name}
+           COMMAND "${CMAKE_COMMAND}" -E env ${ARGN}
+                   "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py" -v)
+  set_tests_properties(packaging.${name} PROPERTIES LABELS packaging TIMEOUT 300)
+endfunction()
+
+set(project "CMAKE=${CMAKE_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
+            "CXX=${CMAKE_CXX_COMPILER}" "SOURCE_DIR=${PROJECT_SOURCE_DIR}")
+
+gloo_rocm_add_packaging_test(architectures ${project})
+
+gloo_rocm_add_packaging_test(install ${project}
+  "BUILD_DIR=${PROJECT_BINARY_DIR}" "CXXFLAGS=${CMAKE_CXX_FLAGS}"
+  "PKG_CONFIG=${PKG_CONFIG_EXECUTABLE}" "HAS_BENCHMARK=$<TARGET_EXISTS:gloo-rocm-bench>")
+if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" OR IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
+  message(STATUS "packaging.install is disabled: it moves the prefix, and this one cannot move")
+  set_tests_properties(packaging.install PROPERTIES DISABLED ON)
+endif()
+
+if(BUILD_SHARED_LIBS)
+  gloo_rocm_add_packaging_test(exports
+    "NM=${CMAKE_NM}" "OBJDUMP=${CMAKE_OBJDUMP}" "HEADERS=${PROJECT_SOURCE_DIR}/include/gloo_rocm"
+    "LIBRARY=$<TARGET_FILE:gloo_rocm>"
+    "GPU_LIBRARY=$<$<TARGET_EXISTS:gloo_rocm_hip>:$<TARGET_FILE:gloo_rocm_hip>>")
+endif()
+
+if(USE_ROCM)
+  gloo_rocm_add_packaging_test(rocm_configure ${project} "HIPCXX=${GLOO_ROCM_HIP_COMPILER}")
+
+  add_library(bad_kernels STATIC)
+  gloo_rocm_add_kernels(bad_kernels bad_kernels.hip OPTIONS -fdenormal-fp-math=preserve-sign)
+
+  # The tools must be the compiler's own: older ones cannot decode newer GPUs' instructions.
+  list(GET GLOO_ROCM_TARGETS 0 first)
+  execute_process(COMMAND "${GLOO_ROCM_HIP_COMPILER}" --offload-arch=${first} -print-resource-dir
+                  OUTPUT_VARIABLE resources OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_program(GLOO_ROCM_LLVM_OBJDUMP llvm-objdump HINTS "${resources}/../../../bin" REQUIRED)
+  find_program(GLOO_ROCM_LLVM_READELF llvm-readelf HINTS "${resources}/../../../bin" REQUIRED)
+  list(JOIN GLOO_ROCM_TARGETS "," targets)
+  gloo_rocm_add_packaging_test(code_objects
+    "OBJDUMP=${GLOO_ROCM_LLVM_OBJDUMP}" "READELF=${GLOO_ROCM_LLVM_READELF}" "TARGETS=${targets}"
+    "LIBRARY=$<TARGET_FILE:gloo_rocm_hip>" "BAD_LIBRARY=$<TARGET_FILE:bad_kernels>")
+endif()
