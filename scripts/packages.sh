@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Sourced by the other scripts to get the tools and libraries that they need.
+
+# Whether what a Debian package provides is here already, from that package or any other source.
+is_present() {
+  case $1 in
+    g++) command -v "${CXX:-c++}" ;;
+    g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
+    googletest) test -d /usr/src/googletest ;;
+    libamdhip64-dev) has_header hip/hip_runtime_api.h ;;
+    libcli11-dev) has_header CLI/CLI.hpp ;;
+    libgmock-dev) has_header gmock/gmock.h ;;
+    libgtest-dev) has_header gtest/gtest.h ;;
+    ninja-build) command -v ninja ;;
+    nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    qemu-user) command -v qemu-aarch64 ;;
+    *) command -v "$1" ;;
+  esac &>/dev/null
+}
+
+has_header() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ -
+}
+
+# Installs those of the given Debian packages that are missing. Where it cannot, it lists them.
+require_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    is_present "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  ((EUID == 0)) || as_root=(sudo)
+  if ! is_present apt-get || { ((EUID != 0)) && ! is_present sudo; }; then
+    echo "Install these packages, given by their Debian names, and try again: ${missing[*]}" >&2
+    exit 1
+  fi
+  echo "Installing with apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+require_build_packages() {
+  require_packages g++ cmake ninja-build libcli11-dev nlohmann-json3-dev "$@"
+}
+
+require_test_packages() {
+  require_build_packages libgtest-dev libgmock-dev python3 pkg-config
+}
