@@ -111,7 +111,8 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
   if (excludes_all) {
     // Loopback goes last: it was not asked for, and no other host can use it.
     candidates = available;
-    std::ranges::stable_partition(candidates, [](auto& one) { return !one.address.is_loopback(); });
+    std::stable_partition(candidates.begin(), candidates.end(),
+                          [](auto& one) { return !one.address.is_loopback(); });
   }
 
   std::set<std::string> spent;  // Excluded, or already selected.
