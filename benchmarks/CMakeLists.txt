@@ -1,0 +1,28 @@
+option(GLOO_ROCM_BUILD_PEERS "Also build the benchmark for Gloo, MPI and two bare limits" OFF)
+
+find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+# Everything but the library being measured, so that the peers are measured by the same code. The
+# library hides its support code, so what is needed of that is compiled again.
+set(support cgroup.cc descriptor.cc endpoint.cc host.cc parse.cc)
+list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
+add_library(gloo_rocm_bench_harness STATIC
+  arguments.cc footprint.cc json.cc launch.cc memory.cc meter.cc pattern.cc program.cc sizes.cc
+  statistics.cc sweep.cc table.cc ${support})
+gloo_rocm_configure_target(gloo_rocm_bench_harness)
+target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# These two are slow to compile and are never timed.
+set_source_files_properties(arguments.cc json.cc PROPERTIES
+                            COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
+
+add_executable(gloo-rocm-bench main.cc)
+gloo_rocm_configure_target(gloo-rocm-bench)
+target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_hip_loader
+                                              gloo_rocm::gloo_rocm)
+set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
+
+if(GLOO_ROCM_BUILD_PEERS)
+  add_subdirectory(peers)
+endif()

@@ -1,0 +1,163 @@
+#include "benchmarks/launch.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "gloo_rocm/error.h"
+#include "support/descriptor.h"
+#include "support/host.h"
+#include "support/text.h"
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+// Small enough to pass through a pipe in one piece.
+struct Complaint {
+  bool is_bad_input = false;
+  std::array<char, PIPE_BUF - 1> text{};
+};
+
+// Hardware threads that share a core with another come last.
+std::vector<int> cores_by_preference() {
+  std::vector<int> cores = usable_cores();
+  std::ranges::stable_partition(cores, [](int core) {
+    std::ifstream siblings(
+        concat("/sys/devices/system/cpu/cpu", core, "/topology/thread_siblings_list"));
+    int first = 0;
+    return !(siblings >> first) || first == core;
+  });
+  return cores;
+}
+
+void bind_to(int core) {
+  cpu_set_t cores{};
+  CPU_SET(core, &cores);
+  if (sched_setaffinity(0, sizeof cores, &cores) != 0) {
+    throw_system_error(concat("cannot bind to core ", core, " (--no-bind does without)"));
+  }
+}
+
+// The child processes. While it exists, signals wait to be asked for, so none can end the parent
+// before it has cleaned up.
+class Children {
+ public:
+  Children() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_system_error("cannot make a pipe");
+    from_children_ = Descriptor(ends[0]);
+    to_parent_ = Descriptor(ends[1]);
+
+    std::signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&signals_);
+    for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+      struct sigaction action{};
+      sigaction(number, nullptr, &action);
+      // Under nohup, SIGHUP must stay ignored.
+      if (action.sa_handler != SIG_IGN) sigaddset(&signals_, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals_, &old_mask_);
+  }
+
+  Children(const Children&) = delete;
+  Children& operator=(const Children&) = delete;
+
+  ~Children() {
+    for (const auto& [pid, rank] : ranks_) kill(pid, SIGKILL);
+    for (const auto& [pid, rank] : ranks_) waitpid(pid, nullptr, 0);
+    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+  }
+
+  void start(int rank, const std::function<void()>& body) {
+    const pid_t parent = getpid();
+    std::fflush(nullptr);
+    const pid_t pid = fork();
+    if (pid < 0) throw_system_error(concat("cannot start rank ", rank));
+    if (pid == 0) run_child(parent, body);
+    ranks_[pid] = rank;
+  }
+
+  void wait() {
+    while (!ranks_.empty()) {
+      const int number = sigwaitinfo(&signals_, nullptr);
+      if (number > 0 && number != SIGCHLD) throw Interrupted{number};
+      int status = 0;
+      for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        const auto child = ranks_.extract(pid);
+        if (child && status != 0) throw_failure(child.mapped(), pid, status);
+      }
+    }
+  }
+
+ private:
+  [[noreturn]] void run_child(pid_t parent, const std::function<void()>& body) const noexcept {
+    // SIGKILL gives the parent no chance to end its children, so the kernel does.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(EXIT_FAILURE);
+    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+    try {
+      body();
+    } catch (const std::exception& error) {
+      Complaint complaint{.is_bad_input = dynamic_cast<const InvalidArgument*>(&error) != nullptr};
+      std::string_view(error.what()).copy(complaint.text.data(), complaint.text.size() - 1);
+      // Only the first complaint is read, so a full pipe does no harm.
+      [[maybe_unused]] const auto written = write(to_parent_.get(), &complaint, sizeof complaint);
+      _exit(EXIT_FAILURE);
+    }
+    std::exit(EXIT_SUCCESS);
+  }
+
+  [[noreturn]] void throw_failure(int rank, pid_t pid, int status) const {
+    const std::string who = concat("rank ", rank, " (pid ", pid, ")");
+    if (WIFSIGNALED(status)) throw Error(concat(who, " died: ", strsignal(WTERMSIG(status))));
+    Complaint complaint;
+    if (read(from_children_.get(), &complaint, sizeof complaint) <= 0) {
+      throw Error(concat(who, " exited with status ", WEXITSTATUS(status)));
+    }
+    if (complaint.is_bad_input) throw InvalidArgument(complaint.text.data());
+    throw Error(complaint.text.data());
+  }
+
+  std::map<pid_t, int> ranks_;
+  Descriptor from_children_;
+  Descriptor to_parent_;
+  sigset_t signals_{};
+  sigset_t old_mask_{};
+};
+
+}  // namespace
+
+void launch(int ranks, bool bind, const std::function<void(int rank)>& body) {
+  const std::vector<int> cores =
+      bind && has_core_for_each(ranks) ? cores_by_preference() : std::vector<int>{};
+  Children children;
+  for (int rank = 0; rank < ranks; ++rank) {
+    children.start(rank, [&] {
+      if (!cores.empty()) bind_to(cores[rank]);
+      body(rank);
+    });
+  }
+  children.wait();
+}
+
+bool has_core_for_each(int ranks) {
+  return std::cmp_less_equal(ranks, usable_cores().size());
+}
+
+}  // namespace gloo_rocm::bench

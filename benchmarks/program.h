@@ -1,0 +1,31 @@
+// A whole benchmark program, given a way to join a group of the library that it measures.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "benchmarks/group.h"
+
+namespace gloo_rocm::bench {
+
+struct Arguments;
+
+struct Program {
+  std::string name;
+  std::string library;
+  std::string version;
+
+  /// What --algorithm accepts. The first is the default.
+  std::vector<std::string_view> algorithms;
+
+  /// Called once in each rank's process.
+  std::function<std::unique_ptr<Group>(const Arguments&)> join;
+};
+
+/// Returns the exit code: 0, 2 for bad input, and 1 for any other failure or a wrong result.
+int run_program(const Program& program, int argc, const char* const* argv);
+
+}  // namespace gloo_rocm::bench

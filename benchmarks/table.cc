@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <iomanip>
+
+#include "benchmarks/report.h"
+#include "benchmarks/sizes.h"
+#include "support/text.h"
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+struct Column {
+  const char* title;
+  int width;
+};
+
+constexpr auto kColumns = std::to_array<Column>({{"collective", 10},
+                                                 {"size", 9},
+                                                 {"algorithm", 18},
+                                                 {"median us", 11},
+                                                 {"p99 us", 11},
+                                                 {"mean us", 11},
+                                                 {"algbw GB/s", 10},
+                                                 {"busbw GB/s", 10},
+                                                 {"wrong", 6}});
+
+std::string decimal(double value, int places) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%.*f", places, value);
+  return text.data();
+}
+
+std::string counted(int count, std::string_view noun) {
+  return concat(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+void print_cells(std::ostream& out, const std::array<std::string, kColumns.size()>& cells) {
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    out << (i == 0 ? "" : " ") << std::setw(kColumns[i].width) << cells[i];
+  }
+  out << '\n' << std::flush;
+}
+
+}  // namespace
+
+void print_header(std::ostream& out, const Report& report) {
+  const Arguments& arguments = report.arguments;
+  const Workload& work = arguments.work;
+  const Effort& effort = arguments.effort;
+  out << "# " << report.library << ' ' << report.version << ": " << counted(report.ranks, "rank")
+      << " on " << (report.hosts == 1 ? report.host : counted(report.hosts, "host"))
+      << (arguments.bind ? ", each bound to a core" : "") << ", transport "
+      << transport_name(arguments) << ", algorithm " << arguments.algorithm << '\n';
+  out << "# " << name_of(work.type) << ", " << name_of(work.op) << ", root " << work.root
+      << (work.in_place ? ", in place, " : ", out of place, ")
+      << (report.gpu.empty() ? "host memory" : "device memory on " + report.gpu) << '\n';
+  out << "# per row: " << effort.warmup << " warm-up calls, "
+      << (effort.iterations ? concat(*effort.iterations, " timed")
+                            : concat(effort.time.count(), " ms of timed calls"))
+      << (effort.check ? ", 1 checked" : ", no check") << "; times are the slowest rank's\n";
+
+  std::array<std::string, kColumns.size()> titles;
+  std::ranges::transform(kColumns, titles.begin(), &Column::title);
+  print_cells(out, titles);
+}
+
+void print_row(std::ostream& out, const Row& row) {
+  print_cells(out, {std::string(name_of(row.work.collective)), format_size(row.work.bytes),
+                    row.algorithm, decimal(row.times.median, 2), decimal(row.times.p99, 2),
+                    decimal(row.times.mean, 2), decimal(row.bandwidth.algorithm, 3),
+                    decimal(row.bandwidth.bus, 3), row.wrong ? concat(*row.wrong) : "-"});
+}
+
+void print_footer(std::ostream& out, const Report& report) {
+  out << "# peak host memory per rank beyond the benchmark's buffers: "
+      << decimal(static_cast<double>(report.overhead) / (1 << 20), 1) << " MiB\n"
+      << std::flush;
+}
+
+}  // namespace gloo_rocm::bench

@@ -1,0 +1,18 @@
+# The harness does not depend on the library, so its tests do without gloo_rocm_add_test.
+add_executable(benchmark_test arguments_test.cc check_test.cc pattern_test.cc statistics_test.cc)
+gloo_rocm_configure_target(benchmark_test)
+target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness GTest::gmock GTest::gtest_main)
+gtest_discover_tests(benchmark_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  message(WARNING "Without Python 3.10 or later, gloo-rocm-bench is not tested as a whole")
+  return()
+endif()
+add_test(NAME Benchmark.Program
+         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/program_test.py")
+set_tests_properties(Benchmark.Program PROPERTIES TIMEOUT 300 ENVIRONMENT
+  "BENCH=$<TARGET_FILE:gloo-rocm-bench>;PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks")
+if(CMAKE_CROSSCOMPILING)
+  set_tests_properties(Benchmark.Program PROPERTIES DISABLED ON)
+endif()

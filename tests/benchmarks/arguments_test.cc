@@ -1,0 +1,109 @@
+#include "benchmarks/arguments.h"
+
+#include <gmock/gmock.h>
+
+#include "benchmarks/sizes.h"
+
+namespace gloo_rocm::bench {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Arguments parse(std::vector<const char*> words) {
+  words.insert(words.begin(), "bench");
+  const Program program{"bench", "library", "1", {"auto", "all_pairs"}, {}};
+  return parse_arguments(program, static_cast<int>(words.size()), words.data()).value();
+}
+
+TEST(BenchmarkSizes, AreReadAsPeopleTypeThem) {
+  EXPECT_THAT(parse_sizes("8,4K,1MiB"), ElementsAre(8, 4096, 1048576));
+  EXPECT_THAT(parse_sizes(" 0, 8 b,4 kb ,1.5m,"), ElementsAre(0, 8, 4096, 1572864));
+  EXPECT_THAT(parse_sizes("8 4 KiB 4G"), ElementsAre(8, 4096, 4294967296));
+}
+
+TEST(BenchmarkSizes, RangesMultiplyAndStopAtTheirEnd) {
+  EXPECT_THAT(parse_sizes("8:64"), ElementsAre(8, 16, 32, 64));
+  EXPECT_THAT(parse_sizes("4, 1K : 20K : 4"), ElementsAre(4, 1024, 4096, 16384));
+  EXPECT_THAT(parse_sizes("8:1T:9223372036854775807"), ElementsAre(8));
+}
+
+TEST(BenchmarkSizes, BadOnesAreRefused) {
+  for (const char* text : {"", ",", "K", "-8", "1.5", "1..5K", "4X", "4KiBs", "1e3", "0:8", "16:8",
+                           "8:", ":8", "8::64", "8:64:1", "8:64:x", "8:64:2:2", "99999999999T"}) {
+    EXPECT_THROW(parse_sizes(text), InvalidArgument) << text;
+  }
+}
+
+TEST(BenchmarkSizes, ArePrintedExactly) {
+  EXPECT_EQ(format_size(0), "0 B");
+  EXPECT_EQ(format_size(4100), "4100 B");
+  EXPECT_EQ(format_size(1572864), "1536 KiB");
+  EXPECT_EQ(format_size(4294967296), "4 GiB");
+}
+
+TEST(BenchmarkArguments, ByDefaultTheGroupComesFromTheEnvironment) {
+  const Arguments arguments = parse({});
+  EXPECT_FALSE(arguments.options.size || arguments.options.store || arguments.options.transport ||
+               arguments.options.timeout || arguments.json || arguments.bind);
+  EXPECT_THAT(arguments.collectives, ElementsAre(Collective::allreduce));
+  EXPECT_EQ(arguments.sizes.front(), 8);
+  EXPECT_EQ(arguments.sizes.back(), 64 << 20);
+  EXPECT_TRUE(arguments.effort.check && arguments.work.in_place);
+}
+
+TEST(BenchmarkArguments, NamesTakeAnyCaseAndTheUsualAliases) {
+  const Arguments arguments =
+      parse({"--collective", "Broadcast,", "allreduce,", "--type", " BF16,", "--op=Avg", "--memory",
+             "GPU", "--transport", "TCP", "--algorithm", "All-Pairs"});
+  EXPECT_THAT(arguments.collectives, ElementsAre(Collective::broadcast, Collective::allreduce));
+  EXPECT_EQ(arguments.work.type, DataType::bfloat16);
+  EXPECT_EQ(arguments.work.op, ReduceOp::average);
+  EXPECT_EQ(arguments.memory, MemoryKind::device);
+  EXPECT_EQ(arguments.options.transport, Transport::tcp);
+  EXPECT_EQ(arguments.algorithm, "all_pairs");
+}
+
+TEST(BenchmarkArguments, NumbersAndSwitchesAreStored) {
+  const Arguments arguments =
+      parse({"--ranks", "3", "--root", "2", "--timeout", "30", "--time", "50ms", "--warmup", "0",
+             "--sizes", "32", "--sizes", "8,", "4K", "16", "--no-check", "--out-of-place"});
+  EXPECT_EQ(arguments.options.size, 3);
+  EXPECT_EQ(arguments.work.root, 2);
+  EXPECT_EQ(arguments.options.timeout, 30s);
+  EXPECT_EQ(arguments.effort.time, 50ms);
+  EXPECT_EQ(arguments.effort.warmup, 0);
+  EXPECT_THAT(arguments.sizes, ElementsAre(8, 4096, 16));
+  EXPECT_FALSE(arguments.effort.check || arguments.work.in_place);
+  EXPECT_TRUE(arguments.bind);
+  EXPECT_FALSE(parse({"--ranks", "3", "--no-bind"}).bind);
+}
+
+TEST(BenchmarkArguments, JsonGoesToStandardOutputUnlessAFileIsNamed) {
+  EXPECT_EQ(parse({"--json"}).json, "-");
+  EXPECT_EQ(parse({"--json", "--no-check"}).json, "-");
+  EXPECT_EQ(parse({"--json", "My Results.json"}).json, "My Results.json");
+}
+
+TEST(BenchmarkArguments, ARefusalNamesTheCause) {
+  const std::pair<std::vector<const char*>, const char*> cases[] = {
+      {{"--type", "float128"}, "bfloat16, float32"},
+      {{"--collective", "allreduce,scan"}, "scan"},
+      {{"--collective", ","}, "--collective"},
+      {{"--ranks", "0"}, "--ranks=0"},
+      {{"--ranks"}, "--ranks"},
+      {{"--ranks", "2", "--root", "2"}, "below 2"},
+      {{"--sizes", "12", "--type", "double"}, "12 B is not a whole number of float64"},
+      {{"--iterations", "0"}, "--iterations=0"},
+      {{"--iterations", "5", "--time", "1"}, "excludes"},
+      {{"--colour"}, "--colour"}};
+  for (const auto& refused : cases) {
+    EXPECT_THAT([&] { parse(refused.first); },
+                ThrowsMessage<InvalidArgument>(HasSubstr(refused.second)));
+  }
+}
+
+}  // namespace
+}  // namespace gloo_rocm::bench
