@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -36,13 +35,15 @@ struct Complaint {
 
 // Hardware threads that share a core with another come last.
 std::vector<int> cores_by_preference() {
-  std::vector<int> cores = usable_cores();
-  std::ranges::stable_partition(cores, [](int core) {
+  std::vector<int> cores;
+  std::vector<int> sharing;
+  for (const int core : usable_cores()) {
     std::ifstream siblings(
         concat("/sys/devices/system/cpu/cpu", core, "/topology/thread_siblings_list"));
     int first = 0;
-    return !(siblings >> first) || first == core;
-  });
+    (siblings >> first && first != core ? sharing : cores).push_back(core);
+  }
+  cores.insert(cores.end(), sharing.begin(), sharing.end());
   return cores;
 }
 
