@@ -18,7 +18,8 @@ Deadline Deadline::after(milliseconds timeout) {
 }
 
 Deadline Deadline::at_most(Clock::duration limit) const {
-  return Deadline(std::min(end_, Clock::now() + limit));
+  const Clock::time_point now = Clock::now();
+  return Deadline(now + std::min(end_ - now, limit));
 }
 
 Clock::duration Deadline::remaining() const {

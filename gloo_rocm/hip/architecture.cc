@@ -1,0 +1,90 @@
+#include "gloo_rocm/hip/architecture.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+#include <vector>
+
+#include "gloo_rocm/error.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+std::vector<std::string_view> pieces(std::string_view text, char separator) {
+  std::vector<std::string_view> result;
+  for (std::size_t start = 0; start <= text.size(); start += result.back().size() + 1) {
+    result.push_back(text.substr(start, text.find(separator, start) - start));
+  }
+  return result;
+}
+
+// Each generic target, with the starts of the names of the processors that it covers.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kFamilies{{
+    {"gfx9-generic", "gfx900,gfx902,gfx904,gfx906,gfx909,gfx90c"},
+    {"gfx9-4-generic", "gfx94,gfx950"},
+    {"gfx10-1-generic", "gfx101"},
+    {"gfx10-3-generic", "gfx103"},
+    {"gfx11-generic", "gfx110,gfx115"},
+    {"gfx12-generic", "gfx120"},
+    {"gfx12-5-generic", "gfx125"},
+}};
+
+bool covers(std::string_view target, std::string_view processor) {
+  for (const auto& [generic, members] : kFamilies) {
+    if (generic != target) continue;
+    for (const std::string_view start : pieces(members, ',')) {
+      if (processor.starts_with(start)) return true;
+    }
+  }
+  return target == processor || target == "amdgcnspirv";
+}
+
+// Code built without a feature's suffix runs with the feature on or off.
+bool runs_on_amd(std::string_view target, std::string_view architecture) {
+  const std::vector<std::string_view> wanted = pieces(target, ':');
+  const std::vector<std::string_view> present = pieces(architecture, ':');
+  return covers(wanted.front(), present.front()) &&
+         std::all_of(wanted.begin() + 1, wanted.end(), [&present](std::string_view feature) {
+           return std::find(present.begin(), present.end(), feature) != present.end();
+         });
+}
+
+// Machine code runs on later GPUs of its generation, and PTX on all later GPUs. The suffix "a"
+// ties either to one GPU, and "f" to one generation.
+bool runs_on_nvidia(std::string_view target, std::string_view number) {
+  int built = 0;
+  int present = 0;
+  const char* end = target.data() + target.size();
+  const std::string_view suffix(std::from_chars(target.data(), end, built).ptr, end);
+  std::from_chars(number.data(), number.data() + number.size(), present);
+  if (built == 0 || built > present) return false;
+  if (suffix.starts_with('a')) return built == present;
+  return built / 10 == present / 10 || !(suffix.starts_with('f') || suffix == "-real");
+}
+
+}  // namespace
+
+bool runs_on(std::string_view target, std::string_view architecture) {
+  return architecture.starts_with("sm_") ? runs_on_nvidia(target, architecture.substr(3))
+                                         : runs_on_amd(target, architecture);
+}
+
+void require_architecture(std::string_view targets, std::string_view architecture,
+                          std::string_view gpu) {
+  const std::vector<std::string_view> built = pieces(targets, ',');
+  const std::string_view processor = pieces(architecture, ':').front();
+  std::vector<std::string_view> advice;
+  for (const std::string_view target : built) {
+    if (runs_on(target, architecture)) return;
+    // A compiler refuses one processor both with and without feature suffixes.
+    if (pieces(target, ':').front() != processor) advice.push_back(target);
+  }
+  advice.push_back(processor);
+  throw DeviceError(concat(gpu, " is a ", architecture, ", but gloo_rocm was built for ",
+                           join(built, ", "), ". Build it with -DGLOO_ROCM_ARCH=\"",
+                           join(advice, ";"), "\"."));
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,20 @@
+// Whether the kernels that were built can run on a GPU. Runtimes answer that with a bare error
+// code, a crash or an abort, so it is settled here before they are asked.
+#pragma once
+
+#include <string_view>
+
+namespace gloo_rocm {
+
+/// Whether code built for `target` runs on `architecture`.
+///
+/// For AMD they look like "gfx90a:xnack+", "gfx11-generic" or "amdgcnspirv", and like
+/// "gfx90a:sramecc+:xnack-". For NVIDIA they look like "80-real" or "90", and like "sm_90".
+bool runs_on(std::string_view target, std::string_view architecture);
+
+/// Throws DeviceError, with the GLOO_ROCM_ARCH to build with, unless one of the comma-separated
+/// `targets` runs on `architecture`. `gpu` names the GPU.
+void require_architecture(std::string_view targets, std::string_view architecture,
+                          std::string_view gpu);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,134 @@
+#include "gloo_rocm/hip/backend.h"
+
+#include <cstring>
+#include <mutex>
+#include <optional>
+
+#include "gloo_rocm/hip/architecture.h"
+#include "gloo_rocm/hip/resources.h"
+#include "gloo_rocm/hip/staging.h"
+#include "support/names.h"
+
+#if defined(GLOO_ROCM_DEFERRED_REGISTRATION)
+// The constructors of kernels.hip, which the build has moved to a section that the loader ignores.
+using Constructor = void (*)();
+extern const Constructor kFirstConstructor[] asm("__start_gloo_rocm_hip_init");
+extern const Constructor kEndOfConstructors[] asm("__stop_gloo_rocm_hip_init");
+#endif
+
+namespace gloo_rocm {
+namespace {
+
+void register_kernels() {
+#if defined(GLOO_ROCM_DEFERRED_REGISTRATION)
+  static std::once_flag once;
+  std::call_once(once, [] {
+    for (const Constructor* next = kFirstConstructor; next != kEndOfConstructors; ++next) (*next)();
+  });
+#endif
+}
+
+// Before 5.3, HIP aborts if registered code lacks any visible GPU, even one that is never used.
+bool needs_code_for_every_gpu() {
+#if defined(GLOO_ROCM_CUDA)
+  return false;
+#else
+  int version = 0;
+  check(hipRuntimeGetVersion(&version), "read the HIP runtime's version");
+  return version < 5'03'00000;
+#endif
+}
+
+struct Gpu {
+  std::string name;
+  std::string architecture;
+};
+
+Gpu identify(int device) {
+  hipDeviceProp_t properties{};
+  check(hipGetDeviceProperties(&properties, device), concat("identify GPU ", device));
+#if defined(GLOO_ROCM_CUDA)
+  return {properties.name, concat("sm_", properties.major, properties.minor)};
+#else
+  return {properties.name, properties.gcnArchName};
+#endif
+}
+
+// Runtimes and their releases differ in how they describe a pointer that they do not know, and in
+// the name of the field for its kind. None gives such a pointer a device address.
+std::optional<int> device_holding(const void* address) {
+  hipPointerAttribute_t attributes{};
+  const hipError_t status = hipPointerGetAttributes(&attributes, address);
+  if (status == hipErrorInvalidValue) {
+    forget_last_error();
+    return std::nullopt;
+  }
+  check(status, "look up a GPU buffer");
+  if (attributes.devicePointer == nullptr || attributes.device < 0) return std::nullopt;
+  return attributes.device;
+}
+
+class HipBackend final : public DeviceBackend {
+ public:
+  int device_count() const override {
+    int count = 0;
+    check(hipGetDeviceCount(&count), "find a GPU");
+    if (count == 0) throw DeviceError("cannot find a GPU");
+    return count;
+  }
+
+  std::string describe(int device) const override {
+    const Gpu gpu = identify(device);
+    return concat(gpu.name, " (", gpu.architecture, ")");
+  }
+
+  int device_of(ConstBuffer buffer) const override {
+    device_count();
+    const auto* first = static_cast<const std::byte*>(buffer.data());
+    const std::optional<int> device = device_holding(first);
+    if (!device)
+      throw InvalidArgument("a buffer is declared to be on a GPU, but is not GPU memory");
+    if (!device_holding(first + buffer.count() * size_of(buffer.type()) - 1)) {
+      throw InvalidArgument(concat("a buffer of ", name_of(buffer.type()), " x ", buffer.count(),
+                                   " runs past the end of its GPU memory"));
+    }
+    return *device;
+  }
+
+  std::unique_ptr<Workspace> make_workspace(int device) const override {
+    require_code_for(device, "");
+    for (int other = 0; needs_code_for_every_gpu() && other < device_count(); ++other) {
+      require_code_for(other,
+                       ", which this HIP needs code for unless HIP_VISIBLE_DEVICES hides it,");
+    }
+    register_kernels();
+    const CurrentDevice current(device);
+    return std::make_unique<StagingWorkspace>(device);
+  }
+
+  std::shared_ptr<void> allocate(int device, std::size_t bytes) const override {
+    const CurrentDevice current(device);
+    return allocate_on_device(bytes);
+  }
+
+  void copy(int device, void* to, const void* from, std::size_t bytes) const override {
+    const CurrentDevice current(device);
+    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, nullptr), "copy GPU memory");
+    check(hipStreamSynchronize(nullptr), "copy GPU memory");
+  }
+
+ private:
+  static void require_code_for(int device, std::string_view remark) {
+    const Gpu gpu = identify(device);
+    require_architecture(GLOO_ROCM_TARGETS, gpu.architecture,
+                         concat("GPU ", device, " (", gpu.name, ")", remark));
+  }
+};
+
+}  // namespace
+}  // namespace gloo_rocm
+
+const gloo_rocm::DeviceBackend* gloo_rocm_device_backend(const char* version) {
+  static const gloo_rocm::HipBackend backend;
+  return std::strcmp(version, gloo_rocm::kVersion) == 0 ? &backend : nullptr;
+}

@@ -1,0 +1,96 @@
+// Owners for the HIP runtime's objects, and its errors as exceptions.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+#include "gloo_rocm/error.h"
+#include "gloo_rocm/hip/runtime.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+/// The runtime remembers each error, and the caller's next launch check would take it for its own.
+inline void forget_last_error() {
+  static_cast<void>(hipGetLastError());
+}
+
+/// Throws DeviceError("cannot `action`: <the runtime's words>") unless `status` is success.
+inline void check(hipError_t status, std::string_view action) {
+  if (status == hipSuccess) return;
+  forget_last_error();
+  throw DeviceError(concat("cannot ", action, ": ", hipGetErrorString(status)));
+}
+
+/// Makes a GPU the thread's current one for a while.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int device) : device_(device) {
+    check(hipGetDevice(&previous_), "find the current GPU");
+    if (previous_ != device) check(hipSetDevice(device), concat("use GPU ", device));
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+  ~CurrentDevice() {
+    if (previous_ != device_) static_cast<void>(hipSetDevice(previous_));
+  }
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+template <auto destroy>
+struct Destroy {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    static_cast<void>(destroy(handle));
+  }
+};
+
+using Stream = std::unique_ptr<std::remove_pointer_t<hipStream_t>, Destroy<hipStreamDestroy>>;
+using Event = std::unique_ptr<std::remove_pointer_t<hipEvent_t>, Destroy<hipEventDestroy>>;
+using DeviceMemory = std::unique_ptr<std::byte, Destroy<hipFree>>;
+using PinnedMemory = std::unique_ptr<std::byte, Destroy<hipHostFree>>;
+
+/// A stream that does not wait for the default stream.
+inline Stream make_stream() {
+  hipStream_t stream = nullptr;
+  check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a GPU stream");
+  return Stream(stream);
+}
+
+/// By default, an event after which the CPU sees all that the GPU wrote before it.
+inline Event make_event(unsigned flags = hipEventDisableTiming | hipEventReleaseToSystem) {
+  hipEvent_t event = nullptr;
+  check(hipEventCreateWithFlags(&event, flags), "create a GPU event");
+  return Event(event);
+}
+
+inline bool has_happened(const Event& event) {
+  const hipError_t status = hipEventQuery(event.get());
+  if (status == hipErrorNotReady) {
+    forget_last_error();
+    return false;
+  }
+  check(status, "finish the GPU's work");
+  return true;
+}
+
+inline DeviceMemory allocate_on_device(std::size_t bytes) {
+  void* memory = nullptr;
+  check(hipMalloc(&memory, bytes), concat("allocate ", bytes, " bytes of GPU memory"));
+  return DeviceMemory(static_cast<std::byte*>(memory));
+}
+
+/// Coherent, because on AMD the CPU could otherwise read what is stale beside the GPU's cache.
+inline PinnedMemory allocate_pinned(std::size_t bytes) {
+  void* memory = nullptr;
+  check(hipHostMalloc(&memory, bytes, hipHostMallocCoherent),
+        concat("pin ", bytes, " bytes of host memory"));
+  return PinnedMemory(static_cast<std::byte*>(memory));
+}
+
+}  // namespace gloo_rocm
