@@ -10,6 +10,7 @@ function(gloo_rocm_configure_target target)
   target_link_libraries(${target} PRIVATE Threads::Threads)
   set_target_properties(${target} PROPERTIES
     CXX_EXTENSIONS OFF
+    CXX_SCAN_FOR_MODULES OFF
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
     POSITION_INDEPENDENT_CODE ON)

@@ -81,7 +81,8 @@ class CodeObjects(unittest.TestCase):
     def test_no_kernel_has_a_fault(self):
         faults = inspect(os.environ["LIBRARY"])
         self.assertEqual({target for target, _ in faults}, set(TARGETS) - {"amdgcnspirv"})
-        self.assertEqual({kernel: found for kernel, found in faults.items() if found}, {})
+        report = [f"{kernel}: {sorted(found)}" for kernel, found in faults.items() if found]
+        self.assertEqual(len(report), 0, "\n".join(["kernels with faults", *report]))
 
     def test_faults_of_bad_kernels_are_found(self):
         expected = {
