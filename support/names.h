@@ -18,7 +18,7 @@ inline constexpr const char* kVersion = GLOO_ROCM_EXPAND_AND_QUOTE(
 
 /// Each enumerator's name, at the index of its value.
 template <class Enum>
-inline constexpr std::array<std::string_view, 0> kNames{};
+[[gnu::visibility("hidden")]] inline constexpr std::array<std::string_view, 0> kNames{};
 
 template <>
 inline constexpr auto kNames<DataType> =

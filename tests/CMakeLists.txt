@@ -1,17 +1,42 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# gloo_rocm_add_test(<name> <sources>...): a GoogleTest program that sees the library's insides.
+# gloo_rocm_add_test(<name> <source>... [OWN_LOADER] [TEST_PREFIX <text>] [PROPERTIES ...])
+#
+# A GoogleTest program that sees the library's insides. With OWN_LOADER, its sources define
+# device_backend().
 function(gloo_rocm_add_test name)
-  add_executable(${name} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg OWN_LOADER TEST_PREFIX PROPERTIES)
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   gloo_rocm_configure_target(${name})
   target_link_libraries(${name} PRIVATE gloo_rocm_objects GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 300 ENVIRONMENT GLOO_SOCKET_IFNAME=lo)
+  if(NOT arg_OWN_LOADER)
+    target_link_libraries(${name} PRIVATE gloo_rocm_hip_loader)
+  endif()
+  # Optimising the tests' own code would take longer than it saves.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       TEST_PREFIX "${arg_TEST_PREFIX}"
+                       PROPERTIES TIMEOUT 300 ENVIRONMENT GLOO_SOCKET_IFNAME=lo ${arg_PROPERTIES})
 endfunction()
+
+# gloo_rocm_add_test_library(<name> <source>...): code that several test programs share.
+function(gloo_rocm_add_test_library name)
+  add_library(${name} OBJECT ${ARGN})
+  gloo_rocm_configure_target(${name})
+  target_link_libraries(${name} PRIVATE GTest::gmock)
+  target_compile_options(${name} PRIVATE -O1)
+endfunction()
+
+gloo_rocm_add_test_library(reference reference.cc)
 
 add_subdirectory(support)
 add_subdirectory(rendezvous)
+add_subdirectory(transport)
+add_subdirectory(plan)
+add_subdirectory(reduce)
+add_subdirectory(communicator)
+add_subdirectory(hip)
 if(BUILD_BENCHMARK)
   add_subdirectory(benchmarks)
 endif()

@@ -3,8 +3,10 @@
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/dispatch.h"
 
+// The argument is indexed by a variable, for which compilers would give each thread a copy in
+// scratch memory. Each vendor has its way to read it where it lies.
 #if defined(GLOO_ROCM_CUDA)
-#define GLOO_ROCM_IN_PLACE __grid_constant__  // Or each thread would get a copy, to index it.
+#define GLOO_ROCM_IN_PLACE __grid_constant__
 #else
 #define GLOO_ROCM_IN_PLACE
 #endif
@@ -15,7 +17,12 @@ constexpr unsigned kBlockThreads = 256;
 
 template <class T, ReduceOp op>
 __global__ void __launch_bounds__(kBlockThreads)
-    combine_kernel(const GLOO_ROCM_IN_PLACE Combination job) {
+    combine_kernel([[maybe_unused]] const GLOO_ROCM_IN_PLACE Combination argument) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  const Combination& job = *(const Combination*)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+  const Combination& job = argument;
+#endif
   run_thread<T, op>(job, std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x);
 }
 

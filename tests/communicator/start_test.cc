@@ -1,0 +1,220 @@
+#include <sys/resource.h>
+
+#include <condition_variable>
+#include <filesystem>
+#include <map>
+#include <mutex>
+
+#include "rendezvous/doorway.h"
+#include "rendezvous/member.h"
+#include "support/text.h"
+#include "tests/communicator/child_process.h"
+#include "tests/ranks.h"
+#include "tests/scoped_environment.h"
+#include "tests/support/throws.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kInvitation = "gloo_rocm.invitation";
+
+void expect_to_work(Communicator comm) {
+  int total = comm.rank() + 1;
+  comm.allreduce({&total, 1});
+  EXPECT_EQ(total, comm.size() * (comm.size() + 1) / 2);
+}
+
+std::uint16_t free_port() {
+  return Endpoint::of_socket(listen_on(Endpoint::parse("127.0.0.1", 0).value()).get()).port();
+}
+
+// A framework's store: only the three calls that are required.
+class OwnStore : public Store {
+ public:
+  void set(const std::string& key, const std::string& value) override {
+    const std::lock_guard lock(mutex_);
+    values_[key] = value;
+    changed_.notify_all();
+  }
+  std::string get(const std::string& key) override {
+    const std::lock_guard lock(mutex_);
+    return values_.at(key);
+  }
+  bool wait(const std::string& key, std::chrono::milliseconds timeout) override {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, timeout, [&] { return values_.contains(key); });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+};
+
+class Start : public testing::Test {
+ protected:
+  ScopedEnvironment environment_;
+  TemporaryDirectory directory_;
+};
+
+TEST_F(Start, ProcessesMeetThroughTorchrunsVariables) {
+  const std::string port = concat(free_port());
+  const auto run_rank = [&port](const char* rank) {
+    const ScopedEnvironment variables({{"RANK", rank},
+                                       {"WORLD_SIZE", "2"},
+                                       {"MASTER_ADDR", "localhost"},
+                                       {"MASTER_PORT", port},
+                                       {"GLOO_SOCKET_IFNAME", ""}});
+    expect_to_work(Communicator::from_environment());
+  };
+  ChildProcess other([&] { run_rank("0"); });
+  run_rank("1");
+  EXPECT_TRUE(other.succeeds());
+}
+
+TEST_F(Start, OneRankNeedsNoStore) {
+  expect_to_work(Communicator({.rank = 0, .size = 1}));
+}
+
+TEST_F(Start, GroupsFollowEachOtherInOneStoreAndLeaveItEmpty) {
+  for (const std::string& url :
+       {"file://" + directory_.path(), concat("tcp://127.0.0.1:", free_port())}) {
+    run_threads(3, [&](int rank) {
+      for (int group = 0; group < 5; ++group)
+        expect_to_work(Communicator(place(rank, 3, directory_, {.store = url})));
+    });
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+}
+
+TEST_F(Start, AFrameworksStoreServesEvenIfItCannotForget) {
+  OwnStore store;
+  run_threads(3, [&](int rank) {
+    for (int group = 0; group < 3; ++group)
+      expect_to_work(Communicator(store, place(rank, 3, directory_)));
+  });
+}
+
+TEST_F(Start, AStoresOwnExceptionBecomesAnError) {
+  struct BrokenStore : OwnStore {
+    void set(const std::string& /*key*/, const std::string& /*value*/) override {
+      throw std::logic_error("disk full");
+    }
+  } store;
+  EXPECT_THAT([&] { Communicator(store, place(0, 2, directory_)); },
+              throws_saying<Error>("rank 0 of 2", "disk full"));
+}
+
+TEST_F(Start, AKilledJobsInvitationDoesNotStopTheNext) {
+  ChildProcess killed([&] { Communicator(place(0, 2, directory_)); });
+  const auto is_published = [](const auto& file) {
+    return !file.path().filename().string().starts_with(".");
+  };
+  while (std::none_of(std::filesystem::directory_iterator(directory_.path()), {}, is_published)) {
+    std::this_thread::yield();
+  }
+  killed.kill();
+  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 50ms})); },
+              throws_saying<TimeoutError>("rank 0 cannot be reached", "127.0.0.1:", "refused"));
+  run_threads(2, [&](int rank) {
+    if (rank == 0) std::this_thread::sleep_for(20ms);
+    expect_to_work(Communicator(place(rank, 2, directory_)));
+  });
+}
+
+TEST_F(Start, AMissingRankIsNamedByWhoeverTiresFirst) {
+  for (const int impatient : {0, 1}) {
+    run_threads(2, [&](int rank) {
+      const Options options =
+          place(rank, 4, directory_, {.timeout = rank == impatient ? 500ms : 1min});
+      EXPECT_THAT([&] { Communicator{options}; },
+                  throws_saying<TimeoutError>("ranks 2 and 3 did not arrive"));
+    });
+  }
+}
+
+TEST_F(Start, AMissingRank0IsNamedWithTheStore) {
+  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 30ms})); },
+              throws_saying<TimeoutError>("rank 0 has not arrived at file://" + directory_.path()));
+}
+
+TEST_F(Start, RanksThatDoNotFitTogetherFailAtOnce) {
+  const auto expect_mismatch = [](const std::vector<Options>& ranks, const char* words) {
+    run_threads(static_cast<int>(ranks.size()), [&](int index) {
+      EXPECT_THAT([&] { Communicator{ranks[index]}; }, throws_saying<MismatchError>(words));
+    });
+  };
+  expect_mismatch({place(0, 2, directory_), place(1, 3, directory_)}, "expects 3");
+  expect_mismatch({place(0, 3, directory_), place(1, 3, directory_), place(1, 3, directory_)},
+                  "two ranks have one number");
+  expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.transport = Transport::tcp})},
+                  "transport=tcp");
+  expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.ordered = true})},
+                  "ordered=true");
+}
+
+TEST_F(Start, StrangersAtRank0sDoorDelayNobody) {
+  OwnStore store;
+  run_threads(2, [&](int rank) {
+    std::vector<Descriptor> strangers;
+    if (rank == 1) {
+      ASSERT_TRUE(store.wait(kInvitation, 1min));
+      WireReader invitation(store.get(kInvitation));
+      invitation.get<std::uint32_t>();
+      invitation.get_string();
+      const Endpoint door = read_member(invitation).endpoints.front();
+      const Deadline deadline = Deadline::after(1min);
+      for (const char* junk : {"", "GET / HTTP/1.1\r\n\r\n", "\x08"}) {
+        strangers.push_back(connect_to(door, deadline));
+        send_all(strangers.back().get(), junk, deadline);
+      }
+      EXPECT_THROW(visit({door}, {"another job's token", Purpose::join, 1, 0, ""}, deadline),
+                   ConnectionError);
+    }
+    expect_to_work(Communicator(store, place(rank, 2, directory_)));
+  });
+}
+
+TEST_F(Start, ARankWithoutSharedMemoryUsesSocketsBesideThoseWithIt) {
+  const auto work = [&](int rank) {
+    Communicator comm(place(rank, 4, directory_));
+    for (const std::size_t count : {1, 1'000'003}) {
+      std::vector<int> data(count, rank);
+      comm.allreduce(std::span(data));
+      EXPECT_EQ(data, std::vector(count, 6));
+      data.assign(count, rank);
+      comm.broadcast(std::span(data), 2, {.algorithm = Algorithm::direct});
+      EXPECT_EQ(data, std::vector(count, 2));
+    }
+  };
+  ChildProcess confined([&] {
+    const rlimit limit{1 << 16, 1 << 16};
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
+    EXPECT_THAT([&] { Communicator(place(1, 4, directory_, {.transport = Transport::shm})); },
+                throws_saying<Error>("ulimit -f"));
+    work(1);
+  });
+  run_threads(3, [&](int index) { work(index == 0 ? 0 : index + 1); });
+  EXPECT_TRUE(confined.succeeds());
+}
+
+Member member_at(const std::string& host, const std::vector<std::string>& ips) {
+  Member member{host, host, 1, {}, "", false};
+  for (const std::string& ip : ips) member.endpoints.push_back(Endpoint::parse(ip, 7).value());
+  return member;
+}
+
+TEST(Routes, UseLoopbackWithinAHostAndNeverAnAddressThatBothHostsHave) {
+  const auto routes = [](const Member& target, const Member& origin) {
+    return join(routes_to(target, origin), " ", [](const Endpoint& route) { return route.ip(); });
+  };
+  const Member a = member_at("a", {"127.0.0.1", "172.17.0.1", "192.0.2.1", "2001:db8::1", "::1"});
+  const Member b = member_at("b", {"127.0.0.1", "172.17.0.1", "192.0.2.2"});
+  EXPECT_EQ(routes(a, a), "127.0.0.1");
+  EXPECT_EQ(routes(a, b), "192.0.2.1 2001:db8::1");
+}
+
+}  // namespace
+}  // namespace gloo_rocm

@@ -1,0 +1,35 @@
+set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
+
+gloo_rocm_add_test_library(fake_kernels fake/fake_kernels.cc)
+target_include_directories(fake_kernels BEFORE PRIVATE fake)
+
+# The GPU library's host code and the loader, built against the fake runtime.
+gloo_rocm_add_test(fake_gpu_test OWN_LOADER
+  device_test.cc fake_gpu_test.cc fake/fake_runtime.cc
+  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc" "${hip}/staging.cc"
+  TEST_PREFIX fake.)
+target_include_directories(fake_gpu_test BEFORE PRIVATE fake)
+target_compile_definitions(fake_gpu_test PRIVATE GLOO_ROCM_HIP_LINKED
+                                                 GLOO_ROCM_TARGETS="gfx90a,gfx1030")
+target_link_libraries(fake_gpu_test PRIVATE fake_kernels kernel_suite scenario reference)
+
+gloo_rocm_add_test(no_gpu_test no_gpu_test.cc PROPERTIES LABELS gpu)
+target_compile_definitions(no_gpu_test PRIVATE GLOO_ROCM_HAS_GPU=$<BOOL:${GLOO_ROCM_HAS_GPU}>)
+
+if(NOT GLOO_ROCM_HAS_GPU)
+  return()
+endif()
+
+# Without a GPU these are skipped. A shared GPU library hides its kernels, so it gets a copy.
+gloo_rocm_add_test(gpu_test device_test.cc PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
+gloo_rocm_add_kernels(gpu_test slow_copy.hip)
+gloo_rocm_add_kernels(gpu_test "${hip}/kernels.hip")
+target_link_libraries(gpu_test PRIVATE kernel_suite scenario reference)
+
+if(USE_ROCM)
+  list(GET GLOO_ROCM_TARGETS 0 first)
+  gloo_rocm_add_test(registration_test registration_test.cc PROPERTIES LABELS gpu)
+  target_compile_definitions(registration_test PRIVATE GLOO_ROCM_FIRST_TARGET="${first}")
+  target_link_libraries(registration_test PRIVATE gloo_rocm_hip_runtime)
+  set_target_properties(registration_test PROPERTIES ENABLE_EXPORTS ON)
+endif()

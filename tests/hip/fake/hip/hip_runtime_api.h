@@ -1,0 +1,55 @@
+// The part of HIP that the library uses, for fake_runtime.cc to implement.
+#pragma once
+
+#include <cstddef>
+
+// NOLINTBEGIN: the names are HIP's.
+enum hipError_t {
+  hipSuccess,
+  hipErrorInvalidValue,
+  hipErrorOutOfMemory,
+  hipErrorNoDevice,
+  hipErrorNotReady,
+  hipErrorLaunchFailure
+};
+enum hipMemcpyKind { hipMemcpyDefault };
+using hipStream_t = struct FakeStream*;
+using hipEvent_t = struct FakeEvent*;
+
+inline constexpr unsigned hipStreamNonBlocking = 1;
+inline constexpr unsigned hipEventDisableTiming = 2;
+inline constexpr unsigned hipEventReleaseToSystem = 4;
+inline constexpr unsigned hipHostMallocCoherent = 8;
+
+struct hipDeviceProp_t {
+  const char* name;
+  const char* gcnArchName;
+};
+
+struct hipPointerAttribute_t {
+  int device;
+  const void* devicePointer;
+};
+
+hipError_t hipRuntimeGetVersion(int* version);
+hipError_t hipGetLastError();
+const char* hipGetErrorString(hipError_t error);
+hipError_t hipGetDeviceCount(int* count);
+hipError_t hipGetDevice(int* device);
+hipError_t hipSetDevice(int device);
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device);
+hipError_t hipMalloc(void** memory, std::size_t bytes);
+hipError_t hipFree(void* memory);
+hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned flags);
+hipError_t hipHostFree(void* memory);
+hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer);
+hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
+                          hipStream_t stream);
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags);
+hipError_t hipStreamDestroy(hipStream_t stream);
+hipError_t hipStreamSynchronize(hipStream_t stream);
+hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags);
+hipError_t hipEventDestroy(hipEvent_t event);
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream);
+hipError_t hipEventQuery(hipEvent_t event);
+// NOLINTEND

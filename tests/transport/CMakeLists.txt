@@ -1,0 +1,2 @@
+gloo_rocm_add_test(transport_test links_test.cc)
+target_link_libraries(transport_test PRIVATE reference)
