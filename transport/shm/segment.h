@@ -37,6 +37,10 @@ static_assert(sizeof(Cell) == kCacheLine);
 struct Channel {
   static constexpr std::size_t kCells = 64;
 
+  /// The cell with this number. Successive cells lie far apart, or the reader's CPU would fetch
+  /// each ahead of time and the writer would have to take it back.
+  Cell& cell(std::uint64_t number) { return cells[number * 27 % kCells]; }
+
   std::array<Cell, kCells> cells;
 
   /// How many cells the reader has finished with. It only grows, so no call needs a barrier.

@@ -16,6 +16,15 @@ void fence() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
+// Takes a cache line from its last reader now, so that a later store need not wait for that.
+void claim_line(const void* line) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, /*for_writing=*/1);
+#endif
+}
+
 bool take_flag(std::atomic<bool>& flag) {
   return flag.load(std::memory_order_relaxed) && flag.exchange(false, std::memory_order_relaxed);
 }
@@ -60,15 +69,15 @@ bool ShmLinks::has_room_until(std::uint64_t end) {
 
 void ShmLinks::post(Link& link, const Label& label, std::size_t size, const void* body,
                     std::uint64_t position) {
-  const std::size_t index = link.posted++ % Channel::kCells;
-  link.pinned[index] = position;
+  link.pinned[link.posted % Channel::kCells] = position;
   note(link, link.has_posted);
   // The reader is polling this line, so write it in one burst.
-  Cell& cell = link.out->cells[index];
+  Cell& cell = link.out->cell(link.posted++);
   std::memcpy(cell.body.data(), body, Cell::kInlineBytes);
   cell.label = label;
   cell.size = static_cast<std::uint32_t>(size);
   cell.stamp.store(static_cast<std::uint32_t>(link.posted), std::memory_order_release);
+  claim_line(&link.out->cell(link.posted));
 }
 
 Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing& message) {
@@ -101,7 +110,7 @@ Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing
 Progress ShmLinks::receive(int peer, const Label& label, Incoming& message) {
   Link& link = *links_[peer];
   for (Progress progress = Progress::none;; progress = Progress::some) {
-    const Cell& cell = link.in->cells[link.taken % Channel::kCells];
+    const Cell& cell = link.in->cell(link.taken);
     if (cell.stamp.load(std::memory_order_acquire) != static_cast<std::uint32_t>(link.taken + 1)) {
       // What a peer sent before it closed is still there to read, so this comes last.
       if (link.is_closed) throw LinkError(peer, kPeerIsGone);
