@@ -22,12 +22,12 @@ template <class... Parts>
   throw InvalidArgument(concat(name_of(collective), ": ", parts...));
 }
 
-std::string describe(ConstBuffer buffer) {
+std::string describe(const ConstBuffer& buffer) {
   return concat(name_of(buffer.type()), " x ", buffer.count(),
                 buffer.is_on_device() ? " on a GPU" : " on the host");
 }
 
-Signature check_call(Collective collective, ConstBuffer input, ConstBuffer output,
+Signature check_call(Collective collective, const ConstBuffer& input, const Buffer& output,
                      const CallOptions& options) {
   if (!is_enumerator(output.type())) {
     refuse(collective, static_cast<int>(output.type()), " is not a DataType");
@@ -61,7 +61,7 @@ Signature check_call(Collective collective, ConstBuffer input, ConstBuffer outpu
 
 }  // namespace
 
-Signature check_allreduce(ConstBuffer input, Buffer output, ReduceOp op,
+Signature check_allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op,
                           const CallOptions& options) {
   if (!is_enumerator(op)) refuse(Collective::allreduce, static_cast<int>(op), " is not a ReduceOp");
   Signature signature = check_call(Collective::allreduce, input, output, options);
@@ -69,7 +69,7 @@ Signature check_allreduce(ConstBuffer input, Buffer output, ReduceOp op,
   return signature;
 }
 
-Signature check_broadcast(ConstBuffer input, Buffer output, int root, Group group,
+Signature check_broadcast(const ConstBuffer& input, const Buffer& output, int root, Group group,
                           const CallOptions& options) {
   if (root < 0 || root >= group.size) {
     refuse(Collective::broadcast, "the root is ", root, ", but the ranks are 0 to ",

@@ -8,9 +8,9 @@
 namespace gloo_rocm {
 
 /// Each checks the arguments of its collective, and returns the call's signature.
-Signature check_allreduce(ConstBuffer input, Buffer output, ReduceOp op,
+Signature check_allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op,
                           const CallOptions& options);
-Signature check_broadcast(ConstBuffer input, Buffer output, int root, Group group,
+Signature check_broadcast(const ConstBuffer& input, const Buffer& output, int root, Group group,
                           const CallOptions& options);
 
 }  // namespace gloo_rocm

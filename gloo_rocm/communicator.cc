@@ -67,7 +67,7 @@ class Communicator::State {
 
   const Engine& engine() const { return engine_; }
 
-  void run(const Signature& signature, ConstBuffer input, Buffer output,
+  void run(const Signature& signature, const ConstBuffer& input, const Buffer& output,
            const CallOptions& options) {
     const Exclusive exclusive(is_busy_);
     // An empty buffer is on no GPU in particular, and needs none.
@@ -81,7 +81,7 @@ class Communicator::State {
   State(const Settings& settings, const Options& options, Store* own_store)
       : timeout_(settings.timeout), engine_(meet(settings, options, own_store), settings.ordered) {}
 
-  Workspace& workspace_for(Collective collective, ConstBuffer input, Buffer output) {
+  Workspace& workspace_for(Collective collective, const ConstBuffer& input, const Buffer& output) {
     const DeviceBackend& backend = device_backend();
     const int device = backend.device_of(output);
     const int input_device = input.data() == output.data() ? device : backend.device_of(input);
@@ -131,24 +131,24 @@ Algorithm Communicator::last_algorithm() const {
   return state().engine().last_algorithm();
 }
 
-void Communicator::allreduce(Buffer data, ReduceOp op, const CallOptions& options) {
+void Communicator::allreduce(const Buffer& data, ReduceOp op, const CallOptions& options) {
   allreduce(data, data, op, options);
 }
 
-void Communicator::allreduce(ConstBuffer input, Buffer output, ReduceOp op,
+void Communicator::allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op,
                              const CallOptions& options) {
   state().run(check_allreduce(input, output, op, options), input, output, options);
 }
 
-void Communicator::broadcast(Buffer data, int root, const CallOptions& options) {
+void Communicator::broadcast(const Buffer& data, int root, const CallOptions& options) {
   broadcast(data, data, root, options);
 }
 
-void Communicator::broadcast(ConstBuffer input, Buffer output, int root,
+void Communicator::broadcast(const ConstBuffer& input, const Buffer& output, int root,
                              const CallOptions& options) {
   const Group group = state().engine().group();
-  if (group.rank != root) input = output;
-  state().run(check_broadcast(input, output, root, group, options), input, output, options);
+  const ConstBuffer source = group.rank == root ? input : ConstBuffer(output);
+  state().run(check_broadcast(source, output, root, group, options), source, output, options);
 }
 
 }  // namespace gloo_rocm

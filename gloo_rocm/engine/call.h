@@ -2,6 +2,7 @@
 // disagree get an error instead of a wrong answer.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <string>
@@ -26,14 +27,15 @@ struct Signature {
   Memory memory = Memory::host;
   std::uint8_t unused = 0;
 
-  bool operator==(const Signature&) const = default;
+  auto words() const { return std::bit_cast<std::array<std::uint64_t, 2>>(*this); }
+  bool operator==(const Signature& other) const { return words() == other.words(); }
 };
 
 struct Call {
   std::uint64_t sequence = 0;  ///< Counts a communicator's calls from 1.
   Signature signature;
 
-  Label label() const { return std::bit_cast<Label>(*this); }
+  Label label() const { return {sequence, signature.words()[0], signature.words()[1]}; }
   static Call of(const Label& label) { return std::bit_cast<Call>(label); }
 };
 

@@ -36,13 +36,13 @@ const Recipe& recipe_for(const Request& request, Algorithm algorithm) {
 
 }  // namespace
 
-void Engine::run(const Signature& signature, ConstBuffer input, Buffer output, Workspace* device,
-                 milliseconds timeout) {
+void Engine::run(const Signature& signature, const ConstBuffer& input, const Buffer& output,
+                 Workspace* device, milliseconds timeout) {
   if (failure_) std::rethrow_exception(failure_);
   if (job_.schedule == nullptr || signature != call_.signature) choose(signature);
   ++call_.sequence;
-  job_.input = input;
-  job_.output = output;
+  job_.input = &input;
+  job_.output = &output;
   try {
     if (device == nullptr) {
       drive(host_executor_, host_, timeout);

@@ -27,8 +27,8 @@ class Engine {
 
   /// Runs a call whose buffers have been checked, in `device` if that is not null. After a call
   /// has failed midway, this throws its error again.
-  void run(const Signature& signature, ConstBuffer input, Buffer output, Workspace* device,
-           std::chrono::milliseconds timeout);
+  void run(const Signature& signature, const ConstBuffer& input, const Buffer& output,
+           Workspace* device, std::chrono::milliseconds timeout);
 
  private:
   void choose(const Signature& signature);

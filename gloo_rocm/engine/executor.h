@@ -9,6 +9,8 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "gloo_rocm/engine/workspace.h"
@@ -30,9 +32,10 @@ class Executor {
       lanes_[index].step.lane = index;
       begin_slice(lanes_[index], index);
     }
+    end_of_lanes_ = lanes_.data() + busy_lanes_;
     sending_ = receiving_ = lanes_.data();
-    sends_.clear();
-    receives_.clear();
+    sends_.reset(job.schedule->most_transfers);
+    receives_.reset(job.schedule->most_transfers);
   }
 
   /// Does what can be done without waiting, up to the end of one step.
@@ -55,9 +58,9 @@ class Executor {
 
   /// Whether the workspace is at work, for which there is no event to sleep on.
   bool awaits_workspace() const {
-    return busy_lanes_ == 0 ||
-           std::any_of(lanes_.begin(), lanes_.begin() + job_->tiling.lanes(),
-                       [](const Lane& lane) { return lane.phase == Phase::preparing; });
+    return busy_lanes_ == 0 || std::any_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) {
+             return lane.phase == Phase::preparing;
+           });
   }
 
   /// Visits the transfers that have begun and are not done.
@@ -76,15 +79,17 @@ class Executor {
     Phase phase = Phase::idle;
   };
 
-  // One step's transfers in one direction.
+  // One step's transfers in one direction, by their index in the round.
   template <class Message>
   struct Transfers {
     std::vector<Message> messages;
     std::vector<std::size_t> pending;
+    std::size_t begun = 0;
 
-    void clear() {
-      messages.clear();
+    void reset(std::size_t most) {
+      if (messages.size() < most) messages.resize(most);
       pending.clear();
+      begun = 0;
     }
   };
 
@@ -95,20 +100,18 @@ class Executor {
     lane.phase = Phase::preparing;
   }
 
+  // Lanes fall idle in the order of their turns, so this loops only at the end of a job.
   Lane* next_busy(Lane* lane) {
-    // Lanes fall idle in order of their turn, so this stops at once unless the job is ending.
-    for (int left = job_->tiling.lanes(); left > 0; --left) {
-      lane = lane + 1 == lanes_.data() + job_->tiling.lanes() ? lanes_.data() : lane + 1;
-      if (lane->phase != Phase::idle) break;
-    }
+    do {
+      if (++lane == end_of_lanes_) lane = lanes_.data();
+    } while (lane->phase == Phase::idle);
     return lane;
   }
 
   void prepare_lanes() {
-    for (int index = 0; index < job_->tiling.lanes(); ++index) {
-      Lane& lane = lanes_[index];
-      if (lane.phase != Phase::preparing || !space_->prepare(lane.step)) continue;
-      lane.phase = Phase::sending;
+    for (Lane* lane = lanes_.data(); lane != end_of_lanes_; ++lane) {
+      if (lane->phase != Phase::preparing || !space_->prepare(lane->step)) continue;
+      lane->phase = Phase::sending;
       has_moved_ = true;
     }
   }
@@ -123,8 +126,9 @@ class Executor {
       return progress == Progress::done;
     };
     if (!transfers.pending.empty()) std::erase_if(transfers.pending, is_done);
-    for (std::size_t i = transfers.messages.size(); i < planned.size(); ++i) {
-      transfers.messages.push_back(begin(planned[i]));
+    for (const Planned& transfer : std::span(planned).subspan(transfers.begun)) {
+      const std::size_t i = transfers.begun++;
+      transfers.messages[i] = begin(transfer);
       if (!is_done(i)) transfers.pending.push_back(i);
     }
     return transfers.pending.empty();
@@ -137,7 +141,7 @@ class Executor {
         [&](const Schedule::Send& send, Outgoing& message) {
           return send.links->send(send.peers, label_, message);
         });
-    if (is_done) sends_.clear();
+    if (is_done) sends_.begun = 0;
     return is_done;
   }
 
@@ -153,12 +157,11 @@ class Executor {
   // Comes after the step's sends, because a combine may overwrite what they read.
   void finish_step(Lane& lane) {
     const Schedule::Round& round = *lane.step.round;
-    space_->combine(lane.step, receives_.messages);
-    for (std::size_t i = 0; i < round.receives.size(); ++i) {
-      const Schedule::Receive& receive = round.receives[i];
-      if (receives_.messages[i].loan != nullptr) receive.links->give_back(receive.peer);
+    const auto received = std::span(receives_.messages).first(std::exchange(receives_.begun, 0));
+    space_->combine(lane.step, received);
+    for (std::size_t i = 0; i < received.size(); ++i) {
+      if (received[i].loan != nullptr) round.receives[i].links->give_back(round.receives[i].peer);
     }
-    receives_.clear();
     has_moved_ = true;
 
     const std::size_t next_slice = lane.slice_index + job_->tiling.lanes();
@@ -169,7 +172,7 @@ class Executor {
       begin_slice(lane, next_slice);
     } else {
       lane.phase = Phase::idle;
-      --busy_lanes_;
+      if (--busy_lanes_ == 0) return;
       if (sending_ == &lane) sending_ = next_busy(sending_);
     }
     receiving_ = next_busy(&lane);
@@ -180,6 +183,7 @@ class Executor {
   Space* space_ = nullptr;
 
   std::array<Lane, kMaxLanes> lanes_;
+  Lane* end_of_lanes_ = nullptr;  // Of those that the job uses.
   int busy_lanes_ = 0;
   Lane* sending_ = nullptr;    // The lane whose turn it is to send.
   Lane* receiving_ = nullptr;  // The lane whose step finishes next.

@@ -19,13 +19,14 @@ class HostWorkspace final : public Workspace {
       scratch_ = std::vector<Line>();  // First, so that the old and the new never add up.
       scratch_.resize(lines * job.tiling.lanes());
     }
+    if (sources_.size() < job.schedule->most_sources) sources_.resize(job.schedule->most_sources);
     for (int lane = 0; lane < job.tiling.lanes(); ++lane) {
-      areas_[lane] = {static_cast<const std::byte*>(job.input.data()),
-                      static_cast<std::byte*>(job.output.data()),
+      areas_[lane] = {static_cast<const std::byte*>(job.input->data()),
+                      static_cast<std::byte*>(job.output->data()),
                       reinterpret_cast<std::byte*>(scratch_.data() + lane * lines)};
     }
-    if (kernel_ == nullptr || type_ != job.output.type() || op_ != job.op) {
-      type_ = job.output.type();
+    if (kernel_ == nullptr || type_ != job.output->type() || op_ != job.op) {
+      type_ = job.output->type();
       op_ = job.op;
       kernel_ = find_cpu_kernel(type_, op_);
     }
@@ -45,15 +46,15 @@ class HostWorkspace final : public Workspace {
   void combine(const Step& step, std::span<const Incoming> received) override {
     const Areas& areas = areas_[step.lane];
     for (const Schedule::Combine& combine : step.round->combines) {
-      sources_.clear();
+      int count = 0;
       for (const auto& [operand, lender] : combine.sources) {
         const std::byte* loan = lender >= 0 ? received[lender].loan : nullptr;
-        sources_.push_back(loan != nullptr ? loan : areas.source(step.slice, operand));
+        sources_[count++] = loan != nullptr ? loan : areas.source(step.slice, operand);
       }
       std::byte* target = areas.target(step.slice, combine.target);
       const std::size_t bytes = step.slice.bytes_of(combine.target);
-      if (sources_.size() > 1) {
-        kernel_(target, sources_.data(), static_cast<int>(sources_.size()), bytes);
+      if (count > 1) {
+        kernel_(target, sources_.data(), count, bytes);
       } else if (target != sources_.front()) {
         std::copy_n(sources_.front(), bytes, target);
       }

@@ -49,14 +49,19 @@ Schedule::Round schedule_round(const Round& round, const Mesh& mesh) {
 }  // namespace
 
 Schedule make_schedule(const Plan& plan, const Mesh& mesh) {
-  Schedule schedule{plan.shape, 0, {}};
+  Schedule schedule{plan.shape, {}};
   const auto make_room = [&slots = schedule.scratch_slots](const Operand& target) {
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
-  for (const Round& round : plan.rounds) {
-    schedule.rounds.push_back(schedule_round(round, mesh));
-    for (const Receive& receive : round.receives) make_room(receive.target);
-    for (const Combine& combine : round.combines) make_room(combine.target);
+  for (const Round& planned : plan.rounds) {
+    const auto& [sends, receives, combines] =
+        schedule.rounds.emplace_back(schedule_round(planned, mesh));
+    schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
+    for (const Schedule::Receive& receive : receives) make_room(receive.target);
+    for (const Schedule::Combine& combine : combines) {
+      make_room(combine.target);
+      schedule.most_sources = std::max(schedule.most_sources, combine.sources.size());
+    }
   }
   return schedule;
 }

@@ -1,6 +1,7 @@
 // A plan joined to this rank's links, with everything worked out that need not be at each call.
 #pragma once
 
+#include <cstddef>
 #include <vector>
 
 #include "gloo_rocm/plan/plan.h"
@@ -44,8 +45,13 @@ struct Schedule {
   };
 
   Shape shape;
-  int scratch_slots = 0;  ///< How many this rank really uses.
   std::vector<Round> rounds;
+
+  // The most that this rank needs: slots in all, transfers one way in a round, sources in a
+  // combine.
+  int scratch_slots = 0;
+  std::size_t most_transfers = 0;
+  std::size_t most_sources = 0;
 };
 
 Schedule make_schedule(const Plan& plan, const Mesh& mesh);

@@ -15,8 +15,8 @@ struct Job {
   const Schedule* schedule = nullptr;
   Tiling tiling;
   ReduceOp op = ReduceOp::sum;
-  ConstBuffer input;
-  Buffer output;
+  const ConstBuffer* input = nullptr;
+  const Buffer* output = nullptr;
 
   /// The scratch that one lane needs, a whole number of cache lines.
   std::size_t scratch_bytes() const {

@@ -82,7 +82,7 @@ class HipBackend final : public DeviceBackend {
     return concat(gpu.name, " (", gpu.architecture, ")");
   }
 
-  int device_of(ConstBuffer buffer) const override {
+  int device_of(const ConstBuffer& buffer) const override {
     device_count();
     const auto* first = static_cast<const std::byte*>(buffer.data());
     const std::optional<int> device = device_holding(first);

@@ -27,7 +27,7 @@ class DeviceBackend {
   virtual std::string describe(int device) const = 0;
 
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if none does.
-  virtual int device_of(ConstBuffer buffer) const = 0;
+  virtual int device_of(const ConstBuffer& buffer) const = 0;
 
   /// Streams and staging memory for collectives on one GPU. Checks first that the kernels were
   /// built for it.

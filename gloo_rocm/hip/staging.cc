@@ -44,14 +44,14 @@ StagingWorkspace::StagingWorkspace(int device) : device_(device) {}
 void StagingWorkspace::begin(const Job& job) {
   job_ = &job;
   // Scratch starts as far from a 16-byte boundary as the output, so that kernels can use chunks.
-  const std::size_t phase = reinterpret_cast<std::uintptr_t>(job.output.data()) % sizeof(Chunk);
+  const std::size_t phase = reinterpret_cast<std::uintptr_t>(job.output->data()) % sizeof(Chunk);
   for (Lane& lane : lanes_) {
-    lane.areas = {static_cast<const std::byte*>(job.input.data()),
-                  static_cast<std::byte*>(job.output.data()), lane.scratch.get() + phase};
+    lane.areas = {static_cast<const std::byte*>(job.input->data()),
+                  static_cast<std::byte*>(job.output->data()), lane.scratch.get() + phase};
   }
 
   const CurrentDevice current(device_);
-  const std::array streams{job.input.stream(), job.output.stream()};
+  const std::array streams{job.input->stream(), job.output->stream()};
   callers_awaited_ = streams[0] == streams[1] ? 1 : 2;
   for (int i = 0; i < callers_awaited_; ++i) {
     check(hipEventRecord(caller_events_[i].get(), static_cast<hipStream_t>(streams[i])),
@@ -134,7 +134,7 @@ void StagingWorkspace::run(Lane& lane, const Slice& slice, const Schedule::Combi
     lane.copy(table, lane.host_table.get() + tabled, pointers.size());
     tabled += pointers.size();
   }
-  const DataType type = job_->output.type();
+  const DataType type = job_->output->type();
   const Combination combination(target, sources_, bytes, type,
                                 reinterpret_cast<const std::byte* const*>(table));
   check(launch(combination, type, job_->op, lane.stream.get()), "launch a reduction kernel");

@@ -46,17 +46,18 @@ class GLOO_ROCM_API Communicator {
   int size() const;
 
   /// Replaces `data` with the element-wise reduction of all ranks' data. All get the same bits.
-  void allreduce(Buffer data, ReduceOp op = ReduceOp::sum, const CallOptions& options = {});
+  void allreduce(const Buffer& data, ReduceOp op = ReduceOp::sum, const CallOptions& options = {});
 
   /// Writes the element-wise reduction of all ranks' `input` to `output`.
-  void allreduce(ConstBuffer input, Buffer output, ReduceOp op = ReduceOp::sum,
+  void allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op = ReduceOp::sum,
                  const CallOptions& options = {});
 
   /// Replaces `data` with that of rank `root`.
-  void broadcast(Buffer data, int root, const CallOptions& options = {});
+  void broadcast(const Buffer& data, int root, const CallOptions& options = {});
 
   /// Writes the root's `input` to every rank's `output`. Other ranks' `input` is ignored.
-  void broadcast(ConstBuffer input, Buffer output, int root, const CallOptions& options = {});
+  void broadcast(const ConstBuffer& input, const Buffer& output, int root,
+                 const CallOptions& options = {});
 
   /// The algorithm that the last call ran; `automatic` before the first.
   Algorithm last_algorithm() const;

@@ -67,13 +67,17 @@ bool ShmLinks::has_room_until(std::uint64_t end) {
   return end - known_tail_ <= kArena;
 }
 
-void ShmLinks::post(Link& link, const Label& label, std::size_t size, const void* body,
+void ShmLinks::post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
                     std::uint64_t position) {
   link.pinned[link.posted % Channel::kCells] = position;
   note(link, link.has_posted);
-  // The reader is polling this line, so write it in one burst.
   Cell& cell = link.out->cell(link.posted++);
-  std::memcpy(cell.body.data(), body, Cell::kInlineBytes);
+  if (size <= Cell::kInlineBytes) {
+    std::copy_n(fragment, size, cell.body.data());
+  } else {
+    const std::uint64_t offset = position % kArena;
+    std::memcpy(cell.body.data(), &offset, sizeof offset);
+  }
   cell.label = label;
   cell.size = static_cast<std::uint32_t>(size);
   cell.stamp.store(static_cast<std::uint32_t>(link.posted), std::memory_order_release);
@@ -88,20 +92,15 @@ Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing
     const std::byte* fragment = message.data + message.position;
     const std::size_t size = std::min(message.size - message.position, kMaxFragment);
     std::uint64_t position = head_;
-    std::array<std::byte, Cell::kInlineBytes> body{};
-    if (size <= body.size()) {
-      std::copy_n(fragment, size, body.data());
-    } else {
+    if (size > Cell::kInlineBytes) {
       // A fragment is contiguous: rather than wrap around, it starts the next lap.
       if (position % kArena + size > kArena) position += kArena - position % kArena;
       const std::uint64_t end = position + (size + kCacheLine - 1) / kCacheLine * kCacheLine;
       if (!has_room_until(end)) return progress;
-      const std::uint64_t offset = position % kArena;
-      std::memcpy(own_->arena() + offset, fragment, size);
-      std::memcpy(body.data(), &offset, sizeof offset);
+      std::memcpy(own_->arena() + position % kArena, fragment, size);
       head_ = end;
     }
-    for (const int peer : peers) post(*links_[peer], label, size, body.data(), position);
+    for (const int peer : peers) post(*links_[peer], label, size, fragment, position);
     message.position += size;
     if (message.position == message.size) return Progress::done;
   }

@@ -58,7 +58,7 @@ class ShmLinks final : public Links {
 
   bool has_free_cell(Link& link);
   bool has_room_until(std::uint64_t end);
-  void post(Link& link, const Label& label, std::size_t size, const void* body,
+  void post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
             std::uint64_t position);
   void consume(Link& link);
   void note(Link& link, bool& event);
