@@ -56,7 +56,7 @@ GLOO_ROCM_KERNEL_INLINE Float16 narrow_to_half(float value) {
 #if defined(__CUDA_ARCH__)
   std::uint16_t bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return reinterpret<Float16>(bits);
+  return reinterpret<Float16>(isnan(value) ? std::uint16_t{0x7e00} : bits);  // Its NaN is 0x7fff.
 #elif defined(__HIP_DEVICE_COMPILE__)
   return reinterpret<Float16>(static_cast<_Float16>(value));
 #else
@@ -68,12 +68,17 @@ GLOO_ROCM_KERNEL_INLINE Float16 narrow_to_half(float value) {
 template <class T>
 using Wide = std::conditional_t<std::is_class_v<T>, float, T>;
 
+/// The integers that are as wide as the floating-point numbers in a `Value`.
+template <class Value>
+using BitsOf =
+    std::conditional_t<std::is_arithmetic_v<Value>,
+                       std::conditional_t<sizeof(Value) == 4, std::uint32_t, std::uint64_t>,
+                       decltype(Value{} < Value{})>;
+
 /// The bits of `a` or those of `b`.
 template <class Value>
 GLOO_ROCM_KERNEL_INLINE Value either_bits(Value a, Value b) {
-  using Scalar = std::conditional_t<sizeof(Value) == 4, std::uint32_t, std::uint64_t>;
-  using Bits = std::conditional_t<std::is_arithmetic_v<Value>, Scalar, decltype(a < b)>;
-  return reinterpret<Value>(reinterpret<Bits>(a) | reinterpret<Bits>(b));
+  return reinterpret<Value>(reinterpret<BitsOf<Value>>(a) | reinterpret<BitsOf<Value>>(b));
 }
 
 /// a op b, for elements of type T. An average sums here and divides in conclude().
@@ -101,8 +106,12 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
 template <class T, ReduceOp op, class Value>
 GLOO_ROCM_KERNEL_INLINE Value conclude(Value value, int sources) {
   if constexpr (op == ReduceOp::average) value = value / static_cast<Wide<T>>(sources);
-  constexpr auto kNan = static_cast<Wide<T>>(__builtin_nanf(""));
-  return value == value ? value : Value{} + kNan;  // NOLINT(misc-redundant-expression)
+  // It is chosen as an integer, since any arithmetic would make it the hardware's own again.
+  using Bits = BitsOf<Value>;
+  using Scalar = std::conditional_t<sizeof(Wide<T>) == 4, std::int32_t, std::int64_t>;
+  constexpr auto kNan = static_cast<Scalar>(sizeof(Scalar) == 4 ? 0x7fc00000 : 0x7ff8000000000000);
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  return reinterpret<Value>(value == value ? reinterpret<Bits>(value) : Bits{} + kNan);
 }
 
 /// Takes one element from each source in turn, and gives their reduction.

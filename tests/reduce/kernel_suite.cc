@@ -81,6 +81,17 @@ TEST_P(KernelSuite, WrapsSignedIntegers) {
   EXPECT_TRUE(gives<std::uint16_t>(ReduceOp::product, {65535, 65535}, 1));
 }
 
+TEST_P(KernelSuite, EveryNaNComesOutAsThePositiveQuietOne) {
+  const auto half = Float16::from_bits;
+  const auto brain = BFloat16::from_bits;
+  EXPECT_TRUE(gives(ReduceOp::sum, {half(0x7c00), half(0xfc00)}, half(0x7e00)));
+  EXPECT_TRUE(gives(ReduceOp::sum, {half(0xffff), half(0x3c00)}, half(0x7e00)));
+  EXPECT_TRUE(gives(ReduceOp::sum, {brain(0x7f80), brain(0xff80)}, brain(0x7fc0)));
+  EXPECT_TRUE(gives(ReduceOp::sum, {brain(0xffff), brain(0x3f80)}, brain(0x7fc0)));
+  EXPECT_TRUE(gives(ReduceOp::product, {0.0F, INFINITY}, NAN));
+  EXPECT_TRUE(gives<double>(ReduceOp::average, {-INFINITY, INFINITY}, NAN));
+}
+
 TEST_P(KernelSuite, MinAndMaxKeepNaNAndOrderZeros) {
   for (const ReduceOp op : {ReduceOp::min, ReduceOp::max}) {
     EXPECT_TRUE(gives(op, {NAN, 1.0F, 2.0F}, NAN));
