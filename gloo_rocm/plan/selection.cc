@@ -1,19 +1,27 @@
 #include "gloo_rocm/plan/selection.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstdlib>
+#include <cstdint>
 
 namespace gloo_rocm {
 namespace {
 
 constexpr std::size_t KiB = 1024;
 
+// The switch points are measured: docs/algorithms.md lists them.
 Algorithm choose_ordered_allreduce(const Request& request, const Topology& topology) {
-  const std::size_t gathered = request.bytes * (topology.size - 1);
-  if (!topology.has_sockets) return gathered <= 16 * KiB ? Algorithm::all_pairs : Algorithm::direct;
-  if (topology.size <= 3) return gathered <= 128 * KiB ? Algorithm::all_pairs : Algorithm::direct;
-  return gathered <= 128 * KiB ? Algorithm::bruck : Algorithm::direct;
+  const auto up_to = [&request](std::size_t bytes, Algorithm small) {
+    return request.bytes <= bytes ? small : Algorithm::direct;
+  };
+  const int size = topology.size;
+  // A round through the GPU costs more than moving this much, so it is rounds that count.
+  if (request.is_on_device)
+    return up_to(size == 2 ? SIZE_MAX : 2048 * KiB / size, Algorithm::all_pairs);
+  if (!topology.has_sockets) return up_to(size <= 4 ? 16 * KiB : 4 * KiB, Algorithm::all_pairs);
+  // Ranks that share cores pay for each other's messages, so the fewest in all win.
+  if (topology.is_crowded && size > 2) return up_to(64 * KiB, Algorithm::star);
+  if (size <= 3) return up_to(128 * KiB / (size - 1), Algorithm::all_pairs);
+  return up_to(32 * KiB, Algorithm::bruck);
 }
 
 Algorithm choose_allreduce(const Request& request, const Topology& topology) {
@@ -43,11 +51,11 @@ Tiling choose_tiling(const Request& request, const Topology& topology, Shape sha
     std::size_t round;
     int lanes;
   };
-  Limits limits = request.is_on_device         ? Limits{2048 * KiB, kDeviceRoundBytes, kMaxLanes}
-                  : topology.has_shared_memory ? Limits{64 * KiB, kSharedMemoryRoundBytes, 2}
-                                               : Limits{256 * KiB, kSocketRoundBytes, 2};
-  if (const char* t = std::getenv("X_TILE")) limits.tile = std::atoi(t) * KiB;
-  if (const char* t = std::getenv("X_LANES")) limits.lanes = std::atoi(t);
+  // A socket's tile and its header just fit into two of the kernel's 64 KiB packets.
+  const Limits limits = request.is_on_device ? Limits{2048 * KiB, kDeviceRoundBytes, kMaxLanes}
+                        : topology.has_shared_memory
+                            ? Limits{64 * KiB, kSharedMemoryRoundBytes, 2}
+                            : Limits{127 * KiB, kSocketRoundBytes, kMaxLanes};
   return {request.bytes, shape.blocks, std::min(limits.tile, limits.round / shape.width),
           limits.lanes};
 }
