@@ -23,6 +23,14 @@ target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_
                                               gloo_rocm::gloo_rocm)
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 
+# For those who work on the kernels, so it is built on request and not installed.
+if(GLOO_ROCM_HAS_GPU)
+  add_executable(gloo-rocm-kernel-bench EXCLUDE_FROM_ALL kernels.cc)
+  gloo_rocm_configure_target(gloo-rocm-kernel-bench)
+  gloo_rocm_add_kernels(gloo-rocm-kernel-bench "${PROJECT_SOURCE_DIR}/gloo_rocm/hip/kernels.hip")
+  target_link_libraries(gloo-rocm-kernel-bench PRIVATE gloo_rocm_objects gloo_rocm_hip_loader)
+endif()
+
 if(GLOO_ROCM_BUILD_PEERS)
   add_subdirectory(peers)
 endif()

@@ -1,0 +1,113 @@
+// gloo-rocm-kernel-bench: the GPU's reduction kernels beside a plain device copy, which is as fast
+// as its memory goes. Bandwidth counts the bytes read and the bytes written.
+
+#include <algorithm>
+#include <cstdio>
+#include <functional>
+#include <vector>
+
+#include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/hip/resources.h"
+#include "gloo_rocm/reduce/cpu.h"
+#include "support/names.h"
+
+namespace gloo_rocm {
+namespace {
+
+constexpr std::size_t kBytes = 256 << 20;
+constexpr int kMostSources = 8;
+constexpr int kRuns = 21;
+
+// Values between 1 and 2 that differ from element to element and from source to source.
+std::vector<std::byte> data_for(DataType type, int source) {
+  std::vector<std::byte> bytes(kBytes);
+  for (std::size_t at = 0; at < kBytes; at += size_of(type)) {
+    const float value = 1 + static_cast<float>((at / 2 + source) * 7919 % 1021) / 1021;
+    if (type == DataType::float16) store(&bytes[at], Float16(value));
+    if (type == DataType::bfloat16) store(&bytes[at], BFloat16(value));
+    if (type == DataType::float32) store(&bytes[at], value);
+  }
+  return bytes;
+}
+
+float milliseconds_of(const std::function<hipError_t()>& work) {
+  const Event start = make_event(0);
+  const Event end = make_event(0);
+  // The first run keeps the GPU busy while the timed one is queued.
+  check(work(), "queue work");
+  check(hipEventRecord(start.get(), nullptr), "record an event");
+  check(work(), "queue work");
+  check(hipEventRecord(end.get(), nullptr), "record an event");
+  check(hipStreamSynchronize(nullptr), "finish the work");
+  float time = 0;
+  check(hipEventElapsedTime(&time, start.get(), end.get()), "read the time");
+  return time;
+}
+
+double gigabytes_per_second(int buffers, std::vector<float> times) {
+  std::sort(times.begin(), times.end());
+  return buffers * (kBytes / 1e6) / times[times.size() / 2];
+}
+
+// Prints a row per operator and number of sources. False if a result is not the CPU's.
+bool measure(const DeviceBackend& gpu, DataType type) {
+  const DeviceMemory memory = allocate_on_device((kMostSources + 1) * kBytes);
+  std::byte* target = memory.get() + kMostSources * kBytes;
+  std::vector<std::vector<std::byte>> inputs;
+  std::vector<const std::byte*> on_host;
+  std::vector<const std::byte*> on_device;
+  for (int i = 0; i < kMostSources; ++i) {
+    on_host.push_back(inputs.emplace_back(data_for(type, i)).data());
+    on_device.push_back(memory.get() + i * kBytes);
+    gpu.copy(0, memory.get() + i * kBytes, on_host.back(), kBytes);
+  }
+
+  bool all_agree = true;
+  std::vector<std::byte> expected(kBytes);
+  std::vector<std::byte> actual(kBytes);
+  for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::average}) {
+    for (const int count : {2, kMostSources}) {
+      const Combination job(target, std::span(on_device).first(count), kBytes, type);
+      std::vector<float> copy_times;
+      std::vector<float> kernel_times;
+      for (int run = 0; run < kRuns; ++run) {
+        copy_times.push_back(milliseconds_of([&] {
+          return hipMemcpyAsync(target, on_device[0], kBytes, hipMemcpyDefault, nullptr);
+        }));
+        kernel_times.push_back(milliseconds_of([&] { return launch(job, type, op, nullptr); }));
+      }
+      gpu.copy(0, actual.data(), target, kBytes);
+      find_cpu_kernel(type, op)(expected.data(), on_host.data(), count, kBytes);
+      const bool agrees = actual == expected;
+      all_agree = all_agree && agrees;
+
+      const double kernel = gigabytes_per_second(count + 1, kernel_times);
+      const double copy = gigabytes_per_second(2, copy_times);
+      std::printf("%8s %8s %8d %12.0f %10.0f %6.0f%% %s\n", concat(name_of(type)).c_str(),
+                  concat(name_of(op)).c_str(), count, kernel, copy, 100 * kernel / copy,
+                  agrees ? "same" : "DIFFERENT");
+    }
+  }
+  return all_agree;
+}
+
+}  // namespace
+}  // namespace gloo_rocm
+
+int main() try {
+  using namespace gloo_rocm;
+  const DeviceBackend& gpu = device_backend();
+  gpu.device_count();
+  std::printf("# %s, %zu MiB per source, median of %d\n", gpu.describe(0).c_str(), kBytes >> 20,
+              kRuns);
+  std::printf("    type       op  sources  kernel GB/s  copy GB/s   ratio bits beside the CPU's\n");
+  bool all_agree = true;
+  for (const DataType type : {DataType::float16, DataType::bfloat16, DataType::float32}) {
+    all_agree = measure(gpu, type) && all_agree;
+  }
+  return all_agree ? 0 : 1;
+} catch (const std::exception& error) {
+  static_cast<void>(std::fprintf(stderr, "gloo-rocm-kernel-bench: %s\n", error.what()));
+  return 1;
+}
