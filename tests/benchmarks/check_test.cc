@@ -41,7 +41,7 @@ class HostMemoryAsGpu final : public DeviceBackend {
  public:
   int device_count() const override { return 1; }
   std::string describe(int /*device*/) const override { return "fake"; }
-  int device_of(ConstBuffer /*buffer*/) const override { return 0; }
+  int device_of(const ConstBuffer& /*buffer*/) const override { return 0; }
   std::unique_ptr<Workspace> make_workspace(int /*device*/) const override { std::abort(); }
   std::shared_ptr<void> allocate(int /*device*/, std::size_t bytes) const override {
     return {std::malloc(bytes), std::free};
