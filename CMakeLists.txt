@@ -7,6 +7,7 @@ project(gloo_rocm VERSION ${GLOO_ROCM_VERSION} LANGUAGES CXX
 include(cmake/Options.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Exports.cmake)
+include(cmake/Features.cmake)
 include(cmake/Gpu.cmake)
 
 # Each folder adds its sources to these objects. The library is made of them, and the tests link

@@ -2,12 +2,14 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# The one library that users link. A static one brings the GPU library and its runtime along; a
-# shared one loads them at run time.
+# The one library that users link. A static one brings along all that it needs, the GPU library and
+# its runtime too; a shared one loads those two at run time.
 set(exported gloo_rocm)
 set(pc_libs "")
 if(NOT BUILD_SHARED_LIBS)
-  set(pc_libs -pthread)
+  get_property(pc_libs GLOBAL PROPERTY GLOO_ROCM_FEATURE_LIBRARIES)
+  target_link_libraries(gloo_rocm INTERFACE "$<INSTALL_INTERFACE:${pc_libs}>")
+  list(APPEND pc_libs -pthread)
   if(GLOO_ROCM_HAS_GPU)
     list(APPEND exported gloo_rocm_hip)
     list(PREPEND pc_libs -lgloo_rocm_hip ${GLOO_ROCM_RUNTIME_LINK})

@@ -8,6 +8,7 @@
 #include "gloo_rocm/engine/engine.h"
 #include "gloo_rocm/hip/backend.h"
 #include "gloo_rocm/settings.h"
+#include "rendezvous/stores/store_url.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -16,8 +17,8 @@ namespace {
 std::unique_ptr<Mesh> meet_in_named_store(Settings settings, const Options& options) {
   const StoreUrl url = resolve_store(options);
   // Nobody outside this host can find such a job, so nobody outside needs to reach it.
-  if (settings.addresses.empty() && is_on_loopback(url)) {
-    settings.addresses = Endpoint::resolve(std::get<TcpStoreUrl>(url).host, 0);
+  if (const auto loopback = loopback_address(url); loopback && settings.addresses.empty()) {
+    settings.addresses = {loopback->with_port(0)};
   }
   std::unique_ptr<Store> store = open_store(url, settings.rank, settings.timeout);
   return std::make_unique<Mesh>(settings,

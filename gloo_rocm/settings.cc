@@ -1,6 +1,5 @@
 #include "gloo_rocm/settings.h"
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -56,26 +55,6 @@ Settings resolve_settings(const Options& options) {
   merge(settings.ordered, options.ordered, "GLOO_ROCM_ORDERED", parse_boolean);
   settings.addresses = resolve_addresses(options.interfaces);
   return settings;
-}
-
-StoreUrl resolve_store(const Options& options) {
-  if (options.store) return parse_store_url("Options::store", *options.store);
-  if (const auto url = read_variable("GLOO_ROCM_STORE")) {
-    return parse_store_url("GLOO_ROCM_STORE", *url);
-  }
-
-  const std::optional<std::string> address = read_variable("MASTER_ADDR");
-  const std::optional<std::string> port = read_variable("MASTER_PORT");
-  if (!address || !port) {
-    throw InvalidArgument(concat(
-        "the ranks have no store to meet in. Set GLOO_ROCM_STORE or Options::store to "
-        "file:///directory or tcp://host:port, or set MASTER_ADDR and MASTER_PORT.",
-        address ? " Only MASTER_ADDR is set." : "", port ? " Only MASTER_PORT is set." : ""));
-  }
-  const std::optional<std::string> host = to_host(*address);
-  if (!host) refuse("MASTER_ADDR", *address, "the name or address of rank 0's host, with no port");
-  return TcpStoreUrl{*host,
-                     static_cast<std::uint16_t>(parse_integer("MASTER_PORT", *port, 1, 65535))};
 }
 
 }  // namespace gloo_rocm

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "gloo_rocm/options.h"
-#include "rendezvous/store_url.h"
 #include "support/endpoint.h"
 
 namespace gloo_rocm {
@@ -26,8 +25,5 @@ struct Settings {
 
 /// Everything but the store. Throws InvalidArgument, naming the option or variable at fault.
 Settings resolve_settings(const Options& options);
-
-/// The store that `options` or the environment names. Throws InvalidArgument if neither does.
-StoreUrl resolve_store(const Options& options);
 
 }  // namespace gloo_rocm

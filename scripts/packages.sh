@@ -7,12 +7,20 @@ is_present() {
     g++) command -v "${CXX:-c++}" ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
     googletest) test -d /usr/src/googletest ;;
+    iproute2) command -v ip ;;
     libamdhip64-dev) has_header hip/hip_runtime_api.h ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
+    libhiredis-dev) has_header hiredis/hiredis.h ;;
+    libmpich-dev) command -v mpicxx.mpich ;;
+    libopenmpi-dev) command -v mpicxx ;;
+    libssl-dev) has_header openssl/ssl.h ;;
+    libuv1-dev) has_header uv.h ;;
+    mpich) command -v mpirun.mpich ;;
     ninja-build) command -v ninja ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+    openmpi-bin) command -v mpirun ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     qemu-user) command -v qemu-aarch64 ;;
     *) command -v "$1" ;;
@@ -47,5 +55,6 @@ require_build_packages() {
 }
 
 require_test_packages() {
-  require_build_packages libgtest-dev libgmock-dev python3 pkg-config
+  require_build_packages libgtest-dev libgmock-dev python3 pkg-config iproute2 \
+    libssl-dev libuv1-dev libhiredis-dev redis-server libopenmpi-dev openmpi-bin libmpich-dev mpich
 }

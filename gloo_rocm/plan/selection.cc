@@ -1,7 +1,6 @@
 #include "gloo_rocm/plan/selection.h"
 
 #include <algorithm>
-#include <cstdint>
 
 namespace gloo_rocm {
 namespace {
@@ -15,8 +14,7 @@ Algorithm choose_ordered_allreduce(const Request& request, const Topology& topol
   };
   const int size = topology.size;
   // A round through the GPU costs more than moving this much, so it is rounds that count.
-  if (request.is_on_device)
-    return up_to(size == 2 ? SIZE_MAX : 2048 * KiB / size, Algorithm::all_pairs);
+  if (request.is_on_device) return up_to(4096 * KiB / size, Algorithm::all_pairs);
   if (!topology.has_sockets) return up_to(size <= 4 ? 16 * KiB : 4 * KiB, Algorithm::all_pairs);
   // Ranks that share cores pay for each other's messages, so the fewest in all win.
   if (topology.is_crowded && size > 2) return up_to(64 * KiB, Algorithm::star);

@@ -1,1 +1,2 @@
-gloo_rocm_add_test(rendezvous_test settings_test.cc store_test.cc)
+gloo_rocm_add_test(rendezvous_test launcher_test.cc)
+add_subdirectory(stores)

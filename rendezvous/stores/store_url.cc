@@ -1,10 +1,11 @@
-#include "rendezvous/store_url.h"
+#include "rendezvous/stores/store_url.h"
 
 #include <charconv>
 #include <optional>
 
-#include "rendezvous/file_store.h"
-#include "rendezvous/tcp_store.h"
+#include "gloo_rocm/error.h"
+#include "rendezvous/stores/file_store.h"
+#include "rendezvous/stores/tcp_store.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -76,15 +77,35 @@ StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
   refuse(setting, hide_password(text), "file:///directory or tcp://host:port");
 }
 
+StoreUrl resolve_store(const Options& options) {
+  if (options.store) return parse_store_url("Options::store", *options.store);
+  if (const auto url = read_variable("GLOO_ROCM_STORE")) {
+    return parse_store_url("GLOO_ROCM_STORE", *url);
+  }
+
+  const std::optional<std::string> address = read_variable("MASTER_ADDR");
+  const std::optional<std::string> port = read_variable("MASTER_PORT");
+  if (!address || !port) {
+    throw InvalidArgument(concat(
+        "the ranks have no store to meet in. Set GLOO_ROCM_STORE or Options::store to "
+        "file:///directory or tcp://host:port, or set MASTER_ADDR and MASTER_PORT.",
+        address ? " Only MASTER_ADDR is set." : "", port ? " Only MASTER_PORT is set." : ""));
+  }
+  const std::optional<std::string> host = to_host(*address);
+  if (!host) refuse("MASTER_ADDR", *address, "the name or address of rank 0's host, with no port");
+  return TcpStoreUrl{*host,
+                     static_cast<std::uint16_t>(parse_integer("MASTER_PORT", *port, 1, 65535))};
+}
+
 std::string describe(const StoreUrl& url) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) return "file://" + file->directory;
   const auto& [host, port] = std::get<TcpStoreUrl>(url);
   return concat("tcp://", host.find(':') == host.npos ? host : concat("[", host, "]"), ":", port);
 }
 
-bool is_on_loopback(const StoreUrl& url) {
+std::optional<Endpoint> loopback_address(const StoreUrl& url) {
   const auto* tcp = std::get_if<TcpStoreUrl>(&url);
-  return tcp != nullptr && loopback_endpoint(*tcp).has_value();
+  return tcp != nullptr ? loopback_endpoint(*tcp) : std::nullopt;
 }
 
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank,

@@ -4,11 +4,14 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 
+#include "gloo_rocm/options.h"
 #include "gloo_rocm/store.h"
+#include "support/endpoint.h"
 
 namespace gloo_rocm {
 
@@ -26,11 +29,14 @@ using StoreUrl = std::variant<FileStoreUrl, TcpStoreUrl>;
 /// Throws InvalidArgument, naming `setting`, if `text` is no store URL.
 StoreUrl parse_store_url(std::string_view setting, std::string_view text);
 
+/// The store that `options` or the environment names. Throws InvalidArgument if neither does.
+StoreUrl resolve_store(const Options& options);
+
 /// The URL in its plain form, for messages.
 std::string describe(const StoreUrl& url);
 
-/// Whether only this host can reach the store, so that the whole job is on this host.
-bool is_on_loopback(const StoreUrl& url);
+/// The store's address if only this host can reach it, so that the whole job is on this host.
+std::optional<Endpoint> loopback_address(const StoreUrl& url);
 
 /// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
 /// `timeout` bounds each set, get and remove.

@@ -1,4 +1,4 @@
-#include "rendezvous/tcp_store.h"
+#include "rendezvous/stores/tcp_store.h"
 
 #include <algorithm>
 #include <utility>

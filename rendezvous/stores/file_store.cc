@@ -1,4 +1,4 @@
-#include "rendezvous/file_store.h"
+#include "rendezvous/stores/file_store.h"
 
 #include <fcntl.h>
 #include <unistd.h>

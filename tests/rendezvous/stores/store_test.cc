@@ -6,8 +6,8 @@
 #include <future>
 #include <vector>
 
-#include "rendezvous/store_url.h"
-#include "rendezvous/tcp_store_protocol.h"
+#include "rendezvous/stores/store_url.h"
+#include "rendezvous/stores/tcp_store_protocol.h"
 #include "support/socket.h"
 #include "tests/support/throws.h"
 #include "tests/temporary_directory.h"

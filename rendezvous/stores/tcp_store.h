@@ -7,9 +7,9 @@
 #include <string>
 
 #include "gloo_rocm/store.h"
-#include "rendezvous/store_url.h"
-#include "rendezvous/tcp_store_protocol.h"
-#include "rendezvous/tcp_store_server.h"
+#include "rendezvous/stores/store_url.h"
+#include "rendezvous/stores/tcp_store_protocol.h"
+#include "rendezvous/stores/tcp_store_server.h"
 #include "support/deadline.h"
 #include "support/endpoint.h"
 

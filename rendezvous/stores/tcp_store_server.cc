@@ -1,4 +1,4 @@
-#include "rendezvous/tcp_store_server.h"
+#include "rendezvous/stores/tcp_store_server.h"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "rendezvous/tcp_store_protocol.h"
+#include "rendezvous/stores/tcp_store_protocol.h"
 #include "support/socket.h"
 
 namespace gloo_rocm {

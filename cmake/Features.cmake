@@ -1,0 +1,58 @@
+# The optional libraries. Each USE_* option requires its library when ON, does not look for it when
+# OFF, and uses it if it is there when unset. The outcome is GLOO_ROCM_HAS_<feature>.
+
+# gloo_rocm_find_feature(<feature> <option> <what> <Debian package> <package> <find_package arg>...)
+macro(gloo_rocm_find_feature feature option what debian package)
+  set(${option} "${${option}}" CACHE STRING "ON, OFF, or empty to use ${what} if it is found")
+  string(STRIP "${${option}}" choice)
+  string(TOUPPER "${choice}" choice)
+  set(GLOO_ROCM_HAS_${feature} OFF)
+  if(choice MATCHES "^(AUTO)?$" OR choice)
+    find_package(${package} ${ARGN} QUIET)
+    if(${package}_FOUND)
+      set(GLOO_ROCM_HAS_${feature} ON)
+    elseif(NOT choice MATCHES "^(AUTO)?$")
+      message(FATAL_ERROR "${option} is on, but ${what} was not found. Install it (on Debian, "
+                          "${debian}), add its prefix to CMAKE_PREFIX_PATH, or set ${option}=OFF.")
+    endif()
+  endif()
+  message(STATUS "${what} (${option}): ${GLOO_ROCM_HAS_${feature}}")
+endmacro()
+
+# gloo_rocm_use_feature(<feature> <imported target>...)
+#
+# Tells the code whether it has the feature, and links its libraries if so.
+function(gloo_rocm_use_feature feature)
+  target_compile_definitions(gloo_rocm_objects PUBLIC
+                             GLOO_ROCM_HAS_${feature}=$<BOOL:${GLOO_ROCM_HAS_${feature}}>)
+  if(GLOO_ROCM_HAS_${feature})
+    target_link_libraries(gloo_rocm_objects PUBLIC ${ARGN})
+    foreach(target IN LISTS ARGN)
+      get_target_property(file ${target} LOCATION)
+      set_property(GLOBAL APPEND PROPERTY GLOO_ROCM_FEATURE_LIBRARIES "${file}")
+    endforeach()
+  endif()
+endfunction()
+
+# gloo_rocm_find_library(<package> <header> <library>): the body of a find module.
+macro(gloo_rocm_find_library package header library)
+  find_path(${package}_INCLUDE_DIR ${header})
+  find_library(${package}_LIBRARY ${library})
+  mark_as_advanced(${package}_INCLUDE_DIR ${package}_LIBRARY)
+  include(FindPackageHandleStandardArgs)
+  find_package_handle_standard_args(${package} REQUIRED_VARS ${package}_LIBRARY
+                                                             ${package}_INCLUDE_DIR)
+  if(${package}_FOUND)
+    add_library(gloo_rocm_${library} UNKNOWN IMPORTED)
+    set_target_properties(gloo_rocm_${library} PROPERTIES
+                          IMPORTED_LOCATION "${${package}_LIBRARY}"
+                          INTERFACE_INCLUDE_DIRECTORIES "${${package}_INCLUDE_DIR}")
+  endif()
+endmacro()
+
+list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
+set(MPI_CXX_SKIP_MPICXX ON)
+gloo_rocm_find_feature(TLS USE_TCP_OPENSSL_LINK "OpenSSL 3 or later" libssl-dev OpenSSL 3)
+gloo_rocm_find_feature(UV USE_LIBUV libuv libuv1-dev LibUV MODULE)
+gloo_rocm_find_feature(REDIS USE_REDIS hiredis libhiredis-dev Hiredis MODULE)
+gloo_rocm_find_feature(MPI USE_MPI MPI libopenmpi-dev MPI COMPONENTS CXX)
