@@ -9,6 +9,8 @@
 #include "rendezvous/stores/store_url.h"
 #include "rendezvous/stores/tcp_store_protocol.h"
 #include "support/socket.h"
+#include "tests/ranks.h"
+#include "tests/rendezvous/stores/store_suite.h"
 #include "tests/support/throws.h"
 #include "tests/temporary_directory.h"
 
@@ -64,43 +66,14 @@ class AnyStore : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(, AnyStore, testing::Values("file", "tcp"),
                          [](const auto& test) { return test.param; });
 
-TEST_P(AnyStore, ValuesAreAnyBytesAndReplaceEachOther) {
-  const auto writer = open(0), reader = open(1);
-  for (const std::string& value :
-       {std::string(6 << 20, 'x'), std::string("\0\xff\n", 3), std::string()}) {
-    writer->set("key", value);
-    ASSERT_TRUE(reader->wait("key", 0ms));
-    EXPECT_TRUE(reader->get("key") == value);
+TEST_P(AnyStore, Conforms) {
+  const std::unique_ptr<Store> stores[] = {open(0), open(1), open(2)};
+  for (const store_suite::Case& one : store_suite::kCases) {
+    run_threads(3, [&](int rank) {
+      SCOPED_TRACE(one.name);
+      one.run(*stores[rank], rank, 3);
+    });
   }
-}
-
-TEST_P(AnyStore, KeysOfAnyShapeStayApart) {
-  const auto writer = open(0), reader = open(1);
-  const std::string long_key(5000, 'k');
-  const std::vector<std::string> keys = {"",    ".",   "..",           "a/b",         "a_b",
-                                         "A_b", "a b", long_key + "1", long_key + "2"};
-  for (const std::string& key : keys) writer->set(key, "of " + key);
-  for (const std::string& key : keys) EXPECT_EQ(reader->get(key), "of " + key);
-}
-
-TEST_P(AnyStore, AWaitGivesUpOnTimeAndTheStoreStaysUsable) {
-  const auto writer = open(0), reader = open(1);
-  writer->set("other", "value");
-  const auto start = Clock::now();
-  EXPECT_FALSE(reader->wait("key", 20ms));
-  EXPECT_GE(Clock::now() - start, 20ms);
-  EXPECT_LT(Clock::now() - start, 5s);
-  writer->set("key", "late");
-  EXPECT_EQ(reader->get("key"), "late");
-}
-
-TEST_P(AnyStore, ARemovedKeyIsGone) {
-  const auto writer = open(0), reader = open(1);
-  writer->set("key", "value");
-  writer->remove("key");
-  writer->remove("key");
-  EXPECT_FALSE(reader->wait("key", 0ms));
-  EXPECT_EQ(reader->get("key"), "");
 }
 
 TEST_P(AnyStore, RanksMayWaitBeforeRankZeroStarts) {
@@ -127,20 +100,6 @@ TEST_P(AnyStore, AReaderFollowsARestartedRankZero) {
   writer = open(0);
   writer->set("key", "second");
   EXPECT_EQ(reader->get("key"), "second");
-}
-
-TEST_P(AnyStore, AReaderNeverSeesPartOfAValue) {
-  const auto writer = open(0), reader = open(1);
-  const std::string values[] = {std::string(50'000, 'a'), std::string(90'000, 'b')};
-  writer->set("key", values[0]);
-  auto writing = in_background([&] {
-    for (int i = 0; i < 50; ++i) writer->set("key", values[i % 2]);
-  });
-  while (writing.wait_for(0s) != std::future_status::ready) {
-    const std::string value = reader->get("key");
-    ASSERT_TRUE(value == values[0] || value == values[1]);
-  }
-  writing.get();
 }
 
 TEST(FileStore, MakesItsDirectoryKeepsValuesPrivateAndLeavesNoFile) {
