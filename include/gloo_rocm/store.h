@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <string>
 
 #include "gloo_rocm/export.h"
@@ -28,6 +29,49 @@ class GLOO_ROCM_API Store {
 
   /// Forgets a key that is no longer needed. A store that cannot do so may leave it.
   virtual void remove(const std::string& /*key*/) {}
+};
+
+/// A store in this process's memory, for ranks that are threads. They all use the same object, and
+/// may call it at once.
+class GLOO_ROCM_API MemoryStore final : public Store {
+ public:
+  /// An empty store.
+  MemoryStore();
+
+  /// No call may still be running.
+  ~MemoryStore() override;
+
+  /// The calls of Store.
+  void set(const std::string& key, const std::string& value) override;
+  std::string get(const std::string& key) override;
+  bool wait(const std::string& key, std::chrono::milliseconds timeout) override;
+  void remove(const std::string& key) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// A part of another store, so that several groups can meet in that one at the same time. It is as
+/// thread-safe as the other store.
+class GLOO_ROCM_API PrefixStore final : public Store {
+ public:
+  /// Keeps `key` as `prefix/key` in `store`, which must outlive this object. Throws InvalidArgument
+  /// unless `prefix` is printable ASCII, as keys are.
+  PrefixStore(const std::string& prefix, Store& store);
+
+  /// Leaves the other store as it is.
+  ~PrefixStore() override;
+
+  /// The calls of Store.
+  void set(const std::string& key, const std::string& value) override;
+  std::string get(const std::string& key) override;
+  bool wait(const std::string& key, std::chrono::milliseconds timeout) override;
+  void remove(const std::string& key) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace gloo_rocm

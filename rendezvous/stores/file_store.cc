@@ -66,10 +66,12 @@ FileStore::FileStore(std::string directory) : directory_(std::move(directory)) {
 
 void FileStore::set(const std::string& key, const std::string& value) {
   const std::string path = path_of(key);
-  const std::string draft = concat(path, ".", random_hex(8));
+  const std::string draft = concat(directory_, "/.draft_", random_hex(8));
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (file && write_all(file, value) && std::rename(draft.c_str(), path.c_str()) == 0) return;
   const int code = errno;
+  // If the reply to a rename is lost, NFS repeats it and finds the draft gone.
+  if (file && code == ENOENT && open(key) && get(key) == value) return;
   ::unlink(draft.c_str());
   throw_system_error("cannot write the store's file " + path, code);
 }

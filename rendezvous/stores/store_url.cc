@@ -1,16 +1,22 @@
 #include "rendezvous/stores/store_url.h"
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 
 #include "gloo_rocm/error.h"
 #include "rendezvous/stores/file_store.h"
+#include "rendezvous/stores/redis_store.h"
+#include "rendezvous/stores/server_address.h"
 #include "rendezvous/stores/tcp_store.h"
+#include "rendezvous/stores/torch_store.h"
 #include "support/parse.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
+
+constexpr std::string_view kRedisForm = "redis://[user:password@]host[:port][/prefix]";
 
 // Nothing if an escape is malformed or stands for NUL, which no path can hold.
 std::optional<std::string> percent_decode(std::string_view text) {
@@ -36,7 +42,7 @@ std::optional<StoreUrl> to_file_url(std::string_view path) {
   return FileStoreUrl{*directory};
 }
 
-std::optional<StoreUrl> to_tcp_url(std::string_view address) {
+std::optional<TcpStoreUrl> to_tcp_url(std::string_view address) {
   const std::size_t colon = address.rfind(':');
   if (colon == address.npos) return std::nullopt;
   // Without brackets, the last group of an IPv6 address could pass for a port.
@@ -47,22 +53,67 @@ std::optional<StoreUrl> to_tcp_url(std::string_view address) {
   return TcpStoreUrl{*host, static_cast<std::uint16_t>(port)};
 }
 
+std::optional<StoreUrl> to_redis_url(std::string_view rest) {
+  RedisStoreUrl url;
+  if (const std::size_t at = rest.rfind('@'); at != rest.npos) {
+    const std::string_view login = rest.substr(0, at);
+    // With a slash before it, the @ could as well be part of the prefix.
+    if (login.find('/') != login.npos) return std::nullopt;
+    const std::size_t colon = login.find(':');
+    const auto user = percent_decode(colon == login.npos ? "" : login.substr(0, colon));
+    url.password = percent_decode(colon == login.npos ? login : login.substr(colon + 1));
+    if (!user || !url.password) return std::nullopt;
+    url.user = *user;
+    // What a script makes of "redis://$USER:$PASSWORD@host" when neither is set.
+    if (url.user.empty() && url.password->empty()) url.password.reset();
+    rest.remove_prefix(at + 1);
+  }
+  // Other clients take options after a question mark, the password among them.
+  if (rest.find('?') != rest.npos) return std::nullopt;
+  const std::string_view address = rest.substr(0, rest.find('/'));
+  const bool has_port = address.find(':') != address.npos && !address.ends_with(']');
+  const auto server = to_tcp_url(concat(address, has_port ? "" : ":6379"));
+  const auto prefix = percent_decode(rest.substr(std::min(address.size() + 1, rest.size())));
+  if (!server || !prefix) return std::nullopt;
+  url.server = *server;
+  url.prefix = *prefix;
+  return url;
+}
+
+// In lower case, without its "://". Empty if `text` has none.
+std::string scheme_of(std::string_view text) {
+  const std::size_t end = text.find(':');
+  const bool has_one = end != text.npos && text.substr(end).starts_with("://");
+  return has_one ? to_lower(text.substr(0, end)) : "";
+}
+
 // Error messages end up in logs.
 std::string hide_password(std::string_view text) {
-  const std::size_t scheme_end = text.find("://");
-  const std::size_t start = scheme_end == text.npos ? 0 : scheme_end + 3;
-  const std::size_t end = text.rfind('@');
-  if (end == text.npos || end < start) return std::string(text);
-  return concat(text.substr(0, start), "***", text.substr(end));
+  const std::size_t start = scheme_of(text).empty() ? 0 : text.find(':') + 3;
+  const std::size_t at = text.rfind('@');
+  const std::size_t query = text.find('?');
+  if (at != text.npos && query < at) return concat(text.substr(0, start), "***");
+  const std::string shown = concat(text.substr(0, query), query == text.npos ? "" : "?***");
+  if (at == text.npos || at < start) return shown;
+  return concat(text.substr(0, start), "***", shown.substr(at));
+}
+
+[[noreturn]] void refuse_because(std::string_view setting, std::string_view text,
+                                 std::string_view reason) {
+  throw InvalidArgument(concat(setting, "=", hide_password(text), " cannot be used: ", reason));
+}
+
+std::string host_and_port(const TcpStoreUrl& url) {
+  const bool is_ipv6 = url.host.find(':') != std::string::npos;
+  return concat(is_ipv6 ? concat("[", url.host, "]") : url.host, ":", url.port);
 }
 
 }  // namespace
 
 StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
   text = trim(text);
-  const std::size_t scheme_end = text.find("://");
-  const std::string scheme = scheme_end == text.npos ? "" : to_lower(text.substr(0, scheme_end));
-  std::string_view rest = scheme.empty() ? text : text.substr(scheme_end + 3);
+  const std::string scheme = scheme_of(text);
+  std::string_view rest = scheme.empty() ? text : text.substr(scheme.size() + 3);
   while (rest.size() > 1 && rest.find_last_of("/,;") == rest.size() - 1) rest.remove_suffix(1);
 
   if (scheme == "file") {
@@ -74,7 +125,25 @@ StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
     refuse(setting, hide_password(text),
            "tcp://host:port or tcp://[IPv6 address]:port, with a port from 1 to 65535");
   }
-  refuse(setting, hide_password(text), "file:///directory or tcp://host:port");
+  if (scheme == "redis") {
+    if (auto url = to_redis_url(rest)) return *url;
+    refuse(setting, hide_password(text),
+           concat(kRedisForm,
+                  ", with an IPv6 address in brackets, and %2F, %40, %3F and %25 for "
+                  "a /, @, ? and % in the user, password or prefix"));
+  }
+  if (scheme == "rediss") {
+    refuse_because(setting, text,
+                   "rediss:// (Redis over TLS) is not supported. Use redis:// with the server's "
+                   "plain port, or with a TLS tunnel to it.");
+  }
+  if (scheme == "mpi" || (scheme.empty() && to_lower(trim(rest)) == "mpi")) {
+    refuse_because(setting, text,
+                   "it is for gloo-rocm-bench built with -DUSE_MPI=ON. A program calls "
+                   "gloo_rocm::from_mpi() of <gloo_rocm/mpi.h> instead.");
+  }
+  refuse(setting, hide_password(text),
+         concat("file:///directory, tcp://host:port or ", kRedisForm));
 }
 
 StoreUrl resolve_store(const Options& options) {
@@ -88,24 +157,36 @@ StoreUrl resolve_store(const Options& options) {
   if (!address || !port) {
     throw InvalidArgument(concat(
         "the ranks have no store to meet in. Set GLOO_ROCM_STORE or Options::store to "
-        "file:///directory or tcp://host:port, or set MASTER_ADDR and MASTER_PORT.",
+        "file:///directory, tcp://host:port or redis://host, or set MASTER_ADDR and MASTER_PORT.",
         address ? " Only MASTER_ADDR is set." : "", port ? " Only MASTER_PORT is set." : ""));
   }
   const std::optional<std::string> host = to_host(*address);
   if (!host) refuse("MASTER_ADDR", *address, "the name or address of rank 0's host, with no port");
-  return TcpStoreUrl{*host,
-                     static_cast<std::uint16_t>(parse_integer("MASTER_PORT", *port, 1, 65535))};
+  const TcpStoreUrl master{
+      *host, static_cast<std::uint16_t>(parse_integer("MASTER_PORT", *port, 1, 65535))};
+  constexpr const char* kAgent = "TORCHELASTIC_USE_AGENT_STORE";
+  if (!parse_boolean(kAgent, read_variable(kAgent).value_or("no"))) return master;
+  return TorchStoreUrl{master, to_integer(read_variable("GROUP_WORLD_SIZE").value_or("")) > 1};
 }
 
 std::string describe(const StoreUrl& url) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) return "file://" + file->directory;
-  const auto& [host, port] = std::get<TcpStoreUrl>(url);
-  return concat("tcp://", host.find(':') == host.npos ? host : concat("[", host, "]"), ":", port);
+  if (const auto* redis = std::get_if<RedisStoreUrl>(&url)) {
+    return concat("redis://", host_and_port(redis->server), redis->prefix.empty() ? "" : "/",
+                  redis->prefix);
+  }
+  if (const auto* torch = std::get_if<TorchStoreUrl>(&url)) {
+    return host_and_port(torch->server) + " (torchrun's agent)";
+  }
+  return "tcp://" + host_and_port(std::get<TcpStoreUrl>(url));
 }
 
 std::optional<Endpoint> loopback_address(const StoreUrl& url) {
-  const auto* tcp = std::get_if<TcpStoreUrl>(&url);
-  return tcp != nullptr ? loopback_endpoint(*tcp) : std::nullopt;
+  if (const auto* tcp = std::get_if<TcpStoreUrl>(&url)) return loopback_endpoint(*tcp);
+  if (const auto* redis = std::get_if<RedisStoreUrl>(&url)) return loopback_endpoint(redis->server);
+  const auto* torch = std::get_if<TorchStoreUrl>(&url);
+  if (torch == nullptr || torch->has_other_nodes) return std::nullopt;
+  return loopback_endpoint(torch->server);
 }
 
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank,
@@ -113,7 +194,11 @@ std::unique_ptr<Store> open_store(const StoreUrl& url, int rank,
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) {
     return std::make_unique<FileStore>(file->directory);
   }
-  return std::make_unique<TcpStore>(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout);
+  if (const auto* redis = std::get_if<RedisStoreUrl>(&url))
+    return open_redis_store(*redis, timeout);
+  if (const auto* torch = std::get_if<TorchStoreUrl>(&url))
+    return open_torch_store(*torch, timeout);
+  return open_tcp_store(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout);
 }
 
 }  // namespace gloo_rocm

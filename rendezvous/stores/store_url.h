@@ -24,7 +24,22 @@ struct TcpStoreUrl {
   std::uint16_t port = 0;
 };
 
-using StoreUrl = std::variant<FileStoreUrl, TcpStoreUrl>;
+struct RedisStoreUrl {
+  TcpStoreUrl server;
+  std::string user{};
+  std::optional<std::string> password{};
+  std::string prefix{};
+};
+
+/// The store of torchrun's agent. Only the environment can name it.
+struct TorchStoreUrl {
+  TcpStoreUrl server;
+
+  /// Then "localhost" is only what the first node calls itself.
+  bool has_other_nodes = false;
+};
+
+using StoreUrl = std::variant<FileStoreUrl, TcpStoreUrl, RedisStoreUrl, TorchStoreUrl>;
 
 /// Throws InvalidArgument, naming `setting`, if `text` is no store URL.
 StoreUrl parse_store_url(std::string_view setting, std::string_view text);
@@ -32,14 +47,14 @@ StoreUrl parse_store_url(std::string_view setting, std::string_view text);
 /// The store that `options` or the environment names. Throws InvalidArgument if neither does.
 StoreUrl resolve_store(const Options& options);
 
-/// The URL in its plain form, for messages.
+/// The URL in its plain form, for messages. It shows no user and no password.
 std::string describe(const StoreUrl& url);
 
 /// The store's address if only this host can reach it, so that the whole job is on this host.
 std::optional<Endpoint> loopback_address(const StoreUrl& url);
 
 /// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
-/// `timeout` bounds each set, get and remove.
+/// A store with a server waits for that server until `timeout` from now.
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout);
 
 }  // namespace gloo_rocm

@@ -72,12 +72,81 @@ TEST(StoreUrl, AnErrorDoesNotShowAPassword) {
   EXPECT_THAT([] { url("other://me:p@ss@node"); }, throws_saying("STORE=other://***@node "));
 }
 
+TEST(StoreUrl, NoRedisErrorShowsAPassword) {
+  for (const char* text :
+       {"redis://me:secret@node:0", "redis://me:secret/more@node", "redis://:secret%zz@node",
+        "redis://secret@", "rediss://me:secret@node", "redis:/me:secret@node", "me:secret://a@node",
+        "redis://node?password=secret", "redis://node/job?password=a@secret/@secret",
+        "redis://:secret?more@node:0"}) {
+    EXPECT_THAT([&] { url(text); },
+                testing::ThrowsMessage<InvalidArgument>(testing::Not(testing::HasSubstr("secret"))))
+        << text;
+  }
+}
+
+TEST(StoreUrl, ARedisUrlIsReadHoweverItIsTyped) {
+  struct Case {
+    const char *text, *plain, *user;
+    std::optional<std::string> password;
+  };
+  const Case cases[] = {
+      {"redis://node", "redis://node:6379", "", std::nullopt},
+      {" REDIS://Node:7000/Job/a%20b/;\r", "redis://node:7000/Job/a b", "", std::nullopt},
+      {"redis://[fd00::1]/job:1", "redis://[fd00::1]:6379/job:1", "", std::nullopt},
+      {"redis://:@[::1]:1", "redis://[::1]:1", "", std::nullopt},
+      {"redis://:Pass@node", "redis://node:6379", "", "Pass"},
+      {"redis://Pass@node", "redis://node:6379", "", "Pass"},
+      {"redis://me:@node", "redis://node:6379", "me", ""},
+      {"redis://M%3Ae:p@s:s%2F%25?@node/a%40b", "redis://node:6379/a@b", "M:e", "p@s:s/%?"}};
+  for (const Case& one : cases) {
+    const auto redis = std::get<RedisStoreUrl>(url(one.text));
+    EXPECT_EQ(describe(redis), one.plain);
+    EXPECT_EQ(redis.user, one.user) << one.text;
+    EXPECT_EQ(redis.password, one.password) << one.text;
+  }
+  for (const char* text : {"redis://", "redis:///job", "redis://node:", "redis://node:65536",
+                           "redis://fd00::1", "redis://node/a%", "redis://node/job@1"}) {
+    EXPECT_THAT([&] { url(text); }, throws_saying("redis://[user:password@]host[:port][/prefix]"))
+        << text;
+  }
+}
+
+TEST(StoreUrl, WhatCannotBeUsedSaysWhatCan) {
+  EXPECT_THAT([] { url("rediss://node"); }, throws_saying("rediss://", "TLS", "not supported"));
+  for (const char* text : {"mpi", " MPI;", "mpi://"}) {
+    EXPECT_THAT(
+        [&] { store_with({{"GLOO_ROCM_STORE", text}}); },
+        throws_saying("gloo-rocm-bench", "-DUSE_MPI=ON", "from_mpi()", "<gloo_rocm/mpi.h>"));
+  }
+#if !GLOO_ROCM_HAS_REDIS
+  EXPECT_THAT([] { open_store(url("redis://localhost"), 0, {}); }, throws_saying("-DUSE_REDIS=ON"));
+#endif
+}
+
+TEST(StoreUrl, TheMasterIsTorchrunsAgentIfThatSaysSo) {
+  const auto with = [](const char* is_agent, const char* nodes, const char* store = "") {
+    const ScopedEnvironment environment({{"MASTER_ADDR", "localhost"},
+                                         {"MASTER_PORT", "1"},
+                                         {"TORCHELASTIC_USE_AGENT_STORE", is_agent},
+                                         {"GROUP_WORLD_SIZE", nodes},
+                                         {"GLOO_ROCM_STORE", store}});
+    return resolve_store({});
+  };
+  EXPECT_EQ(describe(with("True", "1")), "localhost:1 (torchrun's agent)");
+  EXPECT_EQ(describe(with("False", "1")), "tcp://localhost:1");
+  EXPECT_EQ(describe(with("True", "1", "tcp://node:2")), "tcp://node:2");
+  EXPECT_TRUE(loopback_address(with("True", "1")));
+  EXPECT_FALSE(loopback_address(with("True", "2")));
+}
+
 TEST(StoreUrl, OnlyLocalhostAndLoopbackAddressesAreOnLoopback) {
-  for (const char* text : {"tcp://LocalHost:1", "tcp://127.0.1.1:1", "tcp://[::1]:1"}) {
+  for (const char* text :
+       {"tcp://LocalHost:1", "tcp://127.0.1.1:1", "tcp://[::1]:1", "redis://localhost"}) {
     EXPECT_TRUE(loopback_address(url(text))) << text;
   }
   // The resolver takes "127.1" to loopback, as Debian's takes the host's own name.
-  for (const char* text : {"tcp://127.1:1", "tcp://node:1", "tcp://10.0.3.7:1", "file:///job"}) {
+  for (const char* text :
+       {"tcp://127.1:1", "tcp://node:1", "tcp://10.0.3.7:1", "file:///job", "redis://node"}) {
     EXPECT_FALSE(loopback_address(url(text))) << text;
   }
 }

@@ -1,0 +1,47 @@
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "gloo_rocm/store.h"
+#include "support/deadline.h"
+
+namespace gloo_rocm {
+
+struct MemoryStore::State {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::map<std::string, std::string> values;
+};
+
+MemoryStore::MemoryStore() : state_(std::make_unique<State>()) {}
+MemoryStore::~MemoryStore() = default;
+
+void MemoryStore::set(const std::string& key, const std::string& value) {
+  const std::lock_guard lock(state_->mutex);
+  state_->values.insert_or_assign(key, value);
+  state_->changed.notify_all();
+}
+
+std::string MemoryStore::get(const std::string& key) {
+  const std::lock_guard lock(state_->mutex);
+  const auto entry = state_->values.find(key);
+  return entry == state_->values.end() ? std::string() : entry->second;
+}
+
+bool MemoryStore::wait(const std::string& key, std::chrono::milliseconds timeout) {
+  const Deadline deadline = Deadline::after(timeout);
+  std::unique_lock lock(state_->mutex);
+  while (!state_->values.contains(key)) {
+    if (deadline.has_passed()) return false;
+    // The longest timeouts would overflow the clock inside wait_for.
+    state_->changed.wait_for(lock, deadline.at_most(std::chrono::hours(1)).remaining());
+  }
+  return true;
+}
+
+void MemoryStore::remove(const std::string& key) {
+  const std::lock_guard lock(state_->mutex);
+  state_->values.erase(key);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,247 @@
+#include "rendezvous/stores/tcp_store_protocol.h"
+#include "tests/rendezvous/stores/store_fixtures.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+using tcp_store::Request;
+using tcp_store::Verb;
+
+class TcpStoreTest : public testing::Test {
+ protected:
+  std::unique_ptr<Store> open(int rank, std::chrono::milliseconds timeout = kAmple) const {
+    return open_store(port_.url(), rank, timeout);
+  }
+
+  Descriptor call(std::string_view bytes) const {
+    Descriptor socket = connect_to(port_.endpoint(), ample());
+    send_all(socket.get(), bytes, ample());
+    return socket;
+  }
+
+  static std::string framed(const std::string& message) {
+    return WireWriter().put(message).bytes();
+  }
+
+  static std::string future_greeting() {
+    return WireWriter().put(tcp_store::kMagic).put<std::uint32_t>(99).bytes();
+  }
+
+  // Whether the server hangs up, whatever it says first.
+  static bool is_dropped(const Descriptor& socket) {
+    pollfd event{socket.get(), POLLRDHUP, 0};
+    return wait_for({&event, 1}, Deadline::after(5s));
+  }
+
+  ReservedPort port_;
+};
+
+TEST_F(TcpStoreTest, APortInUseSuggestsTheRemedy) {
+  const Descriptor agent = listen_on(port_.endpoint());
+  EXPECT_THAT([&] { open(0); }, throws_saying<Error>(port_.endpoint().text(), "in use", "torchrun",
+                                                     "MASTER_PORT", "GLOO_ROCM_STORE"));
+}
+
+TEST_F(TcpStoreTest, ALoopbackStoreListensOnThatAddressAlone) {
+  const auto server = open(0);
+  EXPECT_NO_THROW(listen_on(Endpoint::parse("127.0.0.2", port_.endpoint().port()).value()));
+}
+
+TEST_F(TcpStoreTest, AClientResolvesItsHost) {
+  const auto server = open(0);
+  server->set("key", "value");
+  // A name to us, which the resolver answers without asking the network.
+  EXPECT_EQ(open_store(TcpStoreUrl{"127.1", port_.endpoint().port()}, 1, kAmple)->get("key"),
+            "value");
+}
+
+TEST_F(TcpStoreTest, NeverReachingAServerIsATimeoutWithTheReason) {
+  const auto explains = throws_saying<TimeoutError>(port_.endpoint().text(), "30 ms", "refused");
+  EXPECT_THAT([&] { open(1, 30ms)->wait("key", 28ms); }, explains);
+  EXPECT_THAT([&] { open(1, 30ms)->wait("key", 1h); }, explains);
+  EXPECT_THAT([&] { open(1, 30ms)->set("key", ""); }, explains);
+}
+
+TEST_F(TcpStoreTest, AListenerThatNeverAnswersIsNoServer) {
+  const Descriptor silent = listen_on(port_.endpoint());
+  EXPECT_THAT([&] { open(1, 10ms)->wait("key", 10ms); }, throws_saying<TimeoutError>("no answer"));
+}
+
+TEST_F(TcpStoreTest, OnceRank0HasLeftItsStoreIsEmptyAndDelaysNobody) {
+  auto server = open(0);
+  const auto client = open(1), hasty = open(2, 1ms);
+  server->set("key", "value");
+  EXPECT_TRUE(client->wait("key", kAmple));
+  EXPECT_TRUE(hasty->wait("key", 0ms));
+  server.reset();
+  const auto start = Clock::now();
+  EXPECT_EQ(client->get("key"), "");
+  client->set("other", "value");
+  client->remove("other");
+  EXPECT_FALSE(client->wait("key", 5ms));
+  EXPECT_FALSE(hasty->wait("key", 5ms));
+  EXPECT_LT(Clock::now() - start, 5s);
+}
+
+TEST_F(TcpStoreTest, ALateSetEndsWithTheStart) {
+  const auto client = open(1, 1s);
+  const auto start = Clock::now();
+  EXPECT_FALSE(client->wait("key", 600ms));
+  EXPECT_THROW(client->set("key", ""), TimeoutError);
+  EXPECT_LT(Clock::now() - start, 1550ms);
+}
+
+TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
+  const Descriptor listener = listen_on(port_.endpoint());
+  const auto server = in_background([&] {
+    wait_until_ready(listener.get(), POLLIN, ample());
+    Descriptor socket = accept_waiting(listener.get());
+    send_message(socket.get(), future_greeting(), ample());
+    return socket;
+  });
+  EXPECT_THAT([&] { open(1)->wait("key", kAmple); }, throws_saying<MismatchError>("version 99"));
+}
+
+TEST_F(TcpStoreTest, AClientOfAnotherVersionIsToldOursAndDropped) {
+  const auto server = open(0);
+  const Descriptor client = call(framed(future_greeting()));
+  EXPECT_EQ(tcp_store::read_greeting(receive_message(client.get(), 64, ample())), 1U);
+  EXPECT_TRUE(is_dropped(client));
+}
+
+TEST_F(TcpStoreTest, JunkIsDroppedAndServiceGoesOn) {
+  const auto server = open(0);
+  server->set("key", "value");
+  const std::string hello = framed(tcp_store::greeting());
+  for (const std::string& junk :
+       {std::string("GET / HTTP/1.1\r\n\r\n"), framed(""), framed("not the magic"),
+        hello + "\xff\xff\xff\xff", hello + framed("cut"),
+        hello + framed(Request{Verb{77}, "key"}.encode())}) {
+    EXPECT_TRUE(is_dropped(call(junk))) << junk;
+  }
+  EXPECT_EQ(open(1)->get("key"), "value");
+}
+
+TEST_F(TcpStoreTest, StalledClientsDelayNeitherOthersNorTheEnd) {
+  auto server = open(0);
+  server->set("large", std::string(8 << 20, 'x'));
+  const std::string hello = framed(tcp_store::greeting());
+  const Descriptor stalled[] = {call(""), call(hello.substr(0, 7)),
+                                call(hello + framed(Request{Verb::get, "large"}.encode())),
+                                call(hello + framed(Request{Verb::wait, "key", "", 1h}.encode()))};
+  const auto start = Clock::now();
+  const auto client = open(1);
+  client->set("other", "value");
+  EXPECT_EQ(client->get("other"), "value");
+  server.reset();
+  EXPECT_LT(Clock::now() - start, 5s);
+  EXPECT_TRUE(is_dropped(stalled[3]));
+}
+
+TEST_F(TcpStoreTest, AnOversizedValueIsRefusedBeforeItIsSent) {
+  EXPECT_THAT([&] { open(1)->set("key", std::string(16 << 20, 'x')); },
+              throws_saying("at most 16777216"));
+}
+
+// Hosts that the tests make, on which every port is free.
+class TcpStoreOnOddHosts : public testing::Test {
+ protected:
+  void name_this_host(const std::string& name, const std::string& hosts) const {
+    std::ofstream(directory_.path() + "/hosts") << hosts;
+    ASSERT_EQ(::sethostname(name.data(), name.size()), 0);
+    ASSERT_TRUE(shell("mount --bind " + directory_.path() + "/hosts /etc/hosts"));
+  }
+
+  static std::unique_ptr<Store> open(const std::string& host, int rank) {
+    return open_store(TcpStoreUrl{host, 29500}, rank, 10s);
+  }
+
+  static void expect_to_meet_at(const std::string& host) {
+    const auto server = open(host, 0);
+    server->set("key", host);
+    EXPECT_EQ(open(host, 1)->get("key"), host);
+  }
+
+  // Moves this thread to a new host, 10.0.0.2, that is wired to the one it was on, 10.0.0.1. It
+  // drops what it sends to 10.0.0.9.
+  void move_next_door() {
+    home_ = Descriptor(::open("/proc/thread-self/ns/net", O_RDONLY));
+    const std::string path = concat("/proc/self/fd/", home_.get());
+    ASSERT_EQ(::unshare(CLONE_NEWNET), 0);
+    ASSERT_TRUE(shell(concat("ip link add name here type veth peer name there netns ", path,
+                             " && nsenter --net=", path,
+                             " sh -c 'ip address add 10.0.0.1/24 dev there && ip link set there up'"
+                             " && ip address add 10.0.0.2/24 dev here && ip link set here up"
+                             " && ip neighbour add 10.0.0.9 lladdr 02:00:00:00:00:09 dev here"
+                             " && ip link set lo up")));
+  }
+
+  TemporaryDirectory directory_;
+  Descriptor home_;  // Keeps the first host, and so the wire, in being.
+};
+
+TEST_F(TcpStoreOnOddHosts, TheHostsNameMayResolveToLoopbackOrToNothing) {
+  on_own_host([&] {
+    name_this_host("node7", "127.0.1.1 node7\n");
+    expect_to_meet_at("node7");
+    name_this_host("node8.cluster", "");
+    expect_to_meet_at("node8.cluster");
+    expect_to_meet_at("node8");
+    EXPECT_THAT([] { open_store(TcpStoreUrl{"node", 1}, 1, 1ms)->wait("key", 1ms); },
+                throws_saying<TimeoutError>("cannot resolve", "\"node\""));
+  });
+}
+
+TEST_F(TcpStoreOnOddHosts, AHostMayHaveNoIpv4AtAll) {
+  if (!std::ifstream("/proc/net/if_inet6")) GTEST_SKIP() << "this kernel has no IPv6";
+  on_own_host([&] {
+    ASSERT_TRUE(shell("ip address add fd00::7/64 dev lo nodad"));
+    ASSERT_TRUE(shell("ip address del 127.0.0.1/8 dev lo"));
+    name_this_host("node7", "127.0.0.1 localhost\n127.0.1.1 node7\n");
+    for (const char* host : {"fd00::7", "::1", "localhost", "node7"}) expect_to_meet_at(host);
+    EXPECT_EQ(loopback_address(TcpStoreUrl{"localhost", 1}).value().ip(), "::1");
+  });
+}
+
+TEST_F(TcpStoreOnOddHosts, ASecondRank0OnAnotherHostUsesTheRealStore) {
+  on_own_host([&] {
+    name_this_host("node7", "127.0.1.1 node7\n");
+    const auto real = open("node7", 0);
+    real->set("key", "real");
+    move_next_door();
+    name_this_host("node8", "10.0.0.1 node7\n");
+    const auto second = open("node7", 0);
+    EXPECT_EQ(second->get("key"), "real");
+    second->set("key", "second");
+    EXPECT_EQ(real->get("key"), "second");
+  });
+}
+
+TEST_F(TcpStoreOnOddHosts, Rank0ServesAnAddressThatItCannotReachItself) {
+  on_own_host([&] {
+    move_next_door();
+    const auto start = Clock::now();
+    const auto server = open("10.0.0.9", 0);
+    server->set("key", "value");
+    EXPECT_LT(Clock::now() - start, 3s);
+    EXPECT_EQ(open("10.0.0.2", 1)->get("key"), "value");
+  });
+}
+
+TEST_F(TcpStoreOnOddHosts, AShortWaitGetsPastAnAddressThatDropsPackets) {
+  on_own_host([&] {
+    const auto server = open("10.0.0.1", 0);
+    server->set("key", "value");
+    move_next_door();
+    name_this_host("node8", "10.0.0.9 node7\n10.0.0.1 node7\n");
+    ::setenv("RESOLV_MULTI", "on", 1);  // Or the resolver stops at the first line.
+    EXPECT_TRUE(open("node7", 1)->wait("key", 1ms));
+    EXPECT_THAT(
+        [] { open_store(TcpStoreUrl{"node7", 1}, 1, 1ms)->wait("key", 1ms); },
+        throws_saying<TimeoutError>("10.0.0.9:1: no answer", "10.0.0.1:1: Connection refused"));
+  });
+}
+
+}  // namespace
+}  // namespace gloo_rocm
