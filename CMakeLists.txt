@@ -21,6 +21,9 @@ add_subdirectory(gloo_rocm)
 # Visible functions, const members and type information in the namespace gloo_rocm, as mangled.
 gloo_rocm_export_only(gloo_rocm _ZN9gloo_rocm* _ZNK9gloo_rocm* _ZT[ISV]N9gloo_rocm*)
 
+if(GLOO_ROCM_HAS_MPI)
+  add_subdirectory(gloo_rocm/mpi)
+endif()
 if(BUILD_BENCHMARK)
   add_subdirectory(benchmarks)
 endif()

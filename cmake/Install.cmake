@@ -21,7 +21,7 @@ elseif(GLOO_ROCM_HAS_GPU)
   install(TARGETS gloo_rocm_hip LIBRARY NAMELINK_SKIP)
 endif()
 install(TARGETS ${exported} EXPORT gloo_rocm INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(DIRECTORY include/gloo_rocm TYPE INCLUDE)
+install(DIRECTORY include/gloo_rocm TYPE INCLUDE PATTERN mpi.h EXCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 if(TARGET gloo-rocm-bench)
@@ -50,3 +50,22 @@ cmake_path(APPEND pc_includedir "\${prefix}" "${CMAKE_INSTALL_INCLUDEDIR}")
 list(JOIN pc_libs " " pc_libs)
 configure_file(cmake/gloo_rocm.pc.in gloo_rocm.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+# The MPI library has files of its own, so a distribution can put them in a package of their own.
+if(GLOO_ROCM_HAS_MPI)
+  set_property(TARGET gloo_rocm_mpi APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+  set_target_properties(gloo_rocm_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS gloo_rocm_mpi EXPORT gloo_rocm_mpi)
+  install(FILES include/gloo_rocm/mpi.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/gloo_rocm")
+  install(EXPORT gloo_rocm_mpi NAMESPACE gloo_rocm:: FILE gloo_rocm-mpi-targets.cmake
+          DESTINATION "${package}")
+
+  # MPIs share no pkg-config name and no binary interface, so the file spells out this build's.
+  list(TRANSFORM MPI_CXX_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE pc_mpi_cflags)
+  list(TRANSFORM MPI_CXX_COMPILE_DEFINITIONS PREPEND -D OUTPUT_VARIABLE definitions)
+  string(JOIN " " pc_mpi_cflags ${pc_mpi_cflags} ${definitions} ${MPI_CXX_COMPILE_OPTIONS})
+  string(JOIN " " pc_mpi_libs ${MPI_CXX_LINK_FLAGS} ${MPI_CXX_LIBRARIES})
+  configure_file(cmake/gloo_rocm_mpi.pc.in gloo_rocm_mpi.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm_mpi.pc"
+          DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endif()

@@ -3,7 +3,12 @@
 cmake_minimum_required(VERSION 3.21...4.1)
 project(gloo_rocm_examples LANGUAGES CXX)
 
-find_package(gloo_rocm REQUIRED)
+find_package(gloo_rocm REQUIRED OPTIONAL_COMPONENTS mpi)
 
 add_executable(train_step train_step.cc)
 target_link_libraries(train_step PRIVATE gloo_rocm::gloo_rocm)
+
+if(gloo_rocm_mpi_FOUND)
+  add_executable(mpi_groups mpi_groups.cc)
+  target_link_libraries(mpi_groups PRIVATE gloo_rocm::mpi)
+endif()

@@ -20,7 +20,8 @@ gloo_rocm_add_packaging_test(architectures ${project})
 
 gloo_rocm_add_packaging_test(install ${project}
   "BUILD_DIR=${PROJECT_BINARY_DIR}" "CXXFLAGS=${CMAKE_CXX_FLAGS}"
-  "PKG_CONFIG=${PKG_CONFIG_EXECUTABLE}" "HAS_BENCHMARK=$<TARGET_EXISTS:gloo-rocm-bench>")
+  "PKG_CONFIG=${PKG_CONFIG_EXECUTABLE}" "HAS_BENCHMARK=$<TARGET_EXISTS:gloo-rocm-bench>"
+  "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "MPI=${own_mpi}" "MPI_CXX_COMPILER=${MPI_CXX_COMPILER}")
 if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" OR IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
   message(STATUS "packaging.install is disabled: it moves the prefix, and this one cannot move")
   set_tests_properties(packaging.install PROPERTIES DISABLED ON)
@@ -30,6 +31,7 @@ if(BUILD_SHARED_LIBS)
   gloo_rocm_add_packaging_test(exports
     "NM=${CMAKE_NM}" "OBJDUMP=${CMAKE_OBJDUMP}" "HEADERS=${PROJECT_SOURCE_DIR}/include/gloo_rocm"
     "LIBRARY=$<TARGET_FILE:gloo_rocm>"
+    "MPI_LIBRARY=$<$<TARGET_EXISTS:gloo_rocm_mpi>:$<TARGET_FILE:gloo_rocm_mpi>>"
     "GPU_LIBRARY=$<$<TARGET_EXISTS:gloo_rocm_hip>:$<TARGET_FILE:gloo_rocm_hip>>")
 endif()
 

@@ -31,11 +31,20 @@ class Exports(unittest.TestCase):
         self.assertIn("gloo_rocm::version()", symbols)
         self.assertEqual([symbol for symbol in symbols if not public.match(symbol)], [])
 
-    def test_cpu_library_needs_no_gpu_library(self):
+    def test_cpu_library_needs_no_gpu_library_and_no_mpi(self):
         headers = run(os.environ["OBJDUMP"], "--private-headers", os.environ["LIBRARY"])
         needed = " ".join(re.findall(r"NEEDED +(\S+)", headers))
         self.assertIn("libc.", needed)
-        self.assertNotRegex(needed, "hip|hsa|cuda")
+        self.assertNotRegex(needed, "hip|hsa|cuda|mpi")
+
+    if os.environ["MPI_LIBRARY"]:
+
+        def test_mpi_library_exports_one_function_and_the_errors_it_throws(self):
+            symbols = exports(os.environ["MPI_LIBRARY"])
+            public = public_symbols()
+            self.assertEqual([symbol for symbol in symbols if not public.match(symbol)], [])
+            functions = [symbol.split("(")[0] for symbol in symbols if "(" in symbol]
+            self.assertEqual(functions, ["gloo_rocm::from_mpi"])
 
     if os.environ["GPU_LIBRARY"]:
 

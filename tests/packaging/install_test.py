@@ -2,15 +2,20 @@
 
 import os
 import shlex
+import shutil
+import sys
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands import run
+from commands import attempt, run
 
 CMAKE = os.environ["CMAKE"]
 EXAMPLES = Path(os.environ["SOURCE_DIR"], "examples")
+MPIRUN = Path(os.environ["SOURCE_DIR"], "tests", "launchers", "mpirun.py")
+NO_MPI = "-DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON"
+SKIPPED = 77
 
 
 class Install(unittest.TestCase):
@@ -38,19 +43,75 @@ class Install(unittest.TestCase):
             outputs = list(pool.map(lambda rank: run(program, RANK=rank, **variables), "01"))
         self.assertEqual(outputs, [f"rank {rank} of 2: weight 0.5, gradient 3\n" for rank in "01"])
 
-    def test_example_builds_with_find_package(self):
-        build = self.work / "build"
-        run(CMAKE, "-S", EXAMPLES, "-B", build, f"-DCMAKE_PREFIX_PATH={self.prefix}")
-        run(CMAKE, "--build", build)
-        self.check_two_ranks(build / "train_step")
+    def check_under_mpirun(self, program, **variables):
+        if not os.environ["MPI"]:
+            self.skipTest("the build's MPI is neither Open MPI nor MPICH")
+        result = attempt(sys.executable, MPIRUN, os.environ["MPI"], "3", program, **variables)
+        if result.returncode == SKIPPED:
+            self.skipTest(result.stdout)
+        self.assertEqual(result.returncode, 0, result.stdout)
+        self.assertCountEqual(
+            result.stdout.splitlines(),
+            [
+                "MPI rank 0 is rank 0 of 2: sum 2",
+                "MPI rank 1 is rank 0 of 1: sum 1",
+                "MPI rank 2 is rank 1 of 2: sum 2",
+            ],
+        )
+
+    def build_with_cmake(self, example, *flags):
+        build = Path(tempfile.mkdtemp(dir=self.work))
+        run(CMAKE, "-S", EXAMPLES, "-B", build, f"-DCMAKE_PREFIX_PATH={self.prefix}", *flags)
+        run(CMAKE, "--build", build, "--target", example)
+        return build / example
+
+    def build_with_pkg_config(self, example, package):
+        path = self.installed(f"{package}.pc").parent
+        query = os.environ["PKG_CONFIG"], "--cflags", "--libs", package
+        flags = shlex.split(os.environ["CXXFLAGS"] + " " + run(*query, PKG_CONFIG_PATH=str(path)))
+        program = self.work / example
+        run(os.environ["CXX"], "-std=c++20", EXAMPLES / f"{example}.cc", *flags, "-o", program)
+        return program, {"LD_LIBRARY_PATH": str(path.parent)}
+
+    def refusal_of(self, component, prefix, *flags):
+        """What CMake tells a project that requires a component which it cannot have."""
+        source = Path(tempfile.mkdtemp(dir=self.work))
+        (source / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.21)\nproject(user CXX)\n"
+            f"find_package(gloo_rocm REQUIRED COMPONENTS {component})\n"
+        )
+        build = "-S", source, "-B", source / "build"
+        result = attempt(CMAKE, *build, f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
+        self.assertNotEqual(result.returncode, 0, result.stdout)
+        return " ".join(result.stdout.split())
+
+    def test_example_builds_with_find_package_and_no_mpi(self):
+        self.check_two_ranks(self.build_with_cmake("train_step", NO_MPI))
 
     def test_example_builds_with_pkg_config(self):
-        path = self.installed("gloo_rocm.pc").parent
-        query = os.environ["PKG_CONFIG"], "--cflags", "--libs", "gloo_rocm"
-        flags = shlex.split(os.environ["CXXFLAGS"] + " " + run(*query, PKG_CONFIG_PATH=str(path)))
-        program = self.work / "train_step"
-        run(os.environ["CXX"], "-std=c++20", EXAMPLES / "train_step.cc", *flags, "-o", program)
-        self.check_two_ranks(program, LD_LIBRARY_PATH=str(path.parent))
+        program, variables = self.build_with_pkg_config("train_step", "gloo_rocm")
+        self.check_two_ranks(program, **variables)
+
+    def test_a_missing_component_names_the_option_that_adds_it(self):
+        without = shutil.ignore_patterns("*mpi*")
+        prefix = shutil.copytree(self.prefix, self.work / "no-mpi", symlinks=True, ignore=without)
+        self.assertIn("-DUSE_MPI=ON", self.refusal_of("mpi", prefix))
+
+    def test_an_unknown_component_is_refused(self):
+        self.assertIn("no component nccl", self.refusal_of("nccl", self.prefix))
+
+    if os.environ["HAS_MPI"] == "1":
+
+        def test_mpi_example_builds_with_find_package(self):
+            same_mpi = f"-DMPI_CXX_COMPILER={os.environ['MPI_CXX_COMPILER']}"
+            self.check_under_mpirun(self.build_with_cmake("mpi_groups", same_mpi))
+
+        def test_mpi_example_builds_with_pkg_config(self):
+            program, variables = self.build_with_pkg_config("mpi_groups", "gloo_rocm_mpi")
+            self.check_under_mpirun(program, **variables)
+
+        def test_the_mpi_component_says_that_it_needs_mpi(self):
+            self.assertIn("needs MPI", self.refusal_of("mpi", self.prefix, NO_MPI))
 
     def test_licence_is_installed(self):
         self.assertIn("MIT License", self.installed("LICENSE").read_text())

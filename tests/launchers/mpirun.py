@@ -1,0 +1,66 @@
+"""Runs a program under one MPI's real mpirun, on loopback, as any user and on any number of cores.
+
+Usage: mpirun.py openmpi|mpich RANKS PROGRAM [ARGUMENT...]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+
+SKIPPED = 77
+
+# What `mpirun --version` says, and the Debian package.
+IDENTITIES = {"openmpi": ("open-mpi.org", "openmpi-bin"), "mpich": ("HYDRA", "mpich")}
+
+FLAGS = {
+    "openmpi": ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
+    "mpich": ["-launcher", "fork", "-iface", "lo"],
+}
+
+# Each MPI ignores the other's variables. The caller's own values win.
+LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_osc": "sm",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    # Otherwise ending a failed job takes two seconds more.
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "UCX_TLS": "self,sm",
+    "FI_PROVIDER": "tcp",
+    "FI_TCP_IFACE": "lo",
+    # The search for GPUs and displays takes longer than the tests do.
+    "HWLOC_COMPONENTS": "-gl,-opencl,-pci",
+}
+
+
+def find(mpi):
+    """The path of that MPI's mpirun, or None. Debian gives each a name of its own."""
+    if path := shutil.which(f"mpirun.{mpi}"):
+        return path
+    if path := shutil.which("mpirun"):
+        answer = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
+        if IDENTITIES[mpi][0] in answer.stdout:
+            return path
+    return None
+
+
+def absence(mpi):
+    return f"the mpirun of {mpi} was not found (Debian: {IDENTITIES[mpi][1]})"
+
+
+def command(mpi, ranks):
+    """What to put before a program. It needs LOOPBACK in its environment."""
+    return [find(mpi), *FLAGS[mpi], "-n", str(ranks)]
+
+
+if __name__ == "__main__":
+    _, mpi, ranks, *program = sys.argv
+    if not find(mpi):
+        print(f"Skipped: {absence(mpi)}")
+        sys.exit(SKIPPED)
+    words = command(mpi, ranks) + program
+    os.execve(words[0], words, LOOPBACK | dict(os.environ))
