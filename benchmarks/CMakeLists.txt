@@ -17,10 +17,14 @@ target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json
 set_source_files_properties(arguments.cc json.cc PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
 
-add_executable(gloo-rocm-bench main.cc)
+add_executable(gloo-rocm-bench main.cc mpi_start.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)
 target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_hip_loader
                                               gloo_rocm::gloo_rocm)
+target_compile_definitions(gloo-rocm-bench PRIVATE GLOO_ROCM_HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>)
+if(GLOO_ROCM_HAS_MPI)
+  target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm::mpi)
+endif()
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 
 # For those who work on the kernels, so it is built on request and not installed.

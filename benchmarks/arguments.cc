@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <initializer_list>
+#include <span>
 #include <utility>
 
 #include "benchmarks/sizes.h"
@@ -109,7 +110,8 @@ void add_group_flags(CLI::App& app, Arguments& to) {
   app.add_flag_callback(
       "--no-bind", [&to] { to.bind = false; }, "Do not bind each of those ranks to a core");
   add(app, "--transport", "NAME", to.options.transport, name<Transport>(), choices<Transport>());
-  add(app, "--store", "URL", to.options.store, url, "file:///directory or tcp://host:port");
+  add(app, "--store", "URL", to.options.store, url,
+      "file:///directory, tcp://host:port, redis://host, or mpi under mpirun");
   add(app, "--timeout", "TIME", to.options.timeout, parse_duration,
       "How long to wait for other ranks, as in 30s");
 }
@@ -122,6 +124,35 @@ void add_effort_flags(CLI::App& app, Effort& to) {
   add(app, "--warmup", "N", to.warmup, integer(0, kMostIterations),
       concat("Untimed calls per size (default ", to.warmup, ")"));
   app.add_flag_callback("--no-check", [&to] { to.check = false; }, "Do not check the results");
+}
+
+// A setting of one word, however it was typed.
+std::string to_word(std::string_view text) {
+  return to_lower(join(split(text, ",;"), ","));
+}
+
+bool asks_for_mpi(const Options& options) {
+  const auto store = options.store ? options.store : read_variable("GLOO_ROCM_STORE");
+  if (to_word(store.value_or("")) != "mpi") return false;
+  if (!options.size) return true;
+  throw InvalidArgument(
+      concat(options.store ? "--store mpi" : "GLOO_ROCM_STORE=mpi",
+             " needs ranks that MPI has started, so it excludes --ranks. Use mpirun -n ",
+             *options.size, " instead."));
+}
+
+// After a mistyped flag, the complaint quotes the URL that was meant for --store.
+std::string hide_passwords(std::string complaint, std::span<const char* const> words) {
+  for (const std::string_view word : words) {
+    const std::size_t start = word.find("://");
+    const std::size_t end = word.rfind('@');
+    if (start == word.npos || end == word.npos || end < start) continue;
+    const std::string_view secret = word.substr(start, end - start + 1);
+    for (std::size_t at = 0; (at = complaint.find(secret, at)) != complaint.npos; ++at) {
+      complaint.replace(at, secret.size(), "://***@");
+    }
+  }
+  return complaint;
 }
 
 void require_consistent(const Arguments& arguments) {
@@ -164,8 +195,11 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
     app.exit(answer);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw InvalidArgument(concat(error.what(), " (see --help)"));
+    throw InvalidArgument(hide_passwords(error.what(), {argv, argv + argc}) + " (see --help)");
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument(hide_passwords(error.what(), {argv, argv + argc}));
   }
+  arguments.meets_over_mpi = asks_for_mpi(arguments.options);
   require_consistent(arguments);
   arguments.bind = arguments.bind && arguments.options.size.has_value();
   return arguments;
@@ -173,7 +207,13 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
 
 std::string transport_name(const Arguments& arguments) {
   if (arguments.options.transport) return std::string(name_of(*arguments.options.transport));
-  return to_lower(read_variable("GLOO_ROCM_TRANSPORT").value_or("auto"));
+  return to_word(read_variable("GLOO_ROCM_TRANSPORT").value_or("auto"));
+}
+
+bool lacks_tls_credentials(const Arguments& arguments) {
+  return transport_name(arguments) == "tls" && !read_variable("GLOO_ROCM_SECRET") &&
+         !read_variable("GLOO_ROCM_TLS_CERT") &&
+         !read_variable("GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT");
 }
 
 }  // namespace gloo_rocm::bench

@@ -24,6 +24,9 @@ struct Arguments {
   /// `size` is set only by --ranks. What is unset comes from the environment.
   Options options;
 
+  /// Whether the store is `mpi`, which is the benchmark's own and no URL of the library's.
+  bool meets_over_mpi = false;
+
   /// Whether ranks that are started here get a core each.
   bool bind = false;
 
@@ -46,6 +49,9 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc, const
 
 /// The transport that the command line or the environment asks for.
 std::string transport_name(const Arguments& arguments);
+
+/// Whether that is `tls`, and the environment has neither a secret nor a certificate for it.
+bool lacks_tls_credentials(const Arguments& arguments);
 
 }  // namespace bench
 

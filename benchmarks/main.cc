@@ -2,6 +2,7 @@
 
 #include "benchmarks/arguments.h"
 #include "benchmarks/group.h"
+#include "benchmarks/mpi_start.h"
 #include "benchmarks/program.h"
 #include "gloo_rocm/engine/workspace.h"
 #include "gloo_rocm/gloo_rocm.h"
@@ -22,7 +23,9 @@ Promise promise_of(Algorithm algorithm) {
 
 class LibraryGroup : public Group {
  public:
-  explicit LibraryGroup(const Arguments& arguments) : comm_(arguments.options) {
+  explicit LibraryGroup(const Arguments& arguments)
+      : comm_(arguments.meets_over_mpi ? meet_over_mpi(arguments.options)
+                                       : Communicator(arguments.options)) {
     for (const Algorithm algorithm : enumerators<Algorithm>()) {
       if (name_of(algorithm) == arguments.algorithm) options_.algorithm = algorithm;
     }
@@ -82,5 +85,7 @@ int main(int argc, char** argv) {
                                .join = [](const auto& arguments) {
                                  return std::make_unique<bench::LibraryGroup>(arguments);
                                }};
-  return run_program(program, argc, argv);
+  const int code = run_program(program, argc, argv);
+  bench::abort_unfinished_mpi(code);
+  return code;
 }

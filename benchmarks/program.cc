@@ -10,6 +10,7 @@
 #include "benchmarks/launch.h"
 #include "benchmarks/sweep.h"
 #include "support/descriptor.h"
+#include "support/host.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -44,6 +45,7 @@ void run_local_ranks(const Program& program, Arguments arguments) {
   Options& options = arguments.options;
   if (!options.store) options.store = "file://" + directory.path();
   if (!read_variable("GLOO_SOCKET_IFNAME")) options.interfaces = "lo";
+  if (lacks_tls_credentials(arguments)) setenv("GLOO_ROCM_SECRET", random_hex(32).c_str(), 1);
   arguments.bind = arguments.bind && has_core_for_each(*options.size);
 
   // A rank that fails keeps its links until it has complained, so the first complaint is the cause.

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "benchmarks/sizes.h"
+#include "tests/scoped_environment.h"
 
 namespace gloo_rocm::bench {
 namespace {
@@ -87,6 +88,39 @@ TEST(BenchmarkArguments, JsonGoesToStandardOutputUnlessAFileIsNamed) {
   EXPECT_EQ(parse({"--json", "My Results.json"}).json, "My Results.json");
 }
 
+TEST(BenchmarkArguments, MpiIsAStoreByFlagOrVariableAndTheFlagWins) {
+  const ScopedEnvironment clean;
+  EXPECT_FALSE(parse({}).meets_over_mpi);
+  EXPECT_TRUE(parse({"--store", " MPI,"}).meets_over_mpi);
+  EXPECT_FALSE(parse({"--store", "file:///mpi"}).meets_over_mpi);
+
+  const ScopedEnvironment environment({{"GLOO_ROCM_STORE", "Mpi \r"}});
+  EXPECT_TRUE(parse({}).meets_over_mpi);
+  EXPECT_FALSE(parse({"--ranks", "2", "--store", "file:///directory"}).meets_over_mpi);
+  EXPECT_THAT([] { parse({"--ranks", "2"}); },
+              ThrowsMessage<InvalidArgument>(HasSubstr("GLOO_ROCM_STORE=mpi needs")));
+}
+
+TEST(BenchmarkArguments, OnlyTlsWithoutASecretOrACertificateLacksCredentials) {
+  const auto lacks = [](ScopedEnvironment::Variables variables) {
+    const ScopedEnvironment environment(variables);
+    return lacks_tls_credentials(parse({"--ranks", "2"}));
+  };
+  EXPECT_FALSE(lacks({}));
+  EXPECT_TRUE(lacks({{"GLOO_ROCM_TRANSPORT", "TLS;"}, {"GLOO_ROCM_SECRET", " "}}));
+  for (const char* name :
+       {"GLOO_ROCM_SECRET", "GLOO_ROCM_TLS_CERT", "GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT"}) {
+    EXPECT_FALSE(lacks({{"GLOO_ROCM_TRANSPORT", "tls"}, {name, "given"}})) << name;
+  }
+}
+
+TEST(BenchmarkArguments, ARefusalHidesAStoresPassword) {
+  for (const char* flag : {"--stor", "--transport"}) {
+    EXPECT_THAT([&] { parse({flag, "redis://me:hunter@2@localhost/job"}); },
+                ThrowsMessage<InvalidArgument>(HasSubstr("redis://***@localhost/job")));
+  }
+}
+
 TEST(BenchmarkArguments, ARefusalNamesTheCause) {
   const std::pair<std::vector<const char*>, const char*> cases[] = {
       {{"--type", "float128"}, "bfloat16, float32"},
@@ -98,6 +132,7 @@ TEST(BenchmarkArguments, ARefusalNamesTheCause) {
       {{"--sizes", "12", "--type", "double"}, "12 B is not a whole number of float64"},
       {{"--iterations", "0"}, "--iterations=0"},
       {{"--iterations", "5", "--time", "1"}, "excludes"},
+      {{"--ranks", "2", "--store", "mpi"}, "excludes --ranks. Use mpirun -n 2"},
       {{"--colour"}, "--colour"}};
   for (const auto& refused : cases) {
     EXPECT_THAT([&] { parse(refused.first); },
