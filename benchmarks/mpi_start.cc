@@ -1,6 +1,8 @@
 #include "benchmarks/mpi_start.h"
 
 #include "gloo_rocm/error.h"
+#include "support/parse.h"
+#include "support/text.h"
 
 #if GLOO_ROCM_HAS_MPI
 #include "gloo_rocm/mpi.h"
@@ -10,10 +12,31 @@ namespace gloo_rocm::bench {
 
 #if GLOO_ROCM_HAS_MPI
 
+namespace {
+
+// Under the launcher of another MPI, each process is a world of its own, and would measure that.
+void require_whole_job() {
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (size > 1) return;
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const std::optional<std::string> started = read_variable(name);
+    if (!started) continue;
+    if (*started == "1") return;
+    throw InvalidArgument(concat(
+        "the launcher started ", *started,
+        " ranks, but MPI_COMM_WORLD has 1. Use the mpirun of "
+        "the MPI that this program was built with, give srun its --mpi, or use another store."));
+  }
+}
+
+}  // namespace
+
 Communicator meet_over_mpi(const Options& options) {
   // The library may start threads of its own, none of which calls MPI.
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  require_whole_job();
   Communicator comm = from_mpi(MPI_COMM_WORLD, options);
   MPI_Finalize();
   return comm;

@@ -1,5 +1,6 @@
 #include "rendezvous/launcher.h"
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,10 +19,15 @@ struct Names {
 
 constexpr Names kOptionNames{"Options::rank", "Options::size"};
 
-// The shell of sbatch or salloc has the whole job's task count, though it is one process.
+// Slurm's numbers for steps of its own start here. One of them runs the shell of salloc.
+constexpr std::int64_t kFirstSpecialStep = 0xfffffff0;
+
+// The shell of sbatch or salloc is task 0 of its job, though it is not one of the job's ranks.
 bool is_outside_slurm_step() {
-  return read_variable("SLURM_JOB_ID") && !read_variable("SLURM_STEP_ID") &&
-         !read_variable("SLURM_STEP_NUM_TASKS");
+  if (const auto step = read_variable("SLURM_STEP_ID")) {
+    return to_integer(*step).value_or(0) >= kFirstSpecialStep;
+  }
+  return read_variable("SLURM_JOB_ID") && !read_variable("SLURM_STEP_NUM_TASKS");
 }
 
 // Launchers nest, and a process inherits the variables of them all, so the innermost comes first.
@@ -29,10 +35,11 @@ Names find_launcher() {
   std::vector<Names> launchers = {{"RANK", "WORLD_SIZE"},
                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                   {"PMI_RANK", "PMI_SIZE"}};
-  if (read_variable("SLURM_STEP_NUM_TASKS")) {
-    launchers.push_back({"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"});
-  } else if (!is_outside_slurm_step()) {
-    launchers.push_back({"SLURM_PROCID", "SLURM_NTASKS"});
+  // With -pmi-port, MPICH's mpirun gives the rank another name and the size none.
+  if (read_variable("PMI_ID") && !read_variable("PMI_RANK")) launchers.back().rank = "PMI_ID";
+  if (!is_outside_slurm_step()) {
+    const bool has_own_size = read_variable("SLURM_STEP_NUM_TASKS").has_value();
+    launchers.push_back({"SLURM_PROCID", has_own_size ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS"});
   }
   for (const Names& launcher : launchers) {
     if (read_variable(launcher.rank) || read_variable(launcher.size)) return launcher;

@@ -15,7 +15,7 @@ IDENTITIES = {"openmpi": ("open-mpi.org", "openmpi-bin"), "mpich": ("HYDRA", "mp
 
 FLAGS = {
     "openmpi": ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
-    "mpich": ["-launcher", "fork", "-iface", "lo"],
+    "mpich": ["-iface", "lo"],
 }
 
 # Each MPI ignores the other's variables. The caller's own values win.
@@ -29,6 +29,7 @@ LOOPBACK = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     # Otherwise ending a failed job takes two seconds more.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "HYDRA_LAUNCHER": "fork",
     "UCX_TLS": "self,sm",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "lo",

@@ -62,6 +62,21 @@ TEST(Launcher, ABatchScriptIsNotRankZeroOfItsJob) {
               says("srun did not start it"));
 }
 
+TEST(Launcher, TheShellOfSallocIsNotAGroupOfOne) {
+  EXPECT_THAT(place({{"SLURM_JOB_ID", "7"},
+                     {"SLURM_STEP_ID", "4294967290"},
+                     {"SLURM_PROCID", "0"},
+                     {"SLURM_STEP_NUM_TASKS", "1"}}),
+              says("srun did not start it"));
+}
+
+TEST(Launcher, RanksOnAPmiPortDoNotTakeTheirProxysPlace) {
+  EXPECT_THAT(place({{"PMI_ID", "2"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "2"}}),
+              says("PMI_ID=2", "Set PMI_SIZE"));
+  EXPECT_EQ(place({{"PMI_ID", "2"}, {"PMI_SIZE", "3"}}), "2/3");
+  EXPECT_EQ(place({{"PMI_ID", "2"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "3"}}), "1/3");
+}
+
 TEST(Launcher, HalfAPairIsNotCompletedFromAnotherLauncher) {
   EXPECT_THAT(place({{"RANK", "1"}, {"PMI_RANK", "0"}, {"PMI_SIZE", "9"}}),
               says("RANK=1", "Set WORLD_SIZE"));

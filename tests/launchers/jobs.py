@@ -1,0 +1,123 @@
+"""What the launcher tests share: running a job, judging its output, and a host of their own."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from mpirun import LOOPBACK, SKIPPED
+
+EXAMPLE = os.environ["EXAMPLE"]
+BENCH = os.environ["BENCH"]
+QUICK = "--memory", "host", "--sizes", "8,64K", "--iterations", "2", "--warmup", "0"
+PATIENCE = 120
+MOVED = "GLOO_ROCM_TEST_HAS_OWN_HOST"
+
+# The tests may themselves run under a launcher.
+SETTINGS = ("GLOO_", "MASTER_", "OMPI_", "PMI", "SLURM", "TORCHELASTIC_", "RANK", "WORLD_SIZE")
+
+needs_bench = unittest.skipUnless(BENCH, "the benchmark is not built (-DBUILD_BENCHMARK=ON)")
+
+
+def environment(**variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS)}
+    return inherited | LOOPBACK | {"GLOO_ROCM_TIMEOUT": "60s"} | variables
+
+
+def stop(process):
+    """Gives a launcher or a daemon the chance to end its own children."""
+    process.terminate()
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+class JobTest(unittest.TestCase):
+    def setUp(self):
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        self.directory = Path(directory.name)
+        self.store = f"file://{self.directory}/store"
+
+    def attempt(self, *command, **variables):
+        """The exit code, standard output and standard error of a job."""
+        with subprocess.Popen(
+            command,
+            cwd=self.directory,
+            env=environment(TMPDIR=str(self.directory), **variables),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as job:
+            try:
+                output, errors = job.communicate(timeout=PATIENCE)
+            finally:
+                stop(job)
+        return job.returncode, output, errors
+
+    def output_of(self, *command, **variables):
+        code, output, errors = self.attempt(*command, **variables)
+        self.assertEqual(code, 0, output + errors)
+        return output
+
+    def errors_of(self, *command, **variables):
+        code, output, errors = self.attempt(*command, **variables)
+        self.assertNotEqual(code, 0, output + errors)
+        return errors
+
+    def check_example(self, ranks, *launcher, **variables):
+        lines = self.output_of(*launcher, EXAMPLE, **variables).splitlines()
+        total = sum(range(ranks + 1))
+        expected = [f"rank {r} of {ranks}: weight 0.5, gradient {total}" for r in range(ranks)]
+        self.assertCountEqual(lines, expected)
+
+    def check_bench(self, ranks, *launcher, flags=(), **variables):
+        report = json.loads(self.output_of(*launcher, BENCH, *QUICK, *flags, "--json", **variables))
+        self.assertEqual(report["settings"]["ranks"], ranks)
+        self.assertEqual([row["wrong"] for row in report["results"]], [0, 0])
+
+
+def skip(reason):
+    print(f"Skipped: {reason}")
+    sys.exit(SKIPPED)
+
+
+def move_to_own_host():
+    """Runs this program again in namespaces of its own, for launchers that listen on all addresses.
+
+    There, loopback is the only network, every port is free, and no process outlives the test.
+    """
+    if os.environ.pop(MOVED, None):
+        socket.sethostname("localhost")
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        # With no address but 127.0.0.1, the resolver tells Slurm that there is no IPv4.
+        subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+        return
+    if not (shutil.which("unshare") and shutil.which("ip")):
+        skip("unshare or ip was not found (Debian: util-linux, iproute2)")
+    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
+    if os.geteuid() != 0:
+        unshare.append("--map-root-user")
+    trial = subprocess.run([*unshare, "true"], capture_output=True, text=True, check=False)
+    if trial.returncode != 0:
+        skip(f"namespaces are not allowed here: {trial.stderr}")
+    # A shell is the first process there, because that one must collect the orphans.
+    again = "sh", "-c", '"$@"; exit', "sh", sys.executable, "-B", *sys.argv
+    os.execvpe("unshare", [*unshare, *again], os.environ | {MOVED: "1"})
+
+
+def main():
+    """unittest.main(), but CTest hears of it when no test could run."""
+    result = unittest.main(exit=False).result
+    if not result.wasSuccessful():
+        sys.exit(1)
+    if len(result.skipped) >= result.testsRun:
+        skip(result.skipped[0][1])
