@@ -23,14 +23,26 @@ bool is_complete(const char* function, MPI_Request& request) {
   return flag != 0;
 }
 
-ReturnErrors::ReturnErrors(MPI_Comm comm) : comm_(comm) {
-  check_mpi("MPI_Comm_get_errhandler", MPI_Comm_get_errhandler(comm, &handler_));
-  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+ReturnErrors::ReturnErrors(MPI_Comm comm) {
+  // Otherwise one thread could save, and later restore, the handler that another has just set.
+  static std::mutex one_at_a_time;
+  lock_ = std::unique_lock(one_at_a_time);
+  saved_.reserve(3);
+  for (MPI_Comm each : {comm, MPI_COMM_WORLD, MPI_COMM_SELF}) {
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    if (MPI_Comm_get_errhandler(each, &handler) != MPI_SUCCESS) continue;
+    saved_.emplace_back(each, handler);
+    MPI_Comm_set_errhandler(each, MPI_ERRORS_RETURN);
+  }
 }
 
+// Backwards, since `comm` may be one of the other two.
 ReturnErrors::~ReturnErrors() {
-  MPI_Comm_set_errhandler(comm_, handler_);
-  MPI_Errhandler_free(&handler_);
+  for (; !saved_.empty(); saved_.pop_back()) {
+    auto& [comm, handler] = saved_.back();
+    MPI_Comm_set_errhandler(comm, handler);
+    MPI_Errhandler_free(&handler);
+  }
 }
 
 }  // namespace gloo_rocm

@@ -59,16 +59,21 @@ void MpiChannel::Abandon::operator()(Lent* lent) const noexcept {
 
 MpiChannel::MpiChannel(MPI_Comm parent, milliseconds timeout, Reader reader)
     : reader_(std::move(reader)), lent_(new Lent) {
-  // The duplicate inherits this.
-  const ReturnErrors return_errors(parent);
   check_mpi("MPI_Comm_rank", MPI_Comm_rank(parent, &rank_));
   check_mpi("MPI_Comm_size", MPI_Comm_size(parent, &size_));
-  check_mpi("MPI_Comm_idup", MPI_Comm_idup(parent, &lent_->comm, &lent_->collective));
-  const auto is_made = [this] { return is_complete("MPI_Comm_idup", lent_->collective); };
+  {
+    const ReturnErrors return_errors(parent);
+    check_mpi("MPI_Comm_idup", MPI_Comm_idup(parent, &lent_->comm, &lent_->collective));
+  }
+  const auto is_made = [&] {
+    const ReturnErrors return_errors(parent);
+    return is_complete("MPI_Comm_idup", lent_->collective);
+  };
   if (!poll_until(is_made, Deadline::after(timeout))) {
     throw TimeoutError(concat("not every rank of the MPI communicator called from_mpi within ",
                               describe(timeout)));
   }
+  check_mpi("MPI_Comm_set_errhandler", MPI_Comm_set_errhandler(lent_->comm, MPI_ERRORS_RETURN));
 }
 
 MpiChannel::~MpiChannel() = default;

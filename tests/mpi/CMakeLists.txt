@@ -66,5 +66,5 @@ endforeach()
 
 # Over TCP, even a small message waits until both of its ranks have called MPI to connect.
 if(TARGET openmpi_test)
-  gloo_rocm_add_mpi_test(mpi.openmpi_tcp openmpi OMPI_MCA_btl=self,tcp)
+  gloo_rocm_add_mpi_test(mpi.openmpi_tcp openmpi OMPI_MCA_btl=self,tcp GTEST_FILTER=-*RunningOut*)
 endif()

@@ -156,6 +156,33 @@ TEST(FromMpi, AFailureInMpiIsThrownInMpisWords) {
               throws_saying<Error>("of 4 could not start: MPI_Comm_idup failed", words.data()));
 }
 
+TEST(FromMpi, TheWorldKeepsItsErrorHandler) {
+  {
+    const WatchedHandler handler(MPI_COMM_WORLD);
+    from_mpi(MPI_COMM_WORLD);
+  }
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
+// This one fails late, and Open MPI takes it to the fatal handler of MPI_COMM_WORLD.
+TEST(FromMpi, RunningOutOfCommunicatorsIsThrown) {
+  constexpr std::size_t kMost = 1 << 17;
+  const Split alone(rank_in());
+  if (rank_in() == 0) {
+    MPI_Comm_set_errhandler(alone, MPI_ERRORS_RETURN);
+    std::vector<MPI_Comm> hoard;
+    for (MPI_Comm next{}; hoard.size() < kMost && MPI_Comm_dup(alone, &next) == MPI_SUCCESS;) {
+      hoard.push_back(next);
+    }
+    MPI_Comm_set_errhandler(alone, MPI_ERRORS_ARE_FATAL);
+    if (hoard.size() < kMost) {
+      EXPECT_THAT([&] { from_mpi(alone); }, throws_saying<Error>("MPI_Comm_idup failed"));
+    }
+    for (MPI_Comm& comm : hoard) MPI_Comm_free(&comm);
+    if (hoard.size() == kMost) GTEST_SKIP() << "this MPI has too many communicators to run out";
+  }
+}
+
 TEST(FromMpi, ARankThatNeverCallsIsATimeout) {
   const ScopedEnvironment environment({{"GLOO_ROCM_TIMEOUT", "50ms"}});
   const Split comm;
