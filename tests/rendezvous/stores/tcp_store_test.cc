@@ -94,13 +94,14 @@ TEST_F(TcpStoreTest, ALateSetEndsWithTheStart) {
 
 TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
   const Descriptor listener = listen_on(port_.endpoint());
-  const auto server = in_background([&] {
+  auto server = in_background([&] {
     wait_until_ready(listener.get(), POLLIN, ample());
     Descriptor socket = accept_waiting(listener.get());
     send_message(socket.get(), future_greeting(), ample());
     return socket;
   });
   EXPECT_THAT([&] { open(1)->wait("key", kAmple); }, throws_saying<MismatchError>("version 99"));
+  server.get();
 }
 
 TEST_F(TcpStoreTest, AClientOfAnotherVersionIsToldOursAndDropped) {
@@ -164,7 +165,7 @@ class TcpStoreOnOddHosts : public testing::Test {
   }
 
   // Moves this thread to a new host, 10.0.0.2, that is wired to the one it was on, 10.0.0.1. It
-  // drops what it sends to 10.0.0.9.
+  // drops what it sends to 10.0.0.3, which the resolver puts first as the nearer address.
   void move_next_door() {
     home_ = Descriptor(::open("/proc/thread-self/ns/net", O_RDONLY));
     const std::string path = concat("/proc/self/fd/", home_.get());
@@ -173,7 +174,7 @@ class TcpStoreOnOddHosts : public testing::Test {
                              " && nsenter --net=", path,
                              " sh -c 'ip address add 10.0.0.1/24 dev there && ip link set there up'"
                              " && ip address add 10.0.0.2/24 dev here && ip link set here up"
-                             " && ip neighbour add 10.0.0.9 lladdr 02:00:00:00:00:09 dev here"
+                             " && ip neighbour add 10.0.0.3 lladdr 02:00:00:00:00:09 dev here"
                              " && ip link set lo up")));
   }
 
@@ -222,7 +223,7 @@ TEST_F(TcpStoreOnOddHosts, Rank0ServesAnAddressThatItCannotReachItself) {
   on_own_host([&] {
     move_next_door();
     const auto start = Clock::now();
-    const auto server = open("10.0.0.9", 0);
+    const auto server = open("10.0.0.3", 0);
     server->set("key", "value");
     EXPECT_LT(Clock::now() - start, 3s);
     EXPECT_EQ(open("10.0.0.2", 1)->get("key"), "value");
@@ -234,12 +235,12 @@ TEST_F(TcpStoreOnOddHosts, AShortWaitGetsPastAnAddressThatDropsPackets) {
     const auto server = open("10.0.0.1", 0);
     server->set("key", "value");
     move_next_door();
-    name_this_host("node8", "10.0.0.9 node7\n10.0.0.1 node7\n");
+    name_this_host("node8", "10.0.0.3 node7\n10.0.0.1 node7\n");
     ::setenv("RESOLV_MULTI", "on", 1);  // Or the resolver stops at the first line.
     EXPECT_TRUE(open("node7", 1)->wait("key", 1ms));
     EXPECT_THAT(
         [] { open_store(TcpStoreUrl{"node7", 1}, 1, 1ms)->wait("key", 1ms); },
-        throws_saying<TimeoutError>("10.0.0.9:1: no answer", "10.0.0.1:1: Connection refused"));
+        throws_saying<TimeoutError>("10.0.0.3:1: no answer", "10.0.0.1:1: Connection refused"));
   });
 }
 
