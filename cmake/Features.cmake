@@ -1,5 +1,6 @@
 # The optional libraries. Each USE_* option requires its library when ON, does not look for it when
-# OFF, and uses it if it is there when unset. The outcome is GLOO_ROCM_HAS_<feature>.
+# OFF, and uses it if it is there when unset. The outcome is GLOO_ROCM_HAS_<feature>, both here and
+# as a macro.
 
 # gloo_rocm_find_feature(<feature> <option> <what> <Debian package> <package> <find_package arg>...)
 macro(gloo_rocm_find_feature feature option what debian package)
@@ -16,15 +17,12 @@ macro(gloo_rocm_find_feature feature option what debian package)
                           "${debian}), add its prefix to CMAKE_PREFIX_PATH, or set ${option}=OFF.")
     endif()
   endif()
+  add_compile_definitions(GLOO_ROCM_HAS_${feature}=$<BOOL:${GLOO_ROCM_HAS_${feature}}>)
   message(STATUS "${what} (${option}): ${GLOO_ROCM_HAS_${feature}}")
 endmacro()
 
-# gloo_rocm_use_feature(<feature> <imported target>...)
-#
-# Tells the code whether it has the feature, and links its libraries if so.
+# gloo_rocm_use_feature(<feature> <imported target>...): links the library with them, if it has it.
 function(gloo_rocm_use_feature feature)
-  target_compile_definitions(gloo_rocm_objects PUBLIC
-                             GLOO_ROCM_HAS_${feature}=$<BOOL:${GLOO_ROCM_HAS_${feature}}>)
   if(GLOO_ROCM_HAS_${feature})
     target_link_libraries(gloo_rocm_objects PUBLIC ${ARGN})
     foreach(target IN LISTS ARGN)

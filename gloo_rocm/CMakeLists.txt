@@ -3,7 +3,7 @@ add_subdirectory(reduce)
 
 target_sources(gloo_rocm_objects PRIVATE
   arguments.cc communicator.cc names.cc settings.cc
-  engine/call.cc engine/engine.cc engine/mesh.cc engine/schedule.cc
+  engine/call.cc engine/engine.cc engine/link_set.cc engine/mesh.cc engine/schedule.cc
   plan/algorithms.cc plan/broadcast.cc plan/ordered_allreduce.cc plan/pairwise_allreduce.cc
   plan/plan.cc plan/selection.cc)
 

@@ -17,9 +17,12 @@ namespace {
 std::unique_ptr<Mesh> meet_in_named_store(Settings settings, const Options& options) {
   const StoreUrl url = resolve_store(options);
   // Nobody outside this host can find such a job, so nobody outside needs to reach it.
-  if (const auto loopback = loopback_address(url); loopback && settings.addresses.empty()) {
-    settings.addresses = {loopback->with_port(0)};
+  Listening& listening = settings.listening;
+  if (const auto loopback = loopback_address(url); loopback && listening.addresses.empty()) {
+    listening.addresses = {loopback->with_port(0)};
   }
+  // Rank 0 may start last, and must still find its store's port free.
+  if (const auto* served = std::get_if<TcpStoreUrl>(&url)) listening.ports.reserved = served->port;
   std::unique_ptr<Store> store = open_store(url, settings.rank, settings.timeout);
   return std::make_unique<Mesh>(settings,
                                 MeetingPlace{*store, describe(url), [&] { store.reset(); }});
@@ -29,7 +32,7 @@ std::unique_ptr<Mesh> meet(const Settings& settings, const Options& options, Sto
   const std::string context =
       concat("rank ", settings.rank, " of ", settings.size, " could not start");
   try {
-    if (settings.size == 1) return std::make_unique<Mesh>();
+    if (settings.size == 1) return std::make_unique<Mesh>(settings);
     if (own_store == nullptr) return meet_in_named_store(settings, options);
     return std::make_unique<Mesh>(settings, MeetingPlace{*own_store, "the store", {}});
   } catch (const Failure& failure) {

@@ -1,5 +1,6 @@
 #include "gloo_rocm/settings.h"
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,11 +36,98 @@ void check(const Options& options) {
   }
 }
 
-std::vector<Endpoint> resolve_addresses(const std::optional<std::string>& option) {
-  const char* setting = option ? "Options::interfaces" : "GLOO_SOCKET_IFNAME";
-  const std::string selection = option ? *option : read_variable(setting).value_or("");
-  if (trim(selection).empty()) return {};
-  return select_interfaces(setting, selection, list_interfaces());
+// A setting's text, and the name that it was given under.
+struct Given {
+  std::string setting;
+  std::string text;
+};
+
+// The option, or else the first of the variables that is set. The text is empty if none is.
+Given find(const char* name, const std::optional<std::string>& option,
+           std::initializer_list<const char*> variables) {
+  if (option) return {concat("Options::", name), std::string(trim(*option))};
+  for (const char* variable : variables) {
+    if (const auto text = read_variable(variable)) return {variable, *text};
+  }
+  return {};
+}
+
+Listening resolve_listening(const Options& options) {
+  Listening listening;
+  if (const auto [setting, text] = find("interfaces", options.interfaces, {"GLOO_SOCKET_IFNAME"});
+      !text.empty()) {
+    listening.addresses = select_interfaces(setting, text, list_interfaces());
+  }
+  if (const auto [setting, text] = find("ports", options.ports, {"GLOO_ROCM_PORTS"});
+      !text.empty()) {
+    listening.ports = parse_ports(setting, text);
+  }
+  const auto [setting, text] = find("advertise", options.advertise, {"GLOO_ROCM_ADVERTISE"});
+  listening.advertised = parse_advertised(setting, text);
+  return listening;
+}
+
+Credentials resolve_credentials(const Options& options) {
+  const auto path = [](Given given) {
+    return Credentials::Path{std::move(given.setting), std::move(given.text)};
+  };
+  Credentials credentials{
+      .secret = find("secret", options.secret, {"GLOO_ROCM_SECRET"}).text,
+      .certificate = path(find("tls_cert", options.tls_cert,
+                               {"GLOO_ROCM_TLS_CERT", "GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT"})),
+      .key = path(find("tls_key", options.tls_key,
+                       {"GLOO_ROCM_TLS_KEY", "GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY"})),
+      .authorities = {}};
+  // PyTorch has a variable for a file and one for a directory, and both may be set.
+  for (const char* torchs :
+       {"GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_FILE", "GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_PATH"}) {
+    const Given ca = find("tls_ca", options.tls_ca, {"GLOO_ROCM_TLS_CA", torchs});
+    const bool is_new =
+        credentials.authorities.empty() || credentials.authorities[0].path != ca.text;
+    if (!ca.text.empty() && is_new) credentials.authorities.push_back(path(ca));
+  }
+
+  // Half a configuration must not pass for none, which would mean plaintext.
+  const auto lacks = [](const Credentials::Path& given, const char* what, const char* variable) {
+    throw InvalidArgument(concat(given.setting, "=", given.path, " is set, but no ", what, ". Set ",
+                                 variable, " too."));
+  };
+  if (credentials.has_certificate()) {
+    if (credentials.authorities.empty()) lacks(credentials.certificate, "CA", "GLOO_ROCM_TLS_CA");
+    if (credentials.key.path.empty()) credentials.key = credentials.certificate;
+  } else if (!credentials.key.path.empty()) {
+    lacks(credentials.key, "certificate", "GLOO_ROCM_TLS_CERT");
+  } else if (!credentials.authorities.empty()) {
+    lacks(credentials.authorities[0], "certificate", "GLOO_ROCM_TLS_CERT");
+  }
+  return credentials;
+}
+
+void check_transport(const Settings& settings) {
+  const auto require = [](bool is_built_in, const char* use, const char* library,
+                          const char* option) {
+    if (is_built_in) return;
+    throw InvalidArgument(concat(use, ", but gloo_rocm was built without ", library,
+                                 ". Build it with -D", option, "=ON."));
+  };
+  if (settings.transport == Transport::uv) {
+    require(GLOO_ROCM_HAS_UV, "the transport is uv", "libuv", "USE_LIBUV");
+  }
+  const char* demand = nullptr;
+  if (settings.transport == Transport::tls) {
+    demand = "the transport is tls";
+  } else if (settings.transport == Transport::automatic &&
+             to_lower(read_variable("GLOO_DEVICE_TRANSPORT").value_or("")) == "tcp_tls") {
+    demand = "GLOO_DEVICE_TRANSPORT asks for TLS";
+  }
+  if (demand == nullptr && settings.credentials.is_empty()) return;
+  require(GLOO_ROCM_HAS_TLS, demand != nullptr ? demand : "a secret or a certificate is set",
+          "OpenSSL", "USE_TCP_OPENSSL_LINK");
+  if (settings.credentials.is_empty()) {
+    throw InvalidArgument(concat(demand,
+                                 ", but there is nothing to authenticate with. Set "
+                                 "GLOO_ROCM_SECRET, or GLOO_ROCM_TLS_CERT, _KEY and _CA."));
+  }
 }
 
 }  // namespace
@@ -53,7 +141,9 @@ Settings resolve_settings(const Options& options) {
   merge(settings.transport, options.transport, "GLOO_ROCM_TRANSPORT", parse_enum<Transport>);
   merge(settings.timeout, options.timeout, "GLOO_ROCM_TIMEOUT", parse_duration);
   merge(settings.ordered, options.ordered, "GLOO_ROCM_ORDERED", parse_boolean);
-  settings.addresses = resolve_addresses(options.interfaces);
+  settings.listening = resolve_listening(options);
+  settings.credentials = resolve_credentials(options);
+  check_transport(settings);
   return settings;
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <chrono>
-#include <vector>
 
 #include "gloo_rocm/options.h"
-#include "support/endpoint.h"
+#include "rendezvous/listening.h"
+#include "transport/tls/credentials.h"
 
 namespace gloo_rocm {
 
@@ -19,8 +19,8 @@ struct Settings {
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   bool ordered = false;
 
-  /// The addresses to listen on; empty for all of them.
-  std::vector<Endpoint> addresses;
+  Listening listening;
+  Credentials credentials;
 };
 
 /// Everything but the store. Throws InvalidArgument, naming the option or variable at fault.

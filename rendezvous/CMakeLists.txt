@@ -1,2 +1,4 @@
 add_subdirectory(stores)
-target_sources(gloo_rocm_objects PRIVATE doorway.cc failure.cc launcher.cc member.cc roster.cc)
+target_sources(gloo_rocm_objects PRIVATE
+  application.cc candidate.cc claim.cc doorway.cc failure.cc launcher.cc listening.cc member.cc
+  reception.cc visit.cc)

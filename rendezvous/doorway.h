@@ -2,6 +2,9 @@
 //
 // A greeting carries the group's token, which rank 0 draws at random and leaves in the store.
 // Whoever does not know it is dropped unanswered, and whoever says nothing holds nobody up.
+//
+// A visitor may greet by several routes. It is welcomed on each, and confirms the one that it
+// takes.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "rendezvous/listening.h"
 #include "support/wire.h"
 
 namespace gloo_rocm {
@@ -29,28 +33,24 @@ struct Greeting {
   std::int32_t from = 0;
   std::int32_t to = 0;
   std::string body;
-};
 
-/// A connection between two ranks, with the descriptor that the other end attached, if any.
-struct Connection {
-  Descriptor socket;
-  Descriptor attachment;
+  std::string encode() const;
 };
 
 struct Visitor {
   Greeting greeting;
-  Connection connection;
+  Descriptor socket;
 
-  /// Lets the visitor's visit() return. Throws ConnectionError if it has gone.
-  void welcome(Deadline deadline, int attachment = -1) const;
+  /// Lets the visitor's visit() return. False if it has gone, or has taken another route.
+  bool welcome(Deadline deadline) const;
 };
 
 class Doorway {
  public:
-  /// Listens on a free port of each of `addresses`, or of all addresses if there are none.
-  Doorway(const std::vector<Endpoint>& addresses, int rank, int group_size);
+  Doorway(const Listening& listening, int rank, int group_size);
 
-  const std::vector<Endpoint>& endpoints() const { return endpoints_; }
+  const std::vector<Endpoint>& endpoints() const { return listeners_.endpoints; }
+  const std::vector<Endpoint>& advertised() const { return listeners_.advertised; }
 
   /// Also listens on a Unix socket, and returns its name.
   std::string listen_locally();
@@ -63,7 +63,7 @@ class Doorway {
 
  private:
   struct Arrival {
-    Connection connection;
+    Descriptor socket;
     MessageCollector greeting;
   };
 
@@ -71,14 +71,12 @@ class Doorway {
 
   int rank_;
   std::size_t most_arrivals_;
-  std::vector<Descriptor> listeners_;
-  std::vector<Endpoint> endpoints_;
+  Listeners listeners_;
   std::deque<Arrival> arrivals_;  // Oldest first.
 };
 
-/// Connects to the first of `routes` that answers, greets, and waits to be welcomed; a notice
-/// needs no welcome. Throws ConnectionError with each route's outcome.
-Connection visit(const std::vector<Endpoint>& routes, const Greeting& greeting, Deadline deadline,
-                 int attachment = -1);
+/// Connects by the first of `routes` that leads to a welcome; a notice needs none. Throws
+/// ConnectionError with each route's outcome.
+Descriptor visit(const std::vector<Endpoint>& routes, const Greeting& greeting, Deadline deadline);
 
 }  // namespace gloo_rocm

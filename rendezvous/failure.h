@@ -17,12 +17,14 @@ class Failure : public Error {
   Failure(Kind kind, const std::string& cause, int culprit = -1)
       : Error(cause), kind_(kind), culprit_(culprit) {}
 
-  /// The failure that another rank wrote. Who that was is `reporter`, and goes into the cause.
-  static Failure read(WireReader& reader, int reporter);
+  /// The failure that rank `sender` wrote.
+  static Failure read(WireReader& reader, int sender);
   void write(WireWriter& writer) const;
 
+  Kind kind() const { return kind_; }
+
   /// Whether another rank found it, and has therefore told everyone already.
-  bool is_hearsay() const { return is_hearsay_; }
+  bool is_hearsay() const { return reporter_ >= 0; }
 
   /// Throws the public error "`context`: <cause>".
   [[noreturn]] void raise(const std::string& context) const;
@@ -30,7 +32,7 @@ class Failure : public Error {
  private:
   Kind kind_;
   std::int32_t culprit_;
-  bool is_hearsay_ = false;
+  std::int32_t reporter_ = -1;  // The rank that found it, unless that is this one.
 };
 
 }  // namespace gloo_rocm

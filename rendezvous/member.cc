@@ -6,12 +6,31 @@
 #include "support/text.h"
 
 namespace gloo_rocm {
+namespace {
+
+void write_endpoints(WireWriter& writer, const std::vector<Endpoint>& endpoints) {
+  writer.put(static_cast<std::uint32_t>(endpoints.size()));
+  for (const Endpoint& endpoint : endpoints) writer.put(endpoint.ip()).put(endpoint.port());
+}
+
+std::vector<Endpoint> read_endpoints(WireReader& reader) {
+  std::vector<Endpoint> endpoints;
+  for (auto left = reader.get<std::uint32_t>(); left > 0; --left) {
+    const std::string ip = reader.get_string();
+    const auto endpoint = Endpoint::parse(ip, reader.get<std::uint16_t>());
+    if (!endpoint) throw ConnectionError("a message holds a damaged address");
+    endpoints.push_back(*endpoint);
+  }
+  return endpoints;
+}
+
+}  // namespace
 
 void write_member(WireWriter& writer, const Member& member) {
   writer.put(member.host_name).put(member.host_identity).put(member.pid).put(member.local_name);
   writer.put<std::uint8_t>(member.is_crowded ? 1 : 0);
-  writer.put(static_cast<std::uint32_t>(member.endpoints.size()));
-  for (const Endpoint& endpoint : member.endpoints) writer.put(endpoint.ip()).put(endpoint.port());
+  write_endpoints(writer, member.endpoints);
+  write_endpoints(writer, member.advertised);
 }
 
 Member read_member(WireReader& reader) {
@@ -21,12 +40,8 @@ Member read_member(WireReader& reader) {
   member.pid = reader.get<std::int32_t>();
   member.local_name = reader.get_string();
   member.is_crowded = reader.get<std::uint8_t>() != 0;
-  for (auto left = reader.get<std::uint32_t>(); left > 0; --left) {
-    const std::string ip = reader.get_string();
-    const auto endpoint = Endpoint::parse(ip, reader.get<std::uint16_t>());
-    if (!endpoint) throw ConnectionError("a message holds a damaged address");
-    member.endpoints.push_back(*endpoint);
-  }
+  member.endpoints = read_endpoints(reader);
+  member.advertised = read_endpoints(reader);
   return member;
 }
 
@@ -55,7 +70,7 @@ std::vector<Endpoint> routes_to(const Member& target, const Member& origin) {
     return std::any_of(origin.endpoints.begin(), origin.endpoints.end(),
                        [&endpoint](const Endpoint& own) { return own.ip() == endpoint.ip(); });
   };
-  std::vector<Endpoint> routes;
+  std::vector<Endpoint> routes = is_local ? std::vector<Endpoint>() : target.advertised;
   std::copy_if(target.endpoints.begin(), target.endpoints.end(), std::back_inserter(routes),
                [&](const Endpoint& endpoint) {
                  return is_local ? endpoint.is_loopback()

@@ -18,6 +18,9 @@ struct Member {
   /// Where its doorway listens for TCP.
   std::vector<Endpoint> endpoints;
 
+  /// Where other hosts reach that doorway through NAT.
+  std::vector<Endpoint> advertised;
+
   /// The name of its doorway's Unix socket; empty if it offers no shared memory.
   std::string local_name;
 
@@ -34,7 +37,7 @@ std::string describe(int rank, const Member& member);
 /// "rank 3" or "ranks 3, 5 and 6", cut short if there are many.
 std::string describe_ranks(const std::vector<int>& ranks);
 
-/// Those of `target`'s endpoints that are worth trying from `origin`'s host.
+/// Those of `target`'s endpoints that are worth trying from `origin`'s host, best first.
 std::vector<Endpoint> routes_to(const Member& target, const Member& origin);
 
 }  // namespace gloo_rocm

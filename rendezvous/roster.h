@@ -1,7 +1,7 @@
 // How a group assembles. Rank 0 leaves an invitation in the store, every other rank reads it and
 // applies to rank 0, and rank 0 answers all with the roster, or with the reason why there is none.
 //
-// So the store holds one key however large the group is. An invitation left by a job that was
+// So a rank's use of the store does not grow with the group. An invitation left by a job that was
 // killed leads nowhere, and ranks keep reading until rank 0 has replaced it.
 #pragma once
 
@@ -41,8 +41,11 @@ struct MeetingPlace {
   std::function<void()> leave;
 };
 
-/// Returns once all ranks are there. Throws Failure if they are not, or do not fit together.
-Roster assemble(const Applicant& self, const MeetingPlace& place, Doorway& doorway,
-                std::chrono::milliseconds timeout);
+/// Rank 0's part and every other rank's. Each returns once all ranks are there, and throws Failure
+/// if they are not, or do not fit together.
+Roster receive_applicants(const Applicant& self, const MeetingPlace& place, Doorway& doorway,
+                          std::chrono::milliseconds timeout);
+Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place,
+                       std::chrono::milliseconds timeout);
 
 }  // namespace gloo_rocm

@@ -10,6 +10,7 @@ is_present() {
     iproute2) command -v ip ;;
     libamdhip64-dev) has_header hip/hip_runtime_api.h ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
+    libgloo-dev) has_header gloo/config.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libhiredis-dev) has_header hiredis/hiredis.h ;;
@@ -18,6 +19,7 @@ is_present() {
     libssl-dev) has_header openssl/ssl.h ;;
     libuv1-dev) has_header uv.h ;;
     mpich) command -v mpirun.mpich ;;
+    nftables) command -v nft || test -x /usr/sbin/nft ;;
     ninja-build) command -v ninja ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     openmpi-bin) command -v mpirun ;;
@@ -55,6 +57,6 @@ require_build_packages() {
 }
 
 require_test_packages() {
-  require_build_packages libgtest-dev libgmock-dev python3 pkg-config iproute2 \
+  require_build_packages libgtest-dev libgmock-dev python3 pkg-config iproute2 nftables \
     libssl-dev libuv1-dev libhiredis-dev redis-server libopenmpi-dev openmpi-bin libmpich-dev mpich
 }

@@ -110,7 +110,8 @@ Endpoint Endpoint::with_port(std::uint16_t port) const {
 bool Endpoint::is_loopback() const {
   if (family() == AF_INET) return ntohl(as<sockaddr_in>().sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
   const in6_addr v6 = as<sockaddr_in6>().sin6_addr;
-  return family() == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&v6);
+  return family() == AF_INET6 && (IN6_IS_ADDR_LOOPBACK(&v6) ||
+                                  (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
 }
 
 std::string Endpoint::text() const {

@@ -110,9 +110,10 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
   Addresses candidates;
   if (excludes_all) {
     // Loopback goes last: it was not asked for, and no other host can use it.
-    candidates = available;
-    std::stable_partition(candidates.begin(), candidates.end(),
-                          [](auto& one) { return !one.address.is_loopback(); });
+    for (const bool is_loopback : {false, true}) {
+      std::ranges::copy_if(available, std::back_inserter(candidates),
+                           [&](auto& one) { return one.address.is_loopback() == is_loopback; });
+    }
   }
 
   std::set<std::string> spent;  // Excluded, or already selected.

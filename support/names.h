@@ -30,7 +30,8 @@ inline constexpr auto kNames<ReduceOp> =
     std::to_array<std::string_view>({"sum", "product", "min", "max", "average"});
 
 template <>
-inline constexpr auto kNames<Transport> = std::to_array<std::string_view>({"auto", "tcp", "shm"});
+inline constexpr auto kNames<Transport> =
+    std::to_array<std::string_view>({"auto", "tcp", "shm", "tls", "uv"});
 
 template <>
 inline constexpr auto kNames<Algorithm> =

@@ -35,7 +35,9 @@ Descriptor listen_with(Descriptor socket, const Endpoint& endpoint) {
   set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (::bind(socket.get(), endpoint.address(), endpoint.length()) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
-    throw_system_error(failure);
+    const int code = errno;
+    if (code == EADDRINUSE) throw PortInUse(concat(failure, ": ", describe_errno(code)));
+    throw_system_error(failure, code);
   }
   return socket;
 }

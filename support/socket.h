@@ -21,6 +21,12 @@ class ConnectionError : public Error {
   using Error::Error;
 };
 
+/// Another socket has the port.
+class PortInUse : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Listens on `endpoint`, with a free port if its port is 0.
 Descriptor listen_on(const Endpoint& endpoint);
 

@@ -51,11 +51,20 @@ inline void run_ranks(int size, const Options& options,
 /// A test that runs once per transport.
 class PerTransport : public testing::TestWithParam<Transport> {
  protected:
-  static Options options() { return {.transport = GetParam()}; }
+  void SetUp() override {
+    const bool is_missing = (GetParam() == Transport::tls && !GLOO_ROCM_HAS_TLS) ||
+                            (GetParam() == Transport::uv && !GLOO_ROCM_HAS_UV);
+    if (is_missing) GTEST_SKIP() << "this transport is not built in";
+  }
+
+  static Options options() {
+    return {.transport = GetParam(), .secret = GetParam() == Transport::tls ? "open sesame" : ""};
+  }
 };
 
-#define GLOO_ROCM_FOR_EACH_TRANSPORT(suite)                                          \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Transport::tcp, Transport::shm), \
-                           [](const auto& test) { return std::string(to_string(test.param)); })
+#define GLOO_ROCM_FOR_EACH_TRANSPORT(suite)                                                    \
+  INSTANTIATE_TEST_SUITE_P(                                                                    \
+      , suite, testing::Values(Transport::tcp, Transport::shm, Transport::tls, Transport::uv), \
+      [](const auto& test) { return std::string(to_string(test.param)); })
 
 }  // namespace gloo_rocm

@@ -1,1 +1,12 @@
-target_sources(gloo_rocm_objects PRIVATE shm/segment.cc shm/shm_links.cc tcp/tcp_links.cc)
+target_sources(gloo_rocm_objects PRIVATE stream.cc stream_links.cc shm/segment.cc shm/shm_links.cc
+                                         tcp/tcp_stream.cc)
+
+gloo_rocm_use_feature(TLS OpenSSL::SSL OpenSSL::Crypto)
+if(GLOO_ROCM_HAS_TLS)
+  target_sources(gloo_rocm_objects PRIVATE tls/certificates.cc tls/session.cc tls/tls.cc)
+endif()
+
+gloo_rocm_use_feature(UV gloo_rocm_uv)
+if(GLOO_ROCM_HAS_UV)
+  target_sources(gloo_rocm_objects PRIVATE uv/uv_loop.cc)
+endif()

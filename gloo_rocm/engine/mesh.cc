@@ -15,15 +15,23 @@ namespace {
 
 using namespace std::chrono_literals;
 
-static_assert(kSharedMemoryRoundBytes <= ShmLinks::kMaxLentPerRound);
-
 // How long a notice may take to overtake the closing of a link, and to reach one rank and all.
 constexpr auto kNoticeGrace = 200ms;
 constexpr auto kNoticeTimeout = 250ms;
 constexpr auto kAnnouncementTimeout = 2s;
 
 Member this_process() {
-  return {host_name(), host_identity(), ::getpid(), {}, {}, false};
+  return {host_name(), host_identity(), ::getpid(), {}, {}, {}, false};
+}
+
+// The settings that all ranks must share.
+std::string terms_of(const Settings& settings) {
+  const Credentials& credentials = settings.credentials;
+  return concat("transport=", name_of(settings.transport),
+                ", ordered=", settings.ordered ? "true" : "false", " and ",
+                credentials.has_certificate() ? "a certificate"
+                : credentials.is_empty()      ? "no secret or certificate"
+                                              : "a secret");
 }
 
 bool can_share_memory(const Member& a, const Member& b) {
@@ -45,14 +53,13 @@ Topology topology_of(const std::vector<Member>& members) {
 
 }  // namespace
 
-Mesh::Mesh() : roster_{{}, {this_process()}} {}
+Mesh::Mesh(const Settings& settings) : roster_{{}, {this_process()}}, links_(settings) {}
 
 Mesh::Mesh(const Settings& settings, const MeetingPlace& place)
-    : group_{settings.rank, settings.size}, links_by_peer_(settings.size) {
-  const std::string terms = concat("transport=", name_of(settings.transport),
-                                   " and ordered=", settings.ordered ? "true" : "false");
-  const Applicant self{group_.rank, group_.size, prepare(settings), terms};
-  roster_ = assemble(self, place, *doorway_, settings.timeout);
+    : group_{settings.rank, settings.size}, links_(settings) {
+  const Applicant self{group_.rank, group_.size, prepare(settings), terms_of(settings)};
+  roster_ = group_.rank == 0 ? receive_applicants(self, place, *doorway_, settings.timeout)
+                             : apply_to_rank_0(self, place, settings.timeout);
   topology_ = topology_of(roster_.members);
 
   if (settings.transport == Transport::shm && topology_.has_sockets) {
@@ -76,12 +83,13 @@ Mesh::Mesh(const Settings& settings, const MeetingPlace& place)
 // Opens this rank's side of everything, and returns what the others need to know about it.
 Member Mesh::prepare(const Settings& settings) {
   Member self = this_process();
-  self.endpoints = doorway_.emplace(settings.addresses, group_.rank, group_.size).endpoints();
-  tcp_.emplace(group_.size);
-  if (settings.transport == Transport::tcp) return self;
+  doorway_.emplace(settings.listening, group_.rank, group_.size);
+  self.endpoints = doorway_->endpoints();
+  self.advertised = doorway_->advertised();
+  if (settings.transport != Transport::automatic && settings.transport != Transport::shm)
+    return self;
   try {
-    segment_ = Segment::create(group_.size);
-    shm_.emplace(group_.rank, group_.size, std::make_shared<Segment>(segment_, group_.size));
+    links_.prepare_shared_memory();
     self.local_name = doorway_->listen_locally();
   } catch (const Error&) {
     // Some sandboxes forbid shared memory. Sockets do the same work.
@@ -93,13 +101,19 @@ Member Mesh::prepare(const Settings& settings) {
 // Each rank visits the lower ranks and is visited by the higher ones.
 void Mesh::link_all(const Settings& settings) {
   const Deadline deadline = Deadline::after(settings.timeout);
-  for (int peer = 0; peer < group_.rank; ++peer) link_to(peer, settings.transport, deadline);
+  for (int peer = 0; peer < group_.rank; ++peer) {
+    link(peer, reach(peer, settings.transport, deadline), deadline);
+  }
 
   std::vector<int> missing;
   for (int peer = group_.rank + 1; peer < group_.size; ++peer) missing.push_back(peer);
   while (!missing.empty()) {
     if (std::optional<Visitor> visitor = next_visitor()) {
-      if (std::erase(missing, visitor->greeting.from) > 0) link_from(std::move(*visitor), deadline);
+      const int peer = visitor->greeting.from;
+      if (std::ranges::binary_search(missing, peer) && visitor->welcome(deadline)) {
+        std::erase(missing, peer);
+        link(peer, std::move(visitor->socket), deadline);
+      }
       continue;
     }
     std::vector<pollfd> events;
@@ -110,53 +124,40 @@ void Mesh::link_all(const Settings& settings) {
                            " within ", describe(settings.timeout)));
     }
   }
-  segment_ = {};
+  links_.close_to_newcomers();
 }
 
-void Mesh::link_to(int peer, Transport transport, Deadline deadline) {
+Descriptor Mesh::reach(int peer, Transport transport, Deadline deadline) {
   const Member& self = roster_.members[group_.rank];
   const Member& other = roster_.members[peer];
   const Greeting greeting{roster_.token, Purpose::link, group_.rank, peer, {}};
   try {
-    if (can_share_memory(self, other)) {
-      try {
-        return adopt(
-            peer, visit({Endpoint::local(other.local_name)}, greeting, deadline, segment_.get()));
-      } catch (const ConnectionError&) {
-        // Clones of one virtual machine look like one host, but only sockets join them.
-        if (transport == Transport::shm) throw;
-      }
-      return adopt(peer, visit(other.endpoints, greeting, deadline));
+    if (!can_share_memory(self, other)) return visit(routes_to(other, self), greeting, deadline);
+    try {
+      return visit({Endpoint::local(other.local_name)}, greeting, deadline);
+    } catch (const ConnectionError&) {
+      // Clones of one virtual machine look like one host, but only sockets join them.
+      if (transport == Transport::shm) throw;
     }
-    adopt(peer, visit(routes_to(other, self), greeting, deadline));
+    return visit(other.endpoints, greeting, deadline);
   } catch (const ConnectionError& error) {
     blame({peer, concat("cannot be reached from ", name(group_.rank), ": ", error.what())});
   }
 }
 
-void Mesh::link_from(Visitor visitor, Deadline deadline) {
-  const int peer = visitor.greeting.from;
+void Mesh::link(int peer, Descriptor socket, Deadline deadline) {
+  const auto [server, client] = std::minmax(peer, group_.rank);
   try {
-    visitor.welcome(deadline, visitor.connection.attachment ? segment_.get() : -1);
-  } catch (const ConnectionError&) {
-    blame({peer, kPeerIsGone});
-  }
-  adopt(peer, std::move(visitor.connection));
-}
-
-// A connection that brought a segment along is a shared-memory link.
-void Mesh::adopt(int peer, Connection connection) {
-  Links*& links = links_by_peer_[peer];
-  if (connection.attachment && shm_) {
-    shm_->add(peer, std::move(connection.socket),
-              std::make_shared<Segment>(connection.attachment, group_.size));
-    links = &*shm_;
-  } else {
-    tcp_->add(peer, std::move(connection.socket));
-    links = &*tcp_;
-  }
-  if (std::find(all_links_.begin(), all_links_.end(), links) == all_links_.end()) {
-    all_links_.push_back(links);
+    links_.add(peer, std::move(socket),
+               {.is_client = client == group_.rank,
+                .purpose = concat(roster_.token, ": link from ", client, " to ", server, "."),
+                .own_name = name(group_.rank),
+                .peer_name = name(peer),
+                .deadline = deadline});
+  } catch (const Distrust& error) {
+    throw Failure(Failure::Kind::mismatch, error.what());
+  } catch (const ConnectionError& error) {
+    blame({peer, concat("was lost while linking to ", name(group_.rank), ": ", error.what())});
   }
 }
 
@@ -175,7 +176,8 @@ std::optional<Visitor> Mesh::next_visitor() {
 
 // A link may be in the middle of a frame, so a notice takes a connection of its own.
 void Mesh::announce(const Failure& failure) noexcept {
-  if (failure.is_hearsay()) return;
+  // Two ranks may have no route to each other, but each has reached rank 0.
+  if (failure.is_hearsay() && group_.rank != 0) return;
   const Deadline deadline = Deadline::after(kAnnouncementTimeout);
   for (int distance = 1; distance < group_.size; ++distance) {
     const int peer = group_.at(distance);

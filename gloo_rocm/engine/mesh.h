@@ -5,20 +5,19 @@
 #include <string>
 #include <vector>
 
+#include "gloo_rocm/engine/link_set.h"
 #include "gloo_rocm/plan/selection.h"
 #include "gloo_rocm/settings.h"
 #include "rendezvous/doorway.h"
 #include "rendezvous/failure.h"
 #include "rendezvous/roster.h"
-#include "transport/shm/shm_links.h"
-#include "transport/tcp/tcp_links.h"
 
 namespace gloo_rocm {
 
 class Mesh {
  public:
   /// A group of one, which has nobody to meet.
-  Mesh();
+  explicit Mesh(const Settings& settings);
 
   /// Assembles the group and links this rank to every other. Throws Failure.
   Mesh(const Settings& settings, const MeetingPlace& place);
@@ -32,12 +31,12 @@ class Mesh {
   /// "rank 3 (node7, pid 4121)".
   std::string name(int rank) const { return describe(rank, roster_.members[rank]); }
 
-  Links& links_to(int peer) const { return *links_by_peer_[peer]; }
+  Links& links_to(int peer) const { return links_.to(peer); }
 
   /// Each kind of link that is in use.
-  const std::vector<Links*>& all_links() const { return all_links_; }
+  const std::vector<Links*>& all_links() const { return links_.kinds(); }
 
-  /// Tells every other rank, unless that is how this one learnt of it. Does its best, briefly.
+  /// Tells every other rank; only rank 0 passes on what it was told. Does its best, briefly.
   void announce(const Failure& failure) noexcept;
 
   /// Tells every other rank that this one cannot go on, for a reason of its own.
@@ -56,21 +55,15 @@ class Mesh {
  private:
   Member prepare(const Settings& settings);
   void link_all(const Settings& settings);
-  void link_to(int peer, Transport transport, Deadline deadline);
-  void link_from(Visitor visitor, Deadline deadline);
-  void adopt(int peer, Connection connection);
+  Descriptor reach(int peer, Transport transport, Deadline deadline);
+  void link(int peer, Descriptor socket, Deadline deadline);
   std::optional<Visitor> next_visitor();
 
   Group group_;
   Topology topology_;
   std::optional<Doorway> doorway_;
   Roster roster_;
-
-  Descriptor segment_;  // Open until every neighbour has it.
-  std::optional<ShmLinks> shm_;
-  std::optional<TcpLinks> tcp_;
-  std::vector<Links*> links_by_peer_;
-  std::vector<Links*> all_links_;
+  LinkSet links_;
 };
 
 }  // namespace gloo_rocm

@@ -56,8 +56,8 @@ bool runs_on_amd(std::string_view target, std::string_view architecture) {
 bool runs_on_nvidia(std::string_view target, std::string_view number) {
   int built = 0;
   int present = 0;
-  const char* end = target.data() + target.size();
-  const std::string_view suffix(std::from_chars(target.data(), end, built).ptr, end);
+  const char* rest = std::from_chars(target.data(), target.data() + target.size(), built).ptr;
+  const std::string_view suffix = target.substr(rest - target.data());
   std::from_chars(number.data(), number.data() + number.size(), present);
   if (built == 0 || built > present) return false;
   if (suffix.starts_with('a')) return built == present;

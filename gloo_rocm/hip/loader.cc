@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <string>
 
 #include "gloo_rocm/error.h"
@@ -66,9 +67,11 @@ const DeviceBackend& load() {
 
 }  // namespace
 
+// Not a static's initializer: if that throws, GCC's thread sanitizer leaves other threads asleep.
 const DeviceBackend& device_backend() {
-  static const DeviceBackend& backend = load();
-  return backend;
+  static std::atomic<const DeviceBackend*> backend;
+  if (backend == nullptr) backend = &load();
+  return *backend;
 }
 
 }  // namespace gloo_rocm

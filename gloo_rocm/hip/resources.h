@@ -8,6 +8,7 @@
 
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/hip/runtime.h"
+#include "support/destroy.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -40,14 +41,6 @@ class CurrentDevice {
  private:
   int device_;
   int previous_ = 0;
-};
-
-template <auto destroy>
-struct Destroy {
-  template <class Handle>
-  void operator()(Handle handle) const {
-    static_cast<void>(destroy(handle));
-  }
 };
 
 using Stream = std::unique_ptr<std::remove_pointer_t<hipStream_t>, Destroy<hipStreamDestroy>>;

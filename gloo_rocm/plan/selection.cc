@@ -5,7 +5,7 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::size_t KiB = 1024;
+constexpr std::size_t kKiB = 1024;
 
 // The switch points are measured: docs/algorithms.md lists them.
 Algorithm choose_ordered_allreduce(const Request& request, const Topology& topology) {
@@ -14,26 +14,26 @@ Algorithm choose_ordered_allreduce(const Request& request, const Topology& topol
   };
   const int size = topology.size;
   // A round through the GPU costs more than moving this much, so it is rounds that count.
-  if (request.is_on_device) return up_to(4096 * KiB / size, Algorithm::all_pairs);
-  if (!topology.has_sockets) return up_to(size <= 4 ? 16 * KiB : 4 * KiB, Algorithm::all_pairs);
+  if (request.is_on_device) return up_to(4096 * kKiB / size, Algorithm::all_pairs);
+  if (!topology.has_sockets) return up_to(size <= 4 ? 16 * kKiB : 4 * kKiB, Algorithm::all_pairs);
   // Ranks that share cores pay for each other's messages, so the fewest in all win.
-  if (topology.is_crowded && size > 2) return up_to(64 * KiB, Algorithm::star);
-  if (size <= 3) return up_to(128 * KiB / (size - 1), Algorithm::all_pairs);
-  return up_to(32 * KiB, Algorithm::bruck);
+  if (topology.is_crowded && size > 2) return up_to(64 * kKiB, Algorithm::star);
+  if (size <= 3) return up_to(size == 3 ? 64 * kKiB : 128 * kKiB, Algorithm::all_pairs);
+  return up_to(32 * kKiB, Algorithm::bruck);
 }
 
 Algorithm choose_allreduce(const Request& request, const Topology& topology) {
   if (request.must_be_ordered || topology.size <= kLargestOrderedGroup) {
     return choose_ordered_allreduce(request, topology);
   }
-  if (request.bytes <= 16 * KiB) return Algorithm::recursive_doubling;
+  if (request.bytes <= 16 * kKiB) return Algorithm::recursive_doubling;
   // The ring's many rounds pay off once each of them moves a sizeable block.
-  return request.bytes / topology.size < 64 * KiB ? Algorithm::halving_doubling : Algorithm::ring;
+  return request.bytes / topology.size < 64 * kKiB ? Algorithm::halving_doubling : Algorithm::ring;
 }
 
 Algorithm choose_broadcast(const Request& request, const Topology& topology) {
   if (!topology.has_sockets || topology.size <= 2) return Algorithm::direct;
-  return request.bytes / topology.size < 256 * KiB ? Algorithm::tree : Algorithm::ring;
+  return request.bytes / topology.size < 256 * kKiB ? Algorithm::tree : Algorithm::ring;
 }
 
 }  // namespace
@@ -50,10 +50,10 @@ Tiling choose_tiling(const Request& request, const Topology& topology, Shape sha
     int lanes;
   };
   // A socket's tile and its header just fit into two of the kernel's 64 KiB packets.
-  const Limits limits = request.is_on_device ? Limits{2048 * KiB, kDeviceRoundBytes, kMaxLanes}
+  const Limits limits = request.is_on_device ? Limits{2048 * kKiB, kDeviceRoundBytes, kMaxLanes}
                         : topology.has_shared_memory
-                            ? Limits{64 * KiB, kSharedMemoryRoundBytes, 2}
-                            : Limits{127 * KiB, kSocketRoundBytes, kMaxLanes};
+                            ? Limits{64 * kKiB, kSharedMemoryRoundBytes, 2}
+                            : Limits{127 * kKiB, kSocketRoundBytes, kMaxLanes};
   return {request.bytes, shape.blocks, std::min(limits.tile, limits.round / shape.width),
           limits.lanes};
 }

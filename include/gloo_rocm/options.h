@@ -13,9 +13,11 @@ namespace gloo_rocm {
 
 /// What carries the data between two ranks.
 enum class Transport : std::uint8_t {
-  automatic,  ///< Shared memory within a host and TCP between hosts.
+  automatic,  ///< Shared memory within a host. Between hosts TCP, or TLS if it is configured.
   tcp,        ///< TCP for every link.
   shm,        ///< Shared memory for every link. All ranks must be on one host.
+  tls,        ///< TLS for every link. It needs a secret or certificates.
+  uv,         ///< TCP through libuv for every link.
 };
 
 /// How a collective moves its data. docs/algorithms.md says when each is chosen.
@@ -44,8 +46,8 @@ struct Options {
   /// The number of ranks. WORLD_SIZE, or the variable of Open MPI, PMI or Slurm.
   std::optional<int> size{};
 
-  /// Where the ranks meet: "file:///directory", or "tcp://host:port", which rank 0 serves.
-  /// GLOO_ROCM_STORE, or MASTER_ADDR and MASTER_PORT.
+  /// Where the ranks meet: "file:///directory", "redis://host/prefix", or "tcp://host:port", which
+  /// rank 0 serves. GLOO_ROCM_STORE, or MASTER_ADDR and MASTER_PORT.
   std::optional<std::string> store{};
 
   /// GLOO_ROCM_TRANSPORT. The default is `automatic`.
@@ -62,6 +64,27 @@ struct Options {
   /// Whether every reduction must be in rank order and rounded once, however large the group.
   /// GLOO_ROCM_ORDERED. The default is false.
   std::optional<bool> ordered{};
+
+  /// The TCP ports that a rank may listen on, such as "40000-40099". It takes one.
+  /// GLOO_ROCM_PORTS. The default is any free port.
+  std::optional<std::string> ports{};
+
+  /// Where other hosts reach this rank through NAT: "host", or "host:port" if the port is
+  /// translated too. GLOO_ROCM_ADVERTISE. The rank's own addresses are tried as well.
+  std::optional<std::string> advertise{};
+
+  /// A secret that all ranks share. It is enough for TLS. GLOO_ROCM_SECRET.
+  std::optional<std::string> secret{};
+
+  /// The PEM file of this rank's certificate and its chain, for TLS without a secret.
+  /// GLOO_ROCM_TLS_CERT.
+  std::optional<std::string> tls_cert{};
+
+  /// The PEM file of the certificate's private key. GLOO_ROCM_TLS_KEY. The default is `tls_cert`.
+  std::optional<std::string> tls_key{};
+
+  /// The PEM file, or directory of such files, of the CAs to trust. GLOO_ROCM_TLS_CA.
+  std::optional<std::string> tls_ca{};
 };
 
 /// The settings of one call.

@@ -97,6 +97,7 @@ TEST_P(Collectives, CommunicatorsLeaveNoDescriptorOpen) {
   const auto count = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
+  if (GetParam() == Transport::uv) run_ranks(1, options(), [](auto&) {});  // It keeps one pipe.
   const auto before = count();
   play({{.count = 10}}, 4, options());
   EXPECT_EQ(count(), before);

@@ -1,7 +1,9 @@
 #include "tests/communicator/scenario.h"
 
 #include <algorithm>
+#include <map>
 #include <random>
+#include <tuple>
 
 #include "support/names.h"
 #include "support/text.h"
@@ -29,11 +31,14 @@ struct Data {
   Bytes result;
 };
 
+bool is_ordered(const Scenario& scenario, int size, bool is_always_ordered) {
+  return scenario.algorithm == Algorithm::automatic
+             ? size <= 16 || is_always_ordered || scenario.op == ReduceOp::average
+             : find_recipe(scenario.collective, scenario.algorithm)->is_ordered;
+}
+
 // Unordered algorithms get data whose sum is the same in any order.
-Data data_for(const Scenario& scenario, int size, bool is_always_ordered) {
-  const bool is_ordered = scenario.algorithm == Algorithm::automatic
-                              ? size <= 16 || is_always_ordered || scenario.op == ReduceOp::average
-                              : find_recipe(scenario.collective, scenario.algorithm)->is_ordered;
+Data data_for(const Scenario& scenario, int size, bool is_ordered) {
   const auto make = is_ordered ? reference::random_elements : reference::small_elements;
   Data data;
   for (int rank = 0; rank < size; ++rank)
@@ -84,12 +89,20 @@ std::unique_ptr<TestMemory> in_host_memory(const Bytes& bytes) {
 
 void play(const std::vector<Scenario>& scenarios, int size, const Options& options,
           const Upload& upload) {
-  std::vector<Data> data;
-  for (const Scenario& scenario : scenarios)
-    data.push_back(data_for(scenario, size, options.ordered.value_or(false)));
+  // The reference is slow, so scenarios that differ in nothing that it depends on share its work.
+  std::map<std::tuple<int, DataType, ReduceOp, std::size_t, bool>, Data> known;
+  std::vector<const Data*> data;
+  for (const Scenario& scenario : scenarios) {
+    const bool ordered = is_ordered(scenario, size, options.ordered.value_or(false));
+    const int root = scenario.collective == Collective::broadcast ? scenario.root : -1;
+    const auto [entry, is_new] =
+        known.try_emplace({root, scenario.type, scenario.op, scenario.count, ordered});
+    if (is_new) entry->second = data_for(scenario, size, ordered);
+    data.push_back(&entry->second);
+  }
   run_ranks(size, options, [&](Communicator& comm) {
     for (std::size_t i = 0; i < scenarios.size(); ++i)
-      play_one(comm, scenarios[i], data[i], upload);
+      play_one(comm, scenarios[i], *data[i], upload);
   });
 }
 

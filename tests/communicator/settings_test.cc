@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "support/text.h"
 #include "tests/scoped_environment.h"
 #include "tests/support/throws.h"
 
@@ -23,7 +24,7 @@ TEST(Settings, HaveDefaults) {
   EXPECT_EQ(settings.transport, Transport::automatic);
   EXPECT_EQ(settings.timeout, 5min);
   EXPECT_FALSE(settings.ordered);
-  EXPECT_TRUE(settings.addresses.empty());
+  EXPECT_TRUE(settings.listening.addresses.empty());
 }
 
 TEST(Settings, ComeFromVariables) {
@@ -33,7 +34,7 @@ TEST(Settings, ComeFromVariables) {
   EXPECT_EQ(settings.transport, Transport::shm);
   EXPECT_EQ(settings.timeout, 30s);
   EXPECT_TRUE(settings.ordered);
-  EXPECT_EQ(settings.addresses.at(0).ip(), "127.0.0.1");
+  EXPECT_EQ(settings.listening.addresses.at(0).ip(), "127.0.0.1");
 }
 
 TEST(Settings, AnOptionWinsEvenOverABadVariable) {
@@ -50,12 +51,12 @@ TEST(Settings, AnOptionWinsEvenOverABadVariable) {
   EXPECT_EQ(settings.transport, Transport::tcp);
   EXPECT_EQ(settings.timeout, 1ms);
   EXPECT_FALSE(settings.ordered);
-  EXPECT_TRUE(settings.addresses.empty());
+  EXPECT_TRUE(settings.listening.addresses.empty());
 }
 
 TEST(Settings, ABadVariableIsNamed) {
-  for (const std::string name :
-       {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED", "GLOO_SOCKET_IFNAME"}) {
+  for (const std::string name : {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED",
+                                 "GLOO_SOCKET_IFNAME", "GLOO_ROCM_PORTS"}) {
     EXPECT_THAT([&] { settings_with({{name, "junk"}}, kAlone); }, throws_saying(name + "=junk"));
   }
 }
@@ -69,6 +70,55 @@ TEST(Settings, ABadOptionIsNamed) {
               throws_saying("Options::timeout=-2 s"));
   EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .interfaces = "junk"}); },
               throws_saying("Options::interfaces=junk"));
+}
+
+TEST(Settings, PortsAreARangeOrOnePortHoweverTyped) {
+  const auto ports = [](const char* text) {
+    const PortRange range = settings_with({{"GLOO_ROCM_PORTS", text}}).listening.ports;
+    return std::pair<int, int>(range.first, range.last);
+  };
+  EXPECT_EQ(ports(" 40000 - 40099,\r"), std::pair(40000, 40099));
+  EXPECT_EQ(ports("1:65535"), std::pair(1, 65535));
+  EXPECT_EQ(ports("8080"), std::pair(8080, 8080));
+  for (const char* bad : {"0", "0-9", "9-8", "1-65536", "1-", "-1", "1-2-3", "1,2", "http"}) {
+    EXPECT_THAT([&] { ports(bad); }, throws_saying(concat("GLOO_ROCM_PORTS=", bad), "40000-40099"));
+  }
+}
+
+TEST(Settings, AdvertisedAddressesMayHavePorts) {
+  const auto advertised = [](const char* text) {
+    return join(settings_with({{"GLOO_ROCM_ADVERTISE", text}}).listening.advertised, " ",
+                [](const Endpoint& endpoint) { return endpoint.text(); });
+  };
+  EXPECT_EQ(advertised("192.0.2.1, 192.0.2.2:80;2001:DB8::1,[2001:db8::2]:81,\r"),
+            "192.0.2.1:0 192.0.2.2:80 [2001:db8::1]:0 [2001:db8::2]:81");
+  for (const char* bad : {"0.0.0.0", "[::]:80", "192.0.2.1:0", "192.0.2.1:", "tcp://192.0.2.1"}) {
+    EXPECT_THAT([&] { advertised(bad); }, throws_saying(concat("_ADVERTISE=", bad), "host:port"));
+  }
+}
+
+TEST(Settings, HalfATlsConfigurationIsNotTakenForNone) {
+  const auto with = [](const char* name) { return [=] { settings_with({{name, "a.pem"}}); }; };
+  EXPECT_THAT(with("GLOO_ROCM_TLS_CERT"), throws_saying("_CERT=a.pem", "Set GLOO_ROCM_TLS_CA"));
+  for (const char* name :
+       {"GLOO_ROCM_TLS_KEY", "GLOO_ROCM_TLS_CA", "GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY",
+        "GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_PATH"}) {
+    EXPECT_THAT(with(name), throws_saying(concat(name, "=a.pem"), "Set GLOO_ROCM_TLS_CERT"));
+  }
+}
+
+TEST(Settings, TlsNeedsOpensslAndSomethingToAuthenticateWith) {
+  const char* remedy = GLOO_ROCM_HAS_TLS ? "Set GLOO_ROCM_SECRET" : "-DUSE_TCP_OPENSSL_LINK=ON";
+  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "TLS"}}); }, throws_saying(remedy));
+  EXPECT_THAT([] { settings_with({{"GLOO_DEVICE_TRANSPORT", "TCP_TLS"}}); }, throws_saying(remedy));
+}
+
+TEST(Settings, AFeatureThatIsNotBuiltInNamesItsOption) {
+  if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV) GTEST_SKIP() << "OpenSSL or libuv is built in";
+  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "uv"}}); },
+              throws_saying("-DUSE_LIBUV=ON"));
+  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_SECRET", "x"}}); },
+              throws_saying("-DUSE_TCP_OPENSSL_LINK=ON"));
 }
 
 }  // namespace

@@ -2,11 +2,12 @@
 
 #include <condition_variable>
 #include <filesystem>
+#include <latch>
 #include <map>
 #include <mutex>
 
-#include "rendezvous/doorway.h"
-#include "rendezvous/member.h"
+#include "rendezvous/application.h"
+#include "rendezvous/stores/file_store.h"
 #include "support/text.h"
 #include "tests/communicator/child_process.h"
 #include "tests/ranks.h"
@@ -17,8 +18,6 @@ namespace gloo_rocm {
 namespace {
 
 using namespace std::chrono_literals;
-
-const std::string kInvitation = "gloo_rocm.invitation";
 
 void expect_to_work(Communicator comm) {
   int total = comm.rank() + 1;
@@ -58,6 +57,9 @@ class Start : public testing::Test {
   ScopedEnvironment environment_;
   TemporaryDirectory directory_;
 };
+
+class EveryTransport : public PerTransport {};
+GLOO_ROCM_FOR_EACH_TRANSPORT(EveryTransport);
 
 TEST_F(Start, ProcessesMeetThroughTorchrunsVariables) {
   const std::string port = concat(free_port());
@@ -117,7 +119,8 @@ TEST_F(Start, AKilledJobsInvitationDoesNotStopTheNext) {
   }
   killed.kill();
   EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 50ms})); },
-              throws_saying<TimeoutError>("rank 0 cannot be reached", "127.0.0.1:", "refused"));
+              throws_saying<TimeoutError>("rank 0 (", "cannot be reached from rank 1 (",
+                                          "127.0.0.1:", "refused"));
   run_threads(2, [&](int rank) {
     if (rank == 0) std::this_thread::sleep_for(20ms);
     expect_to_work(Communicator(place(rank, 2, directory_)));
@@ -140,12 +143,13 @@ TEST_F(Start, AMissingRank0IsNamedWithTheStore) {
               throws_saying<TimeoutError>("rank 0 has not arrived at file://" + directory_.path()));
 }
 
+void expect_mismatch(const std::vector<Options>& ranks, const char* words) {
+  run_threads(static_cast<int>(ranks.size()), [&](int index) {
+    EXPECT_THAT([&] { Communicator{ranks[index]}; }, throws_saying<MismatchError>(words));
+  });
+}
+
 TEST_F(Start, RanksThatDoNotFitTogetherFailAtOnce) {
-  const auto expect_mismatch = [](const std::vector<Options>& ranks, const char* words) {
-    run_threads(static_cast<int>(ranks.size()), [&](int index) {
-      EXPECT_THAT([&] { Communicator{ranks[index]}; }, throws_saying<MismatchError>(words));
-    });
-  };
   expect_mismatch({place(0, 2, directory_), place(1, 3, directory_)}, "expects 3");
   expect_mismatch({place(0, 3, directory_), place(1, 3, directory_), place(1, 3, directory_)},
                   "two ranks have one number");
@@ -155,16 +159,75 @@ TEST_F(Start, RanksThatDoNotFitTogetherFailAtOnce) {
                   "ordered=true");
 }
 
+TEST_F(Start, TwoRanksWithOneNumberFindOutEvenIfRank0CannotTellThem) {
+  for (const int rank : {0, 1}) {
+    expect_mismatch({place(rank, 2, directory_), place(rank, 2, directory_)},
+                    "two ranks have one number");
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+}
+
+TEST_F(Start, ARankThatComesAfterAMismatchIsToldOfIt) {
+  std::latch has_failed(1);
+  run_threads(3, [&](int rank) {
+    if (rank == 2) has_failed.wait();
+    EXPECT_THAT([&] { Communicator(place(rank, 3, directory_, {.ordered = rank == 1})); },
+                throws_saying<MismatchError>("rank 1 (", "ordered=true"));
+    if (rank == 1) has_failed.count_down();
+  });
+}
+
+TEST_F(Start, ASlowStartLeavesNoClaimBehindAndIgnoresThoseOfAKilledJob) {
+  const auto files = [&] {
+    return std::distance(std::filesystem::directory_iterator(directory_.path()), {});
+  };
+  const auto has_claim = [&](int rank) {
+    return FileStore(directory_.path()).wait(concat("gloo_rocm.claim.", rank), 1min);
+  };
+  ChildProcess killed([&] { Communicator(place(1, 3, directory_)); });
+  ASSERT_TRUE(has_claim(1));
+  killed.kill();
+  run_threads(3, [&](int rank) {
+    // Long enough for rank 1 to look at its claim again, and for rank 0 to post one.
+    if (rank == 0) std::this_thread::sleep_for(1200ms);
+    if (rank == 2) has_claim(0);
+    expect_to_work(Communicator(place(rank, 3, directory_)));
+  });
+  EXPECT_EQ(files(), 0);
+}
+
+TEST_F(Start, RanksTakePortsFromTheirRangeAndLeaveTheStoreItsOwn) {
+  const std::uint16_t port = free_port();
+  const Options options{.store = concat("tcp://127.0.0.1:", port), .ports = concat(port)};
+  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, options)); },
+              throws_saying<Error>(concat("no port from ", port, " to ", port), "GLOO_ROCM_PORTS"));
+
+  OwnStore store;
+  run_threads(2, [&](int rank) {
+    const std::string ports = rank == 0 ? concat(port) : "";
+    expect_to_work(Communicator(store, place(rank, 2, directory_, {.ports = ports})));
+  });
+  EXPECT_EQ(Invitation::decode(store.get(kInvitationKey)).host.endpoints.front().port(), port);
+}
+
+TEST_P(EveryTransport, WorksInADaemonThatHasClosedItsStandardDescriptors) {
+  ChildProcess daemon([] {
+    for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::close(descriptor);
+    OwnStore store;
+    const TemporaryDirectory unused;
+    Communicator{place(0, 1, unused, options())};
+    run_threads(2, [&](int rank) { expect_to_work({store, place(rank, 2, unused, options())}); });
+  });
+  EXPECT_TRUE(daemon.succeeds());
+}
+
 TEST_F(Start, StrangersAtRank0sDoorDelayNobody) {
   OwnStore store;
   run_threads(2, [&](int rank) {
     std::vector<Descriptor> strangers;
     if (rank == 1) {
-      ASSERT_TRUE(store.wait(kInvitation, 1min));
-      WireReader invitation(store.get(kInvitation));
-      invitation.get<std::uint32_t>();
-      invitation.get_string();
-      const Endpoint door = read_member(invitation).endpoints.front();
+      ASSERT_TRUE(store.wait(kInvitationKey, 1min));
+      const Endpoint door = Invitation::decode(store.get(kInvitationKey)).host.endpoints.front();
       const Deadline deadline = Deadline::after(1min);
       for (const char* junk : {"", "GET / HTTP/1.1\r\n\r\n", "\x08"}) {
         strangers.push_back(connect_to(door, deadline));
@@ -198,22 +261,6 @@ TEST_F(Start, ARankWithoutSharedMemoryUsesSocketsBesideThoseWithIt) {
   });
   run_threads(3, [&](int index) { work(index == 0 ? 0 : index + 1); });
   EXPECT_TRUE(confined.succeeds());
-}
-
-Member member_at(const std::string& host, const std::vector<std::string>& ips) {
-  Member member{host, host, 1, {}, "", false};
-  for (const std::string& ip : ips) member.endpoints.push_back(Endpoint::parse(ip, 7).value());
-  return member;
-}
-
-TEST(Routes, UseLoopbackWithinAHostAndNeverAnAddressThatBothHostsHave) {
-  const auto routes = [](const Member& target, const Member& origin) {
-    return join(routes_to(target, origin), " ", [](const Endpoint& route) { return route.ip(); });
-  };
-  const Member a = member_at("a", {"127.0.0.1", "172.17.0.1", "192.0.2.1", "2001:db8::1", "::1"});
-  const Member b = member_at("b", {"127.0.0.1", "172.17.0.1", "192.0.2.2"});
-  EXPECT_EQ(routes(a, a), "127.0.0.1");
-  EXPECT_EQ(routes(a, b), "192.0.2.1 2001:db8::1");
 }
 
 }  // namespace

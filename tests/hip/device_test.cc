@@ -35,6 +35,7 @@ INSTANTIATE_TEST_SUITE_P(Gpu, KernelSuite,
 class OnDevice : public PerTransport {
  protected:
   void SetUp() override {
+    PerTransport::SetUp();
     if (const std::string why = gpu_obstacle(); !why.empty()) GTEST_SKIP() << why;
   }
 };

@@ -1,15 +1,18 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <csignal>
 #include <memory>
 
 #include <gmock/gmock.h>
 
-#include "support/socket.h"
 #include "tests/ranks.h"
 #include "tests/reference.h"
+#include "tests/transport/connection.h"
 #include "transport/shm/shm_links.h"
-#include "transport/tcp/tcp_links.h"
+#include "transport/stream_links.h"
+#include "transport/tcp/tcp_stream.h"
+#include "transport/uv/uv_loop.h"
 
 namespace gloo_rocm {
 namespace {
@@ -41,17 +44,30 @@ std::vector<std::unique_ptr<Links>> shm_group(int size) {
   return {std::make_move_iterator(links.begin()), std::make_move_iterator(links.end())};
 }
 
-std::vector<std::unique_ptr<Links>> tcp_pair() {
-  const Descriptor listener = listen_on(Endpoint::parse("127.0.0.1", 0).value());
-  auto first = std::make_unique<TcpLinks>(2);
-  auto second = std::make_unique<TcpLinks>(2);
-  first->add(1, connect_to(Endpoint::of_socket(listener.get()), Deadline::after(1min)));
-  wait_until_ready(listener.get(), POLLIN, Deadline::after(1min));
-  second->add(0, accept_waiting(listener.get()));
-  std::vector<std::unique_ptr<Links>> links;
-  links.push_back(std::move(first));
-  links.push_back(std::move(second));
-  return links;
+std::unique_ptr<Stream> open_stream(Transport kind, int peer, Descriptor socket) {
+  if constexpr (GLOO_ROCM_HAS_UV) {
+    if (kind == Transport::uv) return open_uv_stream(make_uv_loop(), peer, std::move(socket));
+  }
+  if constexpr (GLOO_ROCM_HAS_TLS) {
+    // So few records per key that every test changes keys on the way.
+    if (kind == Transport::tls) {
+      return Tls::load(with_secret("open sesame"), 7)
+          ->encrypt(peer, std::move(socket), as_rank(1 - peer));
+    }
+  }
+  return std::make_unique<TcpStream>(peer, std::move(socket));
+}
+
+// Opens each end of a connection as its own kind of stream.
+std::vector<std::unique_ptr<Links>> stream_pair(std::array<Transport, 2> kinds) {
+  std::array<Descriptor, 2> ends = socket_pair();
+  std::vector<std::unique_ptr<Links>> ranks(2);
+  run_threads(2, [&](int rank) {
+    auto links = std::make_unique<StreamLinks>(2);
+    links->add(open_stream(kinds[rank], 1 - rank, std::move(ends[rank])));
+    ranks[rank] = std::move(links);
+  });
+  return ranks;
 }
 
 // Sleeps at every chance and never spins, so a lost wake-up ends in the deadline.
@@ -93,15 +109,21 @@ Bytes receive(Links& links, int peer, std::size_t size, bool may_borrow = false)
 
 class EveryLink : public PerTransport {
  protected:
-  std::vector<std::unique_ptr<Links>> ranks_ =
-      GetParam() == Transport::shm ? shm_group(2) : tcp_pair();
+  void SetUp() override {
+    PerTransport::SetUp();
+    if (IsSkipped()) return;
+    ranks_ = GetParam() == Transport::shm ? shm_group(2) : stream_pair({GetParam(), GetParam()});
+  }
+
+  std::vector<std::unique_ptr<Links>> ranks_;
 };
 GLOO_ROCM_FOR_EACH_TRANSPORT(EveryLink);
 
 TEST_P(EveryLink, DeliversMessagesOfAnySizeInOrder) {
   std::vector<Bytes> messages;
-  for (const std::size_t edge : {std::size_t{1}, Cell::kInlineBytes, std::size_t{2016},
-                                 std::size_t{4064}, ShmLinks::kMaxFragment, Segment::kArenaBytes}) {
+  for (const std::size_t edge :
+       {std::size_t{1}, Cell::kInlineBytes, std::size_t{2016}, std::size_t{4064},
+        std::size_t{16384}, std::size_t{131040}, ShmLinks::kMaxFragment, Segment::kArenaBytes}) {
     for (const std::size_t size : {edge - 1, edge, edge + 1}) messages.push_back(payload(size));
   }
   for (std::size_t i = 0; i < 2000; ++i) messages.push_back(payload(i * 37 % 301, i));
@@ -152,6 +174,55 @@ TEST_P(EveryLink, ShowsTheLabelOfAnUnexpectedMessageEvenIfItIsShorter) {
 TEST_P(EveryLink, RefusesAMessageOfTheWrongSize) {
   send(*ranks_[0], kRank1, payload(100));
   EXPECT_THROW(receive(*ranks_[1], 0, 50), LinkError);
+}
+
+TEST_P(EveryLink, MovesMoreThanItsBuffersHoldBothWaysAtOnce) {
+  const std::array messages{payload(9'000'001, 0), payload(9'000'001, 1)};
+  std::array copies{Bytes(messages[0].size()), Bytes(messages[0].size())};
+  run_threads(2, [&](int rank) {
+    Links& links = *ranks_[rank];
+    const std::array peer{1 - rank};
+    Outgoing out{messages[rank].data(), messages[rank].size()};
+    Incoming in{copies[rank].data(), copies[rank].size()};
+    Progress sent = Progress::none;
+    Progress received = Progress::none;
+    complete(
+        links,
+        [&] {
+          if (sent != Progress::done) sent = links.send(peer, kLabel, out);
+          if (received != Progress::done) received = links.receive(peer[0], kLabel, in);
+          if (sent == Progress::some || received == Progress::some) return Progress::some;
+          return sent == received ? sent : Progress::none;
+        },
+        [&](auto& events) {
+          if (sent != Progress::done) links.watch_send(peer, events);
+          if (received != Progress::done) links.watch_receive(peer[0], events);
+        });
+  });
+  EXPECT_TRUE(reference::same_elements(DataType::uint8, copies[0], messages[1]));
+  EXPECT_TRUE(reference::same_elements(DataType::uint8, copies[1], messages[0]));
+}
+
+TEST_P(EveryLink, RaisesNoSignalHoweverOftenItWritesToAPeerThatLeft) {
+  ranks_[1].reset();
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    EXPECT_THROW(send(*ranks_[0], kRank1, Bytes(32 << 20)), LinkError);
+  }
+  sigset_t signals{};
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &signals);
+  EXPECT_EQ(::sigismember(&signals, SIGPIPE), 0) << "it is still blocked";
+}
+
+TEST(UvStream, SpeaksTheWireFormatOfTcp) {
+  if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
+  const auto ranks = stream_pair({Transport::uv, Transport::tcp});
+  run_threads(2, [&](int rank) {
+    for (const std::size_t size : {0, 5, 3'000'001}) {
+      if (rank == 0) send(*ranks[0], kRank1, payload(size));
+      EXPECT_TRUE(receive(*ranks[rank], 1 - rank, size) == payload(size));
+      if (rank == 1) send(*ranks[1], std::array{0}, payload(size));
+    }
+  });
 }
 
 TEST(ShmLinks, LendsOneCopyToAllReadersAndKeepsItUntilTheLastHasDone) {

@@ -1,19 +1,19 @@
-// Links over TCP. A frame is a label, a length and the payload, written with one system call.
+// Links over streams. A frame is a label, a length and the payload, written in one go.
 #pragma once
 
+#include <memory>
 #include <vector>
 
-#include "support/descriptor.h"
 #include "transport/links.h"
+#include "transport/stream.h"
 
 namespace gloo_rocm {
 
-class TcpLinks final : public Links {
+class StreamLinks final : public Links {
  public:
-  explicit TcpLinks(int group_size) : links_(group_size) {}
+  explicit StreamLinks(int group_size) : links_(group_size) {}
 
-  /// Takes over a connected, non-blocking socket.
-  void add(int peer, Descriptor socket);
+  void add(std::unique_ptr<Stream> stream);
 
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
   Progress receive(int peer, const Label& label, Incoming& message) override;
@@ -30,7 +30,7 @@ class TcpLinks final : public Links {
   static constexpr std::size_t kSmallFrame = 2048;
 
   struct Link {
-    Descriptor socket;
+    std::unique_ptr<Stream> stream;
     Header header{};                    // Of the frame that is being received.
     std::vector<std::byte> read_ahead;  // Allocated on first use.
     std::span<const std::byte> unread;  // Within read_ahead.

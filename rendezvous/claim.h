@@ -1,0 +1,40 @@
+// Finds two ranks with one number where rank 0 cannot: when both are rank 0, or when nobody is.
+//
+// A rank that has waited a while writes its name under its number, and then keeps looking. A killed
+// job writes nothing, so if the name changes, the other rank is alive.
+#pragma once
+
+#include <string>
+
+#include "gloo_rocm/store.h"
+#include "rendezvous/member.h"
+
+namespace gloo_rocm {
+
+class Claim {
+ public:
+  Claim(Store& store, int rank, const Member& member);
+
+  Clock::duration time_to_check() const { return due_.remaining(); }
+
+  /// Posts the claim or looks at it, if that is due. Throws Failure if it has a rival.
+  void check();
+
+  bool is_posted() const { return is_posted_; }
+
+  static void withdraw(Store& store, int rank);
+
+ private:
+  std::string read() const;
+  std::string encode(bool is_reply) const;
+  [[noreturn]] void contest(const std::string& rival);
+
+  Store& store_;
+  std::string key_;
+  std::string who_;
+  std::string nonce_;  // Two threads of one process have the same name.
+  Deadline due_;
+  bool is_posted_ = false;
+};
+
+}  // namespace gloo_rocm

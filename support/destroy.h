@@ -1,0 +1,15 @@
+// Lets a std::unique_ptr own what a C library has made.
+#pragma once
+
+namespace gloo_rocm {
+
+/// Calls `destroy`, and ignores its result.
+template <auto destroy>
+struct Destroy {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    static_cast<void>(destroy(handle));
+  }
+};
+
+}  // namespace gloo_rocm

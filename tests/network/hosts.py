@@ -1,0 +1,102 @@
+"""Hosts made of network namespaces, inside a sandbox that nothing enters or leaves."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+SCRATCH = Path("/run")  # The sandbox's own.
+
+
+def enter_sandbox():
+    """Runs this program again in namespaces that end with it. Returns why not, if it cannot."""
+    if os.environ.get("IS_IN_SANDBOX"):
+        run(f"mount -t tmpfs tmpfs {SCRATCH}")
+        return ""
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    for program in ("unshare", "ip", "ss", "nft"):
+        if not shutil.which(program):
+            return f"{program} is not installed"
+    unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if os.geteuid() != 0:
+        unshare.append("--map-root-user")
+    script = "mount -t tmpfs tmpfs /run && ip netns add a && ip link add type veth"
+    script += " && ip link add type bridge && nft add table ip a"
+    trial = subprocess.run(
+        [*unshare, "sh", "-c", script], check=False, capture_output=True, text=True
+    )
+    if trial.returncode != 0:
+        return f"this machine allows no network namespaces: {trial.stderr.strip()}"
+    os.environ["IS_IN_SANDBOX"] = "1"
+    os.execvp("unshare", [*unshare, sys.executable, "-B", *sys.argv])
+
+
+def run(command, stdin=None):
+    return subprocess.run(
+        command.split(), input=stdin, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+class Switch:
+    def __init__(self, name):
+        self.name = name
+        run(f"ip link add {name} up type bridge")
+
+
+class Host:
+    """A network namespace with a host name. It knows no names but those in `names`."""
+
+    def __init__(self, name, names=""):
+        self.name = name
+        self.ports = {}
+        (SCRATCH / f"{name}.hosts").write_text(names + "\n")
+        (SCRATCH / "nsswitch.conf").write_text("hosts: files\n")
+        run(f"ip netns add {name}")
+        self.run("ip link set lo up")
+        # Duplicate address detection would keep IPv6 unusable for the first second or two.
+        self.run("tee /proc/sys/net/ipv6/conf/default/accept_dad", "0")
+
+    def run(self, command, stdin=None):
+        return run(f"ip netns exec {self.name} {command}", stdin)
+
+    def plug(self, switch, *addresses):
+        """Adds the interface eth0, eth1 and so on."""
+        interface = f"eth{len(self.ports)}"
+        port = self.ports[interface] = f"{self.name}-{interface}"
+        run(f"ip link add {port} type veth peer {interface} netns {self.name}")
+        run(f"ip link set {port} up master {switch.name}")
+        for address in addresses:
+            self.run(f"ip address add {address} dev {interface}")
+        self.run(f"ip link set {interface} up")
+        return self
+
+    def bytes_sent(self, interface):
+        return int(self.run(f"cat /sys/class/net/{interface}/statistics/tx_bytes"))
+
+    def listeners(self):
+        """Each TCP address and port that is listened on."""
+        return [line.split()[3] for line in self.run("ss -Hltn").splitlines()]
+
+    def start(self, program, variables):
+        script = (
+            f"echo {self.name} > /proc/sys/kernel/hostname"
+            f" && mount --bind {SCRATCH}/{self.name}.hosts /etc/hosts"
+            f' && mount --bind {SCRATCH}/nsswitch.conf /etc/nsswitch.conf && exec "$0"'
+        )
+        kept = {k: v for k, v in os.environ.items() if k.endswith(("PATH", "SAN_OPTIONS"))}
+        return subprocess.Popen(
+            ["ip", "netns", "exec", self.name, "unshare", "--uts", "sh", "-c", script, program],
+            env={**kept, **variables},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+
+def remove_all():
+    run("ip -all netns delete")
+    for line in run("ip -brief link").splitlines():
+        name = line.split()[0].partition("@")[0]
+        if name != "lo":  # A port may have gone with its host by now.
+            subprocess.run(["ip", "link", "delete", name], check=False, stderr=subprocess.DEVNULL)

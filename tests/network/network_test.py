@@ -1,0 +1,244 @@
+"""Ranks find each other on the networks that clusters really have."""
+
+import os
+import re
+import socket
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+from hosts import SCRATCH, Host, Switch, enter_sandbox, remove_all
+
+OBSTACLE = enter_sandbox()
+FILE_STORE = {"GLOO_ROCM_STORE": f"file://{SCRATCH}/store"}
+# Rank 1 tires first, while rank 0 is still there to be tried.
+BRIEF = {0: {"GLOO_ROCM_TIMEOUT": "3s"}, 1: {"GLOO_ROCM_TIMEOUT": "1.5s"}}
+needs_tls = unittest.skipUnless(os.environ["HAS_TLS"] == "1", "TLS is not built in")
+needs_uv = unittest.skipUnless(os.environ["HAS_UV"] == "1", "libuv is not built in")
+
+
+def master(address):
+    return {"MASTER_ADDR": address, "MASTER_PORT": "29500"}
+
+
+@unittest.skipIf(OBSTACLE, OBSTACLE)
+class Network(unittest.TestCase):
+    def setUp(self):
+        self.addCleanup(remove_all)
+        self.lan = Switch("lan")
+
+    def on_lan(self, count):
+        return [Host(f"node{i}").plug(self.lan, f"10.0.0.{i + 1}/24") for i in range(count)]
+
+    def job(self, hosts, settings, own=None, meanwhile=lambda: None):
+        """Runs a rank on each host, some with their `own` settings. Returns what each said."""
+        shared = {"WORLD_SIZE": str(len(hosts)), "GLOO_ROCM_TIMEOUT": "30s", **settings}
+        ranks = [
+            host.start(
+                os.environ["RANK_PROGRAM"], {"RANK": str(i), **shared, **(own or {}).get(i, {})}
+            )
+            for i, host in enumerate(hosts)
+        ]
+        outcomes = [rank.stdout.readline().strip() for rank in ranks]
+        meanwhile()
+        for rank, outcome in zip(ranks, outcomes, strict=True):
+            rank.communicate()
+            self.assertEqual(rank.returncode, 0 if outcome == "ok" else 1, outcome)
+        return outcomes
+
+    def assert_works(self, hosts, *arguments, **keywords):
+        self.assertEqual(self.job(hosts, *arguments, **keywords), ["ok"] * len(hosts))
+
+    def test_host_name_resolves_to_loopback_on_its_own_host(self):
+        first = Host("node0", "127.0.1.1 node0").plug(self.lan, "10.0.0.1/24")
+        second = Host("node1", "127.0.1.1 node1\n10.0.0.1 node0").plug(self.lan, "10.0.0.2/24")
+        self.assert_works([first, first, second, second], master("node0"))
+
+    def test_host_name_resolves_to_nothing(self):
+        first, second = self.on_lan(2)
+        self.assert_works([first, second], master("10.0.0.1"))
+        self.assert_works([first, second], FILE_STORE)
+        self.assert_works([first, first], master("node0"))
+
+    def test_only_one_of_several_interfaces_reaches_the_peer(self):
+        hosts = []
+        for i in range(3):
+            # The first network swallows packets, and to the second the others have no route.
+            host = Host(f"node{i}").plug(Switch(f"void{i}"), f"10.9.0.{i + 1}/24")
+            host.plug(Switch(f"private{i}"), f"192.168.{i}.1/24")
+            hosts.append(host.plug(self.lan, f"10.0.0.{i + 1}/24"))
+        self.assert_works(hosts, master("10.0.0.1"))
+
+    def test_a_container_bridge_has_the_same_address_on_every_host(self):
+        hosts = [Host(f"node{i}").plug(Switch(f"docker{i}"), "172.17.0.1/16") for i in range(3)]
+        for i, host in enumerate(hosts):
+            host.plug(self.lan, f"10.0.0.{i + 1}/24")
+        self.assert_works(hosts, master("10.0.0.1"))
+        # With one port for all, that address would lead each rank to its own door.
+        self.assert_works(hosts, {**FILE_STORE, "GLOO_ROCM_PORTS": "40000"})
+
+    def test_a_peers_private_address_belongs_to_a_stranger_here(self):
+        first = Host("node0").plug(Switch("private0"), "192.168.0.9/24")
+        private = Switch("private1")
+        second = Host("node1").plug(private, "192.168.0.2/24")
+        stranger = Host("other").plug(private, "192.168.0.9/24").plug(self.lan, "10.0.0.9/24")
+        first.plug(self.lan, "10.0.0.1/24")
+        second.plug(self.lan, "10.0.0.2/24")
+        one_port = {"GLOO_ROCM_PORTS": "40000"}
+        other_job = {"RANK": "0", "WORLD_SIZE": "2", "GLOO_ROCM_STORE": "file:///run/other"}
+        with stranger.start(os.environ["RANK_PROGRAM"], {**other_job, **one_port}) as waiting:
+            while not stranger.listeners():
+                self.assertIsNone(waiting.poll())
+            outcomes = self.job([first, second], {**FILE_STORE, **one_port})
+            is_undisturbed = waiting.poll() is None
+            waiting.kill()
+        self.assertEqual(outcomes, ["ok", "ok"])
+        self.assertTrue(is_undisturbed)
+
+    def test_ipv6_only(self):
+        hosts = [Host(f"node{i}", "fd00::1 node0") for i in range(2)]
+        for i, host in enumerate(hosts):
+            host.plug(self.lan, f"fd00::{i + 1}/64").run("ip address del 127.0.0.1/8 dev lo")
+        for address in ("fd00::1", "node0"):
+            self.assert_works([*hosts, *hosts], master(address))
+        self.assert_works([hosts[0]] * 2, {**master("localhost"), "GLOO_ROCM_TRANSPORT": "tcp"})
+
+    def test_mixed_ipv4_and_ipv6(self):
+        names = "10.0.0.1 node0\nfd00::1 node0"
+        both = Host("node0", names).plug(self.lan, "10.0.0.1/24", "fd00::1/64")
+        old = Host("node1", names).plug(self.lan, "10.0.0.2/24")
+        new = Host("node2", names).plug(self.lan, "fd00::3/64")
+        for other in (old, new):
+            self.assert_works([both, other], master("node0"))
+            self.assert_works([other, both], FILE_STORE)
+
+        # Ranks 1 and 2 have nothing in common, and every rank says so.
+        for outcome in self.job([both, old, new], master("node0")):
+            self.assertRegex(
+                outcome,
+                r"rank 1 \(node1, pid \d+\) cannot be reached from rank 2 \(node2, pid \d+\): "
+                r"10\.0\.0\.2:\d+: Network is unreachable",
+            )
+
+    def test_a_failure_names_both_ranks_and_each_address_with_its_error(self):
+        first, second = self.on_lan(2)
+        first.plug(Switch("private"), "192.168.0.1/24").run("ip address add 10.0.0.7/24 dev eth0")
+        first.run(
+            "nft -f -",
+            "table inet wall { chain input { type filter hook input priority 0\n"
+            "ip daddr 10.0.0.1 drop\n"
+            "ip daddr 10.0.0.7 meta l4proto tcp reject with tcp reset; }; }",
+        )
+        host, guest = self.job([first, second], FILE_STORE, BRIEF)
+        self.assertIn("rank 1 did not arrive", host)
+        self.assertRegex(guest, r"rank 0 \(node0, .* cannot be reached from rank 1 \(node1, ")
+        self.assertEqual(
+            sorted(re.findall(r"([\d.]+):\d+: ([\w ]+)", guest)),
+            [
+                ("10.0.0.1", "no answer in time"),
+                ("10.0.0.7", "Connection refused"),
+                ("192.168.0.1", "Network is unreachable"),
+            ],
+        )
+
+    def test_a_port_range_gets_through_a_firewall(self):
+        first, second = self.on_lan(2)
+        for host in (first, second):
+            host.run(
+                "nft -f -",
+                "table inet wall { chain input { type filter hook input priority 0\n"
+                "iifname eth0 tcp flags == syn tcp dport != 29500-29502 drop; }; }",
+            )
+        hosts = [first, second, second, first]
+        self.assert_works(hosts, {**master("10.0.0.1"), "GLOO_ROCM_PORTS": "29500-29502"})
+        self.assertIn("no answer in time", self.job(hosts[:2], master("10.0.0.1"), BRIEF)[1])
+
+    def test_an_advertised_address_gets_through_nat(self):
+        # Two containers with one address, each behind a host that forwards its port 5000.
+        containers = []
+        for i in range(2):
+            bridge = Switch(f"docker{i}")
+            host = (
+                Host(f"node{i}").plug(self.lan, f"10.0.0.{i + 1}/24").plug(bridge, "172.17.0.1/16")
+            )
+            host.run("tee /proc/sys/net/ipv4/ip_forward", "1")
+            host.run(
+                "nft -f -",
+                "table ip nat { chain inward { type nat hook prerouting priority -100\n"
+                "iifname eth0 tcp dport 5000 dnat to 172.17.0.2:40000; }\n"
+                "chain outward { type nat hook postrouting priority 100\n"
+                "oifname eth0 masquerade; }; }",
+            )
+            containers.append(Host(f"box{i}").plug(bridge, "172.17.0.2/16"))
+            containers[i].run("ip route add default via 172.17.0.1")
+        settings = {**FILE_STORE, "GLOO_ROCM_PORTS": "40000"}
+        own = {i: {"GLOO_ROCM_ADVERTISE": f"10.0.0.{i + 1}:5000"} for i in range(2)}
+        self.assert_works(containers, settings, own)
+        self.assertIn("172.17.0.2:40000", self.job(containers, settings, BRIEF)[1])
+
+    def test_a_job_whose_store_is_on_loopback_listens_on_loopback_only(self):
+        (host,) = self.on_lan(1)
+        seen = []
+        for address, expected in (("localhost", "127.0.0.1"), ("::1", "[::1]"), ("10.0.0.1", "*")):
+            self.assert_works(
+                [host] * 2, master(address), meanwhile=lambda: seen.append(host.listeners())
+            )
+            self.assertEqual([each.rpartition(":")[0] for each in seen.pop()], [expected] * 2)
+
+    def test_the_interface_that_is_named_carries_the_data(self):
+        hosts = self.on_lan(2)
+        fast = Switch("fast")
+        for i, host in enumerate(hosts):
+            host.plug(fast, f"10.1.0.{i + 1}/24")
+        self.assert_works(hosts, {**FILE_STORE, "GLOO_SOCKET_IFNAME": "10.1.0.0/24"})
+        self.assertLess(hosts[0].bytes_sent("eth0"), 10_000)
+        self.assertGreater(hosts[0].bytes_sent("eth1"), 1_000_000)
+
+    def test_namespaces_count_as_hosts(self):
+        first, second = self.on_lan(2)
+        self.assert_works([first, first], FILE_STORE)
+        self.assertLess(first.bytes_sent("lo") + first.bytes_sent("eth0"), 10_000)
+        self.assert_works([first, second], FILE_STORE)
+        self.assertGreater(first.bytes_sent("eth0"), 1_000_000)
+        for outcome in self.job([first, second], {**FILE_STORE, "GLOO_ROCM_TRANSPORT": "shm"}):
+            self.assertIn("on different hosts or in different network namespaces", outcome)
+
+    def test_two_hosts_that_both_claim_rank_0_say_so(self):
+        hosts = self.on_lan(2)
+        for store in (FILE_STORE, master("10.0.0.1")):
+            for outcome in self.job(hosts, {**store, "RANK": "0"}):
+                self.assertRegex(outcome, r"two ranks have one number: rank 0 \(node.* rank 0 \(")
+
+    @needs_uv
+    def test_libuv_crosses_hosts(self):
+        self.assert_works(self.on_lan(3), {**master("10.0.0.1"), "GLOO_ROCM_TRANSPORT": "uv"})
+
+    @needs_tls
+    def test_a_secret_encrypts_all_data_that_leaves_a_host(self):
+        first, second = self.on_lan(2)
+
+        def overhear(settings):
+            with (
+                socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as tap,
+                ThreadPoolExecutor() as pool,
+            ):
+                tap.bind((first.ports["eth0"], 3))  # Every protocol.
+                tap.settimeout(0.1)
+                job = pool.submit(self.assert_works, [first, second, first, second], settings)
+                heard = bytearray()
+                while True:
+                    try:
+                        heard += tap.recv(1 << 17)
+                    except TimeoutError:
+                        if job.done():
+                            job.result()
+                            return bytes(heard)
+
+        total = (1 + 2 + 3 + 4).to_bytes(4, "little") * 8
+        self.assertTrue(total in overhear(master("10.0.0.1")))
+        heard = overhear({**master("10.0.0.1"), "GLOO_ROCM_SECRET": "open sesame"})
+        self.assertGreater(len(heard), 100_000)
+        self.assertEqual([text for text in (total, b"wiretap", b"sesame") if text in heard], [])
+
+
+if __name__ == "__main__":
+    unittest.main()

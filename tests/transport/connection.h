@@ -1,0 +1,43 @@
+// The two ends of a connection, and what each needs for a TLS handshake.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "support/socket.h"
+#include "support/text.h"
+#include "transport/tls/tls.h"
+
+namespace gloo_rocm {
+
+inline Deadline in_a_minute() {
+  return Deadline::after(std::chrono::minutes(1));
+}
+
+inline Descriptor listen_on_loopback() {
+  return listen_on(Endpoint::parse("127.0.0.1", 0).value());
+}
+
+inline Descriptor accept_next(const Descriptor& listener) {
+  wait_until_ready(listener.get(), POLLIN, in_a_minute());
+  return accept_waiting(listener.get());
+}
+
+/// Over TCP.
+inline std::array<Descriptor, 2> socket_pair() {
+  const Descriptor listener = listen_on_loopback();
+  return {connect_to(Endpoint::of_socket(listener.get()), in_a_minute()), accept_next(listener)};
+}
+
+inline Credentials with_secret(const std::string& secret) {
+  Credentials credentials;
+  credentials.secret = secret;
+  return credentials;
+}
+
+/// Rank 1 is the client.
+inline Handshake as_rank(int rank, const std::string& purpose = "a test") {
+  return {rank == 1, purpose, concat("rank ", rank), concat("rank ", 1 - rank), in_a_minute()};
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,179 @@
+// Groups that start with secrets and certificates, good and bad.
+
+#include <fstream>
+
+#include "support/parse.h"
+#include "support/text.h"
+#include "tests/ranks.h"
+#include "tests/scoped_environment.h"
+#include "tests/support/throws.h"
+#include "tests/transport/identity.h"
+
+namespace gloo_rocm {
+namespace {
+
+using testing::AllOf;
+using testing::Each;
+using testing::HasSubstr;
+
+class Credentialed : public testing::Test {
+ protected:
+  std::string save(const std::string& text) {
+    std::string path = concat(files_.path(), "/", ++saved_, ".pem");
+    std::ofstream(path) << text;
+    return path;
+  }
+
+  Options holding(const Identity& identity) {
+    return {.tls_cert = save(identity.certificate()),
+            .tls_key = save(identity.key()),
+            .tls_ca = save(ca_.certificate())};
+  }
+
+  // Each rank's MismatchError, or "works".
+  static std::vector<std::string> start(std::vector<Options> ranks,
+                                        Transport transport = Transport::tls) {
+    const TemporaryDirectory directory;
+    const int size = static_cast<int>(ranks.size());
+    std::vector<std::string> outcomes(size);
+    run_threads(size, [&](int rank) {
+      try {
+        ranks[rank].transport = transport;
+        Communicator comm(place(rank, size, directory, ranks[rank]));
+        int total = 1;
+        comm.allreduce({&total, 1});
+        outcomes[rank] = total == size ? "works" : "wrong";
+      } catch (const MismatchError& error) {
+        outcomes[rank] = error.what();
+      }
+    });
+    return outcomes;
+  }
+
+  // A group of one loads its files too.
+  static auto loading(Options options) {
+    options.rank = 0;
+    options.size = 1;
+    return [options] { Communicator{options}; };
+  }
+
+  ScopedEnvironment environment_;
+  TemporaryDirectory files_;
+  int saved_ = 0;
+  const Identity ca_{"our CA", {.is_ca = true}};
+  const Identity node_{"node", {.issuer = &ca_}};
+};
+
+TEST_F(Credentialed, EachRankMayHaveItsOwnCertificateOrShareOne) {
+  const Identity other("other", {.issuer = &ca_, .usage = "serverAuth,clientAuth"});
+  EXPECT_THAT(start({holding(node_), holding(other), holding(node_)}), Each("works"));
+}
+
+TEST_F(Credentialed, PyTorchsVariablesServe) {
+  const Options files = holding(node_);
+  for (const auto& [name, ca] : {std::pair{"CA_FILE", *files.tls_ca}, {"CA_PATH", files_.path()}}) {
+    const ScopedEnvironment variables(
+        {{"GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT", *files.tls_cert},
+         {"GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY", *files.tls_key + "\r"},
+         {concat("GLOO_DEVICE_TRANSPORT_TCP_TLS_", name), ca}});
+    EXPECT_THAT(start({{}, files}), Each("works")) << name;
+  }
+}
+
+TEST_F(Credentialed, PemFilesLoadAsPeopleSaveThem) {
+  const Identity middle("middle", {.issuer = &ca_, .is_ca = true});
+  const Identity leaf("leaf", {.issuer = &middle});
+  const std::string chain = leaf.certificate() + middle.certificate();
+  const auto with_lines = [](const char* before, const char* end) {
+    return [=](const std::string& text) {
+      return join(split(text, "\n"), "", [=](auto line) { return concat(before, line, end); });
+    };
+  };
+  const std::function<std::string(const std::string&)> forms[] = {
+      with_lines("", "\r\n"), with_lines("    ", " \n"),
+      [](const std::string& text) { return "Bag Attributes\n    name: x\n\n" + text + "\n\nEnd"; },
+      [](const std::string& text) { return "\xef\xbb\xbf" + text.substr(0, text.size() - 1); },
+      [](const std::string& text) {
+        return "\xff\xfe" + join(text, "", [](char letter) { return std::string{letter, '\0'}; });
+      }};
+  for (const auto& form : forms) {
+    const Options options{.tls_cert = save(form(chain)),
+                          .tls_key = save(form(leaf.key())),
+                          .tls_ca = save(form(ca_.certificate()))};
+    EXPECT_THAT(start({options, holding(node_)}), Each("works")) << form(chain);
+  }
+
+  // One file for all, joined without line ends, with the leaf last.
+  const Options joined{
+      .tls_cert = save(concat(trim(middle.certificate()), trim(leaf.key()), leaf.certificate())),
+      .tls_ca = save(ca_.certificate())};
+  EXPECT_THAT(start({holding(node_), joined}), Each("works"));
+}
+
+TEST_F(Credentialed, AFaultyCertificateIsNamedOnEveryRankWhicheverEndHoldsIt) {
+  const Identity their_ca("their CA", {.is_ca = true});
+  const Identity namesake("our CA", {.is_ca = true});
+  const std::pair<Identity::Terms, const char*> faults[] = {
+      {{.issuer = &ca_, .first_day = -9, .last_day = -1}, "it has expired"},
+      {{.issuer = &their_ca}, "not signed by a CA that is trusted"},
+      {{.issuer = &namesake}, "not signed by a CA that is trusted"},
+      {{}, "not signed by a CA that is trusted"}};
+  for (const auto& [terms, words] : faults) {
+    for (const int holder : {0, 2}) {
+      std::vector<Options> ranks(3, holding(node_));
+      ranks[holder] = holding(Identity("faulty", terms));
+      const std::vector<std::string> outcomes = start(ranks);
+      const std::string whose = concat("refuses the certificate of rank ", holder, " (");
+      EXPECT_THAT(outcomes, Each(AllOf(HasSubstr(whose), HasSubstr(words))));
+      EXPECT_THAT(outcomes, testing::Contains(HasSubstr("subject CN=faulty, issuer CN=")));
+    }
+  }
+}
+
+TEST_F(Credentialed, ACertificateForLaterOrForServersOnlyIsNamed) {
+  const Identity early("early", {.issuer = &ca_, .first_day = 1, .last_day = 2});
+  const Identity server("server", {.issuer = &ca_, .usage = "serverAuth"});
+  EXPECT_THAT(start({holding(node_), holding(early)})[0], HasSubstr("not yet valid"));
+  EXPECT_THAT(start({holding(node_), holding(server)})[0],
+              HasSubstr("both TLS clients and servers"));
+}
+
+TEST_F(Credentialed, AFileThatCannotBeUsedIsNamedWithItsSetting) {
+  const auto with = [&](std::optional<std::string> Options::* field, const std::string& path) {
+    Options options = holding(node_);
+    options.*field = path;
+    return loading(options);
+  };
+  const std::string damaged = save(node_.certificate().erase(100, 9));
+  EXPECT_THAT(with(&Options::tls_key, save(ca_.key())),
+              throws_saying("Options::tls_key=", "does not match the certificate", "CN=node"));
+  EXPECT_THAT(with(&Options::tls_key, save(node_.key("password"))), throws_saying("is encrypted"));
+  EXPECT_THAT(with(&Options::tls_key, damaged), throws_saying("no readable PEM private key"));
+  EXPECT_THAT(with(&Options::tls_cert, damaged), throws_saying(damaged, "damaged certificate"));
+  EXPECT_THAT(with(&Options::tls_cert, save("")), throws_saying("holds no PEM certificate"));
+  EXPECT_THAT(with(&Options::tls_cert, files_.path()), throws_saying("Is a directory"));
+  EXPECT_THAT(with(&Options::tls_cert, "/dev/zero"), throws_saying("limit of 16 MiB"));
+  EXPECT_THAT(with(&Options::tls_ca, damaged + ".missing"),
+              throws_saying("Options::tls_ca=", "No such file"));
+  EXPECT_EQ(ERR_peek_error(), 0);
+}
+
+TEST_F(Credentialed, AWrongSecretIsNamedOnEveryRankAndTransportButNotShown) {
+  for (const Transport transport : {Transport::tls, Transport::automatic, Transport::tcp}) {
+    EXPECT_THAT(start({{.secret = "Sesame"}, {.secret = " Sesame\r\n"}}, transport), Each("works"));
+    EXPECT_THAT(
+        start({{.secret = "Sesame"}, {.secret = "Sesame"}, {.secret = "sesame"}}, transport),
+        Each(AllOf(HasSubstr("have different secrets"), HasSubstr("rank 2 ("),
+                   testing::Not(HasSubstr("esame")))));
+  }
+}
+
+TEST_F(Credentialed, ARankWithOtherCredentialsOrNoneGetsNoPlaintextLink) {
+  EXPECT_THAT(start({{.secret = "x"}, {}}, Transport::automatic),
+              Each(HasSubstr("no secret or certificate")));
+  EXPECT_THAT(start({{.secret = "x"}, holding(node_)}),
+              Each(AllOf(HasSubstr("and a secret"), HasSubstr("and a certificate"))));
+}
+
+}  // namespace
+}  // namespace gloo_rocm

@@ -1,0 +1,148 @@
+// What a TLS connection shows and withstands on the wire.
+
+#include <map>
+
+#include "tests/ranks.h"
+#include "tests/support/throws.h"
+#include "tests/transport/connection.h"
+#include "transport/links.h"
+
+namespace gloo_rocm {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+const std::string kSecret = "correct horse battery staple";
+const std::string kText = "the gradients of a confidential model";
+
+std::size_t write(Stream& stream, std::string text) {
+  return stream.write({{iovec{text.data(), text.size()}}});
+}
+
+std::string read(Stream& stream, std::size_t size) {
+  std::string text(size, '\0');
+  for (Pieces rest{{iovec{text.data(), size}}}; rest.size() > 0;) {
+    const std::size_t count = stream.read(rest);
+    if (count == 0) wait_until_ready(stream.socket(), POLLIN, in_a_minute());
+    rest.skip(count);
+  }
+  return text;
+}
+
+// Two ranks that have shaken hands through a relay, which has kept all that passed.
+class Wiretap : public testing::Test {
+ protected:
+  Wiretap() {
+    std::array<Descriptor, 2> ends;
+    for (const int rank : {0, 1}) {
+      auto [near, far] = socket_pair();
+      ends[rank] = std::move(near);
+      taps_[rank] = std::move(far);
+    }
+    const std::jthread relay([this](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        for (const int rank : {0, 1}) deliver(1 - rank, overhear(rank));
+      }
+    });
+    run_threads(2, [&](int rank) {
+      streams_[rank] =
+          Tls::load(with_secret(kSecret))->encrypt(1 - rank, std::move(ends[rank]), as_rank(rank));
+    });
+  }
+
+  std::string overhear(int rank) {
+    std::string bytes;
+    receive_up_to(taps_[rank].get(), bytes, 1 << 20);
+    heard_[rank] += bytes;
+    return bytes;
+  }
+
+  void deliver(int rank, const std::string& bytes) {
+    send_all(taps_[rank].get(), bytes, in_a_minute());
+  }
+
+  // What rank 1 puts on the wire for kText.
+  std::string record() {
+    EXPECT_EQ(write(*streams_[1], kText), kText.size());
+    wait_until_ready(taps_[1].get(), POLLIN, in_a_minute());
+    return overhear(1);
+  }
+
+  std::array<Descriptor, 2> taps_;
+  std::array<std::string, 2> heard_;
+  std::array<std::unique_ptr<Stream>, 2> streams_;
+};
+
+TEST_F(Wiretap, ShowsNeitherTheDataNorTheSecret) {
+  deliver(0, record());
+  EXPECT_EQ(read(*streams_[0], kText.size()), kText);
+  EXPECT_THAT(heard_[0] + heard_[1],
+              testing::AllOf(Not(HasSubstr("gradients")), Not(HasSubstr("horse"))));
+}
+
+// The layout is that of RFC 8446, section 4.1.3.
+TEST_F(Wiretap, ShowsTls13WithAPreSharedKeyAndAKeyExchange) {
+  const auto* hello = reinterpret_cast<const unsigned char*>(heard_[0].data()) + 5;
+  ASSERT_EQ(hello[0], 2) << "not a ServerHello";
+  const auto number = [](const unsigned char* at) { return at[0] * 256 + at[1]; };
+  const unsigned char* list = hello + 38 + 1 + hello[38] + 3;
+  std::map<int, int> extensions;  // Each one's first two bytes.
+  for (const unsigned char* at = list + 2; at < list + 2 + number(list); at += 4 + number(at + 2)) {
+    extensions[number(at)] = number(at + 4);
+  }
+  constexpr int kPreSharedKey = 41;
+  constexpr int kVersion = 43;
+  constexpr int kKeyShare = 51;
+  EXPECT_EQ(extensions[kVersion], 0x0304);
+  EXPECT_TRUE(extensions.contains(kPreSharedKey));
+  EXPECT_TRUE(extensions.contains(kKeyShare)) << "no forward secrecy";
+}
+
+TEST_F(Wiretap, AFlippedBitIsAnError) {
+  std::string bytes = record();
+  bytes[10] ^= 1;
+  deliver(0, bytes);
+  EXPECT_THAT([&] { read(*streams_[0], kText.size()); }, throws_saying<LinkError>("TLS rejects"));
+}
+
+TEST_F(Wiretap, AReplayedRecordIsAnError) {
+  const std::string bytes = record();
+  deliver(0, bytes);
+  EXPECT_EQ(read(*streams_[0], kText.size()), kText);
+  deliver(0, bytes);
+  EXPECT_THAT([&] { read(*streams_[0], kText.size()); }, throws_saying<LinkError>("TLS rejects"));
+}
+
+TEST_F(Wiretap, ARecordThatIsCutShortIsAPeerThatDied) {
+  deliver(0, record().substr(0, 20));
+  taps_[0] = {};
+  EXPECT_THAT([&] { read(*streams_[0], kText.size()); }, throws_saying<LinkError>(kPeerIsGone));
+}
+
+TEST(TlsHandshake, FailsIfTheEndsMeanDifferentConnections) {
+  const std::array<Descriptor, 2> ends = socket_pair();
+  const std::unique_ptr<Tls> tls = Tls::load(with_secret(kSecret));
+  run_threads(2, [&](int rank) {
+    if (rank == 0) return tls->authenticate(ends[0].get(), as_rank(0, "from 1 to 0"));
+    EXPECT_THAT([&] { tls->authenticate(ends[1].get(), as_rank(1, "from 1 to 2")); },
+                throws_saying<Distrust>("leads somewhere else"));
+  });
+}
+
+TEST(TlsHandshake, DoesNotFallBackWhenTheOtherEndIsPlainOrSilent) {
+  const std::unique_ptr<Tls> tls = Tls::load(with_secret(kSecret));
+  for (const int rank : {0, 1}) {
+    const std::array<Descriptor, 2> ends = socket_pair();
+    Handshake brief = as_rank(rank);
+    brief.deadline = Deadline::after(std::chrono::milliseconds(20));
+    EXPECT_THAT([&] { tls->authenticate(ends[0].get(), brief); },
+                throws_saying<ConnectionError>("no answer in time"));
+    send_all(ends[1].get(), kText, in_a_minute());
+    EXPECT_THAT([&] { tls->authenticate(ends[0].get(), as_rank(rank)); },
+                throws_saying<Distrust>("TLS between", "failed"));
+  }
+}
+
+}  // namespace
+}  // namespace gloo_rocm

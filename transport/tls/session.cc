@@ -1,0 +1,180 @@
+#include "transport/tls/session.h"
+
+#include <sys/socket.h>
+
+#include <cstring>
+#include <string_view>
+
+#include "support/socket.h"
+#include "support/text.h"
+#include "transport/tls/certificates.h"
+
+namespace gloo_rocm {
+namespace {
+
+TlsSession& session_of(const SSL* ssl) {
+  return *static_cast<TlsSession*>(SSL_get_app_data(ssl));
+}
+
+TlsSession& session_of(BIO* bio) {
+  return *static_cast<TlsSession*>(BIO_get_data(bio));
+}
+
+constexpr std::string_view kExpired = "it has expired";
+constexpr std::string_view kForeign = "it is not signed by a CA that is trusted there";
+
+std::string verdict_of(int verify_error) {
+  const std::string words = X509_verify_cert_error_string(verify_error);
+  switch (verify_error) {
+    case X509_V_ERR_CERT_HAS_EXPIRED: return std::string(kExpired);
+    case X509_V_ERR_INVALID_PURPOSE: return "it must be valid for both TLS clients and servers";
+    case X509_V_ERR_CERT_SIGNATURE_FAILURE:
+    case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
+    case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
+    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE: return concat(kForeign, ": ", words);
+    default: return words;
+  }
+}
+
+}  // namespace
+
+TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket,
+                       const Handshake& handshake)
+    : socket_(socket), shared_key_(std::move(shared_key)), ssl_(SSL_new(context)) {
+  require(ssl_ != nullptr);
+  BIO* bio = BIO_new(socket_method());
+  require(bio != nullptr);
+  BIO_set_data(bio, this);
+  BIO_set_init(bio, 1);
+  SSL_set_bio(ssl(), bio, bio);
+  SSL_set_app_data(ssl(), this);
+  SSL_set_default_read_buffer_len(ssl(), kBatch);
+  // With a shared key no CA is trusted, so a server cannot get by with a certificate instead.
+  if (handshake.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
+  shared_key_.empty() ? use_certificates() : use_shared_key();
+
+  complete(handshake, [&] { return handshake.is_client ? SSL_connect(ssl()) : SSL_accept(ssl()); });
+  // In TLS 1.3 a client is done before the server has judged it, so the server has the last word.
+  std::string purpose = handshake.purpose;
+  const int size = static_cast<int>(purpose.size());
+  complete(handshake, [&] {
+    return handshake.is_client ? SSL_read(ssl(), purpose.data(), size)
+                               : SSL_write(ssl(), purpose.data(), size);
+  });
+  if (purpose != handshake.purpose || SSL_pending(ssl()) > 0 ||
+      (SSL_session_reused(ssl()) == 1) == shared_key_.empty()) {
+    throw Distrust(concat("the connection from ", handshake.own_name, " to ", handshake.peer_name,
+                          " leads somewhere else"));
+  }
+}
+
+const BIO_METHOD* TlsSession::socket_method() {
+  static const BIO_METHOD* const kMethod = [] {
+    BIO_METHOD* method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "gloo_rocm");
+    require(method != nullptr);
+    BIO_meth_set_write(method, [](BIO* bio, const char* data, int size) noexcept {
+      try {
+        session_of(bio).unsent_.append(data, size);
+        return size;
+      } catch (const std::bad_alloc&) {
+        return -1;
+      }
+    });
+    BIO_meth_set_read(method, [](BIO* bio, char* data, int size) noexcept {
+      TlsSession& self = session_of(bio);
+      const ssize_t result = ::recv(self.socket_, data, size, 0);
+      self.last_read_ = {result, errno};
+      BIO_clear_retry_flags(bio);
+      if (result < 0 && is_transient(self.last_read_.code)) BIO_set_retry_read(bio);
+      return static_cast<int>(result);
+    });
+    BIO_meth_set_ctrl(method, [](BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) {
+      return command == BIO_CTRL_FLUSH ? 1L : 0L;
+    });
+    return method;
+  }();
+  return kMethod;
+}
+
+TlsSession::Outcome TlsSession::flush() {
+  const ssize_t result =
+      ::send(socket_, unsent_.data() + sent_, unsent_.size() - sent_, MSG_NOSIGNAL);
+  const Outcome outcome{result, errno};
+  if (result > 0) sent_ += static_cast<std::size_t>(result);
+  if (sent_ == unsent_.size()) unsent_.resize(sent_ = 0);
+  return outcome;
+}
+
+void TlsSession::use_shared_key() {
+  static constexpr auto kGiveKey = [](const SSL* ssl, unsigned char* key, unsigned room) {
+    const std::string& bytes = session_of(ssl).shared_key_;
+    return static_cast<unsigned>(bytes.copy(reinterpret_cast<char*>(key), room));
+  };
+  SSL_set_psk_client_callback(ssl(), [](SSL* ssl, const char* /*hint*/, char* identity,
+                                        unsigned identity_room, unsigned char* key, unsigned room) {
+    std::strncpy(identity, "gloo_rocm", identity_room);
+    return kGiveKey(ssl, key, room);
+  });
+  SSL_set_psk_server_callback(ssl(), [](SSL* ssl, const char* /*identity*/, unsigned char* key,
+                                        unsigned room) { return kGiveKey(ssl, key, room); });
+}
+
+void TlsSession::use_certificates() {
+  const auto judge = [](int is_valid, X509_STORE_CTX* chain) noexcept {
+    if (is_valid == 1) return 1;
+    const auto* ssl = static_cast<const SSL*>(
+        X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    session_of(ssl).rejected_.reset(X509_dup(X509_STORE_CTX_get_current_cert(chain)));
+    return 0;
+  };
+  SSL_set_verify(ssl(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge);
+}
+
+// Repeats an OpenSSL call until it succeeds, and carries its messages both ways.
+template <class Step>
+void TlsSession::complete(const Handshake& handshake, Step step) {
+  while (true) {
+    const bool is_done = step() > 0;
+    const OpensslError error = OpensslError::take();
+    const auto [result, code] = take_last_read();
+    try {
+      send_all(socket_, std::exchange(unsent_, {}), handshake.deadline);
+    } catch (const ConnectionError&) {
+      // An end that refuses this one may have left already. The next read finds out why.
+    }
+    if (is_done) return;
+    if (result > 0) throw Distrust(explain(error, handshake));
+    if (result == 0) throw ConnectionError("the connection was closed");
+    if (!is_transient(code)) throw ConnectionError(describe_errno(code));
+    wait_until_ready(socket_, POLLIN, handshake.deadline);
+  }
+}
+
+std::string TlsSession::explain(const OpensslError& error, const Handshake& handshake) const {
+  const std::string& self = handshake.own_name;
+  const std::string& peer = handshake.peer_name;
+  if (rejected_) {
+    return concat(self, " refuses the certificate of ", peer, ": ",
+                  verdict_of(static_cast<int>(SSL_get_verify_result(ssl()))), " (",
+                  describe(rejected_.get()), ")");
+  }
+  const std::string refused = concat(peer, " refuses the certificate of ", self, ": ");
+  const std::string other_secret =
+      concat(self, " and ", peer, " have different secrets (GLOO_ROCM_SECRET)");
+  switch (error.reason()) {
+    case SSL_R_BINDER_DOES_NOT_VERIFY: return other_secret;
+    case SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER:
+    case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
+      return shared_key_.empty() ? concat(refused, kForeign) : other_secret;
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA: return concat(refused, kForeign);
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED: return concat(refused, kExpired);
+    case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
+    case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
+      return concat(refused, error.text(), "; that rank's error says why");
+    default: return concat("TLS between ", self, " and ", peer, " failed: ", error.text());
+  }
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,63 @@
+// One TLS connection over a socket that someone else owns.
+//
+// OpenSSL never touches the socket itself. It would send each 16 KiB record by a system call of its
+// own, and raise SIGPIPE.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <string>
+#include <utility>
+
+#include "transport/tls/openssl.h"
+#include "transport/tls/tls.h"
+
+namespace gloo_rocm {
+
+class TlsSession {
+ public:
+  /// About the most that one system call moves.
+  static constexpr std::size_t kBatch = 128 << 10;
+
+  /// Returns once both ends have accepted each other, having read nothing beyond the handshake.
+  /// With a `shared_key` there are no certificates.
+  TlsSession(SSL_CTX* context, std::string shared_key, int socket, const Handshake& handshake);
+  TlsSession(const TlsSession&) = delete;
+  TlsSession& operator=(const TlsSession&) = delete;
+  ~TlsSession() = default;
+
+  SSL* ssl() const { return ssl_.get(); }
+
+  /// The outcome of a socket call.
+  struct Outcome {
+    ssize_t result = 1;
+    int code = 0;
+  };
+
+  /// Of the last read that OpenSSL asked for. Taking it leaves a success behind.
+  Outcome take_last_read() { return std::exchange(last_read_, {}); }
+
+  /// Whether OpenSSL has produced bytes that flush() has yet to send.
+  bool has_unsent() const { return !unsent_.empty(); }
+  Outcome flush();
+
+ private:
+  static const BIO_METHOD* socket_method();
+  void use_shared_key();
+  void use_certificates();
+
+  template <class Step>
+  void complete(const Handshake& handshake, Step step);
+  std::string explain(const OpensslError& error, const Handshake& handshake) const;
+
+  int socket_;
+  std::string shared_key_;
+  std::string unsent_;
+  std::size_t sent_ = 0;  // Of unsent_.
+  Outcome last_read_;
+  Owned<X509, X509_free> rejected_;  // The link in the other end's chain that failed the check.
+  Owned<SSL, SSL_free> ssl_;
+};
+
+}  // namespace gloo_rocm

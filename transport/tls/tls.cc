@@ -1,0 +1,136 @@
+#include "transport/tls/tls.h"
+
+#include <openssl/hmac.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "support/text.h"
+#include "transport/links.h"
+#include "transport/tls/certificates.h"
+#include "transport/tls/session.h"
+
+namespace gloo_rocm {
+namespace {
+
+// It never sends close_notify, or anything else unasked: a socket that is closed with unread data
+// resets the connection, which could destroy a leaving rank's last message. Frames have lengths, so
+// a stream that was cut short is noticed all the same.
+class TlsStream final : public Stream {
+ public:
+  TlsStream(int peer, Descriptor socket, SSL_CTX* context, std::string shared_key,
+            const Handshake& handshake, std::uint64_t records_per_key)
+      : Stream(peer, std::move(socket)),
+        session_(context, std::move(shared_key), this->socket(), handshake),
+        records_per_key_(records_per_key) {
+    SSL_set_read_ahead(session_.ssl(), 1);
+  }
+
+  std::size_t write(Pieces from) override {
+    while (!is_flushing_ && from.size() > 0 && sealed_ < TlsSession::kBatch) {
+      const std::size_t size =
+          std::min<std::size_t>(from.front().iov_len, SSL3_RT_MAX_PLAIN_LENGTH);
+      seal(from.front().iov_base, size);
+      from.skip(size);
+    }
+    const auto [result, code] = session_.flush();
+    bytes_moved(result, code);
+    is_flushing_ = session_.has_unsent();
+    return is_flushing_ ? 0 : std::exchange(sealed_, 0);
+  }
+
+  // A small read stops at the first record, since asking for more would cost a system call.
+  std::size_t read(Pieces to) override {
+    std::size_t total = 0;
+    while (to.size() > 0 && (total == 0 || SSL_has_pending(session_.ssl()) == 1)) {
+      std::size_t count = 0;
+      if (SSL_read_ex(session_.ssl(), to.front().iov_base, to.front().iov_len, &count) != 1) {
+        check_failed_read();
+        break;
+      }
+      to.skip(count);
+      total += count;
+    }
+    return total;
+  }
+
+ private:
+  void seal(const void* data, std::size_t size) {
+    SSL* ssl = session_.ssl();
+    const bool has_key = ++records_ % records_per_key_ != 0 ||
+                         SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED) == 1;
+    if (!has_key || SSL_write(ssl, data, static_cast<int>(size)) <= 0) {
+      throw Error("cannot encrypt: " + OpensslError::take().text());
+    }
+    sealed_ += size;
+  }
+
+  void check_failed_read() {
+    const auto [result, code] = session_.take_last_read();
+    if (result < 0 && is_transient(code)) return;
+    const OpensslError error = OpensslError::take();
+    if (result <= 0) bytes_moved(result, code);
+    throw LinkError(peer(), concat("sent data that TLS rejects: ", error.text()));
+  }
+
+  TlsSession session_;
+  std::uint64_t records_per_key_;
+  std::uint64_t records_ = 0;
+  std::size_t sealed_ = 0;  // The bytes that are encrypted, but not yet counted as written.
+  bool is_flushing_ = false;
+};
+
+// A secret may have any length, and a pre-shared key may not.
+std::string derive_key(const std::string& secret) {
+  constexpr std::string_view kUse = "gloo_rocm TLS 1.3 pre-shared key";
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> key{};
+  require(HMAC(EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
+               reinterpret_cast<const unsigned char*>(kUse.data()), kUse.size(), key.data(),
+               nullptr) != nullptr);
+  return {key.begin(), key.end()};
+}
+
+class OpensslTls final : public Tls {
+ public:
+  OpensslTls(const Credentials& credentials, std::uint64_t records_per_key)
+      : context_(SSL_CTX_new(TLS_method())), records_per_key_(records_per_key) {
+    SSL_CTX* context = context_.get();
+    // A pre-shared key is tied to one hash, and these are the suites that use SHA-256.
+    require(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
+            SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) == 1 &&
+            SSL_CTX_set_ciphersuites(context,
+                                     "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256") == 1 &&
+            SSL_CTX_set_num_tickets(context, 0) == 1);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    // Forward secrecy, whatever the system's openssl.cnf says.
+    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX);
+    if (credentials.has_certificate()) {
+      load_certificates(context, credentials);
+    } else {
+      shared_key_ = derive_key(credentials.secret);
+    }
+  }
+
+  std::unique_ptr<Stream> encrypt(int peer, Descriptor socket,
+                                  const Handshake& handshake) const override {
+    return std::make_unique<TlsStream>(peer, std::move(socket), context_.get(), shared_key_,
+                                       handshake, records_per_key_);
+  }
+
+  void authenticate(int socket, const Handshake& handshake) const override {
+    const TlsSession session(context_.get(), shared_key_, socket, handshake);
+  }
+
+ private:
+  SslContext context_;
+  std::string shared_key_;
+  std::uint64_t records_per_key_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tls> Tls::load(const Credentials& credentials, std::uint64_t records_per_key) {
+  return std::make_unique<OpensslTls>(credentials, records_per_key);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,153 @@
+#include "transport/uv/uv_loop.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include <csignal>
+#include <optional>
+#include <vector>
+
+namespace gloo_rocm {
+namespace {
+
+// On Linux, libuv's error codes are those of errno, negated.
+void check(int status, std::string_view what) {
+  if (status < 0) throw_system_error(what, -status);
+}
+
+// libuv aborts rather than close descriptor 0, 1 or 2, so in a process that has closed those it
+// must not be given them.
+std::vector<Descriptor> occupy_standard_descriptors() {
+  std::vector<Descriptor> fillers;
+  do {
+    fillers.emplace_back(::eventfd(0, EFD_CLOEXEC));
+  } while (fillers.back() && fillers.back().get() < STDERR_FILENO);
+  return fillers;
+}
+
+// libuv has no way to pass MSG_NOSIGNAL, and the signal's disposition is the program's to choose.
+class SigpipeShield {
+ public:
+  SigpipeShield() {
+    ::sigemptyset(&sigpipe_);
+    ::sigaddset(&sigpipe_, SIGPIPE);
+    ::pthread_sigmask(SIG_BLOCK, &sigpipe_, &previous_);
+  }
+  SigpipeShield(const SigpipeShield&) = delete;
+  SigpipeShield& operator=(const SigpipeShield&) = delete;
+  ~SigpipeShield() { ::pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+  void absorb() const {
+    const timespec now{};
+    ::sigtimedwait(&sigpipe_, nullptr, &now);
+  }
+
+ private:
+  sigset_t sigpipe_{};
+  sigset_t previous_{};
+};
+
+uv_buf_t buffer_of(const iovec& part) {
+  return {static_cast<char*>(part.iov_base), part.iov_len};
+}
+
+}  // namespace
+
+class UvLoop {
+ public:
+  UvLoop() {
+    const std::vector<Descriptor> fillers = occupy_standard_descriptors();
+    check(::uv_loop_init(&loop_), "cannot start a libuv loop");
+  }
+  UvLoop(const UvLoop&) = delete;
+  UvLoop& operator=(const UvLoop&) = delete;
+  ~UvLoop() { ::uv_loop_close(&loop_); }
+
+  uv_loop_t* get() { return &loop_; }
+  void turn() { ::uv_run(&loop_, UV_RUN_NOWAIT); }
+
+ private:
+  uv_loop_t loop_{};
+};
+
+namespace {
+
+class UvStream final : public Stream {
+ public:
+  UvStream(std::shared_ptr<UvLoop> loop, int peer, Descriptor socket)
+      : Stream(peer, std::move(socket)), loop_(std::move(loop)) {
+    check(::uv_tcp_init(loop_->get(), &handle_), "cannot make a libuv stream");
+    handle_.data = this;
+  }
+
+  // A handle is closed at the end of the loop's next turn.
+  ~UvStream() override {
+    ::uv_close(reinterpret_cast<uv_handle_t*>(&handle_), nullptr);
+    loop_->turn();
+  }
+
+  // The handle closes its descriptor, so it gets one of its own.
+  void open() {
+    const int copy = ::fcntl(socket(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    const int status = copy < 0 ? -errno : ::uv_tcp_open(&handle_, copy);
+    if (status < 0 && copy >= 0) ::close(copy);
+    check(status, "cannot open a libuv stream");
+    check(::uv_read_start(stream(), offer_room, take), "cannot read a libuv stream");
+  }
+
+  // A queued write would keep pointing at the caller's buffer after a call had failed.
+  std::size_t write(Pieces from) override {
+    const std::array buffers{buffer_of(from.parts[0]), buffer_of(from.parts[1])};
+    const SigpipeShield shield;
+    const int result = ::uv_try_write(stream(), buffers.data(), buffers.size());
+    if (result == UV_EPIPE) shield.absorb();
+    return bytes_moved(result, -result);
+  }
+
+  std::size_t read(Pieces to) override {
+    room_ = to;
+    loop_->turn();
+    const std::size_t count = to.size() - std::exchange(room_, {}).size();
+    return count == 0 && end_ ? bytes_moved(*end_ == UV_EOF ? 0 : -1, -*end_) : count;
+  }
+
+ private:
+  uv_stream_t* stream() { return reinterpret_cast<uv_stream_t*>(&handle_); }
+
+  // Outside read() there is no room, and libuv leaves what has arrived in the socket.
+  static void offer_room(uv_handle_t* handle, std::size_t /*suggested*/, uv_buf_t* buffer) {
+    *buffer = buffer_of(static_cast<UvStream*>(handle->data)->room_.front());
+  }
+
+  static void take(uv_stream_t* stream, ssize_t result, const uv_buf_t* buffer) {
+    UvStream& self = *static_cast<UvStream*>(stream->data);
+    if (result >= 0) {
+      self.room_.skip(static_cast<std::size_t>(result));
+    } else if (result != UV_ENOBUFS || buffer->len > 0) {
+      self.end_ = static_cast<int>(result);
+    }
+  }
+
+  std::shared_ptr<UvLoop> loop_;
+  uv_tcp_t handle_{};
+  Pieces room_;
+  std::optional<int> end_;  // Why no more will arrive.
+};
+
+}  // namespace
+
+std::shared_ptr<UvLoop> make_uv_loop() {
+  return std::make_shared<UvLoop>();
+}
+
+std::unique_ptr<Stream> open_uv_stream(const std::shared_ptr<UvLoop>& loop, int peer,
+                                       Descriptor socket) {
+  auto stream = std::make_unique<UvStream>(loop, peer, std::move(socket));
+  stream->open();
+  return stream;
+}
+
+}  // namespace gloo_rocm
