@@ -41,6 +41,8 @@ std::unique_ptr<Mesh> meet(const Settings& settings, const Options& options, Sto
     throw;
   } catch (const TimeoutError& error) {
     throw TimeoutError(concat(context, ": ", error.what()));
+  } catch (const MismatchError& error) {
+    throw MismatchError(concat(context, ": ", error.what()));
   } catch (const std::exception& error) {
     throw Error(concat(context, ": ", error.what()));
   }

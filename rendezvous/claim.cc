@@ -40,10 +40,11 @@ std::string Claim::encode(bool is_reply) const {
 
 void Claim::check() {
   if (!due_.has_passed()) return;
-  if (!is_posted_) {
+  // A store that has restarted has lost the claim.
+  if (const std::string found = is_posted_ ? read() : ""; found.empty()) {
     store_.set(key_, encode(false));
     is_posted_ = true;
-  } else if (const std::string found = read(); !found.empty() && found != encode(false)) {
+  } else if (found != encode(false)) {
     contest(found);
   }
   due_ = Deadline::after(kInterval);

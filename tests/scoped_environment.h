@@ -38,10 +38,11 @@ class ScopedEnvironment {
 
  private:
   static bool is_setting(std::string_view name) {
-    for (const char* prefix : {"GLOO_", "MASTER_", "OMPI_COMM_WORLD_", "PMI_", "SLURM_"}) {
+    for (const char* prefix :
+         {"GLOO_", "MASTER_", "OMPI_COMM_WORLD_", "PMI_", "SLURM_", "TORCHELASTIC_"}) {
       if (name.starts_with(prefix)) return true;
     }
-    return name == "RANK" || name == "WORLD_SIZE";
+    return name == "RANK" || name == "WORLD_SIZE" || name == "GROUP_WORLD_SIZE";
   }
 
   static std::map<std::string, std::string> snapshot() {

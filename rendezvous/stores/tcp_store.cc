@@ -1,5 +1,6 @@
 #include "rendezvous/stores/tcp_store.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -37,6 +38,15 @@ Descriptor listen_for(const TcpStoreUrl& url) {
   }
 }
 
+bool is_listening(const Endpoint& endpoint) {
+  try {
+    connect_to(endpoint, Deadline::after(50ms));
+    return true;
+  } catch (const ConnectionError&) {
+    return false;
+  }
+}
+
 class TcpStore final : public RemoteStore {
  public:
   TcpStore(TcpStoreUrl url, bool serves, milliseconds timeout)
@@ -61,12 +71,13 @@ class TcpStore final : public RemoteStore {
     if (!own_server_) return addresses_of(url_);
     // A second rank 0, on another host, can be noticed only if it goes to the real store. But the
     // URL may as well name this host by an address that NAT gives it, so our own server is next.
-    std::vector<Endpoint> endpoints = foreign_addresses_of(url_);
+    std::vector<Endpoint> endpoints = foreign_ = foreign_addresses_of(url_);
     for (const Endpoint& own : own_loopbacks(url_.port)) endpoints.push_back(own);
     return endpoints;
   }
 
-  void greet(Line line, const Endpoint& /*endpoint*/) override {
+  void greet(Line line, const Endpoint& endpoint) override {
+    is_on_own_server_ = own_server_ && endpoint.is_loopback();
     send_message(line.socket, tcp_store::greeting(), line.deadline);
     const std::uint32_t version = tcp_store::read_greeting(
         receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline));
@@ -87,6 +98,10 @@ class TcpStore final : public RemoteStore {
   void erase(Line line, const std::string& key) override { ask(line, {Verb::remove, key}); }
 
   bool look(Line line, const std::string& key, milliseconds patience) override {
+    // The real store may have started later than this one. Connecting again leads to it.
+    if (is_on_own_server_ && std::ranges::any_of(foreign_, is_listening)) {
+      throw ConnectionError("another rank 0 serves the store");
+    }
     return ask(line, {Verb::wait, key, "", patience}).found;
   }
 
@@ -97,6 +112,8 @@ class TcpStore final : public RemoteStore {
 
   TcpStoreUrl url_;
   std::optional<TcpStoreServer> own_server_;
+  std::vector<Endpoint> foreign_;  // The addresses in the URL that are not this host's.
+  bool is_on_own_server_ = false;
 };
 
 }  // namespace

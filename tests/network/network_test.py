@@ -204,7 +204,8 @@ class Network(unittest.TestCase):
 
     def test_two_hosts_that_both_claim_rank_0_say_so(self):
         hosts = self.on_lan(2)
-        for store in (FILE_STORE, master("10.0.0.1")):
+        # The store's host starts first, and then last.
+        for store in (FILE_STORE, master("10.0.0.1"), master("10.0.0.2")):
             for outcome in self.job(hosts, {**store, "RANK": "0"}):
                 self.assertRegex(outcome, r"two ranks have one number: rank 0 \(node.* rank 0 \(")
 

@@ -138,12 +138,13 @@ TEST(Wire, AReaderDoesNotReadPastTheEnd) {
 TEST(Wire, MessagesLargerThanTheSocketsBufferArriveWholeAndInOrder) {
   const Connection connection;
   const std::string large = std::string(6 << 20, 'x') + "end";
-  const auto sender = std::async(std::launch::async, [&] {
+  auto sender = std::async(std::launch::async, [&] {
     send_message(connection.near.get(), WireWriter().put(large).bytes(), ample());
     send_message(connection.near.get(), WireWriter().put(7).bytes(), ample());
   });
   EXPECT_TRUE(receive_message(connection.far.get(), 8 << 20, ample()).get_string() == large);
   EXPECT_EQ(receive_message(connection.far.get(), 4, ample()).get<int>(), 7);
+  sender.get();
 }
 
 TEST(Wire, AMessageIsCollectedByteByByte) {
