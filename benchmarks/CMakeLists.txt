@@ -23,7 +23,8 @@ target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_
                                               gloo_rocm::gloo_rocm)
 target_compile_definitions(gloo-rocm-bench PRIVATE GLOO_ROCM_HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>)
 if(GLOO_ROCM_HAS_MPI)
-  target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm::mpi)
+  target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm::mpi
+                                                $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)
 endif()
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 

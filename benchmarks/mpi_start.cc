@@ -1,6 +1,13 @@
 #include "benchmarks/mpi_start.h"
 
+#include <atomic>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/settings.h"
+#include "support/deadline.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -13,6 +20,31 @@ namespace gloo_rocm::bench {
 #if GLOO_ROCM_HAS_MPI
 
 namespace {
+
+std::chrono::milliseconds timeout_of(const Options& options) {
+  try {
+    return resolve_settings({.rank = 0, .size = 1, .timeout = options.timeout}).timeout;
+  } catch (const InvalidArgument&) {
+    return Settings{}.timeout;  // from_mpi refuses it later, when MPI can end the other ranks.
+  }
+}
+
+// MPI_Init has no deadline, and MPICH's waits for ever for a rank that has exited without it.
+void initialize_within(std::chrono::milliseconds timeout) {
+  std::atomic<bool> is_done = false;
+  const std::jthread watchdog([&is_done, timeout] {
+    const Deadline deadline = Deadline::after(timeout);
+    while (!is_done && !deadline.has_passed()) sleep_for(std::chrono::milliseconds(10), deadline);
+    if (is_done) return;
+    std::cerr << concat("gloo-rocm-bench: not every rank called MPI_Init within ",
+                        describe(timeout), ". Give all ranks the same flags and store.\n");
+    std::_Exit(EXIT_FAILURE);
+  });
+  // Neither that thread nor any of the library's calls MPI.
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  is_done = true;
+}
 
 // Under the launcher of another MPI, each process is a world of its own, and would measure that.
 void require_whole_job() {
@@ -33,9 +65,7 @@ void require_whole_job() {
 }  // namespace
 
 Communicator meet_over_mpi(const Options& options) {
-  // The library may start threads of its own, none of which calls MPI.
-  int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  initialize_within(timeout_of(options));
   require_whole_job();
   Communicator comm = from_mpi(MPI_COMM_WORLD, options);
   MPI_Finalize();

@@ -49,6 +49,13 @@ class Cases:
         self.assertLess(time.monotonic() - start, 30, "the other ranks waited out their timeout")
 
     @needs_bench
+    def test_a_rank_that_never_initialises_mpi_ends_the_job(self):
+        self.require_bench_of_this_mpi()
+        bench = BENCH, *QUICK, "--store", "mpi", "--timeout", "200ms"
+        errors = self.errors_of(*self.launcher(1), *bench, ":", "-n", "1", "sleep", "100")
+        self.assertIn("not every rank called MPI_Init within 200 ms", errors)
+
+    @needs_bench
     def test_a_benchmark_of_another_mpi_does_not_run_as_groups_of_one(self):
         if os.environ["BENCH_MPI"] in ("", self.mpi):
             self.skipTest("the benchmark is not built with the other MPI")
