@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 SKIPPED = 77
 
@@ -37,6 +38,14 @@ LOOPBACK = {
     "HWLOC_COMPONENTS": "-gl,-opencl,-pci",
 }
 
+# For a program that initialises MPI. No suppression can name Open MPI's own leaks, which are in
+# plug-ins that it has unloaded by then, so the same code is checked for leaks under MPICH alone.
+MPICH_LEAKS = Path(__file__).resolve().with_name("mpich_leaks.txt")
+LEAKS = {
+    "openmpi": {"LSAN_OPTIONS": "detect_leaks=0"},
+    "mpich": {"LSAN_OPTIONS": f"suppressions='{MPICH_LEAKS}':print_suppressions=0"},
+}
+
 
 def find(mpi):
     """The path of that MPI's mpirun, or None. Debian gives each a name of its own."""
@@ -64,4 +73,4 @@ if __name__ == "__main__":
         print(f"Skipped: {absence(mpi)}")
         sys.exit(SKIPPED)
     words = command(mpi, ranks) + program
-    os.execve(words[0], words, LOOPBACK | dict(os.environ))
+    os.execve(words[0], words, LOOPBACK | LEAKS[mpi] | dict(os.environ))

@@ -36,7 +36,7 @@ class Cases:
     @needs_bench
     def test_benchmark_meets_over_mpi(self):
         self.require_bench_of_this_mpi()
-        self.check_bench(3, *self.launcher(3), GLOO_ROCM_STORE=" MPI ")
+        self.check_bench(3, *self.launcher(3), GLOO_ROCM_STORE=" MPI ", **mpirun.LEAKS[self.mpi])
 
     @needs_bench
     def test_a_rank_that_cannot_meet_over_mpi_ends_the_job(self):

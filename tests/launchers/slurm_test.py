@@ -99,10 +99,12 @@ class Slurm(jobs.JobTest):
 
     @needs_bench
     def test_benchmark_meets_over_mpi(self):
-        plugin = {"openmpi": "pmix", "mpich": "pmi2"}.get(os.environ["BENCH_MPI"])
+        mpi = os.environ["BENCH_MPI"]
+        plugin = {"openmpi": "pmix", "mpich": "pmi2"}.get(mpi)
         if not plugin:
             self.skipTest("the benchmark is built with neither Open MPI nor MPICH")
-        self.check_bench(3, "srun", "-N1", "-n3", f"--mpi={plugin}", flags=["--store", "mpi"])
+        launcher = "srun", "-N1", "-n3", f"--mpi={plugin}"
+        self.check_bench(3, *launcher, flags=["--store", "mpi"], **mpirun.LEAKS[mpi])
 
     def test_a_step_has_its_own_size(self):
         step = "srun", "--preserve-env", "-n2"

@@ -166,6 +166,9 @@ TEST(FromMpi, TheWorldKeepsItsErrorHandler) {
 
 // This one fails late, and Open MPI takes it to the fatal handler of MPI_COMM_WORLD.
 TEST(FromMpi, RunningOutOfCommunicatorsIsThrown) {
+#if defined(OPEN_MPI) && (defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__))
+  GTEST_SKIP() << "a sanitizer takes too long over Open MPI's 65,000 communicators";
+#endif
   constexpr std::size_t kMost = 1 << 17;
   const Split alone(rank_in());
   if (rank_in() == 0) {
