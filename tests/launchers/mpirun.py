@@ -32,6 +32,8 @@ LOOPBACK = {
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
     "HYDRA_LAUNCHER": "fork",
     "UCX_TLS": "self,sm",
+    # UCX would intercept the calls that map memory, which crashes the thread sanitizer.
+    "UCX_MEM_EVENTS": "no",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "lo",
     # The search for GPUs and displays takes longer than the tests do.
