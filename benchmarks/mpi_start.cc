@@ -21,11 +21,14 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-std::chrono::milliseconds timeout_of(const Options& options) {
+std::chrono::milliseconds timeout_of(Options options) {
+  options.rank = 0;
+  options.size = 1;
   try {
-    return resolve_settings({.rank = 0, .size = 1, .timeout = options.timeout}).timeout;
+    return resolve_settings(options).timeout;
   } catch (const InvalidArgument&) {
-    return Settings{}.timeout;  // from_mpi refuses it later, when MPI can end the other ranks.
+    // from_mpi refuses it later, when MPI can end the other ranks.
+    return options.timeout.value_or(Settings{}.timeout);
   }
 }
 

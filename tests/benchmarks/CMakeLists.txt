@@ -11,8 +11,9 @@ if(NOT Python3_FOUND)
 endif()
 add_test(NAME Benchmark.Program
          COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/program_test.py")
-set_tests_properties(Benchmark.Program PROPERTIES TIMEOUT 300 ENVIRONMENT
-  "BENCH=$<TARGET_FILE:gloo-rocm-bench>;PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks")
+set(variables "BENCH=$<TARGET_FILE:gloo-rocm-bench>" "PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks"
+              "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>")
+set_tests_properties(Benchmark.Program PROPERTIES TIMEOUT 300 ENVIRONMENT "${variables}")
 if(CMAKE_CROSSCOMPILING)
   set_tests_properties(Benchmark.Program PROPERTIES DISABLED ON)
 endif()

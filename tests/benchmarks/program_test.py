@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import unittest
@@ -106,6 +107,26 @@ class ProgramTest(unittest.TestCase):
         self.assertRegex(self.finish(ranks[0])[0], r"\n +allreduce +4 KiB .* 0\n")
         self.assertEqual(self.finish(ranks[1])[0], "")
         self.assertEqual(json.loads(path.read_text())["settings"]["ranks"], 2)
+
+    @unittest.skipUnless(os.environ.get("HAS_TLS") == "1", "needs -DUSE_TCP_OPENSSL_LINK=ON")
+    def test_local_ranks_get_a_secret_for_tls(self) -> None:
+        report = self.report(f"--ranks 2 --sizes 8 --transport TLS {QUICK}")
+        self.assertEqual(report["settings"]["transport"], "tls")
+
+    @unittest.skipUnless(os.environ.get("HAS_MPI") == "0", "needs -DUSE_MPI=OFF")
+    def test_without_mpi_its_store_names_the_build_option(self) -> None:
+        self.assertIn("-DUSE_MPI=ON", self.finish(self.start("--store mpi"), code=2)[1])
+
+    def test_a_stores_password_is_never_shown(self) -> None:
+        with socket.socket() as refusing:
+            refusing.bind(("127.0.0.1", 0))
+            url = f"redis://me:hunter2@127.0.0.1:{refusing.getsockname()[1]}"
+            for flags in (f"1 --store {url}", f"2 --store {url}", f"2 --stor {url}"):
+                with self.subTest(flags):
+                    process = self.start(f"--sizes 8 {QUICK} --timeout 0.1 --json --ranks {flags}")
+                    shown = "".join(process.communicate(timeout=PATIENCE))
+                    self.assertRegex(shown, "(?i)results|redis")
+                    self.assertNotIn("hunter2", shown)
 
     def test_bad_input_is_refused_once_before_any_row(self) -> None:
         for flags, cause in (
