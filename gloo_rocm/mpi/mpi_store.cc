@@ -19,7 +19,7 @@ MpiStore::MpiStore(MPI_Comm comm, milliseconds timeout)
 
 void MpiStore::set(const std::string& key, const std::string& value) {
   change(key, value);
-  if (channel_.rank() == 0) channel_.flush(timeout_);
+  if (channel_.rank() == 0 && !std::exchange(has_invited_, true)) channel_.flush(timeout_);
 }
 
 std::string MpiStore::get(const std::string& key) {

@@ -1,9 +1,9 @@
 // A store for the ranks of an MPI communicator. Each holds a copy and tells the others its changes.
 //
-// No rank could serve the others, since each leaves MPI once it has set or read the invitation. For
-// the same reason set() on rank 0 returns only when all ranks have the value. Any other change
-// travels during later calls, close() at the latest: waiting for ranks that have gone on to wait
-// for this one would be a deadlock.
+// No rank could serve the others, since each may leave MPI once it has set or read the invitation.
+// For the same reason rank 0's first set(), the invitation, returns only when all ranks have it.
+// Any other change travels during later calls, close() at the latest: waiting for ranks that have
+// gone on to wait for this one would be a deadlock.
 #pragma once
 
 #include <mpi.h>
@@ -52,6 +52,7 @@ class MpiStore : public Store {
   void apply(std::string message);
 
   std::chrono::milliseconds timeout_;
+  bool has_invited_ = false;
   std::uint64_t clock_ = 0;
   std::map<std::string, Entry> entries_;
   std::optional<Failure> failure_;

@@ -58,11 +58,22 @@ TEST(MpiStore, OtherChangesDoNotWaitForRanksThatHaveLeftMpiAndArriveByTheClose) 
   EXPECT_TRUE(store.wait("invitation", kPatience));
   meet_outside_mpi(outside);
   if (rank_in() == 0) store.remove("invitation");
+  if (rank_in() == 0) store.set("claim", long_value());
   if (rank_in() == 2) store.set("waiting", long_value());
   meet_outside_mpi(outside);
   store.close(kPatience);
   EXPECT_EQ(store.get("invitation"), "");
+  EXPECT_TRUE(store.get("claim") == long_value());
   EXPECT_TRUE(store.get("waiting") == long_value());
+}
+
+// Ranks that are kept waiting use the store again, while those that have applied do not.
+TEST(MpiStore, AGroupStartsThoughOneRankIsSlowToApply) {
+  MpiStore store(MPI_COMM_WORLD, 10s);
+  if (rank_in() == 3) store.wait("nothing", 800ms);
+  Communicator comm(store, {.rank = rank_in(), .size = size_in(), .timeout = 10s});
+  store.close(kPatience);
+  meet_outside_mpi(comm);
 }
 
 TEST(MpiStore, AllRanksAgreeOnAKeyThatAllHaveSet) {
@@ -79,8 +90,9 @@ TEST(MpiStore, AReportedFailureEndsTheOthersWait) {
   if (rank_in() == 2) {
     store.report({Failure::Kind::mismatch, "the moon is wrong"});
   } else {
-    EXPECT_THAT([&] { store.wait("invitation", 20s); },
-                throws_saying<Error>("the moon is wrong (reported by rank 2)"));
+    EXPECT_THAT([&] { store.wait("invitation", 20s); }, throws_saying<Error>("the moon is wrong"));
+    EXPECT_THAT([&] { store.failure().value().raise("start"); },
+                throws_saying<MismatchError>("the moon is wrong (reported by rank 2)"));
   }
   store.close(kPatience);
 }
