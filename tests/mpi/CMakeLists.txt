@@ -30,6 +30,11 @@ if(GLOO_ROCM_HAS_MPI)
   endif()
   get_target_property(sources gloo_rocm_mpi SOURCES)
   list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/gloo_rocm/mpi/")
+
+  # The install test builds and runs the example. This gives it the warnings and a compile command.
+  add_library(mpi_example OBJECT "${PROJECT_SOURCE_DIR}/examples/mpi_groups.cc")
+  gloo_rocm_configure_target(mpi_example)
+  target_link_libraries(mpi_example PRIVATE gloo_rocm::mpi)
 endif()
 set(own_mpi "${own_mpi}" PARENT_SCOPE)
 
