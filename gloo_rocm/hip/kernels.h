@@ -93,46 +93,57 @@ GLOO_ROCM_KERNEL_INLINE void store_chunk(std::byte* to, const Chunk& chunk) {
 #define GLOO_ROCM_UNROLL
 #endif
 
+/// The reduction of one chunk of every source.
 template <class T, ReduceOp op>
-GLOO_ROCM_KERNEL_INLINE void reduce_chunk(const Combination& job, std::size_t offset) {
-  constexpr int kElements = sizeof(Chunk) / sizeof(T);
+class ChunkReduction {
+ public:
+  GLOO_ROCM_KERNEL_INLINE static void run(const Combination& job, std::size_t offset) {
+    ChunkReduction self;
+    self.take_batch</*is_first=*/true>(job, 0, offset);
+    for (int first = kBatch; first < job.count; first += kBatch) {
+      self.take_batch</*is_first=*/false>(job, first, offset);
+    }
+    Elements results = {};
+    GLOO_ROCM_UNROLL
+    for (int e = 0; e < kElements; ++e) results.at[e] = self.totals_[e].result(job.count);
+    store_chunk(job.target + offset, reinterpret<Chunk>(results));
+  }
+
+ private:
+  static constexpr int kElements = sizeof(Chunk) / sizeof(T);
+
   // Memory is only kept busy if a thread asks for several chunks before it waits for the first.
-  constexpr int kBatch = 4;
+  static constexpr int kBatch = 4;
+
   struct Elements {
     T at[kElements];
   };
 
-  Accumulator<T, op> totals[kElements] = {};
-  for (int first = 0; first < job.count; first += kBatch) {
+  template <bool is_first>
+  GLOO_ROCM_KERNEL_INLINE void take_batch(const Combination& job, int first, std::size_t offset) {
     Chunk batch[kBatch] = {};
     GLOO_ROCM_UNROLL
     for (int i = 0; i < kBatch; ++i) {
-      if (first + i < job.count) batch[i] = load_chunk(job[first + i] + offset);
+      if (i == 0 || first + i < job.count) batch[i] = load_chunk(job[first + i] + offset);
     }
     GLOO_ROCM_UNROLL
     for (int i = 0; i < kBatch; ++i) {
-      if (first + i >= job.count) continue;
+      if (i > 0 && first + i >= job.count) return;
       const auto elements = reinterpret<Elements>(batch[i]);
       GLOO_ROCM_UNROLL
       for (int e = 0; e < kElements; ++e) {
-        if (first + i == 0) {
-          totals[e].start(elements.at[e]);
-        } else {
-          totals[e].add(elements.at[e]);
-        }
+        is_first&& i == 0 ? totals_[e].start(elements.at[e]) : totals_[e].add(elements.at[e]);
       }
     }
   }
-  Elements results = {};
-  GLOO_ROCM_UNROLL
-  for (int e = 0; e < kElements; ++e) results.at[e] = totals[e].result(job.count);
-  store_chunk(job.target + offset, reinterpret<Chunk>(results));
-}
+
+  Accumulator<T, op> totals_[kElements] = {};
+};
 
 template <class T, ReduceOp op>
 GLOO_ROCM_KERNEL_INLINE void run_thread(const Combination& job, std::size_t thread) {
   if (thread < job.chunks) {
-    reduce_chunk<T, op>(job, job.head + thread * sizeof(Chunk));
+    ChunkReduction<T, op>::run(job, job.head + thread * sizeof(Chunk));
   } else if (thread < job.threads) {
     std::size_t offset = (thread - job.chunks) * sizeof(T);
     if (offset >= job.head) offset += job.chunks * sizeof(Chunk);

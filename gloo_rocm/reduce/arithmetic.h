@@ -52,16 +52,25 @@ GLOO_ROCM_KERNEL_INLINE float widen(Float16 value) {
 #endif
 }
 
-GLOO_ROCM_KERNEL_INLINE Float16 narrow_to_half(float value) {
+/// Rounds to Float16 or BFloat16. A NaN becomes the positive quiet one with no payload.
+template <class T>
+GLOO_ROCM_KERNEL_INLINE T narrow(float value) {
+  constexpr bool kIsHalf = std::is_same_v<T, Float16>;
+  std::uint16_t bits = 0;
+  if constexpr (kIsHalf) {
 #if defined(__CUDA_ARCH__)
-  std::uint16_t bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return reinterpret<Float16>(isnan(value) ? std::uint16_t{0x7e00} : bits);  // Its NaN is 0x7fff.
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #elif defined(__HIP_DEVICE_COMPILE__)
-  return reinterpret<Float16>(static_cast<_Float16>(value));
+    bits = reinterpret<std::uint16_t>(static_cast<_Float16>(value));
 #else
-  return Float16(value);
+    bits = Float16(value).bits();
 #endif
+  } else {
+    bits = static_cast<std::uint16_t>(
+        detail::round_to_upper_half(reinterpret<std::uint32_t>(value)) >> 16);
+  }
+  constexpr std::uint16_t kNan = kIsHalf ? 0x7e00 : 0x7fc0;
+  return reinterpret<T>(value == value ? bits : kNan);  // NOLINT(misc-redundant-expression)
 }
 
 /// The type in which elements of type T are combined.
@@ -93,6 +102,12 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
   } else if constexpr (std::is_integral_v<T>) {
     return op == ReduceOp::min ? (a < b ? a : b) : (a < b ? b : a);
   } else if constexpr (op == ReduceOp::min) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<Value, float>) {
+      asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    }
+#endif
     // The two picks differ only for a NaN or for zeros of opposite sign. Merging their bits then
     // gives a NaN, or -0.
     return either_bits<Value>(a < b ? a : b, b < a ? b : a);
@@ -101,12 +116,22 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
   }
 }
 
-/// The last step before a floating-point result is rounded to its type. Hardware disagrees on
-/// which NaN an operation yields, so every NaN becomes the positive quiet one with no payload.
+/// What is left to do to a floating-point total before it is rounded to its type.
 template <class T, ReduceOp op, class Value>
-GLOO_ROCM_KERNEL_INLINE Value conclude(Value value, int sources) {
-  if constexpr (op == ReduceOp::average) value = value / static_cast<Wide<T>>(sources);
-  // It is chosen as an integer, since any arithmetic would make it the hardware's own again.
+GLOO_ROCM_KERNEL_INLINE Value conclude(Value total, int sources) {
+  if constexpr (op == ReduceOp::average) {
+    // The reciprocal of a power of two is exact, and multiplying is much quicker.
+    const auto divisor = static_cast<Wide<T>>(sources);
+    return (sources & (sources - 1)) == 0 ? total * (1 / divisor) : total / divisor;
+  } else {
+    return total;
+  }
+}
+
+/// Hardware disagrees on which NaN an operation yields, so every NaN becomes the positive quiet one
+/// with no payload. It is chosen as an integer: arithmetic would make it the hardware's own again.
+template <class T, class Value>
+GLOO_ROCM_KERNEL_INLINE Value with_plain_nan(Value value) {
   using Bits = BitsOf<Value>;
   using Scalar = std::conditional_t<sizeof(Wide<T>) == 4, std::int32_t, std::int64_t>;
   constexpr auto kNan = static_cast<Scalar>(sizeof(Scalar) == 4 ? 0x7fc00000 : 0x7ff8000000000000);
@@ -124,13 +149,10 @@ class Accumulator {
   GLOO_ROCM_KERNEL_INLINE T result(int sources) const {
     if constexpr (std::is_integral_v<T>) {
       return value_;
-    } else if constexpr (std::is_same_v<T, Float16>) {
-      return narrow_to_half(conclude<T, op>(value_, sources));
-    } else if constexpr (std::is_same_v<T, BFloat16>) {
-      const auto bits = reinterpret<std::uint32_t>(conclude<T, op>(value_, sources));
-      return reinterpret<T>(static_cast<std::uint16_t>(detail::round_to_upper_half(bits) >> 16));
+    } else if constexpr (std::is_class_v<T>) {
+      return narrow<T>(conclude<T, op>(value_, sources));
     } else {
-      return conclude<T, op>(value_, sources);
+      return with_plain_nan<T>(conclude<T, op>(value_, sources));
     }
   }
 

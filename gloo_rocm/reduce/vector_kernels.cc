@@ -116,7 +116,8 @@ std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int
       total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
     }
     if constexpr (!std::is_integral_v<T>) {
-      total = {conclude<T, op>(total.first, count), conclude<T, op>(total.second, count)};
+      total = {with_plain_nan<T>(conclude<T, op>(total.first, count)),
+               with_plain_nan<T>(conclude<T, op>(total.second, count))};
     }
     total.write(target + offset);
   }
