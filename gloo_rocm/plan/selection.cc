@@ -18,7 +18,7 @@ Algorithm choose_ordered_allreduce(const Request& request, const Topology& topol
   if (!topology.has_sockets) return up_to(size <= 4 ? 16 * kKiB : 4 * kKiB, Algorithm::all_pairs);
   // Ranks that share cores pay for each other's messages, so the fewest in all win.
   if (topology.is_crowded && size > 2) return up_to(64 * kKiB, Algorithm::star);
-  if (size <= 3) return up_to(size == 3 ? 64 * kKiB : 128 * kKiB, Algorithm::all_pairs);
+  if (size <= 3) return up_to(size == 3 ? 64 * kKiB : 256 * kKiB, Algorithm::all_pairs);
   return up_to(32 * kKiB, Algorithm::bruck);
 }
 
@@ -49,11 +49,10 @@ Tiling choose_tiling(const Request& request, const Topology& topology, Shape sha
     std::size_t round;
     int lanes;
   };
-  // A socket's tile and its header just fit into two of the kernel's 64 KiB packets.
+  // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
   const Limits limits = request.is_on_device ? Limits{2048 * kKiB, kDeviceRoundBytes, kMaxLanes}
-                        : topology.has_shared_memory
-                            ? Limits{64 * kKiB, kSharedMemoryRoundBytes, 2}
-                            : Limits{127 * kKiB, kSocketRoundBytes, kMaxLanes};
+                        : topology.has_shared_memory ? Limits{64 * kKiB, kSharedMemoryRoundBytes, 2}
+                                                     : Limits{511 * kKiB, kSocketRoundBytes, 2};
   return {request.bytes, shape.blocks, std::min(limits.tile, limits.round / shape.width),
           limits.lanes};
 }
