@@ -59,6 +59,7 @@ class Reception {
   }
 
   Roster hold() {
+    // This comes before any claim: the MPI store delivers only rank 0's first key unprompted.
     place_.store.set(kInvitationKey, Invitation{token_, self_.member}.encode());
     try {
       while (std::ssize(applications_) < self_.group_size) admit_next();

@@ -20,11 +20,13 @@ is_present() {
     libuv1-dev) has_header uv.h ;;
     mpich) command -v mpirun.mpich ;;
     nftables) command -v nft || test -x /usr/sbin/nft ;;
+    munge) command -v munged || test -x /usr/sbin/munged ;;
     ninja-build) command -v ninja ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     openmpi-bin) command -v mpirun ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     qemu-user) command -v qemu-aarch64 ;;
+    slurm-client) command -v srun ;;
     *) command -v "$1" ;;
   esac &>/dev/null
 }

@@ -1,7 +1,8 @@
 gloo_rocm_add_test_library(scenario scenario.cc)
 
-gloo_rocm_add_test(communicator_test collectives_test.cc failure_test.cc settings_test.cc
-                                     start_test.cc)
+gloo_rocm_add_test(communicator_test collectives_test.cc failure_test.cc start_test.cc)
 target_link_libraries(communicator_test PRIVATE scenario reference)
+
+gloo_rocm_add_test(settings_test settings_test.cc)
 
 gloo_rocm_add_test(large_test large_test.cc PROPERTIES LABELS large RESOURCE_LOCK memory)

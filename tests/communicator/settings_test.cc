@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "rendezvous/stores/store_url.h"
 #include "support/text.h"
 #include "tests/scoped_environment.h"
 #include "tests/support/throws.h"
@@ -114,7 +115,11 @@ TEST(Settings, TlsNeedsOpensslAndSomethingToAuthenticateWith) {
 }
 
 TEST(Settings, AFeatureThatIsNotBuiltInNamesItsOption) {
-  if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV) GTEST_SKIP() << "OpenSSL or libuv is built in";
+  if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV || GLOO_ROCM_HAS_REDIS) {
+    GTEST_SKIP() << "needs a build without OpenSSL, libuv and hiredis";
+  }
+  EXPECT_THAT([] { resolve_store({.store = "redis://localhost"}); },
+              throws_saying("-DUSE_REDIS=ON"));
   EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "uv"}}); },
               throws_saying("-DUSE_LIBUV=ON"));
   EXPECT_THAT([] { settings_with({{"GLOO_ROCM_SECRET", "x"}}); },

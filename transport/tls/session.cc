@@ -49,7 +49,6 @@ TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket,
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl(), bio, bio);
   SSL_set_app_data(ssl(), this);
-  SSL_set_default_read_buffer_len(ssl(), kBatch);
   // With a shared key no CA is trusted, so a server cannot get by with a certificate instead.
   if (handshake.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
   shared_key_.empty() ? use_certificates() : use_shared_key();

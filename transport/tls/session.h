@@ -17,9 +17,6 @@ namespace gloo_rocm {
 
 class TlsSession {
  public:
-  /// About the most that one system call moves.
-  static constexpr std::size_t kBatch = 128 << 10;
-
   /// Returns once both ends have accepted each other, having read nothing beyond the handshake.
   /// With a `shared_key` there are no certificates.
   TlsSession(SSL_CTX* context, std::string shared_key, int socket, const Handshake& handshake);

@@ -27,7 +27,7 @@ class TlsStream final : public Stream {
   }
 
   std::size_t write(Pieces from) override {
-    while (!is_flushing_ && from.size() > 0 && sealed_ < TlsSession::kBatch) {
+    while (!is_flushing_ && from.size() > 0 && sealed_ < kBatch) {
       const std::size_t size =
           std::min<std::size_t>(from.front().iov_len, SSL3_RT_MAX_PLAIN_LENGTH);
       seal(from.front().iov_base, size);
@@ -39,7 +39,8 @@ class TlsStream final : public Stream {
     return is_flushing_ ? 0 : std::exchange(sealed_, 0);
   }
 
-  // A small read stops at the first record, since asking for more would cost a system call.
+  // It stops at the end of what has been fetched, since asking for more may be a wasted system
+  // call.
   std::size_t read(Pieces to) override {
     std::size_t total = 0;
     while (to.size() > 0 && (total == 0 || SSL_has_pending(session_.ssl()) == 1)) {
@@ -55,6 +56,9 @@ class TlsStream final : public Stream {
   }
 
  private:
+  // About the most that one system call sends.
+  static constexpr std::size_t kBatch = 128 << 10;
+
   void seal(const void* data, std::size_t size) {
     SSL* ssl = session_.ssl();
     const bool has_key = ++records_ % records_per_key_ != 0 ||
