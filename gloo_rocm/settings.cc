@@ -1,5 +1,6 @@
 #include "gloo_rocm/settings.h"
 
+#include <cstdlib>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -57,6 +58,7 @@ Listening resolve_listening(const Options& options) {
   if (const auto [setting, text] = find("interfaces", options.interfaces, {"GLOO_SOCKET_IFNAME"});
       !text.empty()) {
     listening.addresses = select_interfaces(setting, text, list_interfaces());
+    listening.are_named = !text.starts_with('^');
   }
   if (const auto [setting, text] = find("ports", options.ports, {"GLOO_ROCM_PORTS"});
       !text.empty()) {
@@ -69,6 +71,11 @@ Listening resolve_listening(const Options& options) {
 
 Credentials resolve_credentials(const Options& options) {
   const auto path = [](Given given) {
+    // Messages show paths, and this may be a private key.
+    if (given.text.find("-----") != std::string::npos ||
+        given.text.find('\n') != std::string::npos) {
+      throw InvalidArgument(given.setting + " must be the path of a file, not its contents.");
+    }
     return Credentials::Path{std::move(given.setting), std::move(given.text)};
   };
   Credentials credentials{
@@ -88,6 +95,9 @@ Credentials resolve_credentials(const Options& options) {
   }
 
   // Half a configuration must not pass for none, which would mean plaintext.
+  if (credentials.is_empty() && !options.secret && std::getenv("GLOO_ROCM_SECRET") != nullptr) {
+    throw InvalidArgument("GLOO_ROCM_SECRET is set, but blank. Unset it to run without a secret.");
+  }
   const auto lacks = [](const Credentials::Path& given, const char* what, const char* variable) {
     throw InvalidArgument(concat(given.setting, "=", given.path, " is set, but no ", what, ". Set ",
                                  variable, " too."));
@@ -117,7 +127,8 @@ void check_transport(const Settings& settings) {
   if (settings.transport == Transport::tls) {
     demand = "the transport is tls";
   } else if (settings.transport == Transport::automatic &&
-             to_lower(read_variable("GLOO_DEVICE_TRANSPORT").value_or("")) == "tcp_tls") {
+             to_lower(read_variable("GLOO_DEVICE_TRANSPORT").value_or("")).find("tls") !=
+                 std::string::npos) {
     demand = "GLOO_DEVICE_TRANSPORT asks for TLS";
   }
   if (demand == nullptr && settings.credentials.is_empty()) return;

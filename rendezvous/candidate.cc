@@ -5,6 +5,7 @@
 #include "rendezvous/application.h"
 #include "rendezvous/claim.h"
 #include "rendezvous/failure.h"
+#include "rendezvous/visit.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -17,6 +18,8 @@ constexpr std::size_t kLongestAnswer = 256 << 20;
 
 // How long a rank that has run out of time waits for rank 0 to say who is missing.
 constexpr milliseconds kLastWord = 1s;
+
+constexpr milliseconds kTurn = 500ms;
 
 class Candidate {
  public:
@@ -53,36 +56,38 @@ class Candidate {
  private:
   Descriptor reach_rank_0() {
     std::string problem = "rank 0 has not arrived at " + place_.name;
-    // A stale invitation may point at a host that no longer answers, so no try gets all the time.
-    milliseconds patience = 2s;
     for (milliseconds pause = 1ms; !deadline_.has_passed(); pause = std::min(2 * pause, 200ms)) {
       claim_.check();
       const Clock::duration turn = deadline_.at_most(claim_.time_to_check()).remaining();
       if (!place_.store.wait(kInvitationKey, std::chrono::floor<milliseconds>(turn) + 1ms))
         continue;
-      // Even the last try gets the time to learn what is wrong with each address.
-      const Deadline limit = Deadline::after(
-          std::clamp(std::chrono::ceil<milliseconds>(deadline_.remaining()), 200ms, patience));
       try {
         if (const std::string text = place_.store.get(kInvitationKey); !text.empty()) {
-          return follow(text, limit);
+          return follow(text);
         }
       } catch (const ConnectionError& error) {
         problem = concat("the invitation in ", place_.name, " leads nowhere: ", error.what());
       }
-      if (limit.has_passed()) patience = std::min<milliseconds>(2 * patience, 1min);
       sleep_for(pause, deadline_);
     }
     throw Failure(Failure::Kind::timeout, concat("after ", describe(timeout_), ", ", problem));
   }
 
-  Descriptor follow(const std::string& text, Deadline limit) {
+  Descriptor follow(const std::string& text) {
     invitation_ = Invitation::decode(text);
     Application application = Application::of(self_);
     application.has_claimed = claim_.is_posted();
     const Greeting greeting{invitation_.token, Purpose::join, self_.rank, 0, application.encode()};
     try {
-      return visit(routes_to(invitation_.host, self_.member), greeting, limit);
+      Visit visit(routes_to(invitation_.host, self_.member), greeting);
+      // A stale invitation may point at a host that no longer answers, so keep an eye on the store.
+      do {
+        if (Descriptor socket = visit.pursue(Deadline::after(kTurn))) return socket;
+        if (!application.has_claimed) break;  // The next application must mention the claim.
+        claim_.check();
+      } while (!deadline_.has_passed() && place_.store.wait(kInvitationKey, 1ms) &&
+               place_.store.get(kInvitationKey) == text);
+      visit.give_up();
     } catch (const ConnectionError& error) {
       throw ConnectionError(concat(describe(0, invitation_.host), " cannot be reached from ",
                                    describe(self_.rank, self_.member), ": ", error.what()));

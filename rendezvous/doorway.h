@@ -41,7 +41,7 @@ struct Visitor {
   Greeting greeting;
   Descriptor socket;
 
-  /// Lets the visitor's visit() return. False if it has gone, or has taken another route.
+  /// Lets the visitor in. False if it has gone, or has taken another route.
   bool welcome(Deadline deadline) const;
 };
 
@@ -74,9 +74,5 @@ class Doorway {
   Listeners listeners_;
   std::deque<Arrival> arrivals_;  // Oldest first.
 };
-
-/// Connects by the first of `routes` that leads to a welcome; a notice needs none. Throws
-/// ConnectionError with each route's outcome.
-Descriptor visit(const std::vector<Endpoint>& routes, const Greeting& greeting, Deadline deadline);
 
 }  // namespace gloo_rocm

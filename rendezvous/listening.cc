@@ -1,5 +1,6 @@
 #include "rendezvous/listening.h"
 
+#include <algorithm>
 #include <optional>
 #include <set>
 
@@ -80,7 +81,13 @@ std::vector<Endpoint> parse_advertised(std::string_view setting, std::string_vie
 
 Listeners open_listeners(const Listening& listening, int rank) {
   const auto [first, last, reserved] = listening.ports;
-  if (first == 0) return listen_at(listening, 0);
+  if (first == 0) {
+    // While these are open, the kernel cannot hand out the reserved port again.
+    Listeners any = listen_at(listening, 0);
+    const bool is_reserved = std::ranges::count(any.endpoints, reserved, &Endpoint::port) > 0;
+    if (!is_reserved) return any;
+    return listen_at(listening, 0);
+  }
   const int count = last - first + 1;
   for (int tried = 0; tried < count; ++tried) {
     const auto port = static_cast<std::uint16_t>(first + (rank + tried) % count);

@@ -21,6 +21,9 @@ struct Listening {
   std::vector<Endpoint> addresses;  ///< Empty for all of this host's.
   PortRange ports;
   std::vector<Endpoint> advertised;  ///< Port 0 stands for the one that the rank listens on.
+
+  /// Whether the user asked for `addresses`, rather than just against others.
+  bool are_named = false;
 };
 
 /// "40000-40099" or "40000". Throws InvalidArgument, naming `setting`.

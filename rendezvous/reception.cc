@@ -138,7 +138,9 @@ class Reception {
     for (int rank = 0; rank < self_.group_size; ++rank) {
       if (!applications_.contains(rank)) missing.push_back(rank);
     }
-    return {Failure::Kind::timeout, concat(describe_ranks(missing), " did not arrive ", when)};
+    const bool is_hidden = std::ranges::all_of(self_.member.endpoints, &Endpoint::is_loopback);
+    return {Failure::Kind::timeout, concat(describe_ranks(missing), " did not arrive ", when,
+                                           is_hidden ? "; rank 0 listens on loopback only" : "")};
   }
 
   template <class... Parts>

@@ -1,13 +1,8 @@
-// Reaching a doorway. A host has several addresses, and nobody can tell beforehand which of them
-// lead to it: some refuse, some stay silent, and some belong to another machine as well.
-//
-// So all routes connect at once. They are greeted one at a time, in order of preference, but a
-// route that is slow to connect or to answer does not hold up the next for long.
+#include "rendezvous/visit.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "rendezvous/doorway.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -18,92 +13,94 @@ using namespace std::chrono_literals;
 constexpr auto kHeadStart = 5ms;
 constexpr auto kTimeToAnswer = 250ms;
 
-struct Attempt {
-  enum class Stage : std::uint8_t { connecting, connected, greeted, failed };
+}  // namespace
 
-  explicit Attempt(const Endpoint& to) : route(to) {
-    guard([&] { socket = start_connecting(route); });
+// A ConnectionError ends this attempt and no other.
+template <class Action>
+void Visit::Attempt::guard(Action action) {
+  try {
+    action();
+  } catch (const ConnectionError& error) {
+    socket = {};
+    failure = concat(stage == Stage::greeted ? "connected, but not let in: " : "", error.what());
+    stage = Stage::failed;
   }
+}
 
-  template <class Action>
-  void guard(Action action) {
-    try {
-      action();
-    } catch (const ConnectionError& error) {
-      socket = {};
-      failure = stage == Stage::greeted ? concat("connected, but not let in: ", error.what())
-                                        : error.what();
-      stage = Stage::failed;
-    }
-  }
+Visit::Attempt::Attempt(const Endpoint& to) : route(to) {
+  guard([&] { socket = start_connecting(route); });
+}
 
-  pollfd event() const {
-    if (stage == Stage::connecting) return {socket.get(), POLLOUT, 0};
-    return {stage == Stage::greeted ? socket.get() : -1, POLLIN, 0};
-  }
+pollfd Visit::Attempt::event() const {
+  if (stage == Stage::connecting) return {socket.get(), POLLOUT, 0};
+  return {stage == Stage::greeted ? socket.get() : -1, POLLIN, 0};
+}
 
-  std::string outcome() const {
-    return concat(route.text(), ": ",
-                  stage == Stage::failed       ? failure
-                  : stage == Stage::connecting ? "no answer in time"
-                                               : "connected, but never let in");
-  }
-
-  Endpoint route;
-  Stage stage = Stage::connecting;
-  Descriptor socket;
-  MessageCollector welcome{0};
-  std::string failure;
-};
-
-using Stage = Attempt::Stage;
-
-// Reacts to the attempt's event. True once it has been welcomed, and has confirmed.
-bool advance(Attempt& attempt, Deadline deadline) {
+bool Visit::Attempt::advance(Deadline deadline) {
   bool is_in = false;
-  attempt.guard([&] {
-    const int socket = attempt.socket.get();
-    if (attempt.stage == Stage::connecting) {
-      finish_connecting(socket, attempt.route);
-      attempt.stage = Stage::connected;
-    } else if (attempt.welcome.collect(socket)) {
-      send_message(socket, "", deadline);
+  guard([&] {
+    if (stage == Stage::connecting) {
+      finish_connecting(socket.get(), route);
+      stage = Stage::connected;
+    } else if (welcome.collect(socket.get())) {
+      send_message(socket.get(), "", deadline);
       is_in = true;
     }
   });
   return is_in;
 }
 
-}  // namespace
+Visit::Visit(const std::vector<Endpoint>& routes, Greeting greeting)
+    : greeting_(std::move(greeting)),
+      attempts_(routes.begin(), routes.end()),
+      next_greeting_(Deadline::after(kHeadStart)) {}
 
-Descriptor visit(const std::vector<Endpoint>& routes, const Greeting& greeting, Deadline deadline) {
-  std::vector<Attempt> attempts(routes.begin(), routes.end());
+Descriptor Visit::pursue(Deadline deadline) {
   const auto is_alive = [](const Attempt& attempt) { return attempt.stage != Stage::failed; };
-  Deadline next_greeting = Deadline::after(kHeadStart);
-  while (std::ranges::any_of(attempts, is_alive)) {
-    const auto ready = std::ranges::find(attempts, Stage::connected, &Attempt::stage);
-    const bool is_any_ready = ready != attempts.end();
+  while (std::ranges::any_of(attempts_, is_alive)) {
+    const auto ready = std::ranges::find(attempts_, Stage::connected, &Attempt::stage);
+    const bool is_any_ready = ready != attempts_.end();
     if (is_any_ready &&
-        (next_greeting.has_passed() || std::none_of(attempts.begin(), ready, is_alive))) {
+        (next_greeting_.has_passed() || std::none_of(attempts_.begin(), ready, is_alive))) {
       ready->stage = Stage::greeted;
-      ready->guard([&] { send_message(ready->socket.get(), greeting.encode(), deadline); });
+      ready->guard([&] { send_message(ready->socket.get(), greeting_.encode(), deadline); });
       if (!is_alive(*ready)) continue;
-      if (greeting.purpose == Purpose::notice) return std::move(ready->socket);
-      next_greeting = Deadline::after(kTimeToAnswer);
+      if (greeting_.purpose == Purpose::notice) return std::move(ready->socket);
+      next_greeting_ = Deadline::after(kTimeToAnswer);
       continue;
     }
 
     std::vector<pollfd> events;
-    for (const Attempt& attempt : attempts) events.push_back(attempt.event());
-    const Deadline pause = is_any_ready ? deadline.at_most(next_greeting.remaining()) : deadline;
-    if (!wait_for(events, pause) && deadline.has_passed()) break;
-    for (std::size_t i = 0; i < attempts.size(); ++i) {
-      if (events[i].revents != 0 && advance(attempts[i], deadline)) {
-        return std::move(attempts[i].socket);
-      }
+    for (const Attempt& attempt : attempts_) events.push_back(attempt.event());
+    const Deadline pause = is_any_ready ? deadline.at_most(next_greeting_.remaining()) : deadline;
+    if (!wait_for(events, pause) && deadline.has_passed()) return {};
+    for (std::size_t i = 0; i < attempts_.size(); ++i) {
+      Attempt& attempt = attempts_[i];
+      if (events[i].revents != 0 && attempt.advance(deadline)) return std::move(attempt.socket);
     }
   }
-  throw ConnectionError(join(attempts, "; ", [](const Attempt& one) { return one.outcome(); }));
+  give_up();
+}
+
+Descriptor Visit::finish(Deadline deadline) {
+  Descriptor socket = pursue(deadline);
+  if (!socket) give_up();
+  return socket;
+}
+
+bool Visit::is_at_a_door() const {
+  return std::ranges::any_of(attempts_, [](const Attempt& attempt) {
+    return attempt.stage == Stage::connected || attempt.stage == Stage::greeted;
+  });
+}
+
+void Visit::give_up() const {
+  throw ConnectionError(join(attempts_, "; ", [](const Attempt& attempt) {
+    return concat(attempt.route.text(), ": ",
+                  attempt.stage == Stage::failed       ? attempt.failure
+                  : attempt.stage == Stage::connecting ? "no answer in time"
+                                                       : "connected, but never let in");
+  }));
 }
 
 }  // namespace gloo_rocm

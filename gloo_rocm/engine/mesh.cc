@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "rendezvous/visit.h"
 #include "support/host.h"
 #include "support/names.h"
 #include "support/text.h"
@@ -131,15 +132,22 @@ Descriptor Mesh::reach(int peer, Transport transport, Deadline deadline) {
   const Member& self = roster_.members[group_.rank];
   const Member& other = roster_.members[peer];
   const Greeting greeting{roster_.token, Purpose::link, group_.rank, peer, {}};
+  const auto by = [&](const std::vector<Endpoint>& routes) {
+    Visit visit(routes, greeting);
+    // Only this rank knows what went wrong with each route, so it must tell before others time out.
+    if (Descriptor socket = visit.pursue(deadline.at_most(deadline.remaining() / 2))) return socket;
+    if (!visit.is_at_a_door()) visit.give_up();
+    return visit.finish(deadline);
+  };
   try {
-    if (!can_share_memory(self, other)) return visit(routes_to(other, self), greeting, deadline);
+    if (!can_share_memory(self, other)) return by(routes_to(other, self));
     try {
-      return visit({Endpoint::local(other.local_name)}, greeting, deadline);
+      return by({Endpoint::local(other.local_name)});
     } catch (const ConnectionError&) {
       // Clones of one virtual machine look like one host, but only sockets join them.
       if (transport == Transport::shm) throw;
     }
-    return visit(other.endpoints, greeting, deadline);
+    return by(other.endpoints);
   } catch (const ConnectionError& error) {
     blame({peer, concat("cannot be reached from ", name(group_.rank), ": ", error.what())});
   }
@@ -184,9 +192,9 @@ void Mesh::announce(const Failure& failure) noexcept {
     try {
       WireWriter body;
       failure.write(body);
-      visit(routes_to(roster_.members[peer], roster_.members[group_.rank]),
-            {roster_.token, Purpose::notice, group_.rank, peer, body.bytes()},
-            deadline.at_most(kNoticeTimeout));
+      Visit(routes_to(roster_.members[peer], roster_.members[group_.rank]),
+            {roster_.token, Purpose::notice, group_.rank, peer, body.bytes()})
+          .pursue(deadline.at_most(kNoticeTimeout));
     } catch (const std::exception&) {
       continue;  // That rank is gone, or will find out when this one leaves.
     }
@@ -211,7 +219,9 @@ void Mesh::blame(const LinkError& error) {
   const Deadline deadline = Deadline::after(kNoticeGrace);
   std::vector<pollfd> events;
   do {
-    check_notices();
+    // A rank that was turned away now would blame this one, before it had heard why.
+    while (std::optional<Visitor> visitor = next_visitor())
+      kept_waiting_.push_back(std::move(*visitor));
     events.clear();
     watch_notices(events);
   } while (!deadline.has_passed() && wait_for(events, deadline));

@@ -64,6 +64,7 @@ class Mesh {
   std::optional<Doorway> doorway_;
   Roster roster_;
   LinkSet links_;
+  std::vector<Visitor> kept_waiting_;
 };
 
 }  // namespace gloo_rocm

@@ -92,6 +92,10 @@ Communicator meet_in(MpiStore& store, const Options& options, const Settings& se
       // The first failure is the one to throw.
     }
     if (hearsay) hearsay->raise(context_of(settings));
+    // That class promises that the other ranks have heard nothing.
+    if (dynamic_cast<const InvalidArgument*>(&error)) {
+      throw Error(concat(context_of(settings), ": ", error.what()));
+    }
     throw;
   }
 }

@@ -92,7 +92,10 @@ std::string hide_password(std::string_view text) {
   const std::size_t start = scheme_of(text).empty() ? 0 : text.find(':') + 3;
   const std::size_t at = text.rfind('@');
   const std::size_t query = text.find('?');
-  if (at != text.npos && query < at) return concat(text.substr(0, start), "***");
+  // In a Redis URL that has gone wrong, a password may be anywhere.
+  const bool is_unclear =
+      to_lower(text).starts_with("redis") && (at == text.npos || text.find('=', at) != text.npos);
+  if (is_unclear || (at != text.npos && query < at)) return concat(text.substr(0, start), "***");
   const std::string shown = concat(text.substr(0, query), query == text.npos ? "" : "?***");
   if (at == text.npos || at < start) return shown;
   return concat(text.substr(0, start), "***", shown.substr(at));
@@ -114,7 +117,7 @@ StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
   text = trim(text);
   const std::string scheme = scheme_of(text);
   std::string_view rest = scheme.empty() ? text : text.substr(scheme.size() + 3);
-  while (rest.size() > 1 && rest.find_last_of("/,;") == rest.size() - 1) rest.remove_suffix(1);
+  while (rest.size() > 1 && rest.find_last_of("/,; \t") == rest.size() - 1) rest.remove_suffix(1);
 
   if (scheme == "file") {
     if (auto url = to_file_url(rest)) return *url;

@@ -26,11 +26,35 @@ using tcp_store::Verb;
 // Behind NAT, rank 0's own public address may drop its packets, and the group waits meanwhile.
 constexpr milliseconds kTurnOfRank0 = 500ms;
 
+void exchange_greetings(Line line, const TcpStoreUrl& url) {
+  send_message(line.socket, tcp_store::greeting(), line.deadline);
+  const std::uint32_t version = tcp_store::read_greeting(
+      receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline));
+  if (version == tcp_store::kVersion) return;
+  throw MismatchError(concat("the store ", describe(url), " speaks version ", version,
+                             " of its protocol and this rank version ", tcp_store::kVersion,
+                             ". Run the same release of gloo_rocm on all ranks."));
+}
+
+bool is_served_here(const TcpStoreUrl& url) {
+  try {
+    const Deadline deadline = Deadline::after(kTurnOfRank0);
+    const Descriptor socket =
+        connect_to(loopback_endpoint(url).value_or(own_loopbacks(url.port).front()), deadline);
+    exchange_greetings({socket.get(), deadline}, url);
+    return true;
+  } catch (const ConnectionError&) {
+    return false;
+  }
+}
+
+// None if another rank 0 on this host has the port. The two then meet in its store, and find out.
 Descriptor listen_for(const TcpStoreUrl& url) {
   try {
     const std::optional<Endpoint> loopback = loopback_endpoint(url);
     return loopback ? listen_on(*loopback) : listen_everywhere(url.port);
   } catch (const Error& error) {
+    if (dynamic_cast<const PortInUse*>(&error) != nullptr && is_served_here(url)) return {};
     throw Error(concat("rank 0 cannot serve the store ", describe(url), ": ", error.what(),
                        ". Set GLOO_ROCM_STORE to tcp://host:port with a free port, or to "
                        "file:///directory. (Under torchrun, its agent holds MASTER_PORT: leave "
@@ -49,9 +73,9 @@ bool is_listening(const Endpoint& endpoint) {
 
 class TcpStore final : public RemoteStore {
  public:
-  TcpStore(TcpStoreUrl url, bool serves, milliseconds timeout)
-      : RemoteStore(server_at(url, serves), timeout), url_(std::move(url)) {
-    if (serves) own_server_.emplace(listen_for(url_));
+  TcpStore(TcpStoreUrl url, Descriptor listener, milliseconds timeout)
+      : RemoteStore(server_at(url, static_cast<bool>(listener)), timeout), url_(std::move(url)) {
+    if (listener) own_server_.emplace(std::move(listener));
   }
 
  private:
@@ -78,13 +102,7 @@ class TcpStore final : public RemoteStore {
 
   void greet(Line line, const Endpoint& endpoint) override {
     is_on_own_server_ = own_server_ && endpoint.is_loopback();
-    send_message(line.socket, tcp_store::greeting(), line.deadline);
-    const std::uint32_t version = tcp_store::read_greeting(
-        receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline));
-    if (version == tcp_store::kVersion) return;
-    throw MismatchError(concat("the store ", describe(url_), " speaks version ", version,
-                               " of its protocol and this rank version ", tcp_store::kVersion,
-                               ". Run the same release of gloo_rocm on all ranks."));
+    exchange_greetings(line, url_);
   }
 
   void write(Line line, const std::string& key, const std::string& value) override {
@@ -119,7 +137,7 @@ class TcpStore final : public RemoteStore {
 }  // namespace
 
 std::unique_ptr<Store> open_tcp_store(const TcpStoreUrl& url, bool serves, milliseconds timeout) {
-  return std::make_unique<TcpStore>(url, serves, timeout);
+  return std::make_unique<TcpStore>(url, serves ? listen_for(url) : Descriptor(), timeout);
 }
 
 }  // namespace gloo_rocm

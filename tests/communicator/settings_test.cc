@@ -108,17 +108,28 @@ TEST(Settings, HalfATlsConfigurationIsNotTakenForNone) {
   }
 }
 
+TEST(Settings, ABlankSecretIsNotTakenForNone) {
+  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_SECRET", ""}}); }, throws_saying("set, but blank"));
+}
+
+TEST(Settings, AKeyInPlaceOfItsPathIsNotShown) {
+  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TLS_KEY", "-----BEGIN PRIVATE KEY----- MIGH"}}); },
+              testing::ThrowsMessage<InvalidArgument>(testing::StrEq(
+                  "GLOO_ROCM_TLS_KEY must be the path of a file, not its contents.")));
+}
+
 TEST(Settings, TlsNeedsOpensslAndSomethingToAuthenticateWith) {
   const char* remedy = GLOO_ROCM_HAS_TLS ? "Set GLOO_ROCM_SECRET" : "-DUSE_TCP_OPENSSL_LINK=ON";
   EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "TLS"}}); }, throws_saying(remedy));
-  EXPECT_THAT([] { settings_with({{"GLOO_DEVICE_TRANSPORT", "TCP_TLS"}}); }, throws_saying(remedy));
+  EXPECT_THAT([] { settings_with({{"GLOO_DEVICE_TRANSPORT", "TCP_TLS;"}}); },
+              throws_saying(remedy));
 }
 
 TEST(Settings, AFeatureThatIsNotBuiltInNamesItsOption) {
   if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV || GLOO_ROCM_HAS_REDIS) {
     GTEST_SKIP() << "needs a build without OpenSSL, libuv and hiredis";
   }
-  EXPECT_THAT([] { resolve_store({.store = "redis://localhost"}); },
+  EXPECT_THAT([] { open_store(resolve_store({.store = "redis://localhost"}), 0, 1s); },
               throws_saying("-DUSE_REDIS=ON"));
   EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "uv"}}); },
               throws_saying("-DUSE_LIBUV=ON"));

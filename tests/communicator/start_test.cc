@@ -8,6 +8,7 @@
 
 #include "rendezvous/application.h"
 #include "rendezvous/stores/file_store.h"
+#include "rendezvous/visit.h"
 #include "support/text.h"
 #include "tests/communicator/child_process.h"
 #include "tests/ranks.h"
@@ -133,7 +134,7 @@ TEST_F(Start, AMissingRankIsNamedByWhoeverTiresFirst) {
       const Options options =
           place(rank, 4, directory_, {.timeout = rank == impatient ? 500ms : 1min});
       EXPECT_THAT([&] { Communicator{options}; },
-                  throws_saying<TimeoutError>("ranks 2 and 3 did not arrive"));
+                  throws_saying<TimeoutError>("ranks 2 and 3 did not arrive", "on loopback only"));
     });
   }
 }
@@ -165,6 +166,25 @@ TEST_F(Start, TwoRanksWithOneNumberFindOutEvenIfRank0CannotTellThem) {
                     "two ranks have one number");
   }
   EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+  const Options server =
+      place(0, 2, directory_, {.store = concat("tcp://127.0.0.1:", free_port())});
+  expect_mismatch({server, server}, "two ranks have one number");
+}
+
+TEST_F(Start, AnInvitationToAHostThatHasGoneSilentIsDroppedForANewOne) {
+  OwnStore store;
+  const Descriptor mute = listen_on(Endpoint::parse("127.0.0.1", 0).value());
+  const Member gone{"gone", "gone", 1, {Endpoint::of_socket(mute.get())}, {}, "", false};
+  store.set(kInvitationKey, Invitation{"old", gone}.encode());
+  run_threads(2, [&](int rank) {
+    // Rank 0 comes once rank 1 is on its second try, which no patience of its own ends.
+    std::vector<Descriptor> tries;
+    while (rank == 0 && tries.size() < 2) {
+      wait_until_ready(mute.get(), POLLIN, Deadline::after(1min));
+      tries.push_back(accept_waiting(mute.get()));
+    }
+    expect_to_work(Communicator(store, place(rank, 2, directory_)));
+  });
 }
 
 TEST_F(Start, ARankThatComesAfterAMismatchIsToldOfIt) {
@@ -210,12 +230,24 @@ TEST_F(Start, RanksTakePortsFromTheirRangeAndLeaveTheStoreItsOwn) {
   EXPECT_EQ(Invitation::decode(store.get(kInvitationKey)).host.endpoints.front().port(), port);
 }
 
+TEST_F(Start, LibuvDoesNotAbortWhenDescriptorsRunOut) {
+  if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
+  ChildProcess confined([] {
+    const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(STDERR_FILENO)).get());
+    const rlimit limit{lowest_free + 2, lowest_free + 2};
+    ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
+    EXPECT_THAT([] { Communicator({.rank = 0, .size = 1, .transport = Transport::uv}); },
+                throws_saying<Error>("libuv", "ulimit -n"));
+  });
+  EXPECT_TRUE(confined.succeeds());
+}
+
 TEST_P(EveryTransport, WorksInADaemonThatHasClosedItsStandardDescriptors) {
   ChildProcess daemon([] {
     for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::close(descriptor);
     OwnStore store;
     const TemporaryDirectory unused;
-    Communicator{place(0, 1, unused, options())};
+    expect_to_work(Communicator(place(0, 1, unused, options())));
     run_threads(2, [&](int rank) { expect_to_work({store, place(rank, 2, unused, options())}); });
   });
   EXPECT_TRUE(daemon.succeeds());
@@ -233,7 +265,7 @@ TEST_F(Start, StrangersAtRank0sDoorDelayNobody) {
         strangers.push_back(connect_to(door, deadline));
         send_all(strangers.back().get(), junk, deadline);
       }
-      EXPECT_THROW(visit({door}, {"another job's token", Purpose::join, 1, 0, ""}, deadline),
+      EXPECT_THROW(Visit({door}, {"another job's token", Purpose::join, 1, 0, ""}).finish(deadline),
                    ConnectionError);
     }
     expect_to_work(Communicator(store, place(rank, 2, directory_)));

@@ -1,5 +1,6 @@
 """Ranks find each other on the networks that clusters really have."""
 
+import contextlib
 import os
 import re
 import socket
@@ -140,6 +141,33 @@ class Network(unittest.TestCase):
             ],
         )
 
+    def test_a_firewall_between_later_ranks_is_named_before_any_timeout(self):
+        hosts = self.on_lan(4)
+        hosts[1].run(
+            "nft -f -",
+            "table inet wall { chain input { type filter hook input priority 0\n"
+            "ip saddr 10.0.0.3 drop; }; }",
+        )
+        for outcome in self.job(hosts, {**FILE_STORE, "GLOO_ROCM_TIMEOUT": "6s"}):
+            self.assertRegex(
+                outcome,
+                r"rank 1 \(node1, .* cannot be reached from rank 2 \(node2, .*: "
+                r"10\.0\.0\.2:\d+: no answer in time",
+            )
+
+    def test_no_rank_takes_the_port_of_a_store_that_starts_later(self):
+        (host,) = self.on_lan(1)
+        host.run("tee /proc/sys/net/ipv4/ip_local_port_range", "29499 29504")
+        # The kernel prefers these three ports for listeners.
+        settings = {**master("10.0.0.1"), "MASTER_PORT": "29501", "WORLD_SIZE": "4"}
+        with contextlib.ExitStack() as stack:
+            for rank in "123":
+                started = host.start(os.environ["RANK_PROGRAM"], {**settings, "RANK": rank})
+                stack.callback(stack.enter_context(started).kill)
+                while len(host.listeners()) < int(rank):
+                    self.assertIsNone(started.poll())
+            self.assertNotIn("*:29501", host.listeners())
+
     def test_a_port_range_gets_through_a_firewall(self):
         first, second = self.on_lan(2)
         for host in (first, second):
@@ -179,9 +207,8 @@ class Network(unittest.TestCase):
         (host,) = self.on_lan(1)
         seen = []
         for address, expected in (("localhost", "127.0.0.1"), ("::1", "[::1]"), ("10.0.0.1", "*")):
-            self.assert_works(
-                [host] * 2, master(address), meanwhile=lambda: seen.append(host.listeners())
-            )
+            settings = {**master(address), "GLOO_SOCKET_IFNAME": "" if expected == "*" else "^x"}
+            self.assert_works([host] * 2, settings, meanwhile=lambda: seen.append(host.listeners()))
             self.assertEqual([each.rpartition(":")[0] for each in seen.pop()], [expected] * 2)
 
     def test_the_interface_that_is_named_carries_the_data(self):

@@ -1,6 +1,7 @@
 #include "rendezvous/doorway.h"
 
 #include "rendezvous/member.h"
+#include "rendezvous/visit.h"
 #include "tests/ranks.h"
 #include "tests/support/throws.h"
 #include "tests/transport/connection.h"
@@ -38,14 +39,14 @@ TEST(Routes, StartWithTheAdvertisedAddressOnlyFromAnotherHost) {
   EXPECT_EQ(routes(a, member_at("b", {"10.0.0.2"})), "192.0.2.1 10.0.0.1");
 }
 
-class Visit : public testing::Test {
+class Visiting : public testing::Test {
  protected:
   // Visits by `routes`, and returns the address at which the doorway let the visitor in.
   std::string let_in_at(const std::vector<Endpoint>& routes) {
     std::string address;
     run_threads(2, [&](int rank) {
       if (rank == 1)
-        return send_all(visit(routes, greeting_, in_a_minute()).get(), "!", in_a_minute());
+        return send_all(Visit(routes, greeting_).finish(in_a_minute()).get(), "!", in_a_minute());
       while (address.empty()) {
         std::vector<pollfd> events;
         if (const std::optional<Visitor> visitor = doorway_.next("token")) {
@@ -68,22 +69,22 @@ class Visit : public testing::Test {
   const Endpoint closed_ = endpoints({"127.0.0.4"}, first_.port())[0];
 };
 
-TEST_F(Visit, TakesTheFirstRouteThatWorks) {
+TEST_F(Visiting, TakesTheFirstRouteThatWorks) {
   EXPECT_EQ(let_in_at({closed_, second_}), "127.0.0.3");
   EXPECT_EQ(let_in_at({first_, closed_}), "127.0.0.2");
 }
 
-TEST_F(Visit, GetsPastAnotherMachineThatAcceptsAndSaysNothing) {
+TEST_F(Visiting, GetsPastAnotherMachineThatAcceptsAndSaysNothing) {
   EXPECT_EQ(let_in_at({silent_, second_}), "127.0.0.3");
 }
 
-TEST_F(Visit, AVisitorThatHasGivenUpIsNotLetIn) {
-  EXPECT_THROW(visit({first_}, greeting_, Deadline::after(50ms)), ConnectionError);
+TEST_F(Visiting, AVisitorThatHasGivenUpIsNotLetIn) {
+  EXPECT_THROW(Visit({first_}, greeting_).finish(Deadline::after(50ms)), ConnectionError);
   EXPECT_EQ(let_in_at({second_}), "127.0.0.3");
 }
 
-TEST_F(Visit, AFailureGivesEachRoutesOutcome) {
-  EXPECT_THAT([&] { visit({closed_, silent_}, greeting_, Deadline::after(200ms)); },
+TEST_F(Visiting, AFailureGivesEachRoutesOutcome) {
+  EXPECT_THAT([&] { Visit({closed_, silent_}, greeting_).finish(Deadline::after(200ms)); },
               throws_saying<ConnectionError>(closed_.text() + ": Connection refused",
                                              silent_.text() + ": connected, but never let in"));
 }

@@ -1,7 +1,10 @@
 // Groups that start with secrets and certificates, good and bad.
 
+#include <unistd.h>
+
 #include <fstream>
 
+#include "support/descriptor.h"
 #include "support/parse.h"
 #include "support/text.h"
 #include "tests/ranks.h"
@@ -138,6 +141,19 @@ TEST_F(Credentialed, ACertificateForLaterOrForServersOnlyIsNamed) {
               HasSubstr("both TLS clients and servers"));
 }
 
+TEST_F(Credentialed, ACertificateAndItsKeyMayComeLateThroughOnePipe) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  const Descriptor out(ends[0]);
+  const std::jthread writer([&, in = Descriptor(ends[1])] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    const std::string text = node_.certificate() + node_.key();
+    EXPECT_EQ(::write(in.get(), text.data(), text.size()), text.size());
+  });
+  EXPECT_NO_THROW(
+      loading({.tls_cert = concat("/dev/fd/", ends[0]), .tls_ca = save(ca_.certificate())})());
+}
+
 TEST_F(Credentialed, AFileThatCannotBeUsedIsNamedWithItsSetting) {
   const auto with = [&](std::optional<std::string> Options::* field, const std::string& path) {
     Options options = holding(node_);
@@ -148,6 +164,10 @@ TEST_F(Credentialed, AFileThatCannotBeUsedIsNamedWithItsSetting) {
   EXPECT_THAT(with(&Options::tls_key, save(ca_.key())),
               throws_saying("Options::tls_key=", "does not match the certificate", "CN=node"));
   EXPECT_THAT(with(&Options::tls_key, save(node_.key("password"))), throws_saying("is encrypted"));
+  const std::string old_style = node_.key("password", PEM_write_bio_PrivateKey_traditional);
+  EXPECT_THAT(loading({.tls_cert = save(old_style + node_.certificate()),
+                       .tls_ca = save(ca_.certificate())}),
+              throws_saying("is encrypted"));
   EXPECT_THAT(with(&Options::tls_key, damaged), throws_saying("no readable PEM private key"));
   EXPECT_THAT(with(&Options::tls_cert, damaged), throws_saying(damaged, "damaged certificate"));
   EXPECT_THAT(with(&Options::tls_cert, save("")), throws_saying("holds no PEM certificate"));

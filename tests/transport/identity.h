@@ -40,10 +40,11 @@ class Identity {
     return written([&](BIO* out) { PEM_write_bio_X509(out, certificate_.get()); });
   }
 
-  std::string key(const char* password = nullptr) const {
+  std::string key(const char* password = nullptr,
+                  decltype(&PEM_write_bio_PrivateKey) write = PEM_write_bio_PrivateKey) const {
     return written([&](BIO* out) {
-      PEM_write_bio_PrivateKey(out, key_.get(), password != nullptr ? EVP_aes_128_cbc() : nullptr,
-                               nullptr, 0, nullptr, const_cast<char*>(password));
+      write(out, key_.get(), password != nullptr ? EVP_aes_128_cbc() : nullptr, nullptr, 0, nullptr,
+            const_cast<char*>(password));
     });
   }
 

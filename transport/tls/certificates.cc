@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/deadline.h"
 #include "support/descriptor.h"
 #include "support/parse.h"
 #include "support/text.h"
@@ -22,6 +23,7 @@ using Certificate = Owned<X509, X509_free>;
 
 // A bundle of all public CAs takes a few hundred KiB.
 constexpr std::size_t kLongestFile = 16 << 20;
+constexpr std::chrono::seconds kTimeForAPipe(60);
 
 template <class... Parts>
 [[noreturn]] void reject(const Path& file, const Parts&... parts) {
@@ -32,10 +34,14 @@ std::string read_file(const Path& file) {
   // Opening a pipe that nobody writes to would otherwise wait for ever.
   const Descriptor opened(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!opened) reject(file, "cannot be read: ", describe_errno(errno));
+  const Deadline deadline = Deadline::after(kTimeForAPipe);
   std::string text;
   std::array<char, 4096> chunk{};
   while (const ssize_t count = ::read(opened.get(), chunk.data(), chunk.size())) {
-    if (count < 0 && errno != EINTR) reject(file, "cannot be read: ", describe_errno(errno));
+    if (count < 0 && !is_transient(errno)) reject(file, "cannot be read: ", describe_errno(errno));
+    if (pollfd more{opened.get(), POLLIN, 0}; count < 0 && !wait_for({&more, 1}, deadline)) {
+      reject(file, "is a pipe that has not ended after ", describe(kTimeForAPipe));
+    }
     if (count > 0) text.append(chunk.data(), static_cast<std::size_t>(count));
     if (text.size() > kLongestFile) reject(file, "is longer than the limit of 16 MiB");
   }
@@ -50,7 +56,10 @@ Bio open_pem(std::string text) {
   for (auto at = text.find(kBegin); at != text.npos; at = text.find(kBegin, at + 2)) {
     text.insert(at, 1, '\n');
   }
-  const std::string lines = join(split(text, "\r\n"), "\n") + "\n";
+  std::string lines = "\n";
+  for (const std::string_view line : split(text, "\r\n")) {
+    lines += concat(line, line.starts_with("DEK-Info:") ? "\n\n" : "\n");  // That ends a header.
+  }
   Bio pem(BIO_new(BIO_s_mem()));
   require(pem && BIO_write(pem.get(), lines.data(), static_cast<int>(lines.size())) > 0);
   return pem;
@@ -61,8 +70,8 @@ int give_no_password(char* /*buffer*/, int /*size*/, int /*is_for_writing*/, voi
   return -1;
 }
 
-std::vector<Certificate> read_certificates(const Path& file) {
-  const Bio pem = open_pem(read_file(file));
+std::vector<Certificate> read_certificates(const Path& file, const std::string& text) {
+  const Bio pem = open_pem(text);
   std::vector<Certificate> found;
   while (X509* next = PEM_read_bio_X509_AUX(pem.get(), nullptr, give_no_password, nullptr)) {
     found.emplace_back(next);
@@ -74,8 +83,7 @@ std::vector<Certificate> read_certificates(const Path& file) {
   return found;
 }
 
-Owned<EVP_PKEY, EVP_PKEY_free> read_key(const Path& file) {
-  const std::string text = read_file(file);
+Owned<EVP_PKEY, EVP_PKEY_free> read_key(const Path& file, const std::string& text) {
   Owned<EVP_PKEY, EVP_PKEY_free> key(
       PEM_read_bio_PrivateKey(open_pem(text).get(), nullptr, give_no_password, nullptr));
   ERR_clear_error();
@@ -86,8 +94,10 @@ Owned<EVP_PKEY, EVP_PKEY_free> read_key(const Path& file) {
 }
 
 void load_identity(SSL_CTX* context, const Credentials& credentials) {
-  const std::vector<Certificate> chain = read_certificates(credentials.certificate);
-  const auto key = read_key(credentials.key);
+  const std::string text = read_file(credentials.certificate);
+  const std::vector<Certificate> chain = read_certificates(credentials.certificate, text);
+  const bool is_one_file = credentials.key.path == credentials.certificate.path;
+  const auto key = read_key(credentials.key, is_one_file ? text : read_file(credentials.key));
   const auto own = std::ranges::find_if(chain, [&key](const Certificate& certificate) {
     return X509_check_private_key(certificate.get(), key.get()) == 1;
   });
@@ -110,7 +120,8 @@ std::vector<Certificate> read_directory(const Path& directory) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(directory.path, error)) {
     try {
-      std::ranges::move(read_certificates({"", entry.path()}), std::back_inserter(found));
+      const Path file{"", entry.path()};
+      std::ranges::move(read_certificates(file, read_file(file)), std::back_inserter(found));
     } catch (const InvalidArgument&) {
       continue;
     }
@@ -128,7 +139,7 @@ void load_certificates(SSL_CTX* context, const Credentials& credentials) {
     std::error_code ignored;
     const bool is_directory = std::filesystem::is_directory(source.path, ignored);
     for (const Certificate& ca :
-         is_directory ? read_directory(source) : read_certificates(source)) {
+         is_directory ? read_directory(source) : read_certificates(source, read_file(source))) {
       require(X509_STORE_add_cert(SSL_CTX_get_cert_store(context), ca.get()) == 1);
     }
   }

@@ -20,7 +20,7 @@ TlsSession& session_of(BIO* bio) {
   return *static_cast<TlsSession*>(BIO_get_data(bio));
 }
 
-constexpr std::string_view kExpired = "it has expired";
+constexpr std::string_view kExpired = "it has expired, or a CA in its chain has";
 constexpr std::string_view kForeign = "it is not signed by a CA that is trusted there";
 
 std::string verdict_of(int verify_error) {
@@ -155,8 +155,8 @@ std::string TlsSession::explain(const OpensslError& error, const Handshake& hand
   const std::string& peer = handshake.peer_name;
   if (rejected_) {
     return concat(self, " refuses the certificate of ", peer, ": ",
-                  verdict_of(static_cast<int>(SSL_get_verify_result(ssl()))), " (",
-                  describe(rejected_.get()), ")");
+                  verdict_of(static_cast<int>(SSL_get_verify_result(ssl()))),
+                  " (at fault: ", describe(rejected_.get()), ")");
   }
   const std::string refused = concat(peer, " refuses the certificate of ", self, ": ");
   const std::string other_secret =

@@ -13,18 +13,22 @@
 namespace gloo_rocm {
 namespace {
 
+constexpr std::string_view kNoLoop = "cannot start a libuv loop";
+
 // On Linux, libuv's error codes are those of errno, negated.
 void check(int status, std::string_view what) {
   if (status < 0) throw_system_error(what, -status);
 }
 
-// libuv aborts rather than close descriptor 0, 1 or 2, so in a process that has closed those it
-// must not be given them.
-std::vector<Descriptor> occupy_standard_descriptors() {
+// libuv aborts if its first loop finds no descriptors free, or if it has to close descriptor 0, 1
+// or 2. Returns what keeps it from getting those, in a process that has closed them.
+std::vector<Descriptor> make_room_for_a_loop() {
+  constexpr int kNeeded = 8;
   std::vector<Descriptor> fillers;
-  do {
-    fillers.emplace_back(::eventfd(0, EFD_CLOEXEC));
-  } while (fillers.back() && fillers.back().get() < STDERR_FILENO);
+  while (std::ssize(fillers) < STDERR_FILENO + 1 + kNeeded) {
+    if (!fillers.emplace_back(::eventfd(0, EFD_CLOEXEC))) throw_system_error(kNoLoop);
+  }
+  std::erase_if(fillers, [](const Descriptor& filler) { return filler.get() > STDERR_FILENO; });
   return fillers;
 }
 
@@ -59,8 +63,8 @@ uv_buf_t buffer_of(const iovec& part) {
 class UvLoop {
  public:
   UvLoop() {
-    const std::vector<Descriptor> fillers = occupy_standard_descriptors();
-    check(::uv_loop_init(&loop_), "cannot start a libuv loop");
+    const std::vector<Descriptor> fillers = make_room_for_a_loop();
+    check(::uv_loop_init(&loop_), kNoLoop);
   }
   UvLoop(const UvLoop&) = delete;
   UvLoop& operator=(const UvLoop&) = delete;

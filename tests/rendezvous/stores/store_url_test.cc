@@ -52,6 +52,7 @@ TEST(StoreUrl, IsReadHoweverItIsTyped) {
       {"File:///Job/a b/", "file:///Job/a b"},
       {"file://localhost/job", "file:///job"},
       {"file:///a%20b%25%c3%A9", "file:///a b%\xc3\xa9"},
+      {"file:///job ;", "file:///job"},
       {"file:///", "file:///"}};
   for (const auto& [text, plain] : cases) EXPECT_EQ(describe(url(text)), plain);
 }
@@ -77,7 +78,8 @@ TEST(StoreUrl, NoRedisErrorShowsAPassword) {
        {"redis://me:secret@node:0", "redis://me:secret/more@node", "redis://:secret%zz@node",
         "redis://secret@", "rediss://me:secret@node", "redis:/me:secret@node", "me:secret://a@node",
         "redis://node?password=secret", "redis://node/job?password=a@secret/@secret",
-        "redis://:secret?more@node:0"}) {
+        "redis://:secret?more@node:0", "redis://me:secret%40node", "redis://:secret",
+        "redis://me@node:1,password=secret"}) {
     EXPECT_THAT([&] { url(text); },
                 testing::ThrowsMessage<InvalidArgument>(testing::Not(testing::HasSubstr("secret"))))
         << text;

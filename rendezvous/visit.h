@@ -1,0 +1,58 @@
+// Reaching a doorway. A host has several addresses, and nobody can tell beforehand which of them
+// lead to it: some refuse, some stay silent, and some belong to another machine as well.
+//
+// So all routes connect at once. They are greeted one at a time, in order of preference, but a
+// route that is slow to connect or to answer does not hold up the next for long.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rendezvous/doorway.h"
+
+namespace gloo_rocm {
+
+class Visit {
+ public:
+  Visit(const std::vector<Endpoint>& routes, Greeting greeting);
+
+  /// The first connection that is welcomed; a notice needs no welcome. None if the deadline comes
+  /// first, and then it may be called again. Gives up once all routes have failed.
+  Descriptor pursue(Deadline deadline);
+
+  /// The same, but it gives up at the deadline too.
+  Descriptor finish(Deadline deadline);
+
+  /// Whether some route has connected, and is only waiting to be let in.
+  bool is_at_a_door() const;
+
+  /// Throws ConnectionError with each route's outcome.
+  [[noreturn]] void give_up() const;
+
+ private:
+  enum class Stage : std::uint8_t { connecting, connected, greeted, failed };
+
+  struct Attempt {
+    explicit Attempt(const Endpoint& to);
+
+    template <class Action>
+    void guard(Action action);
+    pollfd event() const;
+
+    /// Reacts to its event. True once it has been welcomed, and has confirmed.
+    bool advance(Deadline deadline);
+
+    Endpoint route;
+    Stage stage = Stage::connecting;
+    Descriptor socket;
+    MessageCollector welcome{0};
+    std::string failure;
+  };
+
+  Greeting greeting_;
+  std::vector<Attempt> attempts_;
+  Deadline next_greeting_;
+};
+
+}  // namespace gloo_rocm
