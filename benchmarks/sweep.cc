@@ -1,6 +1,7 @@
 #include "benchmarks/sweep.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <set>
@@ -34,7 +35,9 @@ Layout find_layout(Group& group) {
           .local_ranks = static_cast<int>(std::ranges::count(hosts, *own))};
 }
 
-std::optional<Gpu> choose_gpu(Group& group, MemoryKind memory, int local_rank) {
+// Tells `notes` why a GPU is passed over.
+std::optional<Gpu> choose_gpu(Group& group, MemoryKind memory, int local_rank,
+                              std::ostream& notes) {
   if (memory == MemoryKind::host) return std::nullopt;
   std::optional<Gpu> gpu;
   try {
@@ -42,6 +45,7 @@ std::optional<Gpu> choose_gpu(Group& group, MemoryKind memory, int local_rank) {
   } catch (const DeviceError& error) {
     if (memory == MemoryKind::device)
       throw InvalidArgument(concat("--memory device: ", error.what()));
+    notes << "# host memory, since there is no usable GPU: " << error.what() << '\n';
   }
   const bool any_lacks = group.max(gpu ? 0 : 1) > 0;
   return any_lacks ? std::nullopt : gpu;
@@ -76,7 +80,8 @@ class Outputs {
     if (!json_path) return;
     if (json_path == kStandardOutput) {
       json.rdbuf(std::cout.rdbuf());
-    } else if (file_.open(*json_path, std::ios::out) != nullptr) {
+    } else if (file_.open(*json_path, std::ios::app) != nullptr) {
+      path_ = *json_path;
       json.rdbuf(&file_);
     } else {
       throw InvalidArgument(
@@ -84,10 +89,23 @@ class Outputs {
     }
   }
 
+  // An earlier run's file is kept until this one has results to replace it with.
+  void finish(const Report& report) {
+    print_footer(table, report);
+    if (std::error_code error; std::filesystem::is_regular_file(path_, error)) {
+      std::filesystem::resize_file(path_, 0, error);
+      if (error) throw_system_error("cannot write the JSON", error.value());
+    }
+    print_json(json, report);
+    if (json.rdbuf() != nullptr && !json) throw_system_error("cannot write the JSON");
+    if (table.rdbuf() != nullptr && !table.flush()) throw Error("cannot write the table");
+  }
+
   std::ostream table{nullptr};
   std::ostream json{nullptr};
 
  private:
+  std::string path_;
   std::filebuf file_;
 };
 
@@ -98,7 +116,8 @@ void run_sweep(const Program& program, const Arguments& arguments, Group& group)
   const Layout layout = find_layout(group);
 
   const std::int64_t before = resident_memory();
-  const std::optional<Gpu> gpu = choose_gpu(group, arguments.memory, layout.local_rank);
+  const std::optional<Gpu> gpu =
+      choose_gpu(group, arguments.memory, layout.local_rank, outputs.table);
   Meter meter = make_meter(arguments, group, gpu, layout.local_ranks);
   const std::int64_t own_memory = resident_memory() - before;
 
@@ -121,9 +140,7 @@ void run_sweep(const Program& program, const Arguments& arguments, Group& group)
 
   const auto overhead = static_cast<double>(peak_resident_memory() - own_memory);
   report.overhead = static_cast<std::int64_t>(group.max(overhead));
-  print_footer(outputs.table, report);
-  print_json(outputs.json, report);
-  if (outputs.json.rdbuf() != nullptr && !outputs.json) throw_system_error("cannot write the JSON");
+  outputs.finish(report);
 
   // A launcher ends rank 0 as soon as another fails, so let it finish writing first.
   group.max(0);

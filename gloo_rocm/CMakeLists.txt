@@ -14,4 +14,4 @@ target_include_directories(gloo_rocm PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_D
 target_link_libraries(gloo_rocm PRIVATE $<BUILD_INTERFACE:gloo_rocm_objects>
                                         $<BUILD_INTERFACE:gloo_rocm_hip_loader>)
 set_target_properties(gloo_rocm PROPERTIES VERSION ${PROJECT_VERSION}
-                                           SOVERSION ${PROJECT_VERSION_MAJOR})
+                                           SOVERSION ${GLOO_ROCM_SOVERSION})

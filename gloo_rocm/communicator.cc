@@ -18,7 +18,7 @@ std::unique_ptr<Mesh> meet_in_named_store(Settings settings, const Options& opti
   const StoreUrl url = resolve_store(options);
   // Nobody outside this host can find such a job, so nobody outside needs to reach it.
   Listening& listening = settings.listening;
-  if (const auto loopback = loopback_address(url); loopback && listening.addresses.empty()) {
+  if (const auto loopback = loopback_address(url); loopback && !listening.are_named) {
     listening.addresses = {loopback->with_port(0)};
   }
   // Rank 0 may start last, and must still find its store's port free.
@@ -73,9 +73,12 @@ class Communicator::State {
 
   const Engine& engine() const { return engine_; }
 
-  void run(const Signature& signature, const ConstBuffer& input, const Buffer& output,
-           const CallOptions& options) {
+  template <class Check>
+  void run(const ConstBuffer& input, const Buffer& output, const CallOptions& options,
+           Check check) {
     const Exclusive exclusive(is_busy_);
+    engine_.count_call();
+    const Signature signature = check();
     // An empty buffer is on no GPU in particular, and needs none.
     const bool needs_device = output.is_on_device() && output.count() > 0;
     Workspace* device =
@@ -143,7 +146,7 @@ void Communicator::allreduce(const Buffer& data, ReduceOp op, const CallOptions&
 
 void Communicator::allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op,
                              const CallOptions& options) {
-  state().run(check_allreduce(input, output, op, options), input, output, options);
+  state().run(input, output, options, [&] { return check_allreduce(input, output, op, options); });
 }
 
 void Communicator::broadcast(const Buffer& data, int root, const CallOptions& options) {
@@ -154,7 +157,8 @@ void Communicator::broadcast(const ConstBuffer& input, const Buffer& output, int
                              const CallOptions& options) {
   const Group group = state().engine().group();
   const ConstBuffer source = group.rank == root ? input : ConstBuffer(output);
-  state().run(check_broadcast(source, output, root, group, options), source, output, options);
+  state().run(source, output, options,
+              [&] { return check_broadcast(source, output, root, group, options); });
 }
 
 }  // namespace gloo_rocm

@@ -40,7 +40,6 @@ void Engine::run(const Signature& signature, const ConstBuffer& input, const Buf
                  Workspace* device, milliseconds timeout) {
   if (failure_) std::rethrow_exception(failure_);
   if (job_.schedule == nullptr || signature != call_.signature) choose(signature);
-  ++call_.sequence;
   job_.input = &input;
   job_.output = &output;
   try {
@@ -50,11 +49,11 @@ void Engine::run(const Signature& signature, const ConstBuffer& input, const Buf
       drive(device_executor_, *device, timeout);
     }
   } catch (const std::exception&) {
-    if (device != nullptr) device->abandon();
     try {
       report();
     } catch (const std::exception&) {
       failure_ = std::current_exception();
+      if (device != nullptr) device->abandon();
       throw;
     }
   }
@@ -162,10 +161,12 @@ void Engine::report() {
     } catch (const LinkError& error) {
       mesh_->blame(error);
     } catch (const WrongLabel& error) {
+      const Call theirs = Call::of(error.label);
       throw Failure(
           Failure::Kind::mismatch,
           concat("ranks disagree: ", mesh_->name(group().rank), " called ", describe(call_),
-                 ", but ", mesh_->name(error.peer), " called ", describe(Call::of(error.label))));
+                 ", but ", mesh_->name(error.peer), " called ", describe(theirs),
+                 theirs.sequence == call_.sequence ? "" : "; calls that were refused count too"));
     }
   } catch (const Failure& failure) {
     mesh_->announce(failure);

@@ -25,6 +25,10 @@ class Engine {
   Group group() const { return mesh_->group(); }
   Algorithm last_algorithm() const { return algorithm_; }
 
+  /// Comes first in every call. One that is then refused on this rank alone still takes its number,
+  /// or the next would be paired with the other ranks' previous one.
+  void count_call() { ++call_.sequence; }
+
   /// Runs a call whose buffers have been checked, in `device` if that is not null. After a call
   /// has failed midway, this throws its error again.
   void run(const Signature& signature, const ConstBuffer& input, const Buffer& output,

@@ -2,7 +2,7 @@
 add_library(gloo_rocm_hip_loader OBJECT loader.cc)
 gloo_rocm_configure_target(gloo_rocm_hip_loader)
 if(BUILD_SHARED_LIBS)
-  set(soname "libgloo_rocm_hip.so.${PROJECT_VERSION_MAJOR}")
+  set(soname "libgloo_rocm_hip.so.${GLOO_ROCM_SOVERSION}")
   target_compile_definitions(gloo_rocm_hip_loader PRIVATE GLOO_ROCM_HIP_LIBRARY="${soname}")
   target_link_libraries(gloo_rocm_hip_loader PRIVATE ${CMAKE_DL_LIBS})
 endif()
@@ -19,7 +19,7 @@ gloo_rocm_export_only(gloo_rocm_hip gloo_rocm_device_backend)
 list(JOIN GLOO_ROCM_TARGETS "," targets)
 target_compile_definitions(gloo_rocm_hip PRIVATE GLOO_ROCM_TARGETS="${targets}")
 set_target_properties(gloo_rocm_hip PROPERTIES VERSION ${PROJECT_VERSION}
-                                               SOVERSION ${PROJECT_VERSION_MAJOR})
+                                               SOVERSION ${GLOO_ROCM_SOVERSION})
 
 if(BUILD_SHARED_LIBS)
   # Whatever loads the library builds it. Ninja drops a direct dependency of objects on a library.

@@ -18,6 +18,11 @@ inline void forget_last_error() {
   static_cast<void>(hipGetLastError());
 }
 
+/// Only some runtimes remember this answer. With the others, the last error is the caller's own.
+inline void forget_not_ready() {
+  if (hipPeekAtLastError() == hipErrorNotReady) forget_last_error();
+}
+
 /// Throws DeviceError("cannot `action`: <the runtime's words>") unless `status` is success.
 inline void check(hipError_t status, std::string_view action) {
   if (status == hipSuccess) return;
@@ -65,7 +70,7 @@ inline Event make_event(unsigned flags = hipEventDisableTiming | hipEventRelease
 inline bool has_happened(const Event& event) {
   const hipError_t status = hipEventQuery(event.get());
   if (status == hipErrorNotReady) {
-    forget_last_error();
+    forget_not_ready();
     return false;
   }
   check(status, "finish the GPU's work");

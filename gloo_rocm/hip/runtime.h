@@ -30,6 +30,7 @@
 #define hipMalloc cudaMalloc
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
+#define hipPeekAtLastError cudaPeekAtLastError
 #define hipPointerAttribute_t cudaPointerAttributes
 #define hipPointerGetAttributes cudaPointerGetAttributes
 #define hipSetDevice cudaSetDevice

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <tuple>
 #include <utility>
 
 #include "gloo_rocm/hip/kernels.h"
@@ -40,6 +41,23 @@ bool StagingWorkspace::Lane::is_idle() {
 }
 
 StagingWorkspace::StagingWorkspace(int device) : device_(device) {}
+
+// Freeing waits for the whole GPU. If the caller's work is stuck, that would keep the timeout's
+// exception from ever being caught, so the memory is given up instead.
+StagingWorkspace::~StagingWorkspace() {
+  const auto is_stuck = [](const Event& event) {
+    return hipEventQuery(event.get()) == hipErrorNotReady;
+  };
+  if (std::none_of(caller_events_.begin(), caller_events_.begin() + callers_awaited_, is_stuck))
+    return;
+  forget_not_ready();
+  for (Lane& lane : lanes_) {
+    for (PinnedMemory* memory : {&lane.outbox, &lane.inbox, &lane.host_table})
+      std::ignore = memory->release();
+    for (DeviceMemory* memory : {&lane.scratch, &lane.device_table})
+      std::ignore = memory->release();
+  }
+}
 
 void StagingWorkspace::begin(const Job& job) {
   job_ = &job;

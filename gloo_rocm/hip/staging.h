@@ -17,6 +17,7 @@ class StagingWorkspace final : public Workspace {
  public:
   /// Allocates all that it will ever need. `device` must be the current one.
   explicit StagingWorkspace(int device);
+  ~StagingWorkspace() override;
 
   void begin(const Job& job) override;
   bool prepare(const Step& step) override;

@@ -4,7 +4,7 @@ add_library(gloo_rocm::mpi ALIAS gloo_rocm_mpi)
 gloo_rocm_configure_target(gloo_rocm_mpi)
 target_link_libraries(gloo_rocm_mpi PUBLIC gloo_rocm MPI::MPI_CXX)
 set_target_properties(gloo_rocm_mpi PROPERTIES EXPORT_NAME mpi VERSION ${PROJECT_VERSION}
-                                               SOVERSION ${PROJECT_VERSION_MAJOR})
+                                               SOVERSION ${GLOO_ROCM_SOVERSION})
 # The errors' type information is exported so that all libraries agree on one copy of it.
 gloo_rocm_export_only(gloo_rocm_mpi _ZN9gloo_rocm8from_mpi* _ZT[ISV]N9gloo_rocm*Error*
                       _ZT[ISV]N9gloo_rocm15InvalidArgumentE)

@@ -87,7 +87,7 @@ Plan halving_doubling_allreduce(Group group) {
 // 2(P-1) rounds: each block goes once round the ring to be reduced and once more to be shared.
 // 2(P-1)/P of the buffer sent per rank for any P, all of it to one neighbour.
 Plan ring_allreduce(Group group) {
-  PlanBuilder plan({.blocks = group.size, .width = 1});
+  PlanBuilder plan({.blocks = group.size, .width = 1, .is_order_per_block = true});
   const int left = group.at(-1);
   const int right = group.at(1);
   for (int hop = 0; hop < group.size - 1; ++hop) {

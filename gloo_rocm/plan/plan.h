@@ -80,8 +80,12 @@ struct Round {
 /// What the tile size depends on. Equal in all ranks' plans, so that they cut alike.
 struct Shape {
   int blocks = 1;  ///< Per slice.
-  int width =
-      1;  ///< The most blocks that any rank sends or receives in a round, or has in scratch.
+
+  /// The most blocks that any rank sends or receives in a round, or has in scratch.
+  int width = 1;
+
+  /// Whether blocks differ in the order of their reduction, so that the cut affects the result.
+  bool is_order_per_block = false;
 };
 
 struct Plan {

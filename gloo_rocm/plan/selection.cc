@@ -53,8 +53,9 @@ Tiling choose_tiling(const Request& request, const Topology& topology, Shape sha
   const Limits limits = request.is_on_device ? Limits{2048 * kKiB, kDeviceRoundBytes, kMaxLanes}
                         : topology.has_shared_memory ? Limits{64 * kKiB, kSharedMemoryRoundBytes, 2}
                                                      : Limits{511 * kKiB, kSocketRoundBytes, 2};
-  return {request.bytes, shape.blocks, std::min(limits.tile, limits.round / shape.width),
-          limits.lanes};
+  // One tile for every path, where that is what makes them all give the same bits.
+  const std::size_t tile = shape.is_order_per_block ? 255 * kKiB : limits.tile;
+  return {request.bytes, shape.blocks, std::min(tile, limits.round / shape.width), limits.lanes};
 }
 
 }  // namespace gloo_rocm

@@ -12,7 +12,7 @@ namespace gloo_rocm {
 
 /// Elements that the caller owns, at any alignment. Use it as Buffer or ConstBuffer:
 ///
-///     Buffer(std::span(values))                                      // host memory
+///     Buffer{std::span(values)}                                      // host memory
 ///     Buffer(pointer, count, DataType::bfloat16).on_device(stream)   // GPU memory
 template <class Void>
 class BasicBuffer {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "gloo_rocm/buffer.h"
+#include "gloo_rocm/error.h"
 #include "gloo_rocm/export.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/store.h"
@@ -18,8 +19,9 @@ namespace gloo_rocm {
 /// either the same memory or do not overlap.
 ///
 /// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
-/// cannot be used, and changes nothing. Any later failure leaves the output unspecified, is passed
-/// on to the other ranks, and is thrown again by every further call.
+/// cannot be used. It sends and writes nothing, but it counts: if it was not refused on all ranks,
+/// the next is a MismatchError. Any later failure leaves the output unspecified, is passed on to
+/// the other ranks, and is thrown again by every further call.
 ///
 /// A communicator runs one call at a time, from any thread. Different ones are independent.
 class GLOO_ROCM_API Communicator {
@@ -27,7 +29,7 @@ class GLOO_ROCM_API Communicator {
   /// Joins the group that the launcher's variables describe: `Communicator(Options{})`.
   static Communicator from_environment();
 
-  /// Joins a group. Returns when this rank is connected to all others.
+  /// Joins a group. Returns once all ranks have arrived.
   explicit Communicator(const Options& options);
 
   /// Joins a group that meets in the caller's own store. `options.store` is not used.
@@ -36,7 +38,8 @@ class GLOO_ROCM_API Communicator {
   Communicator(Communicator&& other) noexcept;
   Communicator& operator=(Communicator&& other) noexcept;
 
-  /// Leaves without waiting for the others. What this rank has sent is still delivered.
+  /// Leaves without waiting for the others. What this rank has sent is still delivered; over a
+  /// socket, only to a rank that reads it within a few minutes.
   ~Communicator();
 
   /// This rank's number, from 0 to size() - 1.
@@ -59,7 +62,7 @@ class GLOO_ROCM_API Communicator {
   void broadcast(const ConstBuffer& input, const Buffer& output, int root,
                  const CallOptions& options = {});
 
-  /// The algorithm that the last call ran; `automatic` before the first.
+  /// The algorithm that the last call ran; `automatic` before the first. No call may be running.
   Algorithm last_algorithm() const;
 
  private:

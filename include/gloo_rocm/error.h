@@ -15,7 +15,7 @@ class GLOO_ROCM_API Error : public std::runtime_error {
 };
 
 /// A bad argument, option or environment variable. A call that throws this has sent nothing and
-/// changed no buffer, and its communicator stays usable.
+/// changed no buffer. If it was refused on all ranks, the communicator stays usable.
 class GLOO_ROCM_API InvalidArgument : public Error {
  public:
   using Error::Error;

@@ -108,6 +108,14 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual(self.finish(ranks[1])[0], "")
         self.assertEqual(json.loads(path.read_text())["settings"]["ranks"], 2)
 
+    def test_earlier_json_is_replaced_only_by_results(self) -> None:
+        path = self.directory / "results.json"
+        path.write_text("earlier" * 1000)
+        self.finish(self.start(f"--ranks 1 --sizes 100000G --json {path}"), code=2)
+        self.assertEqual(path.read_text(), "earlier" * 1000)
+        self.finish(self.start(f"--ranks 1 --sizes 8 {QUICK} --json {path}"))
+        self.assertEqual(json.loads(path.read_text())["version"], 1)
+
     @unittest.skipUnless(os.environ.get("HAS_TLS") == "1", "needs -DUSE_TCP_OPENSSL_LINK=ON")
     def test_local_ranks_get_a_secret_for_tls(self) -> None:
         report = self.report(f"--ranks 2 --sizes 8 --transport TLS {QUICK}")

@@ -141,26 +141,35 @@ TEST(Arguments, ABadOneIsNamedAndCostsNothing) {
     const auto refuses = [](const std::function<void()>& call, const char* words) {
       EXPECT_THAT(call, throws_saying(words));
     };
-    if (comm.rank() == 0) {
-      refuses([&] { comm.allreduce({nullptr, 3, DataType::int8}); }, "null pointer");
-      refuses([&] { comm.allreduce({data.data(), ~std::uint64_t{0}}); }, "beyond the limit");
-      refuses([&] { comm.allreduce({data.data(), 1, DataType{99}}); }, "99 is not a DataType");
-      refuses([&] { comm.allreduce(all, ReduceOp{99}); }, "99 is not a ReduceOp");
-      refuses([&] { comm.allreduce(all.first(3), all.last(4)); },
-              "float32 x 3 on the host, but the output is float32 x 4");
-      refuses([&] { comm.allreduce({data.data(), 4, DataType::int32}, all.last(4)); }, "int32 x 4");
-      refuses([&] { comm.allreduce(Buffer(all).on_device(), all); }, "on a GPU, but");
-      refuses([&] { comm.allreduce(all.first(5), all.last(5)); }, "overlap");
-      refuses([&] { comm.allreduce(all, ReduceOp::sum, {.timeout = 0ms}); }, "must be positive");
-      refuses([&] { comm.allreduce(all, ReduceOp::sum, {.algorithm = Algorithm::tree}); },
-              "tree does not apply");
-      refuses([&] { comm.allreduce(all, ReduceOp::average, {.algorithm = Algorithm::ring}); },
-              "ring rounds partial results");
-      refuses([&] { comm.broadcast(all, 2); }, "the root is 2, but the ranks are 0 to 1");
-      refuses([&] { comm.broadcast(all, -1); }, "the root is -1");
-    }
+    refuses([&] { comm.allreduce({nullptr, 3, DataType::int8}); }, "null pointer");
+    refuses([&] { comm.allreduce({data.data(), ~std::uint64_t{0}}); }, "beyond the limit");
+    refuses([&] { comm.allreduce({data.data(), 1, DataType{99}}); }, "99 is not a DataType");
+    refuses([&] { comm.allreduce(all, ReduceOp{99}); }, "99 is not a ReduceOp");
+    refuses([&] { comm.allreduce(all.first(3), all.last(4)); },
+            "float32 x 3 on the host, but the output is float32 x 4");
+    refuses([&] { comm.allreduce({data.data(), 4, DataType::int32}, all.last(4)); }, "int32 x 4");
+    refuses([&] { comm.allreduce(Buffer(all).on_device(), all); }, "on a GPU, but");
+    refuses([&] { comm.allreduce(all.first(5), all.last(5)); }, "overlap");
+    refuses([&] { comm.allreduce(all, ReduceOp::sum, {.timeout = 0ms}); }, "must be positive");
+    refuses([&] { comm.allreduce(all, ReduceOp::sum, {.algorithm = Algorithm::tree}); },
+            "tree does not apply");
+    refuses([&] { comm.allreduce(all, ReduceOp::average, {.algorithm = Algorithm::ring}); },
+            "ring rounds partial results");
+    refuses([&] { comm.broadcast(all, 2); }, "the root is 2, but the ranks are 0 to 1");
+    refuses([&] { comm.broadcast(all, -1); }, "the root is -1");
     comm.allreduce(all);
     EXPECT_THAT(data, testing::Each(2));
+  });
+}
+
+TEST(Arguments, ACallThatIsRefusedOnOneRankIsNotPairedWithTheNext) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    int value = 1;
+    if (comm.rank() == 0) {
+      EXPECT_THROW(comm.allreduce({nullptr, 1, DataType::int32}), InvalidArgument);
+    }
+    EXPECT_THAT([&] { comm.allreduce({&value, 1}); },
+                throws_saying<MismatchError>("allreduce #1 ", "allreduce #2 ", "refused count"));
   });
 }
 

@@ -70,6 +70,31 @@ TEST_P(OnDevice, LanesAreReusedForManySlices) {
        3, options(), GpuMemory::upload);
 }
 
+TEST_P(OnDevice, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
+  constexpr std::size_t kCount = 500'000;
+  constexpr DataType kType = DataType::bfloat16;
+  std::vector<Bytes> inputs;
+  for (int rank = 0; rank < 3; ++rank)
+    inputs.push_back(reference::random_elements(kType, kCount, rank));
+  const auto result = [&](Algorithm algorithm, const Options& settings, const Upload& upload) {
+    Bytes bytes;
+    run_ranks(3, settings, [&](Communicator& comm) {
+      const auto memory = upload(inputs[comm.rank()]);
+      comm.allreduce(memory->view(0, kCount, kType), ReduceOp::sum, {.algorithm = algorithm});
+      if (comm.rank() == 0) bytes = memory->read();
+    });
+    return bytes;
+  };
+  for (const Algorithm algorithm :
+       {Algorithm::ring, Algorithm::recursive_doubling, Algorithm::halving_doubling}) {
+    const Bytes expected = result(algorithm, {}, in_host_memory);
+    for (const Upload& upload : {Upload(in_host_memory), Upload(GpuMemory::upload)}) {
+      EXPECT_TRUE(reference::same_elements(kType, result(algorithm, options(), upload), expected))
+          << to_string(algorithm);
+    }
+  }
+}
+
 TEST_P(OnDevice, MoreSourcesThanAKernelArgumentHoldsAreStillOrdered) {
   Options settings = options();
   settings.ordered = true;

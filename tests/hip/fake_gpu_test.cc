@@ -146,6 +146,23 @@ TEST_F(FakeGpu, AStreamThatNeverFinishesTimesOutWithNothingLeftQueued) {
   });
 }
 
+// The real runtimes wait for the whole GPU before they free anything.
+TEST_F(FakeGpu, ACommunicatorWhoseCallersStreamIsStuckFreesNothing) {
+  std::optional<GpuMemory> data(Bytes(8));
+  std::atomic<bool> is_released = false;
+  fake::enqueue(data->stream(), [] {}, [&] { return is_released.load(); });
+  fake::Usage before;
+  run_ranks(1, {.timeout = 30ms}, [&](Communicator& comm) {
+    EXPECT_THROW(comm.allreduce(data->view(0, 8, DataType::uint8)), TimeoutError);
+    before = fake::usage();
+  });
+  EXPECT_EQ(fake::usage().device_bytes, before.device_bytes);
+  EXPECT_EQ(fake::usage().pinned_bytes, before.pinned_bytes);
+  is_released = true;
+  data.reset();
+  fake::free_all_memory();
+}
+
 TEST(Architecture, AmdTargetsMatchByProcessorFamilyAndFeatures) {
   EXPECT_TRUE(runs_on("gfx90a", "gfx90a:sramecc+:xnack-"));
   EXPECT_TRUE(runs_on("gfx90a:xnack-", "gfx90a:sramecc+:xnack-"));

@@ -156,6 +156,11 @@ Usage usage() {
   return runtime->usage;
 }
 
+void free_all_memory() {
+  const auto allocations = Locked()->allocations;
+  for (const auto& [address, allocation] : allocations) release(const_cast<std::byte*>(address));
+}
+
 void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool()> may_start) {
   EXPECT_TRUE(stream == nullptr || stream->device == current_device) << "a stream of another GPU";
   const Locked runtime;
@@ -193,6 +198,10 @@ hipError_t hipRuntimeGetVersion(int* version) {
 
 hipError_t hipGetLastError() {
   return std::exchange(last_error, hipSuccess);
+}
+
+hipError_t hipPeekAtLastError() {
+  return last_error;
 }
 
 const char* hipGetErrorString(hipError_t error) {

@@ -39,6 +39,9 @@ void reset(const Machine& machine = {});
 
 Usage usage();
 
+/// What the end of the process would do.
+void free_all_memory();
+
 /// Queues `work`, which holds up its queue for as long as `may_start` says no.
 void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool()> may_start = {});
 

@@ -33,6 +33,7 @@ struct hipPointerAttribute_t {
 
 hipError_t hipRuntimeGetVersion(int* version);
 hipError_t hipGetLastError();
+hipError_t hipPeekAtLastError();
 const char* hipGetErrorString(hipError_t error);
 hipError_t hipGetDeviceCount(int* count);
 hipError_t hipGetDevice(int* device);
