@@ -18,6 +18,7 @@ add_subdirectory(support)
 add_subdirectory(transport)
 add_subdirectory(rendezvous)
 add_subdirectory(gloo_rocm)
+gloo_rocm_unite_by_folder(gloo_rocm_objects)
 # Visible functions, const members and type information in the namespace gloo_rocm, as mangled.
 gloo_rocm_export_only(gloo_rocm _ZN9gloo_rocm* _ZNK9gloo_rocm* _ZT[ISV]N9gloo_rocm*)
 

@@ -20,12 +20,6 @@ using namespace std::chrono_literals;
 
 constexpr int kTag = 0;
 
-struct Transfer {
-  int peer = 0;
-  std::shared_ptr<std::string> message;
-  MPI_Request request = MPI_REQUEST_NULL;
-};
-
 // MPI offers nothing to sleep on. A step of its protocols takes several calls, so they come in
 // bursts, with pauses that leave the core to ranks that share it.
 bool poll_until(const std::function<bool()>& is_done, Deadline deadline) {
@@ -41,12 +35,18 @@ bool poll_until(const std::function<bool()>& is_done, Deadline deadline) {
 
 }  // namespace
 
+struct MpiTransfer {
+  int peer = 0;
+  std::shared_ptr<std::string> message;
+  MPI_Request request = MPI_REQUEST_NULL;
+};
+
 // The memory that MPI may read or write until its requests are complete.
 struct MpiChannel::Lent {
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Request collective = MPI_REQUEST_NULL;
-  std::list<Transfer> sends;
-  std::list<Transfer> receives;  // In the order of their arrival.
+  std::list<MpiTransfer> sends;
+  std::list<MpiTransfer> receives;  // In the order of their arrival.
   Lent* next_abandoned = nullptr;
 };
 
@@ -84,7 +84,7 @@ void MpiChannel::post(std::string message) {
   for (int peer = 0; peer < size_; ++peer) {
     if (peer == rank_) continue;
     // A synchronous send completes only once its receive has begun, which flush() relies on.
-    Transfer& send = lent_->sends.emplace_back(Transfer{peer, shared});
+    MpiTransfer& send = lent_->sends.emplace_back(MpiTransfer{peer, shared});
     check_mpi("MPI_Issend", MPI_Issend(shared->data(), static_cast<int>(shared->size()), MPI_BYTE,
                                        peer, kTag, lent_->comm, &send.request));
   }
@@ -98,19 +98,19 @@ void MpiChannel::start_receives() {
     if (is_there == 0) return;
     int size = 0;
     check_mpi("MPI_Get_count", MPI_Get_count(&status, MPI_BYTE, &size));
-    Transfer& receive = lent_->receives.emplace_back(
-        Transfer{status.MPI_SOURCE, std::make_shared<std::string>(size, '\0')});
+    MpiTransfer& receive = lent_->receives.emplace_back(
+        MpiTransfer{status.MPI_SOURCE, std::make_shared<std::string>(size, '\0')});
     check_mpi("MPI_Irecv", MPI_Irecv(receive.message->data(), size, MPI_BYTE, receive.peer, kTag,
                                      lent_->comm, &receive.request));
   }
 }
 
 void MpiChannel::finish_transfers() {
-  lent_->sends.remove_if([](Transfer& send) { return is_complete("MPI_Issend", send.request); });
+  lent_->sends.remove_if([](MpiTransfer& send) { return is_complete("MPI_Issend", send.request); });
 
   // A rank that has left MPI in the middle of a message holds up only its own later ones.
   std::set<int> held_up;
-  std::list<Transfer>& receives = lent_->receives;
+  std::list<MpiTransfer>& receives = lent_->receives;
   for (auto next = receives.begin(); next != receives.end();) {
     if (held_up.contains(next->peer) || !is_complete("MPI_Irecv", next->request)) {
       held_up.insert(next++->peer);
@@ -134,7 +134,7 @@ bool MpiChannel::run_until(const std::function<bool()>& is_done, Deadline deadli
 void MpiChannel::flush(milliseconds timeout) {
   if (run_until([this] { return lent_->sends.empty(); }, Deadline::after(timeout))) return;
   std::set<int> silent;
-  for (const Transfer& send : lent_->sends) silent.insert(send.peer);
+  for (const MpiTransfer& send : lent_->sends) silent.insert(send.peer);
   throw TimeoutError(concat(describe_ranks({silent.begin(), silent.end()}),
                             " did not answer over MPI within ", describe(timeout)));
 }

@@ -21,8 +21,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Clock::duration kFirstPause = 200us;
-constexpr Clock::duration kLongestPause = 100ms;
+constexpr Clock::duration kFirstPoll = 200us;
+constexpr Clock::duration kLongestPoll = 100ms;
 
 // FNV-1a. std::hash need not agree between the builds that two ranks run.
 std::uint64_t hash_of(std::string_view key) {
@@ -96,7 +96,7 @@ std::string FileStore::get(const std::string& key) {
 
 bool FileStore::wait(const std::string& key, std::chrono::milliseconds timeout) {
   const Deadline deadline = Deadline::after(timeout);
-  for (auto pause = kFirstPause; !open(key); pause = std::min(pause * 3 / 2, kLongestPause)) {
+  for (auto pause = kFirstPoll; !open(key); pause = std::min(pause * 3 / 2, kLongestPoll)) {
     if (deadline.has_passed()) return false;
     sleep_for(pause, deadline);
   }

@@ -16,7 +16,6 @@ namespace gloo_rocm {
 namespace {
 
 using namespace std::chrono_literals;
-using redis::Reply;
 using std::chrono::milliseconds;
 
 // In seconds. A Deadline ends within three centuries, while Redis refuses the largest timeouts.
@@ -69,20 +68,20 @@ class RedisStore final : public RemoteStore {
   }
 
   void log_in(Line line, const std::string& password) const {
-    Reply reply = url_.user.empty() ? redis::call(line, {"AUTH", password})
-                                    : redis::call(line, {"AUTH", url_.user, password});
+    redis::Reply reply = url_.user.empty() ? redis::call(line, {"AUTH", password})
+                                           : redis::call(line, {"AUTH", url_.user, password});
     // A server on which AUTH is renamed or disabled quotes the arguments back.
     reply.text = reply.text.substr(0, reply.text.find(", with args"));
     check("AUTH", reply);
   }
 
-  Reply ask(Line line, std::initializer_list<std::string_view> command) const {
-    Reply reply = redis::call(line, command);
+  redis::Reply ask(Line line, std::initializer_list<std::string_view> command) const {
+    redis::Reply reply = redis::call(line, command);
     check(*command.begin(), reply);
     return reply;
   }
 
-  void check(std::string_view command, const Reply& reply) const {
+  void check(std::string_view command, const redis::Reply& reply) const {
     if (!reply.is_error) return;
     // These pass by themselves.
     if (reply.is("LOADING") || reply.is("BUSY")) throw ConnectionError(reply.text);

@@ -19,7 +19,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-enum class Verb : std::uint8_t {
+enum class Query : std::uint8_t {
   validate = 0,
   set = 1,
   compare_set = 2,
@@ -33,7 +33,7 @@ constexpr std::uint32_t kMagic = 0x3c85f7ce;
 constexpr std::size_t kLargestValue = std::size_t{8} << 20;  // The libuv server's limit.
 constexpr const char* kNoTorchStore = "it is not a PyTorch store";
 
-std::string encode(Verb verb) {
+std::string encode(Query verb) {
   return WireWriter().put(verb).bytes();
 }
 
@@ -48,7 +48,7 @@ std::string encode_key(const std::string& key) {
 }
 
 std::string encode_check(const std::string& key) {
-  return WireWriter().put(Verb::check).put<std::uint64_t>(1).bytes() + encode_key(key);
+  return WireWriter().put(Query::check).put<std::uint64_t>(1).bytes() + encode_key(key);
 }
 
 std::string receive(Line line, std::size_t size) {
@@ -80,7 +80,7 @@ bool receive_check(Line line) {
 bool is_old_server(const Endpoint& endpoint, Deadline deadline) {
   try {
     const Descriptor socket = connect_to(endpoint, deadline);
-    send_all(socket.get(), encode(Verb::old_count_keys), deadline);
+    send_all(socket.get(), encode(Query::old_count_keys), deadline);
     receive_count({socket.get(), deadline});
     return true;
   } catch (const ConnectionError&) {
@@ -106,8 +106,8 @@ class TorchStore final : public RemoteStore {
   void greet(Line line, const Endpoint& endpoint) override {
     constexpr int kQuestions = 4;
     WireWriter greeting;
-    greeting.put(Verb::validate).put(kMagic);
-    for (int i = 0; i < kQuestions; ++i) greeting.put(Verb::count_keys);
+    greeting.put(Query::validate).put(kMagic);
+    for (int i = 0; i < kQuestions; ++i) greeting.put(Query::count_keys);
     try {
       send_all(line.socket, greeting.bytes(), line.deadline);
       for (int i = 0; i < kQuestions; ++i) receive_count(line);
@@ -122,7 +122,7 @@ class TorchStore final : public RemoteStore {
 
   // A set has no reply, so a check follows to show that it has arrived.
   void write(Line line, const std::string& key, const std::string& value) override {
-    send_all(line.socket, encode(Verb::set) + encode_key(key) + encode(value) + encode_check(key),
+    send_all(line.socket, encode(Query::set) + encode_key(key) + encode(value) + encode_check(key),
              line.deadline);
     receive_check(line);
   }
@@ -131,14 +131,14 @@ class TorchStore final : public RemoteStore {
   // changes nothing, and returns the key's value, or the expected one if there is none.
   std::string read(Line line, const std::string& key) override {
     send_all(line.socket,
-             encode(Verb::compare_set) + encode_key(key) + encode(no_value_) + encode(no_value_),
+             encode(Query::compare_set) + encode_key(key) + encode(no_value_) + encode(no_value_),
              line.deadline);
     const std::string value = receive(line, receive_count(line, kLargestValue));
     return value == no_value_ ? "" : value;
   }
 
   void erase(Line line, const std::string& key) override {
-    send_all(line.socket, encode(Verb::delete_key) + encode_key(key), line.deadline);
+    send_all(line.socket, encode(Query::delete_key) + encode_key(key), line.deadline);
     receive_count(line);
   }
 

@@ -5,4 +5,5 @@ target_link_libraries(communicator_test PRIVATE scenario reference)
 
 gloo_rocm_add_test(settings_test settings_test.cc)
 
-gloo_rocm_add_test(large_test large_test.cc PROPERTIES LABELS large RESOURCE_LOCK memory)
+# They run one at a time, so their cost has them start first.
+gloo_rocm_add_test(large_test large_test.cc PROPERTIES LABELS large RESOURCE_LOCK memory COST 100)

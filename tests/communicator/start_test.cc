@@ -234,7 +234,7 @@ TEST_F(Start, LibuvDoesNotAbortWhenDescriptorsRunOut) {
   if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
   ChildProcess confined([] {
     const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(STDERR_FILENO)).get());
-    const rlimit limit{lowest_free + 2, lowest_free + 2};
+    const rlimit limit{lowest_free + 3, lowest_free + 3};
     ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
     EXPECT_THAT([] { Communicator({.rank = 0, .size = 1, .transport = Transport::uv}); },
                 throws_saying<Error>("libuv", "ulimit -n"));

@@ -26,7 +26,10 @@ std::vector<Descriptor> make_room_for_a_loop() {
   constexpr int kNeeded = 8;
   std::vector<Descriptor> fillers;
   while (std::ssize(fillers) < STDERR_FILENO + 1 + kNeeded) {
-    if (!fillers.emplace_back(::eventfd(0, EFD_CLOEXEC))) throw_system_error(kNoLoop);
+    if (fillers.emplace_back(::eventfd(0, EFD_CLOEXEC))) continue;
+    const int code = errno;
+    fillers.clear();  // Sanitizers need descriptors to check the exception.
+    throw_system_error(kNoLoop, code);
   }
   std::erase_if(fillers, [](const Descriptor& filler) { return filler.get() > STDERR_FILENO; });
   return fillers;
