@@ -7,6 +7,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 # library hides its support code, so what is needed of that is compiled again.
 set(support cgroup.cc descriptor.cc endpoint.cc host.cc parse.cc)
 list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
+set_source_files_properties(${support} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(gloo_rocm_bench_harness STATIC
   arguments.cc footprint.cc json.cc launch.cc memory.cc meter.cc pattern.cc program.cc sizes.cc
   statistics.cc sweep.cc table.cc ${support})

@@ -1,2 +1,7 @@
-target_sources(gloo_rocm_objects PRIVATE cgroup.cc deadline.cc descriptor.cc endpoint.cc host.cc
-                                         interfaces.cc parse.cc socket.cc wire.cc)
+set(sources cgroup.cc deadline.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc
+            socket.cc wire.cc)
+target_sources(gloo_rocm_objects PRIVATE ${sources})
+
+# The benchmark has its own copies of some, so a linker must be able to take each by itself.
+set_source_files_properties(${sources} TARGET_DIRECTORY gloo_rocm_objects
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
