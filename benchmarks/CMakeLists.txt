@@ -37,6 +37,7 @@ if(GLOO_ROCM_HAS_GPU)
   target_link_libraries(gloo-rocm-kernel-bench PRIVATE gloo_rocm_objects gloo_rocm_hip_loader)
 endif()
 
+add_subdirectory(startup)
 if(GLOO_ROCM_BUILD_PEERS)
   add_subdirectory(peers)
 endif()

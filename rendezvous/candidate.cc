@@ -104,7 +104,8 @@ class Candidate {
 
 }  // namespace
 
-Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place, milliseconds timeout) {
+Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place, Doorway& /*doorway*/,
+                       milliseconds timeout) {
   return Candidate(self, place, timeout).apply();
 }
 

@@ -45,7 +45,7 @@ struct MeetingPlace {
 /// if they are not, or do not fit together.
 Roster receive_applicants(const Applicant& self, const MeetingPlace& place, Doorway& doorway,
                           std::chrono::milliseconds timeout);
-Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place,
+Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place, Doorway& doorway,
                        std::chrono::milliseconds timeout);
 
 }  // namespace gloo_rocm

@@ -60,7 +60,7 @@ Mesh::Mesh(const Settings& settings, const MeetingPlace& place)
     : group_{settings.rank, settings.size}, links_(settings) {
   const Applicant self{group_.rank, group_.size, prepare(settings), terms_of(settings)};
   roster_ = group_.rank == 0 ? receive_applicants(self, place, *doorway_, settings.timeout)
-                             : apply_to_rank_0(self, place, settings.timeout);
+                             : apply_to_rank_0(self, place, *doorway_, settings.timeout);
   topology_ = topology_of(roster_.members);
 
   if (settings.transport == Transport::shm && topology_.has_sockets) {
