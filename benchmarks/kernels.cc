@@ -68,7 +68,8 @@ bool measure(const DeviceBackend& gpu, DataType type) {
   std::vector<std::byte> actual(kBytes);
   for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::average}) {
     for (const int count : {2, kMostSources}) {
-      const Combination job(target, std::span(on_device).first(count), kBytes, type);
+      const Combination job(target, std::span(on_device).first(count), kBytes, type,
+                            {.divisor = count});
       std::vector<float> copy_times;
       std::vector<float> kernel_times;
       for (int run = 0; run < kRuns; ++run) {
@@ -78,7 +79,7 @@ bool measure(const DeviceBackend& gpu, DataType type) {
         kernel_times.push_back(milliseconds_of([&] { return launch(job, type, op, nullptr); }));
       }
       gpu.copy(0, actual.data(), target, kBytes);
-      find_cpu_kernel(type, op)(expected.data(), on_host.data(), count, kBytes);
+      find_cpu_kernel(type, op)(expected.data(), on_host.data(), count, kBytes, {.divisor = count});
       const bool agrees = actual == expected;
       all_agree = all_agree && agrees;
 

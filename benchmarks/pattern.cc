@@ -33,6 +33,7 @@ auto with_type(DataType type, Visitor visit) {
     case DataType::bfloat16: return visit(BFloat16{});
     case DataType::float32: return visit(float{});
     case DataType::float64: return visit(double{});
+    default: break;
   }
   throw InvalidArgument("unknown element type");
 }

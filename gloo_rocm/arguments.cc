@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/settings.h"
 #include "support/names.h"
 #include "support/text.h"
@@ -68,6 +69,13 @@ Signature check_allreduce(const ConstBuffer& input, const Buffer& output, Reduce
   if (!is_enumerator(op))
     refuse_call(Collective::allreduce, static_cast<int>(op), " is not a ReduceOp");
   Signature signature = check_call(Collective::allreduce, input, output, options);
+  if (const char* why = why_undefined(output.type(), op)) {
+    refuse_call(Collective::allreduce, name_of(op), " does not apply to ", name_of(output.type()),
+                ": ", why);
+  }
+  if (op == ReduceOp::scaled_sum || op == ReduceOp::custom) {
+    refuse_call(Collective::allreduce, name_of(op), " needs an operand that this call cannot take");
+  }
   signature.op = op;
   return signature;
 }

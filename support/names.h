@@ -21,13 +21,15 @@ template <class Enum>
 [[gnu::visibility("hidden")]] inline constexpr std::array<std::string_view, 0> kNames{};
 
 template <>
-inline constexpr auto kNames<DataType> =
-    std::to_array<std::string_view>({"int8", "uint8", "int16", "uint16", "int32", "uint32", "int64",
-                                     "uint64", "float16", "bfloat16", "float32", "float64"});
+inline constexpr auto kNames<DataType> = std::to_array<std::string_view>(
+    {"int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16",
+     "bfloat16", "float32", "float64", "bool", "complex64", "complex128", "float8_e4m3",
+     "float8_e5m2", "float8_e4m3_fnuz", "float8_e5m2_fnuz"});
 
 template <>
 inline constexpr auto kNames<ReduceOp> =
-    std::to_array<std::string_view>({"sum", "product", "min", "max", "average"});
+    std::to_array<std::string_view>({"sum", "product", "min", "max", "average", "bit_and", "bit_or",
+                                     "bit_xor", "scaled_sum", "custom"});
 
 template <>
 inline constexpr auto kNames<Transport> =

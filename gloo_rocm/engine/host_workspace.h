@@ -54,7 +54,7 @@ class HostWorkspace final : public Workspace {
       std::byte* target = areas.target(step.slice, combine.target);
       const std::size_t bytes = step.slice.bytes_of(combine.target);
       if (count > 1) {
-        kernel_(target, sources_.data(), count, bytes);
+        kernel_(target, sources_.data(), count, bytes, {.divisor = count});
       } else if (target != sources_.front()) {
         std::copy_n(sources_.front(), bytes, target);
       }

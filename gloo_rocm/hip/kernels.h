@@ -10,6 +10,7 @@
 
 #include "gloo_rocm/hip/runtime.h"
 #include "gloo_rocm/reduce/arithmetic.h"
+#include "gloo_rocm/reduce/rules.h"
 
 namespace gloo_rocm {
 
@@ -25,8 +26,8 @@ struct Combination {
 
   /// `device_table` holds a copy of `all` if those are more than kInlineSources.
   Combination(std::byte* to, std::span<const std::byte* const> all, std::size_t size, DataType type,
-              const std::byte* const* device_table = nullptr)
-      : target(to), table(device_table), count(static_cast<int>(all.size())) {
+              Scaling scale, const std::byte* const* device_table = nullptr)
+      : target(to), table(device_table), scaling(scale), count(static_cast<int>(all.size())) {
     const auto phase = [](const std::byte* address) {
       return reinterpret_cast<std::uintptr_t>(address) % sizeof(Chunk);
     };
@@ -53,6 +54,7 @@ struct Combination {
   std::size_t head = 0;  ///< The bytes before the first chunk.
   std::size_t chunks = 0;
   std::size_t threads = 0;
+  Scaling scaling;
   int count;
 };
 
@@ -105,7 +107,7 @@ class ChunkReduction {
     }
     Elements results = {};
     GLOO_ROCM_UNROLL
-    for (int e = 0; e < kElements; ++e) results.at[e] = self.totals_[e].result(job.count);
+    for (int e = 0; e < kElements; ++e) results.at[e] = self.totals_[e].result(job.scaling.divisor);
     store_chunk(job.target + offset, reinterpret<Chunk>(results));
   }
 
@@ -147,7 +149,7 @@ GLOO_ROCM_KERNEL_INLINE void run_thread(const Combination& job, std::size_t thre
   } else if (thread < job.threads) {
     std::size_t offset = (thread - job.chunks) * sizeof(T);
     if (offset >= job.head) offset += job.chunks * sizeof(Chunk);
-    reduce_element<T, op>(job.target, job, job.count, offset);
+    reduce_element<T, op>(job.target, job, job.count, offset, job.scaling.divisor);
   }
 }
 

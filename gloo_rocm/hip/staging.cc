@@ -154,6 +154,7 @@ void StagingWorkspace::run(Lane& lane, const Slice& slice, const Schedule::Combi
   }
   const DataType type = job_->output->type();
   const Combination combination(target, sources_, bytes, type,
+                                {.divisor = static_cast<int>(sources_.size())},
                                 reinterpret_cast<const std::byte* const*>(table));
   check(launch(combination, type, job_->op, lane.stream.get()), "launch a reduction kernel");
 }

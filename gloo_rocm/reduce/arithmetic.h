@@ -206,11 +206,11 @@ class Accumulator<T, ReduceOp::average> {
 /// Reduces the element at byte `offset` of `count` sources, at any alignment.
 template <class T, ReduceOp op, class Sources>
 GLOO_ROCM_KERNEL_INLINE void reduce_element(std::byte* target, const Sources& sources, int count,
-                                            std::size_t offset) {
+                                            std::size_t offset, int divisor) {
   Accumulator<T, op> accumulator;
   accumulator.start(load<T>(sources[0] + offset));
   for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset));
-  store(target + offset, accumulator.result(count));
+  store(target + offset, accumulator.result(divisor));
 }
 
 }  // namespace gloo_rocm

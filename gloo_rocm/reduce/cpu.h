@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/types.h"
 
 namespace gloo_rocm {
@@ -12,7 +13,7 @@ namespace gloo_rocm {
 /// Reduces `bytes` of each of `count` sources, in order, into `target`, which may be one of them.
 /// Any alignment will do, and the thread's rounding and flush-to-zero modes have no effect.
 using CpuKernel = void (*)(std::byte* target, const std::byte* const* sources, int count,
-                           std::size_t bytes);
+                           std::size_t bytes, const Scaling& scaling);
 
 /// One build of vector_kernels.cc.
 struct InstructionSet {
@@ -23,7 +24,7 @@ struct InstructionSet {
 /// Those that this CPU can run, fastest first.
 std::vector<InstructionSet> usable_instruction_sets();
 
-/// The fastest kernel for a type and an operator.
+/// The fastest kernel for a type and an operator. Null for `custom` and for an undefined pair.
 CpuKernel find_cpu_kernel(DataType type, ReduceOp op);
 
 CpuKernel find_baseline_kernel(DataType type, ReduceOp op);

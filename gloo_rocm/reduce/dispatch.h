@@ -22,9 +22,9 @@ auto find_instance(ReduceOp op) {
     case ReduceOp::product: return Kernels::template instance<Unsigned, ReduceOp::product>();
     case ReduceOp::min: return Kernels::template instance<T, ReduceOp::min>();
     case ReduceOp::max: return Kernels::template instance<T, ReduceOp::max>();
-    case ReduceOp::average: break;
+    case ReduceOp::average: return Kernels::template instance<T, ReduceOp::average>();
+    default: return decltype(Kernels::template instance<T, ReduceOp::min>()){};
   }
-  return Kernels::template instance<T, ReduceOp::average>();
 }
 
 /// Returns `Kernels::instance<T, op>()`. Both arguments must be enumerators.
@@ -42,9 +42,9 @@ auto find_instance(DataType type, ReduceOp op) {
     case DataType::float16: return find_instance<Kernels, Float16>(op);
     case DataType::bfloat16: return find_instance<Kernels, BFloat16>(op);
     case DataType::float32: return find_instance<Kernels, float>(op);
-    case DataType::float64: break;
+    case DataType::float64: return find_instance<Kernels, double>(op);
+    default: return decltype(find_instance<Kernels, double>(op)){};
   }
-  return find_instance<Kernels, double>(op);
 }
 
 }  // namespace gloo_rocm

@@ -107,7 +107,7 @@ struct Pair {
 // Reduces as many whole pairs as there are, and returns the bytes that they cover.
 template <class T, ReduceOp op>
 std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int count,
-                         std::size_t bytes) {
+                         std::size_t bytes, int divisor) {
   std::size_t offset = 0;
   for (; offset + Pair<T>::kBytes <= bytes; offset += Pair<T>::kBytes) {
     auto total = Pair<T>::read(sources[0] + offset);
@@ -116,8 +116,8 @@ std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int
       total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
     }
     if constexpr (!std::is_integral_v<T>) {
-      total = {with_plain_nan<T>(conclude<T, op>(total.first, count)),
-               with_plain_nan<T>(conclude<T, op>(total.second, count))};
+      total = {with_plain_nan<T>(conclude<T, op>(total.first, divisor)),
+               with_plain_nan<T>(conclude<T, op>(total.second, divisor))};
     }
     total.write(target + offset);
   }
@@ -127,14 +127,15 @@ std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int
 // Flattened, so that no inline function is left behind in this file's instruction set.
 template <class T, ReduceOp op>
 [[gnu::flatten]] void reduce(std::byte* target, const std::byte* const* sources, int count,
-                             std::size_t bytes) {
+                             std::size_t bytes, const Scaling& scaling) {
   [[maybe_unused]] const std::conditional_t<std::is_integral_v<T>, int, StandardFloatMode> mode{};
   std::size_t offset = 0;
   // No instruction set divides vectors of integers.
   if constexpr (!std::is_integral_v<T> || op != ReduceOp::average) {
-    offset = reduce_pairs<T, op>(target, sources, count, bytes);
+    offset = reduce_pairs<T, op>(target, sources, count, bytes, scaling.divisor);
   }
-  for (; offset < bytes; offset += sizeof(T)) reduce_element<T, op>(target, sources, count, offset);
+  for (; offset < bytes; offset += sizeof(T))
+    reduce_element<T, op>(target, sources, count, offset, scaling.divisor);
 }
 
 struct Kernels {

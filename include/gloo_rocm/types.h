@@ -26,15 +26,27 @@ enum class DataType : std::uint8_t {
   bfloat16,
   float32,
   float64,
+  boolean,           ///< One byte. Any but zero is true; a reduction gives 0 or 1.
+  complex64,         ///< Two float32: the real part, then the imaginary part.
+  complex128,        ///< Two float64.
+  float8_e4m3,       ///< OCP's E4M3, which PyTorch calls float8_e4m3fn.
+  float8_e5m2,       ///< OCP's E5M2.
+  float8_e4m3_fnuz,  ///< E4M3 as gfx942 has it: another bias, and no -0.
+  float8_e5m2_fnuz,  ///< E5M2 as gfx942 has it: another bias, no -0 and no infinity.
 };
 
 /// How a reduction combines the ranks' elements. docs/arithmetic.md gives the exact rules.
 enum class ReduceOp : std::uint8_t {
-  sum,      ///< Integers wrap.
-  product,  ///< Integers wrap.
-  min,      ///< NaN if any input is NaN.
-  max,      ///< NaN if any input is NaN.
-  average,  ///< Divides before the last rounding. Integers give the exact mean, toward zero.
+  sum,         ///< Integers wrap.
+  product,     ///< Integers wrap.
+  min,         ///< NaN if any input is NaN.
+  max,         ///< NaN if any input is NaN.
+  average,     ///< Divides before the last rounding. Integers give the exact mean, toward zero.
+  bit_and,     ///< For integers and bool.
+  bit_or,      ///< For integers and bool.
+  bit_xor,     ///< For integers and bool.
+  scaled_sum,  ///< Multiplies each input by a factor, then sums. For floating-point and complex.
+  custom,      ///< A function of the caller's.
 };
 
 /// The enumerator's name, or "unknown" for a value that is no enumerator.
@@ -44,6 +56,11 @@ GLOO_ROCM_API std::string_view to_string(ReduceOp op) noexcept;
 /// The bytes in one element, or 0 for a value that is no enumerator.
 constexpr std::size_t size_of(DataType type) noexcept {
   switch (type) {
+    case DataType::boolean:
+    case DataType::float8_e4m3:
+    case DataType::float8_e5m2:
+    case DataType::float8_e4m3_fnuz:
+    case DataType::float8_e5m2_fnuz:
     case DataType::int8:
     case DataType::uint8: return 1;
     case DataType::int16:
@@ -55,7 +72,9 @@ constexpr std::size_t size_of(DataType type) noexcept {
     case DataType::float32: return 4;
     case DataType::int64:
     case DataType::uint64:
-    case DataType::float64: return 8;
+    case DataType::float64:
+    case DataType::complex64: return 8;
+    case DataType::complex128: return 16;
   }
   return 0;
 }

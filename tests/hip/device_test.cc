@@ -23,6 +23,7 @@ void run_kernel(DataType type, ReduceOp op, Bytes& memory, std::size_t target,
   GpuMemory table({pointers.begin(), pointers.end()});
   table.read();
   const Combination combination(device.data() + target, sources, bytes, type,
+                                {.divisor = static_cast<int>(sources.size())},
                                 reinterpret_cast<const std::byte* const*>(table.data()));
   check(launch(combination, type, op, device.stream()), "launch");
   memory = device.read();

@@ -19,7 +19,8 @@ KernelUnderTest kernels_of(const std::string& name) {
             std::vector<const std::byte*> sources;
             for (const std::size_t offset : offsets) sources.push_back(&memory[offset]);
             found.find_kernel(type, op)(&memory[target], sources.data(),
-                                        static_cast<int>(sources.size()), bytes);
+                                        static_cast<int>(sources.size()), bytes,
+                                        {.divisor = static_cast<int>(sources.size())});
           }};
 }
 
