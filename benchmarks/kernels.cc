@@ -24,6 +24,7 @@ std::vector<std::byte> data_for(DataType type, int source) {
   std::vector<std::byte> bytes(kBytes);
   for (std::size_t at = 0; at < kBytes; at += size_of(type)) {
     const float value = 1 + static_cast<float>((at / 2 + source) * 7919 % 1021) / 1021;
+    if (type == DataType::float8_e4m3) store(&bytes[at], Float8E4M3(value));
     if (type == DataType::float16) store(&bytes[at], Float16(value));
     if (type == DataType::bfloat16) store(&bytes[at], BFloat16(value));
     if (type == DataType::float32) store(&bytes[at], value);
@@ -85,7 +86,7 @@ bool measure(const DeviceBackend& gpu, DataType type) {
 
       const double kernel = gigabytes_per_second(count + 1, kernel_times);
       const double copy = gigabytes_per_second(2, copy_times);
-      std::printf("%8s %8s %8d %12.0f %10.0f %6.0f%% %s\n", concat(name_of(type)).c_str(),
+      std::printf("%11s %8s %8d %12.0f %10.0f %6.0f%% %s\n", concat(name_of(type)).c_str(),
                   concat(name_of(op)).c_str(), count, kernel, copy, 100 * kernel / copy,
                   agrees ? "same" : "DIFFERENT");
     }
@@ -102,9 +103,11 @@ int main() try {
   gpu.device_count();
   std::printf("# %s, %zu MiB per source, median of %d\n", gpu.describe(0).c_str(), kBytes >> 20,
               kRuns);
-  std::printf("    type       op  sources  kernel GB/s  copy GB/s   ratio bits beside the CPU's\n");
+  std::printf(
+      "       type       op  sources  kernel GB/s  copy GB/s   ratio bits beside the CPU's\n");
   bool all_agree = true;
-  for (const DataType type : {DataType::float16, DataType::bfloat16, DataType::float32}) {
+  for (const DataType type :
+       {DataType::float8_e4m3, DataType::float16, DataType::bfloat16, DataType::float32}) {
     all_agree = measure(gpu, type) && all_agree;
   }
   return all_agree ? 0 : 1;

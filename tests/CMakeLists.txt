@@ -25,7 +25,8 @@ function(gloo_rocm_add_test_library name)
   add_library(${name} OBJECT ${ARGN})
   gloo_rocm_configure_target(${name})
   target_link_libraries(${name} PRIVATE GTest::gmock)
-  target_compile_options(${name} PRIVATE -O1)
+  # The reference and the fake GPU's kernels must round each product, as the library does.
+  target_compile_options(${name} PRIVATE -O1 -ffp-contract=off)
 endfunction()
 
 gloo_rocm_add_test_library(reference reference.cc)

@@ -26,8 +26,12 @@ struct Combination {
 
   /// `device_table` holds a copy of `all` if those are more than kInlineSources.
   Combination(std::byte* to, std::span<const std::byte* const> all, std::size_t size, DataType type,
-              Scaling scale, const std::byte* const* device_table = nullptr)
-      : target(to), table(device_table), scaling(scale), count(static_cast<int>(all.size())) {
+              Scaling scaling, const std::byte* const* device_table = nullptr)
+      : target(to),
+        table(device_table),
+        given{scaling, float8_format_of(type)},
+        element_bytes(static_cast<unsigned>(size_of(type))),
+        count(static_cast<int>(all.size())) {
     const auto phase = [](const std::byte* address) {
       return reinterpret_cast<std::uintptr_t>(address) % sizeof(Chunk);
     };
@@ -54,11 +58,13 @@ struct Combination {
   std::size_t head = 0;  ///< The bytes before the first chunk.
   std::size_t chunks = 0;
   std::size_t threads = 0;
-  Scaling scaling;
+  Parameters given;
+  unsigned element_bytes;
   int count;
 };
 
-/// Queues a combination of at least one element and at most 2 GiB per source.
+/// Queues a combination of at least one element and at most 2 GiB per source. The pair of type
+/// and operator must have a kernel: it is defined, and not `custom`.
 hipError_t launch(const Combination& combination, DataType type, ReduceOp op, hipStream_t stream);
 
 #if defined(__HIP_DEVICE_COMPILE__)
@@ -107,7 +113,7 @@ class ChunkReduction {
     }
     Elements results = {};
     GLOO_ROCM_UNROLL
-    for (int e = 0; e < kElements; ++e) results.at[e] = self.totals_[e].result(job.scaling.divisor);
+    for (int e = 0; e < kElements; ++e) results.at[e] = self.totals_[e].result(job.given);
     store_chunk(job.target + offset, reinterpret<Chunk>(results));
   }
 
@@ -115,7 +121,8 @@ class ChunkReduction {
   static constexpr int kElements = sizeof(Chunk) / sizeof(T);
 
   // Memory is only kept busy if a thread asks for several chunks before it waits for the first.
-  static constexpr int kBatch = 4;
+  // For 8-bit floats the conversions set the pace, and a longer batch would only be more code.
+  static constexpr int kBatch = std::is_same_v<T, AnyFloat8> ? 2 : 4;
 
   struct Elements {
     T at[kElements];
@@ -134,7 +141,11 @@ class ChunkReduction {
       const auto elements = reinterpret<Elements>(batch[i]);
       GLOO_ROCM_UNROLL
       for (int e = 0; e < kElements; ++e) {
-        is_first&& i == 0 ? totals_[e].start(elements.at[e]) : totals_[e].add(elements.at[e]);
+        if (is_first && i == 0) {
+          totals_[e].start(elements.at[e], job.given);
+        } else {
+          totals_[e].add(elements.at[e], job.given);
+        }
       }
     }
   }
@@ -147,9 +158,14 @@ GLOO_ROCM_KERNEL_INLINE void run_thread(const Combination& job, std::size_t thre
   if (thread < job.chunks) {
     ChunkReduction<T, op>::run(job, job.head + thread * sizeof(Chunk));
   } else if (thread < job.threads) {
-    std::size_t offset = (thread - job.chunks) * sizeof(T);
+    std::size_t offset = (thread - job.chunks) * job.element_bytes;
     if (offset >= job.head) offset += job.chunks * sizeof(Chunk);
-    reduce_element<T, op>(job.target, job, job.count, offset, job.scaling.divisor);
+    // T may be a part of the element: half of a complex number, or a byte of an integer.
+    const std::size_t end = offset + job.element_bytes;
+    do {
+      reduce_element<T, op>(job.target, job, job.count, offset, job.given);
+      offset += sizeof(T);
+    } while (offset < end);
   }
 }
 

@@ -1,4 +1,4 @@
-// One kernel for each element type and operator. This is the project's only device code.
+// The kernels that reduce/dispatch.h chooses from. This is the project's only device code.
 
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/dispatch.h"
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 struct DeviceKernels {
   template <class T, ReduceOp op>
   static const void* instance() {
-    return reinterpret_cast<const void*>(&combine_kernel<T, op>);
+    return reinterpret_cast<const void*>(&combine_kernel<Shared<T>, op>);
   }
 };
 

@@ -9,6 +9,8 @@
 #include <type_traits>
 
 #include "gloo_rocm/float16.h"
+#include "gloo_rocm/float8.h"
+#include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/types.h"
 
 #if defined(__HIP__) || defined(__CUDACC__)
@@ -38,6 +40,37 @@ GLOO_ROCM_KERNEL_INLINE To reinterpret(const From& value) {
   static_assert(sizeof(To) == sizeof(From));
   return load<To>(&value);
 }
+
+/// A bool as it lies in memory, where it may be any byte.
+enum class Truth : std::uint8_t {};
+
+template <class Part>
+struct Complex {
+  Part real;
+  Part imaginary;
+};
+
+/// An 8-bit float whose format is known only at run time, so that one kernel serves all four.
+struct AnyFloat8 {
+  std::uint8_t bits;
+};
+
+/// The element type of the code that serves T.
+template <class T>
+using Shared = std::conditional_t<std::is_class_v<T> && sizeof(T) == 1, AnyFloat8, T>;
+
+/// Meaningless, and unused, for a type that is no 8-bit float.
+GLOO_ROCM_KERNEL_INLINE constexpr detail::Float8Format float8_format_of(DataType type) {
+  const bool is_e4m3 = type == DataType::float8_e4m3 || type == DataType::float8_e4m3_fnuz;
+  const bool is_fnuz = type == DataType::float8_e4m3_fnuz || type == DataType::float8_e5m2_fnuz;
+  return detail::float8_format(is_e4m3 ? 4 : 5, is_fnuz);
+}
+
+/// What a kernel learns at run time, beside its operands.
+struct Parameters {
+  Scaling scaling;
+  detail::Float8Format format;
+};
 
 // Each half is exactly a float, and GPUs have an instruction for either direction.
 GLOO_ROCM_KERNEL_INLINE float widen(Float16 value) {
@@ -75,7 +108,11 @@ GLOO_ROCM_KERNEL_INLINE T narrow(float value) {
 
 /// The type in which elements of type T are combined.
 template <class T>
-using Wide = std::conditional_t<std::is_class_v<T>, float, T>;
+using Wide = std::conditional_t<std::is_class_v<T>, float,
+                                std::conditional_t<std::is_enum_v<T>, std::uint8_t, T>>;
+
+template <class T>
+concept Floating = std::is_floating_point_v<Wide<T>>;
 
 /// The integers that are as wide as the floating-point numbers in a `Value`.
 template <class Value>
@@ -90,11 +127,73 @@ GLOO_ROCM_KERNEL_INLINE Value either_bits(Value a, Value b) {
   return reinterpret<Value>(reinterpret<BitsOf<Value>>(a) | reinterpret<BitsOf<Value>>(b));
 }
 
+/// The signed integers that are as wide as the floats in a `Value`.
+template <class Value>
+using IntsOf = std::conditional_t<std::is_arithmetic_v<Value>, std::int32_t, BitsOf<Value>>;
+
+/// The floats that 8-bit floats stand for. No subnormal float, which would be slow, comes up.
+template <class Value>
+GLOO_ROCM_KERNEL_INLINE Value widen_float8(IntsOf<Value> bytes,
+                                           const detail::Float8Format& format) {
+  using Ints = IntsOf<Value>;
+  const Ints magnitude = bytes & 0x7f;
+  const int rebias = (127 - format.bias) << 23;
+  const auto as_normal = reinterpret<Value>((magnitude << (23 - format.fraction_bits)) + rebias);
+  // Doubles the value and takes its leading 1 away. That is less only where the exponent is 0.
+  const Value as_subnormal = as_normal + as_normal - reinterpret<float>(rebias + (1 << 23));
+  Ints bits = reinterpret<Ints>(as_subnormal < as_normal ? as_subnormal : as_normal);
+  // With an exponent of all ones, the fraction decides between infinity and NaN in any format.
+  bits = magnitude > format.largest ? bits | 0x7f800000 : bits;
+  bits = bytes == format.nan ? bits | 0x7fc00000 : bits;
+  return reinterpret<Value>(bits | ((bytes ^ magnitude) << 24));
+}
+
+/// The bytes of the nearest 8-bit floats. The processor must be rounding to nearest even.
+template <class Value>
+GLOO_ROCM_KERNEL_INLINE IntsOf<Value> narrow_float8(Value value,
+                                                    const detail::Float8Format& format) {
+  using Ints = IntsOf<Value>;
+  const auto at_most = [](Ints number, int limit) {
+    return number < limit ? number : Ints{} + limit;
+  };
+  const Ints bits = reinterpret<Ints>(value);
+  const Ints magnitude = at_most(bits & 0x7fffffff, (127 + 16) << 23);  // All overflow at 2^16.
+  const int least_normal = (128 - format.bias) << 23;
+  const Ints binade = magnitude < least_normal ? Ints{} + least_normal : magnitude & 0x7f800000;
+  // The last bit of `anchor` is worth one step of the format, so adding it rounds to whole steps.
+  const int dropped = 23 - format.fraction_bits;
+  const Ints anchor = binade + (dropped << 23);
+  const Ints steps =
+      reinterpret<Ints>(reinterpret<Value>(anchor) + reinterpret<Value>(magnitude)) - anchor;
+  const Ints code = at_most(((binade - least_normal) >> dropped) + steps, format.overflow);
+  const int least_signed = format.nan == 0x80 ? 1 : 0;
+  const Ints with_sign = code < least_signed ? code : code | ((bits >> 24) & 0x80);
+  return value == value ? with_sign : Ints{} + format.nan;  // NOLINT(misc-redundant-expression)
+}
+
+/// What is done to each widened input before it is combined.
+template <class T, ReduceOp op, class Value>
+GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, const Scaling& scaling) {
+  if constexpr (std::is_same_v<T, Truth>) {
+    return input != 0 ? static_cast<Value>(Value{} + 1) : Value{};
+  } else if constexpr (op == ReduceOp::scaled_sum) {
+    return input * static_cast<Wide<T>>(scaling.factor);
+  } else {
+    return input;
+  }
+}
+
 /// a op b, for elements of type T. An average sums here and divides in conclude().
 template <class T, ReduceOp op, class Value>
 GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
-  if constexpr (op == ReduceOp::sum || op == ReduceOp::average) {
+  if constexpr (op == ReduceOp::sum || op == ReduceOp::average || op == ReduceOp::scaled_sum) {
     return static_cast<Value>(a + b);
+  } else if constexpr (op == ReduceOp::bit_and) {
+    return static_cast<Value>(a & b);
+  } else if constexpr (op == ReduceOp::bit_or) {
+    return static_cast<Value>(a | b);
+  } else if constexpr (op == ReduceOp::bit_xor) {
+    return static_cast<Value>(a ^ b);
   } else if constexpr (op == ReduceOp::product && std::is_integral_v<Value>) {
     return static_cast<Value>(1U * a * b);  // Narrow integers would multiply as signed int.
   } else if constexpr (op == ReduceOp::product) {
@@ -118,11 +217,11 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
 
 /// What is left to do to a floating-point total before it is rounded to its type.
 template <class T, ReduceOp op, class Value>
-GLOO_ROCM_KERNEL_INLINE Value conclude(Value total, int sources) {
+GLOO_ROCM_KERNEL_INLINE Value conclude(Value total, const Scaling& scaling) {
   if constexpr (op == ReduceOp::average) {
     // The reciprocal of a power of two is exact, and multiplying is much quicker.
-    const auto divisor = static_cast<Wide<T>>(sources);
-    return (sources & (sources - 1)) == 0 ? total * (1 / divisor) : total / divisor;
+    const auto divisor = static_cast<Wide<T>>(scaling.divisor);
+    return (scaling.divisor & (scaling.divisor - 1)) == 0 ? total * (1 / divisor) : total / divisor;
   } else {
     return total;
   }
@@ -143,31 +242,71 @@ GLOO_ROCM_KERNEL_INLINE Value with_plain_nan(Value value) {
 template <class T, ReduceOp op>
 class Accumulator {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(T first) { value_ = to_wide(first); }
-  GLOO_ROCM_KERNEL_INLINE void add(T next) { value_ = apply<T, op>(value_, to_wide(next)); }
+  GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
+    value_ = prepare<T, op>(to_wide(first, given), given.scaling);
+  }
 
-  GLOO_ROCM_KERNEL_INLINE T result(int sources) const {
-    if constexpr (std::is_integral_v<T>) {
-      return value_;
+  GLOO_ROCM_KERNEL_INLINE void add(T next, const Parameters& given) {
+    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), given.scaling));
+  }
+
+  GLOO_ROCM_KERNEL_INLINE T result(const Parameters& given) const {
+    const Wide<T> total = conclude<T, op>(value_, given.scaling);
+    if constexpr (!Floating<T>) {
+      return static_cast<T>(total);
+    } else if constexpr (std::is_same_v<T, AnyFloat8>) {
+      return {static_cast<std::uint8_t>(narrow_float8(total, given.format))};
     } else if constexpr (std::is_class_v<T>) {
-      return narrow<T>(conclude<T, op>(value_, sources));
+      return narrow<T>(total);
     } else {
-      return with_plain_nan<T>(conclude<T, op>(value_, sources));
+      return with_plain_nan<T>(total);
     }
   }
 
  private:
-  GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element) {
+  GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element, const Parameters& given) {
     if constexpr (std::is_same_v<T, Float16>) {
       return widen(element);
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       return reinterpret<float>(std::uint32_t{element.bits()} << 16);
+    } else if constexpr (std::is_same_v<T, AnyFloat8>) {
+      return widen_float8<float>(element.bits, given.format);
     } else {
-      return element;
+      return static_cast<Wide<T>>(element);
     }
   }
 
   Wide<T> value_;
+};
+
+/// The textbook product. Unlike std::complex's, it does not try to rescue an infinity from a NaN.
+template <class Part>
+class Accumulator<Complex<Part>, ReduceOp::product> {
+ public:
+  GLOO_ROCM_KERNEL_INLINE void start(Complex<Part> first, const Parameters& /*given*/) {
+    value_ = first;
+  }
+
+  GLOO_ROCM_KERNEL_INLINE void add(Complex<Part> next, const Parameters& /*given*/) {
+    value_ = {times(value_.real, next.real) - times(value_.imaginary, next.imaginary),
+              times(value_.real, next.imaginary) + times(value_.imaginary, next.real)};
+  }
+
+  GLOO_ROCM_KERNEL_INLINE Complex<Part> result(const Parameters& /*given*/) const {
+    return {with_plain_nan<Part>(value_.real), with_plain_nan<Part>(value_.imaginary)};
+  }
+
+ private:
+  // GCC's vectoriser knows this pattern, and may fuse it in spite of -ffp-contract=off.
+  GLOO_ROCM_KERNEL_INLINE static Part times(Part a, Part b) {
+    Part product = a * b;
+#if !defined(__clang__) && !defined(__CUDACC__)
+    asm("" : "+g"(product));
+#endif
+    return product;
+  }
+
+  Complex<Part> value_;
 };
 
 /// The exact mean of integers, rounded toward zero. Their upper and lower 32 bits are summed
@@ -175,12 +314,12 @@ class Accumulator {
 template <std::integral T>
 class Accumulator<T, ReduceOp::average> {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(T first) {
+  GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
     high_ = low_ = 0;
-    add(first);
+    add(first, given);
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next) {
+  GLOO_ROCM_KERNEL_INLINE void add(T next, const Parameters& /*given*/) {
     if constexpr (sizeof(T) == 8) {
       high_ += static_cast<std::int64_t>(next >> 32);
       low_ += static_cast<std::uint32_t>(next);
@@ -189,7 +328,10 @@ class Accumulator<T, ReduceOp::average> {
     }
   }
 
-  GLOO_ROCM_KERNEL_INLINE T result(int sources) const {
+  GLOO_ROCM_KERNEL_INLINE T result(const Parameters& given) const {
+    const int sources = given.scaling.divisor;
+    // A 64-bit division is long code on a GPU. 32 bits hold the sum of 32,768 short integers.
+    if constexpr (sizeof(T) < 4) return static_cast<T>(static_cast<std::int32_t>(low_) / sources);
     if constexpr (sizeof(T) < 8) return static_cast<T>(low_ / sources);
     // Long division in base 2^32. With a negative sum both partial quotients must round up.
     const std::int64_t high = high_ + (low_ >> 32);
@@ -206,11 +348,11 @@ class Accumulator<T, ReduceOp::average> {
 /// Reduces the element at byte `offset` of `count` sources, at any alignment.
 template <class T, ReduceOp op, class Sources>
 GLOO_ROCM_KERNEL_INLINE void reduce_element(std::byte* target, const Sources& sources, int count,
-                                            std::size_t offset, int divisor) {
+                                            std::size_t offset, const Parameters& given) {
   Accumulator<T, op> accumulator;
-  accumulator.start(load<T>(sources[0] + offset));
-  for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset));
-  store(target + offset, accumulator.result(divisor));
+  accumulator.start(load<T>(sources[0] + offset), given);
+  for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset), given);
+  store(target + offset, accumulator.result(given));
 }
 
 }  // namespace gloo_rocm

@@ -11,7 +11,8 @@
 namespace gloo_rocm {
 
 /// Reduces `bytes` of each of `count` sources, in order, into `target`, which may be one of them.
-/// Any alignment will do, and the thread's rounding and flush-to-zero modes have no effect.
+/// One source is enough. Any alignment will do, and the thread's rounding and flush-to-zero modes
+/// have no effect.
 using CpuKernel = void (*)(std::byte* target, const std::byte* const* sources, int count,
                            std::size_t bytes, const Scaling& scaling);
 

@@ -1,50 +1,110 @@
-// From a type and an operator known at run time to the kernel instance that serves them.
+// From a type and an operator known at run time to the kernel instance that serves them. Pairs that
+// do the same to the same bytes share an instance, since each is compiled for many processors.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
 
+#include "gloo_rocm/reduce/arithmetic.h"
+#include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/types.h"
 
 namespace gloo_rocm {
 
-/// Signed sums and products wrap, which makes them the unsigned ones.
-template <class T, bool = std::is_integral_v<T>>
-struct Wrapping : std::type_identity<T> {};
-template <class T>
-struct Wrapping<T, true> : std::make_unsigned<T> {};
+/// `Kernels::instance<T, op>()` gives a pointer for the kernel that applies `op` to elements T.
+template <class Kernels>
+class Dispatch {
+ public:
+  using Instance = decltype(Kernels::template instance<float, ReduceOp::sum>());
 
-template <class Kernels, class T>
-auto find_instance(ReduceOp op) {
-  using Unsigned = typename Wrapping<T>::type;
-  switch (op) {
-    case ReduceOp::sum: return Kernels::template instance<Unsigned, ReduceOp::sum>();
-    case ReduceOp::product: return Kernels::template instance<Unsigned, ReduceOp::product>();
-    case ReduceOp::min: return Kernels::template instance<T, ReduceOp::min>();
-    case ReduceOp::max: return Kernels::template instance<T, ReduceOp::max>();
-    case ReduceOp::average: return Kernels::template instance<T, ReduceOp::average>();
-    default: return decltype(Kernels::template instance<T, ReduceOp::min>()){};
+  static Instance find(DataType type, ReduceOp op) {
+    if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) return nullptr;
+    switch (type) {
+      case DataType::int8: return for_integer<std::int8_t>(op);
+      case DataType::uint8: return for_integer<std::uint8_t>(op);
+      case DataType::int16: return for_integer<std::int16_t>(op);
+      case DataType::uint16: return for_integer<std::uint16_t>(op);
+      case DataType::int32: return for_integer<std::int32_t>(op);
+      case DataType::uint32: return for_integer<std::uint32_t>(op);
+      case DataType::int64: return for_integer<std::int64_t>(op);
+      case DataType::uint64: return for_integer<std::uint64_t>(op);
+      case DataType::float16: return for_real<Float16>(op);
+      case DataType::bfloat16: return for_real<BFloat16>(op);
+      case DataType::float32: return for_real<float>(op);
+      case DataType::float64: return for_real<double>(op);
+      case DataType::boolean: return for_truth(op);
+      case DataType::complex64: return for_complex<float>(op);
+      case DataType::complex128: return for_complex<double>(op);
+      case DataType::float8_e4m3: return for_real<Float8E4M3>(op);
+      case DataType::float8_e5m2: return for_real<Float8E5M2>(op);
+      case DataType::float8_e4m3_fnuz: return for_real<Float8E4M3Fnuz>(op);
+      case DataType::float8_e5m2_fnuz: return for_real<Float8E5M2Fnuz>(op);
+    }
+    return nullptr;
   }
-}
 
-/// Returns `Kernels::instance<T, op>()`. Both arguments must be enumerators.
+ private:
+  template <class T, ReduceOp op>
+  static Instance instance() {
+    return Kernels::template instance<T, op>();
+  }
+
+  template <class T>
+  static Instance for_integer(ReduceOp op) {
+    // Signed sums and products wrap, which makes them the unsigned ones.
+    using Unsigned = std::make_unsigned_t<T>;
+    switch (op) {
+      case ReduceOp::sum: return instance<Unsigned, ReduceOp::sum>();
+      case ReduceOp::product: return instance<Unsigned, ReduceOp::product>();
+      case ReduceOp::min: return instance<T, ReduceOp::min>();
+      case ReduceOp::max: return instance<T, ReduceOp::max>();
+      case ReduceOp::average: return instance<T, ReduceOp::average>();
+      case ReduceOp::bit_and: return instance<std::uint8_t, ReduceOp::bit_and>();
+      case ReduceOp::bit_or: return instance<std::uint8_t, ReduceOp::bit_or>();
+      case ReduceOp::bit_xor: return instance<std::uint8_t, ReduceOp::bit_xor>();
+      default: return nullptr;
+    }
+  }
+
+  static Instance for_truth(ReduceOp op) {
+    switch (op) {
+      case ReduceOp::product:
+      case ReduceOp::min:
+      case ReduceOp::bit_and: return instance<Truth, ReduceOp::bit_and>();
+      case ReduceOp::sum:
+      case ReduceOp::max:
+      case ReduceOp::bit_or: return instance<Truth, ReduceOp::bit_or>();
+      case ReduceOp::bit_xor: return instance<Truth, ReduceOp::bit_xor>();
+      default: return nullptr;
+    }
+  }
+
+  template <class T>
+  static Instance for_real(ReduceOp op) {
+    switch (op) {
+      case ReduceOp::sum: return instance<T, ReduceOp::sum>();
+      case ReduceOp::product: return instance<T, ReduceOp::product>();
+      case ReduceOp::min: return instance<T, ReduceOp::min>();
+      case ReduceOp::max: return instance<T, ReduceOp::max>();
+      case ReduceOp::average: return instance<T, ReduceOp::average>();
+      case ReduceOp::scaled_sum: return instance<T, ReduceOp::scaled_sum>();
+      default: return nullptr;
+    }
+  }
+
+  // Only a product mixes the two parts.
+  template <class Part>
+  static Instance for_complex(ReduceOp op) {
+    if (op == ReduceOp::product) return instance<Complex<Part>, ReduceOp::product>();
+    return for_real<Part>(op);
+  }
+};
+
+/// Returns `Kernels::instance<T, op>()`, where T may be only a part of an element of `type`. Null
+/// for `custom` and for a pair that is undefined.
 template <class Kernels>
 auto find_instance(DataType type, ReduceOp op) {
-  switch (type) {
-    case DataType::int8: return find_instance<Kernels, std::int8_t>(op);
-    case DataType::uint8: return find_instance<Kernels, std::uint8_t>(op);
-    case DataType::int16: return find_instance<Kernels, std::int16_t>(op);
-    case DataType::uint16: return find_instance<Kernels, std::uint16_t>(op);
-    case DataType::int32: return find_instance<Kernels, std::int32_t>(op);
-    case DataType::uint32: return find_instance<Kernels, std::uint32_t>(op);
-    case DataType::int64: return find_instance<Kernels, std::int64_t>(op);
-    case DataType::uint64: return find_instance<Kernels, std::uint64_t>(op);
-    case DataType::float16: return find_instance<Kernels, Float16>(op);
-    case DataType::bfloat16: return find_instance<Kernels, BFloat16>(op);
-    case DataType::float32: return find_instance<Kernels, float>(op);
-    case DataType::float64: return find_instance<Kernels, double>(op);
-    default: return decltype(find_instance<Kernels, double>(op)){};
-  }
+  return Dispatch<Kernels>::find(type, op);
 }
 
 }  // namespace gloo_rocm

@@ -26,14 +26,16 @@ constexpr std::size_t kVectorBytes = 32;
 constexpr std::size_t kVectorBytes = 16;
 #endif
 
-template <class T>
+template <class T, std::size_t bytes = kVectorBytes>
 struct VectorOf {
-  using Type [[gnu::vector_size(kVectorBytes)]] = T;
+  using Type [[gnu::vector_size(bytes)]] = T;
 };
 template <class T>
 using Vector = typename VectorOf<T>::Type;
 using Floats = Vector<float>;
 using Words = Vector<std::uint32_t>;
+using Ints = IntsOf<Floats>;
+using BytePairs = VectorOf<std::uint16_t, kVectorBytes / 2>::Type;
 
 // Between one vector of floats and the halves that fill half a vector.
 #if defined(GLOO_ROCM_AVX512)
@@ -74,19 +76,22 @@ struct Pair {
   static constexpr std::size_t kBytes = 2 * kVectorBytes * sizeof(T) / sizeof(Wide<T>);
   using Value = Vector<Wide<T>>;
 
-  static Pair read(const std::byte* from) {
+  static Pair read(const std::byte* from, const detail::Float8Format& format) {
     if constexpr (std::is_same_v<T, Float16>) {
       return {load_halves(from), load_halves(from + kBytes / 2)};
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       // Even elements in one vector and odd ones in the other: no shuffle is needed.
       const auto words = load<Words>(from);
       return {reinterpret<Floats>(words << 16), reinterpret<Floats>(words & 0xffff0000U)};
+    } else if constexpr (std::is_same_v<T, AnyFloat8>) {
+      const auto pairs = __builtin_convertvector(load<BytePairs>(from), Ints);
+      return {widen_float8<Floats>(pairs & 0xff, format), widen_float8<Floats>(pairs >> 8, format)};
     } else {
       return {load<Value>(from), load<Value>(from + kBytes / 2)};
     }
   }
 
-  void write(std::byte* to) const {
+  void write(std::byte* to, const detail::Float8Format& format) const {
     if constexpr (std::is_same_v<T, Float16>) {
       store_halves(to, first);
       store_halves(to + kBytes / 2, second);
@@ -94,6 +99,9 @@ struct Pair {
       const Words even = detail::round_to_upper_half(reinterpret<Words>(first));
       const Words odd = detail::round_to_upper_half(reinterpret<Words>(second));
       store(to, (even >> 16) | (odd & 0xffff0000U));
+    } else if constexpr (std::is_same_v<T, AnyFloat8>) {
+      const Ints pairs = narrow_float8(first, format) | (narrow_float8(second, format) << 8);
+      store(to, __builtin_convertvector(pairs, BytePairs));
     } else {
       store(to, first);
       store(to + kBytes / 2, second);
@@ -104,44 +112,69 @@ struct Pair {
   Value second;
 };
 
+template <class T, ReduceOp op>
+Pair<T> read_input(const std::byte* from, const Parameters& given) {
+  const auto pair = Pair<T>::read(from, given.format);
+  return {prepare<T, op>(pair.first, given.scaling), prepare<T, op>(pair.second, given.scaling)};
+}
+
 // Reduces as many whole pairs as there are, and returns the bytes that they cover.
 template <class T, ReduceOp op>
 std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int count,
-                         std::size_t bytes, int divisor) {
+                         std::size_t bytes, const Parameters& given) {
   std::size_t offset = 0;
   for (; offset + Pair<T>::kBytes <= bytes; offset += Pair<T>::kBytes) {
-    auto total = Pair<T>::read(sources[0] + offset);
+    auto total = read_input<T, op>(sources[0] + offset, given);
     for (int i = 1; i < count; ++i) {
-      const auto next = Pair<T>::read(sources[i] + offset);
+      const auto next = read_input<T, op>(sources[i] + offset, given);
       total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
     }
-    if constexpr (!std::is_integral_v<T>) {
-      total = {with_plain_nan<T>(conclude<T, op>(total.first, divisor)),
-               with_plain_nan<T>(conclude<T, op>(total.second, divisor))};
+    total = {conclude<T, op>(total.first, given.scaling),
+             conclude<T, op>(total.second, given.scaling)};
+    if constexpr (Floating<T> && !std::is_same_v<T, AnyFloat8>) {
+      total = {with_plain_nan<T>(total.first), with_plain_nan<T>(total.second)};
     }
-    total.write(target + offset);
+    total.write(target + offset, given.format);
   }
   return offset;
 }
 
+// No instruction set divides vectors of integers, and complex products are rare.
+template <class T, ReduceOp op>
+constexpr bool kHasVectors = !std::is_integral_v<T> || op != ReduceOp::average;
+template <class Part, ReduceOp op>
+constexpr bool kHasVectors<Complex<Part>, op> = false;
+
 // Flattened, so that no inline function is left behind in this file's instruction set.
 template <class T, ReduceOp op>
 [[gnu::flatten]] void reduce(std::byte* target, const std::byte* const* sources, int count,
-                             std::size_t bytes, const Scaling& scaling) {
-  [[maybe_unused]] const std::conditional_t<std::is_integral_v<T>, int, StandardFloatMode> mode{};
+                             std::size_t bytes, const Scaling& scaling,
+                             const detail::Float8Format& format) {
+  [[maybe_unused]] const std::conditional_t<Floating<T>, StandardFloatMode, int> mode{};
+  // Copied after the switch, which so applies to the factor's rounding. No store can alias a copy.
+  const Parameters given{scaling, format};
   std::size_t offset = 0;
-  // No instruction set divides vectors of integers.
-  if constexpr (!std::is_integral_v<T> || op != ReduceOp::average) {
-    offset = reduce_pairs<T, op>(target, sources, count, bytes, scaling.divisor);
-  }
+  if constexpr (kHasVectors<T, op>)
+    offset = reduce_pairs<T, op>(target, sources, count, bytes, given);
   for (; offset < bytes; offset += sizeof(T))
-    reduce_element<T, op>(target, sources, count, offset, scaling.divisor);
+    reduce_element<T, op>(target, sources, count, offset, given);
+}
+
+template <class T, ReduceOp op>
+void kernel(std::byte* target, const std::byte* const* sources, int count, std::size_t bytes,
+            const Scaling& scaling) {
+  if constexpr (std::is_same_v<Shared<T>, AnyFloat8>) {
+    static constexpr auto kFormat = float8_format_of(data_type_of<T>());
+    reduce<AnyFloat8, op>(target, sources, count, bytes, scaling, kFormat);
+  } else {
+    reduce<T, op>(target, sources, count, bytes, scaling, {});
+  }
 }
 
 struct Kernels {
   template <class T, ReduceOp op>
   static CpuKernel instance() {
-    return reduce<T, op>;
+    return kernel<T, op>;
   }
 };
 

@@ -5,6 +5,7 @@
 #include "gloo_rocm/communicator.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/float16.h"
+#include "gloo_rocm/float8.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/store.h"
 #include "gloo_rocm/types.h"

@@ -9,6 +9,7 @@
 
 #include "gloo_rocm/export.h"
 #include "gloo_rocm/float16.h"
+#include "gloo_rocm/float8.h"
 
 namespace gloo_rocm {
 
@@ -79,11 +80,28 @@ constexpr std::size_t size_of(DataType type) noexcept {
   return 0;
 }
 
-/// A C++ type that has a DataType. Plain `char` and `std::byte` count as uint8 on every platform.
+namespace detail {
+
+template <class T, class... Choices>
+concept OneOf = (std::same_as<T, Choices> || ...);
+
+/// std::complex<Part>, known by its shape so that not every program has to compile <complex>.
+template <class T, class Part>
+concept ComplexOf =
+    std::same_as<typename T::value_type, Part> && std::same_as<T, std::remove_cv_t<T>> &&
+    std::is_trivially_copyable_v<T> && sizeof(T) == 2 * sizeof(Part) &&
+    requires(const T& value) { T(value.real(), value.imag()); };
+
+}  // namespace detail
+
+/// A C++ type that has a DataType: bool, an integer, a floating-point type of the language's or of
+/// this library's, or std::complex of float or double. Plain `char` and `std::byte` count as uint8
+/// on every platform.
 template <class T>
-concept Element = (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) ||
-                  std::same_as<T, std::byte> || std::same_as<T, Float16> ||
-                  std::same_as<T, BFloat16> || std::same_as<T, float> || std::same_as<T, double>;
+concept Element = (std::integral<T> && sizeof(T) <= 8) ||
+                  detail::OneOf<T, std::byte, float, double, Float16, BFloat16, Float8E4M3,
+                                Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz> ||
+                  detail::ComplexOf<T, float> || detail::ComplexOf<T, double>;
 
 /// The DataType of a C++ type.
 template <Element T>
@@ -93,6 +111,13 @@ constexpr DataType data_type_of() noexcept {
   if (std::same_as<T, BFloat16>) return DataType::bfloat16;
   if (std::same_as<T, float>) return DataType::float32;
   if (std::same_as<T, double>) return DataType::float64;
+  if (std::same_as<std::remove_cv_t<T>, bool>) return DataType::boolean;
+  if (detail::ComplexOf<T, float>) return DataType::complex64;
+  if (detail::ComplexOf<T, double>) return DataType::complex128;
+  if (std::same_as<T, Float8E4M3>) return DataType::float8_e4m3;
+  if (std::same_as<T, Float8E5M2>) return DataType::float8_e5m2;
+  if (std::same_as<T, Float8E4M3Fnuz>) return DataType::float8_e4m3_fnuz;
+  if (std::same_as<T, Float8E5M2Fnuz>) return DataType::float8_e5m2_fnuz;
   if (sizeof(T) == 1) return kSigned ? DataType::int8 : DataType::uint8;
   if (sizeof(T) == 2) return kSigned ? DataType::int16 : DataType::uint16;
   if (sizeof(T) == 4) return kSigned ? DataType::int32 : DataType::uint32;

@@ -15,15 +15,14 @@ namespace {
 using reference::Bytes;
 
 void run_kernel(DataType type, ReduceOp op, Bytes& memory, std::size_t target,
-                const std::vector<std::size_t>& offsets, std::size_t bytes) {
+                const std::vector<std::size_t>& offsets, std::size_t bytes, Scaling scaling) {
   GpuMemory device(memory);
   std::vector<const std::byte*> sources;
   for (const std::size_t offset : offsets) sources.push_back(device.data() + offset);
   const auto pointers = std::as_bytes(std::span(sources));
   GpuMemory table({pointers.begin(), pointers.end()});
   table.read();
-  const Combination combination(device.data() + target, sources, bytes, type,
-                                {.divisor = static_cast<int>(sources.size())},
+  const Combination combination(device.data() + target, sources, bytes, type, scaling,
                                 reinterpret_cast<const std::byte* const*>(table.data()));
   check(launch(combination, type, op, device.stream()), "launch");
   memory = device.read();

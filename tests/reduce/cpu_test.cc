@@ -15,12 +15,11 @@ KernelUnderTest kernels_of(const std::string& name) {
   }
   return {name, [=] { return found.name.empty() ? "this CPU has no " + name : ""; },
           [=](DataType type, ReduceOp op, reference::Bytes& memory, std::size_t target,
-              const std::vector<std::size_t>& offsets, std::size_t bytes) {
+              const std::vector<std::size_t>& offsets, std::size_t bytes, Scaling scaling) {
             std::vector<const std::byte*> sources;
             for (const std::size_t offset : offsets) sources.push_back(&memory[offset]);
             found.find_kernel(type, op)(&memory[target], sources.data(),
-                                        static_cast<int>(sources.size()), bytes,
-                                        {.divisor = static_cast<int>(sources.size())});
+                                        static_cast<int>(sources.size()), bytes, scaling);
           }};
 }
 
@@ -54,10 +53,15 @@ TEST_P(KernelSuite, IgnoresAndKeepsTheThreadsFloatingPointMode) {
   flush_subnormals();
   const auto keeps_subnormals = gives(ReduceOp::sum, {0x1p-149F, 0x1p-149F}, 0x1p-148F);
   const auto rounds_to_nearest = gives(ReduceOp::sum, {1.0F, 0x1p-30F}, 1.0F);
+  const auto rounds_the_factor_to_nearest = gives(ReduceOp::scaled_sum, {1.0F}, 1.0F, 1 + 0x1p-30);
+  const auto rounds_float8_to_nearest =
+      gives(ReduceOp::sum, {Float8E4M3(16), Float8E4M3(0.5)}, Float8E4M3(16));
   const int mode = std::fegetround();
   std::fesetenv(&saved);
   EXPECT_TRUE(keeps_subnormals);
   EXPECT_TRUE(rounds_to_nearest);
+  EXPECT_TRUE(rounds_the_factor_to_nearest);
+  EXPECT_TRUE(rounds_float8_to_nearest);
   EXPECT_EQ(mode, FE_UPWARD);
 }
 
@@ -66,6 +70,16 @@ TEST(CpuKernels, TheFastestUsableOneIsChosen) {
   EXPECT_EQ(sets.back().name, "baseline");
   EXPECT_EQ(find_cpu_kernel(DataType::float16, ReduceOp::sum),
             sets.front().find_kernel(DataType::float16, ReduceOp::sum));
+}
+
+TEST(CpuKernels, ExistForExactlyTheDefinedPairsExceptCustom) {
+  for (const DataType type : enumerators<DataType>()) {
+    for (const ReduceOp op : enumerators<ReduceOp>()) {
+      EXPECT_EQ(find_cpu_kernel(type, op) != nullptr,
+                op != ReduceOp::custom && why_undefined(type, op) == nullptr)
+          << name_of(type) << ", " << name_of(op);
+    }
+  }
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include <gtest/gtest.h>
 
+#include "gloo_rocm/reduce/rules.h"
 #include "support/names.h"
 #include "tests/reference.h"
 
@@ -30,7 +31,7 @@ struct KernelUnderTest {
 
   /// Runs the kernel on `memory`, taken to start at a 64-byte boundary, with these offsets.
   std::function<void(DataType, ReduceOp, reference::Bytes& memory, std::size_t target,
-                     const std::vector<std::size_t>& sources, std::size_t bytes)>
+                     const std::vector<std::size_t>& sources, std::size_t bytes, Scaling)>
       run;
 
   friend std::ostream& operator<<(std::ostream& out, const KernelUnderTest& kernel) {
@@ -47,7 +48,7 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
   }
 
   /// The result. Fails the test if the kernel wrote anything else.
-  static Bytes reduce(DataType type, ReduceOp op, const std::vector<Bytes>& inputs,
+  static Bytes reduce(DataType type, ReduceOp op, const std::vector<Bytes>& inputs, Scaling scaling,
                       Placement placement = {}) {
     const std::size_t bytes = inputs[0].size();
     const std::size_t stride = (bytes / 64 + 3) * 64;
@@ -60,7 +61,7 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
     }
     const std::size_t target = placement.is_in_place ? sources[0] : 64 + placement.target;
     Bytes untouched = memory;
-    GetParam().run(type, op, memory, target, sources, bytes);
+    GetParam().run(type, op, memory, target, sources, bytes, scaling);
     Bytes result(memory.data() + target, memory.data() + target + bytes);
     std::copy(result.begin(), result.end(), untouched.data() + target);
     EXPECT_TRUE(reference::same_elements(DataType::uint8, memory, untouched))
@@ -71,8 +72,15 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
   static testing::AssertionResult matches_reference(DataType type, ReduceOp op,
                                                     const std::vector<Bytes>& inputs,
                                                     Placement placement = {}) {
-    return reference::same_elements(type, reduce(type, op, inputs, placement),
-                                    reference::reduce(type, op, inputs))
+    return matches_reference(type, op, inputs, {static_cast<int>(inputs.size()), -0.3}, placement);
+  }
+
+  static testing::AssertionResult matches_reference(DataType type, ReduceOp op,
+                                                    const std::vector<Bytes>& inputs,
+                                                    Scaling scaling, Placement placement) {
+    return reference::same_elements(
+               type, reduce(type, op, inputs, scaling, placement),
+               reference::combine(type, op, inputs, scaling.divisor, scaling.factor))
            << " (" << name_of(type) << ", " << name_of(op) << ", " << inputs.size()
            << " sources of " << inputs[0].size() << " bytes)";
   }
@@ -86,7 +94,8 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
 
   /// Whether reducing `values` gives `expected`, both in whole vectors and in the tail after them.
   template <class T>
-  static testing::AssertionResult gives(ReduceOp op, const std::vector<T>& values, T expected) {
+  static testing::AssertionResult gives(ReduceOp op, const std::vector<T>& values, T expected,
+                                        double factor = 1) {
     const auto repeat = [](T value) {
       Bytes bytes(131 * sizeof value);
       for (std::size_t i = 0; i < bytes.size(); i += sizeof value)
@@ -95,8 +104,9 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
     };
     std::vector<Bytes> inputs;
     for (const T value : values) inputs.push_back(repeat(value));
-    return reference::same_elements(data_type_of<T>(), reduce(data_type_of<T>(), op, inputs),
-                                    repeat(expected));
+    const Scaling scaling{static_cast<int>(inputs.size()), factor};
+    return reference::same_elements(
+        data_type_of<T>(), reduce(data_type_of<T>(), op, inputs, scaling), repeat(expected));
   }
 };
 
