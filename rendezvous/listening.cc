@@ -12,12 +12,6 @@
 namespace gloo_rocm {
 namespace {
 
-// 0 if `text` is no port.
-std::uint16_t to_port(std::string_view text) {
-  const std::int64_t port = to_integer(text).value_or(0);
-  return static_cast<std::uint16_t>(port < 1 || port > 65535 ? 0 : port);
-}
-
 Listeners listen_at(const Listening& listening, std::uint16_t port) {
   Listeners listeners;
   for (const Endpoint& address : listening.addresses) {

@@ -85,6 +85,11 @@ std::optional<std::int64_t> to_integer(std::string_view text) {
   return value;
 }
 
+std::uint16_t to_port(std::string_view text) {
+  const std::int64_t port = to_integer(text).value_or(0);
+  return static_cast<std::uint16_t>(port < 1 || port > 65535 ? 0 : port);
+}
+
 std::optional<std::string> to_host(std::string_view text) {
   text = trim(text);
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);

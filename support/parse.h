@@ -29,6 +29,9 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 /// A decimal integer; nothing if `text` is not one.
 std::optional<std::int64_t> to_integer(std::string_view text);
 
+/// A port from 1 to 65535; 0 if `text` is not one.
+std::uint16_t to_port(std::string_view text);
+
 /// A host name or numeric address, without the brackets that IPv6 may have; nothing if `text` is
 /// neither.
 std::optional<std::string> to_host(std::string_view text);

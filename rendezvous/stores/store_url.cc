@@ -48,9 +48,9 @@ std::optional<TcpStoreUrl> to_tcp_url(std::string_view address) {
   // Without brackets, the last group of an IPv6 address could pass for a port.
   if (address.find(':') != colon && !address.starts_with('[')) return std::nullopt;
   const std::optional<std::string> host = to_host(address.substr(0, colon));
-  const std::int64_t port = to_integer(address.substr(colon + 1)).value_or(0);
-  if (!host || port < 1 || port > 65535) return std::nullopt;
-  return TcpStoreUrl{*host, static_cast<std::uint16_t>(port)};
+  const std::uint16_t port = to_port(address.substr(colon + 1));
+  if (!host || port == 0) return std::nullopt;
+  return TcpStoreUrl{*host, port};
 }
 
 std::optional<StoreUrl> to_redis_url(std::string_view rest) {

@@ -35,6 +35,12 @@ TEST(Parse, ABadIntegerNamesTheSettingTheValueAndTheRange) {
   }
 }
 
+TEST(Parse, APortIsFrom1To65535) {
+  EXPECT_EQ(to_port("1"), 1);
+  EXPECT_EQ(to_port("65535"), 65535);
+  for (const char* text : {"", "http", "0", "-1", "65536", "65537"}) EXPECT_EQ(to_port(text), 0);
+}
+
 TEST(Parse, BooleansTakeTheUsualWords) {
   for (const char* text : {"1", "TRUE", " Yes\r", "on,"}) EXPECT_TRUE(parse_boolean("B", text));
   for (const char* text : {"0", "False", "NO ", "off"}) EXPECT_FALSE(parse_boolean("B", text));
