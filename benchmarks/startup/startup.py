@@ -43,7 +43,7 @@ def launch(program: Path, size: int, store: str) -> float:
     try:
         # Unlike subprocess, this adds next to nothing to the time of the empty processes.
         for rank, environment in enumerate(environments):
-            running[os.posix_spawn(program, [program], environment)] = rank
+            running[os.posix_spawn(program, (program,), environment)] = rank
         while running:
             pid, status = os.wait()
             rank = running.pop(pid)
