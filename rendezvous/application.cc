@@ -26,7 +26,7 @@ Application Application::of(const Applicant& self) {
 std::string Application::encode() const {
   WireWriter writer;
   writer.put(applicant.group_size).put(applicant.terms).put(core_quota);
-  write_member(writer.put<std::uint8_t>(has_claimed ? 1 : 0), applicant.member);
+  write_member(writer, applicant.member);
   writer.put(static_cast<std::uint32_t>(cores.size()));
   for (const int core : cores) writer.put(static_cast<std::uint16_t>(core));
   return writer.bytes();
@@ -39,12 +39,59 @@ Application Application::decode(const Greeting& greeting) {
   result.applicant.group_size = reader.get<int>();
   result.applicant.terms = reader.get_string();
   result.core_quota = reader.get<int>();
-  result.has_claimed = reader.get<std::uint8_t>() != 0;
   result.applicant.member = read_member(reader);
   for (auto left = reader.get<std::uint32_t>(); left > 0; --left) {
     result.cores.push_back(reader.get<std::uint16_t>());
   }
   return result;
+}
+
+std::string encode_roster(const std::vector<Member>& members) {
+  WireWriter writer;
+  writer.put(Answer::roster);
+  for (const Member& member : members) write_member(writer, member);
+  return writer.bytes();
+}
+
+std::vector<Member> read_roster(WireReader& reader, int group_size) {
+  std::vector<Member> members(static_cast<std::size_t>(group_size));
+  for (Member& member : members) member = read_member(reader);
+  return members;
+}
+
+std::string encode_refusal(const Failure& failure, int sender) {
+  WireWriter writer;
+  failure.write(writer.put(Answer::refusal).put(sender));
+  return writer.bytes();
+}
+
+Failure read_refusal(WireReader& reader) {
+  const int sender = reader.get<int>();
+  return Failure::read(reader, sender);
+}
+
+std::string Referral::encode() const {
+  WireWriter writer;
+  write_member(writer.put(Answer::referral).put(rank), member);
+  return writer.bytes();
+}
+
+Referral Referral::read(WireReader& reader) {
+  return {reader.get<std::int32_t>(), read_member(reader)};
+}
+
+std::string Report::encode() const {
+  return WireWriter().put(kind).put(rank).put(error.substr(0, kLongest / 2)).bytes();
+}
+
+Report Report::decode(WireReader reader) {
+  return {reader.get<Kind>(), reader.get<std::int32_t>(), reader.get_string()};
+}
+
+Failure Report::as_failure(const Member& member) const {
+  const std::string fate =
+      kind == Kind::died ? " died while the group was assembling" : " failed: " + error;
+  return {Failure::Kind::peer, describe(rank, member) + fate, rank};
 }
 
 }  // namespace gloo_rocm

@@ -1,8 +1,10 @@
-// Every other rank's side of assembling a group.
+// How every other rank finds rank 0 and applies to it.
 
 #include <algorithm>
+#include <utility>
 
 #include "rendezvous/application.h"
+#include "rendezvous/branch.h"
 #include "rendezvous/claim.h"
 #include "rendezvous/failure.h"
 #include "rendezvous/visit.h"
@@ -14,11 +16,6 @@ namespace {
 using std::chrono::milliseconds;
 using namespace std::chrono_literals;
 
-constexpr std::size_t kLongestAnswer = 256 << 20;
-
-// How long a rank that has run out of time waits for rank 0 to say who is missing.
-constexpr milliseconds kLastWord = 1s;
-
 constexpr milliseconds kTurn = 500ms;
 
 class Candidate {
@@ -28,29 +25,16 @@ class Candidate {
         place_(place),
         timeout_(timeout),
         deadline_(Deadline::after(timeout)),
+        application_(Application::of(self).encode()),
         claim_(place.store, self.rank, self.member) {}
 
-  Roster apply() {
-    const Descriptor socket = reach_rank_0();
-    try {
-      pollfd event{socket.get(), POLLIN, 0};
-      const bool is_in_time = wait_for({&event, 1}, deadline_);
-      const Deadline last = Deadline::after(is_in_time ? timeout_ : kLastWord);
-      if (!is_in_time) send_all(socket.get(), "!", last);
-      WireReader answer = receive_message(socket.get(), kLongestAnswer, last);
-      if (answer.get<Answer>() != Answer::roster) throw Failure::read(answer, 0);
-      Roster roster{invitation_.token, {}};
-      while (std::ssize(roster.members) < self_.group_size) {
-        roster.members.push_back(read_member(answer));
-      }
-      return roster;
-    } catch (const ConnectionError& error) {
-      const auto kind = deadline_.has_passed() ? Failure::Kind::timeout : Failure::Kind::peer;
-      throw Failure(kind,
-                    concat(describe(0, invitation_.host),
-                           " was lost while the group was assembling: ", error.what()),
-                    0);
-    }
+  Roster apply(Doorway& doorway) {
+    Descriptor socket = reach_rank_0();
+    // From here on, rank 0 notices a second rank with this number.
+    claim_.withdraw();
+    if (place_.leave) place_.leave();
+    return Branch(self_, invitation_, std::move(socket), doorway, timeout_, deadline_)
+        .await_roster();
   }
 
  private:
@@ -75,18 +59,14 @@ class Candidate {
 
   Descriptor follow(const std::string& text) {
     invitation_ = Invitation::decode(text);
-    Application application = Application::of(self_);
-    application.has_claimed = claim_.is_posted();
-    const Greeting greeting{invitation_.token, Purpose::join, self_.rank, 0, application.encode()};
+    const Greeting greeting{invitation_.token, Purpose::join, self_.rank, 0, application_};
     try {
       Visit visit(routes_to(invitation_.host, self_.member), greeting);
       // A stale invitation may point at a host that no longer answers, so keep an eye on the store.
       do {
         if (Descriptor socket = visit.pursue(Deadline::after(kTurn))) return socket;
-        if (!application.has_claimed) break;  // The next application must mention the claim.
         claim_.check();
-      } while (!deadline_.has_passed() && place_.store.wait(kInvitationKey, 1ms) &&
-               place_.store.get(kInvitationKey) == text);
+      } while (!deadline_.has_passed() && !is_replaced(text));
       visit.give_up();
     } catch (const ConnectionError& error) {
       throw ConnectionError(concat(describe(0, invitation_.host), " cannot be reached from ",
@@ -94,19 +74,26 @@ class Candidate {
     }
   }
 
+  // A store that is merely slow to answer must not cost this rank its place in rank 0's queue.
+  bool is_replaced(const std::string& invitation) const {
+    const std::string found = peek(place_.store, kInvitationKey);
+    return !found.empty() && found != invitation;
+  }
+
   const Applicant& self_;
   const MeetingPlace& place_;
   const milliseconds timeout_;
   const Deadline deadline_;
+  const std::string application_;
   Claim claim_;
   Invitation invitation_;
 };
 
 }  // namespace
 
-Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place, Doorway& /*doorway*/,
+Roster apply_to_rank_0(const Applicant& self, const MeetingPlace& place, Doorway& doorway,
                        milliseconds timeout) {
-  return Candidate(self, place, timeout).apply();
+  return Candidate(self, place, timeout).apply(doorway);
 }
 
 }  // namespace gloo_rocm

@@ -1,5 +1,7 @@
 #include "rendezvous/claim.h"
 
+#include <utility>
+
 #include "rendezvous/failure.h"
 #include "support/host.h"
 #include "support/text.h"
@@ -12,26 +14,22 @@ using namespace std::chrono_literals;
 // Most groups assemble sooner, and so cost the store nothing more than the invitation.
 constexpr auto kInterval = 500ms;
 
-std::string key_of(int rank) {
-  return concat("gloo_rocm.claim.", rank);
-}
-
 }  // namespace
+
+// To some stores a timeout of zero means none.
+std::string peek(Store& store, const std::string& key) {
+  return store.wait(key, 1ms) ? store.get(key) : "";
+}
 
 Claim::Claim(Store& store, int rank, const Member& member)
     : store_(store),
-      key_(key_of(rank)),
+      key_(concat("gloo_rocm.claim.", rank)),
       who_(describe(rank, member)),
       nonce_(random_hex(8)),
       due_(Deadline::after(kInterval)) {}
 
-void Claim::withdraw(Store& store, int rank) {
-  store.remove(key_of(rank));
-}
-
-// To some stores a timeout of zero means none.
-std::string Claim::read() const {
-  return store_.wait(key_, 1ms) ? store_.get(key_) : "";
+void Claim::withdraw() {
+  if (std::exchange(is_posted_, false)) store_.remove(key_);
 }
 
 std::string Claim::encode(bool is_reply) const {
@@ -41,7 +39,7 @@ std::string Claim::encode(bool is_reply) const {
 void Claim::check() {
   if (!due_.has_passed()) return;
   // A store that has restarted has lost the claim.
-  if (const std::string found = is_posted_ ? read() : ""; found.empty()) {
+  if (const std::string found = is_posted_ ? peek(store_, key_) : ""; found.empty()) {
     store_.set(key_, encode(false));
     is_posted_ = true;
   } else if (found != encode(false)) {
@@ -59,7 +57,7 @@ void Claim::contest(const std::string& rival) {
     store_.set(key_, encode(true));
     // This rank may be the one that serves the store.
     const Deadline deadline = Deadline::after(3 * kInterval);
-    while (read() == encode(true) && !deadline.has_passed()) sleep_for(20ms, deadline);
+    while (peek(store_, key_) == encode(true) && !deadline.has_passed()) sleep_for(20ms, deadline);
   } else {
     store_.remove(key_);
   }

@@ -11,6 +11,9 @@
 
 namespace gloo_rocm {
 
+/// The value that `key` has now; empty if it has none.
+std::string peek(Store& store, const std::string& key);
+
 class Claim {
  public:
   Claim(Store& store, int rank, const Member& member);
@@ -20,12 +23,10 @@ class Claim {
   /// Posts the claim or looks at it, if that is due. Throws Failure if it has a rival.
   void check();
 
-  bool is_posted() const { return is_posted_; }
-
-  static void withdraw(Store& store, int rank);
+  /// Takes the claim out of the store, if it is there.
+  void withdraw();
 
  private:
-  std::string read() const;
   std::string encode(bool is_reply) const;
   [[noreturn]] void contest(const std::string& rival);
 

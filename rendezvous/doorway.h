@@ -19,10 +19,10 @@
 namespace gloo_rocm {
 
 /// Changes whenever anything that ranks send to each other does.
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 
 enum class Purpose : std::uint8_t {
-  join,    ///< Tells rank 0 about a rank.
+  join,    ///< Tells rank 0 about a rank, or follows its referral.
   link,    ///< Becomes the link between two ranks.
   notice,  ///< Passes on a failure.
 };
@@ -61,18 +61,29 @@ class Doorway {
   /// Adds the events after which next() may have more.
   void watch(std::vector<pollfd>& events) const;
 
+  /// The same two while the group assembles. A rank that has the roster already may come for
+  /// another purpose: it is kept for next().
+  std::optional<Visitor> next_applicant(const std::string& token);
+  void watch_for_applicants(std::vector<pollfd>& events) const;
+
  private:
   struct Arrival {
     Descriptor socket;
     MessageCollector greeting;
+    Deadline grace;  // Until then it does not have to make room for others.
   };
 
-  std::optional<Visitor> hear(Arrival arrival, const std::string& token);
+  std::optional<Visitor> next_to_greet(const std::string& token);
+  std::optional<Visitor> hear(Arrival& arrival, const std::string& token) const;
+  void keep(Arrival arrival);
+  void watch_sockets(std::vector<pollfd>& events) const;
 
   int rank_;
   std::size_t most_arrivals_;
   Listeners listeners_;
-  std::deque<Arrival> arrivals_;  // Oldest first.
+  int local_listener_ = -1;       // One of those.
+  std::deque<Arrival> arrivals_;  // Their greetings are not yet whole. Oldest first.
+  std::deque<Visitor> early_;     // What next_applicant() has passed over.
 };
 
 }  // namespace gloo_rocm

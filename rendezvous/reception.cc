@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <set>
 #include <utility>
 
 #include "rendezvous/application.h"
 #include "rendezvous/claim.h"
 #include "rendezvous/failure.h"
+#include "rendezvous/lobby.h"
 #include "support/host.h"
 #include "support/text.h"
 
@@ -20,6 +20,9 @@ using namespace std::chrono_literals;
 
 // How long ranks that are a little late are still told why there will be no group.
 constexpr milliseconds kLinger = 2s;
+
+// How many applicants wait at one rank.
+constexpr std::size_t kFanOut = 16;
 
 // A launcher may bind each rank to a core of its own, so what counts is a host's cores together.
 std::vector<Member> mark_crowded_hosts(const std::map<int, Application>& applications) {
@@ -51,9 +54,9 @@ class Reception {
             milliseconds timeout)
       : self_(self),
         place_(place),
-        doorway_(doorway),
         timeout_(timeout),
         deadline_(Deadline::after(timeout)),
+        lobby_(doorway, token_),
         claim_(place.store, self.rank, self.member) {
     applications_.emplace(0, Application::of(self));
   }
@@ -62,46 +65,53 @@ class Reception {
     // This comes before any claim: the MPI store delivers only rank 0's first key unprompted.
     place_.store.set(kInvitationKey, Invitation{token_, self_.member}.encode());
     try {
-      while (std::ssize(applications_) < self_.group_size) admit_next();
+      while (!is_complete()) attend();
       withdraw();
     } catch (const Failure& failure) {
       turn_all_away(failure);
       throw;
     } catch (const std::exception& error) {
-      const std::string cause = concat(applications_.at(0).who(), " failed: ", error.what());
-      turn_all_away(Failure(Failure::Kind::peer, cause, 0));
+      turn_all_away(Report{Report::Kind::failed, 0, error.what()}.as_failure(self_.member));
       throw;
     }
     Roster roster{token_, mark_crowded_hosts(applications_)};
-    WireWriter answer;
-    answer.put(Answer::roster);
-    for (const Member& member : roster.members) write_member(answer, member);
-    const Deadline deadline = Deadline::after(timeout_);
-    for (const Visitor& guest : guests_) tell(guest, answer, deadline);
+    lobby_.dismiss_unconfirmed();
+    lobby_.answer_all(encode_roster(roster.members), Deadline::after(timeout_));
     return roster;
   }
 
  private:
-  void admit_next() {
-    if (std::optional<Visitor> visitor = doorway_.next(token_)) {
-      if (visitor->greeting.purpose == Purpose::join) admit(std::move(*visitor));
-      return;
-    }
-    std::vector<pollfd> events;
-    for (const Visitor& guest : guests_) events.push_back({guest.socket.get(), POLLIN, 0});
-    doorway_.watch(events);
+  bool have_all_applied() const { return std::ssize(applications_) == self_.group_size; }
+
+  // A rank that is still on its way might find that its parent has taken the roster and gone.
+  bool is_complete() const {
+    return have_all_applied() && lobby_.ranks_at(Guest::Stage::referred).empty();
+  }
+
+  void attend() {
     if (deadline_.has_passed()) throw absence(concat("within ", describe(timeout_)));
-    if (!wait_for(events, deadline_.at_most(claim_.time_to_check()))) claim_.check();
-    for (std::size_t i = 0; i < guests_.size(); ++i) {
-      if (events[i].revents != 0) hear_from(guests_[i]);
+    claim_.check();
+    lobby_.attend(deadline_.at_most(claim_.time_to_check()),
+                  [this](Guest& guest, const Report& report) { hear(guest, report); });
+  }
+
+  void hear(Guest& guest, const Report& report) {
+    switch (report.kind) {
+      case Report::Kind::arrived:
+        arrivals_.push_back(report.rank);
+        admit(Application::decode(guest.greeting));
+        return refer(guest);
+      case Report::Kind::moved: guest.socket = {}; return;
+      case Report::Kind::stays: guest.stage = Guest::Stage::staying; return;
+      case Report::Kind::out_of_time:
+        if (is_complete()) return;  // Its last word will be the roster.
+        throw absence(concat("within the timeout of rank ", report.rank));
+      case Report::Kind::died:
+      case Report::Kind::failed: throw report.as_failure(member(report.rank));
     }
   }
 
-  void admit(Visitor visitor) {
-    if (!visitor.welcome(deadline_)) return;  // If it is still there, it applies again.
-    const Application application = Application::decode(visitor.greeting);
-    if (application.has_claimed) claimants_.push_back(application.applicant.rank);
-    guests_.push_back(std::move(visitor));
+  void admit(const Application& application) {
     const Applicant& other = application.applicant;
     const std::string host = applications_.at(0).who();
     if (other.group_size != self_.group_size) {
@@ -120,27 +130,37 @@ class Reception {
     }
   }
 
-  // A rank that has applied speaks again only to say that its time is up.
-  void hear_from(const Visitor& guest) const {
-    const int rank = guest.greeting.from;
-    try {
-      std::string word;
-      if (!receive_up_to(guest.socket.get(), word, 1)) return;
-    } catch (const ConnectionError&) {
-      const std::string who = applications_.at(rank).who();
-      throw Failure(Failure::Kind::peer, who + " died while the group was assembling", rank);
-    }
-    throw absence(concat("within the timeout of rank ", rank));
+  // The order of arrival is read as a heap, so a parent has always come before its guests.
+  void refer(Guest& latest) const {
+    const int parent = arrivals_[(arrivals_.size() - 2) / kFanOut];
+    if (parent == 0) return;
+    latest.stage = Guest::Stage::referred;
+    latest.tell(Referral{parent, member(parent)}.encode(), deadline_);
   }
 
-  Failure absence(const std::string& when) const {
+  const Member& member(int rank) const { return applications_.at(rank).applicant.member; }
+
+  std::vector<int> missing_ranks() const {
+    // Ranks that have stopped halfway in are then the cause: the others may be right behind them.
+    if (have_all_applied() || lobby_.is_full()) {
+      std::set<int> stuck;
+      for (const auto stage : {Guest::Stage::welcomed, Guest::Stage::referred}) {
+        for (const int rank : lobby_.ranks_at(stage)) stuck.insert(rank);
+      }
+      if (!stuck.empty()) return {stuck.begin(), stuck.end()};
+    }
     std::vector<int> missing;
     for (int rank = 0; rank < self_.group_size; ++rank) {
       if (!applications_.contains(rank)) missing.push_back(rank);
     }
+    return missing;
+  }
+
+  Failure absence(const std::string& when) const {
     const bool is_hidden = std::ranges::all_of(self_.member.endpoints, &Endpoint::is_loopback);
-    return {Failure::Kind::timeout, concat(describe_ranks(missing), " did not arrive ", when,
-                                           is_hidden ? "; rank 0 listens on loopback only" : "")};
+    return {Failure::Kind::timeout,
+            concat(describe_ranks(missing_ranks()), " did not arrive ", when,
+                   is_hidden ? "; rank 0 listens on loopback only" : "")};
   }
 
   template <class... Parts>
@@ -150,56 +170,52 @@ class Reception {
 
   void withdraw() {
     if (std::exchange(has_withdrawn_, true)) return;
-    if (claim_.is_posted()) claimants_.push_back(0);
-    for (const int rank : claimants_) Claim::withdraw(place_.store, rank);
+    claim_.withdraw();
     place_.store.remove(kInvitationKey);
     if (place_.leave) place_.leave();
   }
 
   void turn_all_away(const Failure& failure) noexcept {
-    WireWriter answer;
-    failure.write(answer.put(Answer::failure));
-    const Deadline deadline = Deadline::after(kLinger);
-    for (const Visitor& guest : guests_) tell(guest, answer, deadline);
     try {
-      if (failure.kind() != Failure::Kind::timeout) tell_latecomers(answer, deadline);
+      const std::string answer = encode_refusal(failure, 0);
+      const Deadline deadline = Deadline::after(kLinger);
+      auto told = std::ssize(arrivals_) + lobby_.answer_all(answer, deadline);
+      const bool lingers = failure.kind() != Failure::Kind::timeout;
+      while (lingers && told < self_.group_size && !deadline.has_passed()) {
+        told += tell_latecomers(answer, deadline);
+      }
       withdraw();
     } catch (const std::exception&) {
       return;  // The first cause is the one to report.
     }
   }
 
-  void tell_latecomers(const WireWriter& answer, Deadline deadline) {
-    for (auto heard = std::ssize(guests_) + 1; heard < self_.group_size;) {
-      std::vector<pollfd> events;
-      if (const std::optional<Visitor> visitor = doorway_.next(token_)) {
-        if (visitor->greeting.purpose != Purpose::join || !visitor->welcome(deadline)) continue;
-        tell(*visitor, answer, deadline);
-        ++heard;
-      } else if (doorway_.watch(events); deadline.has_passed() || !wait_for(events, deadline)) {
-        return;
-      }
-    }
-  }
-
-  static void tell(const Visitor& guest, const WireWriter& answer, Deadline deadline) {
+  // Returns how many it has told.
+  int tell_latecomers(const std::string& answer, Deadline deadline) {
+    int told = 0;
     try {
-      send_message(guest.socket.get(), answer.bytes(), deadline);
-    } catch (const ConnectionError&) {
-      return;  // The ranks that try to link to it will name it.
+      lobby_.attend(deadline, [&](Guest& latecomer, const Report& /*arrival*/) {
+        latecomer.tell(answer, deadline);
+        latecomer.socket = {};
+        ++told;
+      });
+    } catch (const Error&) {
+      // Out of descriptors, which may be the very failure. Those who are in make room.
+      if (lobby_.ranks_at(Guest::Stage::welcomed).empty()) throw;
+      told += lobby_.answer_all(answer, deadline);
     }
+    return told;
   }
 
   const Applicant& self_;
   const MeetingPlace& place_;
-  Doorway& doorway_;
   const milliseconds timeout_;
   const Deadline deadline_;
   const std::string token_ = random_hex(16);
   std::map<int, Application> applications_;
-  std::vector<Visitor> guests_;
+  std::vector<int> arrivals_{0};  // The ranks, in the order in which they came.
+  Lobby lobby_;
   Claim claim_;
-  std::vector<int> claimants_;  // The ranks whose claims are in the store.
   bool has_withdrawn_ = false;
 };
 

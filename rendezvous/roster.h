@@ -1,8 +1,9 @@
 // How a group assembles. Rank 0 leaves an invitation in the store, every other rank reads it and
 // applies to rank 0, and rank 0 answers all with the roster, or with the reason why there is none.
 //
-// So a rank's use of the store does not grow with the group. An invitation left by a job that was
-// killed leads nowhere, and ranks keep reading until rank 0 has replaced it.
+// Rank 0 refers all but the first applicants to earlier ones, which pass the answer on. So neither
+// a rank's use of the store nor its descriptors grow with the group. An invitation left by a job
+// that was killed leads nowhere, and ranks keep reading until rank 0 has replaced it.
 #pragma once
 
 #include <chrono>
@@ -36,8 +37,9 @@ struct MeetingPlace {
   /// For messages.
   std::string name;
 
-  /// Called on rank 0 once all have applied, before any can go on. Closing a store that rank 0
-  /// serves at that moment keeps the next group from meeting in it.
+  /// Called when this rank is done with the store: on rank 0 once all have applied, before any can
+  /// go on. Closing a store that rank 0 serves at that moment keeps the next group from meeting in
+  /// it.
   std::function<void()> leave;
 };
 

@@ -58,6 +58,9 @@ std::optional<Endpoint> Endpoint::parse(const std::string& ip, std::uint16_t por
   sockaddr_in v4{};
   v4.sin_family = AF_INET;
   if (::inet_pton(AF_INET, ip.c_str(), &v4.sin_addr) == 1) return endpoint_of(v4).with_port(port);
+  sockaddr_in6 v6{};
+  v6.sin6_family = AF_INET6;
+  if (::inet_pton(AF_INET6, ip.c_str(), &v6.sin6_addr) == 1) return endpoint_of(v6).with_port(port);
   // Unlike inet_pton, getaddrinfo knows the "%eth0" of a link-local address.
   std::vector<Endpoint> found;
   if (ip.find(':') != std::string::npos) look_up(ip, port, AI_NUMERICHOST, found);

@@ -73,6 +73,11 @@ Descriptor listen_everywhere(std::uint16_t port) {
   return listen_on(Endpoint::parse("0.0.0.0", port).value());
 }
 
+void accept_only_speakers(int listener) {
+  const int seconds = 30;
+  ::setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+}
+
 Descriptor accept_waiting(int listener) {
   Descriptor socket(::accept4(listener, nullptr, nullptr, kSocketFlags));
   if (socket) {

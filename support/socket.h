@@ -33,6 +33,10 @@ Descriptor listen_on(const Endpoint& endpoint);
 /// Listens on every IPv4 and IPv6 address that this host has.
 Descriptor listen_everywhere(std::uint16_t port);
 
+/// Has the kernel hold back each TCP connection until it has sent something or been silent for
+/// long.
+void accept_only_speakers(int listener);
+
 /// A connection that is waiting at `listener`, or none.
 Descriptor accept_waiting(int listener);
 

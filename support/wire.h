@@ -52,6 +52,9 @@ class WireReader {
 
   std::string get_string() { return std::string(take(get<std::uint32_t>())); }
 
+  /// The whole message, whatever has been read of it.
+  const std::string& bytes() const { return bytes_; }
+
  private:
   std::string_view take(std::size_t size);
 
@@ -70,6 +73,9 @@ class MessageCollector {
 
   /// Reads what has arrived, and nothing past the message. True once the message is whole.
   bool collect(int socket, Descriptor* attachment = nullptr);
+
+  /// Whether any of the message has been read.
+  bool has_begun() const { return !length_.empty(); }
 
   /// Hands over the whole message and starts on the next.
   WireReader take();

@@ -97,8 +97,9 @@ bool RemoteStore::attempt(Deadline deadline, const std::function<void(Line)>& ex
       return true;
     } catch (const ConnectionError& error) {
       last_failure_ = socket_ ? concat(peer_, ": ", error.what()) : error.what();
+      const bool has_lost_turn = server_.takes_turns && socket_ && !deadline.has_passed();
       socket_ = {};
-      if (is_new) return false;
+      if (is_new && !has_lost_turn) return false;
     }
   }
 }

@@ -48,6 +48,9 @@ class RemoteStore : public Store {
     /// error: the store is merely empty.
     bool is_another_rank = false;
 
+    /// Such a server may hang up on any client to make room for another, and expects it back.
+    bool takes_turns = false;
+
     /// How long one of its addresses may take to answer.
     std::chrono::milliseconds longest_turn = std::chrono::seconds(4);
   };

@@ -85,7 +85,8 @@ class TcpStore final : public RemoteStore {
                       "Rank 0 serves it: check that rank 0 is running on that host, and that "
                       "no firewall blocks the port.",
                   .largest_entry = tcp_store::kMaxEntry,
-                  .is_another_rank = !serves};
+                  .is_another_rank = !serves,
+                  .takes_turns = true};
     if (serves) server.longest_turn = kTurnOfRank0;
     return server;
   }

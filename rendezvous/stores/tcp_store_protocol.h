@@ -1,7 +1,8 @@
 // What the TCP store's clients and server say to each other, in the messages of support/wire.h.
 //
 // The client opens with a greeting and the server answers with its own. From then on the client
-// sends one request at a time and gets one reply to each.
+// sends one request at a time and gets one reply to each. The server may hang up at any time to
+// make room for others, and the client then repeats its request on a new connection.
 #pragma once
 
 #include <chrono>

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <exception>
 #include <map>
 #include <optional>
@@ -25,6 +26,12 @@ using tcp_store::Verb;
 constexpr auto kTimeToGreet = 10s;
 constexpr auto kPauseWhenFull = 50ms;
 
+// Further callers wait in the kernel's queue, where they cost no descriptor.
+constexpr std::size_t kMostClients = 8;
+
+// How long a client may stall in the middle of an exchange while others are waiting.
+constexpr auto kLongestStall = 100ms;
+
 Deadline never() {
   return Deadline::after(std::chrono::milliseconds::max());
 }
@@ -42,8 +49,16 @@ struct Client {
     if (sent > 0) outbox.erase(0, static_cast<std::size_t>(sent));
   }
 
+  // How much longer it may keep its place from a caller.
+  Clock::duration turn_left() const {
+    const bool is_at_rest = has_asked && outbox.empty() && !inbox.has_begun();
+    return is_at_rest ? Clock::duration::zero() : stall.remaining();
+  }
+
   Descriptor socket;
   bool has_greeted = false;
+  bool has_asked = false;
+  Deadline stall = Deadline::after(kLongestStall);
   MessageCollector inbox{tcp_store::kMaxGreeting};
   std::string outbox{};
   std::optional<std::string> awaited{};
@@ -52,13 +67,16 @@ struct Client {
 
 class Service {
  public:
-  explicit Service(Descriptor listener) : listener_(std::move(listener)) {}
+  explicit Service(Descriptor listener) : listener_(std::move(listener)) {
+    accept_only_speakers(listener_.get());
+  }
 
   void run_until_readable(int stop) {
     while (true) {
-      const bool is_paused = !pause_.has_passed();
+      const Clock::duration pause = std::max(pause_.remaining(), time_until_room());
+      const bool is_paused = pause > Clock::duration::zero();
       std::vector<pollfd> events;
-      Deadline next = is_paused ? pause_ : never();
+      Deadline next = is_paused ? never().at_most(pause) : never();
       for (const Client& client : clients_) {
         const short wanted = client.outbox.empty() ? POLLIN : POLLOUT;
         events.push_back({client.socket.get(), wanted, 0});
@@ -79,11 +97,19 @@ class Service {
   }
 
  private:
+  Clock::duration time_until_room() const {
+    if (clients_.size() < kMostClients) return Clock::duration::zero();
+    return std::ranges::min_element(clients_, {}, &Client::turn_left)->turn_left();
+  }
+
+  // One at a time, so that the clients are served in between.
   void admit() {
+    if (time_until_room() > Clock::duration::zero()) return;
     try {
-      while (Descriptor socket = accept_waiting(listener_.get())) {
-        clients_.push_back({std::move(socket)});
-      }
+      Descriptor socket = accept_waiting(listener_.get());
+      if (!socket) return;
+      if (clients_.size() == kMostClients) make_room();
+      clients_.push_back({std::move(socket)});
     } catch (const Error&) {
       // Out of descriptors. The silent make room; a real client among them will call again.
       pause_ = Deadline::after(kPauseWhenFull);
@@ -93,7 +119,19 @@ class Service {
     }
   }
 
+  // Of those whose turn is over, the one that came first goes.
+  void make_room() {
+    const auto leaver = std::ranges::min_element(clients_, {}, &Client::turn_left);
+    if (leaver->awaited) {
+      // After a reply it pauses before it asks again. Without one it would be back at once.
+      leaver->due = Deadline::after(0ms);
+      serve(*leaver);
+    }
+    clients_.erase(leaver);
+  }
+
   void serve(Client& client) {
+    client.stall = Deadline::after(kLongestStall);
     try {
       // Nothing is read while a reply is unsent, so a client that does not read costs one reply.
       if (client.outbox.empty() && client.inbox.collect(client.socket.get())) {
@@ -126,6 +164,7 @@ class Service {
   }
 
   void answer(Client& client, Request request) {
+    client.has_asked = true;
     const auto entry = values_.find(request.key);
     const bool found = entry != values_.end();
     switch (request.verb) {

@@ -1,5 +1,6 @@
 // The serving end of the TCP store: one thread that sleeps until a client needs it. It never waits
-// for any one client, so none can hold up the others.
+// for any one client, so none can hold up the others. It keeps a few connections only: when more
+// clients call, they take turns.
 #pragma once
 
 #include <thread>

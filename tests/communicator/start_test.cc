@@ -177,11 +177,9 @@ TEST_F(Start, AnInvitationToAHostThatHasGoneSilentIsDroppedForANewOne) {
   const Member gone{"gone", "gone", 1, {Endpoint::of_socket(mute.get())}, {}, "", false};
   store.set(kInvitationKey, Invitation{"old", gone}.encode());
   run_threads(2, [&](int rank) {
-    // Rank 0 comes once rank 1 is on its second try, which no patience of its own ends.
-    std::vector<Descriptor> tries;
-    while (rank == 0 && tries.size() < 2) {
-      wait_until_ready(mute.get(), POLLIN, Deadline::after(1min));
-      tries.push_back(accept_waiting(mute.get()));
+    // Rank 0 comes once rank 1 has waited at the old door for long enough to post its claim.
+    if (rank == 0) {
+      ASSERT_TRUE(store.wait("gloo_rocm.claim.1", 1min));
     }
     expect_to_work(Communicator(store, place(rank, 2, directory_)));
   });

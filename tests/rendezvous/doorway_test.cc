@@ -89,6 +89,29 @@ TEST_F(Visiting, AFailureGivesEachRoutesOutcome) {
                                              silent_.text() + ": connected, but never let in"));
 }
 
+TEST_F(Visiting, StrangersWhoStallHoldAFewDescriptorsAndDelayNobody) {
+  std::vector<Descriptor> strangers;
+  for (int index = 0; index < 60; ++index) {
+    strangers.push_back(connect_to(first_, in_a_minute()));
+    send_all(strangers.back().get(), index % 2 == 0 ? "" : "\x08", in_a_minute());
+  }
+  EXPECT_EQ(let_in_at({first_}), "127.0.0.2");
+  std::vector<pollfd> events;
+  doorway_.watch(events);
+  EXPECT_LE(events.size(), 2U + 8U);
+}
+
+TEST_F(Visiting, ACrowdOfLocalRanksMayBeSlowToGreet) {
+  const Endpoint door = Endpoint::local(doorway_.listen_locally());
+  std::vector<Descriptor> ranks(20);
+  for (Descriptor& rank : ranks) rank = connect_to(door, in_a_minute());
+  EXPECT_FALSE(doorway_.next("token"));
+  for (const Descriptor& rank : ranks) {
+    send_message(rank.get(), greeting_.encode(), in_a_minute());
+    EXPECT_TRUE(doorway_.next("token"));
+  }
+}
+
 TEST(Listeners, PassOverPortsThatAreTakenAndAdvertiseTheOneTheyGet) {
   const Descriptor taken = listen_on_loopback();
   const std::uint16_t port = Endpoint::of_socket(taken.get()).port();

@@ -140,6 +140,31 @@ TEST_F(TcpStoreTest, StalledClientsDelayNeitherOthersNorTheEnd) {
   EXPECT_TRUE(is_dropped(stalled[3]));
 }
 
+TEST_F(TcpStoreTest, MoreClientsThanItKeepsTakeTurnsAndLoseNothing) {
+  constexpr int kClients = 40;
+  const auto server = open(0);
+  std::vector<std::future<std::string>> clients;
+  for (int rank = 1; rank <= kClients; ++rank) {
+    clients.push_back(in_background([this, rank] {
+      const auto client = open(rank);
+      client->set(concat(rank), "here");
+      return client->wait("go", kAmple) ? client->get("go") : "";
+    }));
+  }
+  for (int rank = 1; rank <= kClients; ++rank) EXPECT_TRUE(server->wait(concat(rank), kAmple));
+  server->set("go", "now");
+  for (auto& client : clients) EXPECT_EQ(client.get(), "now");
+}
+
+TEST_F(TcpStoreTest, ACrowdOfStalledClientsMakesRoom) {
+  const auto server = open(0);
+  server->set("key", "value");
+  std::vector<Descriptor> stalled(20);
+  for (Descriptor& socket : stalled) socket = call(framed(tcp_store::greeting()));
+  EXPECT_EQ(open(1)->get("key"), "value");
+  EXPECT_TRUE(is_dropped(stalled.front()));
+}
+
 TEST_F(TcpStoreTest, AnOversizedValueIsRefusedBeforeItIsSent) {
   EXPECT_THAT([&] { open(1)->set("key", std::string(16 << 20, 'x')); },
               throws_saying("at most 16777216"));

@@ -1,0 +1,40 @@
+// An applicant's wait for the roster, from the moment that rank 0 has let it in.
+//
+// The waiting ranks form a tree under rank 0. Each holds the connections of those that rank 0 has
+// referred to it, passes their reports up, and passes the answer down.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "rendezvous/application.h"
+#include "rendezvous/lobby.h"
+
+namespace gloo_rocm {
+
+class Branch {
+ public:
+  /// `socket` leads to rank 0, and `deadline` is when `timeout` ends.
+  Branch(const Applicant& self, const Invitation& invitation, Descriptor socket, Doorway& doorway,
+         std::chrono::milliseconds timeout, Deadline deadline);
+
+  /// Throws Failure if there will be none.
+  Roster await_roster();
+
+ private:
+  WireReader await_answer();
+  void follow(const Referral& referral);
+  Descriptor reach(const Referral& referral) const;
+  void report(const Report& report) const;
+  Failure loss_of_parent(const ConnectionError& error) const;
+
+  const Applicant& self_;
+  std::string token_;
+  std::chrono::milliseconds timeout_;
+  Deadline deadline_;
+  Referral parent_;
+  Descriptor socket_;  // To the parent.
+  Lobby lobby_;
+};
+
+}  // namespace gloo_rocm
