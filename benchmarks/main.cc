@@ -63,7 +63,7 @@ class LibraryGroup : public Group {
     const DeviceBackend& backend = device_backend();
     const int number = local_rank % backend.device_count();
     // This is where a GPU that the kernels were not built for is refused.
-    backend.make_workspace(number);
+    backend.open(number);
     return {&backend, number};
   }
 

@@ -2,10 +2,17 @@ add_subdirectory(hip)
 add_subdirectory(reduce)
 
 target_sources(gloo_rocm_objects PRIVATE
-  arguments.cc communicator.cc names.cc settings.cc
-  engine/call.cc engine/engine.cc engine/link_set.cc engine/mesh.cc engine/schedule.cc
-  plan/algorithms.cc plan/broadcast.cc plan/ordered_allreduce.cc plan/pairwise_allreduce.cc
-  plan/plan.cc plan/selection.cc)
+  arguments.cc calls.cc communicator.cc names.cc rank.cc settings.cc work.cc
+  engine/call.cc engine/callback_thread.cc engine/collectives.cc engine/completion.cc
+  engine/driver.cc engine/engine.cc engine/planner.cc engine/progress_thread.cc engine/schedule.cc
+  engine/scratch_pool.cc engine/tasks.cc
+  mesh/announcement.cc mesh/directory.cc mesh/liaison.cc mesh/link_set.cc mesh/linking.cc
+  mesh/mesh.cc mesh/service_thread.cc mesh/switchboard.cc
+  messages/line.cc messages/mailbox.cc
+  plan/algorithms.cc plan/all_to_all.cc plan/allgather.cc plan/allreduce_hierarchical.cc
+  plan/allreduce_ordered.cc plan/allreduce_pairwise.cc plan/broadcast.cc plan/gather_scatter.cc
+  plan/hosts.cc plan/local.cc plan/patterns.cc plan/plan.cc plan/reduce.cc plan/reduce_scatter.cc
+  plan/selection.cc)
 
 add_library(gloo_rocm)
 add_library(gloo_rocm::gloo_rocm ALIAS gloo_rocm)

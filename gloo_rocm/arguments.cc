@@ -1,11 +1,12 @@
 #include "gloo_rocm/arguments.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
+#include "gloo_rocm/calls.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/reduce/rules.h"
-#include "gloo_rocm/settings.h"
 #include "support/names.h"
 #include "support/text.h"
 
@@ -16,79 +17,362 @@ namespace {
 // catches a negative count that was converted to unsigned.
 constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 48;
 
-static_assert(kMaxRanks - 1 <= std::numeric_limits<decltype(Signature::root)>::max());
+constexpr std::size_t kMaxReplicas = 64;
 
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_call(Collective collective,
-                                                        const Parts&... parts) {
-  throw InvalidArgument(concat(name_of(collective), ": ", parts...));
-}
+constexpr const char* kInput = "the input";
+constexpr const char* kOutput = "the output";
+
+static_assert(kMaxRanks - 1 <= std::numeric_limits<decltype(Signature::root)>::max());
 
 std::string describe_buffer(const ConstBuffer& buffer) {
   return concat(name_of(buffer.type()), " x ", buffer.count(),
                 buffer.is_on_device() ? " on a GPU" : " on the host");
 }
 
-Signature check_call(Collective collective, const ConstBuffer& input, const Buffer& output,
-                     const CallOptions& options) {
-  if (!is_enumerator(output.type())) {
-    refuse_call(collective, static_cast<int>(output.type()), " is not a DataType");
-  }
-  if (output.count() > kMaxCount) {
-    refuse_call(collective, "the count ", output.count(), " is beyond the limit of 2^48 elements");
-  }
-  if (input.type() != output.type() || input.count() != output.count() ||
-      input.is_on_device() != output.is_on_device()) {
-    refuse_call(collective, "the input is ", describe_buffer(input), ", but the output is ",
-                describe_buffer(output));
-  }
-  if (output.count() > 0 && (input.data() == nullptr || output.data() == nullptr)) {
-    refuse_call(collective, "a buffer of ", describe_buffer(output), " has a null pointer");
-  }
-  const auto from = reinterpret_cast<std::uintptr_t>(input.data());
-  const auto to = reinterpret_cast<std::uintptr_t>(output.data());
-  const std::uint64_t distance = from < to ? to - from : from - to;
-  if (distance != 0 && distance < output.count() * size_of(output.type())) {
-    refuse_call(collective, "the input and the output overlap: they start ", distance,
-                " bytes apart and are ", describe_buffer(output));
-  }
-  if (options.timeout && options.timeout->count() <= 0) {
-    refuse_call(collective, "the timeout must be positive, not ", options.timeout->count(), " ms");
-  }
-  return {.count = output.count(),
-          .collective = collective,
-          .type = output.type(),
-          .algorithm = options.algorithm,
-          .memory = output.is_on_device() ? Memory::device : Memory::host};
+// Each of these calls `refuse` with what is wrong, if anything is.
+template <class Refuse>
+Extent check_buffer(const ConstBuffer& buffer, Refuse refuse) {
+  if (!is_enumerator(buffer.type())) refuse(static_cast<int>(buffer.type()), " is not a DataType");
+  if (buffer.count() > kMaxCount)
+    refuse("the count ", buffer.count(), " is beyond the limit of 2^48 elements");
+  if (buffer.count() > 0 && buffer.data() == nullptr)
+    refuse("a buffer of ", describe_buffer(buffer), " has a null pointer");
+  return {static_cast<std::byte*>(const_cast<void*>(buffer.data())),
+          buffer.count() * size_of(buffer.type())};
+}
+
+template <class Refuse>
+std::chrono::milliseconds check_timeout(const detail::Rank& rank, const CallOptions& options,
+                                        Refuse refuse) {
+  if (options.timeout && options.timeout->count() <= 0)
+    refuse("the timeout must be positive, not ", options.timeout->count(), " ms");
+  return options.timeout.value_or(rank.timeout());
+}
+
+std::uintptr_t address_of(const Extent& extent) {
+  return reinterpret_cast<std::uintptr_t>(extent.data);
+}
+
+bool overlap(const Extent& a, const Extent& b) {
+  return a.bytes > 0 && b.bytes > 0 && address_of(a) < address_of(b) + b.bytes &&
+         address_of(b) < address_of(a) + a.bytes;
 }
 
 }  // namespace
 
-Signature check_allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op,
-                          const CallOptions& options) {
-  if (!is_enumerator(op))
-    refuse_call(Collective::allreduce, static_cast<int>(op), " is not a ReduceOp");
-  Signature signature = check_call(Collective::allreduce, input, output, options);
-  if (const char* why = why_undefined(output.type(), op)) {
-    refuse_call(Collective::allreduce, name_of(op), " does not apply to ", name_of(output.type()),
-                ": ", why);
-  }
-  if (op == ReduceOp::scaled_sum || op == ReduceOp::custom) {
-    refuse_call(Collective::allreduce, name_of(op), " needs an operand that this call cannot take");
-  }
-  signature.op = op;
-  return signature;
+CallBuilder::CallBuilder(detail::Rank& rank, CollectiveCall& call, Collective collective, Form form)
+    : rank_(rank),
+      group_(rank.group()),
+      call_(call),
+      signature_(call.call.signature),
+      layout_(call.layout) {
+  signature_.collective = call.request.collective = collective;
+  signature_.form = form;
+  call.request.is_uneven = form == Form::uneven;
+  layout_.has_shares = has_shares(collective);
 }
 
-Signature check_broadcast(const ConstBuffer& input, const Buffer& output, int root, Group group,
-                          const CallOptions& options) {
-  if (root < 0 || root >= group.size) {
-    refuse_call(Collective::broadcast, "the root is ", root, ", but the ranks are 0 to ",
-                group.size - 1);
+template <class... Parts>
+void CallBuilder::refuse(const Parts&... parts) const {
+  throw InvalidArgument(concat(name_of(signature_), ": ", parts...));
+}
+
+void CallBuilder::digest(std::uint64_t value) {
+  const std::uint64_t mixed = (value + call_.call.digest + 1) * 0x9e3779b97f4a7c15U;
+  call_.call.digest = static_cast<std::uint32_t>((mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9U >> 32);
+}
+
+bool CallBuilder::root(int root) {
+  if (root < 0 || root >= group_.size)
+    refuse("the root is ", root, ", but the ranks are 0 to ", group_.size - 1);
+  signature_.root = static_cast<std::int16_t>(root);
+  return root == group_.rank;
+}
+
+// Where shares or tensors may be empty, an empty one goes with any type and kind of memory.
+Extent CallBuilder::take(const ConstBuffer& buffer, const char* role) {
+  const Extent extent = check_buffer(buffer, [this](const auto&... parts) { refuse(parts...); });
+  const bool is_lenient = signature_.form == Form::uneven || signature_.form == Form::fused;
+  if (model_role_ == nullptr || (is_lenient && model_.count() == 0 && buffer.count() > 0)) {
+    model_ = buffer;
+    model_role_ = role;
+    signature_.type = buffer.type();
   }
-  Signature signature = check_call(Collective::broadcast, input, output, options);
-  signature.root = static_cast<std::int16_t>(root);
-  return signature;
+  const bool is_alike = buffer.is_on_device() == model_.is_on_device() &&
+                        (buffer.type() == model_.type() || signature_.form == Form::fused);
+  if (!is_alike && !(is_lenient && buffer.count() == 0)) {
+    refuse(model_role_, " is ", describe_buffer(model_), ", but ",
+           role == model_role_ ? "another" : role, " is ", describe_buffer(buffer));
+  }
+  if (buffer.is_on_device() && buffer.count() > 0) on_device_.emplace_back(buffer, role);
+  return extent;
+}
+
+void CallBuilder::whole(const ConstBuffer* input, const Buffer* output) {
+  const Extent from = layout_.input.first = take(input ? *input : ConstBuffer(*output), kInput);
+  signature_.count = model_.count();
+  call_.request.bytes = from.bytes;
+  if (output == nullptr) return;
+  const Extent to = layout_.output.first = input ? take(*output, kOutput) : from;
+  if (from.bytes != to.bytes) {
+    refuse("the input is ", describe_buffer(model_), ", but the output is ",
+           describe_buffer(*output));
+  }
+  if (from != to && overlap(from, to)) require_apart({to}, {&from, 1});
+}
+
+Side CallBuilder::take_equal_shares(const ConstBuffer& all, const char* role) {
+  const auto [data, bytes] = take(all, role);
+  if (all.count() % group_.size != 0) {
+    refuse(role, " has ", all.count(), " elements, which ", group_.size,
+           " ranks cannot share equally");
+  }
+  return {{data, bytes / group_.size}, bytes / group_.size};
+}
+
+template <class Void>
+Side CallBuilder::take_shares(const BasicShares<Void>& shares, const char* role) {
+  const std::size_t count = shares.is_cut() ? shares.counts().size() : shares.buffers().size();
+  if (std::cmp_not_equal(count, group_.size))
+    refuse(role, " has ", count, " shares, but there are ", group_.size, " ranks");
+  Side side;
+  side.table.reserve(count);
+  if (!shares.is_cut()) {
+    for (const auto& buffer : shares.buffers()) side.table.push_back(take(buffer, role));
+    return side;
+  }
+  const ConstBuffer whole = shares.buffers().front();
+  std::byte* next = take(whole, role).data;
+  std::uint64_t total = 0;
+  for (const std::uint64_t each : shares.counts()) {
+    if (each > kMaxCount) refuse(role, " has a count of ", static_cast<std::int64_t>(each));
+    total += each;
+  }
+  if (total != whole.count())
+    refuse(role, " has ", whole.count(), " elements, but its counts add up to ", total);
+  for (const std::uint64_t each : shares.counts())
+    next += side.table.emplace_back(Extent{next, each * size_of(whole.type())}).bytes;
+  return side;
+}
+
+// Checks a rank's own share against its place among `all`, and notes what the other ranks know of
+// them.
+void CallBuilder::pair_shares(const Side& own, const Side* all) {
+  const std::size_t element = size_of(signature_.type);
+  const bool is_gathering = &own == &layout_.input;
+  const Extent mine = own.share(group_.rank);
+  call_.request.bytes = mine.bytes;
+  if (signature_.form != Form::uneven) signature_.count = mine.bytes / element;
+  if (all == nullptr) return;
+
+  const Extent place = all->share(group_.rank);
+  if (place.bytes != mine.bytes) {
+    refuse(is_gathering ? kInput : kOutput, " has ", mine.bytes / element,
+           " elements for this rank, but ", is_gathering ? kOutput : kInput, " has ",
+           place.bytes / element);
+  }
+  for (const Extent& share : all->table) {
+    call_.request.bytes = std::max(call_.request.bytes, share.bytes);
+    if (signature_.is_pairwise()) continue;
+    signature_.count += share.bytes / element;
+    digest(share.bytes);
+  }
+  if (&own == &layout_.input && signature_.collective == Collective::all_to_all) return;
+
+  const Extent whole{all->first.data, all->first.bytes * group_.size};
+  if (all->table.empty() && (mine == place || !overlap(mine, whole))) return;
+  std::vector<Extent> shares = all->table.empty() ? std::vector{whole} : all->table;
+  if (is_gathering) return require_apart(std::move(shares), {&mine, mine == place ? 0U : 1U});
+  if (mine == place) shares.erase(shares.begin() + group_.rank);
+  require_apart({mine}, shares);
+}
+
+void CallBuilder::gathering(const ConstBuffer& own, const Buffer* all) {
+  layout_.input.first = take(own, kInput);
+  if (all != nullptr) layout_.output = take_equal_shares(*all, kOutput);
+  pair_shares(layout_.input, all ? &layout_.output : nullptr);
+}
+
+void CallBuilder::gathering(const ConstBuffer& own, const Shares* all) {
+  layout_.input.first = take(own, kInput);
+  if (all != nullptr) layout_.output = take_shares(*all, kOutput);
+  pair_shares(layout_.input, all ? &layout_.output : nullptr);
+}
+
+void CallBuilder::scattering(const ConstBuffer* all, const Buffer& own) {
+  if (all != nullptr) layout_.input = take_equal_shares(*all, kInput);
+  layout_.output.first = take(own, kOutput);
+  pair_shares(layout_.output, all ? &layout_.input : nullptr);
+}
+
+void CallBuilder::scattering(const ConstShares* all, const Buffer& own) {
+  layout_.output.first = take(own, kOutput);
+  if (all != nullptr) layout_.input = take_shares(*all, kInput);
+  pair_shares(layout_.output, all ? &layout_.input : nullptr);
+}
+
+void CallBuilder::exchange(const ConstBuffer& input, const Buffer& output) {
+  whole(&input, &output);
+  layout_.input = take_equal_shares(input, kInput);
+  layout_.output = {{layout_.output.first.data, layout_.input.stride}, layout_.input.stride};
+  pair_shares(layout_.input, &layout_.output);
+  call_.is_in_place = input.data() == output.data();
+}
+
+void CallBuilder::exchange(const ConstShares& input, const Shares& output) {
+  layout_.input = take_shares(input, kInput);
+  layout_.output = take_shares(output, kOutput);
+  pair_shares(layout_.input, &layout_.output);
+  std::vector<Extent> inputs = layout_.input.table;
+  call_.request.bytes =
+      std::max(call_.request.bytes, std::ranges::max(inputs, {}, &Extent::bytes).bytes);
+
+  const auto is_same = [](const Extent& a, const Extent& b) {
+    return a == b || a.bytes + b.bytes == 0;
+  };
+  call_.is_in_place = std::ranges::equal(inputs, layout_.output.table, is_same);
+  if (is_same(inputs[group_.rank], layout_.output.table[group_.rank])) inputs[group_.rank] = {};
+  if (call_.is_in_place) inputs.clear();
+  require_apart(layout_.output.table, inputs);
+}
+
+void CallBuilder::take_tensors(std::span<const Buffer> tensors, const char* role) {
+  std::vector<Extent> extents;
+  for (const Buffer& tensor : tensors) extents.push_back(take(tensor, role));
+  require_apart(std::move(extents), {});
+  call_.tensors.assign(tensors.begin(), tensors.end());
+}
+
+void CallBuilder::fused(std::span<const Buffer> tensors) {
+  take_tensors(tensors, "a tensor");
+  std::erase_if(call_.tensors, [](const Buffer& tensor) { return tensor.count() == 0; });
+  for (const Buffer& tensor : call_.tensors) {
+    signature_.count += tensor.count();
+    call_.request.bytes += tensor.count() * size_of(tensor.type());
+    digest(tensor.count() << 8 | static_cast<std::uint64_t>(tensor.type()));
+  }
+}
+
+void CallBuilder::replicas(std::span<const Buffer> replicas) {
+  if (replicas.empty() || replicas.size() > kMaxReplicas)
+    refuse("there are ", replicas.size(), " replicas, but there must be 1 to ", kMaxReplicas);
+  take_tensors(replicas, "a replica");
+  for (const Buffer& replica : replicas) {
+    if (replica.count() == model_.count()) continue;
+    refuse("a replica is ", describe_buffer(model_), ", but another is ", describe_buffer(replica));
+  }
+  signature_.count = model_.count();
+  call_.request.bytes = model_.count() * size_of(model_.type());
+}
+
+void CallBuilder::require_apart(std::vector<Extent> outputs, std::span<const Extent> inputs) const {
+  std::erase_if(outputs, [](const Extent& extent) { return extent.bytes == 0; });
+  std::ranges::sort(outputs, {}, address_of);
+  const auto refuse_overlap = [this](const char* what, const Extent& a, const Extent& b) {
+    const auto [low, high] = std::minmax({address_of(a), address_of(b)});
+    refuse(what, " overlap: they start ", high - low, " bytes apart, and have ", a.bytes, " and ",
+           b.bytes, " bytes");
+  };
+  if (const auto first = std::ranges::adjacent_find(outputs, overlap); first != outputs.end())
+    refuse_overlap("two buffers that it writes", first[0], first[1]);
+  for (const Extent& input : inputs) {
+    // The last output that starts before the input ends.
+    const auto after =
+        std::ranges::lower_bound(outputs, address_of(input) + input.bytes, {}, address_of);
+    if (after != outputs.begin() && overlap(input, after[-1]))
+      refuse_overlap("the input and the output", input, after[-1]);
+  }
+}
+
+void CallBuilder::reduction(const Reduction& reduction) {
+  const ReduceOp op = signature_.op = reduction.op();
+  if (!is_enumerator(op)) refuse(static_cast<int>(op), " is not a ReduceOp");
+  Order& order = call_.request.loosest_order;
+  const auto check_type = [&](DataType type) {
+    if (const char* why = why_undefined(type, op))
+      refuse(name_of(op), " does not apply to ", name_of(type), ": ", why);
+    if (reduction.type().value_or(type) != type)
+      refuse("the custom operator takes ", name_of(*reduction.type()), ", not ", name_of(type));
+    // A partial sum in the element's own type could overflow where the result does not.
+    if (op == ReduceOp::average || op == ReduceOp::scaled_sum)
+      order = std::min(order, is_floating(type) ? Order::by_host : Order::by_rank);
+  };
+  if (signature_.form != Form::fused) check_type(signature_.type);
+  for (const Buffer& tensor : call_.tensors) check_type(tensor.type());
+  if (rank_.is_always_ordered() || !reduction.is_commutative()) order = Order::by_rank;
+
+  if (op == ReduceOp::average && signature_.form == Form::replicas) {
+    if (call_.tensors.size() > 1 && !is_floating(signature_.type))
+      refuse("an average of several replicas of ", name_of(signature_.type), " would not be exact");
+    digest(call_.tensors.size());
+  } else if (op == ReduceOp::scaled_sum) {
+    if (!reduction.factor())
+      refuse("scaled_sum needs a factor: pass Reduction::scaled_sum(factor)");
+    digest(std::bit_cast<std::uint64_t>(*reduction.factor()));
+  } else if (op == ReduceOp::custom) {
+    if (reduction.function() == nullptr)
+      refuse("custom needs a function: pass Reduction::custom(function)");
+    if (model_.is_on_device()) refuse("a custom operator does not apply to buffers on a GPU");
+    digest(reduction.is_commutative() ? 1 : 0);
+  }
+  call_.reduction = reduction;
+}
+
+void CallBuilder::check_algorithm(Algorithm algorithm) const {
+  const Request& request = call_.request;
+  const Recipe* recipe = find_recipe(request.collective, algorithm);
+  if (recipe != nullptr && request.allows(*recipe)) return;
+  std::vector<std::string_view> alternatives;
+  for (const Recipe& other : recipes()) {
+    if (request.allows(other)) alternatives.push_back(name_of(other.algorithm));
+  }
+  refuse("the algorithm ", name_of(algorithm),
+         recipe == nullptr ? " does not apply"
+         : recipe->order > request.loosest_order
+             ? " rounds partial results, which this operator or the setting `ordered` forbids"
+             : " needs equal shares",
+         "; use one of ", join(alternatives, ", "));
+}
+
+void CallBuilder::finish(const CallOptions& options) {
+  call_.timeout = check_timeout(rank_, options, [this](const auto&... parts) { refuse(parts...); });
+  signature_.algorithm = options.algorithm;
+  if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
+  if (!model_.is_on_device()) return;
+  signature_.memory = Memory::device;
+  call_.request.is_on_device = true;
+
+  std::vector<std::pair<int, void*>> marked;
+  for (const auto& [buffer, role] : on_device_) {
+    const std::pair stream{device_backend().device_of(buffer), buffer.stream()};
+    if (std::ranges::count(marked, stream) > 0) continue;
+    if (!marked.empty() && stream.first != marked[0].first && signature_.form != Form::replicas) {
+      const char* first_role = on_device_[0].second;
+      refuse(first_role, " is on GPU ", marked[0].first, ", but ",
+             role == first_role ? "another" : role, " is on GPU ", stream.first);
+    }
+    marked.push_back(stream);
+    rank_.await_stream(call_, stream.first, stream.second);
+  }
+}
+
+void check_message(detail::Rank& rank, Message& message, const ConstBuffer& data, int peer,
+                   std::uint64_t tag, const CallOptions& options) {
+  const auto refuse = [&message](const auto&... parts) {
+    throw InvalidArgument(concat(message.is_send ? "send: " : "recv: ", parts...));
+  };
+  const int size = rank.group().size;
+  if (peer >= size || (peer < 0 && (message.is_send || peer != kAnyRank)))
+    refuse("the peer is ", peer, ", but the ranks are 0 to ", size - 1);
+  if (options.algorithm != Algorithm::automatic)
+    refuse("the algorithm ", name_of(options.algorithm), " does not apply to a message");
+  message.extent = check_buffer(data, refuse);
+  message.timeout = check_timeout(rank, options, refuse);
+  message.type = data.type();
+  message.peer = peer;
+  message.tag = tag;
+  if (data.is_on_device() && data.count() > 0)
+    rank.await_stream(message, device_backend().device_of(data), data.stream());
 }
 
 }  // namespace gloo_rocm

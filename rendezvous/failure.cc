@@ -1,5 +1,6 @@
 #include "rendezvous/failure.h"
 
+#include <new>
 #include <string_view>
 
 #include "support/text.h"
@@ -27,6 +28,42 @@ void Failure::raise(const std::string& context) const {
   if (kind_ == Kind::timeout) throw TimeoutError(message);
   if (kind_ == Kind::mismatch) throw MismatchError(message);
   throw PeerError(culprit_, message);
+}
+
+std::string explain(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? describe_errno(ENOMEM)
+                                                                : error.what();
+}
+
+std::exception_ptr as_public(const std::exception_ptr& cause, const std::string& context) noexcept
+    try {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const Failure& failure) {
+    failure.raise(context);
+  } catch (const DeviceError& error) {
+    throw DeviceError(concat(context, ": ", error.what()));
+  } catch (const TimeoutError& error) {
+    throw TimeoutError(concat(context, ": ", error.what()));
+  } catch (const MismatchError& error) {
+    throw MismatchError(concat(context, ": ", error.what()));
+  } catch (const std::exception& error) {
+    throw Error(concat(context, ": ", explain(error)));
+  }
+} catch (const std::exception&) {
+  return std::current_exception();
+}
+
+void rethrow_as_error() {
+  try {
+    throw;
+  } catch (const std::bad_alloc& error) {
+    throw Error(explain(error));
+  }
+}
+
+std::string could_not_start(int rank, int group_size) {
+  return concat("rank ", rank, " of ", group_size, " could not start");
 }
 
 }  // namespace gloo_rocm

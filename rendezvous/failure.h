@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <string>
 
 #include "support/wire.h"
@@ -34,5 +35,17 @@ class Failure : public Error {
   std::int32_t culprit_;
   std::int32_t reporter_ = -1;  // The rank that found it, unless that is this one.
 };
+
+/// What any exception has to say. That of a failed allocation names the limits on memory.
+std::string explain(const std::exception& error);
+
+/// `cause`, a Failure or an error of this rank's own, as the public "`context`: <cause>".
+std::exception_ptr as_public(const std::exception_ptr& cause, const std::string& context) noexcept;
+
+/// Throws the current exception again; a failed allocation as an Error.
+[[noreturn]] void rethrow_as_error();
+
+/// The context of every error in joining a group.
+std::string could_not_start(int rank, int group_size);
 
 }  // namespace gloo_rocm

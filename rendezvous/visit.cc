@@ -59,8 +59,7 @@ Descriptor Visit::pursue(Deadline deadline) {
   const auto is_alive = [](const Attempt& attempt) { return attempt.stage != Stage::failed; };
   while (std::ranges::any_of(attempts_, is_alive)) {
     const auto ready = std::ranges::find(attempts_, Stage::connected, &Attempt::stage);
-    const bool is_any_ready = ready != attempts_.end();
-    if (is_any_ready &&
+    if (ready != attempts_.end() &&
         (next_greeting_.has_passed() || std::none_of(attempts_.begin(), ready, is_alive))) {
       ready->stage = Stage::greeted;
       ready->guard([&] { send_message(ready->socket.get(), greeting_.encode(), deadline); });
@@ -71,8 +70,7 @@ Descriptor Visit::pursue(Deadline deadline) {
     }
 
     std::vector<pollfd> events;
-    for (const Attempt& attempt : attempts_) events.push_back(attempt.event());
-    const Deadline pause = is_any_ready ? deadline.at_most(next_greeting_.remaining()) : deadline;
+    const Deadline pause = std::min(watch(events), deadline);
     if (!wait_for(events, pause) && deadline.has_passed()) return {};
     for (std::size_t i = 0; i < attempts_.size(); ++i) {
       Attempt& attempt = attempts_[i];
@@ -80,6 +78,12 @@ Descriptor Visit::pursue(Deadline deadline) {
     }
   }
   give_up();
+}
+
+Deadline Visit::watch(std::vector<pollfd>& events) const {
+  for (const Attempt& attempt : attempts_) events.push_back(attempt.event());
+  const bool is_any_ready = std::ranges::count(attempts_, Stage::connected, &Attempt::stage) > 0;
+  return is_any_ready ? next_greeting_ : Deadline::never();
 }
 
 Descriptor Visit::finish(Deadline deadline) {

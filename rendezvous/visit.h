@@ -24,6 +24,9 @@ class Visit {
   /// The same, but it gives up at the deadline too.
   Descriptor finish(Deadline deadline);
 
+  /// Adds the events after which pursue() can go on, and says when it can anyway.
+  Deadline watch(std::vector<pollfd>& events) const;
+
   /// Whether some route has connected, and is only waiting to be let in.
   bool is_at_a_door() const;
 

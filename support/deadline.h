@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <chrono>
+#include <compare>
 #include <span>
 #include <string>
 
@@ -15,6 +16,12 @@ class Deadline {
  public:
   /// A timeout too long for the clock ends at the clock's last moment.
   static Deadline after(std::chrono::milliseconds timeout);
+
+  static Deadline never() { return Deadline(Clock::time_point::max()); }
+  static Deadline now() { return Deadline(Clock::time_point()); }
+  static Deadline at(Clock::time_point end) { return Deadline(end); }
+
+  auto operator<=>(const Deadline&) const = default;
 
   /// This deadline, or `limit` from now if that comes sooner.
   Deadline at_most(Clock::duration limit) const;

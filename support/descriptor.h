@@ -1,6 +1,8 @@
 // Owning a file descriptor, and reporting the system calls that fail on one.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <cerrno>
 #include <string>
 #include <string_view>
@@ -26,6 +28,9 @@ class Descriptor {
  private:
   int number_ = -1;
 };
+
+/// "ulimit -v is 65536", for the `command` that shows a `resource` in units of `unit`.
+std::string describe_limit(std::string_view command, int resource, rlim_t unit = 1);
 
 /// The system's words for an errno value, and the limit to raise if one was reached.
 std::string describe_errno(int code);

@@ -38,7 +38,7 @@ inline constexpr auto kNames<Transport> =
 template <>
 inline constexpr auto kNames<Algorithm> =
     std::to_array<std::string_view>({"auto", "direct", "ring", "tree", "all_pairs", "star", "bruck",
-                                     "recursive_doubling", "halving_doubling"});
+                                     "recursive_doubling", "halving_doubling", "hierarchical"});
 
 template <class Enum>
 constexpr bool is_enumerator(Enum value) {

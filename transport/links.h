@@ -1,7 +1,7 @@
 // What the engine needs from a transport: ordered messages between ranks, without ever blocking.
 //
-// Both ends of a link know each message's size and label beforehand, so there is no handshake and
-// no matching. A link only checks that what arrives is what was expected.
+// In a collective both ends know each message's size and label beforehand, so there is no handshake
+// and no matching. A link only checks that what arrives is what was expected.
 #pragma once
 
 #include <poll.h>
@@ -9,11 +9,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "gloo_rocm/error.h"
+#include "support/deadline.h"
 
 namespace gloo_rocm {
 
@@ -21,6 +23,12 @@ namespace gloo_rocm {
 using Label = std::array<std::uint64_t, 3>;
 
 enum class Progress : std::uint8_t { none, some, done };
+
+/// What precedes a payload.
+struct Envelope {
+  Label label;
+  std::uint64_t size;
+};
 
 struct Outgoing {
   const std::byte* data = nullptr;
@@ -73,6 +81,15 @@ class Links {
   virtual Progress send(std::span<const int> peers, const Label& label, Outgoing& message) = 0;
 
   virtual Progress receive(int peer, const Label& label, Incoming& message) = 0;
+
+  /// The envelope of the next message, if it has arrived and receive() has not begun on it. Only for
+  /// links whose messages have at most kLongestPeeked bytes.
+  virtual std::optional<Envelope> peek(int peer) = 0;
+  static constexpr std::size_t kLongestPeeked = 255 << 10;
+
+  /// Before closing a link on which unread messages may still come: waits, discarding those, until
+  /// closing can no longer destroy what was sent.
+  virtual void linger(int /*peer*/, Deadline /*deadline*/) {}
 
   /// Ends the loan of the last message from `peer`.
   virtual void give_back(int /*peer*/) {}

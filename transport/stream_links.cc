@@ -1,6 +1,11 @@
 #include "transport/stream_links.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "support/text.h"
@@ -44,13 +49,23 @@ Progress progress_of(std::size_t moved, std::size_t wanted) {
 
 }  // namespace
 
+bool StreamLinks::Link::read_more() {
+  read_ahead.resize(2 * kSmallFrame);
+  const std::size_t kept = unread.size();
+  if (kept > 0) std::memmove(read_ahead.data(), unread.data(), kept);
+  unread = std::span(read_ahead).first(kept);
+  const std::size_t count = stream->read({{part(&read_ahead[kept], read_ahead.size() - kept)}});
+  unread = std::span(read_ahead).first(kept + count);
+  return count > 0;
+}
+
 void StreamLinks::add(std::unique_ptr<Stream> stream) {
   Link& link = links_[stream->peer()];
   link.stream = std::move(stream);
 }
 
 Progress StreamLinks::send(std::span<const int> peers, const Label& label, Outgoing& message) {
-  const Header header{label, message.size};
+  const Envelope header{label, message.size};
   Pieces rest = rest_of_frame(part(&header, sizeof header), part(message.data, message.size),
                               message.position);
   std::array<std::byte, kSmallFrame> frame;
@@ -62,14 +77,9 @@ Progress StreamLinks::send(std::span<const int> peers, const Label& label, Outgo
 
 Progress StreamLinks::receive(int peer, const Label& label, Incoming& message) {
   Link& link = links_[peer];
-  const Pieces rest = rest_of_frame(part(&link.header, sizeof(Header)),
+  const Pieces rest = rest_of_frame(part(&link.header, sizeof(Envelope)),
                                     part(message.data, message.size), message.position);
-  if (link.unread.empty() && rest.size() <= kSmallFrame) {
-    link.read_ahead.resize(2 * kSmallFrame);
-    const Pieces ahead{{part(link.read_ahead.data(), link.read_ahead.size())}};
-    link.unread = std::span(link.read_ahead).first(link.stream->read(ahead));
-    if (link.unread.empty()) return Progress::none;
-  }
+  if (link.unread.empty() && rest.size() <= kSmallFrame && !link.read_more()) return Progress::none;
 
   std::size_t received = 0;
   if (link.unread.empty()) {
@@ -80,13 +90,37 @@ Progress StreamLinks::receive(int peer, const Label& label, Incoming& message) {
   }
 
   message.position += received;
-  if (message.position >= sizeof(Header)) {
+  if (message.position >= sizeof(Envelope)) {
     if (link.header.label != label) throw WrongLabel(peer, link.header.label);
     if (link.header.size != message.size) {
       throw LinkError(peer, concat("sent ", link.header.size, " bytes instead of ", message.size));
     }
   }
   return progress_of(received, rest.size());
+}
+
+std::optional<Envelope> StreamLinks::peek(int peer) {
+  Link& link = links_[peer];
+  while (link.unread.size() < sizeof(Envelope)) {
+    if (!link.read_more()) return std::nullopt;
+  }
+  Envelope envelope{};
+  std::memcpy(&envelope, link.unread.data(), sizeof envelope);
+  return envelope;
+}
+
+// Data that meets a closed socket resets the connection, and with it goes whatever the other host
+// has not acknowledged. No event tells of an acknowledgement.
+void StreamLinks::linger(int peer, Deadline deadline) {
+  const int socket = links_[peer].stream->socket();
+  for (int unacknowledged = 0; ::ioctl(socket, SIOCOUTQ, &unacknowledged) == 0;) {
+    if (unacknowledged == 0 || deadline.has_passed()) return;
+    pollfd event{socket, POLLIN, 0};
+    if (!wait_for({&event, 1}, deadline.at_most(std::chrono::milliseconds(1)))) continue;
+    std::array<std::byte, kSmallFrame> discarded;
+    const ssize_t result = ::recv(socket, discarded.data(), discarded.size(), 0);
+    if (result == 0 || (result < 0 && !is_transient(errno))) return;
+  }
 }
 
 void StreamLinks::watch_send(std::span<const int> peers, std::vector<pollfd>& events) {

@@ -17,23 +17,23 @@ class StreamLinks final : public Links {
 
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
   Progress receive(int peer, const Label& label, Incoming& message) override;
+  std::optional<Envelope> peek(int peer) override;
+  void linger(int peer, Deadline deadline) override;
   void watch_send(std::span<const int> peers, std::vector<pollfd>& events) override;
   void watch_receive(int peer, std::vector<pollfd>& events) override;
 
  private:
-  struct Header {
-    Label label;
-    std::uint64_t size;
-  };
-
   // Frames up to this size are copied, which lets one read fetch several of them.
   static constexpr std::size_t kSmallFrame = 2048;
 
   struct Link {
     std::unique_ptr<Stream> stream;
-    Header header{};                    // Of the frame that is being received.
+    Envelope header{};                  // Of the frame that is being received.
     std::vector<std::byte> read_ahead;  // Allocated on first use.
     std::span<const std::byte> unread;  // Within read_ahead.
+
+    // Adds to `unread`, which is shorter than a header. False if nothing has arrived.
+    bool read_more();
   };
 
   std::vector<Link> links_;

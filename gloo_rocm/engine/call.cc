@@ -1,20 +1,59 @@
 #include "gloo_rocm/engine/call.h"
 
+#include <utility>
+
 #include "support/names.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 
+std::string name_of(const Signature& signature) {
+  std::string name(name_of(signature.collective));
+  switch (signature.form) {
+    case Form::uneven: return name + "v";
+    case Form::fused: return name + "_fused";
+    case Form::replicas: return name + "_replicas";
+    case Form::split: return "split";
+    default: return name;
+  }
+}
+
 std::string describe(const Call& call) {
   const Signature& signature = call.signature;
-  std::string text = concat(name_of(signature.collective), " #", call.sequence, " (",
-                            name_of(signature.type), " x ", signature.count, ", ");
-  text += signature.collective == Collective::broadcast ? concat("root ", signature.root)
-                                                        : concat(name_of(signature.op));
-  if (signature.memory == Memory::device) text += ", on a GPU";
+  std::string name = concat(name_of(signature), " #", call.sequence);
+  if (signature.form == Form::split) return name;
+  std::vector<std::string> details;
+  if (signature.is_pairwise()) {
+    details.emplace_back(name_of(signature.type));
+  } else if (signature.collective != Collective::barrier) {
+    const bool is_total = signature.form == Form::uneven || signature.form == Form::fused;
+    details.push_back(concat(name_of(signature.type), " x ", signature.count,
+                             is_total                           ? " in all"
+                             : has_shares(signature.collective) ? " per rank"
+                                                                : ""));
+  }
+  if (has_operator(signature.collective)) details.emplace_back(name_of(signature.op));
+  if (has_root(signature.collective)) details.push_back(concat("root ", signature.root));
+  if (signature.memory == Memory::device) details.emplace_back("on a GPU");
   if (signature.algorithm != Algorithm::automatic)
-    text += concat(", ", name_of(signature.algorithm));
-  return text + ")";
+    details.emplace_back(name_of(signature.algorithm));
+  return details.empty() ? name : concat(name, " (", join(details, ", "), ")");
+}
+
+std::string describe_disagreement(const std::string& self, Call expected, const std::string& peer,
+                                  Call found) {
+  const std::string calls = concat("ranks disagree: ", self, " called ", describe(expected),
+                                   ", but ", peer, " called ", describe(found));
+  if (found.sequence != expected.sequence) return calls + "; calls that were refused count too";
+  if (expected.signature.is_pairwise()) {
+    const std::uint64_t sent = std::exchange(found.signature.count, expected.signature.count);
+    if (found.signature == expected.signature) {
+      return concat("ranks disagree: ", self, " expects ", expected.signature.count,
+                    " elements from ", peer, ", which sends ", sent);
+    }
+  }
+  if (found.signature != expected.signature) return calls;
+  return calls + " with other counts, tensors or operands of the operator";
 }
 
 }  // namespace gloo_rocm

@@ -2,7 +2,6 @@
 // disagree get an error instead of a wrong answer.
 #pragma once
 
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <string>
@@ -16,30 +15,54 @@ namespace gloo_rocm {
 
 enum class Memory : std::uint8_t { host, device };
 
+/// Which of the calls that run a collective it is.
+enum class Form : std::uint8_t {
+  plain,
+  uneven,
+  fused,
+  replicas,
+  start,  ///< The barrier that ends joining a group.
+  split,
+};
+
 /// What the caller asked for. It has no padding, so equal signatures are equal bytes.
 struct Signature {
+  /// Of a share, if all are equal, and otherwise of everything. Where only two ranks know a share,
+  /// each message has the count of its own.
   std::uint64_t count = 0;
+
   std::int16_t root = 0;
   Collective collective = Collective::allreduce;
   DataType type = DataType::uint8;
   ReduceOp op = ReduceOp::sum;
   Algorithm algorithm = Algorithm::automatic;
   Memory memory = Memory::host;
-  std::uint8_t unused = 0;
+  Form form = Form::plain;
 
-  auto words() const { return std::bit_cast<std::array<std::uint64_t, 2>>(*this); }
-  bool operator==(const Signature& other) const { return words() == other.words(); }
+  bool is_pairwise() const { return form == Form::uneven && gloo_rocm::is_pairwise(collective); }
+  bool operator==(const Signature&) const = default;
 };
 
 struct Call {
-  std::uint64_t sequence = 0;  ///< Counts a communicator's calls from 1.
+  /// Where a label has the signature's count.
+  static constexpr std::size_t kCountInLabel = 1;
+
+  std::uint32_t sequence = 0;  ///< Counts a communicator's calls from 1, and wraps.
+  std::uint32_t digest = 0;    ///< Of what else ranks must agree on: counts, factors and the like.
   Signature signature;
 
-  Label label() const { return {sequence, signature.words()[0], signature.words()[1]}; }
+  Label label() const { return std::bit_cast<Label>(*this); }
   static Call of(const Label& label) { return std::bit_cast<Call>(label); }
 };
 
+/// "allgatherv".
+std::string name_of(const Signature& signature);
+
 /// "allreduce #1042 (bfloat16 x 13107200, sum)".
 std::string describe(const Call& call);
+
+/// Says how the call that `self` expected a message of differs from the one that `peer` sent it.
+std::string describe_disagreement(const std::string& self, Call expected, const std::string& peer,
+                                  Call found);
 
 }  // namespace gloo_rocm

@@ -1,71 +1,89 @@
-// Turns calls into jobs and drives each to its end, on the caller's thread.
+// All that one communicator has under way, as a machine that never blocks and never throws. One
+// thread at a time drives it, and decides how to wait.
 #pragma once
 
-#include <chrono>
+#include <atomic>
 #include <exception>
-#include <map>
 #include <memory>
-#include <tuple>
-#include <utility>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
 #include <vector>
 
-#include "gloo_rocm/engine/call.h"
-#include "gloo_rocm/engine/executor.h"
-#include "gloo_rocm/engine/host_workspace.h"
-#include "gloo_rocm/engine/mesh.h"
-#include "gloo_rocm/engine/patience.h"
+#include "gloo_rocm/engine/collectives.h"
+#include "gloo_rocm/messages/mailbox.h"
 
 namespace gloo_rocm {
 
 class Engine {
  public:
-  Engine(std::unique_ptr<Mesh> mesh, bool is_always_ordered)
-      : mesh_(std::move(mesh)), is_always_ordered_(is_always_ordered) {}
+  Engine(std::shared_ptr<Switchboard> switchboard, Directory directory);
 
-  Group group() const { return mesh_->group(); }
-  Algorithm last_algorithm() const { return algorithm_; }
+  // For any thread.
 
-  /// Comes first in every call. One that is then refused on this rank alone still takes its number,
-  /// or the next would be paired with the other ranks' previous one.
-  void count_call() { ++call_.sequence; }
+  const Mesh& mesh() const { return mesh_; }
+  Algorithm last_algorithm() const { return collectives_.last_algorithm(); }
 
-  /// Runs a call whose buffers have been checked, in `device` if that is not null. After a call
-  /// has failed midway, this throws its error again.
-  void run(const Signature& signature, const ConstBuffer& input, const Buffer& output,
-           Workspace* device, std::chrono::milliseconds timeout);
+  /// Leaves an operation for the driving thread. It throws only if that takes memory it cannot get.
+  using Posted = std::variant<CollectiveCall*, Message*>;
+  void post(Posted operation);
+  bool has_posted() const { return has_posted_; }
+
+  /// From now on, receives that nothing has matched are cancelled once all else is done.
+  void wind_down() noexcept;
+
+  // For the driving thread.
+
+  /// Starts an operation, after all that were posted.
+  void add(CollectiveCall& call) noexcept { add_after_posted(call); }
+  void add(Message& message) noexcept { add_after_posted(message); }
+
+  bool is_idle() const { return collectives_.is_idle() && mailbox_.is_idle(); }
+
+  /// False while only the service thread can bring anything new.
+  bool is_worth_spinning() const { return !context_ && !collectives_.awaits_links(); }
+
+  /// Does some of what can be done without waiting. True if there was anything.
+  bool advance() noexcept;
+
+  /// Tells sleeping peers what has been sent since the last time. Due before any longer wait.
+  void wake_peers() const { collectives_.wake_peers(); }
+
+  /// To sleep: watch(), look_again(), poll `events` unless that found something, and unwatch().
+  Deadline watch(std::vector<pollfd>& events) noexcept;
+  bool look_again() noexcept;
+  void unwatch(const std::vector<pollfd>& events) noexcept;
+
+  /// Gives up because of the current exception.
+  void fail() noexcept { fail(!collectives_.is_idle()); }
 
  private:
-  void choose(const Signature& signature);
+  template <class Op>
+  void add_after_posted(Op& operation) noexcept {
+    if (has_posted_) take_posted();
+    admit(operation);
+  }
 
-  template <class Space>
-  void drive(Executor<Space>& executor, Space& space, std::chrono::milliseconds timeout);
+  void admit(CollectiveCall& call) noexcept;
+  void admit(Message& message) noexcept;
+  void take_posted() noexcept;
+  void answer_bell();
+  void fail(bool blames_collective) noexcept;
+  void stop(bool blames_collective) noexcept;
+  bool conclude() noexcept;
 
-  template <class Space>
-  Progress sleep(Executor<Space>& executor, const Patience& patience,
-                 std::chrono::milliseconds timeout);
+  Mesh mesh_;
+  Collectives collectives_;
+  Mailbox mailbox_;
 
-  template <class Space>
-  Failure overdue(const Executor<Space>& executor, std::chrono::milliseconds timeout) const;
+  std::mutex posted_mutex_;
+  std::vector<Posted> posted_;
+  std::atomic<bool> has_posted_ = false;
+  std::atomic<bool> is_winding_down_ = false;
 
-  void wake_peers();
-
-  /// Tells the other ranks of the current exception, and throws it as a public error.
-  [[noreturn]] void report();
-
-  std::unique_ptr<Mesh> mesh_;
-  bool is_always_ordered_;
-  std::exception_ptr failure_;
-
-  // The last call. A call with the same signature reuses its choices.
-  Call call_;
-  Algorithm algorithm_ = Algorithm::automatic;
-  Job job_;
-
-  std::map<std::tuple<Collective, Algorithm, int>, Schedule> schedules_;  // The int is the root.
-  HostWorkspace host_;
-  Executor<HostWorkspace> host_executor_;
-  Executor<Workspace> device_executor_;
-  std::vector<pollfd> events_;
+  std::optional<std::string> context_;  // Set from when it has stopped and awaits the verdict.
+  std::exception_ptr failure_;          // What all calls end with from then on.
 };
 
 }  // namespace gloo_rocm

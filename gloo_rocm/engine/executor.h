@@ -4,7 +4,8 @@
 // Slice s runs in lane s % lanes. The lanes take turns, one round each, and that order of steps
 // is the order of the messages on every link. Sends may run ahead of receives by a step per lane,
 // which keeps links busy while this rank combines. No step waits for a later one, on any rank,
-// so the earliest unfinished step in the group can always go on and nothing deadlocks.
+// so the earliest unfinished step in the group can always go on and nothing deadlocks. That also
+// holds if ranks with uneven shares have different numbers of slices: each has a part of one order.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "gloo_rocm/engine/call.h"
 #include "gloo_rocm/engine/workspace.h"
 
 namespace gloo_rocm {
@@ -45,6 +47,7 @@ class Executor {
       prepare_lanes();
       while (sending_->phase == Phase::sending && send(sending_->step)) {
         sending_->phase = Phase::sent;
+        has_moved_ = true;
         sending_ = next_busy(sending_);
       }
       if (receiving_->phase != Phase::preparing && receive(receiving_->step) &&
@@ -55,6 +58,9 @@ class Executor {
     if (busy_lanes_ == 0 && space_->is_finished()) return Progress::done;
     return has_moved_ ? Progress::some : Progress::none;
   }
+
+  /// The label of the last message that was tried.
+  const Label& label() const { return label_; }
 
   /// Whether the workspace is at work, for which there is no event to sleep on.
   bool awaits_workspace() const {
@@ -116,10 +122,19 @@ class Executor {
     }
   }
 
+  const Label& label_for(const Operand& operand) {
+    if (job_->is_pairwise) {
+      label_[Call::kCountInLabel] =
+          job_->layout->share_of(operand).bytes / size_of(job_->arithmetic.type);
+    }
+    return label_;
+  }
+
   // Begins the `planned` transfers, or tries those again that are pending. True when all are done.
+  // Empty messages only serve to compare the ranks' calls, which the first slice has done.
   template <class Message, class Planned, class Begin, class Try>
-  bool pump(Transfers<Message>& transfers, const std::vector<Planned>& planned, Begin begin,
-            Try attempt) {
+  bool pump(const Step& step, Transfers<Message>& transfers, const std::vector<Planned>& planned,
+            Begin begin, Try attempt) {
     const auto is_done = [&](std::size_t i) {
       const Progress progress = attempt(planned[i], transfers.messages[i]);
       if (progress != Progress::none) has_moved_ = true;
@@ -129,6 +144,7 @@ class Executor {
     for (const Planned& transfer : std::span(planned).subspan(transfers.begun)) {
       const std::size_t i = transfers.begun++;
       transfers.messages[i] = begin(transfer);
+      if (step.slice.start > 0 && transfers.messages[i].size == 0) continue;
       if (!is_done(i)) transfers.pending.push_back(i);
     }
     return transfers.pending.empty();
@@ -136,10 +152,10 @@ class Executor {
 
   bool send(const Step& step) {
     const bool is_done = pump(
-        sends_, step.round->sends,
+        step, sends_, step.round->sends,
         [&](const Schedule::Send& send) { return space_->outgoing(step, send); },
         [&](const Schedule::Send& send, Outgoing& message) {
-          return send.links->send(send.peers, label_, message);
+          return send.links->send(send.peers, label_for(send.source), message);
         });
     if (is_done) sends_.begun = 0;
     return is_done;
@@ -147,10 +163,10 @@ class Executor {
 
   bool receive(const Step& step) {
     return pump(
-        receives_, step.round->receives,
+        step, receives_, step.round->receives,
         [&](const Schedule::Receive& receive) { return space_->incoming(step, receive); },
         [&](const Schedule::Receive& receive, Incoming& message) {
-          return receive.links->receive(receive.peer, label_, message);
+          return receive.links->receive(receive.peer, label_for(receive.target), message);
         });
   }
 

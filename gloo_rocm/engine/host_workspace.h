@@ -5,76 +5,93 @@
 #include <array>
 #include <vector>
 
+#include "gloo_rocm/engine/scratch_pool.h"
 #include "gloo_rocm/engine/workspace.h"
 #include "gloo_rocm/reduce/cpu.h"
+#include "gloo_rocm/reduce/function.h"
 
 namespace gloo_rocm {
 
 /// Defined here so that the executor can inline it: a small call takes a few hundred nanoseconds.
 class HostWorkspace final : public Workspace {
  public:
+  explicit HostWorkspace(ScratchPool& pool) : pool_(pool) {}
+
   void begin(const Job& job) override {
-    const std::size_t lines = job.scratch_bytes() / sizeof(Line);
-    if (scratch_.size() < lines * job.tiling.lanes()) {
-      scratch_ = std::vector<Line>();  // First, so that the old and the new never add up.
-      scratch_.resize(lines * job.tiling.lanes());
-    }
+    job_ = &job;
+    const std::size_t bytes = job.scratch_bytes();
+    if (bytes * job.tiling.lanes() > own_.size()) lease_ = pool_.lease();
+    std::byte* scratch = lease_ ? lease_.get() : own_.data();
+    for (int lane = 0; lane < job.tiling.lanes(); ++lane) scratch_[lane] = scratch + lane * bytes;
     if (sources_.size() < job.schedule->most_sources) sources_.resize(job.schedule->most_sources);
-    for (int lane = 0; lane < job.tiling.lanes(); ++lane) {
-      areas_[lane] = {static_cast<const std::byte*>(job.input->data()),
-                      static_cast<std::byte*>(job.output->data()),
-                      reinterpret_cast<std::byte*>(scratch_.data() + lane * lines)};
-    }
-    if (kernel_ == nullptr || type_ != job.output->type() || op_ != job.op) {
-      type_ = job.output->type();
-      op_ = job.op;
-      kernel_ = find_cpu_kernel(type_, op_);
-    }
   }
 
   bool prepare(const Step& /*step*/) override { return true; }
 
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override {
-    return {areas_[step.lane].source(step.slice, send.source), step.slice.bytes_of(send.source)};
+    const auto [data, bytes] = locate(step, send.source);
+    return {data, bytes};
   }
 
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override {
-    return {areas_[step.lane].target(step.slice, receive.target),
-            step.slice.bytes_of(receive.target), receive.borrows};
+    const auto [data, bytes] = locate(step, receive.target);
+    return {data, bytes, receive.borrows && job_->tiling.may_lend};
   }
 
   void combine(const Step& step, std::span<const Incoming> received) override {
-    const Areas& areas = areas_[step.lane];
+    const Arithmetic& arithmetic = job_->arithmetic;
     for (const Schedule::Combine& combine : step.round->combines) {
+      const auto [target, bytes] = locate(step, combine.target);
+      if (bytes == 0) continue;
       int count = 0;
       for (const auto& [operand, lender] : combine.sources) {
         const std::byte* loan = lender >= 0 ? received[lender].loan : nullptr;
-        sources_[count++] = loan != nullptr ? loan : areas.source(step.slice, operand);
+        sources_[count++] = loan != nullptr ? loan : locate(step, operand).data;
       }
-      std::byte* target = areas.target(step.slice, combine.target);
-      const std::size_t bytes = step.slice.bytes_of(combine.target);
-      if (count > 1) {
-        kernel_(target, sources_.data(), count, bytes, {.divisor = count});
-      } else if (target != sources_.front()) {
-        std::copy_n(sources_.front(), bytes, target);
+      if (arithmetic.is_copy(combine)) {
+        if (target != sources_.front()) std::copy_n(sources_.front(), bytes, target);
+      } else if (arithmetic.function != nullptr) {
+        apply_function(*arithmetic.function, arithmetic.type, target,
+                       std::span(sources_).first(count), bytes);
+      } else {
+        kernel_for(arithmetic.type, arithmetic.op_for(combine))(target, sources_.data(), count,
+                                                                bytes, arithmetic.scaling);
       }
     }
   }
 
-  bool is_finished() override { return true; }
-  void abandon() noexcept override {}
+  bool is_finished() override {
+    lease_.reset();
+    return true;
+  }
+
+  void abandon() noexcept override { lease_.reset(); }
 
  private:
-  struct alignas(kBlockAlignment) Line {
-    std::array<std::byte, kBlockAlignment> bytes;
-  };
+  Extent locate(const Step& step, const Operand& operand) const {
+    return job_->layout->locate(operand, step.slice, scratch_[step.lane]);
+  }
 
-  std::array<Areas, kMaxLanes> areas_;
-  std::vector<Line> scratch_;
+  CpuKernel kernel_for(DataType type, ReduceOp op) {
+    if (kernel_ == nullptr || type_ != type || op_ != op) {
+      type_ = type;
+      op_ = op;
+      kernel_ = find_cpu_kernel(type, op);
+    }
+    return kernel_;
+  }
+
+  ScratchPool& pool_;
+  const Job* job_ = nullptr;
+  ScratchPool::Lease lease_{nullptr, {&pool_}};
+  std::array<std::byte*, kMaxLanes> scratch_{};
   std::vector<const std::byte*> sources_;
   DataType type_{};
   ReduceOp op_{};
   CpuKernel kernel_ = nullptr;
+
+  // Spares small calls the pool's lock.
+  alignas(kBlockAlignment) std::array<std::byte, 16 << 10> own_;
 };
 
 }  // namespace gloo_rocm

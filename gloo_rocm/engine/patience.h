@@ -4,11 +4,19 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "support/deadline.h"
 
 namespace gloo_rocm {
+
+/// A GPU has no event to sleep on, so it is asked now and then: less often as the wait grows
+/// longer.
+inline Clock::duration gpu_polling_interval(Clock::time_point waiting_since) {
+  using namespace std::chrono_literals;
+  return std::min<Clock::duration>(50us + (Clock::now() - waiting_since) / 16, 1ms);
+}
 
 class Patience {
  public:
@@ -40,9 +48,6 @@ class Patience {
     }
     return true;
   }
-
-  /// How long this wait has lasted, once pause() has returned false.
-  Clock::duration waited() const { return Clock::now() - start_; }
 
  private:
   static constexpr int kFreshTries = 16;

@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <map>
 
-#include "gloo_rocm/engine/mesh.h"
+#include "gloo_rocm/mesh/link_set.h"
 
 namespace gloo_rocm {
 namespace {
 
-std::vector<Schedule::Send> route_sends(const Round& round, const Mesh& mesh) {
+std::vector<Schedule::Send> route_sends(const Round& round, const LinkSet& link_set) {
   std::vector<Schedule::Send> routed;
   int place = 0;
   for (const Send& send : round.sends) {
     std::map<Links*, std::size_t> multicasts;
     for (const int peer : send.peers) {
-      Links* links = &mesh.links_to(peer);
+      Links* links = link_set.to(Traffic::collectives, peer);
       const std::size_t index = links->multicasts()
                                     ? multicasts.try_emplace(links, routed.size()).first->second
                                     : routed.size();
@@ -26,17 +26,18 @@ std::vector<Schedule::Send> route_sends(const Round& round, const Mesh& mesh) {
   return routed;
 }
 
-Schedule::Round schedule_round(const Round& round, const Mesh& mesh) {
-  Schedule::Round result{route_sends(round, mesh), {}, {}};
+Schedule::Round schedule_round(const Round& round, const LinkSet& link_set) {
+  Schedule::Round result{route_sends(round, link_set), {}, {}};
   std::map<int, int> lender_of_slot;
   int place = 0;
   for (const auto& [peer, target, borrows] : round.receives) {
     if (borrows) lender_of_slot[target.slot] = static_cast<int>(result.receives.size());
-    result.receives.push_back({&mesh.links_to(peer), peer, target, place, borrows});
+    result.receives.push_back(
+        {link_set.to(Traffic::collectives, peer), peer, target, place, borrows});
     place += target.width();
   }
   for (const Combine& combine : round.combines) {
-    result.combines.push_back({combine.target, {}});
+    result.combines.push_back({combine.target, {}, combine.scales});
     for (const Operand& source : combine.sources) {
       const bool is_lent = source.area == Area::scratch && lender_of_slot.contains(source.slot);
       result.combines.back().sources.push_back(
@@ -48,14 +49,14 @@ Schedule::Round schedule_round(const Round& round, const Mesh& mesh) {
 
 }  // namespace
 
-Schedule make_schedule(const Plan& plan, const Mesh& mesh) {
-  Schedule schedule{plan.shape, {}};
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set) {
+  Schedule schedule;
   const auto make_room = [&slots = schedule.scratch_slots](const Operand& target) {
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& planned : plan.rounds) {
     const auto& [sends, receives, combines] =
-        schedule.rounds.emplace_back(schedule_round(planned, mesh));
+        schedule.rounds.emplace_back(schedule_round(planned, link_set));
     schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
     for (const Schedule::Receive& receive : receives) make_room(receive.target);
     for (const Schedule::Combine& combine : combines) {

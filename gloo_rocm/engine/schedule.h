@@ -9,7 +9,7 @@
 
 namespace gloo_rocm {
 
-class Mesh;
+class LinkSet;
 
 struct Schedule {
   /// `place` is where a transfer lies if those of its direction are packed together, in blocks.
@@ -36,6 +36,7 @@ struct Schedule {
   struct Combine {
     Operand target;
     std::vector<Source> sources;
+    bool scales;
   };
 
   struct Round {
@@ -44,7 +45,6 @@ struct Schedule {
     std::vector<Combine> combines;
   };
 
-  Shape shape;
   std::vector<Round> rounds;
 
   // The most that this rank needs: slots in all, transfers one way in a round, sources in a
@@ -54,6 +54,7 @@ struct Schedule {
   std::size_t most_sources = 0;
 };
 
-Schedule make_schedule(const Plan& plan, const Mesh& mesh);
+/// All of the plan's links must exist.
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set);
 
 }  // namespace gloo_rocm

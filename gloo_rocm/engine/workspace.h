@@ -4,19 +4,43 @@
 #include <cstddef>
 #include <span>
 
-#include "gloo_rocm/buffer.h"
 #include "gloo_rocm/engine/schedule.h"
-#include "gloo_rocm/plan/tiling.h"
+#include "gloo_rocm/plan/layout.h"
+#include "gloo_rocm/reduce/rules.h"
+#include "gloo_rocm/reduction.h"
 
 namespace gloo_rocm {
 
-/// One call, ready to run.
+/// The most that a fused call packs together.
+inline constexpr std::size_t kBucketBytes = 4 << 20;
+
+/// What a job's combines compute.
+struct Arithmetic {
+  DataType type = DataType::uint8;
+  ReduceOp op = ReduceOp::sum;
+  Scaling scaling{};
+  const Reduction::Function* function = nullptr;
+
+  bool scales() const { return op == ReduceOp::scaled_sum || op == ReduceOp::average; }
+
+  bool is_copy(const Schedule::Combine& combine) const {
+    const bool changes_one = op == ReduceOp::scaled_sum || (scales() && scaling.divisor > 1);
+    return combine.sources.size() == 1 && !(combine.scales && changes_one);
+  }
+
+  /// Partial results have been scaled already.
+  ReduceOp op_for(const Schedule::Combine& combine) const {
+    return scales() && !combine.scales ? ReduceOp::sum : op;
+  }
+};
+
+/// One plan, ready to run.
 struct Job {
   const Schedule* schedule = nullptr;
   Tiling tiling;
-  ReduceOp op = ReduceOp::sum;
-  const ConstBuffer* input = nullptr;
-  const Buffer* output = nullptr;
+  const Layout* layout = nullptr;
+  Arithmetic arithmetic;
+  bool is_pairwise = false;
 
   /// The scratch that one lane needs, a whole number of cache lines.
   std::size_t scratch_bytes() const {
@@ -30,20 +54,6 @@ struct Step {
   int lane = 0;
   const Schedule::Round* round = nullptr;
   Slice slice;
-};
-
-/// Where one lane's operands lie.
-struct Areas {
-  const std::byte* input = nullptr;
-  std::byte* output = nullptr;
-  std::byte* scratch = nullptr;
-
-  std::byte* target(const Slice& slice, const Operand& operand) const {
-    return (operand.area == Area::scratch ? scratch : output) + slice.offset_of(operand);
-  }
-  const std::byte* source(const Slice& slice, const Operand& operand) const {
-    return operand.area == Area::input ? input + slice.offset_of(operand) : target(slice, operand);
-  }
 };
 
 /// Runs one job at a time, and never blocks except in abandon(). Each step goes through prepare(),
@@ -73,6 +83,18 @@ class Workspace {
 
   /// After a failure: returns once nothing will touch the job's buffers any more.
   virtual void abandon() noexcept = 0;
+};
+
+/// Streams and staging memory on one GPU, which a call has on lease.
+class DeviceWorkspace : public Workspace {
+ public:
+  /// kBucketBytes of device memory.
+  virtual std::byte* bucket() = 0;
+
+  /// Outside a job: host memory for one round, and a copy to or from it, which is_finished()
+  /// awaits.
+  virtual std::byte* pinned() = 0;
+  virtual void start_copy(void* to, const void* from, std::size_t bytes) = 0;
 };
 
 }  // namespace gloo_rocm

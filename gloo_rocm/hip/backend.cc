@@ -1,12 +1,13 @@
 #include "gloo_rocm/hip/backend.h"
 
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <optional>
 
 #include "gloo_rocm/hip/architecture.h"
+#include "gloo_rocm/hip/pool.h"
 #include "gloo_rocm/hip/resources.h"
-#include "gloo_rocm/hip/staging.h"
 #include "support/names.h"
 
 #if defined(GLOO_ROCM_DEFERRED_REGISTRATION)
@@ -95,15 +96,18 @@ class HipBackend final : public DeviceBackend {
     return *device;
   }
 
-  std::unique_ptr<Workspace> make_workspace(int device) const override {
+  std::shared_ptr<Device> open(int device) const override {
+    const std::lock_guard lock(mutex_);
+    if (std::shared_ptr<Device> pool = pools_[device].lock()) return pool;
     require_code_for(device, "");
     for (int other = 0; needs_code_for_every_gpu() && other < device_count(); ++other) {
       require_code_for(other,
                        ", which this HIP needs code for unless HIP_VISIBLE_DEVICES hides it,");
     }
     register_kernels();
-    const CurrentDevice current(device);
-    return std::make_unique<StagingWorkspace>(device);
+    const auto pool = std::make_shared<DevicePool>(device);
+    pools_[device] = pool;
+    return pool;
   }
 
   std::shared_ptr<void> allocate(int device, std::size_t bytes) const override {
@@ -123,12 +127,16 @@ class HipBackend final : public DeviceBackend {
     require_architecture(GLOO_ROCM_TARGETS, gpu.architecture,
                          concat("GPU ", device, " (", gpu.name, ")", remark));
   }
+
+  mutable std::mutex mutex_;
+  mutable std::map<int, std::weak_ptr<Device>> pools_;
 };
 
 }  // namespace
 }  // namespace gloo_rocm
 
 const gloo_rocm::DeviceBackend* gloo_rocm_device_backend(const char* version) {
-  static const gloo_rocm::HipBackend backend;
-  return std::strcmp(version, gloo_rocm::kVersion) == 0 ? &backend : nullptr;
+  // Never destroyed, since a communicator may be a static object too.
+  static const auto* const kBackend = new gloo_rocm::HipBackend;
+  return std::strcmp(version, gloo_rocm::kVersion) == 0 ? kBackend : nullptr;
 }

@@ -11,7 +11,33 @@
 
 namespace gloo_rocm {
 
-class Workspace;
+class DeviceWorkspace;
+
+/// The work that was on a stream at some moment.
+class StreamMark {
+ public:
+  virtual bool has_passed() = 0;
+
+ protected:
+  ~StreamMark() = default;
+};
+
+/// What all communicators of a process share on one GPU. It is thread-safe, and keeps what it has
+/// allocated for the next lease. Every call throws DeviceError on failure.
+class Device {
+ public:
+  virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
+
+  /// A workspace with kMaxLanes lanes of kDeviceRoundBytes. Null if the few that `ranks` ranks in
+  /// this process may have are taken.
+  virtual std::shared_ptr<DeviceWorkspace> lease_wide(int ranks) = 0;
+
+  /// A workspace with one lane.
+  virtual std::shared_ptr<DeviceWorkspace> lease_narrow(std::size_t round_bytes) = 0;
+
+ protected:
+  ~Device() = default;
+};
 
 /// Every call throws DeviceError on failure.
 class DeviceBackend {
@@ -29,9 +55,8 @@ class DeviceBackend {
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if none does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
 
-  /// Streams and staging memory for collectives on one GPU. Checks first that the kernels were
-  /// built for it.
-  virtual std::unique_ptr<Workspace> make_workspace(int device) const = 0;
+  /// Checks first that the kernels were built for that GPU. The last user frees it.
+  virtual std::shared_ptr<Device> open(int device) const = 0;
 
   /// Device memory for the benchmark, which therefore needs no GPU runtime to start.
   virtual std::shared_ptr<void> allocate(int device, std::size_t bytes) const = 0;

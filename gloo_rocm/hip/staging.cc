@@ -6,24 +6,19 @@
 #include <utility>
 
 #include "gloo_rocm/hip/kernels.h"
-#include "gloo_rocm/plan/selection.h"
-#include "gloo_rocm/settings.h"
 
 namespace gloo_rocm {
-namespace {
 
-constexpr std::size_t kTableBytes = kMaxRanks * sizeof(const std::byte*);
-
-}  // namespace
-
-StagingWorkspace::Lane::Lane()
-    : stream(make_stream()),
+// A round has room for two cache lines per rank, and a combine has at most one source per rank.
+StagingWorkspace::Lane::Lane(std::size_t round_bytes)
+    : table_bytes(round_bytes / (2 * kBlockAlignment) * sizeof(const std::byte*)),
+      stream(make_stream()),
       queued(make_event()),
-      outbox(allocate_pinned(kDeviceRoundBytes)),
-      inbox(allocate_pinned(kDeviceRoundBytes)),
-      scratch(allocate_on_device(kDeviceRoundBytes + sizeof(Chunk))),
-      host_table(allocate_pinned(kTableBytes)),
-      device_table(allocate_on_device(kTableBytes)) {}
+      outbox(allocate_pinned(round_bytes)),
+      inbox(allocate_pinned(round_bytes)),
+      scratch(allocate_on_device(round_bytes + sizeof(Chunk))),
+      host_table(allocate_pinned(table_bytes)),
+      device_table(allocate_on_device(table_bytes)) {}
 
 void StagingWorkspace::Lane::copy(void* to, const void* from, std::size_t bytes) const {
   if (bytes > 0)
@@ -40,17 +35,13 @@ bool StagingWorkspace::Lane::is_idle() {
   return !is_busy;
 }
 
-StagingWorkspace::StagingWorkspace(int device) : device_(device) {}
+StagingWorkspace::StagingWorkspace(int device, int lanes, std::size_t round_bytes)
+    : device_(device) {
+  while (std::ssize(lanes_) < lanes) lanes_.emplace_back(round_bytes);
+}
 
-// Freeing waits for the whole GPU. If the caller's work is stuck, that would keep the timeout's
-// exception from ever being caught, so the memory is given up instead.
-StagingWorkspace::~StagingWorkspace() {
-  const auto is_stuck = [](const Event& event) {
-    return hipEventQuery(event.get()) == hipErrorNotReady;
-  };
-  if (std::none_of(caller_events_.begin(), caller_events_.begin() + callers_awaited_, is_stuck))
-    return;
-  forget_not_ready();
+void StagingWorkspace::leak() {
+  std::ignore = bucket_.release();
   for (Lane& lane : lanes_) {
     for (PinnedMemory* memory : {&lane.outbox, &lane.inbox, &lane.host_table})
       std::ignore = memory->release();
@@ -59,43 +50,40 @@ StagingWorkspace::~StagingWorkspace() {
   }
 }
 
-void StagingWorkspace::begin(const Job& job) {
-  job_ = &job;
-  // Scratch starts as far from a 16-byte boundary as the output, so that kernels can use chunks.
-  const std::size_t phase = reinterpret_cast<std::uintptr_t>(job.output->data()) % sizeof(Chunk);
-  for (Lane& lane : lanes_) {
-    lane.areas = {static_cast<const std::byte*>(job.input->data()),
-                  static_cast<std::byte*>(job.output->data()), lane.scratch.get() + phase};
-  }
-
+std::byte* StagingWorkspace::bucket() {
   const CurrentDevice current(device_);
-  const std::array streams{job.input->stream(), job.output->stream()};
-  callers_awaited_ = streams[0] == streams[1] ? 1 : 2;
-  for (int i = 0; i < callers_awaited_; ++i) {
-    check(hipEventRecord(caller_events_[i].get(), static_cast<hipStream_t>(streams[i])),
-          "record an event on the buffer's stream");
-  }
+  if (!bucket_) bucket_ = allocate_on_device(kBucketBytes);
+  return bucket_.get();
 }
 
-// The host waits for the caller's work, rather than the lanes' streams. So if that work never
-// ends, the call times out with nothing queued that could touch the buffers later.
-bool StagingWorkspace::has_caller_finished() {
-  while (callers_awaited_ > 0 && has_happened(caller_events_[callers_awaited_ - 1])) {
-    --callers_awaited_;
-  }
-  return callers_awaited_ == 0;
+void StagingWorkspace::start_copy(void* to, const void* from, std::size_t bytes) {
+  const CurrentDevice current(device_);
+  lanes_[0].copy(to, from, bytes);
+  lanes_[0].mark();
+}
+
+void StagingWorkspace::begin(const Job& job) {
+  job_ = &job;
+  // Scratch starts as far from a 16-byte boundary as the caller's data, so that kernels can use
+  // chunks.
+  const std::byte* output = job.layout->output.share(0).data;
+  const std::byte* data = output != nullptr ? output : job.layout->input.share(0).data;
+  phase_ = reinterpret_cast<std::uintptr_t>(data) % sizeof(Chunk);
+}
+
+Extent StagingWorkspace::locate(const Step& step, const Operand& operand) const {
+  return job_->layout->locate(operand, step.slice, lanes_[step.lane].scratch.get() + phase_);
 }
 
 bool StagingWorkspace::prepare(const Step& step) {
-  if (!has_caller_finished()) return false;
   Lane& lane = lanes_[step.lane];
   if (!lane.has_staged && !step.round->sends.empty()) {
     const CurrentDevice current(device_);
     int last_place = -1;
     for (const Schedule::Send& send : step.round->sends) {
       if (std::exchange(last_place, send.place) == send.place) continue;
-      lane.copy(lane.outbox.get() + send.place * step.slice.block_bytes,
-                lane.areas.source(step.slice, send.source), step.slice.bytes_of(send.source));
+      const auto [data, bytes] = locate(step, send.source);
+      lane.copy(lane.outbox.get() + send.place * step.slice.block_bytes, data, bytes);
     }
     lane.mark();
   }
@@ -106,12 +94,12 @@ bool StagingWorkspace::prepare(const Step& step) {
 
 Outgoing StagingWorkspace::outgoing(const Step& step, const Schedule::Send& send) {
   return {lanes_[step.lane].outbox.get() + send.place * step.slice.block_bytes,
-          step.slice.bytes_of(send.source)};
+          locate(step, send.source).bytes};
 }
 
 Incoming StagingWorkspace::incoming(const Step& step, const Schedule::Receive& receive) {
   return {lanes_[step.lane].inbox.get() + receive.place * step.slice.block_bytes,
-          step.slice.bytes_of(receive.target)};
+          locate(step, receive.target).bytes};
 }
 
 void StagingWorkspace::combine(const Step& step, std::span<const Incoming> received) {
@@ -121,25 +109,25 @@ void StagingWorkspace::combine(const Step& step, std::span<const Incoming> recei
 
   const CurrentDevice current(device_);
   for (std::size_t i = 0; i < received.size(); ++i) {
-    lane.copy(lane.areas.target(step.slice, step.round->receives[i].target), received[i].data,
+    lane.copy(locate(step, step.round->receives[i].target).data, received[i].data,
               received[i].size);
   }
   std::size_t tabled = 0;
-  for (const Schedule::Combine& each : step.round->combines) run(lane, step.slice, each, tabled);
+  for (const Schedule::Combine& each : step.round->combines) run(step, each, tabled);
   lane.mark();
 }
 
 // `tabled` counts the bytes of the lane's table that this step has used.
-void StagingWorkspace::run(Lane& lane, const Slice& slice, const Schedule::Combine& combine,
+void StagingWorkspace::run(const Step& step, const Schedule::Combine& combine,
                            std::size_t& tabled) {
-  std::byte* target = lane.areas.target(slice, combine.target);
-  const std::size_t bytes = slice.bytes_of(combine.target);
-  sources_.clear();
-  for (const Schedule::Source& source : combine.sources) {
-    sources_.push_back(lane.areas.source(slice, source.operand));
-  }
+  Lane& lane = lanes_[step.lane];
+  const auto [target, bytes] = locate(step, combine.target);
   if (bytes == 0) return;
-  if (sources_.size() == 1) {
+  sources_.clear();
+  for (const Schedule::Source& source : combine.sources)
+    sources_.push_back(locate(step, source.operand).data);
+  const Arithmetic& arithmetic = job_->arithmetic;
+  if (arithmetic.is_copy(combine)) {
     if (target != sources_[0]) lane.copy(target, sources_[0], bytes);
     return;
   }
@@ -147,16 +135,16 @@ void StagingWorkspace::run(Lane& lane, const Slice& slice, const Schedule::Combi
   std::byte* table = lane.device_table.get() + tabled;
   if (sources_.size() > Combination::kInlineSources) {
     const std::span pointers = std::as_bytes(std::span(sources_));
-    if (tabled + pointers.size() > kTableBytes) throw Error("a round combines too many sources");
+    if (tabled + pointers.size() > lane.table_bytes)
+      throw Error("a round combines too many sources");
     std::copy(pointers.begin(), pointers.end(), lane.host_table.get() + tabled);
     lane.copy(table, lane.host_table.get() + tabled, pointers.size());
     tabled += pointers.size();
   }
-  const DataType type = job_->output->type();
-  const Combination combination(target, sources_, bytes, type,
-                                {.divisor = static_cast<int>(sources_.size())},
+  const Combination combination(target, sources_, bytes, arithmetic.type, arithmetic.scaling,
                                 reinterpret_cast<const std::byte* const*>(table));
-  check(launch(combination, type, job_->op, lane.stream.get()), "launch a reduction kernel");
+  check(launch(combination, arithmetic.type, arithmetic.op_for(combine), lane.stream.get()),
+        "launch a reduction kernel");
 }
 
 bool StagingWorkspace::is_finished() {
@@ -165,7 +153,10 @@ bool StagingWorkspace::is_finished() {
 
 // The streams hold a step each of this library's own work, which waits for nobody.
 void StagingWorkspace::abandon() noexcept {
-  for (const Lane& lane : lanes_) static_cast<void>(hipStreamSynchronize(lane.stream.get()));
+  for (Lane& lane : lanes_) {
+    if (hipStreamSynchronize(lane.stream.get()) != hipSuccess) forget_last_error();
+    lane.has_staged = false;
+  }
 }
 
 }  // namespace gloo_rocm

@@ -5,7 +5,6 @@
 // waiting happens on the host, so the scheme holds on a GPU with a single hardware queue.
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "gloo_rocm/engine/workspace.h"
@@ -13,11 +12,17 @@
 
 namespace gloo_rocm {
 
-class StagingWorkspace final : public Workspace {
+class StagingWorkspace final : public DeviceWorkspace {
  public:
-  /// Allocates all that it will ever need. `device` must be the current one.
-  explicit StagingWorkspace(int device);
-  ~StagingWorkspace() override;
+  /// Allocates all that it will ever need but the bucket. `device` must be the current one.
+  StagingWorkspace(int device, int lanes, std::size_t round_bytes);
+
+  /// Gives up its memory without freeing it.
+  void leak();
+
+  std::byte* bucket() override;
+  std::byte* pinned() override { return lanes_[0].outbox.get(); }
+  void start_copy(void* to, const void* from, std::size_t bytes) override;
 
   void begin(const Job& job) override;
   bool prepare(const Step& step) override;
@@ -29,8 +34,9 @@ class StagingWorkspace final : public Workspace {
 
  private:
   struct Lane {
-    Lane();
+    explicit Lane(std::size_t round_bytes);
 
+    std::size_t table_bytes;
     Stream stream;
     Event queued;  // Follows all that is on the stream.
     PinnedMemory outbox;
@@ -39,7 +45,6 @@ class StagingWorkspace final : public Workspace {
     PinnedMemory host_table;  // The sources of a combine that has too many for a kernel argument.
     DeviceMemory device_table;
 
-    Areas areas;
     bool has_staged = false;  // The current step's sends are on their way to the outbox.
     bool is_busy = false;     // `queued` has not been seen to happen.
 
@@ -48,17 +53,14 @@ class StagingWorkspace final : public Workspace {
     bool is_idle();
   };
 
-  bool has_caller_finished();
-  void run(Lane& lane, const Slice& slice, const Schedule::Combine& combine, std::size_t& tabled);
+  Extent locate(const Step& step, const Operand& operand) const;
+  void run(const Step& step, const Schedule::Combine& combine, std::size_t& tabled);
 
   int device_;
+  std::vector<Lane> lanes_;
+  DeviceMemory bucket_;
   const Job* job_ = nullptr;
-  std::array<Lane, kMaxLanes> lanes_;
-
-  // Recorded on the caller's streams, of which the first `callers_awaited_` are yet to happen.
-  std::array<Event, 2> caller_events_{make_event(), make_event()};
-  int callers_awaited_ = 0;
-
+  std::size_t phase_ = 0;
   std::vector<const std::byte*> sources_;
 };
 

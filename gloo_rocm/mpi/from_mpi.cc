@@ -52,19 +52,16 @@ Options place_in(MPI_Comm comm, Options options) {
   return options;
 }
 
-// How the constructor of Communicator begins its errors.
 std::string context_of(const Settings& settings) {
-  return concat("rank ", settings.rank, " of ", settings.size, " could not start");
+  return could_not_start(settings.rank, settings.size);
 }
 
 template <class Step>
 void run_step(const Settings& settings, Step step) {
   try {
     step();
-  } catch (const TimeoutError& error) {
-    throw TimeoutError(concat(context_of(settings), ": ", error.what()));
-  } catch (const Error& error) {
-    throw Error(concat(context_of(settings), ": ", error.what()));
+  } catch (const Error&) {
+    std::rethrow_exception(as_public(std::current_exception(), context_of(settings)));
   }
 }
 

@@ -1,40 +1,58 @@
 #include "gloo_rocm/plan/algorithms.h"
 
-#include <array>
-
 namespace gloo_rocm {
 namespace {
 
-template <Plan (*build)(Group)>
-constexpr Recipe allreduce(Algorithm algorithm, bool is_ordered) {
-  return {Collective::allreduce, algorithm, is_ordered, [](Group group, int /*root*/) {
-            // Alone, every algorithm comes down to the copy that all_pairs makes.
-            return group.size == 1 ? all_pairs_allreduce(group) : build(group);
-          }};
-}
+using enum Algorithm;
+constexpr bool kEqualShares = true;
 
-constexpr std::array kRecipes{
-    allreduce<all_pairs_allreduce>(Algorithm::all_pairs, true),
-    allreduce<star_allreduce>(Algorithm::star, true),
-    allreduce<bruck_allreduce>(Algorithm::bruck, true),
-    allreduce<direct_allreduce>(Algorithm::direct, true),
-    allreduce<recursive_doubling_allreduce>(Algorithm::recursive_doubling, false),
-    allreduce<halving_doubling_allreduce>(Algorithm::halving_doubling, false),
-    allreduce<ring_allreduce>(Algorithm::ring, false),
-    Recipe{Collective::broadcast, Algorithm::direct, true, direct_broadcast},
-    Recipe{Collective::broadcast, Algorithm::tree, true, tree_broadcast},
-    Recipe{Collective::broadcast, Algorithm::ring, true, ring_broadcast},
-};
+constexpr auto kRecipes = std::to_array<Recipe>({
+    {Collective::allreduce, all_pairs, all_pairs_allreduce},
+    {Collective::allreduce, star, star_allreduce},
+    {Collective::allreduce, bruck, bruck_allreduce},
+    {Collective::allreduce, direct, direct_allreduce},
+    {Collective::allreduce, recursive_doubling, recursive_doubling_allreduce, Order::any},
+    {Collective::allreduce, halving_doubling, halving_doubling_allreduce, Order::any},
+    {Collective::allreduce, ring, ring_allreduce, Order::any},
+    {Collective::allreduce, hierarchical, hierarchical_allreduce, Order::by_host},
+
+    {Collective::broadcast, direct, direct_broadcast},
+    {Collective::broadcast, tree, tree_broadcast},
+    {Collective::broadcast, ring, ring_broadcast},
+    {Collective::broadcast, hierarchical, hierarchical_broadcast},
+
+    {Collective::reduce, star, star_reduce},
+    {Collective::reduce, direct, direct_reduce},
+    {Collective::reduce, tree, tree_reduce, Order::any},
+    {Collective::reduce, hierarchical, hierarchical_reduce, Order::by_host},
+
+    // An allreduce of nothing: no rank can finish before all have sent their part.
+    {Collective::barrier, all_pairs, all_pairs_allreduce},
+    {Collective::barrier, star, star_allreduce},
+    {Collective::barrier, bruck, bruck_allreduce},
+    {Collective::barrier, recursive_doubling, recursive_doubling_allreduce, Order::any},
+    {Collective::barrier, hierarchical, hierarchical_allreduce, Order::by_host},
+
+    {Collective::allgather, direct, direct_allgather},
+    {Collective::allgather, bruck, bruck_allgather, Order::by_rank, kEqualShares},
+    {Collective::allgather, ring, ring_allgather},
+    {Collective::allgather, hierarchical, hierarchical_allgather},
+
+    {Collective::reduce_scatter, direct, direct_reduce_scatter},
+    {Collective::reduce_scatter, bruck, bruck_reduce_scatter, Order::any, kEqualShares},
+    {Collective::reduce_scatter, ring, ring_reduce_scatter, Order::any},
+    {Collective::reduce_scatter, hierarchical, hierarchical_reduce_scatter, Order::by_host},
+
+    {Collective::all_to_all, direct, direct_all_to_all},
+    {Collective::all_to_all, bruck, bruck_all_to_all, Order::by_rank, kEqualShares},
+
+    {Collective::gather, direct, direct_gather},
+    {Collective::gather, tree, tree_gather, Order::by_rank, kEqualShares},
+    {Collective::scatter, direct, direct_scatter},
+    {Collective::scatter, tree, tree_scatter, Order::by_rank, kEqualShares},
+});
 
 }  // namespace
-
-std::string_view name_of(Collective collective) {
-  switch (collective) {
-    case Collective::allreduce: return "allreduce";
-    case Collective::broadcast: return "broadcast";
-  }
-  return "unknown";
-}
 
 std::span<const Recipe> recipes() {
   return kRecipes;
@@ -45,6 +63,12 @@ const Recipe* find_recipe(Collective collective, Algorithm algorithm) {
     if (recipe.collective == collective && recipe.algorithm == algorithm) return &recipe;
   }
   return nullptr;
+}
+
+Plan make_plan(const Recipe& recipe, const Role& role) {
+  if (role.group.size > 1) return recipe.build(role);
+  const bool reduces = has_operator(recipe.collective) || recipe.collective == Collective::barrier;
+  return reduces ? fold_shares(1, /*fetches=*/false) : copy_shares(1);
 }
 
 }  // namespace gloo_rocm

@@ -1,24 +1,23 @@
-// Broadcasts. A rank passes on each slice while the next arrives, so all three are pipelines.
+// Broadcasts. A rank passes on each slice while the next arrives, so all of them are pipelines.
 
-#include <bit>
 #include <utility>
 
 #include "gloo_rocm/plan/algorithms.h"
+#include "gloo_rocm/plan/patterns.h"
 
 namespace gloo_rocm {
 namespace {
 
-// The plan of a rank `depth` hops from the root, in any tree.
-Plan relay(int depth, int parent, std::vector<int> children) {
+Plan relay(Node node) {
   PlanBuilder plan({});
-  if (depth == 0) {
-    plan.send(std::move(children), input());
-    plan.combine(output(), {input()});
+  if (node.depth == 0) {
+    plan.send(std::move(node.children), input());
+    plan.copy(output(), input());
   } else {
-    plan.next_round(depth - 1);
-    plan.receive(parent, output());
+    plan.go_to_round(node.depth - 1);
+    plan.receive(node.parent, output());
     plan.next_round();
-    plan.send(std::move(children), output());
+    plan.send(std::move(node.children), output());
   }
   return plan.finish();
 }
@@ -26,28 +25,31 @@ Plan relay(int depth, int parent, std::vector<int> children) {
 }  // namespace
 
 // One round. The root sends P-1 buffers, which in shared memory is one copy.
-Plan direct_broadcast(Group group, int root) {
-  return group.rank == root ? relay(0, root, group.others()) : relay(1, root, {});
+Plan direct_broadcast(const Role& role) {
+  const bool is_root = role.group.rank == role.root;
+  return relay(is_root ? Node{0, role.root, role.group.others()} : Node{1, role.root, {}});
 }
 
 // log P rounds down a binary tree. No rank sends more than two buffers.
-Plan tree_broadcast(Group group, int root) {
-  // The root is node 1, and node n has the children 2n and 2n + 1.
-  const auto node = static_cast<unsigned>(group.at(-root) + 1);
-  const auto rank_of = [&](unsigned other) { return group.at(static_cast<int>(other - node)); };
-  std::vector<int> children;
-  for (const unsigned child : {2 * node, 2 * node + 1}) {
-    if (child <= static_cast<unsigned>(group.size)) children.push_back(rank_of(child));
-  }
-  const int depth = std::countr_zero(std::bit_floor(node));
-  return relay(depth, rank_of(node / 2), std::move(children));
+Plan tree_broadcast(const Role& role) {
+  return relay(binary_tree(role.group, role.root));
 }
 
 // P-1 rounds along a chain. No rank sends more than one buffer.
-Plan ring_broadcast(Group group, int root) {
-  const int next = group.at(1);
-  return relay(group.at(-root), group.at(-1),
-               next == root ? std::vector<int>{} : std::vector{next});
+Plan ring_broadcast(const Role& role) {
+  return relay(chain(role.group, role.root));
+}
+
+// A tree or a chain of one rank per host, each of which also serves its neighbours.
+Plan hierarchical_broadcast(const Role& role) {
+  const Hosts& hosts = *role.hosts;
+  const int rank = role.group.rank;
+  Node node =
+      among_leaders(hosts, rank, role.root, role.across == Algorithm::ring ? chain : binary_tree);
+  const int leader = leader_of(hosts, hosts.around(rank).rank, role.root);
+  if (rank != leader) return relay({node.depth + 1, leader, {}});
+  for (const int neighbour : hosts.neighbours(rank)) node.children.push_back(neighbour);
+  return relay(std::move(node));
 }
 
 }  // namespace gloo_rocm

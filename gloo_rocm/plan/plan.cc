@@ -1,5 +1,6 @@
 #include "gloo_rocm/plan/plan.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace gloo_rocm {
@@ -7,6 +8,18 @@ namespace gloo_rocm {
 std::vector<int> Group::others() const {
   std::vector<int> ranks;
   for (int distance = 1; distance < size; ++distance) ranks.push_back(at(distance));
+  return ranks;
+}
+
+std::vector<int> Plan::peers() const {
+  std::vector<int> ranks;
+  for (const Round& round : rounds) {
+    for (const Send& send : round.sends)
+      ranks.insert(ranks.end(), send.peers.begin(), send.peers.end());
+    for (const Receive& receive : round.receives) ranks.push_back(receive.peer);
+  }
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
   return ranks;
 }
 
@@ -18,24 +31,37 @@ void PlanBuilder::receive(int peer, Operand target) {
   round_.receives.push_back({peer, target});
 }
 
-Operand PlanBuilder::borrow(int peer, Blocks blocks) {
-  const Operand target{Area::scratch, blocks, borrowed_slots_};
-  borrowed_slots_ += blocks.count;
+Operand PlanBuilder::borrow(int peer, Operand like) {
+  const Operand target{Area::scratch, like.blocks, next_slot_, like.is_bundle};
+  next_slot_ += like.width();
   round_.receives.push_back({peer, target, /*borrows=*/true});
   return target;
+}
+
+void PlanBuilder::copy(Operand target, Operand source) {
+  combine(target, {source});
 }
 
 void PlanBuilder::combine(Operand target, std::vector<Operand> sources) {
   round_.combines.push_back({target, std::move(sources)});
 }
 
-void PlanBuilder::next_round(int count) {
-  const int number = round_.number + count;
+void PlanBuilder::reduce(Operand target, std::vector<Operand> inputs) {
+  round_.combines.push_back({target, std::move(inputs), /*scales=*/true});
+}
+
+void PlanBuilder::add(Round round) {
+  go_to_round(round.number);
+  round_ = std::move(round);
+}
+
+void PlanBuilder::go_to_round(int number) {
+  if (number == round_.number) return;
   if (!round_.sends.empty() || !round_.receives.empty() || !round_.combines.empty()) {
     plan_.rounds.push_back(std::move(round_));
   }
   round_ = {number, {}, {}, {}};
-  borrowed_slots_ = 0;
+  next_slot_ = own_slots_;
 }
 
 Plan PlanBuilder::finish() {

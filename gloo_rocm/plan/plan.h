@@ -1,7 +1,8 @@
 // An algorithm as data: what one rank sends, receives and combines, round by round.
 //
-// A plan knows no pointers and no byte counts. The executor cuts the caller's buffer into slices,
-// cuts each slice into the plan's number of blocks, and runs the plan once per slice.
+// A plan knows no pointers and no byte counts. The executor cuts a call into slices, cuts each
+// slice into the plan's number of blocks, and runs the plan once per slice. In a collective that
+// has a share for each rank, block r is a piece of rank r's share.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +22,7 @@ struct Group {
   std::vector<int> others() const;
 };
 
-/// A run of consecutive blocks of a slice.
+/// A run of consecutive blocks of a slice. Shares need not be adjacent, so there it is one block.
 struct Blocks {
   int first = 0;
   int count = 1;
@@ -32,12 +33,14 @@ enum class Area : std::uint8_t { input, output, scratch };
 
 struct Operand {
   Area area = Area::input;
-  Blocks blocks;   ///< Which blocks these are or, in scratch, stand for.
-  int slot = 0;    ///< In scratch: where they start.
-  int copies = 1;  ///< In the scratch of a one-block plan: how many lie side by side.
+  Blocks blocks;  ///< Which blocks these are or, in scratch, stand for.
+  int slot = 0;   ///< In scratch: where they start.
+
+  /// The slots hold any blocks, side by side. That needs all blocks to be equally long.
+  bool is_bundle = false;
 
   /// The size in blocks.
-  int width() const { return blocks.count * copies; }
+  int width() const { return blocks.count; }
 };
 
 inline Operand input(Blocks blocks = {}) {
@@ -46,8 +49,11 @@ inline Operand input(Blocks blocks = {}) {
 inline Operand output(Blocks blocks = {}) {
   return {Area::output, blocks};
 }
-inline Operand scratch(int slot, int copies = 1) {
-  return {Area::scratch, {}, slot, copies};
+inline Operand scratch(int slot, Blocks blocks = {}) {
+  return {Area::scratch, blocks, slot};
+}
+inline Operand bundle(int slot, int count = 1) {
+  return {Area::scratch, {0, count}, slot, /*is_bundle=*/true};
 }
 
 struct Send {
@@ -67,6 +73,9 @@ struct Receive {
 struct Combine {
   Operand target;
   std::vector<Operand> sources;
+
+  /// The sources are ranks' inputs, and this is where an average or a scaled sum scales them.
+  bool scales = false;
 };
 
 /// The transfers run together, with at most one each way per peer. The combines follow, in order.
@@ -91,30 +100,48 @@ struct Shape {
 struct Plan {
   Shape shape;
   std::vector<Round> rounds;  ///< Only those in which this rank has work.
+
+  /// The ranks that it sends to or receives from, in ascending order.
+  std::vector<int> peers() const;
 };
 
 /// Writes a plan from its first round to its last.
 class PlanBuilder {
  public:
-  explicit PlanBuilder(Shape shape) : plan_{shape, {}} {}
+  /// The first `own_slots` of scratch are the algorithm's to name. Loans lie behind them.
+  explicit PlanBuilder(Shape shape, int own_slots = 0)
+      : plan_{shape, {}}, own_slots_(own_slots), next_slot_(own_slots) {}
 
   void send(std::vector<int> peers, Operand source);
   void receive(int peer, Operand target);
 
-  /// Receives the peer's version of `blocks` for a combine of this round, and says where it is.
-  Operand borrow(int peer, Blocks blocks = {});
+  /// Receives the peer's version of `like` for a combine of this round, and says where it is.
+  Operand borrow(int peer, Operand like = {});
 
+  void copy(Operand target, Operand source);
+
+  /// Combines operands of which some may be partial results.
   void combine(Operand target, std::vector<Operand> sources);
 
+  /// Combines ranks' inputs, and nothing else.
+  void reduce(Operand target, std::vector<Operand> inputs);
+
+  /// Adds a whole round, which ends this one.
+  void add(Round round);
+
   /// Ends this round, and sits out `count - 1` more.
-  void next_round(int count = 1);
+  void next_round(int count = 1) { go_to_round(round_.number + count); }
+
+  /// Ends this round, unless it has that number.
+  void go_to_round(int number);
 
   Plan finish();
 
  private:
   Plan plan_;
   Round round_;
-  int borrowed_slots_ = 0;
+  int own_slots_;
+  int next_slot_;
 };
 
 }  // namespace gloo_rocm

@@ -5,57 +5,147 @@
 namespace gloo_rocm {
 namespace {
 
+using enum Algorithm;
+
 constexpr std::size_t kKiB = 1024;
 
-// The switch points are measured: docs/algorithms.md lists them.
-Algorithm choose_ordered_allreduce(const Request& request, const Topology& topology) {
-  const auto up_to = [&request](std::size_t bytes, Algorithm small) {
-    return request.bytes <= bytes ? small : Algorithm::direct;
-  };
-  const int size = topology.size;
-  // A round through the GPU costs more than moving this much, so it is rounds that count.
-  if (request.is_on_device) return up_to(4096 * kKiB / size, Algorithm::all_pairs);
-  if (!topology.has_sockets) return up_to(size <= 4 ? 16 * kKiB : 4 * kKiB, Algorithm::all_pairs);
-  // Ranks that share cores pay for each other's messages, so the fewest in all win.
-  if (topology.is_crowded && size > 2) return up_to(64 * kKiB, Algorithm::star);
-  if (size <= 3) return up_to(size == 3 ? 64 * kKiB : 256 * kKiB, Algorithm::all_pairs);
-  return up_to(32 * kKiB, Algorithm::bruck);
-}
+// One tile for every path, where that is what makes them all give the same bits.
+constexpr std::size_t kFixedTile = 255 * kKiB;
 
-Algorithm choose_allreduce(const Request& request, const Topology& topology) {
-  if (request.must_be_ordered || topology.size <= kLargestOrderedGroup) {
-    return choose_ordered_allreduce(request, topology);
+// docs/algorithms.md lists the switch points, and says which are measured.
+class Chooser {
+ public:
+  Chooser(const Request& request, const Topology& topology)
+      : request_(request), topology_(topology) {}
+
+  Algorithm choose() const {
+    switch (request_.collective) {
+      case Collective::allreduce:
+      case Collective::barrier: return allreduce();
+      case Collective::broadcast: return broadcast();
+      case Collective::reduce: return reduce();
+      case Collective::allgather: return allgather();
+      case Collective::reduce_scatter: return reduce_scatter();
+      case Collective::all_to_all:
+        return is_large_group() && has_small_shares(256) ? bruck : direct;
+      case Collective::gather:
+      case Collective::scatter: break;
+    }
+    return is_large_group() && has_small_shares(1 * kKiB) ? tree : direct;
   }
-  if (request.bytes <= 16 * kKiB) return Algorithm::recursive_doubling;
-  // The ring's many rounds pay off once each of them moves a sizeable block.
-  return request.bytes / topology.size < 64 * kKiB ? Algorithm::halving_doubling : Algorithm::ring;
-}
 
-Algorithm choose_broadcast(const Request& request, const Topology& topology) {
-  if (!topology.has_sockets || topology.size <= 2) return Algorithm::direct;
-  return request.bytes / topology.size < 256 * kKiB ? Algorithm::tree : Algorithm::ring;
+ private:
+  bool is_large_group() const { return size_ > kLargestOrderedGroup; }
+  bool has_small_shares(std::size_t most) const { return !request_.is_uneven && bytes_ <= most; }
+  bool goes_by_host() const {
+    return topology_.hosts.is_layered() && request_.loosest_order >= Order::by_host;
+  }
+  bool goes_by_rank() const { return !is_large_group() || request_.loosest_order < Order::any; }
+
+  // A ring of many hosts takes too many rounds for small shares.
+  bool shares_go_by_host() const {
+    return goes_by_host() && (topology_.hosts.count() <= kLargestOrderedGroup ||
+                              !has_small_shares(1 * kKiB) || request_.loosest_order < Order::any);
+  }
+
+  Algorithm allreduce() const {
+    if (goes_by_host()) return hierarchical;
+    if (goes_by_rank()) return ordered_allreduce();
+    if (bytes_ <= 16 * kKiB) return recursive_doubling;
+    // The ring's many rounds pay off once each of them moves a sizeable block.
+    return bytes_ / size_ < 64 * kKiB ? halving_doubling : ring;
+  }
+
+  Algorithm ordered_allreduce() const {
+    const auto up_to = [this](std::size_t most, Algorithm small) {
+      return bytes_ <= most ? small : direct;
+    };
+    // The others would have a rank link to every peer for a few bytes.
+    if (is_large_group()) return up_to(512 * kKiB / size_, bruck);
+    // A round through the GPU costs more than moving this much, so it is rounds that count.
+    if (request_.is_on_device) return up_to(4096 * kKiB / size_, all_pairs);
+    if (!topology_.has_sockets) return up_to(size_ <= 4 ? 16 * kKiB : 4 * kKiB, all_pairs);
+    // Ranks that share cores pay for each other's messages, so the fewest in all win.
+    if (topology_.is_crowded && size_ > 2) return up_to(64 * kKiB, star);
+    if (size_ <= 3) return up_to(size_ == 3 ? 64 * kKiB : 256 * kKiB, all_pairs);
+    return up_to(32 * kKiB, bruck);
+  }
+
+  Algorithm broadcast() const {
+    if (goes_by_host()) return hierarchical;
+    if (size_ <= 2 || (!topology_.has_sockets && !is_large_group())) return direct;
+    return bytes_ / size_ < 256 * kKiB ? tree : ring;
+  }
+
+  Algorithm reduce() const {
+    if (goes_by_host()) return hierarchical;
+    if (!goes_by_rank()) return tree;
+    return size_ == 2 || bytes_ <= 64 * kKiB ? star : direct;
+  }
+
+  Algorithm allgather() const {
+    if (shares_go_by_host()) return hierarchical;
+    if (is_large_group()) return has_small_shares(1 * kKiB) ? bruck : ring;
+    const bool counts_messages = topology_.has_sockets && size_ > 3 && !request_.is_on_device;
+    return counts_messages && has_small_shares(32 * kKiB) ? bruck : direct;
+  }
+
+  Algorithm reduce_scatter() const {
+    if (shares_go_by_host()) return hierarchical;
+    if (goes_by_rank()) return direct;
+    return has_small_shares(1 * kKiB) ? bruck : ring;
+  }
+
+  const Request& request_;
+  const Topology& topology_;
+  const std::size_t bytes_ = request_.bytes;
+  const int size_ = topology_.size;
+};
+
+struct Limits {
+  std::size_t tile;
+  std::size_t round;
+  int lanes;
+};
+
+Limits limits_of(const Request& request, const Topology& topology, bool is_narrow) {
+  if (request.is_on_device && is_narrow) return {256 * kKiB, narrow_round_bytes(topology.size), 1};
+  if (request.is_on_device) return {2048 * kKiB, kDeviceRoundBytes, kMaxLanes};
+  // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
+  if (topology.has_sockets) return {511 * kKiB, kSocketRoundBytes, 2};
+  return {64 * kKiB, kSharedMemoryRoundBytes, 2};
 }
 
 }  // namespace
 
-Algorithm choose_algorithm(const Request& request, const Topology& topology) {
-  return request.collective == Collective::allreduce ? choose_allreduce(request, topology)
-                                                     : choose_broadcast(request, topology);
+// No plan is wider than two blocks per rank, or than 4,096.
+std::size_t narrow_round_bytes(int group_size) {
+  return std::max(256 * kKiB, 2 * kBlockAlignment * group_size);
 }
 
-Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape) {
-  struct Limits {
-    std::size_t tile;
-    std::size_t round;
-    int lanes;
-  };
-  // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
-  const Limits limits = request.is_on_device ? Limits{2048 * kKiB, kDeviceRoundBytes, kMaxLanes}
-                        : topology.has_shared_memory ? Limits{64 * kKiB, kSharedMemoryRoundBytes, 2}
-                                                     : Limits{511 * kKiB, kSocketRoundBytes, 2};
-  // One tile for every path, where that is what makes them all give the same bits.
-  const std::size_t tile = shape.is_order_per_block ? 255 * kKiB : limits.tile;
-  return {request.bytes, shape.blocks, std::min(tile, limits.round / shape.width), limits.lanes};
+Algorithm choose_algorithm(const Request& request, const Topology& topology) {
+  return Chooser(request, topology).choose();
+}
+
+Algorithm choose_across(const Request& request, const Topology& topology) {
+  const int hosts = topology.hosts.count();
+  if (request.collective == Collective::broadcast)
+    return request.bytes / hosts < 256 * kKiB ? tree : ring;
+  const bool is_too_wide = hosts * topology.hosts.most() > std::max(2 * topology.size, 4096);
+  if (request.bytes <= 16 * kKiB || is_too_wide) return hosts <= 3 ? all_pairs : recursive_doubling;
+  return hosts <= kLargestOrderedGroup ? direct : halving_doubling;
+}
+
+Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
+                     bool is_narrow) {
+  const Limits limits = limits_of(request, topology, is_narrow);
+  const std::size_t tile =
+      std::min(shape.is_order_per_block ? kFixedTile : limits.tile, limits.round / shape.width);
+  Tiling tiling(request.bytes, has_shares(request.collective) ? 1 : shape.blocks, tile,
+                limits.lanes);
+  const std::size_t largest_block = request.is_pairwise() ? tile : tiling.slice(0).block_bytes;
+  tiling.may_lend = largest_block * shape.width <= kSharedMemoryRoundBytes;
+  return tiling;
 }
 
 }  // namespace gloo_rocm

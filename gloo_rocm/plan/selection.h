@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "gloo_rocm/plan/algorithms.h"
 #include "gloo_rocm/plan/tiling.h"
@@ -11,6 +12,7 @@ namespace gloo_rocm {
 
 /// The layout of a group.
 struct Topology {
+  Hosts hosts;
   int size = 1;
   bool has_shared_memory = false;  ///< Some pair of ranks talks through shared memory.
   bool has_sockets = false;        ///< Some pair talks through a socket.
@@ -20,12 +22,23 @@ struct Topology {
 /// What a call asks for, as far as the choice depends on it.
 struct Request {
   Collective collective = Collective::allreduce;
+
+  /// Of the buffer, or of the largest share. Ranks may differ in it if it is_pairwise().
   std::size_t bytes = 0;
-  bool must_be_ordered = false;
+
+  Order loosest_order = Order::any;
   bool is_on_device = false;
+  bool is_uneven = false;
+
+  bool operator==(const Request&) const = default;
+  bool is_pairwise() const { return is_uneven && gloo_rocm::is_pairwise(collective); }
+  bool allows(const Recipe& recipe) const {
+    return recipe.collective == collective && recipe.order <= loosest_order &&
+           !(is_uneven && recipe.needs_equal_shares);
+  }
 };
 
-/// Groups up to this size always get the ordered result.
+/// Groups up to this size get the ordered result, if they share one host or have a host each.
 inline constexpr int kLargestOrderedGroup = 16;
 
 /// The most that one round of one slice sends, receives or keeps in scratch. These bound a rank's
@@ -34,8 +47,16 @@ inline constexpr std::size_t kSharedMemoryRoundBytes = 512 << 10;
 inline constexpr std::size_t kSocketRoundBytes = 2 << 20;
 inline constexpr std::size_t kDeviceRoundBytes = 4 << 20;
 
+/// The same for a device call that has only a small staging area, and one lane.
+std::size_t narrow_round_bytes(int group_size);
+
 Algorithm choose_algorithm(const Request& request, const Topology& topology);
 
-Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape);
+/// What Role::across is for a hierarchical algorithm.
+Algorithm choose_across(const Request& request, const Topology& topology);
+
+/// `is_narrow` is for a device call with a small staging area.
+Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
+                     bool is_narrow = false);
 
 }  // namespace gloo_rocm

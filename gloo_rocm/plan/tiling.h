@@ -14,24 +14,14 @@ inline constexpr int kMaxLanes = 4;
 /// Blocks start at multiples of a cache line, which every element size divides.
 inline constexpr std::size_t kBlockAlignment = 64;
 
-/// One stretch of the caller's buffer. Its last blocks may be short or empty.
+/// One stretch of the caller's buffer, or the same stretch of every share. Its last blocks may be
+/// short or empty.
 struct Slice {
   std::size_t start = 0;
   std::size_t bytes = 0;
   std::size_t block_bytes = 0;
 
-  /// Where an operand starts within its area.
-  std::size_t offset_of(const Operand& operand) const {
-    return operand.area == Area::scratch ? operand.slot * block_bytes
-                                         : start + boundary(operand.blocks.first);
-  }
-
-  std::size_t bytes_of(const Operand& operand) const {
-    const auto [first, count] = operand.blocks;
-    return (boundary(first + count) - boundary(first)) * operand.copies;
-  }
-
- private:
+  /// Where a block of a buffer starts, within the slice.
   std::size_t boundary(int block) const { return std::min(block * block_bytes, bytes); }
 };
 
@@ -39,7 +29,8 @@ class Tiling {
  public:
   Tiling() = default;
 
-  /// Even an empty buffer has one slice, so that ranks still compare their calls.
+  /// Even an empty buffer has one slice, so that ranks still compare their calls. Shares are cut as
+  /// the largest of them would be into single blocks.
   Tiling(std::size_t bytes, int blocks, std::size_t tile, int lanes) {
     tile = std::max(tile - tile % kBlockAlignment, kBlockAlignment);
     whole_ = {0, tile * blocks, tile};
@@ -47,7 +38,7 @@ class Tiling {
     lanes_ = static_cast<int>(std::min<std::size_t>(lanes, count_));
     last_.start = (count_ - 1) * whole_.bytes;
     last_.bytes = bytes - last_.start;
-    // A lone block is not padded, so that its copies lie side by side in scratch.
+    // A lone block is not padded, so that a bundle has no gaps.
     last_.block_bytes = blocks == 1
                             ? last_.bytes
                             : divide_up(last_.bytes, blocks * kBlockAlignment) * kBlockAlignment;
@@ -61,6 +52,9 @@ class Tiling {
     if (index + 1 == count_) return last_;
     return {index * whole_.bytes, whole_.bytes, whole_.block_bytes};
   }
+
+  /// Whether all that a rank sends in a round is small enough for shared memory to lend at once.
+  bool may_lend = false;
 
  private:
   static std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }

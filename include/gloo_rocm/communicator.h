@@ -1,30 +1,20 @@
-// A group of ranks and the collectives that it runs.
+// A group of ranks. calls.h has the collectives and messages that it runs.
 #pragma once
 
-#include <memory>
-
-#include "gloo_rocm/buffer.h"
+#include "gloo_rocm/calls.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/export.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/store.h"
-#include "gloo_rocm/types.h"
 
 namespace gloo_rocm {
 
 /// One rank's handle on a group. Ranks may be processes or threads.
 ///
-/// Every rank makes the same calls in the same order, with the same count, type, operator, root
-/// and kind of memory. A call returns when this rank's part is done. An input and its output are
-/// either the same memory or do not overlap.
-///
-/// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
-/// cannot be used. It sends and writes nothing, but it counts: if it was not refused on all ranks,
-/// the next is a MismatchError. Any later failure leaves the output unspecified, is passed on to
-/// the other ranks, and is thrown again by every further call.
-///
-/// A communicator runs one call at a time, from any thread. Different ones are independent.
-class GLOO_ROCM_API Communicator {
+/// Any thread may use it at any time, short of moving or destroying it. Collectives run in the
+/// order in which they were started, so threads that share a communicator must see to it that this
+/// order is the same on all ranks. Different communicators are independent of each other.
+class GLOO_ROCM_API Communicator : public Calls<void> {
  public:
   /// Joins the group that the launcher's variables describe: `Communicator(Options{})`.
   static Communicator from_environment();
@@ -38,7 +28,8 @@ class GLOO_ROCM_API Communicator {
   Communicator(Communicator&& other) noexcept;
   Communicator& operator=(Communicator&& other) noexcept;
 
-  /// Leaves without waiting for the others. What this rank has sent is still delivered; over a
+  /// Lets this rank's asynchronous calls end, cancels receives that have no message by then, and
+  /// leaves without waiting for the other ranks. What this rank has sent is still delivered; over a
   /// socket, only to a rank that reads it within a few minutes.
   ~Communicator();
 
@@ -48,28 +39,19 @@ class GLOO_ROCM_API Communicator {
   /// The number of ranks.
   int size() const;
 
-  /// Replaces `data` with the element-wise reduction of all ranks' data. All get the same bits.
-  void allreduce(const Buffer& data, ReduceOp op = ReduceOp::sum, const CallOptions& options = {});
+  /// The same calls, returning at once. The result is valid for as long as this communicator is.
+  Calls<Work> async() { return Calls<Work>(rank_); }
 
-  /// Writes the element-wise reduction of all ranks' `input` to `output`.
-  void allreduce(const ConstBuffer& input, const Buffer& output, ReduceOp op = ReduceOp::sum,
-                 const CallOptions& options = {});
+  /// A collective that gives each rank a new communicator: that of the ranks with its `color`, in
+  /// the order of their `key` and then of their rank here. It has this one's settings, needs no
+  /// store, and may outlive this one.
+  Communicator split(int color, int key = 0, const CallOptions& options = {});
 
-  /// Replaces `data` with that of rank `root`.
-  void broadcast(const Buffer& data, int root, const CallOptions& options = {});
-
-  /// Writes the root's `input` to every rank's `output`. Other ranks' `input` is ignored.
-  void broadcast(const ConstBuffer& input, const Buffer& output, int root,
-                 const CallOptions& options = {});
-
-  /// The algorithm that the last call ran; `automatic` before the first. No call may be running.
+  /// The algorithm of the last collective that began to run; `automatic` before the first.
   Algorithm last_algorithm() const;
 
  private:
-  class State;
-  State& state() const;
-
-  std::unique_ptr<State> state_;
+  explicit Communicator(detail::Rank* rank) noexcept : Calls(rank) {}
 };
 
 }  // namespace gloo_rocm

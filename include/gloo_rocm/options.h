@@ -23,14 +23,15 @@ enum class Transport : std::uint8_t {
 /// How a collective moves its data. docs/algorithms.md says when each is chosen.
 enum class Algorithm : std::uint8_t {
   automatic,           ///< Chosen from the size of the call and the layout of the group.
-  direct,              ///< Allreduce and broadcast.
-  ring,                ///< Allreduce and broadcast.
-  tree,                ///< Broadcast.
-  all_pairs,           ///< Allreduce.
-  star,                ///< Allreduce.
-  bruck,               ///< Allreduce.
-  recursive_doubling,  ///< Allreduce.
+  direct,              ///< Any collective but barrier.
+  ring,                ///< Allreduce, broadcast, allgather and reduce-scatter.
+  tree,                ///< Broadcast, reduce, gather and scatter.
+  all_pairs,           ///< Allreduce and barrier.
+  star,                ///< Allreduce, reduce and barrier.
+  bruck,               ///< Allreduce, barrier, allgather, reduce-scatter and all-to-all.
+  recursive_doubling,  ///< Allreduce and barrier.
   halving_doubling,    ///< Allreduce.
+  hierarchical,  ///< Within each host first. Any collective but all-to-all, gather and scatter.
 };
 
 /// The enumerator's name ("auto" for `automatic`), or "unknown" for a value that is no enumerator.

@@ -182,22 +182,5 @@ TEST(Arguments, AMovedFromCommunicatorSaysSo) {
   });
 }
 
-TEST(Arguments, ASecondThreadIsTurnedAwayFromABusyCommunicator) {
-  std::latch refused(1);
-  run_ranks(2, {}, [&](Communicator& comm) {
-    if (comm.rank() == 1) refused.wait();
-    run_threads(comm.rank() == 0 ? 2 : 1, [&](int) {
-      int value = 1;
-      try {
-        comm.allreduce({&value, 1});
-        EXPECT_EQ(value, 2);
-      } catch (const InvalidArgument& error) {
-        EXPECT_THAT(error.what(), HasSubstr("one call at a time"));
-        refused.count_down();
-      }
-    });
-  });
-}
-
 }  // namespace
 }  // namespace gloo_rocm

@@ -5,6 +5,7 @@
 #include <random>
 #include <tuple>
 
+#include "gloo_rocm/reduce/rules.h"
 #include "support/names.h"
 #include "support/text.h"
 #include "tests/ranks.h"
@@ -34,7 +35,7 @@ struct Data {
 bool is_ordered(const Scenario& scenario, int size, bool is_always_ordered) {
   return scenario.algorithm == Algorithm::automatic
              ? size <= 16 || is_always_ordered || scenario.op == ReduceOp::average
-             : find_recipe(scenario.collective, scenario.algorithm)->is_ordered;
+             : find_recipe(scenario.collective, scenario.algorithm)->order == Order::by_rank;
 }
 
 // Unordered algorithms get data whose sum is the same in any order.
@@ -109,6 +110,7 @@ void play(const std::vector<Scenario>& scenarios, int size, const Options& optio
 std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& counts) {
   std::vector<Scenario> scenarios;
   for (const Recipe& recipe : recipes()) {
+    if (recipe.collective > Collective::broadcast) continue;
     for (const std::size_t count : counts) {
       for (const bool is_in_place : {true, false}) {
         scenarios.push_back({.collective = recipe.collective,
@@ -126,8 +128,10 @@ std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& 
 std::vector<Scenario> every_reduction(std::size_t count) {
   std::vector<Scenario> scenarios;
   for (const DataType type : enumerators<DataType>()) {
-    for (const ReduceOp op : enumerators<ReduceOp>())
-      scenarios.push_back({.type = type, .op = op, .count = count});
+    for (const ReduceOp op : enumerators<ReduceOp>()) {
+      if (op < ReduceOp::scaled_sum && why_undefined(type, op) == nullptr)
+        scenarios.push_back({.type = type, .op = op, .count = count});
+    }
   }
   return scenarios;
 }
@@ -139,7 +143,8 @@ std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t see
   while (std::ssize(scenarios) < how_many) {
     const Recipe recipe = pick(recipes());
     const ReduceOp op = pick(enumerators<ReduceOp>());
-    if (op == ReduceOp::average && !recipe.is_ordered) continue;
+    if (recipe.collective > Collective::broadcast || op > ReduceOp::average) continue;
+    if (op == ReduceOp::average && recipe.order != Order::by_rank) continue;
     const std::size_t magnitude = std::size_t{2} << random() % 16;
     scenarios.push_back({.collective = recipe.collective,
                          .algorithm = random() % 3 == 0 ? Algorithm::automatic : recipe.algorithm,
@@ -149,6 +154,7 @@ std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t see
                          .root = static_cast<int>(random() % size),
                          .is_in_place = random() % 2 == 0,
                          .shift = random() % 17});
+    if (scenarios.back().type > DataType::float64) scenarios.pop_back();
   }
   return scenarios;
 }

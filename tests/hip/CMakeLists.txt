@@ -6,7 +6,8 @@ target_include_directories(fake_kernels BEFORE PRIVATE fake)
 # The GPU library's host code and the loader, built against the fake runtime.
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER
   device_test.cc fake_gpu_test.cc fake/fake_runtime.cc
-  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc" "${hip}/staging.cc"
+  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc" "${hip}/pool.cc"
+  "${hip}/staging.cc"
   TEST_PREFIX fake.)
 target_include_directories(fake_gpu_test BEFORE PRIVATE fake)
 target_compile_definitions(fake_gpu_test PRIVATE GLOO_ROCM_HIP_LINKED

@@ -33,14 +33,14 @@ TEST_F(FakeGpu, AllRanksStreamsCanShareOneHardwareQueue) {
   run_ranks(3, {}, [](Communicator& comm) { sum_ones(comm, 30 << 20); });
 }
 
-TEST_F(FakeGpu, MemoryIsBoundedAndNothingIsAllocatedAfterTheFirstCall) {
+TEST_F(FakeGpu, MemoryIsBoundedAndNothingIsAllocatedAfterTheFirstLargeCall) {
   GpuMemory first(Bytes(40 << 20));
   GpuMemory second(Bytes(40 << 20));
   const fake::Usage buffers = fake::usage();
   std::vector<fake::Usage> seen;
   std::barrier together(2, [&seen]() noexcept { seen.push_back(fake::usage()); });
   run_ranks(2, {}, [&](Communicator& comm) {
-    for (const std::size_t count : {1, 10 << 20}) {
+    for (const std::size_t count : {1 << 20, 10 << 20}) {
       comm.allreduce((comm.rank() == 0 ? first : second).view(0, count, DataType::int32));
       together.arrive_and_wait();
     }
@@ -102,7 +102,7 @@ TEST_F(FakeGpu, AnUnusedGpuMattersOnlyToTheRuntimeThatWouldAbortOverIt) {
 }
 
 TEST_F(FakeGpu, AFullGpuIsNamedAndLeaksNothing) {
-  fake::reset({.device_bytes_left = 6 << 20});
+  fake::reset({.device_bytes_left = 260 << 10});
   run_ranks(1, {}, [](Communicator& comm) {
     EXPECT_THAT([&] { sum_ones(comm, 8); },
                 throws_saying<DeviceError>("bytes of GPU memory: out of memory"));

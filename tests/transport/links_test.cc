@@ -51,8 +51,7 @@ std::unique_ptr<Stream> open_stream(Transport kind, int peer, Descriptor socket)
   if constexpr (GLOO_ROCM_HAS_TLS) {
     // So few records per key that every test changes keys on the way.
     if (kind == Transport::tls) {
-      return Tls::load(with_secret("open sesame"), 7)
-          ->encrypt(peer, std::move(socket), as_rank(1 - peer));
+      return encrypt(*Tls::load(with_secret("open sesame"), 7), 1 - peer, std::move(socket));
     }
   }
   return std::make_unique<TcpStream>(peer, std::move(socket));

@@ -46,8 +46,7 @@ class Wiretap : public testing::Test {
       }
     });
     run_threads(2, [&](int rank) {
-      streams_[rank] =
-          Tls::load(with_secret(kSecret))->encrypt(1 - rank, std::move(ends[rank]), as_rank(rank));
+      streams_[rank] = encrypt(*Tls::load(with_secret(kSecret)), rank, std::move(ends[rank]));
     });
   }
 
@@ -124,8 +123,8 @@ TEST(TlsHandshake, FailsIfTheEndsMeanDifferentConnections) {
   const std::array<Descriptor, 2> ends = socket_pair();
   const std::unique_ptr<Tls> tls = Tls::load(with_secret(kSecret));
   run_threads(2, [&](int rank) {
-    if (rank == 0) return tls->authenticate(ends[0].get(), as_rank(0, "from 1 to 0"));
-    EXPECT_THAT([&] { tls->authenticate(ends[1].get(), as_rank(1, "from 1 to 2")); },
+    if (rank == 0) return void(authenticate(*tls, ends[0].get(), as_rank(0, "from 1 to 0")));
+    EXPECT_THAT([&] { authenticate(*tls, ends[1].get(), as_rank(1, "from 1 to 2")); },
                 throws_saying<Distrust>("leads somewhere else"));
   });
 }
@@ -134,12 +133,11 @@ TEST(TlsHandshake, DoesNotFallBackWhenTheOtherEndIsPlainOrSilent) {
   const std::unique_ptr<Tls> tls = Tls::load(with_secret(kSecret));
   for (const int rank : {0, 1}) {
     const std::array<Descriptor, 2> ends = socket_pair();
-    Handshake brief = as_rank(rank);
-    brief.deadline = Deadline::after(std::chrono::milliseconds(20));
-    EXPECT_THAT([&] { tls->authenticate(ends[0].get(), brief); },
+    const Deadline soon = Deadline::after(std::chrono::milliseconds(20));
+    EXPECT_THAT([&] { authenticate(*tls, ends[0].get(), as_rank(rank), soon); },
                 throws_saying<ConnectionError>("no answer in time"));
     send_all(ends[1].get(), kText, in_a_minute());
-    EXPECT_THAT([&] { tls->authenticate(ends[0].get(), as_rank(rank)); },
+    EXPECT_THAT([&] { authenticate(*tls, ends[0].get(), as_rank(rank)); },
                 throws_saying<Distrust>("TLS between", "failed"));
   }
 }

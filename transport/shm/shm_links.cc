@@ -49,6 +49,15 @@ bool ShmLinks::Link::is_behind() {
   return known_consumed != posted;
 }
 
+const Cell* ShmLinks::Link::next_cell() const {
+  const Cell& cell = in->cell(taken);
+  if (cell.stamp.load(std::memory_order_acquire) == static_cast<std::uint32_t>(taken + 1))
+    return &cell;
+  // What a peer sent before it closed is still there to read, so this comes last.
+  if (is_closed) throw LinkError(peer, kPeerIsGone);
+  return nullptr;
+}
+
 bool ShmLinks::has_free_cell(Link& link) {
   const auto is_full = [&link] { return link.posted - link.known_consumed == Channel::kCells; };
   if (!is_full() || !link.is_behind()) return true;
@@ -109,12 +118,9 @@ Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing
 Progress ShmLinks::receive(int peer, const Label& label, Incoming& message) {
   Link& link = *links_[peer];
   for (Progress progress = Progress::none;; progress = Progress::some) {
-    const Cell& cell = link.in->cell(link.taken);
-    if (cell.stamp.load(std::memory_order_acquire) != static_cast<std::uint32_t>(link.taken + 1)) {
-      // What a peer sent before it closed is still there to read, so this comes last.
-      if (link.is_closed) throw LinkError(peer, kPeerIsGone);
-      return progress;
-    }
+    const Cell* next = link.next_cell();
+    if (next == nullptr) return progress;
+    const Cell& cell = *next;
     if (cell.label != label) throw WrongLabel(peer, cell.label);
 
     const std::size_t size = std::min(message.size - message.position, kMaxFragment);
@@ -134,6 +140,12 @@ Progress ShmLinks::receive(int peer, const Label& label, Incoming& message) {
     message.position += size;
     if (message.position == message.size) return Progress::done;
   }
+}
+
+std::optional<Envelope> ShmLinks::peek(int peer) {
+  const Cell* cell = links_[peer]->next_cell();
+  if (cell == nullptr) return std::nullopt;
+  return Envelope{cell->label, cell->size};
 }
 
 void ShmLinks::give_back(int peer) {

@@ -16,6 +16,7 @@ class ShmLinks final : public Links {
  public:
   /// Longer messages travel in fragments, and cannot be lent.
   static constexpr std::size_t kMaxFragment = Segment::kArenaBytes / 4;
+  static_assert(kLongestPeeked <= kMaxFragment);
 
   /// Loans last until their round is over, so all that a rank sends in a round of loans must fit
   /// into its arena at once, beside what wrapping around wastes.
@@ -28,6 +29,7 @@ class ShmLinks final : public Links {
   bool multicasts() const override { return true; }
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
   Progress receive(int peer, const Label& label, Incoming& message) override;
+  std::optional<Envelope> peek(int peer) override;
   void give_back(int peer) override;
   void wake_peers() override;
   void watch_send(std::span<const int> peers, std::vector<pollfd>& events) override;
@@ -54,6 +56,9 @@ class ShmLinks final : public Links {
 
     // Learns how far the peer has read, and says whether it has anything left to read.
     bool is_behind();
+
+    // The next cell to take, or null if it has not been posted.
+    const Cell* next_cell() const;
   };
 
   bool has_free_cell(Link& link);

@@ -40,8 +40,8 @@ std::string verdict_of(int verify_error) {
 }  // namespace
 
 TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket,
-                       const Handshake& handshake)
-    : socket_(socket), shared_key_(std::move(shared_key)), ssl_(SSL_new(context)) {
+                       Handshake handshake)
+    : handshake_(std::move(handshake)), socket_(socket), shared_key_(std::move(shared_key)), ssl_(SSL_new(context)) {
   require(ssl_ != nullptr);
   BIO* bio = BIO_new(socket_method());
   require(bio != nullptr);
@@ -50,22 +50,27 @@ TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket,
   SSL_set_bio(ssl(), bio, bio);
   SSL_set_app_data(ssl(), this);
   // With a shared key no CA is trusted, so a server cannot get by with a certificate instead.
-  if (handshake.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
+  if (handshake_.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
   shared_key_.empty() ? use_certificates() : use_shared_key();
+}
 
-  complete(handshake, [&] { return handshake.is_client ? SSL_connect(ssl()) : SSL_accept(ssl()); });
+bool TlsSession::shake_hands() {
+  const bool is_client = handshake_.is_client;
+  has_keys_ = has_keys_ || settle(is_client ? SSL_connect(ssl()) : SSL_accept(ssl()));
+  if (!has_keys_) return false;
   // In TLS 1.3 a client is done before the server has judged it, so the server has the last word.
-  std::string purpose = handshake.purpose;
+  std::string purpose = handshake_.purpose;
   const int size = static_cast<int>(purpose.size());
-  complete(handshake, [&] {
-    return handshake.is_client ? SSL_read(ssl(), purpose.data(), size)
-                               : SSL_write(ssl(), purpose.data(), size);
-  });
-  if (purpose != handshake.purpose || SSL_pending(ssl()) > 0 ||
-      (SSL_session_reused(ssl()) == 1) == shared_key_.empty()) {
-    throw Distrust(concat("the connection from ", handshake.own_name, " to ", handshake.peer_name,
-                          " leads somewhere else"));
+  if (!settle(is_client ? SSL_read(ssl(), purpose.data(), size)
+                        : SSL_write(ssl(), purpose.data(), size))) {
+    return false;
   }
+  if (purpose != handshake_.purpose || SSL_pending(ssl()) > 0 ||
+      (SSL_session_reused(ssl()) == 1) == shared_key_.empty()) {
+    throw Distrust(concat("the connection from ", handshake_.own_name, " to ",
+                          handshake_.peer_name, " leads somewhere else"));
+  }
+  return true;
 }
 
 const BIO_METHOD* TlsSession::socket_method() {
@@ -130,29 +135,26 @@ void TlsSession::use_certificates() {
   SSL_set_verify(ssl(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge);
 }
 
-// Repeats an OpenSSL call until it succeeds, and carries its messages both ways.
-template <class Step>
-void TlsSession::complete(const Handshake& handshake, Step step) {
-  while (true) {
-    const bool is_done = step() > 0;
-    const OpensslError error = OpensslError::take();
-    const auto [result, code] = take_last_read();
-    try {
-      send_all(socket_, std::exchange(unsent_, {}), handshake.deadline);
-    } catch (const ConnectionError&) {
-      // An end that refuses this one may have left already. The next read finds out why.
-    }
-    if (is_done) return;
-    if (result > 0) throw Distrust(explain(error, handshake));
-    if (result == 0) throw ConnectionError("the connection was closed");
-    if (!is_transient(code)) throw ConnectionError(describe_errno(code));
-    wait_until_ready(socket_, POLLIN, handshake.deadline);
+// Sends what a call of the handshake has produced, and says whether that call has succeeded.
+bool TlsSession::settle(int outcome) {
+  const OpensslError error = OpensslError::take();
+  const auto [result, code] = take_last_read();
+  try {
+    // A new socket has room for this, short of a freak of a certificate.
+    send_all(socket_, std::exchange(unsent_, {}), Deadline::after(std::chrono::seconds(1)));
+  } catch (const ConnectionError&) {
+    // An end that refuses this one may have left already. The next read finds out why.
   }
+  if (outcome > 0) return true;
+  if (result > 0) throw Distrust(explain(error));
+  if (result == 0) throw ConnectionError("the connection was closed");
+  if (!is_transient(code)) throw ConnectionError(describe_errno(code));
+  return false;
 }
 
-std::string TlsSession::explain(const OpensslError& error, const Handshake& handshake) const {
-  const std::string& self = handshake.own_name;
-  const std::string& peer = handshake.peer_name;
+std::string TlsSession::explain(const OpensslError& error) const {
+  const std::string& self = handshake_.own_name;
+  const std::string& peer = handshake_.peer_name;
   if (rejected_) {
     return concat(self, " refuses the certificate of ", peer, ": ",
                   verdict_of(static_cast<int>(SSL_get_verify_result(ssl()))),

@@ -17,12 +17,15 @@ namespace gloo_rocm {
 
 class TlsSession {
  public:
-  /// Returns once both ends have accepted each other, having read nothing beyond the handshake.
   /// With a `shared_key` there are no certificates.
-  TlsSession(SSL_CTX* context, std::string shared_key, int socket, const Handshake& handshake);
+  TlsSession(SSL_CTX* context, std::string shared_key, int socket, Handshake handshake);
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
   ~TlsSession() = default;
+
+  /// Goes on with the handshake without waiting. True once both ends have accepted each other, having
+  /// read nothing beyond it.
+  bool shake_hands();
 
   SSL* ssl() const { return ssl_.get(); }
 
@@ -44,10 +47,11 @@ class TlsSession {
   void use_shared_key();
   void use_certificates();
 
-  template <class Step>
-  void complete(const Handshake& handshake, Step step);
-  std::string explain(const OpensslError& error, const Handshake& handshake) const;
+  bool settle(int outcome);
+  std::string explain(const OpensslError& error) const;
 
+  Handshake handshake_;
+  bool has_keys_ = false;
   int socket_;
   std::string shared_key_;
   std::string unsent_;

@@ -18,12 +18,12 @@ namespace {
 // a stream that was cut short is noticed all the same.
 class TlsStream final : public Stream {
  public:
-  TlsStream(int peer, Descriptor socket, SSL_CTX* context, std::string shared_key,
-            const Handshake& handshake, std::uint64_t records_per_key)
+  TlsStream(int peer, Descriptor socket, std::unique_ptr<TlsSession> session,
+            std::uint64_t records_per_key)
       : Stream(peer, std::move(socket)),
-        session_(context, std::move(shared_key), this->socket(), handshake),
+        session_(std::move(session)),
         records_per_key_(records_per_key) {
-    SSL_set_read_ahead(session_.ssl(), 1);
+    SSL_set_read_ahead(session_->ssl(), 1);
   }
 
   std::size_t write(Pieces from) override {
@@ -33,9 +33,9 @@ class TlsStream final : public Stream {
       seal(from.front().iov_base, size);
       from.skip(size);
     }
-    const auto [result, code] = session_.flush();
+    const auto [result, code] = session_->flush();
     bytes_moved(result, code);
-    is_flushing_ = session_.has_unsent();
+    is_flushing_ = session_->has_unsent();
     return is_flushing_ ? 0 : std::exchange(sealed_, 0);
   }
 
@@ -43,9 +43,9 @@ class TlsStream final : public Stream {
   // call.
   std::size_t read(Pieces to) override {
     std::size_t total = 0;
-    while (to.size() > 0 && (total == 0 || SSL_has_pending(session_.ssl()) == 1)) {
+    while (to.size() > 0 && (total == 0 || SSL_has_pending(session_->ssl()) == 1)) {
       std::size_t count = 0;
-      if (SSL_read_ex(session_.ssl(), to.front().iov_base, to.front().iov_len, &count) != 1) {
+      if (SSL_read_ex(session_->ssl(), to.front().iov_base, to.front().iov_len, &count) != 1) {
         check_failed_read();
         break;
       }
@@ -60,7 +60,7 @@ class TlsStream final : public Stream {
   static constexpr std::size_t kBatch = 128 << 10;
 
   void seal(const void* data, std::size_t size) {
-    SSL* ssl = session_.ssl();
+    SSL* ssl = session_->ssl();
     const bool has_key = ++records_ % records_per_key_ != 0 ||
                          SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED) == 1;
     if (!has_key || SSL_write(ssl, data, static_cast<int>(size)) <= 0) {
@@ -70,18 +70,35 @@ class TlsStream final : public Stream {
   }
 
   void check_failed_read() {
-    const auto [result, code] = session_.take_last_read();
+    const auto [result, code] = session_->take_last_read();
     if (result < 0 && is_transient(code)) return;
     const OpensslError error = OpensslError::take();
     if (result <= 0) bytes_moved(result, code);
     throw LinkError(peer(), concat("sent data that TLS rejects: ", error.text()));
   }
 
-  TlsSession session_;
+  std::unique_ptr<TlsSession> session_;
   std::uint64_t records_per_key_;
   std::uint64_t records_ = 0;
   std::size_t sealed_ = 0;  // The bytes that are encrypted, but not yet counted as written.
   bool is_flushing_ = false;
+};
+
+class OpensslAuthentication final : public Authentication {
+ public:
+  OpensslAuthentication(std::unique_ptr<TlsSession> session, std::uint64_t records_per_key)
+      : session_(std::move(session)), records_per_key_(records_per_key) {}
+
+  bool advance() override { return session_->shake_hands(); }
+
+  std::unique_ptr<Stream> encrypt(int peer, Descriptor socket) override {
+    return std::make_unique<TlsStream>(peer, std::move(socket), std::move(session_),
+                                       records_per_key_);
+  }
+
+ private:
+  std::unique_ptr<TlsSession> session_;
+  std::uint64_t records_per_key_;
 };
 
 // A secret may have any length, and a pre-shared key may not.
@@ -115,14 +132,10 @@ class OpensslTls final : public Tls {
     }
   }
 
-  std::unique_ptr<Stream> encrypt(int peer, Descriptor socket,
-                                  const Handshake& handshake) const override {
-    return std::make_unique<TlsStream>(peer, std::move(socket), context_.get(), shared_key_,
-                                       handshake, records_per_key_);
-  }
-
-  void authenticate(int socket, const Handshake& handshake) const override {
-    const TlsSession session(context_.get(), shared_key_, socket, handshake);
+  std::unique_ptr<Authentication> authenticate(int socket, Handshake handshake) const override {
+    return std::make_unique<OpensslAuthentication>(
+        std::make_unique<TlsSession>(context_.get(), shared_key_, socket, std::move(handshake)),
+        records_per_key_);
   }
 
  private:

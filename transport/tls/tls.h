@@ -7,7 +7,6 @@
 #include <string>
 
 #include "gloo_rocm/error.h"
-#include "support/deadline.h"
 #include "transport/stream.h"
 #include "transport/tls/credentials.h"
 
@@ -29,11 +28,25 @@ struct Handshake {
   /// For messages.
   std::string own_name;
   std::string peer_name;
-
-  Deadline deadline;
 };
 
-/// A rank's credentials, ready for use. A handshake throws Distrust or ConnectionError.
+/// A handshake under way, over a socket that someone else owns.
+class Authentication {
+ public:
+  Authentication() = default;
+  Authentication(const Authentication&) = delete;
+  Authentication& operator=(const Authentication&) = delete;
+  virtual ~Authentication() = default;
+
+  /// Call it whenever the socket is readable, until it returns true: both ends have then accepted
+  /// each other, and the socket is free for plain bytes. Throws Distrust or ConnectionError.
+  virtual bool advance() = 0;
+
+  /// After that, keeps the connection encrypted instead.
+  virtual std::unique_ptr<Stream> encrypt(int peer, Descriptor socket) = 0;
+};
+
+/// A rank's credentials, ready for use.
 class Tls {
  public:
   /// AES-GCM is safe for about 2^24.5 records under one key (RFC 8446, section 5.5).
@@ -48,12 +61,7 @@ class Tls {
   Tls& operator=(const Tls&) = delete;
   virtual ~Tls() = default;
 
-  /// Shakes hands, and keeps the connection encrypted.
-  virtual std::unique_ptr<Stream> encrypt(int peer, Descriptor socket,
-                                          const Handshake& handshake) const = 0;
-
-  /// Shakes hands, and leaves the connection free for plain bytes.
-  virtual void authenticate(int socket, const Handshake& handshake) const = 0;
+  virtual std::unique_ptr<Authentication> authenticate(int socket, Handshake handshake) const = 0;
 };
 
 }  // namespace gloo_rocm

@@ -28,7 +28,7 @@ Plan among_power_of_two(Group group, Shape shape, int rounds, Exchange exchange)
     return plan.finish();
   }
   const bool has_twin = twin < group.size;
-  if (has_twin) plan.combine(output(all), {input(all), plan.borrow(twin, all)});
+  if (has_twin) plan.combine(output(all), {input(all), plan.borrow(twin, input(all))});
   plan.next_round();
   exchange(plan, has_twin ? Area::output : Area::input);
   if (has_twin) plan.send({twin}, output(all));
@@ -38,7 +38,8 @@ Plan among_power_of_two(Group group, Shape shape, int rounds, Exchange exchange)
 }  // namespace
 
 // log P rounds, each swapping the whole buffer with a partner twice as far away.
-Plan recursive_doubling_allreduce(Group group) {
+Plan recursive_doubling_allreduce(const Role& role) {
+  const Group group = role.group;
   const int core = largest_power_of_two(group);
   const int rounds = std::countr_zero(static_cast<unsigned>(core));
   return among_power_of_two(group, {}, rounds, [&](PlanBuilder& plan, Area start) {
@@ -58,7 +59,8 @@ Plan recursive_doubling_allreduce(Group group) {
 
 // log P rounds that each give away half of what is left, then log P that get it back reduced.
 // 2(P-1)/P of the buffer sent per rank when P is a power of two.
-Plan halving_doubling_allreduce(Group group) {
+Plan halving_doubling_allreduce(const Role& role) {
+  const Group group = role.group;
   const int core = largest_power_of_two(group);
   const int rounds = 2 * std::countr_zero(static_cast<unsigned>(core));
   const Shape shape{.blocks = core, .width = core == group.size ? core / 2 : core};
@@ -70,7 +72,7 @@ Plan halving_doubling_allreduce(Group group) {
       kept.count /= 2;
       if (partner < group.rank) kept = other_half();
       plan.send({partner}, {area, other_half()});
-      plan.combine(output(kept), {{area, kept}, plan.borrow(partner, kept)});
+      plan.combine(output(kept), {{area, kept}, plan.borrow(partner, output(kept))});
       plan.next_round();
       area = Area::output;
     }
@@ -86,7 +88,8 @@ Plan halving_doubling_allreduce(Group group) {
 
 // 2(P-1) rounds: each block goes once round the ring to be reduced and once more to be shared.
 // 2(P-1)/P of the buffer sent per rank for any P, all of it to one neighbour.
-Plan ring_allreduce(Group group) {
+Plan ring_allreduce(const Role& role) {
+  const Group group = role.group;
   PlanBuilder plan({.blocks = group.size, .width = 1, .is_order_per_block = true});
   const int left = group.at(-1);
   const int right = group.at(1);
@@ -94,7 +97,7 @@ Plan ring_allreduce(Group group) {
     const Blocks leaving{group.at(-hop)};
     const Blocks arriving{group.at(-hop - 1)};
     plan.send({right}, hop == 0 ? input(leaving) : output(leaving));
-    plan.combine(output(arriving), {plan.borrow(left, arriving), input(arriving)});
+    plan.combine(output(arriving), {plan.borrow(left, input(arriving)), input(arriving)});
     plan.next_round();
   }
   for (int hop = 0; hop < group.size - 1; ++hop) {

@@ -1,0 +1,58 @@
+#include "gloo_rocm/engine/callback_thread.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "support/thread.h"
+
+namespace gloo_rocm {
+
+struct CallbackThread::Queue {
+  // Empty once it is closed and has run dry.
+  std::list<DueCallback> take() {
+    std::unique_lock lock(mutex);
+    has_changed.wait(lock, [this] { return is_closed || !due.empty(); });
+    return std::exchange(due, {});
+  }
+
+  void serve() {
+    for (std::list<DueCallback> taken = take(); !taken.empty(); taken = take()) {
+      for (; !taken.empty(); taken.pop_front()) {
+        try {
+          taken.front().callback(taken.front().error);
+        } catch (...) {
+          // There is nobody to throw it to.
+        }
+      }
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable has_changed;
+  std::list<DueCallback> due;
+  bool is_closed = false;
+};
+
+CallbackThread::CallbackThread()
+    : queue_(std::make_shared<Queue>()),
+      thread_(start_thread("gloo_rocm done", [queue = queue_] { queue->serve(); })) {}
+
+CallbackThread::~CallbackThread() {
+  {
+    const std::lock_guard lock(queue_->mutex);
+    queue_->is_closed = true;
+  }
+  queue_->has_changed.notify_one();
+  thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
+}
+
+void CallbackThread::run(std::list<DueCallback>& callbacks) noexcept {
+  {
+    const std::lock_guard lock(queue_->mutex);
+    queue_->due.splice(queue_->due.end(), callbacks);
+  }
+  queue_->has_changed.notify_one();
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,210 @@
+#include "gloo_rocm/engine/collectives.h"
+
+#include <algorithm>
+
+#include "gloo_rocm/engine/patience.h"
+#include "rendezvous/failure.h"
+#include "support/text.h"
+#include "support/thread.h"
+
+namespace gloo_rocm {
+
+static_assert(kBucketBytes <= ScratchPool::kBytes && 2 * kSocketRoundBytes <= ScratchPool::kBytes);
+
+Collectives::Collectives(Mesh& mesh)
+    : mesh_(mesh), pool_(per_process<ScratchPool>()), planner_(mesh), host_(*pool_) {
+  ballot_.input.first = ballot_.output.first = {reinterpret_cast<std::byte*>(&is_wide_), 1};
+}
+
+void Collectives::take_up(CollectiveCall& call) {
+  if (call.call.signature.form != Form::start) sequence_ += 1 + call.refused_before;
+  call.call.sequence = sequence_;
+  current_ = &call;
+  stage_ = Stage::arriving;
+  has_moved_ = true;
+}
+
+bool Collectives::advance() {
+  if (current_ == nullptr) return false;
+  try {
+    if (!step()) return false;
+  } catch (const WrongLabel& error) {
+    const Label expected = with_executor([](const auto& executor) { return executor.label(); });
+    throw Failure(Failure::Kind::mismatch,
+                  describe_disagreement(mesh_.name(mesh_.group().rank), Call::of(expected),
+                                        mesh_.name(error.peer), Call::of(error.label)));
+  }
+  return has_moved_ = true;
+}
+
+bool Collectives::step() {
+  const Stage before = stage_;
+  if (stage_ == Stage::arriving && !arrive()) return false;
+  if (stage_ == Stage::linking && !start_job()) return before != stage_;
+  const Progress progress = is_on_device_ ? device_executor_.advance() : host_executor_.advance();
+  // Waking costs a fence, which would add to the latency of a job of one step.
+  if (progress == Progress::done || job_.tiling.lanes() > 1) wake_peers();
+  if (progress == Progress::done) end_job();
+  return progress != Progress::none || before != Stage::running;
+}
+
+bool Collectives::arrive() {
+  if (!current_->are_buffers_ready()) return false;
+  is_wide_ = 0;
+  const Request& request = current_->request;
+  const int size = mesh_.group().size;
+  if (request.is_on_device &&
+      (request.is_pairwise() || request.bytes > narrow_round_bytes(size) / size)) {
+    vote_on_staging();
+  } else {
+    begin_work();
+  }
+  return true;
+}
+
+// A process has only a few wide staging areas. A call that waited for one could deadlock with
+// another communicator's, which holds it here and waits for it elsewhere. So ranks take one if they
+// can, and unless all could, they use the tiles of the narrow ones.
+void Collectives::vote_on_staging() {
+  if (current_->device) staging_ = current_->device->lease_wide(mesh_.ranks_in_this_process());
+  is_wide_ = staging_ || !current_->device ? 1 : 0;
+  is_voting_ = true;
+  begin_task({.request = {.bytes = 1}}, {.op = ReduceOp::min}, ballot_);
+}
+
+void Collectives::begin_work() {
+  const CollectiveCall& call = *current_;
+  const Group group = mesh_.group();
+  if (call.device && is_wide_ == 0)
+    staging_ = call.device->lease_narrow(narrow_round_bytes(group.size));
+
+  const Form form = call.call.signature.form;
+  if (form != Form::fused && form != Form::replicas)
+    return begin_task(brief_of(call), arithmetic_of(call, group.size), call.layout);
+  if (form == Form::fused && !staging_) bucket_ = pool_->lease();
+  tasks_ = form == Form::replicas
+               ? tasks_for_replicas(call, group)
+               : tasks_for_fusion(call, group, staging_ ? staging_->bucket() : bucket_.get());
+  next_task_ = 1;
+  begin_task(tasks_[0].brief, tasks_[0].arithmetic, tasks_[0].layout);
+}
+
+void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
+                             const Layout& layout) {
+  Brief full = brief;
+  full.is_narrow = brief.request.is_on_device && is_wide_ == 0;
+  planner_.consider(full, current_->timeout);
+  job_.layout = &layout;
+  job_.arithmetic = arithmetic;
+  job_.is_pairwise = brief.request.is_pairwise();
+  stage_ = Stage::linking;
+  if (brief.kind == Brief::Kind::collective && !is_voting_ &&
+      current_->call.signature.form < Form::start) {
+    algorithm_.store(planner_.algorithm(), std::memory_order_relaxed);
+  }
+}
+
+bool Collectives::start_job() {
+  job_.schedule = planner_.schedule();
+  if (job_.schedule == nullptr) return false;
+  job_.tiling = planner_.tiling();
+  // A rank with nothing but empty buffers is on no GPU in particular, and needs none.
+  is_on_device_ = staging_ && !is_voting_;
+  stage_ = Stage::running;
+  if (is_on_device_) {
+    device_executor_.begin(job_, current_->call.label(), *staging_);
+  } else {
+    host_executor_.begin(job_, current_->call.label(), host_);
+  }
+  return true;
+}
+
+void Collectives::end_job() {
+  if (std::exchange(is_voting_, false)) return begin_work();
+  if (next_task_ < tasks_.size()) {
+    const Task& task = tasks_[next_task_++];
+    return begin_task(task.brief, task.arithmetic, task.layout);
+  }
+  release();
+  std::exchange(current_, nullptr)->finish();
+  if (queue_.empty()) return;
+  take_up(*queue_.front());
+  queue_.pop_front();
+}
+
+void Collectives::release() noexcept {
+  staging_.reset();
+  bucket_.reset();
+  tasks_.clear();
+}
+
+Deadline Collectives::watch(std::vector<pollfd>& events) {
+  if (current_ == nullptr) return Deadline::never();
+  if (std::exchange(has_moved_, false)) {
+    stalled_since_ = Clock::now();
+    overdue_ = Deadline::after(current_->timeout);
+  }
+  if (stage_ == Stage::linking) return overdue_;
+  const bool awaits_gpu =
+      stage_ == Stage::arriving || with_executor([&](const auto& executor) {
+        executor.for_each_pending(
+            [&](const Schedule::Send& send) { send.links->watch_send(send.peers, events); },
+            [&](const Schedule::Receive& receive) {
+              receive.links->watch_receive(receive.peer, events);
+            });
+        return executor.awaits_workspace();
+      });
+  return awaits_gpu ? overdue_.at_most(gpu_polling_interval(stalled_since_)) : overdue_;
+}
+
+void Collectives::unwatch(std::span<const pollfd> events) const {
+  for (Links* links : mesh_.links().for_collectives()) links->unwatch(events);
+}
+
+void Collectives::check_timeout() const {
+  if (current_ == nullptr || has_moved_ || !overdue_.has_passed()) return;
+  std::vector<int> silent;
+  std::vector<int> deaf;
+  if (stage_ == Stage::linking) silent = planner_.missing_peers();
+  if (stage_ == Stage::running) {
+    with_executor([&](const auto& executor) {
+      executor.for_each_pending(
+          [&](const Schedule::Send& send) {
+            for (const int peer : send.links->holding_up(send.peers)) deaf.push_back(peer);
+          },
+          [&](const Schedule::Receive& receive) { silent.push_back(receive.peer); });
+    });
+  }
+  std::vector<int>& late = silent.empty() ? deaf : silent;
+  std::sort(late.begin(), late.end());
+  late.erase(std::unique(late.begin(), late.end()), late.end());
+
+  const std::string whom = late.empty()       ? kWaitsForGpu
+                           : late.size() == 1 ? mesh_.name(late.front())
+                                              : describe_ranks(late);
+  const Call& call = current_->call;
+  throw Failure(Failure::Kind::timeout,
+                concat("rank ", mesh_.group().rank, " waited ", describe(current_->timeout),
+                       call.signature.form == Form::start ? " at the start"
+                                                          : concat(" in call #", call.sequence),
+                       " for ", whom));
+}
+
+std::string Collectives::context() const {
+  const auto [rank, size] = mesh_.group();
+  if (current_->call.signature.form == Form::start) return could_not_start(rank, size);
+  return concat(describe(current_->call), " failed on rank ", rank);
+}
+
+void Collectives::abandon() noexcept {
+  if (staging_) staging_->abandon();
+  host_.abandon();
+  release();
+}
+
+void Collectives::fail_all(const std::exception_ptr& error) noexcept {
+  if (current_ != nullptr) std::exchange(current_, nullptr)->finish(error);
+  for (; !queue_.empty(); queue_.pop_front()) queue_.front()->finish(error);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,99 @@
+// Runs a communicator's collectives, one after the other, without ever blocking.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gloo_rocm/engine/executor.h"
+#include "gloo_rocm/engine/host_workspace.h"
+#include "gloo_rocm/engine/tasks.h"
+
+namespace gloo_rocm {
+
+class Collectives {
+ public:
+  explicit Collectives(Mesh& mesh);
+
+  void add(CollectiveCall& call) { current_ == nullptr ? take_up(call) : queue_.push_back(&call); }
+  bool is_idle() const { return current_ == nullptr; }
+
+  /// Whether it is the service thread that this one is waiting for.
+  bool awaits_links() const { return !is_idle() && stage_ == Stage::linking; }
+
+  /// Does what can be done without waiting, up to the end of one step. True if there was anything.
+  bool advance();
+
+  void wake_peers() const {
+    for (Links* links : mesh_.links().for_collectives()) links->wake_peers();
+  }
+
+  /// Adds the events after which to advance, and says when to do so anyway.
+  Deadline watch(std::vector<pollfd>& events);
+  void unwatch(std::span<const pollfd> events) const;
+
+  /// Throws Failure if the current call has gone without progress for its timeout.
+  void check_timeout() const;
+
+  /// Of an error in the current call.
+  std::string context() const;
+
+  /// Stops touching the current call's buffers.
+  void abandon() noexcept;
+  void fail_all(const std::exception_ptr& error) noexcept;
+
+  /// Any thread may ask.
+  Algorithm last_algorithm() const { return algorithm_.load(std::memory_order_relaxed); }
+
+ private:
+  enum class Stage : std::uint8_t { arriving, linking, running };
+
+  void take_up(CollectiveCall& call);
+  bool step();
+  bool arrive();
+  void vote_on_staging();
+  void begin_work();
+  void begin_task(const Brief& brief, const Arithmetic& arithmetic, const Layout& layout);
+  bool start_job();
+  void end_job();
+  void release() noexcept;
+
+  template <class Visit>
+  auto with_executor(Visit visit) const {
+    return is_on_device_ ? visit(device_executor_) : visit(host_executor_);
+  }
+
+  Mesh& mesh_;
+  std::shared_ptr<ScratchPool> pool_;
+  Planner planner_;
+  std::uint32_t sequence_ = 0;
+  std::atomic<Algorithm> algorithm_ = Algorithm::automatic;
+  std::deque<CollectiveCall*> queue_;
+
+  // The current call.
+  CollectiveCall* current_ = nullptr;
+  Stage stage_ = Stage::arriving;
+  std::vector<Task> tasks_;
+  std::size_t next_task_ = 0;
+  ScratchPool::Lease bucket_{nullptr, {pool_.get()}};
+  std::shared_ptr<DeviceWorkspace> staging_;
+  bool is_voting_ = false;
+  std::uint8_t is_wide_ = 0;  // This rank's vote, and then the outcome.
+  Layout ballot_;
+
+  bool has_moved_ = false;  // Since the last watch().
+  Clock::time_point stalled_since_;
+  Deadline overdue_ = Deadline::never();
+
+  // Its current job.
+  Job job_;
+  bool is_on_device_ = false;
+  Executor<HostWorkspace> host_executor_;
+  Executor<Workspace> device_executor_;
+  HostWorkspace host_;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,52 @@
+// What a Work is a handle on: an asynchronous operation, and how it has ended.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+
+#include "gloo_rocm/engine/callback_thread.h"
+#include "support/deadline.h"
+
+namespace gloo_rocm {
+
+class Driver;
+
+namespace detail {
+
+/// Thread-safe.
+class Completion {
+ public:
+  Completion(std::shared_ptr<void> operation, std::weak_ptr<Driver> driver)
+      : operation_(std::move(operation)), driver_(std::move(driver)) {}
+
+  /// Destroys the operation, and then lets everyone know.
+  void finish(std::exception_ptr error, int sender) noexcept;
+
+  bool is_done() const { return is_done_; }
+
+  /// False at the deadline. Throws the operation's error.
+  bool wait(Deadline deadline);
+
+  /// Once it is done; -1 unless it was a receive.
+  int sender() const { return sender_; }
+
+  void on_done(Work::Callback callback);
+
+ private:
+  std::shared_ptr<void> operation_;
+  const std::weak_ptr<Driver> driver_;
+
+  std::mutex mutex_;
+  std::condition_variable has_ended_;
+  std::atomic<bool> is_done_ = false;
+  std::exception_ptr error_;
+  int sender_ = -1;
+  std::list<DueCallback> callbacks_;
+  CallbackThread* callback_thread_ = nullptr;
+};
+
+}  // namespace detail
+}  // namespace gloo_rocm

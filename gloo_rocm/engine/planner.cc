@@ -1,0 +1,55 @@
+#include "gloo_rocm/engine/planner.h"
+
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+// A program that goes through every root of a large group must not keep a plan for each.
+constexpr std::size_t kMostRoutes = 256;
+
+}  // namespace
+
+void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
+  const Request& request = brief.request;
+  const Topology& topology = mesh_.topology();
+  algorithm_ = brief.algorithm;
+  if (brief.kind == Brief::Kind::collective && algorithm_ == Algorithm::automatic)
+    algorithm_ = choose_algorithm(request, topology);
+  const Role role{mesh_.group(), brief.root, &topology.hosts,
+                  algorithm_ == Algorithm::hierarchical ? choose_across(request, topology)
+                                                        : Algorithm::automatic,
+                  brief.is_in_place};
+  const bool fetches = brief.kind == Brief::Kind::fold && request.is_on_device;
+
+  route_ = nullptr;
+  const Key key{brief.kind,  request.collective, algorithm_,
+                role.across, role.root,          role.is_in_place || fetches};
+  auto found = routes_.find(key);
+  if (found == routes_.end()) {
+    if (routes_.size() == kMostRoutes) routes_.clear();
+    Plan plan = brief.kind == Brief::Kind::copy ? copy_shares(brief.root)
+                : brief.kind == Brief::Kind::fold
+                    ? fold_shares(brief.root, fetches)
+                    : make_plan(*find_recipe(request.collective, algorithm_), role);
+    std::vector<int> peers = plan.peers();
+    std::erase_if(peers, [this](int peer) { return mesh_.links().to(Traffic::collectives, peer); });
+    if (!peers.empty()) mesh_.want(Traffic::collectives, peers, timeout);
+    found = routes_.emplace(key, Route{std::move(plan), std::move(peers)}).first;
+  }
+  route_ = &found->second;
+  tiling_ = choose_tiling(request, topology, route_->plan.shape, brief.is_narrow);
+  brief_ = brief;
+}
+
+// Only a link that exists can tell which kind it is, and so whether it multicasts.
+const Schedule* Planner::try_to_schedule() {
+  std::erase_if(route_->missing_peers,
+                [this](int peer) { return mesh_.links().to(Traffic::collectives, peer); });
+  if (!route_->missing_peers.empty()) return nullptr;
+  route_->schedule = make_schedule(route_->plan, mesh_.links());
+  route_->plan.rounds = std::vector<Round>();
+  return &*route_->schedule;
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,115 @@
+#include "gloo_rocm/engine/tasks.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+// From here on, a call of its own costs a tensor less than being copied twice.
+constexpr std::size_t kTooLargeToPack = 256 << 10;
+
+Extent extent_of(const Buffer& buffer) {
+  return {static_cast<std::byte*>(buffer.data()), buffer.count() * size_of(buffer.type())};
+}
+
+Task collective_on(const CollectiveCall& call, Group group, Extent extent, DataType type) {
+  Task task{brief_of(call), arithmetic_of(call, group.size), {{extent}, {extent}}};
+  task.brief.request.bytes = extent.bytes;
+  task.arithmetic.type = type;
+  return task;
+}
+
+Task local_task(Brief::Kind kind, const CollectiveCall& call, std::vector<Extent> from,
+                std::vector<Extent> to) {
+  const auto count = static_cast<int>(from.size());
+  // Any collective with shares is cut in the right way.
+  const Request request{.collective = Collective::reduce_scatter,
+                        .bytes = std::ranges::max(from, {}, &Extent::bytes).bytes,
+                        .is_on_device = call.request.is_on_device};
+  return {{.request = request, .kind = kind, .root = count},
+          arithmetic_of(call, count),
+          {{.table = std::move(from)}, {.table = std::move(to)}, /*has_shares=*/true}};
+}
+
+class Fusion {
+ public:
+  Fusion(const CollectiveCall& call, Group group, std::byte* bucket)
+      : call_(call), group_(group), bucket_(bucket) {}
+
+  std::vector<Task> tasks() && {
+    for (const Buffer& tensor : call_.tensors) add(extent_of(tensor), tensor.type());
+    for (auto& [type, batch] : batches_) flush(batch, type);
+    // Ranks still compare their calls.
+    if (tasks_.empty()) tasks_.push_back(collective_on(call_, group_, {}, DataType::uint8));
+    return std::move(tasks_);
+  }
+
+ private:
+  struct Batch {
+    std::vector<Extent> tensors;
+    std::vector<Extent> places;
+    std::size_t bytes = 0;
+  };
+
+  void add(Extent tensor, DataType type) {
+    if (tensor.bytes >= kTooLargeToPack)
+      return tasks_.push_back(collective_on(call_, group_, tensor, type));
+    if (tensor.bytes == 0) return;
+    Batch& batch = batches_[type];
+    if (batch.bytes + tensor.bytes > kBucketBytes) flush(batch, type);
+    batch.tensors.push_back(tensor);
+    batch.places.push_back({bucket_ + batch.bytes, tensor.bytes});
+    batch.bytes += tensor.bytes;
+  }
+
+  void flush(Batch& full, DataType type) {
+    const auto [tensors, places, bytes] = std::exchange(full, {});
+    if (tensors.size() == 1)
+      return tasks_.push_back(collective_on(call_, group_, tensors[0], type));
+    const Signature& signature = call_.call.signature;
+    const bool is_broadcast = signature.collective == Collective::broadcast;
+    const bool is_root = group_.rank == signature.root;
+    if (!is_broadcast || is_root)
+      tasks_.push_back(local_task(Brief::Kind::copy, call_, tensors, places));
+    tasks_.push_back(collective_on(call_, group_, {bucket_, bytes}, type));
+    if (!is_broadcast || !is_root)
+      tasks_.push_back(local_task(Brief::Kind::copy, call_, places, tensors));
+  }
+
+  const CollectiveCall& call_;
+  Group group_;
+  std::byte* bucket_;
+  std::map<DataType, Batch> batches_;
+  std::vector<Task> tasks_;
+};
+
+}  // namespace
+
+std::vector<Task> tasks_for_fusion(const CollectiveCall& call, Group group, std::byte* bucket) {
+  return Fusion(call, group, bucket).tasks();
+}
+
+std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group) {
+  std::vector<Extent> replicas;
+  for (const Buffer& replica : call.tensors) replicas.push_back(extent_of(replica));
+  const Signature& signature = call.call.signature;
+  Task collective = collective_on(call, group, replicas[0], signature.type);
+
+  std::vector<Task> tasks;
+  // Ranks may differ in their number of replicas, so each scales its own, even a single one.
+  const bool is_scaled = signature.op == ReduceOp::scaled_sum;
+  if (signature.collective == Collective::allreduce && (replicas.size() > 1 || is_scaled))
+    tasks.push_back(local_task(Brief::Kind::fold, call, replicas, {replicas[0]}));
+  if (is_scaled) collective.arithmetic.op = ReduceOp::sum;
+  tasks.push_back(std::move(collective));
+  if (replicas.size() > 1) {
+    tasks.push_back(local_task(Brief::Kind::copy, call,
+                               std::vector(replicas.size() - 1, replicas[0]),
+                               {replicas.begin() + 1, replicas.end()}));
+  }
+  return tasks;
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,53 @@
+// A GPU's events and workspaces, which calls lease from the process rather than from a
+// communicator.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/hip/staging.h"
+
+namespace gloo_rocm {
+
+class DevicePool final : public Device, public std::enable_shared_from_this<DevicePool> {
+ public:
+  explicit DevicePool(int device) : device_(device) {}
+  DevicePool(const DevicePool&) = delete;
+  DevicePool& operator=(const DevicePool&) = delete;
+  ~DevicePool();
+
+  std::shared_ptr<StreamMark> mark(void* stream) override;
+  std::shared_ptr<DeviceWorkspace> lease_wide(int ranks) override;
+  std::shared_ptr<DeviceWorkspace> lease_narrow(std::size_t round_bytes) override;
+
+ private:
+  struct Mark final : StreamMark {
+    bool has_passed() override { return !(is_pending = !has_happened(event)); }
+
+    Event event = make_event();
+    bool is_pending = false;
+  };
+
+  // Things of one kind. Moving one from list to list cannot fail.
+  template <class T>
+  struct Shelf {
+    std::list<T> spare;
+    std::list<T> leased;
+    std::size_t count = 0;  // With those that are being made.
+  };
+
+  template <class T, class... Arguments>
+  std::shared_ptr<T> lease(Shelf<T>& shelf, std::size_t most, const Arguments&... arguments);
+
+  Shelf<StagingWorkspace>& shelf_for(std::size_t round_bytes);
+
+  const int device_;
+  std::mutex mutex_;
+  Shelf<Mark> marks_;
+  std::map<std::size_t, Shelf<StagingWorkspace>> workspaces_;  // By the bytes of a round.
+};
+
+}  // namespace gloo_rocm

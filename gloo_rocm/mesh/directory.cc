@@ -1,0 +1,67 @@
+#include "gloo_rocm/mesh/directory.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <string_view>
+#include <utility>
+
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+Directory::Directory(Roster roster, int rank)
+    : roster_(std::make_shared<const Roster>(std::move(roster))),
+      job_ranks_(roster_->members.size()),
+      group_{rank, static_cast<int>(job_ranks_.size())} {
+  std::iota(job_ranks_.begin(), job_ranks_.end(), 0);
+}
+
+Directory Directory::part(const std::string& branch, const std::vector<int>& ranks) const {
+  Directory part;
+  part.roster_ = roster_;
+  for (const int rank : ranks) part.job_ranks_.push_back(job_ranks_[rank]);
+  part.group_ = {static_cast<int>(std::ranges::find(ranks, group_.rank) - ranks.begin()),
+                 static_cast<int>(ranks.size())};
+  part.path_ = concat(path_, "/", branch);
+  return part;
+}
+
+bool Directory::can_share_memory(int a, int b) const {
+  return member(a).host_identity == member(b).host_identity && !member(a).local_name.empty() &&
+         !member(b).local_name.empty();
+}
+
+int Directory::ranks_in_this_process() const {
+  int count = 0;
+  for (int rank = 0; rank < group_.size; ++rank) {
+    if (member(rank).pid == self().pid && member(rank).host_identity == self().host_identity)
+      ++count;
+  }
+  return count;
+}
+
+Topology Directory::topology() const {
+  std::map<std::string_view, int> first_ranks;
+  std::vector<int> labels;
+  for (int rank = 0; rank < group_.size; ++rank)
+    labels.push_back(first_ranks.try_emplace(member(rank).host_identity, rank).first->second);
+  Topology topology{.hosts = Hosts(labels), .size = group_.size};
+  std::map<int, int> sharers;
+  for (int rank = 0; rank < group_.size; ++rank) {
+    if (!member(rank).local_name.empty() && ++sharers[labels[rank]] > 1)
+      topology.has_shared_memory = true;
+    if (rank > 0 && !can_share_memory(rank, 0)) topology.has_sockets = true;
+    if (member(rank).is_crowded) topology.is_crowded = true;
+  }
+  return topology;
+}
+
+Greeting Directory::greeting(Purpose purpose, int peer, const WireWriter& rest) const {
+  WireWriter sender;
+  sender.put(path_).put(group_.rank);
+  return {token(), purpose, job_ranks_[group_.rank], job_ranks_[peer],
+          sender.bytes() + rest.bytes()};
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,61 @@
+#include "gloo_rocm/mesh/mesh.h"
+
+#include <utility>
+
+#include "gloo_rocm/mesh/liaison.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+Mesh::Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory)
+    : switchboard_(std::move(switchboard)),
+      directory_(std::move(directory)),
+      topology_(directory_.topology()),
+      ranks_in_this_process_(directory_.ranks_in_this_process()),
+      links_(group(), switchboard_->transport()) {
+  const ServiceThread::Lock lock = switchboard_->thread().lock();
+  liaison_ = std::make_unique<Liaison>(*switchboard_, directory_, bell_);
+}
+
+Mesh::~Mesh() {
+  ServiceThread::Lock lock = switchboard_->thread().lock();
+  liaison_->finish_announcing(lock);
+  liaison_.reset();
+  if (switchboard_.use_count() > 1) switchboard_->thread().settle(lock);
+}
+
+void Mesh::want(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout) {
+  const ServiceThread::Lock lock = switchboard_->thread().lock();
+  for (const int peer : peers) liaison_->want(traffic, peer, timeout);
+}
+
+std::vector<int> Mesh::take_news() {
+  if (!liaison_->has_news()) return {};
+  News news = [this] {
+    const ServiceThread::Lock lock = switchboard_->thread().lock();
+    return liaison_->take_news();
+  }();
+  if (news.verdict) verdict_ = news.verdict;
+  std::vector<int> correspondents;
+  for (Connection& connection : news.connections) {
+    if (connection.traffic == Traffic::messages) correspondents.push_back(connection.peer);
+    links_.add(std::move(connection));
+  }
+  return correspondents;
+}
+
+void Mesh::report(const std::exception_ptr& error) noexcept {
+  const ServiceThread::Lock lock = switchboard_->thread().lock();
+  try {
+    try {
+      std::rethrow_exception(error);
+    } catch (const LinkError& broken) {
+      liaison_->suspect(std::make_exception_ptr(Failure(
+          Failure::Kind::peer, concat(name(broken.peer), " ", broken.what()), broken.peer)));
+    }
+  } catch (const std::exception&) {
+    liaison_->conclude(std::current_exception());
+  }
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,78 @@
+// The allreduce for several ranks on each of several hosts.
+
+#include <algorithm>
+#include <utility>
+
+#include "gloo_rocm/plan/algorithms.h"
+#include "gloo_rocm/plan/patterns.h"
+
+namespace gloo_rocm {
+namespace {
+
+// More ranks at work on the network than this gain little, and make the tiles small.
+constexpr int kMostShards = 8;
+
+// More rounds than any allreduce among hosts takes.
+constexpr int kRoundsAcross = 64;
+
+// Has the ranks that lead `shard` on each host run `across` on it, in place in the output.
+void run_across(PlanBuilder& plan, Plan across, const Hosts& hosts, int shard) {
+  const auto leader = [&](int& host) { host = hosts.ranks_on(host)[shard]; };
+  const auto shift = [&](Operand& operand) {
+    if (operand.area == Area::input) operand.area = Area::output;
+    operand.blocks.first += shard * across.shape.blocks;
+  };
+  for (Round& round : across.rounds) {
+    ++round.number;
+    for (auto& [peers, source] : round.sends) {
+      std::ranges::for_each(peers, leader);
+      shift(source);
+    }
+    for (Receive& receive : round.receives) {
+      leader(receive.peer);
+      shift(receive.target);
+    }
+    for (Combine& combine : round.combines) {
+      shift(combine.target);
+      std::ranges::for_each(combine.sources, shift);
+      combine.scales = false;
+    }
+    plan.add(std::move(round));
+  }
+}
+
+}  // namespace
+
+// The buffer is cut into shards, each led by one rank of every host. A leader reduces its shard
+// within the host, allreduces it with the other hosts' leaders, and hands it to its neighbours. So
+// a host sends what a single rank would.
+Plan hierarchical_allreduce(const Role& role) {
+  const Hosts& hosts = *role.hosts;
+  const int rank = role.group.rank;
+  const std::vector<int>& local = hosts.housemates(rank);
+  Plan across = make_plan(*find_recipe(Collective::allreduce, role.across), {hosts.around(rank)});
+
+  // An algorithm with one block is for calls too small to be worth cutting.
+  const int span = across.shape.blocks;
+  const int shards = span == 1 ? 1 : std::min(hosts.fewest(), kMostShards);
+  const auto blocks_of = [span](int shard) { return Blocks{shard * span, span}; };
+  const int own = static_cast<int>(std::ranges::find(local, rank) - local.begin());
+  const int width = std::max((hosts.most() - 1) * span, across.shape.width);
+
+  PlanBuilder plan({.blocks = shards * span, .width = width});
+  for (int shard = 0; shard < shards; ++shard) {
+    if (shard != own) plan.send({local[shard]}, input(blocks_of(shard)));
+  }
+  if (own < shards) {
+    reduce_from(plan, local, rank, blocks_of(own), output(blocks_of(own)));
+    run_across(plan, std::move(across), hosts, own);
+  }
+  plan.go_to_round(1 + kRoundsAcross);
+  if (own < shards) plan.send(hosts.neighbours(rank), output(blocks_of(own)));
+  for (int shard = 0; shard < shards; ++shard) {
+    if (shard != own) plan.receive(local[shard], output(blocks_of(shard)));
+  }
+  return plan.finish();
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,58 @@
+// Allreduces that bring all P inputs of an element together and combine them once, in rank order.
+// They differ only in how the inputs travel, so they all give the same bits.
+
+#include <utility>
+
+#include "gloo_rocm/plan/algorithms.h"
+#include "gloo_rocm/plan/patterns.h"
+
+namespace gloo_rocm {
+
+// One round: everyone sends everything to everyone. P-1 buffers sent per rank.
+Plan all_pairs_allreduce(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = 1, .width = group.size - 1});
+  plan.send(group.others(), input());
+  reduce_from(plan, everyone(group), group.rank, {}, output());
+  return plan.finish();
+}
+
+// Two rounds, into rank 0 and out again. 2(P-1) messages in all, the fewest possible.
+Plan star_allreduce(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = 1, .width = group.size - 1});
+  if (group.rank == 0) {
+    reduce_from(plan, everyone(group), 0, {}, output());
+    plan.next_round();
+    plan.send(group.others(), output());
+  } else {
+    plan.send({0}, input());
+    plan.next_round();
+    plan.receive(0, output());
+  }
+  return plan.finish();
+}
+
+// The bytes of all_pairs in log P messages.
+Plan bruck_allreduce(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = 1, .width = group.size});
+  gather_in_slots(plan, group, input());
+  std::vector<Operand> sources(group.size);
+  for (int slot = 0; slot < group.size; ++slot) sources[group.at(slot)] = bundle(slot);
+  plan.reduce(output(), std::move(sources));
+  return plan.finish();
+}
+
+// Two rounds: rank r reduces block r, then shares it. 2(P-1)/P of the buffer sent per rank.
+Plan direct_allreduce(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = group.size, .width = group.size - 1});
+  reduce_own_block(plan, group, output({group.rank}));
+  plan.next_round();
+  plan.send(group.others(), output({group.rank}));
+  for (const int peer : group.others()) plan.receive(peer, output({peer}));
+  return plan.finish();
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,28 @@
+#include "gloo_rocm/plan/hosts.h"
+
+#include <algorithm>
+#include <map>
+
+namespace gloo_rocm {
+
+Hosts::Hosts(const std::vector<int>& labels) : fewest_(static_cast<int>(labels.size())) {
+  std::map<int, int> numbers;
+  for (int rank = 0; rank < std::ssize(labels); ++rank) {
+    const auto [entry, is_new] = numbers.try_emplace(labels[rank], count());
+    if (is_new) ranks_.emplace_back();
+    ranks_[entry->second].push_back(rank);
+    host_of_.push_back(entry->second);
+  }
+  for (const std::vector<int>& ranks : ranks_) {
+    fewest_ = std::min(fewest_, static_cast<int>(ranks.size()));
+    most_ = std::max(most_, static_cast<int>(ranks.size()));
+  }
+}
+
+std::vector<int> Hosts::neighbours(int rank) const {
+  std::vector<int> ranks = housemates(rank);
+  std::erase(ranks, rank);
+  return ranks;
+}
+
+}  // namespace gloo_rocm

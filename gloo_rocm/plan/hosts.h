@@ -1,0 +1,41 @@
+// Which ranks share a host. They may be numbered in any way, and hosts may have any number each.
+#pragma once
+
+#include <vector>
+
+#include "gloo_rocm/plan/plan.h"
+
+namespace gloo_rocm {
+
+class Hosts {
+ public:
+  /// Ranks with equal `labels` share a host. Hosts are numbered in the order of their first ranks.
+  explicit Hosts(const std::vector<int>& labels);
+
+  int count() const { return static_cast<int>(ranks_.size()); }
+
+  /// In ascending order.
+  const std::vector<int>& ranks_on(int host) const { return ranks_[host]; }
+
+  /// The hosts as a group, seen from that of `rank`.
+  Group around(int rank) const { return {host_of_[rank], count()}; }
+
+  /// The ranks on the host of `rank`, with it and without it.
+  const std::vector<int>& housemates(int rank) const { return ranks_[host_of_[rank]]; }
+  std::vector<int> neighbours(int rank) const;
+
+  /// The ranks on the emptiest host and on the fullest.
+  int fewest() const { return fewest_; }
+  int most() const { return most_; }
+
+  /// Whether there are several hosts, and some have several ranks.
+  bool is_layered() const { return count() > 1 && most_ > 1; }
+
+ private:
+  std::vector<int> host_of_;
+  std::vector<std::vector<int>> ranks_;
+  int fewest_;
+  int most_ = 0;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,89 @@
+#include "gloo_rocm/plan/patterns.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+namespace gloo_rocm {
+
+std::vector<int> everyone(Group group) {
+  std::vector<int> ranks(group.size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+void reduce_from(PlanBuilder& plan, const std::vector<int>& ranks, int self, Blocks blocks,
+                 Operand target) {
+  const Group circle{static_cast<int>(std::ranges::find(ranks, self) - ranks.begin()),
+                     static_cast<int>(ranks.size())};
+  std::vector<Operand> sources(ranks.size(), input(blocks));
+  for (int distance = 1; distance < circle.size; ++distance) {
+    const int index = circle.at(-distance);
+    sources[index] = plan.borrow(ranks[index], input(blocks));
+  }
+  plan.reduce(target, std::move(sources));
+}
+
+void reduce_own_block(PlanBuilder& plan, Group group, Operand target) {
+  for (const int peer : group.others()) plan.send({peer}, input({peer}));
+  reduce_from(plan, everyone(group), group.rank, {group.rank}, target);
+}
+
+void gather_in_slots(PlanBuilder& plan, Group group, Operand own) {
+  plan.copy(bundle(0), own);
+  for (int gathered = 1; gathered < group.size; gathered *= 2) {
+    if (gathered > 1) plan.next_round();
+    const int wanted = std::min(gathered, group.size - gathered);
+    plan.send({group.at(-gathered)}, gathered == 1 ? own : bundle(0, wanted));
+    plan.receive(group.at(gathered), bundle(gathered, wanted));
+  }
+}
+
+// The sum of two ranks is the same seen from either, so both send and receive in one round.
+int wave_of(Group group, int peer) {
+  return group.at(peer) / kWave;
+}
+
+std::vector<int> others_by_wave(Group group) {
+  std::vector<int> ranks;
+  for (int sum = 0; sum < group.size; ++sum) {
+    const int peer = (sum - group.rank + group.size) % group.size;
+    if (peer != group.rank) ranks.push_back(peer);
+  }
+  return ranks;
+}
+
+Shape shape_of_waves(Group group) {
+  return {.blocks = group.size, .width = std::clamp(group.size - 1, 1, kWave)};
+}
+
+Node binary_tree(Group group, int root) {
+  // The root is node 1, and node n has the children 2n and 2n + 1.
+  const auto number = static_cast<unsigned>(group.at(-root) + 1);
+  const auto rank_of = [&](unsigned other) { return group.at(static_cast<int>(other - number)); };
+  Node node{std::countr_zero(std::bit_floor(number)), rank_of(number / 2), {}};
+  for (const unsigned child : {2 * number, 2 * number + 1}) {
+    if (child <= static_cast<unsigned>(group.size)) node.children.push_back(rank_of(child));
+  }
+  return node;
+}
+
+Node chain(Group group, int root) {
+  Node node{group.at(-root), group.at(-1), {}};
+  if (group.at(1) != root) node.children.push_back(group.at(1));
+  return node;
+}
+
+int leader_of(const Hosts& hosts, int host, int root) {
+  return host == hosts.around(root).rank ? root : hosts.ranks_on(host).front();
+}
+
+Node among_leaders(const Hosts& hosts, int rank, int root, Node (*tree)(Group, int)) {
+  Node node = tree(hosts.around(rank), hosts.around(root).rank);
+  node.parent = leader_of(hosts, node.parent, root);
+  for (int& child : node.children) child = leader_of(hosts, child, root);
+  return node;
+}
+
+}  // namespace gloo_rocm

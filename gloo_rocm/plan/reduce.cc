@@ -1,0 +1,81 @@
+// Reductions to one rank. The others have no output, so their partial results lie in scratch.
+
+#include <algorithm>
+#include <utility>
+
+#include "gloo_rocm/plan/algorithms.h"
+#include "gloo_rocm/plan/patterns.h"
+
+namespace gloo_rocm {
+namespace {
+
+// More levels than any binary tree has.
+constexpr int kLevels = 32;
+
+// Adds the children's partial results to `own`, and passes that up. The deepest ranks go first.
+Plan climb(PlanBuilder plan, const Node& node, Operand own) {
+  plan.go_to_round(kLevels - node.depth);
+  std::vector<Operand> sources{own};
+  for (const int child : node.children) sources.push_back(plan.borrow(child));
+  if (node.depth == 0) {
+    plan.combine(output(), std::move(sources));
+    return plan.finish();
+  }
+  if (!node.children.empty()) plan.combine(own = scratch(0), std::move(sources));
+  plan.next_round();
+  plan.send({node.parent}, own);
+  return plan.finish();
+}
+
+}  // namespace
+
+// One round, in rank order. The root receives P-1 buffers.
+Plan star_reduce(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = 1, .width = group.size - 1});
+  if (group.rank == role.root) {
+    reduce_from(plan, everyone(group), group.rank, {}, output());
+  } else {
+    plan.send({role.root}, input());
+  }
+  return plan.finish();
+}
+
+// Two rounds: rank r reduces block r in rank order, and sends it to the root. No rank receives as
+// much as two buffers.
+Plan direct_reduce(const Role& role) {
+  const Group group = role.group;
+  const bool is_root = group.rank == role.root;
+  const Operand own = is_root ? output({group.rank}) : scratch(0, {group.rank});
+  PlanBuilder plan({.blocks = group.size, .width = group.size}, /*own_slots=*/1);
+  reduce_own_block(plan, group, own);
+  plan.next_round();
+  if (is_root) {
+    for (const int peer : group.others()) plan.receive(peer, output({peer}));
+  } else {
+    plan.send({role.root}, own);
+  }
+  return plan.finish();
+}
+
+// log P rounds up a binary tree. Each rank sends one buffer.
+Plan tree_reduce(const Role& role) {
+  return climb(PlanBuilder({.blocks = 1, .width = 3}, /*own_slots=*/1),
+               binary_tree(role.group, role.root), input());
+}
+
+// One rank per host reduces that host's inputs, and those ranks form the tree.
+Plan hierarchical_reduce(const Role& role) {
+  const Hosts& hosts = *role.hosts;
+  const int rank = role.group.rank;
+  PlanBuilder plan({.blocks = 1, .width = std::max(hosts.most(), 3)}, /*own_slots=*/1);
+  const int leader = leader_of(hosts, hosts.around(rank).rank, role.root);
+  if (rank != leader) {
+    plan.send({leader}, input());
+    return plan.finish();
+  }
+  reduce_from(plan, hosts.housemates(rank), rank, {}, scratch(0));
+  return climb(std::move(plan), among_leaders(hosts, rank, role.root, binary_tree), scratch(0));
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,113 @@
+#include "gloo_rocm/rank.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "gloo_rocm/mesh/switchboard.h"
+#include "gloo_rocm/submit.h"
+#include "rendezvous/stores/store_url.h"
+#include "support/text.h"
+
+namespace gloo_rocm::detail {
+namespace {
+
+Directory meet_in_named_store(Switchboard& switchboard, Settings settings, const Options& options) {
+  const StoreUrl url = resolve_store(options);
+  // Nobody outside this host can find such a job, so nobody outside needs to reach it.
+  Listening& listening = settings.listening;
+  if (const auto loopback = loopback_address(url); loopback && !listening.are_named) {
+    listening.addresses = {loopback->with_port(0)};
+  }
+  // Rank 0 may start last, and must still find its store's port free.
+  if (const auto* served = std::get_if<TcpStoreUrl>(&url)) listening.ports.reserved = served->port;
+  std::unique_ptr<Store> store = open_store(url, settings.rank, settings.timeout);
+  return switchboard.assemble(settings, {*store, describe(url), [&] { store.reset(); }});
+}
+
+std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Store* own_store) try {
+  const auto switchboard = std::make_shared<Switchboard>(settings);
+  Directory directory = settings.size == 1 ? Switchboard::alone()
+                        : own_store == nullptr
+                            ? meet_in_named_store(*switchboard, settings, options)
+                            : switchboard->assemble(settings, {*own_store, "the store", {}});
+  return std::make_unique<Rank>(switchboard, std::move(directory), settings.timeout,
+                                settings.ordered);
+} catch (const InvalidArgument&) {
+  throw;
+} catch (const std::exception&) {
+  std::rethrow_exception(
+      as_public(std::current_exception(), could_not_start(settings.rank, settings.size)));
+}
+
+}  // namespace
+
+std::unique_ptr<Rank> Rank::join(const Options& options, Store* own_store) {
+  std::unique_ptr<Rank> rank = meet(resolve_settings(options), options, own_store);
+  // This makes the links that small calls need, so that bad credentials and most firewalls show
+  // now.
+  submit<void>(*rank, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
+  return rank;
+}
+
+Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory,
+           std::chrono::milliseconds timeout, bool is_always_ordered)
+    : group_(directory.group()),
+      timeout_(timeout),
+      is_always_ordered_(is_always_ordered),
+      driver_(std::make_shared<Driver>(std::move(switchboard), std::move(directory))) {}
+
+std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options) {
+  const std::array<int, 2> own{color, key};
+  std::vector<std::array<int, 2>> all(group_.size);
+  const Buffer output(all.front().data(), 2 * all.size());
+  submit<void>(*this, Collective::allgather, Form::split, options,
+               [&](CallBuilder& call) { call.gathering(std::span(own), &output); });
+  const std::string branch = concat(++splits_, ":", color);
+
+  const Mesh& mesh = driver_->engine().mesh();
+  std::unique_ptr<Rank> part;
+  std::exception_ptr error;
+  try {
+    std::vector<int> ranks;
+    for (int rank = 0; rank < group_.size; ++rank) {
+      if (all[rank][0] == color) ranks.push_back(rank);
+    }
+    std::ranges::stable_sort(ranks, {}, [&all](int rank) { return all[rank][1]; });
+    part = std::make_unique<Rank>(mesh.switchboard(), mesh.directory().part(branch, ranks),
+                                  timeout_, is_always_ordered_);
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+
+  // No rank may come to link before all have made their part, or it would take them to have left.
+  int failed_rank = error ? group_.rank : -1;
+  const Buffer vote(&failed_rank, 1);
+  submit<void>(*this, Collective::allreduce, Form::split, {.timeout = options.timeout},
+               [&](CallBuilder& call) {
+                 call.whole(nullptr, &vote);
+                 call.reduction(ReduceOp::max);
+               });
+  if (failed_rank < 0) return part;
+  const std::string context = concat("split failed on rank ", group_.rank);
+  if (error) std::rethrow_exception(as_public(error, context));
+  throw PeerError(failed_rank, concat(context, ": ", mesh.name(failed_rank),
+                                      " could not make its communicator; its own error says why"));
+}
+
+bool Rank::is_inherited() const {
+  return driver_->engine().mesh().directory().self().pid != ::getpid();
+}
+
+void Rank::await_stream(Operation& operation, int device, void* stream) {
+  std::unique_lock lock(devices_mutex_);
+  std::shared_ptr<Device>& opened = devices_[device];
+  if (!opened) opened = device_backend().open(device);
+  lock.unlock();
+  if (!operation.device) operation.device = opened;
+  operation.marks.push_back(opened->mark(stream));
+}
+
+}  // namespace gloo_rocm::detail

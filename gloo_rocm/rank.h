@@ -1,0 +1,60 @@
+// What a Communicator is a handle on.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/settings.h"
+#include "gloo_rocm/store.h"
+
+namespace gloo_rocm::detail {
+
+/// Thread-safe.
+class Rank {
+ public:
+  /// Returns once all ranks have arrived. Without `own_store`, they meet in that of the options.
+  static std::unique_ptr<Rank> join(const Options& options, Store* own_store);
+
+  Rank(std::shared_ptr<Switchboard> switchboard, Directory directory,
+       std::chrono::milliseconds timeout, bool is_always_ordered);
+  Rank(const Rank&) = delete;
+  Rank& operator=(const Rank&) = delete;
+  ~Rank() { driver_->close(); }
+
+  std::unique_ptr<Rank> split(int color, int key, const CallOptions& options);
+
+  Group group() const { return group_; }
+  std::chrono::milliseconds timeout() const { return timeout_; }
+  bool is_always_ordered() const { return is_always_ordered_; }
+  Driver& driver() const { return *driver_; }
+
+  /// Whether this is the copy in a forked child, which has none of the threads that it needs.
+  bool is_inherited() const;
+
+  /// Has `operation` wait for what is on a stream now. The first GPU named does its work.
+  void await_stream(Operation& operation, int device, void* stream);
+
+  /// A collective that is refused on this rank alone still takes its number, or the next would be
+  /// paired with the other ranks' previous one.
+  void count_refusals(std::uint32_t count) { refusals_ += count; }
+  std::uint32_t take_refusals() { return refusals_ == 0 ? 0 : refusals_.exchange(0); }
+
+ private:
+  const Group group_;
+  const std::chrono::milliseconds timeout_;
+  const bool is_always_ordered_;
+  std::atomic<std::uint32_t> refusals_ = 0;
+  std::atomic<std::uint64_t> splits_ = 0;
+
+  std::mutex devices_mutex_;
+  std::map<int, std::shared_ptr<Device>> devices_;
+
+  std::shared_ptr<Driver> driver_;
+};
+
+}  // namespace gloo_rocm::detail

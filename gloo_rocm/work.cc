@@ -1,0 +1,36 @@
+#include "gloo_rocm/work.h"
+
+#include "gloo_rocm/engine/completion.h"
+#include "gloo_rocm/error.h"
+
+namespace gloo_rocm {
+
+bool Work::is_done() const noexcept {
+  return !completion_ || completion_->is_done();
+}
+
+void Work::wait() const {
+  if (completion_) completion_->wait(Deadline::never());
+}
+
+bool Work::wait_for(std::chrono::milliseconds timeout) const {
+  return !completion_ || completion_->wait(Deadline::after(timeout));
+}
+
+bool Work::wait_until(std::chrono::steady_clock::time_point deadline) const {
+  return !completion_ || completion_->wait(std::max(Deadline::at(deadline), Deadline::now()));
+}
+
+int Work::sender() const {
+  wait();
+  if (!completion_ || completion_->sender() < 0)
+    throw InvalidArgument("sender: this Work is not that of a recv");
+  return completion_->sender();
+}
+
+void Work::on_done(Callback callback) const {
+  if (!callback) throw InvalidArgument("on_done: the callback is empty");
+  completion_ ? completion_->on_done(std::move(callback)) : callback(nullptr);
+}
+
+}  // namespace gloo_rocm

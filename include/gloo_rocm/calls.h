@@ -1,0 +1,136 @@
+// Every call that moves data, declared once for both of its forms:
+//
+//     comm.allreduce(data);                       // returns when this rank's part is done
+//     Work work = comm.async().allreduce(data);   // returns at once
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "gloo_rocm/buffer.h"
+#include "gloo_rocm/export.h"
+#include "gloo_rocm/options.h"
+#include "gloo_rocm/reduction.h"
+#include "gloo_rocm/shares.h"
+#include "gloo_rocm/work.h"
+
+namespace gloo_rocm {
+
+namespace detail {
+class Rank;
+}
+
+/// For recv(): whichever rank has a message with the tag.
+inline constexpr int kAnyRank = -1;
+
+/// `Result` is void for the blocking calls of a Communicator, and Work for those of its async().
+///
+/// All ranks start the same collectives in the same order, with the same count, type, operator,
+/// root and kind of memory; each may use either form. A communicator runs them in that order. An
+/// input is never written, unless it is the output too, in the way that its call describes;
+/// otherwise the two must not overlap. An argument that only the root needs is ignored elsewhere,
+/// and may be `{}`.
+///
+/// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
+/// cannot be used, in either form. It sends and writes nothing, but a collective still counts: if
+/// it was not refused on all ranks, the next is a MismatchError. Any later failure leaves the
+/// output unspecified, is passed on to the other ranks, and is the result of every further call.
+template <class Result>
+class GLOO_ROCM_API Calls {
+ public:
+  /// The sender of a message, or the Work that knows it.
+  using Receipt = std::conditional_t<std::is_void_v<Result>, int, Work>;
+
+  /// Replaces `data` with the element-wise reduction of all ranks' data. All get the same bits.
+  Result allreduce(const Buffer& data, const Reduction& op = {}, const CallOptions& options = {});
+  Result allreduce(const ConstBuffer& input, const Buffer& output, const Reduction& op = {},
+                   const CallOptions& options = {});
+
+  /// Replaces `data` with that of rank `root`. Only the root needs an `input`.
+  Result broadcast(const Buffer& data, int root, const CallOptions& options = {});
+  Result broadcast(const ConstBuffer& input, const Buffer& output, int root,
+                   const CallOptions& options = {});
+
+  /// An allreduce whose result only `root` gets. The other ranks' `data` stays as it is.
+  Result reduce(const Buffer& data, int root, const Reduction& op = {},
+                const CallOptions& options = {});
+  Result reduce(const ConstBuffer& input, const Buffer& output, int root, const Reduction& op = {},
+                const CallOptions& options = {});
+
+  /// Ends once all ranks have started it.
+  Result barrier(const CallOptions& options = {});
+
+  // In the calls below, a buffer with a share for each rank holds them in rank order, and is size()
+  // times as long as a share. In the forms that end in v, shares may differ in size, may be empty,
+  // and need not be adjacent. A rank's single share may be its own place among the others.
+
+  /// Gives every rank the `input` of all.
+  Result allgather(const ConstBuffer& input, const Buffer& output, const CallOptions& options = {});
+  Result allgatherv(const ConstBuffer& input, const Shares& output,
+                    const CallOptions& options = {});
+
+  /// Gives rank r the reduction of share r of all ranks' `input`.
+  Result reduce_scatter(const ConstBuffer& input, const Buffer& output, const Reduction& op = {},
+                        const CallOptions& options = {});
+  Result reduce_scatterv(const ConstShares& input, const Buffer& output, const Reduction& op = {},
+                         const CallOptions& options = {});
+
+  /// Sends share r of `input` to rank r, and receives share r of `output` from it. The two may be
+  /// the same shares.
+  Result all_to_all(const ConstBuffer& input, const Buffer& output,
+                    const CallOptions& options = {});
+  Result all_to_allv(const ConstShares& input, const Shares& output,
+                     const CallOptions& options = {});
+
+  /// Gives `root` the `input` of all. Only the root needs an `output`.
+  Result gather(const ConstBuffer& input, const Buffer& output, int root,
+                const CallOptions& options = {});
+  Result gatherv(const ConstBuffer& input, const Shares& output, int root,
+                 const CallOptions& options = {});
+
+  /// Gives rank r share r of the root's `input`. Only the root needs an `input`.
+  Result scatter(const ConstBuffer& input, const Buffer& output, int root,
+                 const CallOptions& options = {});
+  Result scatterv(const ConstShares& input, const Buffer& output, int root,
+                  const CallOptions& options = {});
+
+  /// One call on each of `tensors`, in place, but with small ones packed so that they travel
+  /// together. They may differ in type, and must all be on the host or on one GPU.
+  Result allreduce_fused(std::span<const Buffer> tensors, const Reduction& op = {},
+                         const CallOptions& options = {});
+  Result broadcast_fused(std::span<const Buffer> tensors, int root,
+                         const CallOptions& options = {});
+
+  /// For a rank that has a copy of the data on each of several GPUs, or several on the host. Every
+  /// replica gets the reduction of all ranks' replicas, or the root's first one. Ranks may have
+  /// different numbers of them, from 1 to 64, except in an average.
+  Result allreduce_replicas(std::span<const Buffer> replicas, const Reduction& op = {},
+                            const CallOptions& options = {});
+  Result broadcast_replicas(std::span<const Buffer> replicas, int root,
+                            const CallOptions& options = {});
+
+  /// Sends a message to any rank, this one included. Those with one `peer` and `tag` arrive in
+  /// order, and neither other tags nor collectives hold them up. It is done when `data` may be
+  /// reused, which for a large message is once the peer has asked for it.
+  Result send(const ConstBuffer& data, int peer, std::uint64_t tag = 0,
+              const CallOptions& options = {});
+
+  /// Receives the next message with `tag` from `peer`, which may be kAnyRank. It must have as many
+  /// bytes as `data`; its type and kind of memory may differ.
+  Receipt recv(const Buffer& data, int peer, std::uint64_t tag = 0,
+               const CallOptions& options = {});
+
+ protected:
+  explicit Calls(detail::Rank* rank) noexcept : rank_(rank) {}
+
+  /// Throws InvalidArgument if the communicator has been moved from.
+  detail::Rank& self() const;
+
+  detail::Rank* rank_;
+
+ private:
+  friend class Communicator;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,76 @@
+// What a reducing call does with the ranks' elements.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "gloo_rocm/types.h"
+
+namespace gloo_rocm {
+
+/// An operator with what it needs. A ReduceOp converts to it:
+///
+///     comm.allreduce(data, ReduceOp::max);
+///     comm.allreduce(data, Reduction::scaled_sum(0.125));
+///     comm.allreduce(data, Reduction::custom<int>([](int a, int b) { return std::gcd(a, b); }));
+class Reduction {
+ public:
+  /// Replaces each of `count` elements of `total` by (that element) op (the one in `next`). Both
+  /// are aligned for the element type, and they are pieces of the buffer, cut anywhere between
+  /// elements.
+  using Function = std::function<void(void* total, const void* next, std::size_t count)>;
+
+  /// Any operator but `scaled_sum` and `custom`, which have functions of their own below.
+  Reduction(ReduceOp op = ReduceOp::sum) noexcept : op_(op) {}
+
+  /// Multiplies each input by `factor` before it is added. All ranks give the same factor.
+  static Reduction scaled_sum(double factor) noexcept {
+    Reduction result(ReduceOp::scaled_sum);
+    result.factor_ = factor;
+    return result;
+  }
+
+  /// The caller's own operator, for host buffers. It is applied in rank order, unless it
+  /// `is_commutative` and associative, which lets large groups use faster algorithms. It may run on
+  /// a thread of the library's, and must not use a communicator. What it throws fails the call.
+  static Reduction custom(Function function, bool is_commutative = false) {
+    Reduction result(ReduceOp::custom);
+    if (function) result.function_ = std::make_shared<const Function>(std::move(function));
+    result.is_commutative_ = is_commutative;
+    return result;
+  }
+
+  /// The same from a function of two elements, for buffers of type T.
+  template <Element T, class Binary>
+  static Reduction custom(Binary binary, bool is_commutative = false) {
+    Reduction result = custom(
+        [binary](void* total, const void* next, std::size_t count) {
+          T* left = static_cast<T*>(total);
+          const T* right = static_cast<const T*>(next);
+          for (std::size_t i = 0; i < count; ++i) left[i] = T(binary(left[i], right[i]));
+        },
+        is_commutative);
+    result.type_ = data_type_of<T>();
+    return result;
+  }
+
+  ReduceOp op() const noexcept { return op_; }
+  std::optional<double> factor() const noexcept { return factor_; }
+  const Function* function() const noexcept { return function_.get(); }
+  bool is_commutative() const noexcept { return is_commutative_; }
+
+  /// The only element type that it takes, if there is one.
+  std::optional<DataType> type() const noexcept { return type_; }
+
+ private:
+  std::shared_ptr<const Function> function_;
+  std::optional<double> factor_;
+  std::optional<DataType> type_;
+  ReduceOp op_;
+  bool is_commutative_ = true;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,55 @@
+// The handle on an asynchronous call.
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "gloo_rocm/export.h"
+
+namespace gloo_rocm {
+
+namespace detail {
+class Completion;
+}
+
+/// A call goes on whether or not anyone waits or keeps its handle, and owns its buffers until it is
+/// done. Copies of a handle stand for the same call. All of it is thread-safe, and a handle may
+/// outlive its communicator.
+class GLOO_ROCM_API Work {
+ public:
+  /// Gets the call's error, or null.
+  using Callback = std::function<void(std::exception_ptr error)>;
+
+  /// A call that has succeeded.
+  Work() noexcept = default;
+
+  explicit Work(std::shared_ptr<detail::Completion> completion) noexcept
+      : completion_(std::move(completion)) {}
+
+  /// Whether the call has ended, well or not. Does not wait.
+  bool is_done() const noexcept;
+
+  /// Waits until it has, and throws its error if it has one. May be called any number of times.
+  void wait() const;
+
+  /// The same, but returns false if the time runs out first. The call then goes on.
+  bool wait_for(std::chrono::milliseconds timeout) const;
+  bool wait_until(std::chrono::steady_clock::time_point deadline) const;
+
+  /// Waits for a recv(), and returns the rank that sent the message.
+  int sender() const;
+
+  /// Has `callback` run once the call is done: here and now if it is done already, and otherwise on
+  /// a thread that all callbacks of this process share, in the order in which their calls end. It
+  /// may start further calls. While it blocks, other callbacks wait, but calls do not. On that
+  /// thread, what it throws is ignored.
+  void on_done(Callback callback) const;
+
+ private:
+  std::shared_ptr<detail::Completion> completion_;
+};
+
+}  // namespace gloo_rocm
