@@ -12,6 +12,11 @@ constexpr std::size_t kKiB = 1024;
 // One tile for every path, where that is what makes them all give the same bits.
 constexpr std::size_t kFixedTile = 255 * kKiB;
 
+// A chain sends half of what a tree does, but takes a tile and a latency per rank to fill.
+Algorithm broadcast_among(int size, std::size_t bytes) {
+  return bytes / size < (size <= kLargestOrderedGroup ? 256 : 1024) * kKiB ? tree : ring;
+}
+
 // docs/algorithms.md lists the switch points, and says which are measured.
 class Chooser {
  public:
@@ -52,8 +57,8 @@ class Chooser {
     if (goes_by_host()) return hierarchical;
     if (goes_by_rank()) return ordered_allreduce();
     if (bytes_ <= 16 * kKiB) return recursive_doubling;
-    // The ring's many rounds pay off once each of them moves a sizeable block.
-    return bytes_ / size_ < 64 * kKiB ? halving_doubling : ring;
+    // The ring's many rounds pay off once full tiles in two lanes hide their latency.
+    return bytes_ / size_ < 512 * kKiB ? halving_doubling : ring;
   }
 
   Algorithm ordered_allreduce() const {
@@ -74,7 +79,7 @@ class Chooser {
   Algorithm broadcast() const {
     if (goes_by_host()) return hierarchical;
     if (size_ <= 2 || (!topology_.has_sockets && !is_large_group())) return direct;
-    return bytes_ / size_ < 256 * kKiB ? tree : ring;
+    return broadcast_among(size_, bytes_);
   }
 
   Algorithm reduce() const {
@@ -129,8 +134,7 @@ Algorithm choose_algorithm(const Request& request, const Topology& topology) {
 
 Algorithm choose_across(const Request& request, const Topology& topology) {
   const int hosts = topology.hosts.count();
-  if (request.collective == Collective::broadcast)
-    return request.bytes / hosts < 256 * kKiB ? tree : ring;
+  if (request.collective == Collective::broadcast) return broadcast_among(hosts, request.bytes);
   const bool is_too_wide = hosts * topology.hosts.most() > std::max(2 * topology.size, 4096);
   if (request.bytes <= 16 * kKiB || is_too_wide) return hosts <= 3 ? all_pairs : recursive_doubling;
   return hosts <= kLargestOrderedGroup ? direct : halving_doubling;
