@@ -1,225 +1,243 @@
 #include "tests/plan/checker.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
-#include <stdexcept>
+#include <optional>
 #include <utility>
 
 #include "support/text.h"
+#include "tests/plan/expressions.h"
+#include "tests/plan/rules.h"
 
 namespace gloo_rocm {
 namespace {
 
-class Fault : public std::runtime_error {
+// One rank's blocks and slots. Its operands have passed the Rules.
+class Memory {
  public:
-  using std::runtime_error::runtime_error;
-};
-
-// A block's contents. An expression below the group's size is that rank's input; any other is a
-// combination, and equal trees have equal numbers.
-struct Symbol {
-  int block = 0;
-  int expression = -1;  // Nothing has been written.
-};
-using Symbols = std::vector<Symbol>;
-using Place = std::pair<Area, int>;
-
-class Simulation {
- public:
-  Simulation(const std::vector<Plan>& plans, bool is_in_place)
-      : plans_(plans), shape_(plans[0].shape), is_in_place_(is_in_place), memory_(plans.size()) {
-    for (rank_ = 0; rank_ < size_; ++rank_) {
-      const Plan& plan = plans[rank_];
-      require(plan.shape.blocks == shape_.blocks && plan.shape.width == shape_.width,
-              "has another shape than rank 0");
-      require(!plan.rounds.empty(), "has no round");
-      int last = -1;
-      for (const Round& round : plan.rounds) {
-        require(std::exchange(last, round.number) < round.number, "has rounds out of order");
-        rounds_[round.number][rank_] = &round;
-      }
-      for (int block = 0; block < shape_.blocks; ++block) {
-        memory_[rank_][places_of(input({block}))[0]] = {block, rank_};
-      }
+  Memory(const Contract& contract, int rank, int slots) : contract_(contract) {
+    const Blocks inputs = contract.inputs(rank);
+    const Blocks outputs = contract.outputs(rank);
+    // In place, the side with fewer blocks lies within the other.
+    const bool is_in_place = contract.goal.is_in_place(rank);
+    input_ = slots - (is_in_place && outputs.count > inputs.count ? outputs : inputs).first;
+    output_ = is_in_place && inputs.count > 0 ? input_ : slots + inputs.count - outputs.first;
+    symbols_.resize(slots + (is_in_place ? std::max(inputs.count, outputs.count)
+                                         : inputs.count + outputs.count));
+    for (int block = inputs.first; block < inputs.first + inputs.count; ++block) {
+      symbols_[input_ + block] = contract.given(rank, block);
     }
+    if (contract.has_uneven_shares()) layout_ = contract.layout(rank);
   }
 
-  void run(Goal goal) {
-    for (const auto& [number, rounds] : rounds_) {
-      when_ = concat(" in round ", number);
-      for (const auto& [rank, round] : rounds) send(rank_ = rank, *round);
-      for (const auto& [rank, round] : rounds) receive(rank_ = rank, *round);
-      for (const auto& [rank, round] : rounds) combine(rank_ = rank, *round);
-      if (!mail_.empty()) rank_ = mail_.begin()->first.first;
-      require(mail_.empty(), "sends what nobody receives");
-    }
-    when_ = " at the end";
-    for (int block = 0; block < shape_.blocks; ++block) check_result(block, goal);
+  std::span<Symbol> at(const Operand& operand) {
+    const int start = operand.area == Area::scratch ? operand.slot
+                      : operand.area == Area::input ? input_ + operand.blocks.first
+                                                    : output_ + operand.blocks.first;
+    return std::span(symbols_).subspan(start, operand.width());
   }
 
- private:
-  void require(bool holds, const char* fault) const {
-    if (!holds)
-      throw Fault(concat("rank ", rank_, " ", fault, when_, is_in_place_ ? ", in place" : ""));
-  }
-
-  std::vector<Place> places_of(const Operand& operand) const {
-    const bool is_scratch = operand.area == Area::scratch;
-    const auto [first, count] = operand.blocks;
-    require(first >= 0 && count >= 1 && first + count <= shape_.blocks, "names a missing block");
-    require(operand.copies == 1 || (is_scratch && shape_.blocks == 1), "misuses copies");
-    require(!is_scratch || (operand.slot >= 0 && operand.slot + operand.width() <= shape_.width),
-            "uses more scratch than the plan's width");
-    const Area area = is_in_place_ && !is_scratch ? Area::output : operand.area;
-    std::vector<Place> places;
-    for (int i = 0; i < operand.width(); ++i) {
-      places.emplace_back(area, (is_scratch ? operand.slot : first) + i);
+  std::span<const Symbol> read(const Operand& operand) {
+    const std::span<const Symbol> symbols = at(operand);
+    for (const Symbol& symbol : symbols) {
+      require(symbol.expression != Symbol::kUnwritten, "reads what was never written");
     }
-    return places;
-  }
-
-  // Blocks differ in length, so an operand may only hold the blocks that it says it does.
-  void require_blocks(const Operand& operand, const Symbols& symbols) const {
-    require(std::ssize(symbols) == operand.width(), "mixes operands of different widths");
-    for (int i = 0; i < operand.width(); ++i) {
-      require(symbols[i].block == operand.blocks.first + i % operand.blocks.count,
-              "mixes up blocks");
-    }
-  }
-
-  Symbols read(const Operand& operand) {
-    Symbols symbols;
-    for (const Place& place : places_of(operand)) {
-      symbols.push_back(memory_[rank_][place]);
-      require(symbols.back().expression >= 0, "reads what was never written");
-    }
-    require_blocks(operand, symbols);
+    check_size(operand);
     return symbols;
   }
 
-  void write(const Operand& operand, const Symbols& symbols) {
-    require(operand.area != Area::input, "writes its input");
-    require_blocks(operand, symbols);
-    const std::vector<Place> places = places_of(operand);
-    for (std::size_t i = 0; i < places.size(); ++i) memory_[rank_][places[i]] = symbols[i];
+  // An operand's size comes from the blocks that it names, and must be that of what it holds.
+  void check_size(const Operand& operand) {
+    if (operand.is_bundle || contract_.goal.recipe.needs_equal_shares) return;
+    int block = operand.blocks.first;
+    for (const Symbol& symbol : at(operand)) {
+      const int named = block++;
+      if (symbol.block == Symbol::kUnknown) continue;
+      if (layout_) {
+        require(layout_->share_of(operand).bytes == contract_.bytes_of(symbol),
+                "takes a share to have another's size");
+      } else {
+        require(symbol.block == named, "mixes up blocks");
+      }
+    }
+  }
+
+ private:
+  const Contract& contract_;
+  std::vector<Symbol> symbols_;
+  int input_;  // Where block 0 is, or would be.
+  int output_;
+  std::optional<Layout> layout_;
+};
+
+class Simulation {
+ public:
+  Simulation(const Plans& plans, const Goal& goal)
+      : plans_(plans), contract_(goal, plans.begin()->second.shape) {}
+
+  std::string run() {
+    try {
+      Rules rules(contract_);
+      for (const auto& [rank, plan] : plans_) admit(rank_ = rank, plan, rules);
+      for (const auto& [number, turns] : rounds_) {
+        round_ = number;
+        for (const auto& [rank, round] : turns) send(rank_ = rank, *round);
+        for (const auto& [rank, round] : turns) receive(rank_ = rank, *round);
+        if (undelivered_ > 0) blame_sender();
+        for (const auto& [rank, round] : turns) combine(rank_ = rank, *round);
+      }
+      round_.reset();
+      for (const auto& [rank, plan] : plans_) check_outputs(rank_ = rank);
+      return "";
+    } catch (const Fault& fault) {
+      return concat("rank ", rank_, " ", fault.what(), round_ ? concat(" in round ", *round_) : "");
+    }
+  }
+
+ private:
+  struct Letter {
+    int sender;
+    std::span<const Symbol> symbols;  // The Rules keep them intact until the round's combines.
+  };
+
+  void admit(int rank, const Plan& plan, Rules& rules) {
+    rules.check_outline(plan);
+    int slots = 0;
+    const auto make_room = [&slots](const Operand& operand) {
+      if (operand.area == Area::scratch) slots = std::max(slots, operand.slot + operand.width());
+    };
+    for (const Round& round : plan.rounds) {
+      round_ = round.number;
+      rules.check(rank, round);
+      rounds_[round.number].emplace_back(rank, &round);
+      for (const Send& send : round.sends) make_room(send.source);
+      for (const Receive& receive : round.receives) make_room(receive.target);
+      for (const Combine& combine : round.combines) {
+        make_room(combine.target);
+        std::ranges::for_each(combine.sources, make_room);
+      }
+    }
+    round_.reset();
+    memories_[rank].emplace(contract_, rank, slots);
   }
 
   void send(int rank, const Round& round) {
-    int width = 0;
     for (const auto& [peers, source] : round.sends) {
-      width += source.width();
+      const std::span<const Symbol> symbols = memories_[rank]->read(source);
       for (const int peer : peers) {
-        require(peer >= 0 && peer < size_ && peer != rank, "sends to no other rank");
-        require(mail_.emplace(std::pair(rank, peer), read(source)).second, "sends twice to a peer");
+        if (!memories_[peer]) continue;
+        inboxes_[peer].push_back({rank, symbols});
+        ++undelivered_;
       }
     }
-    require(width <= shape_.width, "sends more than the plan's width");
   }
 
   void receive(int rank, const Round& round) {
-    std::set<Place> busy;
-    for (const Send& send : round.sends) {
-      for (const Place& place : places_of(send.source)) busy.insert(place);
-    }
-    int width = 0;
+    Memory& memory = *memories_[rank];
+    std::vector<Letter>& inbox = inboxes_[rank];
+    for (const auto& [sender, symbols] : inbox) arrived_[sender] = symbols;
     for (const auto& [peer, target, borrows] : round.receives) {
-      width += target.width();
-      const auto letter = mail_.extract({peer, rank});
-      require(!letter.empty(), "receives what nobody sends");
-      require(!borrows || target.area == Area::scratch, "borrows outside scratch");
-      for (const Place& place : places_of(target)) {
-        require(busy.insert(place).second, "receives into what another transfer uses");
+      if (!memories_[peer]) {
+        std::ranges::fill(memory.at(target), Symbol{Symbol::kUnknown, Symbol::kUnknown});
+        continue;
       }
-      write(target, letter.mapped());
+      const std::span<const Symbol> symbols = std::exchange(arrived_[peer], {});
+      require(!symbols.empty(), "receives what nobody sends");
+      require(std::ssize(symbols) == target.width(), "receives another width than is sent");
+      std::ranges::copy(symbols, memory.at(target).begin());
+      memory.check_size(target);
+      --undelivered_;
     }
-    require(width <= shape_.width, "receives more than the plan's width");
+    std::erase_if(inbox, [this](const Letter& letter) {
+      return std::exchange(arrived_[letter.sender], {}).empty();
+    });
+  }
+
+  void blame_sender() {
+    rank_ = std::ranges::find_if_not(inboxes_, std::ranges::empty)->front().sender;
+    throw Fault("sends what nobody receives");
   }
 
   void combine(int rank, const Round& round) {
-    std::map<Place, int> loans;  // The slot at which each borrowed place's loan starts.
+    Memory& memory = *memories_[rank];
+    for (const auto& [target, sources, scales] : round.combines) {
+      sources_.clear();
+      for (const Operand& source : sources) sources_.push_back(memory.read(source).data());
+      terms_.resize(sources.size());
+      const std::span<Symbol> results = memory.at(target);
+      for (std::size_t i = 0; i < results.size(); ++i) results[i] = combine_at(i, scales);
+      memory.check_size(target);
+    }
     for (const Receive& receive : round.receives) {
-      if (!receive.borrows) continue;
-      for (const Place& place : places_of(receive.target)) loans[place] = receive.target.slot;
+      if (receive.borrows) std::ranges::fill(memory.at(receive.target), Symbol{});
     }
-    for (const auto& [target, sources] : round.combines) {
-      require(!sources.empty(), "combines nothing");
-      std::vector<std::vector<int>> terms(target.width());
-      Symbols result;
-      for (const Operand& source : sources) {
-        for (const Place& place : places_of(source)) {
-          require(!loans.contains(place) || loans[place] == source.slot, "reads part of a loan");
-        }
-        result = read(source);
-        require_blocks(target, result);
-        for (int i = 0; i < target.width(); ++i) terms[i].push_back(result[i].expression);
+  }
+
+  Symbol combine_at(std::size_t offset, bool scales) {
+    int block = Symbol::kUnknown;
+    for (std::size_t i = 0; i < sources_.size(); ++i) {
+      const Symbol& symbol = sources_[i][offset];
+      terms_[i] = symbol.expression;
+      if (symbol.block == Symbol::kUnknown) continue;
+      require(block == Symbol::kUnknown || block == symbol.block, "mixes up blocks");
+      block = symbol.block;
+    }
+    const Collective collective = contract_.goal.recipe.collective;
+    require((terms_.size() == 1 && !scales) || has_operator(collective) ||
+                collective == Collective::barrier,
+            "reduces without an operator");
+    return {block, expressions_.combine(terms_, scales)};
+  }
+
+  void check_outputs(int rank) {
+    const Blocks outputs = contract_.outputs(rank);
+    for (int block = outputs.first; block < outputs.first + outputs.count; ++block) {
+      const Symbol held = memories_[rank]->at(output({block}))[0];
+      const Symbol due = contract_.due(rank, block);
+      require(held.expression != Symbol::kUnwritten, "leaves an output unwritten");
+      if (held.block == Symbol::kUnknown) continue;
+      require(held.block == due.block, "ends with the wrong block");
+      if (due.expression == Symbol::kReduction) {
+        check_result(held);
+      } else {
+        require(held == due, "ends with the wrong rank's input");
       }
-      for (const Place& place : places_of(target)) require(!loans.contains(place), "writes a loan");
-      for (int i = 0; i < target.width(); ++i) result[i].expression = number_of(terms[i]);
-      write(target, result);
-    }
-    for (const auto& [place, slot] : loans) memory_[rank].erase(place);
-  }
-
-  int number_of(const std::vector<int>& terms) {
-    if (terms.size() == 1) return terms[0];
-    const auto [entry, is_new] = numbers_.emplace(terms, size_ + static_cast<int>(trees_.size()));
-    if (is_new) trees_.push_back(&entry->first);
-    return entry->second;
-  }
-
-  void count_inputs(int expression, std::vector<int>& counts) const {
-    if (expression < size_) {
-      ++counts[expression];
-      return;
-    }
-    for (const int term : *trees_[expression - size_]) count_inputs(term, counts);
-  }
-
-  void check_result(int block, Goal goal) {
-    rank_ = 0;
-    const int result = read(output({block}))[0].expression;
-    std::vector<int> counts(size_);
-    count_inputs(result, counts);
-    if (goal.collective == Collective::broadcast) {
-      require(result == goal.root, "does not hold the root's input");
-    } else {
-      require(counts == std::vector(size_, 1), "does not hold each input exactly once");
-    }
-    if (goal.is_ordered && result >= size_) {
-      const std::vector<int>& terms = *trees_[result - size_];
-      require(std::ssize(terms) == size_ && std::is_sorted(terms.begin(), terms.end()),
-              "does not hold the ordered result");
-    }
-    for (rank_ = 1; rank_ < size_; ++rank_) {
-      require(read(output({block}))[0].expression == result, "holds another result than rank 0");
     }
   }
 
-  const std::vector<Plan>& plans_;
-  const int size_ = static_cast<int>(plans_.size());
-  const Shape shape_;
-  const bool is_in_place_;
+  void check_result(Symbol held) {
+    expressions_.check_reduction(held.expression);
+    if (std::ssize(plans_) < contract_.goal.size) return;
+    int& agreed = results_[held.block];
+    if (agreed == Symbol::kUnwritten) agreed = held.expression;
+    require(held.expression == agreed, "holds another result than the first rank");
+    // The cut into blocks differs between transports and devices. That into shares does not.
+    if (contract_.shape.is_order_per_block || has_shares(contract_.goal.recipe.collective)) return;
+    require(expressions_.rounding_of(agreed) == expressions_.rounding_of(results_[0]),
+            "rounds blocks differently, which its shape does not say");
+  }
 
-  std::map<int, std::map<int, const Round*>> rounds_;  // By number, then by rank.
-  std::vector<std::map<Place, Symbol>> memory_;
-  std::map<std::pair<int, int>, Symbols> mail_;  // By sender and receiver.
-  std::map<std::vector<int>, int> numbers_;
-  std::vector<const std::vector<int>*> trees_;
+  const Plans& plans_;
+  const Contract contract_;
+  const std::size_t size_ = contract_.goal.size;
+  Expressions expressions_{contract_};
+
+  std::map<int, std::vector<std::pair<int, const Round*>>> rounds_;  // By number.
+  std::vector<std::optional<Memory>> memories_{size_};
+  std::vector<std::vector<Letter>> inboxes_{size_};
+  std::vector<std::span<const Symbol>> arrived_{size_};  // For one rank, by sender.
+  int undelivered_ = 0;
+  std::vector<const Symbol*> sources_;
+  std::vector<int> terms_;
+  std::vector<int> results_ = std::vector(contract_.shape.blocks, Symbol::kUnwritten);
+
   int rank_ = 0;
-  std::string when_;
+  std::optional<int> round_;
 };
 
 }  // namespace
 
-std::string find_fault(const std::vector<Plan>& plans, Goal goal) {
-  try {
-    Simulation(plans, false).run(goal);
-    Simulation(plans, true).run(goal);
-    return "";
-  } catch (const Fault& fault) {
-    return fault.what();
-  }
+std::string find_fault(const Plans& plans, const Goal& goal) {
+  return Simulation(plans, goal).run();
 }
 
 }  // namespace gloo_rocm

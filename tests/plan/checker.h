@@ -1,21 +1,21 @@
-// Runs all ranks' plans on symbols instead of numbers, and says what is wrong with them.
+// Runs ranks' plans on symbols instead of numbers, and says what is wrong with them.
 #pragma once
 
+#include <map>
 #include <string>
-#include <vector>
 
-#include "gloo_rocm/plan/algorithms.h"
+#include "tests/plan/contract.h"
 
 namespace gloo_rocm {
 
-struct Goal {
-  Collective collective = Collective::allreduce;
-  int root = 0;
-  bool is_ordered = false;
-};
+/// By rank.
+using Plans = std::map<int, Plan>;
 
-/// The first fault of `plans`, one per rank, out of place and then in place; empty if there is
-/// none.
-std::string find_fault(const std::vector<Plan>& plans, Goal goal);
+/// The first fault of `plans`; empty if there is none.
+///
+/// With only some ranks' plans, what the others send is unknown. The rules of each plan and the
+/// transfers between those ranks are still checked in full. Of their outputs, all must be written,
+/// and whatever did not pass through another rank must be right.
+std::string find_fault(const Plans& plans, const Goal& goal);
 
 }  // namespace gloo_rocm

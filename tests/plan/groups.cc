@@ -1,0 +1,82 @@
+#include "tests/plan/groups.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+template <class Label>
+Hosts seat(int size, Label label_of) {
+  std::vector<int> labels(size);
+  for (int rank = 0; rank < size; ++rank) labels[rank] = label_of(rank);
+  return Hosts(labels);
+}
+
+}  // namespace
+
+Hosts hosts_of(int size, int per_host) {
+  return seat(size, [&](int rank) { return rank / per_host; });
+}
+
+std::vector<Seating> seatings_of(int size) {
+  std::vector<Seating> all;
+  const auto add = [&](const char* name, Hosts hosts) {
+    const auto is_same = [&](const Seating& other) {
+      if (other.hosts.count() != hosts.count()) return false;
+      for (int host = 0; host < hosts.count(); ++host) {
+        if (other.hosts.ranks_on(host) != hosts.ranks_on(host)) return false;
+      }
+      return true;
+    };
+    if (std::ranges::none_of(all, is_same)) all.push_back({name, std::move(hosts)});
+  };
+  std::minstd_rand random(size);
+  const auto among = [&](int hosts) {
+    return seat(size, [&](int) { return static_cast<int>(random() % hosts); });
+  };
+  add("one host", hosts_of(size, size));
+  add("a host each", hosts_of(size, 1));
+  add("2 per host", hosts_of(size, 2));
+  add("8 per host", hosts_of(size, 8));
+  add("two halves", hosts_of(size, (size + 1) / 2));
+  add("dealt to 3 hosts", seat(size, [](int rank) { return rank % 3; }));
+  add("dealt, about 4 each", seat(size, [&](int rank) { return rank % (size / 4 + 1); }));
+  add("at random on 4 hosts", among(4));
+  add("at random, about 3 each", among(size / 3 + 1));
+  add("one alone", seat(size, [&](int rank) { return rank == size / 2 ? -1 : rank / 6; }));
+  add("half on one host", seat(size, [](int rank) { return rank % 2 == 1 ? -1 : rank; }));
+  return all;
+}
+
+std::vector<Topology> topologies_of(const Hosts& hosts, int size) {
+  std::vector<Topology> all;
+  for (const bool is_crowded : {false, true}) {
+    all.push_back({hosts, size, false, true, is_crowded});
+    if (hosts.most() > 1) all.push_back({hosts, size, true, true, is_crowded});
+    if (hosts.count() == 1) all.push_back({hosts, size, true, false, is_crowded});
+  }
+  return all;
+}
+
+std::vector<std::size_t> call_sizes() {
+  std::vector<std::size_t> sizes{0, 1};
+  for (std::size_t bytes = 2; bytes <= std::size_t{1} << 36; bytes *= 2) {
+    sizes.insert(sizes.end(), {bytes, bytes + 1});
+  }
+  return sizes;
+}
+
+std::vector<Algorithm> ways_across(const Recipe& recipe) {
+  using enum Algorithm;
+  if (recipe.algorithm != hierarchical) return {automatic};
+  switch (recipe.collective) {
+    case Collective::allreduce: return {all_pairs, recursive_doubling, direct, halving_doubling};
+    case Collective::barrier: return {all_pairs, recursive_doubling};
+    case Collective::broadcast: return {tree, ring};
+    default: return {automatic};
+  }
+}
+
+}  // namespace gloo_rocm

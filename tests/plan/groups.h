@@ -1,0 +1,32 @@
+// The groups that plans are tried in.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gloo_rocm/plan/selection.h"
+
+namespace gloo_rocm {
+
+/// Consecutive ranks share a host. The last host may have fewer.
+Hosts hosts_of(int size, int per_host);
+
+struct Seating {
+  std::string name;
+  Hosts hosts;
+};
+
+/// One host, a host each, and every other kind: contiguous, interleaved, random, a rank alone on
+/// its host, and half of the ranks on one. In small groups some coincide, and are there once.
+std::vector<Seating> seatings_of(int size);
+
+/// `hosts` with every kind of link that they can have, crowded and not.
+std::vector<Topology> topologies_of(const Hosts& hosts, int size);
+
+/// 0, and each power of two up to 2^36 with its successor.
+std::vector<std::size_t> call_sizes();
+
+/// What Role::across may be for `recipe` on some hosts or other.
+std::vector<Algorithm> ways_across(const Recipe& recipe);
+
+}  // namespace gloo_rocm
