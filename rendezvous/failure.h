@@ -23,6 +23,7 @@ class Failure : public Error {
   void write(WireWriter& writer) const;
 
   Kind kind() const { return kind_; }
+  bool blames(int rank) const { return kind_ == Kind::peer && culprit_ == rank; }
 
   /// Whether another rank found it, and has therefore told everyone already.
   bool is_hearsay() const { return reporter_ >= 0; }

@@ -75,7 +75,7 @@ void Liaison::conclude(const std::exception_ptr& cause) noexcept {
   cause_ = cause;
   try {
     if (const std::optional<Failure> notice = notice_of(cause)) {
-      switchboard_.give_up_reserve();
+      if (notice->blames(directory_.group().rank)) switchboard_.free_reserve();
       announcement_.emplace(switchboard_.thread(), directory_, *notice,
                             [this] { publish_verdict(); });
       return;
@@ -95,13 +95,14 @@ std::optional<Failure> Liaison::notice_of(const std::exception_ptr& cause) const
     if (failure.is_hearsay() && rank != 0) return std::nullopt;
     return failure;
   } catch (const std::exception& error) {
-    return Failure(Failure::Kind::peer,
-                   concat(directory_.name(rank), " failed: ", explain(error)), rank);
+    return Failure(Failure::Kind::peer, concat(directory_.name(rank), " failed: ", explain(error)),
+                   rank);
   }
 }
 
 void Liaison::publish_verdict() noexcept {
   announcement_.reset();
+  switchboard_.restore_reserve();
   news_.verdict = cause_;
   has_announced_.notify_all();
   ring();

@@ -1,5 +1,5 @@
-// What the service thread does for one communicator: it makes its links, and finds the first cause of
-// its failure.
+// What the service thread does for one communicator: it makes its links, and finds the first cause
+// of its failure.
 #pragma once
 
 #include <atomic>
@@ -55,6 +55,7 @@ class Liaison final : public Errand {
   void finish_announcing(ServiceThread::Lock& lock);
 
   // For a Linking. The last two destroy it.
+  bool has_failed() const { return cause_ != nullptr; }
   std::shared_ptr<Segment> offer_memory(const Connection& connection);
   void deliver(Connection connection);
   void forget(Traffic traffic, int peer) { linkings_.at({traffic, peer}).reset(); }

@@ -85,7 +85,7 @@ void Linking::visit() {
   const Directory& directory = liaison_.directory();
   const Member& other = directory.member(peer_);
   if (!visit_) {
-    if (!guests_.empty()) return;
+    if (!guests_.empty() || liaison_.has_failed()) return;
     const bool is_clone = directory.can_share_memory(directory.group().rank, peer_);
     visit_.emplace(tries_unix_socket_ ? std::vector{Endpoint::local(other.local_name)}
                    : is_clone         ? other.endpoints

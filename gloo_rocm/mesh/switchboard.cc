@@ -36,6 +36,7 @@ class Switchboard::Porter final : public Errand {
       : Errand(switchboard.thread()), switchboard_(switchboard), token_(std::move(token)) {}
 
   void advance() noexcept override {
+    if (rest_ && !rest_->has_passed()) return;
     rest_.reset();
     try {
       while (std::optional<Visitor> visitor = switchboard_.doorway_->next(token_))
@@ -44,9 +45,11 @@ class Switchboard::Porter final : public Errand {
       // Nobody can tell which group the visitor was for, and it would wait in vain.
       for (const auto& [path, liaison] : switchboard_.groups_)
         liaison->conclude(std::current_exception());
-      rest_ = Deadline::after(std::chrono::seconds(1));
+      rest();  // That visitor is still at the door.
     }
   }
+
+  void rest() { rest_ = Deadline::after(std::chrono::seconds(1)); }
 
   Deadline watch(std::vector<pollfd>& events) const override {
     if (!rest_) switchboard_.doorway_->watch(events);
@@ -56,7 +59,7 @@ class Switchboard::Porter final : public Errand {
  private:
   Switchboard& switchboard_;
   std::string token_;
-  std::optional<Deadline> rest_;  // The visitor that could not be let in is still at the door.
+  std::optional<Deadline> rest_;
 };
 
 // Settings that need what was not built in have been refused already.
@@ -85,10 +88,10 @@ Directory Switchboard::assemble(const Settings& settings, const MeetingPlace& pl
                       settings.rank);
   for (int rank = 1; transport_ == Transport::shm && rank < settings.size; ++rank) {
     if (directory.can_share_memory(0, rank)) continue;
-    throw Failure(Failure::Kind::mismatch,
-                  concat("the transport is shm, but ", directory.name(0), " and ",
-                         directory.name(rank),
-                         " are on different hosts or in different network namespaces"));
+    throw Failure(
+        Failure::Kind::mismatch,
+        concat("the transport is shm, but ", directory.name(0), " and ", directory.name(rank),
+               " are on different hosts or in different network namespaces"));
   }
   return directory;
 }
@@ -96,7 +99,7 @@ Directory Switchboard::assemble(const Settings& settings, const MeetingPlace& pl
 // Opens this rank's side of everything, and returns what the others need to know about it.
 Member Switchboard::prepare(const Settings& settings) {
   Member self = this_process();
-  reserve_ = Descriptor(::eventfd(0, EFD_CLOEXEC));
+  restore_reserve();
   doorway_.emplace(settings.listening, settings.rank, settings.size);
   self.endpoints = doorway_->endpoints();
   self.advertised = doorway_->advertised();
@@ -109,6 +112,17 @@ Member Switchboard::prepare(const Settings& settings) {
     if (transport_ == Transport::shm) throw;
   }
   return self;
+}
+
+void Switchboard::free_reserve() {
+  reserve_ = {};
+  if (porter_) porter_->rest();
+}
+
+void Switchboard::restore_reserve() {
+  for (Descriptor& spare : reserve_) {
+    if (!spare) spare = Descriptor(::eventfd(0, EFD_CLOEXEC));
+  }
 }
 
 void Switchboard::connect(Liaison& liaison) {

@@ -1,6 +1,7 @@
 // A rank's doorway, which all groups of its job share. It hands each visitor to the right one.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -44,8 +45,10 @@ class Switchboard {
   void connect(Liaison& liaison);
   void disconnect(const Liaison& liaison);
 
-  /// Frees a descriptor, so that a rank which has run out of them can still say so.
-  void give_up_reserve() { reserve_ = {}; }
+  /// Frees a few descriptors and keeps visitors from taking them, so that a rank which has run out
+  /// can still say so. The other takes them back.
+  void free_reserve();
+  void restore_reserve();
 
  private:
   class Porter;
@@ -57,7 +60,7 @@ class Switchboard {
   std::unique_ptr<Tls> tls_;
   std::shared_ptr<ServiceThread> thread_;
   std::optional<Doorway> doorway_;
-  Descriptor reserve_;
+  std::array<Descriptor, 3> reserve_;
   std::map<std::string, Liaison*> groups_;  // By path.
   std::unique_ptr<Porter> porter_;
 };

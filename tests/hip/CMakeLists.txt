@@ -5,7 +5,7 @@ target_include_directories(fake_kernels BEFORE PRIVATE fake)
 
 # The GPU library's host code and the loader, built against the fake runtime.
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER
-  device_test.cc fake_gpu_test.cc fake/fake_runtime.cc
+  device_queue_test.cc device_test.cc fake_gpu_test.cc fake/fake_runtime.cc
   "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc" "${hip}/pool.cc"
   "${hip}/staging.cc"
   TEST_PREFIX fake.)
@@ -22,7 +22,8 @@ if(NOT GLOO_ROCM_HAS_GPU)
 endif()
 
 # Without a GPU these are skipped. A shared GPU library hides its kernels, so it gets a copy.
-gloo_rocm_add_test(gpu_test device_test.cc PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
+gloo_rocm_add_test(gpu_test device_queue_test.cc device_test.cc
+                   PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
 gloo_rocm_add_kernels(gpu_test slow_copy.hip)
 gloo_rocm_add_kernels(gpu_test "${hip}/kernels.hip")
 target_link_libraries(gpu_test PRIVATE kernel_suite scenario reference)

@@ -51,6 +51,32 @@ TEST_F(FakeGpu, MemoryIsBoundedAndNothingIsAllocatedAfterTheFirstLargeCall) {
   EXPECT_LE((seen[1].device_bytes - buffers.device_bytes) / 2, 256 << 20);
 }
 
+TEST_F(FakeGpu, AHundredCommunicatorsShareTheirStagingMemory) {
+  constexpr std::size_t kCount = 200'000;
+  std::array<GpuMemory, 2> data{GpuMemory(Bytes(100 * kCount)), GpuMemory(Bytes(100 * kCount))};
+  const std::size_t buffers = fake::usage().pinned_bytes;
+  std::vector<std::size_t> per_rank;
+  std::barrier together(
+      2, [&]() noexcept { per_rank.push_back((fake::usage().pinned_bytes - buffers) / 2); });
+  run_ranks(2, {}, [&](Communicator& world) {
+    std::vector<Communicator> comms;
+    while (comms.size() < 100) comms.push_back(world.split(0));
+    for (const bool is_all_at_once : {false, true}) {
+      std::vector<Work> works;
+      for (std::size_t i = 0; i < comms.size(); ++i) {
+        works.push_back(comms[i].async().allreduce(
+            data[world.rank()].view(i * kCount, kCount, DataType::uint8)));
+        if (!is_all_at_once) works.back().wait();
+      }
+      for (const Work& work : works) work.wait();
+      together.arrive_and_wait();
+    }
+  });
+  EXPECT_LE(per_rank[0], 64 << 20);
+  EXPECT_LE(per_rank[1], 128 << 20);
+  EXPECT_EQ(fake::usage().pinned_bytes, buffers);
+}
+
 TEST_F(FakeGpu, ACallUsesItsBuffersGpuAndLeavesTheCurrentOneAlone) {
   run_ranks(2, {}, [](Communicator& comm) {
     GpuMemory on_gpu_0(Bytes(8));

@@ -1,0 +1,5 @@
+gloo_rocm_add_test(engine_test messages_test.cc split_test.cc work_test.cc)
+target_link_libraries(engine_test PRIVATE reference)
+
+# These count descriptors, threads and memory, which sanitizers have ideas of their own about.
+gloo_rocm_add_test(scale_test scale_test.cc PROPERTIES LABELS large)

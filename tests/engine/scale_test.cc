@@ -1,0 +1,191 @@
+#include <sys/resource.h>
+
+#include <list>
+
+#include "support/descriptor.h"
+#include "tests/communicator/child_process.h"
+#include "tests/engine/process.h"
+#include "tests/eventually.h"
+#include "tests/ranks.h"
+#include "tests/support/throws.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+void set_limit(int resource, rlim_t value) {
+  const rlimit limit{value, value};
+  ASSERT_EQ(::setrlimit(resource, &limit), 0);
+}
+
+void run_processes(int size, const Options& options, const std::function<void(int)>& prepare,
+                   const std::function<void(Communicator&)>& body) {
+  const TemporaryDirectory directory;
+  std::list<ChildProcess> ranks;
+  for (int rank = 0; rank < size; ++rank) {
+    ranks.emplace_back([&] {
+      prepare(rank);
+      Communicator comm(place(rank, size, directory, options));
+      body(comm);
+    });
+  }
+  for (ChildProcess& rank : ranks) EXPECT_TRUE(rank.succeeds());
+}
+
+void run_processes(int size, const Options& options,
+                   const std::function<void(Communicator&)>& body) {
+  run_processes(size, options, [](int /*rank*/) {}, body);
+}
+
+TEST(Scale, SmallCallsOf256ProcessesTakeAtMost64DescriptorsEach) {
+  constexpr int kSize = 256;
+  for (const Transport transport : {Transport::tcp, Transport::shm}) {
+    run_processes(
+        kSize, {.transport = transport}, [](int /*rank*/) { set_limit(RLIMIT_NOFILE, 64); },
+        [](Communicator& comm) {
+          int value = comm.rank();
+          comm.allreduce({&value, 1});
+          EXPECT_EQ(value, kSize * (kSize - 1) / 2);
+          value = comm.rank();
+          comm.broadcast({&value, 1}, 100);
+          EXPECT_EQ(value, 100);
+
+          const std::vector<int> mine(kSize, comm.rank());
+          std::vector<int> theirs(kSize);
+          comm.all_to_all(std::span(mine), std::span(theirs));
+          for (int rank = 0; rank < kSize; ++rank) ASSERT_EQ(theirs[rank], rank);
+
+          Communicator row = comm.split(comm.rank() / 8);
+          value = 1;
+          row.allreduce({&value, 1});
+          EXPECT_EQ(value, 8);
+        });
+  }
+}
+
+class AtTheLimit : public PerTransport {};
+GLOO_ROCM_FOR_EACH_TRANSPORT(AtTheLimit);
+
+TEST_P(AtTheLimit, OfDescriptorsEveryRankNamesIt) {
+  run_processes(20, options(), [](Communicator& comm) {
+    std::vector<Descriptor> fillers;
+    if (comm.rank() == 3) {
+      set_limit(RLIMIT_NOFILE, 100);
+      while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
+      fillers.resize(fillers.size() - 3);
+    }
+    const auto link_to_all = [&] {
+      comm.barrier();
+      comm.barrier({.algorithm = Algorithm::all_pairs});
+      comm.barrier();
+    };
+    EXPECT_THAT(link_to_all, throws_saying<Error>("the limit is 100; raise it with ulimit -n"));
+  });
+}
+
+TEST(Limit, OfMemoryIsNamedByEveryRank) {
+  run_processes(2, {.transport = Transport::tcp}, [](Communicator& comm) {
+    std::vector<int> data(1 << 20);
+    if (comm.rank() == 1) set_limit(RLIMIT_AS, (status_of("VmSize:") + 1024) << 10);
+    EXPECT_THAT([&] { comm.allreduce(std::span(data)); },
+                throws_saying<Error>("Cannot allocate memory (ulimit -v is "));
+  });
+}
+
+TEST(Limit, OfThreadsRefusesAnAsynchronousCallByName) {
+  run_processes(1, {}, [](Communicator& comm) {
+    set_limit(RLIMIT_AS, (status_of("VmSize:") + 1024) << 10);
+    EXPECT_THAT([&] { comm.async().barrier(); },
+                throws_saying<Error>("cannot start a thread", "ulimit -u is", "ulimit -v is"));
+    comm.barrier();
+  });
+}
+
+TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
+  run_processes(2, {}, [](Communicator& comm) {
+    std::vector<Descriptor> fillers;
+    if (comm.rank() == 1) {
+      set_limit(RLIMIT_NOFILE, 100);
+      while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
+    }
+    EXPECT_THAT([&] { comm.split(0); },
+                throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 ("));
+    fillers.clear();
+    comm.split(0).barrier();
+  });
+}
+
+// Rank 1 looks for a message that comes after 480 MiB of others, and then takes those.
+TEST(Memory, ForMessagesThatNobodyHasAskedForIsBounded) {
+  constexpr int kCount = 15'000;
+  for (const Transport transport : {Transport::tcp, Transport::shm}) {
+    run_processes(2, {.transport = transport}, [](Communicator& comm) {
+      std::vector<char> data(16 << 10, static_cast<char>(comm.rank() + 1));
+      const std::size_t before = status_of("VmRSS:");
+      if (comm.rank() == 0) {
+        for (int i = 0; i < 2 * kCount; ++i) {
+          comm.async().send(std::span(data), 1, 0);
+          if (i == kCount) comm.async().send(std::span(data), 1, 1);
+        }
+        return comm.barrier();
+      }
+      comm.recv(std::span(data), 0, 1);
+      for (int i = 0; i < 2 * kCount; ++i) comm.recv(std::span(data), 0, 0);
+      EXPECT_EQ(data.back(), 1);
+      EXPECT_LT(status_of("VmHWM:") - before, 8 << 10) << "KiB";
+      comm.barrier();
+    });
+  }
+}
+
+TEST(Memory, ForScratchIsSharedByAHundredCommunicators) {
+  run_processes(2, {.transport = Transport::tcp}, [](Communicator& world) {
+    std::vector<int> data(1 << 20, 0);
+    std::vector<Communicator> comms;
+    const std::size_t before = status_of("VmRSS:");
+    while (comms.size() < 100) comms.emplace_back(world.split(0)).allreduce(std::span(data));
+    EXPECT_LT(status_of("VmHWM:") - before, 12 << 10) << "KiB";
+  });
+}
+
+TEST(Idle, CommunicatorsWakeNoThread) {
+  const auto switches = [] {
+    std::size_t count = 0;
+    for_each_library_thread([&count](const std::filesystem::path& task) {
+      for (const char* kind : {"voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:"})
+        count += status_of(kind, task / "status");
+    });
+    return count;
+  };
+  run_processes(2, {}, [&](Communicator& comm) {
+    int value = 0;
+    comm.async().send({&value, 1}, 1 - comm.rank()).wait();
+    comm.async().recv({&value, 1}, kAnyRank).wait();
+    comm.barrier();
+    EXPECT_EQ(library_threads(), 2);
+    EXPECT_TRUE(eventually([&] {
+      const std::size_t before = switches();
+      std::this_thread::sleep_for(1100ms);
+      return before > 0 && switches() == before;
+    }));
+    comm.barrier();
+  });
+}
+
+TEST(Fork, AChildMayDropWhatItInheritsAndStartAGroupOfItsOwn) {
+  run_processes(2, {}, [](Communicator& comm) {
+    comm.async().barrier().wait();
+    ChildProcess child([&] {
+      {
+        const Communicator inherited = std::move(comm);
+      }
+      run_ranks(2, {}, [](Communicator& own) { own.async().barrier().wait(); });
+    });
+    EXPECT_TRUE(child.succeeds());
+    comm.async().barrier().wait();
+  });
+}
+
+}  // namespace
+}  // namespace gloo_rocm

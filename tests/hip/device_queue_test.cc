@@ -1,0 +1,116 @@
+// Asynchronous calls and messages on device buffers. These run on the fake runtime and on a real
+// GPU.
+
+#include <array>
+
+#include "tests/eventually.h"
+#include "tests/hip/gpu_memory.h"
+#include "tests/hip/slow_copy.h"
+#include "tests/ranks.h"
+
+namespace gloo_rocm {
+namespace {
+
+using reference::Bytes;
+
+Bytes noise(std::size_t size, std::uint64_t seed) {
+  return reference::random_elements(DataType::uint8, size, seed);
+}
+
+class QueuedOnDevice : public PerTransport {
+ protected:
+  void SetUp() override {
+    PerTransport::SetUp();
+    if (const std::string why = gpu_obstacle(); !why.empty()) GTEST_SKIP() << why;
+  }
+};
+GLOO_ROCM_FOR_EACH_TRANSPORT(QueuedOnDevice);
+
+// All of them wait behind a slow kernel, and each adds to the result of the one before.
+TEST_P(QueuedOnDevice, AThousandCallsComplete) {
+  constexpr std::size_t kLarge = 300'000;
+  run_ranks(3, options(), [](Communicator& comm) {
+    GpuMemory ones(Bytes(kLarge, std::byte{1}));
+    GpuMemory data{Bytes(kLarge)};
+    ones.read();
+    copy_slowly(data.data(), ones.data(), kLarge, data.stream());
+    Bytes expected(kLarge, std::byte{1});
+    Work last;
+    for (std::size_t call = 0; call < 1000; ++call) {
+      const std::size_t count = call % 100 == 50 ? kLarge : 1 + call;
+      last = comm.async().allreduce(data.view(0, count, DataType::uint8));
+      for (std::byte& value : std::span(expected).first(count)) value = std::byte(3 * int(value));
+    }
+    ASSERT_TRUE(eventually([&] { return last.is_done(); }));
+    last.wait();
+    EXPECT_TRUE(reference::same_elements(DataType::uint8, data.read(), expected));
+    comm.barrier();
+  });
+}
+
+TEST_P(QueuedOnDevice, MessagesPassBetweenAnyKindsOfMemory) {
+  const std::array<Upload, 2> kinds{in_host_memory, GpuMemory::upload};
+  run_ranks(2, options(), [&](Communicator& comm) {
+    for (const std::size_t size : {0, 7, 255 << 10, 700'001}) {
+      const std::array contents{noise(size + 1, 0), noise(size + 1, 1)};
+      for (const int mix : {1, 2, 3}) {
+        for (const int peer : {comm.rank(), 1 - comm.rank()}) {
+          const auto source = kinds[mix % 2](contents[comm.rank()]);
+          const auto target = kinds[mix / 2](Bytes(size + 1, contents[peer].back()));
+          const ConstBuffer input = source->view(0, size, DataType::uint8);
+          // Both ranks may block in their sends, so that each takes in the other's unasked.
+          const Work sent = size % 2 == 0 ? comm.async().send(input, peer, peer == comm.rank())
+                                          : (comm.send(input, peer, peer == comm.rank()), Work());
+          EXPECT_EQ(
+              comm.recv(target->view(0, size, DataType::uint8), kAnyRank, peer == comm.rank()),
+              peer);
+          sent.wait();
+          EXPECT_TRUE(reference::same_elements(DataType::uint8, target->read(), contents[peer]))
+              << size << " bytes, mix " << mix;
+        }
+      }
+    }
+  });
+}
+
+TEST_P(QueuedOnDevice, AMessageWaitsForTheKernelsOnBothEnds) {
+  constexpr std::size_t kSize = 1000;
+  run_ranks(2, options(), [](Communicator& comm) {
+    for (const int slow_rank : {0, 1}) {
+      GpuMemory late(noise(kSize, comm.rank()));
+      GpuMemory data(comm.rank() == slow_rank ? Bytes(kSize) : noise(kSize, comm.rank()));
+      late.read();
+      comm.barrier();
+      if (comm.rank() == slow_rank) copy_slowly(data.data(), late.data(), kSize, data.stream());
+      const Buffer buffer = data.view(0, kSize, DataType::uint8);
+      comm.rank() == 0 ? comm.send(buffer, 1) : void(comm.recv(buffer, 0));
+      EXPECT_EQ(data.read(), noise(kSize, 0));
+    }
+  });
+}
+
+// The ranks start in opposite orders, so each has its wide staging areas taken by calls that the
+// other has not reached.
+TEST_P(QueuedOnDevice, ManyCommunicatorsShareTheStagingWithoutDeadlock) {
+  constexpr int kCount = 12;
+  constexpr std::size_t kSize = 600'001;
+  run_ranks(2, options(), [](Communicator& world) {
+    std::vector<Communicator> comms;
+    std::vector<std::unique_ptr<TestMemory>> data;
+    for (int i = 0; i < kCount; ++i) {
+      comms.push_back(world.split(0));
+      data.push_back(GpuMemory::upload(Bytes(kSize, std::byte(i + world.rank()))));
+    }
+    std::vector<Work> works;
+    for (int step = 0; step < kCount; ++step) {
+      const int i = world.rank() == 0 ? step : kCount - 1 - step;
+      works.push_back(comms[i].async().allreduce(data[i]->view(0, kSize, DataType::uint8)));
+    }
+    for (const Work& work : works) work.wait();
+    for (int i = 0; i < kCount; ++i)
+      EXPECT_TRUE(data[i]->read() == Bytes(kSize, std::byte(2 * i + 1))) << i;
+  });
+}
+
+}  // namespace
+}  // namespace gloo_rocm
