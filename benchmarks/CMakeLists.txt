@@ -9,8 +9,9 @@ set(support cgroup.cc descriptor.cc endpoint.cc host.cc parse.cc)
 list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
 set_source_files_properties(${support} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(gloo_rocm_bench_harness STATIC
-  arguments.cc footprint.cc json.cc launch.cc memory.cc meter.cc pattern.cc program.cc sizes.cc
-  statistics.cc sweep.cc table.cc ${support})
+  arguments.cc check.cc combinations.cc footprint.cc json.cc launch.cc memory.cc meter.cc
+  operands.cc pattern.cc program.cc reference.cc rows.cc sizes.cc spelling.cc statistics.cc sweep.cc
+  table.cc ${support})
 gloo_rocm_configure_target(gloo_rocm_bench_harness)
 target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
@@ -18,7 +19,7 @@ target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json
 set_source_files_properties(arguments.cc json.cc PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
 
-add_executable(gloo-rocm-bench main.cc mpi_start.cc)
+add_executable(gloo-rocm-bench library_calls.cc main.cc mpi_start.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)
 target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_hip_loader
                                               gloo_rocm::gloo_rocm)

@@ -2,11 +2,13 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <initializer_list>
+#include <cmath>
+#include <cstdlib>
 #include <span>
-#include <utility>
 
+#include "benchmarks/combinations.h"
 #include "benchmarks/sizes.h"
+#include "benchmarks/spelling.h"
 #include "gloo_rocm/settings.h"
 #include "support/parse.h"
 #include "support/text.h"
@@ -18,38 +20,38 @@ namespace {
 // The time of every call is kept, so their number needs a bound.
 constexpr int kMostIterations = 100'000'000;
 
-template <class Enum>
-using Aliases = std::initializer_list<std::pair<std::string_view, Enum>>;
+constexpr int kMostTensors = 1'000'000;
+constexpr int kMostReplicas = 64;
+constexpr int kMostInFlight = 4096;
 
-const Aliases<DataType> kTypeAliases{
-    {"half", DataType::float16},  {"fp16", DataType::float16},    {"f16", DataType::float16},
-    {"bf16", DataType::bfloat16}, {"bfloat", DataType::bfloat16}, {"float", DataType::float32},
-    {"fp32", DataType::float32},  {"f32", DataType::float32},     {"double", DataType::float64},
-    {"fp64", DataType::float64},  {"f64", DataType::float64},     {"int", DataType::int32},
-    {"long", DataType::int64},    {"byte", DataType::uint8}};
-const Aliases<ReduceOp> kOpAliases{
-    {"prod", ReduceOp::product}, {"avg", ReduceOp::average}, {"mean", ReduceOp::average}};
-const Aliases<Collective> kCollectiveAliases{{"all_reduce", Collective::allreduce},
-                                             {"all-reduce", Collective::allreduce},
-                                             {"bcast", Collective::broadcast}};
-const Aliases<MemoryKind> kMemoryAliases{{"cpu", MemoryKind::host}, {"gpu", MemoryKind::device}};
-
-template <class Enum>
-Enum parse_name(std::string_view flag, std::string_view text, Aliases<Enum> aliases) {
-  const std::vector<std::string_view> words = split(text, ",;");
-  for (const auto& [alias, value] : aliases) {
-    if (words.size() == 1 && to_lower(words[0]) == alias) return value;
+std::vector<Collective> parse_collectives(const Program& program, std::string_view flag,
+                                          std::string_view text) {
+  const std::vector<Collective>& offered = program.collectives;
+  std::vector<Collective> listed;
+  for (const std::string_view name : split(text, ",; ")) {
+    if (to_lower(name) == "all") {
+      listed.insert(listed.end(), offered.begin(), offered.end());
+      continue;
+    }
+    const auto call = parse_name<Collective>(flag, name);
+    if (std::ranges::count(offered, call) == 0) {
+      throw InvalidArgument(concat(flag, ": this program has no ", name_of(call), ". It measures ",
+                                   join(offered, ", ", name_of<Collective>), '.'));
+    }
+    listed.push_back(call);
   }
-  return parse_enum<Enum>(flag, text);
+  if (listed.empty()) refuse(flag, text, "at least one collective");
+  return listed;
 }
 
-std::vector<Collective> parse_collectives(std::string_view flag, std::string_view text) {
-  std::vector<Collective> collectives;
-  for (const std::string_view name : split(text, ",; ")) {
-    collectives.push_back(parse_name(flag, name, kCollectiveAliases));
+double parse_factor(std::string_view flag, std::string_view text) {
+  const std::string number = join(split(text, ",;"), ",");
+  char* end = nullptr;
+  const double factor = std::strtod(number.c_str(), &end);
+  if (*end != '\0' || !std::isnormal(static_cast<float>(factor))) {
+    refuse(flag, text, "a number other than 0 that a float32 can hold, such as 0.125");
   }
-  if (collectives.empty()) refuse(flag, text, "at least one collective");
-  return collectives;
+  return factor;
 }
 
 template <class Enum>
@@ -77,30 +79,39 @@ auto integer(int least, int most) {
   return [=](auto flag, const auto& text) { return parse_integer(flag, text, least, most); };
 }
 
-template <class Enum>
-auto name(Aliases<Enum> aliases = {}) {
-  return [=](auto flag, const auto& text) { return parse_name(flag, text, aliases); };
-}
-
 void add_workload_flags(CLI::App& app, const Program& program, Arguments& to) {
   const auto sizes = [](auto, const auto& text) { return parse_sizes(text); };
   const auto algorithm = [&program](auto flag, const auto& text) {
     return program.algorithms[parse_choice(flag, text, program.algorithms)];
   };
-  allow_blanks(add(app, "--collective", "LIST", to.collectives, parse_collectives,
-                   choices<Collective>() + " (default allreduce)"));
+  const auto collectives = [&program](auto flag, const auto& text) {
+    return parse_collectives(program, flag, text);
+  };
+  allow_blanks(
+      add(app, "--collective", "LIST", to.collectives, collectives,
+          join(program.collectives, ", ", name_of<Collective>) + ", or all (default allreduce)"));
   allow_blanks(add(app, "--sizes", "LIST", to.sizes, sizes,
                    "Bytes, as in 8,4K,1MiB, or first:last[:factor] (default 8:64M)"));
-  add(app, "--type", "NAME", to.work.type, name(kTypeAliases),
+  add(app, "--type", "NAME", to.work.type, parse_name<DataType>,
       choices<DataType>() + " (default float32)");
-  add(app, "--op", "NAME", to.work.op, name(kOpAliases), choices<ReduceOp>() + " (default sum)");
-  add(app, "--memory", "NAME", to.memory, name(kMemoryAliases),
+  add(app, "--op", "NAME", to.work.op, parse_name<ReduceOp>,
+      choices<ReduceOp>() + " (default sum)");
+  add(app, "--factor", "NUMBER", to.work.factor, parse_factor, "Of a scaled_sum (default 0.5)");
+  add(app, "--memory", "NAME", to.memory, parse_name<MemoryKind>,
       "host, device, or auto (default): device if every rank has a GPU");
   add(app, "--algorithm", "NAME", to.algorithm, algorithm, join(program.algorithms, ", "));
   add(app, "--root", "RANK", to.work.root, integer(0, kMaxRanks - 1),
-      "The root of a broadcast (default 0)");
+      "Of a broadcast, reduce, gather or scatter (default 0)");
   app.add_flag_callback(
       "--out-of-place", [&to] { to.work.in_place = false; }, "Separate the input from the output");
+  add(app, "--tensors", "N", to.work.tensors, integer(1, kMostTensors),
+      concat("Tensors that share the size of a fused call (default ", to.work.tensors, ")"));
+  add(app, "--replicas", "N", to.work.replicas, integer(1, kMostReplicas),
+      concat("Buffers per rank in a call on replicas (default ", to.work.replicas, ")"));
+  add(app, "--in-flight", "N", to.work.in_flight, integer(1, kMostInFlight),
+      "Start N asynchronous calls, then wait for them (default: blocking calls)");
+  add(app, "--groups", "N", to.work.groups, integer(1, kMaxRanks),
+      "Split the ranks into N groups that run side by side (default 1)");
 }
 
 void add_group_flags(CLI::App& app, Arguments& to) {
@@ -109,7 +120,8 @@ void add_group_flags(CLI::App& app, Arguments& to) {
       "Start N ranks here (default: be one rank of a launcher's job)");
   app.add_flag_callback(
       "--no-bind", [&to] { to.bind = false; }, "Do not bind each of those ranks to a core");
-  add(app, "--transport", "NAME", to.options.transport, name<Transport>(), choices<Transport>());
+  add(app, "--transport", "NAME", to.options.transport, parse_name<Transport>,
+      choices<Transport>());
   add(app, "--store", "URL", to.options.store, url,
       "file:///directory, tcp://host:port, redis://host, or mpi under mpirun");
   add(app, "--timeout", "TIME", to.options.timeout, parse_duration,
@@ -155,18 +167,6 @@ std::string hide_passwords(std::string complaint, std::span<const char* const> w
   return complaint;
 }
 
-void require_consistent(const Arguments& arguments) {
-  const Workload& work = arguments.work;
-  for (const std::uint64_t bytes : arguments.sizes) {
-    if (bytes % size_of(work.type) == 0) continue;
-    throw InvalidArgument(concat("--sizes: ", format_size(bytes), " is not a whole number of ",
-                                 name_of(work.type), " elements, which have ", size_of(work.type),
-                                 " bytes each."));
-  }
-  const int ranks = arguments.options.size.value_or(kMaxRanks);
-  if (work.root >= ranks) refuse("--root", concat(work.root), concat("a rank below ", ranks));
-}
-
 }  // namespace
 
 std::optional<Arguments> parse_arguments(const Program& program, int argc,
@@ -174,7 +174,6 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
   Arguments arguments;
   arguments.bind = true;
   arguments.collectives = {Collective::allreduce};
-  arguments.sizes = parse_sizes("8:64M");
   arguments.algorithm = program.algorithms.front();
 
   CLI::App app(concat("Times and checks the collectives of ", program.library, '.'), program.name);
@@ -200,7 +199,11 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
     throw InvalidArgument(hide_passwords(error.what(), {argv, argv + argc}));
   }
   arguments.meets_over_mpi = asks_for_mpi(arguments.options);
-  require_consistent(arguments);
+  if (arguments.sizes.empty()) {
+    arguments.sizes = parse_sizes(size_of(arguments.work.type) > 8 ? "16:64M" : "8:64M");
+  }
+  require_consistent(arguments, [&app](const char* flag) { return app.count(flag) > 0; });
+  if (arguments.work.op == ReduceOp::custom) arguments.memory = MemoryKind::host;
   arguments.bind = arguments.bind && arguments.options.size.has_value();
   return arguments;
 }

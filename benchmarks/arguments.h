@@ -33,7 +33,7 @@ struct Arguments {
   std::vector<Collective> collectives;
   std::vector<std::uint64_t> sizes;
 
-  /// What all rows share: everything but the collective and the size.
+  /// What the flags say about all rows. rows_of() completes it for each.
   Workload work;
 
   std::string algorithm;

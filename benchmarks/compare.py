@@ -23,6 +23,17 @@ Command = tuple[str, ...]
 
 OURS = "gloo_rocm"
 SIZES = "8 B, 4 KiB, 64 KiB, 1 MiB, 64 MiB"
+IN_PLACE = ("allreduce", "broadcast")
+COLLECTIVES = (
+    *IN_PLACE,
+    "reduce",
+    "allgather",
+    "reduce_scatter",
+    "all_to_all",
+    "gather",
+    "scatter",
+)
+ROOTED = ("broadcast", "reduce", "gather", "scatter")
 GLOO_FUNCTIONS = {"allreduce": ["function", "function_bcube"], "broadcast": ["function"]}
 GLOO_CLASSES = {
     "allreduce": ["class_ring", "class_chunked", "class_halving", "class_bcube"],
@@ -47,8 +58,14 @@ class Case:
 
     @property
     def statistic(self) -> str:
-        # A root runs ahead, so most broadcasts return at once and a few wait for all of them.
-        return "mean" if self.collective == "broadcast" else "median"
+        # Senders run ahead, so most of these calls return at once and a few wait for all of them.
+        return "mean" if self.collective in ROOTED else "median"
+
+    @property
+    def flags(self) -> Command:
+        # In place, MPI needs scratch copies for some of the others, or moves their result.
+        placement = () if self.collective in IN_PLACE else ("--out-of-place",)
+        return ("--collective", self.collective, "--memory", "host", *placement)
 
     @property
     def has_core_for_each(self) -> bool:
@@ -91,7 +108,7 @@ def gloo_variants(program: Command, case: Case) -> list[Command]:
     return [(*program, *variant) for variant in variants]
 
 
-def contenders(build: Path, case: Case) -> dict[str, list[Command]]:
+def contenders(build: Path, case: Case, mpi_only: bool) -> dict[str, list[Command]]:
     """The ways to run each library that was built and that suits the case."""
 
     def local(program: str) -> Command:
@@ -105,7 +122,11 @@ def contenders(build: Path, case: Case) -> dict[str, list[Command]]:
         else:
             note(f"Leaving out {name}: {build / program} or its launcher is missing.")
 
-    add("Open MPI", "peer-mpi", [(*mpirun(case), str(build / "peer-mpi"))])
+    mpi = (*mpirun(case), str(build / "peer-mpi"))
+    forms = ["auto", "counts"] if case.collective == "reduce_scatter" else ["auto"]
+    add("Open MPI", "peer-mpi", [(*mpi, "--algorithm", form) for form in forms])
+    if mpi_only or case.collective not in IN_PLACE:
+        return found
     if case.transport == "tcp":
         add("Gloo", "peer-gloo", gloo_variants(local("peer-gloo"), case))
         if case.ranks == 2 and case.has_core_for_each:
@@ -118,8 +139,7 @@ def contenders(build: Path, case: Case) -> dict[str, list[Command]]:
 
 def measure(command: Command, case: Case, size: str, *effort: str) -> float:
     """Microseconds per call in one run."""
-    workload = ("--collective", case.collective, "--sizes", size, "--memory", "host")
-    line = (*command, *workload, *effort, "--json")
+    line = (*command, *case.flags, "--sizes", size, *effort, "--json")
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
     run = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
     if run.returncode != 0:
@@ -158,10 +178,9 @@ def measure_first(ranking: list[Command], case: Case, size: str, seconds: float)
 
 
 def compare(
-    build: Path, case: Case, sizes: Sequence[str], runs: int, seconds: float
+    libraries: dict[str, list[Command]], case: Case, sizes: Sequence[str], runs: int, seconds: float
 ) -> dict[str, list[float]]:
     """Each library's median over the runs, for each size."""
-    libraries = contenders(build, case)
     medians = defaultdict(list)
     for size in sizes:
         note(f"{case}, {size}")
@@ -190,6 +209,15 @@ def table(title: str, sizes: Sequence[str], times: dict[str, list[float]]) -> st
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def collective_named(text: str) -> str:
+    """The name as gloo-rocm-bench prints it, whatever the case and the separators."""
+
+    def bare(name: str) -> str:
+        return name.lower().replace("-", "").replace("_", "").strip(", ")
+
+    return next((name for name in COLLECTIVES if bare(name) == bare(text)), text)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
@@ -198,7 +226,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default=Path("build"), help="the build directory")
     add("--ranks", type=int, nargs="+", default=[2], help="group sizes")
     add("--transport", nargs="+", choices=["shm", "tcp"], default=["shm", "tcp"], help="links")
-    add("--collective", nargs="+", choices=GLOO_CLASSES, default=["allreduce"], help="calls")
+    add(
+        "--collective",
+        nargs="+",
+        type=collective_named,
+        choices=COLLECTIVES,
+        default=["allreduce"],
+        help="calls",
+    )
+    add("--mpi-only", action="store_true", help="leave out the other peers")
     add("--sizes", default=SIZES, help="single sizes, separated by commas")
     add("--runs", type=int, default=3, help="runs to take the median of")
     add("--time", type=float, default=0.2, help="seconds per run")
@@ -224,7 +260,8 @@ def main() -> None:
     ]
     try:
         for case in cases:
-            times = compare(arguments.build, case, arguments.sizes, arguments.runs, arguments.time)
+            libraries = contenders(arguments.build, case, arguments.mpi_only)
+            times = compare(libraries, case, arguments.sizes, arguments.runs, arguments.time)
             print(table(f"{case}: {case.statistic} µs", arguments.sizes, times), flush=True)
     except RunError as error:
         sys.exit(str(error))

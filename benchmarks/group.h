@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "benchmarks/operands.h"
 #include "benchmarks/workload.h"
-#include "gloo_rocm/buffer.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/hip/backend.h"
 
@@ -37,14 +37,17 @@ class Group {
   Group& operator=(const Group&) = delete;
   virtual ~Group() = default;
 
+  /// In the whole job, whatever groups a workload splits it into.
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
   /// Replaces each value with the greatest on any rank. Never timed; also serves as the barrier.
   virtual void take_max(std::span<double> values) = 0;
 
-  /// The call to time. In place, `input` and `output` are the same.
-  virtual std::function<void()> prepare(const Workload& work, Buffer input, Buffer output) = 0;
+  /// What to time: a call on each of `operands`, all ended when it returns. There are several only
+  /// if the workload has calls in flight.
+  virtual std::function<void()> prepare(const Workload& work,
+                                        std::span<const Operands> operands) = 0;
 
   /// Describes the prepared call that has just returned.
   virtual Method last_method() const = 0;

@@ -18,6 +18,7 @@ Json or_null(std::optional<std::uint64_t> value) {
 
 Json settings_of(const Report& report) {
   const Arguments& arguments = report.arguments;
+  const Workload& work = arguments.work;
   const Effort& effort = arguments.effort;
   return {{"ranks", report.ranks},
           {"hosts", report.hosts},
@@ -25,10 +26,13 @@ Json settings_of(const Report& report) {
           {"transport", transport_name(arguments)},
           {"algorithm", arguments.algorithm},
           {"memory", report.gpu.empty() ? "host" : "device"},
-          {"type", name_of(arguments.work.type)},
-          {"op", name_of(arguments.work.op)},
-          {"root", arguments.work.root},
-          {"in_place", arguments.work.in_place},
+          {"type", name_of(work.type)},
+          {"op", name_of(work.op)},
+          {"factor", work.op == ReduceOp::scaled_sum ? Json(work.factor) : Json()},
+          {"root", work.root},
+          {"tensors", work.tensors},
+          {"replicas", work.replicas},
+          {"groups", work.groups},
           {"warmup", effort.warmup},
           {"iterations", or_null(effort.iterations)},
           {"time_ms", effort.iterations ? Json() : Json(effort.time.count())},
@@ -39,6 +43,8 @@ Json result_of(const Row& row) {
   return {{"collective", name_of(row.work.collective)},
           {"bytes", row.work.bytes},
           {"count", row.work.count()},
+          {"in_place", row.work.in_place},
+          {"in_flight", row.work.in_flight},
           {"algorithm", row.algorithm},
           {"iterations", row.iterations},
           {"median_us", row.times.median},

@@ -2,9 +2,11 @@
 
 #include "benchmarks/arguments.h"
 #include "benchmarks/group.h"
+#include "benchmarks/library_calls.h"
+#include "benchmarks/memory.h"
 #include "benchmarks/mpi_start.h"
 #include "benchmarks/program.h"
-#include "gloo_rocm/engine/workspace.h"
+#include "benchmarks/rows.h"
 #include "gloo_rocm/gloo_rocm.h"
 #include "gloo_rocm/hip/backend.h"
 
@@ -12,51 +14,42 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-Promise promise_of(Algorithm algorithm) {
+Promise promise_of(Collective call, Algorithm algorithm) {
   switch (algorithm) {
-    case Algorithm::ring:
-    case Algorithm::recursive_doubling:
-    case Algorithm::halving_doubling: return Promise::any_order;
-    default: return Promise::ordered;
+    case Algorithm::direct:
+    case Algorithm::all_pairs:
+    case Algorithm::star: return Promise::ordered;
+    case Algorithm::bruck: return takes_shares(call) ? Promise::any_order : Promise::ordered;
+    default: return Promise::any_order;
   }
 }
 
 class LibraryGroup : public Group {
  public:
   explicit LibraryGroup(const Arguments& arguments)
-      : comm_(arguments.meets_over_mpi ? meet_over_mpi(arguments.options)
-                                       : Communicator(arguments.options)) {
+      : job_(arguments.meets_over_mpi ? meet_over_mpi(arguments.options)
+                                      : Communicator(arguments.options)) {
     for (const Algorithm algorithm : enumerators<Algorithm>()) {
-      if (name_of(algorithm) == arguments.algorithm) options_.algorithm = algorithm;
+      if (name_of(algorithm) == arguments.algorithm) algorithm_ = algorithm;
     }
-    // If the library refuses a root or an algorithm, it does so before the first row.
-    Workload work = arguments.work;
-    std::uint64_t element = 0;
-    const Buffer buffer(&element, 1, work.type);
-    for (const Collective collective : arguments.collectives) {
-      work.collective = collective;
-      LibraryGroup::prepare(work, buffer, buffer)();
-    }
+    if (arguments.work.groups > 1) part_ = job_.split(job_.rank() % arguments.work.groups);
+    rehearse(arguments);
   }
 
-  int rank() const override { return comm_.rank(); }
-  int size() const override { return comm_.size(); }
+  int rank() const final { return job_.rank(); }
+  int size() const final { return job_.size(); }
 
-  void take_max(std::span<double> values) override { comm_.allreduce(values, ReduceOp::max); }
+  void take_max(std::span<double> values) override { job_.allreduce(values, ReduceOp::max); }
 
-  std::function<void()> prepare(const Workload& work, Buffer input, Buffer output) override {
-    switch (work.collective) {
-      case Collective::allreduce:
-        return [=, this] { comm_.allreduce(input, output, work.op, options_); };
-      case Collective::broadcast:
-        return [=, this] { comm_.broadcast(input, output, work.root, options_); };
-    }
-    return {};
+  std::function<void()> prepare(const Workload& work, std::span<const Operands> operands) final {
+    prepared_ = work.collective;
+    return prepare_calls(part_ ? *part_ : job_, work, operands, algorithm_);
   }
 
   Method last_method() const override {
-    const Algorithm algorithm = comm_.last_algorithm();
-    return {std::string(to_string(algorithm)), promise_of(algorithm)};
+    if (is_message(prepared_)) return {"none"};
+    const Algorithm algorithm = (part_ ? *part_ : job_).last_algorithm();
+    return {std::string(to_string(algorithm)), promise_of(prepared_, algorithm)};
   }
 
   Gpu find_gpu(int local_rank) const override {
@@ -68,8 +61,19 @@ class LibraryGroup : public Group {
   }
 
  private:
-  Communicator comm_;
-  CallOptions options_;
+  // If the library refuses an algorithm for a collective, it does so before the first row.
+  void rehearse(Arguments arguments) {
+    arguments.sizes = {size_of(arguments.work.type)};
+    for (const Workload& work : rows_of(arguments, size())) {
+      const Memory memory(work.buffers(), work.bytes, std::nullopt);
+      prepare(work, lay_out(work, rank(), memory.buffers(work)))();
+    }
+  }
+
+  Communicator job_;
+  std::optional<Communicator> part_;
+  Algorithm algorithm_ = Algorithm::automatic;
+  Collective prepared_ = Collective::allreduce;
 };
 
 }  // namespace

@@ -37,34 +37,48 @@ std::uint64_t count_differences(std::span<const std::byte> actual, const Pattern
   return count;
 }
 
-}  // namespace
-
-Memory::Memory(std::uint64_t bytes, std::optional<Gpu> gpu)
-    : gpu_(gpu), storage_(allocate(bytes, gpu)) {}
-
-Buffer Memory::buffer(const Workload& work) const {
-  const Buffer buffer(data(), work.count(), work.type);
-  return gpu_ ? buffer.on_device() : buffer;
+std::uint64_t bytes_of(const Buffer& buffer) {
+  return buffer.count() * size_of(buffer.type());
 }
 
-void Memory::fill(const Workload& work, const Pattern& pattern) const {
-  if (work.bytes == 0) return;
-  copy(data(), pattern.data(), pattern.size());
+}  // namespace
+
+Memory::Memory(int count, std::uint64_t bytes, std::optional<Gpu> gpu)
+    : gpu_(gpu), storage_(count) {
+  for (std::shared_ptr<void>& storage : storage_) storage = allocate(bytes, gpu);
+}
+
+std::vector<Buffer> Memory::buffers(const Workload& work) const {
+  std::vector<Buffer> buffers(work.buffers());
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer buffer(storage_.at(i).get(), work.count(), work.type);
+    buffers[i] = gpu_ ? buffer.on_device() : buffer;
+  }
+  return buffers;
+}
+
+void Memory::fill(const Buffer& piece, const Pattern& pattern) const {
+  auto* data = static_cast<std::byte*>(piece.data());
+  const std::uint64_t bytes = bytes_of(piece);
+  if (bytes == 0) return;
+  copy(data, pattern.data(), std::min<std::uint64_t>(pattern.size(), bytes));
   // Doubling needs few copies, and on a GPU each one costs a round trip.
-  for (std::uint64_t filled = pattern.size(); filled < work.bytes; filled *= 2) {
-    copy(data() + filled, data(), std::min(filled, work.bytes - filled));
+  for (std::uint64_t filled = pattern.size(); filled < bytes; filled *= 2) {
+    copy(data + filled, data, std::min(filled, bytes - filled));
   }
 }
 
-std::uint64_t Memory::count_wrong(const Workload& work, const Pattern& pattern) const {
-  if (!gpu_) return count_differences({data(), work.bytes}, pattern, size_of(work.type));
+std::uint64_t Memory::count_wrong(const Buffer& piece, const Pattern& pattern) const {
+  const auto* data = static_cast<const std::byte*>(piece.data());
+  const std::uint64_t bytes = bytes_of(piece);
+  if (!gpu_) return count_differences({data, bytes}, pattern, size_of(piece.type()));
   constexpr std::size_t kPeriodsPerCopy = 128;
-  std::vector<std::byte> piece(kPeriodsPerCopy * pattern.size());
+  std::vector<std::byte> copied(kPeriodsPerCopy * pattern.size());
   std::uint64_t count = 0;
-  for (std::uint64_t start = 0; start < work.bytes; start += piece.size()) {
-    piece.resize(std::min<std::uint64_t>(piece.size(), work.bytes - start));
-    copy(piece.data(), data() + start, piece.size());
-    count += count_differences(piece, pattern, size_of(work.type));
+  for (std::uint64_t start = 0; start < bytes; start += copied.size()) {
+    copied.resize(std::min<std::uint64_t>(copied.size(), bytes - start));
+    copy(copied.data(), data + start, copied.size());
+    count += count_differences(copied, pattern, size_of(piece.type()));
   }
   return count;
 }

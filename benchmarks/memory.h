@@ -1,10 +1,11 @@
-// A buffer of the benchmark, on the host or on a GPU: filling it and finding wrong elements in it.
+// The benchmark's buffers, on the host or on a GPU: filling them and finding wrong elements.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "benchmarks/group.h"
 #include "benchmarks/pattern.h"
@@ -13,26 +14,27 @@
 
 namespace gloo_rocm::bench {
 
-/// Copies share their memory. Each workload uses the start of it.
+/// Copies share their memory.
 class Memory {
  public:
-  /// Host memory is resident on return. Throws if there is not enough.
-  Memory(std::uint64_t bytes, std::optional<Gpu> gpu);
+  /// `count` buffers of `bytes` each. Host memory is resident on return. Throws if there is not
+  /// enough.
+  Memory(int count, std::uint64_t bytes, std::optional<Gpu> gpu);
 
-  Buffer buffer(const Workload& work) const;
+  /// The start of as many of them as `work` needs.
+  std::vector<Buffer> buffers(const Workload& work) const;
 
-  /// Writes `pattern` over and over.
-  void fill(const Workload& work, const Pattern& pattern) const;
+  /// Writes `pattern` over and over into a piece of this memory.
+  void fill(const Buffer& piece, const Pattern& pattern) const;
 
   /// The number of elements whose bits are not what fill() would have written.
-  std::uint64_t count_wrong(const Workload& work, const Pattern& pattern) const;
+  std::uint64_t count_wrong(const Buffer& piece, const Pattern& pattern) const;
 
  private:
-  std::byte* data() const { return static_cast<std::byte*>(storage_.get()); }
   void copy(void* to, const void* from, std::size_t bytes) const;
 
   std::optional<Gpu> gpu_;
-  std::shared_ptr<void> storage_;
+  std::vector<std::shared_ptr<void>> storage_;
 };
 
 }  // namespace gloo_rocm::bench

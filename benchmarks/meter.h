@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,8 +41,7 @@ struct Row {
 
 class Meter {
  public:
-  /// For calls in place, `output` is a copy of `input`.
-  Meter(Group& group, const Effort& effort, Memory input, Memory output);
+  Meter(Group& group, const Effort& effort, Memory memory);
 
   /// All ranks call this together.
   Row measure(const Workload& work);
@@ -49,14 +49,12 @@ class Meter {
  private:
   using Call = std::function<void()>;
 
-  std::uint64_t time_calls(const Workload& work, const Call& call,
-                           std::optional<std::uint64_t> iterations);
-  std::uint64_t count_wrong(const Workload& work, const Call& call, Promise promise);
+  std::uint64_t time_calls(const Workload& work, std::span<const Operands> operands,
+                           const Call& call, std::optional<std::uint64_t> iterations);
 
   Group& group_;
   Effort effort_;
-  Memory input_;
-  Memory output_;
+  Memory memory_;
   std::vector<float> microseconds_;
   Method method_;
 };

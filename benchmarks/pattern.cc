@@ -2,64 +2,44 @@
 
 #include <algorithm>
 #include <cmath>
-#include <concepts>
 #include <cstring>
 #include <limits>
-#include <type_traits>
+
+#include "benchmarks/elements.h"
+#include "gloo_rocm/reduce/rules.h"
 
 namespace gloo_rocm::bench {
 
 namespace {
 
-__extension__ using Int128 = __int128;
+// A real type drops the imaginary part.
+using Number = std::complex<double>;
 
-// The type in which elements are combined.
 template <class T>
-using Wide = std::conditional_t<std::integral<T>, Int128,
-                                std::conditional_t<std::same_as<T, double>, double, float>>;
-
-template <class Visitor>
-auto with_type(DataType type, Visitor visit) {
-  switch (type) {
-    case DataType::int8: return visit(std::int8_t{});
-    case DataType::uint8: return visit(std::uint8_t{});
-    case DataType::int16: return visit(std::int16_t{});
-    case DataType::uint16: return visit(std::uint16_t{});
-    case DataType::int32: return visit(std::int32_t{});
-    case DataType::uint32: return visit(std::uint32_t{});
-    case DataType::int64: return visit(std::int64_t{});
-    case DataType::uint64: return visit(std::uint64_t{});
-    case DataType::float16: return visit(Float16{});
-    case DataType::bfloat16: return visit(BFloat16{});
-    case DataType::float32: return visit(float{});
-    case DataType::float64: return visit(double{});
-    default: break;
+T to_element(Number number) {
+  if constexpr (ComplexNumber<T>) {
+    return T(number);
+  } else {
+    return static_cast<T>(static_cast<Widened<T>>(number.real()));
   }
-  throw InvalidArgument("unknown element type");
 }
 
-// The pattern whose element i is `element(T{}, i)`.
-template <class Element>
-Pattern tabulate(const Workload& work, Element element) {
-  return with_type(work.type, [&]<class T>(T zero) {
-    Pattern pattern(std::min<std::uint64_t>(work.count(), kPeriod) * sizeof(T));
-    for (std::size_t i = 0; i < pattern.size() / sizeof(T); ++i) {
-      const T value = element(zero, i);
-      std::memcpy(&pattern[i * sizeof(T)], &value, sizeof(T));
-    }
-    return pattern;
-  });
-}
-
-template <class T>
-T from_double(double value) {
-  return static_cast<T>(static_cast<Wide<T>>(value));
+// One period at most of `count` elements, from `element(index)`.
+template <class Make>
+Pattern tabulate(std::uint64_t count, Make element) {
+  constexpr std::size_t kSize = sizeof(element(0));
+  Pattern pattern(std::min<std::uint64_t>(count, kPeriod) * kSize);
+  for (std::size_t i = 0; i < pattern.size() / kSize; ++i) {
+    const auto value = element(i);
+    std::memcpy(&pattern[i * kSize], &value, kSize);
+  }
+  return pattern;
 }
 
 // Random bits that any rank can compute for any other.
-std::uint64_t draw(int rank, std::size_t index) {
+std::uint64_t draw(int source, std::size_t index) {
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  std::uint64_t bits = (rank * kPeriod) + index + 1;
+  std::uint64_t bits = (source * kPeriod) + index + 1;
   for (int round = 0; round < 3; ++round) {
     bits *= kGoldenRatio;
     bits ^= bits >> 32;
@@ -67,12 +47,15 @@ std::uint64_t draw(int rank, std::size_t index) {
   return bits;
 }
 
-// From 1 up to, but without, 2.
-double mantissa(std::uint64_t bits) {
-  return 1 + std::ldexp(static_cast<double>(bits >> 12), -52);
+// Both parts are from 1 up to, but without, 2.
+Number mantissas(std::uint64_t bits) {
+  const auto from = [](std::uint64_t high) {
+    return 1 + (static_cast<double>(high >> 12) * 0x1p-52);
+  };
+  return {from(bits), from(bits << 20)};
 }
 
-// Positive numbers of a type are normal from 2^least up to, but without, 2^limit.
+// Positive numbers of a type are normal, and finite once rounded, from 2^least to below 2^limit.
 struct Exponents {
   int least;
   int limit;
@@ -80,89 +63,124 @@ struct Exponents {
 
 Exponents exponents(DataType type) {
   switch (type) {
+    case DataType::float8_e4m3:
+    case DataType::float8_e4m3_fnuz: return {-6, 7};
+    case DataType::float8_e5m2:
+    case DataType::float8_e5m2_fnuz: return {-14, 15};
     case DataType::float16: return {-14, 16};
     case DataType::bfloat16:
-    case DataType::float32: return {-126, 128};
-    case DataType::float64: return {-1022, 1024};
+    case DataType::float32:
+    case DataType::complex64: return {-126, 128};
+    case DataType::float64:
+    case DataType::complex128: return {-1022, 1024};
     default: return {0, static_cast<int>(8 * size_of(type)) - 1};
   }
 }
 
-bool grows(const Workload& work) {
-  return work.reduces() && work.op == ReduceOp::sum && work.in_place;
+// What each call multiplies the timed data by.
+double growth(const Workload& work) {
+  if (!work.reduces() || !work.in_place || work.type == DataType::boolean) return 1;
+  if (work.op == ReduceOp::scaled_sum) return std::abs(work.factor) * work.sources();
+  return work.op == ReduceOp::sum ? work.sources() : 1;
 }
 
-// Where a result must stay exact or in range in a group of any size, eight ranks per element take
-// part and the others give the identity. Eight terms up to 32 are exact even in bfloat16.
-template <class T>
-T checked_element(const Workload& work, Promise promise, int rank, int ranks, std::size_t index) {
-  const std::uint64_t bits = draw(rank, index);
-  if constexpr (std::integral<T>) {
+// One element of one source's checked data. Where a result must stay exact, in range or telling in
+// a group of any size, a few sources take part in each element and the others give the identity.
+class Draw {
+ public:
+  Draw(const Workload& work, Promise promise, int source, std::size_t index)
+      : work_(work),
+        any_order_(promise != Promise::ordered),
+        turn_((source + index) % work.sources()),
+        bits_(draw(source, index)) {}
+
+  std::uint64_t integer() const {
+    const bool is_bool = work_.type == DataType::boolean;
+    const std::uint64_t bits = is_bool ? bits_ & 1 : bits_;
+    if (!work_.reduces() || work_.op == ReduceOp::custom) return bits;
+    const bool is_and = work_.op == ReduceOp::bit_and ||
+                        (is_bool && (work_.op == ReduceOp::product || work_.op == ReduceOp::min));
+    if (is_and) return turn_ < 2 ? bits : ~std::uint64_t{0};
+    if (is_bool || work_.op == ReduceOp::bit_or) return turn_ < 2 ? bits : 0;
     // Even factors would soon wrap to zero.
-    return static_cast<T>(work.op == ReduceOp::product ? bits | 1 : bits);
-  } else {
-    const bool takes_part = (rank + (8 * index)) % ranks < 8;
-    const bool any_order = work.reduces() && promise != Promise::ordered;
-    const double sign = (bits & 1) == 0 ? 1 : -1;
-    const double scale = (bits & 2) == 0 ? sign * 2 : sign / 2;
-    if (any_order && work.op == ReduceOp::sum) {
-      return from_double<T>(takes_part ? sign * static_cast<double>(1 + (bits >> 59)) : 0);
-    }
-    if (work.reduces() && work.op == ReduceOp::product) {
-      if (!takes_part) return from_double<T>(sign);
-      if (any_order) return from_double<T>(scale);
-    }
-    return from_double<T>(scale * mantissa(bits));
+    return work_.op == ReduceOp::product ? bits | 1 : bits;
   }
-}
 
-template <class Number>
-Number combine(ReduceOp op, Number a, Number b) {
-  if (op == ReduceOp::min) return std::min(a, b);
-  if (op == ReduceOp::max) return std::max(a, b);
-  if (op != ReduceOp::product) return a + b;
-  if constexpr (std::floating_point<Number>) {
-    return a * b;
-  } else {
-    return Number{static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b)};
+  Number floating() const {
+    const Number anything = scale() * mantissas(bits_);
+    if (!work_.reduces()) return anything;
+    if (work_.op == ReduceOp::product && !takes_part()) return sign();
+    if (!any_order_) return anything;
+    switch (work_.op) {
+      case ReduceOp::sum:
+      case ReduceOp::average: return takes_part() ? exact_term() : 0;
+      case ReduceOp::product: return exact_factor();
+      // Under just any factor, only one term is sure to be rounded alike.
+      case ReduceOp::scaled_sum: return turn_ == 0 ? mantissas(bits_) : 0;
+      default: return anything;
+    }
   }
-}
+
+ private:
+  bool is_tiny() const { return size_of(work_.type) == 1; }
+  bool takes_part() const { return turn_ < (is_tiny() ? 4 : 8); }
+  double sign() const { return (bits_ & 1) == 0 ? 1 : -1; }
+  double scale() const { return (bits_ & 2) == 0 ? sign() * 2 : sign() / 2; }
+
+  // Eight terms up to 32 are exact even in bfloat16, and four up to 2 in any 8-bit float.
+  Number exact_term() const {
+    const auto term = [this](std::uint64_t bits) {
+      return sign() * static_cast<double>(1 + (bits % (is_tiny() ? 2 : 32)));
+    };
+    return {term(bits_ >> 8), term(bits_ >> 16)};
+  }
+
+  // No product of these two complex numbers has a zero part, whose sign would show the order.
+  Number exact_factor() const {
+    if (!is_complex(work_.type)) return scale();
+    return scale() * ((bits_ & 4) == 0 ? Number(2, 1) : Number(3, 2));
+  }
+
+  const Workload& work_;
+  bool any_order_;
+  std::uint64_t turn_;
+  std::uint64_t bits_;
+};
 
 }  // namespace
 
 Pattern timed_input(const Workload& work, int rank) {
-  const int exponent = grows(work) ? exponents(work.type).least : 0;
-  return tabulate(work, [&]<class T>(T, std::size_t index) {
-    // Only 1 survives being raised to a power again and again.
-    if (work.reduces() && work.op == ReduceOp::product) return from_double<T>(1);
-    return from_double<T>(std::ldexp(mantissa(draw(rank, index)), exponent));
+  const auto [least, limit] = exponents(work.type);
+  const double rate = growth(work);
+  const double start = rate == 1 ? 1 : std::ldexp(1.0, rate > 1 ? least : limit - 2);
+  // Only 1 survives being raised to a power again and again.
+  const bool is_product = work.reduces() && work.op == ReduceOp::product;
+  return with_type(work.type, [&]<class T>(T) {
+    return tabulate(work.count(), [&](std::size_t index) {
+      return to_element<T>(is_product ? 1 : start * mantissas(draw(rank, index)));
+    });
   });
 }
 
-std::uint64_t calls_per_fill(const Workload& work, int ranks) {
-  if (!grows(work) || ranks == 1) return std::numeric_limits<std::uint64_t>::max();
+std::uint64_t calls_per_fill(const Workload& work) {
+  const double rate = growth(work);
+  if (rate == 1) return std::numeric_limits<std::uint64_t>::max();
   const auto [least, limit] = exponents(work.type);
-  // The extra quarter leaves room for partial sums that are rounded up.
-  const double calls = (limit - least - 1) / std::log2(1.25 * ranks);
+  // The extra quarter leaves room for the rounding of partial sums.
+  const double calls = (limit - least - 2) / std::log2(1.25 * std::max(rate, 1 / rate));
   return std::max<std::uint64_t>(1, static_cast<std::uint64_t>(calls));
 }
 
-Pattern checked_input(const Workload& work, Promise promise, int rank, int ranks) {
-  return tabulate(work, [&]<class T>(T, std::size_t index) {
-    return checked_element<T>(work, promise, rank, ranks, index);
-  });
-}
-
-Pattern expected_output(const Workload& work, Promise promise, int ranks) {
-  if (!work.reduces()) return checked_input(work, promise, work.root, ranks);
-  return tabulate(work, [&]<class T>(T, std::size_t index) {
-    const auto input = [&](int rank) {
-      return static_cast<Wide<T>>(checked_element<T>(work, promise, rank, ranks, index));
-    };
-    Wide<T> result = input(0);
-    for (int rank = 1; rank < ranks; ++rank) result = combine(work.op, result, input(rank));
-    if (work.op == ReduceOp::average) result /= static_cast<Wide<T>>(ranks);
-    return static_cast<T>(result);
+Pattern checked_input(const Workload& work, Promise promise, const Piece& piece) {
+  return with_type(work.type, [&]<class T>(T) {
+    return tabulate(piece.buffer.count(), [&](std::size_t index) {
+      const Draw drawn(work, promise, piece.source, (piece.phase + index) % kPeriod);
+      if constexpr (std::integral<T>) {
+        return static_cast<T>(drawn.integer());
+      } else {
+        return to_element<T>(drawn.floating());
+      }
+    });
   });
 }
 

@@ -1,5 +1,4 @@
-// The data that ranks start with, and a serial reference for the result. It shares no arithmetic
-// with the library's kernels.
+// The data that ranks start with.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +6,7 @@
 #include <vector>
 
 #include "benchmarks/group.h"
+#include "benchmarks/operands.h"
 #include "benchmarks/workload.h"
 
 namespace gloo_rocm::bench {
@@ -22,13 +22,10 @@ using Pattern = std::vector<std::byte>;
 Pattern timed_input(const Workload& work, int rank);
 
 /// How many calls in a row leave timed_input() non-zero, finite and normal. A sum in place
-/// multiplies it by the number of ranks each time.
-std::uint64_t calls_per_fill(const Workload& work, int ranks);
+/// multiplies it by the number of sources each time, and a scaled sum by its factor as well.
+std::uint64_t calls_per_fill(const Workload& work);
 
-/// Input for the checked call, for which `promise` allows just one result.
-Pattern checked_input(const Workload& work, Promise promise, int rank, int ranks);
-
-/// That result.
-Pattern expected_output(const Workload& work, Promise promise, int ranks);
+/// The data of a piece's source in the checked call, for which `promise` allows just one result.
+Pattern checked_input(const Workload& work, Promise promise, const Piece& piece);
 
 }  // namespace gloo_rocm::bench

@@ -13,6 +13,11 @@ namespace gloo_rocm::bench {
 
 struct Arguments;
 
+inline std::vector<Collective> every_collective() {
+  constexpr auto kAll = enumerators<Collective>();
+  return {kAll.begin(), kAll.end()};
+}
+
 struct Program {
   std::string name;
   std::string library;
@@ -23,6 +28,9 @@ struct Program {
 
   /// Called once in each rank's process.
   std::function<std::unique_ptr<Group>(const Arguments&)> join;
+
+  /// What --collective accepts.
+  std::vector<Collective> collectives = every_collective();
 };
 
 /// Returns the exit code: 0, 2 for bad input, and 1 for any other failure or a wrong result.

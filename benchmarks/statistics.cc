@@ -7,12 +7,10 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-double bus_factor(Collective collective, double ranks) {
-  switch (collective) {
-    case Collective::allreduce: return 2 * (ranks - 1) / ranks;
-    case Collective::broadcast: return 1;
-  }
-  return 0;
+double bus_factor(Collective call, double ranks) {
+  const double others = (ranks - 1) / ranks;
+  if (plain_form(call) == Collective::allreduce) return 2 * others;
+  return takes_shares(call) ? others : 1;
 }
 
 }  // namespace
@@ -26,10 +24,10 @@ Times summarize(std::span<float> microseconds) {
           .mean = total / static_cast<double>(count)};
 }
 
-Bandwidth bandwidth(const Workload& work, int ranks, double microseconds) {
+Bandwidth bandwidth(const Workload& work, double microseconds) {
   if (microseconds <= 0) return {};
   const double algorithm = static_cast<double>(work.bytes) / microseconds / 1e3;
-  return {.algorithm = algorithm, .bus = algorithm * bus_factor(work.collective, ranks)};
+  return {.algorithm = algorithm, .bus = algorithm * bus_factor(work.collective, work.ranks)};
 }
 
 }  // namespace gloo_rocm::bench

@@ -17,12 +17,12 @@ struct Times {
 /// Gigabytes (10^9) per second.
 struct Bandwidth {
   double algorithm = 0;  ///< The buffer's size over the time.
-  double bus = 0;        ///< What each rank must send at least, over the time.
+  double bus = 0;        ///< What the busiest link must carry at least, over the time.
 };
 
 /// Sorts `microseconds`, which must not be empty.
 Times summarize(std::span<float> microseconds);
 
-Bandwidth bandwidth(const Workload& work, int ranks, double microseconds);
+Bandwidth bandwidth(const Workload& work, double microseconds);
 
 }  // namespace gloo_rocm::bench

@@ -9,6 +9,7 @@
 #include "benchmarks/footprint.h"
 #include "benchmarks/meter.h"
 #include "benchmarks/report.h"
+#include "benchmarks/rows.h"
 #include "benchmarks/sizes.h"
 #include "support/descriptor.h"
 #include "support/host.h"
@@ -52,7 +53,7 @@ std::optional<Gpu> choose_gpu(Group& group, MemoryKind memory, int local_rank,
 }
 
 // Linux grants more memory than it has, and then kills whichever process it likes.
-void require_host_memory(std::uint64_t bytes, int buffers) {
+void require_host_memory(std::uint64_t bytes, std::int64_t buffers) {
   const std::optional<std::int64_t> available = available_memory();
   if (!available || bytes <= static_cast<std::uint64_t>(*available / buffers)) return;
   throw InvalidArgument(concat("--sizes: cannot allocate ", buffers, " x ", format_size(bytes),
@@ -60,15 +61,14 @@ void require_host_memory(std::uint64_t bytes, int buffers) {
                                " MiB available"));
 }
 
-Meter make_meter(const Arguments& arguments, Group& group, std::optional<Gpu> gpu,
-                 int local_ranks) {
-  const std::uint64_t bytes = std::ranges::max(arguments.sizes);
-  const bool in_place = arguments.work.in_place;
-  if (!gpu) require_host_memory(bytes, local_ranks * (in_place ? 1 : 2));
+Memory make_memory(std::span<const Workload> rows, Group& group, std::optional<Gpu> gpu,
+                   int local_ranks) {
+  const std::uint64_t bytes = std::ranges::max(rows, {}, &Workload::bytes).bytes;
+  const int buffers = std::ranges::max(rows, {}, &Workload::buffers).buffers();
+  if (!gpu) require_host_memory(bytes, std::int64_t{local_ranks} * buffers);
   // No rank may use up memory while another is still looking at how much is left.
   group.max(0);
-  const Memory input(bytes, gpu);
-  return {group, arguments.effort, input, in_place ? input : Memory(bytes, gpu)};
+  return {buffers, bytes, gpu};
 }
 
 // Where the table and the JSON go: nowhere, except on rank 0.
@@ -112,13 +112,14 @@ class Outputs {
 }  // namespace
 
 void run_sweep(const Program& program, const Arguments& arguments, Group& group) {
+  const std::vector<Workload> rows = rows_of(arguments, group.size());
   Outputs outputs(arguments.json, group.rank());
   const Layout layout = find_layout(group);
 
   const std::int64_t before = resident_memory();
   const std::optional<Gpu> gpu =
       choose_gpu(group, arguments.memory, layout.local_rank, outputs.table);
-  Meter meter = make_meter(arguments, group, gpu, layout.local_ranks);
+  Meter meter(group, arguments.effort, make_memory(rows, group, gpu, layout.local_ranks));
   const std::int64_t own_memory = resident_memory() - before;
 
   Report report{program.library, program.version, arguments,
@@ -127,15 +128,10 @@ void run_sweep(const Program& program, const Arguments& arguments, Group& group)
   print_header(outputs.table, report);
 
   std::uint64_t wrong = 0;
-  Workload work = arguments.work;
-  for (const Collective collective : arguments.collectives) {
-    for (const std::uint64_t bytes : arguments.sizes) {
-      work.collective = collective;
-      work.bytes = bytes;
-      const Row& row = report.rows.emplace_back(meter.measure(work));
-      print_row(outputs.table, row);
-      wrong += row.wrong.value_or(0);
-    }
+  for (const Workload& work : rows) {
+    const Row& row = report.rows.emplace_back(meter.measure(work));
+    print_row(outputs.table, row);
+    wrong += row.wrong.value_or(0);
   }
 
   const auto overhead = static_cast<double>(peak_resident_memory() - own_memory);

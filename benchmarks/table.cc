@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdio>
 #include <iomanip>
+#include <sstream>
 
 #include "benchmarks/report.h"
 #include "benchmarks/sizes.h"
@@ -16,7 +17,7 @@ struct Column {
   int width;
 };
 
-constexpr auto kColumns = std::to_array<Column>({{"collective", 10},
+constexpr auto kColumns = std::to_array<Column>({{"collective", 18},
                                                  {"size", 9},
                                                  {"algorithm", 18},
                                                  {"median us", 11},
@@ -36,6 +37,25 @@ std::string counted(int count, std::string_view noun) {
   return concat(count, ' ', noun, count == 1 ? "" : "s");
 }
 
+// The flags that matter to the listed collectives.
+std::string describe_calls(const Arguments& arguments) {
+  const Workload& work = arguments.work;
+  const auto any = [&](auto test) { return std::ranges::any_of(arguments.collectives, test); };
+  std::ostringstream text;
+  if (any(takes_data)) text << name_of(work.type) << ", ";
+  if (any(takes_op)) text << name_of(work.op) << ", ";
+  if (work.op == ReduceOp::scaled_sum) text << "factor " << work.factor << ", ";
+  if (any(takes_root)) text << "root " << work.root << ", ";
+  if (any([](Collective call) { return takes_output(call) && !is_message(call); })) {
+    text << (work.in_place ? "in place, " : "out of place, ");
+  }
+  if (any(takes_tensors)) text << counted(work.tensors, "tensor") << ", ";
+  if (any(takes_replicas)) text << counted(work.replicas, "replica") << ", ";
+  if (work.in_flight > 0) text << counted(work.in_flight, "call") << " in flight, ";
+  if (work.groups > 1) text << work.groups << " groups, ";
+  return text.str();
+}
+
 void print_cells(std::ostream& out, const std::array<std::string, kColumns.size()>& cells) {
   for (std::size_t i = 0; i < cells.size(); ++i) {
     out << (i == 0 ? "" : " ") << std::setw(kColumns[i].width) << cells[i];
@@ -47,14 +67,12 @@ void print_cells(std::ostream& out, const std::array<std::string, kColumns.size(
 
 void print_header(std::ostream& out, const Report& report) {
   const Arguments& arguments = report.arguments;
-  const Workload& work = arguments.work;
   const Effort& effort = arguments.effort;
   out << "# " << report.library << ' ' << report.version << ": " << counted(report.ranks, "rank")
       << " on " << (report.hosts == 1 ? report.host : counted(report.hosts, "host"))
       << (arguments.bind ? ", each bound to a core" : "") << ", transport "
       << transport_name(arguments) << ", algorithm " << arguments.algorithm << '\n';
-  out << "# " << name_of(work.type) << ", " << name_of(work.op) << ", root " << work.root
-      << (work.in_place ? ", in place, " : ", out of place, ")
+  out << "# " << describe_calls(arguments)
       << (report.gpu.empty() ? "host memory" : "device memory on " + report.gpu) << '\n';
   out << "# per row: " << effort.warmup << " warm-up calls, "
       << (effort.iterations ? concat(*effort.iterations, " timed")

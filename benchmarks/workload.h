@@ -1,35 +1,46 @@
 // What one row of the benchmark measures.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
-#include <string_view>
 
+#include "benchmarks/collective.h"
 #include "gloo_rocm/types.h"
-#include "support/names.h"
 
-namespace gloo_rocm {
-
-namespace bench {
-
-enum class Collective : std::uint8_t { allreduce, broadcast };
+namespace gloo_rocm::bench {
 
 struct Workload {
   Collective collective = Collective::allreduce;
+
+  /// The longest buffer of a call: all shares or tensors together, but one replica.
   std::uint64_t bytes = 0;
+
   DataType type = DataType::float32;
   ReduceOp op = ReduceOp::sum;
+  double factor = 0.5;  ///< Of a scaled sum.
   int root = 0;
   bool in_place = true;
+  int tensors = 16;
+  int replicas = 2;
+
+  /// How many asynchronous calls are started before any is waited for; 0 for blocking calls.
+  int in_flight = 0;
+
+  /// Rank r of the job is rank r / groups of group r % groups. All groups run at the same time.
+  int groups = 1;
+  int ranks = 1;  ///< In each group.
 
   std::uint64_t count() const { return bytes / size_of(type); }
-  bool reduces() const { return collective == Collective::allreduce; }
+  bool reduces() const { return takes_op(collective); }
+
+  /// The inputs that a rank gives to a reduction, and that all ranks give.
+  int own_sources() const { return takes_replicas(collective) ? replicas : 1; }
+  int sources() const { return ranks * own_sources(); }
+
+  /// Calls in flight share no memory.
+  int calls_at_once() const { return std::max(in_flight, 1); }
+  int buffers_per_call() const { return in_place ? own_sources() : 2; }
+  int buffers() const { return calls_at_once() * buffers_per_call(); }
 };
 
-}  // namespace bench
-
-template <>
-inline constexpr auto kNames<bench::Collective> =
-    std::to_array<std::string_view>({"allreduce", "broadcast"});
-
-}  // namespace gloo_rocm
+}  // namespace gloo_rocm::bench

@@ -29,10 +29,10 @@ using Reduction = void (*)(void*, const void*, const void*, std::size_t);
 constexpr std::string_view kPolling = "_polling";
 constexpr std::string_view kFileScheme = "file://";
 
-class GlooPeer : public Peer {
+class GlooPeer : public BasicPeer {
  public:
   explicit GlooPeer(const Arguments& arguments)
-      : Peer(arguments),
+      : BasicPeer(arguments),
         control_(connect(arguments.options, "control")),
         context_(connect(arguments.options, "timed")) {
     if (!algorithm().ends_with(kPolling)) return;
@@ -118,6 +118,7 @@ int main(int argc, char** argv) {
                      "class_chunked", "class_chunked_polling", "class_halving",
                      "class_halving_polling", "class_bcube", "class_bcube_polling",
                      "class_one_to_all", "class_one_to_all_polling"},
-      .join = [](const auto& arguments) { return std::make_unique<bench::GlooPeer>(arguments); }};
+      .join = [](const auto& arguments) { return std::make_unique<bench::GlooPeer>(arguments); },
+      .collectives = bench::BasicPeer::collectives()};
   return run_program(program, argc, argv);
 }

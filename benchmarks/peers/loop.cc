@@ -35,9 +35,9 @@ void for_each_tile(std::span<T> data, Action action) {
   }
 }
 
-class LoopPeer : public Peer {
+class LoopPeer : public BasicPeer {
  public:
-  LoopPeer(const Arguments& arguments, Board& board) : Peer(arguments), board_(board) {
+  LoopPeer(const Arguments& arguments, Board& board) : BasicPeer(arguments), board_(board) {
     if (size() > kMostRanks) throw InvalidArgument(concat("--ranks is at most ", kMostRanks));
   }
 
@@ -123,5 +123,7 @@ int main(int argc, char** argv) {
   const auto join = [&](const Arguments& arguments) {
     return std::make_unique<LoopPeer>(arguments, *static_cast<Board*>(board));
   };
-  return run_program({"peer-loop", "bare loop", "1", {"whole", "sharded"}, join}, argc, argv);
+  return run_program(
+      {"peer-loop", "bare loop", "1", {"whole", "sharded"}, join, BasicPeer::collectives()}, argc,
+      argv);
 }

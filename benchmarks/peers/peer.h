@@ -1,9 +1,10 @@
-// What the peers share: they measure float32 sums and broadcasts, in place in host memory.
+// What the peers share: they measure blocking calls on float32 in host memory, with sums.
 #pragma once
 
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "benchmarks/arguments.h"
 #include "benchmarks/group.h"
@@ -15,30 +16,48 @@ class Peer : public Group {
   int rank() const final { return rank_; }
   int size() const final { return size_; }
 
-  std::function<void()> prepare(const Workload& work, Buffer /*input*/, Buffer output) final {
-    if (work.type != DataType::float32 || work.op != ReduceOp::sum || !work.in_place) {
-      throw InvalidArgument("a peer measures only float32 sums in place");
-    }
-    const std::span data(static_cast<float*>(output.data()), output.count());
+  Method last_method() const override { return {algorithm_, Promise::any_order}; }
+
+ protected:
+  Peer(const Arguments& arguments, int rank, int size)
+      : algorithm_(arguments.algorithm), rank_(rank), size_(size) {
+    const Workload& work = arguments.work;
+    if (work.type != DataType::float32) throw InvalidArgument("--type: a peer has only float32");
+    if (work.op != ReduceOp::sum) throw InvalidArgument("--op: a peer has only sum");
+    if (work.in_flight > 0) throw InvalidArgument("--in-flight: a peer has only blocking calls");
+    if (work.groups > 1) throw InvalidArgument("--groups: a peer has only one group");
+  }
+
+  const std::string& algorithm() const { return algorithm_; }
+
+ private:
+  std::string algorithm_;
+  int rank_;
+  int size_;
+};
+
+/// A peer that is started with --ranks, and has only allreduce and broadcast, both in place.
+class BasicPeer : public Peer {
+ public:
+  static std::vector<Collective> collectives() {
+    return {Collective::allreduce, Collective::broadcast};
+  }
+
+  std::function<void()> prepare(const Workload& work, std::span<const Operands> operands) final {
+    const std::span data(static_cast<float*>(operands.front().output.data()), work.count());
     reduces_ = work.reduces();
     return reduces_ ? prepare_allreduce(data) : prepare_broadcast(data, work.root);
   }
 
   Method last_method() const final {
-    return {algorithm_, reduces_ ? allreduce_promise() : Promise::any_order};
+    return {algorithm(), reduces_ ? allreduce_promise() : Promise::any_order};
   }
 
  protected:
-  Peer(const Arguments& arguments, int rank, int size)
-      : algorithm_(arguments.algorithm), rank_(rank), size_(size) {
-    if (arguments.work.root >= size) throw InvalidArgument("--root is not one of the ranks");
+  explicit BasicPeer(const Arguments& arguments)
+      : Peer(arguments, arguments.options.rank.value_or(0), required_ranks(arguments)) {
+    if (!arguments.work.in_place) throw InvalidArgument("--out-of-place: this peer works in place");
   }
-
-  /// For a peer that has no launcher of its own.
-  explicit Peer(const Arguments& arguments)
-      : Peer(arguments, arguments.options.rank.value_or(0), required_ranks(arguments)) {}
-
-  const std::string& algorithm() const { return algorithm_; }
 
  private:
   static int required_ranks(const Arguments& arguments) {
@@ -50,9 +69,6 @@ class Peer : public Group {
   virtual std::function<void()> prepare_broadcast(std::span<float> data, int root) = 0;
   virtual Promise allreduce_promise() const { return Promise::any_order; }
 
-  std::string algorithm_;
-  int rank_;
-  int size_;
   bool reduces_ = false;
 };
 

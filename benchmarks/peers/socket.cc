@@ -38,9 +38,9 @@ std::size_t bytes_moved(ssize_t result) {
   return std::max<ssize_t>(result, 0);
 }
 
-class SocketPeer : public Peer {
+class SocketPeer : public BasicPeer {
  public:
-  SocketPeer(const Arguments& arguments, const Ends& ends) : Peer(arguments) {
+  SocketPeer(const Arguments& arguments, const Ends& ends) : BasicPeer(arguments) {
     if (size() != 2) throw InvalidArgument("--ranks must be 2");
     socket_ = ends[rank()].get();
     const int on = 1;
@@ -93,5 +93,6 @@ int main(int argc, char** argv) {
   const auto join = [&](const Arguments& arguments) {
     return std::make_unique<SocketPeer>(arguments, ends);
   };
-  return run_program({"peer-socket", "bare socket", "1", {"swap"}, join}, argc, argv);
+  return run_program({"peer-socket", "bare socket", "1", {"swap"}, join, BasicPeer::collectives()},
+                     argc, argv);
 }

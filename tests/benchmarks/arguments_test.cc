@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "benchmarks/rows.h"
 #include "benchmarks/sizes.h"
 #include "tests/scoped_environment.h"
 
@@ -67,10 +68,48 @@ TEST(BenchmarkArguments, NamesTakeAnyCaseAndTheUsualAliases) {
   EXPECT_EQ(arguments.algorithm, "all_pairs");
 }
 
-TEST(BenchmarkArguments, NumbersAndSwitchesAreStored) {
+TEST(BenchmarkArguments, SeparatorsWithinANameDoNotCount) {
+  using enum Collective;
   const Arguments arguments =
-      parse({"--ranks", "3", "--root", "2", "--timeout", "30", "--time", "50ms", "--warmup", "0",
-             "--sizes", "32", "--sizes", "8,", "4K", "16", "--no-check", "--out-of-place"});
+      parse({"--collective", "alltoall All-To-All-V,reduce-scatter;SendRecv all_reduce", "--type",
+             "float8_e4m3fn", "--op", "Scaled-Sum", "--factor", " -1e-2,"});
+  EXPECT_THAT(arguments.collectives,
+              ElementsAre(all_to_all, all_to_allv, reduce_scatter, send_recv, allreduce));
+  EXPECT_EQ(arguments.work.type, DataType::float8_e4m3);
+  EXPECT_EQ(arguments.work.op, ReduceOp::scaled_sum);
+  EXPECT_EQ(arguments.work.factor, -0.01);
+}
+
+TEST(BenchmarkArguments, TheDefaultsGiveWayToTheTypeAndTheOperator) {
+  EXPECT_EQ(parse({"--type", "complex128"}).sizes.front(), 16);
+  EXPECT_EQ(parse({"--op", "custom"}).memory, MemoryKind::host);
+}
+
+TEST(BenchmarkArguments, AProgramRefusesACollectiveThatItLacks) {
+  const Program program{"peer", "library", "1", {"auto"}, {}, {Collective::broadcast}};
+  const auto listed = [&](const char* flag) {
+    const char* words[] = {"peer", flag};
+    return parse_arguments(program, 2, words)->collectives;
+  };
+  EXPECT_THAT(listed("--collective=ALL"), ElementsAre(Collective::broadcast));
+  EXPECT_THAT([&] { listed("--collective=alltoall"); },
+              ThrowsMessage<InvalidArgument>(HasSubstr("no all_to_all. It measures broadcast.")));
+}
+
+TEST(BenchmarkRows, SharesAreWholeAndNoRowIsRepeated) {
+  std::vector<std::uint64_t> sizes;
+  const Arguments arguments =
+      parse({"--collective=allgather,barrier", "--sizes=0,4,8,100", "--groups=2"});
+  for (const Workload& row : rows_of(arguments, 6)) sizes.push_back(row.bytes);
+  EXPECT_THAT(sizes, ElementsAre(0, 12, 96, 0));
+}
+
+TEST(BenchmarkArguments, NumbersAndSwitchesAreStored) {
+  const Arguments arguments = parse({"--collective", "reduce", "--ranks",    "3",
+                                     "--root",       "2",      "--timeout",  "30",
+                                     "--time",       "50ms",   "--warmup",   "0",
+                                     "--sizes",      "32",     "--sizes",    "8,",
+                                     "4K",           "16",     "--no-check", "--out-of-place"});
   EXPECT_EQ(arguments.options.size, 3);
   EXPECT_EQ(arguments.work.root, 2);
   EXPECT_EQ(arguments.options.timeout, 30s);
@@ -128,7 +167,21 @@ TEST(BenchmarkArguments, ARefusalNamesTheCause) {
       {{"--collective", ","}, "--collective"},
       {{"--ranks", "0"}, "--ranks=0"},
       {{"--ranks"}, "--ranks"},
-      {{"--ranks", "2", "--root", "2"}, "below 2"},
+      {{"--collective=gather", "--ranks=4", "--groups=2", "--root=2"}, "below 2"},
+      {{"--ranks=3", "--groups=2"}, "--groups=2"},
+      {{"--ranks=1", "--collective=ping-pong"}, "ping_pong needs"},
+      {{"--root=0"}, "--root does not apply to allreduce"},
+      {{"--collective=gather,scatter", "--op=max"}, "--op does not apply to gather or scatter"},
+      {{"--tensors=4"}, "It is for allreduce_fused, broadcast_fused."},
+      {{"--replicas=4"}, "--replicas does not apply"},
+      {{"--collective=allreduce_fused", "--out-of-place"}, "--out-of-place does not apply"},
+      {{"--collective=ping_pong", "--in-flight=2"}, "--in-flight does not apply"},
+      {{"--collective=send_recv", "--algorithm=all_pairs"}, "--algorithm does not apply"},
+      {{"--op=xor"}, "--op bit_xor does not apply to --type float32"},
+      {{"--factor=2"}, "--factor is for --op scaled_sum"},
+      {{"--op=scaled_sum", "--factor=nan"}, "--factor=nan"},
+      {{"--op=scaled_sum", "--factor=1/8"}, "--factor=1/8"},
+      {{"--op=custom", "--memory=gpu"}, "excludes --memory device"},
       {{"--sizes", "12", "--type", "double"}, "12 B is not a whole number of float64"},
       {{"--iterations", "0"}, "--iterations=0"},
       {{"--iterations", "5", "--time", "1"}, "excludes"},

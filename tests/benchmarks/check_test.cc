@@ -1,11 +1,14 @@
-// The whole program, on a one-rank library that can be told to get things wrong.
+// The checks, on one rank of a library that can be told to get things wrong.
 #include <gmock/gmock.h>
 
 #include <cstdlib>
 #include <cstring>
 
+#include "benchmarks/arguments.h"
 #include "benchmarks/meter.h"
 #include "benchmarks/program.h"
+#include "benchmarks/reference.h"
+#include "benchmarks/rows.h"
 
 namespace gloo_rocm::bench {
 namespace {
@@ -17,24 +20,34 @@ void copy(std::span<std::byte> input, std::span<std::byte> output) {
   std::memmove(output.data(), input.data(), input.size());
 }
 
+std::span<std::byte> bytes_in(const Buffer& buffer) {
+  return {static_cast<std::byte*>(buffer.data()), buffer.count() * size_of(buffer.type())};
+}
+
+// Rank 0, with nobody to talk to.
 class FakeGroup : public Group {
  public:
-  explicit FakeGroup(Collect collect) : collect_(std::move(collect)) {}
+  using Call = std::function<void(std::span<const Operands>)>;
+
+  FakeGroup(int size, Call call) : size_(size), call_(std::move(call)) {}
+  explicit FakeGroup(const Collect& collect)
+      : FakeGroup(1, [collect](auto calls) {
+          collect(bytes_in(calls[0].input), bytes_in(calls[0].output));
+        }) {}
 
   int rank() const override { return 0; }
-  int size() const override { return 1; }
+  int size() const override { return size_; }
   void take_max(std::span<double> /*values*/) override {}
   Method last_method() const override { return {"fake", Promise::ordered}; }
 
-  std::function<void()> prepare(const Workload& work, Buffer input, Buffer output) override {
-    return [=, this] {
-      collect_({static_cast<std::byte*>(input.data()), work.bytes},
-               {static_cast<std::byte*>(output.data()), work.bytes});
-    };
+  std::function<void()> prepare(const Workload& /*work*/,
+                                std::span<const Operands> operands) override {
+    return [=, this] { call_(operands); };
   }
 
  private:
-  Collect collect_;
+  int size_;
+  Call call_;
 };
 
 class HostMemoryAsGpu final : public DeviceBackend {
@@ -42,7 +55,7 @@ class HostMemoryAsGpu final : public DeviceBackend {
   int device_count() const override { return 1; }
   std::string describe(int /*device*/) const override { return "fake"; }
   int device_of(const ConstBuffer& /*buffer*/) const override { return 0; }
-  std::unique_ptr<Workspace> make_workspace(int /*device*/) const override { std::abort(); }
+  std::shared_ptr<Device> open(int /*device*/) const override { std::abort(); }
   std::shared_ptr<void> allocate(int /*device*/, std::size_t bytes) const override {
     return {std::malloc(bytes), std::free};
   }
@@ -54,11 +67,19 @@ class HostMemoryAsGpu final : public DeviceBackend {
 // Many periods, several copies from a GPU, and a part of each left over.
 constexpr Workload kWork{.bytes = 5'000'000, .in_place = false};
 
-std::optional<std::uint64_t> wrong_after(const Collect& collect, std::optional<Gpu> gpu = {}) {
-  FakeGroup group(collect);
-  Meter meter(group, {.warmup = 0, .iterations = 1}, Memory(kWork.bytes, gpu),
-              Memory(kWork.bytes, gpu));
-  return meter.measure(kWork).wrong;
+std::uint64_t wrong_in(const Workload& work, FakeGroup group, std::optional<Gpu> gpu = {}) {
+  Meter meter(group, {.warmup = 0, .iterations = 1}, Memory(work.buffers(), work.bytes, gpu));
+  return meter.measure(work).wrong.value();
+}
+
+std::uint64_t wrong_after(const Collect& collect, std::optional<Gpu> gpu = {}) {
+  return wrong_in(kWork, FakeGroup(collect), gpu);
+}
+
+// Gives `to` what belongs in `piece`.
+void deliver(const Workload& work, const Piece& piece, const Buffer& to) {
+  Pattern right = expected_output(work, Promise::ordered, piece);
+  copy(right, bytes_in(to));
 }
 
 TEST(BenchmarkCheck, FindsOneFlippedBitAnywhereOnHostAndDevice) {
@@ -96,9 +117,82 @@ TEST(BenchmarkCheck, FindsAChangedInput) {
   EXPECT_EQ(wrong_after(scribble), 1);
 }
 
+TEST(BenchmarkCheck, FindsAFlippedBitInEveryPieceOfEveryCall) {
+  Arguments arguments;
+  arguments.collectives = every_collective();
+  std::erase(arguments.collectives, Collective::barrier);
+  arguments.sizes = {96};
+  arguments.work.in_flight = 2;
+  for (const bool in_place : {true, false}) {
+    arguments.work.in_place = in_place;
+    for (const Workload& work : rows_of(arguments, 3)) {
+      std::uint64_t flipped = 0;
+      const auto flip = [&](std::span<const Operands> calls) {
+        flipped = 0;
+        for (const Operands& call : calls) {
+          for (const Piece& piece : call.expected) {
+            if (piece.buffer.count() == 0) continue;
+            deliver(work, piece, piece.buffer);
+            bytes_in(piece.buffer).back() ^= std::byte{1};
+            ++flipped;
+          }
+        }
+      };
+      const std::uint64_t wrong = wrong_in(work, {3, flip});
+      EXPECT_EQ(wrong, flipped) << name_of(work.collective);
+      EXPECT_GE(flipped, work.calls_at_once()) << name_of(work.collective);
+    }
+  }
+}
+
+TEST(BenchmarkCheck, FindsDataThatWasMeantForAnotherShareOrCallOrGroup) {
+  const Workload work{.collective = Collective::all_to_all,
+                      .bytes = 80,
+                      .in_place = false,
+                      .in_flight = 2,
+                      .groups = 2,
+                      .ranks = 2};
+  const Memory memory(work.buffers(), work.bytes, std::nullopt);
+  const auto wrong_with = [&](int job_rank, std::size_t call_shift, std::size_t share_shift) {
+    const std::vector<Operands> meant = lay_out(work, job_rank, memory.buffers(work));
+    const auto misdeliver = [&](std::span<const Operands> calls) {
+      for (const std::size_t call : {0, 1}) {
+        for (const std::size_t share : {0, 1}) {
+          deliver(work, meant[call ^ call_shift].expected[share ^ share_shift],
+                  calls[call].expected[share].buffer);
+        }
+      }
+    };
+    return wrong_in(work, {4, misdeliver});
+  };
+  EXPECT_EQ(wrong_with(0, 0, 0), 0);
+  EXPECT_EQ(wrong_with(0, 0, 1), 40) << "from another rank";
+  EXPECT_EQ(wrong_with(2, 0, 0), 40) << "for another rank";
+  EXPECT_EQ(wrong_with(0, 1, 0), 40) << "for another call";
+  EXPECT_EQ(wrong_with(1, 0, 0), 40) << "for another group";
+}
+
+TEST(BenchmarkCheck, FindsAResultOnARankThatShouldGetNone) {
+  const Workload work{.collective = Collective::reduce, .bytes = 40, .root = 1, .ranks = 2};
+  const auto allreduce = [&](std::span<const Operands> calls) {
+    deliver(work, {calls[0].output, kReduced}, calls[0].output);
+  };
+  EXPECT_EQ(wrong_in(work, {2, allreduce}), 10);
+}
+
+TEST(BenchmarkCheck, FindsABarrierThatDoesNotWait) {
+  // A rank that loses its core for a while seems to have waited.
+  std::uint64_t found = 0;
+  for (int attempt = 0; attempt < 100 && found == 0; ++attempt) {
+    found = wrong_in({.collective = Collective::barrier, .ranks = 2}, {2, [](auto) {}});
+  }
+  EXPECT_EQ(found, 1);
+}
+
 TEST(BenchmarkCheck, AWrongElementFailsTheRunAndIsReported) {
   const auto join = [](const Arguments&) {
-    return std::make_unique<FakeGroup>([](auto, auto output) { output[5] ^= std::byte{1}; });
+    return std::make_unique<FakeGroup>(
+        Collect([](auto, auto output) { output[5] ^= std::byte{1}; }));
   };
   const Program program{"bench", "fake", "1", {"auto"}, join};
   const char* words[] = {"bench", "--sizes=64", "--iterations=3", "--json", "--no-check"};

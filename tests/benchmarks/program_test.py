@@ -84,10 +84,42 @@ class ProgramTest(unittest.TestCase):
             "--type int64 --op avg --out-of-place",
             "--type int8 --op prod --transport tcp",
             "--type double --op min",
-            "--collective broadcast --root 2 --out-of-place",
+            "--type bool --op max",
+            "--type uint16 --op and",
+            "--type int32 --op or --algorithm ring",
+            "--type uint64 --op xor",
+            "--type complex64 --op prod",
+            "--type complex128 --op prod --algorithm ring",
+            "--type e4m3 --op scaled_sum --factor 0.3",
+            "--type e5m2 --op scaled_sum --factor -0.3 --algorithm hierarchical",
+            "--type e4m3fnuz --algorithm hierarchical --collective allreduce,reduce,reduce_scatter",
+            "--type e5m2fnuz --op avg --collective allreduce_replicas --replicas 3",
+            "--type bf16 --algorithm tree --collective reduce",
+            "--type bf16 --algorithm bruck --collective allreduce,reduce_scatter",
+            "--op custom --collective allreduce,reduce,reduce_scatterv,allreduce_replicas",
         ):
             with self.subTest(flags):
-                self.report(f"--ranks 3 --sizes 8,40K {QUICK} {flags}")
+                self.report(f"--ranks 3 --sizes 16,40K {QUICK} {flags}")
+
+    def test_every_call_is_right_in_every_form(self) -> None:
+        for flags in (
+            "--ranks 1",
+            "--ranks 3 --root 1",
+            "--ranks 3 --root 2 --out-of-place --transport tcp",
+            "--ranks 2 --in-flight 3 --type half --tensors 5 --replicas 3",
+            "--ranks 4 --groups 2 --in-flight 2 --out-of-place --transport tcp",
+        ):
+            with self.subTest(flags):
+                rows = self.report(f"--collective all --sizes 0,20,300K {QUICK} {flags}")["results"]
+                measured = {row["collective"] for row in rows} | {"ping_pong"}
+                self.assertEqual(len(measured), 20)
+
+    def test_the_size_of_a_call_on_shares_is_that_of_them_all(self) -> None:
+        flags = "--ranks 4 --groups 2 --in-flight 2 --collective allgather --sizes 1004"
+        (row,) = self.report(f"{flags} {QUICK}")["results"]
+        self.assertEqual((row["bytes"], row["count"], row["in_flight"]), (1000, 250, 2))
+        self.assertAlmostEqual(row["algbw_gb_s"], 1 / row["mean_us"])
+        self.assertAlmostEqual(row["busbw_gb_s"], row["algbw_gb_s"] / 2)
 
     def test_ranks_agree_on_how_many_calls_fit_the_time(self) -> None:
         report = self.report("--ranks 2 --sizes 8,4K --type half --time 20ms --algorithm ring")
@@ -143,7 +175,8 @@ class ProgramTest(unittest.TestCase):
             ("--sizes 4000T", "cannot allocate"),
             ("--store nonsense://", "nonsense"),
             ("--collective allreduce,broadcast --algorithm bruck", "bruck"),
-            ("--op avg --algorithm ring", "average"),
+            ("--op avg --algorithm ring", "ring rounds"),
+            ("--collective allgather,allgatherv --algorithm bruck", "bruck"),
             (f"--json {self.directory}/missing/results.json", "No such file"),
         ):
             with self.subTest(flags):
@@ -181,6 +214,10 @@ class CompareTest(unittest.TestCase):
         table = compare.table("title", ["8", "4K"], {"gloo_rocm": [1, 200], "Peer": [8, 400]})
         self.assertIn("| Peer | 8.00 | 400 |", table)
         self.assertIn("| Peer / gloo_rocm | 8.00 | 2.00 | 2.00 | 4.00 |", table)
+
+    def test_collectives_are_named_as_people_type_them(self) -> None:
+        names = map(compare.collective_named, ["AllToAll", "reduce-scatter,", "scan"])
+        self.assertEqual(list(names), ["all_to_all", "reduce_scatter", "scan"])
 
 
 if __name__ == "__main__":

@@ -31,21 +31,37 @@ TEST(BenchmarkStatistics, P99IsTheNearestRank) {
   }
 }
 
-TEST(BenchmarkStatistics, AllreduceSendsTwiceTheOtherRanksShare) {
-  const Workload work{.collective = Collective::allreduce, .bytes = 1'000'000};
-  EXPECT_DOUBLE_EQ(bandwidth(work, 4, 500).algorithm, 2);
-  EXPECT_DOUBLE_EQ(bandwidth(work, 4, 500).bus, 3);
-  EXPECT_DOUBLE_EQ(bandwidth(work, 2, 500).bus, 2);
-  EXPECT_DOUBLE_EQ(bandwidth(work, 1, 500).bus, 0);
+// A megabyte in 500 microseconds is 2 GB/s.
+Bandwidth bandwidth_of(Collective call, int ranks) {
+  return bandwidth({.collective = call, .bytes = 1'000'000, .ranks = ranks}, 500);
 }
 
-TEST(BenchmarkStatistics, BroadcastSendsTheBufferOnce) {
-  EXPECT_DOUBLE_EQ(bandwidth({.collective = Collective::broadcast, .bytes = 4096}, 8, 2).bus,
-                   2.048);
+TEST(BenchmarkStatistics, AllreduceSendsTwiceTheOtherRanksShare) {
+  using enum Collective;
+  for (const Collective call : {allreduce, allreduce_fused, allreduce_replicas}) {
+    EXPECT_DOUBLE_EQ(bandwidth_of(call, 4).algorithm, 2);
+    EXPECT_DOUBLE_EQ(bandwidth_of(call, 4).bus, 3);
+    EXPECT_DOUBLE_EQ(bandwidth_of(call, 2).bus, 2);
+    EXPECT_DOUBLE_EQ(bandwidth_of(call, 1).bus, 0);
+  }
+}
+
+TEST(BenchmarkStatistics, ARanksOwnShareDoesNotTravel) {
+  using enum Collective;
+  for (const Collective call : {allgather, reduce_scatter, all_to_all, gather, scatter, gatherv}) {
+    EXPECT_DOUBLE_EQ(bandwidth_of(call, 4).bus, 1.5) << name_of(call);
+  }
+}
+
+TEST(BenchmarkStatistics, OtherCallsSendTheBufferOnce) {
+  using enum Collective;
+  for (const Collective call : {broadcast, broadcast_fused, reduce, send_recv, ping_pong}) {
+    EXPECT_DOUBLE_EQ(bandwidth_of(call, 8).bus, 2) << name_of(call);
+  }
 }
 
 TEST(BenchmarkStatistics, ACallTooShortForTheClockHasNoBandwidth) {
-  EXPECT_EQ(bandwidth({.bytes = 8}, 2, 0).algorithm, 0);
+  EXPECT_EQ(bandwidth({.bytes = 8}, 0).algorithm, 0);
 }
 
 }  // namespace
