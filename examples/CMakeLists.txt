@@ -5,8 +5,8 @@ project(gloo_rocm_examples LANGUAGES CXX)
 
 find_package(gloo_rocm REQUIRED OPTIONAL_COMPONENTS mpi)
 
-add_executable(train_step train_step.cc)
-target_link_libraries(train_step PRIVATE gloo_rocm::gloo_rocm)
+add_executable(data_parallel data_parallel.cc)
+target_link_libraries(data_parallel PRIVATE gloo_rocm::gloo_rocm)
 
 if(gloo_rocm_mpi_FOUND)
   add_executable(mpi_groups mpi_groups.cc)

@@ -1,9 +1,5 @@
 # An example and the benchmark, started by each real launcher.
-add_executable(launched_example "${PROJECT_SOURCE_DIR}/examples/train_step.cc")
-gloo_rocm_configure_target(launched_example)
-target_link_libraries(launched_example PRIVATE gloo_rocm::gloo_rocm)
-
-set(variables "EXAMPLE=$<TARGET_FILE:launched_example>" "BENCH_MPI=${own_mpi}"
+set(variables "EXAMPLE=$<TARGET_FILE:data_parallel>" "BENCH_MPI=${own_mpi}"
               "BENCH=$<$<TARGET_EXISTS:gloo-rocm-bench>:$<TARGET_FILE:gloo-rocm-bench>>")
 
 # gloo_rocm_add_launcher_test(<launcher> <script> <argument>...)

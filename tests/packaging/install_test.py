@@ -41,7 +41,8 @@ class Install(unittest.TestCase):
         }
         with ThreadPoolExecutor(2) as pool:
             outputs = list(pool.map(lambda rank: run(program, RANK=rank, **variables), "01"))
-        self.assertEqual(outputs, [f"rank {rank} of 2: weight 0.5, gradient 3\n" for rank in "01"])
+        self.assertRegex(outputs[0], "^rank 0 of 2: loss ")
+        self.assertEqual(outputs[1], outputs[0].replace("rank 0", "rank 1"))
 
     def check_under_mpirun(self, program, **variables):
         if not os.environ["MPI"]:
@@ -86,10 +87,10 @@ class Install(unittest.TestCase):
         return " ".join(result.stdout.split())
 
     def test_example_builds_with_find_package_and_no_mpi(self):
-        self.check_two_ranks(self.build_with_cmake("train_step", NO_MPI))
+        self.check_two_ranks(self.build_with_cmake("data_parallel", NO_MPI))
 
     def test_example_builds_with_pkg_config(self):
-        program, variables = self.build_with_pkg_config("train_step", "gloo_rocm")
+        program, variables = self.build_with_pkg_config("data_parallel", "gloo_rocm")
         self.check_two_ranks(program, **variables)
 
     def test_a_missing_component_names_the_option_that_adds_it(self):

@@ -5,8 +5,5 @@ if(GLOO_ROCM_HAS_REDIS)
 endif()
 
 # The example, for torchrun to start.
-add_executable(torchrun_worker "${PROJECT_SOURCE_DIR}/examples/train_step.cc")
-gloo_rocm_configure_target(torchrun_worker)
-target_link_libraries(torchrun_worker PRIVATE gloo_rocm)
-add_dependencies(stores_test torchrun_worker)
-target_compile_definitions(stores_test PRIVATE WORKER="$<TARGET_FILE:torchrun_worker>")
+add_dependencies(stores_test data_parallel)
+target_compile_definitions(stores_test PRIVATE WORKER="$<TARGET_FILE:data_parallel>")
