@@ -2,7 +2,7 @@ add_subdirectory(hip)
 add_subdirectory(reduce)
 
 target_sources(gloo_rocm_objects PRIVATE
-  arguments.cc calls.cc communicator.cc names.cc rank.cc settings.cc work.cc
+  arguments.cc calls.cc communicator.cc log.cc names.cc rank.cc settings.cc work.cc
   engine/call.cc engine/callback_thread.cc engine/collectives.cc engine/completion.cc
   engine/driver.cc engine/engine.cc engine/planner.cc engine/progress_thread.cc engine/schedule.cc
   engine/scratch_pool.cc engine/tasks.cc

@@ -10,6 +10,7 @@
 #include "rendezvous/launcher.h"
 #include "support/deadline.h"
 #include "support/interfaces.h"
+#include "support/log.h"
 #include "support/names.h"
 #include "support/parse.h"
 #include "support/text.h"
@@ -144,6 +145,7 @@ void check_transport(const Settings& settings) {
 }  // namespace
 
 Settings resolve_settings(const Options& options) {
+  read_log_level();
   check(options);
   const Placement placement = find_placement(options.rank, options.size, kMaxRanks);
   Settings settings;
@@ -155,6 +157,10 @@ Settings resolve_settings(const Options& options) {
   settings.listening = resolve_listening(options);
   settings.credentials = resolve_credentials(options);
   check_transport(settings);
+  if (const auto [setting, path] = find("trace", options.trace, {"GLOO_ROCM_TRACE"});
+      !path.empty()) {
+    settings.trace = Trace::open(setting, path, settings.rank);
+  }
   return settings;
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 
 #include "gloo_rocm/options.h"
 #include "rendezvous/listening.h"
+#include "support/trace.h"
 #include "transport/tls/credentials.h"
 
 namespace gloo_rocm {
@@ -21,6 +23,9 @@ struct Settings {
 
   Listening listening;
   Credentials credentials;
+
+  /// Null when off. One that records nothing leaves no file.
+  std::shared_ptr<Trace> trace;
 };
 
 /// Everything but the store. Throws InvalidArgument, naming the option or variable at fault.

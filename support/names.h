@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string_view>
 
+#include "gloo_rocm/log.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/types.h"
 #include "gloo_rocm/version.h"
@@ -39,6 +40,10 @@ template <>
 inline constexpr auto kNames<Algorithm> =
     std::to_array<std::string_view>({"auto", "direct", "ring", "tree", "all_pairs", "star", "bruck",
                                      "recursive_doubling", "halving_doubling", "hierarchical"});
+
+template <>
+inline constexpr auto kNames<LogLevel> =
+    std::to_array<std::string_view>({"off", "error", "warning", "info", "debug"});
 
 template <class Enum>
 constexpr bool is_enumerator(Enum value) {

@@ -7,6 +7,7 @@
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/float16.h"
 #include "gloo_rocm/float8.h"
+#include "gloo_rocm/log.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/reduction.h"
 #include "gloo_rocm/shares.h"

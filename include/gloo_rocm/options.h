@@ -86,6 +86,10 @@ struct Options {
 
   /// The PEM file, or directory of such files, of the CAs to trust. GLOO_ROCM_TLS_CA.
   std::optional<std::string> tls_ca{};
+
+  /// A directory in which each rank writes its calls as a Chrome/Perfetto trace. GLOO_ROCM_TRACE.
+  /// The default, or an empty one, writes none.
+  std::optional<std::string> trace{};
 };
 
 /// The settings of one call.
