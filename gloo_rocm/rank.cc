@@ -23,7 +23,8 @@ Directory meet_in_named_store(Switchboard& switchboard, Settings settings, const
   }
   // Rank 0 may start last, and must still find its store's port free.
   if (const auto* served = std::get_if<TcpStoreUrl>(&url)) listening.ports.reserved = served->port;
-  std::unique_ptr<Store> store = open_store(url, settings.rank, settings.timeout);
+  std::unique_ptr<Store> store =
+      open_store(url, settings.rank, settings.timeout, Seal(settings.credentials.secret));
   return switchboard.assemble(settings, {*store, describe(url), [&] { store.reset(); }});
 }
 

@@ -29,7 +29,7 @@ class Branch {
   Failure loss_of_parent(const ConnectionError& error) const;
 
   const Applicant& self_;
-  std::string token_;
+  Token token_;
   std::chrono::milliseconds timeout_;
   Deadline deadline_;
   Referral parent_;

@@ -59,7 +59,7 @@ class Candidate {
 
   Descriptor follow(const std::string& text) {
     invitation_ = Invitation::decode(text);
-    const Greeting greeting{invitation_.token, Purpose::join, self_.rank, 0, application_};
+    const Greeting greeting{Token(invitation_.token), Purpose::join, self_.rank, 0, application_};
     try {
       Visit visit(routes_to(invitation_.host, self_.member), greeting);
       // A stale invitation may point at a host that no longer answers, so keep an eye on the store.

@@ -8,7 +8,6 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::string_view kMagic = "gloo_rocm";
 constexpr std::size_t kLongestGreeting = 64 << 10;
 
 // A greeting is sent in one piece, and a TCP connection is accepted only once that is coming in. So
@@ -22,19 +21,7 @@ constexpr std::chrono::milliseconds kLocalGrace = std::chrono::seconds(2);
 // queue.
 constexpr std::size_t kMostEarly = 8;
 
-std::optional<Greeting> decode(WireReader reader) {
-  if (reader.get_string() != kMagic || reader.get<std::uint32_t>() != kProtocolVersion) return {};
-  return Greeting{reader.get_string(), reader.get<Purpose>(), reader.get<std::int32_t>(),
-                  reader.get<std::int32_t>(), reader.get_string()};
-}
-
 }  // namespace
-
-std::string Greeting::encode() const {
-  WireWriter writer;
-  writer.put(kMagic).put(kProtocolVersion).put(token).put(purpose);
-  return writer.put(from).put(to).put(body).bytes();
-}
 
 bool Visitor::welcome(Deadline deadline) const {
   try {
@@ -59,12 +46,13 @@ std::string Doorway::listen_locally() {
 }
 
 // Leaves the arrival its socket only if its greeting is not yet whole.
-std::optional<Visitor> Doorway::hear(Arrival& arrival, const std::string& token) const {
+std::optional<Visitor> Doorway::hear(Arrival& arrival, const Token& token) const {
   try {
     if (!arrival.greeting.collect(arrival.socket.get())) return std::nullopt;
-    std::optional<Greeting> greeting = decode(arrival.greeting.take());
-    if (greeting && greeting->token == token && greeting->to == rank_) {
-      return Visitor{std::move(*greeting), std::move(arrival.socket)};
+    const WireReader message = arrival.greeting.take();
+    Greeting greeting = Greeting::decode(message, token);
+    if (greeting.to == rank_ && token.seal.has_closed(message.bytes())) {
+      return Visitor{std::move(greeting), std::move(arrival.socket)};
     }
   } catch (const ConnectionError&) {
     // It has gone, or does not belong here.
@@ -84,7 +72,7 @@ void Doorway::keep(Arrival arrival) {
   arrivals_.push_back(std::move(arrival));
 }
 
-std::optional<Visitor> Doorway::next_to_greet(const std::string& token) {
+std::optional<Visitor> Doorway::next_to_greet(const Token& token) {
   for (auto arrival = arrivals_.begin(); arrival != arrivals_.end();) {
     std::optional<Visitor> visitor = hear(*arrival, token);
     arrival = arrival->socket ? arrival + 1 : arrivals_.erase(arrival);
@@ -106,14 +94,14 @@ std::optional<Visitor> Doorway::next_to_greet(const std::string& token) {
   return std::nullopt;
 }
 
-std::optional<Visitor> Doorway::next(const std::string& token) {
+std::optional<Visitor> Doorway::next(const Token& token) {
   if (early_.empty()) return next_to_greet(token);
   Visitor visitor = std::move(early_.front());
   early_.pop_front();
   return visitor;
 }
 
-std::optional<Visitor> Doorway::next_applicant(const std::string& token) {
+std::optional<Visitor> Doorway::next_applicant(const Token& token) {
   while (early_.size() < kMostEarly) {
     std::optional<Visitor> visitor = next_to_greet(token);
     if (!visitor || visitor->greeting.purpose == Purpose::join) return visitor;

@@ -13,29 +13,11 @@
 #include <string>
 #include <vector>
 
+#include "rendezvous/greeting.h"
 #include "rendezvous/listening.h"
 #include "support/wire.h"
 
 namespace gloo_rocm {
-
-/// Changes whenever anything that ranks send to each other does.
-inline constexpr std::uint32_t kProtocolVersion = 2;
-
-enum class Purpose : std::uint8_t {
-  join,    ///< Tells rank 0 about a rank, or follows its referral.
-  link,    ///< Becomes the link between two ranks.
-  notice,  ///< Passes on a failure.
-};
-
-struct Greeting {
-  std::string token;
-  Purpose purpose = Purpose::join;
-  std::int32_t from = 0;
-  std::int32_t to = 0;
-  std::string body;
-
-  std::string encode() const;
-};
 
 struct Visitor {
   Greeting greeting;
@@ -56,14 +38,14 @@ class Doorway {
   std::string listen_locally();
 
   /// The next rank that has finished its greeting with `token`. Does not wait.
-  std::optional<Visitor> next(const std::string& token);
+  std::optional<Visitor> next(const Token& token);
 
   /// Adds the events after which next() may have more.
   void watch(std::vector<pollfd>& events) const;
 
   /// The same two while the group assembles. A rank that has the roster already may come for
   /// another purpose: it is kept for next().
-  std::optional<Visitor> next_applicant(const std::string& token);
+  std::optional<Visitor> next_applicant(const Token& token);
   void watch_for_applicants(std::vector<pollfd>& events) const;
 
  private:
@@ -73,8 +55,8 @@ class Doorway {
     Deadline grace;  // Until then it does not have to make room for others.
   };
 
-  std::optional<Visitor> next_to_greet(const std::string& token);
-  std::optional<Visitor> hear(Arrival& arrival, const std::string& token) const;
+  std::optional<Visitor> next_to_greet(const Token& token);
+  std::optional<Visitor> hear(Arrival& arrival, const Token& token) const;
   void keep(Arrival arrival);
   void watch_sockets(std::vector<pollfd>& events) const;
 

@@ -33,7 +33,7 @@ class Lobby {
  public:
   using Listener = std::function<void(Guest&, const Report&)>;
 
-  Lobby(Doorway& doorway, std::string token) : doorway_(doorway), token_(std::move(token)) {}
+  Lobby(Doorway& doorway, Token token) : doorway_(doorway), token_(std::move(token)) {}
 
   /// Lets applicants in, and waits once for them to report or for `other` to turn readable. Says
   /// whether it has. A guest's confirmation counts as Report::Kind::arrived and its loss as `died`.
@@ -54,7 +54,7 @@ class Lobby {
   void let_in(Deadline deadline);
 
   Doorway& doorway_;
-  std::string token_;
+  Token token_;
   std::vector<Guest> guests_;
 };
 

@@ -63,7 +63,7 @@ class Reception {
 
   Roster hold() {
     // This comes before any claim: the MPI store delivers only rank 0's first key unprompted.
-    place_.store.set(kInvitationKey, Invitation{token_, self_.member}.encode());
+    place_.store.set(kInvitationKey, Invitation{token_.id, self_.member}.encode());
     try {
       while (!is_complete()) attend();
       withdraw();
@@ -211,7 +211,7 @@ class Reception {
   const MeetingPlace& place_;
   const milliseconds timeout_;
   const Deadline deadline_;
-  const std::string token_ = random_hex(16);
+  const Token token_{random_hex(16)};
   std::map<int, Application> applications_;
   std::vector<int> arrivals_{0};  // The ranks, in the order in which they came.
   Lobby lobby_;

@@ -18,7 +18,7 @@
 namespace gloo_rocm {
 
 struct Roster {
-  std::string token;
+  Token token;
   std::vector<Member> members;  ///< By rank.
 };
 
@@ -29,6 +29,8 @@ struct Applicant {
 
   /// The settings that all ranks must share, in words.
   std::string terms;
+
+  Seal secret{};
 };
 
 struct MeetingPlace {

@@ -23,7 +23,7 @@ class Directory {
 
   /// Unique within the job.
   const std::string& path() const { return path_; }
-  const std::string& token() const { return roster_->token; }
+  const Token& token() const { return roster_->token; }
 
   const Member& member(int rank) const { return roster_->members[job_ranks_[rank]]; }
   const Member& self() const { return member(group_.rank); }

@@ -132,9 +132,9 @@ void Linking::take(Descriptor socket) {
   const auto [server, client] = std::minmax(rank, peer_);
   authentication_ = tls->authenticate(
       connection_.socket.get(), {.is_client = is_higher_,
-                                 .purpose = concat(directory.token(), directory.path(), ": link ",
-                                                   static_cast<int>(connection_.traffic), " from ",
-                                                   client, " to ", server, "."),
+                                 .purpose = concat(directory.token().id, directory.path(),
+                                                   ": link ", static_cast<int>(connection_.traffic),
+                                                   " from ", client, " to ", server, "."),
                                  .own_name = directory.name(rank),
                                  .peer_name = directory.name(peer_)});
 }

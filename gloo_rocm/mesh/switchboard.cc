@@ -32,7 +32,7 @@ std::string terms_of(const Settings& settings) {
 
 class Switchboard::Porter final : public Errand {
  public:
-  Porter(Switchboard& switchboard, std::string token)
+  Porter(Switchboard& switchboard, Token token)
       : Errand(switchboard.thread()), switchboard_(switchboard), token_(std::move(token)) {}
 
   void advance() noexcept override {
@@ -58,7 +58,7 @@ class Switchboard::Porter final : public Errand {
 
  private:
   Switchboard& switchboard_;
-  std::string token_;
+  Token token_;
   std::optional<Deadline> rest_;
 };
 
@@ -81,7 +81,8 @@ Directory Switchboard::alone() {
 }
 
 Directory Switchboard::assemble(const Settings& settings, const MeetingPlace& place) {
-  const Applicant self{settings.rank, settings.size, prepare(settings), terms_of(settings)};
+  const Applicant self{settings.rank, settings.size, prepare(settings), terms_of(settings),
+                       Seal(settings.credentials.secret)};
   Directory directory(settings.rank == 0
                           ? receive_applicants(self, place, *doorway_, settings.timeout)
                           : apply_to_rank_0(self, place, *doorway_, settings.timeout),

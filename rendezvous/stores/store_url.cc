@@ -192,8 +192,8 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url) {
   return loopback_endpoint(torch->server);
 }
 
-std::unique_ptr<Store> open_store(const StoreUrl& url, int rank,
-                                  std::chrono::milliseconds timeout) {
+std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
+                                  const Seal& /*secret*/) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) {
     return std::make_unique<FileStore>(file->directory);
   }

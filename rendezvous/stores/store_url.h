@@ -11,6 +11,7 @@
 
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/store.h"
+#include "rendezvous/seal.h"
 #include "support/endpoint.h"
 
 namespace gloo_rocm {
@@ -55,6 +56,7 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url);
 
 /// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
 /// A store with a server waits for that server until `timeout` from now.
-std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout);
+std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
+                                  const Seal& secret = {});
 
 }  // namespace gloo_rocm

@@ -263,8 +263,9 @@ TEST_F(Start, StrangersAtRank0sDoorDelayNobody) {
         strangers.push_back(connect_to(door, deadline));
         send_all(strangers.back().get(), junk, deadline);
       }
-      EXPECT_THROW(Visit({door}, {"another job's token", Purpose::join, 1, 0, ""}).finish(deadline),
-                   ConnectionError);
+      EXPECT_THROW(
+          Visit({door}, {Token("another job's"), Purpose::join, 1, 0, ""}).finish(deadline),
+          ConnectionError);
     }
     expect_to_work(Communicator(store, place(rank, 2, directory_)));
   });

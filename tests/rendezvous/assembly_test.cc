@@ -149,7 +149,7 @@ class Referring : public testing::Test {
     }));
     if (rank != 0) return is_in.wait();
     ASSERT_TRUE(store_.wait(kInvitationKey, 1min));
-    token_ = Invitation::decode(store_.get(kInvitationKey)).token;
+    token_ = Token(Invitation::decode(store_.get(kInvitationKey)).token);
   }
 
   void start_all(int first, int last) {
@@ -207,7 +207,7 @@ class Referring : public testing::Test {
   }
 
   MemoryStore store_;
-  std::string token_;
+  Token token_;
   std::deque<Entrant> entrants_;
   std::deque<std::latch> arrivals_;
   std::vector<std::future<std::string>> outcomes_;

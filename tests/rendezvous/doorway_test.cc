@@ -49,7 +49,7 @@ class Visiting : public testing::Test {
         return send_all(Visit(routes, greeting_).finish(in_a_minute()).get(), "!", in_a_minute());
       while (address.empty()) {
         std::vector<pollfd> events;
-        if (const std::optional<Visitor> visitor = doorway_.next("token")) {
+        if (const std::optional<Visitor> visitor = doorway_.next(token_)) {
           if (visitor->welcome(in_a_minute()))
             address = Endpoint::of_socket(visitor->socket.get()).ip();
         } else if (doorway_.watch(events); !wait_for(events, in_a_minute())) {
@@ -60,7 +60,8 @@ class Visiting : public testing::Test {
     return address;
   }
 
-  const Greeting greeting_{"token", Purpose::link, 1, 0, ""};
+  const Token token_{"token"};
+  const Greeting greeting_{token_, Purpose::link, 1, 0, ""};
   Doorway doorway_{{endpoints({"127.0.0.2", "127.0.0.3"}), {}, {}}, 0, 2};
   const Endpoint first_ = doorway_.endpoints()[0];
   const Endpoint second_ = doorway_.endpoints()[1];
@@ -105,10 +106,10 @@ TEST_F(Visiting, ACrowdOfLocalRanksMayBeSlowToGreet) {
   const Endpoint door = Endpoint::local(doorway_.listen_locally());
   std::vector<Descriptor> ranks(20);
   for (Descriptor& rank : ranks) rank = connect_to(door, in_a_minute());
-  EXPECT_FALSE(doorway_.next("token"));
+  EXPECT_FALSE(doorway_.next(token_));
   for (const Descriptor& rank : ranks) {
     send_message(rank.get(), greeting_.encode(), in_a_minute());
-    EXPECT_TRUE(doorway_.next("token"));
+    EXPECT_TRUE(doorway_.next(token_));
   }
 }
 
