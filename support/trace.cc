@@ -109,8 +109,8 @@ void Trace::record(std::string_view track, std::string_view name, std::string_vi
   try {
     if (!file_) {
       create_file();
-      append("[" + trace_event('M', "process_name", rank_,
-                               one_argument("name", concat("rank ", rank_), kLongestName)));
+      const std::string title = one_argument("name", concat("rank ", rank_), kLongestName);
+      append(concat('[', trace_event('M', "process_name", rank_, title)));
     }
 
     // The path keeps apart the rows of different jobs, once their files are merged.
@@ -118,7 +118,7 @@ void Trace::record(std::string_view track, std::string_view name, std::string_vi
     const std::string in_row = concat(R"(,"tid":)", row);
     std::string text;
     const auto add = [&](char phase, std::string_view title, const auto&... fields) {
-      text += "," + trace_event(phase, title, rank_, concat(in_row, fields...));
+      text += concat(',', trace_event(phase, title, rank_, concat(in_row, fields...)));
     };
     if (named_rows_.size() == kRememberedRows) named_rows_.clear();
     if (named_rows_.insert(row).second) {
