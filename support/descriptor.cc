@@ -1,16 +1,85 @@
 #include "support/descriptor.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
+#include <mutex>
 #include <system_error>
+#include <vector>
 
 #include "gloo_rocm/error.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
+namespace {
+
+std::mutex fork_mutex;
+
+// By number. Not destroyed at exit, when threads may still close sockets.
+std::vector<bool>* is_uninherited = nullptr;
+
+}  // namespace
+
+unsigned ForkLock::current_generation = 1;
+
+// Runs in a new child, where only what is safe in a signal handler may be called.
+void close_uninherited() {
+  ++ForkLock::current_generation;
+  if (is_uninherited == nullptr) return;
+  for (std::size_t number = 0; number < is_uninherited->size(); ++number) {
+    if ((*is_uninherited)[number]) ::close(static_cast<int>(number));
+  }
+  is_uninherited->clear();
+}
+
+// At load time, since a fork that is already under way does not run handlers that come later.
+[[gnu::constructor]] static void watch_for_forks() {
+  ::pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); },
+                   [] {
+                     close_uninherited();
+                     fork_mutex.unlock();
+                   });
+}
+
+ForkLock::ForkLock() {
+  fork_mutex.lock();
+}
+
+ForkLock::~ForkLock() {
+  fork_mutex.unlock();
+}
 
 Descriptor::~Descriptor() {
-  if (number_ >= 0) ::close(number_);
+  const int number = get();
+  if (number < 0) return;
+  if (generation_ == 0) {
+    ::close(number);
+  } else {
+    close_by([number] { ::close(number); });
+  }
+}
+
+Descriptor Descriptor::enrol(int number) {
+  Descriptor opened(number);
+  if (!opened) return opened;
+  // Where stderr has been closed, what is printed there must not reach a peer.
+  if (number <= STDERR_FILENO) {
+    if (Descriptor higher(::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)); higher) {
+      opened = std::move(higher);
+    }
+  }
+  const auto index = static_cast<std::size_t>(opened.number_);
+  if (is_uninherited == nullptr) is_uninherited = new std::vector<bool>;
+  if (index >= is_uninherited->size()) is_uninherited->resize(index + 1);
+  (*is_uninherited)[index] = true;
+  opened.generation_ = ForkLock::generation();
+  return opened;
+}
+
+void Descriptor::disown() {
+  if (generation_ != 0 && get() >= 0) (*is_uninherited)[static_cast<std::size_t>(number_)] = false;
+  number_ = -1;
 }
 
 std::string describe_limit(std::string_view command, int resource, rlim_t unit) {

@@ -22,7 +22,8 @@ void set_option(const Descriptor& socket, int level, int option, int value) {
 
 // Holds none if the kernel lacks the family, as it may lack IPv6.
 Descriptor open_socket(int family) {
-  Descriptor socket(::socket(family, SOCK_STREAM | kSocketFlags, 0));
+  Descriptor socket =
+      Descriptor::uninherited([family] { return ::socket(family, SOCK_STREAM | kSocketFlags, 0); });
   if (!socket && errno != EAFNOSUPPORT) throw_system_error("cannot open a socket");
   if (socket) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;
@@ -79,7 +80,8 @@ void accept_only_speakers(int listener) {
 }
 
 Descriptor accept_waiting(int listener) {
-  Descriptor socket(::accept4(listener, nullptr, nullptr, kSocketFlags));
+  Descriptor socket = Descriptor::uninherited(
+      [listener] { return ::accept4(listener, nullptr, nullptr, kSocketFlags); });
   if (socket) {
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
@@ -147,15 +149,23 @@ bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor
   while (bytes.size() < limit) {
     Message message(chunk.data(), std::min(chunk.size(), limit - bytes.size()));
     const cmsghdr* control = attachment != nullptr ? message.make_room() : nullptr;
-    const ssize_t received = ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
+    ssize_t received = 0;
+    const auto receive = [&] {
+      received = ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+      int number = -1;
+      if (control != nullptr && control->cmsg_type == SCM_RIGHTS) {
+        std::memcpy(&number, CMSG_DATA(control), sizeof number);
+      }
+      return number;
+    };
+    Descriptor attached =
+        control != nullptr ? Descriptor::uninherited(receive) : Descriptor(receive());
     if (received < 0 && is_transient(errno)) return false;
     if (received < 0) throw ConnectionError(describe_errno(errno));
     if (received == 0) throw ConnectionError("the connection was closed");
     bytes.append(chunk.data(), static_cast<std::size_t>(received));
-    if (control != nullptr && control->cmsg_type == SCM_RIGHTS) {
-      int number = -1;
-      std::memcpy(&number, CMSG_DATA(control), sizeof number);
-      *attachment = Descriptor(number);
+    if (attached) {
+      *attachment = std::move(attached);
     } else if (control != nullptr && (message.header.msg_flags & MSG_CTRUNC) != 0) {
       throw_system_error("cannot receive a descriptor", EMFILE);
     }

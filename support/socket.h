@@ -1,5 +1,5 @@
-// Stream sockets with deadlines. Every socket made here is non-blocking, is closed on exec, sends
-// small writes at once and never raises SIGPIPE.
+// Stream sockets with deadlines. Every socket made here is non-blocking, is closed on exec and in a
+// forked child, sends small writes at once and never raises SIGPIPE.
 #pragma once
 
 #include <cstddef>

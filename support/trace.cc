@@ -92,9 +92,8 @@ std::shared_ptr<Trace> Trace::open(const std::string& setting_name, const std::s
 }
 
 Trace::Trace(const std::string& directory, int job_rank)
-    : owner_(::getpid()),
-      rank_(job_rank),
-      stem_(concat(directory, "/rank", job_rank, "-", host_name(), "-", owner_)),
+    : rank_(job_rank),
+      stem_(concat(directory, "/rank", job_rank, "-", host_name(), "-", ::getpid())),
       clock_epoch_(std::chrono::system_clock::now().time_since_epoch() -
                    Clock::now().time_since_epoch()) {
   // Growing a file past this limit would kill the process with SIGXFSZ.
@@ -103,7 +102,7 @@ Trace::Trace(const std::string& directory, int job_rank)
 
 void Trace::record(std::string_view track, std::string_view name, std::string_view details,
                    Clock::time_point start, Clock::time_point end, bool may_overlap) noexcept {
-  if (::getpid() != owner_) return;
+  if (ForkLock::generation() != generation_) return;
   std::unique_lock lock(mutex_);
   if (has_ended_) return;
   try {
@@ -149,8 +148,13 @@ void Trace::record(std::string_view track, std::string_view name, std::string_vi
 void Trace::create_file() {
   for (int number = 1; !file_; ++number) {
     path_ = number == 1 ? stem_ + ".json" : concat(stem_, "-", number, ".json");
-    file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (const int code = errno; !file_ && code != EEXIST) {
+    const Descriptor created(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!created && errno == EEXIST) continue;
+    // A copy, since a slow file system must not hold up a fork.
+    if (created)
+      file_ = Descriptor::uninherited([&] { return ::fcntl(created.get(), F_DUPFD_CLOEXEC, 0); });
+    if (const int code = errno; !file_) {
+      if (created) ::unlink(path_.c_str());
       throw_system_error(concat("cannot create ", path_), code);
     }
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <sys/resource.h>
-#include <sys/types.h>
 
 #include <chrono>
 #include <cstdint>
@@ -40,7 +39,7 @@ class Trace {
   void append(std::string text);
   std::int64_t microseconds(Clock::time_point time) const;
 
-  const pid_t owner_;
+  const unsigned generation_ = ForkLock::generation();
   const int rank_;
   const std::string stem_;
   const std::chrono::nanoseconds clock_epoch_;  // When Clock read zero, by the time of day.

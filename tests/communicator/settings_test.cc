@@ -6,6 +6,7 @@
 #include "support/text.h"
 #include "tests/scoped_environment.h"
 #include "tests/support/throws.h"
+#include "tests/temporary_directory.h"
 
 namespace gloo_rocm {
 namespace {
@@ -55,9 +56,22 @@ TEST(Settings, AnOptionWinsEvenOverABadVariable) {
   EXPECT_TRUE(settings.listening.addresses.empty());
 }
 
+TEST(Settings, ATraceIsOpenedOnlyIfAskedFor) {
+  const TemporaryDirectory directory;
+  EXPECT_EQ(settings_with({}).trace, nullptr);
+  EXPECT_NE(settings_with({{"GLOO_ROCM_TRACE", directory.path()}}).trace, nullptr);
+  EXPECT_EQ(
+      settings_with({{"GLOO_ROCM_TRACE", "/dev/null"}}, {.rank = 0, .size = 1, .trace = ""}).trace,
+      nullptr);
+  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRACE", "/dev/null"}}); },
+              throws_saying("GLOO_ROCM_TRACE=/dev/null"));
+  EXPECT_THAT([] { settings_with({}, {.rank = 0, .size = 1, .trace = "/dev/null"}); },
+              throws_saying("Options::trace=/dev/null"));
+}
+
 TEST(Settings, ABadVariableIsNamed) {
   for (const std::string name : {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED",
-                                 "GLOO_SOCKET_IFNAME", "GLOO_ROCM_PORTS"}) {
+                                 "GLOO_SOCKET_IFNAME", "GLOO_ROCM_PORTS", "GLOO_ROCM_LOG"}) {
     EXPECT_THAT([&] { settings_with({{name, "junk"}}, kAlone); }, throws_saying(name + "=junk"));
   }
 }

@@ -24,7 +24,8 @@ Descriptor Segment::create(int group_size) {
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
     throw Error(concat("cannot create ", size, " bytes of shared memory: ulimit -f forbids it"));
   }
-  Descriptor memory(::memfd_create("gloo_rocm", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  Descriptor memory = Descriptor::uninherited(
+      [] { return ::memfd_create("gloo_rocm", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   if (!memory || ::ftruncate(memory.get(), static_cast<off_t>(size)) != 0 ||
       ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     throw_system_error("cannot create shared memory");
@@ -37,13 +38,16 @@ Segment::Segment(const Descriptor& memory, int group_size) : size_(segment_size(
   if (::fstat(memory.get(), &status) != 0 || static_cast<std::size_t>(status.st_size) != size_) {
     throw Error("a neighbour's shared memory is missing or has the wrong size");
   }
+  const ForkLock lock;
   void* base = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   if (base == MAP_FAILED) throw_system_error("cannot map shared memory");
+  ::madvise(base, size_, MADV_DONTFORK);
   base_ = static_cast<std::byte*>(base);
 }
 
 Segment::~Segment() {
-  ::munmap(base_, size_);
+  // A forked child may have mapped something else there.
+  if (generation_ == ForkLock::generation()) ::munmap(base_, size_);
 }
 
 }  // namespace gloo_rocm

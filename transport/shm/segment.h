@@ -2,6 +2,7 @@
 //
 // It has an arena for payloads, which all neighbours read, and a channel per neighbour that says
 // which payloads are meant for it. It is a memfd, so it has no name and outlives no crash.
+// A forked child gets neither the descriptor nor the mapping.
 #pragma once
 
 #include <array>
@@ -70,6 +71,7 @@ class Segment {
   }
 
  private:
+  unsigned generation_ = ForkLock::generation();
   std::size_t size_;
   std::byte* base_ = nullptr;
 };

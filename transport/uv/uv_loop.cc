@@ -71,12 +71,18 @@ class UvLoop {
   }
   UvLoop(const UvLoop&) = delete;
   UvLoop& operator=(const UvLoop&) = delete;
-  ~UvLoop() { ::uv_loop_close(&loop_); }
+  ~UvLoop() {
+    if (!is_inherited()) ::uv_loop_close(&loop_);
+  }
+
+  // A forked child shares the kernel's side of the loop with its parent, and must leave it alone.
+  bool is_inherited() const { return generation_ != ForkLock::generation(); }
 
   uv_loop_t* get() { return &loop_; }
   void turn() { ::uv_run(&loop_, UV_RUN_NOWAIT); }
 
  private:
+  unsigned generation_ = ForkLock::generation();
   uv_loop_t loop_{};
 };
 
@@ -92,16 +98,17 @@ class UvStream final : public Stream {
 
   // A handle is closed at the end of the loop's next turn.
   ~UvStream() override {
-    ::uv_close(reinterpret_cast<uv_handle_t*>(&handle_), nullptr);
+    if (loop_->is_inherited()) return;
+    copy_.close_by([this] { ::uv_close(reinterpret_cast<uv_handle_t*>(&handle_), nullptr); });
     loop_->turn();
   }
 
   // The handle closes its descriptor, so it gets one of its own.
   void open() {
-    const int copy = ::fcntl(socket(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    const int status = copy < 0 ? -errno : ::uv_tcp_open(&handle_, copy);
-    if (status < 0 && copy >= 0) ::close(copy);
-    check(status, "cannot open a libuv stream");
+    Descriptor copy = Descriptor::uninherited(
+        [this] { return ::fcntl(socket(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1); });
+    check(copy ? ::uv_tcp_open(&handle_, copy.get()) : -errno, "cannot open a libuv stream");
+    copy_ = std::move(copy);
     check(::uv_read_start(stream(), offer_room, take), "cannot read a libuv stream");
   }
 
@@ -140,6 +147,7 @@ class UvStream final : public Stream {
 
   std::shared_ptr<UvLoop> loop_;
   uv_tcp_t handle_{};
+  Descriptor copy_;
   Pieces room_;
   std::optional<int> end_;  // Why no more will arrive.
 };
