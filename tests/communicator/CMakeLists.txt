@@ -1,6 +1,7 @@
-gloo_rocm_add_test_library(scenario scenario.cc)
+gloo_rocm_add_test_library(scenario play.cc scenario.cc script.cc)
 
-gloo_rocm_add_test(communicator_test collectives_test.cc failure_test.cc start_test.cc)
+gloo_rocm_add_test(communicator_test
+  arguments_test.cc collectives_test.cc failure_test.cc start_test.cc)
 target_link_libraries(communicator_test PRIVATE scenario reference)
 
 gloo_rocm_add_test(settings_test settings_test.cc)

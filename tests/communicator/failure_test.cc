@@ -1,7 +1,10 @@
+#include <array>
 #include <latch>
+#include <stdexcept>
 
 #include "support/text.h"
 #include "tests/communicator/child_process.h"
+#include "tests/communicator/scenario.h"
 #include "tests/ranks.h"
 #include "tests/support/throws.h"
 
@@ -134,52 +137,143 @@ TEST_P(Failures, TwoRootsFindOutAtTheirNextCall) {
   });
 }
 
-TEST(Arguments, ABadOneIsNamedAndCostsNothing) {
-  run_ranks(2, {}, [](Communicator& comm) {
-    std::vector<float> data(8, 1);
-    const std::span all(data);
-    const auto refuses = [](const std::function<void()>& call, const char* words) {
-      EXPECT_THAT(call, throws_saying(words));
+class Disagreements : public PerTransport {
+ protected:
+  // The last of three ranks is the odd one. A rank may end its part without hearing of that, so a
+  // barrier follows.
+  template <class... Phrases>
+  static void expect_mismatch(const std::function<void(Communicator&, bool is_odd)>& call,
+                              Phrases... phrases) {
+    run_ranks(3, options(), [&](Communicator& comm) {
+      const auto both = [&] {
+        call(comm, comm.rank() == 2);
+        comm.barrier();
+      };
+      EXPECT_THAT(both, throws_saying<MismatchError>(phrases...)) << "rank " << comm.rank();
+    });
+  }
+
+  static constexpr const char* kOtherDetails = "with other counts, tensors or operands";
+};
+GLOO_ROCM_FOR_TCP_AND_SHM(Disagreements);
+
+TEST_P(Disagreements, OnUnevenCountsWithTheSameTotalAreFound) {
+  for (const bool gathers : {true, false}) {
+    const auto call = [gathers](Communicator& comm, bool is_odd) {
+      const std::vector counts = is_odd ? std::vector{2, 1, 3} : std::vector{1, 2, 3};
+      std::vector<int> all(6);
+      std::vector<int> own(counts[comm.rank()]);
+      gathers ? comm.allgatherv(std::span(own), {std::span(all), counts})
+              : comm.reduce_scatterv({std::span(all), counts}, std::span(own));
     };
-    refuses([&] { comm.allreduce({nullptr, 3, DataType::int8}); }, "null pointer");
-    refuses([&] { comm.allreduce({data.data(), ~std::uint64_t{0}}); }, "beyond the limit");
-    refuses([&] { comm.allreduce({data.data(), 1, DataType{99}}); }, "99 is not a DataType");
-    refuses([&] { comm.allreduce(all, ReduceOp{99}); }, "99 is not a ReduceOp");
-    refuses([&] { comm.allreduce(all.first(3), all.last(4)); },
-            "float32 x 3 on the host, but the output is float32 x 4");
-    refuses([&] { comm.allreduce({data.data(), 4, DataType::int32}, all.last(4)); }, "int32 x 4");
-    refuses([&] { comm.allreduce(Buffer(all).on_device(), all); }, "on a GPU, but");
-    refuses([&] { comm.allreduce(all.first(5), all.last(5)); }, "overlap");
-    refuses([&] { comm.allreduce(all, ReduceOp::sum, {.timeout = 0ms}); }, "must be positive");
-    refuses([&] { comm.allreduce(all, ReduceOp::sum, {.algorithm = Algorithm::tree}); },
-            "tree does not apply");
-    refuses([&] { comm.allreduce(all, ReduceOp::average, {.algorithm = Algorithm::ring}); },
-            "ring rounds partial results");
-    refuses([&] { comm.broadcast(all, 2); }, "the root is 2, but the ranks are 0 to 1");
-    refuses([&] { comm.broadcast(all, -1); }, "the root is -1");
-    comm.allreduce(all);
-    EXPECT_THAT(data, testing::Each(2));
-  });
+    expect_mismatch(call, "v #1 (int32 x 6 in all", kOtherDetails);
+  }
 }
 
-TEST(Arguments, ACallThatIsRefusedOnOneRankIsNotPairedWithTheNext) {
-  run_ranks(2, {}, [](Communicator& comm) {
+TEST_P(Disagreements, OnACountThatOnlyTwoRanksKnowNameBothNumbers) {
+  constexpr int kUsual = 4;
+  for (const int odd : {0, 3, 5, 300'000}) {
+    const std::vector usual(3, kUsual);
+    const auto gather = [&](Communicator& comm, bool is_odd) {
+      std::vector<int> own(is_odd ? odd : kUsual);
+      std::vector<int> all(3 * kUsual);
+      comm.gatherv(std::span(own), {std::span(all), usual}, 0);
+    };
+    const auto scatter = [&](Communicator& comm, bool is_odd) {
+      std::vector<int> own(is_odd ? odd : kUsual);
+      std::vector<int> all(3 * kUsual);
+      comm.scatterv({std::span(all), usual}, std::span(own), 0);
+    };
+    const auto exchange = [&](Communicator& comm, bool is_odd) {
+      const std::vector counts{is_odd ? odd : kUsual, kUsual, kUsual};
+      std::vector<int> input(counts[0] + 2 * kUsual);
+      std::vector<int> output(3 * kUsual);
+      comm.all_to_allv({std::span(input), counts}, {std::span(output), usual});
+    };
+    const std::string sends_odd = concat("which sends ", odd);
+    expect_mismatch(gather, "expects 4 elements from rank 2", sends_odd);
+    expect_mismatch(exchange, "expects 4 elements from rank 2", sends_odd);
+    expect_mismatch(scatter, concat("expects ", odd, " elements from rank 0"), "which sends 4");
+  }
+}
+
+TEST_P(Disagreements, OnWhatAnOperatorTakesAreFound) {
+  const auto factor = [](Communicator& comm, bool is_odd) {
+    float value = 1;
+    comm.allreduce({&value, 1}, Reduction::scaled_sum(is_odd ? 0.25 : 0.5));
+  };
+  expect_mismatch(factor, "(float32 x 1, scaled_sum)", kOtherDetails);
+  const auto order = [](Communicator& comm, bool is_odd) {
     int value = 1;
-    if (comm.rank() == 0) {
-      EXPECT_THROW(comm.allreduce({nullptr, 1, DataType::int32}), InvalidArgument);
-    }
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}); },
-                throws_saying<MismatchError>("allreduce #1 ", "allreduce #2 ", "refused count"));
-  });
+    comm.allreduce({&value, 1}, Reduction::custom<int>(std::plus(), is_odd));
+  };
+  expect_mismatch(order, "(int32 x 1, custom)", kOtherDetails);
+  const auto divisor = [](Communicator& comm, bool is_odd) {
+    std::array<float, 2> values{};
+    const std::array replicas{Buffer(&values[0], 1), Buffer(&values[1], 1)};
+    comm.allreduce_replicas(std::span(replicas).first(is_odd ? 1 : 2), ReduceOp::average);
+  };
+  expect_mismatch(divisor, "allreduce_replicas #1 (float32 x 1, average)", kOtherDetails);
 }
 
-TEST(Arguments, AMovedFromCommunicatorSaysSo) {
-  run_ranks(1, {}, [](Communicator& comm) {
-    const Communicator other = std::move(comm);
-    EXPECT_EQ(other.size(), 1);
-    // NOLINTNEXTLINE(bugprone-use-after-move)
-    EXPECT_THAT([&] { comm.rank(); }, throws_saying("moved from"));
-  });
+TEST_P(Disagreements, OnTensorsWithTheSameTotalAreFound) {
+  for (const auto& [cut, type] : {std::pair{4, DataType::int32}, {2, DataType::float32}}) {
+    const auto call = [&](Communicator& comm, bool is_odd) {
+      std::array<int, 6> values{};
+      const std::size_t first = is_odd ? cut : 2;
+      comm.allreduce_fused(
+          std::array{Buffer(values.data(), first),
+                     Buffer(&values[first], 6 - first, is_odd ? type : DataType::int32)});
+    };
+    expect_mismatch(call, "allreduce_fused #1 (int32 x 6 in all, sum)", kOtherDetails);
+  }
+  const auto none = [](Communicator& comm, bool is_odd) {
+    int value = 0;
+    comm.allreduce_fused(std::vector(is_odd ? 0 : 1, Buffer(&value, 1)));
+  };
+  expect_mismatch(none, "x 0 in all", "x 1 in all");
+}
+
+TEST_P(Disagreements, OnTheCollectiveOrItsFormAreFound) {
+  const auto form = [](Communicator& comm, bool is_odd) {
+    std::array<int, 3> all{};
+    const Buffer own(&all[comm.rank()], 1);
+    is_odd ? comm.allgatherv(own, {std::span(all), {1, 1, 1}})
+           : comm.allgather(own, std::span(all));
+  };
+  expect_mismatch(form, "allgatherv #1 (int32 x 3 in all)", "allgather #1 (int32 x 1 per rank)");
+  const auto collective = [](Communicator& comm, bool is_odd) {
+    std::array<int, 3> all{};
+    const Buffer own(&all[comm.rank()], 1);
+    is_odd ? comm.reduce_scatter(std::span(all), own)
+           : comm.all_to_all(std::span(all), std::span(all));
+  };
+  expect_mismatch(collective, "reduce_scatter #1", "all_to_all #1");
+}
+
+TEST_P(Failures, ACustomOperatorThatThrowsFailsTheCallOnAllRanks) {
+  for (const bool is_asynchronous : {false, true}) {
+    run_ranks(3, options(), [&](Communicator& comm) {
+      const auto op = Reduction::custom<int>([=, rank = comm.rank()](int a, int b) {
+        if (rank == 1 && is_asynchronous) throw a;
+        if (rank == 1) throw std::domain_error("no such sum");
+        return a + b;
+      });
+      // Each rank reduces a part that the others need.
+      const CallOptions how{.algorithm = Algorithm::direct};
+      std::vector<int> data(3000);
+      const auto call = [&] {
+        is_asynchronous ? comm.async().allreduce(std::span(data), op, how).wait()
+                        : comm.allreduce(std::span(data), op, how);
+      };
+      const char* words = is_asynchronous ? "the custom operator threw what is not a std::exception"
+                                          : "the custom operator threw: no such sum";
+      if (comm.rank() != 1) {
+        EXPECT_THAT(call, blames(1, words));
+      }
+      EXPECT_THAT(call, throws_saying<Error>("allreduce #1 (int32 x 3000, custom", words));
+    });
+  }
 }
 
 }  // namespace

@@ -1,160 +1,189 @@
+// The lists of scenarios.
+
 #include "tests/communicator/scenario.h"
 
 #include <algorithm>
-#include <map>
+#include <array>
 #include <random>
-#include <tuple>
 
 #include "gloo_rocm/reduce/rules.h"
 #include "support/names.h"
-#include "support/text.h"
-#include "tests/ranks.h"
 
 namespace gloo_rocm {
 namespace {
 
-using reference::Bytes;
-
-class HostMemory final : public TestMemory {
- public:
-  explicit HostMemory(Bytes bytes) : bytes_(std::move(bytes)) {}
-  Buffer view(std::size_t offset, std::size_t count, DataType type) override {
-    return {bytes_.data() + offset, count, type};
-  }
-  Bytes read() override { return bytes_; }
-
- private:
-  Bytes bytes_;
-};
-
-struct Data {
-  std::vector<Bytes> inputs;
-  Bytes result;
-};
-
-bool is_ordered(const Scenario& scenario, int size, bool is_always_ordered) {
-  return scenario.algorithm == Algorithm::automatic
-             ? size <= 16 || is_always_ordered || scenario.op == ReduceOp::average
-             : find_recipe(scenario.collective, scenario.algorithm)->order == Order::by_rank;
+std::vector<Form> forms_of(Collective collective) {
+  if (collective <= Collective::broadcast) return {Form::plain, Form::fused, Form::replicas};
+  if (has_shares(collective)) return {Form::plain, Form::uneven};
+  return {Form::plain};
 }
 
-// Unordered algorithms get data whose sum is the same in any order.
-Data data_for(const Scenario& scenario, int size, bool is_ordered) {
-  const auto make = is_ordered ? reference::random_elements : reference::small_elements;
-  Data data;
-  for (int rank = 0; rank < size; ++rank)
-    data.inputs.push_back(make(scenario.type, scenario.count, rank));
-  data.result = scenario.collective == Collective::broadcast
-                    ? data.inputs[scenario.root]
-                    : reference::reduce(scenario.type, scenario.op, data.inputs);
-  return data;
+bool takes_type(const Scenario& scenario, DataType type) {
+  const ReduceOp op = scenario.op;
+  if (why_undefined(type, op) != nullptr) return false;
+  // A custom function is not told the type.
+  if (op == ReduceOp::custom && type != scenario.type) return false;
+  const bool is_integer_mean = op == ReduceOp::average && !is_floating(type);
+  if (is_integer_mean && scenario.form == Form::replicas && scenario.replicas > 1) return false;
+  if (scenario.algorithm == Algorithm::automatic) return true;
+
+  const Recipe& recipe = *find_recipe(scenario.collective, scenario.algorithm);
+  if (recipe.needs_equal_shares && scenario.form == Form::uneven) return false;
+  if (is_integer_mean || (op == ReduceOp::custom && !scenario.is_commutative))
+    return recipe.order == Order::by_rank;
+  return recipe.order != Order::any || (op != ReduceOp::average && op != ReduceOp::scaled_sum);
 }
 
-Bytes framed(const Bytes& bytes, std::size_t offset) {
-  Bytes all(offset + bytes.size() + 64, std::byte{0xa5});
-  std::copy(bytes.begin(), bytes.end(), all.data() + offset);
-  return all;
+// Adds it if the library takes it. A fused one gets tensors of its own type among some others.
+void add_if_valid(std::vector<Scenario>& scenarios, Scenario scenario) {
+  if (!takes_type(scenario, scenario.type)) return;
+  if (scenario.form == Form::fused) {
+    const DataType type = scenario.type;
+    const std::size_t count = scenario.count;
+    scenario.tensors = {{DataType::int8, count % 7},    {type, count},
+                        {DataType::float64, count % 5}, {type, 0},
+                        {DataType::int8, count % 11},   {type, count / 3}};
+    std::erase_if(scenario.tensors,
+                  [&](const auto& tensor) { return !takes_type(scenario, tensor.type); });
+  }
+  scenarios.push_back(std::move(scenario));
 }
 
-void play_one(Communicator& comm, const Scenario& scenario, const Data& data,
-              const Upload& upload) {
-  const auto& [collective, algorithm, type, op, count, root, is_in_place, shift] = scenario;
-  SCOPED_TRACE(concat(name_of(collective), " by ", name_of(algorithm), ", ", name_of(type), " x ",
-                      count, ", ", name_of(op), ", root ", root, is_in_place ? ", in place" : "",
-                      ", shift ", shift, ", rank ", comm.rank(), " of ", comm.size()));
-  const Bytes& mine = data.inputs[comm.rank()];
-  const std::size_t offset = 64 + shift * (comm.rank() + 1);
-  const auto target = upload(framed(is_in_place ? mine : Bytes(mine.size()), offset));
-  const auto source = is_in_place ? nullptr : upload(framed(mine, 64));
-  const Buffer output = target->view(offset, count, type);
-  const ConstBuffer input = is_in_place ? output : source->view(64, count, type);
-
-  if (collective == Collective::allreduce) {
-    comm.allreduce(input, output, op, {.algorithm = algorithm});
-  } else {
-    comm.broadcast(input, output, root, {.algorithm = algorithm});
-  }
-  EXPECT_TRUE(
-      reference::same_elements(DataType::uint8, target->read(), framed(data.result, offset)));
-  if (!is_in_place) {
-    EXPECT_TRUE(reference::same_elements(DataType::uint8, source->read(), framed(mine, 64)));
-  }
-  EXPECT_TRUE(algorithm == Algorithm::automatic || comm.last_algorithm() == algorithm);
+// Changes from one scenario to the next what is not the subject of their list.
+Scenario varied(Scenario scenario, std::size_t turn, int size) {
+  constexpr std::array kSets{kNoRanks, kOddRanks, kAllRanks, kNoRanks, ~kOddRanks};
+  scenario.root = static_cast<int>(turn % size);
+  scenario.asynchronous = kSets[turn % kSets.size()];
+  scenario.separate = kSets[turn % 3];
+  return scenario;
 }
 
 }  // namespace
 
-std::unique_ptr<TestMemory> in_host_memory(const Bytes& bytes) {
-  return std::make_unique<HostMemory>(bytes);
-}
-
-void play(const std::vector<Scenario>& scenarios, int size, const Options& options,
-          const Upload& upload) {
-  // The reference is slow, so scenarios that differ in nothing that it depends on share its work.
-  std::map<std::tuple<int, DataType, ReduceOp, std::size_t, bool>, Data> known;
-  std::vector<const Data*> data;
-  for (const Scenario& scenario : scenarios) {
-    const bool ordered = is_ordered(scenario, size, options.ordered.value_or(false));
-    const int root = scenario.collective == Collective::broadcast ? scenario.root : -1;
-    const auto [entry, is_new] =
-        known.try_emplace({root, scenario.type, scenario.op, scenario.count, ordered});
-    if (is_new) entry->second = data_for(scenario, size, ordered);
-    data.push_back(&entry->second);
-  }
-  run_ranks(size, options, [&](Communicator& comm) {
-    for (std::size_t i = 0; i < scenarios.size(); ++i)
-      play_one(comm, scenarios[i], *data[i], upload);
-  });
-}
-
-std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& counts) {
+std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& counts,
+                                      const std::vector<RankSet>& in_place) {
   std::vector<Scenario> scenarios;
-  for (const Recipe& recipe : recipes()) {
-    if (recipe.collective > Collective::broadcast) continue;
-    for (const std::size_t count : counts) {
-      for (const bool is_in_place : {true, false}) {
-        scenarios.push_back({.collective = recipe.collective,
-                             .algorithm = recipe.algorithm,
-                             .type = DataType::float32,
-                             .count = count,
-                             .root = static_cast<int>(scenarios.size() % size),
-                             .is_in_place = is_in_place});
+  const auto add = [&](Scenario scenario) {
+    scenario.type = DataType::float32;
+    add_if_valid(scenarios, varied(std::move(scenario), scenarios.size(), size));
+  };
+  for (const std::size_t count : counts) {
+    for (const Recipe& recipe : recipes()) {
+      if (recipe.collective == Collective::barrier) continue;
+      for (const Form form : {Form::plain, Form::uneven}) {
+        if (form == Form::uneven && !has_shares(recipe.collective)) continue;
+        for (const RankSet ranks : in_place) {
+          add({.collective = recipe.collective,
+               .form = form,
+               .algorithm = recipe.algorithm,
+               .count = count,
+               .in_place = ranks});
+        }
+      }
+    }
+    for (const Collective collective : {Collective::allreduce, Collective::broadcast}) {
+      for (const Form form : {Form::fused, Form::replicas})
+        add({.collective = collective, .form = form, .count = count});
+    }
+  }
+  return scenarios;
+}
+
+std::vector<Scenario> every_reduction(const Scenario& model) {
+  std::vector<Scenario> scenarios;
+  Scenario scenario = model;
+  for (const DataType type : enumerators<DataType>()) {
+    for (const ReduceOp op : enumerators<ReduceOp>()) {
+      scenario.type = type;
+      scenario.op = op;
+      if (op != ReduceOp::custom) add_if_valid(scenarios, scenario);
+    }
+  }
+  return scenarios;
+}
+
+std::vector<Scenario> every_custom_reduction(const Scenario& model) {
+  std::vector<Scenario> scenarios;
+  Scenario scenario = model;
+  scenario.op = ReduceOp::custom;
+  for (const DataType type : enumerators<DataType>()) {
+    for (const bool is_commutative : {false, true}) {
+      scenario.type = type;
+      scenario.is_commutative = is_commutative;
+      add_if_valid(scenarios, scenario);
+    }
+  }
+  return scenarios;
+}
+
+std::vector<Scenario> every_move(int size, std::size_t count) {
+  std::vector<Scenario> scenarios;
+  for (const Collective collective : enumerators<Collective>()) {
+    if (has_operator(collective) || collective == Collective::barrier) continue;
+    for (const Form form : forms_of(collective)) {
+      for (const DataType type : enumerators<DataType>()) {
+        const Scenario scenario{.collective = collective,
+                                .form = form,
+                                .type = type,
+                                .count = count,
+                                .in_place = kOddRanks};
+        add_if_valid(scenarios, varied(scenario, scenarios.size(), size));
       }
     }
   }
   return scenarios;
 }
 
-std::vector<Scenario> every_reduction(std::size_t count) {
-  std::vector<Scenario> scenarios;
-  for (const DataType type : enumerators<DataType>()) {
-    for (const ReduceOp op : enumerators<ReduceOp>()) {
-      if (op < ReduceOp::scaled_sum && why_undefined(type, op) == nullptr)
-        scenarios.push_back({.type = type, .op = op, .count = count});
-    }
+std::vector<Scenario> large_fusions(int size) {
+  constexpr std::size_t kFloatsTooManyToPack = 64 << 10;
+  constexpr std::array kTypes{DataType::bfloat16, DataType::int8, DataType::float32,
+                              DataType::complex128, DataType::int64};
+  std::vector<Scenario::Tensor> tensors{{DataType::float32, kFloatsTooManyToPack},
+                                        {DataType::float16, 9}};
+  for (std::size_t i = 0; i < 300; ++i) {
+    tensors.push_back({kTypes[i % kTypes.size()], i * i % 41});
+    if (i % 17 == 0) tensors.push_back({DataType::float32, kFloatsTooManyToPack - 1 - i});
+    if (i == 150) tensors.push_back({DataType::bfloat16, 300'001});
   }
-  return scenarios;
+  return {{.form = Form::fused, .tensors = tensors, .asynchronous = kOddRanks},
+          {.form = Form::fused, .op = ReduceOp::average, .tensors = tensors, .shift = 1},
+          {.form = Form::fused},
+          {.collective = Collective::broadcast,
+           .form = Form::fused,
+           .tensors = tensors,
+           .root = size - 1,
+           .shift = 3}};
 }
 
-std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t seed) {
+std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t seed, Memory memory) {
   std::mt19937_64 random(seed);
   const auto pick = [&random](const auto& choices) { return choices[random() % choices.size()]; };
+  const auto ranks = [&] { return pick(std::array{kNoRanks, kAllRanks, RankSet(random())}); };
   std::vector<Scenario> scenarios;
   while (std::ssize(scenarios) < how_many) {
     const Recipe recipe = pick(recipes());
-    const ReduceOp op = pick(enumerators<ReduceOp>());
-    if (recipe.collective > Collective::broadcast || op > ReduceOp::average) continue;
-    if (op == ReduceOp::average && recipe.order != Order::by_rank) continue;
     const std::size_t magnitude = std::size_t{2} << random() % 16;
-    scenarios.push_back({.collective = recipe.collective,
-                         .algorithm = random() % 3 == 0 ? Algorithm::automatic : recipe.algorithm,
-                         .type = pick(enumerators<DataType>()),
-                         .op = op,
-                         .count = random() % magnitude,
-                         .root = static_cast<int>(random() % size),
-                         .is_in_place = random() % 2 == 0,
-                         .shift = random() % 17});
-    if (scenarios.back().type > DataType::float64) scenarios.pop_back();
+    const Scenario scenario{
+        .collective = recipe.collective,
+        .form = pick(forms_of(recipe.collective)),
+        .algorithm = random() % 3 == 0 ? Algorithm::automatic : recipe.algorithm,
+        .type = pick(enumerators<DataType>()),
+        .op = has_operator(recipe.collective) ? pick(enumerators<ReduceOp>()) : ReduceOp::sum,
+        .is_commutative = random() % 2 == 0,
+        .count = random() % magnitude / (has_shares(recipe.collective) ? (size + 1) / 2 : 1),
+        .replicas = static_cast<int>(1 + random() % 4),
+        .root = static_cast<int>(random() % size),
+        .in_place = ranks(),
+        .asynchronous = ranks(),
+        .separate = ranks(),
+        .shift = random() % 17};
+    // The reference has no complex numbers of which more than 20 have an exact product.
+    const int inputs = size * (scenario.form == Form::replicas ? scenario.replicas : 1);
+    if (is_complex(scenario.type) && scenario.op == ReduceOp::product && inputs > 20) continue;
+    if (scenario.op == ReduceOp::custom && memory == Memory::device) continue;
+    // A barrier has no values, so a few will do.
+    if (recipe.collective == Collective::barrier && random() % 4 != 0) continue;
+    add_if_valid(scenarios, scenario);
   }
   return scenarios;
 }

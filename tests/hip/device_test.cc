@@ -1,6 +1,9 @@
 // Kernels and collectives on device buffers. These run on the fake runtime and on a real GPU.
 
+#include <algorithm>
+#include <array>
 #include <latch>
+#include <random>
 
 #include "gloo_rocm/hip/kernels.h"
 #include "tests/hip/gpu_memory.h"
@@ -41,36 +44,131 @@ class OnDevice : public PerTransport {
 };
 GLOO_ROCM_FOR_EACH_TRANSPORT(OnDevice);
 
-TEST_P(OnDevice, EveryAlgorithmWorksInEveryGroup) {
+class DeviceValues : public OnDevice {
+ protected:
+  // For what happens on the GPU, whatever the transport: the two share the scenarios.
+  static std::vector<Scenario> half_of(const std::vector<Scenario>& all) {
+    std::vector<Scenario> half;
+    for (std::size_t i = GetParam() == Transport::tcp ? 0 : 1; i < all.size(); i += 2)
+      half.push_back(all[i]);
+    return half;
+  }
+};
+GLOO_ROCM_FOR_TCP_AND_SHM(DeviceValues);
+
+TEST_P(DeviceValues, EveryAlgorithmWorksInEveryGroup) {
   for (const int size : {1, 2, 3, 4})
     play(every_algorithm(size, {0, 1, 1031}), size, options(), GpuMemory::upload);
 }
 
-TEST_P(OnDevice, EveryTypeAndOperatorGivesTheOrderedResult) {
-  for (const int size : {2, 3, 4}) play(every_reduction(4099), size, options(), GpuMemory::upload);
+TEST_P(DeviceValues, EveryTypeAndOperatorGivesTheOrderedResult) {
+  for (const int size : {2, 3, 4})
+    play(every_reduction({.count = 4099}), size, options(), GpuMemory::upload);
+}
+
+TEST_P(DeviceValues, EveryFormTakesEveryTypeAndOperator) {
+  std::vector<Scenario> scenarios;
+  for (const Scenario& model : {
+           Scenario{.form = Form::fused, .count = 301},
+           Scenario{.form = Form::replicas, .count = 301, .replicas = 3},
+           Scenario{.collective = Collective::reduce, .count = 301, .root = 1},
+           Scenario{.collective = Collective::reduce_scatter, .form = Form::uneven, .count = 301},
+       }) {
+    std::ranges::copy(every_reduction(model), std::back_inserter(scenarios));
+  }
+  play(half_of(scenarios), 2, options(), GpuMemory::upload);
+  play(half_of(every_reduction({.count = 301, .in_place = kNoRanks})), 1, options(),
+       GpuMemory::upload);
+}
+
+TEST_P(DeviceValues, CallsThatOnlyMoveDataCarryAnyBytes) {
+  play(half_of(every_move(2, 2053)), 2, options(), GpuMemory::upload);
+}
+
+TEST_P(DeviceValues, FusedCallsTakeManyTensorsOfAllSizes) {
+  play(large_fusions(3), 3, options(), GpuMemory::upload);
 }
 
 TEST_P(OnDevice, RandomCallsMatchTheSerialReference) {
-  for (const int size : {2, 3, 4})
-    play(random_scenarios(size, 40, size), size, options(), GpuMemory::upload);
+  std::mt19937_64 random(100 + static_cast<std::uint64_t>(GetParam()));
+  for (const auto& [least, most] : {std::pair{2, 3}, {4, 6}, {17, 20}}) {
+    if (least > 16 && GetParam() == Transport::tls) continue;  // Its handshakes take long.
+    const int size = least + static_cast<int>(random() % (most - least + 1));
+    play(random_scenarios(size, 200 / size, random(), Memory::device), size, options(),
+         GpuMemory::upload);
+  }
 }
 
-TEST_P(OnDevice, LanesAreReusedForManySlices) {
-  constexpr std::size_t kCount = 3'500'001;
-  const auto scenario = [](Collective collective, Algorithm algorithm) {
-    return Scenario{.collective = collective,
-                    .algorithm = algorithm,
-                    .type = DataType::int64,
-                    .count = kCount,
-                    .shift = 8};
+TEST_P(DeviceValues, LanesAreReusedForManySlices) {
+  const auto large = [](Collective collective, Form form, Algorithm algorithm) {
+    return Scenario{
+        .collective = collective,
+        .form = form,
+        .algorithm = algorithm,
+        .type = DataType::int64,
+        .count = has_shares(collective) || form == Form::replicas ? 1'200'001U : 3'500'001U,
+        .replicas = 2,
+        .in_place = ~kOddRanks,
+        .shift = 8};
   };
-  play({scenario(Collective::allreduce, Algorithm::direct),
-        scenario(Collective::allreduce, Algorithm::bruck),
-        scenario(Collective::broadcast, Algorithm::ring)},
+  play(half_of({large(Collective::allreduce, Form::plain, Algorithm::direct),
+                large(Collective::allreduce, Form::plain, Algorithm::bruck),
+                large(Collective::allreduce, Form::replicas, Algorithm::automatic),
+                large(Collective::broadcast, Form::plain, Algorithm::ring),
+                large(Collective::reduce, Form::plain, Algorithm::tree),
+                large(Collective::allgather, Form::uneven, Algorithm::ring),
+                large(Collective::reduce_scatter, Form::uneven, Algorithm::direct),
+                large(Collective::all_to_all, Form::uneven, Algorithm::direct),
+                large(Collective::gather, Form::uneven, Algorithm::direct),
+                large(Collective::scatter, Form::uneven, Algorithm::direct)}),
        3, options(), GpuMemory::upload);
 }
 
-TEST_P(OnDevice, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
+// Memory on a GPU that need not be the thread's current one.
+class MemoryOnGpu final : public TestMemory {
+ public:
+  MemoryOnGpu(int device, const Bytes& bytes) : device_(device) {
+    const CurrentDevice current(device_);
+    memory_ = GpuMemory::upload(bytes);
+  }
+  Buffer view(std::size_t offset, std::size_t count, DataType type) override {
+    return memory_->view(offset, count, type);
+  }
+  Bytes read() override {
+    const CurrentDevice current(device_);
+    return memory_->read();
+  }
+
+ private:
+  int device_;
+  std::unique_ptr<TestMemory> memory_;
+};
+
+TEST_P(DeviceValues, OnlyReplicasMayLieOnDifferentGpus) {
+  if (device_backend().device_count() < 2) GTEST_SKIP() << "needs two GPUs";
+  const Upload on_each_in_turn = [](const Bytes& bytes) {
+    thread_local int uploads = 0;
+    return std::make_unique<MemoryOnGpu>(uploads++ % 2, bytes);
+  };
+  std::vector<Scenario> scenarios;
+  for (const std::size_t count : {0, 1, 1031, 150'001}) {
+    const Scenario model{.form = Form::replicas, .count = count, .root = 1, .shift = count % 3};
+    for (const ReduceOp op : {ReduceOp::sum, ReduceOp::average, ReduceOp::scaled_sum})
+      scenarios.emplace_back(model).op = op;
+    scenarios.emplace_back(model).collective = Collective::broadcast;
+  }
+  play(scenarios, 3, options(), on_each_in_turn);
+
+  run_ranks(1, options(), [](Communicator& comm) {
+    MemoryOnGpu first(0, Bytes(8));
+    MemoryOnGpu second(1, Bytes(8));
+    const std::array tensors{first.view(0, 8, DataType::uint8), second.view(0, 8, DataType::uint8)};
+    EXPECT_THAT([&] { comm.allreduce_fused(tensors); },
+                throws_saying("a tensor is on GPU 0, but another is on GPU 1"));
+  });
+}
+
+TEST_P(DeviceValues, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
   constexpr std::size_t kCount = 500'000;
   constexpr DataType kType = DataType::bfloat16;
   std::vector<Bytes> inputs;
@@ -95,14 +193,14 @@ TEST_P(OnDevice, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
   }
 }
 
-TEST_P(OnDevice, MoreSourcesThanAKernelArgumentHoldsAreStillOrdered) {
+TEST_P(DeviceValues, MoreSourcesThanAKernelArgumentHoldsAreStillOrdered) {
   Options settings = options();
   settings.ordered = true;
   play({{.count = 3}, {.count = 100'003}}, Combination::kInlineSources + 2, settings,
        GpuMemory::upload);
 }
 
-TEST_P(OnDevice, ACallWaitsForASlowKernelThatIsStillWritingItsBuffer) {
+TEST_P(DeviceValues, ACallWaitsForASlowKernelThatIsStillWritingItsBuffer) {
   constexpr std::size_t kCount = 100'003;
   constexpr DataType kType = DataType::bfloat16;
   for (const int size : {2, 3, 4}) {

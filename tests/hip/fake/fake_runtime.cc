@@ -175,7 +175,7 @@ hipError_t begin_launch() {
   return hipSuccess;
 }
 
-std::byte* resolve(const void* address, std::size_t bytes) {
+std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> device) {
   const Locked runtime;
   const auto* entry = runtime->find(address);
   const std::size_t offset =
@@ -184,6 +184,8 @@ std::byte* resolve(const void* address, std::size_t bytes) {
     ADD_FAILURE() << "the GPU touches " << bytes << " bytes at " << address << ", which it may not";
     std::abort();
   }
+  const int owner = entry->second.device;
+  EXPECT_TRUE(owner < 0 || owner == device.value_or(owner)) << "a kernel uses another GPU's memory";
   return entry->second.contents + offset;
 }
 

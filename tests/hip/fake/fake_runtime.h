@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,7 +49,8 @@ void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool(
 /// Counts a launch, or fails it.
 hipError_t begin_launch();
 
-/// Where queued work finds `bytes` at `address`, which must lie within one allocation.
-std::byte* resolve(const void* address, std::size_t bytes);
+/// Where queued work finds `bytes` at `address`, which must lie within one allocation. A kernel
+/// gives its `device`, since it cannot reach another GPU's memory.
+std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> device = {});
 
 }  // namespace gloo_rocm::fake
