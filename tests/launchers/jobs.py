@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,11 +11,13 @@ from pathlib import Path
 
 from mpirun import LOOPBACK, SKIPPED
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from sandbox import enter_sandbox
+
 EXAMPLE = os.environ["EXAMPLE"]
 BENCH = os.environ["BENCH"]
 QUICK = "--memory", "host", "--sizes", "8,64K", "--iterations", "2", "--warmup", "0"
 PATIENCE = 120
-MOVED = "GLOO_ROCM_TEST_HAS_OWN_HOST"
 
 # The tests may themselves run under a launcher.
 SETTINGS = ("GLOO_", "MASTER_", "OMPI_", "PMI", "SLURM", "TORCHELASTIC_", "RANK", "WORLD_SIZE")
@@ -95,23 +96,12 @@ def move_to_own_host():
 
     There, loopback is the only network, every port is free, and no process outlives the test.
     """
-    if os.environ.pop(MOVED, None):
-        socket.sethostname("localhost")
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-        # With no address but 127.0.0.1, the resolver tells Slurm that there is no IPv4.
-        subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
-        return
-    if not (shutil.which("unshare") and shutil.which("ip")):
-        skip("unshare or ip was not found (Debian: util-linux, iproute2)")
-    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
-    if os.geteuid() != 0:
-        unshare.append("--map-root-user")
-    trial = subprocess.run([*unshare, "true"], capture_output=True, text=True, check=False)
-    if trial.returncode != 0:
-        skip(f"namespaces are not allowed here: {trial.stderr}")
-    # A shell is the first process there, because that one must collect the orphans.
-    again = "sh", "-c", '"$@"; exit', "sh", sys.executable, "-B", *sys.argv
-    os.execvpe("unshare", [*unshare, *again], os.environ | {MOVED: "1"})
+    if obstacle := enter_sandbox(("ip",)):
+        skip(obstacle)
+    socket.sethostname("localhost")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # With no address but 127.0.0.1, the resolver tells Slurm that there is no IPv4.
+    subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
 
 
 def main():

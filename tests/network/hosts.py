@@ -1,35 +1,24 @@
 """Hosts made of network namespaces, inside a sandbox that nothing enters or leaves."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+import sandbox
 
 SCRATCH = Path("/run")  # The sandbox's own.
 
 
 def enter_sandbox():
     """Runs this program again in namespaces that end with it. Returns why not, if it cannot."""
-    if os.environ.get("IS_IN_SANDBOX"):
+    trial = "mount -t tmpfs tmpfs /run && ip netns add a && ip link add type veth"
+    trial += " && ip link add type bridge && nft add table ip a"
+    obstacle = sandbox.enter_sandbox(("ip", "ss", "nft"), trial)
+    if not obstacle:
         run(f"mount -t tmpfs tmpfs {SCRATCH}")
-        return ""
-    os.environ["PATH"] += ":/usr/sbin:/sbin"
-    for program in ("unshare", "ip", "ss", "nft"):
-        if not shutil.which(program):
-            return f"{program} is not installed"
-    unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    if os.geteuid() != 0:
-        unshare.append("--map-root-user")
-    script = "mount -t tmpfs tmpfs /run && ip netns add a && ip link add type veth"
-    script += " && ip link add type bridge && nft add table ip a"
-    trial = subprocess.run(
-        [*unshare, "sh", "-c", script], check=False, capture_output=True, text=True
-    )
-    if trial.returncode != 0:
-        return f"this machine allows no network namespaces: {trial.stderr.strip()}"
-    os.environ["IS_IN_SANDBOX"] = "1"
-    os.execvp("unshare", [*unshare, sys.executable, "-B", *sys.argv])
+    return obstacle
 
 
 def run(command, stdin=None):
