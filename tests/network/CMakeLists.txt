@@ -7,6 +7,13 @@ add_executable(network_rank rank.cc)
 gloo_rocm_configure_target(network_rank)
 target_link_libraries(network_rank PRIVATE gloo_rocm::gloo_rocm)
 
+# Its tests need a whole job, so network_test.py runs them.
+add_executable(layout_test layout_test.cc)
+gloo_rocm_configure_target(layout_test)
+target_compile_options(layout_test PRIVATE -O0)
+target_link_libraries(layout_test PRIVATE gloo_rocm_objects gloo_rocm_hip_loader scenario reference
+                                          GTest::gtest_main)
+
 # One ctest for each test in the file, so that each is counted, and skipped, by itself.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS network_test.py)
 file(STRINGS network_test.py definitions REGEX "def test_")
@@ -14,6 +21,7 @@ foreach(definition IN LISTS definitions)
   string(REGEX MATCH "test_([a-z0-9_]+)" method "${definition}")
   add_test(NAME network.${CMAKE_MATCH_1}
            COMMAND "${CMAKE_COMMAND}" -E env RANK_PROGRAM=$<TARGET_FILE:network_rank>
+                   LAYOUT_PROGRAM=$<TARGET_FILE:layout_test>
                    HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
                    "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/network_test.py" -v
                    Network.${method})

@@ -1,4 +1,4 @@
-"""Ranks find each other on the networks that clusters really have."""
+"""Ranks find each other on the networks that clusters really have, and use them sparingly."""
 
 import contextlib
 import os
@@ -48,6 +48,27 @@ class Network(unittest.TestCase):
 
     def assert_works(self, hosts, *arguments, **keywords):
         self.assertEqual(self.job(hosts, *arguments, **keywords), ["ok"] * len(hosts))
+
+    def check_layout(self, layout):
+        """Runs layout_test.cc with rank r on host layout[r]."""
+        hosts = self.on_lan(max(layout) + 1)
+        shared = {**FILE_STORE, "WORLD_SIZE": str(len(layout)), "GLOO_ROCM_TIMEOUT": "30s"}
+        ranks = [
+            hosts[host].start(os.environ["LAYOUT_PROGRAM"], {**shared, "RANK": str(rank)})
+            for rank, host in enumerate(layout)
+        ]
+        # All are read at once, since a rank whose pipe is full would hold up the others.
+        with ThreadPoolExecutor(len(ranks)) as pool:
+            reports = list(pool.map(lambda rank: rank.communicate()[0], ranks))
+        for rank, report in zip(ranks, reports, strict=True):
+            self.assertEqual(rank.returncode, 0, report)
+            self.assertRegex(report, r"PASSED +\] [1-9]")
+
+    def test_values_and_traffic_with_two_ranks_on_each_of_two_hosts(self):
+        self.check_layout([0, 0, 1, 1])
+
+    def test_values_and_traffic_with_unequal_hosts_and_interleaved_ranks(self):
+        self.check_layout([0, 1, 2, 0, 2, 0])
 
     def test_host_name_resolves_to_loopback_on_its_own_host(self):
         first = Host("node0", "127.0.1.1 node0").plug(self.lan, "10.0.0.1/24")
