@@ -1,4 +1,4 @@
 add_subdirectory(stores)
 target_sources(gloo_rocm_objects PRIVATE
   application.cc branch.cc candidate.cc claim.cc doorway.cc failure.cc greeting.cc launcher.cc
-  listening.cc lobby.cc member.cc reception.cc seal.cc visit.cc)
+  listening.cc lobby.cc member.cc porch.cc reception.cc seal.cc visit.cc)

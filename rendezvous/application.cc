@@ -19,6 +19,10 @@ Invitation Invitation::decode(const std::string& text) {
   return {reader.get_string(), read_member(reader)};
 }
 
+Seal seal_of_invitations(const Seal& secret) {
+  return secret.derive("invitation");
+}
+
 Application Application::of(const Applicant& self) {
   return {self, usable_cores(), gloo_rocm::core_quota()};
 }

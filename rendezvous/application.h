@@ -21,6 +21,9 @@ struct Invitation {
   static Invitation decode(const std::string& text);
 };
 
+/// Rank 0 closes its invitation with this.
+Seal seal_of_invitations(const Seal& secret);
+
 /// The body of a greeting with which a rank asks to join.
 struct Application {
   Applicant applicant;

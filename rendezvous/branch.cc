@@ -28,15 +28,15 @@ bool has_spoken(const Descriptor& socket) {
 
 }  // namespace
 
-Branch::Branch(const Applicant& self, const Invitation& invitation, Descriptor socket,
+Branch::Branch(const Applicant& self, const Member& host, Greeting greeting, Descriptor socket,
                Doorway& doorway, milliseconds timeout, Deadline deadline)
     : self_(self),
-      token_(invitation.token),
       timeout_(timeout),
       deadline_(deadline),
-      parent_{0, invitation.host},
+      parent_{0, host},
+      greeting_(std::move(greeting)),
       socket_(std::move(socket)),
-      lobby_(doorway, token_) {}
+      lobby_(doorway, greeting_.token) {}
 
 Roster Branch::await_roster() {
   const auto turn_all_away = [this](const Failure& failure) {
@@ -53,7 +53,7 @@ Roster Branch::await_roster() {
       const bool is_roster = kind == Answer::roster;
       lobby_.answer_all(answer.bytes(), Deadline::after(is_roster ? timeout_ : kLastWord));
       if (!is_roster) throw read_refusal(answer);
-      return {token_, read_roster(answer, self_.group_size)};
+      return {greeting_.token, read_roster(answer, self_.group_size)};
     }
   } catch (const Failure&) {
     throw;
@@ -74,28 +74,34 @@ WireReader Branch::await_answer() {
   };
   do {
     if (lobby_.attend(deadline_, pass_up, socket_.get())) {
-      return receive_message(socket_.get(), kLongestAnswer, Deadline::after(timeout_));
+      return receive_answer(timeout_);
     }
   } while (!deadline_.has_passed());
   report({Report::Kind::out_of_time, self_.rank});
-  return receive_message(socket_.get(), kLongestAnswer, Deadline::after(kLastWord));
+  return receive_answer(kLastWord);
+}
+
+WireReader Branch::receive_answer(milliseconds timeout) const {
+  return open_reply(greeting_,
+                    receive_message(socket_.get(), kLongestAnswer, Deadline::after(timeout)));
 }
 
 // The connection to rank 0 lasts until there is another, so this rank's death is always noticed.
 void Branch::follow(const Referral& referral) {
-  Descriptor socket = reach(referral);
+  Greeting greeting{greeting_.token, Purpose::join, self_.rank, referral.rank, {}};
+  Descriptor socket = reach(referral.member, greeting);
   report({socket ? Report::Kind::moved : Report::Kind::stays, self_.rank});
   if (!socket) return;
   parent_ = referral;
+  greeting_ = std::move(greeting);
   socket_ = std::move(socket);
 }
 
 // None if that rank is dead, stopped or out of reach, or if rank 0 has given up meanwhile.
-Descriptor Branch::reach(const Referral& referral) const {
+Descriptor Branch::reach(const Member& parent, const Greeting& greeting) const {
   const Deadline end = deadline_.at_most(std::min(kTimeToMove, deadline_.remaining() / 2));
   try {
-    Visit visit(routes_to(referral.member, self_.member),
-                {token_, Purpose::join, self_.rank, referral.rank, {}});
+    Visit visit(routes_to(parent, self_.member), greeting);
     do {
       if (Descriptor socket = visit.pursue(end.at_most(kGlance))) return socket;
     } while (!end.has_passed() && !has_spoken(socket_));
@@ -107,7 +113,8 @@ Descriptor Branch::reach(const Referral& referral) const {
 
 void Branch::report(const Report& report) const {
   try {
-    send_message(socket_.get(), report.encode(), Deadline::after(kLastWord));
+    send_message(socket_.get(), seal_sequel(greeting_, report.encode()),
+                 Deadline::after(kLastWord));
   } catch (const ConnectionError&) {
     return;  // The parent may have left an answer. Reading shows that, or its loss.
   }

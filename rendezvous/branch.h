@@ -5,7 +5,6 @@
 #pragma once
 
 #include <chrono>
-#include <string>
 
 #include "rendezvous/application.h"
 #include "rendezvous/lobby.h"
@@ -14,26 +13,28 @@ namespace gloo_rocm {
 
 class Branch {
  public:
-  /// `socket` leads to rank 0, and `deadline` is when `timeout` ends.
-  Branch(const Applicant& self, const Invitation& invitation, Descriptor socket, Doorway& doorway,
-         std::chrono::milliseconds timeout, Deadline deadline);
+  /// `socket` leads to rank 0, which is `host` and has welcomed `greeting`. `deadline` is when
+  /// `timeout` ends.
+  Branch(const Applicant& self, const Member& host, Greeting greeting, Descriptor socket,
+         Doorway& doorway, std::chrono::milliseconds timeout, Deadline deadline);
 
   /// Throws Failure if there will be none.
   Roster await_roster();
 
  private:
   WireReader await_answer();
+  WireReader receive_answer(std::chrono::milliseconds timeout) const;
   void follow(const Referral& referral);
-  Descriptor reach(const Referral& referral) const;
+  Descriptor reach(const Member& parent, const Greeting& greeting) const;
   void report(const Report& report) const;
   Failure loss_of_parent(const ConnectionError& error) const;
 
   const Applicant& self_;
-  Token token_;
   std::chrono::milliseconds timeout_;
   Deadline deadline_;
   Referral parent_;
-  Descriptor socket_;  // To the parent.
+  Greeting greeting_;  // To the parent.
+  Descriptor socket_;  // Likewise.
   Lobby lobby_;
 };
 

@@ -26,14 +26,14 @@ class Candidate {
         timeout_(timeout),
         deadline_(Deadline::after(timeout)),
         application_(Application::of(self).encode()),
-        claim_(place.store, self.rank, self.member) {}
+        claim_(place.store, self.rank, self.member, self.secret) {}
 
   Roster apply(Doorway& doorway) {
     Descriptor socket = reach_rank_0();
     // From here on, rank 0 notices a second rank with this number.
     claim_.withdraw();
     if (place_.leave) place_.leave();
-    return Branch(self_, invitation_, std::move(socket), doorway, timeout_, deadline_)
+    return Branch(self_, host_, greeting_, std::move(socket), doorway, timeout_, deadline_)
         .await_roster();
   }
 
@@ -58,20 +58,34 @@ class Candidate {
   }
 
   Descriptor follow(const std::string& text) {
-    invitation_ = Invitation::decode(text);
-    const Greeting greeting{Token(invitation_.token), Purpose::join, self_.rank, 0, application_};
+    const Invitation invitation = Invitation::decode(text);
+    host_ = invitation.host;
+    greeting_ = {Token(invitation.token, self_.secret), Purpose::join, self_.rank, 0, application_};
+    Visit visit(routes_to(host_, self_.member), greeting_);
+    // It takes both to know: the invitation may be a dead job's, and anyone can send a rebuff.
+    const bool is_foreign = !seal_of_invitations(self_.secret).has_closed(text);
+    const auto is_turned_away = [&] { return is_foreign && visit.has_met_another_secret(); };
     try {
-      Visit visit(routes_to(invitation_.host, self_.member), greeting);
       // A stale invitation may point at a host that no longer answers, so keep an eye on the store.
       do {
         if (Descriptor socket = visit.pursue(Deadline::after(kTurn))) return socket;
         claim_.check();
-      } while (!deadline_.has_passed() && !is_replaced(text));
+      } while (!deadline_.has_passed() && !is_turned_away() && !is_replaced(text));
       visit.give_up();
     } catch (const ConnectionError& error) {
-      throw ConnectionError(concat(describe(0, invitation_.host), " cannot be reached from ",
+      if (is_turned_away()) leave_for_another_secret();
+      throw ConnectionError(concat(describe(0, host_), " cannot be reached from ",
                                    describe(self_.rank, self_.member), ": ", error.what()));
     }
+  }
+
+  [[noreturn]] void leave_for_another_secret() {
+    claim_.withdraw();
+    throw Failure(
+        Failure::Kind::mismatch,
+        concat(describe(0, host_), " and ", describe(self_.rank, self_.member),
+               " have different secrets, or only one has a secret. Give all ranks the same "
+               "GLOO_ROCM_SECRET, and each job a store of its own"));
   }
 
   // A store that is merely slow to answer must not cost this rank its place in rank 0's queue.
@@ -86,7 +100,8 @@ class Candidate {
   const Deadline deadline_;
   const std::string application_;
   Claim claim_;
-  Invitation invitation_;
+  Member host_;
+  Greeting greeting_;
 };
 
 }  // namespace

@@ -21,9 +21,10 @@ std::string peek(Store& store, const std::string& key) {
   return store.wait(key, 1ms) ? store.get(key) : "";
 }
 
-Claim::Claim(Store& store, int rank, const Member& member)
+Claim::Claim(Store& store, int rank, const Member& member, const Seal& secret)
     : store_(store),
       key_(concat("gloo_rocm.claim.", rank)),
+      seal_(secret.derive(key_)),
       who_(describe(rank, member)),
       nonce_(random_hex(8)),
       due_(Deadline::after(kInterval)) {}
@@ -33,13 +34,14 @@ void Claim::withdraw() {
 }
 
 std::string Claim::encode(bool is_reply) const {
-  return WireWriter().put<std::uint8_t>(is_reply ? 1 : 0).put(who_).put(nonce_).bytes();
+  return seal_.close(
+      WireWriter().put<std::uint8_t>(is_reply ? 1 : 0).put(who_).put(nonce_).bytes());
 }
 
 void Claim::check() {
   if (!due_.has_passed()) return;
   // A store that has restarted has lost the claim.
-  if (const std::string found = is_posted_ ? peek(store_, key_) : ""; found.empty()) {
+  if (const std::string found = is_posted_ ? peek(store_, key_) : ""; !seal_.has_closed(found)) {
     store_.set(key_, encode(false));
     is_posted_ = true;
   } else if (found != encode(false)) {

@@ -1,13 +1,15 @@
 // Finds two ranks with one number where rank 0 cannot: when both are rank 0, or when nobody is.
 //
 // A rank that has waited a while writes its name under its number, and then keeps looking. A killed
-// job writes nothing, so if the name changes, the other rank is alive.
+// job writes nothing, so if the name changes, the other rank is alive. A name under another
+// secret is a stranger's, and counts for nothing.
 #pragma once
 
 #include <string>
 
 #include "gloo_rocm/store.h"
 #include "rendezvous/member.h"
+#include "rendezvous/seal.h"
 
 namespace gloo_rocm {
 
@@ -16,7 +18,7 @@ std::string peek(Store& store, const std::string& key);
 
 class Claim {
  public:
-  Claim(Store& store, int rank, const Member& member);
+  Claim(Store& store, int rank, const Member& member, const Seal& secret);
 
   Clock::duration time_to_check() const { return due_.remaining(); }
 
@@ -32,6 +34,7 @@ class Claim {
 
   Store& store_;
   std::string key_;
+  Seal seal_;
   std::string who_;
   std::string nonce_;  // Two threads of one process have the same name.
   Deadline due_;

@@ -1,7 +1,8 @@
 // The sockets on which a rank can be reached, and the greeting with which other ranks come in.
 //
-// A greeting carries the group's token, which rank 0 draws at random and leaves in the store.
-// Whoever does not know it is dropped unanswered, and whoever says nothing holds nobody up.
+// A greeting carries the group's token, which rank 0 draws at random and leaves in the store, and
+// is sealed with the secret. Whoever lacks either is dropped, and whoever says nothing holds nobody
+// up.
 //
 // A visitor may greet by several routes. It is welcomed on each, and confirms the one that it
 // takes.
@@ -10,12 +11,13 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "rendezvous/greeting.h"
 #include "rendezvous/listening.h"
-#include "support/wire.h"
+#include "rendezvous/porch.h"
 
 namespace gloo_rocm {
 
@@ -37,7 +39,8 @@ class Doorway {
   /// Also listens on a Unix socket, and returns its name.
   std::string listen_locally();
 
-  /// The next rank that has finished its greeting with `token`. Does not wait.
+  /// The next rank that has finished its greeting with `token`. Does not wait. Throws Error if
+  /// there is one, but no descriptor for it. No stranger can cause that.
   std::optional<Visitor> next(const Token& token);
 
   /// Adds the events after which next() may have more.
@@ -48,24 +51,18 @@ class Doorway {
   std::optional<Visitor> next_applicant(const Token& token);
   void watch_for_applicants(std::vector<pollfd>& events) const;
 
- private:
-  struct Arrival {
-    Descriptor socket;
-    MessageCollector greeting;
-    Deadline grace;  // Until then it does not have to make room for others.
-  };
+  /// The ranks that applicants with the right token, but another secret, have claimed to be.
+  const std::set<int>& turned_away() const { return turned_away_; }
 
-  std::optional<Visitor> next_to_greet(const Token& token);
-  std::optional<Visitor> hear(Arrival& arrival, const Token& token) const;
-  void keep(Arrival arrival);
-  void watch_sockets(std::vector<pollfd>& events) const;
+ private:
+  std::optional<Visitor> next_to_greet(const Token& token, bool is_assembling);
 
   int rank_;
-  std::size_t most_arrivals_;
+  int group_size_;
   Listeners listeners_;
-  int local_listener_ = -1;       // One of those.
-  std::deque<Arrival> arrivals_;  // Their greetings are not yet whole. Oldest first.
-  std::deque<Visitor> early_;     // What next_applicant() has passed over.
+  Porch porch_;
+  std::set<int> turned_away_;
+  std::deque<Visitor> early_;  // What next_applicant() has passed over.
 };
 
 }  // namespace gloo_rocm

@@ -20,8 +20,8 @@ std::optional<Report> next_report(Guest& guest) {
   const int rank = guest.greeting.from;
   try {
     if (!guest.inbox.collect(guest.socket.get())) return std::nullopt;
-    WireReader message = guest.inbox.take();
-    if (!is_unconfirmed(guest)) return Report::decode(std::move(message));
+    const WireReader message = guest.inbox.take();
+    if (!is_unconfirmed(guest)) return Report::decode(open_sequel(guest.greeting, message));
     guest.stage = Guest::Stage::staying;
     return Report{Report::Kind::arrived, rank};
   } catch (const ConnectionError&) {
@@ -31,14 +31,18 @@ std::optional<Report> next_report(Guest& guest) {
   }
 }
 
-}  // namespace
-
-void Guest::tell(std::string_view answer, Deadline deadline) const {
+void send_if_there(const Guest& guest, std::string_view message, Deadline deadline) {
   try {
-    send_message(socket.get(), answer, deadline);
+    send_message(guest.socket.get(), message, deadline);
   } catch (const ConnectionError&) {
     return;
   }
+}
+
+}  // namespace
+
+void Guest::tell(std::string_view answer, Deadline deadline) const {
+  send_if_there(*this, seal_reply(greeting, answer), deadline);
 }
 
 void Lobby::let_in(Deadline deadline) {
@@ -46,8 +50,19 @@ void Lobby::let_in(Deadline deadline) {
     std::optional<Visitor> visitor = doorway_.next_applicant(token_);
     if (!visitor) return;
     guests_.push_back({std::move(visitor->greeting), std::move(visitor->socket)});
-    guests_.back().tell("", deadline);
+    send_if_there(guests_.back(), "", deadline);
   }
+}
+
+void Lobby::hear(Guest& guest, const Listener& listener) {
+  const std::optional<Report> report = next_report(guest);
+  if (!report) return;
+  // A rank confirms each greeting once, so the second is a recording of it.
+  if (report->kind == Report::Kind::arrived && !nonces_.insert(guest.greeting.nonce).second) {
+    guest.socket = {};
+    return;
+  }
+  listener(guest, *report);
 }
 
 bool Lobby::attend(Deadline deadline, const Listener& listener, int other) {
@@ -58,8 +73,7 @@ bool Lobby::attend(Deadline deadline, const Listener& listener, int other) {
   events.push_back({other, POLLIN, 0});
   wait_for(events, deadline);
   for (std::size_t i = 0; i < guests_.size(); ++i) {
-    if (events[i].revents == 0) continue;
-    if (const std::optional<Report> report = next_report(guests_[i])) listener(guests_[i], *report);
+    if (events[i].revents != 0) hear(guests_[i], listener);
   }
   std::erase_if(guests_, [](const Guest& guest) { return !guest.socket; });
   return events.back().revents != 0;

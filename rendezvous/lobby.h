@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,10 +53,12 @@ class Lobby {
 
  private:
   void let_in(Deadline deadline);
+  void hear(Guest& guest, const Listener& listener);
 
   Doorway& doorway_;
   Token token_;
   std::vector<Guest> guests_;
+  std::set<std::string> nonces_;  // Of all greetings that were confirmed.
 };
 
 }  // namespace gloo_rocm

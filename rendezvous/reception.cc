@@ -54,16 +54,19 @@ class Reception {
             milliseconds timeout)
       : self_(self),
         place_(place),
+        doorway_(doorway),
         timeout_(timeout),
         deadline_(Deadline::after(timeout)),
         lobby_(doorway, token_),
-        claim_(place.store, self.rank, self.member) {
+        claim_(place.store, self.rank, self.member, self.secret) {
     applications_.emplace(0, Application::of(self));
   }
 
   Roster hold() {
     // This comes before any claim: the MPI store delivers only rank 0's first key unprompted.
-    place_.store.set(kInvitationKey, Invitation{token_.id, self_.member}.encode());
+    place_.store.set(
+        kInvitationKey,
+        seal_of_invitations(self_.secret).close(Invitation{token_.id, self_.member}.encode()));
     try {
       while (!is_complete()) attend();
       withdraw();
@@ -158,9 +161,19 @@ class Reception {
 
   Failure absence(const std::string& when) const {
     const bool is_hidden = std::ranges::all_of(self_.member.endpoints, &Endpoint::is_loopback);
-    return {Failure::Kind::timeout,
-            concat(describe_ranks(missing_ranks()), " did not arrive ", when,
-                   is_hidden ? "; rank 0 listens on loopback only" : "")};
+    return {
+        Failure::Kind::timeout,
+        concat(describe_ranks(missing_ranks()), " did not arrive ", when,
+               is_hidden ? "; rank 0 listens on loopback only" : "", mention_of_other_secrets())};
+  }
+
+  // They may have been strangers, so this is no more than a hint.
+  std::string mention_of_other_secrets() const {
+    std::vector<int> ranks = missing_ranks();
+    std::erase_if(ranks, [this](int rank) { return !doorway_.turned_away().contains(rank); });
+    if (ranks.empty()) return "";
+    return concat("; rank 0 turned away what claimed to be ", describe_ranks(ranks),
+                  ", as they have different secrets");
   }
 
   template <class... Parts>
@@ -209,9 +222,10 @@ class Reception {
 
   const Applicant& self_;
   const MeetingPlace& place_;
+  const Doorway& doorway_;
   const milliseconds timeout_;
   const Deadline deadline_;
-  const Token token_{random_hex(16)};
+  const Token token_{random_hex(16), self_.secret};
   std::map<int, Application> applications_;
   std::vector<int> arrivals_{0};  // The ranks, in the order in which they came.
   Lobby lobby_;

@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 constexpr auto kHeadStart = 5ms;
 constexpr auto kTimeToAnswer = 250ms;
 
+// How often a route is tried again after its doorway has run out of room.
+constexpr int kMostReturns = 100;
+
 }  // namespace
 
 // A ConnectionError ends this attempt and no other.
@@ -36,13 +39,39 @@ pollfd Visit::Attempt::event() const {
   return {stage == Stage::greeted ? socket.get() : -1, POLLIN, 0};
 }
 
+void Visit::Attempt::greet(const Greeting& greeting, Deadline deadline) {
+  stage = Stage::greeted;
+  guard([&] {
+    try {
+      send_message(socket.get(), greeting.encode(), deadline);
+    } catch (const ConnectionError&) {
+      // A doorway that has hung up may have said why.
+      if (is_welcomed() || stage == Stage::greeted) throw;
+    }
+  });
+}
+
+// Connects again if there was no room.
+bool Visit::Attempt::is_welcomed() {
+  if (!answer.collect(socket.get())) return false;
+  WireReader message = answer.take();
+  if (message.bytes().empty()) return true;
+  has_another_secret = message.get<Rebuff>() == Rebuff::different_secrets;
+  if (has_another_secret) throw ConnectionError("it has another secret");
+  if (++returns > kMostReturns) throw ConnectionError("it has no room");
+  stage = Stage::connecting;
+  socket = {};
+  socket = start_connecting(route);
+  return false;
+}
+
 bool Visit::Attempt::advance(Deadline deadline) {
   bool is_in = false;
   guard([&] {
     if (stage == Stage::connecting) {
       finish_connecting(socket.get(), route);
       stage = Stage::connected;
-    } else if (welcome.collect(socket.get())) {
+    } else if (is_welcomed()) {
       send_message(socket.get(), "", deadline);
       is_in = true;
     }
@@ -61,9 +90,8 @@ Descriptor Visit::pursue(Deadline deadline) {
     const auto ready = std::ranges::find(attempts_, Stage::connected, &Attempt::stage);
     if (ready != attempts_.end() &&
         (next_greeting_.has_passed() || std::none_of(attempts_.begin(), ready, is_alive))) {
-      ready->stage = Stage::greeted;
-      ready->guard([&] { send_message(ready->socket.get(), greeting_.encode(), deadline); });
-      if (!is_alive(*ready)) continue;
+      ready->greet(greeting_, deadline);
+      if (ready->stage != Stage::greeted) continue;
       if (greeting_.purpose == Purpose::notice) return std::move(ready->socket);
       next_greeting_ = Deadline::after(kTimeToAnswer);
       continue;
@@ -96,6 +124,10 @@ bool Visit::is_at_a_door() const {
   return std::ranges::any_of(attempts_, [](const Attempt& attempt) {
     return attempt.stage == Stage::connected || attempt.stage == Stage::greeted;
   });
+}
+
+bool Visit::has_met_another_secret() const {
+  return std::ranges::any_of(attempts_, &Attempt::has_another_secret);
 }
 
 void Visit::give_up() const {

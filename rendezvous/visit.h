@@ -30,6 +30,9 @@ class Visit {
   /// Whether some route has connected, and is only waiting to be let in.
   bool is_at_a_door() const;
 
+  /// Whether whoever is at the end of some route has said that it has another secret.
+  bool has_met_another_secret() const;
+
   /// Throws ConnectionError with each route's outcome.
   [[noreturn]] void give_up() const;
 
@@ -42,6 +45,8 @@ class Visit {
     template <class Action>
     void guard(Action action);
     pollfd event() const;
+    void greet(const Greeting& greeting, Deadline deadline);
+    bool is_welcomed();
 
     /// Reacts to its event. True once it has been welcomed, and has confirmed.
     bool advance(Deadline deadline);
@@ -49,7 +54,9 @@ class Visit {
     Endpoint route;
     Stage stage = Stage::connecting;
     Descriptor socket;
-    MessageCollector welcome{0};
+    MessageCollector answer{sizeof(Rebuff)};
+    int returns = 0;
+    bool has_another_secret = false;
     std::string failure;
   };
 

@@ -55,7 +55,8 @@ std::string describe(const StoreUrl& url);
 std::optional<Endpoint> loopback_address(const StoreUrl& url);
 
 /// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
-/// A store with a server waits for that server until `timeout` from now.
+/// A store with a server waits for that server until `timeout` from now. Only the TCP store
+/// uses `secret`.
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
                                   const Seal& secret = {});
 

@@ -11,6 +11,7 @@
 #include "rendezvous/stores/server_address.h"
 #include "rendezvous/stores/tcp_store_protocol.h"
 #include "rendezvous/stores/tcp_store_server.h"
+#include "support/host.h"
 #include "support/socket.h"
 #include "support/text.h"
 
@@ -19,6 +20,8 @@ namespace {
 
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
+using tcp_store::Dialogue;
+using tcp_store::Hello;
 using tcp_store::Reply;
 using tcp_store::Request;
 using tcp_store::Verb;
@@ -26,22 +29,34 @@ using tcp_store::Verb;
 // Behind NAT, rank 0's own public address may drop its packets, and the group waits meanwhile.
 constexpr milliseconds kTurnOfRank0 = 500ms;
 
-void exchange_greetings(Line line, const TcpStoreUrl& url) {
-  send_message(line.socket, tcp_store::greeting(), line.deadline);
-  const std::uint32_t version = tcp_store::read_greeting(
-      receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline));
-  if (version == tcp_store::kVersion) return;
-  throw MismatchError(concat("the store ", describe(url), " speaks version ", version,
-                             " of its protocol and this rank version ", tcp_store::kVersion,
-                             ". Run the same release of gloo_rocm on all ranks."));
+Dialogue exchange_greetings(Line line, const TcpStoreUrl& url, const Seal& secret) {
+  const Hello own{.nonce = random_hex(16)};
+  send_message(line.socket, tcp_store::seal_of_hellos(secret).close(own.encode()), line.deadline);
+  const WireReader answer = receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline);
+  const Hello server = Hello::decode(answer);
+  if (server.version != tcp_store::kVersion) {
+    throw MismatchError(concat("the store ", describe(url), " speaks version ", server.version,
+                               " of its protocol and this rank version ", tcp_store::kVersion,
+                               ". Run the same release of gloo_rocm on all ranks."));
+  }
+  try {
+    Dialogue dialogue(secret, own, server);
+    dialogue.open(answer);
+    return dialogue;
+  } catch (const ConnectionError&) {
+    throw MismatchError(
+        concat("the store ", describe(url),
+               " and this rank have different secrets, or only one has a secret. "
+               "Give all ranks the same GLOO_ROCM_SECRET, and each job a port of its own."));
+  }
 }
 
-bool is_served_here(const TcpStoreUrl& url) {
+bool is_served_here(const TcpStoreUrl& url, const Seal& secret) {
   try {
     const Deadline deadline = Deadline::after(kTurnOfRank0);
     const Descriptor socket =
         connect_to(loopback_endpoint(url).value_or(own_loopbacks(url.port).front()), deadline);
-    exchange_greetings({socket.get(), deadline}, url);
+    exchange_greetings({socket.get(), deadline}, url, secret);
     return true;
   } catch (const ConnectionError&) {
     return false;
@@ -49,12 +64,12 @@ bool is_served_here(const TcpStoreUrl& url) {
 }
 
 // None if another rank 0 on this host has the port. The two then meet in its store, and find out.
-Descriptor listen_for(const TcpStoreUrl& url) {
+Descriptor listen_for(const TcpStoreUrl& url, const Seal& secret) {
   try {
     const std::optional<Endpoint> loopback = loopback_endpoint(url);
     return loopback ? listen_on(*loopback) : listen_everywhere(url.port);
   } catch (const Error& error) {
-    if (dynamic_cast<const PortInUse*>(&error) != nullptr && is_served_here(url)) return {};
+    if (dynamic_cast<const PortInUse*>(&error) != nullptr && is_served_here(url, secret)) return {};
     throw Error(concat("rank 0 cannot serve the store ", describe(url), ": ", error.what(),
                        ". Set GLOO_ROCM_STORE to tcp://host:port with a free port, or to "
                        "file:///directory. (Under torchrun, its agent holds MASTER_PORT: leave "
@@ -73,9 +88,11 @@ bool is_listening(const Endpoint& endpoint) {
 
 class TcpStore final : public RemoteStore {
  public:
-  TcpStore(TcpStoreUrl url, Descriptor listener, milliseconds timeout)
-      : RemoteStore(server_at(url, static_cast<bool>(listener)), timeout), url_(std::move(url)) {
-    if (listener) own_server_.emplace(std::move(listener));
+  TcpStore(TcpStoreUrl url, Descriptor listener, milliseconds timeout, Seal secret)
+      : RemoteStore(server_at(url, static_cast<bool>(listener)), timeout),
+        url_(std::move(url)),
+        secret_(std::move(secret)) {
+    if (listener) own_server_.emplace(std::move(listener), secret_);
   }
 
  private:
@@ -103,7 +120,7 @@ class TcpStore final : public RemoteStore {
 
   void greet(Line line, const Endpoint& endpoint) override {
     is_on_own_server_ = own_server_ && endpoint.is_loopback();
-    exchange_greetings(line, url_);
+    dialogue_ = exchange_greetings(line, url_, secret_);
   }
 
   void write(Line line, const std::string& key, const std::string& value) override {
@@ -124,12 +141,15 @@ class TcpStore final : public RemoteStore {
     return ask(line, {Verb::wait, key, "", patience}).found;
   }
 
-  static Reply ask(Line line, const Request& request) {
-    send_message(line.socket, request.encode(), line.deadline);
-    return Reply::decode(receive_message(line.socket, tcp_store::kMaxMessage, line.deadline));
+  Reply ask(Line line, const Request& request) {
+    send_message(line.socket, dialogue_.close(request.encode()), line.deadline);
+    return Reply::decode(
+        dialogue_.open(receive_message(line.socket, tcp_store::kMaxMessage, line.deadline)));
   }
 
   TcpStoreUrl url_;
+  Seal secret_;
+  Dialogue dialogue_;  // On the latest connection.
   std::optional<TcpStoreServer> own_server_;
   std::vector<Endpoint> foreign_;  // The addresses in the URL that are not this host's.
   bool is_on_own_server_ = false;
@@ -137,8 +157,10 @@ class TcpStore final : public RemoteStore {
 
 }  // namespace
 
-std::unique_ptr<Store> open_tcp_store(const TcpStoreUrl& url, bool serves, milliseconds timeout) {
-  return std::make_unique<TcpStore>(url, serves ? listen_for(url) : Descriptor(), timeout);
+std::unique_ptr<Store> open_tcp_store(const TcpStoreUrl& url, bool serves, milliseconds timeout,
+                                      const Seal& secret) {
+  return std::make_unique<TcpStore>(url, serves ? listen_for(url, secret) : Descriptor(), timeout,
+                                    secret);
 }
 
 }  // namespace gloo_rocm

@@ -11,6 +11,6 @@ namespace gloo_rocm {
 
 /// The rank that `serves` does so until it destroys the store.
 std::unique_ptr<Store> open_tcp_store(const TcpStoreUrl& url, bool serves,
-                                      std::chrono::milliseconds timeout);
+                                      std::chrono::milliseconds timeout, const Seal& secret);
 
 }  // namespace gloo_rocm

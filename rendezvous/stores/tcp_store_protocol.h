@@ -3,33 +3,68 @@
 // The client opens with a greeting and the server answers with its own. From then on the client
 // sends one request at a time and gets one reply to each. The server may hang up at any time to
 // make room for others, and the client then repeats its request on a new connection.
+//
+// Each greeting has a nonce, which is the challenge to the other end: every later message is sealed
+// under both nonces and its own number. The client's greeting is sealed too. That proves nothing,
+// as it could be a recording, but it keeps strangers from taking a turn or getting a tag to study.
 #pragma once
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
+#include "rendezvous/seal.h"
 #include "support/wire.h"
 
 namespace gloo_rocm::tcp_store {
 
 inline constexpr std::uint64_t kMagic = 0x65726f74'735f7267;  // "gr_store"
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 
-inline constexpr std::size_t kMaxGreeting = 64;
+inline constexpr std::size_t kMaxGreeting = 128;
 inline constexpr std::size_t kMaxEntry = std::size_t{16} << 20;  // A key and its value together.
 inline constexpr std::size_t kMaxMessage = kMaxEntry + 64;
 
-inline std::string greeting() {
-  return WireWriter().put(kMagic).put(kVersion).bytes();
+struct Hello {
+  std::uint32_t version = kVersion;
+  std::string nonce{};  ///< Empty from a server that refuses.
+
+  std::string encode() const { return WireWriter().put(kMagic).put(version).put(nonce).bytes(); }
+
+  static Hello decode(WireReader message) {
+    if (message.get<std::uint64_t>() != kMagic)
+      throw ConnectionError("it is not a gloo_rocm store");
+    const auto version = message.get<std::uint32_t>();
+    return {version, version == kVersion ? message.get_string() : ""};
+  }
+};
+
+/// A client closes its greeting with this.
+inline Seal seal_of_hellos(const Seal& secret) {
+  return secret.derive("store greeting");
 }
 
-/// The version that the other end speaks.
-inline std::uint32_t read_greeting(WireReader message) {
-  if (message.get<std::uint64_t>() != kMagic) throw ConnectionError("it is not a gloo_rocm store");
-  return message.get<std::uint32_t>();
-}
+/// The messages of one connection in both directions, from the server's greeting on.
+class Dialogue {
+ public:
+  Dialogue() = default;
+  Dialogue(const Seal& secret, const Hello& client, const Hello& server)
+      : seal_(secret.derive("store").derive(
+            WireWriter().put(client.nonce).put(server.nonce).bytes())) {}
+
+  std::string close(std::string_view message) { return next_seal().close(message); }
+
+  /// Throws ConnectionError unless it is the other end's next message.
+  WireReader open(const WireReader& message) { return next_seal().open(message); }
+
+ private:
+  Seal next_seal() { return seal_.derive(std::to_string(messages_++)); }
+
+  Seal seal_;
+  std::uint64_t messages_ = 0;
+};
 
 enum class Verb : std::uint8_t { set, get, wait, remove };
 

@@ -6,24 +6,28 @@
 #include <algorithm>
 #include <exception>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "rendezvous/porch.h"
 #include "rendezvous/stores/tcp_store_protocol.h"
+#include "support/host.h"
 #include "support/socket.h"
 
 namespace gloo_rocm {
 namespace {
 
 using namespace std::chrono_literals;
+using tcp_store::Dialogue;
+using tcp_store::Hello;
 using tcp_store::Reply;
 using tcp_store::Request;
 using tcp_store::Verb;
 
-constexpr auto kTimeToGreet = 10s;
 constexpr auto kPauseWhenFull = 50ms;
 
 // Further callers wait in the kernel's queue, where they cost no descriptor.
@@ -32,15 +36,11 @@ constexpr std::size_t kMostClients = 8;
 // How long a client may stall in the middle of an exchange while others are waiting.
 constexpr auto kLongestStall = 100ms;
 
-Deadline never() {
-  return Deadline::after(std::chrono::milliseconds::max());
-}
-
 struct Client {
   void send(const std::string& message) {
-    outbox = WireWriter().put(message).bytes();
+    outbox = WireWriter().put(dialogue.close(message)).bytes();
     awaited.reset();
-    due = never();
+    due = Deadline::never();
   }
 
   void flush() {
@@ -56,18 +56,19 @@ struct Client {
   }
 
   Descriptor socket;
-  bool has_greeted = false;
+  Dialogue dialogue;
   bool has_asked = false;
   Deadline stall = Deadline::after(kLongestStall);
-  MessageCollector inbox{tcp_store::kMaxGreeting};
+  MessageCollector inbox{tcp_store::kMaxMessage};
   std::string outbox{};
   std::optional<std::string> awaited{};
-  Deadline due = Deadline::after(kTimeToGreet);  // For the greeting, and later for `awaited`.
+  Deadline due = Deadline::never();  // For `awaited`.
 };
 
 class Service {
  public:
-  explicit Service(Descriptor listener) : listener_(std::move(listener)) {
+  Service(Descriptor listener, Seal secret)
+      : listener_(std::move(listener)), secret_(std::move(secret)) {
     accept_only_speakers(listener_.get());
   }
 
@@ -76,13 +77,13 @@ class Service {
       const Clock::duration pause = std::max(pause_.remaining(), time_until_room());
       const bool is_paused = pause > Clock::duration::zero();
       std::vector<pollfd> events;
-      Deadline next = is_paused ? never().at_most(pause) : never();
+      Deadline next = is_paused ? Deadline::never().at_most(pause) : Deadline::never();
       for (const Client& client : clients_) {
         const short wanted = client.outbox.empty() ? POLLIN : POLLOUT;
         events.push_back({client.socket.get(), wanted, 0});
         if (client.due.remaining() < next.remaining()) next = client.due;
       }
-      events.push_back({is_paused ? -1 : listener_.get(), POLLIN, 0});
+      if (!is_paused) porch_.watch({&listener_, 1}, events);
       events.push_back({stop, POLLIN, 0});
       wait_for(events, next);
       if (events.back().revents != 0) return;
@@ -90,7 +91,8 @@ class Service {
       for (std::size_t i = 0; i < clients_.size(); ++i) {
         if (events[i].revents != 0 || clients_[i].due.has_passed()) serve(clients_[i]);
       }
-      const bool has_callers = events[clients_.size()].revents != 0;
+      const bool has_callers = std::any_of(events.begin() + std::ssize(clients_), events.end(),
+                                           [](const pollfd& event) { return event.revents != 0; });
       std::erase_if(clients_, [](const Client& client) { return !client.socket; });
       if (has_callers) admit();
     }
@@ -106,16 +108,24 @@ class Service {
   void admit() {
     if (time_until_room() > Clock::duration::zero()) return;
     try {
-      Descriptor socket = accept_waiting(listener_.get());
+      Hello caller;
+      Descriptor socket = porch_.next({&listener_, 1}, [&](int candidate, const WireReader& hello) {
+        caller = Hello::decode(hello);
+        if (caller.version != tcp_store::kVersion ||
+            !tcp_store::seal_of_hellos(secret_).has_closed(hello.bytes())) {
+          // From this it can tell which of the two is wrong.
+          send_message(candidate, Hello().encode(), Deadline::now());
+          return false;
+        }
+        if (clients_.size() == kMostClients) make_room();
+        return true;
+      });
       if (!socket) return;
-      if (clients_.size() == kMostClients) make_room();
-      clients_.push_back({std::move(socket)});
+      const Hello own{.nonce = random_hex(16)};
+      clients_.push_back({std::move(socket), Dialogue(secret_, caller, own)});
+      clients_.back().send(own.encode());
     } catch (const Error&) {
-      // Out of descriptors. The silent make room; a real client among them will call again.
-      pause_ = Deadline::after(kPauseWhenFull);
-      for (Client& client : clients_) {
-        if (!client.has_greeted) client.due = pause_;
-      }
+      pause_ = Deadline::after(kPauseWhenFull);  // Out of descriptors. The client will call again.
     }
   }
 
@@ -135,32 +145,13 @@ class Service {
     try {
       // Nothing is read while a reply is unsent, so a client that does not read costs one reply.
       if (client.outbox.empty() && client.inbox.collect(client.socket.get())) {
-        if (client.has_greeted) {
-          answer(client, Request::decode(client.inbox.take()));
-        } else {
-          greet(client);
-        }
+        answer(client, Request::decode(client.dialogue.open(client.inbox.take())));
       }
-      if (client.due.has_passed()) {
-        if (!client.has_greeted) throw ConnectionError("no greeting in time");
-        client.send(Reply{.found = false}.encode());
-      }
+      if (client.due.has_passed()) client.send(Reply{.found = false}.encode());
       if (!client.outbox.empty()) client.flush();
     } catch (const ConnectionError&) {
       client.socket = {};
     }
-  }
-
-  // A client of another version is told ours, so that it can say what is wrong.
-  static void greet(Client& client) {
-    const bool is_same = tcp_store::read_greeting(client.inbox.take()) == tcp_store::kVersion;
-    client.send(tcp_store::greeting());
-    if (!is_same) {
-      client.flush();
-      throw ConnectionError("another version");
-    }
-    client.has_greeted = true;
-    client.inbox = MessageCollector(tcp_store::kMaxMessage);
   }
 
   void answer(Client& client, Request request) {
@@ -186,26 +177,30 @@ class Service {
   }
 
   Descriptor listener_;
+  Seal secret_;
+  Porch porch_{tcp_store::kMaxGreeting};
   Deadline pause_ = Deadline::after(0ms);  // No connection is accepted before it.
   std::vector<Client> clients_;
   std::map<std::string, std::string> values_;
 };
 
-void serve_until_readable(Descriptor listener, int stop) {
+void serve_until_readable(std::unique_ptr<Service> service, int stop) {
   try {
-    Service(std::move(listener)).run_until_readable(stop);
+    service->run_until_readable(stop);
   } catch (const std::exception&) {
-    // Out of memory. Every socket is closed by now, and the clients will report that.
+    // Out of memory. Every socket is about to be closed, and the clients will report that.
     return;
   }
 }
 
 }  // namespace
 
-TcpStoreServer::TcpStoreServer(Descriptor listener) : stop_(::eventfd(0, EFD_CLOEXEC)) {
+TcpStoreServer::TcpStoreServer(Descriptor listener, const Seal& secret)
+    : stop_(::eventfd(0, EFD_CLOEXEC)) {
   if (!stop_) throw_system_error("cannot start the store's server");
   try {
-    thread_ = std::thread(serve_until_readable, std::move(listener), stop_.get());
+    thread_ = std::thread(serve_until_readable,
+                          std::make_unique<Service>(std::move(listener), secret), stop_.get());
   } catch (const std::system_error& error) {
     throw_system_error("cannot start the store's thread", error.code().value());
   }

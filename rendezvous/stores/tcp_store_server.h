@@ -5,14 +5,15 @@
 
 #include <thread>
 
+#include "rendezvous/seal.h"
 #include "support/descriptor.h"
 
 namespace gloo_rocm {
 
-/// Serves whoever connects to `listener`, until it is destroyed.
+/// Serves whoever connects to `listener` and proves `secret`, until it is destroyed.
 class TcpStoreServer {
  public:
-  explicit TcpStoreServer(Descriptor listener);
+  TcpStoreServer(Descriptor listener, const Seal& secret);
   TcpStoreServer(const TcpStoreServer&) = delete;
   TcpStoreServer& operator=(const TcpStoreServer&) = delete;
   ~TcpStoreServer();

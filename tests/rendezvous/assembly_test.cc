@@ -121,7 +121,7 @@ TEST(LargeGroup, NoRanksUseOfTheStoreGrowsWithItEvenIfAllHavePostedClaims) {
     expect_everyone(Entrant(rank, kSize).assemble({store, "", {}}), kSize);
     // A rank that waits looks at its claim and at the invitation twice a second.
     EXPECT_LE(store.calls, 4 + 4 * ((Clock::now() - start) / 500ms)) << "rank " << rank;
-    EXPECT_LE(store.largest_value, 128U);
+    EXPECT_LE(store.largest_value, 160U);
   });
   for (int rank = 0; rank < kSize; ++rank) EXPECT_FALSE(shared.wait(claim(rank), 0ms));
 }
@@ -175,7 +175,8 @@ class Referring : public testing::Test {
   // Returns the connection to rank 1.
   Descriptor move_to_rank_1(int rank, const Descriptor& to_rank_0) const {
     Descriptor socket = visit(rank, 1).finish(in_a_minute());
-    send_message(to_rank_0.get(), Report{Report::Kind::moved, rank}.encode(), in_a_minute());
+    send_message(to_rank_0.get(), Seal().close(Report{Report::Kind::moved, rank}.encode()),
+                 in_a_minute());
     wait_until_ready(to_rank_0.get(), POLLRDHUP, in_a_minute());
     return socket;
   }
@@ -281,6 +282,19 @@ TEST_F(Referring, AnApplicantThatNeverConfirmsDelaysNobody) {
   send_message(mute.get(), Greeting{token_, Purpose::join, 1, 0, ""}.encode(), in_a_minute());
   receive_message(mute.get(), 0, in_a_minute());
   start_all(1, 18);
+  EXPECT_THAT(outcomes(), Each("assembled"));
+}
+
+TEST_F(Referring, ARecordingOfAnApplicationIsNoSecondRank) {
+  start(0);
+  const Greeting greeting{token_, Purpose::join, 1, 0, Application::of(entrants_[1].self).encode()};
+  const auto apply = [&] {
+    return Visit(entrants_[0].doorway.endpoints(), greeting).finish(in_a_minute());
+  };
+  const Descriptor to_rank_0 = apply();
+  wait_until_ready(apply().get(), POLLRDHUP, in_a_minute());
+  start_all(2, 18);
+  for (int referred = 0; referred < 2; ++referred) EXPECT_GE(next_at(1).greeting.from, 17);
   EXPECT_THAT(outcomes(), Each("assembled"));
 }
 

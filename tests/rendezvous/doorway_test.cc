@@ -99,18 +99,20 @@ TEST_F(Visiting, StrangersWhoStallHoldAFewDescriptorsAndDelayNobody) {
   EXPECT_EQ(let_in_at({first_}), "127.0.0.2");
   std::vector<pollfd> events;
   doorway_.watch(events);
-  EXPECT_LE(events.size(), 2U + 8U);
+  EXPECT_LE(events.size(), 2U + 2U);
 }
 
-TEST_F(Visiting, ACrowdOfLocalRanksMayBeSlowToGreet) {
+TEST_F(Visiting, ARankThatWasTooSlowToKeepItsPlaceCallsAgain) {
   const Endpoint door = Endpoint::local(doorway_.listen_locally());
-  std::vector<Descriptor> ranks(20);
-  for (Descriptor& rank : ranks) rank = connect_to(door, in_a_minute());
+  Visit visit({door}, greeting_);
+  std::vector<Descriptor> crowd(20);
+  for (Descriptor& other : crowd) other = connect_to(door, in_a_minute());
   EXPECT_FALSE(doorway_.next(token_));
-  for (const Descriptor& rank : ranks) {
-    send_message(rank.get(), greeting_.encode(), in_a_minute());
-    EXPECT_TRUE(doorway_.next(token_));
-  }
+  EXPECT_FALSE(visit.pursue(Deadline::after(20ms)));
+  const std::optional<Visitor> visitor = doorway_.next(token_);
+  ASSERT_TRUE(visitor);
+  send_message(visitor->socket.get(), "", in_a_minute());
+  EXPECT_TRUE(visit.pursue(in_a_minute()));
 }
 
 TEST(Listeners, PassOverPortsThatAreTakenAndAdvertiseTheOneTheyGet) {

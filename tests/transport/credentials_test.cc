@@ -178,21 +178,31 @@ TEST_F(Credentialed, AFileThatCannotBeUsedIsNamedWithItsSetting) {
   EXPECT_EQ(ERR_peek_error(), 0);
 }
 
-TEST_F(Credentialed, AWrongSecretIsNamedOnEveryRankAndTransportButNotShown) {
+TEST_F(Credentialed, AWrongSecretIsNamedOnEveryTransportButNotShown) {
   for (const Transport transport : {Transport::tls, Transport::automatic, Transport::tcp}) {
-    EXPECT_THAT(start({{.secret = "Sesame"}, {.secret = " Sesame\r\n"}}, transport), Each("works"));
-    EXPECT_THAT(
-        start({{.secret = "Sesame"}, {.secret = "Sesame"}, {.secret = "sesame"}}, transport),
-        Each(AllOf(HasSubstr("have different secrets"), HasSubstr("rank 2 ("),
-                   testing::Not(HasSubstr("esame")))));
+    const TemporaryDirectory directory;
+    const auto join_with = [&](int rank, const char* secret) {
+      Communicator(place(rank, 2, directory, {.transport = transport, .secret = secret})).barrier();
+    };
+    run_threads(2, [&](int rank) {
+      if (rank == 0) return join_with(0, "Sesame");
+      EXPECT_THAT([&] { join_with(1, "sesame"); },
+                  testing::ThrowsMessage<MismatchError>(AllOf(HasSubstr("have different secrets"),
+                                                              HasSubstr("rank 1 ("),
+                                                              testing::Not(HasSubstr("esame")))));
+      join_with(1, " Sesame\r\n");
+    });
   }
 }
 
 TEST_F(Credentialed, ARankWithOtherCredentialsOrNoneGetsNoPlaintextLink) {
-  EXPECT_THAT(start({{.secret = "x"}, {}}, Transport::automatic),
+  EXPECT_THAT(start({holding(node_), {}}, Transport::automatic),
               Each(HasSubstr("no secret or certificate")));
-  EXPECT_THAT(start({{.secret = "x"}, holding(node_)}),
+  Options both = holding(node_);
+  both.secret = "x";
+  EXPECT_THAT(start({{.secret = "x"}, both}),
               Each(AllOf(HasSubstr("and a secret"), HasSubstr("and a certificate"))));
+  EXPECT_THAT(start({both, both}), Each("works"));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ namespace gloo_rocm {
 namespace {
 
 using namespace std::chrono_literals;
+using tcp_store::Hello;
 using tcp_store::Request;
 using tcp_store::Verb;
 
@@ -23,6 +24,9 @@ class TcpStoreTest : public testing::Test {
   static std::string framed(const std::string& message) {
     return WireWriter().put(message).bytes();
   }
+
+  // As a client without a secret sends it.
+  static std::string sealed(const std::string& message) { return framed(Seal().close(message)); }
 
   static std::string future_greeting() {
     return WireWriter().put(tcp_store::kMagic).put<std::uint32_t>(99).bytes();
@@ -107,18 +111,18 @@ TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
 TEST_F(TcpStoreTest, AClientOfAnotherVersionIsToldOursAndDropped) {
   const auto server = open(0);
   const Descriptor client = call(framed(future_greeting()));
-  EXPECT_EQ(tcp_store::read_greeting(receive_message(client.get(), 64, ample())), 1U);
+  EXPECT_EQ(Hello::decode(receive_message(client.get(), 64, ample())).version, 2U);
   EXPECT_TRUE(is_dropped(client));
 }
 
 TEST_F(TcpStoreTest, JunkIsDroppedAndServiceGoesOn) {
   const auto server = open(0);
   server->set("key", "value");
-  const std::string hello = framed(tcp_store::greeting());
+  const std::string hello = sealed(Hello().encode());
   for (const std::string& junk :
        {std::string("GET / HTTP/1.1\r\n\r\n"), framed(""), framed("not the magic"),
         hello + "\xff\xff\xff\xff", hello + framed("cut"),
-        hello + framed(Request{Verb{77}, "key"}.encode())}) {
+        hello + sealed(Request{Verb{77}, "key"}.encode())}) {
     EXPECT_TRUE(is_dropped(call(junk))) << junk;
   }
   EXPECT_EQ(open(1)->get("key"), "value");
@@ -127,10 +131,10 @@ TEST_F(TcpStoreTest, JunkIsDroppedAndServiceGoesOn) {
 TEST_F(TcpStoreTest, StalledClientsDelayNeitherOthersNorTheEnd) {
   auto server = open(0);
   server->set("large", std::string(8 << 20, 'x'));
-  const std::string hello = framed(tcp_store::greeting());
+  const std::string hello = sealed(Hello().encode());
   const Descriptor stalled[] = {call(""), call(hello.substr(0, 7)),
-                                call(hello + framed(Request{Verb::get, "large"}.encode())),
-                                call(hello + framed(Request{Verb::wait, "key", "", 1h}.encode()))};
+                                call(hello + sealed(Request{Verb::get, "large"}.encode())),
+                                call(hello + sealed(Request{Verb::wait, "key", "", 1h}.encode()))};
   const auto start = Clock::now();
   const auto client = open(1);
   client->set("other", "value");
@@ -160,10 +164,42 @@ TEST_F(TcpStoreTest, ACrowdOfStalledClientsMakesRoom) {
   const auto server = open(0);
   server->set("key", "value");
   std::vector<Descriptor> stalled(20);
-  for (Descriptor& socket : stalled) socket = call(framed(tcp_store::greeting()));
+  for (Descriptor& socket : stalled) socket = call(sealed(Hello().encode()));
   EXPECT_EQ(open(1)->get("key"), "value");
   EXPECT_TRUE(is_dropped(stalled.front()));
 }
+
+#if GLOO_ROCM_HAS_TLS
+
+TEST_F(TcpStoreTest, WithASecretARequestIsGoodOnceAndOnItsOwnConnection) {
+  const Seal secret("secret");
+  const auto server = open_store(port_.url(), 0, kAmple, secret);
+  const Hello own{.nonce = "nonce"};
+  const std::string hello = framed(tcp_store::seal_of_hellos(secret).close(own.encode()));
+  const Descriptor client = call(hello);
+  const WireReader answer = receive_message(client.get(), tcp_store::kMaxGreeting, ample());
+  tcp_store::Dialogue dialogue(secret, own, Hello::decode(answer));
+  dialogue.open(answer);
+  const std::string request = framed(dialogue.close(Request{Verb::set, "key", "old"}.encode()));
+  send_all(client.get(), request, ample());
+  dialogue.open(receive_message(client.get(), 1024, ample()));
+  EXPECT_EQ(server->get("key"), "old");
+
+  server->set("key", "new");
+  send_all(client.get(), request, ample());
+  EXPECT_TRUE(is_dropped(client));
+  EXPECT_TRUE(is_dropped(call(hello + request)));
+  EXPECT_TRUE(is_dropped(call(hello + sealed(Request{Verb::remove, "key"}.encode()))));
+  EXPECT_EQ(server->get("key"), "new");
+}
+
+TEST_F(TcpStoreTest, WithASecretAServerThatCannotProveItIsNotBelieved) {
+  const std::jthread server = impostor(port_.endpoint(), sealed(Hello{.nonce = "nonce"}.encode()));
+  EXPECT_THAT([&] { open_store(port_.url(), 1, kAmple, Seal("secret"))->wait("key", kAmple); },
+              throws_saying<MismatchError>("different secrets"));
+}
+
+#endif
 
 TEST_F(TcpStoreTest, AnOversizedValueIsRefusedBeforeItIsSent) {
   EXPECT_THAT([&] { open(1)->set("key", std::string(16 << 20, 'x')); },
