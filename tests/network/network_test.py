@@ -137,8 +137,8 @@ class Network(unittest.TestCase):
         for outcome in self.job([both, old, new], master("node0")):
             self.assertRegex(
                 outcome,
-                r"rank 1 \(node1, pid \d+\) cannot be reached from rank 2 \(node2, pid \d+\): "
-                r"10\.0\.0\.2:\d+: Network is unreachable",
+                r"rank 1 \(node1, pid \d+\) has left, or cannot be reached from "
+                r"rank 2 \(node2, pid \d+\): 10\.0\.0\.2:\d+: Network is unreachable",
             )
 
     def test_a_failure_names_both_ranks_and_each_address_with_its_error(self):
