@@ -112,8 +112,9 @@ TEST_P(Values, LargerGroupsWorkAndAreOrderedOnRequest) {
   }
 }
 
+// --gtest_random_seed=N draws others.
 TEST_P(Collectives, RandomCallsMatchTheSerialReference) {
-  std::mt19937_64 random(static_cast<std::uint64_t>(GetParam()));
+  std::mt19937_64 random(4 * GTEST_FLAG_GET(random_seed) + static_cast<int>(GetParam()));
   for (const auto& [least, most] : {std::pair{2, 3}, {4, 6}, {7, 12}, {17, 20}}) {
     const int size = least + static_cast<int>(random() % (most - least + 1));
     play(random_scenarios(size, 500 / size, random()), size, options());

@@ -89,8 +89,9 @@ TEST_P(DeviceValues, FusedCallsTakeManyTensorsOfAllSizes) {
   play(large_fusions(3), 3, options(), GpuMemory::upload);
 }
 
+// --gtest_random_seed=N draws others.
 TEST_P(OnDevice, RandomCallsMatchTheSerialReference) {
-  std::mt19937_64 random(100 + static_cast<std::uint64_t>(GetParam()));
+  std::mt19937_64 random(4 * GTEST_FLAG_GET(random_seed) + static_cast<int>(GetParam()));
   for (const auto& [least, most] : {std::pair{2, 3}, {4, 6}, {17, 20}}) {
     if (least > 16 && GetParam() == Transport::tls) continue;  // Its handshakes take long.
     const int size = least + static_cast<int>(random() % (most - least + 1));
