@@ -313,6 +313,11 @@ void CallBuilder::reduction(const Reduction& reduction) {
     if (reduction.function() == nullptr)
       refuse("custom needs a function: pass Reduction::custom(function)");
     if (model_.is_on_device()) refuse("a custom operator does not apply to buffers on a GPU");
+    for (const Buffer& tensor : call_.tensors) {
+      if (tensor.type() == signature_.type) continue;
+      refuse("a custom operator cannot tell ", name_of(signature_.type), " from ",
+             name_of(tensor.type()));
+    }
     digest(reduction.is_commutative() ? 1 : 0);
   }
   call_.reduction = reduction;
@@ -329,7 +334,9 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
   refuse("the algorithm ", name_of(algorithm),
          recipe == nullptr ? " does not apply"
          : recipe->order > request.loosest_order
-             ? " rounds partial results, which this operator or the setting `ordered` forbids"
+             ? concat(" rounds partial results, which ",
+                      rank_.is_always_ordered() ? "the setting `ordered`" : name_of(signature_.op),
+                      " forbids")
              : " needs equal shares",
          "; use one of ", join(alternatives, ", "));
 }

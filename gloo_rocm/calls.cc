@@ -12,13 +12,8 @@ auto submit_message(detail::Rank& rank, bool is_send, const ConstBuffer& data, i
                     std::uint64_t tag, const CallOptions& options) try {
   Message message;
   message.is_send = is_send;
-  message.is_blocking = std::is_void_v<Result>;
   check_message(rank, message, data, peer, tag, options);
-  if constexpr (std::is_void_v<Result>) {
-    return rank.driver().run(message);
-  } else {
-    return Work(rank.driver().start(std::move(message)));
-  }
+  return outcome_of<Result>(message, hand_to<Result>(rank.driver(), message));
 } catch (const std::bad_alloc&) {
   rethrow_as_error();
 }

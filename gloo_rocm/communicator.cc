@@ -40,6 +40,18 @@ Communicator Communicator::split(int color, int key, const CallOptions& options)
   return Communicator(self().split(color, key, options).release());
 }
 
+void Communicator::abort() {
+  self().mesh().abort("the communicator was aborted");
+}
+
+Communicator Communicator::shrink(const CallOptions& options) {
+  return Communicator(self().shrink(options).release());
+}
+
+Communicator Communicator::shrink_to(std::span<const int> members, const CallOptions& options) {
+  return Communicator(self().shrink_to(members, options).release());
+}
+
 Algorithm Communicator::last_algorithm() const {
   return self().driver().engine().last_algorithm();
 }

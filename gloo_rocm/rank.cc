@@ -4,20 +4,22 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 #include <utility>
 
-#include "gloo_rocm/mesh/switchboard.h"
 #include "gloo_rocm/submit.h"
 #include "rendezvous/stores/store_url.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace gloo_rocm::detail {
 namespace {
 
-Directory meet_in_named_store(Switchboard& switchboard, Settings settings, const Options& options) {
+Directory meet_in_named_store(Switchboard& switchboard, const Options& options) {
+  const Settings& settings = switchboard.settings();
   const StoreUrl url = resolve_store(options);
   // Nobody outside this host can find such a job, so nobody outside needs to reach it.
-  Listening& listening = settings.listening;
+  Listening listening = settings.listening;
   if (const auto loopback = loopback_address(url); loopback && !listening.are_named) {
     listening.addresses = {loopback->with_port(0)};
   }
@@ -25,17 +27,20 @@ Directory meet_in_named_store(Switchboard& switchboard, Settings settings, const
   if (const auto* served = std::get_if<TcpStoreUrl>(&url)) listening.ports.reserved = served->port;
   std::unique_ptr<Store> store =
       open_store(url, settings.rank, settings.timeout, Seal(settings.credentials.secret));
-  return switchboard.assemble(settings, {*store, describe(url), [&] { store.reset(); }});
+  return switchboard.assemble(listening, {*store, describe(url), [&] { store.reset(); }});
 }
 
 std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Store* own_store) try {
   const auto switchboard = std::make_shared<Switchboard>(settings);
-  Directory directory = settings.size == 1 ? Switchboard::alone()
-                        : own_store == nullptr
-                            ? meet_in_named_store(*switchboard, settings, options)
-                            : switchboard->assemble(settings, {*own_store, "the store", {}});
-  return std::make_unique<Rank>(switchboard, std::move(directory), settings.timeout,
-                                settings.ordered);
+  Directory directory =
+      settings.size == 1 ? Switchboard::alone()
+      : own_store == nullptr
+          ? meet_in_named_store(*switchboard, options)
+          : switchboard->assemble(settings.listening, {*own_store, "the store", {}});
+  auto rank = std::make_unique<Rank>(switchboard, std::move(directory));
+  ServiceThread::Lock lock = switchboard->thread().lock();
+  if (Lifelines* lifelines = switchboard->lifelines()) lifelines->await_first(lock);
+  return rank;
 } catch (const InvalidArgument&) {
   throw;
 } catch (const std::exception&) {
@@ -47,28 +52,46 @@ std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Sto
 
 std::unique_ptr<Rank> Rank::join(const Options& options, Store* own_store) {
   std::unique_ptr<Rank> rank = meet(resolve_settings(options), options, own_store);
-  // This makes the links that small calls need, so that bad credentials and most firewalls show
-  // now.
-  submit<void>(*rank, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
+  rank->greet_all({});
+  log(LogLevel::info, rank->mesh().name(rank->group_.rank), " has joined a group of ",
+      rank->group_.size);
   return rank;
 }
 
-Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory,
-           std::chrono::milliseconds timeout, bool is_always_ordered)
+// This makes the links that small calls need, so that bad credentials and most firewalls show now.
+void Rank::greet_all(const CallOptions& options) {
+  submit<void>(*this, Collective::barrier, Form::start, options, [](CallBuilder& /*call*/) {});
+}
+
+Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : group_(directory.group()),
-      timeout_(timeout),
-      is_always_ordered_(is_always_ordered),
-      driver_(std::make_shared<Driver>(std::move(switchboard), std::move(directory))) {}
+      settings_(switchboard->settings()),
+      driver_(std::make_shared<Driver>(std::move(switchboard), std::move(directory))),
+      exit_duty_(std::in_place, *driver_) {}
+
+// A thread that is just returning from a wait must not be the one to close the links.
+Rank::~Rank() {
+  exit_duty_.reset();
+  driver_->close();
+  while (driver_.use_count() > 1) std::this_thread::yield();
+}
+
+std::unique_ptr<Rank> Rank::make_part(const std::string& branch,
+                                      const std::vector<int>& ranks) const {
+  return std::make_unique<Rank>(mesh().switchboard(), mesh().directory().part(branch, ranks));
+}
 
 std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options) {
   const std::array<int, 2> own{color, key};
   std::vector<std::array<int, 2>> all(group_.size);
   const Buffer output(all.front().data(), 2 * all.size());
-  submit<void>(*this, Collective::allgather, Form::split, options,
-               [&](CallBuilder& call) { call.gathering(std::span(own), &output); });
+  submit<void>(*this, Collective::allgather, Form::split, options, [&](CallBuilder& call) {
+    if (color < 0)
+      throw InvalidArgument(concat("split: the color is ", color, ", but must not be negative"));
+    call.gathering(std::span(own), &output);
+  });
   const std::string branch = concat(++splits_, ":", color);
 
-  const Mesh& mesh = driver_->engine().mesh();
   std::unique_ptr<Rank> part;
   std::exception_ptr error;
   try {
@@ -77,8 +100,7 @@ std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options
       if (all[rank][0] == color) ranks.push_back(rank);
     }
     std::ranges::stable_sort(ranks, {}, [&all](int rank) { return all[rank][1]; });
-    part = std::make_unique<Rank>(mesh.switchboard(), mesh.directory().part(branch, ranks),
-                                  timeout_, is_always_ordered_);
+    part = make_part(branch, ranks);
   } catch (const std::exception&) {
     error = std::current_exception();
   }
@@ -94,12 +116,12 @@ std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options
   if (failed_rank < 0) return part;
   const std::string context = concat("split failed on rank ", group_.rank);
   if (error) std::rethrow_exception(as_public(error, context));
-  throw PeerError(failed_rank, concat(context, ": ", mesh.name(failed_rank),
+  throw PeerError(failed_rank, concat(context, ": ", mesh().name(failed_rank),
                                       " could not make its communicator; its own error says why"));
 }
 
 bool Rank::is_inherited() const {
-  return driver_->engine().mesh().directory().self().pid != ::getpid();
+  return mesh().directory().self().pid != ::getpid();
 }
 
 void Rank::await_stream(Operation& operation, int device, void* stream) {

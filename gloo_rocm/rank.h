@@ -1,14 +1,13 @@
 // What a Communicator is a handle on.
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 
 #include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/exit_duty.h"
 #include "gloo_rocm/settings.h"
 #include "gloo_rocm/store.h"
 
@@ -20,17 +19,19 @@ class Rank {
   /// Returns once all ranks have arrived. Without `own_store`, they meet in that of the options.
   static std::unique_ptr<Rank> join(const Options& options, Store* own_store);
 
-  Rank(std::shared_ptr<Switchboard> switchboard, Directory directory,
-       std::chrono::milliseconds timeout, bool is_always_ordered);
+  Rank(std::shared_ptr<Switchboard> switchboard, Directory directory);
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
-  ~Rank() { driver_->close(); }
+  ~Rank();
 
   std::unique_ptr<Rank> split(int color, int key, const CallOptions& options);
+  std::unique_ptr<Rank> shrink(const CallOptions& options);
+  std::unique_ptr<Rank> shrink_to(std::span<const int> members, const CallOptions& options);
 
   Group group() const { return group_; }
-  std::chrono::milliseconds timeout() const { return timeout_; }
-  bool is_always_ordered() const { return is_always_ordered_; }
+  const Mesh& mesh() const { return driver_->engine().mesh(); }
+  std::chrono::milliseconds timeout() const { return settings_.timeout; }
+  bool is_always_ordered() const { return settings_.ordered; }
   Driver& driver() const { return *driver_; }
 
   /// Whether this is the copy in a forked child, which has none of the threads that it needs.
@@ -45,9 +46,14 @@ class Rank {
   std::uint32_t take_refusals() { return refusals_ == 0 ? 0 : refusals_.exchange(0); }
 
  private:
+  std::unique_ptr<Rank> make_part(const std::string& branch, const std::vector<int>& ranks) const;
+  void greet_all(const CallOptions& options);
+  template <class Shrink>
+  std::unique_ptr<Rank> shrink_once(const CallOptions& options, Shrink shrink);
+
   const Group group_;
-  const std::chrono::milliseconds timeout_;
-  const bool is_always_ordered_;
+  const Settings& settings_;
+  std::atomic<bool> has_shrunk_ = false;
   std::atomic<std::uint32_t> refusals_ = 0;
   std::atomic<std::uint64_t> splits_ = 0;
 
@@ -55,6 +61,7 @@ class Rank {
   std::map<int, std::shared_ptr<Device>> devices_;
 
   std::shared_ptr<Driver> driver_;
+  std::optional<ExitDuty> exit_duty_;
 };
 
 }  // namespace gloo_rocm::detail

@@ -1,4 +1,4 @@
-// The way of every collective from its arguments to the driver.
+// The way of every call from its arguments to the driver.
 #pragma once
 
 #include <type_traits>
@@ -9,22 +9,43 @@
 
 namespace gloo_rocm {
 
+/// Null if the operation has been run to its end. If it throws, the operation has not been started.
+template <class Result, class Op>
+std::shared_ptr<detail::Completion> hand_to(Driver& driver, Op& operation) {
+  if (std::is_void_v<Result> && driver.try_to_run(operation)) return nullptr;
+  return driver.start(std::move(operation));
+}
+
+/// The Work; or, once the operation is done, the sender of a message.
+template <class Result>
+auto outcome_of(const Operation& operation, std::shared_ptr<detail::Completion> completion) {
+  if constexpr (std::is_void_v<Result>) {
+    if (operation.error) std::rethrow_exception(operation.error);
+    if (!completion) return operation.sender;
+    completion->wait(Deadline::never());
+    return completion->sender();
+  } else {
+    return Work(std::move(completion));
+  }
+}
+
 /// `Result` is void to wait for the end, or Work. `describe` gives a CallBuilder the arguments.
 template <class Result, class Describe>
 Result submit(detail::Rank& rank, Collective collective, Form form, const CallOptions& options,
               Describe describe) {
   CollectiveCall call;
-  call.refused_before = rank.take_refusals();
+  const std::uint32_t refused_before = call.refused_before = rank.take_refusals();
+  std::shared_ptr<detail::Completion> completion;
   try {
     CallBuilder builder(rank, call, collective, form);
     describe(builder);
     builder.finish(options);
-    if constexpr (!std::is_void_v<Result>) return Work(rank.driver().start(std::move(call)));
+    completion = hand_to<Result>(rank.driver(), call);
   } catch (const std::exception&) {
-    rank.count_refusals(call.refused_before + 1);  // NOLINT(bugprone-use-after-move): a number.
+    rank.count_refusals(refused_before + 1);
     rethrow_as_error();
   }
-  if constexpr (std::is_void_v<Result>) rank.driver().run(call);
+  return static_cast<Result>(outcome_of<Result>(call, std::move(completion)));
 }
 
 }  // namespace gloo_rocm

@@ -18,7 +18,7 @@ bool Work::wait_for(std::chrono::milliseconds timeout) const {
 }
 
 bool Work::wait_until(std::chrono::steady_clock::time_point deadline) const {
-  return !completion_ || completion_->wait(std::max(Deadline::at(deadline), Deadline::now()));
+  return !completion_ || completion_->wait(std::max(Deadline::at(deadline), Deadline::passed()));
 }
 
 int Work::sender() const {

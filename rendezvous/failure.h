@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "support/wire.h"
 
@@ -18,6 +20,9 @@ class Failure : public Error {
   Failure(Kind kind, const std::string& cause, int culprit = -1)
       : Error(cause), kind_(kind), culprit_(culprit) {}
 
+  /// A timeout for which these ranks were found to be late.
+  static Failure timeout(const std::string& cause, std::vector<int> late);
+
   /// The failure that rank `sender` wrote.
   static Failure read(WireReader& reader, int sender);
   void write(WireWriter& writer) const;
@@ -29,19 +34,26 @@ class Failure : public Error {
   bool is_hearsay() const { return reporter_ >= 0; }
 
   /// Throws the public error "`context`: <cause>".
-  [[noreturn]] void raise(const std::string& context) const;
+  [[noreturn]] void raise(const std::string& context, const std::string& background = {}) const;
 
  private:
   Kind kind_;
   std::int32_t culprit_;
+  std::vector<int> late_;
   std::int32_t reporter_ = -1;  // The rank that found it, unless that is this one.
 };
+
+/// A list of ranks. Reading throws ConnectionError unless all are below `group_size`.
+void write_ranks(WireWriter& writer, const std::vector<int>& ranks);
+std::vector<int> read_ranks(WireReader& reader, int group_size);
 
 /// What any exception has to say. That of a failed allocation names the limits on memory.
 std::string explain(const std::exception& error);
 
 /// `cause`, a Failure or an error of this rank's own, as the public "`context`: <cause>".
-std::exception_ptr as_public(const std::exception_ptr& cause, const std::string& context) noexcept;
+/// What `background` returns is added to a timeout or a mismatch.
+std::exception_ptr as_public(const std::exception_ptr& cause, const std::string& context,
+                             const std::function<std::string()>& background = {}) noexcept;
 
 /// Throws the current exception again; a failed allocation as an Error.
 [[noreturn]] void rethrow_as_error();

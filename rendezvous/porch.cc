@@ -15,14 +15,14 @@ constexpr int kMostCallersAtOnce = 64;
 
 bool has_caller(const Descriptor& listener) {
   pollfd event{listener.get(), POLLIN, 0};
-  return wait_for({&event, 1}, Deadline::now());
+  return wait_for({&event, 1}, Deadline::passed());
 }
 
 }  // namespace
 
 void rebuff(int socket, Rebuff reason) {
   try {
-    send_message(socket, WireWriter().put(reason).bytes(), Deadline::now());
+    send_message(socket, WireWriter().put(reason).bytes(), Deadline::passed());
   } catch (const ConnectionError&) {
     return;
   }

@@ -26,6 +26,8 @@ void Visit::Attempt::guard(Action action) {
   } catch (const ConnectionError& error) {
     socket = {};
     failure = concat(stage == Stage::greeted ? "connected, but not let in: " : "", error.what());
+    is_refused = failure == describe_errno(ECONNREFUSED);
+    is_dropped = stage == Stage::greeted;
     stage = Stage::failed;
   }
 }
@@ -128,6 +130,14 @@ bool Visit::is_at_a_door() const {
 
 bool Visit::has_met_another_secret() const {
   return std::ranges::any_of(attempts_, &Attempt::has_another_secret);
+}
+
+bool Visit::was_refused() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_refused) && !is_at_a_door();
+}
+
+bool Visit::was_dropped() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_dropped);
 }
 
 void Visit::give_up() const {

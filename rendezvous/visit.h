@@ -33,6 +33,12 @@ class Visit {
   /// Whether whoever is at the end of some route has said that it has another secret.
   bool has_met_another_secret() const;
 
+  /// Whether some host has said that nobody listens there, and no route is at a door.
+  bool was_refused() const;
+
+  /// Whether somebody has hung up on the greeting.
+  bool was_dropped() const;
+
   /// Throws ConnectionError with each route's outcome.
   [[noreturn]] void give_up() const;
 
@@ -58,6 +64,8 @@ class Visit {
     int returns = 0;
     bool has_another_secret = false;
     std::string failure;
+    bool is_refused = false;
+    bool is_dropped = false;
   };
 
   Greeting greeting_;

@@ -18,7 +18,7 @@ class Deadline {
   static Deadline after(std::chrono::milliseconds timeout);
 
   static Deadline never() { return Deadline(Clock::time_point::max()); }
-  static Deadline now() { return Deadline(Clock::time_point()); }
+  static Deadline passed() { return Deadline(Clock::time_point()); }
   static Deadline at(Clock::time_point end) { return Deadline(end); }
 
   auto operator<=>(const Deadline&) const = default;

@@ -12,7 +12,9 @@ struct CallbackThread::Queue {
   // Empty once it is closed and has run dry.
   std::list<DueCallback> take() {
     std::unique_lock lock(mutex);
+    is_waiting = true;
     has_changed.wait(lock, [this] { return is_closed || !due.empty(); });
+    is_waiting = false;
     return std::exchange(due, {});
   }
 
@@ -31,6 +33,7 @@ struct CallbackThread::Queue {
   std::mutex mutex;
   std::condition_variable has_changed;
   std::list<DueCallback> due;
+  bool is_waiting = true;
   bool is_closed = false;
 };
 
@@ -38,13 +41,14 @@ CallbackThread::CallbackThread()
     : queue_(std::make_shared<Queue>()),
       thread_(start_thread("gloo_rocm done", [queue = queue_] { queue->serve(); })) {}
 
+// A callback may need a lock that the caller holds, or may be the caller.
 CallbackThread::~CallbackThread() {
-  {
-    const std::lock_guard lock(queue_->mutex);
-    queue_->is_closed = true;
-  }
+  std::unique_lock lock(queue_->mutex);
+  queue_->is_closed = true;
+  const bool is_idle = queue_->is_waiting && queue_->due.empty();
+  lock.unlock();
   queue_->has_changed.notify_one();
-  thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
+  is_idle ? thread_.join() : thread_.detach();
 }
 
 void CallbackThread::run(std::list<DueCallback>& callbacks) noexcept {

@@ -21,7 +21,7 @@ class CallbackThread {
   CallbackThread(const CallbackThread&) = delete;
   CallbackThread& operator=(const CallbackThread&) = delete;
 
-  /// Lets all callbacks run first. One of them may be the caller.
+  /// The thread ends once it has run the callbacks that are due.
   ~CallbackThread();
 
   /// Takes them all out of the list.

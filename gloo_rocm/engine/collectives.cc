@@ -2,12 +2,23 @@
 
 #include <algorithm>
 
+#include "gloo_rocm/engine/observation.h"
 #include "gloo_rocm/engine/patience.h"
 #include "rendezvous/failure.h"
+#include "support/log.h"
 #include "support/text.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
+
+namespace {
+
+// A stalled call is probed soon, and then at longer intervals.
+constexpr std::chrono::milliseconds kFirstProbe{100};
+constexpr std::chrono::milliseconds kLongestBetweenProbes{600};
+constexpr std::chrono::seconds kNoteworthyStall{10};
+
+}  // namespace
 
 static_assert(kBucketBytes <= ScratchPool::kBytes && 2 * kSocketRoundBytes <= ScratchPool::kBytes);
 
@@ -22,6 +33,8 @@ void Collectives::take_up(CollectiveCall& call) {
   current_ = &call;
   stage_ = Stage::arriving;
   has_moved_ = true;
+  mesh_.journal().enter(call.call);
+  if (is_observed(mesh_.settings())) began_ = Clock::now();
 }
 
 bool Collectives::advance() {
@@ -111,10 +124,12 @@ bool Collectives::start_job() {
   // A rank with nothing but empty buffers is on no GPU in particular, and needs none.
   is_on_device_ = staging_ && !is_voting_;
   stage_ = Stage::running;
+  shown_ = current_->call;
+  if (is_voting_ && shown_.signature.is_pairwise()) shown_ = shown_.with_share(0);
   if (is_on_device_) {
-    device_executor_.begin(job_, current_->call.label(), *staging_);
+    device_executor_.begin(job_, shown_, *staging_);
   } else {
-    host_executor_.begin(job_, current_->call.label(), host_);
+    host_executor_.begin(job_, shown_, host_);
   }
   return true;
 }
@@ -126,10 +141,18 @@ void Collectives::end_job() {
     return begin_task(task.brief, task.arithmetic, task.layout);
   }
   release();
+  mesh_.journal().leave();
+  if (began_) observe(nullptr);
   std::exchange(current_, nullptr)->finish();
   if (queue_.empty()) return;
   take_up(*queue_.front());
   queue_.pop_front();
+}
+
+void Collectives::observe(const std::exception_ptr& error) noexcept {
+  const Call& call = current_->call;
+  record_call(mesh_, *std::exchange(began_, std::nullopt), error, /*may_overlap=*/false,
+              [&] { return std::pair(name_of(call.signature), describe(call)); });
 }
 
 void Collectives::release() noexcept {
@@ -143,8 +166,11 @@ Deadline Collectives::watch(std::vector<pollfd>& events) {
   if (std::exchange(has_moved_, false)) {
     stalled_since_ = Clock::now();
     overdue_ = Deadline::after(current_->timeout);
+    next_probe_ = Deadline::after(kFirstProbe);
+    has_warned_ = false;
   }
-  if (stage_ == Stage::linking) return overdue_;
+  const Deadline due = std::min(overdue_, next_probe_);
+  if (stage_ == Stage::linking) return due;
   const bool awaits_gpu =
       stage_ == Stage::arriving || with_executor([&](const auto& executor) {
         executor.for_each_pending(
@@ -154,15 +180,15 @@ Deadline Collectives::watch(std::vector<pollfd>& events) {
             });
         return executor.awaits_workspace();
       });
-  return awaits_gpu ? overdue_.at_most(gpu_polling_interval(stalled_since_)) : overdue_;
+  return awaits_gpu ? due.at_most(gpu_polling_interval(stalled_since_)) : due;
 }
 
 void Collectives::unwatch(std::span<const pollfd> events) const {
   for (Links* links : mesh_.links().for_collectives()) links->unwatch(events);
 }
 
-void Collectives::check_timeout() const {
-  if (current_ == nullptr || has_moved_ || !overdue_.has_passed()) return;
+std::vector<int> Collectives::awaited() const {
+  if (current_ == nullptr) return {};
   std::vector<int> silent;
   std::vector<int> deaf;
   if (stage_ == Stage::linking) silent = planner_.missing_peers();
@@ -178,16 +204,28 @@ void Collectives::check_timeout() const {
   std::vector<int>& late = silent.empty() ? deaf : silent;
   std::sort(late.begin(), late.end());
   late.erase(std::unique(late.begin(), late.end()), late.end());
+  return late;
+}
 
-  const std::string whom = late.empty()       ? kWaitsForGpu
-                           : late.size() == 1 ? mesh_.name(late.front())
-                                              : describe_ranks(late);
-  const Call& call = current_->call;
-  throw Failure(Failure::Kind::timeout,
-                concat("rank ", mesh_.group().rank, " waited ", describe(current_->timeout),
-                       call.signature.form == Form::start ? " at the start"
-                                                          : concat(" in call #", call.sequence),
-                       " for ", whom));
+void Collectives::check_stall() {
+  if (current_ == nullptr || has_moved_ || !std::min(overdue_, next_probe_).has_passed()) return;
+  const std::vector<int> late = awaited();
+  const auto waited = [&](std::chrono::milliseconds time) {
+    const Call& call = current_->call;
+    return concat("rank ", mesh_.group().rank, " waited ", describe(time),
+                  call.signature.form == Form::start ? " at the start"
+                                                     : concat(" in call #", call.sequence),
+                  " for ",
+                  late.empty()       ? kWaitsForGpu
+                  : late.size() == 1 ? mesh_.name(late.front())
+                                     : describe_ranks(late));
+  };
+  if (overdue_.has_passed()) throw Overdue(waited(current_->timeout), late, /*in_collective=*/true);
+  const Clock::duration stall = Clock::now() - stalled_since_;
+  if (stall >= kNoteworthyStall && !std::exchange(has_warned_, true))
+    log(LogLevel::warning, waited(kNoteworthyStall), ", and still does: ", describe(current_->call));
+  mesh_.probe();
+  next_probe_ = Deadline::after(kLongestBetweenProbes).at_most(stall);
 }
 
 std::string Collectives::context() const {
@@ -203,6 +241,7 @@ void Collectives::abandon() noexcept {
 }
 
 void Collectives::fail_all(const std::exception_ptr& error) noexcept {
+  if (current_ != nullptr && began_) observe(error);
   if (current_ != nullptr) std::exchange(current_, nullptr)->finish(error);
   for (; !queue_.empty(); queue_.pop_front()) queue_.front()->finish(error);
 }

@@ -35,8 +35,14 @@ class Collectives {
   Deadline watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events) const;
 
-  /// Throws Failure if the current call has gone without progress for its timeout.
-  void check_timeout() const;
+  /// Of the current call.
+  std::uint32_t sequence() const { return sequence_; }
+
+  /// The ranks that it is waiting for, in ascending order.
+  std::vector<int> awaited() const;
+
+  /// After a sleep: has a call that stays stalled looked into, and throws Overdue at its timeout.
+  void check_stall();
 
   /// Of an error in the current call.
   std::string context() const;
@@ -60,6 +66,7 @@ class Collectives {
   bool start_job();
   void end_job();
   void release() noexcept;
+  void observe(const std::exception_ptr& error) noexcept;
 
   template <class Visit>
   auto with_executor(Visit visit) const {
@@ -87,9 +94,13 @@ class Collectives {
   bool has_moved_ = false;  // Since the last watch().
   Clock::time_point stalled_since_;
   Deadline overdue_ = Deadline::never();
+  Deadline next_probe_ = Deadline::never();
+  bool has_warned_ = false;
+  std::optional<Clock::time_point> began_;  // Only if it is traced or logged.
 
   // Its current job.
   Job job_;
+  Call shown_;
   bool is_on_device_ = false;
   Executor<HostWorkspace> host_executor_;
   Executor<Workspace> device_executor_;

@@ -12,6 +12,10 @@ void Operation::finish(const std::exception_ptr& failure) noexcept {
   is_done = true;
 }
 
+bool Operation::is_awaited() const {
+  return !completion || completion->is_awaited();
+}
+
 namespace detail {
 
 void Completion::finish(std::exception_ptr error, int sender) noexcept {
@@ -29,6 +33,7 @@ void Completion::finish(std::exception_ptr error, int sender) noexcept {
 
 bool Completion::wait(Deadline deadline) {
   if (!is_done_) {
+    is_awaited_ = true;
     if (const std::shared_ptr<Driver> driver = driver_.lock()) driver->help(*this, deadline);
   }
   if (!is_done_) {

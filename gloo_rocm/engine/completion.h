@@ -26,6 +26,7 @@ class Completion {
   void finish(std::exception_ptr error, int sender) noexcept;
 
   bool is_done() const { return is_done_; }
+  bool is_awaited() const { return is_awaited_; }
 
   /// False at the deadline. Throws the operation's error.
   bool wait(Deadline deadline);
@@ -42,6 +43,7 @@ class Completion {
   std::mutex mutex_;
   std::condition_variable has_ended_;
   std::atomic<bool> is_done_ = false;
+  std::atomic<bool> is_awaited_ = false;
   std::exception_ptr error_;
   int sender_ = -1;
   std::list<DueCallback> callbacks_;

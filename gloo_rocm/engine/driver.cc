@@ -10,9 +10,17 @@ Driver::Driver(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : engine_(std::move(switchboard), std::move(directory)),
       is_crowded_(engine_.mesh().directory().self().is_crowded) {}
 
-void Driver::hire_progress_thread() {
+ProgressThread& Driver::progress_thread() {
   const std::lock_guard lock(threads_mutex_);
   if (!progress_thread_) progress_thread_ = per_process<ProgressThread>();
+  return *progress_thread_;
+}
+
+void Driver::have_served() noexcept try {
+  progress_thread().serve(seat_);
+} catch (const std::exception&) {
+  // Without the thread no asynchronous call has been started. What a blocking one has left, a
+  // message that it was taking in unasked, waits for the next call.
 }
 
 CallbackThread& Driver::callback_thread() {
@@ -35,19 +43,15 @@ void Driver::launch(Engine::Posted operation) {
     std::visit([](auto* each) { each->completion.reset(); }, operation);
     throw;
   }
-  progress_thread_->serve(seat_);
-}
-
-int Driver::wait_for_result(detail::Completion& completion) {
-  completion.wait(Deadline::never());
-  return completion.sender();
+  have_served();
 }
 
 // The progress thread lets go of the engine between its turns, but not while it sleeps.
 void Driver::help(const detail::Completion& completion, Deadline deadline) {
   const auto is_over = [&] { return completion.is_done() || deadline.has_passed(); };
   for (Patience patience(/*is_crowded=*/true); !try_to_own();) {
-    if (is_over() || !patience.pause()) return;
+    // That a send is awaited may be just what lets the engine go on.
+    if (is_over() || !patience.pause()) return engine_.nudge();
   }
   drive_until(is_over, deadline);
   engine_.wake_peers();
@@ -59,12 +63,36 @@ bool Driver::doze_alone(Deadline deadline) {
   return doze([this](auto visit) { visit(engine_); }, events_, deadline);
 }
 
+void Driver::flush() noexcept {
+  constexpr std::chrono::milliseconds kLongestStall{2000};
+  // A thread of the user's that is in a call keeps the engine, and gets no help.
+  for (const Deadline end = Deadline::after(kLongestStall / 10); !try_to_own();) {
+    if (end.has_passed()) return;
+    engine_.nudge();
+    std::this_thread::yield();
+  }
+  const Mailbox& mailbox = engine_.mailbox();
+  for (Clock::time_point moved = Clock::time_point::min();
+       mailbox.is_sending() &&
+       std::exchange(moved, mailbox.last_moved()) != mailbox.last_moved();) {
+    const Deadline end = Deadline::after(kLongestStall);
+    drive_until([&] { return !mailbox.is_sending() || end.has_passed(); }, end);
+  }
+  engine_.linger(Deadline::after(kLongestStall));
+  hand_over();
+}
+
 void Driver::close() noexcept {
   engine_.wind_down();
-  if (progress_thread_) progress_thread_->dismiss(seat_);
+  if (std::unique_lock lock(threads_mutex_); progress_thread_) {
+    lock.unlock();
+    progress_thread_->dismiss(seat_);
+  } else {
+    seat_.is_leaving = true;
+  }
   // Another thread may be waiting for a Work.
   while (!try_to_own()) std::this_thread::sleep_for(std::chrono::microseconds(100));
-  drive_until([this] { return engine_.is_idle() && !engine_.has_posted(); }, Deadline::never());
+  drive_until([this] { return engine_.is_idle() && engine_.try_to_close(); }, Deadline::never());
 }
 
 }  // namespace gloo_rocm

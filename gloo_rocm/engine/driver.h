@@ -29,9 +29,9 @@ bool doze(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
     has_moved |= engine.look_again();
   });
   try {
-    wait_for(events, has_moved ? Deadline::now() : deadline);
+    wait_for(events, has_moved ? Deadline::passed() : deadline);
   } catch (const std::exception&) {
-    for_each([](Engine& engine) { engine.fail(); });
+    for_each([](Engine& engine) { engine.fail(std::current_exception()); });
   }
   for_each([&](Engine& engine) { engine.unwatch(events); });
   return has_moved;
@@ -44,21 +44,20 @@ class Driver : public std::enable_shared_from_this<Driver> {
 
   const Engine& engine() const { return engine_; }
 
-  /// Returns the sender of a message once the operation is done, or throws its error.
+  /// Drives an operation to its end and returns true, unless another thread is driving the engine.
   template <class Op>
-  int run(Op& operation) {
-    if (!try_to_own()) return wait_for_result(*start(std::move(operation)));
+  bool try_to_run(Op& operation) noexcept {
+    if (!try_to_own()) return false;
     engine_.add(operation);
     drive_until([&operation] { return operation.is_done; }, Deadline::never());
     hand_over();
-    if (operation.error) std::rethrow_exception(operation.error);
-    return operation.sender;
+    return true;
   }
 
   /// Returns at once. If it throws, the operation has not been started.
   template <class Op>
   std::shared_ptr<detail::Completion> start(Op operation) {
-    hire_progress_thread();
+    progress_thread();
     auto kept = std::make_shared<Op>(std::move(operation));
     Op* started = kept.get();
     auto completion = std::make_shared<detail::Completion>(std::move(kept), weak_from_this());
@@ -71,6 +70,9 @@ class Driver : public std::enable_shared_from_this<Driver> {
   void help(const detail::Completion& completion, Deadline deadline);
 
   CallbackThread& callback_thread();
+
+  /// For a process that exits: lets its sends end, for as long as they make progress.
+  void flush() noexcept;
 
   /// Lets all operations end. Nothing may be started from then on.
   void close() noexcept;
@@ -87,9 +89,11 @@ class Driver : public std::enable_shared_from_this<Driver> {
     return !is_idle || engine_.has_posted();
   }
 
-  void hand_over() {
-    if (disown()) progress_thread_->serve(seat_);
+  void hand_over() noexcept {
+    if (disown()) have_served();
   }
+  void have_served() noexcept;
+  ProgressThread& progress_thread();
 
   template <class IsDone>
   void drive_until(IsDone is_done, Deadline deadline) {
@@ -102,15 +106,13 @@ class Driver : public std::enable_shared_from_this<Driver> {
       if (!patience.is_fresh()) engine_.wake_peers();
       const bool may_sleep = !has_moved && !(engine_.is_worth_spinning() && patience.pause());
       if (!may_sleep && steps % kStepsBetweenDozes != 0) continue;
-      if (doze_alone(may_sleep ? deadline : Deadline::now())) patience.reset();
+      if (doze_alone(may_sleep ? deadline : Deadline::passed())) patience.reset();
       if (is_done()) return;
     }
   }
 
   bool doze_alone(Deadline deadline);
-  void hire_progress_thread();
   void launch(Engine::Posted operation);
-  static int wait_for_result(detail::Completion& completion);
 
   std::atomic<bool> is_owned_ = false;
   Engine engine_;

@@ -1,10 +1,29 @@
 #include "gloo_rocm/engine/engine.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "rendezvous/failure.h"
+#include "support/log.h"
 
 namespace gloo_rocm {
+namespace {
+
+// How long a collective that has ended on the rank which failed later may still take here.
+constexpr std::chrono::milliseconds kReprieve{250};
+
+// The calls that led up to the last one, for the errors that are found by comparing ranks.
+std::string history(const Status& status, int rank) {
+  constexpr std::ptrdiff_t kShown = 3;
+  auto last = status.calls.end() - (status.is_in_call ? 1 : 0);
+  std::vector<Call> before(last - std::min(last - status.calls.begin(), kShown), last);
+  std::erase_if(before, [](const Call& call) { return call.signature.form == Form::start; });
+  if (before.empty()) return "";
+  return concat(". Before that, rank ", rank, " called ",
+                join(before, ", ", [](const Call& call) { return describe(call); }));
+}
+
+}  // namespace
 
 Engine::Engine(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : mesh_(std::move(switchboard), std::move(directory)), collectives_(mesh_), mailbox_(mesh_) {}
@@ -12,6 +31,7 @@ Engine::Engine(std::shared_ptr<Switchboard> switchboard, Directory directory)
 void Engine::post(Posted operation) {
   {
     const std::lock_guard lock(posted_mutex_);
+    if (is_closed_) throw InvalidArgument("this communicator is being destroyed");
     posted_.push_back(operation);
     has_posted_ = true;
   }
@@ -21,6 +41,11 @@ void Engine::post(Posted operation) {
 void Engine::wind_down() noexcept {
   is_winding_down_ = true;
   mesh_.bell().ring();
+}
+
+bool Engine::try_to_close() noexcept {
+  const std::lock_guard lock(posted_mutex_);
+  return is_closed_ = posted_.empty();
 }
 
 void Engine::take_posted() noexcept {
@@ -38,7 +63,7 @@ void Engine::admit(CollectiveCall& call) noexcept {
   try {
     collectives_.add(call);
   } catch (const std::exception&) {
-    fail();
+    fail(std::current_exception());
     call.finish(as_public(std::current_exception(), name_of(call.call.signature)));
   }
 }
@@ -48,71 +73,80 @@ void Engine::admit(Message& message) noexcept {
   try {
     mailbox_.add(message);
   } catch (const std::exception&) {
-    fail();
+    fail(std::current_exception());
     message.finish(as_public(std::current_exception(), describe(message)));
   }
 }
 
-void Engine::answer_bell() {
+template <class Step>
+bool Engine::attempt(Part part, Step step) noexcept {
+  try {
+    return !context_ && step();
+  } catch (const std::exception&) {
+    fail(std::current_exception(), part);
+    return true;
+  }
+}
+
+bool Engine::answer_bell() {
   if (has_posted_) take_posted();
-  for (const int peer : mesh_.take_news()) mailbox_.open_line(peer);
+  try {
+    for (const int peer : mesh_.take_news()) mailbox_.open_line(peer);
+  } catch (const std::exception&) {
+    fail(std::current_exception());
+  }
+  if (is_winding_down_) mailbox_.begin_closing();
+  return true;
 }
 
 bool Engine::advance() noexcept {
-  bool has_moved = false;
-  bool is_in_collective = !collectives_.is_idle();
-  try {
-    if (mesh_.bell().take()) {
-      answer_bell();
-      has_moved = true;
-    }
-    if (context_) return conclude() || has_moved;
-    is_in_collective = true;
-    has_moved |= collectives_.advance();
-    is_in_collective = false;
-    if (mailbox_.needs_attention()) {
-      has_moved |= mailbox_.advance();
-      if (is_winding_down_ && collectives_.is_idle() && !has_moved)
-        return mailbox_.cancel_unmatched();
-    }
-  } catch (const std::exception&) {
-    fail(is_in_collective || (mailbox_.is_idle() && !collectives_.is_idle()));
-    return true;
-  }
+  bool has_moved = mesh_.bell().take() && answer_bell();
+  if (mesh_.verdict().cause && !context_ && must_heed_verdict()) stop(Part::either);
+  if (context_) return conclude() || has_moved;
+  has_moved |= attempt(Part::collectives, [this] { return collectives_.advance(); });
+  if (mailbox_.needs_attention())
+    has_moved |= attempt(Part::messages, [this] { return advance_messages(); });
+  if (has_moved && !context_ && std::exchange(is_awaiting_, false)) mesh_.journal().await({});
   return has_moved;
+}
+
+bool Engine::advance_messages() {
+  return mailbox_.advance() ||
+         (is_winding_down_ && collectives_.is_idle() && mailbox_.cancel_unmatched());
+}
+
+// A rank that is a little behind finishes the call that it is in, so that all fail in the same one.
+bool Engine::must_heed_verdict() {
+  if (is_idle()) return is_winding_down_;
+  const std::optional<std::uint32_t> sequence = mesh_.verdict().sequence;
+  if (collectives_.is_idle() || !sequence || !precedes(collectives_.sequence(), *sequence))
+    return true;
+  if (!end_of_reprieve_) end_of_reprieve_ = Deadline::after(kReprieve);
+  return end_of_reprieve_->has_passed();
 }
 
 Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
   try {
     mesh_.bell().watch(events);
     if (context_) return Deadline::never();
-    return std::min(collectives_.watch(events), mailbox_.watch(events));
+    std::vector<int> awaited = collectives_.awaited();
+    mailbox_.name_awaited(awaited);
+    mesh_.journal().await(std::move(awaited));
+    is_awaiting_ = true;
+    return std::min({collectives_.watch(events), mailbox_.watch(events),
+                     end_of_reprieve_.value_or(Deadline::never())});
   } catch (const std::exception&) {
-    fail();
-    return Deadline::now();
+    fail(std::current_exception());
+    return Deadline::passed();
   }
 }
 
-// What happened before the watches were set wakes nobody. Another rank's failure counts only now,
-// so that a call which needs nothing more from the others still succeeds.
+// What happened before the watches were set wakes nobody.
 bool Engine::look_again() noexcept {
   const bool has_moved = advance();
   wake_peers();
-  if (has_moved || context_ || is_idle()) return has_moved;
-  if (mesh_.verdict()) {
-    stop(!collectives_.is_idle());
-    return true;
-  }
-  bool is_in_collective = true;
-  try {
-    collectives_.check_timeout();
-    is_in_collective = false;
-    mailbox_.check_timeouts();
-    return false;
-  } catch (const std::exception&) {
-    fail(is_in_collective);
-    return true;
-  }
+  return attempt(Part::collectives, [this] { return collectives_.check_stall(), false; }) ||
+         attempt(Part::messages, [this] { return mailbox_.check_timeouts(), false; }) || has_moved;
 }
 
 void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
@@ -121,13 +155,15 @@ void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
   mailbox_.unwatch(events);
 }
 
-void Engine::fail(bool blames_collective) noexcept {
+void Engine::fail(const std::exception_ptr& error, Part part) noexcept {
   if (context_) return;
-  mesh_.report(std::current_exception());
-  stop(blames_collective);
+  mesh_.report(error);
+  stop(part);
 }
 
-void Engine::stop(bool blames_collective) noexcept {
+void Engine::stop(Part part) noexcept {
+  const bool blames_collective =
+      !collectives_.is_idle() && (part != Part::messages || mailbox_.is_idle());
   try {
     context_ = blames_collective ? collectives_.context() : mailbox_.context();
   } catch (const std::bad_alloc&) {
@@ -139,8 +175,14 @@ void Engine::stop(bool blames_collective) noexcept {
 
 // Calls end only once the other ranks have been told, since this process may exit right after.
 bool Engine::conclude() noexcept {
-  if (failure_ || !mesh_.verdict()) return false;
-  failure_ = as_public(mesh_.verdict(), *context_);
+  if (failure_ || !mesh_.verdict().cause) return false;
+  failure_ = as_public(mesh_.verdict().cause, *context_,
+                       [this] { return history(mesh_.journal().read(), mesh_.group().rank); });
+  try {
+    std::rethrow_exception(failure_);
+  } catch (const std::exception& error) {
+    if (!is_idle()) log(LogLevel::error, error.what());
+  }
   collectives_.fail_all(failure_);
   mailbox_.fail_all(failure_);
   return true;

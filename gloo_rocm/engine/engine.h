@@ -25,10 +25,13 @@ class Engine {
   const Mesh& mesh() const { return mesh_; }
   Algorithm last_algorithm() const { return collectives_.last_algorithm(); }
 
-  /// Leaves an operation for the driving thread. It throws only if that takes memory it cannot get.
+  /// Leaves an operation for the driving thread. Throws if it is closed, or lacks memory.
   using Posted = std::variant<CollectiveCall*, Message*>;
   void post(Posted operation);
   bool has_posted() const { return has_posted_; }
+
+  /// Has the driving thread look at everything again.
+  void nudge() noexcept { mesh_.bell().ring(); }
 
   /// From now on, receives that nothing has matched are cancelled once all else is done.
   void wind_down() noexcept;
@@ -39,6 +42,13 @@ class Engine {
   void add(CollectiveCall& call) noexcept { add_after_posted(call); }
   void add(Message& message) noexcept { add_after_posted(message); }
 
+  /// Once it is idle: refuses all further operations, and returns true, unless one has been posted.
+  bool try_to_close() noexcept;
+
+  /// For a process that exits.
+  const Mailbox& mailbox() const { return mailbox_; }
+  void linger(Deadline deadline) noexcept { mailbox_.linger(deadline); }
+
   bool is_idle() const { return collectives_.is_idle() && mailbox_.is_idle(); }
 
   /// False while only the service thread can bring anything new.
@@ -48,17 +58,19 @@ class Engine {
   bool advance() noexcept;
 
   /// Tells sleeping peers what has been sent since the last time. Due before any longer wait.
-  void wake_peers() const { collectives_.wake_peers(); }
+  void wake_peers() { collectives_.wake_peers(); }
 
   /// To sleep: watch(), look_again(), poll `events` unless that found something, and unwatch().
   Deadline watch(std::vector<pollfd>& events) noexcept;
   bool look_again() noexcept;
   void unwatch(const std::vector<pollfd>& events) noexcept;
 
-  /// Gives up because of the current exception.
-  void fail() noexcept { fail(!collectives_.is_idle()); }
+  /// Gives up because of `error`, which is none of a particular call's.
+  void fail(const std::exception_ptr& error) noexcept { fail(error, Part::either); }
 
  private:
+  enum class Part : std::uint8_t { collectives, messages, either };
+
   template <class Op>
   void add_after_posted(Op& operation) noexcept {
     if (has_posted_) take_posted();
@@ -68,9 +80,17 @@ class Engine {
   void admit(CollectiveCall& call) noexcept;
   void admit(Message& message) noexcept;
   void take_posted() noexcept;
-  void answer_bell();
-  void fail(bool blames_collective) noexcept;
-  void stop(bool blames_collective) noexcept;
+  bool answer_bell();
+  bool advance_messages();
+  bool must_heed_verdict();
+
+  /// Runs a step of one part, which says whether anything has moved. What it throws fails the
+  /// engine.
+  template <class Step>
+  bool attempt(Part part, Step step) noexcept;
+
+  void fail(const std::exception_ptr& error, Part part) noexcept;
+  void stop(Part part) noexcept;
   bool conclude() noexcept;
 
   Mesh mesh_;
@@ -79,9 +99,12 @@ class Engine {
 
   std::mutex posted_mutex_;
   std::vector<Posted> posted_;
+  bool is_closed_ = false;
   std::atomic<bool> has_posted_ = false;
   std::atomic<bool> is_winding_down_ = false;
 
+  bool is_awaiting_ = false;  // The journal names ranks.
+  std::optional<Deadline> end_of_reprieve_;
   std::optional<std::string> context_;  // Set from when it has stopped and awaits the verdict.
   std::exception_ptr failure_;          // What all calls end with from then on.
 };

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/engine/call.h"
+#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/engine/workspace.h"
 
 namespace gloo_rocm {
@@ -23,10 +23,11 @@ namespace gloo_rocm {
 template <class Space>
 class Executor {
  public:
-  /// The job must stay where it is until it is done.
-  void begin(const Job& job, const Label& label, Space& space) {
+  /// The job and the call must stay where they are until it is done.
+  void begin(const Job& job, const Call& call, Space& space) {
     job_ = &job;
-    label_ = label;
+    call_ = &call;
+    label_ = call.label();
     space_ = &space;
     space.begin(job);
     busy_lanes_ = job.tiling.lanes();
@@ -123,10 +124,7 @@ class Executor {
   }
 
   const Label& label_for(const Operand& operand) {
-    if (job_->is_pairwise) {
-      label_[Call::kCountInLabel] =
-          job_->layout->share_of(operand).bytes / size_of(job_->arithmetic.type);
-    }
+    if (job_->is_pairwise) label_ = call_->with_share(job_->layout->share_of(operand).bytes).label();
     return label_;
   }
 
@@ -195,6 +193,7 @@ class Executor {
   }
 
   const Job* job_ = nullptr;
+  const Call* call_ = nullptr;
   Label label_{};
   Space* space_ = nullptr;
 

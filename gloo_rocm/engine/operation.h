@@ -6,9 +6,10 @@
 #include <exception>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "gloo_rocm/engine/call.h"
+#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/hip/backend.h"
 #include "gloo_rocm/plan/layout.h"
 #include "gloo_rocm/plan/selection.h"
@@ -44,6 +45,9 @@ struct Operation {
     return marks.empty();
   }
 
+  /// Whether some thread is waiting for its end.
+  bool is_awaited() const;
+
   /// The last that the engine does with it.
   void finish(const std::exception_ptr& failure = nullptr) noexcept;
 };
@@ -66,7 +70,6 @@ struct CollectiveCall : Operation {
 /// A send or a receive.
 struct Message : Operation {
   bool is_send = false;
-  bool is_blocking = false;
   int peer = 0;  ///< Or kAnyRank.
   std::uint64_t tag = 0;
   Extent extent;
@@ -75,6 +78,7 @@ struct Message : Operation {
   // For the mailbox.
   std::list<Message*>::iterator place;
   Deadline overdue = Deadline::never();
+  std::optional<Clock::time_point> began;  ///< Only if it is traced or logged.
 };
 
 }  // namespace gloo_rocm

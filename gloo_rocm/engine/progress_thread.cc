@@ -111,7 +111,7 @@ bool ProgressThread::doze(bool may_sleep) {
         for (Seat* seat = served_; seat != nullptr; seat = seat->next_served)
           visit(seat->driver->engine_);
       },
-      events_, may_sleep && !bell_.has_rung() ? Deadline::never() : Deadline::now());
+      events_, may_sleep && !bell_.has_rung() ? Deadline::never() : Deadline::passed());
   bell_.unwatch(events_);
   unseat_if(served_, [](const Seat& seat) { return !seat.driver->disown(); });
   return has_moved;

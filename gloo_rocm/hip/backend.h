@@ -29,7 +29,7 @@ class Device {
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
   /// A workspace with kMaxLanes lanes of kDeviceRoundBytes. Null if the few that `ranks` ranks in
-  /// this process may have are taken.
+  /// this process may have are taken, or if there is no memory for another.
   virtual std::shared_ptr<DeviceWorkspace> lease_wide(int ranks) = 0;
 
   /// A workspace with one lane.

@@ -19,7 +19,7 @@ DevicePool::~DevicePool() {
   const auto is_stuck = [](const Mark& mark) {
     return mark.is_pending && hipEventQuery(mark.event.get()) == hipErrorNotReady;
   };
-  if (std::ranges::none_of(marks_.spare, is_stuck)) return;
+  if (std::ranges::none_of(marks_.leased, is_stuck)) return;
   forget_not_ready();
   for (auto& [round_bytes, shelf] : workspaces_) {
     for (StagingWorkspace& workspace : shelf.spare) workspace.leak();
@@ -52,7 +52,7 @@ std::shared_ptr<T> DevicePool::lease(Shelf<T>& shelf, std::size_t most,
   lock.unlock();
   return {&*item, [self = shared_from_this(), &shelf, item](T* /*item*/) {
             const std::lock_guard relock(self->mutex_);
-            shelf.spare.splice(shelf.spare.begin(), shelf.leased, item);
+            if (is_reusable(*item)) shelf.spare.splice(shelf.spare.begin(), shelf.leased, item);
           }};
 }
 
@@ -66,8 +66,12 @@ std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
 }
 
 std::shared_ptr<DeviceWorkspace> DevicePool::lease_wide(int ranks) {
-  return lease(shelf_for(kDeviceRoundBytes), kWidePerRank * ranks, device_, kMaxLanes,
-               kDeviceRoundBytes);
+  try {
+    return lease(shelf_for(kDeviceRoundBytes), kWidePerRank * ranks, device_, kMaxLanes,
+                 kDeviceRoundBytes);
+  } catch (const DeviceError&) {
+    return nullptr;  // A narrow one may still fit, or will say what is wrong.
+  }
 }
 
 std::shared_ptr<DeviceWorkspace> DevicePool::lease_narrow(std::size_t round_bytes) {

@@ -10,42 +10,41 @@ namespace {
 constexpr std::chrono::milliseconds kNoticeTimeout{250};
 constexpr std::chrono::seconds kAnnouncementTimeout{2};
 
-constexpr std::size_t kNoticesAtOnce = 8;
+constexpr std::size_t kNoticesAtOnce = 16;
 
 }  // namespace
 
-Announcement::Announcement(ServiceThread& thread, const Directory& directory,
-                           const Failure& failure, std::function<void()> when_over)
+Announcement::Announcement(ServiceThread& thread, Directory directory, std::vector<int> ranks,
+                           WireWriter body, std::function<void()> when_over)
     : Errand(thread),
-      directory_(directory),
+      directory_(std::move(directory)),
+      ranks_(std::move(ranks)),
+      body_(std::move(body)),
       when_over_(std::move(when_over)),
-      deadline_(Deadline::after(kAnnouncementTimeout)) {
-  failure.write(body_);
-}
+      deadline_(Deadline::after(kAnnouncementTimeout)) {}
 
 void Announcement::advance() noexcept {
-  notices_.remove_if(is_over);
-  while (notices_.size() < kNoticesAtOnce && distance_ < directory_.group().size &&
+  notices_.remove_if(has_ended);
+  while (notices_.size() < kNoticesAtOnce && told_ < ranks_.size() &&
          !deadline_.has_passed() && send_next()) {
-    ++distance_;
+    ++told_;
   }
   if (notices_.empty()) std::exchange(when_over_, {})();
 }
 
 // False if it lacks a descriptor, and another notice is about to free one.
 bool Announcement::send_next() try {
-  const int peer = directory_.group().at(distance_);
-  const std::vector<Endpoint> routes = routes_to(directory_.member(peer), directory_.self());
-  notices_.push_back({Visit(routes, directory_.greeting(Purpose::notice, peer, body_)),
+  const int peer = ranks_[told_];
+  notices_.push_back({Visit(directory_.routes_to(peer), directory_.greeting(Purpose::notice, peer, body_)),
                       deadline_.at_most(kNoticeTimeout)});
-  if (is_over(notices_.back())) notices_.pop_back();
+  if (has_ended(notices_.back())) notices_.pop_back();
   return true;
 } catch (const std::exception&) {
   return notices_.empty();
 }
 
-bool Announcement::is_over(Notice& notice) try {
-  return notice.visit.pursue(Deadline::now()) || notice.deadline.has_passed();
+bool Announcement::has_ended(Notice& notice) try {
+  return notice.visit.pursue(Deadline::passed()) || notice.deadline.has_passed();
 } catch (const std::exception&) {
   return true;  // That rank is gone, or will find out when this one leaves.
 }

@@ -1,4 +1,4 @@
-// Telling all other ranks of a failure. A link may be in the middle of a frame, or may not exist, so
+// Telling other ranks something, such as a failure. A link may be in the middle of a frame, or may not exist, so
 // a notice takes a connection of its own.
 #pragma once
 
@@ -7,7 +7,6 @@
 
 #include "gloo_rocm/mesh/directory.h"
 #include "gloo_rocm/mesh/service_thread.h"
-#include "rendezvous/failure.h"
 #include "rendezvous/visit.h"
 
 namespace gloo_rocm {
@@ -15,8 +14,10 @@ namespace gloo_rocm {
 /// Does its best, briefly, and then calls `when_over`, which may destroy it.
 class Announcement final : public Errand {
  public:
-  Announcement(ServiceThread& thread, const Directory& directory, const Failure& failure,
+  Announcement(ServiceThread& thread, Directory directory, std::vector<int> ranks, WireWriter body,
                std::function<void()> when_over);
+
+  bool is_over() const { return !when_over_; }
 
   void advance() noexcept override;
   Deadline watch(std::vector<pollfd>& events) const override;
@@ -28,13 +29,14 @@ class Announcement final : public Errand {
   };
 
   bool send_next();
-  static bool is_over(Notice& notice);
+  static bool has_ended(Notice& notice);
 
-  const Directory& directory_;
+  Directory directory_;
+  std::vector<int> ranks_;
   WireWriter body_;
   std::function<void()> when_over_;
   Deadline deadline_;
-  int distance_ = 1;  // To the next rank to tell.
+  std::size_t told_ = 0;
   std::list<Notice> notices_;
 };
 

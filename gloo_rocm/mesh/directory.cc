@@ -27,6 +27,12 @@ Directory Directory::part(const std::string& branch, const std::vector<int>& ran
   return part;
 }
 
+std::optional<int> Directory::rank_of(int job_rank) const {
+  const auto found = std::ranges::find(job_ranks_, job_rank);
+  if (found == job_ranks_.end()) return std::nullopt;
+  return static_cast<int>(found - job_ranks_.begin());
+}
+
 bool Directory::can_share_memory(int a, int b) const {
   return member(a).host_identity == member(b).host_identity && !member(a).local_name.empty() &&
          !member(b).local_name.empty();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,12 +26,18 @@ class Directory {
   const std::string& path() const { return path_; }
   const Token& token() const { return roster_->token; }
 
+  int job_rank(int rank) const { return job_ranks_[rank]; }
+
+  /// None if that rank of the job is not in this group.
+  std::optional<int> rank_of(int job_rank) const;
+
   const Member& member(int rank) const { return roster_->members[job_ranks_[rank]]; }
   const Member& self() const { return member(group_.rank); }
 
   /// "rank 3 (node7, pid 4121)".
   std::string name(int rank) const { return describe(rank, member(rank)); }
 
+  std::vector<Endpoint> routes_to(int rank) const { return gloo_rocm::routes_to(member(rank), self()); }
   bool can_share_memory(int a, int b) const;
   int ranks_in_this_process() const;
   Topology topology() const;

@@ -1,11 +1,12 @@
 #include "gloo_rocm/mesh/liaison.h"
 
+#include "support/log.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 
-Liaison::Liaison(Switchboard& switchboard, const Directory& directory, Bell& bell)
-    : Errand(switchboard.thread()), switchboard_(switchboard), directory_(directory), bell_(bell) {
+Liaison::Liaison(Switchboard& switchboard, const Directory& directory, const Journal& journal, Bell& bell)
+    : Errand(switchboard.thread()), switchboard_(switchboard), directory_(directory), journal_(journal), bell_(bell) {
   switchboard.connect(*this);
 }
 
@@ -48,12 +49,18 @@ std::shared_ptr<Segment> Liaison::offer_memory(const Connection& connection) {
     memory = Segment::create(directory_.group().size);
     segment = std::make_shared<Segment>(memory, directory_.group().size);
   }
-  send_message(connection.socket.get(), "", Deadline::now(), memory.get());
+  send_message(connection.socket.get(), "", Deadline::passed(), memory.get());
   return segment;
 }
 
 void Liaison::deliver(Connection connection) {
   const Connection& delivered = news_.connections.emplace_back(std::move(connection));
+  log(LogLevel::info, directory_.name(directory_.group().rank), " has a link to ",
+      directory_.name(delivered.peer),
+      delivered.traffic == Traffic::messages ? " for messages" : " for collectives",
+      delivered.own_memory ? " through shared memory"
+      : delivered.stream   ? " over TLS"
+                           : " over TCP");
   forget(delivered.traffic, delivered.peer);
   ring();
 }
@@ -70,41 +77,90 @@ void Liaison::advance() noexcept {
   conclude(suspicion_);
 }
 
-void Liaison::conclude(const std::exception_ptr& cause) noexcept {
-  if (cause_) return;
-  cause_ = cause;
-  try {
-    if (const std::optional<Failure> notice = notice_of(cause)) {
-      if (notice->blames(directory_.group().rank)) switchboard_.free_reserve();
-      announcement_.emplace(switchboard_.thread(), directory_, *notice,
-                            [this] { publish_verdict(); });
-      return;
-    }
-  } catch (const std::exception&) {
-    // The others find out when this rank leaves.
-  }
+void Liaison::abort(const std::exception_ptr& cause) noexcept {
+  conclude(suspicion_ ? suspicion_ : cause);
   publish_verdict();
 }
 
-std::optional<Failure> Liaison::notice_of(const std::exception_ptr& cause) const {
-  const int rank = directory_.group().rank;
+void Liaison::investigate(const Overdue& overdue) {
+  if (has_failed()) return;
+  suspicion_ = std::make_exception_ptr(Failure::timeout(overdue.what(), overdue.awaited));
+  inquiry_.emplace(switchboard_.thread(), directory_, journal_.read(), dead_rank_, overdue,
+                   [this](const std::optional<Failure>& found) {
+                     conclude(found ? std::make_exception_ptr(*found) : suspicion_);
+                   });
+}
+
+void Liaison::probe() noexcept try {
+  if (inquiry_ || has_failed()) return;
+  Status status = journal_.read();
+  if (!status.is_in_call || status.awaited.empty()) return;
+  inquiry_.emplace(switchboard_.thread(), directory_, std::move(status), dead_rank_, std::nullopt,
+                   [this](const std::optional<Failure>& found) {
+                     found ? conclude(std::make_exception_ptr(*found)) : inquiry_.reset();
+                   });
+} catch (const std::exception&) {
+  return;  // The next one may have the memory.
+}
+
+void Liaison::mourn(int job_rank) {
+  if (dead_rank_ || !(dead_rank_ = directory_.rank_of(job_rank))) return;
+  news_.dead_rank = dead_rank_;
+  ring();
+  if (!suspicion_) inquiry_.reset();
+  probe();
+}
+
+void Liaison::hear(const Failure& failure, std::uint32_t sequence) {
+  adopt({std::make_exception_ptr(failure), sequence});
+}
+
+void Liaison::adopt(Verdict verdict) noexcept {
+  if (has_failed()) return;
+  verdict_ = std::move(verdict);
+  inquiry_.reset();
   try {
-    std::rethrow_exception(cause);
-  } catch (const Failure& failure) {
-    // Two ranks may have no route to each other, so rank 0 passes on what it is told.
-    if (failure.is_hearsay() && rank != 0) return std::nullopt;
-    return failure;
-  } catch (const std::exception& error) {
-    return Failure(Failure::Kind::peer, concat(directory_.name(rank), " failed: ", explain(error)),
-                   rank);
+    const Failure notice = as_notice();
+    WireWriter body;
+    notice.write(
+        body.put(Topic::failure).put(verdict_.sequence.value_or(journal_.read().next_sequence())));
+    Porter* lender = notice.blames(directory_.group().rank) ? switchboard_.porter() : nullptr;
+    announcement_.emplace(switchboard_.thread(), directory_, whom_to_tell(notice), std::move(body),
+                          [this, lender] {
+                            if (lender != nullptr) lender->restore_reserve();
+                            announcement_.reset();
+                            has_announced_.notify_all();
+                            publish_verdict();
+                          });
+    if (lender != nullptr) lender->lend_reserve();
+  } catch (const std::exception&) {
+    publish_verdict();  // The others find out when this rank leaves.
   }
 }
 
+Failure Liaison::as_notice() const try {
+  std::rethrow_exception(verdict_.cause);
+} catch (const Failure& failure) {
+  return failure;
+} catch (const std::exception& error) {
+  const int rank = directory_.group().rank;
+  return {Failure::Kind::peer, concat(directory_.name(rank), " failed: ", explain(error)), rank};
+}
+
+// The finder tells all, and so does rank 0, in case two ranks have no route to each other. The others tell
+// those that will see them leave, who might otherwise blame them before the finder's notice has come.
+std::vector<int> Liaison::whom_to_tell(const Failure& notice) const {
+  constexpr std::size_t kMostRetold = 32;
+  if (!notice.is_hearsay() || directory_.group().rank == 0) return directory_.group().others();
+  std::set<int> peers;
+  for (const auto& [link, linking] : linkings_) {
+    if (peers.size() < kMostRetold) peers.insert(link.second);
+  }
+  return {peers.begin(), peers.end()};
+}
+
 void Liaison::publish_verdict() noexcept {
-  announcement_.reset();
-  switchboard_.restore_reserve();
-  news_.verdict = cause_;
-  has_announced_.notify_all();
+  news_.verdict = verdict_;
   ring();
 }
 

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/mesh/announcement.h"
+#include "gloo_rocm/mesh/inquiry.h"
 #include "gloo_rocm/mesh/linking.h"
 #include "gloo_rocm/mesh/switchboard.h"
 
@@ -21,22 +21,30 @@ namespace gloo_rocm {
 /// How long a notice may take to overtake the closing of a link.
 inline constexpr std::chrono::milliseconds kNoticeGrace{200};
 
+/// Why a communicator has failed.
+struct Verdict {
+  std::exception_ptr cause;  ///< A Failure, or any error of this rank's own.
+
+  /// If another rank has found it: the first collective that did not end there.
+  std::optional<std::uint32_t> sequence{};
+};
+
 /// What the engine has yet to hear.
 struct News {
   std::vector<Connection> connections;
-
-  /// Why the communicator has failed, once the other ranks have been told.
-  std::exception_ptr verdict;
+  std::optional<int> dead_rank;
+  Verdict verdict;  ///< It comes once the other ranks have been told.
 };
 
 /// All but has_news() needs the service thread's lock. `bell` rings when there is news.
 class Liaison final : public Errand {
  public:
-  Liaison(Switchboard& switchboard, const Directory& directory, Bell& bell);
+  Liaison(Switchboard& switchboard, const Directory& directory, const Journal& journal, Bell& bell);
   ~Liaison() override;
 
   Switchboard& switchboard() const { return switchboard_; }
   const Directory& directory() const { return directory_; }
+  const Journal& journal() const { return journal_; }
 
   bool has_news() const { return has_news_; }
   News take_news();
@@ -45,17 +53,34 @@ class Liaison final : public Errand {
   void want(Traffic traffic, int peer, std::chrono::milliseconds timeout);
   void admit(Traffic traffic, int peer, Descriptor socket);
 
-  /// Makes `cause` the verdict unless there is one: a Failure, or any error of this rank's own.
-  void conclude(const std::exception_ptr& cause) noexcept;
+  // Each of these leads to the verdict, unless there is one already.
 
-  /// The same after a while, since the rank at fault may only have left because of an earlier one.
+  /// This rank has found the cause.
+  void conclude(const std::exception_ptr& cause) noexcept { adopt({cause}); }
+
+  /// The same without a wait for the other ranks to be told.
+  void abort(const std::exception_ptr& cause) noexcept;
+
+  /// The same after a while, since the rank at fault may only have left because of an earlier cause.
   void suspect(const std::exception_ptr& cause);
+
+  /// The same once the ranks that a call has waited for have been asked.
+  void investigate(const Overdue& overdue);
+
+  /// Another rank has found it, at the collective with this number.
+  void hear(const Failure& failure, std::uint32_t sequence);
+
+  /// Asks the ranks that the current collective waits for whether it can still end.
+  void probe() noexcept;
+
+  /// A rank of the job has died. That need not be a failure.
+  void mourn(int job_rank);
 
   /// Waits until no notice is on its way out.
   void finish_announcing(ServiceThread::Lock& lock);
 
   // For a Linking. The last two destroy it.
-  bool has_failed() const { return cause_ != nullptr; }
+  bool has_failed() const { return verdict_.cause != nullptr; }
   std::shared_ptr<Segment> offer_memory(const Connection& connection);
   void deliver(Connection connection);
   void forget(Traffic traffic, int peer) { linkings_.at({traffic, peer}).reset(); }
@@ -65,12 +90,15 @@ class Liaison final : public Errand {
 
  private:
   Linking* linking(Traffic traffic, int peer);
-  std::optional<Failure> notice_of(const std::exception_ptr& cause) const;
+  void adopt(Verdict verdict) noexcept;
+  Failure as_notice() const;
+  std::vector<int> whom_to_tell(const Failure& notice) const;
   void publish_verdict() noexcept;
   void ring() noexcept;
 
   Switchboard& switchboard_;
   const Directory& directory_;
+  const Journal& journal_;
   Bell& bell_;
   News news_;
   std::atomic<bool> has_news_ = false;
@@ -83,7 +111,9 @@ class Liaison final : public Errand {
 
   std::exception_ptr suspicion_;
   Deadline suspicion_due_ = Deadline::never();
-  std::exception_ptr cause_;
+  std::optional<int> dead_rank_;
+  std::optional<Inquiry> inquiry_;
+  Verdict verdict_;
   std::optional<Announcement> announcement_;
   std::condition_variable has_announced_;
 };

@@ -25,7 +25,7 @@ void Linking::want(std::chrono::milliseconds timeout) {
 void Linking::admit(Descriptor socket) {
   if (has_begun_) return;
   try {
-    send_message(socket.get(), "", Deadline::now());
+    send_message(socket.get(), "", Deadline::passed());
   } catch (const ConnectionError&) {
     return;  // It has gone, or has taken another route.
   }
@@ -36,29 +36,31 @@ void Linking::admit(Descriptor socket) {
 
 void Linking::advance() noexcept {
   try {
-    if (!connection_.socket) hear_guests();
-    if (!connection_.socket && wanted_within_ && !setback_) visit();
-    if (connection_.socket && introduce()) return liaison_.deliver(std::move(connection_));
-  } catch (const Distrust& error) {
-    return fail(std::make_exception_ptr(Failure(Failure::Kind::mismatch, error.what())));
-  } catch (const ConnectionError& error) {
-    const Directory& directory = liaison_.directory();
-    set_back(concat("was lost while linking to ", directory.name(directory.group().rank), ": ",
-                    error.what()));
-    connection_.socket = {};
+    if (step()) return liaison_.deliver(std::move(connection_));
+    if (end_of_hope().has_passed()) throw *setback_;
   } catch (const std::exception&) {
-    return fail(std::current_exception());
+    liaison_.conclude(std::current_exception());
+    liaison_.forget(connection_.traffic, peer_);
   }
-  if (end_of_hope().has_passed()) fail(std::make_exception_ptr(*setback_));
+}
+
+// True once the connection is ready.
+bool Linking::step() try {
+  if (!connection_.socket) hear_guests();
+  if (!connection_.socket && wanted_within_ && !setback_) visit();
+  return connection_.socket && introduce();
+} catch (const Distrust& error) {
+  throw Failure(Failure::Kind::mismatch, error.what());
+} catch (const ConnectionError& error) {
+  const Directory& directory = liaison_.directory();
+  set_back(concat("was lost while linking to ", directory.name(directory.group().rank), ": ",
+                  error.what()));
+  connection_.socket = {};
+  return false;
 }
 
 Deadline Linking::end_of_hope() const {
   return wanted_within_ && guests_.empty() ? setback_due_ : Deadline::never();
-}
-
-void Linking::fail(const std::exception_ptr& cause) {
-  liaison_.conclude(cause);
-  liaison_.forget(connection_.traffic, peer_);
 }
 
 Deadline Linking::watch(std::vector<pollfd>& events) const {
@@ -89,28 +91,30 @@ void Linking::visit() {
     const bool is_clone = directory.can_share_memory(directory.group().rank, peer_);
     visit_.emplace(tries_unix_socket_ ? std::vector{Endpoint::local(other.local_name)}
                    : is_clone         ? other.endpoints
-                                      : routes_to(other, directory.self()),
+                                      : directory.routes_to(peer_),
                    directory.greeting(Purpose::link, peer_, WireWriter().put(connection_.traffic)));
     // Only this rank knows what went wrong with each route, so it must tell before others time out.
     end_of_visit_ = Deadline::after(*wanted_within_ / 8 * (is_higher_ ? 4 : 5));
   }
   Descriptor socket;
   try {
-    socket = visit_->pursue(Deadline::now());
+    socket = visit_->pursue(Deadline::passed());
     if (!socket && end_of_visit_.has_passed()) {
       if (!visit_->is_at_a_door()) visit_->give_up();
       end_of_visit_ = Deadline::never();
     }
   } catch (const ConnectionError& error) {
+    const bool may_be_gone = visit_->was_refused() || visit_->was_dropped();
     visit_.reset();
     if (!guests_.empty()) return;
     // Clones of one virtual machine look like one host, but only sockets join them.
     if (std::exchange(tries_unix_socket_, false) &&
-        liaison_.switchboard().transport() != Transport::shm) {
+        liaison_.switchboard().settings().transport != Transport::shm) {
       return visit();
     }
-    return set_back(concat("has left, or cannot be reached from ",
-                           directory.name(directory.group().rank), ": ", error.what()));
+    return set_back(concat(may_be_gone ? "has died or left the group, or " : "",
+                           "cannot be reached from ", directory.name(directory.group().rank), ": ",
+                           error.what()));
   }
   if (socket) take(std::move(socket));
 }
@@ -139,7 +143,7 @@ void Linking::take(Descriptor socket) {
                                  .peer_name = directory.name(peer_)});
 }
 
-// True once the connection is ready. Over a Unix socket, the two ranks swap their shared memory.
+// Over a Unix socket, the two ranks swap their shared memory.
 bool Linking::introduce() {
   is_authenticated_ = is_authenticated_ || authentication_->advance();
   if (!is_authenticated_) return false;

@@ -38,13 +38,13 @@ class Linking final : public Errand {
     MessageCollector confirmation{0};
   };
 
+  bool step();
   void hear_guests();
   void visit();
   void take(Descriptor socket);
   bool introduce();
   void set_back(const std::string& predicate);
   Deadline end_of_hope() const;
-  void fail(const std::exception_ptr& cause);
 
   Liaison& liaison_;
   const int peer_;

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "gloo_rocm/mesh/liaison.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -12,16 +11,16 @@ Mesh::Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory)
       directory_(std::move(directory)),
       topology_(directory_.topology()),
       ranks_in_this_process_(directory_.ranks_in_this_process()),
-      links_(group(), switchboard_->transport()) {
+      links_(group(), settings().transport) {
   const ServiceThread::Lock lock = switchboard_->thread().lock();
-  liaison_ = std::make_unique<Liaison>(*switchboard_, directory_, bell_);
+  liaison_ = std::make_unique<Liaison>(*switchboard_, directory_, journal_, bell_);
 }
 
 Mesh::~Mesh() {
   ServiceThread::Lock lock = switchboard_->thread().lock();
   liaison_->finish_announcing(lock);
   liaison_.reset();
-  if (switchboard_.use_count() > 1) switchboard_->thread().settle(lock);
+  switchboard_->thread().settle(lock);
 }
 
 void Mesh::want(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout) {
@@ -35,13 +34,25 @@ std::vector<int> Mesh::take_news() {
     const ServiceThread::Lock lock = switchboard_->thread().lock();
     return liaison_->take_news();
   }();
-  if (news.verdict) verdict_ = news.verdict;
+  if (news.verdict.cause) verdict_ = news.verdict;
+  if (news.dead_rank) dead_rank_ = news.dead_rank;
   std::vector<int> correspondents;
   for (Connection& connection : news.connections) {
     if (connection.traffic == Traffic::messages) correspondents.push_back(connection.peer);
     links_.add(std::move(connection));
   }
   return correspondents;
+}
+
+void Mesh::abort(const char* cause) const {
+  const std::exception_ptr error = std::make_exception_ptr(AbortError(cause));
+  const ServiceThread::Lock lock = switchboard_->thread().lock();
+  liaison_->abort(error);
+}
+
+void Mesh::probe() noexcept {
+  const ServiceThread::Lock lock = switchboard_->thread().lock();
+  liaison_->probe();
 }
 
 void Mesh::report(const std::exception_ptr& error) noexcept {
@@ -52,6 +63,8 @@ void Mesh::report(const std::exception_ptr& error) noexcept {
     } catch (const LinkError& broken) {
       liaison_->suspect(std::make_exception_ptr(Failure(
           Failure::Kind::peer, concat(name(broken.peer), " ", broken.what()), broken.peer)));
+    } catch (const Overdue& overdue) {
+      liaison_->investigate(overdue);
     }
   } catch (const std::exception&) {
     liaison_->conclude(std::current_exception());

@@ -9,16 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "gloo_rocm/mesh/directory.h"
+#include "gloo_rocm/mesh/liaison.h"
 #include "gloo_rocm/mesh/link_set.h"
-#include "support/bell.h"
 
 namespace gloo_rocm {
 
-class Liaison;
-class Switchboard;
-
-/// What does not change may be read by any thread. The rest is for the one that drives the engine.
+/// Any thread may use what is const. The rest is for the one that drives the engine.
 class Mesh {
  public:
   Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory);
@@ -32,8 +28,14 @@ class Mesh {
   Group group() const { return directory_.group(); }
   std::string name(int rank) const { return directory_.name(rank); }
   int ranks_in_this_process() const { return ranks_in_this_process_; }
+  const Settings& settings() const { return switchboard_->settings(); }
+  std::chrono::milliseconds timeout() const { return settings().timeout; }
 
-  const LinkSet& links() const { return links_; }
+  /// Makes an AbortError the verdict, unless another is found or on its way.
+  void abort(const char* cause) const;
+
+  const LinkSet& links() { return links_; }
+  Journal& journal() { return journal_; }
 
   /// Has links to these peers made, for a call with this `timeout`.
   void want(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout);
@@ -47,9 +49,14 @@ class Mesh {
   /// Gives up on the group because of `error`, and tells the other ranks. A verdict follows.
   void report(const std::exception_ptr& error) noexcept;
 
-  /// The first cause of the group's failure, found here or elsewhere: a Failure, or an error of
-  /// this rank's own. Null while there is none.
-  const std::exception_ptr& verdict() const { return verdict_; }
+  /// Has the ranks that the journal says are awaited asked whether the current collective can end.
+  void probe() noexcept;
+
+  /// Its cause is null while the group has not failed.
+  const Verdict& verdict() { return verdict_; }
+
+  /// A rank that has ended without leaving the group.
+  std::optional<int> dead_rank() { return dead_rank_; }
 
  private:
   std::shared_ptr<Switchboard> switchboard_;
@@ -58,7 +65,9 @@ class Mesh {
   int ranks_in_this_process_;
   Bell bell_;
   LinkSet links_;
-  std::exception_ptr verdict_;
+  Journal journal_;
+  Verdict verdict_;
+  std::optional<int> dead_rank_;
   std::unique_ptr<Liaison> liaison_;
 };
 

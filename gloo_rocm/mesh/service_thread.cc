@@ -32,7 +32,7 @@ void ServiceThread::run() {
       const Deadline due = watch(events);
       bell_.watch(events);
       held.unlock();
-      wait_for(events, bell_.take() ? Deadline::now() : due);
+      wait_for(events, bell_.take() ? Deadline::passed() : due);
       bell_.unwatch(events);
     } catch (const std::exception&) {
       // Memory has run out. The errands find that out for themselves, and report it.
@@ -74,7 +74,7 @@ Errand::Errand(ServiceThread& thread)
 }
 
 void Errand::poke() {
-  entry_.due = Deadline::now();
+  entry_.due = Deadline::passed();
   if (std::this_thread::get_id() != thread_.thread_.get_id()) thread_.bell_.ring();
 }
 

@@ -35,7 +35,7 @@ class ServiceThread {
 
   struct Entry {
     Errand* errand;  // Null once it is gone.
-    Deadline due = Deadline::now();
+    Deadline due = Deadline::passed();
     std::size_t first_event = 0;
     std::size_t end_of_events = 0;
   };

@@ -1,12 +1,12 @@
 #include "gloo_rocm/mesh/switchboard.h"
 
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <utility>
 
 #include "gloo_rocm/mesh/liaison.h"
 #include "support/host.h"
+#include "support/log.h"
 #include "support/names.h"
 #include "support/text.h"
 #include "support/thread.h"
@@ -30,48 +30,19 @@ std::string terms_of(const Settings& settings) {
 
 }  // namespace
 
-class Switchboard::Porter final : public Errand {
- public:
-  Porter(Switchboard& switchboard, Token token)
-      : Errand(switchboard.thread()), switchboard_(switchboard), token_(std::move(token)) {}
-
-  void advance() noexcept override {
-    if (rest_ && !rest_->has_passed()) return;
-    rest_.reset();
-    try {
-      while (std::optional<Visitor> visitor = switchboard_.doorway_->next(token_))
-        switchboard_.dispatch(std::move(*visitor));
-    } catch (const std::exception&) {
-      // Nobody can tell which group the visitor was for, and it would wait in vain.
-      for (const auto& [path, liaison] : switchboard_.groups_)
-        liaison->conclude(std::current_exception());
-      rest();  // That visitor is still at the door.
-    }
-  }
-
-  void rest() { rest_ = Deadline::after(std::chrono::seconds(1)); }
-
-  Deadline watch(std::vector<pollfd>& events) const override {
-    if (!rest_) switchboard_.doorway_->watch(events);
-    return rest_.value_or(Deadline::never());
-  }
-
- private:
-  Switchboard& switchboard_;
-  Token token_;
-  std::optional<Deadline> rest_;
-};
-
 // Settings that need what was not built in have been refused already.
-Switchboard::Switchboard(const Settings& settings) : transport_(settings.transport) {
+Switchboard::Switchboard(Settings settings) : settings_(std::move(settings)) {
   if constexpr (GLOO_ROCM_HAS_TLS) {
-    if (!settings.credentials.is_empty()) tls_ = Tls::load(settings.credentials);
+    if (!settings_.credentials.is_empty()) tls_ = Tls::load(settings_.credentials);
   }
   thread_ = per_process<ServiceThread>();
 }
 
 Switchboard::~Switchboard() {
   ServiceThread::Lock lock = thread_->lock();
+  while (!announcements_.empty()) has_changed_.wait(lock);
+  responses_.clear();
+  lifelines_.reset();
   porter_.reset();
   thread_->settle(lock);
 }
@@ -80,78 +51,155 @@ Directory Switchboard::alone() {
   return {{{}, {this_process()}}, 0};
 }
 
-Directory Switchboard::assemble(const Settings& settings, const MeetingPlace& place) {
-  const Applicant self{settings.rank, settings.size, prepare(settings), terms_of(settings),
-                       Seal(settings.credentials.secret)};
-  Directory directory(settings.rank == 0
-                          ? receive_applicants(self, place, *doorway_, settings.timeout)
-                          : apply_to_rank_0(self, place, *doorway_, settings.timeout),
-                      settings.rank);
-  for (int rank = 1; transport_ == Transport::shm && rank < settings.size; ++rank) {
+Directory Switchboard::assemble(const Listening& listening, const MeetingPlace& place) {
+  const Applicant self{settings_.rank, settings_.size, prepare(listening), terms_of(settings_),
+                       Seal(settings_.credentials.secret)};
+  Directory directory(settings_.rank == 0
+                          ? receive_applicants(self, place, *doorway_, settings_.timeout)
+                          : apply_to_rank_0(self, place, *doorway_, settings_.timeout),
+                      settings_.rank);
+  for (int rank = 1; settings_.transport == Transport::shm && rank < settings_.size; ++rank) {
     if (directory.can_share_memory(0, rank)) continue;
     throw Failure(
         Failure::Kind::mismatch,
         concat("the transport is shm, but ", directory.name(0), " and ", directory.name(rank),
                " are on different hosts or in different network namespaces"));
   }
-  return directory;
+  return job_.emplace(std::move(directory));
 }
 
 // Opens this rank's side of everything, and returns what the others need to know about it.
-Member Switchboard::prepare(const Settings& settings) {
+Member Switchboard::prepare(const Listening& listening) {
   Member self = this_process();
-  restore_reserve();
-  doorway_.emplace(settings.listening, settings.rank, settings.size);
+  doorway_.emplace(listening, settings_.rank, settings_.size);
   self.endpoints = doorway_->endpoints();
   self.advertised = doorway_->advertised();
-  if (transport_ != Transport::automatic && transport_ != Transport::shm) return self;
+  if (settings_.transport != Transport::automatic && settings_.transport != Transport::shm) return self;
   try {
-    const Segment trial(Segment::create(settings.size), settings.size);
+    const Segment trial(Segment::create(settings_.size), settings_.size);
     self.local_name = doorway_->listen_locally();
   } catch (const Error&) {
     // Some sandboxes forbid shared memory. Sockets do the same work.
-    if (transport_ == Transport::shm) throw;
+    if (settings_.transport == Transport::shm) throw;
   }
   return self;
 }
 
-void Switchboard::free_reserve() {
-  reserve_ = {};
-  if (porter_) porter_->rest();
-}
-
-void Switchboard::restore_reserve() {
-  for (Descriptor& spare : reserve_) {
-    if (!spare) spare = Descriptor(::eventfd(0, EFD_CLOEXEC));
-  }
-}
-
 void Switchboard::connect(Liaison& liaison) {
-  if (doorway_ && !porter_) porter_ = std::make_unique<Porter>(*this, liaison.directory().token());
-  groups_[liaison.directory().path()] = &liaison;
+  if (job_ && !porter_) {
+    porter_.emplace(*thread_, *doorway_, job_->token(),
+                    [this](Visitor visitor, const std::exception_ptr& shortage) {
+                      dispatch(std::move(visitor), shortage);
+                    });
+    lifelines_.emplace(*thread_, *job_, [this](int rank) {
+      if (!dead_.contains(rank)) announce(*job_, WireWriter().put(Topic::death).put(rank));
+      mourn(rank);
+    });
+  }
+  const std::string& path = liaison.directory().path();
+  groups_[path] = &liaison;
+  try {
+    if (path.find(kShrunk) != path.npos) past_shrinks_.insert(path);
+    for (const int rank : dead_) liaison.mourn(rank);
+    while (auto early = early_visitors_.extract(path)) dispatch(std::move(early.mapped()), nullptr);
+  } catch (const std::exception&) {
+    groups_.erase(path);
+    throw;
+  }
 }
 
 void Switchboard::disconnect(const Liaison& liaison) {
   groups_.erase(liaison.directory().path());
 }
 
-void Switchboard::dispatch(Visitor visitor) try {
-  if (visitor.greeting.purpose != Purpose::link && visitor.greeting.purpose != Purpose::notice)
+// Survivors do not all learn of their new group at the same moment.
+bool Switchboard::is_expected(const std::string& path) const {
+  const std::size_t slash = path.rfind('/');
+  if (slash == path.npos || path.compare(slash + 1, kShrunk.size(), kShrunk) != 0) return false;
+  const std::string parent = path.substr(0, slash);
+  return !past_shrinks_.contains(path) && (groups_.contains(parent) || is_expected(parent));
+}
+
+void Switchboard::dispatch(Visitor visitor, const std::exception_ptr& shortage) try {
+  const Purpose purpose = visitor.greeting.purpose;
+  if (purpose == Purpose::join) return;
+  WireReader body(visitor.greeting.body);
+  const std::string path = body.get_string();
+  const int sender = body.get<int>();
+  if (purpose == Purpose::query) return answer(std::move(visitor), path, body);
+  if (purpose == Purpose::lifeline) return lifelines_->admit(sender, std::move(visitor.socket));
+
+  const Topic topic = purpose == Purpose::notice ? body.get<Topic>() : Topic::failure;
+  if (topic == Topic::death) return mourn(body.get<int>());
+  if (topic == Topic::decision) {
+    council_.decide(path, read_ranks(body, kMaxRanks));
+    return has_changed_.notify_all();
+  }
+  const auto found = groups_.find(path);
+  if (found == groups_.end()) {
+    if (is_expected(path)) early_visitors_.emplace(path, std::move(visitor));
     return;
-  WireReader body(std::move(visitor.greeting.body));
-  const auto found = groups_.find(body.get_string());
-  if (found == groups_.end()) return;
+  }
   Liaison& liaison = *found->second;
   const Group group = liaison.directory().group();
-  const int sender = body.get<int>();
   if (sender < 0 || sender >= group.size || sender == group.rank) return;
-  if (visitor.greeting.purpose == Purpose::notice) {
-    liaison.conclude(std::make_exception_ptr(Failure::read(body, sender)));
+  if (purpose == Purpose::notice) {
+    const auto sequence = body.get<std::uint32_t>();
+    liaison.hear(Failure::read(body, sender), sequence);
+  } else if (shortage) {
+    liaison.conclude(shortage);
   } else if (const auto traffic = body.get<Traffic>(); traffic <= Traffic::messages) {
     liaison.admit(traffic, sender, std::move(visitor.socket));
   }
 } catch (const ConnectionError&) {
-  return;  // The body was cut short.
+  return;  // The body was cut short, or the visitor has gone.
+}
+
+void Switchboard::answer(Visitor visitor, const std::string& path, WireReader& body) {
+  WireWriter reply;
+  if (body.get<Topic>() == Topic::ballot) {
+    hear(path, Motion::read(body)).write(reply);
+  } else if (const auto found = groups_.find(path); found != groups_.end()) {
+    found->second->journal().read().write(reply.put<std::uint8_t>(1));
+  } else {
+    Status().write(reply.put<std::uint8_t>(is_expected(path) ? 1 : 0));
+  }
+  responses_.remove_if([](const Response& response) { return response.is_over(); });
+  responses_.emplace_back(*thread_, std::move(visitor), reply);
+}
+
+Record Switchboard::hear(const std::string& path, const Motion& motion) {
+  Record record = council_.hear(path, motion);
+  record.has_group = groups_.contains(path) || is_expected(path);
+  std::set<int> lost = dead_;
+  if (lifelines_) lost.insert(lifelines_->lost().begin(), lifelines_->lost().end());
+  record.lost.assign(lost.begin(), lost.end());
+  return record;
+}
+
+void Switchboard::proclaim(const Directory& directory, const std::vector<int>& members) {
+  council_.decide(directory.path(), members);
+  WireWriter notice;
+  write_ranks(notice.put(Topic::decision), members);
+  announce(directory, notice);
+}
+
+void Switchboard::await_decision(ServiceThread::Lock& lock, const std::string& path,
+                                 std::chrono::milliseconds timeout) {
+  has_changed_.wait_for(lock, timeout, [&] { return council_.hear(path).is_decided; });
+}
+
+void Switchboard::announce(const Directory& directory, const WireWriter& notice) {
+  announcements_.emplace_back(*thread_, directory, directory.group().others(), notice, [this] {
+    announcements_.remove_if([](const Announcement& each) { return each.is_over(); });
+    has_changed_.notify_all();
+  });
+}
+
+void Switchboard::mourn(int job_rank) {
+  if (job_rank < 0 || job_rank >= settings_.size || !dead_.insert(job_rank).second) return;
+  log(LogLevel::info, job_->name(job_rank), " has ended without leaving its group");
+  for (const auto& [path, liaison] : groups_) liaison->mourn(job_rank);
 }
 
 }  // namespace gloo_rocm

@@ -72,8 +72,7 @@ void Line::announce(Message& message) {
     return;
   }
   offered_.emplace(offers_made_++, &message);
-  const Kind kind = message.is_blocking ? Kind::blocked_offer : Kind::offer;
-  outgoing_ = {{static_cast<std::uint64_t>(kind), message.tag, size}};
+  outgoing_ = {{static_cast<std::uint64_t>(Kind::offer), message.tag, size}};
 }
 
 bool Line::choose_chunk() {
@@ -161,10 +160,8 @@ void Line::take_frame(const Label& label) {
   switch (static_cast<Kind>(kind)) {
     case Kind::whole: arriving_->is_whole = true; return office_.arrive(std::move(arriving_));
     case Kind::offer:
-    case Kind::blocked_offer:
       require(++open_offers_ <= kMostOffers);
-      return office_.arrive(std::make_shared<Arrival>(Arrival{
-          peer_, number, size, offers_seen_++, static_cast<Kind>(kind) == Kind::blocked_offer}));
+      return office_.arrive(std::make_shared<Arrival>(Arrival{peer_, number, size, offers_seen_++}));
     case Kind::grant: {
       const auto offered = offered_.extract(number);
       require(!offered.empty());
@@ -188,7 +185,7 @@ void Line::end_filling() {
   is_filled_ = false;
   const std::shared_ptr<Arrival> arrival = std::move(filling_);
   arrival->is_whole = true;
-  if (!arrival->held) office_.end(*arrival->receiver);
+  arrival->held ? office_.fill(*arrival) : office_.end(*arrival->receiver);
 }
 
 void Line::require(bool holds) const {
@@ -208,6 +205,14 @@ void Line::unwatch(std::span<const pollfd> events) {
 bool Line::awaits_gpu() const {
   const bool has_chunk_to_choose = !outgoing_ && (source_ || !granted_.empty());
   return has_chunk_to_choose || (sink_ && sink_->is_on_device());
+}
+
+std::size_t Line::largest_awaited_offer(bool are_all_awaited) const {
+  std::size_t largest = 0;
+  for (const auto& [number, message] : offered_) {
+    if (are_all_awaited || message->is_awaited()) largest = std::max(largest, message->extent.bytes);
+  }
+  return largest;
 }
 
 void Line::linger(Deadline deadline) {

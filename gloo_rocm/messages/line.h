@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,13 +25,13 @@ struct Arrival {
 
   /// Its number among the peer's offers, if it is one.
   std::optional<std::uint64_t> offer{};
-  bool is_sender_blocked = false;
 
   /// The payload, if that comes before the message has been asked for.
   std::optional<std::vector<std::byte>> held{};
   bool is_whole = false;
 
   Message* receiver = nullptr;
+  std::list<std::shared_ptr<Arrival>>::iterator place{};  ///< For the mailbox.
 };
 
 class Line {
@@ -39,6 +40,7 @@ class Line {
   class Office {
    public:
     virtual void arrive(std::shared_ptr<Arrival> arrival) = 0;
+    virtual void fill(const Arrival& held) = 0;
     virtual void end(Message& message) = 0;
 
    protected:
@@ -58,6 +60,9 @@ class Line {
   /// Frees the credit that a message has come on.
   void refund(const Arrival& arrival) { owed_ += cost_of(arrival.size); }
 
+  /// Whether a message under way needs the peer to act.
+  bool is_busy() const { return is_sending() || !awaited_.empty() || sink_; }
+
   /// Each returns whether anything has moved. Unless `is_listened_to`, it reads only if the
   /// messages under way need that.
   bool read(bool is_listened_to);
@@ -71,11 +76,14 @@ class Line {
   void unwatch(std::span<const pollfd> events);
   bool awaits_gpu() const;
 
+  /// The size of the largest offer that a thread is waiting to see granted.
+  std::size_t largest_awaited_offer(bool are_all_awaited) const;
+
   /// Before the link is closed.
   void linger(Deadline deadline);
 
  private:
-  enum class Kind : std::uint8_t { whole, offer, blocked_offer, grant, chunk, refund };
+  enum class Kind : std::uint8_t { whole, offer, grant, chunk, refund };
 
   static constexpr std::size_t kLargestWhole = 16 << 10;
   static constexpr std::size_t kCredit = 64 << 10;

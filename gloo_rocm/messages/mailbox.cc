@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gloo_rocm/calls.h"
+#include "gloo_rocm/engine/observation.h"
 #include "gloo_rocm/engine/patience.h"
 #include "rendezvous/failure.h"
 #include "support/text.h"
@@ -11,24 +12,9 @@
 namespace gloo_rocm {
 namespace {
 
-// What a rank that is blocked in a send takes in of others that are blocked too, and the least that
-// it counts for one.
+// What a rank that is kept waiting takes in unasked, and the least that it counts for one message.
 constexpr std::size_t kMostRelief = 8 << 20;
 constexpr std::size_t kLeastRelief = 256;
-
-bool accepts(const Message& receive, const Arrival& arrival) {
-  return receive.peer == kAnyRank || receive.peer == arrival.peer;
-}
-
-// Removes and returns the first element that passes a test; null if none does.
-template <class Pointer, class Test>
-Pointer take_first(std::list<Pointer>& list, Test test) {
-  const auto found = std::ranges::find_if(list, test);
-  if (found == list.end()) return nullptr;
-  Pointer taken = std::move(*found);
-  list.erase(found);
-  return taken;
-}
 
 }  // namespace
 
@@ -39,8 +25,7 @@ std::string describe(const Message& message) {
                 message.tag, ")");
 }
 
-Mailbox::~Mailbox() {
-  const Deadline deadline = Deadline::after(last_timeout_);
+void Mailbox::linger(Deadline deadline) noexcept {
   try {
     for (auto& [peer, each] : correspondents_) each.line.linger(deadline);
   } catch (const Error&) {
@@ -64,7 +49,8 @@ void Mailbox::add(Message& message) {
   post(message);
   message.place = entry.begin();
   pending_.splice(pending_.end(), entry);
-  last_timeout_ = message.timeout;
+  if (message.is_send) ++sends_;
+  if (is_observed(mesh_.settings())) message.began = Clock::now();
   message.overdue = Deadline::after(message.timeout);
   next_timeout_ = std::min(next_timeout_, message.overdue);
 }
@@ -77,49 +63,40 @@ void Mailbox::post(Message& message) {
       mesh_.want(Traffic::messages, {&message.peer, 1}, message.timeout);
     if (message.is_send) return other.line.send(message);
   }
-  Queues& queues = by_tag_[message.tag];
-  const auto is_accepted = [&](const auto& arrival) { return accepts(message, *arrival); };
-  if (auto arrival = take_first(queues.arrivals, is_accepted))
-    return match(message, std::move(arrival));
-  queues.receives.push_back(&message);
-  ++unmatched_for(message.peer);
-  ++unmatched_;
-}
-
-std::size_t& Mailbox::unmatched_for(int peer) {
-  return peer == kAnyRank ? unmatched_from_anyone_ : correspondents_.at(peer).unmatched_receives;
+  std::shared_ptr<Arrival> arrival = matcher_.post(message);
+  if (!arrival) return;
+  if (!arrival->held) offers_.erase(arrival->place);
+  match(message, std::move(arrival));
 }
 
 void Mailbox::arrive(std::shared_ptr<Arrival> arrival) {
-  Queues& queues = by_tag_[arrival->tag];
-  const auto wants_it = [&](const Message* receive) { return accepts(*receive, *arrival); };
-  if (Message* receive = take_first(queues.receives, wants_it)) {
-    --unmatched_for(receive->peer);
-    --unmatched_;
-    return match(*receive, std::move(arrival));
-  }
-  if (arrival->is_sender_blocked) blocked_.push_back(arrival);
-  queues.arrivals.push_back(std::move(arrival));
+  if (Message* receive = matcher_.arrive(arrival)) return match(*receive, std::move(arrival));
+  if (!arrival->held) arrival->place = offers_.insert(offers_.end(), arrival);
 }
 
 void Mailbox::match(Message& receive, std::shared_ptr<Arrival> arrival) {
-  const auto queues = by_tag_.find(receive.tag);
-  if (queues->second.receives.empty() && queues->second.arrivals.empty()) by_tag_.erase(queues);
-  if (arrival->is_sender_blocked) blocked_.remove(arrival);
   receive.sender = arrival->peer;
   arrival->receiver = &receive;
   matched_.push_back(std::move(arrival));
 }
 
-void Mailbox::end(Message& message) {
+void Mailbox::finish(Message& message, const std::exception_ptr& error) noexcept {
+  if (message.began) {
+    record_call(mesh_, *message.began, error, /*may_overlap=*/true, [&message] {
+      return std::pair(message.is_send ? "send" : "recv", describe(message));
+    });
+  }
+  if (message.is_send) --sends_;
   pending_.erase(message.place);
-  message.finish();
+  message.finish(error);
 }
 
 bool Mailbox::advance() {
   const bool is_thorough = std::exchange(is_thorough_, false);
   try {
-    return move_lines(is_thorough) || (is_thorough && relieve_blocked_senders());
+    if (move_lines(is_thorough)) return true;
+    if (is_thorough) check_for_deaths();
+    return is_thorough && relieve_senders();
   } catch (const LinkError& error) {
     const auto concerned = std::ranges::find_if(pending_, [&error](const Message* message) {
       return message->peer == error.peer || message->sender == error.peer;
@@ -136,14 +113,14 @@ bool Mailbox::move_lines(bool is_thorough) {
     other.last_moved = last_moved_ = Clock::now();
     has_moved = true;
   };
+  const bool listens_to_all = is_thorough || matcher_.receives_from(kAnyRank) > 0;
   for (auto& [peer, other] : correspondents_) {
-    if (other.line.read(is_thorough || unmatched_from_anyone_ + other.unmatched_receives > 0))
-      note(other);
+    if (other.line.read(listens_to_all || matcher_.receives_from(peer) > 0)) note(other);
   }
   has_moved |= matched_.remove_if([this](const auto& arrival) { return deliver(arrival); }) > 0;
   for (auto& [peer, other] : correspondents_) {
     if (other.line.write()) note(other);
-    other.line.check(other.unmatched_receives > 0);
+    other.line.check(matcher_.receives_from(peer) > 0);
   }
   return has_moved;
 }
@@ -200,28 +177,45 @@ bool Mailbox::unload(const Arrival& arrival) {
   return false;
 }
 
-// Ranks that all send before they receive would wait for each other for ever. So one that is
-// blocked in a send takes in such messages unasked: up to a limit, or a single one of any size from
-// the very rank that it is sending to.
-bool Mailbox::relieve_blocked_senders() {
-  if (blocked_.empty()) return false;
-  const auto send = std::ranges::find_if(
-      pending_, [](const Message* message) { return message->is_send && message->is_blocking; });
-  if (send == pending_.end()) return false;
-  const auto arrival = take_first(blocked_, [&](const std::shared_ptr<Arrival>& offer) {
-    return (offer->size < kMostRelief && relieved_bytes_ + offer->size < kMostRelief) ||
-           (relieved_bytes_ < kMostRelief && offer->peer == (*send)->peer);
+// Ranks that all send before they receive would wait for each other for ever. So one that is kept
+// waiting takes in messages unasked. It has room for as much as it is waiting to send, so of any circle
+// of senders at least one gets through.
+bool Mailbox::relieve_senders() {
+  if (offers_.empty()) return false;
+  std::size_t room = 0;
+  for (const auto& [peer, other] : correspondents_)
+    room = std::max(room, other.line.largest_awaited_offer(is_closing_));
+  room += kMostRelief;
+  return offers_.remove_if([&](const std::shared_ptr<Arrival>& offer) {
+    const std::size_t cost = std::max(offer->size, kLeastRelief);
+    if (cost > room || relieved_bytes_ + cost > room) return false;
+    offer->held.emplace(offer->size);
+    relieved_bytes_ += cost;
+    ++filling_;
+    correspondents_.at(offer->peer).line.grant(offer);
+    return true;
+  }) > 0;
+}
+
+// Nobody can tell whether the message would have come from the rank that has died.
+void Mailbox::check_for_deaths() {
+  if (!mesh_.dead_rank() || matcher_.receives_from(kAnyRank) == 0) return;
+  at_fault_ = *std::ranges::find_if(pending_, [](const Message* message) {
+    return message->peer == kAnyRank && message->sender < 0;
   });
-  if (!arrival) return false;
-  arrival->held.emplace(arrival->size);
-  relieved_bytes_ += std::max(arrival->size, kLeastRelief);
-  correspondents_.at(arrival->peer).line.grant(arrival);
-  return true;
+  throw Failure(Failure::Kind::peer, mesh_.name(*mesh_.dead_rank()) + " has died",
+                *mesh_.dead_rank());
+}
+
+void Mailbox::name_awaited(std::vector<int>& ranks) const {
+  for (const auto& [peer, other] : correspondents_) {
+    if (other.line.is_busy() || matcher_.receives_from(peer) > 0) ranks.push_back(peer);
+  }
 }
 
 // A rank that waits for anything reads all its lines, so that small messages never wait for it.
 Deadline Mailbox::watch(std::vector<pollfd>& events) {
-  is_thorough_ = !correspondents_.empty();
+  is_thorough_ = !correspondents_.empty() || !is_idle();
   bool awaits_gpu = std::ranges::any_of(
       matched_, [](const auto& arrival) { return arrival->receiver->device != nullptr; });
   for (auto& [peer, other] : correspondents_) {
@@ -236,59 +230,60 @@ void Mailbox::unwatch(std::span<const pollfd> events) {
   for (auto& [peer, other] : correspondents_) other.line.unwatch(events);
 }
 
-// A message may be in line behind others, so whatever moves between the two ranks is progress.
+// A message may be in line behind others, and what moves ahead of it is progress.
 void Mailbox::check_timeouts() {
   if (!next_timeout_.has_passed()) return;
   next_timeout_ = Deadline::never();
   for (Message* message : pending_) {
     const int peer = message->sender >= 0 ? message->sender : message->peer;
-    if (message->overdue.has_passed() && peer != kAnyRank) {
-      const Clock::duration quiet = Clock::now() - correspondents_.at(peer).last_moved;
-      message->overdue =
-          Deadline::after(message->timeout - std::chrono::floor<std::chrono::milliseconds>(quiet));
+    if (message->overdue.has_passed()) {
+      const Clock::time_point moved = message->is_send || message->sender >= 0
+                                          ? correspondents_.at(peer).last_moved
+                                          : matcher_.last_match_before(*message);
+      message->overdue = Deadline::after(
+          message->timeout - std::chrono::floor<std::chrono::milliseconds>(Clock::now() - moved));
     }
     next_timeout_ = std::min(next_timeout_, message->overdue);
     if (!message->overdue.has_passed()) continue;
     at_fault_ = message;
-    const std::string whom = !message->are_buffers_ready() ? kWaitsForGpu
-                             : peer == kAnyRank            ? "any rank"
-                                                           : mesh_.name(peer);
-    throw Failure(
-        Failure::Kind::timeout,
-        concat("rank ", mesh_.group().rank, " waited ", describe(message->timeout), " in a ",
-               message->is_send ? "send" : "recv", " with tag ", message->tag, " for ", whom));
+    const bool is_for_rank = peer != kAnyRank && message->are_buffers_ready();
+    throw Overdue(concat("rank ", mesh_.group().rank, " waited ", describe(message->timeout), " in a ",
+                         message->is_send ? "send" : "recv", " with tag ", message->tag, " for ",
+                         is_for_rank                    ? mesh_.name(peer)
+                         : message->are_buffers_ready() ? "any rank"
+                                                        : kWaitsForGpu),
+                  is_for_rank ? std::vector{peer} : std::vector<int>{}, /*in_collective=*/false);
   }
 }
 
 bool Mailbox::cancel_unmatched() {
-  if (is_idle() || unmatched_ < pending_.size()) return false;
+  if (pending_.empty() || matcher_.receives() < pending_.size()) return false;
   const Error cause("the communicator was destroyed before a message came");
-  for (; !pending_.empty(); pending_.pop_front()) {
-    pending_.front()->finish(as_public(std::make_exception_ptr(cause), context()));
-  }
-  by_tag_.clear();
-  unmatched_ = unmatched_from_anyone_ = 0;
-  for (auto& [peer, other] : correspondents_) other.unmatched_receives = 0;
+  while (!pending_.empty())
+    finish(*pending_.front(), as_public(std::make_exception_ptr(cause), context()));
+  matcher_ = {};
+  offers_.clear();
   return true;
 }
 
 std::string Mailbox::context() const {
-  const Message* message = at_fault_ != nullptr || is_idle() ? at_fault_ : pending_.front();
+  const Message* message = at_fault_ != nullptr || pending_.empty() ? at_fault_ : pending_.front();
   return concat(message != nullptr ? describe(*message) : "a call", " failed on rank ",
                 mesh_.group().rank);
 }
 
 void Mailbox::abandon() noexcept {
   correspondents_.clear();
-  by_tag_.clear();
+  matcher_ = {};
   unloader_.reset();
   matched_.clear();
-  blocked_.clear();
+  offers_.clear();
+  filling_ = 0;
 }
 
 void Mailbox::fail_all(const std::exception_ptr& error) noexcept {
   abandon();
-  for (; !pending_.empty(); pending_.pop_front()) pending_.front()->finish(error);
+  while (!pending_.empty()) finish(*pending_.front(), error);
 }
 
 }  // namespace gloo_rocm

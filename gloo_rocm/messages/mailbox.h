@@ -7,10 +7,9 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_map>
 
 #include "gloo_rocm/mesh/mesh.h"
-#include "gloo_rocm/messages/line.h"
+#include "gloo_rocm/messages/matcher.h"
 
 namespace gloo_rocm {
 
@@ -22,7 +21,7 @@ class Mailbox final : private Line::Office {
   explicit Mailbox(Mesh& mesh) : mesh_(mesh) {}
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
-  ~Mailbox();
+  ~Mailbox() { linger(Deadline::after(mesh_.timeout())); }
 
   /// If it throws, the message is not one of this mailbox's, which must be abandoned.
   void add(Message& message);
@@ -30,7 +29,9 @@ class Mailbox final : private Line::Office {
   /// The mesh has a new link for messages.
   void open_line(int peer);
 
-  bool is_idle() const { return pending_.empty(); }
+  bool is_idle() const { return pending_.empty() && (filling_ == 0 || is_closing_); }
+  bool is_sending() const { return sends_ > 0; }
+  Clock::time_point last_moved() const { return last_moved_; }
   bool needs_attention() const { return !is_idle() || is_thorough_; }
 
   /// These do what those of Collectives do.
@@ -42,8 +43,17 @@ class Mailbox final : private Line::Office {
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 
+  /// Adds the ranks that pending messages wait for.
+  void name_awaited(std::vector<int>& ranks) const;
+
+  /// From now on every send counts as awaited, and what nobody has asked for is not worth waiting for.
+  void begin_closing() { is_closing_ = true; }
+
   /// Cancels all receives if nothing else is left, and none of them has a message. True if it did.
   bool cancel_unmatched();
+
+  /// Waits until closing the links would lose nothing that has been sent.
+  void linger(Deadline deadline) noexcept;
 
  private:
   struct Correspondent {
@@ -51,47 +61,42 @@ class Mailbox final : private Line::Office {
 
     Line line;
     bool is_wanted = false;
-    std::size_t unmatched_receives = 0;
     Clock::time_point last_moved;
-  };
-
-  // Of one tag, each in the order of its coming.
-  struct Queues {
-    std::list<Message*> receives;
-    std::list<std::shared_ptr<Arrival>> arrivals;
   };
 
   Correspondent& correspondent(int peer);
   void post(Message& message);
-  std::size_t& unmatched_for(int peer);
   void match(Message& receive, std::shared_ptr<Arrival> arrival);
   bool deliver(const std::shared_ptr<Arrival>& arrival);
   bool unload(const Arrival& arrival);
-  bool relieve_blocked_senders();
+  bool relieve_senders();
+  void check_for_deaths();
   bool move_lines(bool is_thorough);
 
   void arrive(std::shared_ptr<Arrival> arrival) override;
-  void end(Message& message) override;
+  void fill(const Arrival& /*held*/) override { --filling_; }
+  void end(Message& message) override { finish(message, nullptr); }
+  void finish(Message& message, const std::exception_ptr& error) noexcept;
 
   Mesh& mesh_;
   std::list<Message*> pending_;
   std::map<int, Correspondent> correspondents_;
-  std::unordered_map<std::uint64_t, Queues> by_tag_;
-  std::size_t unmatched_ = 0;
-  std::size_t unmatched_from_anyone_ = 0;
+  std::size_t sends_ = 0;
+  Matcher matcher_;
 
   std::list<std::shared_ptr<Arrival>> matched_;  // Not yet granted, or held and not yet copied.
   const Arrival* unloading_ = nullptr;
   std::optional<Port> unloader_;
   std::size_t unloaded_ = 0;
 
-  std::list<std::shared_ptr<Arrival>> blocked_;  // Unmatched offers whose senders wait.
+  std::list<std::shared_ptr<Arrival>> offers_;  // Neither matched nor granted.
   std::size_t relieved_bytes_ = 0;
+  std::size_t filling_ = 0;  // Granted unasked, and not yet whole.
 
   bool is_thorough_ = false;  // A sleep comes next, so every line must be read.
   Deadline next_timeout_ = Deadline::never();
   Clock::time_point last_moved_;
-  std::chrono::milliseconds last_timeout_{};
+  bool is_closing_ = false;
   const Message* at_fault_ = nullptr;
 };
 

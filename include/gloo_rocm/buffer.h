@@ -1,6 +1,7 @@
 // The view of memory that every collective takes, on the host or on a GPU.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -21,13 +22,14 @@ class BasicBuffer {
   constexpr BasicBuffer() noexcept = default;
 
   /// `count` elements of a type that is known only at run time.
-  constexpr BasicBuffer(Void* data, std::uint64_t count, DataType type) noexcept
-      : data_(data), count_(count), type_(type) {}
+  template <std::integral Count>
+  constexpr BasicBuffer(Void* data, Count count, DataType type) noexcept
+      : data_(data), count_(static_cast<std::uint64_t>(count)), type_(type) {}
 
   /// `count` elements of a C++ type.
-  template <class T>
+  template <class T, std::integral Count>
     requires Element<std::remove_const_t<T>> && std::is_convertible_v<T*, Void*>
-  constexpr BasicBuffer(T* data, std::uint64_t count) noexcept
+  constexpr BasicBuffer(T* data, Count count) noexcept
       : BasicBuffer(data, count, data_type_of<std::remove_const_t<T>>()) {}
 
   /// The elements of a span.

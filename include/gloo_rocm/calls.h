@@ -31,6 +31,7 @@ inline constexpr int kAnyRank = -1;
 /// input is never written, unless it is the output too, in the way that its call describes;
 /// otherwise the two must not overlap. An argument that only the root needs is ignored elsewhere,
 /// and may be `{}`.
+/// Lists and counts are copied, so only the elements have to outlast an asynchronous call.
 ///
 /// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
 /// cannot be used, in either form. It sends and writes nothing, but a collective still counts: if
@@ -111,8 +112,9 @@ class GLOO_ROCM_API Calls {
                             const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Those with one `peer` and `tag` arrive in
-  /// order, and neither other tags nor collectives hold them up. It is done when `data` may be
-  /// reused, which for a large message is once the peer has asked for it.
+  /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived messages.
+  /// It is done when `data` may be reused, which for a large message may be only once the peer has
+  /// asked for it.
   Result send(const ConstBuffer& data, int peer, std::uint64_t tag = 0,
               const CallOptions& options = {});
 
@@ -123,6 +125,10 @@ class GLOO_ROCM_API Calls {
 
  protected:
   explicit Calls(detail::Rank* rank) noexcept : rank_(rank) {}
+
+  // A copy would be a handle that owns nothing.
+  Calls(const Calls&) = default;
+  Calls& operator=(const Calls&) = default;
 
   /// Throws InvalidArgument if the communicator has been moved from.
   detail::Rank& self() const;

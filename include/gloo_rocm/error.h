@@ -1,8 +1,11 @@
 // What the library throws. Each message says who failed, in which call, and why.
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "gloo_rocm/export.h"
 
@@ -23,6 +26,19 @@ class GLOO_ROCM_API InvalidArgument : public Error {
 
 /// A wait reached its deadline.
 class GLOO_ROCM_API TimeoutError : public Error {
+ public:
+  explicit TimeoutError(const std::string& message, std::vector<int> ranks = {})
+      : Error(message), ranks_(std::make_shared<const std::vector<int>>(std::move(ranks))) {}
+
+  /// The ranks that were found to be late, stopped or cut off, in ascending order. There may be more.
+  const std::vector<int>& ranks() const noexcept { return *ranks_; }
+
+ private:
+  std::shared_ptr<const std::vector<int>> ranks_;
+};
+
+/// This rank has called abort() or shrink().
+class GLOO_ROCM_API AbortError : public Error {
  public:
   using Error::Error;
 };

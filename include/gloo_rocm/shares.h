@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -22,12 +23,24 @@ class BasicShares {
   BasicShares() = default;
 
   /// `whole`, cut into consecutive pieces. The counts must add up to its count.
-  template <std::ranges::input_range Counts = std::initializer_list<std::uint64_t>>
+  template <std::ranges::input_range Counts>
     requires std::integral<std::ranges::range_value_t<Counts>>
   BasicShares(const BasicBuffer<Void>& whole, const Counts& counts)
       : buffers_{whole},
         counts_(std::ranges::begin(counts), std::ranges::end(counts)),
         is_cut_(true) {}
+
+  template <std::integral Count>
+  BasicShares(const BasicBuffer<Void>& whole, std::initializer_list<Count> counts)
+      : BasicShares(whole, std::span(counts)) {}
+
+  /// Shares are also ConstShares.
+  template <class Other>
+    requires(std::is_const_v<Void> && !std::is_const_v<Other>)
+  BasicShares(const BasicShares<Other>& other)
+      : buffers_(other.buffers().begin(), other.buffers().end()),
+        counts_(other.counts().begin(), other.counts().end()),
+        is_cut_(other.is_cut()) {}
 
   /// Separate buffers, all of one type and in one kind of memory.
   template <std::ranges::input_range Buffers>

@@ -114,7 +114,7 @@ class Service {
         if (caller.version != tcp_store::kVersion ||
             !tcp_store::seal_of_hellos(secret_).has_closed(hello.bytes())) {
           // From this it can tell which of the two is wrong.
-          send_message(candidate, Hello().encode(), Deadline::now());
+          send_message(candidate, Hello().encode(), Deadline::passed());
           return false;
         }
         if (clients_.size() == kMostClients) make_room();

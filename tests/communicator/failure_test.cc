@@ -190,11 +190,24 @@ TEST_P(Disagreements, OnACountThatOnlyTwoRanksKnowNameBothNumbers) {
       std::vector<int> output(3 * kUsual);
       comm.all_to_allv({std::span(input), counts}, {std::span(output), usual});
     };
-    const std::string sends_odd = concat("which sends ", odd);
-    expect_mismatch(gather, "expects 4 elements from rank 2", sends_odd);
-    expect_mismatch(exchange, "expects 4 elements from rank 2", sends_odd);
-    expect_mismatch(scatter, concat("expects ", odd, " elements from rank 0"), "which sends 4");
+    const std::string share = odd == 0 ? "nothing" : concat("int32 x ", odd);
+    expect_mismatch(gather, "expects int32 x 4 from rank 2", "which sends " + share);
+    expect_mismatch(exchange, "expects int32 x 4 from rank 2", "which sends " + share);
+    expect_mismatch(scatter, "expects " + share + " from rank 0", "which sends int32 x 4");
   }
+}
+
+TEST_P(Disagreements, DoNotAriseOverTheTypeOfAnEmptyShare) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    std::vector<float> own{1, 2, 3};
+    std::vector<float> all(3);
+    const Shares shares{std::span(all), {3, 0}};
+    comm.rank() == 0 ? comm.gatherv(std::span(own), shares, 0) : comm.gatherv({}, {}, 0);
+    own.assign(3, 0);
+    comm.rank() == 0 ? comm.scatterv(shares, std::span(own), 0) : comm.scatterv({}, {}, 0);
+    comm.barrier();
+    EXPECT_EQ(own, (comm.rank() == 0 ? std::vector<float>{1, 2, 3} : std::vector<float>(3)));
+  });
 }
 
 TEST_P(Disagreements, OnWhatAnOperatorTakesAreFound) {

@@ -158,6 +158,54 @@ TEST_P(Messages, LargeSendsToEachOtherBeforeTheReceivesDoNotDeadlock) {
 
     comm.send(std::span(mine), peer);
     expect_letter(comm, peer, 0, kSize, peer);
+
+    comm.async().send(std::span(mine), peer).wait();
+    expect_letter(comm, peer, 0, kSize, peer);
+  });
+}
+
+// Rank 0's own send is soon done, and it must go on taking in the other's all the same.
+TEST_P(Messages, ThatAreTakenInUnaskedNeedNoFurtherCall) {
+  run_ranks(2, options(), [&](Communicator& comm) {
+    const std::array<std::size_t, 2> sizes{32 << 10, 7 << 20};
+    const int peer = 1 - comm.rank();
+    post_letter(comm, peer, 0, sizes[comm.rank()], 0);
+    comm.barrier();
+    expect_letter(comm, peer, 0, sizes[peer], 0);
+  });
+}
+
+TEST(Message, GoesToTheEarliestReceiveThatTakesIt) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    std::array<int, 4> values{};
+    std::vector<Work> works;
+    for (int i = 0; comm.rank() == 0 && i < 4; ++i)
+      works.push_back(comm.async().recv({&values[i], 1}, i % 3 == 0 ? kAnyRank : 1));
+    comm.barrier();
+    for (int i = 0; comm.rank() == 1 && i < 4; ++i) comm.send({&i, 1}, 0);
+    for (int i = 0; i < std::ssize(works); ++i)
+      EXPECT_TRUE(works[i].sender() == 1 && values[i] == i);
+  });
+}
+
+TEST(Message, TimesOutOnlyIfNothingAheadOfItMoves) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    std::array<int, 8> values{};
+    const auto exchange = [&](std::uint64_t tag) {
+      std::vector<Work> works;
+      for (int& value : values) {
+        if (comm.rank() == 0) {
+          works.push_back(comm.async().recv({&value, 1}, kAnyRank, tag, {.timeout = 400ms}));
+        } else {
+          std::this_thread::sleep_for(70ms);
+          comm.send({&value, 1}, 0, 0);
+        }
+      }
+      for (const Work& work : works) work.wait();
+      comm.barrier();
+    };
+    exchange(0);
+    EXPECT_THAT([&] { exchange(1); }, throws_saying<TimeoutError>("waited 400 ms in a recv"));
   });
 }
 
@@ -168,6 +216,8 @@ TEST_P(Messages, ARingOfRanksThatAllSendFirstDoesNotDeadlock) {
     const auto size_for = [](int i) { return i % 100 == 99 ? 1 << 20 : 8; };
     for (int i = 0; i < 300; ++i) post_letter(comm, next, 0, size_for(i), i);
     for (int i = 0; i < 300; ++i) expect_letter(comm, previous, 0, size_for(i), i);
+    post_letter(comm, next, 0, (9 + comm.rank()) << 20, 0);
+    expect_letter(comm, previous, 0, (9 + previous) << 20, 0);
   });
 }
 

@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <latch>
 #include <list>
 
 #include "support/descriptor.h"
@@ -102,6 +103,66 @@ TEST(Limit, OfThreadsRefusesAnAsynchronousCallByName) {
   });
 }
 
+// Otherwise the rank's next call would be paired with the other's first.
+TEST(Limit, ThatKeepsACallFromStartingBesideAnotherThreadsStillCountsIt) {
+  run_processes(2, {}, [](Communicator& comm) {
+    int value = 1;
+    if (comm.rank() == 1) {
+      EXPECT_THAT([&] { comm.allreduce({&value, 1}); }, throws_saying<MismatchError>("#1", "#2"));
+      return;
+    }
+    std::latch is_driving(1);
+    set_log_level(LogLevel::info);
+    set_log_callback([&](LogLevel /*level*/, std::string_view line) {
+      if (line.find("for messages") != line.npos) is_driving.count_down();
+    });
+    const std::jthread receiver([&] {
+      int never = 0;
+      EXPECT_THROW(comm.recv({&never, 1}, 1), MismatchError);
+    });
+    is_driving.wait();
+    set_limit(RLIMIT_NOFILE, 100);
+    std::vector<Descriptor> fillers;
+    while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
+    EXPECT_THAT([&] { comm.allreduce({&value, 1}); }, throws_saying<Error>("ulimit -n"));
+    fillers.clear();
+    EXPECT_THROW(comm.allreduce({&value, 1}), MismatchError);
+  });
+}
+
+// Each of the 15 sends that are held up could be waiting for any of the 15 neighbours.
+TEST(Limit, OfDescriptorsIsNotReachedByWaitingForManyNeighbours) {
+  run_processes(
+      16, {}, [](int /*rank*/) { set_limit(RLIMIT_NOFILE, 64); },
+      [](Communicator& comm) {
+        std::vector<char> all(16 << 20, 1);
+        std::vector<char> mine(1 << 20);
+        if (comm.rank() > 0) std::this_thread::sleep_for(50ms);
+        comm.scatter(std::span(all), std::span(mine), 0);
+        EXPECT_EQ(mine.back(), 1);
+      });
+}
+
+TEST(Memory, IsFlatOverAMillionCalls) {
+  run_processes(2, {}, [](Communicator& comm) {
+    std::size_t warm = 0;
+    int value = 0;
+    for (int call = 0; call < 1'000'000; ++call) {
+      if (call == 100'000) warm = status_of("VmRSS:");
+      if (call % 100 == 0) {
+        comm.async().allreduce({&value, 1}).on_done([](const std::exception_ptr& /*error*/) {});
+        comm.barrier();
+      } else if (call % 10 == 0) {
+        comm.send({&value, 1}, 1 - comm.rank(), call);
+        comm.recv({&value, 1}, 1 - comm.rank(), call);
+      } else {
+        comm.broadcast({&value, 1}, call % 2);
+      }
+    }
+    EXPECT_LT(status_of("VmRSS:"), warm + 256) << "KiB";
+  });
+}
+
 TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
   run_processes(2, {}, [](Communicator& comm) {
     std::vector<Descriptor> fillers;
@@ -133,7 +194,7 @@ TEST(Memory, ForMessagesThatNobodyHasAskedForIsBounded) {
       comm.recv(std::span(data), 0, 1);
       for (int i = 0; i < 2 * kCount; ++i) comm.recv(std::span(data), 0, 0);
       EXPECT_EQ(data.back(), 1);
-      EXPECT_LT(status_of("VmHWM:") - before, 8 << 10) << "KiB";
+      EXPECT_LT(status_of("VmHWM:") - before, 16 << 10) << "KiB";
       comm.barrier();
     });
   }

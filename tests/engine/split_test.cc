@@ -23,7 +23,7 @@ class Split : public PerTransport {};
 GLOO_ROCM_FOR_EACH_TRANSPORT(Split);
 
 TEST_P(Split, GroupsRanksByColorAndOrdersThemByKeyThenRank) {
-  const std::vector colors{7, -1, 7, INT_MAX, 7, -1};
+  const std::vector colors{7, 0, 7, INT_MAX, 7, 0};
   const std::vector keys{3, 0, INT_MIN, 0, 3, 0};
   const std::vector<std::vector<int>> groups{{2, 0, 4}, {1, 5}, {2, 0, 4}, {3}, {2, 0, 4}, {1, 5}};
   run_ranks(6, options(), [&](Communicator& world) {
@@ -85,7 +85,7 @@ TEST(Parts, NameARankThatHasDestroyedItsOwn) {
     if (world.rank() == 1) part.reset();
     world.barrier();
     if (part) {
-      EXPECT_THAT([&] { part->barrier(); }, throws_saying<PeerError>("rank 1 (", "has left"));
+      EXPECT_THAT([&] { part->barrier(); }, throws_saying<PeerError>("rank 1 (", "left the group"));
     }
     world.barrier();
   });
@@ -93,8 +93,9 @@ TEST(Parts, NameARankThatHasDestroyedItsOwn) {
 
 TEST(Parts, AreNotMadeIfOnlySomeRanksSplit) {
   run_ranks(2, {}, [](Communicator& world) {
+    EXPECT_THAT([&] { world.split(-1); }, throws_saying("the color is -1"));
     EXPECT_THAT([&] { world.rank() == 0 ? void(world.split(0)) : world.barrier(); },
-                throws_saying<MismatchError>("split #1", "barrier #1"));
+                throws_saying<MismatchError>("split #2", "barrier #2"));
   });
 }
 

@@ -1,6 +1,7 @@
 #include <future>
 #include <latch>
 
+#include "tests/engine/process.h"
 #include "tests/eventually.h"
 #include "tests/ranks.h"
 #include "tests/support/throws.h"
@@ -139,6 +140,23 @@ TEST(Work, ACallbackThatBlocksHoldsUpNoCall) {
     EXPECT_TRUE(eventually([&] { return second.is_done(); }));
     if (comm.rank() == 0) may_return.count_down();
   });
+}
+
+TEST(Work, DestroyingACommunicatorDoesNotWaitForItsCallbacks) {
+  std::latch has_registered(1);
+  std::latch is_destroyed(1);
+  std::promise<void> has_run;
+  run_ranks(2, {}, [&](Communicator& comm) {
+    if (comm.rank() == 1) return has_registered.wait(), comm.barrier();
+    comm.async().barrier().on_done([&](const std::exception_ptr& /*error*/) {
+      is_destroyed.wait();
+      has_run.set_value();
+    });
+    has_registered.count_down();
+  });
+  is_destroyed.count_down();
+  EXPECT_EQ(has_run.get_future().wait_for(1min), std::future_status::ready);
+  EXPECT_TRUE(eventually([] { return library_threads() == 0; }));
 }
 
 TEST(Work, ACallbackMayDestroyItsCommunicator) {

@@ -137,7 +137,7 @@ class Network(unittest.TestCase):
         for outcome in self.job([both, old, new], master("node0")):
             self.assertRegex(
                 outcome,
-                r"rank 1 \(node1, pid \d+\) has left, or cannot be reached from "
+                r"rank 1 \(node1, pid \d+\) cannot be reached from "
                 r"rank 2 \(node2, pid \d+\): 10\.0\.0\.2:\d+: Network is unreachable",
             )
 

@@ -180,6 +180,8 @@ void ShmLinks::wake_peers() {
 void ShmLinks::watch(Link& link, std::atomic<bool>& flag, std::vector<pollfd>& events) {
   flag.store(true, std::memory_order_relaxed);
   fence();
+  // poll() takes no more entries than the process may have descriptors.
+  if (std::exchange(link.is_watched, true)) return;
   watched_.emplace_back(&link, events.size());
   events.push_back({link.socket.get(), POLLIN, 0});
 }
@@ -197,6 +199,7 @@ void ShmLinks::watch_receive(int peer, std::vector<pollfd>& events) {
 
 void ShmLinks::unwatch(std::span<const pollfd> events) {
   for (const auto& [link, index] : watched_) {
+    link->is_watched = false;
     take_flag(link->in->reader_sleeps);
     take_flag(link->out->writer_sleeps);
     if (events[index].revents == 0) continue;

@@ -47,6 +47,7 @@ class ShmLinks final : public Links {
     std::uint64_t taken = 0;
     bool has_posted = false;  // Since the last wake_peers().
     bool has_taken = false;
+    bool is_watched = false;
     bool is_closed = false;
     Descriptor socket;
     std::shared_ptr<Segment> segment;

@@ -44,16 +44,32 @@ struct Signature {
 };
 
 struct Call {
-  /// Where a label has the signature's count.
-  static constexpr std::size_t kCountInLabel = 1;
-
   std::uint32_t sequence = 0;  ///< Counts a communicator's calls from 1, and wraps.
   std::uint32_t digest = 0;    ///< Of what else ranks must agree on: counts, factors and the like.
   Signature signature;
 
+  /// A pairwise call as one of its messages shows it. An empty share goes with any type.
+  Call with_share(std::size_t bytes) const {
+    Call call = *this;
+    call.signature.count = bytes / size_of(signature.type);
+    if (bytes == 0) call.signature.type = DataType::uint8;
+    return call;
+  }
+
+  /// Whether two ranks' calls can be told from here to be the same.
+  bool agrees_with(const Call& other) const {
+    return signature.is_pairwise() ? with_share(0).label() == other.with_share(0).label()
+                                   : label() == other.label();
+  }
+
   Label label() const { return std::bit_cast<Label>(*this); }
   static Call of(const Label& label) { return std::bit_cast<Call>(label); }
 };
+
+/// Whether call number `a` comes before `b`, though the numbers wrap.
+inline bool precedes(std::uint32_t a, std::uint32_t b) {
+  return static_cast<std::int32_t>(a - b) < 0;
+}
 
 /// "allgatherv".
 std::string name_of(const Signature& signature);

@@ -1,6 +1,4 @@
-#include "gloo_rocm/engine/call.h"
-
-#include <utility>
+#include "gloo_rocm/mesh/call.h"
 
 #include "support/names.h"
 #include "support/text.h"
@@ -21,6 +19,7 @@ std::string name_of(const Signature& signature) {
 std::string describe(const Call& call) {
   const Signature& signature = call.signature;
   std::string name = concat(name_of(signature), " #", call.sequence);
+  if (signature.form == Form::start) return "the start";
   if (signature.form == Form::split) return name;
   std::vector<std::string> details;
   if (signature.is_pairwise()) {
@@ -45,12 +44,13 @@ std::string describe_disagreement(const std::string& self, Call expected, const 
   const std::string calls = concat("ranks disagree: ", self, " called ", describe(expected),
                                    ", but ", peer, " called ", describe(found));
   if (found.sequence != expected.sequence) return calls + "; calls that were refused count too";
-  if (expected.signature.is_pairwise()) {
-    const std::uint64_t sent = std::exchange(found.signature.count, expected.signature.count);
-    if (found.signature == expected.signature) {
-      return concat("ranks disagree: ", self, " expects ", expected.signature.count,
-                    " elements from ", peer, ", which sends ", sent);
-    }
+  if (expected.signature.is_pairwise() && expected.agrees_with(found)) {
+    const auto share_of = [](const Signature& signature) {
+      return signature.count == 0 ? "nothing"
+                                  : concat(name_of(signature.type), " x ", signature.count);
+    };
+    return concat("ranks disagree: ", self, " expects ", share_of(expected.signature), " from ",
+                  peer, ", which sends ", share_of(found.signature));
   }
   if (found.signature != expected.signature) return calls;
   return calls + " with other counts, tensors or operands of the operator";

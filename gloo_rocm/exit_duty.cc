@@ -1,0 +1,42 @@
+#include "gloo_rocm/exit_duty.h"
+
+#include <cstdlib>
+#include <mutex>
+
+#include "gloo_rocm/engine/driver.h"
+#include "support/thread.h"
+
+namespace gloo_rocm {
+
+struct ExitDuty::Register {
+  // In a forked child this finds an empty one.
+  static void discharge() noexcept try {
+    const std::shared_ptr<Register> self = per_process<Register>();
+    const std::lock_guard lock(self->mutex);
+    for (Driver* driver : self->drivers) driver->flush();
+    for (const Driver* driver : self->drivers) {
+      Switchboard& switchboard = *driver->engine().mesh().switchboard();
+      const ServiceThread::Lock service = switchboard.thread().lock();
+      if (Lifelines* lifelines = switchboard.lifelines()) lifelines->say_goodbye();
+    }
+  } catch (const std::exception&) {
+    return;  // The others take it for a death.
+  }
+
+  std::mutex mutex;
+  std::list<Driver*> drivers;
+};
+
+ExitDuty::ExitDuty(Driver& driver) : register_(per_process<Register>()) {
+  static std::atomic<bool> is_registered = false;
+  if (!is_registered.exchange(true) && std::atexit(Register::discharge) != 0) is_registered = false;
+  const std::lock_guard lock(register_->mutex);
+  entry_ = register_->drivers.insert(register_->drivers.end(), &driver);
+}
+
+ExitDuty::~ExitDuty() {
+  const std::lock_guard lock(register_->mutex);
+  register_->drivers.erase(entry_);
+}
+
+}  // namespace gloo_rocm
