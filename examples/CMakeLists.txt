@@ -8,6 +8,9 @@ find_package(gloo_rocm REQUIRED OPTIONAL_COMPONENTS mpi)
 add_executable(data_parallel data_parallel.cc)
 target_link_libraries(data_parallel PRIVATE gloo_rocm::gloo_rocm)
 
+add_executable(elastic elastic.cc)
+target_link_libraries(elastic PRIVATE gloo_rocm::gloo_rocm)
+
 if(gloo_rocm_mpi_FOUND)
   add_executable(mpi_groups mpi_groups.cc)
   target_link_libraries(mpi_groups PRIVATE gloo_rocm::mpi)

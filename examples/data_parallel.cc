@@ -1,6 +1,5 @@
-// Data-parallel training of a two-layer perceptron. Each rank takes its part of the samples, and
-// the gradients of one layer travel while those of the next are computed. Start one process per
-// rank with torchrun, mpirun or srun, or by hand:
+// Data-parallel training of the model in perceptron.h. Start one process per rank with torchrun,
+// mpirun or srun, or by hand:
 //
 //     export WORLD_SIZE=2 GLOO_ROCM_STORE=file://$(mktemp -d)
 //     RANK=0 ./data_parallel & RANK=1 ./data_parallel weights.txt
@@ -9,143 +8,18 @@
 
 #include <gloo_rocm/gloo_rocm.h>
 
-#include <array>
-#include <cmath>
-#include <cstddef>
-#include <fstream>
 #include <iostream>
-#include <random>
-#include <span>
 #include <sstream>
-#include <vector>
 
-namespace {
-
-constexpr int kSamples = 64;
-constexpr int kHidden = 8;
-constexpr int kSteps = 200;
-constexpr float kLearningRate = 0.2F;
-
-using Vector = std::vector<float>;
-using Batch = std::vector<Vector>;
-
-Vector random_vector(std::size_t count, std::mt19937& generator) {
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  Vector values(count);
-  for (float& value : values) value = uniform(generator);
-  return values;
-}
-
-// output = tanh(weights * input + biases)
-class Layer {
- public:
-  Layer(std::size_t inputs, std::size_t outputs, std::mt19937& generator)
-      : weights_(random_vector(outputs * inputs, generator)),
-        biases_(random_vector(outputs, generator)) {}
-
-  std::array<gloo_rocm::Buffer, 2> parameters() {
-    return {std::span(weights_), std::span(biases_)};
-  }
-  std::array<gloo_rocm::Buffer, 2> gradients() {
-    return {std::span(d_weights_), std::span(d_biases_)};
-  }
-
-  const Batch& forward(const Batch& inputs) {
-    inputs_ = inputs;
-    outputs_.assign(inputs.size(), biases_);
-    for (std::size_t sample = 0; sample < inputs.size(); ++sample) {
-      auto weight = weights_.begin();
-      for (float& output : outputs_[sample]) {
-        for (const float input : inputs[sample]) output += *weight++ * input;
-        output = std::tanh(output);
-      }
-    }
-    return outputs_;
-  }
-
-  // From the loss's slope in each output, sets gradients() and returns its slope in each input.
-  Batch backward(const Batch& d_outputs) {
-    const std::size_t width = weights_.size() / biases_.size();
-    Batch d_inputs(inputs_.size(), Vector(width));
-    d_weights_.assign(weights_.size(), 0);
-    d_biases_.assign(biases_.size(), 0);
-    for (std::size_t sample = 0; sample < inputs_.size(); ++sample) {
-      for (std::size_t row = 0; row < biases_.size(); ++row) {
-        const float output = outputs_[sample][row];
-        const float slope = d_outputs[sample][row] * (1 - (output * output));
-        d_biases_[row] += slope;
-        for (std::size_t column = 0; column < width; ++column) {
-          d_weights_[(row * width) + column] += slope * inputs_[sample][column];
-          d_inputs[sample][column] += slope * weights_[(row * width) + column];
-        }
-      }
-    }
-    return d_inputs;
-  }
-
-  void descend() {
-    for (std::size_t i = 0; i < weights_.size(); ++i) weights_[i] -= kLearningRate * d_weights_[i];
-    for (std::size_t i = 0; i < biases_.size(); ++i) biases_[i] -= kLearningRate * d_biases_[i];
-  }
-
-  void save(std::ostream& file) const {
-    for (const float weight : weights_) file << weight << '\n';
-    for (const float bias : biases_) file << bias << '\n';
-  }
-
- private:
-  Vector weights_, biases_;
-  Vector d_weights_, d_biases_;
-  Batch inputs_, outputs_;
-};
-
-// Every rank draws the same points, and keeps its part of them.
-Batch own_samples(const gloo_rocm::Communicator& comm) {
-  std::mt19937 generator(42);  // NOLINT(bugprone-random-generator-seed)
-  Batch samples;
-  for (int i = 0; i < kSamples; ++i) {
-    const Vector point = random_vector(2, generator);
-    if (i % comm.size() == comm.rank()) samples.push_back(point);
-  }
-  return samples;
-}
-
-// One step towards f(x, y) = x * y. Returns the mean squared error over all ranks' samples.
-float train(gloo_rocm::Communicator& comm, std::span<Layer> model, const Batch& samples) {
-  Batch values = samples;
-  for (Layer& layer : model) values = layer.forward(values);
-
-  float loss = 0;
-  Batch slopes;
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    const float error = values[i][0] - (samples[i][0] * samples[i][1]);
-    loss += error * error / kSamples;
-    slopes.push_back({2 * error / kSamples});
-  }
-
-  // A layer's gradients are one bucket, which is summed while the backward pass goes on.
-  std::vector<gloo_rocm::Work> buckets;
-  for (auto layer = model.rbegin(); layer != model.rend(); ++layer) {
-    slopes = layer->backward(slopes);
-    buckets.push_back(comm.async().allreduce_fused(layer->gradients()));
-  }
-  comm.allreduce(std::span(&loss, 1));
-  for (const gloo_rocm::Work& bucket : buckets) bucket.wait();
-
-  for (Layer& layer : model) layer.descend();
-  return loss;
-}
-
-}  // namespace
+#include "perceptron.h"
 
 int main(int argc, char** argv) try {
   // A call owns its buffers until it ends, so the model must outlive the communicator.
-  std::vector<Layer> model;
+  Model model;
   auto comm = gloo_rocm::Communicator::from_environment();
 
   // Each rank draws other weights, and then all take those of rank 0.
-  std::mt19937 generator(comm.rank());
-  model = {Layer(2, kHidden, generator), Layer(kHidden, 1, generator)};
+  model = random_model(/*seed=*/comm.rank());
   for (Layer& layer : model) comm.broadcast_fused(layer.parameters(), /*root=*/0);
 
   const Batch samples = own_samples(comm);
@@ -157,10 +31,7 @@ int main(int argc, char** argv) try {
        << losses.back() << '\n';
   std::cout << line.str();
 
-  if (argc < 2) return 0;
-  std::ofstream file(argv[1]);
-  for (const Layer& layer : model) layer.save(file);
-  if (!file.flush()) throw gloo_rocm::Error("cannot write the weights");
+  if (argc > 1) save(model, argv[1]);
 } catch (const gloo_rocm::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;

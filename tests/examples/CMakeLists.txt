@@ -1,11 +1,15 @@
-# The launcher tests start this program too.
-add_executable(data_parallel "${PROJECT_SOURCE_DIR}/examples/data_parallel.cc")
-gloo_rocm_configure_target(data_parallel)
-target_link_libraries(data_parallel PRIVATE gloo_rocm::gloo_rocm)
+# The launcher tests start data_parallel too.
+foreach(example IN ITEMS data_parallel elastic)
+  add_executable(${example} "${PROJECT_SOURCE_DIR}/examples/${example}.cc")
+  gloo_rocm_configure_target(${example})
+  target_link_libraries(${example} PRIVATE gloo_rocm::gloo_rocm)
+endforeach()
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME Example.DataParallel
            COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/data_parallel_test.py")
-  set_tests_properties(Example.DataParallel PROPERTIES TIMEOUT 300
-                       ENVIRONMENT "EXAMPLE=$<TARGET_FILE:data_parallel>")
+  add_test(NAME Example.Elastic
+           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/elastic_test.py")
+  set_tests_properties(Example.DataParallel Example.Elastic PROPERTIES TIMEOUT 300
+                       ENVIRONMENT "EXAMPLE=$<TARGET_FILE:data_parallel>;ELASTIC=$<TARGET_FILE:elastic>")
 endif()

@@ -20,17 +20,21 @@ class Outcome(NamedTuple):
     weights: tuple[float, ...]
 
 
-def run_rank(rank: int, ranks: int, directory: str) -> Outcome:
+def environment(rank: int, ranks: int, directory: str) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GLOO_")}
-    job = {
+    return inherited | {
         "RANK": str(rank),
         "WORLD_SIZE": str(ranks),
         "GLOO_ROCM_STORE": f"file://{directory}/store",
         "GLOO_ROCM_TIMEOUT": "60s",
         "GLOO_SOCKET_IFNAME": "lo",
     }
+
+
+def run_rank(rank: int, ranks: int, directory: str) -> Outcome:
+    variables = environment(rank, ranks, directory)
     saved = Path(directory, f"weights{rank}")
-    output = subprocess.check_output([os.environ["EXAMPLE"], saved], env=inherited | job, text=True)
+    output = subprocess.check_output([os.environ["EXAMPLE"], saved], env=variables, text=True)
     losses = re.fullmatch(rf"rank {rank} of {ranks}: loss (\S+) -> (\S+)\n", output)
     assert losses, output
     return Outcome(float(losses[1]), float(losses[2]), tuple(map(float, saved.read_text().split())))
