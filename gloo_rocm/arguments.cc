@@ -30,8 +30,8 @@ std::string describe_buffer(const ConstBuffer& buffer) {
 }
 
 // Each of these calls `refuse` with what is wrong, if anything is.
-template <class Refuse>
-Extent check_buffer(const ConstBuffer& buffer, Refuse refuse) {
+template <class Void, class Refuse>
+inline Extent check_buffer(const BasicBuffer<Void>& buffer, Refuse refuse) {
   if (!is_enumerator(buffer.type())) refuse(static_cast<int>(buffer.type()), " is not a DataType");
   if (buffer.count() > kMaxCount)
     refuse("the count ", buffer.count(), " is beyond the limit of 2^48 elements");
@@ -108,17 +108,33 @@ Extent CallBuilder::take(const ConstBuffer& buffer, const char* role) {
   return extent;
 }
 
+// Small calls come this way, so it copies no buffer: that would wait for the caller's stores.
+template <class Void>
+void CallBuilder::alone(const BasicBuffer<Void>& data) {
+  const auto [start, bytes] =
+      check_buffer(data, [this](const auto&... parts) { refuse(parts...); });
+  layout_.input.first = {start, bytes};
+  layout_.output.first = {start, bytes};
+  call_.request.bytes = bytes;
+  signature_.count = data.count();
+  signature_.type = data.type();
+  if (data.is_on_device()) take(data, kInput);
+}
+
 void CallBuilder::whole(const ConstBuffer* input, const Buffer* output) {
-  const Extent from = layout_.input.first = take(input ? *input : ConstBuffer(*output), kInput);
-  signature_.count = model_.count();
-  call_.request.bytes = from.bytes;
+  if (input == nullptr) return alone(*output);
+  alone(*input);
   if (output == nullptr) return;
-  const Extent to = layout_.output.first = input ? take(*output, kOutput) : from;
-  if (from.bytes != to.bytes) {
-    refuse("the input is ", describe_buffer(model_), ", but the output is ",
+  const Extent from{layout_.input.first.data, call_.request.bytes};
+  const Extent to = check_buffer(*output, [this](const auto&... parts) { refuse(parts...); });
+  if (input->count() != output->count() || input->type() != output->type() ||
+      input->is_on_device() != output->is_on_device()) {
+    refuse("the input is ", describe_buffer(*input), ", but the output is ",
            describe_buffer(*output));
   }
+  layout_.output.first = to;
   if (from != to && overlap(from, to)) require_apart({to}, {&from, 1});
+  if (output->is_on_device()) take(*output, kOutput);
 }
 
 Side CallBuilder::take_equal_shares(const ConstBuffer& all, const char* role) {

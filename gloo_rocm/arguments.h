@@ -41,6 +41,8 @@ class CallBuilder {
   void finish(const CallOptions& options);
 
  private:
+  template <class Void>
+  void alone(const BasicBuffer<Void>& data);
   Extent take(const ConstBuffer& buffer, const char* role);
   Side take_equal_shares(const ConstBuffer& all, const char* role);
   template <class Void>

@@ -29,11 +29,11 @@ Collectives::Collectives(Mesh& mesh)
 
 void Collectives::take_up(CollectiveCall& call) {
   if (call.call.signature.form != Form::start) sequence_ += 1 + call.refused_before;
+  mesh_.journal().enter(call.call, sequence_);
   call.call.sequence = sequence_;
   current_ = &call;
   stage_ = Stage::arriving;
   has_moved_ = true;
-  mesh_.journal().enter(call.call);
   if (is_observed(mesh_.settings())) began_ = Clock::now();
 }
 
@@ -52,13 +52,27 @@ bool Collectives::advance() {
 
 bool Collectives::step() {
   const Stage before = stage_;
-  if (stage_ == Stage::arriving && !arrive()) return false;
+  if (stage_ == Stage::arriving && !repeat() && !arrive()) return false;
   if (stage_ == Stage::linking && !start_job()) return before != stage_;
   const Progress progress = is_on_device_ ? device_executor_.advance() : host_executor_.advance();
   // Waking costs a fence, which would add to the latency of a job of one step.
   if (progress == Progress::done || job_.tiling.lanes() > 1) wake_peers();
   if (progress == Progress::done) end_job();
   return progress != Progress::none || before != Stage::running;
+}
+
+// A plain call on the host that is like the last one has the same job, but for its buffers.
+bool Collectives::repeat() {
+  const CollectiveCall& call = *current_;
+  if (!is_repeatable_ || !call.call.is_like(shown_) || call.is_in_place != planner_.is_in_place())
+    return false;
+  job_.layout = &call.layout;
+  job_.arithmetic.scaling.factor = call.reduction.factor().value_or(1);
+  job_.arithmetic.function = call.reduction.function();
+  shown_.sequence = sequence_;
+  stage_ = Stage::running;
+  host_executor_.begin(job_, shown_, host_);
+  return true;
 }
 
 bool Collectives::arrive() {
@@ -126,6 +140,7 @@ bool Collectives::start_job() {
   stage_ = Stage::running;
   shown_ = current_->call;
   if (is_voting_ && shown_.signature.is_pairwise()) shown_ = shown_.with_share(0);
+  is_repeatable_ = shown_.signature.form == Form::plain && shown_.signature.memory == Memory::host;
   if (is_on_device_) {
     device_executor_.begin(job_, shown_, *staging_);
   } else {
@@ -212,18 +227,19 @@ void Collectives::check_stall() {
   const std::vector<int> late = awaited();
   const auto waited = [&](std::chrono::milliseconds time) {
     const Call& call = current_->call;
-    return concat("rank ", mesh_.group().rank, " waited ", describe(time),
-                  call.signature.form == Form::start ? " at the start"
-                                                     : concat(" in call #", call.sequence),
-                  " for ",
-                  late.empty()       ? kWaitsForGpu
-                  : late.size() == 1 ? mesh_.name(late.front())
-                                     : describe_ranks(late));
+    return concat(
+        "rank ", mesh_.group().rank, " waited ", describe(time),
+        call.signature.form == Form::start ? " at the start" : concat(" in call #", call.sequence),
+        " for ",
+        late.empty()       ? kWaitsForGpu
+        : late.size() == 1 ? mesh_.name(late.front())
+                           : describe_ranks(late));
   };
   if (overdue_.has_passed()) throw Overdue(waited(current_->timeout), late, /*in_collective=*/true);
   const Clock::duration stall = Clock::now() - stalled_since_;
   if (stall >= kNoteworthyStall && !std::exchange(has_warned_, true))
-    log(LogLevel::warning, waited(kNoteworthyStall), ", and still does: ", describe(current_->call));
+    log(LogLevel::warning, waited(kNoteworthyStall),
+        ", and still does: ", describe(current_->call));
   mesh_.probe();
   next_probe_ = Deadline::after(kLongestBetweenProbes).at_most(stall);
 }

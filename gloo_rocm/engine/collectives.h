@@ -59,6 +59,7 @@ class Collectives {
 
   void take_up(CollectiveCall& call);
   bool step();
+  bool repeat();
   bool arrive();
   void vote_on_staging();
   void begin_work();
@@ -101,6 +102,7 @@ class Collectives {
   // Its current job.
   Job job_;
   Call shown_;
+  bool is_repeatable_ = false;
   bool is_on_device_ = false;
   Executor<HostWorkspace> host_executor_;
   Executor<Workspace> device_executor_;

@@ -38,6 +38,7 @@ class Planner {
 
   /// What it has chosen; `automatic` for a copy or a fold.
   Algorithm algorithm() const { return algorithm_; }
+  bool is_in_place() const { return brief_.is_in_place; }
   const Tiling& tiling() const { return tiling_; }
 
   /// Null until all links are there.

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "gloo_rocm/options.h"
@@ -54,6 +55,12 @@ struct Call {
     call.signature.count = bytes / size_of(signature.type);
     if (bytes == 0) call.signature.type = DataType::uint8;
     return call;
+  }
+
+  /// Whether they differ in nothing but their numbers.
+  bool is_like(const Call& other) const {
+    return digest == other.digest &&
+           std::memcmp(&signature, &other.signature, sizeof signature) == 0;
   }
 
   /// Whether two ranks' calls can be told from here to be the same.

@@ -15,8 +15,8 @@ namespace gloo_rocm {
 
 /// A rank's answer to "which call are you in?".
 struct Status {
-  std::vector<Call> calls;  ///< Its last collectives, the oldest first.
-  bool is_in_call = false;  ///< The last of them has not ended.
+  std::vector<Call> calls;   ///< Its last collectives, the oldest first.
+  bool is_in_call = false;   ///< The last of them has not ended.
   std::vector<int> awaited;  ///< The ranks that it is asleep for, in any call.
 
   /// The first call that has not ended there.
@@ -35,12 +35,14 @@ struct Status {
 
 class Journal {
  public:
-  /// These two cost a few plain stores.
-  void enter(const Call& call) {
+  /// These two cost a few plain stores. `call` has no number yet.
+  void enter(const Call& call, std::uint32_t sequence) {
     const std::uint64_t entered = entered_.load(std::memory_order_relaxed);
-    const Label label = call.label();
-    for (std::size_t i = 0; i < label.size(); ++i)
-      ring_[entered % kRing][i].store(label[i], std::memory_order_release);
+    const auto [numbers, count, rest] = call.label();
+    auto& entry = ring_[entered % kRing];
+    entry[0].store(numbers | sequence, std::memory_order_release);
+    entry[1].store(count, std::memory_order_release);
+    entry[2].store(rest, std::memory_order_release);
     entered_.store(entered + 1, std::memory_order_release);
   }
   void leave() { left_.store(entered_.load(std::memory_order_relaxed), std::memory_order_release); }

@@ -1,12 +1,16 @@
 #include "gloo_rocm/mesh/liaison.h"
 
-#include "support/log.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 
-Liaison::Liaison(Switchboard& switchboard, const Directory& directory, const Journal& journal, Bell& bell)
-    : Errand(switchboard.thread()), switchboard_(switchboard), directory_(directory), journal_(journal), bell_(bell) {
+Liaison::Liaison(Switchboard& switchboard, const Directory& directory, const Journal& journal,
+                 Bell& bell)
+    : Errand(switchboard.thread()),
+      switchboard_(switchboard),
+      directory_(directory),
+      journal_(journal),
+      bell_(bell) {
   switchboard.connect(*this);
 }
 
@@ -55,12 +59,6 @@ std::shared_ptr<Segment> Liaison::offer_memory(const Connection& connection) {
 
 void Liaison::deliver(Connection connection) {
   const Connection& delivered = news_.connections.emplace_back(std::move(connection));
-  log(LogLevel::info, directory_.name(directory_.group().rank), " has a link to ",
-      directory_.name(delivered.peer),
-      delivered.traffic == Traffic::messages ? " for messages" : " for collectives",
-      delivered.own_memory ? " through shared memory"
-      : delivered.stream   ? " over TLS"
-                           : " over TCP");
   forget(delivered.traffic, delivered.peer);
   ring();
 }
@@ -147,8 +145,9 @@ Failure Liaison::as_notice() const try {
   return {Failure::Kind::peer, concat(directory_.name(rank), " failed: ", explain(error)), rank};
 }
 
-// The finder tells all, and so does rank 0, in case two ranks have no route to each other. The others tell
-// those that will see them leave, who might otherwise blame them before the finder's notice has come.
+// The finder tells all, and so does rank 0, in case two ranks have no route to each other. The
+// others tell those that will see them leave, who might otherwise blame them before the finder's
+// notice has come.
 std::vector<int> Liaison::whom_to_tell(const Failure& notice) const {
   constexpr std::size_t kMostRetold = 32;
   if (!notice.is_hearsay() || directory_.group().rank == 0) return directory_.group().others();

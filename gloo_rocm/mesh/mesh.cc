@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "support/log.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -35,10 +36,18 @@ std::vector<int> Mesh::take_news() {
     return liaison_->take_news();
   }();
   if (news.verdict.cause) verdict_ = news.verdict;
-  if (news.dead_rank) dead_rank_ = news.dead_rank;
+  if (news.dead_rank) {
+    dead_rank_ = news.dead_rank;
+    log(LogLevel::info, name(*dead_rank_), " has ended without leaving its group");
+  }
   std::vector<int> correspondents;
   for (Connection& connection : news.connections) {
     if (connection.traffic == Traffic::messages) correspondents.push_back(connection.peer);
+    log(LogLevel::info, name(group().rank), " has a link to ", name(connection.peer),
+        connection.traffic == Traffic::messages ? " for messages" : " for collectives",
+        connection.own_memory ? " through shared memory"
+        : connection.stream   ? " over TLS"
+                              : " over TCP");
     links_.add(std::move(connection));
   }
   return correspondents;

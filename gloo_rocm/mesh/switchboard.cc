@@ -6,7 +6,6 @@
 
 #include "gloo_rocm/mesh/liaison.h"
 #include "support/host.h"
-#include "support/log.h"
 #include "support/names.h"
 #include "support/text.h"
 #include "support/thread.h"
@@ -74,7 +73,8 @@ Member Switchboard::prepare(const Listening& listening) {
   doorway_.emplace(listening, settings_.rank, settings_.size);
   self.endpoints = doorway_->endpoints();
   self.advertised = doorway_->advertised();
-  if (settings_.transport != Transport::automatic && settings_.transport != Transport::shm) return self;
+  if (settings_.transport != Transport::automatic && settings_.transport != Transport::shm)
+    return self;
   try {
     const Segment trial(Segment::create(settings_.size), settings_.size);
     self.local_name = doorway_->listen_locally();
@@ -198,7 +198,6 @@ void Switchboard::announce(const Directory& directory, const WireWriter& notice)
 
 void Switchboard::mourn(int job_rank) {
   if (job_rank < 0 || job_rank >= settings_.size || !dead_.insert(job_rank).second) return;
-  log(LogLevel::info, job_->name(job_rank), " has ended without leaving its group");
   for (const auto& [path, liaison] : groups_) liaison->mourn(job_rank);
 }
 
