@@ -1,0 +1,21 @@
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+add_executable(chaos_rank rank.cc round.cc)
+gloo_rocm_configure_target(chaos_rank)
+target_link_libraries(chaos_rank PRIVATE gloo_rocm::gloo_rocm)
+
+set(transports auto tcp)
+if(GLOO_ROCM_HAS_TLS)
+  list(APPEND transports tls)
+endif()
+if(GLOO_ROCM_HAS_UV)
+  list(APPEND transports uv)
+endif()
+add_test(NAME network.chaos
+         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/chaos.py"
+                 $<TARGET_FILE:chaos_rank> --faults 12 --parallel 6 --transports ${transports})
+set_tests_properties(network.chaos PROPERTIES LABELS network TIMEOUT 120 SKIP_RETURN_CODE 77
+                     RUN_SERIAL ON)
