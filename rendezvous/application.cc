@@ -71,6 +71,7 @@ std::string encode_refusal(const Failure& failure, int sender) {
 
 Failure read_refusal(WireReader& reader) {
   const int sender = reader.get<int>();
+  if (sender < 0) throw ConnectionError("a refusal comes from no rank");
   return Failure::read(reader, sender);
 }
 
