@@ -9,6 +9,7 @@ is_present() {
     googletest) test -d /usr/src/googletest ;;
     iproute2) command -v ip ;;
     libamdhip64-dev) has_header hip/hip_runtime_api.h ;;
+    libclang-rt-22-dev) compgen -G "$(clang-22 -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
     libgloo-dev) has_header gloo/config.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;

@@ -1,6 +1,7 @@
 target_sources(gloo_rocm_objects PRIVATE file_store.cc memory_store.cc prefix_store.cc
                                          remote_store.cc server_address.cc store_url.cc
-                                         tcp_store.cc tcp_store_server.cc torch_store.cc)
+                                         tcp_store.cc tcp_store_server.cc torch_replies.cc
+                                         torch_store.cc)
 
 gloo_rocm_use_feature(REDIS gloo_rocm_hiredis)
 if(GLOO_ROCM_HAS_REDIS)

@@ -10,6 +10,7 @@
 #include "gloo_rocm/error.h"
 #include "rendezvous/stores/remote_store.h"
 #include "rendezvous/stores/server_address.h"
+#include "rendezvous/stores/torch_replies.h"
 #include "support/host.h"
 #include "support/text.h"
 #include "support/wire.h"
@@ -18,6 +19,9 @@ namespace gloo_rocm {
 namespace {
 
 using std::chrono::milliseconds;
+using torch_store::receive_check;
+using torch_store::receive_count;
+using torch_store::receive_value;
 
 enum class Query : std::uint8_t {
   validate = 0,
@@ -30,8 +34,6 @@ enum class Query : std::uint8_t {
 };
 
 constexpr std::uint32_t kMagic = 0x3c85f7ce;
-constexpr std::size_t kLargestValue = std::size_t{8} << 20;  // The libuv server's limit.
-constexpr const char* kNoTorchStore = "it is not a PyTorch store";
 
 std::string encode(Query verb) {
   return WireWriter().put(verb).bytes();
@@ -51,32 +53,6 @@ std::string encode_check(const std::string& key) {
   return WireWriter().put(Query::check).put<std::uint64_t>(1).bytes() + encode_key(key);
 }
 
-std::string receive(Line line, std::size_t size) {
-  std::string bytes;
-  while (!receive_up_to(line.socket, bytes, size)) {
-    wait_until_ready(line.socket, POLLIN, line.deadline);
-  }
-  return bytes;
-}
-
-template <class Integer>
-Integer receive(Line line) {
-  return WireReader(receive(line, sizeof(Integer))).get<Integer>();
-}
-
-// Counts and lengths are small, and any eight bytes of text are a vast number.
-std::uint64_t receive_count(Line line, std::uint64_t most = UINT32_MAX) {
-  const auto count = receive<std::uint64_t>(line);
-  if (count > most) throw ConnectionError(kNoTorchStore);
-  return count;
-}
-
-bool receive_check(Line line) {
-  const auto is_missing = receive<std::uint8_t>(line);
-  if (is_missing > 1) throw ConnectionError(kNoTorchStore);
-  return is_missing == 0;
-}
-
 bool is_old_server(const Endpoint& endpoint, Deadline deadline) {
   try {
     const Descriptor socket = connect_to(endpoint, deadline);
@@ -94,7 +70,7 @@ class TorchStore final : public RemoteStore {
       : RemoteStore({.name = describe(url),
                      .advice = "Check that torchrun is running on that host and that no firewall "
                                "blocks the port, or set GLOO_ROCM_STORE to meet elsewhere.",
-                     .largest_entry = kLargestValue},
+                     .largest_entry = torch_store::kLargestValue},
                     timeout),
         url_(url) {}
 
@@ -133,7 +109,7 @@ class TorchStore final : public RemoteStore {
     send_all(line.socket,
              encode(Query::compare_set) + encode_key(key) + encode(no_value_) + encode(no_value_),
              line.deadline);
-    const std::string value = receive(line, receive_count(line, kLargestValue));
+    const std::string value = receive_value(line);
     return value == no_value_ ? "" : value;
   }
 

@@ -1,0 +1,201 @@
+// What arrives on a link. The first byte of an input says how the rest is cut into reads.
+#include <algorithm>
+#include <cstring>
+#include <list>
+#include <memory>
+#include <string_view>
+
+#include "gloo_rocm/messages/line.h"
+#include "tests/fuzz/target.h"
+#include "transport/stream_links.h"
+
+namespace gloo_rocm::fuzz {
+namespace {
+
+constexpr int kPeer = 0;
+constexpr std::size_t kLargestBuffer = 8 << 10;
+
+// Every third read comes too early, and the peer is gone at the end of the input.
+class InputStream final : public Stream {
+ public:
+  explicit InputStream(std::string_view input) : Stream(kPeer, Descriptor()), unread_(input) {
+    if (unread_.empty()) return;
+    if (unread_[0] != 0) longest_read_ = static_cast<unsigned char>(unread_[0]);
+    unread_.remove_prefix(1);
+  }
+
+  std::size_t write(Pieces from) override {
+    for (const auto& [data, size] : from.parts) {
+      if (size > 0) written.append(static_cast<const char*>(data), size);
+    }
+    return from.size();
+  }
+
+  std::size_t read(Pieces to) override {
+    if (++reads_ % 3 == 0) return 0;
+    if (unread_.empty()) throw LinkError(kPeer, kPeerIsGone);
+    const auto [data, size] = to.front();
+    const std::size_t count = unread_.copy(static_cast<char*>(data), std::min(size, longest_read_));
+    unread_.remove_prefix(count);
+    return count;
+  }
+
+  std::size_t unread() const { return unread_.size(); }
+
+  std::string written;
+
+ private:
+  std::string_view unread_;
+  std::size_t longest_read_ = SIZE_MAX;
+  int reads_ = 0;
+};
+
+struct InputLink {
+  explicit InputLink(std::string_view input) : stream(new InputStream(input)) {
+    links.add(std::unique_ptr<Stream>(stream));
+  }
+
+  InputStream* stream;
+  StreamLinks links{1};
+};
+
+std::string input_of(char longest_read, const std::vector<Envelope>& frames) {
+  InputLink link("");
+  for (const auto& [label, size] : frames) {
+    const std::vector<std::byte> payload(size, std::byte{'x'});
+    Outgoing message{payload.data(), size};
+    link.links.send({&kPeer, 1}, label, message);
+  }
+  return longest_read + link.stream->written;
+}
+
+std::string_view text_of(const std::vector<std::byte>& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// As a collective does, which knows what to expect.
+void receive_frames(const std::string& input) {
+  constexpr Label kLabel{1, 2, 3};
+  InputLink link(input);
+  std::size_t position = 1;
+  for (const std::size_t size : {5, 0, 2100, 40}) {
+    std::vector<std::byte> payload(size);
+    Incoming message{payload.data(), size};
+    while (link.links.receive(kPeer, kLabel, message) != Progress::done) continue;
+    const Envelope expected{kLabel, size};
+    expect(input.size() >= position + sizeof expected + size &&
+               std::memcmp(&input[position], &expected, sizeof expected) == 0,
+           "only the expected frame is taken");
+    expect(input.substr(position + sizeof expected, size) == text_of(payload),
+           "a payload arrives as it was sent");
+    position += sizeof expected + size;
+  }
+}
+
+void peek_at_frames(const std::string& input) {
+  InputLink link(input);
+  for (std::size_t position = 1; position < input.size();) {
+    const std::optional<Envelope> envelope = link.links.peek(kPeer);
+    if (!envelope) continue;
+    expect(std::memcmp(&input[position], &*envelope, sizeof(Envelope)) == 0,
+           "peeking shows the next envelope");
+    if (envelope->size > kLargestBuffer) return;
+    std::vector<std::byte> payload(envelope->size);
+    Incoming message{payload.data(), payload.size()};
+    while (link.links.receive(kPeer, envelope->label, message) != Progress::done) continue;
+    expect(input.substr(position + sizeof(Envelope), payload.size()) == text_of(payload),
+           "a payload arrives as it was sent");
+    position += sizeof(Envelope) + payload.size();
+  }
+}
+
+// Stands in for the mailbox. A tag says whether its message is received, held or left waiting.
+class Correspondent final : public Line::Office {
+ public:
+  explicit Correspondent(const std::string& input) : link_(input) {
+    line_.open(link_.links);
+    for (const std::size_t size : {0, 100, 17'000, 17'000}) line_.send(new_message(size));
+  }
+
+  void run() {
+    for (int idle_turns = 0; idle_turns < 2;) {
+      const std::size_t unread = link_.stream->unread();
+      const bool has_written = line_.write();
+      const bool has_read = line_.read(/*is_listened_to=*/true);
+      for (const auto& arrival : std::exchange(arrivals_, {})) take(arrival);
+      const bool has_moved = has_written || has_read || link_.stream->unread() < unread;
+      idle_turns = has_moved ? 0 : idle_turns + 1;
+    }
+    line_.check(/*is_awaited=*/link_.stream->unread() > 0);
+  }
+
+  void arrive(std::shared_ptr<Arrival> arrival) override { arrivals_.push_back(arrival); }
+
+  void fill(const Arrival& held) override {
+    expect(held.is_whole && held.held->size() == held.size, "a held message is filled whole");
+  }
+
+  void end(Message& message) override {
+    expect(!std::exchange(message.is_done, true), "a message ends once");
+  }
+
+ private:
+  struct OwnMessage {
+    std::vector<std::byte> bytes;
+    Message message{};
+  };
+
+  Message& new_message(std::size_t size) {
+    OwnMessage& own = messages_.emplace_back(std::vector<std::byte>(size));
+    own.message.extent = {own.bytes.data(), size};
+    return own.message;
+  }
+
+  void take(const std::shared_ptr<Arrival>& arrival) {
+    if (arrival->tag % 3 == 2) return;
+    if (!arrival->offer) {
+      expect(arrival->is_whole && arrival->held->size() == arrival->size,
+             "a message that was not offered is whole");
+      return line_.refund(*arrival);
+    }
+    if (arrival->size > kLargestBuffer) return;
+    if (arrival->tag % 3 == 0) {
+      arrival->receiver = &new_message(arrival->size);
+    } else {
+      arrival->held.emplace(arrival->size);
+    }
+    line_.grant(arrival);
+  }
+
+  InputLink link_;
+  std::list<OwnMessage> messages_;
+  std::vector<std::shared_ptr<Arrival>> arrivals_;
+  Line line_{kPeer, *this};
+};
+
+// A Line offers only messages that are too long for a seed, so these are written frame by frame.
+std::string conversation() {
+  enum Kind : std::uint8_t { whole, offer, grant, chunk, refund };
+  return input_of(1, {{{whole, 0}, 3},
+                      {{offer, 0, 7}, 0},
+                      {{offer, 1, 0}, 0},
+                      {{grant, 1}, 0},
+                      {{grant, 0}, 0},
+                      {{chunk, 1}, 0},
+                      {{chunk, 0}, 7},
+                      {{refund, 256}, 0},
+                      {{whole, 2}, 0}});
+}
+
+}  // namespace
+
+std::vector<Target> frame_targets() {
+  const std::vector<Envelope> frames{
+      {{1, 2, 3}, 5}, {{1, 2, 3}, 0}, {{1, 2, 3}, 2100}, {{1, 2, 3}, 40}};
+  return {
+      {"frames", receive_frames, {input_of(0, frames), input_of(31, frames)}},
+      {"peek", peek_at_frames, {input_of(0, frames), input_of(7, {frames[0], frames[1]})}},
+      {"messages", [](const std::string& input) { Correspondent(input).run(); }, {conversation()}}};
+}
+
+}  // namespace gloo_rocm::fuzz
