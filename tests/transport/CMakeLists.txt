@@ -6,3 +6,7 @@ else()
   add_test(NAME Tls.IsNotBuiltIn COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: no OpenSSL")
   set_tests_properties(Tls.IsNotBuiltIn PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endif()
+
+# A program of its own, since it replaces functions of the C library.
+gloo_rocm_add_test(faulty_network_test faulty_network.cc faulty_network_test.cc)
+target_link_libraries(faulty_network_test PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,33 @@
+// A network that fragments, delays and cuts. It takes the place of the C library's calls that move
+// bytes, in the whole program and in libuv, so the library needs no hook.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace gloo_rocm {
+
+/// Acts on every TCP socket of the process while it exists. Only one may exist at a time.
+///
+/// The seed fixes the sequence of faults. Which thread meets each of them is up to the scheduler.
+class FaultyNetwork {
+ public:
+  static constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
+
+  struct Tally {
+    std::uint64_t writes = 0;
+    std::uint64_t bytes_written = 0;
+    std::uint64_t bytes_read = 0;
+    bool has_cut = false;
+  };
+
+  /// The socket that makes write number `last_write` of the process is shut down after it.
+  explicit FaultyNetwork(std::uint64_t seed, std::uint64_t last_write = kNever);
+  FaultyNetwork(const FaultyNetwork&) = delete;
+  FaultyNetwork& operator=(const FaultyNetwork&) = delete;
+  ~FaultyNetwork();
+
+  Tally tally() const;
+};
+
+}  // namespace gloo_rocm
