@@ -55,6 +55,8 @@ Endpoint::Endpoint(const sockaddr* address, socklen_t length)
 }
 
 std::optional<Endpoint> Endpoint::parse(const std::string& ip, std::uint16_t port) {
+  // The C library would see only what comes before it.
+  if (ip.find('\0') != std::string::npos) return std::nullopt;
   sockaddr_in v4{};
   v4.sin_family = AF_INET;
   if (::inet_pton(AF_INET, ip.c_str(), &v4.sin_addr) == 1) return endpoint_of(v4).with_port(port);

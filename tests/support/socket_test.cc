@@ -65,6 +65,12 @@ TEST(Deadline, DurationsAreDescribedInTheLargestWholeUnit) {
   EXPECT_EQ(describe(5min), "5 min");
 }
 
+TEST(Endpoint, DoesNotEndAtANulByte) {
+  using namespace std::string_literals;
+  EXPECT_FALSE(Endpoint::parse("127.0.0.1\0junk"s, 1));
+  EXPECT_FALSE(Endpoint::parse("*\0:"s, 1));
+}
+
 TEST(Endpoint, ParsesNumericAddressesOnly) {
   EXPECT_EQ(Endpoint::parse("10.0.3.7", 4000).value().text(), "10.0.3.7:4000");
   EXPECT_EQ(Endpoint::parse("fd00:0::1", 1).value().with_port(4000).text(), "[fd00::1]:4000");
