@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "gloo_rocm/rank.h"
+#include "support/text.h"
 
 namespace gloo_rocm {
 
@@ -40,16 +41,20 @@ Communicator Communicator::split(int color, int key, const CallOptions& options)
   return Communicator(self().split(color, key, options).release());
 }
 
-void Communicator::abort() {
-  self().mesh().abort("the communicator was aborted");
+void Communicator::abort(std::string_view reason) {
+  self().mesh().abort(concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
 }
 
-Communicator Communicator::shrink(const CallOptions& options) {
+Communicator Communicator::shrink(const ShrinkOptions& options) {
   return Communicator(self().shrink(options).release());
 }
 
-Communicator Communicator::shrink_to(std::span<const int> members, const CallOptions& options) {
-  return Communicator(self().shrink_to(members, options).release());
+Communicator Communicator::shrink_to(std::vector<int> members, const ShrinkOptions& options) {
+  return Communicator(self().shrink_to(std::move(members), options).release());
+}
+
+const std::vector<int>& Communicator::parent_ranks() const {
+  return self().parent_ranks();
 }
 
 Algorithm Communicator::last_algorithm() const {

@@ -37,10 +37,7 @@ std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Sto
       : own_store == nullptr
           ? meet_in_named_store(*switchboard, options)
           : switchboard->assemble(settings.listening, {*own_store, "the store", {}});
-  auto rank = std::make_unique<Rank>(switchboard, std::move(directory));
-  ServiceThread::Lock lock = switchboard->thread().lock();
-  if (Lifelines* lifelines = switchboard->lifelines()) lifelines->await_first(lock);
-  return rank;
+  return std::make_unique<Rank>(switchboard, std::move(directory));
 } catch (const InvalidArgument&) {
   throw;
 } catch (const std::exception&) {
@@ -52,15 +49,19 @@ std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Sto
 
 std::unique_ptr<Rank> Rank::join(const Options& options, Store* own_store) {
   std::unique_ptr<Rank> rank = meet(resolve_settings(options), options, own_store);
-  rank->greet_all({});
+  rank->greet_all();
   log(LogLevel::info, rank->mesh().name(rank->group_.rank), " has joined a group of ",
       rank->group_.size);
   return rank;
 }
 
 // This makes the links that small calls need, so that bad credentials and most firewalls show now.
-void Rank::greet_all(const CallOptions& options) {
-  submit<void>(*this, Collective::barrier, Form::start, options, [](CallBuilder& /*call*/) {});
+// After it, every rank is watched by another.
+void Rank::greet_all() {
+  Switchboard& switchboard = *mesh().switchboard();
+  if (ServiceThread::Lock lock = switchboard.thread().lock(); switchboard.lifelines() != nullptr)
+    switchboard.lifelines()->await_one(lock);
+  submit<void>(*this, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
 }
 
 Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory)
@@ -78,7 +79,9 @@ Rank::~Rank() {
 
 std::unique_ptr<Rank> Rank::make_part(const std::string& branch,
                                       const std::vector<int>& ranks) const {
-  return std::make_unique<Rank>(mesh().switchboard(), mesh().directory().part(branch, ranks));
+  auto part = std::make_unique<Rank>(mesh().switchboard(), mesh().directory().part(branch, ranks));
+  part->parent_ranks_ = ranks;
+  return part;
 }
 
 std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options) {

@@ -25,10 +25,11 @@ class Rank {
   ~Rank();
 
   std::unique_ptr<Rank> split(int color, int key, const CallOptions& options);
-  std::unique_ptr<Rank> shrink(const CallOptions& options);
-  std::unique_ptr<Rank> shrink_to(std::span<const int> members, const CallOptions& options);
+  std::unique_ptr<Rank> shrink(const ShrinkOptions& options);
+  std::unique_ptr<Rank> shrink_to(std::vector<int> ranks, const ShrinkOptions& options);
 
   Group group() const { return group_; }
+  const std::vector<int>& parent_ranks() const { return parent_ranks_; }
   const Mesh& mesh() const { return driver_->engine().mesh(); }
   std::chrono::milliseconds timeout() const { return settings_.timeout; }
   bool is_always_ordered() const { return settings_.ordered; }
@@ -47,12 +48,14 @@ class Rank {
 
  private:
   std::unique_ptr<Rank> make_part(const std::string& branch, const std::vector<int>& ranks) const;
-  void greet_all(const CallOptions& options);
+  void greet_all();
+  std::unique_ptr<Rank> survive(const std::string& branch, const std::vector<int>& members) const;
   template <class Shrink>
-  std::unique_ptr<Rank> shrink_once(const CallOptions& options, Shrink shrink);
+  std::unique_ptr<Rank> shrink_once(const ShrinkOptions& options, Shrink shrink);
 
   const Group group_;
   const Settings& settings_;
+  std::vector<int> parent_ranks_;
   std::atomic<bool> has_shrunk_ = false;
   std::atomic<std::uint32_t> refusals_ = 0;
   std::atomic<std::uint64_t> splits_ = 0;

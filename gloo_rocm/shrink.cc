@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gloo_rocm/mesh/election.h"
+#include "gloo_rocm/plan/patterns.h"
 #include "gloo_rocm/rank.h"
 #include "rendezvous/failure.h"
 #include "support/log.h"
@@ -20,15 +21,13 @@ template <class... Parts>
 }  // namespace
 
 template <class Shrink>
-std::unique_ptr<Rank> Rank::shrink_once(const CallOptions& options, Shrink shrink) {
+std::unique_ptr<Rank> Rank::shrink_once(const ShrinkOptions& options, Shrink shrink) {
   if (options.timeout && options.timeout->count() <= 0)
     refuse_shrink("the timeout must be positive, not ", options.timeout->count(), " ms");
-  if (options.algorithm != Algorithm::automatic) refuse_shrink("no algorithm applies");
   if (has_shrunk_.exchange(true))
     refuse_shrink("this communicator has been shrunk; shrink the one that came of it");
   try {
-    mesh().abort("the communicator is being shrunk");
-    std::unique_ptr<Rank> survivor = shrink();
+    std::unique_ptr<Rank> survivor = shrink(options.timeout.value_or(timeout()));
     log(LogLevel::info, mesh().name(group_.rank), " of ", group_.size, " goes on as rank ",
         survivor->group_.rank, " of ", survivor->group_.size);
     return survivor;
@@ -39,31 +38,58 @@ std::unique_ptr<Rank> Rank::shrink_once(const CallOptions& options, Shrink shrin
   }
 }
 
-std::unique_ptr<Rank> Rank::shrink(const CallOptions& options) {
-  return shrink_once(options, [&] {
-    const std::vector<int> members = elect_survivors(*mesh().switchboard(), mesh().directory(),
-                                                     options.timeout.value_or(timeout()));
-    if (!std::ranges::binary_search(members, group_.rank)) {
-      throw Failure(Failure::Kind::peer,
-                    concat("the group has gone on without it, with ", describe_ranks(members)),
-                    group_.rank);
-    }
-    std::unique_ptr<Rank> survivor = make_part(std::string(kShrunk), members);
-    // A member may have died since. Ranks that do not find out here do so at their next call, and
-    // then shrink this same group.
-    try {
-      survivor->greet_all(options);
-      return survivor;
-    } catch (const PeerError&) {
-      return survivor->shrink(options);
-    } catch (const TimeoutError&) {
-      return survivor->shrink(options);
+std::unique_ptr<Rank> Rank::survive(const std::string& branch,
+                                    const std::vector<int>& members) const {
+  std::vector<int> left_out;
+  for (int rank = 0; rank < group_.size; ++rank) {
+    if (!std::ranges::binary_search(members, rank))
+      left_out.push_back(mesh().directory().job_rank(rank));
+  }
+  Switchboard& switchboard = *mesh().switchboard();
+  if (const ServiceThread::Lock lock = switchboard.thread().lock();
+      switchboard.lifelines() != nullptr)
+    switchboard.lifelines()->pass_over(left_out);
+  return make_part(branch, members);
+}
+
+// A member may die after it has been elected. Ranks that do not find out here do so at their next
+// call, and then shrink that same group.
+std::unique_ptr<Rank> Rank::shrink(const ShrinkOptions& options) {
+  return shrink_once(options, [this](std::chrono::milliseconds timeout) {
+    std::unique_ptr<Rank> survivor;
+    std::vector<int> ranks_here = everyone(group_);
+    for (int fruitless = 0;;) {
+      const Rank& last = survivor ? *survivor : *this;
+      try {
+        const Mesh& mesh = last.mesh();
+        const std::vector<int> members =
+            elect_survivors(*mesh.switchboard(), mesh.directory(), timeout, mesh.abort_to_shrink());
+        const bool is_member = std::ranges::binary_search(members, last.group_.rank);
+        fruitless = std::ssize(members) == last.group_.size ? fruitless + 1 : 0;
+        std::vector<int> members_here;
+        for (const int rank : members) members_here.push_back(ranks_here[rank]);
+        if (!is_member)
+          throw ExcludedError("the group has gone on without it, with " +
+                              describe_ranks(members_here));
+        survivor = last.survive(std::string(kShrunk), members);
+        survivor->parent_ranks_ = ranks_here = members_here;
+      } catch (const Failure& failure) {
+        throw PeerError(ranks_here.at(failure.culprit()), failure.what());
+      }
+      // If all are alive and it still fails, two of them cannot reach each other.
+      try {
+        survivor->greet_all();
+        return survivor;
+      } catch (const PeerError& error) {
+        if (fruitless > 1) throw PeerError(ranks_here.at(error.rank()), error.what());
+      } catch (const TimeoutError&) {
+        if (fruitless > 1) throw;
+      }
     }
   });
 }
 
-std::unique_ptr<Rank> Rank::shrink_to(std::span<const int> members, const CallOptions& options) {
-  std::vector<int> ranks(members.begin(), members.end());
+std::unique_ptr<Rank> Rank::shrink_to(std::vector<int> ranks, const ShrinkOptions& options) {
   std::ranges::sort(ranks);
   if (!std::ranges::binary_search(ranks, group_.rank))
     refuse_shrink("the members must include this rank, ", group_.rank);
@@ -78,9 +104,13 @@ std::unique_ptr<Rank> Rank::shrink_to(std::span<const int> members, const CallOp
   std::uint64_t digest = 0xcbf29ce484222325U;
   for (const int rank : ranks)
     digest = (digest ^ static_cast<std::uint64_t>(rank)) * 0x100000001b3U;
-  return shrink_once(options, [&] {
-    std::unique_ptr<Rank> survivor = make_part(concat(kShrunk, ":", digest), ranks);
-    survivor->greet_all(options);
+  return shrink_once(options, [&](std::chrono::milliseconds timeout) {
+    const std::string branch = concat(kShrunk, ":", digest);
+    mesh().abort_to_shrink();
+    await_members(*mesh().switchboard(), mesh().directory(),
+                  concat(mesh().directory().path(), "/", branch), ranks, timeout);
+    std::unique_ptr<Rank> survivor = survive(branch, ranks);
+    survivor->greet_all();
     return survivor;
   });
 }

@@ -54,6 +54,11 @@ class Candidate {
       }
       sleep_for(pause, deadline_);
     }
+    try {
+      claim_.withdraw();
+    } catch (const std::exception&) {
+      // The store may be what has failed.
+    }
     throw Failure(Failure::Kind::timeout, concat("after ", describe(timeout_), ", ", problem));
   }
 

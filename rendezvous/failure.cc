@@ -64,6 +64,8 @@ std::exception_ptr as_public(const std::exception_ptr& cause, const std::string&
     std::rethrow_exception(cause);
   } catch (const Failure& failure) {
     failure.raise(context, background ? background() : "");
+  } catch (const ExcludedError& error) {
+    throw ExcludedError(concat(context, ": ", error.what()));
   } catch (const AbortError& error) {
     throw AbortError(concat(context, ": ", error.what()));
   } catch (const DeviceError& error) {

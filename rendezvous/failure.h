@@ -28,6 +28,8 @@ class Failure : public Error {
   void write(WireWriter& writer) const;
 
   Kind kind() const { return kind_; }
+  int culprit() const { return culprit_; }
+  const std::vector<int>& late() const { return late_; }
   bool blames(int rank) const { return kind_ == Kind::peer && culprit_ == rank; }
 
   /// Whether another rank found it, and has therefore told everyone already.

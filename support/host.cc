@@ -7,6 +7,8 @@
 
 #include <array>
 #include <climits>
+#include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include "support/cgroup.h"
@@ -27,6 +29,17 @@ std::string host_identity() {
   struct stat network{};
   if (::stat("/proc/thread-self/ns/net", &network) != 0) ::stat("/proc/self/ns/net", &network);
   return concat(boot.empty() ? host_name() : boot, "/", network.st_ino);
+}
+
+bool has_ended(int pid) {
+  if (::kill(pid, 0) != 0) return errno == ESRCH;
+  std::string status;
+  std::getline(std::ifstream(concat("/proc/", pid, "/stat")), status);
+  // The state follows the name. With other threads still running, a zombie has not ended.
+  const std::size_t name_end = status.rfind(") ");
+  std::error_code ignored;
+  const std::filesystem::directory_iterator threads(concat("/proc/", pid, "/task"), ignored);
+  return name_end != status.npos && status[name_end + 2] == 'Z' && std::distance(threads, {}) <= 1;
 }
 
 std::vector<int> usable_cores() {

@@ -14,6 +14,9 @@ std::string host_name();
 /// tell that: containers and cloned machines share them.
 std::string host_identity();
 
+/// Whether a process of this host has ended, even if its parent has not yet been told.
+bool has_ended(int pid);
+
 /// The numbers of the cores that the calling thread may run on.
 std::vector<int> usable_cores();
 

@@ -64,21 +64,15 @@ bool Driver::doze_alone(Deadline deadline) {
 }
 
 void Driver::flush() noexcept {
-  constexpr std::chrono::milliseconds kLongestStall{2000};
+  engine_.wind_down();
   // A thread of the user's that is in a call keeps the engine, and gets no help.
-  for (const Deadline end = Deadline::after(kLongestStall / 10); !try_to_own();) {
+  for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_to_own();) {
     if (end.has_passed()) return;
     engine_.nudge();
     std::this_thread::yield();
   }
-  const Mailbox& mailbox = engine_.mailbox();
-  for (Clock::time_point moved = Clock::time_point::min();
-       mailbox.is_sending() &&
-       std::exchange(moved, mailbox.last_moved()) != mailbox.last_moved();) {
-    const Deadline end = Deadline::after(kLongestStall);
-    drive_until([&] { return !mailbox.is_sending() || end.has_passed(); }, end);
-  }
-  engine_.linger(Deadline::after(kLongestStall));
+  drive_until([this] { return !engine_.is_sending(); }, Deadline::never());
+  engine_.linger();
   hand_over();
 }
 

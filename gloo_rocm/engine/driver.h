@@ -71,7 +71,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
 
   CallbackThread& callback_thread();
 
-  /// For a process that exits: lets its sends end, for as long as they make progress.
+  /// For a process that exits: lets its sends end.
   void flush() noexcept;
 
   /// Lets all operations end. Nothing may be started from then on.

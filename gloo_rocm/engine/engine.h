@@ -46,8 +46,8 @@ class Engine {
   bool try_to_close() noexcept;
 
   /// For a process that exits.
-  const Mailbox& mailbox() const { return mailbox_; }
-  void linger(Deadline deadline) noexcept { mailbox_.linger(deadline); }
+  bool is_sending() const { return mailbox_.is_sending(); }
+  void linger() noexcept { mailbox_.linger(); }
 
   bool is_idle() const { return collectives_.is_idle() && mailbox_.is_idle(); }
 

@@ -52,7 +52,7 @@ struct Call {
   /// A pairwise call as one of its messages shows it. An empty share goes with any type.
   Call with_share(std::size_t bytes) const {
     Call call = *this;
-    call.signature.count = bytes / size_of(signature.type);
+    call.signature.count = bytes == 0 ? 0 : bytes / size_of(signature.type);
     if (bytes == 0) call.signature.type = DataType::uint8;
     return call;
   }

@@ -1,5 +1,6 @@
 #include "gloo_rocm/mesh/council.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "gloo_rocm/settings.h"
@@ -16,14 +17,19 @@ Motion Motion::read(WireReader& reader) {
 }
 
 void Record::write(WireWriter& writer) const {
-  for (const bool flag : {has_group, is_shrinking, is_decided}) writer.put<std::uint8_t>(flag ? 1 : 0);
+  for (const bool flag : {has_group, is_shrinking, is_decided})
+    writer.put<std::uint8_t>(flag ? 1 : 0);
   accepted.write(writer.put(promised));
   write_ranks(writer, lost);
 }
 
 Record Record::read(WireReader& reader) {
   const auto flag = [&reader] { return reader.get<std::uint8_t>() != 0; };
-  return {flag(), flag(), flag(), reader.get<std::uint64_t>(), Motion::read(reader),
+  return {flag(),
+          flag(),
+          flag(),
+          reader.get<std::uint64_t>(),
+          Motion::read(reader),
           read_ranks(reader, kMaxRanks)};
 }
 
@@ -33,6 +39,11 @@ Record& Council::hear(const std::string& path, const Motion& motion) {
   record.promised = motion.ballot;
   if (!motion.members.empty()) record.accepted = motion;
   return record;
+}
+
+bool Council::has_voted() const {
+  return std::ranges::any_of(
+      records_, [](const auto& entry) { return !entry.second.accepted.members.empty(); });
 }
 
 void Council::decide(const std::string& path, std::vector<int> members) {

@@ -1,5 +1,5 @@
-// A rank's part in agreeing on who survives a group: it is an acceptor in one round of Paxos. The service
-// thread plays it, so a rank has a say whether or not it wants to be a member.
+// A rank's part in agreeing on who survives a group: it is an acceptor in one round of Paxos. The
+// service thread plays it, so a rank has a say whether or not it wants to be a member.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@
 
 namespace gloo_rocm {
 
-/// A ballot of 0 only looks, one without members asks for a promise, and one with members for a vote.
+/// A ballot of 0 only looks, one without members asks for a promise, and one with members for a
+/// vote.
 struct Motion {
   std::uint64_t ballot = 0;
   std::vector<int> members{};
@@ -27,7 +28,7 @@ struct Record {
   bool is_decided = false;    ///< `accepted` is final.
   std::uint64_t promised = 0;
   Motion accepted;
-  std::vector<int> lost;  ///< The ranks of the job that it has seen go without a goodbye.
+  std::vector<int> lost;  ///< The ranks of the job that it knows to be gone for good.
 
   void write(WireWriter& writer) const;
   static Record read(WireReader& reader);
@@ -39,6 +40,8 @@ class Council {
   Record& hear(const std::string& path, const Motion& motion = {});
 
   void decide(const std::string& path, std::vector<int> members);
+
+  bool has_voted() const;
 
  private:
   // They outlast their groups, so that a rank which was stopped still learns that it is out.

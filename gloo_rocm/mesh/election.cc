@@ -1,7 +1,9 @@
 #include "gloo_rocm/mesh/election.h"
 
 #include <algorithm>
+#include <exception>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <utility>
@@ -9,24 +11,55 @@
 #include "gloo_rocm/mesh/survey.h"
 #include "gloo_rocm/plan/patterns.h"
 #include "rendezvous/failure.h"
+#include "support/host.h"
 #include "support/text.h"
+#include "transport/links.h"
 
 namespace gloo_rocm {
 namespace {
 
 using std::chrono::milliseconds;
 
+constexpr milliseconds kLastChance{500};
+
+// Has a rank's record show that it has come, until it gives up.
+class Attendance {
+ public:
+  Attendance(Switchboard& switchboard, std::string path)
+      : switchboard_(switchboard), path_(std::move(path)) {
+    mark(true);
+  }
+  Attendance(const Attendance&) = delete;
+  Attendance& operator=(const Attendance&) = delete;
+  ~Attendance() {
+    if (std::uncaught_exceptions() > exceptions_) mark(false);
+  }
+
+ private:
+  void mark(bool is_there) {
+    const ServiceThread::Lock lock = switchboard_.thread().lock();
+    switchboard_.council().hear(path_).is_shrinking = is_there;
+  }
+
+  Switchboard& switchboard_;
+  std::string path_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+WireWriter question_on(const std::string& path, const Motion& motion) {
+  WireWriter question;
+  motion.write(question.put(Topic::ballot).put(path));
+  return question;
+}
+
 class Election {
  public:
-  Election(Switchboard& switchboard, const Directory& directory, milliseconds timeout)
+  Election(Switchboard& switchboard, const Directory& directory, milliseconds timeout,
+           const std::vector<int>& late)
       : switchboard_(switchboard),
         directory_(directory),
-        end_of_waiting_(Deadline::after(timeout)) {
-    set_shrinking(true);
-  }
-  Election(const Election&) = delete;
-  Election& operator=(const Election&) = delete;
-  ~Election() { set_shrinking(false); }
+        end_of_waiting_(Deadline::after(timeout)),
+        late_(late.begin(), late.end()) {}
 
   std::vector<int> hold() {
     for (milliseconds pause{2};; pause = std::min(2 * pause, milliseconds(100))) {
@@ -41,10 +74,10 @@ class Election {
  private:
   using Records = std::map<int, Record>;
 
-  void set_shrinking(bool is_shrinking) {
-    const ServiceThread::Lock lock = switchboard_.thread().lock();
-    switchboard_.council().hear(directory_.path()).is_shrinking = is_shrinking;
-  }
+  struct Absence {
+    Reply::Kind kind{};
+    Deadline expiry = Deadline::passed();
+  };
 
   void note(const Record& record) {
     if (record.is_decided) decision_ = record.accepted.members;
@@ -61,9 +94,7 @@ class Election {
 
   // A rank that has failed to answer is not asked again, since each silence takes a while.
   Records put(const Motion& motion, const std::vector<int>& ranks) {
-    WireWriter question;
-    motion.write(question.put(Topic::ballot));
-    Survey survey(directory_, std::move(question));
+    Survey survey(directory_, question_on(directory_.path(), motion));
     Records records;
     for (const int rank : ranks) {
       if (rank == self_) {
@@ -76,22 +107,37 @@ class Election {
       if (reply.kind == Reply::Kind::answered) {
         note(records[reply.rank] = Record::read(reply.body));
       } else {
-        absent_[reply.rank] = reply.kind;
+        absent_[reply.rank] = {reply.kind, Deadline::after(kLastChance)};
       }
     }
     return records;
   }
 
-  // Most ranks find one at the first try, so that a large group does not ask everyone about everyone.
+  // Most ranks find one among the first few, so that a large group does not ask everyone about
+  // everyone.
   bool has_leader() {
-    for (int first = 0, end = 0; first < self_ && !decision_; first = end) {
-      end = std::min(self_, 4 * first + 1);
-      const std::vector<int> all = everyone({0, end});
-      for (const auto& [rank, record] : put({}, {all.begin() + first, all.end()})) {
-        if (record.is_shrinking) return true;
+    constexpr int kBatch = 16;
+    for (int first = 0; first < self_ && !decision_; first += kBatch) {
+      std::vector<int> batch(std::min(kBatch, directory_.group().size - first));
+      std::iota(batch.begin(), batch.end(), first);
+      for (const auto& [rank, record] : put({}, batch)) {
+        if (rank < self_ && record.is_shrinking) return true;
       }
     }
     return false;
+  }
+
+  bool is_yet_to_come(int rank, const Record& record) const {
+    return record.has_group && !record.is_shrinking && !end_of_waiting_.has_passed() &&
+           !(late_.contains(rank) && last_chance_.has_passed());
+  }
+
+  // A rank that has missed one question must not be lost while all wait for another.
+  void forgive_old_silences() {
+    has_asked_twice_ = false;
+    std::erase_if(absent_, [](const auto& entry) {
+      return entry.second.kind == Reply::Kind::silent && entry.second.expiry.has_passed();
+    });
   }
 
   void lead() {
@@ -105,8 +151,7 @@ class Election {
     }
     if (motion.ballot == 0) {
       for (const auto& [rank, record] : promises) {
-        const bool is_yet_to_come = record.has_group && !record.is_shrinking;
-        if (is_yet_to_come && !end_of_waiting_.has_passed()) return;
+        if (is_yet_to_come(rank, record)) return forgive_old_silences();
         if (record.is_shrinking) motion.members.push_back(rank);
       }
     }
@@ -118,12 +163,12 @@ class Election {
     switchboard_.proclaim(directory_, motion.members);
   }
 
-  // A firewall can make a living rank refuse, but not between two ranks of one host.
+  // A refusal alone may be a firewall's.
   bool is_proven_dead(int rank) const {
-    const auto absence = absent_.find(rank);
-    return absence != absent_.end() && absence->second == Reply::Kind::refused &&
+    const Member& member = directory_.member(rank);
+    return absent_.at(rank).kind == Reply::Kind::refused &&
            (lost_.contains(directory_.job_rank(rank)) ||
-            directory_.member(rank).host_identity == directory_.self().host_identity);
+            (member.host_identity == directory_.self().host_identity && has_ended(member.pid)));
   }
 
   // False if it is worth another try. Of two equal halves, that with the lowest rank counts.
@@ -131,7 +176,7 @@ class Election {
     const auto is_outbid = [ballot](const auto& entry) { return entry.second.promised != ballot; };
     if (std::ranges::any_of(records, is_outbid)) return false;
     std::vector<int> doubtful;
-    for (const auto& [rank, kind] : absent_) {
+    for (const auto& [rank, absence] : absent_) {
       if (!is_proven_dead(rank)) doubtful.push_back(rank);
     }
     if (records.size() > doubtful.size() ||
@@ -142,12 +187,12 @@ class Election {
       absent_.clear();
       return false;
     }
-    throw Failure(Failure::Kind::peer,
-                  concat("it reaches only ", records.size(), " of the ",
-                         records.size() + doubtful.size(), " ranks that may be alive, and not ",
-                         describe_ranks(doubtful),
-                         ". To go on without a majority, list the members with shrink_to"),
-                  doubtful.front());
+    throw Failure(
+        Failure::Kind::peer,
+        concat("it reaches only ", records.size(), " of the ", records.size() + doubtful.size(),
+               " ranks that may be alive, and not ", describe_ranks(doubtful),
+               ". To go on without a majority, list the members with shrink_to"),
+        doubtful.front());
   }
 
   std::vector<int> checked(std::vector<int> members) const {
@@ -162,8 +207,10 @@ class Election {
   const Directory& directory_;
   const int self_ = directory_.group().rank;
   const Deadline end_of_waiting_;
+  const Deadline last_chance_ = Deadline::after(kLastChance);
+  const std::set<int> late_;
 
-  std::map<int, Reply::Kind> absent_;
+  std::map<int, Absence> absent_;
   std::set<int> lost_;
   bool has_asked_twice_ = false;
   std::uint64_t highest_ballot_ = 0;
@@ -173,8 +220,34 @@ class Election {
 }  // namespace
 
 std::vector<int> elect_survivors(Switchboard& switchboard, const Directory& directory,
-                                 milliseconds timeout) {
-  return Election(switchboard, directory, timeout).hold();
+                                 milliseconds timeout, const std::vector<int>& late) {
+  const Attendance attendance(switchboard, directory.path());
+  return Election(switchboard, directory, timeout, late).hold();
+}
+
+void await_members(Switchboard& switchboard, const Directory& directory, const std::string& path,
+                   const std::vector<int>& members, milliseconds timeout) {
+  const Attendance attendance(switchboard, path);
+  const Deadline deadline = Deadline::after(timeout);
+  std::vector<int> missing = members;
+  std::erase(missing, directory.group().rank);
+  for (milliseconds pause{1}; !missing.empty(); pause = std::min(2 * pause, milliseconds(100))) {
+    if (deadline.has_passed()) {
+      throw Failure::timeout(concat(describe_ranks(missing),
+                                    " did not ask for these members within ", describe(timeout)),
+                             missing);
+    }
+    sleep_for(pause, deadline);
+    Survey survey(directory, question_on(path, {}));
+    for (const int rank : missing) survey.ask(rank);
+    for (Reply& reply : survey.finish()) {
+      if (reply.kind == Reply::Kind::refused)
+        throw Failure(Failure::Kind::peer, concat(directory.name(reply.rank), " ", kPeerIsGone),
+                      reply.rank);
+      if (reply.kind == Reply::Kind::answered && Record::read(reply.body).is_shrinking)
+        std::erase(missing, reply.rank);
+    }
+  }
 }
 
 }  // namespace gloo_rocm

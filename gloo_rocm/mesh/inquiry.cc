@@ -60,26 +60,32 @@ Deadline Inquiry::watch(std::vector<pollfd>& events) const {
 std::optional<Failure> Inquiry::weigh(Reply& reply) {
   const int rank = reply.rank;
   if (reply.kind == Reply::Kind::silent) {
-    culprits_[rank] = "does not answer, so it is stopped or cut off";
+    findings_[Guilt::absent][rank] = "does not answer, so it is stopped or cut off";
     return std::nullopt;
   }
   if (reply.kind == Reply::Kind::refused || reply.body.get<std::uint8_t>() == 0) {
-    culprits_[rank] = "has left or is cut off";
+    findings_[Guilt::absent][rank] = "has left or is cut off";
     return std::nullopt;
   }
   const Status theirs = Status::read(reply.body, directory_.group().size);
   if (std::optional<Failure> mismatch = find_disagreement(rank, theirs)) return mismatch;
   const bool is_late = is_in_collective_ && !theirs.has_entered(own_.calls.back().sequence);
   if (is_late && dead_ && cannot_have_finished(*dead_, rank))
-    return Failure(Failure::Kind::peer, directory_.name(*dead_) + " has died", *dead_);
+    return Failure(Failure::Kind::peer, concat(directory_.name(*dead_), " ", kPeerIsGone), *dead_);
 
   const std::string last = theirs.calls.empty() ? "none" : describe(theirs.calls.back());
   const std::string doing = theirs.is_in_call ? "it is in " + last : "its last call was " + last;
-  if (!theirs.awaited.empty()) {
-    waiters_[rank] = concat("is waiting for ", describe_ranks(theirs.awaited), "; ", doing);
-    if (overdue_) ask(theirs.awaited);
+  if (overdue_) ask(theirs.awaited);
+  if (is_late && !theirs.is_in_call) {
+    const std::string instead = theirs.awaited.empty() ? ""
+                                                       : ", and has a message pending with " +
+                                                             describe_ranks(theirs.awaited);
+    findings_[Guilt::absent][rank] = concat("has not entered it", instead, "; ", doing);
+  } else if (theirs.awaited.empty()) {
+    findings_[is_late ? Guilt::absent : Guilt::idle][rank] = "is waiting for no rank; " + doing;
   } else {
-    culprits_[rank] = concat(is_late ? "has not entered it" : "is waiting for no rank", "; ", doing);
+    findings_[is_in_collective_ && !is_late ? Guilt::waiting_here : Guilt::waiting_elsewhere]
+             [rank] = concat("is waiting for ", describe_ranks(theirs.awaited), "; ", doing);
   }
   return std::nullopt;
 }
@@ -101,29 +107,28 @@ std::optional<Failure> Inquiry::find_disagreement(int rank, const Status& theirs
   return std::nullopt;
 }
 
-// A process that ends without a word may only have been in a hurry after its last call. So its end counts
-// only if it would have needed a rank that has not even begun.
+// A process that ends without a word may only have been in a hurry after its last call. So its end
+// counts only if it would have needed a rank that has not even begun.
 bool Inquiry::cannot_have_finished(int dead, int late) const {
   const Signature& signature = own_.calls.back().signature;
   if (!has_root(signature.collective)) return true;
-  const bool flows_from_root = signature.collective == Collective::broadcast ||
-                               signature.collective == Collective::scatter;
+  const bool flows_from_root =
+      signature.collective == Collective::broadcast || signature.collective == Collective::scatter;
   return signature.root == (flows_from_root ? late : dead);
 }
 
-// If all wait for each other, it is they who are described.
 Failure Inquiry::timeout() const {
-  const std::map<int, std::string>& findings = culprits_.empty() ? waiters_ : culprits_;
+  if (findings_.empty()) return Failure::timeout(overdue_->what(), overdue_->awaited);
   std::vector<int> ranks;
   std::string cause = overdue_->what();
-  for (const auto& [rank, finding] : findings) {
+  for (const auto& [rank, finding] : findings_.begin()->second) {
     if (ranks.size() < kMostDescribed)
       cause += concat(ranks.empty() ? ": " : ". Also ", directory_.name(rank), " ", finding);
     ranks.push_back(rank);
   }
   if (ranks.size() > kMostDescribed)
     cause += ". Likewise " + describe_ranks({ranks.begin() + kMostDescribed, ranks.end()});
-  return Failure::timeout(cause, ranks.empty() ? overdue_->awaited : ranks);
+  return Failure::timeout(cause, ranks);
 }
 
 }  // namespace gloo_rocm

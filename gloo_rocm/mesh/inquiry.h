@@ -1,8 +1,8 @@
 // Finding out why a call makes no progress, by asking the ranks that it waits for.
 //
-// While there is time left, it asks only those. That finds ranks which disagree without sending each
-// other anything, and a death that no link has shown yet. After a timeout it follows whom each rank waits
-// for in turn, to those that wait for nobody.
+// While there is time left, it asks only those. That finds ranks which disagree without sending
+// each other anything, and a death that no link has shown yet. After a timeout it follows whom each
+// rank waits for in turn, to those that wait for nobody.
 #pragma once
 
 #include <functional>
@@ -42,6 +42,9 @@ class Inquiry final : public Errand {
   Deadline watch(std::vector<pollfd>& events) const override;
 
  private:
+  // Only the ranks of the first kind that there is are named.
+  enum class Guilt : std::uint8_t { absent, idle, waiting_elsewhere, waiting_here };
+
   void ask(const std::vector<int>& ranks);
   std::optional<Failure> weigh(Reply& reply);
   std::optional<Failure> find_disagreement(int rank, const Status& theirs) const;
@@ -58,9 +61,7 @@ class Inquiry final : public Errand {
   Deadline deadline_;
   std::set<int> asked_;
 
-  // What is to be said of each rank at the end of a chain, and of those along the way.
-  std::map<int, std::string> culprits_;
-  std::map<int, std::string> waiters_;
+  std::map<Guilt, std::map<int, std::string>> findings_;  // What is to be said of each rank.
 };
 
 }  // namespace gloo_rocm

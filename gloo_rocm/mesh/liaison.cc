@@ -63,16 +63,60 @@ void Liaison::deliver(Connection connection) {
   ring();
 }
 
-void Liaison::suspect(const std::exception_ptr& cause) {
+void Liaison::suspect(const LinkError& broken) {
+  hold_back(std::make_exception_ptr(Failure(
+      Failure::Kind::peer, concat(directory_.name(broken.peer), " ", broken.what()), broken.peer)));
+  if (broken.what() != std::string_view(kPeerIsGone)) return;
+  call_on_suspect_.emplace(directory_, WireWriter().put(Topic::status)).ask(broken.peer);
+}
+
+void Liaison::hear_suspect() try {
+  for (Reply& reply : call_on_suspect_->advance()) {
+    if (reply.kind != Reply::Kind::answered || reply.body.get<std::uint8_t>() == 0) continue;
+    suspicion_ = std::make_exception_ptr(
+        Failure(Failure::Kind::peer,
+                concat(directory_.name(reply.rank), " is alive, but its link to ",
+                       directory_.name(directory_.group().rank), " has been cut"),
+                reply.rank));
+  }
+} catch (const Error&) {
+  call_on_suspect_.reset();  // It would only have changed the words.
+}
+
+Deadline Liaison::watch(std::vector<pollfd>& events) const {
+  return call_on_suspect_ ? std::min(call_on_suspect_->watch(events), suspicion_due_)
+                          : suspicion_due_;
+}
+
+void Liaison::hold_back(const std::exception_ptr& cause) {
   suspicion_ = cause;
   suspicion_due_ = Deadline::after(kNoticeGrace);
   poke();
 }
 
-void Liaison::advance() noexcept {
+// A rank may have left because it has seen a death through another communicator.
+void Liaison::advance() noexcept try {
+  if (call_on_suspect_) hear_suspect();
   if (!suspicion_due_.has_passed()) return;
   suspicion_due_ = Deadline::never();
+  call_on_suspect_.reset();
+  if (!end_of_mourning_.has_passed()) {
+    throw Failure(Failure::Kind::peer, concat(directory_.name(*dead_rank_), " ", kPeerIsGone),
+                  *dead_rank_);
+  }
   conclude(suspicion_);
+} catch (const std::exception&) {
+  conclude(std::current_exception());
+}
+
+void Liaison::give_up(const std::exception_ptr& cause) {
+  if (!suspicion_ && !has_failed()) hold_back(cause);
+  news_.verdict = {has_failed() ? verdict_.cause : suspicion_};
+  ring();
+}
+
+std::vector<int> Liaison::late_ranks() const {
+  return has_failed() ? as_notice().late() : std::vector<int>();
 }
 
 void Liaison::abort(const std::exception_ptr& cause) noexcept {
@@ -104,9 +148,16 @@ void Liaison::probe() noexcept try {
 void Liaison::mourn(int job_rank) {
   if (dead_rank_ || !(dead_rank_ = directory_.rank_of(job_rank))) return;
   news_.dead_rank = dead_rank_;
+  end_of_mourning_ = Deadline::after(std::chrono::seconds(2));
   ring();
   if (!suspicion_) inquiry_.reset();
   probe();
+}
+
+void Liaison::be_alone() {
+  if (dead_rank_ || directory_.group().size == 1) return;
+  news_.dead_rank = directory_.group().at(1);
+  ring();
 }
 
 void Liaison::hear(const Failure& failure, std::uint32_t sequence) {

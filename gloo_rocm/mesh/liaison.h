@@ -61,8 +61,13 @@ class Liaison final : public Errand {
   /// The same without a wait for the other ranks to be told.
   void abort(const std::exception_ptr& cause) noexcept;
 
-  /// The same after a while, since the rank at fault may only have left because of an earlier cause.
-  void suspect(const std::exception_ptr& cause);
+  /// Stops this rank's calls at once, but gives a better cause time to come before it tells the
+  /// others.
+  void give_up(const std::exception_ptr& cause);
+
+  /// As conclude(), after a while, since the rank at fault may only have left because of an earlier
+  /// cause.
+  void suspect(const LinkError& broken);
 
   /// The same once the ranks that a call has waited for have been asked.
   void investigate(const Overdue& overdue);
@@ -76,6 +81,12 @@ class Liaison final : public Errand {
   /// A rank of the job has died. That need not be a failure.
   void mourn(int job_rank);
 
+  /// All other ranks of the job have gone, which to a receive from any rank is like a death.
+  void be_alone();
+
+  /// The ranks that the verdict has found to be late.
+  std::vector<int> late_ranks() const;
+
   /// Waits until no notice is on its way out.
   void finish_announcing(ServiceThread::Lock& lock);
 
@@ -86,10 +97,12 @@ class Liaison final : public Errand {
   void forget(Traffic traffic, int peer) { linkings_.at({traffic, peer}).reset(); }
 
   void advance() noexcept override;
-  Deadline watch(std::vector<pollfd>& /*events*/) const override { return suspicion_due_; }
+  Deadline watch(std::vector<pollfd>& events) const override;
 
  private:
   Linking* linking(Traffic traffic, int peer);
+  void hold_back(const std::exception_ptr& cause);
+  void hear_suspect();
   void adopt(Verdict verdict) noexcept;
   Failure as_notice() const;
   std::vector<int> whom_to_tell(const Failure& notice) const;
@@ -110,8 +123,10 @@ class Liaison final : public Errand {
   std::shared_ptr<Segment> segment_;
 
   std::exception_ptr suspicion_;
+  std::optional<Survey> call_on_suspect_;
   Deadline suspicion_due_ = Deadline::never();
   std::optional<int> dead_rank_;
+  Deadline end_of_mourning_ = Deadline::passed();
   std::optional<Inquiry> inquiry_;
   Verdict verdict_;
   std::optional<Announcement> announcement_;

@@ -38,7 +38,7 @@ std::vector<int> Mesh::take_news() {
   if (news.verdict.cause) verdict_ = news.verdict;
   if (news.dead_rank) {
     dead_rank_ = news.dead_rank;
-    log(LogLevel::info, name(*dead_rank_), " has ended without leaving its group");
+    log(LogLevel::info, name(*dead_rank_), " ", kPeerIsGone);
   }
   std::vector<int> correspondents;
   for (Connection& connection : news.connections) {
@@ -53,10 +53,18 @@ std::vector<int> Mesh::take_news() {
   return correspondents;
 }
 
-void Mesh::abort(const char* cause) const {
+void Mesh::abort(const std::string& cause) const {
   const std::exception_ptr error = std::make_exception_ptr(AbortError(cause));
   const ServiceThread::Lock lock = switchboard_->thread().lock();
   liaison_->abort(error);
+}
+
+std::vector<int> Mesh::abort_to_shrink() const {
+  const std::exception_ptr error =
+      std::make_exception_ptr(AbortError("the communicator is being shrunk"));
+  const ServiceThread::Lock lock = switchboard_->thread().lock();
+  liaison_->give_up(error);
+  return liaison_->late_ranks();
 }
 
 void Mesh::probe() noexcept {
@@ -70,8 +78,7 @@ void Mesh::report(const std::exception_ptr& error) noexcept {
     try {
       std::rethrow_exception(error);
     } catch (const LinkError& broken) {
-      liaison_->suspect(std::make_exception_ptr(Failure(
-          Failure::Kind::peer, concat(name(broken.peer), " ", broken.what()), broken.peer)));
+      liaison_->suspect(broken);
     } catch (const Overdue& overdue) {
       liaison_->investigate(overdue);
     }

@@ -32,7 +32,11 @@ class Mesh {
   std::chrono::milliseconds timeout() const { return settings().timeout; }
 
   /// Makes an AbortError the verdict, unless another is found or on its way.
-  void abort(const char* cause) const;
+  void abort(const std::string& cause) const;
+
+  /// The same, but other ranks are told of a death instead if one shows soon. Returns the ranks
+  /// that an earlier timeout has found to be late.
+  std::vector<int> abort_to_shrink() const;
 
   const LinkSet& links() { return links_; }
   Journal& journal() { return journal_; }

@@ -1,5 +1,5 @@
-// Asking other ranks' service threads a question, a few at a time and without blocking. A rank answers
-// whatever its own threads are doing, so one that does not is gone, stopped or cut off.
+// Asking other ranks' service threads a question, a few at a time and without blocking. A rank
+// answers whatever its own threads are doing, so one that does not is gone, stopped or cut off.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ enum class Topic : std::uint8_t {
   death,     ///< A notice, with the rank in the job.
   decision,  ///< A notice, with the members that a shrink has agreed on.
   status,    ///< A query. The reply says whether the group is still there, and then has a Status.
-  ballot,    ///< A query, with a Motion. The reply is a Record.
+  ballot,    ///< A query, with a path and a Motion. The reply is a Record.
 };
 
 struct Reply {

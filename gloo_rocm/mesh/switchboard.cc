@@ -17,6 +17,10 @@ Member this_process() {
   return {host_name(), host_identity(), ::getpid(), {}, {}, {}, false};
 }
 
+bool is_shrunk(std::string_view path) {
+  return path.substr(path.rfind('/') + 1).starts_with(kShrunk);
+}
+
 // The settings that all ranks must share.
 std::string terms_of(const Settings& settings) {
   const Credentials& credentials = settings.credentials;
@@ -91,15 +95,21 @@ void Switchboard::connect(Liaison& liaison) {
                     [this](Visitor visitor, const std::exception_ptr& shortage) {
                       dispatch(std::move(visitor), shortage);
                     });
-    lifelines_.emplace(*thread_, *job_, [this](int rank) {
+    const auto on_death = [this](int rank) {
       if (!dead_.contains(rank)) announce(*job_, WireWriter().put(Topic::death).put(rank));
       mourn(rank);
-    });
+    };
+    const auto on_last_gone = [this] {
+      for (const auto& [path, group] : groups_) group->be_alone();
+    };
+    lifelines_.emplace(*thread_, *job_, Lifelines::Listener{on_death, on_last_gone, [this] {
+                                                              return council_.has_voted();
+                                                            }});
   }
   const std::string& path = liaison.directory().path();
   groups_[path] = &liaison;
   try {
-    if (path.find(kShrunk) != path.npos) past_shrinks_.insert(path);
+    if (is_shrunk(path)) past_shrinks_.insert(path);
     for (const int rank : dead_) liaison.mourn(rank);
     while (auto early = early_visitors_.extract(path)) dispatch(std::move(early.mapped()), nullptr);
   } catch (const std::exception&) {
@@ -114,9 +124,8 @@ void Switchboard::disconnect(const Liaison& liaison) {
 
 // Survivors do not all learn of their new group at the same moment.
 bool Switchboard::is_expected(const std::string& path) const {
-  const std::size_t slash = path.rfind('/');
-  if (slash == path.npos || path.compare(slash + 1, kShrunk.size(), kShrunk) != 0) return false;
-  const std::string parent = path.substr(0, slash);
+  if (!is_shrunk(path)) return false;
+  const std::string parent = path.substr(0, path.rfind('/'));
   return !past_shrinks_.contains(path) && (groups_.contains(parent) || is_expected(parent));
 }
 
@@ -158,7 +167,8 @@ void Switchboard::dispatch(Visitor visitor, const std::exception_ptr& shortage) 
 void Switchboard::answer(Visitor visitor, const std::string& path, WireReader& body) {
   WireWriter reply;
   if (body.get<Topic>() == Topic::ballot) {
-    hear(path, Motion::read(body)).write(reply);
+    const std::string subject = body.get_string();
+    hear(subject, Motion::read(body)).write(reply);
   } else if (const auto found = groups_.find(path); found != groups_.end()) {
     found->second->journal().read().write(reply.put<std::uint8_t>(1));
   } else {
@@ -171,9 +181,7 @@ void Switchboard::answer(Visitor visitor, const std::string& path, WireReader& b
 Record Switchboard::hear(const std::string& path, const Motion& motion) {
   Record record = council_.hear(path, motion);
   record.has_group = groups_.contains(path) || is_expected(path);
-  std::set<int> lost = dead_;
-  if (lifelines_) lost.insert(lifelines_->lost().begin(), lifelines_->lost().end());
-  record.lost.assign(lost.begin(), lost.end());
+  if (lifelines_) record.lost.assign(lifelines_->lost().begin(), lifelines_->lost().end());
   return record;
 }
 

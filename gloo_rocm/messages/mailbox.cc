@@ -25,7 +25,8 @@ std::string describe(const Message& message) {
                 message.tag, ")");
 }
 
-void Mailbox::linger(Deadline deadline) noexcept {
+void Mailbox::linger() noexcept {
+  const Deadline deadline = Deadline::after(mesh_.timeout());
   try {
     for (auto& [peer, each] : correspondents_) each.line.linger(deadline);
   } catch (const Error&) {
@@ -178,8 +179,8 @@ bool Mailbox::unload(const Arrival& arrival) {
 }
 
 // Ranks that all send before they receive would wait for each other for ever. So one that is kept
-// waiting takes in messages unasked. It has room for as much as it is waiting to send, so of any circle
-// of senders at least one gets through.
+// waiting takes in messages unasked. It has room for as much as it is waiting to send, so of any
+// circle of senders at least one gets through.
 bool Mailbox::relieve_senders() {
   if (offers_.empty()) return false;
   std::size_t room = 0;
@@ -203,11 +204,15 @@ void Mailbox::check_for_deaths() {
   at_fault_ = *std::ranges::find_if(pending_, [](const Message* message) {
     return message->peer == kAnyRank && message->sender < 0;
   });
-  throw Failure(Failure::Kind::peer, mesh_.name(*mesh_.dead_rank()) + " has died",
+  throw Failure(Failure::Kind::peer, concat(mesh_.name(*mesh_.dead_rank()), " ", kPeerIsGone),
                 *mesh_.dead_rank());
 }
 
 void Mailbox::name_awaited(std::vector<int>& ranks) const {
+  if (matcher_.receives_from(kAnyRank) > 0) {
+    for (const int peer : mesh_.group().others()) ranks.push_back(peer);
+    return;
+  }
   for (const auto& [peer, other] : correspondents_) {
     if (other.line.is_busy() || matcher_.receives_from(peer) > 0) ranks.push_back(peer);
   }
@@ -247,12 +252,16 @@ void Mailbox::check_timeouts() {
     if (!message->overdue.has_passed()) continue;
     at_fault_ = message;
     const bool is_for_rank = peer != kAnyRank && message->are_buffers_ready();
-    throw Overdue(concat("rank ", mesh_.group().rank, " waited ", describe(message->timeout), " in a ",
-                         message->is_send ? "send" : "recv", " with tag ", message->tag, " for ",
-                         is_for_rank                    ? mesh_.name(peer)
-                         : message->are_buffers_ready() ? "any rank"
-                                                        : kWaitsForGpu),
-                  is_for_rank ? std::vector{peer} : std::vector<int>{}, /*in_collective=*/false);
+    throw Overdue(
+        concat("rank ", mesh_.group().rank, " waited ", describe(message->timeout), " in a ",
+               message->is_send ? "send" : "recv", " with tag ", message->tag, " for ",
+               is_for_rank                    ? mesh_.name(peer)
+               : message->are_buffers_ready() ? "any rank"
+                                              : kWaitsForGpu),
+        is_for_rank                    ? std::vector{peer}
+        : message->are_buffers_ready() ? mesh_.group().others()
+                                       : std::vector<int>{},
+        /*in_collective=*/false);
   }
 }
 

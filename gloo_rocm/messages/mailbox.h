@@ -21,7 +21,7 @@ class Mailbox final : private Line::Office {
   explicit Mailbox(Mesh& mesh) : mesh_(mesh) {}
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
-  ~Mailbox() { linger(Deadline::after(mesh_.timeout())); }
+  ~Mailbox() { linger(); }
 
   /// If it throws, the message is not one of this mailbox's, which must be abandoned.
   void add(Message& message);
@@ -31,7 +31,6 @@ class Mailbox final : private Line::Office {
 
   bool is_idle() const { return pending_.empty() && (filling_ == 0 || is_closing_); }
   bool is_sending() const { return sends_ > 0; }
-  Clock::time_point last_moved() const { return last_moved_; }
   bool needs_attention() const { return !is_idle() || is_thorough_; }
 
   /// These do what those of Collectives do.
@@ -46,14 +45,15 @@ class Mailbox final : private Line::Office {
   /// Adds the ranks that pending messages wait for.
   void name_awaited(std::vector<int>& ranks) const;
 
-  /// From now on every send counts as awaited, and what nobody has asked for is not worth waiting for.
+  /// From now on every send counts as awaited, and what nobody has asked for is not worth waiting
+  /// for.
   void begin_closing() { is_closing_ = true; }
 
   /// Cancels all receives if nothing else is left, and none of them has a message. True if it did.
   bool cancel_unmatched();
 
   /// Waits until closing the links would lose nothing that has been sent.
-  void linger(Deadline deadline) noexcept;
+  void linger() noexcept;
 
  private:
   struct Correspondent {

@@ -1,6 +1,9 @@
 // A group of ranks. calls.h has the collectives and messages that it runs.
 #pragma once
 
+#include <string_view>
+#include <vector>
+
 #include "gloo_rocm/calls.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/export.h"
@@ -42,24 +45,29 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   /// The same calls, returning at once. The result is valid for as long as this communicator is.
   Calls<Work> async() { return Calls<Work>(rank_); }
 
-  /// A collective that gives each rank a new communicator: that of the ranks with its `color`, which
-  /// is not negative, in the order of their `key` and then of their rank here. It has this one's
-  /// settings, needs no store, and may outlive this one.
+  /// A collective that gives each rank a new communicator: that of the ranks with its `color`,
+  /// which is not negative, in the order of their `key` and then of their rank here. It has this
+  /// one's settings, needs no store, and may outlive this one.
   Communicator split(int color, int key = 0, const CallOptions& options = {});
 
   /// Fails this communicator on purpose. Every call that is pending here ends at once, with an
-  /// AbortError, as do all later ones. The other ranks get a PeerError. If it has failed already,
-  /// that error stays.
-  void abort();
+  /// AbortError, as do all later ones. The other ranks get a PeerError. Both show the `reason`. If
+  /// it has failed already, that error stays.
+  void abort(std::string_view reason = {});
 
-  /// After a failure, gives the survivors a new communicator, numbered in their old order. Each calls
-  /// it, which aborts this one. It leaves out ranks that are dead or do not answer, and those that
-  /// have not called it within the timeout. Throws PeerError if this rank has been left out, or
-  /// cannot reach a majority of the ranks that may be alive: so there are never two such groups.
-  Communicator shrink(const CallOptions& options = {});
+  /// After a failure, gives the survivors a new communicator, numbered in their old order. Each
+  /// calls it, which aborts this one. It leaves out ranks that are dead or do not answer, and those
+  /// that do not call it in time; one of those that comes later gets an ExcludedError. It throws
+  /// PeerError unless it reaches a majority of the ranks that may be alive, so there are never two
+  /// such groups.
+  Communicator shrink(const ShrinkOptions& options = {});
 
-  /// The same for exactly these `members`, a majority or not. Each of them passes the same ones.
-  Communicator shrink_to(std::span<const int> members, const CallOptions& options = {});
+  /// The same for exactly these `members`, a majority or not. Each of them lists the same ones, in
+  /// any order.
+  Communicator shrink_to(std::vector<int> members, const ShrinkOptions& options = {});
+
+  /// Each rank's number in the communicator that this one was split or shrunk from. Empty if none.
+  const std::vector<int>& parent_ranks() const;
 
   /// The algorithm of the last collective that began to run; `automatic` before the first.
   Algorithm last_algorithm() const;

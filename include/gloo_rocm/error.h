@@ -30,7 +30,12 @@ class GLOO_ROCM_API TimeoutError : public Error {
   explicit TimeoutError(const std::string& message, std::vector<int> ranks = {})
       : Error(message), ranks_(std::make_shared<const std::vector<int>>(std::move(ranks))) {}
 
-  /// The ranks that were found to be late, stopped or cut off, in ascending order. There may be more.
+  // A move would leave no ranks behind.
+  TimeoutError(const TimeoutError&) = default;
+  TimeoutError& operator=(const TimeoutError&) = default;
+
+  /// The ranks that were found to be late, stopped or cut off, in ascending order. There may be
+  /// more.
   const std::vector<int>& ranks() const noexcept { return *ranks_; }
 
  private:
@@ -39,6 +44,12 @@ class GLOO_ROCM_API TimeoutError : public Error {
 
 /// This rank has called abort() or shrink().
 class GLOO_ROCM_API AbortError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The other ranks have shrunk the group without this one.
+class GLOO_ROCM_API ExcludedError : public Error {
  public:
   using Error::Error;
 };

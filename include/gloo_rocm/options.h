@@ -92,6 +92,12 @@ struct Options {
   std::optional<std::string> trace{};
 };
 
+/// The settings of a shrink.
+struct ShrinkOptions {
+  /// How long to wait for living ranks to call it too. The default is the communicator's timeout.
+  std::optional<std::chrono::milliseconds> timeout{};
+};
+
 /// The settings of one call.
 struct CallOptions {
   /// Replaces the communicator's timeout.

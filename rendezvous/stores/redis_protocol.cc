@@ -15,7 +15,7 @@ constexpr const char* kNoRedis = "it is not a Redis server";
 constexpr std::size_t kLargestReply = kLargestEntry + 64;
 constexpr std::size_t kChunk = 64 << 10;
 
-void send_command(Line line, std::initializer_list<std::string_view> command) {
+void send_command(StoreLine line, std::initializer_list<std::string_view> command) {
   std::vector<const char*> words;
   std::vector<std::size_t> sizes;
   for (const std::string_view word : command) {
@@ -30,7 +30,7 @@ void send_command(Line line, std::initializer_list<std::string_view> command) {
   send_all(line.socket, {bytes, static_cast<std::size_t>(size)}, line.deadline);
 }
 
-std::string receive_some(Line line) {
+std::string receive_some(StoreLine line) {
   std::string bytes;
   while (bytes.empty()) {
     wait_until_ready(line.socket, POLLIN, line.deadline);
@@ -44,7 +44,7 @@ std::string receive_some(Line line) {
   return bytes;
 }
 
-Reply receive_reply(Line line) {
+Reply receive_reply(StoreLine line) {
   const std::unique_ptr<redisReader, void (*)(redisReader*)> reader(::redisReaderCreate(),
                                                                     ::redisReaderFree);
   if (!reader) throw std::bad_alloc();
@@ -70,7 +70,7 @@ Reply receive_reply(Line line) {
 
 }  // namespace
 
-Reply call(Line line, std::initializer_list<std::string_view> command) {
+Reply call(StoreLine line, std::initializer_list<std::string_view> command) {
   send_command(line, command);
   return receive_reply(line);
 }

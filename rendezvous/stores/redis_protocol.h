@@ -25,6 +25,6 @@ struct Reply {
 };
 
 /// For commands that do not return an array. Throws ConnectionError if no such reply comes.
-Reply call(Line line, std::initializer_list<std::string_view> command);
+Reply call(StoreLine line, std::initializer_list<std::string_view> command);
 
 }  // namespace gloo_rocm::redis

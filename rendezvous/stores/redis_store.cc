@@ -38,7 +38,7 @@ class RedisStore final : public RemoteStore {
  private:
   std::vector<Endpoint> addresses() override { return addresses_of(url_.server); }
 
-  void greet(Line line, const Endpoint& /*endpoint*/) override {
+  void greet(StoreLine line, const Endpoint& /*endpoint*/) override {
     if (url_.password) log_in(line, *url_.password);
     // Only a cluster objects to keys of two hash slots. So every rank finds out at once, whichever
     // node has its keys, and needs no permission but for the keys under its prefix.
@@ -49,25 +49,25 @@ class RedisStore final : public RemoteStore {
     }
   }
 
-  void write(Line line, const std::string& key, const std::string& value) override {
+  void write(StoreLine line, const std::string& key, const std::string& value) override {
     ask(line, {"SET", full(key), value, "EX", lifetime_});
     written_[key] = value;
   }
 
-  std::string read(Line line, const std::string& key) override {
+  std::string read(StoreLine line, const std::string& key) override {
     return ask(line, {"GET", full(key)}).text;
   }
 
-  void erase(Line line, const std::string& key) override {
+  void erase(StoreLine line, const std::string& key) override {
     written_.erase(key);
     ask(line, {"DEL", full(key)});
   }
 
-  bool look(Line line, const std::string& key, milliseconds /*patience*/) override {
+  bool look(StoreLine line, const std::string& key, milliseconds /*patience*/) override {
     return ask(line, {"EXISTS", full(key)}).integer != 0;
   }
 
-  void log_in(Line line, const std::string& password) const {
+  void log_in(StoreLine line, const std::string& password) const {
     redis::Reply reply = url_.user.empty() ? redis::call(line, {"AUTH", password})
                                            : redis::call(line, {"AUTH", url_.user, password});
     // A server on which AUTH is renamed or disabled quotes the arguments back.
@@ -75,7 +75,7 @@ class RedisStore final : public RemoteStore {
     check("AUTH", reply);
   }
 
-  redis::Reply ask(Line line, std::initializer_list<std::string_view> command) const {
+  redis::Reply ask(StoreLine line, std::initializer_list<std::string_view> command) const {
     redis::Reply reply = redis::call(line, command);
     check(*command.begin(), reply);
     return reply;

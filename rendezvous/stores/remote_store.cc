@@ -44,7 +44,7 @@ void RemoteStore::set(const std::string& key, const std::string& value) {
                                  server_.largest_entry, " bytes for a key and its value, not ",
                                  size, "."));
   }
-  const auto exchange = [&](Line line) { write(line, key, value); };
+  const auto exchange = [&](StoreLine line) { write(line, key, value); };
   for (auto pause = kFirstPause; !attempt(end_of_start_, exchange); pause = longer(pause)) {
     if (may_have_left()) return;  // As if it had left a moment later, with the key.
     if (end_of_start_.has_passed()) give_up();
@@ -61,7 +61,7 @@ bool RemoteStore::wait(const std::string& key, milliseconds timeout) {
     }
     bool is_there = false;
     const bool is_answered =
-        attempt(turn, [&](Line line) { is_there = look(line, key, time_left(turn)); });
+        attempt(turn, [&](StoreLine line) { is_there = look(line, key, time_left(turn)); });
     if (is_there) return true;
     // A caller that began counting the same timeout a moment before we did must get the reason too.
     const bool is_last = end_of_start_.remaining() - kGrace <= deadline.remaining();
@@ -78,15 +78,15 @@ bool RemoteStore::wait(const std::string& key, milliseconds timeout) {
 
 std::string RemoteStore::get(const std::string& key) {
   std::string value;
-  attempt(end_of_start_, [&](Line line) { value = read(line, key); });
+  attempt(end_of_start_, [&](StoreLine line) { value = read(line, key); });
   return value;
 }
 
 void RemoteStore::remove(const std::string& key) {
-  attempt(end_of_start_.at_most(kTimeToReply), [&](Line line) { erase(line, key); });
+  attempt(end_of_start_.at_most(kTimeToReply), [&](StoreLine line) { erase(line, key); });
 }
 
-bool RemoteStore::attempt(Deadline deadline, const std::function<void(Line)>& exchange) {
+bool RemoteStore::attempt(Deadline deadline, const std::function<void(StoreLine)>& exchange) {
   while (true) {
     const bool is_new = !socket_;
     try {

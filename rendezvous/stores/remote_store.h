@@ -17,7 +17,7 @@
 namespace gloo_rocm {
 
 /// A connection, and when to give up on the exchange that is using it.
-struct Line {
+struct StoreLine {
   int socket;
   Deadline deadline;
 };
@@ -62,16 +62,16 @@ class RemoteStore : public Store {
   // The protocol. A ConnectionError has the call repeated on a new connection, and every other
   // exception goes to the caller.
   virtual std::vector<Endpoint> addresses() = 0;
-  virtual void greet(Line line, const Endpoint& endpoint) = 0;
-  virtual void write(Line line, const std::string& key, const std::string& value) = 0;
-  virtual std::string read(Line line, const std::string& key) = 0;
-  virtual void erase(Line line, const std::string& key) = 0;
+  virtual void greet(StoreLine line, const Endpoint& endpoint) = 0;
+  virtual void write(StoreLine line, const std::string& key, const std::string& value) = 0;
+  virtual std::string read(StoreLine line, const std::string& key) = 0;
+  virtual void erase(StoreLine line, const std::string& key) = 0;
 
   /// Whether `key` has a value. The server may take up to `patience` to say no.
-  virtual bool look(Line line, const std::string& key, std::chrono::milliseconds patience) = 0;
+  virtual bool look(StoreLine line, const std::string& key, std::chrono::milliseconds patience) = 0;
 
   /// Runs `exchange`, on a new connection if the old one is broken. False if that fails too.
-  bool attempt(Deadline deadline, const std::function<void(Line)>& exchange);
+  bool attempt(Deadline deadline, const std::function<void(StoreLine)>& exchange);
   Descriptor connect(Deadline deadline);
   bool may_have_left() const { return server_.is_another_rank && has_answered_; }
   [[noreturn]] void give_up() const;

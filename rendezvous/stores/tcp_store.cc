@@ -29,7 +29,7 @@ using tcp_store::Verb;
 // Behind NAT, rank 0's own public address may drop its packets, and the group waits meanwhile.
 constexpr milliseconds kTurnOfRank0 = 500ms;
 
-Dialogue exchange_greetings(Line line, const TcpStoreUrl& url, const Seal& secret) {
+Dialogue exchange_greetings(StoreLine line, const TcpStoreUrl& url, const Seal& secret) {
   const Hello own{.nonce = random_hex(16)};
   send_message(line.socket, tcp_store::seal_of_hellos(secret).close(own.encode()), line.deadline);
   const WireReader answer = receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline);
@@ -118,22 +118,22 @@ class TcpStore final : public RemoteStore {
     return endpoints;
   }
 
-  void greet(Line line, const Endpoint& endpoint) override {
+  void greet(StoreLine line, const Endpoint& endpoint) override {
     is_on_own_server_ = own_server_ && endpoint.is_loopback();
     dialogue_ = exchange_greetings(line, url_, secret_);
   }
 
-  void write(Line line, const std::string& key, const std::string& value) override {
+  void write(StoreLine line, const std::string& key, const std::string& value) override {
     ask(line, {Verb::set, key, value});
   }
 
-  std::string read(Line line, const std::string& key) override {
+  std::string read(StoreLine line, const std::string& key) override {
     return ask(line, {Verb::get, key}).value;
   }
 
-  void erase(Line line, const std::string& key) override { ask(line, {Verb::remove, key}); }
+  void erase(StoreLine line, const std::string& key) override { ask(line, {Verb::remove, key}); }
 
-  bool look(Line line, const std::string& key, milliseconds patience) override {
+  bool look(StoreLine line, const std::string& key, milliseconds patience) override {
     // The real store may have started later than this one. Connecting again leads to it.
     if (is_on_own_server_ && std::ranges::any_of(foreign_, is_listening)) {
       throw ConnectionError("another rank 0 serves the store");
@@ -141,7 +141,7 @@ class TcpStore final : public RemoteStore {
     return ask(line, {Verb::wait, key, "", patience}).found;
   }
 
-  Reply ask(Line line, const Request& request) {
+  Reply ask(StoreLine line, const Request& request) {
     send_message(line.socket, dialogue_.close(request.encode()), line.deadline);
     return Reply::decode(
         dialogue_.open(receive_message(line.socket, tcp_store::kMaxMessage, line.deadline)));

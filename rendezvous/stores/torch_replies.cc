@@ -7,7 +7,7 @@ namespace {
 
 constexpr const char* kNoTorchStore = "it is not a PyTorch store";
 
-std::string receive(Line line, std::size_t size) {
+std::string receive(StoreLine line, std::size_t size) {
   std::string bytes;
   while (!receive_up_to(line.socket, bytes, size)) {
     wait_until_ready(line.socket, POLLIN, line.deadline);
@@ -16,26 +16,26 @@ std::string receive(Line line, std::size_t size) {
 }
 
 template <class Integer>
-Integer receive(Line line) {
+Integer receive(StoreLine line) {
   return WireReader(receive(line, sizeof(Integer))).get<Integer>();
 }
 
 }  // namespace
 
 // Counts and lengths are small, and any eight bytes of text are a vast number.
-std::uint64_t receive_count(Line line, std::uint64_t most) {
+std::uint64_t receive_count(StoreLine line, std::uint64_t most) {
   const auto count = receive<std::uint64_t>(line);
   if (count > most) throw ConnectionError(kNoTorchStore);
   return count;
 }
 
-bool receive_check(Line line) {
+bool receive_check(StoreLine line) {
   const auto is_missing = receive<std::uint8_t>(line);
   if (is_missing > 1) throw ConnectionError(kNoTorchStore);
   return is_missing == 0;
 }
 
-std::string receive_value(Line line) {
+std::string receive_value(StoreLine line) {
   return receive(line, receive_count(line, kLargestValue));
 }
 

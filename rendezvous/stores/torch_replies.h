@@ -11,11 +11,11 @@ namespace gloo_rocm::torch_store {
 
 inline constexpr std::size_t kLargestValue = std::size_t{8} << 20;  // The libuv server's limit.
 
-std::uint64_t receive_count(Line line, std::uint64_t most = UINT32_MAX);
+std::uint64_t receive_count(StoreLine line, std::uint64_t most = UINT32_MAX);
 
 /// Whether the key that was asked about is there.
-bool receive_check(Line line);
+bool receive_check(StoreLine line);
 
-std::string receive_value(Line line);
+std::string receive_value(StoreLine line);
 
 }  // namespace gloo_rocm::torch_store

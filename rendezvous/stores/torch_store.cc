@@ -79,7 +79,7 @@ class TorchStore final : public RemoteStore {
 
   // An old server takes this for a set, and the magic and the four bytes after it for the length of
   // its key. With four of these verbs no machine can allocate that, so it hangs up unharmed.
-  void greet(Line line, const Endpoint& endpoint) override {
+  void greet(StoreLine line, const Endpoint& endpoint) override {
     constexpr int kQuestions = 4;
     WireWriter greeting;
     greeting.put(Query::validate).put(kMagic);
@@ -97,7 +97,7 @@ class TorchStore final : public RemoteStore {
   }
 
   // A set has no reply, so a check follows to show that it has arrived.
-  void write(Line line, const std::string& key, const std::string& value) override {
+  void write(StoreLine line, const std::string& key, const std::string& value) override {
     send_all(line.socket, encode(Query::set) + encode_key(key) + encode(value) + encode_check(key),
              line.deadline);
     receive_check(line);
@@ -105,7 +105,7 @@ class TorchStore final : public RemoteStore {
 
   // The legacy server hangs up on a get of a missing key. A compare-and-set that cannot match
   // changes nothing, and returns the key's value, or the expected one if there is none.
-  std::string read(Line line, const std::string& key) override {
+  std::string read(StoreLine line, const std::string& key) override {
     send_all(line.socket,
              encode(Query::compare_set) + encode_key(key) + encode(no_value_) + encode(no_value_),
              line.deadline);
@@ -113,12 +113,12 @@ class TorchStore final : public RemoteStore {
     return value == no_value_ ? "" : value;
   }
 
-  void erase(Line line, const std::string& key) override {
+  void erase(StoreLine line, const std::string& key) override {
     send_all(line.socket, encode(Query::delete_key) + encode_key(key), line.deadline);
     receive_count(line);
   }
 
-  bool look(Line line, const std::string& key, milliseconds /*patience*/) override {
+  bool look(StoreLine line, const std::string& key, milliseconds /*patience*/) override {
     send_all(line.socket, encode_check(key), line.deadline);
     return receive_check(line);
   }

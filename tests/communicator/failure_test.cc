@@ -2,6 +2,7 @@
 #include <latch>
 #include <stdexcept>
 
+#include "gloo_rocm/mesh/call.h"
 #include "support/text.h"
 #include "tests/communicator/child_process.h"
 #include "tests/communicator/scenario.h"
@@ -135,6 +136,15 @@ TEST_P(Failures, TwoRootsFindOutAtTheirNextCall) {
     EXPECT_THAT([&] { comm.allreduce({&value, 1}); },
                 throws_saying<MismatchError>("broadcast #1 (int32 x 1, root ", "allreduce #2"));
   });
+}
+
+TEST(Disagreement, WithADamagedLabelIsStillDescribed) {
+  const Call expected{1, 0, {.collective = Collective::all_to_all, .form = Form::uneven}};
+  Call found = expected;
+  found.signature.count = 3;
+  found.signature.type = DataType{124};
+  EXPECT_EQ(describe_disagreement("a", expected, "b", found),
+            "ranks disagree: a expects nothing from b, which sends unknown x 3");
 }
 
 class Disagreements : public PerTransport {

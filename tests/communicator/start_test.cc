@@ -139,6 +139,11 @@ TEST_F(Start, AMissingRankIsNamedByWhoeverTiresFirst) {
   }
 }
 
+TEST_F(Start, ARankThatGivesUpLeavesNoClaimBehind) {
+  EXPECT_THROW(Communicator(place(1, 2, directory_, {.timeout = 700ms})), TimeoutError);
+  EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+}
+
 TEST_F(Start, AMissingRank0IsNamedWithTheStore) {
   EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 30ms})); },
               throws_saying<TimeoutError>("rank 0 has not arrived at file://" + directory_.path()));

@@ -144,13 +144,47 @@ TEST(Timeout, OfAReceiveFollowsItsSenderToTheRankThatHoldsThatUp) {
   });
 }
 
+TEST(Timeout, NamesALateRankEvenIfThatHasAReceivePosted) {
+  std::latch has_failed(2);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    if (int value = 0; comm.rank() == 2) {
+      const Work posted = comm.async().recv({&value, 1}, 0);
+      has_failed.wait();
+      EXPECT_THROW(posted.wait(), TimeoutError);
+      return;
+    }
+    EXPECT_THAT([&] { comm.barrier({.timeout = 100ms}); }, finds_late({2}, "has not entered it"));
+    has_failed.count_down();
+  });
+}
+
+TEST(Timeout, OfAReceiveFromAnyRankNamesTheStoppedOne) {
+  Casualties group(3, {2}, {});
+  std::barrier has_started(2, [&]() noexcept { group.stop(2); });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    int value = 0;
+    EXPECT_THAT([&] { comm.recv({&value, 1}, kAnyRank, 0, {.timeout = 50ms}); },
+                finds_late({2}, "does not answer"));
+  });
+}
+
+TEST(Leaving, OfAllOtherRanksEndsAReceiveFromAnyRank) {
+  run_ranks(3, {}, [](Communicator& comm) {
+    if (int value = 0; comm.rank() == 1) {
+      EXPECT_THAT([&] { comm.recv({&value, 1}, kAnyRank); },
+                  throws_saying<PeerError>("left the group"));
+    }
+  });
+}
+
 TEST(Timeout, OfRanksThatWaitForEachOtherSaysSo) {
   run_ranks(2, {}, [&](Communicator& comm) {
     int value = 0;
     const auto wait = [&] {
       comm.rank() == 0 ? comm.barrier({.timeout = 200ms}) : void(comm.recv({&value, 1}, 0));
     };
-    EXPECT_THAT(wait, finds_late({1}, ") is waiting for rank 0"));
+    EXPECT_THAT(wait, finds_late({1}, "has a message pending with rank 0"));
   });
 }
 
@@ -221,8 +255,8 @@ TEST(Abort, EndsACallThatIsMakingProgress) {
     std::vector<int> data(1'000'000);
     std::vector<Work> works;
     while (works.size() < 5000) works.push_back(comm.async().allreduce(std::span(data)));
-    if (comm.rank() == 0) works[1].wait(), comm.abort();
-    EXPECT_THAT([&] { works.back().wait(); }, throws_saying<Error>("was aborted"));
+    if (comm.rank() == 0) works[1].wait(), comm.abort("the loss is NaN");
+    EXPECT_THAT([&] { works.back().wait(); }, throws_saying<Error>("was aborted: the loss is NaN"));
   });
 }
 

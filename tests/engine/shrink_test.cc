@@ -48,6 +48,7 @@ TEST_P(Shrink, SurvivorsGoOnWithoutTheRankThatServedTheStore) {
     Communicator survivors = comm.shrink();
     EXPECT_EQ(members_of(survivors, comm.rank()), (std::vector{1, 2, 3}));
     EXPECT_EQ(survivors.rank(), comm.rank() - 1);
+    EXPECT_EQ(survivors.parent_ranks(), (std::vector{1, 2, 3}));
     EXPECT_THAT([&] { comm.shrink(); }, throws_saying("has been shrunk"));
     EXPECT_THAT([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
   });
@@ -92,7 +93,8 @@ TEST(Shrinking, SurvivesADeathAtAnyMoment) {
 TEST(Shrinking, LeavesOutAStoppedRankWhichLearnsSoWhenItWakes) {
   Casualties group(3, {0}, {}, [](Communicator& comm) {
     EXPECT_THROW(comm.barrier(), Error);
-    EXPECT_THAT([&] { comm.shrink(); }, blames_rank(0, "gone on without it, with ranks 1 and 2"));
+    EXPECT_THAT([&] { comm.shrink(); },
+                throws_saying<ExcludedError>("gone on without it, with ranks 1 and 2"));
     ::_exit(testing::Test::HasFailure() ? 1 : 0);
   });
   std::barrier has_started(2, [&]() noexcept { group.stop(0); });
@@ -111,7 +113,7 @@ TEST(Shrinking, WaitsForARankThatIsBusyButOnlyUntilTheTimeout) {
       const std::vector<int> expected = comes ? std::vector{0, 1, 2} : std::vector{1, 2};
       if (comm.rank() == 0 && !comes) {
         is_over.wait();
-        EXPECT_THAT([&] { comm.shrink(); }, blames_rank(0, "gone on without it"));
+        EXPECT_THAT([&] { comm.shrink(); }, throws_saying<ExcludedError>("gone on without it"));
         return;
       }
       if (comm.rank() == 0) std::this_thread::sleep_for(50ms);
@@ -133,8 +135,43 @@ TEST(Shrinking, AMinorityMustListItsMembers) {
       EXPECT_THAT([&] { comm.shrink(); },
                   throws_saying<PeerError>("only 2 of the 5", "ranks 0, 1 and 3", "shrink_to"));
     }
-    Communicator survivors = comm.shrink_to(std::array{4, 2});
+    Communicator survivors = comm.shrink_to({4, 2});
     EXPECT_EQ(members_of(survivors, comm.rank()), (std::vector{2, 4}));
+  });
+}
+
+TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
+  std::latch is_over(2);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    if (comm.rank() == 1) return is_over.wait();
+    EXPECT_THAT([&] { comm.barrier({.timeout = 50ms}); }, finds_late({1}, "has not entered it"));
+    EXPECT_EQ(comm.shrink({.timeout = 1h}).parent_ranks(), (std::vector{0, 2}));
+    is_over.count_down();
+  });
+}
+
+TEST(Shrinking, BlamesTheDeadRankOnThoseThatHadNotNoticed) {
+  Casualties group(3, {2}, {});
+  std::barrier has_started(2, [&]() noexcept { group.kill(2); });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    if (int value = 0; comm.rank() == 1) {
+      EXPECT_THAT([&] { comm.recv({&value, 1}, 0); }, blames_rank(2, group.name(2)));
+    }
+    EXPECT_EQ(comm.shrink().size(), 2);
+  });
+}
+
+TEST(Shrinking, ToAListMayBeTriedAgain) {
+  std::latch has_tired(1);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    if (comm.rank() == 0) {
+      EXPECT_THAT([&] { comm.shrink_to({0, 1}, {.timeout = 20ms}); },
+                  finds_late({1}, "did not ask"));
+      has_tired.count_down();
+    }
+    has_tired.wait();
+    comm.shrink_to({0, 1}).barrier();
   });
 }
 

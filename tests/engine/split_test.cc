@@ -29,6 +29,7 @@ TEST_P(Split, GroupsRanksByColorAndOrdersThemByKeyThenRank) {
   run_ranks(6, options(), [&](Communicator& world) {
     Communicator part = world.split(colors[world.rank()], keys[world.rank()]);
     EXPECT_EQ(roll_call(part, world.rank()), groups[world.rank()]);
+    EXPECT_EQ(part.parent_ranks(), groups[world.rank()]);
     EXPECT_EQ(groups[world.rank()][part.rank()], world.rank());
     EXPECT_EQ(roll_call(world, world.rank()), (std::vector{0, 1, 2, 3, 4, 5}));
   });

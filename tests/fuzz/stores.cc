@@ -32,7 +32,7 @@ class Recording {
   }
 
   // A parser that waits for more has hung.
-  Line line() const { return {near_.get(), Deadline::never()}; }
+  StoreLine line() const { return {near_.get(), Deadline::never()}; }
 
   WireReader next(std::size_t limit) const {
     return receive_message(near_.get(), limit, Deadline::never());
