@@ -80,7 +80,8 @@ std::optional<Failure> Inquiry::weigh(Reply& reply) {
     const std::string instead = theirs.awaited.empty() ? ""
                                                        : ", and has a message pending with " +
                                                              describe_ranks(theirs.awaited);
-    findings_[Guilt::absent][rank] = concat("has not entered it", instead, "; ", doing);
+    findings_[instead.empty() ? Guilt::absent : Guilt::held_up][rank] =
+        concat("has not entered it", instead, "; ", doing);
   } else if (theirs.awaited.empty()) {
     findings_[is_late ? Guilt::absent : Guilt::idle][rank] = "is waiting for no rank; " + doing;
   } else {

@@ -43,7 +43,7 @@ class Inquiry final : public Errand {
 
  private:
   // Only the ranks of the first kind that there is are named.
-  enum class Guilt : std::uint8_t { absent, idle, waiting_elsewhere, waiting_here };
+  enum class Guilt : std::uint8_t { absent, held_up, idle, waiting_elsewhere, waiting_here };
 
   void ask(const std::vector<int>& ranks);
   std::optional<Failure> weigh(Reply& reply);

@@ -158,6 +158,20 @@ TEST(Timeout, NamesALateRankEvenIfThatHasAReceivePosted) {
   });
 }
 
+TEST(Timeout, DoesNotNameARankThatIsLateOnlyBecauseOfAStoppedOne) {
+  Casualties group(3, {2}, {});
+  std::barrier has_started(2, [&]() noexcept { group.stop(2); });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    int value = 0;
+    const auto wait = [&] {
+      comm.rank() == 0 ? comm.broadcast({&value, 1}, 1, {.timeout = 100ms})
+                       : void(comm.recv({&value, 1}, 2));
+    };
+    EXPECT_THAT(wait, finds_late({2}, "does not answer"));
+  });
+}
+
 TEST(Timeout, OfAReceiveFromAnyRankNamesTheStoppedOne) {
   Casualties group(3, {2}, {});
   std::barrier has_started(2, [&]() noexcept { group.stop(2); });
