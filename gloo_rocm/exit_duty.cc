@@ -1,5 +1,7 @@
 #include "gloo_rocm/exit_duty.h"
 
+#include <array>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 
@@ -27,9 +29,15 @@ struct ExitDuty::Register {
   std::list<Driver*> drivers;
 };
 
+void ExitDuty::come_before(Library library) {
+  static std::array<std::atomic<bool>, 3> have_handlers;
+  std::atomic<bool>& has_handler = have_handlers[static_cast<std::size_t>(library)];
+  if (!has_handler.exchange(true) && std::atexit(Register::discharge) != 0) has_handler = false;
+}
+
 ExitDuty::ExitDuty(Driver& driver) : register_(per_process<Register>()) {
-  static std::atomic<bool> is_registered = false;
-  if (!is_registered.exchange(true) && std::atexit(Register::discharge) != 0) is_registered = false;
+  come_before(driver.engine().mesh().switchboard()->tls() != nullptr ? Library::openssl
+                                                                     : Library::none);
   const std::lock_guard lock(register_->mutex);
   entry_ = register_->drivers.insert(register_->drivers.end(), &driver);
 }

@@ -1,6 +1,7 @@
 // What a process that calls exit() owes the groups whose communicators it has not destroyed.
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <memory>
 
@@ -15,6 +16,12 @@ class ExitDuty {
   ExitDuty(const ExitDuty&) = delete;
   ExitDuty& operator=(const ExitDuty&) = delete;
   ~ExitDuty();
+
+  /// Libraries that calls need, and that clean up at exit too.
+  enum class Library : std::uint8_t { none, openssl, gpu };
+
+  /// Has the duty done before that of a library which has been started. Handlers run last first.
+  static void come_before(Library library);
 
  private:
   struct Register;

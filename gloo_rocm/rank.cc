@@ -130,7 +130,10 @@ bool Rank::is_inherited() const {
 void Rank::await_stream(Operation& operation, int device, void* stream) {
   std::unique_lock lock(devices_mutex_);
   std::shared_ptr<Device>& opened = devices_[device];
-  if (!opened) opened = device_backend().open(device);
+  if (!opened) {
+    opened = device_backend().open(device);
+    ExitDuty::come_before(ExitDuty::Library::gpu);
+  }
   lock.unlock();
   if (!operation.device) operation.device = opened;
   operation.marks.push_back(opened->mark(stream));

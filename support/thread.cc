@@ -13,7 +13,8 @@
 namespace gloo_rocm {
 namespace {
 
-// A new thread inherits its maker's mask. Faults stay unblocked, or a handler for them would not run.
+// A new thread inherits its maker's mask. Faults stay unblocked, or a handler for them would not
+// run.
 class BlockedSignals {
  public:
   BlockedSignals() {

@@ -14,8 +14,8 @@ namespace gloo_rocm {
 /// Starts a thread that takes no signals. Throws Error, naming the limits, if there is no room.
 std::thread start_thread(const char* name, std::function<void()> body);
 
-/// The process's one T, which is made for its first user and destroyed with its last. A forked child
-/// has none of its parent's threads, so it gets a T of its own.
+/// The process's one T, which is made for its first user and destroyed with its last. A forked
+/// child has none of its parent's threads, so it gets a T of its own.
 template <class T>
 std::shared_ptr<T> per_process() {
   struct Slot {

@@ -82,8 +82,8 @@ class Links {
 
   virtual Progress receive(int peer, const Label& label, Incoming& message) = 0;
 
-  /// The envelope of the next message, if it has arrived and receive() has not begun on it. Only for
-  /// links whose messages have at most kLongestPeeked bytes.
+  /// The envelope of the next message, if it has arrived and receive() has not begun on it. Only
+  /// for links whose messages have at most kLongestPeeked bytes.
   virtual std::optional<Envelope> peek(int peer) = 0;
   static constexpr std::size_t kLongestPeeked = 255 << 10;
 

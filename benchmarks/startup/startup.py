@@ -28,7 +28,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def launch(program: Path, size: int, store: str) -> float:
+def launch(program: Path, size: int, store: str, *, are_alone: bool = False) -> float:
     """The seconds from the launch of the first process to the exit of the last."""
     shared = {name: text for name, text in os.environ.items() if not name.startswith("GLOO_")} | {
         "WORLD_SIZE": str(size),
@@ -38,6 +38,8 @@ def launch(program: Path, size: int, store: str) -> float:
         "GLOO_SOCKET_IFNAME": "lo",
     }
     environments = [shared | {"RANK": str(rank)} for rank in range(size)]
+    if are_alone:
+        environments = [shared | {"RANK": "0", "WORLD_SIZE": "1"}] * size
     running: dict[int, int] = {}
     start = time.perf_counter()
     try:
@@ -85,6 +87,7 @@ def main() -> None:
     for _ in range(arguments.rounds):
         with tempfile.TemporaryDirectory() as directory:
             times[EMPTY].append(launch(empty, size, Path(directory).as_uri()))
+            times["groups of one"].append(launch(job, size, "", are_alone=True))
             times["file store"].append(launch(job, size, Path(directory).as_uri()))
             times["tcp store"].append(launch(job, size, f"tcp://127.0.0.1:{free_port()}"))
 

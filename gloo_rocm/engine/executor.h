@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/engine/workspace.h"
+#include "gloo_rocm/mesh/call.h"
 
 namespace gloo_rocm {
 
@@ -124,7 +124,8 @@ class Executor {
   }
 
   const Label& label_for(const Operand& operand) {
-    if (job_->is_pairwise) label_ = call_->with_share(job_->layout->share_of(operand).bytes).label();
+    if (job_->is_pairwise)
+      label_ = call_->with_share(job_->layout->share_of(operand).bytes).label();
     return label_;
   }
 

@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/plan/layout.h"
 #include "gloo_rocm/plan/selection.h"
 #include "gloo_rocm/reduction.h"

@@ -31,7 +31,8 @@ class DevicePool final : public Device, public std::enable_shared_from_this<Devi
     bool is_pending = false;
   };
 
-  // A mark whose call has given up on it stays leased, to show at the end whether its stream is stuck.
+  // A mark whose call has given up on it stays leased, to show at the end whether its stream is
+  // stuck.
   static bool is_reusable(const Mark& mark) { return !mark.is_pending; }
   static bool is_reusable(const StagingWorkspace& /*workspace*/) { return true; }
 

@@ -25,8 +25,8 @@ Announcement::Announcement(ServiceThread& thread, Directory directory, std::vect
 
 void Announcement::advance() noexcept {
   notices_.remove_if(has_ended);
-  while (notices_.size() < kNoticesAtOnce && told_ < ranks_.size() &&
-         !deadline_.has_passed() && send_next()) {
+  while (notices_.size() < kNoticesAtOnce && told_ < ranks_.size() && !deadline_.has_passed() &&
+         send_next()) {
     ++told_;
   }
   if (notices_.empty()) std::exchange(when_over_, {})();
@@ -35,8 +35,9 @@ void Announcement::advance() noexcept {
 // False if it lacks a descriptor, and another notice is about to free one.
 bool Announcement::send_next() try {
   const int peer = ranks_[told_];
-  notices_.push_back({Visit(directory_.routes_to(peer), directory_.greeting(Purpose::notice, peer, body_)),
-                      deadline_.at_most(kNoticeTimeout)});
+  notices_.push_back(
+      {Visit(directory_.routes_to(peer), directory_.greeting(Purpose::notice, peer, body_)),
+       deadline_.at_most(kNoticeTimeout)});
   if (has_ended(notices_.back())) notices_.pop_back();
   return true;
 } catch (const std::exception&) {

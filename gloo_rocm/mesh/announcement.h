@@ -1,5 +1,5 @@
-// Telling other ranks something, such as a failure. A link may be in the middle of a frame, or may not exist, so
-// a notice takes a connection of its own.
+// Telling other ranks something, such as a failure. A link may be in the middle of a frame, or may
+// not exist, so a notice takes a connection of its own.
 #pragma once
 
 #include <functional>

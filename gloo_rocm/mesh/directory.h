@@ -37,7 +37,9 @@ class Directory {
   /// "rank 3 (node7, pid 4121)".
   std::string name(int rank) const { return describe(rank, member(rank)); }
 
-  std::vector<Endpoint> routes_to(int rank) const { return gloo_rocm::routes_to(member(rank), self()); }
+  std::vector<Endpoint> routes_to(int rank) const {
+    return gloo_rocm::routes_to(member(rank), self());
+  }
   bool can_share_memory(int a, int b) const;
   int ranks_in_this_process() const;
   Topology topology() const;

@@ -1,4 +1,5 @@
-// One rank's links, and how a connection becomes one. The engine knows no transport but through this.
+// One rank's links, and how a connection becomes one. The engine knows no transport but through
+// this.
 #pragma once
 
 #include <array>

@@ -21,7 +21,8 @@ Mesh::~Mesh() {
   ServiceThread::Lock lock = switchboard_->thread().lock();
   liaison_->finish_announcing(lock);
   liaison_.reset();
-  switchboard_->thread().settle(lock);
+  // The last group leaves that to the switchboard, which goes with it.
+  if (switchboard_.use_count() > 1) switchboard_->thread().settle(lock);
 }
 
 void Mesh::want(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout) {

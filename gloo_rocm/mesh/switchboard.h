@@ -1,5 +1,5 @@
-// What all groups of a job share on one rank: its doorway, whose visitors it hands to the right group, its
-// lifelines, and its memory of deaths and shrinks.
+// What all groups of a job share on one rank: its doorway, whose visitors it hands to the right
+// group, its lifelines, and its memory of deaths and shrinks.
 #pragma once
 
 #include <condition_variable>
@@ -52,7 +52,8 @@ class Switchboard {
 
   // The rest need the service thread's.
 
-  /// Visitors for a group that is not connected are turned away, unless a shrink is about to make it.
+  /// Visitors for a group that is not connected are turned away, unless a shrink is about to make
+  /// it.
   void connect(Liaison& liaison);
   void disconnect(const Liaison& liaison);
 

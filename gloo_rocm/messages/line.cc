@@ -161,7 +161,8 @@ void Line::take_frame(const Label& label) {
     case Kind::whole: arriving_->is_whole = true; return office_.arrive(std::move(arriving_));
     case Kind::offer:
       require(++open_offers_ <= kMostOffers);
-      return office_.arrive(std::make_shared<Arrival>(Arrival{peer_, number, size, offers_seen_++}));
+      return office_.arrive(
+          std::make_shared<Arrival>(Arrival{peer_, number, size, offers_seen_++}));
     case Kind::grant: {
       const auto offered = offered_.extract(number);
       require(!offered.empty());
@@ -210,7 +211,8 @@ bool Line::awaits_gpu() const {
 std::size_t Line::largest_awaited_offer(bool are_all_awaited) const {
   std::size_t largest = 0;
   for (const auto& [number, message] : offered_) {
-    if (are_all_awaited || message->is_awaited()) largest = std::max(largest, message->extent.bytes);
+    if (are_all_awaited || message->is_awaited())
+      largest = std::max(largest, message->extent.bytes);
   }
   return largest;
 }

@@ -1,4 +1,5 @@
-// Pairs receives with messages: per tag and peer in the order of their coming, and without a search.
+// Pairs receives with messages: per tag and peer in the order of their coming, and without a
+// search.
 #pragma once
 
 #include <cstdint>

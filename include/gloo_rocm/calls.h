@@ -112,9 +112,9 @@ class GLOO_ROCM_API Calls {
                             const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Those with one `peer` and `tag` arrive in
-  /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived messages.
-  /// It is done when `data` may be reused, which for a large message may be only once the peer has
-  /// asked for it.
+  /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived
+  /// messages. It is done when `data` may be reused, which for a large message may be only once the
+  /// peer has asked for it.
   Result send(const ConstBuffer& data, int peer, std::uint64_t tag = 0,
               const CallOptions& options = {});
 

@@ -42,10 +42,10 @@ class GLOO_ROCM_API Work {
   /// Waits for a recv(), and returns the rank that sent the message.
   int sender() const;
 
-  /// Has `callback` run once the call is done: here and now if it is done already, and otherwise on a
-  /// thread that all callbacks of this process share, in the order in which their calls end. On that
-  /// thread, what it throws is ignored, and while it blocks, other callbacks wait, but calls do not.
-  /// It may start further calls. Destroying a communicator does not wait for its callbacks.
+  /// Has `callback` run once the call is done: here and now if it is done already, and otherwise on
+  /// a thread that all callbacks of this process share, in the order in which their calls end. On
+  /// that thread, what it throws is ignored, and while it blocks, other callbacks wait, but calls
+  /// do not. It may start further calls. Destroying a communicator does not wait for its callbacks.
   void on_done(Callback callback) const;
 
  private:

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/gloo_rocm.h"
+#include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/plan/algorithms.h"
 #include "tests/reference.h"
 

@@ -77,6 +77,8 @@ TEST_P(Diagnosis, ARankThatExitsStraightAfterItsLastCallFailsNobody) {
 
 TEST_P(Diagnosis, ExitDeliversPendingSendsAndIsNoDeath) {
   constexpr std::size_t kCount = 3'000'000;
+  // So the library's first exit handler is older than OpenSSL's.
+  run_ranks(1, {}, [](Communicator& /*comm*/) {});
   Casualties group(3, {2}, options(), [](Communicator& comm) {
     const std::vector<int> data(kCount, 7);
     comm.async().send(std::span(data), 0);

@@ -39,9 +39,11 @@ std::string verdict_of(int verify_error) {
 
 }  // namespace
 
-TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket,
-                       Handshake handshake)
-    : handshake_(std::move(handshake)), socket_(socket), shared_key_(std::move(shared_key)), ssl_(SSL_new(context)) {
+TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket, Handshake handshake)
+    : handshake_(std::move(handshake)),
+      socket_(socket),
+      shared_key_(std::move(shared_key)),
+      ssl_(SSL_new(context)) {
   require(ssl_ != nullptr);
   BIO* bio = BIO_new(socket_method());
   require(bio != nullptr);
@@ -67,8 +69,8 @@ bool TlsSession::shake_hands() {
   }
   if (purpose != handshake_.purpose || SSL_pending(ssl()) > 0 ||
       (SSL_session_reused(ssl()) == 1) == shared_key_.empty()) {
-    throw Distrust(concat("the connection from ", handshake_.own_name, " to ",
-                          handshake_.peer_name, " leads somewhere else"));
+    throw Distrust(concat("the connection from ", handshake_.own_name, " to ", handshake_.peer_name,
+                          " leads somewhere else"));
   }
   return true;
 }

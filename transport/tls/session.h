@@ -23,8 +23,8 @@ class TlsSession {
   TlsSession& operator=(const TlsSession&) = delete;
   ~TlsSession() = default;
 
-  /// Goes on with the handshake without waiting. True once both ends have accepted each other, having
-  /// read nothing beyond it.
+  /// Goes on with the handshake without waiting. True once both ends have accepted each other,
+  /// having read nothing beyond it.
   bool shake_hands();
 
   SSL* ssl() const { return ssl_.get(); }
