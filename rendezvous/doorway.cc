@@ -15,16 +15,6 @@ constexpr std::size_t kMostEarly = 8;
 
 }  // namespace
 
-bool Visitor::welcome(Deadline deadline) const {
-  try {
-    send_message(socket.get(), "", deadline);
-    receive_message(socket.get(), 0, deadline);
-    return true;
-  } catch (const ConnectionError&) {
-    return false;
-  }
-}
-
 Doorway::Doorway(const Listening& listening, int rank, int group_size)
     : rank_(rank),
       group_size_(group_size),

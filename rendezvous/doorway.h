@@ -24,9 +24,6 @@ namespace gloo_rocm {
 struct Visitor {
   Greeting greeting;
   Descriptor socket;
-
-  /// Lets the visitor in. False if it has gone, or has taken another route.
-  bool welcome(Deadline deadline) const;
 };
 
 class Doorway {

@@ -22,11 +22,13 @@ std::shared_ptr<T> per_process() {
     pid_t pid = ::getpid();
     std::mutex mutex;
     std::weak_ptr<T> instance;
+    const Slot* inherited = nullptr;  // It can never be freed, and this keeps leak checkers quiet.
   };
   static std::atomic<Slot*> current;
   Slot* slot = current;
   while (slot == nullptr || slot->pid != ::getpid()) {
     auto fresh = std::make_unique<Slot>();
+    fresh->inherited = slot;
     if (current.compare_exchange_strong(slot, fresh.get())) slot = fresh.release();
   }
   const std::lock_guard lock(slot->mutex);

@@ -1,5 +1,5 @@
-// A rank's part in agreeing on who survives a group: it is an acceptor in one round of Paxos. The
-// service thread plays it, so a rank has a say whether or not it wants to be a member.
+// A rank's part in agreeing on who survives a group: it is an acceptor in one instance of Paxos.
+// The service thread plays it, so a rank has a say whether or not it wants to be a member.
 #pragma once
 
 #include <cstdint>

@@ -30,8 +30,8 @@ inline constexpr int kAnyRank = -1;
 /// root and kind of memory; each may use either form. A communicator runs them in that order. An
 /// input is never written, unless it is the output too, in the way that its call describes;
 /// otherwise the two must not overlap. An argument that only the root needs is ignored elsewhere,
-/// and may be `{}`.
-/// Lists and counts are copied, so only the elements have to outlast an asynchronous call.
+/// and may be `{}`. Lists and counts are copied, so only the elements have to outlast an
+/// asynchronous call.
 ///
 /// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
 /// cannot be used, in either form. It sends and writes nothing, but a collective still counts: if

@@ -11,7 +11,8 @@
 
 namespace gloo_rocm {
 
-/// The base of everything thrown. Thrown as itself when the operating system refuses something.
+/// The base of everything thrown. Thrown as itself when the operating system or a store refuses
+/// something, or a custom operator throws.
 class GLOO_ROCM_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -54,13 +55,13 @@ class GLOO_ROCM_API ExcludedError : public Error {
   using Error::Error;
 };
 
-/// Ranks disagree: on the call that they are making, or on the settings that they started with.
+/// Ranks disagree on a call or on their settings, or do not accept each other's credentials.
 class GLOO_ROCM_API MismatchError : public Error {
  public:
   using Error::Error;
 };
 
-/// Another rank died, left early, could not be reached or failed for a reason of its own.
+/// Another rank died, left early, aborted, could not be reached or failed for a reason of its own.
 class GLOO_ROCM_API PeerError : public Error {
  public:
   PeerError(int rank, const std::string& message) : Error(message), rank_(rank) {}

@@ -74,10 +74,11 @@ struct Options {
   /// translated too. GLOO_ROCM_ADVERTISE. The rank's own addresses are tried as well.
   std::optional<std::string> advertise{};
 
-  /// A secret that all ranks share. It is enough for TLS. GLOO_ROCM_SECRET.
+  /// A secret that all ranks share. It authenticates the start, the built-in store and all links,
+  /// and is enough for TLS. GLOO_ROCM_SECRET.
   std::optional<std::string> secret{};
 
-  /// The PEM file of this rank's certificate and its chain, for TLS without a secret.
+  /// The PEM file of this rank's certificate and its chain, which links prefer to a secret.
   /// GLOO_ROCM_TLS_CERT.
   std::optional<std::string> tls_cert{};
 

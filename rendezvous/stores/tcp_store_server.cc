@@ -9,7 +9,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -17,6 +16,7 @@
 #include "rendezvous/stores/tcp_store_protocol.h"
 #include "support/host.h"
 #include "support/socket.h"
+#include "support/thread.h"
 
 namespace gloo_rocm {
 namespace {
@@ -184,9 +184,9 @@ class Service {
   std::map<std::string, std::string> values_;
 };
 
-void serve_until_readable(std::unique_ptr<Service> service, int stop) {
+void serve_until_readable(Service& service, int stop) {
   try {
-    service->run_until_readable(stop);
+    service.run_until_readable(stop);
   } catch (const std::exception&) {
     // Out of memory. Every socket is about to be closed, and the clients will report that.
     return;
@@ -198,12 +198,10 @@ void serve_until_readable(std::unique_ptr<Service> service, int stop) {
 TcpStoreServer::TcpStoreServer(Descriptor listener, const Seal& secret)
     : stop_(::eventfd(0, EFD_CLOEXEC)) {
   if (!stop_) throw_system_error("cannot start the store's server");
-  try {
-    thread_ = std::thread(serve_until_readable,
-                          std::make_unique<Service>(std::move(listener), secret), stop_.get());
-  } catch (const std::system_error& error) {
-    throw_system_error("cannot start the store's thread", error.code().value());
-  }
+  // The thread holds the last reference, so that the sockets close when it ends.
+  thread_ = start_thread("gloo_rocm store",
+                         [service = std::make_shared<Service>(std::move(listener), secret),
+                          stop = stop_.get()] { serve_until_readable(*service, stop); });
 }
 
 TcpStoreServer::~TcpStoreServer() {

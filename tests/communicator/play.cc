@@ -251,11 +251,11 @@ void play(const std::vector<Scenario>& scenarios, int size, const Options& optio
             [&](Communicator& comm) { perform(comm, scenarios, parts[comm.rank()], upload); });
 }
 
-void play_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm,
-                       Algorithm choice) {
+void play_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm, Algorithm choice,
+                       const Upload& upload) {
   ASSERT_FALSE(scenarios.empty());
   Script script({.size = comm.size(), .is_layered = true});
-  perform(comm, scenarios, parts_of(script, scenarios, comm.rank()), in_host_memory, choice);
+  perform(comm, scenarios, parts_of(script, scenarios, comm.rank()), upload, choice);
 }
 
 }  // namespace gloo_rocm

@@ -67,7 +67,8 @@ void play(const std::vector<Scenario>& scenarios, int size, const Options& optio
 /// The same for one rank of a group that has several hosts, and several ranks on some. If there
 /// is a `choice`, the library must make it for every call.
 void play_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm,
-                       Algorithm choice = Algorithm::automatic);
+                       Algorithm choice = Algorithm::automatic,
+                       const Upload& upload = in_host_memory);
 
 /// Every algorithm of every collective, even and uneven, and the fused and replica calls: at each
 /// count and with each set of ranks in place. Roots and the other sets change from call to call.

@@ -1,4 +1,4 @@
-gloo_rocm_add_test(engine_test diagnosis_test.cc shrink_test.cc
+gloo_rocm_add_test(engine_test diagnosis_test.cc observation_test.cc shrink_test.cc
                    fork_test.cc messages_test.cc split_test.cc work_test.cc)
 target_link_libraries(engine_test PRIVATE reference)
 

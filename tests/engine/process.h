@@ -16,6 +16,14 @@ inline std::ptrdiff_t open_descriptors() {
   return entries_in("/proc/self/fd");
 }
 
+inline int shared_segments() {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line.find("memfd:gloo_rocm") != line.npos ? 1 : 0;
+  return count;
+}
+
 /// A number from a status file, such as "VmRSS:" in KiB.
 inline std::size_t status_of(const std::string& field,
                              const std::filesystem::path& file = "/proc/self/status") {

@@ -135,6 +135,7 @@ TEST_P(Split, AHundredCommunicatorsShareThreeThreadsAndReturnEveryDescriptor) {
       }
       done.wait();
       for (int i = 0; i < kCount; ++i) EXPECT_EQ(data[i], std::vector(20'000, 2 * i));
+      EXPECT_EQ(shared_segments() > 0, GetParam() == Transport::shm);
       EXPECT_THAT(library_threads(), testing::AllOf(testing::Ge(2), testing::Le(3)));
       together.arrive_and_wait();
     }
@@ -143,6 +144,7 @@ TEST_P(Split, AHundredCommunicatorsShareThreeThreadsAndReturnEveryDescriptor) {
   EXPECT_GT(counts[1], counts[0] + kCount);
   EXPECT_EQ(counts[2], counts[0]);
   EXPECT_EQ(open_descriptors(), before);
+  EXPECT_EQ(shared_segments(), 0);
   EXPECT_TRUE(eventually([] { return library_threads() == 0; }));
 }
 

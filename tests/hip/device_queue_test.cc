@@ -1,12 +1,15 @@
-// Asynchronous calls and messages on device buffers. These run on the fake runtime and on a real
-// GPU.
+// Asynchronous calls, messages and failures on device buffers, on the fake runtime and on a GPU.
 
 #include <array>
+#include <barrier>
+#include <latch>
 
+#include "tests/engine/casualties.h"
 #include "tests/eventually.h"
 #include "tests/hip/gpu_memory.h"
 #include "tests/hip/slow_copy.h"
 #include "tests/ranks.h"
+#include "tests/support/throws.h"
 
 namespace gloo_rocm {
 namespace {
@@ -86,6 +89,74 @@ TEST_P(QueuedOnDevice, AMessageWaitsForTheKernelsOnBothEnds) {
       comm.rank() == 0 ? comm.send(buffer, 1) : void(comm.recv(buffer, 0));
       EXPECT_EQ(data.read(), noise(kSize, 0));
     }
+  });
+}
+
+// Rank 2 gives up in the middle of a stream of calls.
+TEST_P(QueuedOnDevice, AFailureLeavesTheBuffersAloneAndTheSurvivorsGoOn) {
+  constexpr std::size_t kSize = 3'000'000;
+  run_ranks(3, options(), [](Communicator& comm) {
+    GpuMemory data(Bytes(kSize, std::byte{1}));
+    GpuMemory ones(Bytes(kSize, std::byte{1}));
+    ones.read();
+    const Buffer buffer = data.view(0, kSize, DataType::uint8);
+    std::vector<Work> works;
+    while (works.size() < 1000) works.push_back(comm.async().allreduce(buffer));
+    if (comm.rank() == 2) {
+      works.front().wait();
+      comm.abort();
+      EXPECT_THROW(works.back().wait(), AbortError);
+      return;
+    }
+    EXPECT_THAT([&] { works.back().wait(); }, throws_saying<PeerError>("on a GPU", "rank 2 ("));
+    check(hipMemcpyAsync(data.data(), ones.data(), kSize, hipMemcpyDefault, data.stream()), "copy");
+    comm.shrink().allreduce(buffer);
+    EXPECT_TRUE(data.read() == Bytes(kSize, std::byte{2}));
+  });
+}
+
+TEST_P(QueuedOnDevice, ARankThatIsLateOrHasLeftIsNamed) {
+  for (const bool is_late : {true, false}) {
+    std::latch has_failed(1);
+    run_ranks(2, options(), [&](Communicator& comm) {
+      if (comm.rank() == 1) return is_late ? has_failed.wait() : void();
+      GpuMemory data{Bytes(1 << 20)};
+      const CallOptions call{.timeout = std::chrono::milliseconds(is_late ? 100 : 60'000)};
+      EXPECT_THAT(
+          [&] { comm.allreduce(data.view(0, 1 << 20, DataType::uint8), {}, call); },
+          throws_saying<Error>("rank 1 (", is_late ? "has not entered it" : "left the group"));
+      has_failed.count_down();
+    });
+  }
+}
+
+// The victim is forked before this process touches a GPU, and needs none itself.
+class StrickenOnDevice : public PerTransport {};
+GLOO_ROCM_FOR_TCP_AND_SHM(StrickenOnDevice);
+
+TEST_P(StrickenOnDevice, ARankThatIsKilledOrStoppedIsNamedAndLeftOut) {
+  Casualties group(4, {1, 3}, options(),
+                   [](Communicator& comm) { static Communicator part = comm.split(0); });
+  if (const std::string why = gpu_obstacle(); !why.empty()) GTEST_SKIP() << why;
+  std::barrier has_started(2, [&]() noexcept { group.stop(1); });
+  group.run([&](Communicator& comm) {
+    Communicator other = comm.split(0);
+    GpuMemory data(Bytes(8, std::byte{1}));
+    const Buffer buffer = data.view(0, 8, DataType::uint8);
+    has_started.arrive_and_wait();
+    if (comm.rank() == 0) {
+      EXPECT_THAT(
+          [&] {
+            other.broadcast(
+                buffer, 1,
+                {.timeout = std::chrono::milliseconds(50), .algorithm = Algorithm::direct});
+          },
+          finds_late({1}, "does not answer"));
+      group.kill(3);
+    }
+    EXPECT_THAT([&] { comm.async().allreduce(buffer).wait(); }, blames_rank(3, group.name(3)));
+    comm.shrink().allreduce(buffer);
+    EXPECT_EQ(data.read(), Bytes(8, std::byte{2}));
   });
 }
 

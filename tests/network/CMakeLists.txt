@@ -11,7 +11,7 @@ target_link_libraries(network_rank PRIVATE gloo_rocm::gloo_rocm)
 add_executable(layout_test layout_test.cc)
 gloo_rocm_configure_target(layout_test)
 target_compile_options(layout_test PRIVATE -O0)
-target_link_libraries(layout_test PRIVATE gloo_rocm_objects gloo_rocm_hip_loader scenario reference
+target_link_libraries(layout_test PRIVATE gloo_rocm_objects fake_gpu scenario reference
                                           GTest::gtest_main)
 
 # One ctest for each test in the file, so that each is counted, and skipped, by itself.

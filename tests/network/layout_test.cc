@@ -9,7 +9,7 @@
 #include <set>
 
 #include "support/text.h"
-#include "tests/communicator/scenario.h"
+#include "tests/hip/gpu_memory.h"
 
 namespace gloo_rocm {
 namespace {
@@ -53,6 +53,22 @@ TEST(Layout, CallsGoHostByHostAtEverySizeAndFromEveryRoot) {
     add(Collective::broadcast, Form::plain);
   }
   play_across_hosts(scenarios, job(), Algorithm::hierarchical);
+}
+
+// On the fake runtime.
+TEST(Layout, DeviceBuffersGoHostByHostToo) {
+  std::vector<Scenario> scenarios;
+  for (const std::size_t count : {7, 200'011}) {
+    for (const Collective collective : kReducing) {
+      for (const ReduceOp op : {ReduceOp::sum, ReduceOp::average})
+        scenarios.push_back({.collective = collective, .op = op, .count = count, .root = 1});
+    }
+    scenarios.push_back({.collective = Collective::broadcast, .count = count, .root = 1});
+    for (const Collective collective : {Collective::allgather, Collective::reduce_scatter})
+      scenarios.push_back({.collective = collective, .form = Form::uneven, .count = count});
+  }
+  Communicator part = job().split(0);
+  play_across_hosts(scenarios, part, Algorithm::hierarchical, GpuMemory::upload);
 }
 
 TEST(Layout, EveryTypeAndOperatorIsReduced) {

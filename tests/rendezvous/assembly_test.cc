@@ -12,6 +12,7 @@
 #include "rendezvous/visit.h"
 #include "tests/communicator/child_process.h"
 #include "tests/ranks.h"
+#include "tests/rendezvous/welcome.h"
 #include "tests/support/throws.h"
 #include "tests/transport/connection.h"
 
@@ -231,7 +232,7 @@ TEST_F(Referring, AParentThatDiesIsNamedToAllAndToItsOwnGuests) {
   {
     const Descriptor to_rank_0 = play(1);
     start_all(2, 17);
-    ASSERT_TRUE(next_at(1).welcome(in_a_minute()));
+    ASSERT_TRUE(welcome(next_at(1), in_a_minute()));
   }
   expect_all_to_fail_with("rank 1 (node, pid 1001) died while the group was assembling", {18});
 }

@@ -3,6 +3,7 @@
 #include "rendezvous/member.h"
 #include "rendezvous/visit.h"
 #include "tests/ranks.h"
+#include "tests/rendezvous/welcome.h"
 #include "tests/support/throws.h"
 #include "tests/transport/connection.h"
 
@@ -50,7 +51,7 @@ class Visiting : public testing::Test {
       while (address.empty()) {
         std::vector<pollfd> events;
         if (const std::optional<Visitor> visitor = doorway_.next(token_)) {
-          if (visitor->welcome(in_a_minute()))
+          if (welcome(*visitor, in_a_minute()))
             address = Endpoint::of_socket(visitor->socket.get()).ip();
         } else if (doorway_.watch(events); !wait_for(events, in_a_minute())) {
           FAIL() << "nobody came";
