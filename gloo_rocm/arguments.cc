@@ -37,7 +37,7 @@ inline Extent check_buffer(const BasicBuffer<Void>& buffer, Refuse refuse) {
     refuse("the count ", buffer.count(), " is beyond the limit of 2^48 elements");
   if (buffer.count() > 0 && buffer.data() == nullptr)
     refuse("a buffer of ", describe_buffer(buffer), " has a null pointer");
-  return {static_cast<std::byte*>(const_cast<void*>(buffer.data())),
+  return {const_cast<std::byte*>(static_cast<const std::byte*>(buffer.data())),
           buffer.count() * size_of(buffer.type())};
 }
 
@@ -91,7 +91,8 @@ bool CallBuilder::root(int root) {
 
 // Where shares or tensors may be empty, an empty one goes with any type and kind of memory.
 Extent CallBuilder::take(const ConstBuffer& buffer, const char* role) {
-  const Extent extent = check_buffer(buffer, [this](const auto&... parts) { refuse(parts...); });
+  const Extent extent =
+      check_buffer(buffer, [this](const auto&... parts) { this->refuse(parts...); });
   const bool is_lenient = signature_.form == Form::uneven || signature_.form == Form::fused;
   if (model_role_ == nullptr || (is_lenient && model_.count() == 0 && buffer.count() > 0)) {
     model_ = buffer;
@@ -112,7 +113,7 @@ Extent CallBuilder::take(const ConstBuffer& buffer, const char* role) {
 template <class Void>
 void CallBuilder::alone(const BasicBuffer<Void>& data) {
   const auto [start, bytes] =
-      check_buffer(data, [this](const auto&... parts) { refuse(parts...); });
+      check_buffer(data, [this](const auto&... parts) { this->refuse(parts...); });
   layout_.input.first = {start, bytes};
   layout_.output.first = {start, bytes};
   call_.request.bytes = bytes;
@@ -126,7 +127,7 @@ void CallBuilder::whole(const ConstBuffer* input, const Buffer* output) {
   alone(*input);
   if (output == nullptr) return;
   const Extent from{layout_.input.first.data, call_.request.bytes};
-  const Extent to = check_buffer(*output, [this](const auto&... parts) { refuse(parts...); });
+  const Extent to = check_buffer(*output, [this](const auto&... parts) { this->refuse(parts...); });
   if (input->count() != output->count() || input->type() != output->type() ||
       input->is_on_device() != output->is_on_device()) {
     refuse("the input is ", describe_buffer(*input), ", but the output is ",
@@ -358,7 +359,8 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
 }
 
 void CallBuilder::finish(const CallOptions& options) {
-  call_.timeout = check_timeout(rank_, options, [this](const auto&... parts) { refuse(parts...); });
+  call_.timeout =
+      check_timeout(rank_, options, [this](const auto&... parts) { this->refuse(parts...); });
   signature_.algorithm = options.algorithm;
   if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
   if (!model_.is_on_device()) return;

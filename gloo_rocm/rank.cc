@@ -102,7 +102,7 @@ std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options
     for (int rank = 0; rank < group_.size; ++rank) {
       if (all[rank][0] == color) ranks.push_back(rank);
     }
-    std::ranges::stable_sort(ranks, {}, [&all](int rank) { return all[rank][1]; });
+    std::ranges::sort(ranks, {}, [&all](int rank) { return std::pair(all[rank][1], rank); });
     part = make_part(branch, ranks);
   } catch (const std::exception&) {
     error = std::current_exception();

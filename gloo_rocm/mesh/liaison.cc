@@ -146,7 +146,9 @@ void Liaison::probe() noexcept try {
 }
 
 void Liaison::mourn(int job_rank) {
-  if (dead_rank_ || !(dead_rank_ = directory_.rank_of(job_rank))) return;
+  if (dead_rank_) return;
+  dead_rank_ = directory_.rank_of(job_rank);
+  if (!dead_rank_) return;
   news_.dead_rank = dead_rank_;
   end_of_mourning_ = Deadline::after(std::chrono::seconds(2));
   ring();

@@ -37,7 +37,7 @@ void Linking::admit(Descriptor socket) {
 void Linking::advance() noexcept {
   try {
     if (step()) return liaison_.deliver(std::move(connection_));
-    if (end_of_hope().has_passed()) throw *setback_;
+    if (end_of_hope().has_passed()) throw Failure(Failure::Kind::peer, *setback_, peer_);
   } catch (const std::exception&) {
     liaison_.conclude(std::current_exception());
     liaison_.forget(connection_.traffic, peer_);
@@ -162,8 +162,7 @@ bool Linking::introduce() {
 
 // The lower rank waits longer, so that the two do not report the same thing in different words.
 void Linking::set_back(const std::string& predicate) {
-  setback_.emplace(Failure::Kind::peer, concat(liaison_.directory().name(peer_), " ", predicate),
-                   peer_);
+  setback_ = concat(liaison_.directory().name(peer_), " ", predicate);
   setback_due_ = Deadline::after(is_higher_ ? kNoticeGrace : 2 * kNoticeGrace);
 }
 

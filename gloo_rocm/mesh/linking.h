@@ -66,7 +66,7 @@ class Linking final : public Errand {
   Descriptor their_memory_;
 
   // What went wrong, which counts if the link is wanted, and no notice or visit comes first.
-  std::optional<Failure> setback_;
+  std::optional<std::string> setback_;
   Deadline setback_due_ = Deadline::never();
 };
 

@@ -25,8 +25,9 @@ bool Line::is_sending() const {
 // A peer that has left may have sent all that is needed of it, and a refund is no use to it.
 void Line::check(bool is_awaited) const {
   const bool awaits_payload = !awaited_.empty() || (sink_ && !is_filled_);
-  if (read_error_ && (is_awaited || awaits_payload || is_sending())) throw *read_error_;
-  if (write_error_ && is_sending()) throw *write_error_;
+  if (read_error_ && (is_awaited || awaits_payload || is_sending()))
+    throw LinkError(peer_, *read_error_);
+  if (write_error_ && is_sending()) throw LinkError(peer_, *write_error_);
 }
 
 bool Line::write() {
@@ -40,7 +41,7 @@ bool Line::write() {
       end_frame(*std::exchange(outgoing_, std::nullopt));
     }
   } catch (const LinkError& error) {
-    write_error_ = error;
+    write_error_ = error.what();
   }
   links_->wake_peers();
   return has_moved;
@@ -48,10 +49,10 @@ bool Line::write() {
 
 bool Line::choose_frame() {
   if (!unsent_grants_.empty()) {
-    outgoing_ = {{static_cast<std::uint64_t>(Kind::grant), unsent_grants_.front()}};
+    outgoing_ = OutgoingFrame{label_of(Kind::grant, unsent_grants_.front())};
     unsent_grants_.pop_front();
   } else if (owed_ >= kCredit / 2) {
-    outgoing_ = {{static_cast<std::uint64_t>(Kind::refund), owed_}};
+    outgoing_ = OutgoingFrame{label_of(Kind::refund, owed_)};
     lent_ -= std::exchange(owed_, 0);
   } else if (!unannounced_.empty() && offered_.size() < kMostOffers) {
     announce(*unannounced_.front());
@@ -68,11 +69,11 @@ void Line::announce(Message& message) {
   const auto [data, size] = message.extent;
   if (!message.device && size <= kLargestWhole && cost_of(size) <= credit_) {
     credit_ -= cost_of(size);
-    outgoing_ = {{static_cast<std::uint64_t>(Kind::whole), message.tag}, {data, size}, &message};
+    outgoing_ = OutgoingFrame{label_of(Kind::whole, message.tag), {data, size}, &message};
     return;
   }
   offered_.emplace(offers_made_++, &message);
-  outgoing_ = {{static_cast<std::uint64_t>(Kind::offer), message.tag, size}};
+  outgoing_ = OutgoingFrame{label_of(Kind::offer, message.tag, size)};
 }
 
 bool Line::choose_chunk() {
@@ -87,7 +88,7 @@ bool Line::choose_chunk() {
   }
   if (!source_->is_settled()) return false;
   const auto [data, size] = source_->chunk();
-  outgoing_ = {{static_cast<std::uint64_t>(Kind::chunk), streaming_.first}, {data, size}};
+  outgoing_ = OutgoingFrame{label_of(Kind::chunk, streaming_.first), {data, size}};
   return true;
 }
 
@@ -109,7 +110,7 @@ bool Line::read(bool is_listened_to) {
   try {
     while (frames < kFramesPerTurn && read_frame()) ++frames;
   } catch (const LinkError& error) {
-    read_error_ = error;
+    read_error_ = error.what();
   }
   links_->wake_peers();
   return frames > 0;

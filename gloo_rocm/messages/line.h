@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "gloo_rocm/messages/port.h"
@@ -92,8 +93,13 @@ class Line {
   /// With what it takes to keep track of a message.
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
+  // `number` is a tag, an offer's number or a refund. Only an offer has a `size`.
+  static Label label_of(Kind kind, std::uint64_t number, std::uint64_t size = 0) {
+    return {static_cast<std::uint64_t>(kind), number, size};
+  }
+
   struct OutgoingFrame {
-    Label label;  // The kind; a tag, an offer's number or a refund; and an offer's size.
+    Label label;
     Outgoing payload{};
     Message* completes = nullptr;
   };
@@ -118,8 +124,8 @@ class Line {
   const int peer_;
   Office& office_;
   Links* links_ = nullptr;
-  std::optional<LinkError> write_error_;
-  std::optional<LinkError> read_error_;
+  std::optional<std::string> write_error_;
+  std::optional<std::string> read_error_;
 
   // Outgoing messages, in the order of their stages.
   std::deque<Message*> unannounced_;
