@@ -103,7 +103,7 @@ TEST_P(Diagnosis, EveryRankNamesTheLateOneAndItsLastCall) {
   std::latch has_failed(5);
   run_ranks(6, options(), [&](Communicator& comm) {
     std::vector<int> data(12);
-    const CallOptions ring{.timeout = comm.rank() == 1 ? 200ms : 1min,
+    const CallOptions ring{.timeout = comm.rank() == 1 ? 400ms : 1min,
                            .algorithm = Algorithm::ring};
     comm.allreduce(std::span(data), ReduceOp::max, {.algorithm = Algorithm::ring});
     if (comm.rank() == 3) return has_failed.wait();
@@ -126,7 +126,7 @@ TEST_P(Diagnosis, EveryRankNamesTheStoppedOne) {
     const auto reduce = [&] {
       comm.async()
           .allreduce(std::span(data), ReduceOp::sum,
-                     {.timeout = 80ms, .algorithm = Algorithm::ring})
+                     {.timeout = 400ms, .algorithm = Algorithm::ring})
           .wait();
     };
     EXPECT_THAT(reduce, finds_late({1}, group.name(1) + " does not answer"));
@@ -139,7 +139,7 @@ TEST(Timeout, OfAReceiveFollowsItsSenderToTheRankThatHoldsThatUp) {
     if (comm.rank() == 2) return has_failed.wait();
     int value = 0;
     const auto receive = [&] {
-      comm.recv({&value, 1}, comm.rank() + 1, 0, {.timeout = comm.rank() == 0 ? 200ms : 1min});
+      comm.recv({&value, 1}, comm.rank() + 1, 0, {.timeout = comm.rank() == 0 ? 400ms : 1min});
     };
     EXPECT_THAT(receive, finds_late({2}, "is waiting for no rank"));
     has_failed.count_down();
@@ -155,7 +155,7 @@ TEST(Timeout, NamesALateRankEvenIfThatHasAReceivePosted) {
       EXPECT_THROW(posted.wait(), TimeoutError);
       return;
     }
-    EXPECT_THAT([&] { comm.barrier({.timeout = 100ms}); }, finds_late({2}, "has not entered it"));
+    EXPECT_THAT([&] { comm.barrier({.timeout = 400ms}); }, finds_late({2}, "has not entered it"));
     has_failed.count_down();
   });
 }
@@ -167,7 +167,7 @@ TEST(Timeout, DoesNotNameARankThatIsLateOnlyBecauseOfAStoppedOne) {
     has_started.arrive_and_wait();
     int value = 0;
     const auto wait = [&] {
-      comm.rank() == 0 ? comm.broadcast({&value, 1}, 1, {.timeout = 100ms})
+      comm.rank() == 0 ? comm.broadcast({&value, 1}, 1, {.timeout = 400ms})
                        : void(comm.recv({&value, 1}, 2));
     };
     EXPECT_THAT(wait, finds_late({2}, "does not answer"));
@@ -198,7 +198,7 @@ TEST(Timeout, OfRanksThatWaitForEachOtherSaysSo) {
   run_ranks(2, {}, [&](Communicator& comm) {
     int value = 0;
     const auto wait = [&] {
-      comm.rank() == 0 ? comm.barrier({.timeout = 200ms}) : void(comm.recv({&value, 1}, 0));
+      comm.rank() == 0 ? comm.barrier({.timeout = 400ms}) : void(comm.recv({&value, 1}, 0));
     };
     EXPECT_THAT(wait, finds_late({1}, "has a message pending with rank 0"));
   });

@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <barrier>
 #include <latch>
 #include <list>
 
@@ -219,18 +220,21 @@ TEST(Idle, CommunicatorsWakeNoThread) {
     });
     return count;
   };
-  run_processes(2, {}, [&](Communicator& comm) {
-    int value = 0;
-    comm.async().send({&value, 1}, 1 - comm.rank()).wait();
-    comm.async().recv({&value, 1}, kAnyRank).wait();
-    comm.barrier();
+  // Neither rank may wait in a call meanwhile, or it would ask the other where it is.
+  std::barrier are_idle(2, [&]() noexcept {
     EXPECT_EQ(library_threads(), 2);
     EXPECT_TRUE(eventually([&] {
       const std::size_t before = switches();
       std::this_thread::sleep_for(1100ms);
       return before > 0 && switches() == before;
     }));
+  });
+  run_ranks(2, {}, [&](Communicator& comm) {
+    int value = 0;
+    comm.async().send({&value, 1}, 1 - comm.rank()).wait();
+    comm.async().recv({&value, 1}, kAnyRank).wait();
     comm.barrier();
+    are_idle.arrive_and_wait();
   });
 }
 

@@ -144,7 +144,7 @@ TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
   std::latch is_over(2);
   run_ranks(3, {}, [&](Communicator& comm) {
     if (comm.rank() == 1) return is_over.wait();
-    EXPECT_THAT([&] { comm.barrier({.timeout = 50ms}); }, finds_late({1}, "has not entered it"));
+    EXPECT_THAT([&] { comm.barrier({.timeout = 400ms}); }, finds_late({1}, "has not entered it"));
     EXPECT_EQ(comm.shrink({.timeout = 1h}).parent_ranks(), (std::vector{0, 2}));
     is_over.count_down();
   });

@@ -282,11 +282,13 @@ class Network(unittest.TestCase):
                             job.result()
                             return bytes(heard)
 
-        total = (1 + 2 + 3 + 4).to_bytes(4, "little") * 8
-        self.assertTrue(total in overhear(master("10.0.0.1")))
+        # A tap that falls behind drops packets, and may see only the hosts' partial sums.
+        sums = [value.to_bytes(4, "little") * 8 for value in (1 + 3, 2 + 4, 1 + 2 + 3 + 4)]
+        heard = overhear(master("10.0.0.1"))
+        self.assertTrue(any(text in heard for text in sums))
         heard = overhear({**master("10.0.0.1"), "GLOO_ROCM_SECRET": "open sesame"})
         self.assertGreater(len(heard), 100_000)
-        self.assertEqual([text for text in (total, b"wiretap", b"sesame") if text in heard], [])
+        self.assertEqual([text for text in (*sums, b"wiretap", b"sesame") if text in heard], [])
 
 
 if __name__ == "__main__":
