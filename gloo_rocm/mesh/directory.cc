@@ -53,10 +53,7 @@ Topology Directory::topology() const {
   for (int rank = 0; rank < group_.size; ++rank)
     labels.push_back(first_ranks.try_emplace(member(rank).host_identity, rank).first->second);
   Topology topology{.hosts = Hosts(labels), .size = group_.size};
-  std::map<int, int> sharers;
   for (int rank = 0; rank < group_.size; ++rank) {
-    if (!member(rank).local_name.empty() && ++sharers[labels[rank]] > 1)
-      topology.has_shared_memory = true;
     if (rank > 0 && !can_share_memory(rank, 0)) topology.has_sockets = true;
     if (member(rank).is_crowded) topology.is_crowded = true;
   }

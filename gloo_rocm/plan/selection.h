@@ -14,9 +14,8 @@ namespace gloo_rocm {
 struct Topology {
   Hosts hosts;
   int size = 1;
-  bool has_shared_memory = false;  ///< Some pair of ranks talks through shared memory.
-  bool has_sockets = false;        ///< Some pair talks through a socket.
-  bool is_crowded = false;         ///< Some host has more ranks than cores.
+  bool has_sockets = false;  ///< Some pair of ranks talks through a socket.
+  bool is_crowded = false;   ///< Some host has more ranks than cores.
 };
 
 /// What a call asks for, as far as the choice depends on it.

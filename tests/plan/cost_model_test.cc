@@ -14,7 +14,7 @@ namespace gloo_rocm {
 namespace {
 
 TEST(CostModel, AddsUpTheRoundsOfOneSlice) {
-  const Cost cost = cost_of({Collective::allreduce, 1000}, {hosts_of(32, 1), 32, false, true});
+  const Cost cost = cost_of({Collective::allreduce, 1000}, {hosts_of(32, 1), 32, true});
   EXPECT_EQ(cost.algorithm, Algorithm::recursive_doubling);
   EXPECT_EQ(cost.rounds, 5);
   EXPECT_EQ(cost.slices, 1);
@@ -27,7 +27,7 @@ TEST(CostModel, AddsUpTheRoundsOfOneSlice) {
 
 // The root writes once for its 3 neighbours and once for the other host, which serves its own.
 TEST(CostModel, CountsAMessageToNeighboursOnceAndNotAsLeavingTheHost) {
-  const Cost cost = cost_of({Collective::broadcast, 1000}, {hosts_of(8, 4), 8, true, true});
+  const Cost cost = cost_of({Collective::broadcast, 1000}, {hosts_of(8, 4), 8, true});
   EXPECT_EQ(cost.messages, 2);
   EXPECT_EQ(cost.links, 4);
   EXPECT_EQ(cost.rank_bytes, 2000);
@@ -38,7 +38,7 @@ TEST(CostModel, CountsAMessageToNeighboursOnceAndNotAsLeavingTheHost) {
 // 10 tiles between two ranks: the second lane hides the latency of all but the first.
 TEST(CostModel, OverlapsSlices) {
   const std::int64_t tile = 511 * 1024;
-  const Cost cost = cost_of({Collective::broadcast, 10 * tile}, {hosts_of(2, 1), 2, false, true});
+  const Cost cost = cost_of({Collective::broadcast, 10 * tile}, {hosts_of(2, 1), 2, true});
   EXPECT_EQ(cost.slices, 10);
   EXPECT_EQ(cost.messages, 10);
   EXPECT_EQ(cost.host_bytes, 10 * tile);

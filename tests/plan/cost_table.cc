@@ -33,8 +33,7 @@ std::string rows_of(Collective collective, bool is_large) {
     if (has_shares(collective)) bytes = is_large ? bytes / size : 64;
     if (collective == Collective::barrier) bytes = 0;
     for (const int per_host : {1, 8}) {
-      const Cost cost =
-          cost_of({collective, bytes}, {hosts_of(size, per_host), size, per_host > 1, true});
+      const Cost cost = cost_of({collective, bytes}, {hosts_of(size, per_host), size, true});
       const std::array cells{call,
                              concat(size / per_host, " × ", per_host),
                              concat("`", name_of(cost.algorithm), "`"),

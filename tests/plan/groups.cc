@@ -53,9 +53,8 @@ std::vector<Seating> seatings_of(int size) {
 std::vector<Topology> topologies_of(const Hosts& hosts, int size) {
   std::vector<Topology> all;
   for (const bool is_crowded : {false, true}) {
-    all.push_back({hosts, size, false, true, is_crowded});
-    if (hosts.most() > 1) all.push_back({hosts, size, true, true, is_crowded});
-    if (hosts.count() == 1) all.push_back({hosts, size, true, false, is_crowded});
+    all.push_back({hosts, size, true, is_crowded});
+    if (hosts.count() == 1) all.push_back({hosts, size, false, is_crowded});
   }
   return all;
 }

@@ -85,8 +85,8 @@ TEST(EveryAlgorithmChosen, IsHierarchicalWheneverHostsAreLayered) {
 TEST(EveryAlgorithmChosen, RoundsAlikeOnEveryTransportAndDevice) {
   Topology plain{Hosts({0})};
   expect_always([&plain](const Request& request, const Topology& topology) {
-    // Each seating starts with sockets alone, not crowded.
-    if (!topology.has_shared_memory && !topology.is_crowded && request.bytes == 0) plain = topology;
+    // Each seating starts with sockets, not crowded.
+    if (topology.has_sockets && !topology.is_crowded && request.bytes == 0) plain = topology;
     if (!has_operator(request.collective)) return true;
     Request on_host = request;
     on_host.is_on_device = false;

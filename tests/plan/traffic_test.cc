@@ -54,7 +54,7 @@ void for_each_host(Collective collective, Visit visit) {
 TEST(Traffic, OfAReduceScatterIsHalfThatOfALargeAllreduce) {
   using enum Algorithm;
   for (const int size : {2, 3, 8, 17, 64}) {
-    const Topology topology{hosts_of(size, 1), size, false, true};
+    const Topology topology{hosts_of(size, 1), size, true};
     const Algorithm large = choose_algorithm({.bytes = 1 << 30}, topology);
     for (int rank = 0; rank < size; ++rank) {
       const double whole = sent_by(Collective::allreduce, large, {rank, size});
