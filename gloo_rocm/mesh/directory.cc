@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "support/text.h"
+#include "transport/links.h"
 
 namespace gloo_rocm {
 
@@ -31,6 +32,10 @@ std::optional<int> Directory::rank_of(int job_rank) const {
   const auto found = std::ranges::find(job_ranks_, job_rank);
   if (found == job_ranks_.end()) return std::nullopt;
   return static_cast<int>(found - job_ranks_.begin());
+}
+
+Failure Directory::loss_of(int rank) const {
+  return {Failure::Kind::peer, concat(name(rank), " ", kPeerIsGone), rank};
 }
 
 bool Directory::can_share_memory(int a, int b) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gloo_rocm/plan/selection.h"
+#include "rendezvous/failure.h"
 #include "rendezvous/roster.h"
 
 namespace gloo_rocm {
@@ -36,6 +37,9 @@ class Directory {
 
   /// "rank 3 (node7, pid 4121)".
   std::string name(int rank) const { return describe(rank, member(rank)); }
+
+  /// The failure that blames `rank` for having died or left.
+  Failure loss_of(int rank) const;
 
   std::vector<Endpoint> routes_to(int rank) const {
     return gloo_rocm::routes_to(member(rank), self());

@@ -241,9 +241,7 @@ void await_members(Switchboard& switchboard, const Directory& directory, const s
     Survey survey(directory, question_on(path, {}));
     for (const int rank : missing) survey.ask(rank);
     for (Reply& reply : survey.finish()) {
-      if (reply.kind == Reply::Kind::refused)
-        throw Failure(Failure::Kind::peer, concat(directory.name(reply.rank), " ", kPeerIsGone),
-                      reply.rank);
+      if (reply.kind == Reply::Kind::refused) throw directory.loss_of(reply.rank);
       if (reply.kind == Reply::Kind::answered && Record::read(reply.body).is_shrinking)
         std::erase(missing, reply.rank);
     }

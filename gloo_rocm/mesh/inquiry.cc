@@ -70,8 +70,7 @@ std::optional<Failure> Inquiry::weigh(Reply& reply) {
   const Status theirs = Status::read(reply.body, directory_.group().size);
   if (std::optional<Failure> mismatch = find_disagreement(rank, theirs)) return mismatch;
   const bool is_late = is_in_collective_ && !theirs.has_entered(own_.calls.back().sequence);
-  if (is_late && dead_ && cannot_have_finished(*dead_, rank))
-    return Failure(Failure::Kind::peer, concat(directory_.name(*dead_), " ", kPeerIsGone), *dead_);
+  if (is_late && dead_ && cannot_have_finished(*dead_, rank)) return directory_.loss_of(*dead_);
 
   const std::string last = theirs.calls.empty() ? "none" : describe(theirs.calls.back());
   const std::string doing = theirs.is_in_call ? "it is in " + last : "its last call was " + last;

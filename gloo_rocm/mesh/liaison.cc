@@ -100,10 +100,7 @@ void Liaison::advance() noexcept try {
   if (!suspicion_due_.has_passed()) return;
   suspicion_due_ = Deadline::never();
   call_on_suspect_.reset();
-  if (!end_of_mourning_.has_passed()) {
-    throw Failure(Failure::Kind::peer, concat(directory_.name(*dead_rank_), " ", kPeerIsGone),
-                  *dead_rank_);
-  }
+  if (!end_of_mourning_.has_passed()) throw directory_.loss_of(*dead_rank_);
   conclude(suspicion_);
 } catch (const std::exception&) {
   conclude(std::current_exception());
