@@ -216,15 +216,12 @@ std::vector<int> Collectives::awaited() const {
           [&](const Schedule::Receive& receive) { silent.push_back(receive.peer); });
     });
   }
-  std::vector<int>& late = silent.empty() ? deaf : silent;
-  std::sort(late.begin(), late.end());
-  late.erase(std::unique(late.begin(), late.end()), late.end());
-  return late;
+  return std::move(silent.empty() ? deaf : silent);
 }
 
 void Collectives::check_stall() {
   if (current_ == nullptr || has_moved_ || !std::min(overdue_, next_probe_).has_passed()) return;
-  const std::vector<int> late = awaited();
+  const std::vector<int> late = distinct_ranks(awaited());
   const auto waited = [&](std::chrono::milliseconds time) {
     const Call& call = current_->call;
     return concat(

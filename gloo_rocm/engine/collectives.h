@@ -38,7 +38,7 @@ class Collectives {
   /// Of the current call.
   std::uint32_t sequence() const { return sequence_; }
 
-  /// The ranks that it is waiting for, in ascending order.
+  /// The ranks that it is waiting for, in any order and perhaps more than once.
   std::vector<int> awaited() const;
 
   /// After a sleep: has a call that stays stalled looked into, and throws Overdue at its timeout.

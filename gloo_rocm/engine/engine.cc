@@ -131,9 +131,7 @@ Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
     if (context_) return Deadline::never();
     std::vector<int> awaited = collectives_.awaited();
     mailbox_.name_awaited(awaited);
-    std::sort(awaited.begin(), awaited.end());
-    awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
-    mesh_.journal().await(std::move(awaited));
+    mesh_.journal().await(distinct_ranks(std::move(awaited)));
     is_awaiting_ = true;
     return std::min({collectives_.watch(events), mailbox_.watch(events),
                      end_of_reprieve_.value_or(Deadline::never())});

@@ -11,6 +11,12 @@ std::vector<int> Group::others() const {
   return ranks;
 }
 
+std::vector<int> distinct_ranks(std::vector<int> ranks) {
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  return ranks;
+}
+
 std::vector<int> Plan::peers() const {
   std::vector<int> ranks;
   for (const Round& round : rounds) {
@@ -18,9 +24,7 @@ std::vector<int> Plan::peers() const {
       ranks.insert(ranks.end(), send.peers.begin(), send.peers.end());
     for (const Receive& receive : round.receives) ranks.push_back(receive.peer);
   }
-  std::sort(ranks.begin(), ranks.end());
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
-  return ranks;
+  return distinct_ranks(std::move(ranks));
 }
 
 void PlanBuilder::send(std::vector<int> peers, Operand source) {

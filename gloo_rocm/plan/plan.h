@@ -22,6 +22,9 @@ struct Group {
   std::vector<int> others() const;
 };
 
+/// Each of `ranks` once, in ascending order.
+std::vector<int> distinct_ranks(std::vector<int> ranks);
+
 /// A run of consecutive blocks of a slice. Shares need not be adjacent, so there it is one block.
 struct Blocks {
   int first = 0;
