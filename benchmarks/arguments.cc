@@ -7,6 +7,8 @@
 #include <span>
 
 #include "benchmarks/combinations.h"
+#include "benchmarks/gloo_flags.h"
+#include "benchmarks/gloo_translation.h"
 #include "benchmarks/sizes.h"
 #include "benchmarks/spelling.h"
 #include "gloo_rocm/settings.h"
@@ -17,11 +19,7 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-// The time of every call is kept, so their number needs a bound.
-constexpr int kMostIterations = 100'000'000;
-
 constexpr int kMostTensors = 1'000'000;
-constexpr int kMostReplicas = 64;
 constexpr int kMostInFlight = 4096;
 
 std::vector<Collective> parse_collectives(const Program& program, std::string_view flag,
@@ -30,7 +28,7 @@ std::vector<Collective> parse_collectives(const Program& program, std::string_vi
   std::vector<Collective> listed;
   for (const std::string_view name : split(text, ",; ")) {
     if (to_lower(name) == "all") {
-      listed.insert(listed.end(), offered.begin(), offered.end());
+      std::ranges::remove_copy(offered, std::back_inserter(listed), Collective::one_way);
       continue;
     }
     const auto call = parse_name<Collective>(flag, name);
@@ -116,12 +114,15 @@ void add_workload_flags(CLI::App& app, const Program& program, Arguments& to) {
 
 void add_group_flags(CLI::App& app, Arguments& to) {
   const auto url = [](auto, const auto& text) { return std::string(trim(text)); };
+  const auto transport = [](auto flag, const auto& text) {
+    refuse_gloo_transport(text);
+    return parse_name<Transport>(flag, text);
+  };
   add(app, "--ranks", "N", to.options.size, integer(1, kMaxRanks),
       "Start N ranks here (default: be one rank of a launcher's job)");
   app.add_flag_callback(
       "--no-bind", [&to] { to.bind = false; }, "Do not bind each of those ranks to a core");
-  add(app, "--transport", "NAME", to.options.transport, parse_name<Transport>,
-      choices<Transport>());
+  add(app, "--transport", "NAME", to.options.transport, transport, choices<Transport>());
   add(app, "--store", "URL", to.options.store, url,
       "file:///directory, tcp://host:port, redis://host, or mpi under mpirun");
   add(app, "--timeout", "TIME", to.options.timeout, parse_duration,
@@ -138,15 +139,44 @@ void add_effort_flags(CLI::App& app, Effort& to) {
   app.add_flag_callback("--no-check", [&to] { to.check = false; }, "Do not check the results");
 }
 
+void add_gloo_flags(CLI::App& app, GlooLine& to) {
+  app.allow_extras();
+  for (const GlooFlag& flag : gloo_flags()) {
+    const std::string name(flag.name);
+    if (app.get_option_no_throw(name) != nullptr) continue;
+    const std::string help =
+        concat(flag.help, flag.letter == '\0' ? "" : concat("; also -", flag.letter));
+    const auto store = [&to, &flag](const std::string& text) { to.flags[flag.name] = text; };
+    CLI::Option* option = flag.value.empty()
+                              ? app.add_flag_callback(
+                                    name, [store] { store(""); }, help)
+                              : app.add_option_function<std::string>(name, store, help)
+                                    ->type_name(std::string(flag.value))
+                                    ->take_last();
+    option->group("With the name of one of Gloo's benchmarks, such as allreduce_ring_chunked");
+  }
+}
+
+// The one word that no flag has taken. As a positional of CLI11's, it would be left out of the
+// complaint about a mistyped flag whose value it is.
+std::optional<std::string> benchmark_named(const CLI::App& app) {
+  std::vector<std::string> left = app.remaining();
+  std::erase(left, "--");
+  if (left.empty()) return std::nullopt;
+  if (left.size() > 1 || left.front().starts_with('-')) throw CLI::ExtrasError(left);
+  return left.front();
+}
+
 // A setting of one word, however it was typed.
 std::string to_word(std::string_view text) {
   return to_lower(join(split(text, ",;"), ","));
 }
 
-bool asks_for_mpi(const Options& options) {
+bool asks_for_mpi(const Arguments& arguments) {
+  const Options& options = arguments.options;
   const auto store = options.store ? options.store : read_variable("GLOO_ROCM_STORE");
   if (to_word(store.value_or("")) != "mpi") return false;
-  if (!options.size) return true;
+  if (!arguments.starts_ranks) return true;
   throw InvalidArgument(
       concat(options.store ? "--store mpi" : "GLOO_ROCM_STORE=mpi",
              " needs ranks that MPI has started, so it excludes --ranks. Use mpirun -n ",
@@ -188,23 +218,37 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
   add(app, "--json", "[FILE]", arguments.json, path, "Write JSON to FILE, or to standard output")
       ->expected(0, 1);
 
+  const std::span typed(argv + 1, argv + argc);
+  std::vector<std::string> words(typed.begin(), typed.end());
+  GlooLine gloo_line;
+  if (program.takes_gloo_lines) {
+    words = spell_out_gloo_flags(
+        typed, [&app](const auto& flag) { return app.get_option_no_throw(flag) != nullptr; });
+    add_gloo_flags(app, gloo_line);
+  }
+  const auto was_given = [&app](const char* flag) { return app.count(flag) > 0; };
+
   try {
-    app.parse(argc, argv);
+    // CLI11 takes them from the back.
+    app.parse(std::vector(words.rbegin(), words.rend()));
+    arguments.starts_ranks = was_given("--ranks");
+    gloo_line.benchmark = benchmark_named(app);
+    translate_gloo_line(gloo_line, was_given, arguments);
   } catch (const CLI::Success& answer) {
     app.exit(answer);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw InvalidArgument(hide_passwords(error.what(), {argv, argv + argc}) + " (see --help)");
+    throw InvalidArgument(hide_passwords(error.what(), typed) + " (see --help)");
   } catch (const InvalidArgument& error) {
-    throw InvalidArgument(hide_passwords(error.what(), {argv, argv + argc}));
+    throw InvalidArgument(hide_passwords(error.what(), typed));
   }
-  arguments.meets_over_mpi = asks_for_mpi(arguments.options);
+  arguments.meets_over_mpi = asks_for_mpi(arguments);
   if (arguments.sizes.empty()) {
     arguments.sizes = parse_sizes(size_of(arguments.work.type) > 8 ? "16:64M" : "8:64M");
   }
-  require_consistent(arguments, [&app](const char* flag) { return app.count(flag) > 0; });
+  require_consistent(arguments, was_given);
   if (arguments.work.op == ReduceOp::custom) arguments.memory = MemoryKind::host;
-  arguments.bind = arguments.bind && arguments.options.size.has_value();
+  arguments.bind = arguments.bind && arguments.starts_ranks;
   return arguments;
 }
 
@@ -214,8 +258,8 @@ std::string transport_name(const Arguments& arguments) {
 }
 
 bool lacks_tls_credentials(const Arguments& arguments) {
-  return transport_name(arguments) == "tls" && !read_variable("GLOO_ROCM_SECRET") &&
-         !read_variable("GLOO_ROCM_TLS_CERT") &&
+  return transport_name(arguments) == "tls" && !arguments.options.tls_cert &&
+         !read_variable("GLOO_ROCM_SECRET") && !read_variable("GLOO_ROCM_TLS_CERT") &&
          !read_variable("GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT");
 }
 

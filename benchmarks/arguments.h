@@ -20,9 +20,28 @@ enum class MemoryKind : std::uint8_t { automatic, host, device };
 
 inline constexpr std::string_view kStandardOutput = "-";
 
+// The time of every call is kept, so their number needs a bound.
+inline constexpr int kMostIterations = 100'000'000;
+
+inline constexpr int kMostReplicas = 64;
+
+/// What is left of a command line of Gloo's once it has been translated.
+struct GlooOrigin {
+  std::string benchmark;
+
+  /// How the run differs from what the line asks of Gloo.
+  std::vector<std::string> notes{};
+
+  /// The store's directory within --shared-path, if the ranks meet there.
+  std::string directory{};
+};
+
 struct Arguments {
-  /// `size` is set only by --ranks. What is unset comes from the environment.
+  /// What is unset comes from the environment.
   Options options;
+
+  /// Whether all `options.size` ranks are started here, as --ranks asks.
+  bool starts_ranks = false;
 
   /// Whether the store is `mpi`, which is the benchmark's own and no URL of the library's.
   bool meets_over_mpi = false;
@@ -42,6 +61,9 @@ struct Arguments {
 
   /// A path, or kStandardOutput.
   std::optional<std::string> json;
+  bool shows_nanoseconds = false;
+
+  std::optional<GlooOrigin> gloo;
 };
 
 /// Returns nothing once it has answered --help or --version. Throws InvalidArgument.
@@ -50,7 +72,7 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc, const
 /// The transport that the command line or the environment asks for.
 std::string transport_name(const Arguments& arguments);
 
-/// Whether that is `tls`, and the environment has neither a secret nor a certificate for it.
+/// Whether that is `tls`, and there is neither a secret nor a certificate for it.
 bool lacks_tls_credentials(const Arguments& arguments);
 
 }  // namespace bench

@@ -34,6 +34,7 @@ enum class Collective : std::uint8_t {
   broadcast_replicas,
   send_recv,  ///< Each rank sends to the next and receives from the one before, at the same time.
   ping_pong,  ///< Each even rank sends to the next, which then answers.
+  one_way,    ///< The same without the answer.
 };
 
 /// The collective of which `call` is the uneven, fused or replica form; otherwise `call`.
@@ -94,8 +95,12 @@ constexpr bool takes_output(Collective call) {
   return takes_data(call) && !takes_tensors(call) && !takes_replicas(call);
 }
 
+constexpr bool is_between_pairs(Collective call) {
+  return call == Collective::ping_pong || call == Collective::one_way;
+}
+
 constexpr bool is_message(Collective call) {
-  return call == Collective::send_recv || call == Collective::ping_pong;
+  return call == Collective::send_recv || is_between_pairs(call);
 }
 
 /// In a ping-pong, each message waits for the one before.
@@ -126,6 +131,7 @@ inline constexpr auto kNames<bench::Collective> =
                                      "allreduce_replicas",
                                      "broadcast_replicas",
                                      "send_recv",
-                                     "ping_pong"});
+                                     "ping_pong",
+                                     "one_way"});
 
 }  // namespace gloo_rocm

@@ -32,11 +32,17 @@ Json settings_of(const Report& report) {
           {"root", work.root},
           {"tensors", work.tensors},
           {"replicas", work.replicas},
+          {"messages", work.messages},
           {"groups", work.groups},
           {"warmup", effort.warmup},
           {"iterations", or_null(effort.iterations)},
           {"time_ms", effort.iterations ? Json() : Json(effort.time.count())},
           {"check", effort.check}};
+}
+
+Json origin_of(const std::optional<GlooOrigin>& gloo) {
+  if (!gloo) return {};
+  return {{"benchmark", gloo->benchmark}, {"notes", gloo->notes}};
 }
 
 Json result_of(const Row& row) {
@@ -65,6 +71,7 @@ void print_json(std::ostream& out, const Report& report) {
                       {"host", report.host},
                       {"gpu", report.gpu.empty() ? Json() : Json(report.gpu)},
                       {"settings", settings_of(report)},
+                      {"gloo", origin_of(report.arguments.gloo)},
                       {"results", results},
                       {"peak_overhead_bytes", report.overhead}};
   out << document.dump(2, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;

@@ -54,7 +54,8 @@ class Bound {
       case allreduce_replicas: return calls.allreduce_replicas(list_, op_, options_);
       case broadcast_replicas: return calls.broadcast_replicas(list_, root_, options_);
       case send_recv:
-      case ping_pong: break;
+      case ping_pong:
+      case one_way: break;
     }
     throw InvalidArgument("a message is no collective");
   }
@@ -108,6 +109,26 @@ std::function<void()> bounce(Communicator& comm, const Operands& message) {
   };
 }
 
+std::function<void()> pass_on(Communicator& comm, const Workload& work,
+                              const std::vector<Operands>& messages) {
+  const int partner = comm.rank() ^ 1;
+  if (partner == comm.size()) return [] {};
+  return start_and_wait([=, &comm, sends = comm.rank() < partner](std::vector<Work>& pending) {
+    for (const Operands& message : messages) {
+      for (int sent = 0; sent < work.messages; ++sent) {
+        if (work.in_flight > 0) {
+          pending.push_back(sends ? comm.async().send(message.input, partner)
+                                  : comm.async().recv(message.output, partner));
+        } else if (sends) {
+          comm.send(message.input, partner);
+        } else {
+          comm.recv(message.output, partner);
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 std::function<void()> prepare_calls(Communicator& comm, const Workload& work,
@@ -115,6 +136,9 @@ std::function<void()> prepare_calls(Communicator& comm, const Workload& work,
   if (work.collective == Collective::ping_pong) return bounce(comm, operands.front());
   if (work.collective == Collective::send_recv) {
     return pass_round(comm, work, {operands.begin(), operands.end()});
+  }
+  if (work.collective == Collective::one_way) {
+    return pass_on(comm, work, {operands.begin(), operands.end()});
   }
   std::vector<Bound> calls;
   for (const Operands& one : operands) calls.emplace_back(work, one, algorithm);

@@ -82,13 +82,14 @@ class LibraryGroup : public Group {
 
 int main(int argc, char** argv) {
   using namespace gloo_rocm;
-  const bench::Program program{.name = "gloo-rocm-bench",
-                               .library = "gloo_rocm",
-                               .version = version(),
-                               .algorithms = {kNames<Algorithm>.begin(), kNames<Algorithm>.end()},
-                               .join = [](const auto& arguments) {
-                                 return std::make_unique<bench::LibraryGroup>(arguments);
-                               }};
+  const bench::Program program{
+      .name = "gloo-rocm-bench",
+      .library = "gloo_rocm",
+      .version = version(),
+      .algorithms = {kNames<Algorithm>.begin(), kNames<Algorithm>.end()},
+      .join =
+          [](const auto& arguments) { return std::make_unique<bench::LibraryGroup>(arguments); },
+      .takes_gloo_lines = true};
   const int code = run_program(program, argc, argv);
   bench::abort_unfinished_mpi(code);
   return code;

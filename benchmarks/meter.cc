@@ -37,9 +37,10 @@ void time_back_to_back(const std::function<void()>& call, std::span<float> micro
   }
 }
 
-// What was timed as one is several calls in flight, or a ping-pong's way there and back.
+// What was timed as one is several calls or messages, or a ping-pong's way there and back.
 Times per_call(Times times, const Workload& work) {
-  const int calls = work.collective == Collective::ping_pong ? 2 : work.calls_at_once();
+  const double each = work.collective == Collective::ping_pong ? 2 : work.messages;
+  const double calls = each * work.calls_at_once();
   return {times.median / calls, times.p99 / calls, times.mean / calls};
 }
 

@@ -64,6 +64,7 @@ class Arranger {
       case Collective::all_to_all: transpose(); break;
       case Collective::send_recv: message_from((rank_ + work_.ranks - 1) % work_.ranks); break;
       case Collective::ping_pong: message_from(rank_ ^ 1); break;
+      case Collective::one_way: message_from(rank_ % 2 == 0 ? work_.ranks : rank_ - 1); break;
       default: break;
     }
     return std::move(result_);
@@ -131,6 +132,7 @@ class Arranger {
     for (const Buffer& share : cut(result_.input, result_.counts)) give(share, to++);
   }
 
+  // A peer beyond the group sends nothing.
   void message_from(int peer) {
     give(result_.input);
     if (peer < work_.ranks) expect(result_.output, peer);

@@ -40,11 +40,19 @@ class TemporaryDirectory {
   std::string path_;
 };
 
+// Gloo leaves nothing in its --shared-path, and scripts may count on that.
+void tidy_shared_path(const Arguments& arguments, Group& group) {
+  if (!arguments.gloo) return;
+  group.max(0);
+  std::error_code ignored;
+  if (group.rank() == 0) std::filesystem::remove(arguments.gloo->directory, ignored);
+}
+
 void run_local_ranks(const Program& program, Arguments arguments) {
   const TemporaryDirectory directory;
   Options& options = arguments.options;
   if (!options.store) options.store = "file://" + directory.path();
-  if (!read_variable("GLOO_SOCKET_IFNAME")) options.interfaces = "lo";
+  if (!options.interfaces && !read_variable("GLOO_SOCKET_IFNAME")) options.interfaces = "lo";
   if (lacks_tls_credentials(arguments)) setenv("GLOO_ROCM_SECRET", random_hex(32).c_str(), 1);
   arguments.bind = arguments.bind && has_core_for_each(*options.size);
 
@@ -56,6 +64,7 @@ void run_local_ranks(const Program& program, Arguments arguments) {
     // Once all have met, not even SIGKILL should leave the store behind.
     group->max(0);
     if (rank == 0) directory.remove();
+    tidy_shared_path(arguments, *group);
     run_sweep(program, arguments, *group);
     group.reset();
   });
@@ -77,10 +86,12 @@ int run_program(const Program& program, int argc, const char* const* argv) {
   try {
     std::optional<Arguments> arguments = parse_arguments(program, argc, argv);
     if (!arguments) return 0;
-    if (arguments->options.size) {
+    if (arguments->starts_ranks) {
       run_local_ranks(program, *arguments);
     } else {
-      run_sweep(program, *arguments, *join_launched_job(program, *arguments));
+      const std::unique_ptr<Group> group = join_launched_job(program, *arguments);
+      tidy_shared_path(*arguments, *group);
+      run_sweep(program, *arguments, *group);
     }
     return 0;
   } catch (const Interrupted& interrupted) {

@@ -31,6 +31,9 @@ struct Program {
 
   /// What --collective accepts.
   std::vector<Collective> collectives = every_collective();
+
+  /// Whether it also takes the command lines of Gloo's benchmark.
+  bool takes_gloo_lines = false;
 };
 
 /// Returns the exit code: 0, 2 for bad input, and 1 for any other failure or a wrong result.

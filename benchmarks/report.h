@@ -30,7 +30,7 @@ struct Report {
 
 /// Each of these flushes.
 void print_header(std::ostream& out, const Report& report);
-void print_row(std::ostream& out, const Row& row);
+void print_row(std::ostream& out, const Report& report, const Row& row);
 void print_footer(std::ostream& out, const Report& report);
 void print_json(std::ostream& out, const Report& report);
 

@@ -38,9 +38,10 @@ std::vector<Workload> rows_of(const Arguments& arguments, int ranks) {
 
   std::vector<Workload> rows;
   for (const Collective call : arguments.collectives) {
-    if (call == Collective::ping_pong && shared.ranks == 1) {
+    if (is_between_pairs(call) && shared.ranks == 1) {
       if (arguments.collectives.size() > 1) continue;
-      throw InvalidArgument("--collective ping_pong needs a group of two ranks or more.");
+      throw InvalidArgument(
+          concat("--collective ", name_of(call), " needs a group of two ranks or more."));
     }
     for (const std::uint64_t bytes : arguments.sizes) {
       const Workload row = fitted(shared, call, bytes);

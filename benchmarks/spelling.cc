@@ -53,17 +53,17 @@ Aliases<Transport> aliases(Transport /*tag*/) {
   return {};
 }
 
-std::string bare(std::string_view name) {
+}  // namespace
+
+std::string bare_name(std::string_view name) {
   return to_lower(join(split(join(split(name, ",;"), ","), "-_"), ""));
 }
 
-}  // namespace
-
 template <class Enum>
 Enum parse_name(std::string_view flag, std::string_view text) {
-  const std::string typed = bare(text);
+  const std::string typed = bare_name(text);
   for (const Enum value : enumerators<Enum>()) {
-    if (typed == bare(name_of(value))) return value;
+    if (typed == bare_name(name_of(value))) return value;
   }
   for (const auto& [value, names] : aliases(Enum{})) {
     for (const std::string_view name : split(names, " ")) {

@@ -37,15 +37,18 @@ Layout find_layout(Group& group) {
 }
 
 // Tells `notes` why a GPU is passed over.
-std::optional<Gpu> choose_gpu(Group& group, MemoryKind memory, int local_rank,
+std::optional<Gpu> choose_gpu(Group& group, const Arguments& arguments, int local_rank,
                               std::ostream& notes) {
-  if (memory == MemoryKind::host) return std::nullopt;
+  if (arguments.memory == MemoryKind::host) return std::nullopt;
   std::optional<Gpu> gpu;
   try {
     gpu = group.find_gpu(local_rank);
   } catch (const DeviceError& error) {
-    if (memory == MemoryKind::device)
-      throw InvalidArgument(concat("--memory device: ", error.what()));
+    if (arguments.memory == MemoryKind::device) {
+      throw InvalidArgument(concat(
+          arguments.gloo ? arguments.gloo->benchmark + " on device memory" : "--memory device",
+          ": ", error.what()));
+    }
     notes << "# host memory, since there is no usable GPU: " << error.what() << '\n';
   }
   const bool any_lacks = group.max(gpu ? 0 : 1) > 0;
@@ -117,8 +120,7 @@ void run_sweep(const Program& program, const Arguments& arguments, Group& group)
   const Layout layout = find_layout(group);
 
   const std::int64_t before = resident_memory();
-  const std::optional<Gpu> gpu =
-      choose_gpu(group, arguments.memory, layout.local_rank, outputs.table);
+  const std::optional<Gpu> gpu = choose_gpu(group, arguments, layout.local_rank, outputs.table);
   Meter meter(group, arguments.effort, make_memory(rows, group, gpu, layout.local_ranks));
   const std::int64_t own_memory = resident_memory() - before;
 
@@ -130,7 +132,7 @@ void run_sweep(const Program& program, const Arguments& arguments, Group& group)
   std::uint64_t wrong = 0;
   for (const Workload& work : rows) {
     const Row& row = report.rows.emplace_back(meter.measure(work));
-    print_row(outputs.table, row);
+    print_row(outputs.table, report, row);
     wrong += row.wrong.value_or(0);
   }
 

@@ -15,14 +15,15 @@ namespace {
 struct Column {
   const char* title;
   int width;
+  bool is_time = false;
 };
 
 constexpr auto kColumns = std::to_array<Column>({{"collective", 18},
                                                  {"size", 9},
                                                  {"algorithm", 18},
-                                                 {"median us", 11},
-                                                 {"p99 us", 11},
-                                                 {"mean us", 11},
+                                                 {"median", 11, true},
+                                                 {"p99", 11, true},
+                                                 {"mean", 11, true},
                                                  {"algbw GB/s", 10},
                                                  {"busbw GB/s", 10},
                                                  {"wrong", 6}});
@@ -51,6 +52,7 @@ std::string describe_calls(const Arguments& arguments) {
   }
   if (any(takes_tensors)) text << counted(work.tensors, "tensor") << ", ";
   if (any(takes_replicas)) text << counted(work.replicas, "replica") << ", ";
+  if (work.messages > 1) text << work.messages << " messages per call, ";
   if (work.in_flight > 0) text << counted(work.in_flight, "call") << " in flight, ";
   if (work.groups > 1) text << work.groups << " groups, ";
   return text.str();
@@ -78,16 +80,28 @@ void print_header(std::ostream& out, const Report& report) {
       << (effort.iterations ? concat(*effort.iterations, " timed")
                             : concat(effort.time.count(), " ms of timed calls"))
       << (effort.check ? ", 1 checked" : ", no check") << "; times are the slowest rank's\n";
+  if (arguments.gloo) {
+    out << "# Gloo's " << arguments.gloo->benchmark << " runs as "
+        << name_of(arguments.collectives.front()) << ", with the algorithm that each row names\n";
+    for (const std::string& note : arguments.gloo->notes) out << "# note: " << note << '\n';
+  }
 
+  const char* unit = arguments.shows_nanoseconds ? " ns" : " us";
   std::array<std::string, kColumns.size()> titles;
-  std::ranges::transform(kColumns, titles.begin(), &Column::title);
+  std::ranges::transform(kColumns, titles.begin(), [unit](const Column& column) {
+    return concat(column.title, column.is_time ? unit : "");
+  });
   print_cells(out, titles);
 }
 
-void print_row(std::ostream& out, const Row& row) {
+void print_row(std::ostream& out, const Report& report, const Row& row) {
+  const auto time = [&report](double microseconds) {
+    return report.arguments.shows_nanoseconds ? decimal(1000 * microseconds, 0)
+                                              : decimal(microseconds, 2);
+  };
   print_cells(out, {std::string(name_of(row.work.collective)), format_size(row.work.bytes),
-                    row.algorithm, decimal(row.times.median, 2), decimal(row.times.p99, 2),
-                    decimal(row.times.mean, 2), decimal(row.bandwidth.algorithm, 3),
+                    row.algorithm, time(row.times.median), time(row.times.p99),
+                    time(row.times.mean), decimal(row.bandwidth.algorithm, 3),
                     decimal(row.bandwidth.bus, 3), row.wrong ? concat(*row.wrong) : "-"});
 }
 

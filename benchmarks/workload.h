@@ -22,6 +22,7 @@ struct Workload {
   bool in_place = true;
   int tensors = 16;
   int replicas = 2;
+  int messages = 1;  ///< How many times a one_way sends its buffer.
 
   /// How many asynchronous calls are started before any is waited for; 0 for blocking calls.
   int in_flight = 0;

@@ -1,5 +1,6 @@
 # The harness does not depend on the library, so its tests do without gloo_rocm_add_test.
-add_executable(benchmark_test arguments_test.cc check_test.cc pattern_test.cc statistics_test.cc)
+add_executable(benchmark_test arguments_test.cc check_test.cc gloo_translation_test.cc
+                              pattern_test.cc statistics_test.cc)
 gloo_rocm_configure_target(benchmark_test)
 target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness GTest::gmock GTest::gtest_main)
 gtest_discover_tests(benchmark_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
@@ -12,7 +13,8 @@ endif()
 add_test(NAME Benchmark.Program
          COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/program_test.py")
 set(variables "BENCH=$<TARGET_FILE:gloo-rocm-bench>" "PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks"
-              "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>")
+              "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>"
+              "HAS_REDIS=$<BOOL:${GLOO_ROCM_HAS_REDIS}>")
 set_tests_properties(Benchmark.Program PROPERTIES TIMEOUT 300 ENVIRONMENT "${variables}")
 if(CMAKE_CROSSCOMPILING)
   set_tests_properties(Benchmark.Program PROPERTIES DISABLED ON)

@@ -1,6 +1,7 @@
 // The checks, on one rank of a library that can be told to get things wrong.
 #include <gmock/gmock.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -120,7 +121,9 @@ TEST(BenchmarkCheck, FindsAChangedInput) {
 TEST(BenchmarkCheck, FindsAFlippedBitInEveryPieceOfEveryCall) {
   Arguments arguments;
   arguments.collectives = every_collective();
+  // In these two, rank 0 gets nothing.
   std::erase(arguments.collectives, Collective::barrier);
+  std::erase(arguments.collectives, Collective::one_way);
   arguments.sizes = {96};
   arguments.work.in_flight = 2;
   for (const bool in_place : {true, false}) {
@@ -143,6 +146,17 @@ TEST(BenchmarkCheck, FindsAFlippedBitInEveryPieceOfEveryCall) {
       EXPECT_GE(flipped, work.calls_at_once()) << name_of(work.collective);
     }
   }
+}
+
+TEST(BenchmarkCheck, ExpectsAOneWayMessageOnOddRanksOnly) {
+  const Workload work{.collective = Collective::one_way, .bytes = 8, .in_place = false, .ranks = 5};
+  const Memory memory(work.buffers(), work.bytes, std::nullopt);
+  std::vector<std::array<int, 2>> routes;
+  for (int rank = 0; rank < work.ranks; ++rank) {
+    const Operands operands = lay_out(work, rank, memory.buffers(work)).at(0);
+    for (const Piece& piece : operands.expected) routes.push_back({piece.source, rank});
+  }
+  EXPECT_THAT(routes, testing::ElementsAre(std::array{0, 1}, std::array{2, 3}));
 }
 
 TEST(BenchmarkCheck, FindsDataThatWasMeantForAnotherShareOrCallOrGroup) {

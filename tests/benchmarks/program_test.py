@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,16 +20,16 @@ SETTINGS = ("GLOO_", "MASTER_", "OMPI_COMM_WORLD_", "PMI_", "SLURM_", "RANK", "W
 PATIENCE = 120
 
 
-class ProgramTest(unittest.TestCase):
+class ProgramCase(unittest.TestCase):
     def setUp(self) -> None:
         directory = tempfile.TemporaryDirectory()
         self.addCleanup(directory.cleanup)
         self.directory = Path(directory.name)
 
-    def start(self, flags: str, **variables: str) -> subprocess.Popen[str]:
+    def start(self, flags: str, *verbatim: str, **variables: str) -> subprocess.Popen[str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS)}
         process = subprocess.Popen(
-            [os.environ["BENCH"], *flags.split()],
+            [os.environ["BENCH"], *flags.split(), *verbatim],
             env={**inherited, "TMPDIR": str(self.directory), **variables},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -49,6 +50,8 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual({row["wrong"] for row in report["results"]}, {0})
         return report
 
+
+class ProgramTest(ProgramCase):
     def start_long_run(self, flags: str = "") -> tuple[subprocess.Popen[str], list[int]]:
         process = self.start(f"--ranks 2 --memory host --sizes 8:16M --time 1h {flags}")
         assert process.stdout is not None
@@ -113,6 +116,11 @@ class ProgramTest(unittest.TestCase):
                 rows = self.report(f"--collective all --sizes 0,20,300K {QUICK} {flags}")["results"]
                 measured = {row["collective"] for row in rows} | {"ping_pong"}
                 self.assertEqual(len(measured), 20)
+
+    def test_one_way_messages_arrive_and_an_odd_rank_sits_out(self) -> None:
+        for flags in ("", "--in-flight 3"):
+            report = self.report(f"--ranks 3 --collective one-way --sizes 0,300K {QUICK} {flags}")
+            self.assertEqual([row["collective"] for row in report["results"]], ["one_way"] * 2)
 
     def test_the_size_of_a_call_on_shares_is_that_of_them_all(self) -> None:
         flags = "--ranks 4 --groups 2 --in-flight 2 --collective allgather --sizes 1004"
@@ -207,6 +215,80 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual((len(first), len(second), len(first | second)), (1, 1, 2))
         for rank in self.start_long_run("--no-bind")[1]:
             self.assertEqual(os.sched_getaffinity(rank), os.sched_getaffinity(0))
+
+
+class GlooLinesTest(ProgramCase):
+    ODD_TEXT = '../a b/%41@?#"é,'
+
+    def run_job(self, flags: str, *verbatim: str) -> str:
+        """Starts two ranks as a cluster script does, and returns what rank 0 has printed."""
+        flags = f"--size 2 --transport tcp --tcp-device lo --iteration-count 3 {flags}"
+        ranks = [self.start(f"--rank {rank} {flags}", *verbatim) for rank in (0, 1)]
+        self.assertEqual(self.finish(ranks[1])[0], "")
+        return self.finish(ranks[0])[0]
+
+    def test_ranks_meet_in_a_shared_path_and_leave_it_empty(self) -> None:
+        path = self.directory / 'a b%41?#"é,'
+        path.mkdir()
+        table = self.run_job(
+            "--elements 512 --halfprecision --nanos allreduce_bcube",
+            f"--shared-path={os.path.relpath(path)}/",
+            f"--prefix={self.ODD_TEXT}",
+        )
+        self.assertIn("# Gloo's allreduce_bcube runs as allreduce", table)
+        self.assertIn("median ns", table)
+        self.assertRegex(table, r"\n +allreduce +1 KiB +halving_doubling +\d{3,} .* 0\n")
+        self.assertEqual(list(self.directory.rglob("*")), [path])
+
+    @unittest.skipUnless(os.environ.get("HAS_REDIS") == "1", "needs -DUSE_REDIS=ON")
+    @unittest.skipUnless(shutil.which("redis-server"), "needs redis-server")
+    def test_ranks_meet_in_redis_and_sweep(self) -> None:
+        # Bound but not listening, it keeps the port from all but the server.
+        reserved = socket.socket()
+        self.addCleanup(reserved.close)
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        command = f"redis-server --bind 127.0.0.1 --port {port} --logfile log --save".split()
+        server = subprocess.Popen([*command, ""], cwd=self.directory)
+        self.addCleanup(server.wait)
+        self.addCleanup(server.kill)
+
+        flags = f"-h 127.0.0.1 -p {port} --elements -1 --warmup-iters 0 allreduce_ring_chunked"
+        report = json.loads(self.run_job(f"{flags} --json", "--prefix", self.ODD_TEXT))
+        self.assertEqual(report["version"], 1)
+        self.assertEqual(report["gloo"], {"benchmark": "allreduce_ring_chunked", "notes": []})
+        self.assertEqual(
+            [(r["count"], r["algorithm"], r["iterations"], r["wrong"]) for r in report["results"]],
+            [(step * 10**power, "ring", 3, 0) for power in range(2, 7) for step in (1, 2, 5)],
+        )
+
+    def test_every_benchmark_runs_and_names_its_algorithm(self) -> None:
+        for line, algorithm in (
+            ("allreduce_ring --inputs 2", "ring"),
+            ("hip_allreduce_halving_doubling_pipelined --memory host", "halving_doubling"),
+            ("new_allreduce_ring", "ring"),
+            ("allreduce_local --inputs 3", "all_pairs"),
+            ("allgather", "direct"),
+            ("allgather_ring --inputs 2", "ring"),
+            ("allgather_v", "direct"),
+            ("alltoall", "direct"),
+            ("alltoall_v", "direct"),
+            ("barrier_all_to_all", "all_pairs"),
+            ("barrier_all_to_one", "star"),
+            ("broadcast", "direct"),
+            ("broadcast_one_to_all --inputs 2", "direct"),
+            ("reduce", "star"),
+            ("reduce_scatter", "direct"),
+            ("scatter", "direct"),
+            ("pairwise_exchange --ranks 4", "none"),
+            ("sendrecv_roundtrip", "none"),
+            ("sendrecv_stress --messages 50", "none"),
+            ("isendirecv_stress --messages 50", "none"),
+        ):
+            with self.subTest(line):
+                report = self.report(f"--ranks 2 --elements 1001 --iteration-count 2 {line}")
+                self.assertEqual([row["algorithm"] for row in report["results"]], [algorithm])
 
 
 class CompareTest(unittest.TestCase):

@@ -1,0 +1,31 @@
+// From a command line of Gloo's benchmark to the arguments that measure the same here.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "benchmarks/arguments.h"
+
+namespace gloo_rocm::bench {
+
+/// Gloo's part of a command line, as typed.
+struct GlooLine {
+  std::optional<std::string> benchmark;
+
+  /// By the names in gloo_flags(). A switch has an empty value.
+  std::map<std::string_view, std::string> flags;
+};
+
+/// Adds what `line` says to `arguments`, which hold the benchmark's own flags. One of those that
+/// `was_given` wins over what the name of the benchmark implies. Throws InvalidArgument.
+void translate_gloo_line(const GlooLine& line,
+                         const std::function<bool(const char* flag)>& was_given,
+                         Arguments& arguments);
+
+/// Throws InvalidArgument if `transport` is one that only Gloo has.
+void refuse_gloo_transport(std::string_view transport);
+
+}  // namespace gloo_rocm::bench
