@@ -13,7 +13,7 @@ auto submit_message(detail::Rank& rank, bool is_send, const ConstBuffer& data, i
   Message message;
   message.is_send = is_send;
   check_message(rank, message, data, peer, tag, options);
-  return outcome_of<Result>(message, hand_to<Result>(rank.driver(), message));
+  return outcome_of<Result>(message, hand_to<Result>(rank.driver(), message, options));
 } catch (const std::bad_alloc&) {
   rethrow_as_error();
 }

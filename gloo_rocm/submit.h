@@ -11,9 +11,10 @@ namespace gloo_rocm {
 
 /// Null if the operation has been run to its end. If it throws, the operation has not been started.
 template <class Result, class Op>
-std::shared_ptr<detail::Completion> hand_to(Driver& driver, Op& operation) {
+std::shared_ptr<detail::Completion> hand_to(Driver& driver, Op& operation,
+                                            const CallOptions& options) {
   if (std::is_void_v<Result> && driver.try_to_run(operation)) return nullptr;
-  return driver.start(std::move(operation));
+  return driver.start(std::move(operation), options.block_for);
 }
 
 /// The Work; or, once the operation is done, the sender of a message.
@@ -40,7 +41,7 @@ Result submit(detail::Rank& rank, Collective collective, Form form, const CallOp
     CallBuilder builder(rank, call, collective, form);
     describe(builder);
     builder.finish(options);
-    completion = hand_to<Result>(rank.driver(), call);
+    completion = hand_to<Result>(rank.driver(), call, options);
   } catch (const std::exception&) {
     rank.count_refusals(refused_before + 1);
     rethrow_as_error();

@@ -31,9 +31,9 @@ void Completion::finish(std::exception_ptr error, int sender) noexcept {
   has_ended_.notify_all();
 }
 
-bool Completion::wait(Deadline deadline) {
+bool Completion::await(Deadline deadline) {
   if (!is_done_) {
-    is_awaited_ = true;
+    set_awaited();
     if (const std::shared_ptr<Driver> driver = driver_.lock()) driver->help(*this, deadline);
   }
   if (!is_done_) {
@@ -43,6 +43,11 @@ bool Completion::wait(Deadline deadline) {
       has_ended_.wait_for(lock, deadline.at_most(std::chrono::hours(1)).remaining());
     }
   }
+  return true;
+}
+
+bool Completion::wait(Deadline deadline) {
+  if (!await(deadline)) return false;
   if (error_) std::rethrow_exception(error_);
   return true;
 }

@@ -27,8 +27,10 @@ class Completion {
 
   bool is_done() const { return is_done_; }
   bool is_awaited() const { return is_awaited_; }
+  void set_awaited() { is_awaited_ = true; }
 
-  /// False at the deadline. Throws the operation's error.
+  /// Each is false at the deadline. The second throws the operation's error.
+  bool await(Deadline deadline);
   bool wait(Deadline deadline);
 
   /// Once it is done; -1 unless it was a receive.

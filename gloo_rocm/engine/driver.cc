@@ -30,9 +30,13 @@ CallbackThread& Driver::callback_thread() {
 }
 
 // The first step is taken here, which is all that a small send needs.
-void Driver::launch(Engine::Posted operation) {
+void Driver::launch(Engine::Posted operation, detail::Completion& completion,
+                    std::chrono::milliseconds block_for) {
+  const bool blocks = block_for.count() > 0;
+  if (blocks) completion.set_awaited();
   if (try_to_own()) {
     std::visit([this](auto* each) { engine_.add(*each); }, operation);
+    if (blocks) return drive_for(completion, Deadline::after(block_for));
     engine_.advance();
     engine_.wake_peers();
     return hand_over();
@@ -44,18 +48,23 @@ void Driver::launch(Engine::Posted operation) {
     throw;
   }
   have_served();
+  if (blocks) completion.await(Deadline::after(block_for));
+}
+
+// Ends this thread's ownership.
+void Driver::drive_for(const detail::Completion& completion, Deadline deadline) {
+  drive_until([&] { return completion.is_done() || deadline.has_passed(); }, deadline);
+  engine_.wake_peers();
+  hand_over();
 }
 
 // The progress thread lets go of the engine between its turns, but not while it sleeps.
 void Driver::help(const detail::Completion& completion, Deadline deadline) {
-  const auto is_over = [&] { return completion.is_done() || deadline.has_passed(); };
   for (Patience patience(/*is_crowded=*/true); !try_to_own();) {
     // That a send is awaited may be just what lets the engine go on.
-    if (is_over() || !patience.pause()) return engine_.nudge();
+    if (completion.is_done() || deadline.has_passed() || !patience.pause()) return engine_.nudge();
   }
-  drive_until(is_over, deadline);
-  engine_.wake_peers();
-  hand_over();
+  drive_for(completion, deadline);
 }
 
 bool Driver::doze_alone(Deadline deadline) {

@@ -54,15 +54,15 @@ class Driver : public std::enable_shared_from_this<Driver> {
     return true;
   }
 
-  /// Returns at once. If it throws, the operation has not been started.
+  /// Returns after `block_for` at most. If it throws, the operation has not been started.
   template <class Op>
-  std::shared_ptr<detail::Completion> start(Op operation) {
+  std::shared_ptr<detail::Completion> start(Op operation, std::chrono::milliseconds block_for) {
     progress_thread();
     auto kept = std::make_shared<Op>(std::move(operation));
     Op* started = kept.get();
     auto completion = std::make_shared<detail::Completion>(std::move(kept), weak_from_this());
     started->completion = completion;
-    launch(started);
+    launch(started, *completion, block_for);
     return completion;
   }
 
@@ -112,7 +112,9 @@ class Driver : public std::enable_shared_from_this<Driver> {
   }
 
   bool doze_alone(Deadline deadline);
-  void launch(Engine::Posted operation);
+  void launch(Engine::Posted operation, detail::Completion& completion,
+              std::chrono::milliseconds block_for);
+  void drive_for(const detail::Completion& completion, Deadline deadline);
 
   std::atomic<bool> is_owned_ = false;
   Engine engine_;

@@ -106,6 +106,10 @@ struct CallOptions {
 
   /// Overrides the library's choice. Every rank must pass the same.
   Algorithm algorithm = Algorithm::automatic;
+
+  /// For an asynchronous call: how long it may block before it returns its Work. Until then it runs
+  /// as a blocking call does, with no hand-off to another thread.
+  std::chrono::milliseconds block_for{0};
 };
 
 }  // namespace gloo_rocm

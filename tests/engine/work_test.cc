@@ -1,3 +1,4 @@
+#include <array>
 #include <future>
 #include <latch>
 
@@ -62,6 +63,38 @@ TEST_P(Asynchronous, CallsRunInTheOrderOfTheirStartWhicheverFormEachRankUses) {
     }
     comm.async().barrier().wait();
     EXPECT_EQ(value, expected);
+  });
+}
+
+TEST(Work, ACallThatMayBlockRunsOnTheCallersThreadAndReturnsDone) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    const Reduction sum =
+        Reduction::custom<int>([caller = std::this_thread::get_id()](int a, int b) {
+          return std::this_thread::get_id() == caller ? a + b : -1;
+        });
+    std::vector<int> data(1'000'000, 1);
+    EXPECT_TRUE(comm.async().allreduce(std::span(data), sum, {.block_for = 1min}).is_done());
+    EXPECT_EQ(data, std::vector(data.size(), 2));
+  });
+}
+
+TEST(Work, ACallThatHasBlockedForItsTimeGoesOnByItself) {
+  std::latch has_returned(1);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    if (comm.rank() == 1) has_returned.wait();
+    // The second finds the progress thread at work on the first.
+    std::array<int, 2> values{1, 2};
+    Work work;
+    for (int& value : values) {
+      const auto start = std::chrono::steady_clock::now();
+      work = comm.async().allreduce({&value, 1}, {}, {.block_for = 20ms});
+      if (comm.rank() == 1) continue;
+      EXPECT_GE(std::chrono::steady_clock::now() - start, 20ms);
+      EXPECT_FALSE(work.is_done());
+    }
+    if (comm.rank() == 0) has_returned.count_down();
+    ASSERT_TRUE(eventually([&] { return work.is_done(); }));
+    EXPECT_EQ(values, (std::array{2, 4}));
   });
 }
 
