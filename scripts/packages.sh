@@ -25,6 +25,7 @@ is_present() {
     ninja-build) command -v ninja ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     openmpi-bin) command -v mpirun ;;
+    python3-dev) test -f "$(python3 -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     qemu-user) command -v qemu-aarch64 ;;
     slurm-client) command -v srun ;;
@@ -57,6 +58,30 @@ require_packages() {
 
 require_build_packages() {
   require_packages g++ cmake ninja-build libcli11-dev nlohmann-json3-dev "$@"
+}
+
+# Sets GLOO_ROCM_TEST_PYTHON to a Python with PyTorch: the one that it names, python3, or else one
+# that this installs in build-torch.
+require_torch() {
+  local python probe='import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))'
+  for python in "${GLOO_ROCM_TEST_PYTHON:-python3}" "$PWD/build-torch/bin/python"; do
+    if "$python" -c "$probe" &>/dev/null; then
+      export GLOO_ROCM_TEST_PYTHON=$python
+      return
+    elif [[ -n ${GLOO_ROCM_TEST_PYTHON:-} ]]; then
+      echo "GLOO_ROCM_TEST_PYTHON=$python is not a Python that has torch." >&2
+      exit 1
+    fi
+  done
+  echo "Installing PyTorch in build-torch"
+  if is_present micromamba; then
+    micromamba create --quiet --yes --prefix "$PWD/build-torch" --channel conda-forge pytorch-cpu pip
+  else
+    require_packages python3-venv python3-dev
+    python3 -m venv build-torch
+    "$python" -m pip install --quiet torch numpy
+  fi
+  export GLOO_ROCM_TEST_PYTHON=$python
 }
 
 require_test_packages() {

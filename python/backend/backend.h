@@ -1,0 +1,128 @@
+// The c10d::Backend behind init_process_group("gloo_rocm"). One serves CPU and GPU tensors alike.
+//
+// backend.cc has the life of a group, calls.cc its collectives and messages, and sparse.cc and
+// monitored_barrier.cc one call each. Where PyTorch has renamed a virtual function, the new name
+// forwards to the old one, which is overridden here.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <vector>
+
+#include "python/backend/runner.h"
+
+namespace gloo_rocm::pytorch {
+
+inline constexpr const char* kBackendName = "gloo_rocm";
+
+/// What `pg_options` takes.
+struct BackendOptions : c10d::Backend::Options {
+  BackendOptions() : c10d::Backend::Options(kBackendName) {}
+
+  // NOLINTNEXTLINE(modernize-use-override): older releases lack it.
+  virtual c10::intrusive_ptr<c10d::Backend::Options> clone() const {
+    return c10::make_intrusive<BackendOptions>(*this);
+  }
+
+  gloo_rocm::Options settings;
+};
+
+class Backend final : public c10d::Backend {
+ public:
+  using Pointer = c10::intrusive_ptr<c10d::Backend>;
+  using WorkPointer = c10::intrusive_ptr<c10d::Work>;
+  using TensorLists = std::vector<Tensors>;
+
+  /// Returns once all ranks have arrived.
+  static c10::intrusive_ptr<Backend> join(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
+                                          const BackendOptions& options);
+
+  Backend(Communicator communicator, const BackendOptions& options);
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  ~Backend() override;
+
+  const std::string getBackendName() const override { return kBackendName; }
+  c10::intrusive_ptr<Options> getBackendOptions() override;
+  void setTimeout(std::chrono::milliseconds timeout) override;
+  void setSequenceNumberForGroup() override {}
+  std::uint64_t getSequenceNumberForGroup() override { return runner_->sequence(); }
+  c10d::ErrorType getError() override { return runner_->state(); }
+  void abort() override;
+  void shutdown() override { runner_->close(); }
+
+  bool supportsSplitting() const override { return true; }
+  Pointer split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
+                const c10::intrusive_ptr<Options>& options) override;
+
+  bool supportsShrinking() const override { return true; }
+  Pointer shrink(const std::vector<std::int64_t>& excluded, int flags,
+                 const c10::intrusive_ptr<Options>& options) override;
+
+  // Calls do not hold each other up, so a batch only has to gather them in one Work.
+  // supportsCoalescing() stays false, so that batch_isend_irecv returns a Work for each.
+  void startCoalescing() override { runner_->begin_batch(); }
+  WorkPointer endCoalescing() override;
+
+  WorkPointer broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
+  WorkPointer allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  WorkPointer allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  WorkPointer allreduce_coalesced(Tensors& tensors,
+                                  const c10d::AllreduceCoalescedOptions& options) override;
+  WorkPointer reduce(Tensors& tensors, const c10d::ReduceOptions& options) override;
+
+  WorkPointer allgather(TensorLists& outputs, Tensors& inputs,
+                        const c10d::AllgatherOptions& options) override;
+  WorkPointer allgather_coalesced(TensorLists& outputs, Tensors& inputs,
+                                  const c10d::AllgatherOptions& options) override;
+  WorkPointer _allgather_base(at::Tensor& output, at::Tensor& input,
+                              const c10d::AllgatherOptions& options) override;
+  WorkPointer allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                              const c10d::AllgatherOptions& options) override;
+
+  WorkPointer gather(TensorLists& outputs, Tensors& inputs,
+                     const c10d::GatherOptions& options) override;
+  // NOLINTNEXTLINE(modernize-use-override): older releases lack it.
+  virtual WorkPointer gather_into_tensor(at::Tensor& output, at::Tensor& input,
+                                         const c10d::GatherOptions& options);
+  WorkPointer scatter(Tensors& outputs, TensorLists& inputs,
+                      const c10d::ScatterOptions& options) override;
+
+  WorkPointer reduce_scatter(Tensors& outputs, TensorLists& inputs,
+                             const c10d::ReduceScatterOptions& options) override;
+  WorkPointer _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                                   const c10d::ReduceScatterOptions& options) override;
+  WorkPointer reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                              const c10d::ReduceScatterOptions& options) override;
+
+  WorkPointer alltoall(Tensors& outputs, Tensors& inputs,
+                       const c10d::AllToAllOptions& options) override;
+  WorkPointer alltoall_base(at::Tensor& output, at::Tensor& input,
+                            std::vector<std::int64_t>& output_rows,
+                            std::vector<std::int64_t>& input_rows,
+                            const c10d::AllToAllOptions& options) override;
+
+  WorkPointer barrier(const c10d::BarrierOptions& options) override;
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool names_all) override;
+
+  WorkPointer send(Tensors& tensors, int peer, int tag) override;
+  WorkPointer recv(Tensors& tensors, int peer, int tag) override;
+  WorkPointer recvAnysource(Tensors& tensors, int tag) override;
+
+ private:
+  BackendOptions options_for_part(const c10::intrusive_ptr<Options>& given,
+                                  const std::vector<int>& ranks);
+
+  const std::shared_ptr<Runner> runner_;
+
+  std::mutex mutex_;
+  BackendOptions options_;
+
+  // PyTorch splits once for each kind of device, with one store.
+  c10::intrusive_ptr<c10d::Store> store_of_last_part_;
+  c10::weak_intrusive_ptr<c10d::Backend> last_part_{Pointer()};
+};
+
+}  // namespace gloo_rocm::pytorch

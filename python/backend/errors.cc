@@ -1,0 +1,38 @@
+#include "python/backend/errors.h"
+
+#include "gloo_rocm/error.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+template <class Class>
+bool is_a(const Error& error) {
+  return dynamic_cast<const Class*>(&error) != nullptr;
+}
+
+const char* class_of(const Error& error) {
+  if (is_a<InvalidArgument>(error)) return "argument error";
+  if (is_a<TimeoutError>(error)) return "timeout error";
+  if (is_a<MismatchError>(error)) return "mismatch error";
+  if (is_a<AbortError>(error)) return "abort error";
+  if (is_a<ExcludedError>(error)) return "exclusion error";
+  if (is_a<DeviceError>(error)) return "device error";
+  return "error";
+}
+
+}  // namespace
+
+std::exception_ptr as_torch_error(const std::exception_ptr& error, const std::string& place) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const PeerError& cause) {
+    return std::make_exception_ptr(
+        torch_error<c10::DistNetworkError>("peer error" + place, cause.what()));
+  } catch (const Error& cause) {
+    return std::make_exception_ptr(torch_error(class_of(cause) + place, cause.what()));
+  } catch (const std::exception&) {
+    return error;
+  }
+}
+
+}  // namespace gloo_rocm::pytorch

@@ -1,0 +1,62 @@
+#include "python/backend/group.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "python/backend/errors.h"
+#include "support/text.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+// Cheaper than asking for the process's id in every call.
+std::atomic<unsigned> forks_so_far = 0;
+
+}  // namespace
+
+Group::Group(Communicator joined, std::span<const std::uint64_t> global_ranks)
+    : communicator(std::move(joined)) {
+  constexpr std::size_t kShown = 16;
+  if (global_ranks.empty()) return;
+  place_ = concat(" in the group of global ranks ",
+                  join(global_ranks.first(std::min(global_ranks.size(), kShown)), ", ",
+                       [](std::uint64_t rank) { return concat(rank); }),
+                  global_ranks.size() > kShown ? ", ..." : "");
+}
+
+std::exception_ptr Group::explain(const std::exception_ptr& error) const {
+  return as_torch_error(error, place_);
+}
+
+std::exception_ptr Group::note_failure(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const TimeoutError&) {
+    state_ = c10d::ErrorType::TIMEOUT;
+  } catch (const PeerError&) {
+    state_ = c10d::ErrorType::REMOTE_ERROR;
+  } catch (const Error&) {
+    state_ = c10d::ErrorType::COMM_ERROR;
+  } catch (const std::exception&) {
+    // PyTorch's own errors leave the communicator as it was.
+  }
+  return explain(error);
+}
+
+Birthplace::Birthplace() : forks_(forks_so_far) {
+  static std::once_flag once;
+  std::call_once(once, [] { ::pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; }); });
+}
+
+bool Birthplace::is_here() const {
+  return forks_ == forks_so_far;
+}
+
+void Birthplace::require_here() const {
+  if (!is_here()) refuse_call("a forked child cannot use its parent's process group");
+}
+
+}  // namespace gloo_rocm::pytorch

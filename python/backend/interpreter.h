@@ -1,0 +1,32 @@
+// Waiting in a way that suits Python: without its lock, and with an eye on its signals.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <chrono>
+
+#include "support/deadline.h"
+
+namespace gloo_rocm::pytorch {
+
+/// The longest that a wait goes without running Python's signal handlers.
+inline constexpr std::chrono::milliseconds kSignalInterval{100};
+
+/// Repeats `wait_for`, which takes a time limit, until it is true. False at the deadline. Throws
+/// what a signal handler raises, such as KeyboardInterrupt.
+bool wait_interruptibly(c10::function_ref<bool(std::chrono::milliseconds)> wait_for,
+                        Deadline deadline = Deadline::never());
+
+/// Lets go of Python's lock for a scope, if this thread holds it.
+class WithoutGil {
+ public:
+  WithoutGil();
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  void* thread_state_;
+};
+
+}  // namespace gloo_rocm::pytorch

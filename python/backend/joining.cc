@@ -1,0 +1,96 @@
+#include "python/backend/joining.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <memory>
+#include <thread>
+#include <utility>
+
+#include "python/backend/errors.h"
+#include "python/backend/interpreter.h"
+#include "support/thread.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+class TorchStore final : public Store {
+ public:
+  explicit TorchStore(c10::intrusive_ptr<c10d::Store> store) : store_(std::move(store)) {}
+
+  void set(const std::string& key, const std::string& value) override {
+    use([&] { store_->set(key, value); });
+  }
+
+  std::string get(const std::string& key) override {
+    return use([&] { return store_->get_to_str(key); });
+  }
+
+  // PyTorch's own wait logs a warning when it times out, and holds up other users of the store.
+  bool wait(const std::string& key, std::chrono::milliseconds timeout) override {
+    using namespace std::chrono_literals;
+    const Clock::time_point start = Clock::now();
+    const Deadline deadline = Deadline::after(timeout);
+    while (!use([&] { return store_->check({key}); })) {
+      if (deadline.has_passed()) return false;
+      const auto pause = std::clamp<Clock::duration>((Clock::now() - start) / 8, 200us, 100ms);
+      std::this_thread::sleep_for(deadline.at_most(pause).remaining());
+    }
+    return true;
+  }
+
+  // A get() of a key that has been deleted would wait for it.
+  void remove(const std::string& key) override { set(key, ""); }
+
+  std::atomic<bool> is_given_up = false;
+  std::atomic<bool> has_failed = false;
+
+ private:
+  template <class Use>
+  std::invoke_result_t<Use> use(Use action) {
+    if (is_given_up) throw Error("the start was interrupted");
+    try {
+      return action();
+    } catch (const std::exception& error) {
+      has_failed = true;
+      const auto* own = dynamic_cast<const c10::Error*>(&error);
+      throw Error(c10::str("PyTorch's store has failed: ",
+                           own != nullptr ? own->what_without_backtrace() : error.what()));
+    }
+  }
+
+  const c10::intrusive_ptr<c10d::Store> store_;
+};
+
+}  // namespace
+
+Communicator make_interruptibly(std::function<Communicator()> make) {
+  const auto task = std::make_shared<std::packaged_task<Communicator()>>(std::move(make));
+  std::future<Communicator> made = task->get_future();
+  const WithoutGil unlocked;
+  std::thread thread = start_thread("gloo_rocm start", [task] { (*task)(); });
+  auto interruption = c10::make_scope_exit([&thread] { thread.detach(); });
+  wait_interruptibly([&made](std::chrono::milliseconds time) {
+    return made.wait_for(time) == std::future_status::ready;
+  });
+  interruption.release();
+  thread.join();
+  return made.get();
+}
+
+Communicator join_through(c10::intrusive_ptr<c10d::Store> store,
+                          const gloo_rocm::Options& options) {
+  if (!store) refuse_call("a process group needs a store");
+  const auto adapter = std::make_shared<TorchStore>(std::move(store));
+  const auto end = c10::make_scope_exit([&adapter] { adapter->is_given_up = true; });
+  try {
+    return make_interruptibly([adapter, options] { return Communicator(*adapter, options); });
+  } catch (const Error& error) {
+    if (adapter->has_failed) throw torch_error<c10::DistStoreError>("store error", error.what());
+    std::rethrow_exception(as_torch_error(std::current_exception()));
+  }
+}
+
+}  // namespace gloo_rocm::pytorch

@@ -1,0 +1,17 @@
+// Making communicators, in a way that Ctrl-C can interrupt.
+#pragma once
+
+#include <functional>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+#include "gloo_rocm/communicator.h"
+
+namespace gloo_rocm::pytorch {
+
+/// The ranks meet in PyTorch's store, which is not kept.
+Communicator join_through(c10::intrusive_ptr<c10d::Store> store, const gloo_rocm::Options& options);
+
+/// Runs `make` on a thread of its own, which is left to itself if the wait is interrupted.
+Communicator make_interruptibly(std::function<Communicator()> make);
+
+}  // namespace gloo_rocm::pytorch

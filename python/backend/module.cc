@@ -1,0 +1,78 @@
+// The extension module gloo_rocm._backend. gloo_rocm/_backend.pyi documents it.
+
+#include <pybind11/chrono.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "python/backend/backend.h"
+#include "python/backend/errors.h"
+#include "support/parse.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+using Text = std::optional<std::string>;
+using OptionsPointer = c10::intrusive_ptr<BackendOptions>;
+
+OptionsPointer make_options(const Text& transport, const Text& interfaces,
+                            std::optional<bool> ordered, const Text& ports, const Text& advertise,
+                            const Text& secret, const Text& tls_cert, const Text& tls_key,
+                            const Text& tls_ca, const Text& trace) try {
+  auto options = c10::make_intrusive<BackendOptions>();
+  options->settings = {.interfaces = interfaces,
+                       .ordered = ordered,
+                       .ports = ports,
+                       .advertise = advertise,
+                       .secret = secret,
+                       .tls_cert = tls_cert,
+                       .tls_key = tls_key,
+                       .tls_ca = tls_ca,
+                       .trace = trace};
+  if (transport) options->settings.transport = parse_enum<Transport>("transport", *transport);
+  return options;
+} catch (const InvalidArgument& error) {
+  throw py::value_error(error.what());
+}
+
+c10::intrusive_ptr<Backend> make_backend(const c10::intrusive_ptr<c10d::Store>& store, int rank,
+                                         int size, std::chrono::milliseconds timeout,
+                                         const std::optional<OptionsPointer>& given,
+                                         const std::vector<std::uint64_t>& global_ranks) {
+  BackendOptions options = given ? **given : BackendOptions();
+  options.timeout = timeout;
+  options.global_ranks_in_group = global_ranks;
+  return Backend::join(store, rank, size, options);
+}
+
+void define(py::module_& module) {
+  py::module_::import("torch.distributed");
+
+  const auto none = py::none();
+  py::class_<BackendOptions, c10d::Backend::Options, OptionsPointer>(module, "Options")
+      .def(py::init(&make_options), py::kw_only(), "transport"_a = none, "interfaces"_a = none,
+           "ordered"_a = none, "ports"_a = none, "advertise"_a = none, "secret"_a = none,
+           "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none)
+      .def("__copy__", &BackendOptions::clone)
+      .def("__deepcopy__",
+           [](const BackendOptions& self, const py::object& /*memo*/) { return self.clone(); });
+
+  py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
+      .def(py::init(&make_backend), "store"_a, "rank"_a, "size"_a,
+           "timeout"_a = kBackendDefaultTimeout, "options"_a = none,
+           "global_ranks"_a = std::vector<std::uint64_t>())
+      .def_property_readonly("options", &Backend::getBackendOptions)
+      // PyTorch calls this on the ranks that a new group leaves out. They have nothing to do.
+      .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
+
+  module.def("prepare_for_exit", &Runner::prepare_for_exit, "has_failed"_a,
+             py::call_guard<py::gil_scoped_release>());
+}
+
+}  // namespace
+}  // namespace gloo_rocm::pytorch
+
+PYBIND11_MODULE(_backend, module) {
+  gloo_rocm::pytorch::define(module);
+}

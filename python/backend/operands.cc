@@ -1,0 +1,151 @@
+#include "python/backend/operands.h"
+
+#include <ATen/MemoryOverlap.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "python/backend/errors.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+std::optional<DataType> data_type_for(at::ScalarType type) {
+  switch (type) {
+    case at::kBool: return DataType::boolean;
+    case at::kChar: return DataType::int8;
+    case at::kByte: return DataType::uint8;
+    case at::kShort: return DataType::int16;
+    case at::kUInt16: return DataType::uint16;
+    case at::kInt: return DataType::int32;
+    case at::kUInt32: return DataType::uint32;
+    case at::kLong: return DataType::int64;
+    case at::kUInt64: return DataType::uint64;
+    case at::kHalf: return DataType::float16;
+    case at::kBFloat16: return DataType::bfloat16;
+    case at::kFloat: return DataType::float32;
+    case at::kDouble: return DataType::float64;
+    case at::kComplexFloat: return DataType::complex64;
+    case at::kComplexDouble: return DataType::complex128;
+    case at::kFloat8_e4m3fn: return DataType::float8_e4m3;
+    case at::kFloat8_e5m2: return DataType::float8_e5m2;
+    case at::kFloat8_e4m3fnuz: return DataType::float8_e4m3_fnuz;
+    case at::kFloat8_e5m2fnuz: return DataType::float8_e5m2_fnuz;
+    default: return std::nullopt;
+  }
+}
+
+Buffer buffer_of(const at::Tensor& tensor, Access access) {
+  // Asking to write would copy a tensor that shares its memory until it is written.
+  void* data = access == Access::read ? const_cast<void*>(tensor.const_data_ptr())
+                                      : tensor.mutable_data_ptr();
+  const std::optional<DataType> type = data_type_for(tensor.scalar_type());
+  const Buffer buffer =
+      type ? Buffer(data, tensor.numel(), *type) : Buffer(data, tensor.nbytes(), DataType::uint8);
+  if (tensor.is_cpu()) return buffer;
+  const c10::impl::VirtualGuardImpl gpu(tensor.device().type());
+  return buffer.on_device(gpu.getStream(tensor.device()).native_handle());
+}
+
+bool overlap(const Buffer& a, const Buffer& b) {
+  const auto start = [](const Buffer& each) { return std::bit_cast<std::uintptr_t>(each.data()); };
+  const auto end = [&](const Buffer& each) {
+    return start(each) + each.count() * size_of(each.type());
+  };
+  return std::max(start(a), start(b)) < std::min(end(a), end(b));
+}
+
+void require_dense(const at::Tensor& tensor) {
+  if (!tensor.is_cpu() && !tensor.is_cuda())
+    refuse_call("a tensor is on ", tensor.device(), ", but must be on the CPU or a GPU");
+  if (tensor.is_quantized() || tensor.is_nested())
+    refuse_call("a tensor is ", tensor.is_nested() ? "nested" : "quantized", ", but must be dense");
+  if (tensor.layout() != at::kStrided) {
+    refuse_call("a tensor has the layout ", tensor.layout(),
+                ", but must be dense; only all_reduce takes a sparse one, in COO form");
+  }
+}
+
+double factor_of(const c10d::ReduceOp& op) {
+  const auto* factor = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
+  if (factor == nullptr) refuse_call("PREMUL_SUM has no factor");
+  return factor->tensor_factor.defined() ? factor->tensor_factor.item<double>()
+                                         : factor->double_factor;
+}
+
+}  // namespace
+
+std::vector<Buffer> Operands::take(const Tensors& tensors, Access access) {
+  std::vector<Buffer> buffers;
+  buffers.reserve(tensors.size());
+  for (const at::Tensor& tensor : tensors) buffers.push_back(take(tensor, access));
+  return buffers;
+}
+
+Buffer Operands::take_apart_from(std::span<const Buffer> others, const void* place,
+                                 const at::Tensor& tensor, Access access) {
+  require_dense(tensor);
+  if (tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
+    const Buffer buffer = buffer_of(held_.emplace_back(tensor), access);
+    const auto is_in_the_way = [&buffer](const Buffer& other) { return overlap(buffer, other); };
+    if (buffer.data() == place || std::ranges::none_of(others, is_in_the_way)) return buffer;
+  }
+  if (access != Access::read && at::has_internal_overlap(tensor) == at::MemOverlap::Yes)
+    refuse_call("an output has several elements in one place, as after expand(); clone it first");
+
+  const at::AutoDispatchBelowADInplaceOrView unseen;
+  const at::Tensor& stand_in = held_.emplace_back(at::empty(tensor.sizes(), tensor.options()));
+  if (access != Access::write) stand_in.copy_(tensor);
+  if (access != Access::read) stand_ins_.emplace_back(tensor, stand_in);
+  return buffer_of(stand_in, access);
+}
+
+void Operands::write_back() const {
+  for (auto next = stand_ins_.begin(); next != stand_ins_.end();) {
+    const c10::Device device = next->first.device();
+    run_aside(device, [&] {
+      for (; next != stand_ins_.end() && next->first.device() == device; ++next)
+        next->first.copy_(next->second);
+    });
+  }
+}
+
+Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors) {
+  for (const at::Tensor& tensor : tensors) {
+    if (!data_type_for(tensor.scalar_type()))
+      refuse_call("tensors of ", tensor.scalar_type(), " can be moved, but not reduced");
+  }
+  switch (op.op_) {
+    case c10d::ReduceOp::SUM: return ReduceOp::sum;
+    case c10d::ReduceOp::AVG: return ReduceOp::average;
+    case c10d::ReduceOp::PRODUCT: return ReduceOp::product;
+    case c10d::ReduceOp::MIN: return ReduceOp::min;
+    case c10d::ReduceOp::MAX: return ReduceOp::max;
+    case c10d::ReduceOp::BAND: return ReduceOp::bit_and;
+    case c10d::ReduceOp::BOR: return ReduceOp::bit_or;
+    case c10d::ReduceOp::BXOR: return ReduceOp::bit_xor;
+    case c10d::ReduceOp::PREMUL_SUM: return Reduction::scaled_sum(factor_of(op));
+    default: refuse_call(static_cast<int>(op.op_), " is not a ReduceOp");
+  }
+}
+
+c10::Stream side_stream(c10::Device gpu) {
+  return c10::impl::VirtualGuardImpl(gpu.type())
+      .getStreamFromGlobalPool(gpu, /*isHighPriority=*/true);
+}
+
+void run_aside(c10::Device device, c10::function_ref<void()> operations) {
+  const at::AutoDispatchBelowADInplaceOrView unseen;
+  if (device.is_cpu()) return operations();
+  const c10::Stream stream = side_stream(device);
+  const c10::StreamGuard current(stream);
+  operations();
+  stream.synchronize();
+}
+
+}  // namespace gloo_rocm::pytorch

@@ -1,0 +1,229 @@
+#include "python/backend/runner.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "python/backend/errors.h"
+#include "python/backend/interpreter.h"
+#include "support/thread.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+thread_local bool is_in_callback = false;
+
+bool is_collective(c10d::OpType type) {
+  return !c10d::isP2POp(type) && type != c10d::OpType::COALESCED;
+}
+
+bool is_receive(const TensorWork& work) {
+  return c10d::isP2POp(work.retrieveOpType()) && work.retrieveOpType() != c10d::OpType::SEND;
+}
+
+// The library counts the collectives that it refuses, so that one which is refused on a single rank
+// cannot pair the next with the wrong call. This has it count one that it has not seen.
+void count_refusal(Communicator& communicator) {
+  try {
+    communicator.broadcast(Buffer(), /*root=*/-1);
+  } catch (const InvalidArgument&) {
+    // As intended.
+  }
+}
+
+}  // namespace
+
+// A callback may free tensors or run Python code, which other threads must not do once the
+// interpreter shuts down.
+struct Runner::Process {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Runner>> runners;
+  std::atomic<bool> is_exiting = false;
+  std::atomic<int> running_callbacks = 0;
+};
+
+Runner::Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout)
+    : process_(per_process<Process>()), timeout_(timeout), group_(std::move(group)) {}
+
+std::shared_ptr<Runner> Runner::make(std::shared_ptr<Group> group,
+                                     std::chrono::milliseconds timeout) {
+  const std::shared_ptr<Runner> runner(new Runner(std::move(group), timeout));
+  const std::lock_guard lock(runner->process_->mutex);
+  std::erase_if(runner->process_->runners, [](const auto& other) { return other.expired(); });
+  runner->process_->runners.push_back(runner);
+  return runner;
+}
+
+std::shared_ptr<Group> Runner::group_if_open() const {
+  if (!birthplace_.is_here()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return group_;
+}
+
+std::shared_ptr<Group> Runner::group() const {
+  birthplace_.require_here();
+  std::shared_ptr<Group> group = group_if_open();
+  if (!group) refuse_call("the process group has been destroyed");
+  return group;
+}
+
+c10d::ErrorType Runner::state() const {
+  const std::shared_ptr<Group> group = group_if_open();
+  return group ? group->state() : c10d::ErrorType::SUCCESS;
+}
+
+TensorWork::Pointer Runner::run(Kind kind, const Tensors& inputs, Tensors outputs, Manner manner,
+                                c10::function_ref<void(Start&)> start) {
+  const std::shared_ptr<Group> group = this->group();
+  const bool is_ordered = is_collective(kind.type);
+  // All futures complete on one thread, so a callback that waited for its own call would hang.
+  const bool blocks = !manner.is_async || (is_ordered && (is_in_callback || process_->is_exiting));
+  const auto work = c10::make_intrusive<TensorWork>(group, kind, inputs, std::move(outputs),
+                                                    is_ordered ? ++sequence_ : sequence_.load());
+  Calls<gloo_rocm::Work> calls = group->communicator.async();
+  const auto timeout = manner.timeout == c10d::kUnsetTimeout ? timeout_.load() : manner.timeout;
+  Start at_hand{*work, work->operands(), calls, {.timeout = library_timeout(timeout)}};
+  if (blocks) at_hand.options.block_for = kSignalInterval;
+
+  std::exception_ptr refusal;
+  try {
+    start(at_hand);
+  } catch (const Error&) {
+    refusal = group->explain(std::current_exception());
+  } catch (const std::exception&) {
+    refusal = std::current_exception();
+    if (is_ordered) count_refusal(group->communicator);
+  }
+  work->fail(refusal);
+  watch(work);
+  if (refusal) std::rethrow_exception(refusal);
+  if (blocks) work->wait();
+  return work;
+}
+
+void Runner::watch(const TensorWork::Pointer& work) {
+  const bool is_pending = work->advance().has_value();
+  if (is_pending) work->publish();
+  {
+    const std::lock_guard lock(mutex_);
+    if (batch_ && work->retrieveOpType() != c10d::OpType::COALESCED) batch_->push_back(work);
+    if (is_pending) pending_.emplace(work.get(), work);
+  }
+  if (is_pending) advance(work.get());
+}
+
+// The callback owns neither the runner nor the call, so after the exit it frees no tensor.
+void Runner::advance(TensorWork* key) {
+  std::unique_lock lock(mutex_);
+  const auto entry = pending_.find(key);
+  if (entry == pending_.end()) return;
+  const TensorWork::Pointer work = entry->second;
+  lock.unlock();
+
+  const std::optional<TensorWork::Step> step = work->advance();
+  if (!step) {
+    lock.lock();
+    pending_.erase(key);
+    return lock.unlock();
+  }
+  step->on_done([self = weak_from_this(), process = process_, key](const std::exception_ptr&) {
+    ++process->running_callbacks;
+    const auto end =
+        c10::make_scope_exit([&, was_in_callback = std::exchange(is_in_callback, true)] {
+          is_in_callback = was_in_callback;
+          --process->running_callbacks;
+        });
+    if (process->is_exiting) return;
+    if (const std::shared_ptr<Runner> runner = self.lock()) runner->advance(key);
+  });
+}
+
+std::vector<TensorWork::Pointer> Runner::pending() const {
+  std::vector<TensorWork::Pointer> works;
+  const std::lock_guard lock(mutex_);
+  works.reserve(pending_.size());
+  for (const auto& [key, work] : pending_) works.push_back(work);
+  return works;
+}
+
+std::vector<TensorWork::Pointer> Runner::collectives_with_sequels() const {
+  std::vector<TensorWork::Pointer> works = pending();
+  std::erase_if(works, [](const TensorWork::Pointer& work) {
+    return !work->has_sequel() || !is_collective(work->retrieveOpType());
+  });
+  return works;
+}
+
+void Runner::begin_batch() {
+  birthplace_.require_here();
+  const std::lock_guard lock(mutex_);
+  if (!batch_) batch_.emplace();
+}
+
+std::vector<TensorWork::Pointer> Runner::end_batch() {
+  const std::lock_guard lock(mutex_);
+  if (!batch_) refuse_call("coalescing has not been started");
+  return *std::exchange(batch_, std::nullopt);
+}
+
+void Runner::abort(std::string_view reason) {
+  if (const std::shared_ptr<Group> group = group_if_open()) group->communicator.abort(reason);
+}
+
+// A call that its caller has given up on might take the whole timeout, so it is not waited for.
+void Runner::settle(bool has_failed) {
+  std::vector<TensorWork::Pointer> works = pending();
+  std::erase_if(works, [](const TensorWork::Pointer& work) {
+    return is_receive(*work) || work->retrieveOpType() == c10d::OpType::COALESCED ||
+           !work->advance();
+  });
+  if (std::ranges::any_of(works,
+                          [&](const auto& work) { return has_failed || work->is_given_up(); }))
+    abort(has_failed ? "its process is exiting on an exception" : "a call was given up");
+  auto interruption = c10::make_scope_exit([this] { abort("it was interrupted while leaving"); });
+  for (const TensorWork::Pointer& work : works) work->await(Deadline::never());
+  interruption.release();
+}
+
+void Runner::close() {
+  if (!group_if_open()) return;
+  const WithoutGil unlocked;
+  settle(/*has_failed=*/false);
+  std::shared_ptr<Group> group;
+  {
+    const std::lock_guard lock(mutex_);
+    group.swap(group_);
+  }
+  // Another thread that is in a call of this group has it for longer.
+  const std::weak_ptr<Group> last_use = std::exchange(group, nullptr);
+  while (!last_use.expired()) std::this_thread::yield();
+  for (const TensorWork::Pointer& work : pending()) advance(work.get());
+}
+
+void Runner::prepare_for_exit(bool has_failed) {
+  const std::shared_ptr<Process> process = per_process<Process>();
+  std::unique_lock lock(process->mutex);
+  const std::vector<std::weak_ptr<Runner>> runners = process->runners;
+  lock.unlock();
+
+  std::exception_ptr interruption;
+  for (const std::weak_ptr<Runner>& each : runners) {
+    try {
+      if (const auto runner = each.lock()) runner->settle(has_failed || interruption);
+    } catch (const std::exception&) {
+      interruption = std::current_exception();
+    }
+  }
+  process->is_exiting = true;
+  wait_interruptibly([&process](std::chrono::milliseconds time) {
+    const Deadline end = Deadline::after(time);
+    while (process->running_callbacks > 0 && !end.has_passed())
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return process->running_callbacks == 0;
+  });
+  if (interruption) std::rethrow_exception(interruption);
+}
+
+}  // namespace gloo_rocm::pytorch

@@ -1,0 +1,104 @@
+// Starts a process group's calls, and sees those to their end that nobody waits for.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "python/backend/tensor_work.h"
+
+namespace gloo_rocm::pytorch {
+
+/// The tags of the backend's own messages lie beyond the 32 bits of the user's.
+inline constexpr std::uint64_t kMonitorTag = std::uint64_t{1} << 32;
+inline constexpr std::uint64_t kFirstSparseTag = std::uint64_t{2} << 32;
+
+/// What the function that starts a call has at hand.
+struct Start {
+  void add(TensorWork::Step step) {
+    // A blocking call that is held up goes on to a wait that can be interrupted.
+    if (!step.is_done()) options.block_for = {};
+    work.add(std::move(step));
+  }
+
+  TensorWork& work;
+  Operands& operands;
+  Calls<gloo_rocm::Work>& calls;
+  CallOptions options;
+};
+
+/// How the caller wants a call to run.
+struct Manner {
+  Manner() = default;
+  template <class TorchOptions>
+  Manner(const TorchOptions& options) : timeout(options.timeout), is_async(options.asyncOp) {}
+
+  std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
+  bool is_async = true;
+};
+
+/// PyTorch's zero means no limit.
+inline std::chrono::milliseconds library_timeout(std::chrono::milliseconds timeout) {
+  return timeout == kNoTimeout ? std::chrono::milliseconds::max() : timeout;
+}
+
+/// Thread-safe.
+class Runner : public std::enable_shared_from_this<Runner> {
+ public:
+  static std::shared_ptr<Runner> make(std::shared_ptr<Group> group,
+                                      std::chrono::milliseconds timeout);
+
+  /// Settles all of this process's runners, and ends their use of the interpreter.
+  static void prepare_for_exit(bool has_failed);
+
+  TensorWork::Pointer run(Kind kind, const Tensors& inputs, Tensors outputs, Manner manner,
+                          c10::function_ref<void(Start&)> start);
+
+  /// The pending collectives whose results need more than the library's work.
+  std::vector<TensorWork::Pointer> collectives_with_sequels() const;
+
+  /// The second returns the calls that have been started since the first.
+  void begin_batch();
+  std::vector<TensorWork::Pointer> end_batch();
+
+  /// Throws once it has been closed.
+  std::shared_ptr<Group> group() const;
+
+  c10d::ErrorType state() const;
+  std::uint64_t sequence() const { return sequence_; }
+  void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
+
+  /// Fails all pending calls.
+  void abort(std::string_view reason);
+
+  /// Lets pending calls end, cancels receives that have no message by then, and leaves the group.
+  void close();
+
+ private:
+  struct Process;
+
+  Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout);
+
+  std::shared_ptr<Group> group_if_open() const;
+  std::vector<TensorWork::Pointer> pending() const;
+  void watch(const TensorWork::Pointer& work);
+  void advance(TensorWork* key);
+  void settle(bool has_failed);
+
+  const Birthplace birthplace_;
+  const std::shared_ptr<Process> process_;
+  std::atomic<std::chrono::milliseconds> timeout_;
+  std::atomic<std::uint64_t> sequence_ = 0;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<Group> group_;
+  std::map<TensorWork*, TensorWork::Pointer> pending_;
+  std::optional<std::vector<TensorWork::Pointer>> batch_;
+};
+
+}  // namespace gloo_rocm::pytorch

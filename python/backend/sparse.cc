@@ -1,0 +1,129 @@
+// The sum of sparse tensors: every rank gets all ranks' entries, and adds up those that coincide.
+//
+// An allgather tells how many each has. The entries follow as messages, because a second collective
+// would start at no fixed place among those that the caller has started in the meantime.
+
+#include <ATen/ATen.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <array>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "python/backend/backend.h"
+#include "python/backend/errors.h"
+
+namespace gloo_rocm::pytorch {
+namespace {
+
+class SparseSum {
+ public:
+  // The entries travel through host memory in any case.
+  SparseSum(at::Tensor tensor, int ranks, std::uint64_t tag, CallOptions options)
+      : tensor_(std::move(tensor)), headers_(ranks), tag_(tag), options_(options) {
+    const at::AutoDispatchBelowADInplaceOrView unseen;
+    const at::Tensor own = tensor_.coalesce();
+    own_ = {own._indices().t().cpu(), own._values().cpu()};
+    header_.entries = own._nnz();
+    c10::str(own.scalar_type(), " ", own.sizes(), " with ", own.sparse_dim(), " sparse dimensions")
+        .copy(header_.form.data(), header_.form.size() - 1);
+    if (!tensor_.is_cpu())
+      stream_ = c10::impl::VirtualGuardImpl(tensor_.device().type()).getStream(tensor_.device());
+    options_.block_for = {};
+  }
+
+  void announce(Start& call) {
+    call.add(call.calls.allgather(std::as_bytes(std::span(&header_, 1)),
+                                  std::as_writable_bytes(std::span(headers_)), call.options));
+  }
+
+  void exchange(TensorWork& work, Communicator& communicator) {
+    const at::AutoDispatchBelowADInplaceOrView unseen;
+    const std::vector<std::int64_t> counts = count_entries();
+    const int rank = communicator.rank();
+    for (std::size_t part = 0; part < own_.size(); ++part) {
+      std::vector<std::int64_t> sizes = own_[part].sizes().vec();
+      sizes.front() = std::reduce(counts.begin(), counts.end());
+      all_[part] = at::empty(sizes, own_[part].options());
+      const Tensors pieces = all_[part].split_with_sizes(counts);
+      pieces[rank].copy_(own_[part]);
+      const std::vector<Buffer> buffers = work.operands().take(pieces, Access::write);
+      for (int peer = 0; peer < communicator.size(); ++peer) {
+        if (peer == rank) continue;
+        work.add(communicator.async().recv(buffers[peer], peer, tag_, options_));
+        work.add(communicator.async().send(buffers[rank], peer, tag_, options_));
+      }
+    }
+  }
+
+  void add_up() {
+    const c10::Device device = tensor_.device();
+    run_aside(device, [&] {
+      replaced_ = {tensor_._indices(), tensor_._values()};
+      tensor_.copy_(at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device),
+                                                  all_[1].to(device), tensor_.sizes(),
+                                                  tensor_.options())
+                        .coalesce());
+      // This memory belongs to the side stream, but is used on the caller's.
+      for (const at::Tensor& part : {tensor_._indices(), tensor_._values()}) {
+        if (stream_) part.record_stream(*stream_);
+      }
+    });
+  }
+
+ private:
+  struct Header {
+    std::int64_t entries = 0;
+    std::array<char, 248> form{};
+  };
+
+  // Indices and values, with a row for each entry.
+  using Entries = std::array<at::Tensor, 2>;
+
+  // All ranks come to the same verdict.
+  std::vector<std::int64_t> count_entries() const {
+    std::vector<std::int64_t> counts;
+    for (const Header& header : headers_) {
+      if (header.form != headers_.front().form) {
+        throw torch_error("mismatch error",
+                          c10::str("ranks disagree in a sparse all_reduce: rank 0 has ",
+                                   headers_.front().form.data(), ", but rank ", counts.size(),
+                                   " has ", header.form.data()));
+      }
+      counts.push_back(header.entries);
+    }
+    return counts;
+  }
+
+  const at::Tensor tensor_;
+  std::optional<c10::Stream> stream_;
+  Header header_;
+  std::vector<Header> headers_;
+  Entries own_;
+  Entries all_;
+  Entries replaced_;  // Freeing the caller's may need Python's lock, which a stage must not take.
+  const std::uint64_t tag_;
+  CallOptions options_;
+};
+
+}  // namespace
+
+Backend::WorkPointer Backend::allreduce_sparse(Tensors& tensors,
+                                               const c10d::AllreduceOptions& options) {
+  const auto start = [&](Start& call) {
+    if (tensors.size() != 1 || !tensors.front().is_sparse())
+      refuse_call("a sparse all_reduce takes one tensor, in COO form");
+    if (options.reduceOp.op_ != c10d::ReduceOp::SUM)
+      refuse_call("sparse tensors can only be reduced with SUM");
+    const auto sum = std::make_shared<SparseSum>(
+        tensors.front(), size_, kFirstSparseTag + call.work.getSequencenumber(), call.options);
+    call.work.then([sum](TensorWork& work, Communicator& group) { sum->exchange(work, group); });
+    call.work.then([sum](TensorWork& /*work*/, Communicator& /*group*/) { sum->add_up(); });
+    sum->announce(call);
+  };
+  return runner_->run({c10d::OpType::_ALLREDUCE_SPARSE, "gloo_rocm:sparse_all_reduce"}, tensors,
+                      tensors, options, start);
+}
+
+}  // namespace gloo_rocm::pytorch

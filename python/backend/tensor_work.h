@@ -1,0 +1,109 @@
+// One call of torch.distributed, from its start until its tensors hold the result.
+//
+// It consists of steps, which are the library's asynchronous calls, and of stages, which run once
+// all steps so far are done and may add more. It has no thread: whoever finds it ready advances it.
+#pragma once
+
+#include <ATen/ThreadLocalState.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+#include <vector>
+
+#include "python/backend/group.h"
+#include "python/backend/operands.h"
+#include "support/deadline.h"
+
+namespace gloo_rocm::pytorch {
+
+/// What PyTorch calls an operation, and its name in the profiler.
+struct Kind {
+  c10d::OpType type;
+  const char* title;
+};
+
+class TensorWork final : public c10d::Work {
+ public:
+  using Step = gloo_rocm::Work;
+  using Stage = std::function<void(TensorWork&, Communicator&)>;
+  using Pointer = c10::intrusive_ptr<TensorWork>;
+
+  TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Tensors& inputs, Tensors outputs,
+             std::uint64_t sequence);
+
+  // For the thread that starts it, and for its stages.
+
+  Operands& operands() { return operands_; }
+  void add(Step step) { steps_.push_back(std::move(step)); }
+  void then(Stage stage) { stages_.push_back(std::move(stage)); }
+  bool has_steps() const { return !steps_.empty(); }
+
+  /// Ends with this error once its steps have let go of the tensors.
+  void fail(const std::exception_ptr& error);
+
+  // For the thread that starts it.
+
+  /// It ends only after `earlier`, and shares their errors.
+  void follow(std::vector<Pointer> earlier) { earlier_ = std::move(earlier); }
+
+  /// Lets other threads advance it, in this thread's grad and inference mode.
+  void publish();
+
+  // For any thread.
+
+  /// Goes as far as it can without waiting. Returns the step to wait for, or nothing once it has
+  /// ended. The future's callbacks may run in here.
+  std::optional<Step> advance();
+
+  /// False at the deadline. Throws only what a signal handler raises.
+  bool await(Deadline deadline);
+
+  /// Whether its steps alone do not complete the result.
+  bool has_sequel() const { return has_sequel_; }
+
+  /// Whether a wait for it has been interrupted or has timed out.
+  bool is_given_up() const { return is_given_up_; }
+
+  bool wait(std::chrono::milliseconds timeout = kNoTimeout) override;
+  void blockCurrentStream() override { wait(); }
+  void abort() override;
+  int sourceRank() const override;
+  Tensors result() override;
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  std::uint64_t getSequencenumber() const override { return sequence_; }
+
+ private:
+  std::optional<Step> run_stages();
+  void note_failure();
+  void require_success() const;
+  c10::ivalue::Future* future_if_made() const;
+  void complete_future();
+
+  const std::weak_ptr<Group> group_;
+  const Birthplace birthplace_;
+  const char* const title_;
+  const Tensors outputs_;
+  const std::uint64_t sequence_;
+  std::vector<Pointer> earlier_;
+  std::unique_ptr<at::ThreadLocalState> modes_;
+  bool has_sequel_ = false;
+  std::atomic<bool> is_given_up_ = false;
+
+  // Python's lock is never taken under this one, so no tensor of the caller's is freed there.
+  std::mutex advancing_;
+  Operands operands_;
+  c10::SmallVector<Step, 1> steps_;
+  std::size_t steps_done_ = 0;
+  std::vector<Stage> stages_;
+  std::size_t stages_run_ = 0;
+  std::exception_ptr error_;
+
+  c10::intrusive_ptr<c10::ivalue::Future> future_;  // Made on demand, under the base's mutex.
+  std::atomic<bool> is_future_complete_ = false;
+};
+
+}  // namespace gloo_rocm::pytorch

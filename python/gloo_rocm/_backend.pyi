@@ -1,0 +1,46 @@
+from collections.abc import Sequence
+from datetime import timedelta
+
+import torch
+from torch._C import _distributed_c10d as c10d
+
+class Options(c10d.Backend.Options):
+    """For `pg_options`. A setting that is left out comes from its environment variable."""
+
+    def __init__(
+        self,
+        *,
+        transport: str | None = None,
+        interfaces: str | None = None,
+        ordered: bool | None = None,
+        ports: str | None = None,
+        advertise: str | None = None,
+        secret: str | None = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+        tls_ca: str | None = None,
+        trace: str | None = None,
+    ) -> None: ...
+
+class Backend(c10d.Backend):
+    """One rank of a process group, for frameworks that put their groups together themselves."""
+
+    def __init__(
+        self,
+        store: c10d.Store,
+        rank: int,
+        size: int,
+        timeout: timedelta = ...,
+        options: Options | None = None,
+        global_ranks: Sequence[int] = ...,
+    ) -> None:
+        """Returns once all ranks have arrived. `global_ranks` name the group in its errors."""
+
+    @property
+    def options(self) -> Options:
+        """A copy of the group's options."""
+
+    def perform_nocolor_split(self, device: torch.device) -> None: ...
+
+def prepare_for_exit(has_failed: bool) -> None:
+    """Lets pending calls end, or aborts them if the program `has_failed`."""

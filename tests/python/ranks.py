@@ -1,0 +1,142 @@
+"""Runs a test's body on every rank of a group of forked processes, which saves importing torch."""
+
+import faulthandler
+import functools
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import traceback
+import unittest
+import warnings
+from datetime import timedelta
+
+import gloo_rocm.torch
+import torch
+import torch.distributed as dist
+
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+torch.set_num_threads(1)
+PATIENCE = 120
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE / 2
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+    return True
+
+
+def fork(function, *arguments):
+    """Unlike multiprocessing, this leaves the child its exit handlers."""
+    sys.stdout.flush()
+    if (child := os.fork()) != 0:
+        return child
+    try:
+        os._exit(function(*arguments) or 0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(99)
+
+
+def status_of(child, deadline):
+    while (found := os.waitpid(child, os.WNOHANG))[0] == 0:
+        if time.monotonic() > deadline:
+            os.kill(child, signal.SIGABRT)  # A rank then prints where its threads are.
+        time.sleep(0.005)
+    return os.waitstatus_to_exitcode(found[1])
+
+
+@functools.cache
+def has_gpu():
+    """Asks in a child, since ranks cannot be forked from a process that has touched a GPU."""
+    return status_of(fork(torch.cuda.is_available), time.monotonic() + PATIENCE) == 1
+
+
+def needs_gpu(test):
+    return unittest.skipUnless(has_gpu(), "there is no GPU")(test)
+
+
+def needs_torch(release):
+    return unittest.skipIf(torch.__version__ < release, f"torch has this only from {release}")
+
+
+class RankTest(unittest.TestCase):
+    """In a method that is decorated with `on_ranks`, it knows its `rank` and `size`."""
+
+    device = "cpu"
+
+    def join(self, timeout=PATIENCE / 2, **options):
+        dist.init_process_group(
+            gloo_rocm.torch.NAME,
+            store=dist.FileStore(f"{self.directory}/store", -1),
+            rank=self.rank,
+            world_size=self.size,
+            timeout=timedelta(seconds=timeout),
+            **options,
+        )
+
+    def announce(self, event):
+        """Tells the other ranks something without using the group."""
+        with open(f"{self.directory}/{event}", "w"):
+            pass
+
+    def await_event(self, event):
+        self.assertTrue(eventually(lambda: os.path.exists(f"{self.directory}/{event}")), event)
+
+    def tensor(self, values, dtype=None):
+        return torch.tensor(values, dtype=dtype, device=self.device)
+
+    def full(self, count, value):
+        return torch.full((count,), float(value), device=self.device)
+
+    def assert_same(self, actual, expected, note=None):
+        """Exactly, in shape, dtype and value."""
+        if isinstance(expected, list):
+            self.assertEqual(len(actual), len(expected), note)
+            for pair in zip(actual, expected, strict=True):
+                self.assert_same(*pair, note)
+            return
+        self.assertEqual((actual.dtype, actual.shape), (expected.dtype, expected.shape), note)
+        wide = torch.complex128 if actual.is_complex() else torch.float64
+        got, wanted = actual.cpu().to(wide), expected.cpu().to(wide)
+        if not torch.equal(got, wanted):
+            self.fail(f"{note}: {got} is not {wanted}")
+
+
+def on_ranks(size, joins=True, statuses=None):
+    """Each rank must end with status 0, or that of `statuses`. Their output is `self.output`."""
+
+    def run_rank(test, body, rank):
+        test.rank, test.size = rank, size
+        log = os.open(f"{test.directory}/output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        for stream in (1, 2):
+            os.dup2(log, stream)
+        faulthandler.enable()
+        warnings.simplefilter("ignore", FutureWarning)
+        if joins:
+            test.join()
+        body(test)
+        if dist.is_initialized():
+            dist.destroy_process_group()
+
+    def decorate(body):
+        @functools.wraps(body)
+        def run(test):
+            # A TemporaryDirectory would be removed by the first rank to exit.
+            test.directory = tempfile.mkdtemp()
+            test.addCleanup(shutil.rmtree, test.directory)
+            ranks = [fork(run_rank, test, body, rank) for rank in range(size)]
+            deadline = time.monotonic() + PATIENCE
+            ended = [status_of(rank, deadline) for rank in ranks]
+            with open(f"{test.directory}/output") as log:
+                test.output = log.read()
+            test.assertEqual(ended, statuses or [0] * size, test.output)
+
+        return run
+
+    return decorate

@@ -1,0 +1,28 @@
+"""Parallel training under torchrun, with no setting but the backend's name."""
+
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from ranks import needs_gpu
+
+
+class Training(unittest.TestCase):
+    def check(self, device, ranks):
+        torchrun = sys.executable, "-B", "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"
+        here = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+        with tempfile.TemporaryDirectory() as directory:
+            command = *torchrun, *here, Path(__file__).with_name("training.py"), device, directory
+            job = subprocess.run(command, check=False, capture_output=True, text=True, timeout=500)
+        print(job.stdout, end="")
+        self.assertEqual(job.returncode, 0, job.stderr)
+        self.assertEqual(job.stdout.count(" matches: "), 8)
+
+    def test_on_the_cpu(self):
+        self.check("cpu", ranks=2)
+
+    @needs_gpu
+    def test_on_a_gpu(self):
+        self.check("cuda", ranks=4)
