@@ -69,3 +69,7 @@ if(GLOO_ROCM_HAS_MPI)
   install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm_mpi.pc"
           DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 endif()
+
+if(BUILD_GLOO_COMPAT)
+  include("${CMAKE_CURRENT_LIST_DIR}/InstallCompat.cmake")
+endif()

@@ -1,13 +1,19 @@
-# find_package(gloo_rocm) defines the target gloo_rocm::gloo_rocm. The component mpi adds
-# gloo_rocm::mpi, and only asking for it looks for MPI.
+# find_package(gloo_rocm) defines the target gloo_rocm::gloo_rocm, and gloo_rocm::compat if that is
+# installed. The component mpi adds gloo_rocm::mpi, and only asking for it looks for MPI.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include("${CMAKE_CURRENT_LIST_DIR}/gloo_rocm-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/gloo_rocm-compat-targets.cmake" OPTIONAL)
 
 foreach(_gloo_rocm_component IN LISTS gloo_rocm_FIND_COMPONENTS)
   set(_gloo_rocm_problem "")
-  if(NOT _gloo_rocm_component STREQUAL "mpi")
-    set(_gloo_rocm_problem "There is no component ${_gloo_rocm_component}. The only one is mpi.")
+  if(_gloo_rocm_component STREQUAL "compat")
+    if(NOT TARGET gloo_rocm::compat)
+      set(_gloo_rocm_problem
+          "The component compat is not installed. Build gloo_rocm with -DBUILD_GLOO_COMPAT=ON.")
+    endif()
+  elseif(NOT _gloo_rocm_component STREQUAL "mpi")
+    set(_gloo_rocm_problem "There is no component ${_gloo_rocm_component}, only compat and mpi.")
   elseif(NOT EXISTS "${CMAKE_CURRENT_LIST_DIR}/gloo_rocm-mpi-targets.cmake")
     set(_gloo_rocm_problem "The component mpi is not installed. Build gloo_rocm with -DUSE_MPI=ON.")
   else()

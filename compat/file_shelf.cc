@@ -1,0 +1,83 @@
+// The files behind a FileStore.
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <random>
+#include <system_error>
+
+#include "gloo/rendezvous/file_store.h"
+
+namespace gloo::compat {
+namespace {
+
+class FileShelf final : public Shelf {
+ public:
+  explicit FileShelf(const std::string& path) {
+    std::error_code error;
+    directory_ = std::filesystem::canonical(path, error);
+    GLOO_ENFORCE(!error && std::filesystem::is_directory(directory_, error), "The store's path '",
+                 path, "' is not a directory.");
+  }
+
+  // A reader never sees a part of a value, and of two writers only one can make the link.
+  bool put(const std::string& key, const std::vector<char>& value) override {
+    const std::string path = path_of(key);
+    std::random_device random;
+    const std::string draft = MakeString(path, ".", random(), "-", random());
+    std::ofstream file(draft, std::ios::binary);
+    file.write(value.data(), std::ssize(value));
+    file.close();
+    int error = file && ::link(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
+    if (file && (error == EPERM || error == ENOTSUP || error == ENOSYS)) {  // It has no hard links.
+      error = has(key) ? EEXIST : std::rename(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
+    }
+    ::unlink(draft.c_str());
+    if (error != 0 && error != EEXIST) fail("write", path, error);
+    return error == 0;
+  }
+
+  bool has(const std::string& key) override {
+    // An NFS client remembers that a file was missing until the directory is opened again.
+    const std::ifstream refresh(directory_);
+    const std::string path = path_of(key);
+    if (::access(path.c_str(), F_OK) == 0) return true;
+    if (errno != ENOENT && errno != ESTALE) fail("read", path, errno);
+    return false;
+  }
+
+  std::vector<char> get(const std::string& key) override {
+    const std::string path = path_of(key);
+    std::ifstream file(path, std::ios::binary);
+    if (!file) fail("read", path, errno);
+    return {std::istreambuf_iterator<char>(file), {}};
+  }
+
+ private:
+  // A key may be too long for a file's name. This is FNV-1a, which is the same in every build.
+  std::string path_of(const std::string& key) const {
+    std::uint64_t hash = 0xcbf29ce484222325;
+    for (const char byte : key) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+    return directory_ / ("gloo_" + std::to_string(hash));
+  }
+
+  [[noreturn]] static void fail(const char* verb, const std::string& path, int error) {
+    throw IoException(MakeString("cannot ", verb, " the store's file ", path, ": ",
+                                 std::generic_category().message(error)));
+  }
+
+  std::filesystem::path directory_;
+};
+
+}  // namespace
+
+std::shared_ptr<Shelf> open_directory(const std::string& path) {
+  return std::make_shared<FileShelf>(path);
+}
+
+}  // namespace gloo::compat

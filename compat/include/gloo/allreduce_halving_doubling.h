@@ -1,0 +1,16 @@
+// An allreduce in place. Whatever the class is called, the library chooses the algorithm.
+#pragma once
+
+#include "gloo/compat/algorithms.h"
+
+namespace gloo {
+
+template <class T>
+class AllreduceHalvingDoubling : public compat::Allreduce<T> {
+ public:
+  AllreduceHalvingDoubling(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
+                           int count, const ReductionFunction<T>* fn = ReductionFunction<T>::sum)
+      : compat::Allreduce<T>(context, ptrs, count, fn) {}
+};
+
+}  // namespace gloo

@@ -1,0 +1,72 @@
+// What the file and Redis stores share: keys are set once, and a wait asks again and again.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "gloo/compat/deadline.h"
+#include "gloo/compat/export.h"
+#include "gloo/rendezvous/store.h"
+
+namespace gloo {
+namespace compat {
+
+/// Where the values are. Thread-safe. Its calls throw IoException if they cannot get at them.
+class Shelf {
+ public:
+  virtual ~Shelf() = default;
+
+  /// False if the key has a value already.
+  virtual bool put(const std::string& key, const std::vector<char>& value) = 0;
+  virtual bool has(const std::string& key) = 0;
+  virtual std::vector<char> get(const std::string& key) = 0;
+};
+
+class PolledStore : public rendezvous::Store {
+ public:
+  void set(const std::string& key, const std::vector<char>& data) override {
+    const bool is_new = shelf_->put(key, data);
+    GLOO_ENFORCE(is_new, "The key '", key, "' is already set. Give each run a prefix of its own.");
+  }
+
+  /// Waits for the key.
+  std::vector<char> get(const std::string& key) override {
+    wait({key});
+    return shelf_->get(key);
+  }
+
+  /// Whether all keys have a value.
+  bool check(const std::vector<std::string>& keys) {
+    return std::all_of(keys.begin(), keys.end(),
+                       [this](const std::string& key) { return shelf_->has(key); });
+  }
+
+  void wait(const std::vector<std::string>& keys) override { wait(keys, kDefaultTimeout); }
+
+  void wait(const std::vector<std::string>& keys,
+            const std::chrono::milliseconds& timeout) override {
+    using std::chrono::microseconds;
+    const auto deadline = deadline_after(unlimited_if_zero(timeout));
+    microseconds pause(200);
+    for (const std::string& key : keys) {
+      for (; !shelf_->has(key); pause = std::min(pause * 3 / 2, microseconds(10000))) {
+        if (Clock::now() >= deadline) throw_store_timeout(key, timeout);
+        std::this_thread::sleep_for(pause);
+      }
+    }
+  }
+
+ protected:
+  explicit PolledStore(std::shared_ptr<Shelf> shelf) : shelf_(std::move(shelf)) {}
+
+ private:
+  std::shared_ptr<Shelf> shelf_;
+};
+
+}  // namespace compat
+}  // namespace gloo

@@ -1,0 +1,17 @@
+// A sum in place on GPUs. Whatever the class is called, the library chooses the algorithm.
+#pragma once
+
+#include "gloo/hip.h"
+
+namespace gloo {
+
+template <class T, class Workspace = HipHostWorkspace<T>>
+class HipAllreduceHalvingDoubling : public compat::HipAllreduce<T> {
+ public:
+  HipAllreduceHalvingDoubling(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
+                              int count, const std::vector<hipStream_t>& streams = {},
+                              bool /*pipelineBroadcastAndReduce*/ = false)
+      : compat::HipAllreduce<T>(context, ptrs, count, streams) {}
+};
+
+}  // namespace gloo

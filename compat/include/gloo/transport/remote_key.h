@@ -1,0 +1,33 @@
+// The handle for one-sided access to a peer's memory. No device here makes one, but programs that
+// also run over ibverbs name the type.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "gloo/common/error.h"
+
+namespace gloo {
+namespace transport {
+
+class RemoteKey {
+ public:
+  RemoteKey(int owner, std::size_t bytes) : rank(owner), size(bytes) {}
+  virtual ~RemoteKey() = default;
+
+  virtual std::string serialize() const = 0;
+
+  const int rank;
+  const std::size_t size;
+};
+
+}  // namespace transport
+
+namespace compat {
+
+[[noreturn]] inline void refuse_remote_access() {
+  throw InvalidOperationException("remote keys need ibverbs, which gloo_rocm does not have");
+}
+
+}  // namespace compat
+}  // namespace gloo

@@ -1,0 +1,77 @@
+// Runs collectives that threads start in any order, in one order on all ranks.
+//
+// Ranks that have calls waiting take a vote, itself a collective. It is one small allreduce if all
+// have the same least key; otherwise they compare their lists, and run the calls that all have. One
+// of the waiting threads at a time does this for all, and holds no lock while it is blocked.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compat/group.h"
+#include "gloo/compat/deadline.h"
+#include "gloo/compat/request.h"
+
+namespace gloo::compat {
+
+/// Thread-safe.
+class Sequencer {
+ public:
+  void open(Group& group) { group_ = &group; }
+
+  /// Throws IoException, or EnforceNotMet for arguments that the communicator refuses.
+  void run(const Request& request);
+
+  /// Fails the calls that are waiting, and all later ones. The group is not used again.
+  void close();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Key = std::int64_t;
+
+  struct Call {
+    enum class Stage : std::uint8_t { waiting, chosen, done };
+
+    const Request& request;
+    Key key;
+    Clock::time_point deadline;
+    Stage stage = Stage::waiting;
+    std::exception_ptr error{};
+  };
+
+  struct Ballot {
+    /// In ascending order. A key is there as often as every rank has it.
+    std::vector<Key> agreed;
+
+    /// Ranks that lack the key of the thread that took the vote.
+    std::vector<int> absent;
+  };
+
+  void lead(Lock& lock, const Call& own);
+  void vote(const Call& own);
+  void compare_lists(const Call& own, const gloo_rocm::CallOptions& options);
+  void perform_next(Lock& lock, Key key);
+
+  void fail(const std::string& cause);
+  void fail_in(const Call& call, const std::exception& error);
+  void time_out(const Call& call, const std::string& detail);
+
+  Group* group_ = nullptr;
+  std::mutex mutex_;
+  std::condition_variable has_changed_;
+  std::vector<Call*> calls_;  // In the order of their coming, until their threads leave.
+  std::optional<std::string> failure_;
+  bool has_leader_ = false;
+
+  // The leader's.
+  std::vector<Key> keys_;
+  Ballot ballot_;
+  int fruitless_votes_ = 0;
+};
+
+}  // namespace gloo::compat
