@@ -22,9 +22,18 @@ gloo_rocm_add_packaging_test(install ${project}
   "BUILD_DIR=${PROJECT_BINARY_DIR}" "CXXFLAGS=${CMAKE_CXX_FLAGS}"
   "PKG_CONFIG=${PKG_CONFIG_EXECUTABLE}" "HAS_BENCHMARK=$<TARGET_EXISTS:gloo-rocm-bench>"
   "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "MPI=${own_mpi}" "MPI_CXX_COMPILER=${MPI_CXX_COMPILER}")
+set(installs packaging.install)
+if(BUILD_GLOO_COMPAT)
+  gloo_rocm_add_packaging_test(compat ${project}
+    "BUILD_DIR=${PROJECT_BINARY_DIR}" "CXXFLAGS=${CMAKE_CXX_FLAGS}" "NM=${CMAKE_NM}"
+    "PKG_CONFIG=${PKG_CONFIG_EXECUTABLE}" "IS_SHARED=$<BOOL:${BUILD_SHARED_LIBS}>"
+    "HAS_ROCM=$<BOOL:${USE_ROCM}>" "HIP_INCLUDE_DIR=${GLOO_ROCM_HIP_INCLUDE_DIR}"
+    "REPLACES_GLOO=$<BOOL:${GLOO_ROCM_REPLACE_GLOO}>")
+  list(APPEND installs packaging.compat)
+endif()
 if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" OR IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
-  message(STATUS "packaging.install is disabled: it moves the prefix, and this one cannot move")
-  set_tests_properties(packaging.install PROPERTIES DISABLED ON)
+  message(STATUS "Disabled, since this prefix cannot be moved: ${installs}")
+  set_tests_properties(${installs} PROPERTIES DISABLED ON)
 endif()
 
 if(BUILD_SHARED_LIBS)

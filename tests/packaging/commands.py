@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 
 def attempt(*command, **variables):
@@ -22,3 +23,11 @@ def run(*command, **variables):
     if result.returncode != 0:
         raise AssertionError(f"{command} exited with {result.returncode}:\n{result.stdout}")
     return result.stdout
+
+
+def install_and_move(work: Path):
+    """Installs the build under `work`, moves the prefix, and returns its new place."""
+    staged = work / "staged"
+    command = os.environ["CMAKE"], "--install", os.environ["BUILD_DIR"], "--prefix", "/prefix"
+    run(*command, DESTDIR=str(staged))
+    return (staged / "prefix").rename(work / "moved")

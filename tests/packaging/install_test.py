@@ -9,7 +9,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands import attempt, run
+from commands import attempt, install_and_move, run
 
 CMAKE = os.environ["CMAKE"]
 EXAMPLES = Path(os.environ["SOURCE_DIR"], "examples")
@@ -24,9 +24,7 @@ class Install(unittest.TestCase):
         directory = tempfile.TemporaryDirectory()
         cls.addClassCleanup(directory.cleanup)
         cls.work = Path(directory.name)
-        staged = cls.work / "staged"
-        run(CMAKE, "--install", os.environ["BUILD_DIR"], "--prefix", "/prefix", DESTDIR=str(staged))
-        cls.prefix = (staged / "prefix").rename(cls.work / "moved")
+        cls.prefix = install_and_move(cls.work)
 
     def installed(self, name):
         (path,) = self.prefix.rglob(name)
@@ -94,9 +92,10 @@ class Install(unittest.TestCase):
         self.check_two_ranks(program, **variables)
 
     def test_a_missing_component_names_the_option_that_adds_it(self):
-        without = shutil.ignore_patterns("*mpi*")
+        without = shutil.ignore_patterns("*mpi*", "*compat*")
         prefix = shutil.copytree(self.prefix, self.work / "no-mpi", symlinks=True, ignore=without)
         self.assertIn("-DUSE_MPI=ON", self.refusal_of("mpi", prefix))
+        self.assertIn("-DBUILD_GLOO_COMPAT=ON", self.refusal_of("compat", prefix))
 
     def test_an_unknown_component_is_refused(self):
         self.assertIn("no component nccl", self.refusal_of("nccl", self.prefix))
