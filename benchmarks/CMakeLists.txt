@@ -5,7 +5,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 # Everything but the library being measured, so that the peers are measured by the same code. The
 # library hides its support code, so what is needed of that is compiled again.
-set(support cgroup.cc descriptor.cc endpoint.cc host.cc parse.cc)
+set(support cgroup.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc)
 list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
 set_source_files_properties(${support} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(gloo_rocm_bench_harness STATIC
@@ -19,10 +19,10 @@ target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json
 set_source_files_properties(arguments.cc json.cc PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
 
-add_executable(gloo-rocm-bench library_calls.cc main.cc mpi_start.cc)
+add_executable(gloo-rocm-bench info.cc library_calls.cc main.cc mpi_start.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)
 target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_hip_loader
-                                              gloo_rocm::gloo_rocm)
+                                              gloo_rocm::gloo_rocm ${CMAKE_DL_LIBS})
 target_compile_definitions(gloo-rocm-bench PRIVATE GLOO_ROCM_HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>)
 if(GLOO_ROCM_HAS_MPI)
   target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm::mpi

@@ -209,6 +209,10 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
   CLI::App app(concat("Times and checks the collectives of ", program.library, '.'), program.name);
   app.option_defaults()->ignore_case();
   app.set_version_flag("--version", concat(program.name, ' ', program.version));
+  if (program.info) {
+    const auto answer = [&program] { throw CLI::CallForVersion(program.info(), 0); };
+    app.add_flag_callback("--info", answer, "Describe the build, the GPUs and the interfaces");
+  }
   add_workload_flags(app, program, arguments);
   add_group_flags(app, arguments);
   add_effort_flags(app, arguments.effort);

@@ -66,7 +66,7 @@ struct Arguments {
   std::optional<GlooOrigin> gloo;
 };
 
-/// Returns nothing once it has answered --help or --version. Throws InvalidArgument.
+/// Returns nothing once it has answered --help, --version or --info. Throws InvalidArgument.
 std::optional<Arguments> parse_arguments(const Program& program, int argc, const char* const* argv);
 
 /// The transport that the command line or the environment asks for.

@@ -2,6 +2,7 @@
 
 #include "benchmarks/arguments.h"
 #include "benchmarks/group.h"
+#include "benchmarks/info.h"
 #include "benchmarks/library_calls.h"
 #include "benchmarks/memory.h"
 #include "benchmarks/mpi_start.h"
@@ -89,7 +90,8 @@ int main(int argc, char** argv) {
       .algorithms = {kNames<Algorithm>.begin(), kNames<Algorithm>.end()},
       .join =
           [](const auto& arguments) { return std::make_unique<bench::LibraryGroup>(arguments); },
-      .takes_gloo_lines = true};
+      .takes_gloo_lines = true,
+      .info = bench::describe_installation};
   const int code = run_program(program, argc, argv);
   bench::abort_unfinished_mpi(code);
   return code;

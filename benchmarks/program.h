@@ -34,6 +34,9 @@ struct Program {
 
   /// Whether it also takes the command lines of Gloo's benchmark.
   bool takes_gloo_lines = false;
+
+  /// The answer to --info. Without it, there is no such flag.
+  std::function<std::string()> info{};
 };
 
 /// Returns the exit code: 0, 2 for bad input, and 1 for any other failure or a wrong result.

@@ -71,6 +71,13 @@ std::optional<int> device_holding(const void* address) {
 
 class HipBackend final : public DeviceBackend {
  public:
+  DeviceBuild build() const override {
+    int version = 0;
+    if (hipRuntimeGetVersion(&version) != hipSuccess) forget_last_error();
+    const auto* code = reinterpret_cast<const void*>(&hipGetDeviceCount);
+    return {GLOO_ROCM_PLATFORM, GLOO_ROCM_TARGETS, HIP_VERSION, version, code};
+  }
+
   int device_count() const override {
     int count = 0;
     check(hipGetDeviceCount(&count), "find a GPU");
@@ -96,14 +103,18 @@ class HipBackend final : public DeviceBackend {
     return *device;
   }
 
-  std::shared_ptr<Device> open(int device) const override {
-    const std::lock_guard lock(mutex_);
-    if (std::shared_ptr<Device> pool = pools_[device].lock()) return pool;
+  void require_kernels(int device) const override {
     require_code_for(device, "");
     for (int other = 0; needs_code_for_every_gpu() && other < device_count(); ++other) {
       require_code_for(other,
                        ", which this HIP needs code for unless HIP_VISIBLE_DEVICES hides it,");
     }
+  }
+
+  std::shared_ptr<Device> open(int device) const override {
+    const std::lock_guard lock(mutex_);
+    if (std::shared_ptr<Device> pool = pools_[device].lock()) return pool;
+    require_kernels(device);
     register_kernels();
     const auto pool = std::make_shared<DevicePool>(device);
     pools_[device] = pool;

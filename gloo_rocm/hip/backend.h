@@ -39,12 +39,24 @@ class Device {
   ~Device() = default;
 };
 
+/// What the GPU library was built for, and what it runs on. Versions are in the platform's
+/// encoding.
+struct DeviceBuild {
+  const char* platform;  ///< "HIP" or "CUDA". The text lies in the GPU library's file.
+  const char* targets;   ///< Separated by commas.
+  int header_version;
+  int runtime_version;       ///< 0 if the runtime does not tell, as when it has no GPU.
+  const void* runtime_code;  ///< An address in the runtime's file.
+};
+
 /// Every call throws DeviceError on failure.
 class DeviceBackend {
  public:
   DeviceBackend() = default;
   DeviceBackend(const DeviceBackend&) = delete;
   DeviceBackend& operator=(const DeviceBackend&) = delete;
+
+  virtual DeviceBuild build() const = 0;
 
   /// The number of visible GPUs. Throws, with the runtime's reason, if there is none.
   virtual int device_count() const = 0;
@@ -55,7 +67,10 @@ class DeviceBackend {
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if none does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
 
-  /// Checks first that the kernels were built for that GPU. The last user frees it.
+  /// Throws, with the remedy, unless the kernels were built for that GPU.
+  virtual void require_kernels(int device) const = 0;
+
+  /// Calls require_kernels() first. The last user frees it.
   virtual std::shared_ptr<Device> open(int device) const = 0;
 
   /// Device memory for the benchmark, which therefore needs no GPU runtime to start.

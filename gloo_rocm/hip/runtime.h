@@ -5,6 +5,8 @@
 
 #include <cuda_runtime.h>
 
+#define GLOO_ROCM_PLATFORM "CUDA"
+#define HIP_VERSION CUDART_VERSION
 #define hipDeviceProp_t cudaDeviceProp
 #define hipErrorInvalidValue cudaErrorInvalidValue
 #define hipErrorNotReady cudaErrorNotReady
@@ -33,6 +35,7 @@
 #define hipPeekAtLastError cudaPeekAtLastError
 #define hipPointerAttribute_t cudaPointerAttributes
 #define hipPointerGetAttributes cudaPointerGetAttributes
+#define hipRuntimeGetVersion cudaRuntimeGetVersion
 #define hipSetDevice cudaSetDevice
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
@@ -41,8 +44,13 @@
 #define hipStream_t cudaStream_t
 #define hipSuccess cudaSuccess
 
-#elif defined(__HIP__)
+#else
+
+#define GLOO_ROCM_PLATFORM "HIP"
+#if defined(__HIP__)
 #include <hip/hip_runtime.h>
 #else
 #include <hip/hip_runtime_api.h>
+#endif
+
 #endif

@@ -53,9 +53,11 @@ class FakeGroup : public Group {
 
 class HostMemoryAsGpu final : public DeviceBackend {
  public:
+  DeviceBuild build() const override { std::abort(); }
   int device_count() const override { return 1; }
   std::string describe(int /*device*/) const override { return "fake"; }
   int device_of(const ConstBuffer& /*buffer*/) const override { return 0; }
+  void require_kernels(int /*device*/) const override {}
   std::shared_ptr<Device> open(int /*device*/) const override { std::abort(); }
   std::shared_ptr<void> allocate(int /*device*/, std::size_t bytes) const override {
     return {std::malloc(bytes), std::free};

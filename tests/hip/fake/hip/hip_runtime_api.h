@@ -31,6 +31,7 @@ struct hipPointerAttribute_t {
   const void* devicePointer;
 };
 
+#define HIP_VERSION 60200000
 hipError_t hipRuntimeGetVersion(int* version);
 hipError_t hipGetLastError();
 hipError_t hipPeekAtLastError();
