@@ -2,6 +2,10 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
+# Each library is a component of its own name, and <name>_dev has what is needed to build against it.
+# A rule that names no component is in the one that was last set here.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gloo_rocm_dev)
+
 # The one library that users link. A static one brings along all that it needs, the GPU library and
 # its runtime too; a shared one loads those two at run time.
 set(exported gloo_rocm)
@@ -18,16 +22,18 @@ if(NOT BUILD_SHARED_LIBS)
   endif()
 elseif(GLOO_ROCM_HAS_GPU)
   set_target_properties(gloo_rocm_hip PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS gloo_rocm_hip LIBRARY NAMELINK_SKIP)
+  install(TARGETS gloo_rocm_hip LIBRARY COMPONENT gloo_rocm_hip NAMELINK_SKIP)
 endif()
-install(TARGETS ${exported} EXPORT gloo_rocm INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS ${exported} EXPORT gloo_rocm
+        LIBRARY COMPONENT gloo_rocm NAMELINK_COMPONENT gloo_rocm_dev
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/gloo_rocm TYPE INCLUDE PATTERN mpi.h EXCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE TYPE DOC COMPONENT gloo_rocm_doc)
 
 if(TARGET gloo-rocm-bench)
   file(RELATIVE_PATH libdir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   set_property(TARGET gloo-rocm-bench APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${libdir}")
-  install(TARGETS gloo-rocm-bench)
+  install(TARGETS gloo-rocm-bench COMPONENT gloo_rocm_bench)
 endif()
 
 # find_package(gloo_rocm)
@@ -53,9 +59,11 @@ install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm.pc" DESTINATION "${CMAKE_INSTALL_
 
 # The MPI library has files of its own, so a distribution can put them in a package of their own.
 if(GLOO_ROCM_HAS_MPI)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gloo_rocm_mpi_dev)
   set_property(TARGET gloo_rocm_mpi APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
   set_target_properties(gloo_rocm_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS gloo_rocm_mpi EXPORT gloo_rocm_mpi)
+  install(TARGETS gloo_rocm_mpi EXPORT gloo_rocm_mpi
+          LIBRARY COMPONENT gloo_rocm_mpi NAMELINK_COMPONENT gloo_rocm_mpi_dev)
   install(FILES include/gloo_rocm/mpi.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/gloo_rocm")
   install(EXPORT gloo_rocm_mpi NAMESPACE gloo_rocm:: FILE gloo_rocm-mpi-targets.cmake
           DESTINATION "${package}")

@@ -1,7 +1,9 @@
 # The part of Install.cmake for <gloo/...>. Its files are apart from those of the core.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gloo_rocm_compat_dev)
 set(compat_includedir "${CMAKE_INSTALL_INCLUDEDIR}/gloo_rocm_compat")
 set_property(TARGET gloo_rocm_compat APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
 install(TARGETS gloo_rocm_compat EXPORT gloo_rocm_compat
+        LIBRARY COMPONENT gloo_rocm_compat NAMELINK_COMPONENT gloo_rocm_compat_dev
         INCLUDES DESTINATION "${compat_includedir}")
 install(EXPORT gloo_rocm_compat NAMESPACE gloo_rocm:: FILE gloo_rocm-compat-targets.cmake
         DESTINATION "${package}")
@@ -20,6 +22,7 @@ if(NOT GLOO_ROCM_REPLACE_GLOO)
   return()
 endif()
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gloo_rocm_as_gloo)
 install(DIRECTORY ${headers} TYPE INCLUDE)
 
 # Gloo's names are links, and only for the linker. So a program that was built against Gloo itself,
