@@ -4,6 +4,8 @@ include(cmake/Version.cmake)
 project(gloo_rocm VERSION ${GLOO_ROCM_VERSION} LANGUAGES CXX
         DESCRIPTION "Collective communication for CPUs and AMD GPUs")
 
+include(cmake/Settings.cmake)
+include(cmake/Summary.cmake)
 include(cmake/Options.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Exports.cmake)
@@ -40,3 +42,4 @@ if(BUILD_TEST)
 endif()
 
 include(cmake/Install.cmake)
+gloo_rocm_print_summary()

@@ -3,22 +3,30 @@
 # gloo_rocm_read_architectures(<result> <fallback variable>...)
 #
 # The list in GLOO_ROCM_ARCH, else in the environment variable of that name, else in the first
-# fallback that is defined. Empty if none is.
+# fallback that is defined, else in the first that the environment has. Empty if there is none.
 function(gloo_rocm_read_architectures result)
   if(NOT DEFINED GLOO_ROCM_ARCH AND DEFINED ENV{GLOO_ROCM_ARCH})
-    set(GLOO_ROCM_ARCH "$ENV{GLOO_ROCM_ARCH}" CACHE STRING "The GPU architectures to build for")
+    gloo_rocm_read_setting(GLOO_ROCM_ARCH GLOO_ROCM_ARCH)
   endif()
-  set(names "")
+  set(source "")
   foreach(variable GLOO_ROCM_ARCH ${ARGN})
-    if(DEFINED ${variable})
-      string(REGEX MATCHALL "[^;, \t\n]+" names "${${variable}}")
-      if(names STREQUAL "")
-        message(FATAL_ERROR "${variable}=\"${${variable}}\" names no GPU architecture. Name some, "
-                            "or remove the setting (cmake -U ${variable}) to get the usual ones.")
-      endif()
-      break()
+    if(source STREQUAL "" AND DEFINED ${variable})
+      set(source ${variable})
     endif()
   endforeach()
+  foreach(variable ${ARGN})
+    if(source STREQUAL "" AND NOT "$ENV{${variable}}" STREQUAL "")
+      gloo_rocm_read_setting(${variable} ${variable})
+      set(source ${variable})
+    endif()
+  endforeach()
+
+  string(TOLOWER "${${source}}" names)
+  string(REGEX MATCHALL "[^;, \t\r\n\"']+" names "${names}")
+  if(names STREQUAL "" AND NOT source STREQUAL "")
+    message(FATAL_ERROR "${source}=\"${${source}}\" names no GPU architecture. Name some, or "
+                        "remove the setting (cmake -U ${source}) to get the usual ones.")
+  endif()
   list(REMOVE_DUPLICATES names)
   set(${result} "${names}" PARENT_SCOPE)
 endfunction()

@@ -1,19 +1,31 @@
 # The toolchain for NVIDIA GPUs, which builds the same HIP sources. Gpu.cmake says what this file
 # defines.
-set(compiler ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX})
+set(chosen "")
+set(compiler "")
+foreach(setting CUDAToolkit_ROOT CUDACXX CMAKE_CUDA_COMPILER)
+  gloo_rocm_read_setting(value ${setting})
+  if(value)
+    list(APPEND chosen ${setting})
+    if(NOT setting STREQUAL "CUDAToolkit_ROOT")
+      set(compiler "${value}")
+    endif()
+  endif()
+endforeach()
 if(compiler)
-  list(GET compiler 0 compiler)
-  find_program(CUDAToolkit_NVCC_EXECUTABLE "${compiler}" REQUIRED)
+  find_program(CUDAToolkit_NVCC_EXECUTABLE "${compiler}")
+  if(NOT CUDAToolkit_NVCC_EXECUTABLE)
+    set(problem "  Looked for: ${compiler}\n  Fix: set CUDACXX to the path of nvcc.")
+    return()
+  endif()
 endif()
-find_package(CUDAToolkit 12 REQUIRED)
-
-# The static runtime starts on a machine that has neither the toolkit nor a driver.
-get_target_property(runtime CUDA::cudart_static IMPORTED_LOCATION)
-set(GLOO_ROCM_RUNTIME_LINK "${runtime}" -ldl -lrt -pthread)
-add_library(gloo_rocm_hip_runtime INTERFACE IMPORTED)
-target_include_directories(gloo_rocm_hip_runtime INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(gloo_rocm_hip_runtime INTERFACE GLOO_ROCM_CUDA)
-target_link_libraries(gloo_rocm_hip_runtime INTERFACE ${GLOO_ROCM_RUNTIME_LINK})
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cudart_static)
+  string(CONCAT problem "  Looked for: nvcc 12 or later, and libcudart_static.a\n"
+                "  In: CUDAToolkit_ROOT, CUDA_PATH, PATH, /usr/local/cuda\n"
+                "  Fix: install the CUDA toolkit, or set CUDACXX to its nvcc.")
+  return()
+endif()
+set(found "  CUDA ${CUDAToolkit_VERSION}: ${CUDAToolkit_NVCC_EXECUTABLE}")
 
 set(host ${CMAKE_CUDA_HOST_COMPILER} $ENV{CUDAHOSTCXX} "${CMAKE_CXX_COMPILER}")
 list(GET host 0 host)
@@ -22,6 +34,21 @@ separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS}")
 set(GLOO_ROCM_DEVICE_COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -x cu -ccbin "${host}" ${flags}
     -std=c++20 -O3 --fmad=false --ftz=false --expt-relaxed-constexpr
     -Xcompiler=-ffp-contract=off,-fPIC,-fvisibility=hidden,-fvisibility-inlines-hidden)
+
+gloo_rocm_try_device_command(error "")
+if(error)
+  string(CONCAT problem "${found}\n  It cannot compile an empty file. It said:\n${error}\n"
+                "  Fix: set CUDAHOSTCXX to a C++ compiler that it supports, and check CUDAFLAGS.")
+  return()
+endif()
+
+# The static runtime starts on a machine that has neither the toolkit nor a driver.
+get_target_property(runtime CUDA::cudart_static IMPORTED_LOCATION)
+set(GLOO_ROCM_RUNTIME_LINK "${runtime}" -ldl -lrt -pthread)
+add_library(gloo_rocm_hip_runtime INTERFACE IMPORTED)
+target_include_directories(gloo_rocm_hip_runtime INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(gloo_rocm_hip_runtime INTERFACE GLOO_ROCM_CUDA)
+target_link_libraries(gloo_rocm_hip_runtime INTERFACE ${GLOO_ROCM_RUNTIME_LINK})
 
 # Architectures are kept as CMake spells them: 90-real is machine code, 90-virtual is PTX, which
 # the driver compiles for that GPU or any later one, and 90 is both.
@@ -54,7 +81,7 @@ foreach(name IN LISTS GLOO_ROCM_TARGETS)
     list(APPEND GLOO_ROCM_DEVICE_COMMAND -gencode=arch=compute_${number},code=compute_${number})
   endif()
 endforeach()
-gloo_rocm_try_device_command(error --dryrun -c)
+gloo_rocm_try_device_command(error "" --dryrun)
 if(error)
   message(FATAL_ERROR "${CUDAToolkit_NVCC_EXECUTABLE} cannot compile for ${GLOO_ROCM_TARGETS}. "
                       "Change GLOO_ROCM_ARCH, which takes names like sm_90. It said:\n${error}")

@@ -2,23 +2,37 @@
 # OFF, and uses it if it is there when unset. The outcome is GLOO_ROCM_HAS_<feature>, both here and
 # as a macro.
 
+function(gloo_rocm_describe_package result package)
+  if(package STREQUAL "OpenSSL")
+    set(text "OpenSSL ${OPENSSL_VERSION}, ${OPENSSL_SSL_LIBRARY}")
+  elseif(package STREQUAL "MPI")
+    set(text "MPI ${MPI_CXX_VERSION}, ${MPI_CXX_COMPILER}")
+  else()
+    set(text "${package} ${${package}_VERSION}, ${${package}_LIBRARY}")
+  endif()
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
 # gloo_rocm_find_feature(<feature> <option> <what> <Debian package> <package> <find_package arg>...)
 macro(gloo_rocm_find_feature feature option what debian package)
-  set(${option} "${${option}}" CACHE STRING "ON, OFF, or empty to use ${what} if it is found")
-  string(STRIP "${${option}}" choice)
-  string(TOUPPER "${choice}" choice)
+  gloo_rocm_read_choice(choice ${option} "${what}")
   set(GLOO_ROCM_HAS_${feature} OFF)
-  if(choice MATCHES "^(AUTO)?$" OR choice)
+  if(choice STREQUAL "OFF")
+    gloo_rocm_summarize(${option} "no: turned off")
+  else()
     find_package(${package} ${ARGN} QUIET)
     if(${package}_FOUND)
       set(GLOO_ROCM_HAS_${feature} ON)
-    elseif(NOT choice MATCHES "^(AUTO)?$")
+      gloo_rocm_describe_package(description ${package})
+      gloo_rocm_summarize(${option} "yes: ${description}")
+    elseif(choice STREQUAL "ON")
       message(FATAL_ERROR "${option} is on, but ${what} was not found. Install it (on Debian, "
                           "${debian}), add its prefix to CMAKE_PREFIX_PATH, or set ${option}=OFF.")
+    else()
+      gloo_rocm_summarize(${option} "no: ${what} was not found (Debian: ${debian})")
     endif()
   endif()
   add_compile_definitions(GLOO_ROCM_HAS_${feature}=$<BOOL:${GLOO_ROCM_HAS_${feature}}>)
-  message(STATUS "${what} (${option}): ${GLOO_ROCM_HAS_${feature}}")
 endmacro()
 
 # gloo_rocm_use_feature(<feature> <imported target>...): links the library with them, if it has it.
@@ -32,8 +46,10 @@ function(gloo_rocm_use_feature feature)
   endif()
 endfunction()
 
-# gloo_rocm_find_library(<package> <header> <library>): the body of a find module.
-macro(gloo_rocm_find_library package header library)
+# gloo_rocm_find_library(<package> <header> <library> <version header> <version macros' prefix>)
+#
+# The body of a find module.
+macro(gloo_rocm_find_library package header library version_header version)
   find_path(${package}_INCLUDE_DIR ${header})
   find_library(${package}_LIBRARY ${library})
   mark_as_advanced(${package}_INCLUDE_DIR ${package}_LIBRARY)
@@ -41,6 +57,10 @@ macro(gloo_rocm_find_library package header library)
   find_package_handle_standard_args(${package} REQUIRED_VARS ${package}_LIBRARY
                                                              ${package}_INCLUDE_DIR)
   if(${package}_FOUND)
+    file(STRINGS "${${package}_INCLUDE_DIR}/${version_header}" numbers
+         REGEX "^#define ${version}_(MAJOR|MINOR|PATCH) ")
+    list(TRANSFORM numbers REPLACE "^.* " "")
+    list(JOIN numbers . ${package}_VERSION)
     add_library(gloo_rocm_${library} UNKNOWN IMPORTED)
     set_target_properties(gloo_rocm_${library} PROPERTIES
                           IMPORTED_LOCATION "${${package}_LIBRARY}"

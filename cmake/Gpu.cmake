@@ -1,79 +1,99 @@
-# Compiles device code for either vendor. One custom command stands in for CMake's HIP and CUDA
-# languages: before 3.27 the first cannot find Debian's ROCm, and it makes clang link GCC's objects.
+# Chooses the GPU toolchain. Afterwards USE_ROCM, USE_CUDA and GLOO_ROCM_HAS_GPU are ON or OFF.
 #
-# Rocm.cmake and Cuda.cmake each define the imported target gloo_rocm_hip_runtime, and:
+# Rocm.cmake and Cuda.cmake each set `chosen` to the settings that named a toolchain. Then they
+# either set `problem`, or describe what they have in `found` and define:
+#   gloo_rocm_hip_runtime     an imported target
 #   GLOO_ROCM_TARGETS         the architectures to build for
 #   GLOO_ROCM_DEVICE_COMMAND  the compiler with its flags
 #   GLOO_ROCM_RUNTIME_LINK    what a program needs on its link line for the runtime
+# Rocm.cmake adds GLOO_ROCM_HIP_VERSION, GLOO_ROCM_HIP_INCLUDE_DIR and GLOO_ROCM_HIP_LLVM_BIN.
 include("${CMAKE_CURRENT_LIST_DIR}/Architectures.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake")
 
-# gloo_rocm_try_device_command(<error> <flag>...): the compiler's complaint, or empty.
-function(gloo_rocm_try_device_command error)
-  set(source "${PROJECT_BINARY_DIR}/CMakeFiles/empty.hip")
-  file(TOUCH "${source}")
-  execute_process(COMMAND ${GLOO_ROCM_DEVICE_COMMAND} ${ARGN} "${source}"
-                  RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE output)
+# gloo_rocm_try_device_command(<error> <code> <flag>...): the compiler's complaint, or empty.
+function(gloo_rocm_try_device_command error code)
+  set(directory "${PROJECT_BINARY_DIR}/CMakeFiles/gloo_rocm_probe")
+  file(WRITE "${directory}/probe.hip" "${code}")
+  # Clang 15 leaves a temporary directory behind for each architecture.
+  execute_process(COMMAND "${CMAKE_COMMAND}" -E env TMPDIR=. ${GLOO_ROCM_DEVICE_COMMAND} ${ARGN}
+                          -c probe.hip -o probe.o
+                  WORKING_DIRECTORY "${directory}"
+                  RESULT_VARIABLE failed OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  file(REMOVE_RECURSE "${directory}")
+  set(${error} "" PARENT_SCOPE)
   if(failed)
-    set(${error} "  ${output}(${failed})" PARENT_SCOPE)
-  else()
-    set(${error} "" PARENT_SCOPE)
+    string(REPLACE "\n" "\n    " output "    ${output}(exit status ${failed})")
+    set(${error} "${output}" PARENT_SCOPE)
   endif()
 endfunction()
 
-# gloo_rocm_add_kernels(<target> <file.hip> [DEFER_REGISTRATION] [OPTIONS <flag>...])
-#
-# Compiles the file with the target's include directories and definitions, and adds the object and
-# the GPU runtime to the target.
-#
-# HIP 5.2 aborts the process if registered code lacks a visible GPU, and clang registers code from a
-# static constructor. In an AMD build, DEFER_REGISTRATION moves the file's constructors to the
-# section gloo_rocm_hip_init, for the target to call when it has checked the GPUs.
-function(gloo_rocm_add_kernels target source)
-  cmake_parse_arguments(PARSE_ARGV 2 arg DEFER_REGISTRATION "" OPTIONS)
-  cmake_path(ABSOLUTE_PATH source)
-  cmake_path(GET source FILENAME name)
-  set(object ${target}.${name}.o)  # Relative, because nvcc does not escape it in the depfile.
-  set(includes "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
-  set(definitions "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
-
-  set(defer "")
-  if(arg_DEFER_REGISTRATION AND USE_ROCM)
-    # The flags make the section plain data, or gold would still run it. Defining the start symbol
-    # here keeps it from lld's --gc-sections.
-    set(init gloo_rocm_hip_init)
-    set(defer
-      COMMAND "${CMAKE_OBJCOPY}" --rename-section .init_array=${init},alloc,data,contents ${object}
-      COMMAND "${CMAKE_OBJCOPY}" --add-symbol __start_${init}=${init}:0,global ${object})
-    target_compile_definitions(${target} PRIVATE GLOO_ROCM_DEFERRED_REGISTRATION)
+# gloo_rocm_find_toolchain(<option> <choice> <name> <file> <the other vendor's architectures>)
+function(gloo_rocm_find_toolchain option choice name file foreign)
+  set(${option} OFF PARENT_SCOPE)
+  set(problem "")
+  if(choice STREQUAL "OFF")
+    gloo_rocm_summarize(${option} "no: turned off")
+    return()
+  elseif(choice STREQUAL "AUTO")
+    if(GLOO_ROCM_HAS_GPU OR rocm_choice STREQUAL "ON" OR cuda_choice STREQUAL "ON")
+      set(problem "a build serves one kind of GPU")
+    elseif(CMAKE_CROSSCOMPILING)
+      set(problem "a cross-build has it only with ${option}=ON")
+    else()
+      gloo_rocm_read_setting(names GLOO_ROCM_ARCH)
+      string(TOLOWER "${names}" names)
+      if(names MATCHES "${foreign}")
+        set(problem "GLOO_ROCM_ARCH names another vendor's GPUs")
+      endif()
+    endif()
+    if(problem)
+      gloo_rocm_summarize(${option} "no: ${problem}")
+      return()
+    endif()
   endif()
 
-  add_custom_command(
-    OUTPUT ${object}
-    COMMAND ${GLOO_ROCM_DEVICE_COMMAND} ${arg_OPTIONS}
-            "$<$<BOOL:${includes}>:-I$<JOIN:${includes},;-I>>"
-            "$<$<BOOL:${definitions}>:-D$<JOIN:${definitions},;-D>>"
-            -MD -MF ${object}.d -c "${source}" -o ${object}
-    ${defer}
-    DEPENDS "${source}"
-    DEPFILE ${object}.d
-    COMMENT "Building GPU object ${name} of ${target}"
-    COMMAND_EXPAND_LISTS VERBATIM)
-  target_sources(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${object}")
-  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:gloo_rocm_hip_runtime>)
-  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+  gloo_rocm_forget_settings()
+  include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${file}")
+  if(problem)
+    list(JOIN chosen ", " chosen)
+    if(chosen)
+      set(problem "the ${name} chosen by ${chosen} cannot be used.\n${problem}")
+    else()
+      set(problem "no working ${name} was found.\n${problem}")
+    endif()
+    if(choice STREQUAL "ON")
+      message(FATAL_ERROR "${option} is on, but ${problem}\nTo do without, set ${option}=OFF.")
+    elseif(chosen OR NOT "${GLOO_ROCM_ARCH}$ENV{GLOO_ROCM_ARCH}" STREQUAL "")
+      message(WARNING "Building without ${name}: ${problem}\nTo require it, set ${option}=ON.")
+    endif()
+    gloo_rocm_summarize(${option} "no: ${problem}")
+    return()
+  endif()
+
+  gloo_rocm_keep_settings()
+  list(JOIN GLOO_ROCM_TARGETS ", " targets)
+  gloo_rocm_summarize(${option} "yes\n${found}\n  Architectures: ${targets}")
+  set(${option} ON PARENT_SCOPE)
+  set(GLOO_ROCM_HAS_GPU ON PARENT_SCOPE)
+  foreach(name TARGETS DEVICE_COMMAND RUNTIME_LINK HIP_VERSION HIP_INCLUDE_DIR HIP_LLVM_BIN)
+    set(GLOO_ROCM_${name} "${GLOO_ROCM_${name}}" PARENT_SCOPE)
+  endforeach()
+  set(CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES "${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES}" PARENT_SCOPE)
 endfunction()
 
-set(GLOO_ROCM_HAS_GPU ON)
-if(USE_ROCM AND USE_CUDA)
+gloo_rocm_read_choice(rocm_choice USE_ROCM ROCm)
+gloo_rocm_read_choice(cuda_choice USE_CUDA CUDA)
+if(rocm_choice STREQUAL "ON" AND cuda_choice STREQUAL "ON")
   message(FATAL_ERROR "USE_ROCM and USE_CUDA are both on. A build serves one kind of GPU.")
-elseif(USE_ROCM)
-  include("${CMAKE_CURRENT_LIST_DIR}/Rocm.cmake")
-elseif(USE_CUDA)
-  include("${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake")
-else()
-  set(GLOO_ROCM_HAS_GPU OFF)
 endif()
-if(GLOO_ROCM_HAS_GPU)
-  list(GET GLOO_ROCM_DEVICE_COMMAND 0 compiler)
-  message(STATUS "GPU architectures: ${GLOO_ROCM_TARGETS} (${compiler})")
+if(GLOO_ROCM_BUILD_PYTHON)
+  include("${CMAKE_CURRENT_LIST_DIR}/Torch.cmake")
+  gloo_rocm_choose_gpu_of_torch(rocm_choice cuda_choice)
+endif()
+
+set(GLOO_ROCM_HAS_GPU OFF)
+gloo_rocm_find_toolchain(USE_ROCM ${rocm_choice} ROCm Rocm.cmake "^[^a-z0-9]*(sm_|[0-9]|all)")
+gloo_rocm_find_toolchain(USE_CUDA ${cuda_choice} CUDA Cuda.cmake "gfx|amdgcn")
+if(GLOO_ROCM_BUILD_PYTHON AND USE_ROCM)
+  gloo_rocm_require_hip_of_torch()
 endif()

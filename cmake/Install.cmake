@@ -57,16 +57,20 @@ list(JOIN pc_libs " " pc_libs)
 configure_file(cmake/gloo_rocm.pc.in gloo_rocm.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
-# The MPI library has files of its own, so a distribution can put them in a package of their own.
+# The MPI library has files of its own, so a distribution can put them in another package or prefix.
 if(GLOO_ROCM_HAS_MPI)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gloo_rocm_mpi_dev)
   set_property(TARGET gloo_rocm_mpi APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
   set_target_properties(gloo_rocm_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS gloo_rocm_mpi EXPORT gloo_rocm_mpi
-          LIBRARY COMPONENT gloo_rocm_mpi NAMELINK_COMPONENT gloo_rocm_mpi_dev)
+          LIBRARY COMPONENT gloo_rocm_mpi NAMELINK_COMPONENT gloo_rocm_mpi_dev
+          INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(FILES include/gloo_rocm/mpi.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/gloo_rocm")
-  install(EXPORT gloo_rocm_mpi NAMESPACE gloo_rocm:: FILE gloo_rocm-mpi-targets.cmake
-          DESTINATION "${package}")
+  install(EXPORT gloo_rocm_mpi NAMESPACE gloo_rocm:: FILE gloo_rocm_mpi-targets.cmake
+          DESTINATION "${package}_mpi")
+  install(FILES cmake/gloo_rocm_mpi-config.cmake DESTINATION "${package}_mpi")
+  install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm-config-version.cmake" DESTINATION "${package}_mpi"
+          RENAME gloo_rocm_mpi-config-version.cmake)
 
   # MPIs share no pkg-config name and no binary interface, so the file spells out this build's.
   list(TRANSFORM MPI_CXX_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE pc_mpi_cflags)

@@ -1,64 +1,163 @@
 # The toolchain for AMD GPUs. Gpu.cmake says what this file defines.
-set(roots ${HIP_PATH} $ENV{HIP_PATH} ${ROCM_PATH} $ENV{ROCM_PATH})
-
-set(compiler ${CMAKE_HIP_COMPILER} $ENV{HIPCXX} hipcc)
-list(GET compiler 0 compiler)
-find_program(GLOO_ROCM_HIP_COMPILER "${compiler}" HINTS ${roots} PATHS /opt/rocm PATH_SUFFIXES bin)
-if(NOT GLOO_ROCM_HIP_COMPILER)
-  message(FATAL_ERROR "USE_ROCM needs ${compiler}, which is not under HIP_PATH, ROCM_PATH or "
-                      "/opt/rocm, nor on PATH. Install it (Debian: hipcc), or set ROCM_PATH.")
+include("${CMAKE_CURRENT_LIST_DIR}/RocmLocation.cmake")
+if(problem)
+  return()
 endif()
 
-# The runtime beside the compiler comes before the system's, lest two releases be mixed.
-file(REAL_PATH "${GLOO_ROCM_HIP_COMPILER}" compiler)
-cmake_path(GET compiler PARENT_PATH bin)
-list(APPEND roots "${bin}/..")
-find_path(GLOO_ROCM_HIP_INCLUDE_DIR hip/hip_runtime_api.h
-          HINTS ${roots} PATHS /opt/rocm PATH_SUFFIXES include)
-find_library(GLOO_ROCM_HIP_RUNTIME amdhip64 HINTS ${roots} PATHS /opt/rocm
-             PATH_SUFFIXES lib lib64 "lib/${CMAKE_LIBRARY_ARCHITECTURE}")
-if(NOT GLOO_ROCM_HIP_INCLUDE_DIR OR NOT GLOO_ROCM_HIP_RUNTIME)
-  message(FATAL_ERROR "USE_ROCM needs hip/hip_runtime_api.h and libamdhip64, and they are not both "
-                      "under ${roots}, /opt/rocm or the system's directories. Install them "
-                      "(Debian: libamdhip64-dev), or set HIP_PATH.")
+set(GLOO_ROCM_HIP_INCLUDE_DIR "${hip}/include")
+set(GLOO_ROCM_HIP_LLVM_BIN "${hip_llvm_bin}")
+file(STRINGS "${hip}/include/hip/hip_version.h" numbers
+     REGEX "^#define HIP_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM numbers REPLACE "^#define [A-Z_]+ +([0-9]*).*" "\\1")
+list(JOIN numbers . GLOO_ROCM_HIP_VERSION)
+
+set(flags --rocm-path=${hip} --hip-version=${GLOO_ROCM_HIP_VERSION})
+if(device_libraries)
+  list(APPEND flags --rocm-device-lib-path=${device_libraries})
+endif()
+# Clang would search HIP's headers after the system's, which may have another HIP. But if they are
+# among the system's, naming them would break the C++ library's #include_next.
+if(NOT EXISTS "${hip}/include/stdlib.h")
+  list(APPEND flags -isystem "${hip}/include")
+endif()
+if(CMAKE_CROSSCOMPILING AND CMAKE_CXX_COMPILER_TARGET)
+  list(APPEND flags --target=${CMAKE_CXX_COMPILER_TARGET})
+elseif(CMAKE_CROSSCOMPILING)
+  list(APPEND flags --target=${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+endif()
+if(CMAKE_SYSROOT)
+  list(APPEND flags --sysroot=${CMAKE_SYSROOT})
 endif()
 
-set(GLOO_ROCM_RUNTIME_LINK "${GLOO_ROCM_HIP_RUNTIME}")
+# CXXFLAGS may be GCC's, and stay away.
+gloo_rocm_read_setting(user_flags HIPFLAGS)
+if(DEFINED CMAKE_HIP_FLAGS)
+  set(user_flags "${CMAKE_HIP_FLAGS}")
+endif()
+separate_arguments(user_flags UNIX_COMMAND "${user_flags}")
+# These come last. The results depend on the first line, and GCC's linker on the second.
+set(fixed_flags -std=c++20 -O3 -fno-fast-math -ffp-contract=off -fno-gpu-flush-denormals-to-zero
+    -fno-lto -fno-gpu-rdc -fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
+set(compile ${hip_compiler} -x hip ${flags} ${user_flags})
+set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${compile} ${fixed_flags})
+
+list(JOIN hip_compiler " " compiler)
+if(NOT device_libraries)
+  set(device_libraries "none in ${rocm} or among the compiler's files")
+endif()
+set(found "  HIP ${GLOO_ROCM_HIP_VERSION}: ${hip_runtime}\n  Compiler: ${compiler}\n")
+string(APPEND found "  Device libraries: ${device_libraries}")
+
+# One kernel shows that the parts fit. Every call names an architecture: without one, hipcc would
+# ask the GPUs. Every compiler since ROCm 4.3 knows gfx90a.
+list(JOIN numbers ", " numbers)
+set(probe "#include <hip/hip_runtime.h>
+constexpr int kChosen[] = {${numbers}};
+static_assert(HIP_VERSION_MAJOR == kChosen[0] && HIP_VERSION_MINOR == kChosen[1] &&
+              HIP_VERSION_PATCH == kChosen[2], \"the headers are those of another HIP\");
+__global__ void probe(unsigned* out) { out[blockIdx.x] = threadIdx.x; }
+")
+gloo_rocm_try_device_command(error "${probe}" --offload-arch=gfx90a)
+if(error)
+  set(without_user_flags "${error}")
+  if(user_flags)
+    set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${hip_compiler} -x hip ${flags} ${fixed_flags})
+    gloo_rocm_try_device_command(without_user_flags "${probe}" --offload-arch=gfx90a)
+  endif()
+  if(NOT without_user_flags)
+    string(CONCAT remedy "correct HIPFLAGS or CMAKE_HIP_FLAGS, without which it compiles. A flag "
+                  "that is only for the CPU needs -Xarch_host before it.")
+  elseif(error MATCHES "those of another HIP")
+    set(remedy "remove the other HIP from CPATH.")
+  elseif(error MATCHES "cannot find ROCm device library")
+    set(remedy "set HIP_DEVICE_LIB_PATH, or install them (Debian: rocm-device-libs).")
+  elseif(error MATCHES "Producer: |[Ii]nvalid bitcode|Opaque pointers|bitcode header")
+    set(remedy "set HIPCXX to the clang++ that these device libraries were built for.")
+  elseif(error MATCHES "'(cmath|cstdlib)' file not found|standard C\\+\\+ header")
+    set(remedy "install the C++ headers of the newest GCC that is here (Debian: libstdc++-N-dev).")
+  elseif(error MATCHES "\"(ld\\.)?lld\" doesn't exist")
+    set(remedy "install this clang's linker (Debian: lld-N).")
+  elseif(error MATCHES "\"clang-offload-bundler\" doesn't exist")
+    set(remedy "install this clang's tools (Debian: clang-tools-N).")
+  else()
+    set(remedy "set HIPCXX to the clang++ or hipcc of this release of HIP.")
+  endif()
+  set(problem "${found}\n  They cannot compile a kernel. The compiler said:\n${error}\n")
+  string(APPEND problem "  Fix: ${remedy}")
+  return()
+endif()
+
+gloo_rocm_read_architectures(GLOO_ROCM_TARGETS CMAKE_HIP_ARCHITECTURES GPU_TARGETS AMDGPU_TARGETS)
+find_program(gpu_lister NAMES rocm_agent_enumerator amdgpu-arch NO_CACHE
+             HINTS "${rocm}/bin" ${hip_llvm_bin})
+if(NOT gpu_lister)
+  set(gpu_lister rocm_agent_enumerator)
+endif()
+gloo_rocm_expand_native(GLOO_ROCM_TARGETS "gfx[1-9][0-9a-f][0-9a-f]+" "${gpu_lister}")
+
+function(gloo_rocm_flags_for_targets result)
+  list(TRANSFORM ARGN PREPEND --offload-arch= OUTPUT_VARIABLE flags)
+  # Generic targets exist from this version of the format, which clang 19 does not use by itself.
+  if(flags MATCHES "-generic" AND NOT user_flags MATCHES "-mcode-object-version")
+    list(APPEND flags -mcode-object-version=6)
+  endif()
+  set(${result} ${flags} PARENT_SCOPE)
+endfunction()
+
+# The compiler judges the names, since new ones keep appearing.
+function(gloo_rocm_try_targets error)
+  gloo_rocm_flags_for_targets(flags ${ARGN})
+  gloo_rocm_try_device_command(complaint "__attribute__((global)) void probe() {}"
+                               --cuda-device-only -nogpuinc ${flags})
+  set(${error} "${complaint}" PARENT_SCOPE)
+endfunction()
+
+if(GLOO_ROCM_TARGETS STREQUAL "")
+  foreach(name gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1151 gfx1200 gfx1201)
+    gloo_rocm_try_targets(error ${name})
+    if(NOT error)
+      list(APPEND GLOO_ROCM_TARGETS ${name})
+    endif()
+  endforeach()
+endif()
+gloo_rocm_try_targets(error ${GLOO_ROCM_TARGETS})
+if(error)
+  set(refused "")
+  foreach(name IN LISTS GLOO_ROCM_TARGETS)
+    gloo_rocm_try_targets(alone ${name})
+    if(alone)
+      list(APPEND refused ${name})
+    endif()
+  endforeach()
+  list(JOIN refused ", " refused)
+  if(refused STREQUAL "")
+    set(refused "these together: ${GLOO_ROCM_TARGETS}")
+  endif()
+  message(FATAL_ERROR "This ROCm cannot compile for ${refused}.\n${found}\n"
+                      "  The compiler said:\n${error}\n"
+                      "  Fix: change GLOO_ROCM_ARCH, or set ROCM_PATH to a later ROCm.")
+endif()
+
+foreach(config IN LISTS CMAKE_CONFIGURATION_TYPES CMAKE_BUILD_TYPE)
+  string(TOUPPER ${config} name)
+  if(NOT DEFINED CMAKE_HIP_FLAGS_${name} AND name MATCHES "^(DEBUG|RELWITHDEBINFO)$")
+    set(CMAKE_HIP_FLAGS_${name} -g)
+  endif()
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_HIP_FLAGS_${name}}")
+  list(TRANSFORM flags REPLACE ".+" "$<$<CONFIG:${config}>:\\0>")
+  list(APPEND compile ${flags})
+endforeach()
+gloo_rocm_flags_for_targets(targets ${GLOO_ROCM_TARGETS})
+set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${CMAKE_HIP_COMPILER_LAUNCHER} ${compile}
+    ${fixed_flags} ${targets} -Wall -Wextra $<$<BOOL:${GLOO_ROCM_WERROR}>:-Werror>)
+
+set(GLOO_ROCM_RUNTIME_LINK "${hip_runtime}")
 add_library(gloo_rocm_hip_runtime INTERFACE IMPORTED)
 target_include_directories(gloo_rocm_hip_runtime INTERFACE "${GLOO_ROCM_HIP_INCLUDE_DIR}")
 target_compile_definitions(gloo_rocm_hip_runtime INTERFACE __HIP_PLATFORM_AMD__)
 target_link_libraries(gloo_rocm_hip_runtime INTERFACE ${GLOO_ROCM_RUNTIME_LINK})
 
-# The user's flags come before those that the results depend on. CXXFLAGS may be GCC's: stay away.
-set(CMAKE_HIP_FLAGS "$ENV{HIPFLAGS}" CACHE STRING "Flags for the HIP compiler")
-separate_arguments(flags UNIX_COMMAND "${CMAKE_HIP_FLAGS}")
-set(GLOO_ROCM_DEVICE_COMMAND "${GLOO_ROCM_HIP_COMPILER}" -x hip ${flags} -std=c++20 -O3
-    -fno-fast-math -ffp-contract=off -fno-gpu-flush-denormals-to-zero
-    -fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
-
-gloo_rocm_read_architectures(GLOO_ROCM_TARGETS CMAKE_HIP_ARCHITECTURES GPU_TARGETS AMDGPU_TARGETS)
-find_program(GLOO_ROCM_AGENT_ENUMERATOR rocm_agent_enumerator HINTS ${roots} PATH_SUFFIXES bin)
-gloo_rocm_expand_native(GLOO_ROCM_TARGETS "gfx[1-9][0-9a-f]+" "${GLOO_ROCM_AGENT_ENUMERATOR}")
-
-# The compiler judges the names, since new ones keep appearing. Every call names an architecture:
-# without one, hipcc would ask the GPUs.
-set(check -c -fsyntax-only -nogpuinc)
-if(GLOO_ROCM_TARGETS STREQUAL "")
-  foreach(name gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1151 gfx1200 gfx1201)
-    gloo_rocm_try_device_command(error ${check} --offload-arch=${name})
-    if(NOT error)
-      list(APPEND GLOO_ROCM_TARGETS ${name})
-    endif()
-  endforeach()
-  list(PREPEND GLOO_ROCM_TARGETS gfx906)
-endif()
-list(TRANSFORM GLOO_ROCM_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE flags)
-list(APPEND GLOO_ROCM_DEVICE_COMMAND ${flags})
-gloo_rocm_try_device_command(error ${check})
-if(error)
-  message(FATAL_ERROR "${GLOO_ROCM_HIP_COMPILER} cannot compile for ${GLOO_ROCM_TARGETS}. Change "
-                      "GLOO_ROCM_ARCH, or point ROCM_PATH at another ROCm. It said:\n${error}")
-endif()
-
-list(APPEND GLOO_ROCM_DEVICE_COMMAND -Wall -Wextra $<$<BOOL:${GLOO_ROCM_WERROR}>:-Werror>
-     $<$<CONFIG:Debug,RelWithDebInfo>:-g>)
+# CMake takes what is in LIBRARY_PATH for the system's, and gives it no run-time path. The system's
+# own runtime would then be loaded in place of this one.
+cmake_path(GET hip_runtime PARENT_PATH directory)
+list(REMOVE_ITEM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES "${directory}")

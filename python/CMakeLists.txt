@@ -2,8 +2,6 @@
 #
 # It has the library inside, so a wheel needs no other file of this project's. It takes PyTorch's
 # headers and libraries directly, since PyTorch's CMake package would bring in the GPU toolchains.
-gloo_rocm_require_gpu_of_torch()
-
 Python_add_library(gloo_rocm_python MODULE WITH_SOABI
   backend/backend.cc backend/calls.cc backend/errors.cc backend/group.cc backend/interpreter.cc
   backend/joining.cc backend/module.cc backend/monitored_barrier.cc backend/operands.cc

@@ -44,19 +44,25 @@ if(BUILD_SHARED_LIBS)
     "GPU_LIBRARY=$<$<TARGET_EXISTS:gloo_rocm_hip>:$<TARGET_FILE:gloo_rocm_hip>>")
 endif()
 
+list(JOIN GLOO_ROCM_TARGETS "," targets)
+if(BUILD_BENCHMARK)
+  gloo_rocm_add_packaging_test(info ${project}
+    "BENCH=$<TARGET_FILE:gloo-rocm-bench>" "TARGETS=${targets}"
+    "PLATFORM=$<$<BOOL:${USE_ROCM}>:HIP>$<$<BOOL:${USE_CUDA}>:CUDA>"
+    "HIP_INCLUDE_DIR=${GLOO_ROCM_HIP_INCLUDE_DIR}" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>"
+    "HAS_LIBUV=$<BOOL:${GLOO_ROCM_HAS_UV}>" "HAS_REDIS=$<BOOL:${GLOO_ROCM_HAS_REDIS}>"
+    "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>")
+endif()
+
 if(USE_ROCM)
-  gloo_rocm_add_packaging_test(rocm_configure ${project} "HIPCXX=${GLOO_ROCM_HIP_COMPILER}")
+  gloo_rocm_add_packaging_test(rocm_configure ${project})
 
   add_library(bad_kernels STATIC)
   gloo_rocm_add_kernels(bad_kernels bad_kernels.hip OPTIONS -fdenormal-fp-math=preserve-sign)
 
   # The tools must be the compiler's own: older ones cannot decode newer GPUs' instructions.
-  list(GET GLOO_ROCM_TARGETS 0 first)
-  execute_process(COMMAND "${GLOO_ROCM_HIP_COMPILER}" --offload-arch=${first} -print-resource-dir
-                  OUTPUT_VARIABLE resources OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  find_program(GLOO_ROCM_LLVM_OBJDUMP llvm-objdump HINTS "${resources}/../../../bin" REQUIRED)
-  find_program(GLOO_ROCM_LLVM_READELF llvm-readelf HINTS "${resources}/../../../bin" REQUIRED)
-  list(JOIN GLOO_ROCM_TARGETS "," targets)
+  find_program(GLOO_ROCM_LLVM_OBJDUMP llvm-objdump HINTS ${GLOO_ROCM_HIP_LLVM_BIN} REQUIRED)
+  find_program(GLOO_ROCM_LLVM_READELF llvm-readelf HINTS ${GLOO_ROCM_HIP_LLVM_BIN} REQUIRED)
   gloo_rocm_add_packaging_test(code_objects
     "OBJDUMP=${GLOO_ROCM_LLVM_OBJDUMP}" "READELF=${GLOO_ROCM_LLVM_READELF}" "TARGETS=${targets}"
     "LIBRARY=$<TARGET_FILE:gloo_rocm_hip>" "BAD_LIBRARY=$<TARGET_FILE:bad_kernels>")

@@ -1,5 +1,6 @@
 # Prints the architectures that a configure step with the same settings would read.
 cmake_minimum_required(VERSION 3.21)
+include("${CMAKE_CURRENT_LIST_DIR}/../../cmake/Settings.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/../../cmake/Architectures.cmake")
 
 gloo_rocm_read_architectures(names CMAKE_HIP_ARCHITECTURES GPU_TARGETS)
