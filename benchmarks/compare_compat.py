@@ -7,10 +7,17 @@ Build the target `peers` with -DBUILD_GLOO_COMPAT=ON -DGLOO_ROCM_BUILD_PEERS=ON 
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
-from compare import GLOO_FUNCTIONS, OURS, SIZES, Case, RunError, compare, gloo_variants, table
+from compare import machine, report
+from compare.cpu import Case
+from compare.experiments import SIZES, Experiment
+from compare.lab import Lab
+from compare.peers import GLOO, gloo_flags
+from compare.results import Record
+from compare.turns import OURS, take_turns
 
 
 def main() -> None:
@@ -23,27 +30,22 @@ def main() -> None:
     add("--transport", choices=["auto", "tcp"], default="auto", help="our links")
     add("--classes", action="store_true", help="time the class-style algorithms, not the function")
     arguments = parser.parse_args()
-    case = Case("allreduce", arguments.ranks, arguments.transport)
-
-    def program(name: str) -> tuple[str, ...]:
-        path = arguments.build.resolve() / name
-        if not path.exists():
-            parser.error(f"there is no {name} in {arguments.build}; see --build")
-        return (str(path), "--ranks", str(case.ranks))
+    case = Case(arguments.transport, ranks=arguments.ranks, cores=len(machine.cores()))
+    os.environ["GLOO_ROCM_TRANSPORT"] = case.transport
+    every = gloo_flags(has_core_for_each=case.has_core_for_each)
+    ways = [flags for flags in every if ("class_" in flags) == arguments.classes]
 
     # Gloo runs in the fastest of its ways. Ours are all the same, so the first will do.
-    def ways(command: tuple[str, ...]) -> list[tuple[str, ...]]:
-        functions = set(GLOO_FUNCTIONS[case.collective])
-        every = gloo_variants(command, case)
-        return [way for way in every if functions.isdisjoint(way) == arguments.classes]
+    def measure(lab: Lab) -> None:
+        ours = case.variants(lab, "peer-compat", ways[0])
+        take_turns(lab, {OURS: ours, GLOO: case.variants(lab, "peer-gloo", *ways)})
 
-    ours = ("env", f"GLOO_ROCM_TRANSPORT={case.transport}", *program("peer-compat"))
-    libraries = {OURS: ways(ours)[:1], "Gloo": ways(program("peer-gloo"))}
-    sizes = SIZES.split(", ")
-    try:
-        print(table(f"{case}: median µs", sizes, compare(libraries, case, sizes, 3, 0.2)))
-    except RunError as error:
-        sys.exit(str(error))
+    experiment = Experiment(f"Allreduce, {case.ranks} ranks, {case.transport}", measure)
+    record = Record("compat", machine.short_name())
+    measure(Lab(arguments.build.resolve(), SIZES, record))
+    if record.failed or record.unavailable:
+        sys.exit(1)
+    print(report.table(experiment, record, [(GLOO, OURS)]))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-// The benchmark, run on Gloo over loopback TCP. --algorithm picks one of its functions or classes;
-// a class can also poll its sockets itself instead of waiting for Gloo's thread.
+// The benchmark, run on Gloo over TCP: on loopback, or on the interface in GLOO_SOCKET_IFNAME.
+// --algorithm picks one of its functions or classes; a class can also poll its sockets itself
+// instead of waiting for Gloo's thread.
 #include <gloo/allreduce.h>
 #include <gloo/allreduce_bcube.h>
 #include <gloo/allreduce_halving_doubling.h>
@@ -13,10 +14,12 @@
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/rendezvous/prefix_store.h>
 #include <gloo/transport/tcp/device.h>
+#include <sys/socket.h>
 
 #include <climits>
 
 #include "benchmarks/peers/peer.h"
+#include "support/parse.h"
 #include "support/text.h"
 
 namespace gloo_rocm::bench {
@@ -54,7 +57,10 @@ class GlooPeer : public BasicPeer {
     if (!url.starts_with(kFileScheme)) throw InvalidArgument("--store must be a file store");
     gloo::rendezvous::FileStore files(url.substr(kFileScheme.size()));
     gloo::rendezvous::PrefixStore store(prefix, files);
-    auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
+    gloo::transport::tcp::attr address;
+    address.iface = read_variable("GLOO_SOCKET_IFNAME").value_or("lo");
+    address.ai_family = AF_INET;
+    auto device = gloo::transport::tcp::CreateDevice(address);
     auto context = std::make_shared<gloo::rendezvous::Context>(rank(), size());
     if (options.timeout) context->setTimeout(*options.timeout);
     context->connectFullMesh(store, device);
@@ -104,6 +110,17 @@ class GlooPeer : public BasicPeer {
   Context context_;
 };
 
+// Without --ranks, the process is one rank of a job that RANK and WORLD_SIZE describe.
+std::unique_ptr<Group> join_job(Arguments arguments) {
+  const auto rank = read_variable("RANK");
+  const auto size = read_variable("WORLD_SIZE");
+  if (!arguments.options.size && rank && size) {
+    arguments.options.size = parse_integer("WORLD_SIZE", *size, 1, INT_MAX);
+    arguments.options.rank = parse_integer("RANK", *rank, 0, *arguments.options.size - 1);
+  }
+  return std::make_unique<GlooPeer>(arguments);
+}
+
 }  // namespace
 
 }  // namespace gloo_rocm::bench
@@ -118,7 +135,7 @@ int main(int argc, char** argv) {
                      "class_chunked", "class_chunked_polling", "class_halving",
                      "class_halving_polling", "class_bcube", "class_bcube_polling",
                      "class_one_to_all", "class_one_to_all_polling"},
-      .join = [](const auto& arguments) { return std::make_unique<bench::GlooPeer>(arguments); },
+      .join = bench::join_job,
       .collectives = bench::BasicPeer::collectives()};
   return run_program(program, argc, argv);
 }

@@ -36,7 +36,7 @@ class Peer : public Group {
   int size_;
 };
 
-/// A peer that is started with --ranks, and has only allreduce and broadcast, both in place.
+/// A peer that is told its rank and size, and has only allreduce and broadcast, both in place.
 class BasicPeer : public Peer {
  public:
   static std::vector<Collective> collectives() {

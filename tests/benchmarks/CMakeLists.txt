@@ -12,10 +12,21 @@ if(NOT Python3_FOUND)
 endif()
 add_test(NAME Benchmark.Program
          COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/program_test.py")
-set(variables "BENCH=$<TARGET_FILE:gloo-rocm-bench>" "PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks"
+set(variables "BENCH=$<TARGET_FILE:gloo-rocm-bench>"
               "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>"
               "HAS_REDIS=$<BOOL:${GLOO_ROCM_HAS_REDIS}>")
 set_tests_properties(Benchmark.Program PROPERTIES TIMEOUT 300 ENVIRONMENT "${variables}")
+
+# A test that may be skipped has a suite of its own, so that its skip hides no failure.
+foreach(suite Logic Run SlowLink DelayedLink)
+  add_test(NAME Compare.${suite}
+           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/compare_test.py" -v ${suite})
+  set_tests_properties(Compare.${suite} PROPERTIES TIMEOUT 120
+    SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped"
+    ENVIRONMENT "PROGRAMS=${gloo_rocm_BINARY_DIR};PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks")
+endforeach()
+
 if(CMAKE_CROSSCOMPILING)
-  set_tests_properties(Benchmark.Program PROPERTIES DISABLED ON)
+  set_tests_properties(Benchmark.Program Compare.Run Compare.SlowLink Compare.DelayedLink
+                       PROPERTIES DISABLED ON)
 endif()

@@ -13,8 +13,6 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-import compare
-
 QUICK = "--memory host --iterations 3 --warmup 1"
 SETTINGS = ("GLOO_", "MASTER_", "OMPI_COMM_WORLD_", "PMI_", "SLURM_", "RANK", "WORLD_SIZE")
 PATIENCE = 120
@@ -289,17 +287,6 @@ class GlooLinesTest(ProgramCase):
             with self.subTest(line):
                 report = self.report(f"--ranks 2 --elements 1001 --iteration-count 2 {line}")
                 self.assertEqual([row["algorithm"] for row in report["results"]], [algorithm])
-
-
-class CompareTest(unittest.TestCase):
-    def test_a_ratio_is_the_peers_time_over_ours(self) -> None:
-        table = compare.table("title", ["8", "4K"], {"gloo_rocm": [1, 200], "Peer": [8, 400]})
-        self.assertIn("| Peer | 8.00 | 400 |", table)
-        self.assertIn("| Peer / gloo_rocm | 8.00 | 2.00 | 2.00 | 4.00 |", table)
-
-    def test_collectives_are_named_as_people_type_them(self) -> None:
-        names = map(compare.collective_named, ["AllToAll", "reduce-scatter,", "scan"])
-        self.assertEqual(list(names), ["all_to_all", "reduce_scatter", "scan"])
 
 
 if __name__ == "__main__":

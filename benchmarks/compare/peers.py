@@ -1,0 +1,35 @@
+"""How to get the best out of each peer."""
+
+from .processes import Command
+
+MPI = "Open MPI"
+GLOO = "Gloo"
+SOCKET = "Bare socket"
+LOOP = "Bare loop"
+
+
+def mpirun(ranks: int, *, binds: bool, spins: bool, **settings: str) -> Command:
+    command: list[str | int] = ["mpirun", "--allow-run-as-root", "-n", ranks]
+    if binds:
+        command += ["--use-hwthread-cpus", "--map-by", "core", "--bind-to", "hwthread"]
+    else:
+        command += ["--oversubscribe", "--bind-to", "none"]
+    defaults = {
+        "pml": "ob1",
+        "btl_tcp_if_include": "lo",
+        "oob_tcp_if_include": "lo",
+        "mpi_yield_when_idle": "0" if spins else "1",
+    }
+    for name, value in (defaults | settings).items():
+        command += ["--mca", name, value]
+    return command
+
+
+def gloo_flags(*, has_core_for_each: bool) -> list[str]:
+    """Its allreduces. Gloo's thread may want a core of its own, and without it a rank spins."""
+    classes = ["class_ring", "class_chunked", "class_halving", "class_bcube"]
+    lines = [f"--algorithm {name}" for name in ["function", "function_bcube", *classes]]
+    if has_core_for_each:
+        lines += [f"{line} --no-bind" for line in lines]
+        lines += [f"--algorithm {name}_polling" for name in classes]
+    return lines
