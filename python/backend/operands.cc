@@ -1,5 +1,6 @@
 #include "python/backend/operands.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
@@ -71,6 +72,16 @@ void require_dense(const at::Tensor& tensor) {
   }
 }
 
+// A sharded model frees the memory of its parameters, and they keep their shapes.
+void require_memory(const at::Tensor& tensor) {
+  const std::size_t needed = at::detail::computeStorageNbytes(
+      tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.storage_offset());
+  if (needed > tensor.storage().nbytes()) {
+    refuse_call("a tensor needs ", needed, " bytes of its storage, which has been resized to ",
+                tensor.storage().nbytes());
+  }
+}
+
 double factor_of(const c10d::ReduceOp& op) {
   const auto* factor = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   if (factor == nullptr) refuse_call("PREMUL_SUM has no factor");
@@ -90,10 +101,12 @@ std::vector<Buffer> Operands::take(const Tensors& tensors, Access access) {
 Buffer Operands::take_apart_from(std::span<const Buffer> others, const void* place,
                                  const at::Tensor& tensor, Access access) {
   require_dense(tensor);
+  require_memory(tensor);
   if (tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
     const Buffer buffer = buffer_of(held_.emplace_back(tensor), access);
     const auto is_in_the_way = [&buffer](const Buffer& other) { return overlap(buffer, other); };
-    if (buffer.data() == place || std::ranges::none_of(others, is_in_the_way)) return buffer;
+    if (std::ranges::count_if(others, is_in_the_way) <= (buffer.data() == place ? 1 : 0))
+      return buffer;
   }
   if (access != Access::read && at::has_internal_overlap(tensor) == at::MemOverlap::Yes)
     refuse_call("an output has several elements in one place, as after expand(); clone it first");

@@ -32,7 +32,7 @@ class Operands {
   }
   std::vector<Buffer> take(const Tensors& tensors, Access access);
 
-  /// With a stand-in also if it overlaps one of the `others`, unless it starts at `place`.
+  /// With a stand-in also if it overlaps one of the `others`, unless just one, and at `place`.
   Buffer take_apart_from(std::span<const Buffer> others, const void* place,
                          const at::Tensor& tensor, Access access);
 

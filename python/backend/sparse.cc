@@ -60,15 +60,15 @@ class SparseSum {
   void add_up() {
     const c10::Device device = tensor_.device();
     run_aside(device, [&] {
-      replaced_ = {tensor_._indices(), tensor_._values()};
-      tensor_.copy_(at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device),
-                                                  all_[1].to(device), tensor_.sizes(),
-                                                  tensor_.options())
-                        .coalesce());
-      // This memory belongs to the side stream, but is used on the caller's.
-      for (const at::Tensor& part : {tensor_._indices(), tensor_._values()}) {
-        if (stream_) part.record_stream(*stream_);
-      }
+      const at::Tensor sum =
+          at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device), all_[1].to(device),
+                                        tensor_.sizes(), tensor_.options())
+              .coalesce();
+      replace(tensor_, sum);
+      // PyTorch passes a complex tensor as a real view, which does not share new entries with it.
+      if (tensor_.is_view() && tensor_._base().is_complex() &&
+          tensor_.dim() == tensor_._base().dim() + 1)
+        replace(at::Tensor(tensor_._base()), at::view_as_complex(sum));
     });
   }
 
@@ -80,6 +80,15 @@ class SparseSum {
 
   // Indices and values, with a row for each entry.
   using Entries = std::array<at::Tensor, 2>;
+
+  void replace(const at::Tensor& target, const at::Tensor& entries) {
+    replaced_.insert(replaced_.end(), {target._indices(), target._values()});
+    target.copy_(entries);
+    // This memory belongs to the side stream, but is used on the caller's.
+    for (const at::Tensor& part : {target._indices(), target._values()}) {
+      if (stream_) part.record_stream(*stream_);
+    }
+  }
 
   // All ranks come to the same verdict.
   std::vector<std::int64_t> count_entries() const {
@@ -102,7 +111,7 @@ class SparseSum {
   std::vector<Header> headers_;
   Entries own_;
   Entries all_;
-  Entries replaced_;  // Freeing the caller's may need Python's lock, which a stage must not take.
+  Tensors replaced_;  // Freeing the caller's may need Python's lock, which a stage must not take.
   const std::uint64_t tag_;
   CallOptions options_;
 };

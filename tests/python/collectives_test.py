@@ -258,6 +258,10 @@ class OnCpu(RankTest):
             self.assert_same(whole[place], sum(inputs)[self.rank])
         dist.all_to_all_single(whole := inputs[self.rank].clone(), whole)
         self.assert_same(list(whole), [each[self.rank] for each in inputs])
+        dist.reduce_scatter(whole := inputs[self.rank].clone(), [whole] * self.size)
+        self.assert_same(whole, sum(inputs))
+        dist.scatter(whole.add_(self.rank), [whole] * self.size if self.rank == 1 else None, 1)
+        self.assert_same(whole, sum(inputs) + 1)
 
     @on_ranks(3)
     def test_coalesced_forms(self):
@@ -327,6 +331,13 @@ class OnCpu(RankTest):
             )
             self.assertEqual(count.item(), 3)
 
+    @needs_torch("2.14")
+    @on_ranks(2)
+    def test_a_complex_sparse_sum_reaches_the_tensor_behind_its_real_view(self):
+        data = self.tensor([[1j, 0, 0], [2, 3j, 0]][self.rank]).to_sparse()
+        dist.all_reduce(data)
+        self.assertEqual(data.to_dense().tolist(), [2 + 1j, 3j, 0])
+
     @on_ranks(3)
     def test_objects(self):
         rank, things = self.rank, [{"rank": 0}, "x" * 100_000, self.tensor([2])]
@@ -370,6 +381,9 @@ class OnCpu(RankTest):
         data, world = self.full(4, 1), dist.group.WORLD
         sparse, far_root = data.to_sparse(), dist.BroadcastOptions()
         far_root.rootRank = 2**32
+        halves = self.full(4, 1).view(2, 2)
+        row, column = halves[1], halves[:, 0]
+        halves.untyped_storage().resize_(0)
         refused = {
             "bit_and does not apply to float32": lambda: dist.all_reduce(data, ReduceOp.BAND),
             "the root is 4294967296": lambda: world.broadcast([data], far_root),
@@ -383,6 +397,8 @@ class OnCpu(RankTest):
                 data.clone(), data, [2, 2], [5, -1]
             ),
             "3 rows, which 2 ranks cannot": lambda: dist.all_to_all_single(data[:3] + 1, data[:3]),
+            "needs 16 bytes of its storage, which has been resized": lambda: dist.all_reduce(row),
+            "needs 12 bytes of its storage": lambda: dist.broadcast(column, 0),
             "only be reduced with SUM": lambda: dist.all_reduce(sparse, ReduceOp.MAX),
             "the peer is 2": lambda: world.send([data], 2, 0),
         }
