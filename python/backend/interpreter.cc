@@ -1,16 +1,32 @@
 #include "python/backend/interpreter.h"
 
+#include <c10/util/ScopeExit.h>
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <thread>
+#include <utility>
+
 namespace gloo_rocm::pytorch {
 namespace {
+
+thread_local bool is_running_handlers = false;
+std::atomic<std::thread::id> exiting_thread;
 
 // Only the main thread runs them. Any other would be ended here if it outlived the interpreter.
 void run_signal_handlers() {
   if (::gettid() != ::getpid() || Py_IsInitialized() == 0) return;
   const pybind11::gil_scoped_acquire gil;
+  const auto end = c10::make_scope_exit(
+      [was = std::exchange(is_running_handlers, true)] { is_running_handlers = was; });
   if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+}
+
+bool has_outlived_interpreter() {
+  const std::thread::id exiting = exiting_thread;
+  return exiting != std::thread::id() && exiting != std::this_thread::get_id() &&
+         Py_IsInitialized() == 0;
 }
 
 }  // namespace
@@ -25,11 +41,22 @@ bool wait_interruptibly(c10::function_ref<bool(std::chrono::milliseconds)> wait_
   return true;
 }
 
+bool is_in_signal_handler() {
+  return is_running_handlers;
+}
+
+void note_exiting_thread() {
+  exiting_thread = std::this_thread::get_id();
+}
+
 WithoutGil::WithoutGil()
     : thread_state_(Py_IsInitialized() != 0 && PyGILState_Check() != 0 ? PyEval_SaveThread()
                                                                        : nullptr) {}
 
+// Before 3.13.8, Python would end such a thread when it asked for the lock. It would unwind through
+// a destructor of pybind11's, which aborts the process.
 WithoutGil::~WithoutGil() {
+  while (has_outlived_interpreter()) ::pause();
   if (thread_state_ != nullptr) PyEval_RestoreThread(static_cast<PyThreadState*>(thread_state_));
 }
 

@@ -17,7 +17,14 @@ inline constexpr std::chrono::milliseconds kSignalInterval{100};
 bool wait_interruptibly(c10::function_ref<bool(std::chrono::milliseconds)> wait_for,
                         Deadline deadline = Deadline::never());
 
-/// Lets go of Python's lock for a scope, if this thread holds it.
+/// Whether this thread is in a signal handler that such a wait has called.
+bool is_in_signal_handler();
+
+/// Says that this thread is about to shut the interpreter down.
+void note_exiting_thread();
+
+/// Lets go of Python's lock for a scope, if this thread holds it. A daemon thread that has outlived
+/// the interpreter stays at the scope's end for ever.
 class WithoutGil {
  public:
   WithoutGil();

@@ -76,7 +76,8 @@ c10d::ErrorType Runner::state() const {
 
 TensorWork::Pointer Runner::run(Kind kind, const Tensors& inputs, Tensors outputs, Manner manner,
                                 c10::function_ref<void(Start&)> start) {
-  const std::shared_ptr<Group> group = this->group();
+  const WithoutGil unlocked;
+  std::shared_ptr<Group> group = this->group();
   const bool is_ordered = is_collective(kind.type);
   // All futures complete on one thread, so a callback that waited for its own call would hang.
   const bool blocks = !manner.is_async || (is_ordered && (is_in_callback || process_->is_exiting));
@@ -98,6 +99,7 @@ TensorWork::Pointer Runner::run(Kind kind, const Tensors& inputs, Tensors output
   }
   work->fail(refusal);
   watch(work);
+  group.reset();  // A signal handler may close it during the wait.
   if (refusal) std::rethrow_exception(refusal);
   if (blocks) work->wait();
   return work;
@@ -172,16 +174,26 @@ void Runner::abort(std::string_view reason) {
   if (const std::shared_ptr<Group> group = group_if_open()) group->communicator.abort(reason);
 }
 
-// A call that its caller has given up on might take the whole timeout, so it is not waited for.
-void Runner::settle(bool has_failed) {
+// A call that its caller has given up on might take the whole timeout, so it is not waited for. Nor
+// is one whose wait lies beneath a signal handler, or is that of a daemon thread at the exit.
+void Runner::settle(Occasion occasion) {
   std::vector<TensorWork::Pointer> works = pending();
   std::erase_if(works, [](const TensorWork::Pointer& work) {
     return is_receive(*work) || work->retrieveOpType() == c10d::OpType::COALESCED ||
            !work->advance();
   });
-  if (std::ranges::any_of(works,
-                          [&](const auto& work) { return has_failed || work->is_given_up(); }))
-    abort(has_failed ? "its process is exiting on an exception" : "a call was given up");
+  if (works.empty()) return;
+  const bool ends_waits = is_in_signal_handler() || process_->is_exiting;
+  const auto is_abandoned = [ends_waits](const TensorWork::Pointer& work) {
+    return work->is_given_up() || (ends_waits && work->is_awaited());
+  };
+  if (occasion == Occasion::failed_exit) {
+    abort("its process is exiting on an exception");
+  } else if (std::ranges::any_of(works, is_abandoned)) {
+    abort("a call was given up");
+  } else if (occasion == Occasion::exit) {
+    std::erase_if(works, [](const TensorWork::Pointer& work) { return work->is_awaited(); });
+  }
   auto interruption = c10::make_scope_exit([this] { abort("it was interrupted while leaving"); });
   for (const TensorWork::Pointer& work : works) work->await(Deadline::never());
   interruption.release();
@@ -190,15 +202,15 @@ void Runner::settle(bool has_failed) {
 void Runner::close() {
   if (!group_if_open()) return;
   const WithoutGil unlocked;
-  settle(/*has_failed=*/false);
+  settle(Occasion::closing);
   std::shared_ptr<Group> group;
   {
     const std::lock_guard lock(mutex_);
     group.swap(group_);
   }
-  // Another thread that is in a call of this group has it for longer.
+  // A thread that is starting a call has it for longer, and pending receives end only with it.
   const std::weak_ptr<Group> last_use = std::exchange(group, nullptr);
-  while (!last_use.expired()) std::this_thread::yield();
+  while (!last_use.expired() && !pending().empty()) std::this_thread::yield();
   for (const TensorWork::Pointer& work : pending()) advance(work.get());
 }
 
@@ -211,12 +223,14 @@ void Runner::prepare_for_exit(bool has_failed) {
   std::exception_ptr interruption;
   for (const std::weak_ptr<Runner>& each : runners) {
     try {
-      if (const auto runner = each.lock()) runner->settle(has_failed || interruption);
+      if (const auto runner = each.lock())
+        runner->settle(has_failed || interruption ? Occasion::failed_exit : Occasion::exit);
     } catch (const std::exception&) {
       interruption = std::current_exception();
     }
   }
   process->is_exiting = true;
+  note_exiting_thread();
   wait_interruptibly([&process](std::chrono::milliseconds time) {
     const Deadline end = Deadline::after(time);
     while (process->running_callbacks > 0 && !end.has_passed())

@@ -81,6 +81,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
 
  private:
   struct Process;
+  enum class Occasion : std::uint8_t { closing, exit, failed_exit };
 
   Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout);
 
@@ -88,7 +89,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::vector<TensorWork::Pointer> pending() const;
   void watch(const TensorWork::Pointer& work);
   void advance(TensorWork* key);
-  void settle(bool has_failed);
+  void settle(Occasion occasion);
 
   const Birthplace birthplace_;
   const std::shared_ptr<Process> process_;

@@ -123,6 +123,8 @@ bool TensorWork::await(Deadline deadline) {
   if (isCompleted()) return true;
   birthplace_.require_here();
   const WithoutGil unlocked;
+  ++waiters_;
+  const auto end = c10::make_scope_exit([this] { --waiters_; });
   while (const std::optional<Step> step = advance()) {
     const auto has_ended = [&step](std::chrono::milliseconds time) {
       try {

@@ -40,7 +40,6 @@ class TensorWork final : public c10d::Work {
   Operands& operands() { return operands_; }
   void add(Step step) { steps_.push_back(std::move(step)); }
   void then(Stage stage) { stages_.push_back(std::move(stage)); }
-  bool has_steps() const { return !steps_.empty(); }
 
   /// Ends with this error once its steps have let go of the tensors.
   void fail(const std::exception_ptr& error);
@@ -68,6 +67,9 @@ class TensorWork final : public c10d::Work {
   /// Whether a wait for it has been interrupted or has timed out.
   bool is_given_up() const { return is_given_up_; }
 
+  /// Whether some thread is waiting for it.
+  bool is_awaited() const { return waiters_ > 0; }
+
   bool wait(std::chrono::milliseconds timeout = kNoTimeout) override;
   void blockCurrentStream() override { wait(); }
   void abort() override;
@@ -92,6 +94,7 @@ class TensorWork final : public c10d::Work {
   std::unique_ptr<at::ThreadLocalState> modes_;
   bool has_sequel_ = false;
   std::atomic<bool> is_given_up_ = false;
+  std::atomic<int> waiters_ = 0;
 
   // Python's lock is never taken under this one, so no tensor of the caller's is freed there.
   std::mutex advancing_;

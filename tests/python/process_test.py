@@ -12,6 +12,16 @@ from ranks import RankTest, eventually, needs_gpu, on_ranks
 
 LARGE = 3_000_000
 
+# Makes a file, and pauses, when the interpreter is already clearing its modules.
+LINGERING = """
+import os, sys, time
+class Lingering:
+    def __del__(self, make=os.mknod, sleep=time.sleep):
+        make({!r})
+        sleep(0.5)
+sys.modules["lingering"] = Lingering()
+"""
+
 
 def end_program(last_statement="pass"):
     """As a script ends: an uncaught exception is printed, and the interpreter shuts down."""
@@ -19,8 +29,9 @@ def end_program(last_statement="pass"):
     ctypes.pythonapi.Py_Exit(int(has_failed))
 
 
-def press_ctrl_c_soon():
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+def signal_soon(number=signal.SIGINT, handler=signal.default_int_handler):
+    signal.signal(number, handler)  # A shell's background jobs start with SIGINT ignored.
+    threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
 
 
 class Signals(RankTest):
@@ -40,7 +51,7 @@ class Signals(RankTest):
             lambda: dist.recv(message, 1),
         ):
             with self.assertRaises(KeyboardInterrupt):
-                press_ctrl_c_soon()
+                signal_soon()
                 wait()
         self.announce("interrupted")
         self.assertTrue(eventually(lambda: (data.item(), message.item()) == (4, 1)))
@@ -62,12 +73,34 @@ class Signals(RankTest):
             self.await_event("destroyed")
             return
         with self.assertRaises(KeyboardInterrupt):
-            press_ctrl_c_soon()
+            signal_soon()
             dist.barrier()
         start = time.monotonic()
         dist.destroy_process_group()
         self.assertLess(time.monotonic() - start, 20)
         self.announce("destroyed")
+
+    @on_ranks(2)
+    def test_a_handler_may_destroy_the_group_whose_call_it_has_interrupted(self):
+        if self.rank == 1:
+            self.await_event("destroyed")
+            return
+        signal_soon(signal.SIGTERM, lambda *_: dist.destroy_process_group())
+        with self.assertRaisesRegex(dist.DistBackendError, "a call was given up"):
+            dist.barrier()
+        self.announce("destroyed")
+
+    @on_ranks(3)
+    def test_destroying_after_ctrl_c_does_not_wait_for_a_shrink(self):
+        if self.rank == 0:
+            with self.assertRaises(KeyboardInterrupt):
+                signal_soon()
+                dist.shrink_group([2])
+            start = time.monotonic()
+            dist.destroy_process_group()
+            self.assertLess(time.monotonic() - start, 20)
+            self.announce("destroyed")
+        self.await_event("destroyed")
 
     @on_ranks(2, joins=False)
     def test_ctrl_c_interrupts_the_start(self):
@@ -75,7 +108,7 @@ class Signals(RankTest):
         os.mkdir(directory := f"{self.directory}/{self.rank}")
         self.directory = directory
         with self.assertRaises(KeyboardInterrupt):
-            press_ctrl_c_soon()
+            signal_soon()
             self.join()
         end_program()
 
@@ -131,6 +164,30 @@ class ExitOnCpu(RankTest):
             dist.recv(data, 0)
             self.assert_same([total, data], [self.full(LARGE // 2, 3), self.full(LARGE, 1)])
             self.await_event("called back")
+        end_program()
+
+    def start_daemon(self, call):
+        threading.Thread(target=call, daemon=True).start()
+        time.sleep(0.5)  # Nothing shows when it has begun to wait.
+
+    @on_ranks(2)
+    def test_the_call_of_a_daemon_thread_does_not_hold_up_the_exit(self):
+        if self.rank == 0:
+            kept = dist.new_group()
+            self.start_daemon(lambda: dist.all_reduce(self.full(1, 1), group=kept))
+            self.start_daemon(dist.all_reduce(self.full(1, 1), async_op=True).wait)
+        else:
+            with self.assertRaises(dist.DistNetworkError):
+                dist.recv(self.full(1, 1), 0, dist.new_group())
+        end_program()
+
+    @on_ranks(2)
+    def test_the_call_of_a_daemon_thread_may_end_while_the_interpreter_shuts_down(self):
+        if self.rank == 0:
+            self.start_daemon(lambda: dist.recv(self.full(1, 1), 1))
+            end_program(LINGERING.format(f"{self.directory}/leaving"))
+        self.await_event("leaving")
+        dist.send(self.full(1, 1), 0)
         end_program()
 
     @on_ranks(2, statuses=[1, 0])
