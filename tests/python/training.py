@@ -13,15 +13,18 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-WORDS, WIDTH, HEADS, LENGTH, BATCH, STEPS = 50, 32, 4, 8, 8, 5
+WORDS, WIDTH, HEADS, LENGTH, BATCH, STEPS, RATE = 50, 32, 4, 8, 8, 5, 0.5
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 0.1}
+COMPRESSED = 1e-2
 DEVICE = torch.device(sys.argv[1], 0) if sys.argv[1] == "cuda" else torch.device("cpu")
 
 
@@ -53,8 +56,8 @@ def loss_of(logits, targets):
     return nn.functional.cross_entropy(logits.float().flatten(0, 1), targets.flatten())
 
 
-def train(model, share=0, shares=1, backward=None):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.5, foreach=False)
+def train(model, share=0, shares=1, backward=None, make_optimizer=torch.optim.SGD, rate=RATE):
+    optimizer = make_optimizer(model.parameters(), lr=rate, foreach=False)
     for step in range(STEPS):
         text = torch.randint(
             WORDS, (BATCH, LENGTH + 1), generator=torch.Generator().manual_seed(step)
@@ -77,11 +80,11 @@ def single_process(dtype):
     return train(transformer(dtype))
 
 
-def compare(name, model, dtype=torch.float32, layers=slice(None)):
+def compare(name, model, dtype=torch.float32, layers=slice(None), tolerance=None):
     expected = flatten(single_process(dtype)[layers])
     travelled = (expected - flatten(transformer(dtype)[layers])).norm()
     error = ((flatten(model) - expected).norm() / travelled).item()
-    if not error <= TOLERANCES[dtype]:
+    if not error <= (tolerance or TOLERANCES[dtype]):
         sys.exit(f"{name} in {dtype} is {error:.1e} from one process on rank {dist.get_rank()}")
     if dist.get_rank() == 0:
         print(f"{name} in {dtype} matches: {error:.1e}", flush=True)
@@ -101,12 +104,52 @@ def split_blocks(model, mesh):
     return model
 
 
+def replicate(dtype=torch.float32, sparse=False, **options):
+    """The ranks start apart, and have several buckets."""
+    model = transformer(dtype, dist.get_rank())
+    model[0].sparse = sparse
+    return nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.02, **options)
+
+
 def data_parallel(mesh, rank, size):
     for dtype in TOLERANCES:
-        # The ranks start apart, and have several buckets.
-        model = nn.parallel.DistributedDataParallel(transformer(dtype, rank), bucket_cap_mb=0.02)
-        compare("DDP", train(model, rank, size), dtype)
+        compare("DDP", train(replicate(dtype), rank, size), dtype)
         compare("FSDP2", train(shard(transformer(dtype), mesh), rank, size), dtype)
+
+    model = shard(transformer(), mesh)
+    for module in (model[1], model[2], model):
+        module.set_gradient_divide_factor(4 * size)
+    compare("FSDP2 with a divide factor", train(model, rank, size, rate=4 * RATE))
+
+
+def kinds_of_ddp(rank, size):
+    for option in ("sparse", "static_graph", "find_unused_parameters"):
+        compare(f"DDP with {option}", train(replicate(**{option: True}), rank, size))
+
+    zero = functools.partial(ZeroRedundancyOptimizer, optimizer_class=torch.optim.SGD)
+    compare("DDP with ZeRO", train(replicate(), rank, size, make_optimizer=zero))
+
+    with (model := replicate()).join(divide_by_initial_world_size=False):
+        if rank == 0:
+            train(model)
+    compare("DDP with idle ranks", model)
+
+
+def compressed_ddp(rank, size):
+    (model := replicate()).register_comm_hook(None, default_hooks.fp16_compress_hook)
+    compare("DDP with float16 gradients", train(model, rank, size), tolerance=COMPRESSED)
+
+    def one_bucket_at_a_time(state, bucket):
+        future = powerSGD_hook.powerSGD_hook(state, bucket)
+        future.wait()
+        return future
+
+    # At full rank it loses nothing.
+    state = powerSGD_hook.PowerSGDState(
+        None, matrix_approximation_rank=WIDTH, start_powerSGD_iter=2, min_compression_rate=0
+    )
+    (model := replicate()).register_comm_hook(state, one_bucket_at_a_time)
+    compare("DDP with PowerSGD", train(model, rank, size), tolerance=COMPRESSED)
 
 
 def pipeline(rank, size):
@@ -138,6 +181,8 @@ def main():
     rank, size = dist.get_rank(), dist.get_world_size()
     mesh = init_device_mesh(DEVICE.type, (size,))
     data_parallel(mesh, rank, size)
+    kinds_of_ddp(rank, size)
+    compressed_ddp(rank, size)
     compare("Tensor parallelism", train(split_blocks(transformer(), mesh)))
     grid = init_device_mesh(DEVICE.type, (size // 2, 2), mesh_dim_names=("data", "tensor"))
     model = shard(split_blocks(transformer(), grid["tensor"]), grid["data"])

@@ -18,7 +18,7 @@ class Training(unittest.TestCase):
             job = subprocess.run(command, check=False, capture_output=True, text=True, timeout=500)
         print(job.stdout, end="")
         self.assertEqual(job.returncode, 0, job.stderr)
-        self.assertEqual(job.stdout.count(" matches: "), 8)
+        self.assertEqual(job.stdout.count(" matches: "), 16)
 
     def test_on_the_cpu(self):
         self.check("cpu", ranks=2)
