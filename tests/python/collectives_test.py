@@ -331,7 +331,6 @@ class OnCpu(RankTest):
             )
             self.assertEqual(count.item(), 3)
 
-    @needs_torch("2.14")
     @on_ranks(2)
     def test_a_complex_sparse_sum_reaches_the_tensor_behind_its_real_view(self):
         data = self.tensor([[1j, 0, 0], [2, 3j, 0]][self.rank]).to_sparse()
