@@ -10,7 +10,7 @@ from typing import Any
 from . import machine
 from .lab import BENCH, Lab
 from .network import INTERFACE, Host, two_hosts
-from .peers import GLOO, MPI, gloo_flags, mpirun
+from .peers import GLOO, MPI, MPI_IN_TWO_LEVELS, MPI_RING, gloo_flags, mpirun
 from .processes import Child, Command, RunError
 from .sizes import MIB, Sizes, format_size
 from .turns import OURS, Effort, Variant, take_turns
@@ -38,7 +38,7 @@ class Cluster:
         calls = "1" if effort.is_audition else "3"
         line = ["--sizes", str(size), "--memory", "host", "--warmup", "1", "--json"]
         line += ["--iterations", calls] if size > MIB else ["--time", f"{effort.seconds:f}"]
-        line += ["--timeout", "3s" if effort.is_audition else "30s"]
+        line += ["--timeout", "3s", "--no-check"] if effort.is_audition else ["--timeout", "30s"]
         before = [host.bytes_sent() for host in self.hosts]
         with tempfile.TemporaryDirectory() as directory:
             if series == MPI:
@@ -102,7 +102,7 @@ def traffic_per_call(report: Any, sent: list[int]) -> float:
     if report["settings"]["hosts"] != 2:
         raise RunError(f"the ranks saw {report['settings']['hosts']} hosts, not 2")
     row = report["results"][0]
-    calls: int = report["settings"]["warmup"] + row["iterations"] + 1  # The last is the check.
+    calls: int = report["settings"]["warmup"] + row["iterations"] + report["settings"]["check"]
     if min(sent) < calls * row["bytes"]:
         raise RunError(
             f"only {min(sent)} bytes crossed the link in {calls} calls of {row['bytes']}"
@@ -115,8 +115,7 @@ def measure(lab: Lab, *, bits_per_second: int = 0, delay: float = 0) -> None:
         cluster = Cluster(lab, hosts, bits_per_second)
         lines = {
             OURS: [""],
-            # HAN is Open MPI's allreduce in two levels, which it does not choose by itself.
-            MPI: ["", "--mca coll_han_priority 100"],
+            MPI: ["", MPI_IN_TWO_LEVELS, MPI_RING],
             GLOO: gloo_flags(has_core_for_each=len(machine.cores()) > RANKS),
         }
         libraries = {

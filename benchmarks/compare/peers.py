@@ -7,6 +7,11 @@ GLOO = "Gloo"
 SOCKET = "Bare socket"
 LOOP = "Bare loop"
 
+# Allreduces for several hosts that Open MPI does not choose by itself. In 4.1, only the simple form
+# of `han` survives a large call in place.
+MPI_IN_TWO_LEVELS = "--mca coll_han_priority 100 --mca coll_han_use_simple_allreduce 1"
+MPI_RING = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4"
+
 
 def mpirun(ranks: int, *, binds: bool, spins: bool, **settings: str) -> Command:
     command: list[str | int] = ["mpirun", "--allow-run-as-root", "-n", ranks]

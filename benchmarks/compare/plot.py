@@ -60,7 +60,9 @@ def draw(record: Record) -> str:
         parts.append(_text(LEFT - 8, y(power) + 4, _decade(power), 'text-anchor="end"'))
     for size in sizes:
         parts.append(_path([(x(size), TOP), (x(size), BOTTOM)], grid))
-        parts.append(_text(x(size), BOTTOM + 20, format_size(size), 'text-anchor="middle"'))
+        parts.append(
+            _text(x(size), BOTTOM + 20, format_size(size), 'text-anchor="middle" font-size="11"')
+        )
     for index, (series, curve) in enumerate(curves.items()):
         colour, dashes = STYLES[index % len(STYLES)]
         pen = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"'

@@ -87,7 +87,8 @@ class Child:
 
     def _failure(self) -> Exception:
         self._errors.seek(0)
-        complaint = self._errors.read().decode(errors="replace").strip()
+        # The last line serves as the cause, and mpirun's is a row of dashes.
+        complaint = self._errors.read().decode(errors="replace").strip("-\n ")
         status = self._process.poll()
         if status == BAD_INPUT and complaint:
             return UnavailableError(complaint.splitlines()[-1])

@@ -130,7 +130,8 @@ class Logic(Case):
         self.assertFalse(Path(f"/proc/{child.pid}").exists())
 
     def test_data_that_bypasses_the_link_is_noticed(self):
-        run = {"settings": {"hosts": 2, "warmup": 1}, "results": [{"iterations": 3, "bytes": 100}]}
+        settings = {"hosts": 2, "warmup": 1, "check": True}
+        run = {"settings": settings, "results": [{"iterations": 3, "bytes": 100}]}
         self.assertEqual(links.traffic_per_call(run, [500, 750]), 150)
         with self.assertRaisesRegex(RunError, "only 499 bytes"):
             links.traffic_per_call(run, [750, 499])
