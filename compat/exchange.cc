@@ -27,6 +27,10 @@ void Exchange::act(Lock& lock, Step step) noexcept {
   try {
     step();
     if (!failure_ && group_ != nullptr) advance();
+  } catch (const gloo_rocm::Error& error) {
+    // Collectives are left to find out for themselves: one may need nothing more of a lost rank.
+    if (!failure_) group_->messages.abort(error.what());
+    stop(error.what());
   } catch (const std::exception& error) {
     fail(error.what());
   }

@@ -116,9 +116,12 @@ void Sequencer::perform_next(Lock& lock, Key key) {
         EnforceNotMet(__FILE__, __LINE__, "the arguments are valid", error.what()));
   } catch (const std::exception& error) {
     lock.lock();
-    call.stage = Call::Stage::waiting;
     fail_in(call, error);
+  } catch (...) {
+    lock.lock();
+    fail_in(call, Exception("the reduce function threw what is not a std::exception"));
   }
+  if (call.stage != Call::Stage::done) call.stage = Call::Stage::waiting;
   has_changed_.notify_all();
 }
 

@@ -20,7 +20,9 @@ class Options {
   /// Calls match by their kind and tag, so threads may start those that differ in any order.
   void setTag(std::uint32_t tag) { request_.tag = tag; }
 
-  void setTimeout(std::chrono::milliseconds timeout) { request_.timeout = timeout; }
+  void setTimeout(std::chrono::milliseconds timeout) {
+    request_.timeout = timeout == transport::kUnsetTimeout ? context_->getTimeout() : timeout;
+  }
 
   friend void run_collective(const Options& options) {
     options.context_->connected().run(options.request_);

@@ -22,8 +22,8 @@ constexpr std::chrono::milliseconds kUnsetTimeout{-1};
 /// that are pending go on from a copy, and receives that have no message yet are withdrawn.
 class UnboundBuffer {
  public:
-  /// The rest of the buffer. An enumerator needs no definition in C++14.
-  enum : std::size_t { kUnspecifiedByteCount = std::numeric_limits<std::size_t>::max() };
+  /// The rest of the buffer.
+  static constexpr std::size_t kUnspecifiedByteCount = std::numeric_limits<std::size_t>::max();
 
   UnboundBuffer(void* data, std::size_t bytes) : ptr(data), size(bytes) {}
   UnboundBuffer(const UnboundBuffer&) = delete;
