@@ -7,11 +7,10 @@
 
 #include <array>
 #include <cerrno>
-#include <filesystem>
-#include <fstream>
 #include <system_error>
 #include <vector>
 
+#include "gloo/common/linux.h"
 #include "gloo/common/logging.h"
 
 namespace gloo::compat {
@@ -68,9 +67,10 @@ std::string own_host_name() {
 
 LocalAddress choose_address(const transport::tcp::attr& wanted) {
   const std::vector<LocalAddress> locals = local_addresses(wanted.ai_family);
-  std::string name = wanted.iface;
-  if (name.empty()) {
-    name = wanted.hostname.empty() ? own_host_name() : wanted.hostname;
+  const std::string interface = trimmed(wanted.iface);
+  std::string name = interface.empty() ? trimmed(wanted.hostname) : interface;
+  if (interface.empty()) {
+    if (name.empty()) name = own_host_name();
     for (const std::string& address : resolve(name, wanted.ai_family)) {
       if (address == "0.0.0.0" || address == "::") return {"", address + "/0"};
       for (const LocalAddress& local : locals) {
@@ -82,22 +82,11 @@ LocalAddress choose_address(const transport::tcp::attr& wanted) {
   }
   std::string known;
   for (const LocalAddress& local : locals) {
-    if (local.interface == wanted.iface) return local;
+    if (local.interface == interface) return local;
     known += MakeString(known.empty() ? "" : ", ", local.interface, " (", local.address, ")");
   }
   throw EnforceNotMet(__FILE__, __LINE__, "this host has the address",
                       MakeString("Unable to find address for: ", name, ". It has: ", known, "."));
-}
-
-// The last part of the device's path that looks like 0000:3b:00.0.
-std::string bus_id_of(const std::filesystem::path& interface) {
-  std::error_code ignored;
-  std::string id;
-  for (const auto& part : std::filesystem::canonical(interface / "device", ignored)) {
-    const std::string& name = part.native();
-    if (name.size() == 12 && name[4] == ':' && name[7] == ':' && name[10] == '.') id = name;
-  }
-  return id;
 }
 
 void take_credentials(gloo_rocm::Options& options, const TlsFiles& files) {
@@ -123,9 +112,8 @@ Device::Device(DeviceKind kind, const transport::tcp::attr& address, const TlsFi
   }
   const LocalAddress local = choose_address(address);
   options_.interfaces = local.address;
-  const std::filesystem::path interface = "/sys/class/net/" + local.interface;
-  bus_id_ = bus_id_of(interface);
-  if (!(std::ifstream(interface / "speed") >> speed_)) speed_ = -1;
+  bus_id_ = interfaceToBusID(local.interface);
+  speed_ = getInterfaceSpeedByName(local.interface);
   description_ = MakeString(to_string(options_.transport.value_or(gloo_rocm::Transport::tcp)),
                             ", pci=", bus_id_, ", iface=", local.interface, ", speed=", speed_,
                             ", addr=[", local.address, "]");

@@ -1,7 +1,8 @@
 // What Debian's Gloo of 2022 does not have: shared stores, the lazy, TLS and uv devices, gatherv.
-// Also what needs a server or a process of its own.
+// Also what needs a server, a process or a sysfs of its own.
 
 #include <gloo/barrier.h>
+#include <gloo/common/linux_devices.h>
 #include <gloo/gatherv.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/rendezvous/prefix_store.h>
@@ -12,6 +13,7 @@
 #include <gloo/rendezvous/redis_store.h>
 #endif
 
+#include <filesystem>
 #include <fstream>
 
 #include "tests/communicator/child_process.h"
@@ -96,6 +98,52 @@ TEST(NewerApi, StoresRefuseTheCallsThatTheyLack) {
   EXPECT_FALSE(store.has_v2_support());
   EXPECT_THROW(store.add("key", 1), gloo::InvalidOperationException);
   EXPECT_THROW(store.multi_get({"key"}), gloo::InvalidOperationException);
+}
+
+TEST(NewerApi, AnInterfaceOrHostNameMayHaveBlanksAroundIt) {
+  gloo::transport::tcp::attr address(" localhost\r\n");
+  EXPECT_THAT(CreateDevice(address)->str(), HasSubstr("iface=lo,"));
+  address.iface = "lo\r";
+  EXPECT_THAT(CreateDevice(address)->str(), HasSubstr("iface=lo,"));
+}
+
+TEST(NewerApi, TheLogLevelMayBeInAnyCase) {
+  EXPECT_EQ(gloo::compat::verbosity_of(" debug\r"), 3);
+  EXPECT_EQ(gloo::compat::verbosity_of("ERROR"), 0);
+  EXPECT_EQ(gloo::compat::verbosity_of(""), 1);
+}
+
+TEST(NewerApi, PciDevicesAreFoundByClassAndDistance) {
+  namespace fs = std::filesystem;
+  const gloo_rocm::TemporaryDirectory directory;
+  const std::string sysfs = directory.path();
+  const auto link = [&](const fs::path& name, const std::string& device) {
+    fs::create_directories((sysfs / name).parent_path());
+    fs::create_directories(sysfs + "/devices/" + device);
+    fs::create_directory_symlink(sysfs + "/devices/" + device, sysfs / name);
+  };
+  const auto plug = [&](const std::string& bridge, const std::string& id, const char* code) {
+    link("bus/pci/devices/" + id, bridge + "/" + id);
+    std::ofstream(sysfs + "/bus/pci/devices/" + id + "/class") << code << "\n";
+  };
+  const std::string nic = "0000:3b:00.0", far_nic = "0000:af:00.0", gpu = "0000:3c:00.0";
+  plug("pci0000:3a/0000:3a:00.0", nic, "0x020000");
+  plug("pci0000:3a/0000:3a:00.0", gpu, "0x030200");
+  plug("pci0000:ae", far_nic, "0x020700");
+  link("class/net/eth0/device", "pci0000:3a/0000:3a:00.0/" + nic + "/virtio0");
+  std::ofstream(sysfs + "/class/net/eth0/speed") << "25000\n";
+
+  using namespace gloo::compat;
+  const auto [value, mask] = gloo::kPCIClassNetwork;
+  EXPECT_THAT(pci_devices(sysfs, value, mask), testing::ElementsAre(nic, far_nic));
+  EXPECT_EQ(pci_distance(sysfs, gpu, gpu), 0);
+  EXPECT_EQ(pci_distance(sysfs, gpu, nic), 2);
+  EXPECT_EQ(pci_distance(sysfs, gpu, far_nic), 5);
+  EXPECT_EQ(bus_id_of(sysfs, "eth0"), nic);
+  EXPECT_EQ(speed_of(sysfs, "eth0"), 25000);
+  EXPECT_EQ(gloo::interfaceToBusID("lo"), "");
+  EXPECT_EQ(gloo::getInterfaceSpeedByName("no_such_thing"), -1);
+  EXPECT_THROW(gloo::pciDistance("no such", "thing"), gloo::EnforceNotMet);
 }
 
 TEST(NewerApi, TheUvDeviceWorks) {

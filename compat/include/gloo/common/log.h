@@ -2,6 +2,8 @@
 // ERROR, WARN (the default), INFO or DEBUG. The library itself never uses them.
 #pragma once
 
+#include <strings.h>
+
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -12,12 +14,14 @@ namespace gloo {
 namespace compat {
 
 /// From 0, for errors only, to 3.
+inline int verbosity_of(const char* level) {
+  const std::string name = trimmed(level != nullptr ? level : "");
+  const auto is = [&name](const char* known) { return ::strcasecmp(name.c_str(), known) == 0; };
+  return is("ERROR") ? 0 : is("INFO") ? 2 : is("DEBUG") ? 3 : 1;
+}
+
 inline int verbosity() {
-  static const int level = [] {
-    const char* variable = std::getenv("GLOO_LOG_LEVEL");
-    const std::string name = variable != nullptr ? variable : "";
-    return name == "ERROR" ? 0 : name == "INFO" ? 2 : name == "DEBUG" ? 3 : 1;
-  }();
+  static const int level = verbosity_of(std::getenv("GLOO_LOG_LEVEL"));
   return level;
 }
 

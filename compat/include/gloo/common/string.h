@@ -18,6 +18,13 @@ inline void write(std::ostream& stream, const std::stringstream& part) {
   stream << part.str();
 }
 
+/// Without the blanks and line ends around it, which a setting often has.
+inline std::string trimmed(std::string text) {
+  const char* blanks = " \t\r\n";
+  text.erase(text.find_last_not_of(blanks) + 1);
+  return text.erase(0, text.find_first_not_of(blanks));
+}
+
 }  // namespace compat
 
 /// The parts, one after the other.
