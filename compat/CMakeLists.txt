@@ -1,6 +1,6 @@
 # The library behind <gloo/...>. It uses only the public API, and its headers show nothing of that.
 add_library(gloo_rocm_compat
-  buffers.cc check.cc collectives.cc device.cc exchange.cc file_shelf.cc half.cc
+  buffers.cc bypasses.cc check.cc collectives.cc device.cc exchange.cc file_shelf.cc half.cc
   listeners.cc matcher.cc reductions.cc sequencer.cc session.cc start.cc sysfs.cc)
 add_library(gloo_rocm::compat ALIAS gloo_rocm_compat)
 gloo_rocm_configure_target(gloo_rocm_compat)

@@ -1,7 +1,12 @@
 // The communicators behind one context.
 #pragma once
 
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "gloo_rocm/communicator.h"
 
@@ -10,17 +15,34 @@ namespace gloo::compat {
 /// Messages have a communicator of their own. On that of the collectives, a pending receive would
 /// keep the progress thread between a caller and its links, and fail a collective that can still
 /// end when the last peer leaves.
-struct Group {
+class Group {
+ public:
   Group(gloo_rocm::Store& store, const gloo_rocm::Options& options)
       : collectives(store, options), messages(collectives.split(0)) {}
 
   void abort(std::string_view reason) {
     collectives.abort(reason);
     messages.abort(reason);
+    const std::lock_guard lock(mutex_);
+    why_aborted_ = reason;
+    for (gloo_rocm::Communicator& each : further_) each.abort(reason);
+  }
+
+  /// A collective. The result lasts as long as the group, and is aborted with it.
+  gloo_rocm::Communicator& add_communicator(const gloo_rocm::CallOptions& options) {
+    gloo_rocm::Communicator added = collectives.split(0, 0, options);
+    const std::lock_guard lock(mutex_);
+    if (why_aborted_) added.abort(*why_aborted_);
+    return further_.emplace_back(std::move(added));
   }
 
   gloo_rocm::Communicator collectives;
   gloo_rocm::Communicator messages;
+
+ private:
+  std::mutex mutex_;
+  std::optional<std::string> why_aborted_;
+  std::list<gloo_rocm::Communicator> further_;
 };
 
 inline constexpr const char* kIsClosed = "the context has been closed";

@@ -13,9 +13,7 @@ namespace gloo::compat {
 using namespace std::chrono_literals;
 
 void Sequencer::run(const Request& request) {
-  const Key key = Key{request.tag} << 16 | Key{request.is_tag_a_slot} << 8 |
-                  static_cast<Key>(request.collective);
-  Call call{request, key, deadline_after(unlimited_if_zero(request.timeout))};
+  Call call{request, key_of(request), deadline_after(unlimited_if_zero(request.timeout))};
   Lock lock(mutex_);
   calls_.push_back(&call);
   has_changed_.notify_all();
@@ -24,6 +22,8 @@ void Sequencer::run(const Request& request) {
       has_changed_.wait(lock);
     } else if (failure_) {
       break;
+    } else if (gloo_rocm::Communicator* bypass = bypasses_.find(call.key)) {
+      perform_on(*bypass, lock, call);
     } else if (!has_leader_) {
       lead(lock, call);
     } else if (Clock::now() < call.deadline) {
@@ -43,12 +43,15 @@ void Sequencer::lead(Lock& lock, const Call& own) {
   try {
     keys_.clear();
     for (const Call* call : calls_) {
-      if (call->stage == Call::Stage::waiting) keys_.push_back(call->key);
+      if (call->stage == Call::Stage::waiting && bypasses_.find(call->key) == nullptr)
+        keys_.push_back(call->key);
     }
     lock.unlock();
     vote(own);
     lock.lock();
     for (const Key key : ballot_.agreed) perform_next(lock, key);
+    // Only now, or a call on the ballot could take the new bypass on one rank and not on another.
+    if (!failure_) bypasses_.open_if_due(*group_, lock);
     fruitless_votes_ = ballot_.agreed.empty() ? fruitless_votes_ + 1 : 0;
     if (!ballot_.absent.empty() && Clock::now() >= own.deadline) {
       time_out(own, MakeString(ballot_.absent.size() > 1 ? "ranks " : "rank ",
@@ -103,10 +106,15 @@ void Sequencer::perform_next(Lock& lock, Key key) {
   Call& call = **std::ranges::find_if(calls_, [key](const Call* each) {
     return each->key == key && each->stage == Call::Stage::waiting;
   });
+  bypasses_.count(call.request);
+  perform_on(group_->collectives, lock, call);
+}
+
+void Sequencer::perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& call) {
   call.stage = Call::Stage::chosen;
   lock.unlock();
   try {
-    perform(group_->collectives, call.request);
+    perform(ranks, call.request);
     lock.lock();
     call.stage = Call::Stage::done;
   } catch (const gloo_rocm::InvalidArgument& error) {

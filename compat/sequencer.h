@@ -3,6 +3,7 @@
 // Ranks that have calls waiting take a vote, itself a collective. It is one small allreduce if all
 // have the same least key; otherwise they compare their lists, and run the calls that all have. One
 // of the waiting threads at a time does this for all, and holds no lock while it is blocked.
+// An allreduce that has a bypass takes no part in this.
 #pragma once
 
 #include <condition_variable>
@@ -13,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "compat/bypasses.h"
 #include "compat/group.h"
 #include "gloo/compat/deadline.h"
 #include "gloo/compat/request.h"
@@ -32,7 +34,6 @@ class Sequencer {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  using Key = std::int64_t;
 
   struct Call {
     enum class Stage : std::uint8_t { waiting, chosen, done };
@@ -56,6 +57,7 @@ class Sequencer {
   void vote(const Call& own);
   void compare_lists(const Call& own, const gloo_rocm::CallOptions& options);
   void perform_next(Lock& lock, Key key);
+  void perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& call);
 
   void fail(const std::string& cause);
   void fail_in(const Call& call, const std::exception& error);
@@ -67,6 +69,7 @@ class Sequencer {
   std::vector<Call*> calls_;  // In the order of their coming, until their threads leave.
   std::optional<std::string> failure_;
   bool has_leader_ = false;
+  Bypasses bypasses_;
 
   // The leader's.
   std::vector<Key> keys_;

@@ -37,6 +37,9 @@ void expect_repeatable_sum(const Context& context) {
   Allreduce allreduce(context, data.pointers(), kCount);
   allreduce.run();
   EXPECT_EQ(data.first, sums(8, kCount));
+  // In Gloo itself, the second run of a fast rank can overwrite the first of a slow one.
+  gloo::BarrierOptions options(context);
+  gloo::barrier(options);
   allreduce.run();
   EXPECT_EQ(data.second[5], 8 * sums(8, kCount)[5]);
 }
@@ -114,6 +117,30 @@ TEST(Algorithms, TwoMayRunAtOnceInEitherOrder) {
       barriers[(thread + context->rank) % 2]->run();
       EXPECT_EQ(arrivals, 3);
     });
+  });
+}
+
+// Objects that run this often get a communicator, which the first frees on rank 1 only later.
+TEST(Algorithms, ObjectsThatRunOftenStayApart) {
+  run_contexts(3, [](const Context& context) {
+    int values[3] = {};
+    std::vector<std::unique_ptr<gloo::Algorithm>> objects;
+    for (int& value : values)
+      objects.emplace_back(new gloo::AllreduceRing<int>(context, {&value}, 1));
+    const auto run_often = [&](int index) {
+      for (int round = 0; round < 40; ++round) {
+        values[index] = 100 * index + round + context->rank;
+        objects[index]->run();
+        ASSERT_EQ(values[index], 3 * (100 * index + round) + 3);
+      }
+    };
+    run_often(0);
+    run_threads(2, run_often);
+    if (context->rank != 1) objects[0].reset();
+    run_often(1);
+    objects[0].reset();
+    run_often(1);
+    run_threads(2, [&](int thread) { run_often(1 + thread); });
   });
 }
 

@@ -1,6 +1,7 @@
 // Unbound and bound buffers, and how a context fails and ends.
 
 #include <gloo/barrier.h>
+#include <gloo/broadcast.h>
 
 #include "tests/compat/contexts.h"
 
@@ -279,6 +280,22 @@ TEST(Bound, AWriteWaitsForItsBufferToExist) {
     pair->createRecvBuffer(0, &value, sizeof value)->waitRecv();
     EXPECT_EQ(value, 40);
   });
+}
+
+// A receive buffer waits for any rank, and so fails when the last has left.
+TEST(BeyondGloo, ABoundBufferDoesNotFailACollectiveThatItsPeerHasFinished) {
+  for (int round = 0; round < 10; ++round) {
+    run_contexts(2, [](const Context& context) {
+      const auto window = context->getPair(1 - context->rank)->createRecvBuffer(0, nullptr, 0);
+      std::vector<int> data = numbers(context->rank, kSizes[1]);
+      gloo::BroadcastOptions options(context);
+      options.setOutput(data.data(), data.size());
+      options.setRoot(0);
+      gloo::broadcast(options);
+      EXPECT_EQ(data, numbers(0, kSizes[1]));
+      if (context->rank == 0) context->closeConnections();
+    });
+  }
 }
 
 TEST(BeyondGloo, ALongerMessageFailsTheContextAndWritesNothing) {

@@ -199,6 +199,22 @@ TEST(Collectives, AlltoallTransposes) {
   });
 }
 
+TEST(Collectives, MayBeEmpty) {
+  run_contexts(3, [](const Context& context) {
+    std::vector<int> nothing;
+    reduce_in_place(context, nothing, Combine{gloo::sum<int>});
+    gloo::ScatterOptions scatter(context);
+    scatter.setInputs(std::vector<int*>(3), 0);
+    scatter.setOutput(nothing.data(), 0);
+    scatter.setRoot(1);
+    EXPECT_NO_THROW(gloo::scatter(scatter));
+    gloo::AlltoallOptions alltoall(context);
+    alltoall.setInput(nothing.data(), 0);
+    alltoall.setOutput(nothing.data(), 0);
+    EXPECT_NO_THROW(gloo::alltoall(alltoall));
+  });
+}
+
 TEST(Collectives, NobodyPassesABarrierBeforeAllHaveCome) {
   std::atomic<int> arrivals{0};
   run_contexts(4, [&](const Context& context) {
@@ -260,6 +276,29 @@ TEST(Collectives, ARootTimesOutIfAPeerNeverCalls) {
   });
 }
 
+TEST(Collectives, ATagThatComesOftenStillRunsBesideOthersAndTimesOut) {
+  run_contexts(2, [](const Context& context) {
+    run_threads(2, [&](int thread) {
+      for (int round = 0; round < 60; ++round) {
+        gloo::BarrierOptions barrier(context);
+        if (thread == context->rank) {
+          gloo::barrier(barrier);
+          continue;
+        }
+        std::vector<int> data = numbers(context->rank, 1 + round);
+        reduce_in_place(context, data, Combine{gloo::sum<int>});
+        ASSERT_EQ(data, sums(2, 1 + round));
+      }
+    });
+    if (context->rank == 1) return;
+    std::vector<int> data{1};
+    context->setTimeout(30ms);
+    EXPECT_THAT(message_of<gloo::IoException>(
+                    [&] { reduce_in_place(context, data, Combine{gloo::sum<int>}); }),
+                HasSubstr("Timed out waiting 30ms"));
+  });
+}
+
 TEST(Collectives, BadArgumentsLeaveTheContextUsable) {
   run_contexts(2, [](const Context& context) {
     std::vector<int> data{1, 2, 3};
@@ -286,21 +325,6 @@ TEST(BeyondGloo, GloosOwnFunctionsRunAsKernelsThatRoundOnce) {
   });
 }
 
-TEST(BeyondGloo, EmptyCollectivesWork) {
-  run_contexts(3, [](const Context& context) {
-    std::vector<int> nothing;
-    reduce_in_place(context, nothing, Combine{gloo::sum<int>});
-    gloo::ScatterOptions scatter(context);
-    scatter.setInputs(std::vector<int*>(3), 0);
-    scatter.setOutput(nothing.data(), 0);
-    EXPECT_NO_THROW(gloo::scatter(scatter));
-    gloo::AlltoallOptions alltoall(context);
-    alltoall.setInput(nothing.data(), 0);
-    alltoall.setOutput(nothing.data(), 0);
-    EXPECT_NO_THROW(gloo::alltoall(alltoall));
-  });
-}
-
 TEST(BeyondGloo, ATimeoutNamesTheRankThatIsLateOrInAnotherCall) {
   for (const bool is_in_another_call : {false, true}) {
     run_contexts(3, [&](const Context& context) {
@@ -313,6 +337,20 @@ TEST(BeyondGloo, ATimeoutNamesTheRankThatIsLateOrInAnotherCall) {
       EXPECT_TRUE(context->rank > 0 || message.find("Timed out waiting 500ms") == 0) << message;
     });
   }
+}
+
+TEST(BeyondGloo, AFailureEndsAnAllreduceWhoseTagComesOften) {
+  Gate have_repeated(2);
+  run_contexts(2, [&](const Context& context) {
+    std::vector<int> data{0};
+    const auto reduce = [&] { reduce_in_place(context, data, Combine{gloo::sum<int>}); };
+    for (int round = 0; round < 20; ++round) reduce();
+    have_repeated.pass();
+    const auto buffer = context->createUnboundBuffer(nullptr, 0);
+    EXPECT_THAT(message_of<gloo::IoException>(
+                    [&] { context->rank == 0 ? reduce() : void(buffer->waitRecv(20ms)); }),
+                HasSubstr("Timed out waiting 20ms for recv"));
+  });
 }
 
 TEST(BeyondGloo, RanksThatDisagreeOnTheCountAreTold) {

@@ -1,0 +1,50 @@
+#include "compat/bypasses.h"
+
+#include <algorithm>
+#include <span>
+
+#include "gloo/compat/deadline.h"
+
+namespace gloo::compat {
+namespace {
+
+// A new communicator and its links cost as much as many votes, and an object may run only once.
+constexpr int kStreakForBypass = 16;
+
+}  // namespace
+
+gloo_rocm::Communicator* Bypasses::find(Key key) const {
+  for (const auto& [user, ranks] : bypasses_) {
+    if (user.key == key) return ranks;
+  }
+  return nullptr;
+}
+
+void Bypasses::count(const Request& request) {
+  if (request.collective != Collective::allreduce) return;
+  if (key_of(request) != candidate_.key) {
+    candidate_ = {key_of(request), request.is_tag_a_slot, request.slot_holder};
+    streak_ = 0;
+  }
+  ++streak_;
+  timeout_ = unlimited_if_zero(request.timeout);
+}
+
+void Bypasses::open_if_due(Group& group, std::unique_lock<std::mutex>& lock) {
+  if (streak_ < kStreakForBypass) return;
+  streak_ = 0;
+  auto& [user, ranks] = bypasses_[candidate_.is_object ? 1 : 0];
+  int is_taken = ranks != nullptr && !(user.is_object && user.slot_holder.expired()) ? 1 : 0;
+  gloo_rocm::Communicator* opened = ranks;
+  const gloo_rocm::CallOptions options{
+      .timeout = std::max<std::chrono::milliseconds>(timeout_, std::chrono::seconds(1))};
+  lock.unlock();
+  group.collectives.allreduce(std::span(&is_taken, 1), gloo_rocm::ReduceOp::max, options);
+  if (opened == nullptr) opened = &group.add_communicator(options);
+  lock.lock();
+  if (is_taken != 0) return;
+  user = candidate_;
+  ranks = opened;
+}
+
+}  // namespace gloo::compat
