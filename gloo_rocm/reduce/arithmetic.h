@@ -174,7 +174,10 @@ GLOO_ROCM_KERNEL_INLINE IntsOf<Value> narrow_float8(Value value,
 /// What is done to each widened input before it is combined.
 template <class T, ReduceOp op, class Value>
 GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, const Scaling& scaling) {
-  if constexpr (std::is_same_v<T, Truth>) {
+  if constexpr (std::is_same_v<T, Truth> && std::is_integral_v<Value>) {
+    // A comparison's result takes a pair of scalar registers on AMD GPUs, which then run out.
+    return static_cast<Value>((input + 0xff) >> 8);
+  } else if constexpr (std::is_same_v<T, Truth>) {
     return input != 0 ? static_cast<Value>(Value{} + 1) : Value{};
   } else if constexpr (op == ReduceOp::scaled_sum) {
     return input * static_cast<Wide<T>>(scaling.factor);
