@@ -6,7 +6,7 @@
 #   GLOO_ROCM_TARGETS         the architectures to build for
 #   GLOO_ROCM_DEVICE_COMMAND  the compiler with its flags
 #   GLOO_ROCM_RUNTIME_LINK    what a program needs on its link line for the runtime
-# Rocm.cmake adds GLOO_ROCM_HIP_VERSION, GLOO_ROCM_HIP_INCLUDE_DIR and GLOO_ROCM_HIP_LLVM_BIN.
+# Rocm.cmake adds GLOO_ROCM_HIP_VERSION, _INCLUDE_DIR, _LLVM_BIN and _DEVICE_LIBRARIES.
 include("${CMAKE_CURRENT_LIST_DIR}/Architectures.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake")
 
@@ -75,7 +75,8 @@ function(gloo_rocm_find_toolchain option choice name file foreign)
   gloo_rocm_summarize(${option} "yes\n${found}\n  Architectures: ${targets}")
   set(${option} ON PARENT_SCOPE)
   set(GLOO_ROCM_HAS_GPU ON PARENT_SCOPE)
-  foreach(name TARGETS DEVICE_COMMAND RUNTIME_LINK HIP_VERSION HIP_INCLUDE_DIR HIP_LLVM_BIN)
+  foreach(name TARGETS DEVICE_COMMAND RUNTIME_LINK HIP_VERSION HIP_INCLUDE_DIR HIP_LLVM_BIN
+               HIP_DEVICE_LIBRARIES)
     set(GLOO_ROCM_${name} "${GLOO_ROCM_${name}}" PARENT_SCOPE)
   endforeach()
   set(CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES "${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES}" PARENT_SCOPE)

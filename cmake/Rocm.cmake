@@ -6,6 +6,7 @@ endif()
 
 set(GLOO_ROCM_HIP_INCLUDE_DIR "${hip}/include")
 set(GLOO_ROCM_HIP_LLVM_BIN "${hip_llvm_bin}")
+set(GLOO_ROCM_HIP_DEVICE_LIBRARIES "${device_libraries}")
 file(STRINGS "${hip}/include/hip/hip_version.h" numbers
      REGEX "^#define HIP_VERSION_(MAJOR|MINOR|PATCH) ")
 list(TRANSFORM numbers REPLACE "^#define [A-Z_]+ +([0-9]*).*" "\\1")
@@ -50,6 +51,7 @@ string(APPEND found "  Device libraries: ${device_libraries}")
 
 # One kernel shows that the parts fit. Every call names an architecture: without one, hipcc would
 # ask the GPUs. Every compiler since ROCm 4.3 knows gfx90a.
+set(for_one_gpu --offload-arch=gfx90a --cuda-device-only)
 list(JOIN numbers ", " numbers)
 set(probe "#include <hip/hip_runtime.h>
 constexpr int kChosen[] = {${numbers}};
@@ -57,12 +59,12 @@ static_assert(HIP_VERSION_MAJOR == kChosen[0] && HIP_VERSION_MINOR == kChosen[1]
               HIP_VERSION_PATCH == kChosen[2], \"the headers are those of another HIP\");
 __global__ void probe(unsigned* out) { out[blockIdx.x] = threadIdx.x; }
 ")
-gloo_rocm_try_device_command(error "${probe}" --offload-arch=gfx90a)
+gloo_rocm_try_device_command(error "${probe}" ${for_one_gpu})
 if(error)
   set(without_user_flags "${error}")
   if(user_flags)
     set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${hip_compiler} -x hip ${flags} ${fixed_flags})
-    gloo_rocm_try_device_command(without_user_flags "${probe}" --offload-arch=gfx90a)
+    gloo_rocm_try_device_command(without_user_flags "${probe}" ${for_one_gpu})
   endif()
   if(NOT without_user_flags)
     string(CONCAT remedy "correct HIPFLAGS or CMAKE_HIP_FLAGS, without which it compiles. A flag "
@@ -131,7 +133,8 @@ if(error)
   endforeach()
   list(JOIN refused ", " refused)
   if(refused STREQUAL "")
-    set(refused "these together: ${GLOO_ROCM_TARGETS}")
+    list(JOIN GLOO_ROCM_TARGETS ", " refused)
+    string(PREPEND refused "these together: ")
   endif()
   message(FATAL_ERROR "This ROCm cannot compile for ${refused}.\n${found}\n"
                       "  The compiler said:\n${error}\n"

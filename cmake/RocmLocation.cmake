@@ -22,7 +22,7 @@ set(other_clangs bin/amdclang++ bin/clang++)
 
 # hipcc, hipconfig and clang all obey these, so they see only what has been settled here.
 set(without_settings "${CMAKE_COMMAND}" -E env --unset=ROCM_PATH --unset=HIP_PATH
-    --unset=HIP_CLANG_PATH --unset=HIP_DEVICE_LIB_PATH HIP_PLATFORM=amd)
+    --unset=HIP_CLANG_PATH --unset=HIP_DEVICE_LIB_PATH --unset=HIP_ROCCLR_HOME HIP_PLATFORM=amd)
 
 # gloo_rocm_first_under(<result> <prefix> <relative path>...): the first that exists, or empty.
 function(gloo_rocm_first_under result prefix)
@@ -134,7 +134,7 @@ if(NOT rocm)
     set(hipconfig ${without_settings} "${GLOO_ROCM_HIPCONFIG}")
     gloo_rocm_ask_for_directory(configured "${first_line}" ${hipconfig} --path)
   endif()
-  file(GLOB releases /opt/rocm-[0-9]*)
+  file(GLOB releases "${CMAKE_SYSROOT}/opt/rocm-[0-9]*")
   list(SORT releases COMPARE NATURAL ORDER DESCENDING)
   list(APPEND prefixes ${CMAKE_PREFIX_PATH} ${from_environment} ${configured} /opt/rocm ${releases}
        /usr/local /usr)
@@ -199,9 +199,9 @@ set(with_settings ${without_settings} "ROCM_PATH=${rocm}" "HIP_PATH=${hip}")
 if(hip_clang_path)
   list(APPEND with_settings "HIP_CLANG_PATH=${hip_clang_path}")
 endif()
-gloo_rocm_ask_for_directory(resources "${first_line}" ${with_settings} ${hip_compiler}
-                            --offload-arch=gfx90a -print-resource-dir)
-gloo_rocm_first_under(hip_llvm_bin "${resources}" ../../../bin)
+set(dry_run ${with_settings} ${hip_compiler} "-###" --offload-arch=gfx90a -x c++ -E /dev/null)
+gloo_rocm_ask_for_directory(resources "\"-resource-dir\" \"([^\"]*)" ${dry_run})
+gloo_rocm_ask_for_directory(hip_llvm_bin "\"([^\"]*)/[^\"/]*\" \"-cc1\"" ${dry_run})
 
 # The device libraries. Those among the compiler's own files are sure to be made for it.
 list(TRANSFORM bitcode_dirs APPEND /ocml.bc OUTPUT_VARIABLE names)

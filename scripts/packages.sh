@@ -4,6 +4,7 @@
 # Whether what a Debian package provides is here already, from that package or any other source.
 is_present() {
   case $1 in
+    clang-tools-19) command -v clang-offload-bundler-19 ;;
     g++) command -v "${CXX:-c++}" ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
     googletest) test -d /usr/src/googletest ;;
@@ -19,6 +20,7 @@ is_present() {
     libopenmpi-dev) command -v mpicxx ;;
     libssl-dev) has_header openssl/ssl.h ;;
     libuv1-dev) has_header uv.h ;;
+    llvm-19) command -v llvm-objdump-19 ;;
     mpich) command -v mpirun.mpich ;;
     nftables) command -v nft || test -x /usr/sbin/nft ;;
     munge) command -v munged || test -x /usr/sbin/munged ;;

@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+# The python3 on PATH, rather than one of those with a version in their name that CMake knows of.
+set(Python3_FIND_UNVERSIONED_NAMES FIRST)
 
 # gloo_rocm_add_test(<name> <source>... [OWN_LOADER] [TEST_PREFIX <text>] [PROPERTIES ...])
 #
@@ -15,8 +17,8 @@ function(gloo_rocm_add_test name)
   endif()
   # Optimising the tests' own code would take longer than it saves.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       TEST_PREFIX "${arg_TEST_PREFIX}"
+  list(TRANSFORM arg_TEST_PREFIX PREPEND "TEST_PREFIX;" OUTPUT_VARIABLE prefix)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES ${prefix}
                        PROPERTIES TIMEOUT 300 ENVIRONMENT GLOO_SOCKET_IFNAME=lo ${arg_PROPERTIES})
 endfunction()
 

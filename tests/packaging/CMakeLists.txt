@@ -5,10 +5,13 @@ endif()
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 find_package(PkgConfig REQUIRED)
 
-# gloo_rocm_add_packaging_test(<name> <VARIABLE=value>...): runs <name>_test.py.
+# gloo_rocm_add_packaging_test(<name> <VARIABLE=value>... [CONFIGURATIONS <name>])
+#
+# Runs <name>_test.py. With a configuration, only `ctest -C <name>` does.
 function(gloo_rocm_add_packaging_test name)
-  add_test(NAME packaging.${name}
-           COMMAND "${CMAKE_COMMAND}" -E env ${ARGN}
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" CONFIGURATIONS "")
+  add_test(NAME packaging.${name} CONFIGURATIONS ${arg_CONFIGURATIONS}
+           COMMAND "${CMAKE_COMMAND}" -E env ${arg_UNPARSED_ARGUMENTS}
                    "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py" -v)
   set_tests_properties(packaging.${name} PROPERTIES LABELS packaging TIMEOUT 300)
 endfunction()
@@ -17,6 +20,7 @@ set(project "CMAKE=${CMAKE_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
             "CXX=${CMAKE_CXX_COMPILER}" "SOURCE_DIR=${PROJECT_SOURCE_DIR}")
 
 gloo_rocm_add_packaging_test(architectures ${project})
+gloo_rocm_add_packaging_test(options ${project})
 
 gloo_rocm_add_packaging_test(install ${project}
   "BUILD_DIR=${PROJECT_BINARY_DIR}" "CXXFLAGS=${CMAKE_CXX_FLAGS}"
@@ -55,7 +59,25 @@ if(BUILD_BENCHMARK)
 endif()
 
 if(USE_ROCM)
-  gloo_rocm_add_packaging_test(rocm_configure ${project})
+  gloo_rocm_add_packaging_test(rocm_location ${project})
+
+  # These start from the settings that chose this build's ROCm.
+  set(rocm "HIP_LIBRARY=${GLOO_ROCM_RUNTIME_LINK}" "NM=${CMAKE_NM}" "OBJDUMP=${CMAKE_OBJDUMP}")
+  foreach(name VERSION INCLUDE_DIR LLVM_BIN DEVICE_LIBRARIES)
+    list(APPEND rocm "HIP_${name}=${GLOO_ROCM_HIP_${name}}")
+  endforeach()
+  foreach(name ROCM_PATH HIP_PATH HIP_CLANG_PATH HIP_DEVICE_LIB_PATH HIPCXX)
+    list(APPEND rocm "${name}=${${name}}")
+  endforeach()
+  string(JOIN ":" prefixes ${CMAKE_PREFIX_PATH} $ENV{CMAKE_PREFIX_PATH})
+  list(APPEND rocm "HIPFLAGS=${HIPFLAGS} ${CMAKE_HIP_FLAGS}" "CMAKE_PREFIX_PATH=${prefixes}")
+  if(CMAKE_HIP_COMPILER)
+    list(JOIN CMAKE_HIP_COMPILER " " compiler)
+    list(APPEND rocm "HIPCXX=${compiler}")
+  endif()
+  gloo_rocm_add_packaging_test(rocm_configure ${project} ${rocm})
+  gloo_rocm_add_packaging_test(debugging ${project} ${rocm} CONFIGURATIONS Matrix)
+  set_tests_properties(packaging.debugging PROPERTIES TIMEOUT 1200)
 
   add_library(bad_kernels STATIC)
   gloo_rocm_add_kernels(bad_kernels bad_kernels.hip OPTIONS -fdenormal-fp-math=preserve-sign)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from commands import attempt
 
-os.environ.pop("GLOO_ROCM_ARCH", None)
+for name in "GLOO_ROCM_ARCH", "CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS":
+    os.environ.pop(name, None)
 
 
 def read(*definitions, **variables):
@@ -23,6 +24,7 @@ class Architectures(unittest.TestCase):
             "gfx90a;gfx1030;",
             "gfx90a,gfx1030",
             "gfx90a gfx1030",
+            '"GFX90A;gfx1030"\r\n',
             " ;gfx90a, gfx1030;;gfx90a\n",
         ):
             with self.subTest(spelling):
@@ -38,7 +40,8 @@ class Architectures(unittest.TestCase):
         self.assertEqual(read("GLOO_ROCM_ARCH=a", *fallbacks, GLOO_ROCM_ARCH="b"), "a")
         self.assertEqual(read(*fallbacks, GLOO_ROCM_ARCH="b"), "b")
         self.assertEqual(read(*fallbacks), "c")
-        self.assertEqual(read(fallbacks[1]), "d")
+        self.assertEqual(read(fallbacks[1], CMAKE_HIP_ARCHITECTURES="e"), "d")
+        self.assertEqual(read(CMAKE_HIP_ARCHITECTURES="", GPU_TARGETS="f"), "f")
         self.assertEqual(read(), "")
 
     def test_empty_list_is_an_error(self):

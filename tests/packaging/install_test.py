@@ -1,6 +1,7 @@
 """Installs the build, moves the prefix, and uses it as another project would."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -49,8 +50,9 @@ class Install(unittest.TestCase):
         if result.returncode == SKIPPED:
             self.skipTest(result.stdout)
         self.assertEqual(result.returncode, 0, result.stdout)
+        # In a sandbox without /sys, MPI prints complaints of its own.
         self.assertCountEqual(
-            result.stdout.splitlines(),
+            re.findall(".*(?:MPI rank|gloo_rocm).*", result.stdout),
             [
                 "MPI rank 0 is rank 0 of 2: sum 2",
                 "MPI rank 1 is rank 0 of 1: sum 1",
