@@ -154,6 +154,7 @@ Settings resolve_settings(const Options& options) {
   merge(settings.transport, options.transport, "GLOO_ROCM_TRANSPORT", parse_enum<Transport>);
   merge(settings.timeout, options.timeout, "GLOO_ROCM_TIMEOUT", parse_duration);
   merge(settings.ordered, options.ordered, "GLOO_ROCM_ORDERED", parse_boolean);
+  merge(settings.gpu_ipc, options.gpu_ipc, "GLOO_ROCM_GPU_IPC", parse_boolean);
   settings.listening = resolve_listening(options);
   settings.credentials = resolve_credentials(options);
   check_transport(settings);

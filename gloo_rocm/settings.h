@@ -20,6 +20,7 @@ struct Settings {
   Transport transport = Transport::automatic;
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   bool ordered = false;
+  bool gpu_ipc = true;
 
   Listening listening;
   Credentials credentials;

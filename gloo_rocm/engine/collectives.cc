@@ -23,9 +23,7 @@ constexpr std::chrono::seconds kNoteworthyStall{10};
 static_assert(kBucketBytes <= ScratchPool::kBytes && 2 * kSocketRoundBytes <= ScratchPool::kBytes);
 
 Collectives::Collectives(Mesh& mesh)
-    : mesh_(mesh), pool_(per_process<ScratchPool>()), planner_(mesh), host_(*pool_) {
-  ballot_.input.first = ballot_.output.first = {reinterpret_cast<std::byte*>(&is_wide_), 1};
-}
+    : mesh_(mesh), pool_(per_process<ScratchPool>()), planner_(mesh), vote_(mesh), host_(*pool_) {}
 
 void Collectives::take_up(CollectiveCall& call) {
   if (call.call.signature.form != Form::start) sequence_ += 1 + call.refused_before;
@@ -77,33 +75,19 @@ bool Collectives::repeat() {
 
 bool Collectives::arrive() {
   if (!current_->are_buffers_ready()) return false;
-  is_wide_ = 0;
-  const Request& request = current_->request;
-  const int size = mesh_.group().size;
-  if (request.is_on_device &&
-      (request.is_pairwise() || request.bytes > narrow_round_bytes(size) / size)) {
-    vote_on_staging();
-  } else {
-    begin_work();
-  }
+  go_on_with(current_->request.is_on_device ? vote_.begin(*current_) : nullptr);
   return true;
 }
 
-// A process has only a few wide staging areas. A call that waited for one could deadlock with
-// another communicator's, which holds it here and waits for it elsewhere. So ranks take one if they
-// can, and unless all could, they use the tiles of the narrow ones.
-void Collectives::vote_on_staging() {
-  if (current_->device) staging_ = current_->device->lease_wide(mesh_.ranks_in_this_process());
-  is_wide_ = staging_ || !current_->device ? 1 : 0;
-  is_voting_ = true;
-  begin_task({.request = {.bytes = 1}}, {.op = ReduceOp::min}, ballot_);
+void Collectives::go_on_with(const Task* ballot) {
+  is_voting_ = ballot != nullptr;
+  is_voting_ ? begin_task(ballot->brief, ballot->arithmetic, ballot->layout) : begin_work();
 }
 
 void Collectives::begin_work() {
   const CollectiveCall& call = *current_;
   const Group group = mesh_.group();
-  if (call.device && is_wide_ == 0)
-    staging_ = call.device->lease_narrow(narrow_round_bytes(group.size));
+  if (call.request.is_on_device) staging_ = vote_.take_workspace();
 
   const Form form = call.call.signature.form;
   if (form != Form::fused && form != Form::replicas)
@@ -119,7 +103,7 @@ void Collectives::begin_work() {
 void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
                              const Layout& layout) {
   Brief full = brief;
-  full.is_narrow = brief.request.is_on_device && is_wide_ == 0;
+  if (brief.request.is_on_device) full.staging = vote_.outcome();
   planner_.consider(full, current_->timeout);
   job_.layout = &layout;
   job_.arithmetic = arithmetic;
@@ -136,7 +120,7 @@ bool Collectives::start_job() {
   if (job_.schedule == nullptr) return false;
   job_.tiling = planner_.tiling();
   // A rank with nothing but empty buffers is on no GPU in particular, and needs none.
-  is_on_device_ = staging_ && !is_voting_;
+  is_on_device_ = staging_ != nullptr;
   stage_ = Stage::running;
   shown_ = current_->call;
   if (is_voting_ && shown_.signature.is_pairwise()) shown_ = shown_.with_share(0);
@@ -150,7 +134,7 @@ bool Collectives::start_job() {
 }
 
 void Collectives::end_job() {
-  if (std::exchange(is_voting_, false)) return begin_work();
+  if (is_voting_) return go_on_with(vote_.after_ballot());
   if (next_task_ < tasks_.size()) {
     const Task& task = tasks_[next_task_++];
     return begin_task(task.brief, task.arithmetic, task.layout);
@@ -250,6 +234,7 @@ std::string Collectives::context() const {
 void Collectives::abandon() noexcept {
   if (staging_) staging_->abandon();
   host_.abandon();
+  vote_.abandon();
   release();
 }
 

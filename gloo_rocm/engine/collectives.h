@@ -10,6 +10,7 @@
 
 #include "gloo_rocm/engine/executor.h"
 #include "gloo_rocm/engine/host_workspace.h"
+#include "gloo_rocm/engine/staging_vote.h"
 #include "gloo_rocm/engine/tasks.h"
 
 namespace gloo_rocm {
@@ -61,7 +62,7 @@ class Collectives {
   bool step();
   bool repeat();
   bool arrive();
-  void vote_on_staging();
+  void go_on_with(const Task* ballot);
   void begin_work();
   void begin_task(const Brief& brief, const Arithmetic& arithmetic, const Layout& layout);
   bool start_job();
@@ -89,8 +90,7 @@ class Collectives {
   ScratchPool::Lease bucket_{nullptr, {pool_.get()}};
   std::shared_ptr<DeviceWorkspace> staging_;
   bool is_voting_ = false;
-  std::uint8_t is_wide_ = 0;  // This rank's vote, and then the outcome.
-  Layout ballot_;
+  StagingVote vote_;
 
   bool has_moved_ = false;  // Since the last watch().
   Clock::time_point stalled_since_;

@@ -1,6 +1,9 @@
 #include "gloo_rocm/engine/planner.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "gloo_rocm/plan/receipts.h"
 
 namespace gloo_rocm {
 namespace {
@@ -21,25 +24,43 @@ void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
                                                         : Algorithm::automatic,
                   brief.is_in_place};
   const bool fetches = brief.kind == Brief::Kind::fold && request.is_on_device;
+  const bool is_shared = brief.staging == Staging::shared;
 
   route_ = nullptr;
-  const Key key{brief.kind,  request.collective, algorithm_,
-                role.across, role.root,          role.is_in_place || fetches};
+  const Key key{brief.kind, request.collective,          algorithm_, role.across,
+                role.root,  role.is_in_place || fetches, is_shared};
   auto found = routes_.find(key);
   if (found == routes_.end()) {
     if (routes_.size() == kMostRoutes) routes_.clear();
-    Plan plan = brief.kind == Brief::Kind::copy ? copy_shares(brief.root)
-                : brief.kind == Brief::Kind::fold
-                    ? fold_shares(brief.root, fetches)
-                    : make_plan(*find_recipe(request.collective, algorithm_), role);
+    Plan plan = is_shared ? plan_to_share(brief, role) : plan_for(brief, role);
     std::vector<int> peers = plan.peers();
     std::erase_if(peers, [this](int peer) { return mesh_.links().to(Traffic::collectives, peer); });
     if (!peers.empty()) mesh_.want(Traffic::collectives, peers, timeout);
     found = routes_.emplace(key, Route{std::move(plan), std::move(peers)}).first;
   }
   route_ = &found->second;
-  tiling_ = choose_tiling(request, topology, route_->plan.shape, brief.is_narrow);
+  tiling_ = choose_tiling(request, topology, route_->plan.shape, brief.staging);
   brief_ = brief;
+}
+
+Plan Planner::plan_for(const Brief& brief, const Role& role) const {
+  if (brief.kind == Brief::Kind::copy) return copy_shares(brief.root);
+  if (brief.kind == Brief::Kind::fold) return fold_shares(brief.root, brief.request.is_on_device);
+  return make_plan(*find_recipe(brief.request.collective, algorithm_), role);
+}
+
+// All ranks must cut alike, so each works out what every other holds. There are few of them.
+Plan Planner::plan_to_share(const Brief& brief, Role role) const {
+  Plan plan = plan_for(brief, role);
+  plan.shape.width = 1;
+  for (role.group.rank = 0; role.group.rank < role.group.size; ++role.group.rank) {
+    for (const bool is_in_place : {false, true}) {
+      role.is_in_place = is_in_place;
+      plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(brief, role)));
+    }
+  }
+  add_receipts(plan);
+  return plan;
 }
 
 // Only a link that exists can tell which kind it is, and so whether it multicasts.

@@ -21,8 +21,8 @@ struct Brief {
   Algorithm algorithm = Algorithm::automatic;
   Kind kind = Kind::collective;
   bool is_in_place = false;
-  bool is_narrow = false;
-  int root = 0;  ///< For a copy or a fold, the number of shares.
+  Staging staging = Staging::wide;  ///< Of a device call.
+  int root = 0;                     ///< For a copy or a fold, the number of shares.
 
   bool operator==(const Brief&) const = default;
 };
@@ -52,10 +52,13 @@ class Planner {
     std::optional<Schedule> schedule{};
   };
 
-  // The algorithm, that across hosts, the root, and whether it is in place or a fold fetches.
-  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Algorithm, int, bool>;
+  // The algorithm, that across hosts, the root, whether it is in place or a fold fetches, and
+  // whether its staging is shared.
+  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Algorithm, int, bool, bool>;
 
   void choose(const Brief& brief, std::chrono::milliseconds timeout);
+  Plan plan_for(const Brief& brief, const Role& role) const;
+  Plan plan_to_share(const Brief& brief, Role role) const;
   const Schedule* try_to_schedule();
 
   Mesh& mesh_;

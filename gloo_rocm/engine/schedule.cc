@@ -27,7 +27,7 @@ std::vector<Schedule::Send> route_sends(const Round& round, const LinkSet& link_
 }
 
 Schedule::Round schedule_round(const Round& round, const LinkSet& link_set) {
-  Schedule::Round result{route_sends(round, link_set), {}, {}};
+  Schedule::Round result{route_sends(round, link_set), {}, {}, round.is_signal};
   std::map<int, int> lender_of_slot;
   int place = 0;
   for (const auto& [peer, target, borrows] : round.receives) {
@@ -55,9 +55,10 @@ Schedule make_schedule(const Plan& plan, const LinkSet& link_set) {
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& planned : plan.rounds) {
-    const auto& [sends, receives, combines] =
+    const auto& [sends, receives, combines, is_signal] =
         schedule.rounds.emplace_back(schedule_round(planned, link_set));
     schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
+    if (is_signal) continue;
     for (const Schedule::Receive& receive : receives) make_room(receive.target);
     for (const Schedule::Combine& combine : combines) {
       make_room(combine.target);

@@ -43,6 +43,7 @@ struct Schedule {
     std::vector<Send> sends;
     std::vector<Receive> receives;
     std::vector<Combine> combines;
+    bool is_signal = false;
   };
 
   std::vector<Round> rounds;

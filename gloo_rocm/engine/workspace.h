@@ -1,11 +1,15 @@
 // What the executor needs from a kind of memory: bytes that links can reach, and arithmetic.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <vector>
 
 #include "gloo_rocm/engine/schedule.h"
 #include "gloo_rocm/plan/layout.h"
+#include "gloo_rocm/reduce/cpu.h"
 #include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/reduction.h"
 
@@ -41,6 +45,9 @@ struct Job {
   const Layout* layout = nullptr;
   Arithmetic arithmetic;
   bool is_pairwise = false;
+
+  /// For the GPU library, which has no CPU kernels of its own.
+  CpuKernel (*find_kernel)(DataType, ReduceOp) = find_cpu_kernel;
 
   /// The scratch that one lane needs, a whole number of cache lines.
   std::size_t scratch_bytes() const {
@@ -90,11 +97,32 @@ class DeviceWorkspace : public Workspace {
  public:
   /// kBucketBytes of device memory.
   virtual std::byte* bucket() = 0;
+};
 
+/// One whose payloads pass through host memory.
+class PinnedWorkspace : public DeviceWorkspace {
+ public:
   /// Outside a job: host memory for one round, and a copy to or from it, which is_finished()
   /// awaits.
   virtual std::byte* pinned() = 0;
   virtual void start_copy(void* to, const void* from, std::size_t bytes) = 0;
+};
+
+/// What another rank on this host needs to map an area of GPU memory.
+struct Ticket {
+  using Handle = std::array<std::byte, 64>;
+
+  std::uint64_t stamp = 0;  ///< No other area has had it. Zero for none.
+  Handle handle{};
+};
+
+/// One that other ranks read directly. Its schedules have receipts.
+class SharedWorkspace : public DeviceWorkspace {
+ public:
+  virtual const Ticket& ticket() const = 0;
+
+  /// Before its first job: where each rank's area is mapped, or null if a rank has none.
+  virtual void meet(std::vector<const std::byte*> areas) = 0;
 };
 
 }  // namespace gloo_rocm

@@ -12,7 +12,7 @@ if(NOT GLOO_ROCM_HAS_GPU)
 endif()
 
 # The GPU library. Only kernels.hip has device code; the host compiler builds the rest.
-add_library(gloo_rocm_hip architecture.cc backend.cc pool.cc staging.cc)
+add_library(gloo_rocm_hip architecture.cc backend.cc lanes.cc pool.cc sharing.cc staging.cc)
 gloo_rocm_configure_target(gloo_rocm_hip)
 gloo_rocm_add_kernels(gloo_rocm_hip kernels.hip DEFER_REGISTRATION)
 gloo_rocm_export_only(gloo_rocm_hip gloo_rocm_device_backend)

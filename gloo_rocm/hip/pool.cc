@@ -1,6 +1,7 @@
 #include "gloo_rocm/hip/pool.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "gloo_rocm/plan/selection.h"
@@ -13,17 +14,23 @@ constexpr std::size_t kWidePerRank = 2;
 
 }  // namespace
 
-// Freeing waits for the whole GPU. If a caller's work is stuck, that would keep the timeout's
-// exception from ever being caught, so the memory is given up instead.
 DevicePool::~DevicePool() {
-  const auto is_stuck = [](const Mark& mark) {
-    return mark.is_pending && hipEventQuery(mark.event.get()) == hipErrorNotReady;
-  };
-  if (std::ranges::none_of(marks_.leased, is_stuck)) return;
-  forget_not_ready();
+  if (!is_stuck()) return;
   for (auto& [round_bytes, shelf] : workspaces_) {
     for (StagingWorkspace& workspace : shelf.spare) workspace.leak();
   }
+  for (SharingWorkspace& workspace : shared_.spare) workspace.leak();
+}
+
+// Freeing and unmapping wait for the whole GPU. If a caller's work is stuck, that would keep the
+// timeout's exception from ever being caught, so the memory is given up instead.
+bool DevicePool::is_stuck() {
+  const std::lock_guard lock(mutex_);
+  const bool is_any_pending = std::ranges::any_of(marks_.given_up, [](const Mark& mark) {
+    return hipEventQuery(mark.event.get()) == hipErrorNotReady;
+  });
+  if (is_any_pending) forget_not_ready();
+  return is_any_pending;
 }
 
 // Pinning memory is slow, so it happens outside the lock.
@@ -52,7 +59,8 @@ std::shared_ptr<T> DevicePool::lease(Shelf<T>& shelf, std::size_t most,
   lock.unlock();
   return {&*item, [self = shared_from_this(), &shelf, item](T* /*item*/) {
             const std::lock_guard relock(self->mutex_);
-            if (is_reusable(*item)) shelf.spare.splice(shelf.spare.begin(), shelf.leased, item);
+            std::list<T>& place = is_reusable(*item) ? shelf.spare : shelf.given_up;
+            place.splice(place.begin(), shelf.leased, item);
           }};
 }
 
@@ -65,7 +73,7 @@ std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
   return mark;
 }
 
-std::shared_ptr<DeviceWorkspace> DevicePool::lease_wide(int ranks) {
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_wide(int ranks) {
   try {
     return lease(shelf_for(kDeviceRoundBytes), kWidePerRank * ranks, device_, kMaxLanes,
                  kDeviceRoundBytes);
@@ -74,8 +82,60 @@ std::shared_ptr<DeviceWorkspace> DevicePool::lease_wide(int ranks) {
   }
 }
 
-std::shared_ptr<DeviceWorkspace> DevicePool::lease_narrow(std::size_t round_bytes) {
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_narrow(std::size_t round_bytes) {
   return lease(shelf_for(round_bytes), SIZE_MAX, device_, 1, round_bytes);
+}
+
+std::shared_ptr<SharedWorkspace> DevicePool::lease_shared(int ranks) {
+  return lease(shared_, kWidePerRank * ranks, device_);
+}
+
+std::shared_ptr<const std::byte> DevicePool::map(const Ticket& ticket, SharedWorkspace& own) {
+  // A process cannot open its own handles, as ranks that are threads would.
+  if (const std::byte* area = own_area_with(ticket.stamp)) return {shared_from_this(), area};
+
+  const CurrentDevice current(device_);
+  std::unique_lock lock(mappings_mutex_);
+  Mapping& mapping = mappings_[ticket.stamp];
+  if (mapping.address == nullptr) {
+    void* address = nullptr;
+    check(hipIpcOpenMemHandle(&address, std::bit_cast<hipIpcMemHandle_t>(ticket.handle),
+                              hipIpcMemLazyEnablePeerAccess),
+          "map another rank's GPU memory");
+    mapping.address = address;
+  }
+  ++mapping.users;
+  const auto* address = static_cast<const std::byte*>(mapping.address);
+  lock.unlock();
+  const std::shared_ptr<const std::byte> area(
+      address, [self = shared_from_this(), stamp = ticket.stamp](const std::byte* /*area*/) {
+        self->unmap(stamp);
+      });
+  if (static_cast<SharingWorkspace&>(own).stamp_of(address) != ticket.stamp)
+    throw DeviceError("the mapping of another rank's GPU memory shows other memory");
+  return area;
+}
+
+const std::byte* DevicePool::own_area_with(std::uint64_t stamp) {
+  const std::lock_guard lock(mutex_);
+  for (const auto* list : {&shared_.leased, &shared_.spare}) {
+    for (const SharingWorkspace& workspace : *list) {
+      if (workspace.ticket().stamp == stamp) return workspace.area();
+    }
+  }
+  return nullptr;
+}
+
+void DevicePool::unmap(std::uint64_t stamp) noexcept try {
+  const std::lock_guard lock(mappings_mutex_);
+  const auto mapping = mappings_.find(stamp);
+  if (--mapping->second.users > 0 || is_stuck()) return;
+  void* address = mapping->second.address;
+  mappings_.erase(mapping);
+  const CurrentDevice current(device_);
+  check(hipIpcCloseMemHandle(address), "unmap another rank's GPU memory");
+} catch (const DeviceError&) {
+  return;  // The runtime is shutting down, or the GPU is lost.
 }
 
 DevicePool::Shelf<StagingWorkspace>& DevicePool::shelf_for(std::size_t round_bytes) {

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/hip/sharing.h"
 #include "gloo_rocm/hip/staging.h"
 
 namespace gloo_rocm {
@@ -20,8 +21,10 @@ class DevicePool final : public Device, public std::enable_shared_from_this<Devi
   ~DevicePool();
 
   std::shared_ptr<StreamMark> mark(void* stream) override;
-  std::shared_ptr<DeviceWorkspace> lease_wide(int ranks) override;
-  std::shared_ptr<DeviceWorkspace> lease_narrow(std::size_t round_bytes) override;
+  std::shared_ptr<PinnedWorkspace> lease_wide(int ranks) override;
+  std::shared_ptr<PinnedWorkspace> lease_narrow(std::size_t round_bytes) override;
+  std::shared_ptr<SharedWorkspace> lease_shared(int ranks) override;
+  std::shared_ptr<const std::byte> map(const Ticket& ticket, SharedWorkspace& own) override;
 
  private:
   struct Mark final : StreamMark {
@@ -31,16 +34,16 @@ class DevicePool final : public Device, public std::enable_shared_from_this<Devi
     bool is_pending = false;
   };
 
-  // A mark whose call has given up on it stays leased, to show at the end whether its stream is
-  // stuck.
+  // A mark whose call has given up on it is kept, to show whether its stream is stuck.
   static bool is_reusable(const Mark& mark) { return !mark.is_pending; }
-  static bool is_reusable(const StagingWorkspace& /*workspace*/) { return true; }
+  static bool is_reusable(const Workspace& /*workspace*/) { return true; }
 
   // Things of one kind. Moving one from list to list cannot fail.
   template <class T>
   struct Shelf {
     std::list<T> spare;
     std::list<T> leased;
+    std::list<T> given_up;
     std::size_t count = 0;  // With those that are being made.
   };
 
@@ -48,11 +51,23 @@ class DevicePool final : public Device, public std::enable_shared_from_this<Devi
   std::shared_ptr<T> lease(Shelf<T>& shelf, std::size_t most, const Arguments&... arguments);
 
   Shelf<StagingWorkspace>& shelf_for(std::size_t round_bytes);
+  const std::byte* own_area_with(std::uint64_t stamp);
+  void unmap(std::uint64_t stamp) noexcept;
+  bool is_stuck();
 
   const int device_;
   std::mutex mutex_;
   Shelf<Mark> marks_;
   std::map<std::size_t, Shelf<StagingWorkspace>> workspaces_;  // By the bytes of a round.
+  Shelf<SharingWorkspace> shared_;
+
+  // A runtime may not let a process open a handle twice.
+  struct Mapping {
+    void* address = nullptr;
+    int users = 0;
+  };
+  std::mutex mappings_mutex_;
+  std::map<std::uint64_t, Mapping> mappings_;  // By stamp.
 };
 
 }  // namespace gloo_rocm

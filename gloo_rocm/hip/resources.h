@@ -83,6 +83,20 @@ inline DeviceMemory allocate_on_device(std::size_t bytes) {
   return DeviceMemory(static_cast<std::byte*>(memory));
 }
 
+/// For other GPUs to read. On AMD it is fine-grained, or they could find stale data in their
+/// caches.
+inline DeviceMemory allocate_for_peers(std::size_t bytes) {
+#if defined(GLOO_ROCM_CUDA)
+  return allocate_on_device(bytes);
+#else
+  void* memory = nullptr;
+  const hipError_t status = hipExtMallocWithFlags(&memory, bytes, hipDeviceMallocFinegrained);
+  check(status == hipSuccess && memory == nullptr ? hipErrorOutOfMemory : status,
+        "allocate fine-grained GPU memory (over PCIe, that may need HSA_FORCE_FINE_GRAIN_PCIE=1)");
+  return DeviceMemory(static_cast<std::byte*>(memory));
+#endif
+}
+
 /// Coherent, because on AMD the CPU could otherwise read what is stale beside the GPU's cache.
 inline PinnedMemory allocate_pinned(std::size_t bytes) {
   void* memory = nullptr;

@@ -1,162 +1,154 @@
 #include "gloo_rocm/hip/staging.h"
 
-#include <algorithm>
-#include <cstdint>
 #include <tuple>
 #include <utility>
 
-#include "gloo_rocm/hip/kernels.h"
-
 namespace gloo_rocm {
+namespace {
+
+// The CPU combines this much sooner than a kernel can start, above all on a GPU that processes
+// take turns on: copies do not wait for a turn.
+constexpr std::size_t kMostCombinedOnHost = 32 << 10;
+
+}  // namespace
+
+StagingWorkspace::Tray::Tray(std::size_t round_bytes)
+    : outbox(allocate_pinned(round_bytes)),
+      inbox(allocate_pinned(round_bytes)),
+      own(allocate_pinned(kMostCombinedOnHost)),
+      scratch(allocate_on_device(round_bytes + kBlockAlignment)) {}
 
 // A round has room for two cache lines per rank, and a combine has at most one source per rank.
-StagingWorkspace::Lane::Lane(std::size_t round_bytes)
-    : table_bytes(round_bytes / (2 * kBlockAlignment) * sizeof(const std::byte*)),
-      stream(make_stream()),
-      queued(make_event()),
-      outbox(allocate_pinned(round_bytes)),
-      inbox(allocate_pinned(round_bytes)),
-      scratch(allocate_on_device(round_bytes + sizeof(Chunk))),
-      host_table(allocate_pinned(table_bytes)),
-      device_table(allocate_on_device(table_bytes)) {}
-
-void StagingWorkspace::Lane::copy(void* to, const void* from, std::size_t bytes) const {
-  if (bytes > 0)
-    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream.get()), "copy GPU memory");
-}
-
-void StagingWorkspace::Lane::mark() {
-  check(hipEventRecord(queued.get(), stream.get()), "record a GPU event");
-  is_busy = true;
-}
-
-bool StagingWorkspace::Lane::is_idle() {
-  is_busy = is_busy && !has_happened(queued);
-  return !is_busy;
-}
-
 StagingWorkspace::StagingWorkspace(int device, int lanes, std::size_t round_bytes)
-    : device_(device) {
-  while (std::ssize(lanes_) < lanes) lanes_.emplace_back(round_bytes);
+    : lanes_(device, lanes, round_bytes / (2 * kBlockAlignment)) {
+  while (std::ssize(trays_) < lanes) trays_.emplace_back(round_bytes);
 }
 
 void StagingWorkspace::leak() {
-  std::ignore = bucket_.release();
-  for (Lane& lane : lanes_) {
-    for (PinnedMemory* memory : {&lane.outbox, &lane.inbox, &lane.host_table})
+  lanes_.leak();
+  for (Tray& tray : trays_) {
+    for (PinnedMemory* memory : {&tray.outbox, &tray.inbox, &tray.own})
       std::ignore = memory->release();
-    for (DeviceMemory* memory : {&lane.scratch, &lane.device_table})
-      std::ignore = memory->release();
+    std::ignore = tray.scratch.release();
   }
 }
 
-std::byte* StagingWorkspace::bucket() {
-  const CurrentDevice current(device_);
-  if (!bucket_) bucket_ = allocate_on_device(kBucketBytes);
-  return bucket_.get();
-}
-
 void StagingWorkspace::start_copy(void* to, const void* from, std::size_t bytes) {
-  const CurrentDevice current(device_);
+  const CurrentDevice current(lanes_.device());
   lanes_[0].copy(to, from, bytes);
   lanes_[0].mark();
 }
 
 void StagingWorkspace::begin(const Job& job) {
   job_ = &job;
-  // Scratch starts as far from a 16-byte boundary as the caller's data, so that kernels can use
-  // chunks.
-  const std::byte* output = job.layout->output.share(0).data;
-  const std::byte* data = output != nullptr ? output : job.layout->input.share(0).data;
-  phase_ = reinterpret_cast<std::uintptr_t>(data) % sizeof(Chunk);
+  phase_ = phase_of(*job.layout);
 }
 
 Extent StagingWorkspace::locate(const Step& step, const Operand& operand) const {
-  return job_->layout->locate(operand, step.slice, lanes_[step.lane].scratch.get() + phase_);
+  return job_->layout->locate(operand, step.slice, trays_[step.lane].scratch.get() + phase_);
 }
 
+// An idle lane has also emptied the inbox of the last step.
 bool StagingWorkspace::prepare(const Step& step) {
+  if (!std::exchange(trays_[step.lane].has_staged, true)) stage(step);
+  return lanes_[step.lane].is_idle();
+}
+
+void StagingWorkspace::stage(const Step& step) {
+  Tray& tray = trays_[step.lane];
+  const Extent input = input_to_combine_on_host(step);
+  tray.input_on_host = nullptr;
+  if (step.round->sends.empty() && input.bytes == 0) return;
+
+  const CurrentDevice current(lanes_.device());
   Lane& lane = lanes_[step.lane];
-  if (!lane.has_staged && !step.round->sends.empty()) {
-    const CurrentDevice current(device_);
-    int last_place = -1;
-    for (const Schedule::Send& send : step.round->sends) {
-      if (std::exchange(last_place, send.place) == send.place) continue;
-      const auto [data, bytes] = locate(step, send.source);
-      lane.copy(lane.outbox.get() + send.place * step.slice.block_bytes, data, bytes);
-    }
-    lane.mark();
+  int last_place = -1;
+  for (const Schedule::Send& send : step.round->sends) {
+    if (std::exchange(last_place, send.place) == send.place) continue;
+    const Extent source = locate(step, send.source);
+    std::byte* place = tray.outbox.get() + send.place * step.slice.block_bytes;
+    lane.copy(place, source.data, source.bytes);
+    if (input.bytes > 0 && source == input) tray.input_on_host = place;
   }
-  lane.has_staged = true;
-  // That also means that the last step has emptied the inbox.
-  return lane.is_idle();
+  if (input.bytes > 0 && tray.input_on_host == nullptr) {
+    lane.copy(tray.own.get(), input.data, input.bytes);
+    tray.input_on_host = tray.own.get();
+  }
+  lane.mark();
+}
+
+// Empty unless the step has one small combine, of this rank's input and what it borrows.
+Extent StagingWorkspace::input_to_combine_on_host(const Step& step) const {
+  if (step.round->combines.size() != 1) return {};
+  const Schedule::Combine& combine = step.round->combines.front();
+  Extent input;
+  for (const auto& [operand, lender] : combine.sources) {
+    if (lender >= 0) continue;
+    if (operand.area != Area::input || input.data != nullptr) return {};
+    input = locate(step, operand);
+  }
+  const bool is_needless =
+      job_->arithmetic.is_copy(combine) && input == locate(step, combine.target);
+  return is_needless || input.bytes > kMostCombinedOnHost ? Extent{} : input;
 }
 
 Outgoing StagingWorkspace::outgoing(const Step& step, const Schedule::Send& send) {
-  return {lanes_[step.lane].outbox.get() + send.place * step.slice.block_bytes,
+  return {trays_[step.lane].outbox.get() + send.place * step.slice.block_bytes,
           locate(step, send.source).bytes};
 }
 
 Incoming StagingWorkspace::incoming(const Step& step, const Schedule::Receive& receive) {
-  return {lanes_[step.lane].inbox.get() + receive.place * step.slice.block_bytes,
+  return {trays_[step.lane].inbox.get() + receive.place * step.slice.block_bytes,
           locate(step, receive.target).bytes};
 }
 
 void StagingWorkspace::combine(const Step& step, std::span<const Incoming> received) {
-  Lane& lane = lanes_[step.lane];
-  lane.has_staged = false;
+  Tray& tray = trays_[step.lane];
+  tray.has_staged = false;
   if (received.empty() && step.round->combines.empty()) return;
 
-  const CurrentDevice current(device_);
+  const CurrentDevice current(lanes_.device());
+  Lane& lane = lanes_[step.lane];
+  const bool is_on_host = tray.input_on_host != nullptr;
   for (std::size_t i = 0; i < received.size(); ++i) {
-    lane.copy(locate(step, step.round->receives[i].target).data, received[i].data,
-              received[i].size);
+    const Schedule::Receive& receive = step.round->receives[i];
+    if (is_on_host && receive.borrows) continue;
+    lane.copy(locate(step, receive.target).data, received[i].data, received[i].size);
   }
-  std::size_t tabled = 0;
-  for (const Schedule::Combine& each : step.round->combines) run(step, each, tabled);
+  if (is_on_host) {
+    combine_on_host(step, received);
+  } else {
+    for (const Schedule::Combine& each : step.round->combines) {
+      sources_.clear();
+      for (const Schedule::Source& source : each.sources)
+        sources_.push_back(locate(step, source.operand).data);
+      lane.combine(locate(step, each.target), sources_, job_->arithmetic, each);
+    }
+  }
   lane.mark();
 }
 
-// `tabled` counts the bytes of the lane's table that this step has used.
-void StagingWorkspace::run(const Step& step, const Schedule::Combine& combine,
-                           std::size_t& tabled) {
-  Lane& lane = lanes_[step.lane];
-  const auto [target, bytes] = locate(step, combine.target);
-  if (bytes == 0) return;
-  sources_.clear();
-  for (const Schedule::Source& source : combine.sources)
-    sources_.push_back(locate(step, source.operand).data);
+void StagingWorkspace::combine_on_host(const Step& step, std::span<const Incoming> received) {
+  const Tray& tray = trays_[step.lane];
+  const Schedule::Combine& combine = step.round->combines.front();
   const Arithmetic& arithmetic = job_->arithmetic;
-  if (arithmetic.is_copy(combine)) {
-    if (target != sources_[0]) lane.copy(target, sources_[0], bytes);
-    return;
+  const auto [target, bytes] = locate(step, combine.target);
+  const std::byte* result = tray.input_on_host;
+  if (!arithmetic.is_copy(combine)) {
+    sources_.clear();
+    for (const auto& [operand, lender] : combine.sources)
+      sources_.push_back(lender >= 0 ? received[lender].data : tray.input_on_host);
+    job_->find_kernel(arithmetic.type, arithmetic.op_for(combine))(
+        tray.own.get(), sources_.data(), static_cast<int>(sources_.size()), bytes,
+        arithmetic.scaling);
+    result = tray.own.get();
   }
-
-  std::byte* table = lane.device_table.get() + tabled;
-  if (sources_.size() > Combination::kInlineSources) {
-    const std::span pointers = std::as_bytes(std::span(sources_));
-    if (tabled + pointers.size() > lane.table_bytes)
-      throw Error("a round combines too many sources");
-    std::copy(pointers.begin(), pointers.end(), lane.host_table.get() + tabled);
-    lane.copy(table, lane.host_table.get() + tabled, pointers.size());
-    tabled += pointers.size();
-  }
-  const Combination combination(target, sources_, bytes, arithmetic.type, arithmetic.scaling,
-                                reinterpret_cast<const std::byte* const*>(table));
-  check(launch(combination, arithmetic.type, arithmetic.op_for(combine), lane.stream.get()),
-        "launch a reduction kernel");
+  lanes_[step.lane].copy(target, result, bytes);
 }
 
-bool StagingWorkspace::is_finished() {
-  return std::all_of(lanes_.begin(), lanes_.end(), [](Lane& lane) { return lane.is_idle(); });
-}
-
-// The streams hold a step each of this library's own work, which waits for nobody.
 void StagingWorkspace::abandon() noexcept {
-  for (Lane& lane : lanes_) {
-    if (hipStreamSynchronize(lane.stream.get()) != hipSuccess) forget_last_error();
-    lane.has_staged = false;
-  }
+  lanes_.settle();
+  for (Tray& tray : trays_) tray.has_staged = false;
 }
 
 }  // namespace gloo_rocm

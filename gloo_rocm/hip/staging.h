@@ -1,18 +1,13 @@
-// The workspace for device buffers: payloads pass through pinned host memory, and kernels combine.
-//
-// Each lane has a stream, so one lane's copies and kernels overlap the others' and the network's.
-// Nothing that is queued on a stream waits for anything but the work queued before it. All other
-// waiting happens on the host, so the scheme holds on a GPU with a single hardware queue.
+// The workspace for device buffers whose payloads pass through pinned host memory.
 #pragma once
 
 #include <vector>
 
-#include "gloo_rocm/engine/workspace.h"
-#include "gloo_rocm/hip/resources.h"
+#include "gloo_rocm/hip/lanes.h"
 
 namespace gloo_rocm {
 
-class StagingWorkspace final : public DeviceWorkspace {
+class StagingWorkspace final : public PinnedWorkspace {
  public:
   /// Allocates all that it will ever need but the bucket. `device` must be the current one.
   StagingWorkspace(int device, int lanes, std::size_t round_bytes);
@@ -20,8 +15,8 @@ class StagingWorkspace final : public DeviceWorkspace {
   /// Gives up its memory without freeing it.
   void leak();
 
-  std::byte* bucket() override;
-  std::byte* pinned() override { return lanes_[0].outbox.get(); }
+  std::byte* bucket() override { return lanes_.bucket(); }
+  std::byte* pinned() override { return trays_[0].outbox.get(); }
   void start_copy(void* to, const void* from, std::size_t bytes) override;
 
   void begin(const Job& job) override;
@@ -29,36 +24,32 @@ class StagingWorkspace final : public DeviceWorkspace {
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override;
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override;
   void combine(const Step& step, std::span<const Incoming> received) override;
-  bool is_finished() override;
+  bool is_finished() override { return lanes_.are_idle(); }
   void abandon() noexcept override;
 
  private:
-  struct Lane {
-    explicit Lane(std::size_t round_bytes);
+  // A lane's memory.
+  struct Tray {
+    explicit Tray(std::size_t round_bytes);
 
-    std::size_t table_bytes;
-    Stream stream;
-    Event queued;  // Follows all that is on the stream.
     PinnedMemory outbox;
     PinnedMemory inbox;
+    PinnedMemory own;  // The input and the result of a combine on the host.
     DeviceMemory scratch;
-    PinnedMemory host_table;  // The sources of a combine that has too many for a kernel argument.
-    DeviceMemory device_table;
 
-    bool has_staged = false;  // The current step's sends are on their way to the outbox.
-    bool is_busy = false;     // `queued` has not been seen to happen.
+    bool has_staged = false;  // What the current step needs on the host is on its way there.
 
-    void copy(void* to, const void* from, std::size_t bytes) const;
-    void mark();
-    bool is_idle();
+    // Where this rank's input is if the step combines on the host; else null.
+    const std::byte* input_on_host = nullptr;
   };
 
   Extent locate(const Step& step, const Operand& operand) const;
-  void run(const Step& step, const Schedule::Combine& combine, std::size_t& tabled);
+  void stage(const Step& step);
+  Extent input_to_combine_on_host(const Step& step) const;
+  void combine_on_host(const Step& step, std::span<const Incoming> received);
 
-  int device_;
-  std::vector<Lane> lanes_;
-  DeviceMemory bucket_;
+  Lanes lanes_;
+  std::vector<Tray> trays_;
   const Job* job_ = nullptr;
   std::size_t phase_ = 0;
   std::vector<const std::byte*> sources_;

@@ -49,7 +49,7 @@ class Port {
   }
 
   Extent rest_;
-  std::shared_ptr<DeviceWorkspace> staging_;
+  std::shared_ptr<PinnedWorkspace> staging_;
   bool is_copying_ = false;
 };
 

@@ -84,9 +84,10 @@ struct Combine {
 /// The transfers run together, with at most one each way per peer. The combines follow, in order.
 struct Round {
   int number = 0;  ///< A send and its receive are in rounds of the same number.
-  std::vector<Send> sends;
-  std::vector<Receive> receives;
-  std::vector<Combine> combines;
+  std::vector<Send> sends{};
+  std::vector<Receive> receives{};
+  std::vector<Combine> combines{};
+  bool is_signal = false;  ///< Its transfers carry no data. See receipts.h.
 };
 
 /// What the tile size depends on. Equal in all ranks' plans, so that they cut alike.

@@ -67,8 +67,10 @@ class Chooser {
     };
     // The others would have a rank link to every peer for a few bytes.
     if (is_large_group()) return up_to(512 * kKiB / size_, bruck);
-    // A round through the GPU costs more than moving this much, so it is rounds that count.
-    if (request_.is_on_device) return up_to(4096 * kKiB / size_, all_pairs);
+    // A round through the GPU costs more than moving this much, so it is rounds that count. Two
+    // ranks move no more in one round than in two.
+    if (request_.is_on_device)
+      return size_ == 2 ? all_pairs : up_to(4096 * kKiB / size_, all_pairs);
     if (!topology_.has_sockets) return up_to(size_ <= 4 ? 16 * kKiB : 4 * kKiB, all_pairs);
     // Ranks that share cores pay for each other's messages, so the fewest in all win.
     if (topology_.is_crowded && size_ > 2) return up_to(64 * kKiB, star);
@@ -113,9 +115,12 @@ struct Limits {
   int lanes;
 };
 
-Limits limits_of(const Request& request, const Topology& topology, bool is_narrow) {
-  if (request.is_on_device && is_narrow) return {256 * kKiB, narrow_round_bytes(topology.size), 1};
-  if (request.is_on_device) return {2048 * kKiB, kDeviceRoundBytes, kMaxLanes};
+Limits limits_of(const Request& request, const Topology& topology, Staging staging) {
+  if (request.is_on_device) {
+    if (staging == Staging::narrow) return {256 * kKiB, narrow_round_bytes(topology.size), 1};
+    if (staging == Staging::shared) return {kSharedSliceBytes, kSharedSliceBytes, kSharedLanes};
+    return {2048 * kKiB, kDeviceRoundBytes, kMaxLanes};
+  }
   // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
   if (topology.has_sockets) return {511 * kKiB, kSocketRoundBytes, 2};
   return {64 * kKiB, kSharedMemoryRoundBytes, 2};
@@ -141,8 +146,8 @@ Algorithm choose_across(const Request& request, const Topology& topology) {
 }
 
 Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
-                     bool is_narrow) {
-  const Limits limits = limits_of(request, topology, is_narrow);
+                     Staging staging) {
+  const Limits limits = limits_of(request, topology, staging);
   const std::size_t tile =
       std::min(shape.is_order_per_block ? kFixedTile : limits.tile, limits.round / shape.width);
   Tiling tiling(request.bytes, has_shares(request.collective) ? 1 : shape.blocks, tile,

@@ -49,13 +49,23 @@ inline constexpr std::size_t kDeviceRoundBytes = 4 << 20;
 /// The same for a device call that has only a small staging area, and one lane.
 std::size_t narrow_round_bytes(int group_size);
 
+/// Ranks on one host, up to this many, read each other's GPU memory. All that a slice holds there
+/// is bounded, for each of a few lanes.
+inline constexpr int kLargestSharingGroup = 16;
+inline constexpr std::size_t kSharedSliceBytes = 32 << 20;
+inline constexpr int kSharedLanes = 2;
+
+/// What a device call's payloads pass through: a small or a large area of pinned memory, or GPU
+/// memory that all ranks have mapped.
+enum class Staging : std::uint8_t { narrow, wide, shared };
+
 Algorithm choose_algorithm(const Request& request, const Topology& topology);
 
 /// What Role::across is for a hierarchical algorithm.
 Algorithm choose_across(const Request& request, const Topology& topology);
 
-/// `is_narrow` is for a device call with a small staging area.
+/// For shared staging, the shape's width is the most blocks_held() of any rank.
 Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
-                     bool is_narrow = false);
+                     Staging staging = Staging::wide);
 
 }  // namespace gloo_rocm

@@ -91,6 +91,10 @@ struct Options {
   /// A directory in which each rank writes its calls as a Chrome/Perfetto trace. GLOO_ROCM_TRACE.
   /// The default, or an empty one, writes none.
   std::optional<std::string> trace{};
+
+  /// Whether ranks on one host may read each other's GPU memory. If any rank says no, device
+  /// buffers go through host memory. GLOO_ROCM_GPU_IPC. The default is true.
+  std::optional<bool> gpu_ipc{};
 };
 
 /// The settings of a shrink.

@@ -19,7 +19,8 @@ using OptionsPointer = c10::intrusive_ptr<BackendOptions>;
 OptionsPointer make_options(const Text& transport, const Text& interfaces,
                             std::optional<bool> ordered, const Text& ports, const Text& advertise,
                             const Text& secret, const Text& tls_cert, const Text& tls_key,
-                            const Text& tls_ca, const Text& trace) try {
+                            const Text& tls_ca, const Text& trace,
+                            std::optional<bool> gpu_ipc) try {
   auto options = c10::make_intrusive<BackendOptions>();
   options->settings = {.interfaces = interfaces,
                        .ordered = ordered,
@@ -29,7 +30,8 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
                        .tls_cert = tls_cert,
                        .tls_key = tls_key,
                        .tls_ca = tls_ca,
-                       .trace = trace};
+                       .trace = trace,
+                       .gpu_ipc = gpu_ipc};
   if (transport) options->settings.transport = parse_enum<Transport>("transport", *transport);
   return options;
 } catch (const InvalidArgument& error) {
@@ -53,7 +55,8 @@ void define(py::module_& module) {
   py::class_<BackendOptions, c10d::Backend::Options, OptionsPointer>(module, "Options")
       .def(py::init(&make_options), py::kw_only(), "transport"_a = none, "interfaces"_a = none,
            "ordered"_a = none, "ports"_a = none, "advertise"_a = none, "secret"_a = none,
-           "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none)
+           "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none,
+           "gpu_ipc"_a = none)
       .def("__copy__", &BackendOptions::clone)
       .def("__deepcopy__",
            [](const BackendOptions& self, const py::object& /*memo*/) { return self.clone(); });

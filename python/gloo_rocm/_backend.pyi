@@ -20,6 +20,7 @@ class Options(c10d.Backend.Options):
         tls_key: str | None = None,
         tls_ca: str | None = None,
         trace: str | None = None,
+        gpu_ipc: bool | None = None,
     ) -> None: ...
 
 class Backend(c10d.Backend):

@@ -26,6 +26,7 @@ TEST(Settings, HaveDefaults) {
   EXPECT_EQ(settings.transport, Transport::automatic);
   EXPECT_EQ(settings.timeout, 5min);
   EXPECT_FALSE(settings.ordered);
+  EXPECT_TRUE(settings.gpu_ipc);
   EXPECT_TRUE(settings.listening.addresses.empty());
 }
 

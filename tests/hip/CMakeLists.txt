@@ -2,13 +2,13 @@ set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
 
 # The GPU library's host code and the loader, built against the fake runtime.
 gloo_rocm_add_test_library(fake_gpu fake/fake_kernels.cc fake/fake_runtime.cc
-  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc" "${hip}/pool.cc"
-  "${hip}/staging.cc")
+  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/lanes.cc" "${hip}/loader.cc"
+  "${hip}/pool.cc" "${hip}/sharing.cc" "${hip}/staging.cc")
 target_include_directories(fake_gpu BEFORE PUBLIC fake)
 target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED GLOO_ROCM_TARGETS="gfx90a,gfx1030")
 
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER device_queue_test.cc device_test.cc fake_gpu_test.cc
-                   TEST_PREFIX fake.)
+                   fake_sharing_test.cc TEST_PREFIX fake.)
 target_link_libraries(fake_gpu_test PRIVATE fake_gpu kernel_suite scenario reference)
 
 gloo_rocm_add_test(no_gpu_test no_gpu_test.cc PROPERTIES LABELS gpu)

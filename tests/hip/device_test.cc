@@ -64,6 +64,8 @@ TEST_P(DeviceValues, EveryAlgorithmWorksInEveryGroup) {
 TEST_P(DeviceValues, EveryTypeAndOperatorGivesTheOrderedResult) {
   for (const int size : {2, 3, 4})
     play(every_reduction({.count = 4099}), size, options(), GpuMemory::upload);
+  // The CPU combines up to 32 KiB.
+  play(half_of(every_reduction({.count = 32'771})), 2, options(), GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, EveryFormTakesEveryTypeAndOperator) {
@@ -197,7 +199,7 @@ TEST_P(DeviceValues, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
 TEST_P(DeviceValues, MoreSourcesThanAKernelArgumentHoldsAreStillOrdered) {
   Options settings = options();
   settings.ordered = true;
-  play({{.count = 3}, {.count = 100'003}}, Combination::kInlineSources + 2, settings,
+  play({{.count = 3}, {.count = 400'003}}, Combination::kInlineSources + 2, settings,
        GpuMemory::upload);
 }
 

@@ -139,10 +139,11 @@ TEST_F(FakeGpu, AFullGpuIsNamedAndLeaksNothing) {
 TEST_F(FakeGpu, AFailedLaunchReachesTheOtherRanks) {
   fake::reset({.launches_left = 0});
   run_ranks(2, {}, [](Communicator& comm) {
-    GpuMemory memory(Bytes(8));
+    constexpr std::size_t kTooManyForTheCpu = 100'000;
+    GpuMemory memory{Bytes(kTooManyForTheCpu)};
     // Only the middle of the star launches a kernel.
     const auto call = [&] {
-      comm.allreduce(memory.view(0, 8, DataType::uint8), ReduceOp::sum,
+      comm.allreduce(memory.view(0, kTooManyForTheCpu, DataType::uint8), ReduceOp::sum,
                      {.algorithm = Algorithm::star});
     };
     if (comm.rank() == 0) {

@@ -18,20 +18,21 @@ namespace {
 constexpr std::size_t kHugeCall = std::size_t{1} << 40;
 
 void expect_tiles_to_fit(const Request& request, const Topology& topology, Shape shape) {
-  const auto round_bytes = [&](bool is_on_device, bool is_narrow) {
+  const auto round_bytes = [&](bool is_on_device, Staging staging) {
     Request placed = request;
     placed.is_on_device = is_on_device;
-    const Tiling tiling = choose_tiling(placed, topology, shape, is_narrow);
+    const Tiling tiling = choose_tiling(placed, topology, shape, staging);
     const std::size_t bytes = tiling.slice(0).block_bytes * shape.width;
     EXPECT_EQ(tiling.may_lend, bytes <= kSharedMemoryRoundBytes);
-    EXPECT_LE(tiling.lanes(), is_narrow ? 1 : kMaxLanes);
+    EXPECT_LE(tiling.lanes(), staging == Staging::narrow ? 1 : kMaxLanes);
     return bytes;
   };
   // Blocks cannot shrink below a cache line, so thousands of ranks on one host do not lend.
   const bool lends = !topology.has_sockets && topology.size <= 4096;
-  EXPECT_LE(round_bytes(false, false), lends ? kSharedMemoryRoundBytes : kSocketRoundBytes);
-  EXPECT_LE(round_bytes(true, false), kDeviceRoundBytes);
-  EXPECT_LE(round_bytes(true, true), narrow_round_bytes(topology.size));
+  EXPECT_LE(round_bytes(false, Staging::wide), lends ? kSharedMemoryRoundBytes : kSocketRoundBytes);
+  EXPECT_LE(round_bytes(true, Staging::wide), kDeviceRoundBytes);
+  EXPECT_LE(round_bytes(true, Staging::narrow), narrow_round_bytes(topology.size));
+  EXPECT_LE(round_bytes(true, Staging::shared), kSharedSliceBytes);
 }
 
 TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
@@ -70,9 +71,9 @@ TEST(Tiles, FallAlikeOnEveryPathWhereTheCutAffectsRounding) {
   std::set<std::size_t> tiles;
   for (const Topology& topology : topologies_of(hosts_of(20, 20), 20)) {
     for (const bool is_on_device : {false, true}) {
-      for (const bool is_narrow : {false, true}) {
+      for (const Staging staging : {Staging::narrow, Staging::wide, Staging::shared}) {
         const Request request{.bytes = kHugeCall, .is_on_device = is_on_device};
-        tiles.insert(choose_tiling(request, topology, shape, is_narrow).slice(0).block_bytes);
+        tiles.insert(choose_tiling(request, topology, shape, staging).slice(0).block_bytes);
       }
     }
   }

@@ -1,6 +1,7 @@
 """Making, splitting and ending process groups, and what their failures look like in Python."""
 
 import copy
+import itertools
 import os
 import signal
 import threading
@@ -193,6 +194,19 @@ class FailuresOnCpu(Groups):
         found = [None, None]
         dist.all_gather_object(found, self.rank, shrunk)
         self.assertEqual(found, [0, 2])
+
+    @on_ranks(3, statuses=[0, -signal.SIGKILL, 0])
+    def test_a_death_amid_large_calls_gives_no_wrong_result_and_spares_the_gpu(self):
+        pair, count = dist.new_group([0, 2]), 10_000_000
+        with self.assertRaises(dist.DistNetworkError):
+            for step in itertools.count():
+                if self.rank == 1 and step == 3:
+                    threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGKILL)).start()
+                dist.all_reduce(data := self.full(count, self.rank + step))
+                dist.broadcast(shared := self.full(count, self.rank + step), 1)
+                self.assertTrue((data == 3 + 3 * step).all() and (shared == 1 + step).all())
+        dist.all_reduce(data := self.full(count, 1), group=pair)
+        self.assertTrue((data == 2).all())
 
     @on_ranks(3)
     def test_a_timeout_names_the_late_rank_and_the_group(self):

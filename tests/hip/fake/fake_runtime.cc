@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <random>
 #include <thread>
 #include <utility>
@@ -41,8 +42,10 @@ hipError_t fail(hipError_t error) {
 
 struct Allocation {
   std::size_t bytes = 0;
-  std::byte* contents = nullptr;
+  std::shared_ptr<std::byte> contents;
   int device = -1;  // Pinned memory has none, and its contents lie at its address.
+  bool is_fine_grained = false;
+  bool is_mapping = false;
 };
 
 struct Work {
@@ -102,27 +105,41 @@ class Locked {
   std::unique_lock<std::mutex> lock_{instance().mutex};
 };
 
-hipError_t allocate(void** memory, std::size_t bytes, int device) {
-  void* contents = nullptr;
-  if (::posix_memalign(&contents, 256, bytes) != 0) return fail(hipErrorOutOfMemory);
-  *memory = device < 0
-                ? contents
-                : ::mmap(nullptr, bytes + 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+void* enter(const Allocation& allocation) {
+  void* memory = allocation.device < 0 ? allocation.contents.get()
+                                       : ::mmap(nullptr, allocation.bytes + 4096, PROT_NONE,
+                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const Locked runtime;
-  runtime->allocations[static_cast<std::byte*>(*memory)] = {
-      bytes, static_cast<std::byte*>(contents), device};
-  (device < 0 ? runtime->usage.pinned_bytes : runtime->usage.device_bytes) += bytes;
-  ++runtime->usage.allocations;
+  runtime->allocations[static_cast<std::byte*>(memory)] = allocation;
+  Usage& usage = runtime->usage;
+  ++(allocation.is_mapping ? usage.mappings : usage.allocations);
+  if (!allocation.is_mapping)
+    (allocation.device < 0 ? usage.pinned_bytes : usage.device_bytes) += allocation.bytes;
+  return memory;
+}
+
+std::shared_ptr<std::byte> make_contents(std::size_t bytes) {
+  return {static_cast<std::byte*>(::operator new(bytes, std::align_val_t{256})),
+          [](std::byte* contents) { ::operator delete(contents, std::align_val_t{256}); }};
+}
+
+hipError_t allocate(void** memory, std::size_t bytes, int device, bool is_fine_grained = false) {
+  if (const Locked runtime;
+      device >= 0 && runtime->usage.device_bytes + bytes > runtime->machine.device_bytes_left) {
+    return fail(hipErrorOutOfMemory);
+  }
+  *memory = enter({bytes, make_contents(bytes), device, is_fine_grained});
   return hipSuccess;
 }
 
 hipError_t release(void* memory) {
   const Locked runtime;
-  const auto [bytes, contents, device] =
+  const Allocation allocation =
       runtime->allocations.extract(static_cast<std::byte*>(memory)).mapped();
-  (device < 0 ? runtime->usage.pinned_bytes : runtime->usage.device_bytes) -= bytes;
-  if (device >= 0) ::munmap(memory, bytes + 4096);
-  std::free(contents);
+  Usage& usage = runtime->usage;
+  if (!allocation.is_mapping)
+    (allocation.device < 0 ? usage.pinned_bytes : usage.device_bytes) -= allocation.bytes;
+  if (allocation.device >= 0) ::munmap(memory, allocation.bytes + 4096);
   return hipSuccess;
 }
 
@@ -186,7 +203,7 @@ std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> de
   }
   const int owner = entry->second.device;
   EXPECT_TRUE(owner < 0 || owner == device.value_or(owner)) << "a kernel uses another GPU's memory";
-  return entry->second.contents + offset;
+  return entry->second.contents.get() + offset;
 }
 
 }  // namespace gloo_rocm::fake
@@ -233,11 +250,46 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
 }
 
 hipError_t hipMalloc(void** memory, std::size_t bytes) {
-  if (const Locked runtime;
-      runtime->usage.device_bytes + bytes > runtime->machine.device_bytes_left) {
-    return fail(hipErrorOutOfMemory);
-  }
   return allocate(memory, bytes, current_device);
+}
+
+// Where there is no fine-grained memory, some releases still report success.
+hipError_t hipExtMallocWithFlags(void** memory, std::size_t bytes, unsigned flags) {
+  *memory = nullptr;
+  if (Locked()->machine.ipc == Ipc::lacks_memory) return hipSuccess;
+  return allocate(memory, bytes, current_device, flags == hipDeviceMallocFinegrained);
+}
+
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory) {
+  const Locked runtime;
+  EXPECT_TRUE(runtime->allocations.at(static_cast<std::byte*>(memory)).is_fine_grained);
+  *handle = {memory, {}};
+  return runtime->machine.ipc == Ipc::cannot_export ? fail(hipErrorInvalidValue) : hipSuccess;
+}
+
+hipError_t hipIpcOpenMemHandle(void** memory, hipIpcMemHandle_t handle, unsigned flags) {
+  Allocation mapping;
+  {
+    const Locked runtime;
+    const auto* exported = runtime->find(handle.memory);
+    if (exported == nullptr || exported->second.device == current_device ||
+        runtime->machine.ipc == Ipc::cannot_open || flags != hipIpcMemLazyEnablePeerAccess) {
+      return fail(hipErrorInvalidValue);
+    }
+    mapping = exported->second;
+    if (runtime->machine.ipc == Ipc::opens_other_memory) {
+      mapping.contents = make_contents(mapping.bytes);
+      std::fill_n(mapping.contents.get(), 8, std::byte{0});
+    }
+  }
+  mapping.device = current_device;
+  mapping.is_mapping = true;
+  *memory = enter(mapping);
+  return hipSuccess;
+}
+
+hipError_t hipIpcCloseMemHandle(void* memory) {
+  return release(memory);
 }
 
 hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned flags) {
@@ -266,6 +318,11 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void
 
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind /*kind*/,
                           hipStream_t stream) {
+  for (const void* end : {static_cast<const void*>(to), from}) {
+    const Locked runtime;
+    const auto* entry = runtime->find(end);
+    if (entry != nullptr && entry->second.device < 0) runtime->usage.bytes_through_host += bytes;
+  }
   enqueue(stream, [=] { std::memcpy(resolve(to, bytes), resolve(from, bytes), bytes); });
   return hipSuccess;
 }

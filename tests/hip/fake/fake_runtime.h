@@ -15,6 +15,15 @@
 
 namespace gloo_rocm::fake {
 
+/// Each GPU stands for a process of its own, which can open the others' handles.
+enum class Ipc : std::uint8_t {
+  works,
+  lacks_memory,
+  cannot_export,
+  cannot_open,
+  opens_other_memory
+};
+
 struct Machine {
   std::vector<std::string> architectures{"gfx90a:sramecc+:xnack-", "gfx1030"};
   int runtime_version = 6'02'00000;
@@ -22,6 +31,7 @@ struct Machine {
   /// All streams share one queue, as they may on AMD. Otherwise they overtake each other at random.
   bool has_one_queue = false;
 
+  Ipc ipc = Ipc::works;
   std::size_t device_bytes_left = SIZE_MAX;
   std::size_t launches_left = SIZE_MAX;
 };
@@ -33,6 +43,8 @@ struct Usage {
   std::size_t allocations = 0;
   std::size_t launches = 0;
   std::size_t queued = 0;
+  std::size_t mappings = 0;  ///< Opened so far.
+  std::size_t bytes_through_host = 0;
 };
 
 /// Starts afresh on another machine. Nothing may be allocated or queued.

@@ -20,6 +20,13 @@ inline constexpr unsigned hipStreamNonBlocking = 1;
 inline constexpr unsigned hipEventDisableTiming = 2;
 inline constexpr unsigned hipEventReleaseToSystem = 4;
 inline constexpr unsigned hipHostMallocCoherent = 8;
+inline constexpr unsigned hipDeviceMallocFinegrained = 16;
+inline constexpr unsigned hipIpcMemLazyEnablePeerAccess = 32;
+
+struct hipIpcMemHandle_t {
+  void* memory;
+  char reserved[56];
+};
 
 struct hipDeviceProp_t {
   const char* name;
@@ -41,6 +48,10 @@ hipError_t hipGetDevice(int* device);
 hipError_t hipSetDevice(int device);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device);
 hipError_t hipMalloc(void** memory, std::size_t bytes);
+hipError_t hipExtMallocWithFlags(void** memory, std::size_t bytes, unsigned flags);
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory);
+hipError_t hipIpcOpenMemHandle(void** memory, hipIpcMemHandle_t handle, unsigned flags);
+hipError_t hipIpcCloseMemHandle(void* memory);
 hipError_t hipFree(void* memory);
 hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned flags);
 hipError_t hipHostFree(void* memory);

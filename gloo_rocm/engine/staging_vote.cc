@@ -1,0 +1,114 @@
+#include "gloo_rocm/engine/staging_vote.h"
+
+#include <algorithm>
+
+#include "support/log.h"
+
+namespace gloo_rocm {
+
+StagingVote::StagingVote(Mesh& mesh)
+    : mesh_(mesh),
+      may_share_(!mesh.topology().has_sockets && mesh.group().size > 1 &&
+                 mesh.group().size <= kLargestSharingGroup) {}
+
+const Task* StagingVote::begin(const CollectiveCall& call) {
+  device_ = call.device.get();
+  outcome_ = Staging::narrow;
+  const Request& request = call.request;
+  const int size = mesh_.group().size;
+  const bool is_small = request.bytes <= narrow_round_bytes(size) / size;
+  // There a rank knows only its own shares.
+  if (request.is_pairwise()) return ask_whether(Question::small, is_small);
+  return is_small ? nullptr : ask_for_best();
+}
+
+const Task* StagingVote::after_ballot() {
+  if (question_ == Question::small) return answer_ != 0 ? nullptr : ask_for_best();
+  if (question_ == Question::offers) return answer_offers();
+  if (question_ == Question::mapped && answer_ == 0) {
+    may_share_ = false;
+    return ask_for_wide();
+  }
+  if (answer_ != 0) outcome_ = question_ == Question::mapped ? Staging::shared : Staging::wide;
+  return nullptr;
+}
+
+const Task* StagingVote::make_offer() {
+  const auto [rank, size] = mesh_.group();
+  offers_.assign(size, {});
+  Offer& own = offers_[rank];
+  if (mesh_.settings().gpu_ipc) {
+    try {
+      if (device_ != nullptr) shared_ = device_->lease_shared(mesh_.ranks_in_this_process());
+      if (shared_) own.ticket = shared_->ticket();
+      own.readiness = shared_ || device_ == nullptr ? Readiness::ready : Readiness::not_now;
+    } catch (const DeviceError& error) {
+      explain(error);
+    }
+  }
+  const auto extent = [](Offer& offer) {
+    return Extent{reinterpret_cast<std::byte*>(&offer), sizeof offer};
+  };
+  question_ = Question::offers;
+  ballot_ = {{.request = {.collective = Collective::allgather, .bytes = sizeof(Offer)}},
+             {},
+             {{extent(own)}, {extent(offers_.front()), sizeof(Offer)}, /*has_shares=*/true}};
+  return &ballot_;
+}
+
+const Task* StagingVote::answer_offers() {
+  const Readiness worst = std::ranges::min(offers_, {}, &Offer::readiness).readiness;
+  if (worst == Readiness::ready) return ask_whether(Question::mapped, !shared_ || map_areas());
+  may_share_ = worst != Readiness::never;
+  return ask_for_wide();
+}
+
+bool StagingVote::map_areas() try {
+  std::vector<const std::byte*> areas(offers_.size());
+  for (std::size_t rank = 0; rank < offers_.size(); ++rank) {
+    const Ticket& ticket = offers_[rank].ticket;
+    if (ticket.stamp == 0) continue;
+    std::shared_ptr<const std::byte>& mapping = mappings_[{device_, ticket.stamp}];
+    if (!mapping) mapping = device_->map(ticket, *shared_);
+    areas[rank] = mapping.get();
+  }
+  shared_->meet(std::move(areas));
+  return true;
+} catch (const DeviceError& error) {
+  explain(error);
+  return false;
+}
+
+const Task* StagingVote::ask_for_wide() {
+  shared_.reset();
+  if (device_ != nullptr) wide_ = device_->lease_wide(mesh_.ranks_in_this_process());
+  return ask_whether(Question::wide, wide_ || device_ == nullptr);
+}
+
+const Task* StagingVote::ask_whether(Question question, bool own_answer) {
+  question_ = question;
+  answer_ = own_answer ? 1 : 0;
+  const Extent answer{reinterpret_cast<std::byte*>(&answer_), 1};
+  ballot_ = {{.request = {.bytes = 1}}, {.op = ReduceOp::min}, {{answer}, {answer}}};
+  return &ballot_;
+}
+
+std::shared_ptr<DeviceWorkspace> StagingVote::take_workspace() {
+  if (outcome_ == Staging::shared) return std::move(shared_);
+  if (outcome_ == Staging::wide) return std::move(wide_);
+  wide_.reset();
+  if (device_ == nullptr) return nullptr;
+  return device_->lease_narrow(narrow_round_bytes(mesh_.group().size));
+}
+
+void StagingVote::abandon() noexcept {
+  shared_.reset();
+  wide_.reset();
+}
+
+void StagingVote::explain(const std::exception& error) const {
+  log(LogLevel::warning, mesh_.name(mesh_.group().rank),
+      " cannot share GPU memory, so its group's data goes through the host: ", error.what());
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,56 @@
+#include "gloo_rocm/plan/receipts.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+// A signal has the operand of the first transfer that it is about. Where only two ranks know the
+// size of a share, that tells both whether there was anything to read.
+using Partners = std::map<int, Operand>;
+
+Round signals(int number, const Partners& to, const Partners& from) {
+  Round round{.number = number, .is_signal = true};
+  for (const auto& [peer, operand] : to) round.sends.push_back({{peer}, operand});
+  for (const auto& [peer, operand] : from) round.receives.push_back({peer, operand});
+  return round;
+}
+
+}  // namespace
+
+void add_receipts(Plan& plan) {
+  Partners readers;
+  Partners writers;
+  for (const Round& round : plan.rounds) {
+    for (const Send& send : round.sends) {
+      for (const int peer : send.peers) readers.try_emplace(peer, send.source);
+    }
+    for (const Receive& receive : round.receives) writers.try_emplace(receive.peer, receive.target);
+  }
+  if (readers.empty() && writers.empty()) return;
+  constexpr int kLast = std::numeric_limits<int>::max();
+  plan.rounds.push_back(signals(kLast - 1, writers, readers));
+  plan.rounds.push_back(signals(kLast, readers, writers));
+}
+
+int blocks_held(const Plan& plan) {
+  int sent = 0;
+  int slots = 0;
+  const auto make_room = [&slots](const Operand& target) {
+    if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
+  };
+  for (const Round& round : plan.rounds) {
+    if (round.is_signal) continue;
+    for (const Send& send : round.sends) sent += send.source.width();
+    for (const Receive& receive : round.receives) {
+      if (!receive.borrows) make_room(receive.target);
+    }
+    for (const Combine& combine : round.combines) make_room(combine.target);
+  }
+  return sent + slots;
+}
+
+}  // namespace gloo_rocm
