@@ -11,7 +11,8 @@ set_source_files_properties(${support} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(gloo_rocm_bench_harness STATIC
   arguments.cc check.cc combinations.cc footprint.cc gloo_benchmarks.cc gloo_flags.cc
   gloo_translation.cc json.cc launch.cc memory.cc meter.cc operands.cc pattern.cc program.cc
-  reference.cc rows.cc sizes.cc spelling.cc statistics.cc sweep.cc table.cc ${support})
+  reference.cc rows.cc site.cc sizes.cc spelling.cc statistics.cc sweep.cc switch_points.cc table.cc
+  tuner.cc ${support})
 gloo_rocm_configure_target(gloo_rocm_bench_harness)
 target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 

@@ -11,6 +11,7 @@
 #include "benchmarks/gloo_translation.h"
 #include "benchmarks/sizes.h"
 #include "benchmarks/spelling.h"
+#include "benchmarks/tuner.h"
 #include "gloo_rocm/settings.h"
 #include "support/parse.h"
 #include "support/text.h"
@@ -121,7 +122,7 @@ void add_group_flags(CLI::App& app, Arguments& to) {
   add(app, "--ranks", "N", to.options.size, integer(1, kMaxRanks),
       "Start N ranks here (default: be one rank of a launcher's job)");
   app.add_flag_callback(
-      "--no-bind", [&to] { to.bind = false; }, "Do not bind each of those ranks to a core");
+      "--no-bind", [&to] { to.bind = false; }, "Do not bind those ranks to cores of their own");
   add(app, "--transport", "NAME", to.options.transport, transport, choices<Transport>());
   add(app, "--store", "URL", to.options.store, url,
       "file:///directory, tcp://host:port, redis://host, or mpi under mpirun");
@@ -221,6 +222,14 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
   };
   add(app, "--json", "[FILE]", arguments.json, path, "Write JSON to FILE, or to standard output")
       ->expected(0, 1);
+  if (program.is_tunable) {
+    const auto file = [](auto flag, const std::string& text) {
+      if (trim(text).empty()) refuse(flag, text, "the path of a file");
+      return text;
+    };
+    add(app, "--tune", "FILE", arguments.tune, file,
+        "Find the fastest algorithms here, and write them to FILE for GLOO_ROCM_TUNING");
+  }
 
   const std::span typed(argv + 1, argv + argc);
   std::vector<std::string> words(typed.begin(), typed.end());
@@ -247,6 +256,7 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
     throw InvalidArgument(hide_passwords(error.what(), typed));
   }
   arguments.meets_over_mpi = asks_for_mpi(arguments);
+  if (arguments.tune) complete_for_tuning(arguments, was_given);
   if (arguments.sizes.empty()) {
     arguments.sizes = parse_sizes(size_of(arguments.work.type) > 8 ? "16:64M" : "8:64M");
   }

@@ -46,7 +46,7 @@ struct Arguments {
   /// Whether the store is `mpi`, which is the benchmark's own and no URL of the library's.
   bool meets_over_mpi = false;
 
-  /// Whether ranks that are started here get a core each.
+  /// Whether ranks that are started here get cores of their own.
   bool bind = false;
 
   std::vector<Collective> collectives;
@@ -61,6 +61,10 @@ struct Arguments {
 
   /// A path, or kStandardOutput.
   std::optional<std::string> json;
+
+  /// Where to write a tuning file, in place of a table.
+  std::optional<std::string> tune;
+
   bool shows_nanoseconds = false;
 
   std::optional<GlooOrigin> gloo;

@@ -47,11 +47,12 @@ std::vector<int> cores_by_preference() {
   return cores;
 }
 
-void bind_to(int core) {
-  cpu_set_t cores{};
-  CPU_SET(core, &cores);
-  if (sched_setaffinity(0, sizeof cores, &cores) != 0) {
-    throw_system_error(concat("cannot bind to core ", core, " (--no-bind does without)"));
+void bind_to_share(const std::vector<int>& cores, int rank, int ranks) {
+  cpu_set_t share{};
+  for (std::size_t turn = 0; turn < cores.size() / ranks; ++turn)
+    CPU_SET(cores[turn * ranks + rank], &share);
+  if (sched_setaffinity(0, sizeof share, &share) != 0) {
+    throw_system_error(concat("cannot bind to core ", cores[rank], " (--no-bind does without)"));
   }
 }
 
@@ -150,7 +151,7 @@ void launch(int ranks, bool bind, const std::function<void(int rank)>& body) {
   Children children;
   for (int rank = 0; rank < ranks; ++rank) {
     children.start(rank, [&] {
-      if (!cores.empty()) bind_to(cores[rank]);
+      if (!cores.empty()) bind_to_share(cores, rank, ranks);
       body(rank);
     });
   }

@@ -11,7 +11,7 @@ struct Interrupted {
 };
 
 /// Runs `body(rank)` in `ranks` child processes, and returns or throws once all have ended.
-/// If `bind` is set and there are enough cores, each gets its own.
+/// If `bind` is set and there are enough cores, each gets an equal share of them.
 ///
 /// The first failure ends the other ranks and is thrown here, as InvalidArgument if it was one and
 /// otherwise as Error. Call it before this process starts a thread or touches a GPU.

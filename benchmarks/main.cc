@@ -19,6 +19,7 @@ Promise promise_of(Collective call, Algorithm algorithm) {
   switch (algorithm) {
     case Algorithm::direct:
     case Algorithm::all_pairs:
+    case Algorithm::relay:
     case Algorithm::star: return Promise::ordered;
     case Algorithm::bruck: return takes_shares(call) ? Promise::any_order : Promise::ordered;
     default: return Promise::any_order;
@@ -44,7 +45,8 @@ class LibraryGroup : public Group {
 
   std::function<void()> prepare(const Workload& work, std::span<const Operands> operands) final {
     prepared_ = work.collective;
-    return prepare_calls(part_ ? *part_ : job_, work, operands, algorithm_);
+    return prepare_calls(part_ ? *part_ : job_, work, operands,
+                         work.algorithm.value_or(algorithm_));
   }
 
   Method last_method() const override {
@@ -91,6 +93,7 @@ int main(int argc, char** argv) {
       .join =
           [](const auto& arguments) { return std::make_unique<bench::LibraryGroup>(arguments); },
       .takes_gloo_lines = true,
+      .is_tunable = true,
       .info = bench::describe_installation};
   const int code = run_program(program, argc, argv);
   bench::abort_unfinished_mpi(code);

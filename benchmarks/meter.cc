@@ -77,6 +77,11 @@ Row Meter::measure(const Workload& work) {
 std::uint64_t Meter::time_calls(const Workload& work, std::span<const Operands> operands,
                                 const Call& call, std::optional<std::uint64_t> iterations) {
   const Pattern data = timed_input(work, group_.rank());
+  const Call in_step = [&] {
+    call();
+    method_ = group_.last_method();
+    group_.max(0);
+  };
   const Clock::time_point start = Clock::now();
   std::uint64_t done = 0;
   while (done != iterations) {
@@ -89,8 +94,9 @@ std::uint64_t Meter::time_calls(const Workload& work, std::span<const Operands> 
         iterations ? *iterations - done : calls_that_fit(effort_.time, done, spent);
     if (wanted == 0) break;
     const std::uint64_t batch = std::min(wanted, calls_per_fill(work));
-    time_back_to_back(call, std::span(microseconds_).subspan(done, batch));
-    method_ = group_.last_method();
+    time_back_to_back(work.is_in_step ? in_step : call,
+                      std::span(microseconds_).subspan(done, batch));
+    if (!work.is_in_step) method_ = group_.last_method();
     done += batch;
   }
   return done;

@@ -46,6 +46,9 @@ class Meter {
   /// All ranks call this together.
   Row measure(const Workload& work);
 
+  /// Of the calls that were timed last.
+  const Method& method() const { return method_; }
+
  private:
   using Call = std::function<void()>;
 

@@ -9,6 +9,7 @@
 #include "benchmarks/arguments.h"
 #include "benchmarks/launch.h"
 #include "benchmarks/sweep.h"
+#include "benchmarks/tuner.h"
 #include "support/descriptor.h"
 #include "support/host.h"
 #include "support/parse.h"
@@ -48,6 +49,10 @@ void tidy_shared_path(const Arguments& arguments, Group& group) {
   if (group.rank() == 0) std::filesystem::remove(arguments.gloo->directory, ignored);
 }
 
+void run_rank(const Program& program, const Arguments& arguments, Group& group) {
+  arguments.tune ? run_tuner(arguments, group) : run_sweep(program, arguments, group);
+}
+
 void run_local_ranks(const Program& program, Arguments arguments) {
   const TemporaryDirectory directory;
   Options& options = arguments.options;
@@ -65,7 +70,7 @@ void run_local_ranks(const Program& program, Arguments arguments) {
     group->max(0);
     if (rank == 0) directory.remove();
     tidy_shared_path(arguments, *group);
-    run_sweep(program, arguments, *group);
+    run_rank(program, arguments, *group);
     group.reset();
   });
 }
@@ -91,7 +96,7 @@ int run_program(const Program& program, int argc, const char* const* argv) {
     } else {
       const std::unique_ptr<Group> group = join_launched_job(program, *arguments);
       tidy_shared_path(*arguments, *group);
-      run_sweep(program, *arguments, *group);
+      run_rank(program, *arguments, *group);
     }
     return 0;
   } catch (const Interrupted& interrupted) {

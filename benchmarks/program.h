@@ -35,6 +35,9 @@ struct Program {
   /// Whether it also takes the command lines of Gloo's benchmark.
   bool takes_gloo_lines = false;
 
+  /// Whether it has --tune. Its Group must then heed Workload::algorithm.
+  bool is_tunable = false;
+
   /// The answer to --info. Without it, there is no such flag.
   std::function<std::string()> info{};
 };

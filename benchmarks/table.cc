@@ -72,7 +72,7 @@ void print_header(std::ostream& out, const Report& report) {
   const Effort& effort = arguments.effort;
   out << "# " << report.library << ' ' << report.version << ": " << counted(report.ranks, "rank")
       << " on " << (report.hosts == 1 ? report.host : counted(report.hosts, "host"))
-      << (arguments.bind ? ", each bound to a core" : "") << ", transport "
+      << (arguments.bind ? ", bound to cores of their own" : "") << ", transport "
       << transport_name(arguments) << ", algorithm " << arguments.algorithm << '\n';
   out << "# " << describe_calls(arguments)
       << (report.gpu.empty() ? "host memory" : "device memory on " + report.gpu) << '\n';

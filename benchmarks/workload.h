@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "benchmarks/collective.h"
 #include "gloo_rocm/types.h"
@@ -30,6 +31,12 @@ struct Workload {
   /// Rank r of the job is rank r / groups of group r % groups. All groups run at the same time.
   int groups = 1;
   int ranks = 1;  ///< In each group.
+
+  /// One that is being tried for a tuning file, in place of the command line's.
+  std::optional<Algorithm> algorithm{};
+
+  /// Whether all ranks meet after each call, within its time, so that none runs ahead.
+  bool is_in_step = false;
 
   std::uint64_t count() const { return bytes / size_of(type); }
   bool reduces() const { return takes_op(collective); }

@@ -36,6 +36,14 @@ void check(const Options& options) {
   if (options.timeout && options.timeout->count() <= 0) {
     refuse("Options::timeout", describe(*options.timeout), "a time above zero");
   }
+  if (options.rails && (*options.rails < 0 || *options.rails > kMaxRails))
+    refuse("Options::rails", concat(*options.rails), concat("0 to ", kMaxRails));
+}
+
+int parse_rails(std::string_view setting, std::string_view text) {
+  const std::vector<std::string_view> words = split(text, ",;");
+  const bool is_automatic = words.size() == 1 && to_lower(words[0]) == "auto";
+  return is_automatic ? 0 : parse_integer(setting, text, 0, kMaxRails);
 }
 
 // A setting's text, and the name that it was given under.
@@ -58,8 +66,11 @@ Listening resolve_listening(const Options& options) {
   Listening listening;
   if (const auto [setting, text] = find("interfaces", options.interfaces, {"GLOO_SOCKET_IFNAME"});
       !text.empty()) {
-    listening.addresses = select_interfaces(setting, text, list_interfaces());
+    const std::vector<InterfaceAddress> available = list_interfaces();
+    listening.addresses = select_interfaces(setting, text, available);
     listening.are_named = !text.starts_with('^');
+    if (listening.are_named)
+      listening.interfaces = lead_with_each_interface(listening.addresses, available);
   }
   if (const auto [setting, text] = find("ports", options.ports, {"GLOO_ROCM_PORTS"});
       !text.empty()) {
@@ -77,7 +88,7 @@ Credentials resolve_credentials(const Options& options) {
         given.text.find('\n') != std::string::npos) {
       throw InvalidArgument(given.setting + " must be the path of a file, not its contents.");
     }
-    return Credentials::Path{std::move(given.setting), std::move(given.text)};
+    return NamedFile{std::move(given.setting), std::move(given.text)};
   };
   Credentials credentials{
       .secret = find("secret", options.secret, {"GLOO_ROCM_SECRET"}).text,
@@ -99,7 +110,7 @@ Credentials resolve_credentials(const Options& options) {
   if (credentials.is_empty() && !options.secret && std::getenv("GLOO_ROCM_SECRET") != nullptr) {
     throw InvalidArgument("GLOO_ROCM_SECRET is set, but blank. Unset it to run without a secret.");
   }
-  const auto lacks = [](const Credentials::Path& given, const char* what, const char* variable) {
+  const auto lacks = [](const NamedFile& given, const char* what, const char* variable) {
     throw InvalidArgument(concat(given.setting, "=", given.path, " is set, but no ", what, ". Set ",
                                  variable, " too."));
   };
@@ -155,6 +166,11 @@ Settings resolve_settings(const Options& options) {
   merge(settings.timeout, options.timeout, "GLOO_ROCM_TIMEOUT", parse_duration);
   merge(settings.ordered, options.ordered, "GLOO_ROCM_ORDERED", parse_boolean);
   merge(settings.gpu_ipc, options.gpu_ipc, "GLOO_ROCM_GPU_IPC", parse_boolean);
+  merge(settings.rails, options.rails, "GLOO_ROCM_RAILS", parse_rails);
+  if (const auto [setting, path] = find("tuning", options.tuning, {"GLOO_ROCM_TUNING"});
+      !path.empty()) {
+    settings.tuning = Tuning::load({setting, path});
+  }
   settings.listening = resolve_listening(options);
   settings.credentials = resolve_credentials(options);
   check_transport(settings);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "gloo_rocm/options.h"
+#include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/listening.h"
 #include "support/trace.h"
 #include "transport/tls/credentials.h"
@@ -21,6 +22,8 @@ struct Settings {
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   bool ordered = false;
   bool gpu_ipc = true;
+  int rails = 0;  ///< 0 leaves it to the cores and interfaces.
+  Tuning tuning;
 
   Listening listening;
   Credentials credentials;

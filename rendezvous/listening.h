@@ -24,6 +24,10 @@ struct Listening {
 
   /// Whether the user asked for `addresses`, rather than just against others.
   bool are_named = false;
+
+  /// If so: how many of the first addresses are each on an interface of its own that is no
+  /// loopback.
+  int interfaces = 0;
 };
 
 /// "40000-40099" or "40000". Throws InvalidArgument, naming `setting`.

@@ -28,7 +28,7 @@ std::vector<Endpoint> read_endpoints(WireReader& reader) {
 
 void write_member(WireWriter& writer, const Member& member) {
   writer.put(member.host_name).put(member.host_identity).put(member.pid).put(member.local_name);
-  writer.put<std::uint8_t>(member.is_crowded ? 1 : 0);
+  writer.put(member.interfaces).put(member.cores);
   write_endpoints(writer, member.endpoints);
   write_endpoints(writer, member.advertised);
 }
@@ -39,9 +39,12 @@ Member read_member(WireReader& reader) {
   member.host_identity = reader.get_string();
   member.pid = reader.get<std::int32_t>();
   member.local_name = reader.get_string();
-  member.is_crowded = reader.get<std::uint8_t>() != 0;
+  member.interfaces = reader.get<std::uint8_t>();
+  member.cores = reader.get<std::uint8_t>();
   member.endpoints = read_endpoints(reader);
   member.advertised = read_endpoints(reader);
+  if (member.interfaces > member.endpoints.size())
+    throw ConnectionError("a message holds more interfaces than addresses");
   return member;
 }
 
@@ -63,7 +66,7 @@ std::string describe_ranks(const std::vector<int>& ranks) {
   return concat("ranks ", join(items, ", "), " and ", last);
 }
 
-std::vector<Endpoint> routes_to(const Member& target, const Member& origin) {
+std::vector<Endpoint> routes_to(const Member& target, const Member& origin, int rail) {
   const bool is_local = target.host_identity == origin.host_identity;
   // An address that both hosts have, such as a container bridge's, would lead back to the origin.
   const auto is_shared = [&origin](const Endpoint& endpoint) {
@@ -78,6 +81,11 @@ std::vector<Endpoint> routes_to(const Member& target, const Member& origin) {
                });
   if (routes.empty()) routes = target.endpoints;
   if (is_local && routes.size() > 1) routes.erase(routes.begin() + 1, routes.end());
+  if (rail > 0 && target.interfaces > 1) {
+    const std::string preferred = target.endpoints[rail % target.interfaces].ip();
+    std::ranges::stable_partition(routes,
+                                  [&](const Endpoint& route) { return route.ip() == preferred; });
+  }
   return routes;
 }
 

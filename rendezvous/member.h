@@ -24,8 +24,14 @@ struct Member {
   /// The name of its doorway's Unix socket; empty if it offers no shared memory.
   std::string local_name;
 
-  /// Whether its host has more ranks than cores. Rank 0 works this out.
-  bool is_crowded = false;
+  /// How many of the first `endpoints` are on as many interfaces, all of which the user has named.
+  std::uint8_t interfaces = 0;
+
+  /// How many cores it can keep busy without taking any from another rank. Rank 0 works this out.
+  std::uint8_t cores = 1;
+
+  /// Whether its host has more ranks than cores.
+  bool is_crowded() const { return cores == 0; }
 };
 
 void write_member(WireWriter& writer, const Member& member);
@@ -37,7 +43,8 @@ std::string describe(int rank, const Member& member);
 /// "rank 3" or "ranks 3, 5 and 6", cut short if there are many.
 std::string describe_ranks(const std::vector<int>& ranks);
 
-/// Those of `target`'s endpoints that are worth trying from `origin`'s host, best first.
-std::vector<Endpoint> routes_to(const Member& target, const Member& origin);
+/// Those of `target`'s endpoints that are worth trying from `origin`'s host, best first. Each
+/// rail prefers the next of the target's named interfaces.
+std::vector<Endpoint> routes_to(const Member& target, const Member& origin, int rail = 0);
 
 }  // namespace gloo_rocm

@@ -25,25 +25,29 @@ constexpr milliseconds kLinger = 2s;
 constexpr std::size_t kFanOut = 16;
 
 // A launcher may bind each rank to a core of its own, so what counts is a host's cores together.
-std::vector<Member> mark_crowded_hosts(const std::map<int, Application>& applications) {
+// Ranks in one process share its threads, so further cores are of no use to them.
+std::vector<Member> share_out_cores(const std::map<int, Application>& applications) {
   struct Host {
-    int ranks = 0;
     int quota = 0;
     std::set<int> cores;
+    std::multiset<int> pids;
   };
   std::map<std::string, Host> hosts;
   for (const auto& [rank, application] : applications) {
     Host& host = hosts[application.applicant.member.host_identity];
-    ++host.ranks;
     host.quota = std::max(host.quota, application.core_quota);
     host.cores.insert(application.cores.begin(), application.cores.end());
+    host.pids.insert(application.applicant.member.pid);
   }
   std::vector<Member> members;
   for (const auto& [rank, application] : applications) {
     Member& member = members.emplace_back(application.applicant.member);
     const Host& host = hosts[member.host_identity];
-    member.is_crowded =
-        host.ranks > std::ssize(host.cores) || (host.quota > 0 && host.ranks > host.quota);
+    const std::size_t cores =
+        host.quota > 0 ? std::min<std::size_t>(host.quota, host.cores.size()) : host.cores.size();
+    const std::size_t usable = host.pids.count(member.pid) > 1 ? 1 : application.cores.size();
+    member.cores = static_cast<std::uint8_t>(
+        std::min<std::size_t>({cores / host.pids.size(), usable, UINT8_MAX}));
   }
   return members;
 }
@@ -77,7 +81,7 @@ class Reception {
       turn_all_away(Report{Report::Kind::failed, 0, error.what()}.as_failure(self_.member));
       throw;
     }
-    Roster roster{token_, mark_crowded_hosts(applications_)};
+    Roster roster{token_, share_out_cores(applications_)};
     lobby_.dismiss_unconfirmed();
     lobby_.answer_all(encode_roster(roster.members), Deadline::after(timeout_));
     return roster;

@@ -1,5 +1,5 @@
 set(sources bell.cc cgroup.cc deadline.cc descriptor.cc endpoint.cc host.cc interfaces.cc log.cc
-            parse.cc socket.cc thread.cc trace.cc wire.cc)
+            named_file.cc parse.cc socket.cc thread.cc trace.cc wire.cc)
 target_sources(gloo_rocm_objects PRIVATE ${sources})
 
 # The benchmark has its own copies of some, so a linker must be able to take each by itself.

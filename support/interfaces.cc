@@ -141,4 +141,23 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
                                " matches no interface. This host has: ", describe(available), "."));
 }
 
+int lead_with_each_interface(std::vector<Endpoint>& addresses,
+                             const std::vector<InterfaceAddress>& available) {
+  std::set<std::string> seen;
+  std::vector<Endpoint> leading;
+  std::vector<Endpoint> rest;
+  for (const Endpoint& address : addresses) {
+    const auto found = std::ranges::find(available, address.ip(),
+                                         [](const auto& one) { return one.address.ip(); });
+    // A name such as eth0:1 is a label for a further address of eth0.
+    const bool leads = found != available.end() && !address.is_loopback() &&
+                       seen.insert(found->name.substr(0, found->name.find(':'))).second;
+    (leads ? leading : rest).push_back(address);
+  }
+  if (seen.size() < 2) return 0;
+  addresses = std::move(leading);
+  addresses.insert(addresses.end(), rest.begin(), rest.end());
+  return static_cast<int>(seen.size());
+}
+
 }  // namespace gloo_rocm

@@ -24,4 +24,9 @@ std::vector<InterfaceAddress> list_interfaces();
 std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_view selection,
                                         const std::vector<InterfaceAddress>& available);
 
+/// If `addresses` are on several interfaces that are no loopback, moves the first address of each
+/// to the front, and returns how many those are. Otherwise 0.
+int lead_with_each_interface(std::vector<Endpoint>& addresses,
+                             const std::vector<InterfaceAddress>& available);
+
 }  // namespace gloo_rocm

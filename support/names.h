@@ -37,9 +37,9 @@ inline constexpr auto kNames<Transport> =
     std::to_array<std::string_view>({"auto", "tcp", "shm", "tls", "uv"});
 
 template <>
-inline constexpr auto kNames<Algorithm> =
-    std::to_array<std::string_view>({"auto", "direct", "ring", "tree", "all_pairs", "star", "bruck",
-                                     "recursive_doubling", "halving_doubling", "hierarchical"});
+inline constexpr auto kNames<Algorithm> = std::to_array<std::string_view>(
+    {"auto", "direct", "ring", "tree", "all_pairs", "star", "bruck", "recursive_doubling",
+     "halving_doubling", "hierarchical", "relay"});
 
 template <>
 inline constexpr auto kNames<LogLevel> =

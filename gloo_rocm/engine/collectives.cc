@@ -20,10 +20,15 @@ constexpr std::chrono::seconds kNoteworthyStall{10};
 
 }  // namespace
 
-static_assert(kBucketBytes <= ScratchPool::kBytes && 2 * kSocketRoundBytes <= ScratchPool::kBytes);
+static_assert(kBucketBytes <= ScratchPool::kBytes &&
+              kMaxLanes * kSocketRoundBytes <= ScratchPool::kBytes);
 
 Collectives::Collectives(Mesh& mesh)
-    : mesh_(mesh), pool_(per_process<ScratchPool>()), planner_(mesh), vote_(mesh), host_(*pool_) {}
+    : mesh_(mesh),
+      pool_(per_process<ScratchPool>()),
+      planner_(mesh),
+      vote_(mesh),
+      rail_(mesh, 0, *pool_) {}
 
 void Collectives::take_up(CollectiveCall& call) {
   if (call.call.signature.form != Form::start) sequence_ += 1 + call.refused_before;
@@ -35,28 +40,21 @@ void Collectives::take_up(CollectiveCall& call) {
   if (is_observed(mesh_.settings())) began_ = Clock::now();
 }
 
-bool Collectives::advance() {
-  if (current_ == nullptr) return false;
-  try {
-    if (!step()) return false;
-  } catch (const WrongLabel& error) {
-    const Label expected = with_executor([](const auto& executor) { return executor.label(); });
-    throw Failure(Failure::Kind::mismatch,
-                  describe_disagreement(mesh_.name(mesh_.group().rank), Call::of(expected),
-                                        mesh_.name(error.peer), Call::of(error.label)));
-  }
-  return has_moved_ = true;
-}
-
 bool Collectives::step() {
   const Stage before = stage_;
   if (stage_ == Stage::arriving && !repeat() && !arrive()) return false;
   if (stage_ == Stage::linking && !start_job()) return before != stage_;
-  const Progress progress = is_on_device_ ? device_executor_.advance() : host_executor_.advance();
-  // Waking costs a fence, which would add to the latency of a job of one step.
-  if (progress == Progress::done || job_.tiling.lanes() > 1) wake_peers();
-  if (progress == Progress::done) end_job();
-  return progress != Progress::none || before != Stage::running;
+  const bool has_moved = rail_.advance() || before != Stage::running;
+  if (!are_side_rails_done() || !rail_.is_done()) return has_moved;
+  end_job();
+  return true;
+}
+
+// All are asked, since any may have failed.
+bool Collectives::are_side_rails_done() const {
+  bool are_done = true;
+  for (const auto& side : side_rails_) are_done &= side->is_done();
+  return are_done;
 }
 
 // A plain call on the host that is like the last one has the same job, but for its buffers.
@@ -64,12 +62,13 @@ bool Collectives::repeat() {
   const CollectiveCall& call = *current_;
   if (!is_repeatable_ || !call.call.is_like(shown_) || call.is_in_place != planner_.is_in_place())
     return false;
-  job_.layout = &call.layout;
-  job_.arithmetic.scaling.factor = call.reduction.factor().value_or(1);
-  job_.arithmetic.function = call.reduction.function();
+  Job& job = rail_.job();
+  job.layout = &call.layout;
+  job.arithmetic.scaling.factor = call.reduction.factor().value_or(1);
+  job.arithmetic.function = call.reduction.function();
   shown_.sequence = sequence_;
   stage_ = Stage::running;
-  host_executor_.begin(job_, shown_, host_);
+  rail_.begin(shown_, nullptr);
   return true;
 }
 
@@ -87,15 +86,16 @@ void Collectives::go_on_with(const Task* ballot) {
 void Collectives::begin_work() {
   const CollectiveCall& call = *current_;
   const Group group = mesh_.group();
-  if (call.request.is_on_device) staging_ = vote_.take_workspace();
+  if (call.request.is_on_device) staging_ = vote_.take_workspaces();
 
   const Form form = call.call.signature.form;
   if (form != Form::fused && form != Form::replicas)
     return begin_task(brief_of(call), arithmetic_of(call, group.size), call.layout);
-  if (form == Form::fused && !staging_) bucket_ = pool_->lease();
-  tasks_ = form == Form::replicas
-               ? tasks_for_replicas(call, group)
-               : tasks_for_fusion(call, group, staging_ ? staging_->bucket() : bucket_.get());
+  if (form == Form::fused && staging_.empty()) bucket_ = pool_->lease();
+  tasks_ =
+      form == Form::replicas
+          ? tasks_for_replicas(call, group)
+          : tasks_for_fusion(call, group, staging_.empty() ? bucket_.get() : staging_[0]->bucket());
   next_task_ = 1;
   begin_task(tasks_[0].brief, tasks_[0].arithmetic, tasks_[0].layout);
 }
@@ -103,11 +103,17 @@ void Collectives::begin_work() {
 void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
                              const Layout& layout) {
   Brief full = brief;
-  if (brief.request.is_on_device) full.staging = vote_.outcome();
+  if (brief.request.is_on_device) {
+    full.staging = vote_.outcome();
+    full.most_rails = vote_.rails();
+  }
+  // A user's function is never called from two threads at once.
+  if (arithmetic.function != nullptr) full.most_rails = 1;
   planner_.consider(full, current_->timeout);
-  job_.layout = &layout;
-  job_.arithmetic = arithmetic;
-  job_.is_pairwise = brief.request.is_pairwise();
+  Job& job = rail_.job();
+  job.layout = &layout;
+  job.arithmetic = arithmetic;
+  job.is_pairwise = brief.request.is_pairwise();
   stage_ = Stage::linking;
   if (brief.kind == Brief::Kind::collective && !is_voting_ &&
       current_->call.signature.form < Form::start) {
@@ -116,19 +122,25 @@ void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
 }
 
 bool Collectives::start_job() {
-  job_.schedule = planner_.schedule();
-  if (job_.schedule == nullptr) return false;
-  job_.tiling = planner_.tiling();
-  // A rank with nothing but empty buffers is on no GPU in particular, and needs none.
-  is_on_device_ = staging_ != nullptr;
+  const std::span<const Schedule> schedules = planner_.schedules();
+  if (schedules.empty()) return false;
+  const int rails = static_cast<int>(schedules.size());
   stage_ = Stage::running;
   shown_ = current_->call;
   if (is_voting_ && shown_.signature.is_pairwise()) shown_ = shown_.with_share(0);
-  is_repeatable_ = shown_.signature.form == Form::plain && shown_.signature.memory == Memory::host;
-  if (is_on_device_) {
-    device_executor_.begin(job_, shown_, *staging_);
-  } else {
-    host_executor_.begin(job_, shown_, host_);
+  is_repeatable_ =
+      shown_.signature.form == Form::plain && shown_.signature.memory == Memory::host && rails == 1;
+  while (std::ssize(side_rails_) + 1 < rails) {
+    const int index = static_cast<int>(side_rails_.size()) + 1;
+    side_rails_.push_back(std::make_unique<SideRail>(mesh_, index, *pool_));
+  }
+  Job& job = rail_.job();
+  for (int index = rails - 1; index >= 0; --index) {
+    job.schedule = &schedules[index];
+    job.tiling = planner_.tiling().on_rail(index, rails);
+    // A rank with nothing but empty buffers is on no GPU in particular, and needs none.
+    Workspace* staging = staging_.empty() ? nullptr : staging_[index].get();
+    index == 0 ? rail_.begin(shown_, staging) : side_rails_[index - 1]->begin(job, shown_, staging);
   }
   return true;
 }
@@ -155,13 +167,14 @@ void Collectives::observe(const std::exception_ptr& error) noexcept {
 }
 
 void Collectives::release() noexcept {
-  staging_.reset();
+  staging_.clear();
   bucket_.reset();
   tasks_.clear();
 }
 
 Deadline Collectives::watch(std::vector<pollfd>& events) {
   if (current_ == nullptr) return Deadline::never();
+  for (const auto& side : side_rails_) has_moved_ |= side->take_progress();
   if (std::exchange(has_moved_, false)) {
     stalled_since_ = Clock::now();
     overdue_ = Deadline::after(current_->timeout);
@@ -170,37 +183,16 @@ Deadline Collectives::watch(std::vector<pollfd>& events) {
   }
   const Deadline due = std::min(overdue_, next_probe_);
   if (stage_ == Stage::linking) return due;
-  const bool awaits_gpu =
-      stage_ == Stage::arriving || with_executor([&](const auto& executor) {
-        executor.for_each_pending(
-            [&](const Schedule::Send& send) { send.links->watch_send(send.peers, events); },
-            [&](const Schedule::Receive& receive) {
-              receive.links->watch_receive(receive.peer, events);
-            });
-        return executor.awaits_workspace();
-      });
+  const bool awaits_gpu = stage_ == Stage::arriving || rail_.watch(events);
   return awaits_gpu ? due.at_most(gpu_polling_interval(stalled_since_)) : due;
-}
-
-void Collectives::unwatch(std::span<const pollfd> events) const {
-  for (Links* links : mesh_.links().for_collectives()) links->unwatch(events);
 }
 
 std::vector<int> Collectives::awaited() const {
   if (current_ == nullptr) return {};
-  std::vector<int> silent;
-  std::vector<int> deaf;
-  if (stage_ == Stage::linking) silent = planner_.missing_peers();
-  if (stage_ == Stage::running) {
-    with_executor([&](const auto& executor) {
-      executor.for_each_pending(
-          [&](const Schedule::Send& send) {
-            for (const int peer : send.links->holding_up(send.peers)) deaf.push_back(peer);
-          },
-          [&](const Schedule::Receive& receive) { silent.push_back(receive.peer); });
-    });
-  }
-  return std::move(silent.empty() ? deaf : silent);
+  if (stage_ == Stage::linking) return planner_.missing_peers();
+  Awaited ranks = rail_.awaited();
+  for (const auto& side : side_rails_) side->name_awaited(ranks);
+  return std::move(ranks.silent.empty() ? ranks.deaf : ranks.silent);
 }
 
 void Collectives::check_stall() {
@@ -232,8 +224,8 @@ std::string Collectives::context() const {
 }
 
 void Collectives::abandon() noexcept {
-  if (staging_) staging_->abandon();
-  host_.abandon();
+  side_rails_.clear();
+  rail_.abandon();
   vote_.abandon();
   release();
 }

@@ -8,8 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "gloo_rocm/engine/executor.h"
-#include "gloo_rocm/engine/host_workspace.h"
+#include "gloo_rocm/engine/side_rail.h"
 #include "gloo_rocm/engine/staging_vote.h"
 #include "gloo_rocm/engine/tasks.h"
 
@@ -26,15 +25,13 @@ class Collectives {
   bool awaits_links() const { return !is_idle() && stage_ == Stage::linking; }
 
   /// Does what can be done without waiting, up to the end of one step. True if there was anything.
-  bool advance();
+  bool advance() { return current_ != nullptr && step() && (has_moved_ = true); }
 
-  void wake_peers() const {
-    for (Links* links : mesh_.links().for_collectives()) links->wake_peers();
-  }
+  void wake_peers() const { rail_.wake_peers(); }
 
   /// Adds the events after which to advance, and says when to do so anyway.
   Deadline watch(std::vector<pollfd>& events);
-  void unwatch(std::span<const pollfd> events) const;
+  void unwatch(std::span<const pollfd> events) const { rail_.unwatch(events); }
 
   /// Of the current call.
   std::uint32_t sequence() const { return sequence_; }
@@ -66,14 +63,10 @@ class Collectives {
   void begin_work();
   void begin_task(const Brief& brief, const Arithmetic& arithmetic, const Layout& layout);
   bool start_job();
+  bool are_side_rails_done() const;
   void end_job();
   void release() noexcept;
   void observe(const std::exception_ptr& error) noexcept;
-
-  template <class Visit>
-  auto with_executor(Visit visit) const {
-    return is_on_device_ ? visit(device_executor_) : visit(host_executor_);
-  }
 
   Mesh& mesh_;
   std::shared_ptr<ScratchPool> pool_;
@@ -88,7 +81,7 @@ class Collectives {
   std::vector<Task> tasks_;
   std::size_t next_task_ = 0;
   ScratchPool::Lease bucket_{nullptr, {pool_.get()}};
-  std::shared_ptr<DeviceWorkspace> staging_;
+  std::vector<std::shared_ptr<DeviceWorkspace>> staging_;  // By rail.
   bool is_voting_ = false;
   StagingVote vote_;
 
@@ -100,13 +93,10 @@ class Collectives {
   std::optional<Clock::time_point> began_;  // Only if it is traced or logged.
 
   // Its current job.
-  Job job_;
   Call shown_;
   bool is_repeatable_ = false;
-  bool is_on_device_ = false;
-  Executor<HostWorkspace> host_executor_;
-  Executor<Workspace> device_executor_;
-  HostWorkspace host_;
+  Rail rail_;
+  std::vector<std::unique_ptr<SideRail>> side_rails_;  // Made on first use.
 };
 
 }  // namespace gloo_rocm

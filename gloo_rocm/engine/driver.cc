@@ -8,12 +8,19 @@ namespace gloo_rocm {
 
 Driver::Driver(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : engine_(std::move(switchboard), std::move(directory)),
-      is_crowded_(engine_.mesh().directory().self().is_crowded) {}
+      is_crowded_(engine_.mesh().directory().self().is_crowded()) {}
 
 ProgressThread& Driver::progress_thread() {
   const std::lock_guard lock(threads_mutex_);
   if (!progress_thread_) progress_thread_ = per_process<ProgressThread>();
   return *progress_thread_;
+}
+
+Charge::Turn Driver::take_turn() noexcept {
+  int steps = 0;
+  while (steps < kStepsPerTurn && engine_.advance()) ++steps;
+  engine_.wake_peers();
+  return {steps > 0, engine_.is_worth_spinning() && !engine_.is_idle()};
 }
 
 void Driver::have_served() noexcept try {
@@ -69,7 +76,7 @@ void Driver::help(const detail::Completion& completion, Deadline deadline) {
 
 bool Driver::doze_alone(Deadline deadline) {
   events_.clear();
-  return doze([this](auto visit) { visit(engine_); }, events_, deadline);
+  return doze([this](auto visit) { visit(static_cast<Charge&>(*this)); }, events_, deadline);
 }
 
 void Driver::flush() noexcept {

@@ -5,7 +5,6 @@
 // only posts its operation, and sleeps until that is done.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -19,26 +18,8 @@
 
 namespace gloo_rocm {
 
-/// Sleeps until one of some engines may be able to go on, another of the `events` happens, or the
-/// deadline passes. `for_each` calls its argument with each engine. True if one has moved instead.
-template <class ForEach>
-bool doze(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
-  bool has_moved = false;
-  for_each([&](Engine& engine) {
-    deadline = std::min(deadline, engine.watch(events));
-    has_moved |= engine.look_again();
-  });
-  try {
-    wait_for(events, has_moved ? Deadline::passed() : deadline);
-  } catch (const std::exception&) {
-    for_each([](Engine& engine) { engine.fail(std::current_exception()); });
-  }
-  for_each([&](Engine& engine) { engine.unwatch(events); });
-  return has_moved;
-}
-
 /// Thread-safe.
-class Driver : public std::enable_shared_from_this<Driver> {
+class Driver final : private Charge, public std::enable_shared_from_this<Driver> {
  public:
   Driver(std::shared_ptr<Switchboard> switchboard, Directory directory);
 
@@ -78,16 +59,20 @@ class Driver : public std::enable_shared_from_this<Driver> {
   void close() noexcept;
 
  private:
-  friend class ProgressThread;
+  bool try_to_own() override { return !is_owned_.exchange(true); }
 
-  bool try_to_own() { return !is_owned_.exchange(true); }
-
-  // Returns whether there is work left. A thread that posts after this look has the engine served.
-  bool disown() {
+  // A thread that posts after this look has the engine served.
+  bool disown() override {
     const bool is_idle = engine_.is_idle();
     is_owned_ = false;
     return !is_idle || engine_.has_posted();
   }
+
+  Turn take_turn() noexcept override;
+  Deadline watch(std::vector<pollfd>& events) noexcept override { return engine_.watch(events); }
+  bool look_again() noexcept override { return engine_.look_again(); }
+  void unwatch(const std::vector<pollfd>& events) noexcept override { engine_.unwatch(events); }
+  void fail(const std::exception_ptr& error) noexcept override { engine_.fail(error); }
 
   void hand_over() noexcept {
     if (disown()) have_served();

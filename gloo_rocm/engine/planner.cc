@@ -17,8 +17,12 @@ void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
   const Request& request = brief.request;
   const Topology& topology = mesh_.topology();
   algorithm_ = brief.algorithm;
-  if (brief.kind == Brief::Kind::collective && algorithm_ == Algorithm::automatic)
-    algorithm_ = choose_algorithm(request, topology);
+  int rails = 1;
+  if (brief.kind == Brief::Kind::collective) {
+    if (algorithm_ == Algorithm::automatic)
+      algorithm_ = mesh_.settings().tuning.choose(request, topology);
+    rails = std::min(brief.most_rails, choose_rails(request, topology, algorithm_));
+  }
   const Role role{mesh_.group(), brief.root, &topology.hosts,
                   algorithm_ == Algorithm::hierarchical ? choose_across(request, topology)
                                                         : Algorithm::automatic,
@@ -28,18 +32,21 @@ void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
 
   route_ = nullptr;
   const Key key{brief.kind, request.collective,          algorithm_, role.across,
-                role.root,  role.is_in_place || fetches, is_shared};
+                role.root,  role.is_in_place || fetches, is_shared,  rails};
   auto found = routes_.find(key);
   if (found == routes_.end()) {
     if (routes_.size() == kMostRoutes) routes_.clear();
     Plan plan = is_shared ? plan_to_share(brief, role) : plan_for(brief, role);
     std::vector<int> peers = plan.peers();
-    std::erase_if(peers, [this](int peer) { return mesh_.links().to(Traffic::collectives, peer); });
-    if (!peers.empty()) mesh_.want(Traffic::collectives, peers, timeout);
-    found = routes_.emplace(key, Route{std::move(plan), std::move(peers)}).first;
+    Route route{std::move(plan), rails, std::move(peers)};
+    strike_off_linked_peers(route);
+    for (int rail = 0; rail < rails && !route.missing_peers.empty(); ++rail)
+      mesh_.want(traffic_on(rail), route.missing_peers, timeout);
+    found = routes_.emplace(key, std::move(route)).first;
   }
   route_ = &found->second;
-  tiling_ = choose_tiling(request, topology, route_->plan.shape, brief.staging);
+  tiling_ = choose_tiling(request, topology, route_->plan.shape, brief.staging, rails);
+  rails_ = std::min<std::size_t>(rails, tiling_.slice_count());
   brief_ = brief;
 }
 
@@ -63,14 +70,23 @@ Plan Planner::plan_to_share(const Brief& brief, Role role) const {
   return plan;
 }
 
+void Planner::strike_off_linked_peers(Route& route) const {
+  mesh_.links().catch_up();
+  std::erase_if(route.missing_peers, [&](int peer) {
+    for (int rail = 0; rail < route.rails; ++rail) {
+      if (mesh_.links().to(traffic_on(rail), peer) == nullptr) return false;
+    }
+    return true;
+  });
+}
+
 // Only a link that exists can tell which kind it is, and so whether it multicasts.
-const Schedule* Planner::try_to_schedule() {
-  std::erase_if(route_->missing_peers,
-                [this](int peer) { return mesh_.links().to(Traffic::collectives, peer); });
-  if (!route_->missing_peers.empty()) return nullptr;
-  route_->schedule = make_schedule(route_->plan, mesh_.links());
+void Planner::try_to_schedule() {
+  strike_off_linked_peers(*route_);
+  if (!route_->missing_peers.empty()) return;
+  for (int rail = 0; rail < route_->rails; ++rail)
+    route_->schedules.push_back(make_schedule(route_->plan, mesh_.links(), rail));
   route_->plan.rounds = std::vector<Round>();
-  return &*route_->schedule;
 }
 
 }  // namespace gloo_rocm

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -23,6 +23,7 @@ struct Brief {
   bool is_in_place = false;
   Staging staging = Staging::wide;  ///< Of a device call.
   int root = 0;                     ///< For a copy or a fold, the number of shares.
+  int most_rails = kMaxRails;
 
   bool operator==(const Brief&) const = default;
 };
@@ -41,25 +42,30 @@ class Planner {
   bool is_in_place() const { return brief_.is_in_place; }
   const Tiling& tiling() const { return tiling_; }
 
-  /// Null until all links are there.
-  const Schedule* schedule() { return route_->schedule ? &*route_->schedule : try_to_schedule(); }
+  /// One for each rail that the job uses. None until all links are there.
+  std::span<const Schedule> schedules() {
+    if (route_->schedules.empty()) try_to_schedule();
+    return std::span(route_->schedules).first(route_->schedules.empty() ? 0 : rails_);
+  }
   const std::vector<int>& missing_peers() const { return route_->missing_peers; }
 
  private:
   struct Route {
-    Plan plan;  // Gives way to the schedule.
+    Plan plan;  // Gives way to the schedules.
+    int rails;
     std::vector<int> missing_peers;
-    std::optional<Schedule> schedule{};
+    std::vector<Schedule> schedules{};
   };
 
-  // The algorithm, that across hosts, the root, whether it is in place or a fold fetches, and
-  // whether its staging is shared.
-  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Algorithm, int, bool, bool>;
+  // The algorithm, that across hosts, the root, whether it is in place or a fold fetches, whether
+  // its staging is shared, and the rails.
+  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Algorithm, int, bool, bool, int>;
 
   void choose(const Brief& brief, std::chrono::milliseconds timeout);
   Plan plan_for(const Brief& brief, const Role& role) const;
   Plan plan_to_share(const Brief& brief, Role role) const;
-  const Schedule* try_to_schedule();
+  void strike_off_linked_peers(Route& route) const;
+  void try_to_schedule();
 
   Mesh& mesh_;
   std::map<Key, Route> routes_;
@@ -67,6 +73,7 @@ class Planner {
   Route* route_ = nullptr;
   Algorithm algorithm_ = Algorithm::automatic;
   Tiling tiling_;
+  std::size_t rails_ = 1;
 };
 
 }  // namespace gloo_rocm

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/engine/patience.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -27,9 +27,9 @@ void unseat_if(Seat*& first, Test test) {
 
 }  // namespace
 
-ProgressThread::ProgressThread() {
+ProgressThread::ProgressThread(const char* name) {
   events_.reserve(1);
-  thread_ = start_thread("gloo_rocm async", [this] { run(); });
+  thread_ = start_thread(name, [this] { run(); });
 }
 
 ProgressThread::~ProgressThread() {
@@ -87,33 +87,30 @@ bool ProgressThread::take_seats() {
   return !is_stopping_;
 }
 
-// A thread that has taken a driver over hands it back if it leaves work behind.
+// A thread that has taken a charge over hands it back if it leaves work behind.
 bool ProgressThread::take_turns(bool& is_worth_spinning) {
-  constexpr int kStepsPerTurn = 8;
   bool has_moved = false;
   unseat_if(served_, [&](const Seat& seat) {
-    if (!seat.driver->try_to_own()) return true;
-    Engine& engine = seat.driver->engine_;
-    for (int step = 0; step < kStepsPerTurn && engine.advance(); ++step) has_moved = true;
-    engine.wake_peers();
-    is_worth_spinning |= engine.is_worth_spinning() && !engine.is_idle();
-    return !seat.driver->disown();
+    if (!seat.charge->try_to_own()) return true;
+    const Charge::Turn turn = seat.charge->take_turn();
+    has_moved |= turn.has_moved;
+    is_worth_spinning |= turn.is_worth_spinning;
+    return !seat.charge->disown();
   });
   return has_moved;
 }
 
 bool ProgressThread::doze(bool may_sleep) {
-  unseat_if(served_, [](const Seat& seat) { return !seat.driver->try_to_own(); });
+  unseat_if(served_, [](const Seat& seat) { return !seat.charge->try_to_own(); });
   events_.clear();
   bell_.watch(events_);
   const bool has_moved = gloo_rocm::doze(
       [this](auto visit) {
-        for (Seat* seat = served_; seat != nullptr; seat = seat->next_served)
-          visit(seat->driver->engine_);
+        for (Seat* seat = served_; seat != nullptr; seat = seat->next_served) visit(*seat->charge);
       },
       events_, may_sleep && !bell_.has_rung() ? Deadline::never() : Deadline::passed());
   bell_.unwatch(events_);
-  unseat_if(served_, [](const Seat& seat) { return !seat.driver->disown(); });
+  unseat_if(served_, [](const Seat& seat) { return !seat.charge->disown(); });
   return has_moved;
 }
 

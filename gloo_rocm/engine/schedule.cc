@@ -8,13 +8,14 @@
 namespace gloo_rocm {
 namespace {
 
-std::vector<Schedule::Send> route_sends(const Round& round, const LinkSet& link_set) {
+std::vector<Schedule::Send> route_sends(const Round& round, const LinkSet& link_set,
+                                        Traffic traffic) {
   std::vector<Schedule::Send> routed;
   int place = 0;
   for (const Send& send : round.sends) {
     std::map<Links*, std::size_t> multicasts;
     for (const int peer : send.peers) {
-      Links* links = link_set.to(Traffic::collectives, peer);
+      Links* links = link_set.to(traffic, peer);
       const std::size_t index = links->multicasts()
                                     ? multicasts.try_emplace(links, routed.size()).first->second
                                     : routed.size();
@@ -26,14 +27,13 @@ std::vector<Schedule::Send> route_sends(const Round& round, const LinkSet& link_
   return routed;
 }
 
-Schedule::Round schedule_round(const Round& round, const LinkSet& link_set) {
-  Schedule::Round result{route_sends(round, link_set), {}, {}, round.is_signal};
+Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traffic traffic) {
+  Schedule::Round result{route_sends(round, link_set, traffic), {}, {}, round.is_signal};
   std::map<int, int> lender_of_slot;
   int place = 0;
   for (const auto& [peer, target, borrows] : round.receives) {
     if (borrows) lender_of_slot[target.slot] = static_cast<int>(result.receives.size());
-    result.receives.push_back(
-        {link_set.to(Traffic::collectives, peer), peer, target, place, borrows});
+    result.receives.push_back({link_set.to(traffic, peer), peer, target, place, borrows});
     place += target.width();
   }
   for (const Combine& combine : round.combines) {
@@ -49,14 +49,14 @@ Schedule::Round schedule_round(const Round& round, const LinkSet& link_set) {
 
 }  // namespace
 
-Schedule make_schedule(const Plan& plan, const LinkSet& link_set) {
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set, int rail) {
   Schedule schedule;
   const auto make_room = [&slots = schedule.scratch_slots](const Operand& target) {
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& planned : plan.rounds) {
     const auto& [sends, receives, combines, is_signal] =
-        schedule.rounds.emplace_back(schedule_round(planned, link_set));
+        schedule.rounds.emplace_back(schedule_round(planned, link_set, traffic_on(rail)));
     schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
     if (is_signal) continue;
     for (const Schedule::Receive& receive : receives) make_room(receive.target);

@@ -55,7 +55,7 @@ struct Schedule {
   std::size_t most_sources = 0;
 };
 
-/// All of the plan's links must exist.
-Schedule make_schedule(const Plan& plan, const LinkSet& link_set);
+/// All of the plan's links must exist on that rail.
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set, int rail);
 
 }  // namespace gloo_rocm

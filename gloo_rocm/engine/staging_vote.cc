@@ -15,10 +15,11 @@ const Task* StagingVote::begin(const CollectiveCall& call) {
   device_ = call.device.get();
   outcome_ = Staging::narrow;
   const Request& request = call.request;
+  most_rails_ = most_rails(request, mesh_.topology());
   const int size = mesh_.group().size;
   const bool is_small = request.bytes <= narrow_round_bytes(size) / size;
   // There a rank knows only its own shares.
-  if (request.is_pairwise()) return ask_whether(Question::small, is_small);
+  if (request.is_pairwise()) return ask(Question::small, is_small ? 1 : 0);
   return is_small ? nullptr : ask_for_best();
 }
 
@@ -58,7 +59,7 @@ const Task* StagingVote::make_offer() {
 
 const Task* StagingVote::answer_offers() {
   const Readiness worst = std::ranges::min(offers_, {}, &Offer::readiness).readiness;
-  if (worst == Readiness::ready) return ask_whether(Question::mapped, !shared_ || map_areas());
+  if (worst == Readiness::ready) return ask(Question::mapped, !shared_ || map_areas() ? 1 : 0);
   may_share_ = worst != Readiness::never;
   return ask_for_wide();
 }
@@ -81,29 +82,36 @@ bool StagingVote::map_areas() try {
 
 const Task* StagingVote::ask_for_wide() {
   shared_.reset();
-  if (device_ != nullptr) wide_ = device_->lease_wide(mesh_.ranks_in_this_process());
-  return ask_whether(Question::wide, wide_ || device_ == nullptr);
+  if (device_ == nullptr) return ask(Question::wide, most_rails_);
+  const int users = mesh_.ranks_in_this_process() * mesh_.topology().rails;
+  while (std::ssize(wide_) < most_rails_) {
+    std::shared_ptr<DeviceWorkspace> lease = device_->lease_wide(users);
+    if (!lease) break;
+    wide_.push_back(std::move(lease));
+  }
+  return ask(Question::wide, static_cast<int>(wide_.size()));
 }
 
-const Task* StagingVote::ask_whether(Question question, bool own_answer) {
+const Task* StagingVote::ask(Question question, int own_answer) {
   question_ = question;
-  answer_ = own_answer ? 1 : 0;
+  answer_ = static_cast<std::uint8_t>(own_answer);
   const Extent answer{reinterpret_cast<std::byte*>(&answer_), 1};
   ballot_ = {{.request = {.bytes = 1}}, {.op = ReduceOp::min}, {{answer}, {answer}}};
   return &ballot_;
 }
 
-std::shared_ptr<DeviceWorkspace> StagingVote::take_workspace() {
-  if (outcome_ == Staging::shared) return std::move(shared_);
-  if (outcome_ == Staging::wide) return std::move(wide_);
-  wide_.reset();
-  if (device_ == nullptr) return nullptr;
-  return device_->lease_narrow(narrow_round_bytes(mesh_.group().size));
+std::vector<std::shared_ptr<DeviceWorkspace>> StagingVote::take_workspaces() {
+  if (device_ == nullptr) return {};
+  if (outcome_ == Staging::shared) return {std::move(shared_)};
+  wide_.resize(rails());
+  if (outcome_ == Staging::narrow)
+    wide_[0] = device_->lease_narrow(narrow_round_bytes(mesh_.group().size));
+  return std::exchange(wide_, {});
 }
 
 void StagingVote::abandon() noexcept {
   shared_.reset();
-  wide_.reset();
+  wide_.clear();
 }
 
 void StagingVote::explain(const std::exception& error) const {

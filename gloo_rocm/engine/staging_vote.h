@@ -24,9 +24,10 @@ class StagingVote {
   const Task* after_ballot();
 
   Staging outcome() const { return outcome_; }
+  int rails() const { return outcome_ == Staging::wide ? answer_ : 1; }
 
-  /// The lease that goes with the outcome. Null for a rank that is on no GPU.
-  std::shared_ptr<DeviceWorkspace> take_workspace();
+  /// The leases that go with the outcome, one per rail. None for a rank that is on no GPU.
+  std::vector<std::shared_ptr<DeviceWorkspace>> take_workspaces();
 
   void abandon() noexcept;
 
@@ -45,7 +46,7 @@ class StagingVote {
   const Task* make_offer();
   const Task* answer_offers();
   const Task* ask_for_wide();
-  const Task* ask_whether(Question question, bool own_answer);
+  const Task* ask(Question question, int own_answer);
   bool map_areas();
   void explain(const std::exception& error) const;
 
@@ -55,13 +56,14 @@ class StagingVote {
 
   Device* device_ = nullptr;
   std::shared_ptr<SharedWorkspace> shared_;
-  std::shared_ptr<DeviceWorkspace> wide_;
+  int most_rails_ = 1;
+  std::vector<std::shared_ptr<DeviceWorkspace>> wide_;
   Staging outcome_ = Staging::narrow;
 
   Question question_ = Question::wide;
   Task ballot_;
   std::vector<Offer> offers_;
-  std::uint8_t answer_ = 0;  // This rank's, and then that of all.
+  std::uint8_t answer_ = 0;  // This rank's, and then the least of all. Yes is 1.
 };
 
 }  // namespace gloo_rocm

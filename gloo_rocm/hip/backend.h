@@ -30,9 +30,9 @@ class Device {
  public:
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
-  /// A workspace with kMaxLanes lanes of kDeviceRoundBytes. Null if the few that `ranks` ranks in
+  /// A workspace with kMaxLanes lanes of kDeviceRoundBytes. Null if the few that `rails` rails in
   /// this process may have are taken, or if there is no memory for another.
-  virtual std::shared_ptr<PinnedWorkspace> lease_wide(int ranks) = 0;
+  virtual std::shared_ptr<PinnedWorkspace> lease_wide(int rails) = 0;
 
   /// A workspace with one lane.
   virtual std::shared_ptr<PinnedWorkspace> lease_narrow(std::size_t round_bytes) = 0;

@@ -10,7 +10,7 @@ namespace gloo_rocm {
 namespace {
 
 // Enough for one communicator's call to overlap another's, as in sharded training.
-constexpr std::size_t kWidePerRank = 2;
+constexpr std::size_t kOverlappingCalls = 2;
 
 }  // namespace
 
@@ -73,9 +73,9 @@ std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
   return mark;
 }
 
-std::shared_ptr<PinnedWorkspace> DevicePool::lease_wide(int ranks) {
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_wide(int rails) {
   try {
-    return lease(shelf_for(kDeviceRoundBytes), kWidePerRank * ranks, device_, kMaxLanes,
+    return lease(shelf_for(kDeviceRoundBytes), kOverlappingCalls * rails, device_, kMaxLanes,
                  kDeviceRoundBytes);
   } catch (const DeviceError&) {
     return nullptr;  // A narrow one may still fit, or will say what is wrong.
@@ -87,7 +87,7 @@ std::shared_ptr<PinnedWorkspace> DevicePool::lease_narrow(std::size_t round_byte
 }
 
 std::shared_ptr<SharedWorkspace> DevicePool::lease_shared(int ranks) {
-  return lease(shared_, kWidePerRank * ranks, device_);
+  return lease(shared_, kOverlappingCalls * ranks, device_);
 }
 
 std::shared_ptr<const std::byte> DevicePool::map(const Ticket& ticket, SharedWorkspace& own) {

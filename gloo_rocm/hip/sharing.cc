@@ -13,7 +13,7 @@ namespace {
 // the stamp.
 constexpr std::size_t kSlack = 64 << 10;
 constexpr std::size_t kPartBytes = kSharedSliceBytes + kSlack;
-constexpr std::size_t kAreaBytes = kSlack + kSharedLanes * kPartBytes;
+constexpr std::size_t kAreaBytes = kSlack + kMaxLanes * kPartBytes;
 
 constexpr std::size_t start_of_part(int lane) {
   return kSlack + lane * kPartBytes;
@@ -31,7 +31,7 @@ std::uint64_t new_stamp() {
 }  // namespace
 
 SharingWorkspace::SharingWorkspace(int device)
-    : lanes_(device, kSharedLanes, kMostSources),
+    : lanes_(device, kMaxLanes, kMostSources),
       area_(allocate_for_peers(kAreaBytes)),
       stamp_(allocate_pinned(sizeof ticket_.stamp)) {
   hipIpcMemHandle_t handle;

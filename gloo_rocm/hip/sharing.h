@@ -60,7 +60,7 @@ class SharingWorkspace final : public SharedWorkspace {
   DeviceMemory area_;
   PinnedMemory stamp_;
   Ticket ticket_;
-  std::array<Part, kSharedLanes> parts_;
+  std::array<Part, kMaxLanes> parts_;
 
   std::vector<const std::byte*> areas_;  // By rank.
   const Job* job_ = nullptr;

@@ -3,14 +3,36 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
+#include "gloo_rocm/plan/tiling.h"
+#include "support/text.h"
 #include "transport/shm/segment.h"
 #include "transport/stream.h"
 
 namespace gloo_rocm {
 
-/// Two ranks have a link for each, so that neither holds up the other.
-enum class Traffic : std::uint8_t { collectives, messages };
+/// Two ranks have a link for each, so that none holds up another. `collectives` is the first
+/// rail's, and the values after it are the other rails'.
+enum class Traffic : std::uint8_t { messages, collectives };
+inline constexpr int kTraffics = 1 + kMaxRails;
+
+constexpr int index_of(Traffic traffic) {
+  return static_cast<int>(traffic);
+}
+constexpr Traffic traffic_on(int rail) {
+  return static_cast<Traffic>(index_of(Traffic::collectives) + rail);
+}
+
+/// Messages count as the first rail's, since one thread drives both.
+constexpr int rail_of(Traffic traffic) {
+  return traffic == Traffic::messages ? 0 : index_of(traffic) - index_of(Traffic::collectives);
+}
+
+inline std::string describe(Traffic traffic) {
+  if (rail_of(traffic) > 0) return concat("rail ", rail_of(traffic));
+  return traffic == Traffic::messages ? "messages" : "collectives";
+}
 
 struct Connection {
   Traffic traffic = Traffic::collectives;

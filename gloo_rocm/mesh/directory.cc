@@ -52,16 +52,23 @@ int Directory::ranks_in_this_process() const {
   return count;
 }
 
-Topology Directory::topology() const {
+Topology Directory::topology(int rails) const {
   std::map<std::string_view, int> first_ranks;
   std::vector<int> labels;
   for (int rank = 0; rank < group_.size; ++rank)
     labels.push_back(first_ranks.try_emplace(member(rank).host_identity, rank).first->second);
   Topology topology{.hosts = Hosts(labels), .size = group_.size};
+  int cores = kMaxRails;
+  int interfaces = topology.hosts.count() > 1 ? kMaxRails : 1;
   for (int rank = 0; rank < group_.size; ++rank) {
     if (rank > 0 && !can_share_memory(rank, 0)) topology.has_sockets = true;
-    if (member(rank).is_crowded) topology.is_crowded = true;
+    cores = std::min<int>(cores, member(rank).cores);
+    interfaces = std::clamp<int>(member(rank).interfaces, 1, interfaces);
   }
+  topology.is_crowded = cores == 0;
+  // Rails carry equal parts, so each interface gets as many.
+  if (rails == 0) rails = std::max(cores / interfaces, 1) * interfaces;
+  if (group_.size > 1) topology.rails = rails;
   return topology;
 }
 

@@ -41,12 +41,14 @@ class Directory {
   /// The failure that blames `rank` for having died or left.
   Failure loss_of(int rank) const;
 
-  std::vector<Endpoint> routes_to(int rank) const {
-    return gloo_rocm::routes_to(member(rank), self());
+  std::vector<Endpoint> routes_to(int rank, int rail = 0) const {
+    return gloo_rocm::routes_to(member(rank), self(), rail);
   }
   bool can_share_memory(int a, int b) const;
   int ranks_in_this_process() const;
-  Topology topology() const;
+
+  /// `rails` is the setting.
+  Topology topology(int rails) const;
 
   /// A greeting to `peer` whose body says who in which group sends it, and then has `rest`.
   Greeting greeting(Purpose purpose, int peer, const WireWriter& rest) const;

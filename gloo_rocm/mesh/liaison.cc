@@ -44,11 +44,9 @@ void Liaison::admit(Traffic traffic, int peer, Descriptor socket) {
 
 // A link for messages has memory of its own, or a peer that does not read would hold up the others.
 std::shared_ptr<Segment> Liaison::offer_memory(const Connection& connection) {
-  const bool is_shared = connection.traffic == Traffic::collectives;
-  Descriptor private_memory;
-  std::shared_ptr<Segment> private_segment;
-  Descriptor& memory = is_shared ? memory_ : private_memory;
-  std::shared_ptr<Segment>& segment = is_shared ? segment_ : private_segment;
+  Arena own_arena;
+  auto& [memory, segment] =
+      connection.traffic == Traffic::messages ? own_arena : arenas_[rail_of(connection.traffic)];
   if (!segment) {
     memory = Segment::create(directory_.group().size);
     segment = std::make_shared<Segment>(memory, directory_.group().size);

@@ -2,6 +2,7 @@
 // of its failure.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -119,8 +120,11 @@ class Liaison final : public Errand {
   std::map<std::pair<Traffic, int>, std::unique_ptr<Linking>> linkings_;  // Null once over.
 
   // What all links for collectives share.
-  Descriptor memory_;
-  std::shared_ptr<Segment> segment_;
+  struct Arena {
+    Descriptor memory;
+    std::shared_ptr<Segment> segment;
+  };
+  std::array<Arena, kMaxRails> arenas_;
 
   std::exception_ptr suspicion_;
   std::optional<Survey> call_on_suspect_;

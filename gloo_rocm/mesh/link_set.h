@@ -4,7 +4,6 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "gloo_rocm/mesh/connection.h"
@@ -21,29 +20,41 @@ class LinkSet {
  public:
   LinkSet(Group group, Transport transport);
 
+  /// A link of any rail but the first is set aside, since that rail's thread may be at work.
   void add(Connection connection);
+
+  /// Adds what was set aside. No job may be running.
+  void catch_up();
 
   /// Null until the link has been added.
   Links* to(Traffic traffic, int peer) const {
-    return by_peer_[static_cast<std::size_t>(traffic)][peer];
+    const std::vector<Links*>& by_peer = traffics_[index_of(traffic)].by_peer;
+    return by_peer.empty() ? nullptr : by_peer[peer];
   }
 
-  /// Each kind of link that collectives use.
-  const std::vector<Links*>& for_collectives() const { return for_collectives_; }
+  /// Each kind of link that a rail has.
+  const std::vector<std::unique_ptr<Links>>& on_rail(int rail) const {
+    return traffics_[index_of(traffic_on(rail))].kinds;
+  }
 
  private:
-  Links& share_memory(Connection connection);
-  Links& add_stream(Connection connection);
+  // The links of one traffic, which share nothing with another's.
+  struct Bundle {
+    std::vector<std::unique_ptr<Links>> kinds;
+    ShmLinks* arena = nullptr;  // The last one made.
+    StreamLinks* streams = nullptr;
+    std::vector<Links*> by_peer;
+  };
+
+  void take_in(Connection connection);
+  Links& share_memory(Bundle& bundle, Connection connection) const;
+  Links& add_stream(Bundle& bundle, Connection connection);
 
   Group group_;
-  std::shared_ptr<UvLoop> uv_;
-
+  std::array<std::shared_ptr<UvLoop>, kMaxRails> uv_loops_;  // By rail, if the transport is uv.
   LoopLinks loop_;
-  std::optional<ShmLinks> shared_arena_;
-  std::vector<std::unique_ptr<ShmLinks>> private_arenas_;
-  std::array<std::optional<StreamLinks>, 2> streams_;  // By traffic, as is the next.
-  std::array<std::vector<Links*>, 2> by_peer_;
-  std::vector<Links*> for_collectives_;
+  std::array<Bundle, kTraffics> traffics_;
+  std::vector<Connection> set_aside_;
 };
 
 }  // namespace gloo_rocm

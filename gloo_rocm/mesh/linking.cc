@@ -91,7 +91,7 @@ void Linking::visit() {
     const bool is_clone = directory.can_share_memory(directory.group().rank, peer_);
     visit_.emplace(tries_unix_socket_ ? std::vector{Endpoint::local(other.local_name)}
                    : is_clone         ? other.endpoints
-                                      : directory.routes_to(peer_),
+                                      : directory.routes_to(peer_, rail_of(connection_.traffic)),
                    directory.greeting(Purpose::link, peer_, WireWriter().put(connection_.traffic)));
     // Only this rank knows what went wrong with each route, so it must tell before others time out.
     end_of_visit_ = Deadline::after(*wanted_within_ / 8 * (is_higher_ ? 4 : 5));
@@ -135,12 +135,12 @@ void Linking::take(Descriptor socket) {
   // Whichever rank has visited, so that a certificate is judged alike in every run.
   const auto [server, client] = std::minmax(rank, peer_);
   authentication_ = tls->authenticate(
-      connection_.socket.get(), {.is_client = is_higher_,
-                                 .purpose = concat(directory.token().id, directory.path(),
-                                                   ": link ", static_cast<int>(connection_.traffic),
-                                                   " from ", client, " to ", server, "."),
-                                 .own_name = directory.name(rank),
-                                 .peer_name = directory.name(peer_)});
+      connection_.socket.get(),
+      {.is_client = is_higher_,
+       .purpose = concat(directory.token().id, directory.path(), ": link ",
+                         index_of(connection_.traffic), " from ", client, " to ", server, "."),
+       .own_name = directory.name(rank),
+       .peer_name = directory.name(peer_)});
 }
 
 // Over a Unix socket, the two ranks swap their shared memory.

@@ -10,7 +10,7 @@ namespace gloo_rocm {
 Mesh::Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : switchboard_(std::move(switchboard)),
       directory_(std::move(directory)),
-      topology_(directory_.topology()),
+      topology_(directory_.topology(settings().rails)),
       ranks_in_this_process_(directory_.ranks_in_this_process()),
       links_(group(), settings().transport) {
   const ServiceThread::Lock lock = switchboard_->thread().lock();
@@ -44,8 +44,8 @@ std::vector<int> Mesh::take_news() {
   std::vector<int> correspondents;
   for (Connection& connection : news.connections) {
     if (connection.traffic == Traffic::messages) correspondents.push_back(connection.peer);
-    log(LogLevel::info, name(group().rank), " has a link to ", name(connection.peer),
-        connection.traffic == Traffic::messages ? " for messages" : " for collectives",
+    log(LogLevel::info, name(group().rank), " has a link to ", name(connection.peer), " for ",
+        describe(connection.traffic),
         connection.own_memory ? " through shared memory"
         : connection.stream   ? " over TLS"
                               : " over TCP");

@@ -38,7 +38,7 @@ class Mesh {
   /// that an earlier timeout has found to be late.
   std::vector<int> abort_to_shrink() const;
 
-  const LinkSet& links() { return links_; }
+  LinkSet& links() { return links_; }
   Journal& journal() { return journal_; }
 
   /// Has links to these peers made, for a call with this `timeout`.

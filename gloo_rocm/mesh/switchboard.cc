@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "gloo_rocm/mesh/liaison.h"
@@ -14,7 +15,7 @@ namespace gloo_rocm {
 namespace {
 
 Member this_process() {
-  return {host_name(), host_identity(), ::getpid(), {}, {}, {}, false};
+  return {host_name(), host_identity(), ::getpid(), {}, {}, {}};
 }
 
 bool is_shrunk(std::string_view path) {
@@ -25,7 +26,9 @@ bool is_shrunk(std::string_view path) {
 std::string terms_of(const Settings& settings) {
   const Credentials& credentials = settings.credentials;
   return concat("transport=", name_of(settings.transport),
-                ", ordered=", settings.ordered ? "true" : "false", " and ",
+                ", ordered=", settings.ordered ? "true" : "false",
+                ", rails=", settings.rails == 0 ? "auto" : concat(settings.rails), ", ",
+                settings.tuning.describe(), " and ",
                 credentials.has_certificate() ? "a certificate"
                 : credentials.is_empty()      ? "no secret or certificate"
                                               : "a secret");
@@ -77,6 +80,7 @@ Member Switchboard::prepare(const Listening& listening) {
   doorway_.emplace(listening, settings_.rank, settings_.size);
   self.endpoints = doorway_->endpoints();
   self.advertised = doorway_->advertised();
+  self.interfaces = static_cast<std::uint8_t>(std::min(listening.interfaces, kMaxRails));
   if (settings_.transport != Transport::automatic && settings_.transport != Transport::shm)
     return self;
   try {
@@ -157,7 +161,7 @@ void Switchboard::dispatch(Visitor visitor, const std::exception_ptr& shortage) 
     liaison.hear(Failure::read(body, sender), sequence);
   } else if (shortage) {
     liaison.conclude(shortage);
-  } else if (const auto traffic = body.get<Traffic>(); traffic <= Traffic::messages) {
+  } else if (const auto traffic = body.get<Traffic>(); index_of(traffic) < kTraffics) {
     liaison.admit(traffic, sender, std::move(visitor.socket));
   }
 } catch (const ConnectionError&) {

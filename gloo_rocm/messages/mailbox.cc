@@ -204,8 +204,7 @@ void Mailbox::check_for_deaths() {
   at_fault_ = *std::ranges::find_if(pending_, [](const Message* message) {
     return message->peer == kAnyRank && message->sender < 0;
   });
-  throw Failure(Failure::Kind::peer, concat(mesh_.name(*mesh_.dead_rank()), " ", kPeerIsGone),
-                *mesh_.dead_rank());
+  throw mesh_.directory().loss_of(*mesh_.dead_rank());
 }
 
 void Mailbox::name_awaited(std::vector<int>& ranks) const {

@@ -10,6 +10,7 @@ constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::allreduce, all_pairs, all_pairs_allreduce},
     {Collective::allreduce, star, star_allreduce},
     {Collective::allreduce, bruck, bruck_allreduce},
+    {Collective::allreduce, relay, relay_allreduce},
     {Collective::allreduce, direct, direct_allreduce},
     {Collective::allreduce, recursive_doubling, recursive_doubling_allreduce, Order::any},
     {Collective::allreduce, halving_doubling, halving_doubling_allreduce, Order::any},
@@ -39,6 +40,7 @@ constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::allgather, hierarchical, hierarchical_allgather},
 
     {Collective::reduce_scatter, direct, direct_reduce_scatter},
+    {Collective::reduce_scatter, relay, relay_reduce_scatter, Order::by_rank, kEqualShares},
     {Collective::reduce_scatter, bruck, bruck_reduce_scatter, Order::any, kEqualShares},
     {Collective::reduce_scatter, ring, ring_reduce_scatter, Order::any},
     {Collective::reduce_scatter, hierarchical, hierarchical_reduce_scatter, Order::by_host},

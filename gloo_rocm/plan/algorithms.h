@@ -88,6 +88,7 @@ Plan make_plan(const Recipe& recipe, const Role& role);
 Plan all_pairs_allreduce(const Role& role);
 Plan star_allreduce(const Role& role);
 Plan bruck_allreduce(const Role& role);
+Plan relay_allreduce(const Role& role);
 Plan direct_allreduce(const Role& role);
 Plan recursive_doubling_allreduce(const Role& role);
 Plan halving_doubling_allreduce(const Role& role);
@@ -110,6 +111,7 @@ Plan ring_allgather(const Role& role);
 Plan hierarchical_allgather(const Role& role);
 
 Plan direct_reduce_scatter(const Role& role);
+Plan relay_reduce_scatter(const Role& role);
 Plan bruck_reduce_scatter(const Role& role);
 Plan ring_reduce_scatter(const Role& role);
 Plan hierarchical_reduce_scatter(const Role& role);

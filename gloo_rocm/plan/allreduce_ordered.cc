@@ -44,6 +44,18 @@ Plan bruck_allreduce(const Role& role) {
   return plan.finish();
 }
 
+// What direct does, in 2 log P messages. The inputs take detours, which add about (log P) / 2 - 1
+// buffers per rank.
+Plan relay_allreduce(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = group.size, .width = 2 * group.size, .has_equal_blocks = true});
+  reduce_relayed_block(plan, group, output({group.rank}));
+  plan.next_round();
+  gather_in_slots(plan, group, output({group.rank}));
+  for (int slot = 1; slot < group.size; ++slot) plan.copy(output({group.at(slot)}), bundle(slot));
+  return plan.finish();
+}
+
 // Two rounds: rank r reduces block r, then shares it. 2(P-1)/P of the buffer sent per rank.
 Plan direct_allreduce(const Role& role) {
   const Group group = role.group;

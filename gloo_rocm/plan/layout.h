@@ -52,9 +52,9 @@ struct Layout {
       const std::size_t start = std::min(slice.start, share.bytes);
       extent = {share.data + start, std::min(share.bytes - start, slice.block_bytes)};
     } else {
-      const std::size_t start = slice.boundary(operand.blocks.first);
+      const std::size_t start = slice.start_of(operand.blocks.first);
       extent = {(operand.area == Area::output ? output : input).first.data + slice.start + start,
-                slice.boundary(operand.blocks.first + operand.width()) - start};
+                std::min(operand.width() * slice.block_bytes, slice.bytes - start)};
     }
     if (operand.area == Area::scratch) extent.data = scratch + operand.slot * slice.block_bytes;
     return extent;

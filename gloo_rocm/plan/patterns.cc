@@ -40,6 +40,40 @@ void gather_in_slots(PlanBuilder& plan, Group group, Operand own) {
   }
 }
 
+// The block in slot i has to travel i places, and it does so one bit of i at a time.
+void deliver_in_slots(PlanBuilder& plan, Group group) {
+  const int packed = group.size;  // The slot from which on a round's blocks lie together.
+  const int arrived = packed + group.size / 2;
+  for (int slot = 0; slot < group.size; ++slot) plan.copy(bundle(slot), input({group.at(slot)}));
+
+  for (int bit = 1; bit < group.size; bit *= 2) {
+    // Calls `visit` with each run of slots that have the bit, and its place among them all.
+    const auto for_each_run = [&](auto visit) {
+      int place = 0;
+      for (int slot = bit; slot < group.size; slot += 2 * bit) {
+        const int length = std::min(bit, group.size - slot);
+        visit(bundle(slot, length), place);
+        place += length;
+      }
+      return place;
+    };
+    const int count = for_each_run(
+        [&](Operand run, int place) { plan.copy(bundle(packed + place, run.width()), run); });
+    plan.next_round();
+    plan.send({group.at(bit)}, bundle(packed, count));
+    plan.receive(group.at(-bit), bundle(arrived, count));
+    for_each_run(
+        [&](Operand run, int place) { plan.copy(run, bundle(arrived + place, run.width())); });
+  }
+}
+
+void reduce_relayed_block(PlanBuilder& plan, Group group, Operand target) {
+  deliver_in_slots(plan, group);
+  std::vector<Operand> sources(group.size);
+  for (int slot = 0; slot < group.size; ++slot) sources[group.at(-slot)] = bundle(slot);
+  plan.reduce(target, std::move(sources));
+}
+
 // The sum of two ranks is the same seen from either, so both send and receive in one round.
 int wave_of(Group group, int peer) {
   return group.at(peer) / kWave;

@@ -23,6 +23,13 @@ void reduce_own_block(PlanBuilder& plan, Group group, Operand target);
 /// Slot i of P comes to hold `own` of the rank i places on.
 void gather_in_slots(PlanBuilder& plan, Group group, Operand own);
 
+/// log P rounds, each with half of all blocks, that take input block r to rank r (Bruck's
+/// all-to-all). Slot i of 2 P comes to hold what the rank i places back had for this one.
+void deliver_in_slots(PlanBuilder& plan, Group group);
+
+/// What reduce_own_block() does, in log P messages.
+void reduce_relayed_block(PlanBuilder& plan, Group group, Operand target);
+
 /// A direct exchange meets this many peers per round, so that tiles do not shrink with the group.
 inline constexpr int kWave = 16;
 

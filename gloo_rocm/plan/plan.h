@@ -99,6 +99,12 @@ struct Shape {
 
   /// Whether blocks differ in the order of their reduction, so that the cut affects the result.
   bool is_order_per_block = false;
+
+  /// Whether a buffer's last blocks overlap rather than being short, so that bundles can hold them.
+  /// Such a plan names single blocks only, and reads all of its input before it writes.
+  bool has_equal_blocks = false;
+
+  bool operator==(const Shape&) const = default;
 };
 
 struct Plan {

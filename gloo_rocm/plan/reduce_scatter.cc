@@ -18,6 +18,14 @@ Plan direct_reduce_scatter(const Role& role) {
   return plan.finish();
 }
 
+// The same result in log P rounds, each with half of the input.
+Plan relay_reduce_scatter(const Role& role) {
+  const Group group = role.group;
+  PlanBuilder plan({.blocks = group.size, .width = 2 * group.size});
+  reduce_relayed_block(plan, group, output({group.rank}));
+  return plan.finish();
+}
+
 // log P rounds: Bruck's allgather backwards. Slot i holds the sum so far for the rank i places on,
 // and each round hands the far part of what is left to the rank for which it is the near part.
 Plan bruck_reduce_scatter(const Role& role) {

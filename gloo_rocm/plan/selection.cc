@@ -31,8 +31,7 @@ class Chooser {
       case Collective::reduce: return reduce();
       case Collective::allgather: return allgather();
       case Collective::reduce_scatter: return reduce_scatter();
-      case Collective::all_to_all:
-        return is_large_group() && has_small_shares(256) ? bruck : direct;
+      case Collective::all_to_all: return spares_messages(256) ? bruck : direct;
       case Collective::gather:
       case Collective::scatter: break;
     }
@@ -46,6 +45,16 @@ class Chooser {
     return topology_.hosts.is_layered() && request_.loosest_order >= Order::by_host;
   }
   bool goes_by_rank() const { return !is_large_group() || request_.loosest_order < Order::any; }
+
+  bool counts_messages() const {
+    return topology_.has_sockets && size_ > 3 && !request_.is_on_device;
+  }
+
+  // Whether a share is better sent on detours, in log P messages, than straight to its rank.
+  bool spares_messages(std::size_t most_in_large_group) const {
+    return is_large_group() ? has_small_shares(most_in_large_group)
+                            : counts_messages() && has_small_shares(8 * kKiB);
+  }
 
   // A ring of many hosts takes too many rounds for small shares.
   bool shares_go_by_host() const {
@@ -75,7 +84,8 @@ class Chooser {
     // Ranks that share cores pay for each other's messages, so the fewest in all win.
     if (topology_.is_crowded && size_ > 2) return up_to(64 * kKiB, star);
     if (size_ <= 3) return up_to(size_ == 3 ? 64 * kKiB : 256 * kKiB, all_pairs);
-    return up_to(32 * kKiB, bruck);
+    if (bytes_ <= 128 * kKiB / size_) return bruck;
+    return up_to(16 * kKiB * std::min(size_, 8), relay);
   }
 
   Algorithm broadcast() const {
@@ -87,19 +97,20 @@ class Chooser {
   Algorithm reduce() const {
     if (goes_by_host()) return hierarchical;
     if (!goes_by_rank()) return tree;
-    return size_ == 2 || bytes_ <= 64 * kKiB ? star : direct;
+    const bool counts_bytes = !topology_.has_sockets && !request_.is_on_device;
+    const std::size_t most = counts_bytes ? 1024 * kKiB / size_ / size_ : 64 * kKiB;
+    return size_ == 2 || bytes_ <= most ? star : direct;
   }
 
   Algorithm allgather() const {
     if (shares_go_by_host()) return hierarchical;
     if (is_large_group()) return has_small_shares(1 * kKiB) ? bruck : ring;
-    const bool counts_messages = topology_.has_sockets && size_ > 3 && !request_.is_on_device;
-    return counts_messages && has_small_shares(32 * kKiB) ? bruck : direct;
+    return counts_messages() && has_small_shares(32 * kKiB) ? bruck : direct;
   }
 
   Algorithm reduce_scatter() const {
     if (shares_go_by_host()) return hierarchical;
-    if (goes_by_rank()) return direct;
+    if (goes_by_rank()) return spares_messages(1 * kKiB) ? relay : direct;
     return has_small_shares(1 * kKiB) ? bruck : ring;
   }
 
@@ -112,18 +123,18 @@ class Chooser {
 struct Limits {
   std::size_t tile;
   std::size_t round;
-  int lanes;
+  int lanes = kMaxLanes;
 };
 
 Limits limits_of(const Request& request, const Topology& topology, Staging staging) {
   if (request.is_on_device) {
     if (staging == Staging::narrow) return {256 * kKiB, narrow_round_bytes(topology.size), 1};
-    if (staging == Staging::shared) return {kSharedSliceBytes, kSharedSliceBytes, kSharedLanes};
-    return {2048 * kKiB, kDeviceRoundBytes, kMaxLanes};
+    if (staging == Staging::shared) return {kSharedSliceBytes, kSharedSliceBytes};
+    return {kDeviceRoundBytes, kDeviceRoundBytes};
   }
   // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
-  if (topology.has_sockets) return {511 * kKiB, kSocketRoundBytes, 2};
-  return {64 * kKiB, kSharedMemoryRoundBytes, 2};
+  if (topology.has_sockets) return {511 * kKiB, kSocketRoundBytes};
+  return {64 * kKiB, kSharedMemoryRoundBytes};
 }
 
 }  // namespace
@@ -145,13 +156,33 @@ Algorithm choose_across(const Request& request, const Topology& topology) {
   return hosts <= kLargestOrderedGroup ? direct : halving_doubling;
 }
 
-Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
-                     Staging staging) {
+// A rail must have enough to do to be worth the waking of its thread.
+int most_rails(const Request& request, const Topology& topology) {
+  if (request.is_pairwise()) return 1;
+  const std::size_t worth = request.bytes / (topology.has_sockets ? 512 * kKiB : 1024 * kKiB);
+  return static_cast<int>(std::clamp<std::size_t>(worth, 1, topology.rails));
+}
+
+// A link to every rank of a large group takes enough descriptors as it is.
+int choose_rails(const Request& request, const Topology& topology, Algorithm algorithm) {
+  const bool links_all = algorithm == direct || algorithm == all_pairs || algorithm == star;
+  return links_all && topology.size > kLargestOrderedGroup ? 1 : most_rails(request, topology);
+}
+
+Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape, Staging staging,
+                     int rails) {
   const Limits limits = limits_of(request, topology, staging);
-  const std::size_t tile =
+  const int blocks = has_shares(request.collective) ? 1 : shape.blocks;
+  std::size_t tile =
       std::min(shape.is_order_per_block ? kFixedTile : limits.tile, limits.round / shape.width);
-  Tiling tiling(request.bytes, has_shares(request.collective) ? 1 : shape.blocks, tile,
-                limits.lanes);
+  Tiling tiling(request.bytes, blocks, tile, limits.lanes);
+  if (rails > 1 && !shape.is_order_per_block) {
+    // Smaller tiles, so that all rails have as many slices.
+    const std::size_t slices = divide_up(tiling.slice_count(), rails) * rails;
+    tile = divide_up(request.bytes, slices * blocks * kBlockAlignment) * kBlockAlignment;
+    tiling = {request.bytes, blocks, tile, limits.lanes};
+  }
+  if (shape.has_equal_blocks) tiling.overlap_last_blocks();
   const std::size_t largest_block = request.is_pairwise() ? tile : tiling.slice(0).block_bytes;
   tiling.may_lend = largest_block * shape.width <= kSharedMemoryRoundBytes;
   return tiling;

@@ -16,6 +16,7 @@ struct Topology {
   int size = 1;
   bool has_sockets = false;  ///< Some pair of ranks talks through a socket.
   bool is_crowded = false;   ///< Some host has more ranks than cores.
+  int rails = 1;             ///< The most that a call may use.
 };
 
 /// What a call asks for, as far as the choice depends on it.
@@ -40,20 +41,19 @@ struct Request {
 /// Groups up to this size get the ordered result, if they share one host or have a host each.
 inline constexpr int kLargestOrderedGroup = 16;
 
-/// The most that one round of one slice sends, receives or keeps in scratch. These bound a rank's
+/// The most that one round of one slice sends, receives or keeps in scratch. These bound a rail's
 /// memory whatever the size of the call.
 inline constexpr std::size_t kSharedMemoryRoundBytes = 512 << 10;
 inline constexpr std::size_t kSocketRoundBytes = 2 << 20;
-inline constexpr std::size_t kDeviceRoundBytes = 4 << 20;
+inline constexpr std::size_t kDeviceRoundBytes = 2 << 20;
 
 /// The same for a device call that has only a small staging area, and one lane.
 std::size_t narrow_round_bytes(int group_size);
 
 /// Ranks on one host, up to this many, read each other's GPU memory. All that a slice holds there
-/// is bounded, for each of a few lanes.
+/// is bounded, for each lane.
 inline constexpr int kLargestSharingGroup = 16;
 inline constexpr std::size_t kSharedSliceBytes = 32 << 20;
-inline constexpr int kSharedLanes = 2;
 
 /// What a device call's payloads pass through: a small or a large area of pinned memory, or GPU
 /// memory that all ranks have mapped.
@@ -64,8 +64,12 @@ Algorithm choose_algorithm(const Request& request, const Topology& topology);
 /// What Role::across is for a hierarchical algorithm.
 Algorithm choose_across(const Request& request, const Topology& topology);
 
+/// How many rails a call is large enough for, and how many of those an algorithm uses.
+int most_rails(const Request& request, const Topology& topology);
+int choose_rails(const Request& request, const Topology& topology, Algorithm algorithm);
+
 /// For shared staging, the shape's width is the most blocks_held() of any rank.
 Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
-                     Staging staging = Staging::wide);
+                     Staging staging = Staging::wide, int rails = 1);
 
 }  // namespace gloo_rocm

@@ -1,5 +1,6 @@
 // From a plan's blocks to bytes. A buffer is cut into slices, and a slice into blocks of at most
-// one tile. Several slices are under way at once, each in a lane with scratch of its own.
+// one tile. Several slices are under way at once, each in a lane with scratch of its own. A large
+// call deals its slices out to several rails, each with lanes, links and a thread of its own.
 #pragma once
 
 #include <algorithm>
@@ -9,10 +10,15 @@
 
 namespace gloo_rocm {
 
-inline constexpr int kMaxLanes = 4;
+inline constexpr int kMaxLanes = 2;
+inline constexpr int kMaxRails = 6;
 
 /// Blocks start at multiples of a cache line, which every element size divides.
 inline constexpr std::size_t kBlockAlignment = 64;
+
+constexpr std::size_t divide_up(std::size_t a, std::size_t b) {
+  return (a + b - 1) / b;
+}
 
 /// One stretch of the caller's buffer, or the same stretch of every share. Its last blocks may be
 /// short or empty.
@@ -21,8 +27,10 @@ struct Slice {
   std::size_t bytes = 0;
   std::size_t block_bytes = 0;
 
-  /// Where a block of a buffer starts, within the slice.
-  std::size_t boundary(int block) const { return std::min(block * block_bytes, bytes); }
+  /// No block of a buffer starts later, within the slice. So the last ones may overlap instead.
+  std::size_t latest_start = bytes;
+
+  std::size_t start_of(int block) const { return std::min(block * block_bytes, latest_start); }
 };
 
 class Tiling {
@@ -31,17 +39,34 @@ class Tiling {
 
   /// Even an empty buffer has one slice, so that ranks still compare their calls. Shares are cut as
   /// the largest of them would be into single blocks.
-  Tiling(std::size_t bytes, int blocks, std::size_t tile, int lanes) {
+  Tiling(std::size_t bytes, int blocks, std::size_t tile, int lanes) : lanes_(lanes) {
     tile = std::max(tile - tile % kBlockAlignment, kBlockAlignment);
     whole_ = {0, tile * blocks, tile};
     count_ = std::max<std::size_t>(divide_up(bytes, whole_.bytes), 1);
-    lanes_ = static_cast<int>(std::min<std::size_t>(lanes, count_));
     last_.start = (count_ - 1) * whole_.bytes;
     last_.bytes = bytes - last_.start;
     // A lone block is not padded, so that a bundle has no gaps.
     last_.block_bytes = blocks == 1
                             ? last_.bytes
                             : divide_up(last_.bytes, blocks * kBlockAlignment) * kBlockAlignment;
+    last_.latest_start = last_.bytes;
+    limit_lanes();
+  }
+
+  /// For Shape::has_equal_blocks.
+  void overlap_last_blocks() {
+    last_.block_bytes = std::min(last_.block_bytes, last_.bytes);
+    last_.latest_start = last_.bytes - last_.block_bytes;
+  }
+
+  /// The part of a whole tiling that `rail` has. There must be a slice for each of the `rails`.
+  Tiling on_rail(int rail, int rails) const {
+    Tiling part = *this;
+    part.first_ = rail;
+    part.stride_ = rails;
+    part.count_ = divide_up(count_ - rail, rails);
+    part.limit_lanes();
+    return part;
   }
 
   std::size_t slice_count() const { return count_; }
@@ -49,19 +74,21 @@ class Tiling {
 
   /// The first slice has the largest blocks.
   Slice slice(std::size_t index) const {
-    if (index + 1 == count_) return last_;
-    return {index * whole_.bytes, whole_.bytes, whole_.block_bytes};
+    const std::size_t start = (first_ + index * stride_) * whole_.bytes;
+    return start == last_.start ? last_ : Slice{start, whole_.bytes, whole_.block_bytes};
   }
 
   /// Whether all that a rank sends in a round is small enough for shared memory to lend at once.
   bool may_lend = false;
 
  private:
-  static std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
+  void limit_lanes() { lanes_ = static_cast<int>(std::min<std::size_t>(lanes_, count_)); }
 
   Slice whole_;
   Slice last_;
   std::size_t count_ = 1;
+  std::size_t first_ = 0;
+  std::size_t stride_ = 1;
   int lanes_ = 1;
 };
 

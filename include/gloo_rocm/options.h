@@ -32,6 +32,7 @@ enum class Algorithm : std::uint8_t {
   recursive_doubling,  ///< Allreduce and barrier.
   halving_doubling,    ///< Allreduce.
   hierarchical,  ///< Within each host first. Any collective but all-to-all, gather and scatter.
+  relay,         ///< Allreduce and reduce-scatter.
 };
 
 /// The enumerator's name ("auto" for `automatic`), or "unknown" for a value that is no enumerator.
@@ -95,6 +96,14 @@ struct Options {
   /// Whether ranks on one host may read each other's GPU memory. If any rank says no, device
   /// buffers go through host memory. GLOO_ROCM_GPU_IPC. The default is true.
   std::optional<bool> gpu_ipc{};
+
+  /// How many threads, each with its own links, a large collective may use: 1 to 6.
+  /// GLOO_ROCM_RAILS. The default, 0, is as many as there are free cores or named interfaces.
+  std::optional<int> rails{};
+
+  /// A file from `gloo-rocm-bench --tune`, which says which algorithms are the fastest on this
+  /// cluster. GLOO_ROCM_TUNING. The default, or an empty one, is the library's own choice.
+  std::optional<std::string> tuning{};
 };
 
 /// The settings of a shrink.

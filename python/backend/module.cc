@@ -19,8 +19,8 @@ using OptionsPointer = c10::intrusive_ptr<BackendOptions>;
 OptionsPointer make_options(const Text& transport, const Text& interfaces,
                             std::optional<bool> ordered, const Text& ports, const Text& advertise,
                             const Text& secret, const Text& tls_cert, const Text& tls_key,
-                            const Text& tls_ca, const Text& trace,
-                            std::optional<bool> gpu_ipc) try {
+                            const Text& tls_ca, const Text& trace, std::optional<bool> gpu_ipc,
+                            std::optional<int> rails, const Text& tuning) try {
   auto options = c10::make_intrusive<BackendOptions>();
   options->settings = {.interfaces = interfaces,
                        .ordered = ordered,
@@ -31,7 +31,9 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
                        .tls_key = tls_key,
                        .tls_ca = tls_ca,
                        .trace = trace,
-                       .gpu_ipc = gpu_ipc};
+                       .gpu_ipc = gpu_ipc,
+                       .rails = rails,
+                       .tuning = tuning};
   if (transport) options->settings.transport = parse_enum<Transport>("transport", *transport);
   return options;
 } catch (const InvalidArgument& error) {
@@ -56,7 +58,7 @@ void define(py::module_& module) {
       .def(py::init(&make_options), py::kw_only(), "transport"_a = none, "interfaces"_a = none,
            "ordered"_a = none, "ports"_a = none, "advertise"_a = none, "secret"_a = none,
            "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none,
-           "gpu_ipc"_a = none)
+           "gpu_ipc"_a = none, "rails"_a = none, "tuning"_a = none)
       .def("__copy__", &BackendOptions::clone)
       .def("__deepcopy__",
            [](const BackendOptions& self, const py::object& /*memo*/) { return self.clone(); });

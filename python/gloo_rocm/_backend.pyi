@@ -21,6 +21,8 @@ class Options(c10d.Backend.Options):
         tls_ca: str | None = None,
         trace: str | None = None,
         gpu_ipc: bool | None = None,
+        rails: int | None = None,
+        tuning: str | None = None,
     ) -> None: ...
 
 class Backend(c10d.Backend):

@@ -1,6 +1,6 @@
 # The harness does not depend on the library, so its tests do without gloo_rocm_add_test.
 add_executable(benchmark_test arguments_test.cc check_test.cc gloo_translation_test.cc
-                              pattern_test.cc statistics_test.cc)
+                              pattern_test.cc statistics_test.cc switch_points_test.cc)
 gloo_rocm_configure_target(benchmark_test)
 target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness GTest::gmock GTest::gtest_main)
 gtest_discover_tests(benchmark_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -77,6 +77,35 @@ class ProgramTest(ProgramCase):
         version = self.finish(self.start("--version"))[0]
         self.assertEqual(version, f"gloo-rocm-bench {report['library']['version']}\n")
 
+    def test_a_tuning_file_makes_the_library_run_what_the_table_marks(self) -> None:
+        file = self.directory / "my tuning"
+        file.write_text("damaged, and in use")
+        group = f"--ranks 5 --transport tcp --sizes 80,80K {QUICK} --collective"
+        tuning = self.start(f"{group} all --tune", str(file), GLOO_ROCM_TUNING=str(file))
+        marked = []
+        for line in self.finish(tuning)[0].splitlines()[1:-1]:
+            names = [word for word in line.split() if word.endswith(("*", "!"))]
+            marked.append((line.split()[0], min(names, key=lambda name: name[-1])[:-1]))
+        self.assertEqual(list(self.directory.iterdir()), [file])
+
+        calls = ",".join(dict(marked))
+        run = self.start(f"{group} {calls} --json", GLOO_ROCM_TUNING=str(file))
+        rows = json.loads(self.finish(run)[0])["results"]
+        self.assertEqual([(row["collective"], row["algorithm"]) for row in rows], marked)
+        self.assertEqual(len(rows), 17)
+
+    def test_tuning_refuses_what_it_cannot_do_before_it_measures(self) -> None:
+        for flags, cause in (
+            (f"{self.directory}/file --algorithm ring", "--tune excludes --algorithm"),
+            (f"{self.directory}/file --collective ping_pong", "have no algorithms"),
+            (f"{self.directory}/missing/file", "No such file or directory"),
+            (f"{self.directory}", "is no regular file"),
+        ):
+            with self.subTest(flags):
+                output, errors = self.finish(self.start(f"--ranks 2 --tune {flags}"), 2)
+                self.assertIn(cause, errors)
+                self.assertEqual(output, "")
+
     def test_the_reference_agrees_with_the_library(self) -> None:
         for flags in (
             "--type half --op avg",

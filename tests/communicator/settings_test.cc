@@ -27,13 +27,19 @@ TEST(Settings, HaveDefaults) {
   EXPECT_EQ(settings.timeout, 5min);
   EXPECT_FALSE(settings.ordered);
   EXPECT_TRUE(settings.gpu_ipc);
+  EXPECT_EQ(settings.rails, 0);
   EXPECT_TRUE(settings.listening.addresses.empty());
 }
 
 TEST(Settings, ComeFromVariables) {
   const Settings settings = settings_with({{"GLOO_ROCM_TRANSPORT", "SHM\r"},
                                            {"GLOO_ROCM_TIMEOUT", "30 s"},
-                                           {"GLOO_ROCM_ORDERED", "On"}});
+                                           {"GLOO_ROCM_ORDERED", "On"},
+                                           {"GLOO_ROCM_GPU_IPC", "no"},
+                                           {"GLOO_ROCM_RAILS", " 3;"}});
+  EXPECT_FALSE(settings.gpu_ipc);
+  EXPECT_EQ(settings.rails, 3);
+  EXPECT_EQ(settings_with({{"GLOO_ROCM_RAILS", "Auto,"}}).rails, 0);
   EXPECT_EQ(settings.transport, Transport::shm);
   EXPECT_EQ(settings.timeout, 30s);
   EXPECT_TRUE(settings.ordered);
@@ -72,7 +78,8 @@ TEST(Settings, ATraceIsOpenedOnlyIfAskedFor) {
 
 TEST(Settings, ABadVariableIsNamed) {
   for (const std::string name : {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED",
-                                 "GLOO_SOCKET_IFNAME", "GLOO_ROCM_PORTS", "GLOO_ROCM_LOG"}) {
+                                 "GLOO_SOCKET_IFNAME", "GLOO_ROCM_PORTS", "GLOO_ROCM_LOG",
+                                 "GLOO_ROCM_GPU_IPC", "GLOO_ROCM_RAILS", "GLOO_ROCM_TUNING"}) {
     EXPECT_THAT([&] { settings_with({{name, "junk"}}, kAlone); }, throws_saying(name + "=junk"));
   }
 }
@@ -86,6 +93,8 @@ TEST(Settings, ABadOptionIsNamed) {
               throws_saying("Options::timeout=-2 s"));
   EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .interfaces = "junk"}); },
               throws_saying("Options::interfaces=junk"));
+  EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .rails = 7}); },
+              throws_saying("Options::rails=7", "0 to 6"));
 }
 
 TEST(Settings, PortsAreARangeOrOnePortHoweverTyped) {

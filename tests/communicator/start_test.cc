@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <filesystem>
+#include <fstream>
 #include <latch>
 #include <map>
 #include <mutex>
@@ -163,6 +164,29 @@ TEST_F(Start, RanksThatDoNotFitTogetherFailAtOnce) {
                   "transport=tcp");
   expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.ordered = true})},
                   "ordered=true");
+  expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.rails = 2})}, "rails=2");
+}
+
+TEST_F(Start, RanksRunWhatTheirTuningFileSaysAndMustHaveTheSame) {
+  const TemporaryDirectory files;
+  const auto tuned = [&files](const char* name, const char* rule) {
+    const std::string path = concat(files.path(), "/", name);
+    std::ofstream(path) << "gloo_rocm tuning 1\n" << rule << "\nend\n";
+    return Options{.tuning = path};
+  };
+  const std::array alike{tuned("a", "2 1 shm host allreduce 0 star"),
+                         tuned("b", "2, 1, SHM, host, allreduce, 0, Star  # the same")};
+  run_threads(2, [&](int rank) {
+    Communicator comm(place(rank, 2, directory_, alike[rank]));
+    int value = 1;
+    comm.allreduce({&value, 1});
+    EXPECT_EQ(value, 2);
+    EXPECT_EQ(comm.last_algorithm(), Algorithm::star);
+  });
+  for (const Options& other : {Options(), tuned("c", "2 1 shm host allreduce 1 star")}) {
+    expect_mismatch({place(0, 2, directory_, alike[0]), place(1, 2, directory_, other)},
+                    "a tuning file with the checksum");
+  }
 }
 
 TEST_F(Start, TwoRanksWithOneNumberFindOutEvenIfRank0CannotTellThem) {

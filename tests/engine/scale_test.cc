@@ -222,14 +222,16 @@ TEST(Idle, CommunicatorsWakeNoThread) {
   };
   // Neither rank may wait in a call meanwhile, or it would ask the other where it is.
   std::barrier are_idle(2, [&]() noexcept {
-    EXPECT_EQ(library_threads(), 2);
+    EXPECT_EQ(library_threads(), 3);
     EXPECT_TRUE(eventually([&] {
       const std::size_t before = switches();
       std::this_thread::sleep_for(1100ms);
       return before > 0 && switches() == before;
     }));
   });
-  run_ranks(2, {}, [&](Communicator& comm) {
+  run_ranks(2, {.rails = 2}, [&](Communicator& comm) {
+    std::vector<int> enough_for_two_rails(1 << 20);
+    comm.allreduce(std::span(enough_for_two_rails));
     int value = 0;
     comm.async().send({&value, 1}, 1 - comm.rank()).wait();
     comm.async().recv({&value, 1}, kAnyRank).wait();

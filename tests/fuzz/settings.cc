@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/launcher.h"
 #include "rendezvous/listening.h"
 #include "rendezvous/stores/store_url.h"
@@ -50,6 +51,15 @@ void read_interfaces(const std::string& input) {
   expect(count > 0 && count <= available.size(), "a selection has each address at most once");
 }
 
+void read_tuning(const std::string& input) {
+  const Topology topology{Hosts({0, 0, 0}), 3};
+  const Tuning tuning = Tuning::parse({kSetting, "file"}, input);
+  for (const Collective collective : enumerators<Collective>()) {
+    const Recipe* recipe = find_recipe(collective, tuning.choose({collective, 100}, topology));
+    expect(recipe != nullptr, "a tuned algorithm is one of the collective's");
+  }
+}
+
 // The lines of `text` as the whole environment. setenv() would keep every value for good.
 class InputEnvironment {
  public:
@@ -90,6 +100,10 @@ std::vector<Target> setting_targets() {
       {"ports", read_ports, {"40000", "40000-40099,"}},
       {"advertise", read_advertised, {"192.0.2.7", "192.0.2.7:4000, [2001:db8::7]:4000"}},
       {"interfaces", read_interfaces, {"eth,=lo", "^lo", "192.0.2.0/24 ^eth10;[2001:db8::]/32"}},
+      {"tuning",
+       read_tuning,
+       {"gloo_rocm tuning 1\n3 1 shm host allreduce 0 star\n3 1 shm host allreduce 64 "
+        "auto\nend\n"}},
       {"launcher",
        read_launcher,
        {master + "RANK=1\nWORLD_SIZE=2\nTORCHELASTIC_USE_AGENT_STORE=True\nGROUP_WORLD_SIZE=2",

@@ -127,6 +127,21 @@ TEST_P(DeviceValues, LanesAreReusedForManySlices) {
        3, options(), GpuMemory::upload);
 }
 
+TEST_P(DeviceValues, EachRailHasLanesOfItsOwn) {
+  Options settings = options();
+  settings.gpu_ipc = false;
+  settings.rails = 3;
+  const Scenario model{
+      .type = DataType::int64, .count = 450'001, .in_place = kOddRanks, .shift = 8};
+  std::vector scenarios(4, model);
+  scenarios[0].count = 3'000'001;
+  scenarios[1].algorithm = Algorithm::relay;
+  scenarios[2].collective = Collective::allgather;
+  scenarios[3].form = Form::replicas;
+  play(scenarios, 2, settings, GpuMemory::upload);
+  play(large_fusions(2), 2, settings, GpuMemory::upload);
+}
+
 // Memory on a GPU that need not be the thread's current one.
 class MemoryOnGpu final : public TestMemory {
  public:

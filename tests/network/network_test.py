@@ -90,6 +90,28 @@ class Network(unittest.TestCase):
             hosts.append(host.plug(self.lan, f"10.0.0.{i + 1}/24"))
         self.assert_works(hosts, master("10.0.0.1"))
 
+    def on_two_lans(self):
+        other = Switch("other")
+        return [host.plug(other, f"10.1.0.{i + 1}/24") for i, host in enumerate(self.on_lan(2))]
+
+    def test_a_large_call_uses_all_named_interfaces_alike(self):
+        hosts = self.on_two_lans()
+        self.assert_works(hosts, {**FILE_STORE, "GLOO_SOCKET_IFNAME": "eth0,eth1"})
+        for host in hosts:
+            for interface in ("eth0", "eth1"):
+                self.assertAlmostEqual(host.bytes_sent(interface), 540_000, delta=100_000)
+
+    def test_a_peer_is_named_if_only_its_second_interface_stalls(self):
+        hosts = self.on_two_lans()
+        hosts[0].run(
+            "nft -f -",
+            "table inet wall { chain input { type filter hook input priority 0\n"
+            "iifname eth1 meta length > 1000 drop; }; }",
+        )
+        settings = {**FILE_STORE, "GLOO_SOCKET_IFNAME": "eth0,eth1"}
+        first, _ = self.job(hosts, settings, {0: {"GLOO_ROCM_TIMEOUT": "1.5s"}})
+        self.assertRegex(first, r"allreduce #1 .* failed on rank 0: .*rank 1 \(node1")
+
     def test_a_container_bridge_has_the_same_address_on_every_host(self):
         hosts = [Host(f"node{i}").plug(Switch(f"docker{i}"), "172.17.0.1/16") for i in range(3)]
         for i, host in enumerate(hosts):

@@ -9,7 +9,7 @@
 
 int main() try {
   auto comm = gloo_rocm::Communicator::from_environment();
-  std::vector<int> numbers(250'000, comm.rank() + 1);
+  std::vector<int> numbers(270'000, comm.rank() + 1);
   comm.allreduce(std::span(numbers));
   const int total = comm.size() * (comm.size() + 1) / 2;
 
@@ -17,7 +17,7 @@ int main() try {
   std::string text = comm.rank() == 0 ? announcement : std::string(announcement.size(), ' ');
   comm.broadcast(std::span(text), 0);
 
-  const bool is_right = std::ranges::count(numbers, total) == 250'000 && text == announcement;
+  const bool is_right = std::ranges::count(numbers, total) == 270'000 && text == announcement;
   std::cout << (is_right ? "ok" : "wrong") << std::endl;
   std::cin.ignore();
   return 0;

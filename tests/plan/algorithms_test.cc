@@ -27,7 +27,7 @@ bool has_long_plans(const Recipe& recipe) {
     case Collective::allreduce:
     case Collective::barrier:
       return recipe.algorithm == all_pairs || recipe.algorithm == bruck ||
-             recipe.algorithm == direct || recipe.algorithm == ring;
+             recipe.algorithm == relay || recipe.algorithm == direct || recipe.algorithm == ring;
     case Collective::reduce: return recipe.algorithm == direct;
     default: return !has_root(recipe.collective);
   }

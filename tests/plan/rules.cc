@@ -14,9 +14,7 @@ Rules::Rules(const Contract& contract)
 void Rules::check_outline(const Plan& plan) const {
   const Goal& goal = contract_.goal;
   const Shape& shape = contract_.shape;
-  require(plan.shape.blocks == shape.blocks && plan.shape.width == shape.width &&
-              plan.shape.is_order_per_block == shape.is_order_per_block,
-          "has another shape than the first rank");
+  require(plan.shape == shape, "has another shape than the first rank");
   require(shape.blocks >= 1 && shape.width >= 1, "has an empty shape");
   require(!has_shares(goal.recipe.collective) || goal.is_local || shape.blocks == goal.size,
           "has not one block per share");
@@ -98,11 +96,13 @@ void Rules::check_operand(const Operand& operand) const {
   require(operand.width() >= 1, "names no block");
   if (operand.is_bundle) {
     require(operand.area == Area::scratch, "has a bundle outside scratch");
-    require(shape.blocks == 1 || recipe.needs_equal_shares,
+    require(shape.blocks == 1 || recipe.needs_equal_shares || shape.has_equal_blocks,
             "bundles blocks that may differ in size");
   } else {
     require(lies_in({0, shape.blocks}), "names a missing block");
     require(operand.width() == 1 || !has_shares(recipe.collective), "takes shares to be adjacent");
+    require(operand.width() == 1 || !shape.has_equal_blocks,
+            "takes overlapping blocks to be adjacent");
   }
   switch (operand.area) {
     case Area::input: return require(lies_in(inputs_), "touches input that it does not have");

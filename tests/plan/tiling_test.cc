@@ -127,6 +127,47 @@ TEST(Tiling, CoversEveryByteOnceInAlignedBlocksOfAtMostATile) {
   }
 }
 
+TEST(Tiling, WithEqualBlocksCoversEveryByteAndNoOther) {
+  for (const int blocks : {2, 3, 7}) {
+    for (std::size_t bytes = 0; bytes < 3000; bytes += 4) {
+      Tiling tiling(bytes, blocks, 200, 2);
+      tiling.overlap_last_blocks();
+      std::vector<std::byte> memory(bytes);
+      const Layout layout{{{memory.data(), bytes}}, {}};
+      for (std::size_t index = 0; index < tiling.slice_count(); ++index) {
+        const Slice slice = tiling.slice(index);
+        std::size_t covered = slice.start;
+        for (int block = 0; block < blocks; ++block) {
+          const Extent extent = layout.locate(input({block}), slice, nullptr);
+          const auto start = static_cast<std::size_t>(extent.data - memory.data());
+          ASSERT_EQ(extent.bytes, slice.block_bytes);
+          ASSERT_TRUE(start >= slice.start && start <= covered && start % 4 == 0);
+          covered = start + extent.bytes;
+        }
+        ASSERT_EQ(covered, slice.start + slice.bytes);
+      }
+    }
+  }
+}
+
+TEST(Tiling, DealsEverySliceToOneRailAndAsManyToEach) {
+  const Topology topology{hosts_of(3, 3), 3, true};
+  const Shape shape = direct_allreduce({{0, 3}}).shape;
+  for (const int rails : {2, 3, 6}) {
+    for (const std::size_t bytes : {2'100'000, 5 << 20, 33'333'332}) {
+      const Tiling whole = choose_tiling({.bytes = bytes}, topology, shape, Staging::wide, rails);
+      std::size_t covered = 0;
+      for (std::size_t index = 0; index < whole.slice_count(); ++index) {
+        const Tiling part = whole.on_rail(static_cast<int>(index % rails), rails);
+        ASSERT_EQ(part.slice_count() * rails, whole.slice_count());
+        ASSERT_EQ(part.slice(index / rails).start, covered);
+        covered += part.slice(index / rails).bytes;
+      }
+      EXPECT_EQ(covered, bytes);
+    }
+  }
+}
+
 TEST(Tiling, ReachesBeyond32Bits) {
   const Tiling tiling((std::size_t{5} << 32) + 8, 4, 1 << 16, 2);
   const Slice last = tiling.slice(tiling.slice_count() - 1);

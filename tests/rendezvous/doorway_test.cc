@@ -19,11 +19,12 @@ std::vector<Endpoint> endpoints(const std::vector<std::string>& ips, std::uint16
 }
 
 Member member_at(const std::string& host, const std::vector<std::string>& ips) {
-  return {host, host, 1, endpoints(ips, 7), {}, "", false};
+  return {host, host, 1, endpoints(ips, 7), {}, ""};
 }
 
-std::string routes(const Member& target, const Member& origin) {
-  return join(routes_to(target, origin), " ", [](const Endpoint& route) { return route.ip(); });
+std::string routes(const Member& target, const Member& origin, int rail = 0) {
+  return join(routes_to(target, origin, rail), " ",
+              [](const Endpoint& route) { return route.ip(); });
 }
 
 TEST(Routes, UseLoopbackWithinAHostAndNeverAnAddressThatBothHostsHave) {
@@ -38,6 +39,15 @@ TEST(Routes, StartWithTheAdvertisedAddressOnlyFromAnotherHost) {
   a.advertised = endpoints({"192.0.2.1"}, 7);
   EXPECT_EQ(routes(a, a), "127.0.0.1");
   EXPECT_EQ(routes(a, member_at("b", {"10.0.0.2"})), "192.0.2.1 10.0.0.1");
+}
+
+TEST(Routes, StartWithTheNextNamedInterfaceForEachRail) {
+  Member a = member_at("a", {"192.0.2.1", "198.51.100.1", "2001:db8::1"});
+  a.interfaces = 2;
+  const Member b = member_at("b", {"192.0.2.2"});
+  EXPECT_EQ(routes(a, b, 0), "192.0.2.1 198.51.100.1 2001:db8::1");
+  EXPECT_EQ(routes(a, b, 1), "198.51.100.1 192.0.2.1 2001:db8::1");
+  EXPECT_EQ(routes(a, b, 2), routes(a, b, 0));
 }
 
 class Visiting : public testing::Test {

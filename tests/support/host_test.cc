@@ -132,6 +132,19 @@ std::string pick(std::string_view selection) {
               [](const Endpoint& endpoint) { return endpoint.ip(); });
 }
 
+TEST(Interfaces, CountOnceEachAndOnlyIfThereAreSeveral) {
+  const std::vector available = {interface("lo", "127.0.0.1"), interface("eth0", "10.0.0.7"),
+                                 interface("eth0:1", "10.0.0.8"), interface("eth1", "10.0.1.7"),
+                                 interface("eth0", "fd00::7")};
+  const auto lead = [&available](const char* selection) {
+    std::vector<Endpoint> addresses = select_interfaces("IFNAME", selection, available);
+    const int count = lead_with_each_interface(addresses, available);
+    return concat(count, ": ", join(addresses, " ", [](const Endpoint& one) { return one.ip(); }));
+  };
+  EXPECT_EQ(lead("lo,eth0,eth1"), "2: 10.0.0.7 10.0.1.7 127.0.0.1 fd00::7");
+  EXPECT_EQ(lead("lo,eth0,eth0:1"), "0: 127.0.0.1 10.0.0.7 fd00::7 10.0.0.8");
+}
+
 TEST(Interfaces, NamesAreTakenInTheirOrderAndOnce) {
   EXPECT_EQ(pick("ibP2,lo,ibP2"), "192.168.0.7 127.0.0.1");
 }

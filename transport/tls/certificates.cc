@@ -1,52 +1,20 @@
 #include "transport/tls/certificates.h"
 
-#include <fcntl.h>
 #include <openssl/pem.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <string_view>
 #include <vector>
 
-#include "support/deadline.h"
-#include "support/descriptor.h"
 #include "support/parse.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
 
-using Path = Credentials::Path;
 using Bio = Owned<BIO, BIO_free>;
 using Certificate = Owned<X509, X509_free>;
-
-// A bundle of all public CAs takes a few hundred KiB.
-constexpr std::size_t kLongestFile = 16 << 20;
-constexpr std::chrono::seconds kTimeForAPipe(60);
-
-template <class... Parts>
-[[noreturn]] void reject(const Path& file, const Parts&... parts) {
-  throw InvalidArgument(concat(file.setting, "=", file.path, " ", parts..., "."));
-}
-
-std::string read_file(const Path& file) {
-  // Opening a pipe that nobody writes to would otherwise wait for ever.
-  const Descriptor opened(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!opened) reject(file, "cannot be read: ", describe_errno(errno));
-  const Deadline deadline = Deadline::after(kTimeForAPipe);
-  std::string text;
-  std::array<char, 4096> chunk{};
-  while (const ssize_t count = ::read(opened.get(), chunk.data(), chunk.size())) {
-    if (count < 0 && !is_transient(errno)) reject(file, "cannot be read: ", describe_errno(errno));
-    if (pollfd more{opened.get(), POLLIN, 0}; count < 0 && !wait_for({&more, 1}, deadline)) {
-      reject(file, "is a pipe that has not ended after ", describe(kTimeForAPipe));
-    }
-    if (count > 0) text.append(chunk.data(), static_cast<std::size_t>(count));
-    if (text.size() > kLongestFile) reject(file, "is longer than the limit of 16 MiB");
-  }
-  return text;
-}
 
 // OpenSSL's reader wants each marker at the start of a line. Editors add byte-order marks or save
 // UTF-16, YAML indents, and `cat` joins two files that lack a final line end.
@@ -70,64 +38,64 @@ int give_no_password(char* /*buffer*/, int /*size*/, int /*is_for_writing*/, voi
   return -1;
 }
 
-std::vector<Certificate> read_certificates(const Path& file, const std::string& text) {
+std::vector<Certificate> read_certificates(const NamedFile& file, const std::string& text) {
   const Bio pem = open_pem(text);
   std::vector<Certificate> found;
   while (X509* next = PEM_read_bio_X509_AUX(pem.get(), nullptr, give_no_password, nullptr)) {
     found.emplace_back(next);
   }
   if (const OpensslError end = OpensslError::take(); end.reason() != PEM_R_NO_START_LINE) {
-    reject(file, "holds a damaged certificate: ", end.text());
+    file.reject("holds a damaged certificate: ", end.text());
   }
-  if (found.empty()) reject(file, "holds no PEM certificate (-----BEGIN CERTIFICATE-----)");
+  if (found.empty()) file.reject("holds no PEM certificate (-----BEGIN CERTIFICATE-----)");
   return found;
 }
 
-Owned<EVP_PKEY, EVP_PKEY_free> read_key(const Path& file, const std::string& text) {
+Owned<EVP_PKEY, EVP_PKEY_free> read_key(const NamedFile& file, const std::string& text) {
   Owned<EVP_PKEY, EVP_PKEY_free> key(
       PEM_read_bio_PrivateKey(open_pem(text).get(), nullptr, give_no_password, nullptr));
   ERR_clear_error();
   if (key) return key;
   if (text.find("ENCRYPTED") != text.npos)
-    reject(file, "is encrypted. Remove the password with `openssl pkey`");
-  reject(file, "holds no readable PEM private key (-----BEGIN PRIVATE KEY-----)");
+    file.reject("is encrypted. Remove the password with `openssl pkey`");
+  file.reject("holds no readable PEM private key (-----BEGIN PRIVATE KEY-----)");
 }
 
 void load_identity(SSL_CTX* context, const Credentials& credentials) {
-  const std::string text = read_file(credentials.certificate);
+  const std::string text = credentials.certificate.read();
   const std::vector<Certificate> chain = read_certificates(credentials.certificate, text);
   const bool is_one_file = credentials.key.path == credentials.certificate.path;
-  const auto key = read_key(credentials.key, is_one_file ? text : read_file(credentials.key));
+  const auto key = read_key(credentials.key, is_one_file ? text : credentials.key.read());
   const auto own = std::ranges::find_if(chain, [&key](const Certificate& certificate) {
     return X509_check_private_key(certificate.get(), key.get()) == 1;
   });
   ERR_clear_error();
   if (own == chain.end()) {
-    reject(credentials.key, "does not match the certificate ", credentials.certificate.path, " (",
-           describe(chain.front().get()), ")");
+    credentials.key.reject("does not match the certificate ", credentials.certificate.path, " (",
+                           describe(chain.front().get()), ")");
   }
   bool is_accepted = SSL_CTX_use_certificate(context, own->get()) == 1 &&
                      SSL_CTX_use_PrivateKey(context, key.get()) == 1;
   for (const Certificate& other : chain) {
     is_accepted = is_accepted && (other == *own || SSL_CTX_add1_chain_cert(context, other.get()));
   }
-  if (!is_accepted) reject(credentials.certificate, "is refused: ", OpensslError::take().text());
+  if (!is_accepted) credentials.certificate.reject("is refused: ", OpensslError::take().text());
 }
 
 // Every file counts, so the directory needs no `openssl rehash`, and may hold other things too.
-std::vector<Certificate> read_directory(const Path& directory) {
+std::vector<Certificate> read_directory(const NamedFile& directory) {
   std::vector<Certificate> found;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(directory.path, error)) {
     try {
-      const Path file{"", entry.path()};
-      std::ranges::move(read_certificates(file, read_file(file)), std::back_inserter(found));
+      const NamedFile file{"", entry.path()};
+      std::ranges::move(read_certificates(file, file.read()), std::back_inserter(found));
     } catch (const InvalidArgument&) {
       continue;
     }
   }
-  if (error) reject(directory, "cannot be read: ", error.message());
-  if (found.empty()) reject(directory, "is a directory without a readable PEM certificate");
+  if (error) directory.reject("cannot be read: ", error.message());
+  if (found.empty()) directory.reject("is a directory without a readable PEM certificate");
   return found;
 }
 
@@ -135,11 +103,11 @@ std::vector<Certificate> read_directory(const Path& directory) {
 
 void load_certificates(SSL_CTX* context, const Credentials& credentials) {
   load_identity(context, credentials);
-  for (const Path& source : credentials.authorities) {
+  for (const NamedFile& source : credentials.authorities) {
     std::error_code ignored;
     const bool is_directory = std::filesystem::is_directory(source.path, ignored);
     for (const Certificate& ca :
-         is_directory ? read_directory(source) : read_certificates(source, read_file(source))) {
+         is_directory ? read_directory(source) : read_certificates(source, source.read())) {
       require(X509_STORE_add_cert(SSL_CTX_get_cert_store(context), ca.get()) == 1);
     }
   }

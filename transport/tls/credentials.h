@@ -4,19 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "support/named_file.h"
+
 namespace gloo_rocm {
 
 /// Certificates if there is one, or else the secret.
 struct Credentials {
-  struct Path {
-    std::string setting;  ///< The option or variable that gave it, for messages.
-    std::string path;
-  };
-
   std::string secret;
-  Path certificate;               ///< This rank's, followed by any intermediate ones.
-  Path key;                       ///< The certificate's private key.
-  std::vector<Path> authorities;  ///< Files or directories of the CAs to trust.
+  NamedFile certificate;               ///< This rank's, followed by any intermediate ones.
+  NamedFile key;                       ///< The certificate's private key.
+  std::vector<NamedFile> authorities;  ///< Files or directories of the CAs to trust.
 
   bool has_certificate() const { return !certificate.path.empty(); }
   bool is_empty() const { return secret.empty() && !has_certificate(); }

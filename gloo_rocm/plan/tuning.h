@@ -1,0 +1,59 @@
+// Algorithms that were measured to be the fastest on a user's cluster, in place of the library's
+// own switch points. docs/tuning.md gives the format of the file.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "gloo_rocm/plan/selection.h"
+#include "support/named_file.h"
+
+namespace gloo_rocm {
+
+/// The words of a file, for the benchmark to write and the library to read.
+struct TuningFormat {
+  static constexpr std::string_view kTitle = "gloo_rocm tuning";
+  static constexpr int kVersion = 1;
+  static constexpr std::string_view kEnd = "end";
+  static constexpr std::array<std::string_view, 7> kColumns{
+      "ranks", "hosts", "links", "memory", "collective", "from", "algorithm"};
+  static constexpr std::array<std::string_view, 2> kLinks{"shm", "sockets"};
+  static constexpr std::array<std::string_view, 2> kMemories{"host", "device"};
+};
+
+class Tuning {
+ public:
+  /// Each throws InvalidArgument, naming the file, the line and the fault.
+  static Tuning load(const NamedFile& file) { return parse(file, file.read()); }
+  static Tuning parse(const NamedFile& file, std::string text);
+
+  /// The file's algorithm if it has one that serves, and otherwise the library's. The file's must
+  /// keep to an order at least as strict as the library's does.
+  Algorithm choose(const Request& request, const Topology& topology) const;
+
+  /// Equal for files with the same rules, however they are laid out.
+  std::string describe() const;
+
+ private:
+  class Parser;
+
+  // The calls that one list of switch points is for.
+  struct Subject {
+    int ranks;
+    int hosts;
+    bool has_sockets;
+    bool is_on_device;
+    Collective collective;
+
+    auto operator<=>(const Subject&) const = default;
+  };
+
+  // By the size from which on each applies.
+  std::map<Subject, std::map<std::size_t, Algorithm>> rules_;
+};
+
+}  // namespace gloo_rocm

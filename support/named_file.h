@@ -1,0 +1,25 @@
+// A file that a setting names.
+#pragma once
+
+#include <string>
+
+#include "gloo_rocm/error.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+struct NamedFile {
+  std::string setting;
+  std::string path;
+
+  /// At most 16 MiB. It may be a pipe, if that ends within a minute. Throws as reject() does.
+  std::string read() const;
+
+  /// Throws InvalidArgument("`setting`=`path` `predicate`.").
+  template <class... Parts>
+  [[noreturn]] void reject(const Parts&... predicate) const {
+    throw InvalidArgument(concat(setting, "=", path, " ", predicate..., "."));
+  }
+};
+
+}  // namespace gloo_rocm
