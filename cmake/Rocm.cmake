@@ -44,7 +44,7 @@ set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${compile} ${fixed_flags})
 
 list(JOIN hip_compiler " " compiler)
 if(NOT device_libraries)
-  set(device_libraries "none in ${rocm} or among the compiler's files")
+  set(device_libraries "left to the compiler, having found none in ${rocm} or among its files")
 endif()
 set(found "  HIP ${GLOO_ROCM_HIP_VERSION}: ${hip_runtime}\n  Compiler: ${compiler}\n")
 string(APPEND found "  Device libraries: ${device_libraries}")

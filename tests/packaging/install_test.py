@@ -82,7 +82,9 @@ class Install(unittest.TestCase):
             f"find_package(gloo_rocm REQUIRED COMPONENTS {component})\n"
         )
         build = "-S", source, "-B", source / "build"
-        result = attempt(CMAKE, *build, f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
+        # The system may have the component, from an earlier installation.
+        only_there = f"-DCMAKE_FIND_ROOT_PATH={prefix}", "-DCMAKE_FIND_ROOT_PATH_MODE_PACKAGE=ONLY"
+        result = attempt(CMAKE, *build, f"-DCMAKE_PREFIX_PATH={prefix}", *only_there, *flags)
         self.assertNotEqual(result.returncode, 0, result.stdout)
         return " ".join(result.stdout.split())
 
