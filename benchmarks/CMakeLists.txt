@@ -23,12 +23,11 @@ set_source_files_properties(arguments.cc json.cc PROPERTIES
 add_executable(gloo-rocm-bench info.cc library_calls.cc main.cc mpi_start.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)
 target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_hip_loader
-                                              gloo_rocm::gloo_rocm ${CMAKE_DL_LIBS})
+                                              ${CMAKE_DL_LIBS})
 target_compile_definitions(gloo-rocm-bench PRIVATE GLOO_ROCM_HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>)
-if(GLOO_ROCM_HAS_MPI)
-  target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm::mpi
-                                                $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)
-endif()
+# The archive of hidden code comes last, or the program would measure a copy of the library.
+target_link_libraries(gloo-rocm-bench PRIVATE $<TARGET_NAME_IF_EXISTS:gloo_rocm_mpi>
+                      gloo_rocm::gloo_rocm $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 
 # For those who work on the kernels, so it is built on request and not installed.

@@ -44,6 +44,7 @@ if(BUILD_SHARED_LIBS)
   gloo_rocm_add_packaging_test(exports
     "NM=${CMAKE_NM}" "OBJDUMP=${CMAKE_OBJDUMP}" "HEADERS=${PROJECT_SOURCE_DIR}/include/gloo_rocm"
     "LIBRARY=$<TARGET_FILE:gloo_rocm>"
+    "BENCH=$<$<TARGET_EXISTS:gloo-rocm-bench>:$<TARGET_FILE:gloo-rocm-bench>>"
     "MPI_LIBRARY=$<$<TARGET_EXISTS:gloo_rocm_mpi>:$<TARGET_FILE:gloo_rocm_mpi>>"
     "GPU_LIBRARY=$<$<TARGET_EXISTS:gloo_rocm_hip>:$<TARGET_FILE:gloo_rocm_hip>>")
 endif()

@@ -37,6 +37,12 @@ class Exports(unittest.TestCase):
         self.assertIn("libc.", needed)
         self.assertNotRegex(needed, "hip|hsa|cuda|mpi")
 
+    if os.environ["BENCH"]:
+
+        def test_the_benchmark_measures_the_shared_library_and_no_copy_of_it(self):
+            imports = run(os.environ["NM"], "-D", "-u", "--demangle", os.environ["BENCH"])
+            self.assertIn("gloo_rocm::Calls<void>::allreduce(", imports)
+
     if os.environ["MPI_LIBRARY"]:
 
         def test_mpi_library_exports_one_function_and_the_errors_it_throws(self):
