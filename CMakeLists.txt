@@ -42,4 +42,7 @@ if(BUILD_TEST)
 endif()
 
 include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL AND BUILD_SHARED_LIBS)
+  include(cmake/DebianPackages.cmake)
+endif()
 gloo_rocm_print_summary()
