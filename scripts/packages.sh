@@ -5,6 +5,7 @@
 is_present() {
   case $1 in
     clang-tools-19) command -v clang-offload-bundler-19 ;;
+    dpkg-dev) command -v dpkg-shlibdeps ;;
     g++) command -v "${CXX:-c++}" ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
     googletest) test -d /usr/src/googletest ;;
@@ -21,12 +22,15 @@ is_present() {
     libssl-dev) has_header openssl/ssl.h ;;
     libuv1-dev) has_header uv.h ;;
     llvm-19) command -v llvm-objdump-19 ;;
+    lmod) test -x /usr/share/lmod/lmod/libexec/lmod ;;
     mpich) command -v mpirun.mpich ;;
     nftables) command -v nft || test -x /usr/sbin/nft ;;
     munge) command -v munged || test -x /usr/sbin/munged ;;
     ninja-build) command -v ninja ;;
+    nix-bin) command -v nix-build ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     openmpi-bin) command -v mpirun ;;
+    pax-utils) command -v scanelf ;;
     python3-dev) test -f "$(python3 -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     qemu-user) command -v qemu-aarch64 ;;
@@ -88,5 +92,6 @@ require_torch() {
 
 require_test_packages() {
   require_build_packages libgtest-dev libgmock-dev python3 pkg-config iproute2 nftables \
-    libssl-dev libuv1-dev libhiredis-dev redis-server libopenmpi-dev openmpi-bin libmpich-dev mpich
+    dpkg-dev file libssl-dev libuv1-dev libhiredis-dev redis-server libopenmpi-dev openmpi-bin \
+    libmpich-dev mpich
 }
