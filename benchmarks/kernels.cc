@@ -21,14 +21,17 @@ constexpr int kRuns = 21;
 
 // Values between 1 and 2 that differ from element to element and from source to source.
 std::vector<std::byte> data_for(DataType type, int source) {
+  constexpr std::size_t kPeriod = 1021 * sizeof(float);
   std::vector<std::byte> bytes(kBytes);
-  for (std::size_t at = 0; at < kBytes; at += size_of(type)) {
+  for (std::size_t at = 0; at < kPeriod; at += size_of(type)) {
     const float value = 1 + static_cast<float>((at / 2 + source) * 7919 % 1021) / 1021;
     if (type == DataType::float8_e4m3) store(&bytes[at], Float8E4M3(value));
     if (type == DataType::float16) store(&bytes[at], Float16(value));
     if (type == DataType::bfloat16) store(&bytes[at], BFloat16(value));
     if (type == DataType::float32) store(&bytes[at], value);
   }
+  for (std::size_t at = kPeriod; at < kBytes; at += kPeriod)
+    std::copy_n(bytes.data(), std::min(kPeriod, kBytes - at), &bytes[at]);
   return bytes;
 }
 
