@@ -49,8 +49,7 @@ Buffer buffer_of(const at::Tensor& tensor, Access access) {
   const Buffer buffer =
       type ? Buffer(data, tensor.numel(), *type) : Buffer(data, tensor.nbytes(), DataType::uint8);
   if (tensor.is_cpu()) return buffer;
-  const c10::impl::VirtualGuardImpl gpu(tensor.device().type());
-  return buffer.on_device(gpu.getStream(tensor.device()).native_handle());
+  return buffer.on_device(current_stream(tensor.device()).native_handle());
 }
 
 bool overlap(const Buffer& a, const Buffer& b) {
@@ -145,6 +144,10 @@ Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors) {
     case c10d::ReduceOp::PREMUL_SUM: return Reduction::scaled_sum(factor_of(op));
     default: refuse_call(static_cast<int>(op.op_), " is not a ReduceOp");
   }
+}
+
+c10::Stream current_stream(c10::Device gpu) {
+  return c10::impl::VirtualGuardImpl(gpu.type()).getStream(gpu);
 }
 
 c10::Stream side_stream(c10::Device gpu) {

@@ -49,6 +49,8 @@ class Operands {
 /// Refuses tensors whose dtype the library cannot reduce.
 Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors);
 
+c10::Stream current_stream(c10::Device gpu);
+
 /// A stream for work that the caller's, which may have gone on to other things, must not hold up.
 c10::Stream side_stream(c10::Device gpu);
 

@@ -4,7 +4,6 @@
 // would start at no fixed place among those that the caller has started in the meantime.
 
 #include <ATen/ATen.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <array>
 #include <memory>
@@ -28,8 +27,7 @@ class SparseSum {
     header_.entries = own._nnz();
     c10::str(own.scalar_type(), " ", own.sizes(), " with ", own.sparse_dim(), " sparse dimensions")
         .copy(header_.form.data(), header_.form.size() - 1);
-    if (!tensor_.is_cpu())
-      stream_ = c10::impl::VirtualGuardImpl(tensor_.device().type()).getStream(tensor_.device());
+    if (!tensor_.is_cpu()) stream_ = current_stream(tensor_.device());
     options_.block_for = {};
   }
 

@@ -29,7 +29,14 @@ TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Ten
       group_(group),
       title_(kind.title),
       outputs_(std::move(outputs)),
-      sequence_(sequence) {}
+      sequence_(sequence) {
+  // The library waits for no stream if there is no data. Callbacks still count on coming after it:
+  // PowerSGD hangs its first on an empty tensor.
+  if (std::ranges::any_of(outputs_, [](const at::Tensor& each) { return each.numel() > 0; }))
+    return;
+  for (const c10::Device& gpu : gpus_of(outputs_))
+    queued_before_.emplace_back(gpu.type()).record(current_stream(gpu));
+}
 
 void TensorWork::fail(const std::exception_ptr& error) {
   if (!error_) error_ = error;
@@ -101,6 +108,7 @@ void TensorWork::complete_future() {
   if (const std::exception_ptr error = exception()) return future_->setError(error);
   std::vector<c10::Stream> streams;
   for (const c10::Device& gpu : future_->devices()) streams.push_back(side_stream(gpu));
+  for (std::size_t i = 0; i < queued_before_.size(); ++i) queued_before_[i].block(streams[i]);
   const c10::MultiStreamGuard current(streams);
   future_->markCompleted(outputs_);
 }

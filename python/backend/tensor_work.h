@@ -5,6 +5,7 @@
 #pragma once
 
 #include <ATen/ThreadLocalState.h>
+#include <c10/core/Event.h>
 
 #include <atomic>
 #include <functional>
@@ -91,6 +92,7 @@ class TensorWork final : public c10d::Work {
   const Tensors outputs_;
   const std::uint64_t sequence_;
   std::vector<Pointer> earlier_;
+  std::vector<c10::Event> queued_before_;  // By GPU, and only if the outputs are empty.
   std::unique_ptr<at::ThreadLocalState> modes_;
   bool has_sequel_ = false;
   std::atomic<bool> is_given_up_ = false;

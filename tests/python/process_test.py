@@ -173,8 +173,8 @@ class ExitOnCpu(RankTest):
     @on_ranks(2)
     def test_the_call_of_a_daemon_thread_does_not_hold_up_the_exit(self):
         if self.rank == 0:
-            kept = dist.new_group()
-            self.start_daemon(lambda: dist.all_reduce(self.full(1, 1), group=kept))
+            kept, data = dist.new_group(), self.full(1, 1)
+            self.start_daemon(lambda: dist.all_reduce(data, group=kept))
             self.start_daemon(dist.all_reduce(self.full(1, 1), async_op=True).wait)
         else:
             with self.assertRaises(dist.DistNetworkError):
@@ -183,11 +183,12 @@ class ExitOnCpu(RankTest):
 
     @on_ranks(2)
     def test_the_call_of_a_daemon_thread_may_end_while_the_interpreter_shuts_down(self):
+        data = self.full(1, 1)  # On a GPU, the first tensor takes seconds.
         if self.rank == 0:
-            self.start_daemon(lambda: dist.recv(self.full(1, 1), 1))
+            self.start_daemon(lambda: dist.recv(data, 1))
             end_program(LINGERING.format(f"{self.directory}/leaving"))
         self.await_event("leaving")
-        dist.send(self.full(1, 1), 0)
+        dist.send(data, 0)
         end_program()
 
     @on_ranks(2, statuses=[1, 0])

@@ -217,6 +217,15 @@ class OnGpu(OnCpu):
                     self.assert_same(data, self.full(LARGE, 3))
 
     @on_ranks(2)
+    def test_the_future_of_an_empty_call_follows_the_work_on_its_stream_too(self):
+        data, copy = self.full(8, -1), self.full(8, 0)
+        copy.add_(copy)  # Loading its kernel may wait for the whole GPU.
+        torch.cuda.synchronize()
+        self.slowly(data, 5)
+        future = dist.all_reduce(self.full(0, 0), async_op=True).get_future()
+        self.assert_same(future.then(lambda _: copy.add_(data)).wait(), self.full(8, 5))
+
+    @on_ranks(2)
     def test_the_allocator_does_not_reuse_the_tensors_of_a_pending_call(self):
         if self.rank == 1:
             self.await_event("reused")
