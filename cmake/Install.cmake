@@ -33,6 +33,7 @@ install(FILES LICENSE TYPE DOC COMPONENT gloo_rocm_doc)
 if(TARGET gloo-rocm-bench)
   file(RELATIVE_PATH libdir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   set_property(TARGET gloo-rocm-bench APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${libdir}")
+  set_target_properties(gloo-rocm-bench PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS gloo-rocm-bench COMPONENT gloo_rocm_bench)
 endif()
 

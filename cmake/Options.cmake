@@ -11,6 +11,14 @@ option(GLOO_ROCM_REPLACE_GLOO "Build those, and also install them under Gloo's o
 option(GLOO_ROCM_BUILD_PYTHON "Build the PyTorch backend, as pip does" OFF)
 option(GLOO_ROCM_WERROR "Treat warnings as errors" OFF)
 
+# Options of Gloo's that a recipe may have kept. In an enclosing project, they may be that one's.
+if(PROJECT_IS_TOP_LEVEL AND USE_IBVERBS)
+  message(FATAL_ERROR "USE_IBVERBS is on, but there is no ibverbs transport. Set USE_IBVERBS=OFF.")
+elseif(PROJECT_IS_TOP_LEVEL AND USE_TCP_OPENSSL_LOAD)
+  message(FATAL_ERROR "USE_TCP_OPENSSL_LOAD is on, but OpenSSL can only be linked. Turn it off, "
+                      "and set USE_TCP_OPENSSL_LINK=ON.")
+endif()
+
 if(GLOO_ROCM_REPLACE_GLOO)
   set(BUILD_GLOO_COMPAT ON)
 endif()

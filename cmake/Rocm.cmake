@@ -154,6 +154,11 @@ gloo_rocm_flags_for_targets(targets ${GLOO_ROCM_TARGETS})
 set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${CMAKE_HIP_COMPILER_LAUNCHER} ${compile}
     ${fixed_flags} ${targets} -Wall -Wextra $<$<BOOL:${GLOO_ROCM_WERROR}>:-Werror>)
 
+# The build may configure again from a shell whose CMAKE_PREFIX_PATH no longer leads here.
+if(hip_detected)
+  set(GLOO_ROCM_DETECTED_HIP "${hip_detected}" CACHE INTERNAL "")
+endif()
+
 set(GLOO_ROCM_RUNTIME_LINK "${hip_runtime}")
 add_library(gloo_rocm_hip_runtime INTERFACE IMPORTED)
 target_include_directories(gloo_rocm_hip_runtime INTERFACE "${GLOO_ROCM_HIP_INCLUDE_DIR}")

@@ -4,6 +4,7 @@
 # Sets `problem` if a part is missing, `chosen` to the settings that were given, and otherwise:
 #   rocm              the installation
 #   hip               the prefix of HIP's headers and runtime, often the same
+#   hip_detected      the prefix that was detected, unless a setting named the installation
 #   hip_runtime       libamdhip64
 #   hip_compiler      hipcc or clang++, and any arguments that came with it
 #   hip_clang_path    HIP_CLANG_PATH, or empty
@@ -136,8 +137,8 @@ if(NOT rocm)
   endif()
   file(GLOB releases "${CMAKE_SYSROOT}/opt/rocm-[0-9]*")
   list(SORT releases COMPARE NATURAL ORDER DESCENDING)
-  list(APPEND prefixes ${CMAKE_PREFIX_PATH} ${from_environment} ${configured} /opt/rocm ${releases}
-       /usr/local /usr)
+  list(APPEND prefixes ${CMAKE_PREFIX_PATH} ${from_environment} ${GLOO_ROCM_DETECTED_HIP}
+       ${configured} /opt/rocm ${releases} /usr/local /usr)
   list(REMOVE_DUPLICATES prefixes)
 
   find_path(hip_detected ${header} PATHS ${prefixes} NO_DEFAULT_PATH NO_CACHE)

@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 # The python3 on PATH, rather than one of those with a version in their name that CMake knows of.
 set(Python3_FIND_UNVERSIONED_NAMES FIRST)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 # gloo_rocm_add_test(<name> <source>... [OWN_LOADER] [TEST_PREFIX <text>] [PROPERTIES ...])
 #
@@ -47,7 +48,6 @@ if(BUILD_BENCHMARK)
   add_subdirectory(benchmarks)
 endif()
 if(NOT CMAKE_CROSSCOMPILING)
-  find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
   add_subdirectory(mpi)
   add_subdirectory(launchers)
 endif()

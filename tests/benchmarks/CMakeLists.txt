@@ -5,11 +5,6 @@ gloo_rocm_configure_target(benchmark_test)
 target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness GTest::gmock GTest::gtest_main)
 gtest_discover_tests(benchmark_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
-find_package(Python3 3.10 COMPONENTS Interpreter)
-if(NOT Python3_FOUND)
-  message(WARNING "Without Python 3.10 or later, gloo-rocm-bench is not tested as a whole")
-  return()
-endif()
 add_test(NAME Benchmark.Program
          COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/program_test.py")
 set(variables "BENCH=$<TARGET_FILE:gloo-rocm-bench>"
@@ -25,6 +20,7 @@ foreach(suite Logic Run SlowLink DelayedLink)
     SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped"
     ENVIRONMENT "PROGRAMS=${gloo_rocm_BINARY_DIR};PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks")
 endforeach()
+set_tests_properties(Compare.SlowLink Compare.DelayedLink PROPERTIES LABELS network)
 
 if(CMAKE_CROSSCOMPILING)
   set_tests_properties(Benchmark.Program Compare.Run Compare.SlowLink Compare.DelayedLink

@@ -1,7 +1,6 @@
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_executable(chaos_rank rank.cc round.cc)
 gloo_rocm_configure_target(chaos_rank)

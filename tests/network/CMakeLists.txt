@@ -1,7 +1,6 @@
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_executable(network_rank rank.cc)
 gloo_rocm_configure_target(network_rank)

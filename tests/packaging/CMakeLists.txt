@@ -2,7 +2,6 @@
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 find_package(PkgConfig REQUIRED)
 
 # gloo_rocm_add_packaging_test(<name> <VARIABLE=value>... [CONFIGURATIONS <name>])
@@ -57,6 +56,13 @@ if(BUILD_BENCHMARK)
     "HIP_INCLUDE_DIR=${GLOO_ROCM_HIP_INCLUDE_DIR}" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>"
     "HAS_LIBUV=$<BOOL:${GLOO_ROCM_HAS_UV}>" "HAS_REDIS=$<BOOL:${GLOO_ROCM_HAS_REDIS}>"
     "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>")
+endif()
+
+if(USE_CUDA)
+  set(hosts ${CMAKE_CUDA_HOST_COMPILER} ${CUDAHOSTCXX} "${CMAKE_CXX_COMPILER}")
+  list(GET hosts 0 host)
+  gloo_rocm_add_packaging_test(cuda_configure ${project} "NVCC=${CUDAToolkit_NVCC_EXECUTABLE}"
+                               "HOST=${host}")
 endif()
 
 if(USE_ROCM)

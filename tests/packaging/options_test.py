@@ -34,6 +34,12 @@ class Options(Project):
             self.assertRegex(output, rf"^ok: .*{option} no: [^:]*not found \(Debian: {package}\)")
         self.assertRegex(self.configure_bare("-DUSE_MPI=maybe"), "^error: .*USE_MPI=maybe")
 
+    def test_gloos_options_for_what_does_not_exist_are_refused(self):
+        for option in "USE_IBVERBS", "USE_TCP_OPENSSL_LOAD":
+            with self.subTest(option):
+                output = self.configure_bare("-UUSE_IBVERBS", f"-D{option}=ON")
+                self.assertRegex(output, f"^error: .*{option} is on, but")
+
     def test_shared_libuv_and_any_later_openssl_are_detected(self):
         usr = self.work / "usr"
         write(usr / "include/uv.h")

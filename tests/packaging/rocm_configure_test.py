@@ -60,6 +60,18 @@ class Toolchain(Project):
         self.assertEqual([name for name in included if name.startswith(f"{HEADERS}/")], [])
         self.assertIn(f"=> {runtime} ", run("ldd", self.build / "libtiny.so", LD_LIBRARY_PATH=""))
 
+    @needs_device_libraries
+    def test_a_listed_prefix_is_remembered_in_another_shell(self):
+        prefix = self.work / "listed"
+        link(prefix / "include/hip", HEADERS)
+        link(prefix / "lib/libamdhip64.so", os.environ["HIP_LIBRARY"])
+        link(prefix / "amdgcn/bitcode", DEVICE_LIBRARIES)
+        write_script(prefix / "llvm/bin/clang++", f'exec {CLANG} "$@"')
+        unset = dict.fromkeys(("ROCM_PATH", "HIP_PATH", "HIP_CLANG_PATH", "HIPCXX"), "")
+        for listed in prefix, "":
+            output = self.configure(ON, ONE, CMAKE_PREFIX_PATH=listed, **unset)
+            self.assertRegex(output, f"^ok: .*{prefix}/lib/libamdhip64.so")
+
     def keep_depfiles(self):
         return ("-d", "keepdepfile") if (self.build / "build.ninja").exists() else ()
 
