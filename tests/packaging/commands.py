@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 
@@ -23,6 +24,13 @@ def run(*command, **variables):
     if result.returncode != 0:
         raise AssertionError(f"{command} exited with {result.returncode}:\n{result.stdout}")
     return result.stdout
+
+
+def directory_for(suite):
+    """An empty directory that lasts until the last test of the class has run."""
+    directory = tempfile.TemporaryDirectory()
+    suite.addClassCleanup(directory.cleanup)
+    return Path(directory.name)
 
 
 def install_and_move(work: Path):

@@ -7,7 +7,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands import install_and_move, run
+from commands import directory_for, install_and_move, run
 
 CMAKE = os.environ["CMAKE"]
 CXX = (os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"]))
@@ -33,9 +33,7 @@ int main() {
 class Compat(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        directory = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(directory.cleanup)
-        cls.work = Path(directory.name)
+        cls.work = directory_for(cls)
         cls.prefix = install_and_move(cls.work)
         (pkg_config,) = cls.prefix.rglob("gloo_rocm_compat.pc")
         cls.lib = pkg_config.parent.parent

@@ -10,21 +10,20 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands import attempt, install_and_move, run
+from commands import attempt, directory_for, install_and_move, run
 
 CMAKE = os.environ["CMAKE"]
 EXAMPLES = Path(os.environ["SOURCE_DIR"], "examples")
 MPIRUN = Path(os.environ["SOURCE_DIR"], "tests", "launchers", "mpirun.py")
 NO_MPI = "-DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON"
+SAME_MPI = f"-DMPI_CXX_COMPILER={os.environ['MPI_CXX_COMPILER']}"
 SKIPPED = 77
 
 
 class Install(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        directory = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(directory.cleanup)
-        cls.work = Path(directory.name)
+        cls.work = directory_for(cls)
         cls.prefix = install_and_move(cls.work)
 
     def installed(self, name):
@@ -60,9 +59,17 @@ class Install(unittest.TestCase):
             ],
         )
 
-    def build_with_cmake(self, example, *flags):
+    def install_components(self, name):
+        prefix = self.work / name
+        command = CMAKE, "--install", os.environ["BUILD_DIR"], "--prefix", prefix, "--component"
+        for component in name, f"{name}_dev":
+            run(*command, component)
+        return prefix
+
+    def build_with_cmake(self, example, *flags, prefixes=None):
         build = Path(tempfile.mkdtemp(dir=self.work))
-        run(CMAKE, "-S", EXAMPLES, "-B", build, f"-DCMAKE_PREFIX_PATH={self.prefix}", *flags)
+        path = f"-DCMAKE_PREFIX_PATH={prefixes or self.prefix}"
+        run(CMAKE, "-S", EXAMPLES, "-B", build, path, *flags)
         run(CMAKE, "--build", build, "--target", example)
         return build / example
 
@@ -107,8 +114,13 @@ class Install(unittest.TestCase):
     if os.environ["HAS_MPI"] == "1":
 
         def test_mpi_example_builds_with_find_package(self):
-            same_mpi = f"-DMPI_CXX_COMPILER={os.environ['MPI_CXX_COMPILER']}"
-            self.check_under_mpirun(self.build_with_cmake("mpi_groups", same_mpi))
+            self.check_under_mpirun(self.build_with_cmake("mpi_groups", SAME_MPI))
+
+        def test_the_mpi_component_may_have_a_prefix_of_its_own(self):
+            core, mpi = map(self.install_components, ("gloo_rocm", "gloo_rocm_mpi"))
+            self.assertEqual(list(core.rglob("*mpi*")), [])
+            program = self.build_with_cmake("mpi_groups", SAME_MPI, prefixes=f"{core};{mpi}")
+            self.check_under_mpirun(program)
 
         def test_mpi_example_builds_with_pkg_config(self):
             program, variables = self.build_with_pkg_config("mpi_groups", "gloo_rocm_mpi")

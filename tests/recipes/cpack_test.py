@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import tempfile
 import unittest
 from pathlib import Path
 
-from commands import install_and_move, run
+from commands import directory_for, install_and_move, run
 from recipes import SOVERSION, VERSION
 
 CORE = f"libgloo-rocm{SOVERSION}"
@@ -24,9 +23,7 @@ def files_under(prefix):
 class Packages(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        directory = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(directory.cleanup)
-        cls.work = Path(directory.name)
+        cls.work = directory_for(cls)
         config = Path(os.environ["BUILD_DIR"], "CPackConfig.cmake")
         contact = "CPACK_PACKAGE_CONTACT=root <root@localhost>"
         run(os.environ["CPACK"], "--config", config, "-B", cls.work, "-D", contact)
