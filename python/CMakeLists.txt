@@ -13,10 +13,7 @@ target_link_libraries(gloo_rocm_python PRIVATE gloo_rocm_objects gloo_rocm_hip_l
 # Some overrides cannot be marked, because older releases of PyTorch lack the function.
 target_compile_options(gloo_rocm_python PRIVATE
                        $<$<CXX_COMPILER_ID:Clang>:-Wno-inconsistent-missing-override>)
-
-set(script "${CMAKE_CURRENT_BINARY_DIR}/module.map")
-file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: PyInit__backend; local: *; };\n")
-target_link_options(gloo_rocm_python PRIVATE "LINKER:--version-script=${script}")
+gloo_rocm_export_only(gloo_rocm_python PyInit__backend)
 
 # PyTorch's headers take most of the time, so they are read once. `import torch` has loaded its
 # libraries before this module needs them.
