@@ -43,6 +43,7 @@ EXPERIMENTS = {
         f"{collective}-{ranks}-{transport}": _against_peers(collective, transport, ranks, cores)
         for collective in ("allreduce", *COLLECTIVES)
         for ranks, cores in ((2, 2), (4, 2), (8, 16))
+        if ranks <= cores or collective == "allreduce"
         for transport in TRANSPORTS
     },
     **{f"types-{transport}": _by_type(transport) for transport in TRANSPORTS},

@@ -1,6 +1,7 @@
 // What survivors are told. Their timeout is a minute, so an error of another kind has come before
 // it.
 
+#include <array>
 #include <barrier>
 #include <cstdlib>
 #include <latch>

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <poll.h>
 
+#include <array>
 #include <atomic>
 
 #include "support/deadline.h"

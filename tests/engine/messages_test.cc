@@ -1,3 +1,4 @@
+#include <array>
 #include <latch>
 #include <map>
 #include <random>
