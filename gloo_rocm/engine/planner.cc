@@ -66,7 +66,8 @@ Plan Planner::plan_to_share(const Brief& brief, Role role) const {
       plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(brief, role)));
     }
   }
-  add_receipts(plan);
+  const bool is_one_hop = is_pairwise(brief.request.collective) && algorithm_ == Algorithm::direct;
+  add_receipts(plan, mesh_.group(), !is_one_hop);
   return plan;
 }
 

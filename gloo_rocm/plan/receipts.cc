@@ -21,7 +21,7 @@ Round signals(int number, const Partners& to, const Partners& from) {
 
 }  // namespace
 
-void add_receipts(Plan& plan) {
+void add_receipts(Plan& plan, Group group, bool may_pass_on) {
   Partners readers;
   Partners writers;
   for (const Round& round : plan.rounds) {
@@ -33,6 +33,12 @@ void add_receipts(Plan& plan) {
   if (readers.empty() && writers.empty()) return;
   constexpr int kLast = std::numeric_limits<int>::max();
   plan.rounds.push_back(signals(kLast - 1, writers, readers));
+  if (may_pass_on) {
+    for (const int peer : group.others()) {
+      readers.try_emplace(peer);
+      writers.try_emplace(peer);
+    }
+  }
   plan.rounds.push_back(signals(kLast, readers, writers));
 }
 

@@ -27,7 +27,15 @@ struct Exchange {
   }
 };
 
-TEST(Receipts, GoOnceFromEachReaderToItsWriterAndOnceBack) {
+Pairs all_pairs_of(int size) {
+  Pairs all;
+  for (int rank = 0; rank < size; ++rank) {
+    for (const int peer : Group{rank, size}.others()) all.emplace(rank, peer);
+  }
+  return all;
+}
+
+void check_receipts(bool may_pass_on) {
   for (const Recipe& recipe : recipes()) {
     for (const int size : {2, 3, 7, kLargestSharingGroup}) {
       const Hosts hosts = hosts_of(size, size);
@@ -37,7 +45,7 @@ TEST(Receipts, GoOnceFromEachReaderToItsWriterAndOnceBack) {
         Plan plan = plan_of({recipe, size, 1, &hosts, ways_across(recipe).front()}, rank);
         for (const Round& round : plan.rounds) data.add(rank, round);
         const std::size_t rounds = plan.rounds.size();
-        add_receipts(plan);
+        add_receipts(plan, {rank, size}, may_pass_on);
         ASSERT_EQ(plan.rounds.size(), rounds + 2);
         for (const std::size_t i : {0, 1}) signals[i].add(rank, plan.rounds[rounds + i]);
       }
@@ -47,12 +55,22 @@ TEST(Receipts, GoOnceFromEachReaderToItsWriterAndOnceBack) {
         forth.emplace(writer, reader);
         back.emplace(reader, writer);
       }
+      if (may_pass_on) forth = all_pairs_of(size);
       EXPECT_EQ(signals[0].sent, back);
       EXPECT_EQ(signals[0].received, back);
       EXPECT_EQ(signals[1].sent, forth);
       EXPECT_EQ(signals[1].received, forth);
     }
   }
+}
+
+TEST(Receipts, GoOnceFromEachReaderToItsWriterAndOnceBack) {
+  check_receipts(/*may_pass_on=*/false);
+}
+
+// A rank two hops from one that has failed must not end with what came from there.
+TEST(Receipts, AreAnsweredToAllRanksIfDataMayBePassedOn) {
+  check_receipts(/*may_pass_on=*/true);
 }
 
 TEST(Receipts, ARankHoldsWhatItSendsAndItsScratchButNoLoans) {
