@@ -13,6 +13,31 @@ namespace gloo_rocm {
 
 using Format = TuningFormat;
 
+namespace {
+
+// Editors may begin a file with one. The last two are UTF-16's.
+constexpr std::array<std::string_view, 3> kByteOrderMarks{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"};
+
+// If a stretch has been zeroed, makes its line the last. UTF-16 has NULs too, but no three in a
+// row.
+bool cut_at_hole(std::string& text) {
+  const bool is_utf16 = text.find('\0') < 2 || text.find(kByteOrderMarks[1]) != std::string::npos ||
+                        text.find(kByteOrderMarks[2]) != std::string::npos;
+  const std::size_t hole = text.find(std::string(is_utf16 ? 3 : 1, '\0'));
+  if (hole == std::string::npos) return false;
+  text.replace(hole, std::string::npos, " ");
+  return true;
+}
+
+std::string_view take_line(std::string_view& rest) {
+  const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+  rest.remove_prefix(line.size());
+  if (!rest.empty()) rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
+  return line;
+}
+
+}  // namespace
+
 // Each method throws InvalidArgument with what is wrong with the line.
 class Tuning::Parser {
  public:
@@ -87,16 +112,17 @@ class Tuning::Parser {
 };
 
 Tuning Tuning::parse(const NamedFile& file, std::string text) {
-  // Editors add byte-order marks, or save UTF-16.
+  const bool has_hole = cut_at_hole(text);
   std::erase(text, '\0');
   Parser parser;
   std::size_t number = 0;
   try {
     for (std::string_view rest = text; !rest.empty();) {
-      std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+      std::string_view line = take_line(rest);
       ++number;
-      for (const std::string_view mark : {"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"}) {
+      if (has_hole && rest.empty())
+        throw InvalidArgument("it holds NUL bytes, as a file does that was not written whole.");
+      for (const std::string_view mark : kByteOrderMarks) {
         if (line.starts_with(mark)) line.remove_prefix(mark.size());
       }
       parser.read(line);

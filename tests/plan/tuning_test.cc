@@ -77,6 +77,10 @@ TEST(TuningFile, IsTheSameHoweverItWasSavedOrJoined) {
   std::string utf16 = "\xff\xfe";
   for (const char letter : std::string(kFileOfVersion1)) utf16 += {letter, '\0'};
   EXPECT_EQ(parsed(utf16).describe(), parsed(kFileOfVersion1).describe());
+  EXPECT_EQ(
+      parsed("gloo_rocm tuning 1\r2 1 shm host reduce 0 direct\r3 1 shm host gather 9 tree\rend")
+          .describe(),
+      clean);
   EXPECT_NE(parsed(kFileOfVersion1).describe(), clean);
   EXPECT_EQ(with_rules("").describe(), Tuning().describe());
 }
@@ -101,6 +105,15 @@ TEST(TuningFile, WithADamagedRuleIsRefusedWithItsLineAndTheCause) {
         [&] { with_rules("4 1 shm host reduce 0 star\n8 1 shm host reduce 8 star\n\n" + rule); },
         throws_saying("TUNING=file, line 5: ", cause));
   }
+}
+
+TEST(TuningFile, WithAZeroedStretchIsRefusedAtItsLine) {
+  const std::string whole = "gloo_rocm tuning 1\r\n2 1 shm host reduce 2048 direct\r\nend\r\n";
+  const auto refusal = throws_saying("line 2: it holds NUL bytes");
+  EXPECT_THAT([&] { parsed(std::string(whole).replace(whole.find("48"), 1, 1, '\0')); }, refusal);
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : whole) utf16 += {letter == '4' ? '\0' : letter, '\0'};
+  EXPECT_THAT([&] { parsed(utf16); }, refusal);
 }
 
 TEST(TuningFile, ThatIsCutShortAnywhereOrIsAnotherKindIsRefused) {
