@@ -13,6 +13,11 @@ Mesh::Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory)
       topology_(directory_.topology(settings().rails)),
       ranks_in_this_process_(directory_.ranks_in_this_process()),
       links_(group(), settings().transport) {
+  if (group().rank == 0 && settings().tuning.is_for_others_than(topology_)) {
+    log(LogLevel::info, "the tuning file has no rules for ", group().size, " ranks on ",
+        topology_.hosts.count(), " hosts with the links ",
+        TuningFormat::kLinks[topology_.has_sockets ? 1 : 0]);
+  }
   const ServiceThread::Lock lock = switchboard_->thread().lock();
   liaison_ = std::make_unique<Liaison>(*switchboard_, directory_, journal_, bell_);
 }

@@ -149,6 +149,14 @@ Algorithm Tuning::choose(const Request& request, const Topology& topology) const
   return loosens ? usual : tuned->algorithm;
 }
 
+bool Tuning::is_for_others_than(const Topology& topology) const {
+  return !rules_.empty() && std::ranges::none_of(rules_, [&topology](const auto& rule) {
+    const Subject& subject = rule.first;
+    return subject.ranks == topology.size && subject.hosts == topology.hosts.count() &&
+           subject.has_sockets == topology.has_sockets;
+  });
+}
+
 // FNV-1a. Ranks must not be mistaken about their files, but need no defence against each other.
 std::string Tuning::describe() const {
   if (rules_.empty()) return "no tuning";

@@ -35,6 +35,9 @@ class Tuning {
   /// keep to an order at least as strict as the library's does.
   Algorithm choose(const Request& request, const Topology& topology) const;
 
+  /// Whether there are rules, but only for other layouts.
+  bool is_for_others_than(const Topology& topology) const;
+
   /// Equal for files with the same rules, however they are laid out.
   std::string describe() const;
 

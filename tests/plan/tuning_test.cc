@@ -107,6 +107,14 @@ TEST(TuningFile, WithADamagedRuleIsRefusedWithItsLineAndTheCause) {
   }
 }
 
+TEST(TuningFile, KnowsWhenItHasNothingForAGroup) {
+  const Topology two{.hosts = Hosts({0, 0}), .size = 2};
+  EXPECT_FALSE(Tuning().is_for_others_than(two));
+  EXPECT_FALSE(with_rules("2 1 shm host reduce 0 star").is_for_others_than(two));
+  EXPECT_TRUE(with_rules("2 1 sockets host reduce 0 star").is_for_others_than(two));
+  EXPECT_TRUE(with_rules("3 1 shm host reduce 0 star").is_for_others_than(two));
+}
+
 TEST(TuningFile, WithAZeroedStretchIsRefusedAtItsLine) {
   const std::string whole = "gloo_rocm tuning 1\r\n2 1 shm host reduce 2048 direct\r\nend\r\n";
   const auto refusal = throws_saying("line 2: it holds NUL bytes");
