@@ -28,7 +28,7 @@ std::vector<Endpoint> read_endpoints(WireReader& reader) {
 
 void write_member(WireWriter& writer, const Member& member) {
   writer.put(member.host_name).put(member.host_identity).put(member.pid).put(member.local_name);
-  writer.put(member.interfaces).put(member.cores);
+  writer.put(member.interfaces).put(member.cores).put(member.spare_descriptors);
   write_endpoints(writer, member.endpoints);
   write_endpoints(writer, member.advertised);
 }
@@ -41,6 +41,7 @@ Member read_member(WireReader& reader) {
   member.local_name = reader.get_string();
   member.interfaces = reader.get<std::uint8_t>();
   member.cores = reader.get<std::uint8_t>();
+  member.spare_descriptors = reader.get<std::uint8_t>();
   member.endpoints = read_endpoints(reader);
   member.advertised = read_endpoints(reader);
   if (member.interfaces > member.endpoints.size())

@@ -30,6 +30,9 @@ struct Member {
   /// How many cores it can keep busy without taking any from another rank. Rank 0 works this out.
   std::uint8_t cores = 1;
 
+  /// How many descriptors one of its groups may spend on further rails.
+  std::uint8_t spare_descriptors = UINT8_MAX;
+
   /// Whether its host has more ranks than cores.
   bool is_crowded() const { return cores == 0; }
 };

@@ -10,6 +10,12 @@
 #include "transport/links.h"
 
 namespace gloo_rocm {
+namespace {
+
+// In a large group, a rail links a rank to about this many others at most.
+constexpr int kUsualPeers = 15;
+
+}  // namespace
 
 Directory::Directory(Roster roster, int rank)
     : roster_(std::make_shared<const Roster>(std::move(roster))),
@@ -59,15 +65,18 @@ Topology Directory::topology(int rails) const {
     labels.push_back(first_ranks.try_emplace(member(rank).host_identity, rank).first->second);
   Topology topology{.hosts = Hosts(labels), .size = group_.size};
   int cores = kMaxRails;
+  int descriptors = UINT8_MAX;
   int interfaces = topology.hosts.count() > 1 ? kMaxRails : 1;
   for (int rank = 0; rank < group_.size; ++rank) {
     if (rank > 0 && !can_share_memory(rank, 0)) topology.has_sockets = true;
     cores = std::min<int>(cores, member(rank).cores);
+    descriptors = std::min<int>(descriptors, member(rank).spare_descriptors);
     interfaces = std::clamp<int>(member(rank).interfaces, 1, interfaces);
   }
   topology.is_crowded = cores == 0;
+  const int affordable = 1 + descriptors / std::clamp(group_.size - 1, 1, kUsualPeers);
   // Rails carry equal parts, so each interface gets as many.
-  if (rails == 0) rails = std::max(cores / interfaces, 1) * interfaces;
+  if (rails == 0) rails = std::max(std::min(cores, affordable) / interfaces, 1) * interfaces;
   if (group_.size > 1) topology.rails = rails;
   return topology;
 }

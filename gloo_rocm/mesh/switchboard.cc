@@ -1,5 +1,6 @@
 #include "gloo_rocm/mesh/switchboard.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,8 +15,18 @@
 namespace gloo_rocm {
 namespace {
 
+// A process may have many groups, so each gets a small part of the limit.
+std::uint8_t spare_descriptors() {
+  constexpr rlim_t kParts = 32;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<std::uint8_t>(std::min<rlim_t>(limit.rlim_cur / kParts, UINT8_MAX));
+}
+
 Member this_process() {
-  return {host_name(), host_identity(), ::getpid(), {}, {}, {}};
+  Member self{host_name(), host_identity(), ::getpid(), {}, {}, {}};
+  self.spare_descriptors = spare_descriptors();
+  return self;
 }
 
 bool is_shrunk(std::string_view path) {

@@ -175,15 +175,17 @@ struct Seat {
   const char* host;
   std::uint8_t cores;
   std::uint8_t interfaces = 0;
+  std::uint8_t spare_descriptors = UINT8_MAX;
 };
 
 int rails_of(const std::vector<Seat>& seats, int setting = 0) {
   Roster roster;
-  for (const auto& [host, cores, interfaces] : seats) {
+  for (const auto& [host, cores, interfaces, spare_descriptors] : seats) {
     Member& member = roster.members.emplace_back();
     member.host_identity = host;
     member.cores = cores;
     member.interfaces = interfaces;
+    member.spare_descriptors = spare_descriptors;
   }
   return Directory(roster, 0).topology(setting).rails;
 }
@@ -194,6 +196,14 @@ TEST(NumberOfRails, IsThatOfTheFewestFreeCoresUnlessItIsSet) {
   EXPECT_EQ(rails_of({{"a", 64}, {"b", 0}}), 1);
   EXPECT_EQ(rails_of({{"a", 64}, {"b", 0}}, 2), 2);
   EXPECT_EQ(rails_of({{"a", 64}}, 2), 1);
+}
+
+TEST(NumberOfRails, IsWhatTheLowestLimitOnDescriptorsAffords) {
+  EXPECT_EQ(rails_of({{"a", 64}, {"b", 64, 0, 2}}), 3);
+  EXPECT_EQ(rails_of(std::vector<Seat>(16, {"a", 6, 0, 32})), 3);
+  EXPECT_EQ(rails_of(std::vector<Seat>(256, {"a", 6, 0, 2})), 1);
+  EXPECT_EQ(rails_of(std::vector<Seat>(256, {"a", 6})), 6);
+  EXPECT_EQ(rails_of(std::vector<Seat>(16, {"a", 6, 0, 0}), 4), 4);
 }
 
 TEST(NumberOfRails, IsAMultipleOfTheInterfacesBetweenHosts) {
