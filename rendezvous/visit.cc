@@ -10,7 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kHeadStart = 5ms;
 constexpr auto kTimeToAnswer = 250ms;
 
 // How often a route is tried again after its doorway has run out of room.
@@ -81,10 +80,11 @@ bool Visit::Attempt::advance(Deadline deadline) {
   return is_in;
 }
 
-Visit::Visit(const std::vector<Endpoint>& routes, Greeting greeting)
+Visit::Visit(const std::vector<Endpoint>& routes, Greeting greeting,
+             std::chrono::milliseconds head_start)
     : greeting_(std::move(greeting)),
       attempts_(routes.begin(), routes.end()),
-      next_greeting_(Deadline::after(kHeadStart)) {}
+      next_greeting_(Deadline::after(head_start)) {}
 
 Descriptor Visit::pursue(Deadline deadline) {
   const auto is_alive = [](const Attempt& attempt) { return attempt.stage != Stage::failed; };

@@ -5,6 +5,7 @@
 // route that is slow to connect or to answer does not hold up the next for long.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -15,7 +16,13 @@ namespace gloo_rocm {
 
 class Visit {
  public:
-  Visit(const std::vector<Endpoint>& routes, Greeting greeting);
+  /// How long a route that is slow to connect holds up the next: where any will do, and where the
+  /// user has chosen it.
+  static constexpr std::chrono::milliseconds kHeadStart{5};
+  static constexpr std::chrono::milliseconds kLongHeadStart{250};
+
+  Visit(const std::vector<Endpoint>& routes, Greeting greeting,
+        std::chrono::milliseconds head_start = kHeadStart);
 
   /// The first connection that is welcomed; a notice needs no welcome. None if the deadline comes
   /// first, and then it may be called again. Gives up once all routes have failed.

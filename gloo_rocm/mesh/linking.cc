@@ -92,7 +92,8 @@ void Linking::visit() {
     visit_.emplace(tries_unix_socket_ ? std::vector{Endpoint::local(other.local_name)}
                    : is_clone         ? other.endpoints
                                       : directory.routes_to(peer_, rail_of(connection_.traffic)),
-                   directory.greeting(Purpose::link, peer_, WireWriter().put(connection_.traffic)));
+                   directory.greeting(Purpose::link, peer_, WireWriter().put(connection_.traffic)),
+                   other.interfaces > 1 ? Visit::kLongHeadStart : Visit::kHeadStart);
     // Only this rank knows what went wrong with each route, so it must tell before others time out.
     end_of_visit_ = Deadline::after(*wanted_within_ / 8 * (is_higher_ ? 4 : 5));
   }

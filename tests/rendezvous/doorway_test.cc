@@ -1,5 +1,7 @@
 #include "rendezvous/doorway.h"
 
+#include <sys/socket.h>
+
 #include "rendezvous/member.h"
 #include "rendezvous/visit.h"
 #include "tests/ranks.h"
@@ -53,11 +55,14 @@ TEST(Routes, StartWithTheNextNamedInterfaceForEachRail) {
 class Visiting : public testing::Test {
  protected:
   // Visits by `routes`, and returns the address at which the doorway let the visitor in.
-  std::string let_in_at(const std::vector<Endpoint>& routes) {
+  std::string let_in_at(const std::vector<Endpoint>& routes,
+                        std::chrono::milliseconds head_start = Visit::kHeadStart) {
     std::string address;
     run_threads(2, [&](int rank) {
-      if (rank == 1)
-        return send_all(Visit(routes, greeting_).finish(in_a_minute()).get(), "!", in_a_minute());
+      if (rank == 1) {
+        const Descriptor socket = Visit(routes, greeting_, head_start).finish(in_a_minute());
+        return send_all(socket.get(), "!", in_a_minute());
+      }
       while (address.empty()) {
         std::vector<pollfd> events;
         if (const std::optional<Visitor> visitor = doorway_.next(token_)) {
@@ -88,6 +93,16 @@ TEST_F(Visiting, TakesTheFirstRouteThatWorks) {
 
 TEST_F(Visiting, GetsPastAnotherMachineThatAcceptsAndSaysNothing) {
   EXPECT_EQ(let_in_at({silent_, second_}), "127.0.0.3");
+}
+
+TEST_F(Visiting, ARouteThatIsSlowToConnectKeepsItsHeadStart) {
+  // A listener whose queue is full does not answer.
+  ASSERT_EQ(::listen(mute_.get(), 0), 0);
+  const Descriptor queued = connect_to(silent_, in_a_minute());
+  EXPECT_EQ(let_in_at({silent_, second_}), "127.0.0.3");
+  const Deadline end_of_head_start = Deadline::after(400ms);
+  EXPECT_EQ(let_in_at({silent_, second_}, 400ms), "127.0.0.3");
+  EXPECT_TRUE(end_of_head_start.has_passed());
 }
 
 TEST_F(Visiting, AVisitorThatHasGivenUpIsNotLetIn) {
