@@ -84,8 +84,8 @@ std::vector<Endpoint> routes_to(const Member& target, const Member& origin, int 
   if (is_local && routes.size() > 1) routes.erase(routes.begin() + 1, routes.end());
   if (rail > 0 && target.interfaces > 1) {
     const std::string preferred = target.endpoints[rail % target.interfaces].ip();
-    std::ranges::stable_partition(routes,
-                                  [&](const Endpoint& route) { return route.ip() == preferred; });
+    const auto route = std::ranges::find(routes, preferred, &Endpoint::ip);
+    if (route != routes.end()) std::rotate(routes.begin(), route, route + 1);
   }
   return routes;
 }
