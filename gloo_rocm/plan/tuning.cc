@@ -25,7 +25,8 @@ bool cut_at_hole(std::string& text) {
                         text.find(kByteOrderMarks[2]) != std::string::npos;
   const std::size_t hole = text.find(std::string(is_utf16 ? 3 : 1, '\0'));
   if (hole == std::string::npos) return false;
-  text.replace(hole, std::string::npos, " ");
+  text.resize(hole + 1);
+  text.back() = ' ';
   return true;
 }
 
