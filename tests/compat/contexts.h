@@ -3,6 +3,7 @@
 
 #include <gloo/common/error.h>
 #include <gloo/common/logging.h>
+#include <gloo/config.h>
 #include <gloo/math.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/hash_store.h>
@@ -73,12 +74,24 @@ inline Context join(int rank, int size, gloo::rendezvous::Store& store,
   return context;
 }
 
+// On Gloo itself, a rank that closes its connections fails those that are still connecting.
+#if defined(GLOO_ROCM_COMPAT)
+constexpr bool kMayLeaveEarly = true;
+#else
+constexpr bool kMayLeaveEarly = false;
+#endif
+
 /// No rank leaves before all are done.
 inline void run_contexts(int size, const std::function<void(const Context&)>& body,
                          const Device& device = loopback()) {
   gloo::rendezvous::HashStore store;
   std::vector<Context> contexts(size);
-  run_threads(size, [&](int rank) { body(contexts[rank] = join(rank, size, store, device)); });
+  Gate connected(kMayLeaveEarly ? 0 : size);
+  run_threads(size, [&](int rank) {
+    contexts[rank] = join(rank, size, store, device);
+    connected.pass();
+    body(contexts[rank]);
+  });
 }
 
 /// The message of the `Error` that `body` must throw.
