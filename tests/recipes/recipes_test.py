@@ -22,9 +22,11 @@ class Recipes(unittest.TestCase):
         self.assertIn(f"\nversion = '{VERSION}'\n", EASYCONFIG.read_text())
 
     def test_none_leaves_a_feature_to_be_detected(self):
+        detection = "".join((ROOT / f"cmake/{n}.cmake").read_text() for n in ("Features", "Gpu"))
+        features = options_in(detection, "USE")
         for recipe in RECIPES:
             with self.subTest(recipe.name):
-                self.assertEqual(options_in(recipe.read_text(), "USE"), options_in(CMAKE, "USE"))
+                self.assertEqual(options_in(recipe.read_text(), "USE"), features)
 
     def test_none_sets_an_option_that_the_build_lacks(self):
         known = options_in(CMAKE, "BUILD|GLOO_ROCM")
