@@ -1,5 +1,5 @@
-target_sources(gloo_rocm_objects PRIVATE stream.cc stream_links.cc shm/segment.cc shm/shm_links.cc
-                                         tcp/tcp_stream.cc)
+target_sources(gloo_rocm_objects PRIVATE stream.cc stream_links.cc shm/arena_writer.cc
+                                         shm/segment.cc shm/shm_links.cc tcp/tcp_stream.cc)
 
 gloo_rocm_use_feature(TLS OpenSSL::SSL OpenSSL::Crypto)
 if(GLOO_ROCM_HAS_TLS)

@@ -1,4 +1,4 @@
-gloo_rocm_add_test(transport_test links_test.cc)
+gloo_rocm_add_test(transport_test arena_writer_test.cc links_test.cc)
 target_link_libraries(transport_test PRIVATE reference)
 if(GLOO_ROCM_HAS_TLS)
   target_sources(transport_test PRIVATE credentials_test.cc tls_test.cc)

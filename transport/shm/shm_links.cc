@@ -106,7 +106,7 @@ Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing
       if (position % kArena + size > kArena) position += kArena - position % kArena;
       const std::uint64_t end = position + (size + kCacheLine - 1) / kCacheLine * kCacheLine;
       if (!has_room_until(end)) return progress;
-      std::memcpy(own_->arena() + position % kArena, fragment, size);
+      writer_.copy(own_->arena() + position % kArena, fragment, size, position < kArena);
       head_ = end;
     }
     for (const int peer : peers) post(*links_[peer], label, size, fragment, position);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "transport/links.h"
+#include "transport/shm/arena_writer.h"
 #include "transport/shm/segment.h"
 
 namespace gloo_rocm {
@@ -78,6 +79,7 @@ class ShmLinks final : public Links {
   // Arena positions only grow; the offset is the position modulo the arena's size.
   std::uint64_t head_ = 0;
   std::uint64_t known_tail_ = 0;
+  ArenaWriter writer_;
 
   std::vector<Link*> noted_;                            // Links with has_posted or has_taken.
   std::vector<std::pair<Link*, std::size_t>> watched_;  // With the index of the link's pollfd.
