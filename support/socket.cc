@@ -137,6 +137,10 @@ void send_all(int socket, std::string_view bytes, Deadline deadline, int attachm
       attachment = -1;
     } else if (is_transient(errno)) {
       wait_until_ready(socket, POLLOUT, deadline);
+    } else if (errno == ETOOMANYREFS) {
+      throw TooManyInFlight(
+          concat("cannot pass on a descriptor: this user has too many in flight (",
+                 describe_limit("ulimit -n", RLIMIT_NOFILE), ")"));
     } else {
       throw ConnectionError(describe_errno(errno));
     }

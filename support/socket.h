@@ -27,6 +27,13 @@ class PortInUse : public Error {
   using Error::Error;
 };
 
+/// The user's processes have sent more descriptors than this one may have, and they have not been
+/// received yet.
+class TooManyInFlight : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Listens on `endpoint`, with a free port if its port is 0.
 Descriptor listen_on(const Endpoint& endpoint);
 
@@ -48,6 +55,7 @@ void finish_connecting(int socket, const Endpoint& endpoint);
 Descriptor connect_to(const Endpoint& endpoint, Deadline deadline);
 
 /// Sends all of `bytes`. On a Unix socket, a copy of the descriptor `attachment` goes with them.
+/// After TooManyInFlight, nothing has been sent.
 void send_all(int socket, std::string_view bytes, Deadline deadline, int attachment = -1);
 
 /// Appends what has arrived to `bytes`, up to a size of `limit`, and says whether that is reached.

@@ -7,6 +7,12 @@
 #include "support/text.h"
 
 namespace gloo_rocm {
+namespace {
+
+// No event tells when descriptors that were in flight have been received.
+constexpr std::chrono::milliseconds kBetweenOffers{5};
+
+}  // namespace
 
 Linking::Linking(Liaison& liaison, Traffic traffic, int peer)
     : Errand(liaison.switchboard().thread()),
@@ -56,6 +62,7 @@ bool Linking::step() try {
   set_back(concat("was lost while linking to ", directory.name(directory.group().rank), ": ",
                   error.what()));
   connection_.socket = {};
+  next_offer_ = Deadline::never();
   return false;
 }
 
@@ -64,10 +71,11 @@ Deadline Linking::end_of_hope() const {
 }
 
 Deadline Linking::watch(std::vector<pollfd>& events) const {
-  if (connection_.socket) events.push_back({connection_.socket.get(), POLLIN, 0});
+  if (connection_.socket && !has_their_memory_)
+    events.push_back({connection_.socket.get(), POLLIN, 0});
   for (const Guest& guest : guests_) events.push_back({guest.socket.get(), POLLIN, 0});
   if (visit_) return std::min(visit_->watch(events), end_of_visit_);
-  return end_of_hope();
+  return std::min(end_of_hope(), next_offer_);
 }
 
 void Linking::hear_guests() {
@@ -154,11 +162,24 @@ bool Linking::introduce() {
       connection_.stream = authentication_->encrypt(peer_, std::move(connection_.socket));
     return true;
   }
-  if (!connection_.own_memory) connection_.own_memory = liaison_.offer_memory(connection_);
-  if (!memory_message_.collect(socket, &their_memory_)) return false;
+  if (!connection_.own_memory) offer_memory();
+  // Taking the peer's makes room for an offer that has been refused.
+  has_their_memory_ = memory_message_.collect(socket, &their_memory_);
+  if (!has_their_memory_ || !connection_.own_memory) return false;
   connection_.their_memory =
       std::make_shared<Segment>(their_memory_, liaison_.directory().group().size);
   return true;
+}
+
+// When many ranks link at once, some must wait until others have taken what was sent to them.
+void Linking::offer_memory() try {
+  next_offer_ = Deadline::never();
+  connection_.own_memory = liaison_.offer_memory(connection_);
+} catch (const TooManyInFlight&) {
+  const std::chrono::milliseconds timeout = liaison_.switchboard().settings().timeout;
+  if (!last_offer_) last_offer_ = Deadline::after(wanted_within_.value_or(timeout) / 2);
+  if (last_offer_->has_passed()) throw;
+  next_offer_ = Deadline::after(kBetweenOffers);
 }
 
 // The lower rank waits longer, so that the two do not report the same thing in different words.

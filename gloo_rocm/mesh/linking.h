@@ -43,6 +43,7 @@ class Linking final : public Errand {
   void visit();
   void take(Descriptor socket);
   bool introduce();
+  void offer_memory();
   void set_back(const std::string& predicate);
   Deadline end_of_hope() const;
 
@@ -64,6 +65,9 @@ class Linking final : public Errand {
   bool is_authenticated_ = false;
   MessageCollector memory_message_{0};
   Descriptor their_memory_;
+  bool has_their_memory_ = false;
+  Deadline next_offer_ = Deadline::never();
+  std::optional<Deadline> last_offer_;
 
   // What went wrong, which counts if the link is wanted, and no notice or visit comes first.
   std::optional<std::string> setback_;

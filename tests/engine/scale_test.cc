@@ -1,10 +1,17 @@
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <array>
 #include <barrier>
 #include <latch>
 #include <list>
+#include <thread>
 
 #include "support/descriptor.h"
+#include "support/socket.h"
 #include "tests/communicator/child_process.h"
 #include "tests/engine/process.h"
 #include "tests/eventually.h"
@@ -16,9 +23,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// Also gives up root's privileges, which exempt from some of what a limit means.
 void set_limit(int resource, rlim_t value) {
   const rlimit limit{value, value};
   ASSERT_EQ(::setrlimit(resource, &limit), 0);
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  ASSERT_EQ(::syscall(SYS_capget, &header, sets.data()), 0);
+  sets[0].effective &= ~(1U << CAP_SYS_ADMIN | 1U << CAP_SYS_RESOURCE);
+  ASSERT_EQ(::syscall(SYS_capset, &header, sets.data()), 0);
 }
 
 void run_processes(int size, const Options& options, const std::function<void(int)>& prepare,
@@ -64,6 +77,46 @@ TEST(Scale, SmallCallsOf256ProcessesTakeAtMost64DescriptorsEach) {
           EXPECT_EQ(value, 8);
         });
   }
+}
+
+// Keeps more descriptors in flight than this process may then have, until the result is closed.
+Descriptor exceed_descriptors_in_flight() {
+  std::array<int, 2> ends{};
+  EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  const Descriptor sender(ends[0]);
+  for (int i = 0; i < 65; ++i) send_all(sender.get(), "!", Deadline::never(), STDERR_FILENO);
+  set_limit(RLIMIT_NOFILE, 64);
+  return Descriptor(ends[1]);
+}
+
+TEST(DescriptorsInFlight, OnlyDelayALink) {
+  std::jthread receiver;
+  run_processes(
+      2, {.transport = Transport::shm},
+      [&receiver](int /*rank*/) {
+        receiver = std::jthread(
+            [held = exceed_descriptors_in_flight()] { std::this_thread::sleep_for(300ms); });
+      },
+      [](Communicator& comm) {
+        int value = 1;
+        comm.allreduce({&value, 1});
+        EXPECT_EQ(value, 2);
+      });
+}
+
+TEST(DescriptorsInFlight, AreNamedIfNobodyReceivesThem) {
+  const TemporaryDirectory directory;
+  std::list<ChildProcess> ranks;
+  for (const int rank : {0, 1}) {
+    ranks.emplace_back([&] {
+      const Descriptor held = exceed_descriptors_in_flight();
+      const Options options =
+          place(rank, 2, directory, {.transport = Transport::shm, .timeout = 3s});
+      EXPECT_THAT([&] { Communicator{options}; },
+                  throws_saying<Error>("too many in flight (ulimit -n is 64)"));
+    });
+  }
+  for (ChildProcess& rank : ranks) EXPECT_TRUE(rank.succeeds());
 }
 
 class AtTheLimit : public PerTransport {};

@@ -141,7 +141,9 @@ if __name__ == "__main__":
     os.environ["PATH"] += ":/usr/sbin"
     if missing := [name for name in PROGRAMS if not shutil.which(name)]:
         jobs.skip(f"no {', '.join(missing)} (Debian: munge slurmctld slurmd slurm-client)")
-    if os.geteuid() != 0:
-        jobs.skip("slurmd needs root")
+    try:
+        os.setgroups(os.getgroups())
+    except PermissionError:
+        jobs.skip("Slurm's daemons need root, and not only that of a user namespace")
     jobs.move_to_own_host()
     jobs.main()
