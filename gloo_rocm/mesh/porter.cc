@@ -29,6 +29,9 @@ void Porter::advance() noexcept {
   } catch (const std::exception&) {
     rest_ = Deadline::after(std::chrono::milliseconds(100));
   }
+  // At the limit, accept() fails even if nobody has come. This rank's own visits must not get the
+  // reserve that was freed for that.
+  if (loans_ == 0) fill_reserve();
 }
 
 bool Porter::fill_reserve() noexcept {
