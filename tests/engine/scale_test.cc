@@ -1,4 +1,5 @@
 #include <linux/capability.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -232,10 +233,17 @@ TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
 }
 
 // Rank 1 looks for a message that comes after 480 MiB of others, and then takes those.
+// glibc has a heap for each thread, and what one has freed would count beside what another holds.
+void use_one_heap(int /*rank*/) {
+#if defined(M_ARENA_MAX)
+  ::mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
 TEST(Memory, ForMessagesThatNobodyHasAskedForIsBounded) {
   constexpr int kCount = 15'000;
   for (const Transport transport : {Transport::tcp, Transport::shm}) {
-    run_processes(2, {.transport = transport}, [](Communicator& comm) {
+    run_processes(2, {.transport = transport}, use_one_heap, [](Communicator& comm) {
       std::vector<char> data(16 << 10, static_cast<char>(comm.rank() + 1));
       const std::size_t before = status_of("VmRSS:");
       if (comm.rank() == 0) {
