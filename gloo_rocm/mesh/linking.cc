@@ -71,8 +71,7 @@ Deadline Linking::end_of_hope() const {
 }
 
 Deadline Linking::watch(std::vector<pollfd>& events) const {
-  if (connection_.socket && !has_their_memory_)
-    events.push_back({connection_.socket.get(), POLLIN, 0});
+  if (connection_.socket && !their_memory_) events.push_back({connection_.socket.get(), POLLIN, 0});
   for (const Guest& guest : guests_) events.push_back({guest.socket.get(), POLLIN, 0});
   if (visit_) return std::min(visit_->watch(events), end_of_visit_);
   return std::min(end_of_hope(), next_offer_);
@@ -164,8 +163,7 @@ bool Linking::introduce() {
   }
   if (!connection_.own_memory) offer_memory();
   // Taking the peer's makes room for an offer that has been refused.
-  has_their_memory_ = memory_message_.collect(socket, &their_memory_);
-  if (!has_their_memory_ || !connection_.own_memory) return false;
+  if (!memory_message_.collect(socket, &their_memory_) || !connection_.own_memory) return false;
   connection_.their_memory =
       std::make_shared<Segment>(their_memory_, liaison_.directory().group().size);
   return true;

@@ -65,7 +65,6 @@ class Linking final : public Errand {
   bool is_authenticated_ = false;
   MessageCollector memory_message_{0};
   Descriptor their_memory_;
-  bool has_their_memory_ = false;
   Deadline next_offer_ = Deadline::never();
   std::optional<Deadline> last_offer_;
 

@@ -232,7 +232,6 @@ TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
   });
 }
 
-// Rank 1 looks for a message that comes after 480 MiB of others, and then takes those.
 // glibc has a heap for each thread, and what one has freed would count beside what another holds.
 void use_one_heap(int /*rank*/) {
 #if defined(M_ARENA_MAX)
@@ -240,6 +239,7 @@ void use_one_heap(int /*rank*/) {
 #endif
 }
 
+// Rank 1 looks for a message that comes after 480 MiB of others, and then takes those.
 TEST(Memory, ForMessagesThatNobodyHasAskedForIsBounded) {
   constexpr int kCount = 15'000;
   for (const Transport transport : {Transport::tcp, Transport::shm}) {
