@@ -10,6 +10,7 @@
 
 #include "support/socket.h"
 #include "tests/communicator/child_process.h"
+#include "tests/engine/process.h"
 #include "transport/shm/segment.h"
 
 namespace gloo_rocm {
@@ -69,15 +70,19 @@ TEST(ForkedChild, HasNoSegmentAndKeepsWhatItMapsInItsPlace) {
   std::optional<Segment> segment(std::in_place, Segment::create(2), 2);
   std::byte* const arena = segment->arena();
   *arena = std::byte{7};
-  const auto is_mapped = [arena] { return ::msync(arena, 1, MS_ASYNC) == 0; };
+  ASSERT_EQ(shared_segments(), 1);
+  const auto is_occupied = [arena] { return ::msync(arena, 1, MS_ASYNC) == 0; };
   ChildProcess child([&] {
     // An emulator accepts the advice and ignores it.
     if (::madvise(nullptr, 1, MADV_DONTFORK) != 0) {
-      EXPECT_FALSE(is_mapped());
+      EXPECT_EQ(shared_segments(), 0);
     }
-    ASSERT_EQ(::mmap(arena, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), arena);
+    // A sanitizer may already have put the stack of its own thread there.
+    if (!is_occupied()) {
+      ASSERT_EQ(::mmap(arena, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), arena);
+    }
     segment.reset();
-    EXPECT_TRUE(is_mapped());
+    EXPECT_TRUE(is_occupied());
   });
   EXPECT_TRUE(child.succeeds());
   EXPECT_EQ(*arena, std::byte{7});
