@@ -59,8 +59,8 @@ bool Linking::step() try {
   throw Failure(Failure::Kind::mismatch, error.what());
 } catch (const ConnectionError& error) {
   const Directory& directory = liaison_.directory();
-  set_back(concat("was lost while linking to ", directory.name(directory.group().rank), ": ",
-                  error.what()));
+  set_back(concat(kPeerIsGone, ", or was cut off while linking to ",
+                  directory.name(directory.group().rank), ": ", error.what()));
   connection_.socket = {};
   next_offer_ = Deadline::never();
   return false;
@@ -120,7 +120,7 @@ void Linking::visit() {
         liaison_.switchboard().settings().transport != Transport::shm) {
       return visit();
     }
-    return set_back(concat(may_be_gone ? "has died or left the group, or " : "",
+    return set_back(concat(may_be_gone ? concat(kPeerIsGone, ", or ") : "",
                            "cannot be reached from ", directory.name(directory.group().rank), ": ",
                            error.what()));
   }
