@@ -3,7 +3,7 @@ add_subdirectory(reduce)
 
 target_sources(gloo_rocm_objects PRIVATE
   arguments.cc calls.cc communicator.cc exit_duty.cc log.cc names.cc rank.cc settings.cc shrink.cc
-  work.cc
+  split.cc work.cc
   engine/callback_thread.cc engine/collectives.cc engine/completion.cc engine/driver.cc
   engine/engine.cc engine/planner.cc engine/progress_thread.cc engine/rail.cc engine/schedule.cc
   engine/scratch_pool.cc engine/side_rail.cc engine/staging_vote.cc engine/tasks.cc

@@ -1,7 +1,9 @@
 // Checking a call's arguments before anything is sent, and turning them into an operation.
 #pragma once
 
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "gloo_rocm/engine/operation.h"
@@ -36,6 +38,8 @@ class CallBuilder {
 
   /// Comes after the buffers.
   void reduction(const Reduction& reduction);
+
+  void sequel(std::shared_ptr<Sequel> sequel) { call_.sequel = std::move(sequel); }
 
   /// Comes last. It also throws DeviceError.
   void finish(const CallOptions& options);

@@ -1,6 +1,7 @@
 #include "gloo_rocm/calls.h"
 
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/split.h"
 #include "gloo_rocm/submit.h"
 
 namespace gloo_rocm {
@@ -202,6 +203,26 @@ Result Calls<Result>::broadcast_replicas(std::span<const Buffer> replicas, int r
                           call.root(root);
                           call.replicas(replicas);
                         });
+}
+
+template <class Result>
+auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Part {
+  std::shared_ptr<detail::Split> split;
+  const auto start = [&] {
+    return submit<Result>(self(), Collective::allgather, Form::split, options,
+                          [&](CallBuilder& call) {
+                            split = std::make_shared<detail::Split>(self(), color, key);
+                            split->describe(call);
+                            call.sequel(split);
+                          });
+  };
+  if constexpr (std::is_void_v<Result>) {
+    start();
+    return split->take();
+  } else {
+    Work work = start();
+    return {std::move(work), std::move(split)};
+  }
 }
 
 template <class Result>

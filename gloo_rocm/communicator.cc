@@ -37,10 +37,6 @@ int Communicator::size() const {
   return self().group().size;
 }
 
-Communicator Communicator::split(int color, int key, const CallOptions& options) {
-  return Communicator(self().split(color, key, options).release());
-}
-
 void Communicator::abort(std::string_view reason) {
   self().mesh().abort(concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
 }

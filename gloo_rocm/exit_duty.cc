@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <vector>
 
 #include "gloo_rocm/engine/driver.h"
 #include "support/thread.h"
@@ -14,8 +15,11 @@ struct ExitDuty::Register {
   // In a forked child this finds an empty one.
   static void discharge() noexcept try {
     const std::shared_ptr<Register> self = per_process<Register>();
+    // Without the lock, since a split that goes on meanwhile makes or drops a communicator.
+    for (const std::weak_ptr<Driver>& each : self->list()) {
+      if (const std::shared_ptr<Driver> driver = each.lock()) driver->flush();
+    }
     const std::lock_guard lock(self->mutex);
-    for (Driver* driver : self->drivers) driver->flush();
     for (const Driver* driver : self->drivers) {
       Switchboard& switchboard = *driver->engine().mesh().switchboard();
       const ServiceThread::Lock service = switchboard.thread().lock();
@@ -23,6 +27,13 @@ struct ExitDuty::Register {
     }
   } catch (const std::exception&) {
     return;  // The others take it for a death.
+  }
+
+  std::vector<std::weak_ptr<Driver>> list() {
+    const std::lock_guard lock(mutex);
+    std::vector<std::weak_ptr<Driver>> all;
+    for (Driver* driver : drivers) all.push_back(driver->weak_from_this());
+    return all;
   }
 
   std::mutex mutex;

@@ -2,15 +2,12 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <thread>
 #include <utility>
 
 #include "gloo_rocm/submit.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/log.h"
-#include "support/text.h"
 
 namespace gloo_rocm::detail {
 namespace {
@@ -82,45 +79,6 @@ std::unique_ptr<Rank> Rank::make_part(const std::string& branch,
   auto part = std::make_unique<Rank>(mesh().switchboard(), mesh().directory().part(branch, ranks));
   part->parent_ranks_ = ranks;
   return part;
-}
-
-std::unique_ptr<Rank> Rank::split(int color, int key, const CallOptions& options) {
-  const std::array<int, 2> own{color, key};
-  std::vector<std::array<int, 2>> all(group_.size);
-  const Buffer output(all.front().data(), 2 * all.size());
-  submit<void>(*this, Collective::allgather, Form::split, options, [&](CallBuilder& call) {
-    if (color < 0)
-      throw InvalidArgument(concat("split: the color is ", color, ", but must not be negative"));
-    call.gathering(std::span(own), &output);
-  });
-  const std::string branch = concat(++splits_, ":", color);
-
-  std::unique_ptr<Rank> part;
-  std::exception_ptr error;
-  try {
-    std::vector<int> ranks;
-    for (int rank = 0; rank < group_.size; ++rank) {
-      if (all[rank][0] == color) ranks.push_back(rank);
-    }
-    std::ranges::sort(ranks, {}, [&all](int rank) { return std::pair(all[rank][1], rank); });
-    part = make_part(branch, ranks);
-  } catch (const std::exception&) {
-    error = std::current_exception();
-  }
-
-  // No rank may come to link before all have made their part, or it would take them to have left.
-  int failed_rank = error ? group_.rank : -1;
-  const Buffer vote(&failed_rank, 1);
-  submit<void>(*this, Collective::allreduce, Form::split, {.timeout = options.timeout},
-               [&](CallBuilder& call) {
-                 call.whole(nullptr, &vote);
-                 call.reduction(ReduceOp::max);
-               });
-  if (failed_rank < 0) return part;
-  const std::string context = concat("split failed on rank ", group_.rank);
-  if (error) std::rethrow_exception(as_public(error, context));
-  throw PeerError(failed_rank, concat(context, ": ", mesh().name(failed_rank),
-                                      " could not make its communicator; its own error says why"));
 }
 
 bool Rank::is_inherited() const {

@@ -24,7 +24,10 @@ class Rank {
   Rank& operator=(const Rank&) = delete;
   ~Rank();
 
-  std::unique_ptr<Rank> split(int color, int key, const CallOptions& options);
+  /// A group of these `ranks`, which each of them makes with the same `branch`, new to this one.
+  std::unique_ptr<Rank> make_part(const std::string& branch, const std::vector<int>& ranks) const;
+  std::uint64_t count_split() { return ++splits_; }
+
   std::unique_ptr<Rank> shrink(const ShrinkOptions& options);
   std::unique_ptr<Rank> shrink_to(std::vector<int> ranks, const ShrinkOptions& options);
 
@@ -47,7 +50,6 @@ class Rank {
   std::uint32_t take_refusals() { return refusals_ == 0 ? 0 : refusals_.exchange(0); }
 
  private:
-  std::unique_ptr<Rank> make_part(const std::string& branch, const std::vector<int>& ranks) const;
   void greet_all();
   std::unique_ptr<Rank> survive(const std::string& branch, const std::vector<int>& members) const;
   template <class Shrink>

@@ -2,6 +2,7 @@
 
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/split.h"
 
 namespace gloo_rocm {
 
@@ -31,6 +32,12 @@ int Work::sender() const {
 void Work::on_done(Callback callback) const {
   if (!callback) throw InvalidArgument("on_done: the callback is empty");
   completion_ ? completion_->on_done(std::move(callback)) : callback(nullptr);
+}
+
+Communicator SplitWork::take() const {
+  if (!split_) throw InvalidArgument("take: this SplitWork is not that of a split");
+  wait();
+  return split_->take();
 }
 
 }  // namespace gloo_rocm

@@ -80,7 +80,7 @@ bool Collectives::arrive() {
 
 void Collectives::go_on_with(const Task* ballot) {
   is_voting_ = ballot != nullptr;
-  is_voting_ ? begin_task(ballot->brief, ballot->arithmetic, ballot->layout) : begin_work();
+  is_voting_ ? begin_task(*ballot) : begin_work();
 }
 
 void Collectives::begin_work() {
@@ -97,7 +97,7 @@ void Collectives::begin_work() {
           ? tasks_for_replicas(call, group)
           : tasks_for_fusion(call, group, staging_.empty() ? bucket_.get() : staging_[0]->bucket());
   next_task_ = 1;
-  begin_task(tasks_[0].brief, tasks_[0].arithmetic, tasks_[0].layout);
+  begin_task(tasks_[0]);
 }
 
 void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
@@ -147,14 +147,16 @@ bool Collectives::start_job() {
 
 void Collectives::end_job() {
   if (is_voting_) return go_on_with(vote_.after_ballot());
-  if (next_task_ < tasks_.size()) {
-    const Task& task = tasks_[next_task_++];
-    return begin_task(task.brief, task.arithmetic, task.layout);
+  if (next_task_ < tasks_.size()) return begin_task(tasks_[next_task_++]);
+  std::exception_ptr error;
+  if (Sequel* sequel = current_->sequel.get()) {
+    if (const Task* task = sequel->next()) return begin_task(*task);
+    error = sequel->conclude();
   }
   release();
   mesh_.journal().leave();
-  if (began_) observe(nullptr);
-  std::exchange(current_, nullptr)->finish();
+  if (began_) observe(error);
+  std::exchange(current_, nullptr)->finish(error);
   if (queue_.empty()) return;
   take_up(*queue_.front());
   queue_.pop_front();
@@ -231,8 +233,11 @@ void Collectives::abandon() noexcept {
 }
 
 void Collectives::fail_all(const std::exception_ptr& error) noexcept {
-  if (current_ != nullptr && began_) observe(error);
-  if (current_ != nullptr) std::exchange(current_, nullptr)->finish(error);
+  if (current_ != nullptr) {
+    if (current_->sequel) current_->sequel->abandon();
+    if (began_) observe(error);
+    std::exchange(current_, nullptr)->finish(error);
+  }
   for (; !queue_.empty(); queue_.pop_front()) queue_.front()->finish(error);
 }
 

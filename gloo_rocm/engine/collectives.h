@@ -61,6 +61,7 @@ class Collectives {
   bool arrive();
   void go_on_with(const Task* ballot);
   void begin_work();
+  void begin_task(const Task& task) { begin_task(task.brief, task.arithmetic, task.layout); }
   void begin_task(const Brief& brief, const Arithmetic& arithmetic, const Layout& layout);
   bool start_job();
   bool are_side_rails_done() const;

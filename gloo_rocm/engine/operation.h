@@ -52,6 +52,8 @@ struct Operation {
   void finish(const std::exception_ptr& failure = nullptr) noexcept;
 };
 
+class Sequel;
+
 struct CollectiveCall : Operation {
   Call call;  ///< It gets its sequence number when its turn comes.
 
@@ -65,6 +67,8 @@ struct CollectiveCall : Operation {
 
   /// Of a fused call, or the replicas. They take the place of `layout`.
   std::vector<Buffer> tensors;
+
+  std::shared_ptr<Sequel> sequel;  ///< Of a split.
 };
 
 /// A send or a receive.

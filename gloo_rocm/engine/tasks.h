@@ -1,7 +1,7 @@
-// A call over several local buffers, as a sequence of plans: copies and folds within the rank, and
-// ordinary collectives.
+// A call that is a sequence of plans: copies and folds within the rank, and ordinary collectives.
 #pragma once
 
+#include <exception>
 #include <vector>
 
 #include "gloo_rocm/engine/operation.h"
@@ -13,6 +13,21 @@ struct Task {
   Brief brief;
   Arithmetic arithmetic;
   Layout layout;
+};
+
+/// What a call goes on with once it has its collective's result. The driving thread runs it.
+class Sequel {
+ public:
+  virtual ~Sequel() = default;
+
+  /// The next task, or null after the last.
+  virtual const Task* next() = 0;
+
+  /// The error that ends the call but leaves the communicator usable, or null.
+  virtual std::exception_ptr conclude() = 0;
+
+  /// Takes the place of whatever is left, if the communicator fails.
+  virtual void abandon() noexcept = 0;
 };
 
 /// What the call says of its one collective, or of each of them.

@@ -1,4 +1,4 @@
-// Every call that moves data, declared once for both of its forms:
+// Every collective and message, declared once for both of its forms:
 //
 //     comm.allreduce(data);                       // returns when this rank's part is done
 //     Work work = comm.async().allreduce(data);   // returns at once
@@ -42,6 +42,9 @@ class GLOO_ROCM_API Calls {
  public:
   /// The sender of a message, or the Work that knows it.
   using Receipt = std::conditional_t<std::is_void_v<Result>, int, Work>;
+
+  /// The communicator that a split makes, or the Work that hands it over.
+  using Part = std::conditional_t<std::is_void_v<Result>, Communicator, SplitWork>;
 
   /// Replaces `data` with the element-wise reduction of all ranks' data. All get the same bits.
   Result allreduce(const Buffer& data, const Reduction& op = {}, const CallOptions& options = {});
@@ -110,6 +113,12 @@ class GLOO_ROCM_API Calls {
                             const CallOptions& options = {});
   Result broadcast_replicas(std::span<const Buffer> replicas, int root,
                             const CallOptions& options = {});
+
+  /// Gives each rank a new communicator: that of the ranks with its `color`, which is not negative,
+  /// in the order of their `key` and then of their rank here. It has this one's settings, needs no
+  /// store, and may outlive this one. If a rank cannot make its own, none gets one, and this one
+  /// stays usable.
+  Part split(int color, int key = 0, const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Those with one `peer` and `tag` arrive in
   /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived

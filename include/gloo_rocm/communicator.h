@@ -45,11 +45,6 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   /// The same calls, returning at once. The result is valid for as long as this communicator is.
   Calls<Work> async() { return Calls<Work>(rank_); }
 
-  /// A collective that gives each rank a new communicator: that of the ranks with its `color`,
-  /// which is not negative, in the order of their `key` and then of their rank here. It has this
-  /// one's settings, needs no store, and may outlive this one.
-  Communicator split(int color, int key = 0, const CallOptions& options = {});
-
   /// Fails this communicator on purpose. Every call that is pending here ends at once, with an
   /// AbortError, as do all later ones. The other ranks get a PeerError. Both show the `reason`. If
   /// it has failed already, that error stays.
@@ -73,6 +68,8 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   Algorithm last_algorithm() const;
 
  private:
+  friend class detail::Split;
+
   explicit Communicator(detail::Rank* rank) noexcept : Calls(rank) {}
 };
 

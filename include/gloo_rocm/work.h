@@ -11,9 +11,12 @@
 
 namespace gloo_rocm {
 
+class Communicator;
+
 namespace detail {
 class Completion;
-}
+class Split;
+}  // namespace detail
 
 /// A call goes on whether or not anyone waits or keeps its handle, and owns its buffers until it is
 /// done. Copies of a handle stand for the same call. All of it is thread-safe, and a handle may
@@ -50,6 +53,23 @@ class GLOO_ROCM_API Work {
 
  private:
   std::shared_ptr<detail::Completion> completion_;
+};
+
+/// The handle on an asynchronous split().
+class GLOO_ROCM_API SplitWork : public Work {
+ public:
+  /// One that has nothing to take.
+  SplitWork() noexcept = default;
+
+  SplitWork(Work work, std::shared_ptr<detail::Split> split) noexcept
+      : Work(std::move(work)), split_(std::move(split)) {}
+
+  /// Waits, and hands over the new communicator, once among all copies of this handle. One that is
+  /// never taken is destroyed with the last copy, or at the end of the call if that is later.
+  Communicator take() const;
+
+ private:
+  std::shared_ptr<detail::Split> split_;
 };
 
 }  // namespace gloo_rocm

@@ -99,6 +99,25 @@ TEST_P(Diagnosis, ExitDeliversPendingSendsAndIsNoDeath) {
   });
 }
 
+// The split cannot end before rank 1 is in exit(), nor the send before the split has.
+TEST_P(Diagnosis, ExitDeliversPendingSendsWhileASplitGoesOn) {
+  constexpr std::size_t kCount = 3'000'000;
+  Casualties group(2, {1}, options(), [](Communicator& comm) {
+    const std::vector<int> data(kCount, 7);
+    comm.async().split(0);
+    comm.async().send(std::span(data), 0);
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  });
+  group.run([&](Communicator& comm) {
+    std::this_thread::sleep_for(100ms);
+    comm.split(0);
+    std::vector<int> data(kCount);
+    comm.recv(std::span(data), 1);
+    EXPECT_TRUE(data == std::vector(kCount, 7));
+    EXPECT_TRUE(group.succeeds(1));
+  });
+}
+
 // In the ring, only rank 4 waits for rank 3 itself.
 TEST_P(Diagnosis, EveryRankNamesTheLateOneAndItsLastCall) {
   std::latch has_failed(5);

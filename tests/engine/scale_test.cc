@@ -220,13 +220,15 @@ TEST(Memory, IsFlatOverAMillionCalls) {
 
 TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
   run_processes(2, {}, [](Communicator& comm) {
+    comm.async().barrier().wait();  // Without its thread, an asynchronous call would be refused.
     std::vector<Descriptor> fillers;
     if (comm.rank() == 1) {
       set_limit(RLIMIT_NOFILE, 100);
       while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
     }
-    EXPECT_THAT([&] { comm.split(0); },
-                throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 ("));
+    const auto fails = throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 (");
+    EXPECT_THAT([&] { comm.split(0); }, fails);
+    EXPECT_THAT([&] { comm.async().split(0).take(); }, fails);
     fillers.clear();
     comm.split(0).barrier();
   });

@@ -100,6 +100,76 @@ TEST(Parts, AreNotMadeIfOnlySomeRanksSplit) {
   });
 }
 
+// Rank 0 starts everything before another rank starts anything, and rank 2 blocks.
+TEST_P(Split, TheAsynchronousFormReturnsAtOnceAndKeepsItsPlaceAmongOtherCalls) {
+  std::latch has_started(1);
+  run_ranks(3, options(), [&](Communicator& world) {
+    const int rank = world.rank();
+    if (rank > 0) has_started.wait();
+    int sum = rank;
+    std::vector<Communicator> parts;
+    if (rank == 2) {
+      parts.push_back(world.split(0, -rank));
+      world.allreduce({&sum, 1});
+      parts.push_back(world.split(rank % 2));
+    } else {
+      const SplitWork reversed = world.async().split(0, -rank);
+      world.async().allreduce({&sum, 1});
+      const SplitWork halved = world.async().split(rank % 2);
+      if (rank == 0) {
+        EXPECT_FALSE(reversed.wait_for(std::chrono::milliseconds(10)));
+        has_started.count_down();
+      }
+      parts.push_back(halved.take());
+      parts.insert(parts.begin(), reversed.take());
+    }
+    EXPECT_EQ(sum, 3);
+    EXPECT_EQ(roll_call(parts[0], rank), (std::vector{2, 1, 0}));
+    EXPECT_EQ(roll_call(parts[1], rank), (rank == 1 ? std::vector{1} : std::vector{0, 2}));
+  });
+}
+
+TEST(SplitWork, HandsItsPartOverOnceAmongAllCopiesEvenAfterTheParentIsGone) {
+  run_ranks(2, {}, [](Communicator& world) {
+    const SplitWork work = Communicator(std::move(world)).async().split(0);
+    Communicator part = SplitWork(work).take();
+    EXPECT_EQ(roll_call(part, part.rank()), (std::vector{0, 1}));
+    EXPECT_THAT([&] { work.take(); }, throws_saying("has been taken already"));
+    EXPECT_NO_THROW(work.wait());
+  });
+  EXPECT_THAT([] { SplitWork().take(); }, throws_saying("not that of a split"));
+}
+
+TEST(SplitWork, ThatIsDroppedStillEndsAndItsPartLeaves) {
+  std::latch has_dropped(1);
+  std::latch has_failed(1);
+  run_ranks(2, {}, [&](Communicator& world) {
+    if (world.rank() == 1) {
+      world.async().split(0);
+      has_dropped.count_down();
+      has_failed.wait();
+    } else {
+      has_dropped.wait();
+      Communicator part = world.split(0);
+      EXPECT_THAT([&] { part.barrier(); }, throws_saying<PeerError>("rank 1 (", "left the group"));
+      has_failed.count_down();
+    }
+    EXPECT_EQ(roll_call(world, world.rank()), (std::vector{0, 1}));
+  });
+}
+
+TEST(SplitWork, ThrowsTheErrorOfItsParent) {
+  std::latch has_failed(1);
+  run_ranks(2, {}, [&](Communicator& world) {
+    if (world.rank() == 1) return has_failed.wait();
+    EXPECT_THAT([&] { world.async().split(-1); }, throws_saying("the color is -1"));
+    const SplitWork work = world.async().split(0);
+    world.abort("enough");
+    EXPECT_THAT([&] { work.take(); }, throws_saying<AbortError>("split #2", "enough"));
+    has_failed.count_down();
+  });
+}
+
 // The ranks start their calls in opposite orders, so none can end before half of all have begun.
 TEST_P(Split, AHundredCommunicatorsShareThreeThreadsAndReturnEveryDescriptor) {
   constexpr int kCount = 100;

@@ -1,0 +1,51 @@
+// One rank's side of a split: an allgather of colors and keys, making its part, and a vote.
+#pragma once
+
+#include <array>
+#include <exception>
+#include <mutex>
+#include <vector>
+
+#include "gloo_rocm/arguments.h"
+#include "gloo_rocm/communicator.h"
+#include "gloo_rocm/engine/tasks.h"
+
+namespace gloo_rocm::detail {
+
+class Split final : public Sequel {
+ public:
+  /// Throws InvalidArgument. `parent` is used until the call ends.
+  Split(Rank& parent, int color, int key);
+
+  /// Gives the allgather its buffers.
+  void describe(CallBuilder& call);
+
+  const Task* next() override;
+  std::exception_ptr conclude() override;
+  void abandon() noexcept override { part_ = Communicator(nullptr); }
+
+  /// For any thread, once the call has succeeded. Throws InvalidArgument the second time.
+  Communicator take();
+
+ private:
+  struct Wish {
+    int color;
+    int key;
+  };
+
+  std::vector<int> members() const;
+
+  Rank& parent_;
+  const Wish own_;
+  std::vector<Wish> wishes_;
+
+  bool is_voting_ = false;
+  Task ballot_;
+  int failed_rank_ = -1;
+  std::exception_ptr error_;
+
+  std::mutex taking_mutex_;
+  Communicator part_{nullptr};
+};
+
+}  // namespace gloo_rocm::detail
