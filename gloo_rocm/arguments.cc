@@ -41,14 +41,6 @@ inline Extent check_buffer(const BasicBuffer<Void>& buffer, Refuse refuse) {
           buffer.count() * size_of(buffer.type())};
 }
 
-template <class Refuse>
-std::chrono::milliseconds check_timeout(const detail::Rank& rank, const CallOptions& options,
-                                        Refuse refuse) {
-  if (options.timeout && options.timeout->count() <= 0)
-    refuse("the timeout must be positive, not ", options.timeout->count(), " ms");
-  return options.timeout.value_or(rank.timeout());
-}
-
 std::uintptr_t address_of(const Extent& extent) {
   return reinterpret_cast<std::uintptr_t>(extent.data);
 }
@@ -360,7 +352,7 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
 
 void CallBuilder::finish(const CallOptions& options) {
   call_.timeout =
-      check_timeout(rank_, options, [this](const auto&... parts) { this->refuse(parts...); });
+      rank_.timeout_of(options, [this](const auto&... parts) { this->refuse(parts...); });
   signature_.algorithm = options.algorithm;
   if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
   if (!model_.is_on_device()) return;
@@ -392,7 +384,7 @@ void check_message(detail::Rank& rank, Message& message, const ConstBuffer& data
   if (options.algorithm != Algorithm::automatic)
     refuse("the algorithm ", name_of(options.algorithm), " does not apply to a message");
   message.extent = check_buffer(data, refuse);
-  message.timeout = check_timeout(rank, options, refuse);
+  message.timeout = rank.timeout_of(options, refuse);
   message.type = data.type();
   message.peer = peer;
   message.tag = tag;

@@ -34,9 +34,16 @@ class Rank {
   Group group() const { return group_; }
   const std::vector<int>& parent_ranks() const { return parent_ranks_; }
   const Mesh& mesh() const { return driver_->engine().mesh(); }
-  std::chrono::milliseconds timeout() const { return settings_.timeout; }
   bool is_always_ordered() const { return settings_.ordered; }
   Driver& driver() const { return *driver_; }
+
+  /// That of a call with these options. Calls `refuse` with what is wrong, if anything is.
+  template <class AnyOptions, class Refuse>
+  std::chrono::milliseconds timeout_of(const AnyOptions& options, Refuse refuse) const {
+    if (options.timeout && options.timeout->count() <= 0)
+      refuse("the timeout must be positive, not ", options.timeout->count(), " ms");
+    return options.timeout.value_or(settings_.timeout);
+  }
 
   /// Whether this is the copy in a forked child, which has none of the threads that it needs.
   bool is_inherited() const;

@@ -22,12 +22,12 @@ template <class... Parts>
 
 template <class Shrink>
 std::unique_ptr<Rank> Rank::shrink_once(const ShrinkOptions& options, Shrink shrink) {
-  if (options.timeout && options.timeout->count() <= 0)
-    refuse_shrink("the timeout must be positive, not ", options.timeout->count(), " ms");
+  const std::chrono::milliseconds timeout =
+      timeout_of(options, [](const auto&... parts) { refuse_shrink(parts...); });
   if (has_shrunk_.exchange(true))
     refuse_shrink("this communicator has been shrunk; shrink the one that came of it");
   try {
-    std::unique_ptr<Rank> survivor = shrink(options.timeout.value_or(timeout()));
+    std::unique_ptr<Rank> survivor = shrink(timeout);
     log(LogLevel::info, mesh().name(group_.rank), " of ", group_.size, " goes on as rank ",
         survivor->group_.rank, " of ", survivor->group_.size);
     return survivor;
