@@ -220,8 +220,7 @@ auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Par
     start();
     return split->take();
   } else {
-    Work work = start();
-    return {std::move(work), std::move(split)};
+    return start();
   }
 }
 

@@ -26,6 +26,8 @@ class Rank {
 
   /// A group of these `ranks`, which each of them makes with the same `branch`, new to this one.
   std::unique_ptr<Rank> make_part(const std::string& branch, const std::vector<int>& ranks) const;
+
+  /// Only for the thread that drives the engine.
   std::uint64_t count_split() { return ++splits_; }
 
   std::unique_ptr<Rank> shrink(const ShrinkOptions& options);
@@ -67,7 +69,7 @@ class Rank {
   std::vector<int> parent_ranks_;
   std::atomic<bool> has_shrunk_ = false;
   std::atomic<std::uint32_t> refusals_ = 0;
-  std::atomic<std::uint64_t> splits_ = 0;
+  std::uint64_t splits_ = 0;
 
   std::mutex devices_mutex_;
   std::map<int, std::shared_ptr<Device>> devices_;

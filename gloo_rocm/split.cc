@@ -58,7 +58,7 @@ std::exception_ptr Split::conclude() {
 Communicator Split::take() {
   const std::lock_guard lock(taking_mutex_);
   if (part_.rank_ == nullptr)
-    throw InvalidArgument("take: the communicator of this split has been taken already");
+    throw InvalidArgument("take_part: the communicator of this split has been taken already");
   return std::move(part_);
 }
 

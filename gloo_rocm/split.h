@@ -1,7 +1,9 @@
 // One rank's side of a split: an allgather of colors and keys, making its part, and a vote.
+//
+// A part that nobody wants is destroyed by the thread that drives its parent. That is the one time
+// this thread waits for the service thread, which may first have to pass on a failure of the part.
 #pragma once
 
-#include <array>
 #include <exception>
 #include <mutex>
 #include <vector>

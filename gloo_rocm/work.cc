@@ -29,15 +29,16 @@ int Work::sender() const {
   return completion_->sender();
 }
 
+Communicator Work::take_part() const {
+  wait();
+  auto* split = completion_ ? dynamic_cast<detail::Split*>(completion_->sequel()) : nullptr;
+  if (split == nullptr) throw InvalidArgument("take_part: this Work is not that of a split");
+  return split->take();
+}
+
 void Work::on_done(Callback callback) const {
   if (!callback) throw InvalidArgument("on_done: the callback is empty");
   completion_ ? completion_->on_done(std::move(callback)) : callback(nullptr);
-}
-
-Communicator SplitWork::take() const {
-  if (!split_) throw InvalidArgument("take: this SplitWork is not that of a split");
-  wait();
-  return split_->take();
 }
 
 }  // namespace gloo_rocm

@@ -7,7 +7,8 @@
 namespace gloo_rocm {
 
 void Operation::finish(const std::exception_ptr& failure) noexcept {
-  if (completion) return std::exchange(completion, nullptr)->finish(failure, sender);
+  if (completion)
+    return std::exchange(completion, nullptr)->finish(failure, sender, std::move(sequel));
   error = failure;
   is_done = true;
 }
@@ -18,12 +19,14 @@ bool Operation::is_awaited() const {
 
 namespace detail {
 
-void Completion::finish(std::exception_ptr error, int sender) noexcept {
+void Completion::finish(std::exception_ptr error, int sender,
+                        std::shared_ptr<Sequel> sequel) noexcept {
   operation_.reset();
   {
     const std::lock_guard lock(mutex_);
     error_ = std::move(error);
     sender_ = sender;
+    sequel_ = std::move(sequel);
     is_done_ = true;
     for (DueCallback& due : callbacks_) due.error = error_;
     if (!callbacks_.empty()) callback_thread_->run(callbacks_);

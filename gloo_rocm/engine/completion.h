@@ -13,6 +13,7 @@
 namespace gloo_rocm {
 
 class Driver;
+class Sequel;
 
 namespace detail {
 
@@ -23,7 +24,7 @@ class Completion {
       : operation_(std::move(operation)), driver_(std::move(driver)) {}
 
   /// Destroys the operation, and then lets everyone know.
-  void finish(std::exception_ptr error, int sender) noexcept;
+  void finish(std::exception_ptr error, int sender, std::shared_ptr<Sequel> sequel) noexcept;
 
   bool is_done() const { return is_done_; }
   bool is_awaited() const { return is_awaited_; }
@@ -33,8 +34,9 @@ class Completion {
   bool await(Deadline deadline);
   bool wait(Deadline deadline);
 
-  /// Once it is done; -1 unless it was a receive.
+  /// Once it is done: -1 unless it was a receive, and null unless it was a split.
   int sender() const { return sender_; }
+  Sequel* sequel() const { return sequel_.get(); }
 
   void on_done(Work::Callback callback);
 
@@ -48,6 +50,7 @@ class Completion {
   std::atomic<bool> is_awaited_ = false;
   std::exception_ptr error_;
   int sender_ = -1;
+  std::shared_ptr<Sequel> sequel_;
   std::list<DueCallback> callbacks_;
   CallbackThread* callback_thread_ = nullptr;
 };

@@ -18,6 +18,8 @@
 
 namespace gloo_rocm {
 
+class Sequel;
+
 /// Whom a call that times out has waited for, if not for a rank.
 inline constexpr const char* kWaitsForGpu = "its GPU, where earlier work may still be running";
 
@@ -33,6 +35,9 @@ struct Operation {
 
   /// Set unless the caller drives the engine itself until the end. It owns this operation.
   std::shared_ptr<detail::Completion> completion;
+
+  /// Of a split. It holds the result, so the completion takes it over at the end.
+  std::shared_ptr<Sequel> sequel;
 
   bool is_done = false;
   int sender = -1;  ///< Of a message that was received.
@@ -52,8 +57,6 @@ struct Operation {
   void finish(const std::exception_ptr& failure = nullptr) noexcept;
 };
 
-class Sequel;
-
 struct CollectiveCall : Operation {
   Call call;  ///< It gets its sequence number when its turn comes.
 
@@ -67,8 +70,6 @@ struct CollectiveCall : Operation {
 
   /// Of a fused call, or the replicas. They take the place of `layout`.
   std::vector<Buffer> tensors;
-
-  std::shared_ptr<Sequel> sequel;  ///< Of a split.
 };
 
 /// A send or a receive.

@@ -44,7 +44,7 @@ class GLOO_ROCM_API Calls {
   using Receipt = std::conditional_t<std::is_void_v<Result>, int, Work>;
 
   /// The communicator that a split makes, or the Work that hands it over.
-  using Part = std::conditional_t<std::is_void_v<Result>, Communicator, SplitWork>;
+  using Part = std::conditional_t<std::is_void_v<Result>, Communicator, Work>;
 
   /// Replaces `data` with the element-wise reduction of all ranks' data. All get the same bits.
   Result allreduce(const Buffer& data, const Reduction& op = {}, const CallOptions& options = {});
@@ -116,8 +116,8 @@ class GLOO_ROCM_API Calls {
 
   /// Gives each rank a new communicator: that of the ranks with its `color`, which is not negative,
   /// in the order of their `key` and then of their rank here. It has this one's settings, needs no
-  /// store, and may outlive this one. If a rank cannot make its own, none gets one, and this one
-  /// stays usable.
+  /// store, and may outlive this one. If a rank cannot make its own, none gets one; unlike other
+  /// failures, that leaves this one usable.
   Part split(int color, int key = 0, const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Those with one `peer` and `tag` arrive in

@@ -12,6 +12,10 @@
 
 namespace gloo_rocm {
 
+namespace detail {
+class Split;
+}
+
 /// One rank's handle on a group. Ranks may be processes or threads.
 ///
 /// Any thread may use it at any time, short of moving or destroying it. Collectives run in the

@@ -15,8 +15,7 @@ class Communicator;
 
 namespace detail {
 class Completion;
-class Split;
-}  // namespace detail
+}
 
 /// A call goes on whether or not anyone waits or keeps its handle, and owns its buffers until it is
 /// done. Copies of a handle stand for the same call. All of it is thread-safe, and a handle may
@@ -45,6 +44,10 @@ class GLOO_ROCM_API Work {
   /// Waits for a recv(), and returns the rank that sent the message.
   int sender() const;
 
+  /// Waits for a split(), and hands over its Communicator (communicator.h), once among all copies
+  /// of this handle. One that is never taken lasts as long as the call or any copy does.
+  Communicator take_part() const;
+
   /// Has `callback` run once the call is done: here and now if it is done already, and otherwise on
   /// a thread that all callbacks of this process share, in the order in which their calls end. On
   /// that thread, what it throws is ignored, and while it blocks, other callbacks wait, but calls
@@ -53,23 +56,6 @@ class GLOO_ROCM_API Work {
 
  private:
   std::shared_ptr<detail::Completion> completion_;
-};
-
-/// The handle on an asynchronous split().
-class GLOO_ROCM_API SplitWork : public Work {
- public:
-  /// One that has nothing to take.
-  SplitWork() noexcept = default;
-
-  SplitWork(Work work, std::shared_ptr<detail::Split> split) noexcept
-      : Work(std::move(work)), split_(std::move(split)) {}
-
-  /// Waits, and hands over the new communicator, once among all copies of this handle. One that is
-  /// never taken is destroyed with the last copy, or at the end of the call if that is later.
-  Communicator take() const;
-
- private:
-  std::shared_ptr<detail::Split> split_;
 };
 
 }  // namespace gloo_rocm

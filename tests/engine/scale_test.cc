@@ -228,7 +228,7 @@ TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
     }
     const auto fails = throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 (");
     EXPECT_THAT([&] { comm.split(0); }, fails);
-    EXPECT_THAT([&] { comm.async().split(0).take(); }, fails);
+    EXPECT_THAT([&] { comm.async().split(0).take_part(); }, fails);
     fillers.clear();
     comm.split(0).barrier();
   });

@@ -113,15 +113,15 @@ TEST_P(Split, TheAsynchronousFormReturnsAtOnceAndKeepsItsPlaceAmongOtherCalls) {
       world.allreduce({&sum, 1});
       parts.push_back(world.split(rank % 2));
     } else {
-      const SplitWork reversed = world.async().split(0, -rank);
+      const Work reversed = world.async().split(0, -rank);
       world.async().allreduce({&sum, 1});
-      const SplitWork halved = world.async().split(rank % 2);
+      const Work halved = world.async().split(rank % 2);
       if (rank == 0) {
         EXPECT_FALSE(reversed.wait_for(std::chrono::milliseconds(10)));
         has_started.count_down();
       }
-      parts.push_back(halved.take());
-      parts.insert(parts.begin(), reversed.take());
+      parts.push_back(halved.take_part());
+      parts.insert(parts.begin(), reversed.take_part());
     }
     EXPECT_EQ(sum, 3);
     EXPECT_EQ(roll_call(parts[0], rank), (std::vector{2, 1, 0}));
@@ -131,13 +131,15 @@ TEST_P(Split, TheAsynchronousFormReturnsAtOnceAndKeepsItsPlaceAmongOtherCalls) {
 
 TEST(SplitWork, HandsItsPartOverOnceAmongAllCopiesEvenAfterTheParentIsGone) {
   run_ranks(2, {}, [](Communicator& world) {
-    const SplitWork work = Communicator(std::move(world)).async().split(0);
-    Communicator part = SplitWork(work).take();
+    const Work work = Communicator(std::move(world)).async().split(0);
+    Communicator part = Work(work).take_part();
     EXPECT_EQ(roll_call(part, part.rank()), (std::vector{0, 1}));
-    EXPECT_THAT([&] { work.take(); }, throws_saying("has been taken already"));
+    EXPECT_THAT([&] { work.take_part(); }, throws_saying("has been taken already"));
     EXPECT_NO_THROW(work.wait());
+    const Work barrier = part.async().barrier();
+    EXPECT_THAT([&] { barrier.take_part(); }, throws_saying("not that of a split"));
   });
-  EXPECT_THAT([] { SplitWork().take(); }, throws_saying("not that of a split"));
+  EXPECT_THAT([] { Work().take_part(); }, throws_saying("not that of a split"));
 }
 
 TEST(SplitWork, ThatIsDroppedStillEndsAndItsPartLeaves) {
@@ -163,9 +165,9 @@ TEST(SplitWork, ThrowsTheErrorOfItsParent) {
   run_ranks(2, {}, [&](Communicator& world) {
     if (world.rank() == 1) return has_failed.wait();
     EXPECT_THAT([&] { world.async().split(-1); }, throws_saying("the color is -1"));
-    const SplitWork work = world.async().split(0);
+    const Work work = world.async().split(0);
     world.abort("enough");
-    EXPECT_THAT([&] { work.take(); }, throws_saying<AbortError>("split #2", "enough"));
+    EXPECT_THAT([&] { work.take_part(); }, throws_saying<AbortError>("split #2", "enough"));
     has_failed.count_down();
   });
 }
