@@ -34,8 +34,8 @@ set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${glo
 if(GLOO_ROCM_HAS_GPU)
   add_executable(gloo-rocm-kernel-bench EXCLUDE_FROM_ALL kernels.cc)
   gloo_rocm_configure_target(gloo-rocm-kernel-bench)
-  gloo_rocm_add_kernels(gloo-rocm-kernel-bench "${PROJECT_SOURCE_DIR}/gloo_rocm/hip/kernels.hip")
-  target_link_libraries(gloo-rocm-kernel-bench PRIVATE gloo_rocm_objects gloo_rocm_hip_loader)
+  target_link_libraries(gloo-rocm-kernel-bench PRIVATE gloo_rocm_objects gloo_rocm_hip_loader
+                        gloo_rocm_hip_runtime)
 endif()
 
 add_subdirectory(startup)

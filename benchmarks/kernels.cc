@@ -35,13 +35,13 @@ std::vector<std::byte> data_for(DataType type, int source) {
   return bytes;
 }
 
-float milliseconds_of(const std::function<hipError_t()>& work) {
+float milliseconds_of(const std::function<void()>& work) {
   const Event start = make_event(0);
   const Event end = make_event(0);
   // The first run keeps the GPU busy while the timed one is queued.
-  check(work(), "queue work");
+  work();
   check(hipEventRecord(start.get(), nullptr), "record an event");
-  check(work(), "queue work");
+  work();
   check(hipEventRecord(end.get(), nullptr), "record an event");
   check(hipStreamSynchronize(nullptr), "finish the work");
   float time = 0;
@@ -78,9 +78,9 @@ bool measure(const DeviceBackend& gpu, DataType type) {
       std::vector<float> kernel_times;
       for (int run = 0; run < kRuns; ++run) {
         copy_times.push_back(milliseconds_of([&] {
-          return hipMemcpyAsync(target, on_device[0], kBytes, hipMemcpyDefault, nullptr);
+          check(hipMemcpyAsync(target, on_device[0], kBytes, hipMemcpyDefault, nullptr), "copy");
         }));
-        kernel_times.push_back(milliseconds_of([&] { return launch(job, type, op, nullptr); }));
+        kernel_times.push_back(milliseconds_of([&] { gpu.combine(job, type, op, nullptr); }));
       }
       gpu.copy(0, actual.data(), target, kBytes);
       find_cpu_kernel(type, op)(expected.data(), on_host.data(), count, kBytes, {.divisor = count});
@@ -104,6 +104,7 @@ int main() try {
   using namespace gloo_rocm;
   const DeviceBackend& gpu = device_backend();
   gpu.device_count();
+  gpu.require_kernels(0);
   std::printf("# %s, %zu MiB per source, median of %d\n", gpu.describe(0).c_str(), kBytes >> 20,
               kRuns);
   std::printf(

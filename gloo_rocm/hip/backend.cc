@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "gloo_rocm/hip/architecture.h"
+#include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/hip/pool.h"
 #include "gloo_rocm/hip/resources.h"
 #include "support/names.h"
@@ -130,6 +131,12 @@ class HipBackend final : public DeviceBackend {
     const CurrentDevice current(device);
     check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, nullptr), "copy GPU memory");
     check(hipStreamSynchronize(nullptr), "copy GPU memory");
+  }
+
+  void combine(const Combination& combination, DataType type, ReduceOp op,
+               void* stream) const override {
+    register_kernels();
+    check(launch(combination, type, op, static_cast<hipStream_t>(stream)), "launch a kernel");
   }
 
  private:

@@ -13,6 +13,7 @@ namespace gloo_rocm {
 
 class PinnedWorkspace;
 class SharedWorkspace;
+struct Combination;
 struct Ticket;
 
 /// The work that was on a stream at some moment.
@@ -87,6 +88,11 @@ class DeviceBackend {
 
   /// Copies between any two kinds of memory on the default stream, and waits for that.
   virtual void copy(int device, void* to, const void* from, std::size_t bytes) const = 0;
+
+  /// Queues one kernel on the current GPU, which has passed require_kernels(). Thus the kernels'
+  /// tests and benchmark run the library's own copy of them.
+  virtual void combine(const Combination& combination, DataType type, ReduceOp op,
+                       void* stream) const = 0;
 
  protected:
   ~DeviceBackend() = default;

@@ -65,6 +65,10 @@ class HostMemoryAsGpu final : public DeviceBackend {
   void copy(int /*device*/, void* to, const void* from, std::size_t bytes) const override {
     std::memcpy(to, from, bytes);
   }
+  void combine(const Combination& /*combination*/, DataType /*type*/, ReduceOp /*op*/,
+               void* /*stream*/) const override {
+    std::abort();
+  }
 };
 
 // Many periods, several copies from a GPU, and a part of each left over.

@@ -18,11 +18,10 @@ if(NOT GLOO_ROCM_HAS_GPU)
   return()
 endif()
 
-# Without a GPU these are skipped. A shared GPU library hides its kernels, so it gets a copy.
+# Without a GPU these are skipped.
 gloo_rocm_add_test(gpu_test device_queue_test.cc device_test.cc
                    PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
 gloo_rocm_add_kernels(gpu_test slow_copy.hip)
-gloo_rocm_add_kernels(gpu_test "${hip}/kernels.hip")
 target_link_libraries(gpu_test PRIVATE kernel_suite scenario reference)
 
 if(USE_ROCM)

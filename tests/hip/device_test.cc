@@ -27,7 +27,7 @@ void run_kernel(DataType type, ReduceOp op, Bytes& memory, std::size_t target,
   table.read();
   const Combination combination(device.data() + target, sources, bytes, type, scaling,
                                 reinterpret_cast<const std::byte* const*>(table.data()));
-  check(launch(combination, type, op, device.stream()), "launch");
+  device_backend().combine(combination, type, op, device.stream());
   memory = device.read();
 }
 

@@ -15,10 +15,11 @@ namespace gloo_rocm {
 inline std::string gpu_obstacle() {
   try {
     device_backend().device_count();
-    return "";
   } catch (const DeviceError& error) {
     return error.what();
   }
+  device_backend().require_kernels(0);  // A build for another GPU is a failure, not an obstacle.
+  return "";
 }
 
 /// Has a stream of its own. Nothing waits for the upload, so a call must order itself after it.
