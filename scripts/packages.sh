@@ -22,6 +22,7 @@ is_present() {
     libssl-dev) has_header openssl/ssl.h ;;
     libuv1-dev) has_header uv.h ;;
     llvm-19) command -v llvm-objdump-19 ;;
+    llvm-22) command -v llvm-symbolizer-22 ;;
     lmod) test -x /usr/share/lmod/lmod/libexec/lmod ;;
     mpich) command -v mpirun.mpich ;;
     nftables) command -v nft || test -x /usr/sbin/nft ;;
