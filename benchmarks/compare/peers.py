@@ -1,6 +1,9 @@
 """How to get the best out of each peer."""
 
-from .processes import Command
+import re
+from functools import cache
+
+from .processes import Command, run
 
 MPI = "Open MPI"
 GLOO = "Gloo"
@@ -13,6 +16,15 @@ MPI_IN_TWO_LEVELS = "--mca coll_han_priority 100 --mca coll_han_use_simple_allre
 MPI_RING = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4"
 
 
+@cache
+def _launcher_takes_loopback() -> bool:
+    """From Open MPI 5 it does not if the host has any other interface.
+
+    On one host, though, it has no other launcher to talk to.
+    """
+    return re.search(r"\) [1-4]\.", run(["mpirun", "--version"], limit=30)) is not None
+
+
 def mpirun(ranks: int, *, binds: bool, spins: bool, **settings: str) -> Command:
     command: list[str | int] = ["mpirun", "--allow-run-as-root", "-n", ranks]
     if binds:
@@ -22,9 +34,10 @@ def mpirun(ranks: int, *, binds: bool, spins: bool, **settings: str) -> Command:
     defaults = {
         "pml": "ob1",
         "btl_tcp_if_include": "lo",
-        "oob_tcp_if_include": "lo",
         "mpi_yield_when_idle": "0" if spins else "1",
     }
+    if _launcher_takes_loopback():
+        defaults["oob_tcp_if_include"] = "lo"
     for name, value in (defaults | settings).items():
         command += ["--mca", name, value]
     return command

@@ -94,7 +94,7 @@ def skip(reason):
 def move_to_own_host():
     """Runs this program again in namespaces of its own, for launchers that listen on all addresses.
 
-    There, loopback is the only network, every port is free, and no process outlives the test.
+    There, no other host can be reached, every port is free, and no process outlives the test.
     """
     if obstacle := enter_sandbox(("ip",)):
         skip(obstacle)
@@ -102,6 +102,10 @@ def move_to_own_host():
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # With no address but 127.0.0.1, the resolver tells Slurm that there is no IPv4.
     subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+    # Open MPI 5's daemons refuse loopback. This one leads nowhere, and no other test needs it.
+    steps = "link add own type veth peer name end\naddress add 10.0.0.1/24 dev own\n"
+    steps += "link set own up\nlink set end up\n"
+    subprocess.run(["ip", "-batch", "-"], input=steps, text=True, check=False)
 
 
 def main():

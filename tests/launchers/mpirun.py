@@ -4,6 +4,7 @@ Usage: mpirun.py openmpi|mpich RANKS PROGRAM [ARGUMENT...]
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -26,7 +27,6 @@ LOOPBACK = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_osc": "sm",
     "OMPI_MCA_btl_tcp_if_include": "lo",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_mpi_yield_when_idle": "1",
     # Otherwise ending a failed job takes two seconds more.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
@@ -49,15 +49,16 @@ LEAKS = {
 }
 
 
+def version_of(path):
+    return subprocess.run([path, "--version"], capture_output=True, text=True, check=False).stdout
+
+
 def find(mpi):
     """The path of that MPI's mpirun, or None. Debian gives each a name of its own."""
     if path := shutil.which(f"mpirun.{mpi}"):
         return path
-    if path := shutil.which("mpirun"):
-        answer = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
-        if IDENTITIES[mpi][0] in answer.stdout:
-            return path
-    return None
+    path = shutil.which("mpirun")
+    return path if path and IDENTITIES[mpi][0] in version_of(path) else None
 
 
 def absence(mpi):
@@ -66,7 +67,12 @@ def absence(mpi):
 
 def command(mpi, ranks):
     """What to put before a program. It needs LOOPBACK in its environment."""
-    return [find(mpi), *FLAGS[mpi], "-n", str(ranks)]
+    words = [find(mpi), *FLAGS[mpi], "-n", str(ranks)]
+    # From Open MPI 5 the launcher refuses loopback if the host has any other interface. On one
+    # host, though, it has no other launcher to talk to.
+    if mpi == "openmpi" and re.search(r"\) [1-4]\.", version_of(words[0])):
+        words += ["--mca", "oob_tcp_if_include", "lo"]
+    return words
 
 
 if __name__ == "__main__":

@@ -88,7 +88,11 @@ class Slurm(jobs.JobTest):
             time.sleep(0.05)
 
     def attempt(self, *command, **variables):
-        return super().attempt(*command, **self.variables, **variables)
+        code, output, errors = super().attempt(*command, **self.variables, **variables)
+        # Now and then srun 22.05 cannot open its own socket for a heterogeneous step.
+        if "mpi/pmi2: Failed to create tree socket" in errors:
+            return super().attempt(*command, **self.variables, **variables)
+        return code, output, errors
 
     def test_example_starts_on_two_nodes(self):
         self.check_example(3, "srun", "-N2", "-n3", MASTER_ADDR="localhost", MASTER_PORT="29500")
