@@ -1,6 +1,7 @@
 #include "benchmarks/program.h"
 
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -88,6 +89,8 @@ std::unique_ptr<Group> join_launched_job(const Program& program, const Arguments
 }  // namespace
 
 int run_program(const Program& program, int argc, const char* const* argv) {
+  // Open MPI 5 may pass an unfinished line of this stream on with the next output of the other.
+  std::setvbuf(stderr, nullptr, _IOLBF, 0);
   try {
     std::optional<Arguments> arguments = parse_arguments(program, argc, argv);
     if (!arguments) return 0;

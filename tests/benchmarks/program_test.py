@@ -24,13 +24,15 @@ class ProgramCase(unittest.TestCase):
         self.addCleanup(directory.cleanup)
         self.directory = Path(directory.name)
 
-    def start(self, flags: str, *verbatim: str, **variables: str) -> subprocess.Popen[str]:
+    def start(
+        self, flags: str, *verbatim: str, stderr: int = subprocess.PIPE, **variables: str
+    ) -> subprocess.Popen[str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS)}
         process = subprocess.Popen(
             [os.environ["BENCH"], *flags.split(), *verbatim],
             env={**inherited, "TMPDIR": str(self.directory), **variables},
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             text=True,
         )
         self.addCleanup(process.__exit__, None, None, None)
@@ -76,6 +78,17 @@ class ProgramTest(ProgramCase):
 
         version = self.finish(self.start("--version"))[0]
         self.assertEqual(version, f"gloo-rocm-bench {report['library']['version']}\n")
+
+    def test_the_table_beside_json_is_written_in_whole_lines(self) -> None:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with ours, theirs:
+            process = self.start(f"--ranks 2 --sizes 8,64 {QUICK} --json", stderr=theirs.fileno())
+            theirs.close()
+            ours.settimeout(PATIENCE)
+            writes = list(iter(lambda: ours.recv(4096), b""))
+        self.finish(process)
+        self.assertEqual(b"".join(writes).count(b" allreduce "), 2)
+        self.assertEqual([each for each in writes if not each.endswith(b"\n")], [])
 
     def test_a_tuning_file_makes_the_library_run_what_the_table_marks(self) -> None:
         file = self.directory / "my tuning"
