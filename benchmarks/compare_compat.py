@@ -19,6 +19,8 @@ from compare.peers import GLOO, gloo_flags
 from compare.results import Record
 from compare.turns import OURS, take_turns
 
+SWEEP = tuple(1 << power for power in range(3, 27))  # 8 B to 64 MiB
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(
@@ -29,6 +31,7 @@ def main() -> None:
     add("--ranks", type=int, default=2, help="the size of the group")
     add("--transport", choices=["auto", "tcp"], default="auto", help="our links")
     add("--classes", action="store_true", help="time the class-style algorithms, not the function")
+    add("--sweep", action="store_true", help="time every power of two, not just five sizes")
     arguments = parser.parse_args()
     case = Case(arguments.transport, ranks=arguments.ranks, cores=len(machine.cores()))
     os.environ["GLOO_ROCM_TRANSPORT"] = case.transport
@@ -42,7 +45,7 @@ def main() -> None:
 
     experiment = Experiment(f"Allreduce, {case.ranks} ranks, {case.transport}", measure)
     record = Record("compat", machine.short_name())
-    measure(Lab(arguments.build.resolve(), SIZES, record))
+    measure(Lab(arguments.build.resolve(), SWEEP if arguments.sweep else SIZES, record))
     if record.failed or record.unavailable:
         sys.exit(1)
     print(report.table(experiment, record, [(GLOO, OURS)]))
