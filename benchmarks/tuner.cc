@@ -97,7 +97,9 @@ class Tuner {
   // Whether the library would take the algorithm that has just run in place of its own.
   bool keeps_order(const Workload& work, const Method& usual) const {
     if (!work.reduces() || meter_.method().promise == Promise::ordered) return true;
-    return usual.promise != Promise::ordered && usual.algorithm != name_of(Algorithm::hierarchical);
+    return usual.promise != Promise::ordered &&
+           usual.algorithm != name_of(Algorithm::hierarchical) &&
+           usual.algorithm != name_of(Algorithm::multilevel);
   }
 
   double measure(const Workload& work) {

@@ -13,8 +13,8 @@ target_sources(gloo_rocm_objects PRIVATE
   messages/line.cc messages/mailbox.cc messages/matcher.cc
   plan/algorithms.cc plan/all_to_all.cc plan/allgather.cc plan/allreduce_hierarchical.cc
   plan/allreduce_ordered.cc plan/allreduce_pairwise.cc plan/broadcast.cc plan/gather_scatter.cc
-  plan/hosts.cc plan/local.cc plan/patterns.cc plan/plan.cc plan/receipts.cc plan/reduce.cc
-  plan/reduce_scatter.cc plan/selection.cc plan/tuning.cc)
+  plan/hosts.cc plan/levels.cc plan/local.cc plan/multilevel.cc plan/patterns.cc plan/plan.cc
+  plan/receipts.cc plan/reduce.cc plan/reduce_scatter.cc plan/selection.cc plan/tuning.cc)
 
 add_library(gloo_rocm)
 add_library(gloo_rocm::gloo_rocm ALIAS gloo_rocm)

@@ -271,6 +271,7 @@ void CallBuilder::replicas(std::span<const Buffer> replicas) {
     refuse("a replica is ", describe_buffer(model_), ", but another is ", describe_buffer(replica));
   }
   signature_.count = model_.count();
+  call_.request.has_replicas = true;
   call_.request.bytes = model_.count() * size_of(model_.type());
 }
 
@@ -302,9 +303,9 @@ void CallBuilder::reduction(const Reduction& reduction) {
       refuse(name_of(op), " does not apply to ", name_of(type), ": ", why);
     if (reduction.type().value_or(type) != type)
       refuse("the custom operator takes ", name_of(*reduction.type()), ", not ", name_of(type));
-    // A partial sum in the element's own type could overflow where the result does not.
-    if (op == ReduceOp::average || op == ReduceOp::scaled_sum)
-      order = std::min(order, is_floating(type) ? Order::by_host : Order::by_rank);
+    order = std::min(order, loosest_order(type, op));
+    call_.request.loosest_default =
+        std::min(call_.request.loosest_default, loosest_default(type, op));
   };
   if (signature_.form != Form::fused) check_type(signature_.type);
   for (const Buffer& tensor : call_.tensors) check_type(tensor.type());

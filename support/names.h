@@ -39,7 +39,7 @@ inline constexpr auto kNames<Transport> =
 template <>
 inline constexpr auto kNames<Algorithm> = std::to_array<std::string_view>(
     {"auto", "direct", "ring", "tree", "all_pairs", "star", "bruck", "recursive_doubling",
-     "halving_doubling", "hierarchical", "relay"});
+     "halving_doubling", "hierarchical", "relay", "multilevel"});
 
 template <>
 inline constexpr auto kNames<LogLevel> =

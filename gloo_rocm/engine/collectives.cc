@@ -64,7 +64,7 @@ bool Collectives::repeat() {
     return false;
   Job& job = rail_.job();
   job.layout = &call.layout;
-  job.arithmetic.scaling.factor = call.reduction.factor().value_or(1);
+  job.arithmetic.factor = call.reduction.factor().value_or(1);
   job.arithmetic.function = call.reduction.function();
   shown_.sequence = sequence_;
   stage_ = Stage::running;

@@ -54,8 +54,8 @@ class HostWorkspace final : public Workspace {
         apply_function(*arithmetic.function, arithmetic.type, target,
                        std::span(sources_).first(count), bytes);
       } else {
-        kernel_for(arithmetic.type, arithmetic.op_for(combine))(target, sources_.data(), count,
-                                                                bytes, arithmetic.scaling);
+        const auto [op, scaling] = arithmetic.kernel_for(combine);
+        kernel_for(arithmetic.type, op)(target, sources_.data(), count, bytes, scaling);
       }
     }
   }

@@ -24,9 +24,7 @@ void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
     rails = std::min(brief.most_rails, choose_rails(request, topology, algorithm_));
   }
   const Role role{mesh_.group(), brief.root, &topology.hosts,
-                  algorithm_ == Algorithm::hierarchical ? choose_across(request, topology)
-                                                        : Algorithm::automatic,
-                  brief.is_in_place};
+                  choose_across(request, topology, algorithm_), brief.is_in_place};
   const bool fetches = brief.kind == Brief::Kind::fold && request.is_on_device;
   const bool is_shared = brief.staging == Staging::shared;
 

@@ -59,7 +59,7 @@ class Planner {
 
   // The algorithm, that across hosts, the root, whether it is in place or a fold fetches, whether
   // its staging is shared, and the rails.
-  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Algorithm, int, bool, bool, int>;
+  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Across, int, bool, bool, int>;
 
   void choose(const Brief& brief, std::chrono::milliseconds timeout);
   Plan plan_for(const Brief& brief, const Role& role) const;

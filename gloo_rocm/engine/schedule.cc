@@ -37,7 +37,7 @@ Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traf
     place += target.width();
   }
   for (const Combine& combine : round.combines) {
-    result.combines.push_back({combine.target, {}, combine.scales});
+    result.combines.push_back({combine.target, {}, combine.is_last, combine.inputs});
     for (const Operand& source : combine.sources) {
       const bool is_lent = source.area == Area::scratch && lender_of_slot.contains(source.slot);
       result.combines.back().sources.push_back(

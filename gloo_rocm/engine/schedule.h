@@ -36,7 +36,8 @@ struct Schedule {
   struct Combine {
     Operand target;
     std::vector<Source> sources;
-    bool scales;
+    bool is_last;
+    std::vector<int> inputs;
   };
 
   struct Round {

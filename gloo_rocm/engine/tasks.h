@@ -41,9 +41,7 @@ inline Brief brief_of(const CollectiveCall& call) {
 
 inline Arithmetic arithmetic_of(const CollectiveCall& call, int inputs) {
   const Reduction& reduction = call.reduction;
-  return {call.call.signature.type,
-          reduction.op(),
-          {inputs, reduction.factor().value_or(1)},
+  return {call.call.signature.type, reduction.op(), inputs, reduction.factor().value_or(1),
           reduction.function()};
 }
 

@@ -7,36 +7,15 @@
 #include <span>
 #include <vector>
 
+#include "gloo_rocm/engine/job_arithmetic.h"
 #include "gloo_rocm/engine/schedule.h"
 #include "gloo_rocm/plan/layout.h"
 #include "gloo_rocm/reduce/cpu.h"
-#include "gloo_rocm/reduce/rules.h"
-#include "gloo_rocm/reduction.h"
 
 namespace gloo_rocm {
 
 /// The most that a fused call packs together.
 inline constexpr std::size_t kBucketBytes = 4 << 20;
-
-/// What a job's combines compute.
-struct Arithmetic {
-  DataType type = DataType::uint8;
-  ReduceOp op = ReduceOp::sum;
-  Scaling scaling{};
-  const Reduction::Function* function = nullptr;
-
-  bool scales() const { return op == ReduceOp::scaled_sum || op == ReduceOp::average; }
-
-  bool is_copy(const Schedule::Combine& combine) const {
-    const bool changes_one = op == ReduceOp::scaled_sum || (scales() && scaling.divisor > 1);
-    return combine.sources.size() == 1 && !(combine.scales && changes_one);
-  }
-
-  /// Partial results have been scaled already.
-  ReduceOp op_for(const Schedule::Combine& combine) const {
-    return scales() && !combine.scales ? ReduceOp::sum : op;
-  }
-};
 
 /// One plan, ready to run.
 struct Job {

@@ -144,7 +144,7 @@ class ChunkReduction {
         if (is_first && i == 0) {
           totals_[e].start(elements.at[e], job.given);
         } else {
-          totals_[e].add(elements.at[e], job.given);
+          totals_[e].add(elements.at[e], first + i, job.given);
         }
       }
     }

@@ -33,11 +33,10 @@ void Lane::combine(Extent target, std::span<const std::byte* const> sources,
     copy(table, host_table_.get() + tabled_, pointers.size());
     tabled_ += pointers.size();
   }
-  const Combination combination(target.data, sources, target.bytes, arithmetic.type,
-                                arithmetic.scaling,
+  const auto [op, scaling] = arithmetic.kernel_for(combine);
+  const Combination combination(target.data, sources, target.bytes, arithmetic.type, scaling,
                                 reinterpret_cast<const std::byte* const*>(table));
-  check(launch(combination, arithmetic.type, arithmetic.op_for(combine), stream_.get()),
-        "launch a reduction kernel");
+  check(launch(combination, arithmetic.type, op, stream_.get()), "launch a reduction kernel");
 }
 
 void Lane::mark() {

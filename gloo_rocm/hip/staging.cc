@@ -138,9 +138,9 @@ void StagingWorkspace::combine_on_host(const Step& step, std::span<const Incomin
     sources_.clear();
     for (const auto& [operand, lender] : combine.sources)
       sources_.push_back(lender >= 0 ? received[lender].data : tray.input_on_host);
-    job_->find_kernel(arithmetic.type, arithmetic.op_for(combine))(
-        tray.own.get(), sources_.data(), static_cast<int>(sources_.size()), bytes,
-        arithmetic.scaling);
+    const auto [op, scaling] = arithmetic.kernel_for(combine);
+    job_->find_kernel(arithmetic.type, op)(tray.own.get(), sources_.data(),
+                                           static_cast<int>(sources_.size()), bytes, scaling);
     result = tray.own.get();
   }
   lanes_[step.lane].copy(target, result, bytes);

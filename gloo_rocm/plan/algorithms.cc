@@ -6,6 +6,11 @@ namespace {
 using enum Algorithm;
 constexpr bool kEqualShares = true;
 
+template <Plan (*by_levels)(const Role&, const Hosts*)>
+Plan without_hosts(const Role& role) {
+  return by_levels(role, nullptr);
+}
+
 constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::allreduce, all_pairs, all_pairs_allreduce},
     {Collective::allreduce, star, star_allreduce},
@@ -15,7 +20,8 @@ constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::allreduce, recursive_doubling, recursive_doubling_allreduce, Order::any},
     {Collective::allreduce, halving_doubling, halving_doubling_allreduce, Order::any},
     {Collective::allreduce, ring, ring_allreduce, Order::any},
-    {Collective::allreduce, hierarchical, hierarchical_allreduce, Order::by_host},
+    {Collective::allreduce, multilevel, without_hosts<allreduce_by_levels>, Order::by_level},
+    {Collective::allreduce, hierarchical, hierarchical_allreduce, Order::by_level},
 
     {Collective::broadcast, direct, direct_broadcast},
     {Collective::broadcast, tree, tree_broadcast},
@@ -25,14 +31,15 @@ constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::reduce, star, star_reduce},
     {Collective::reduce, direct, direct_reduce},
     {Collective::reduce, tree, tree_reduce, Order::any},
-    {Collective::reduce, hierarchical, hierarchical_reduce, Order::by_host},
+    {Collective::reduce, multilevel, without_hosts<reduce_by_levels>, Order::by_level},
+    {Collective::reduce, hierarchical, hierarchical_reduce, Order::by_level},
 
     // An allreduce of nothing: no rank can finish before all have sent their part.
     {Collective::barrier, all_pairs, all_pairs_allreduce},
     {Collective::barrier, star, star_allreduce},
     {Collective::barrier, bruck, bruck_allreduce},
     {Collective::barrier, recursive_doubling, recursive_doubling_allreduce, Order::any},
-    {Collective::barrier, hierarchical, hierarchical_allreduce, Order::by_host},
+    {Collective::barrier, hierarchical, hierarchical_allreduce, Order::by_level},
 
     {Collective::allgather, direct, direct_allgather},
     {Collective::allgather, bruck, bruck_allgather, Order::by_rank, kEqualShares},
@@ -43,7 +50,9 @@ constexpr auto kRecipes = std::to_array<Recipe>({
     {Collective::reduce_scatter, relay, relay_reduce_scatter, Order::by_rank, kEqualShares},
     {Collective::reduce_scatter, bruck, bruck_reduce_scatter, Order::any, kEqualShares},
     {Collective::reduce_scatter, ring, ring_reduce_scatter, Order::any},
-    {Collective::reduce_scatter, hierarchical, hierarchical_reduce_scatter, Order::by_host},
+    {Collective::reduce_scatter, multilevel, without_hosts<reduce_scatter_by_levels>,
+     Order::by_level},
+    {Collective::reduce_scatter, hierarchical, hierarchical_reduce_scatter, Order::by_level},
 
     {Collective::all_to_all, direct, direct_all_to_all},
     {Collective::all_to_all, bruck, bruck_all_to_all, Order::by_rank, kEqualShares},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -47,14 +48,27 @@ constexpr bool is_pairwise(Collective collective) {
   return collective >= Collective::all_to_all;
 }
 
+/// How a hierarchical algorithm goes from host to host, and a multilevel one from rank to rank.
+struct Across {
+  Algorithm algorithm = Algorithm::automatic;
+
+  /// If this is not 0, a reduction goes up so many levels of teams (levels.h). A team of an
+  /// allreduce or a reduce then works as the `algorithm` does: star, direct, or for an allreduce
+  /// all_pairs, which is star below the top.
+  int levels = 0;
+
+  /// How many ranks of each host lead a part of the buffer. No host may have fewer.
+  int shards = 1;
+
+  auto operator<=>(const Across&) const = default;
+};
+
 /// All that a plan depends on.
 struct Role {
   Group group;
   int root = 0;
   const Hosts* hosts = nullptr;
-
-  /// How a hierarchical allreduce or broadcast goes from host to host.
-  Algorithm across = Algorithm::automatic;
+  Across across{};
 
   /// Whether an all-to-all overwrites its input. Ranks may differ in this.
   bool is_in_place = false;
@@ -62,8 +76,8 @@ struct Role {
 
 /// In which order a reduction takes its inputs, from the strictest to the loosest.
 enum class Order : std::uint8_t {
-  by_rank,  ///< One combine of all inputs, in rank order. Also for what combines nothing.
-  by_host,  ///< One combine of each host's inputs. Partial results only meet each other.
+  by_rank,   ///< One combine of all inputs, in rank order. Also for what combines nothing.
+  by_level,  ///< It can go up a few levels, in combines that count their inputs.
   any,
 };
 
@@ -123,6 +137,11 @@ Plan direct_gather(const Role& role);
 Plan tree_gather(const Role& role);
 Plan direct_scatter(const Role& role);
 Plan tree_scatter(const Role& role);
+
+/// The multilevel algorithms, or with `hosts` the hierarchical ones whose Across has levels.
+Plan allreduce_by_levels(const Role& role, const Hosts* hosts);
+Plan reduce_by_levels(const Role& role, const Hosts* hosts);
+Plan reduce_scatter_by_levels(const Role& role, const Hosts* hosts);
 
 /// Within one rank: copies each of `count` shares of the input to the same share of the output.
 Plan copy_shares(int count);

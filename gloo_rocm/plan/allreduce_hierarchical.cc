@@ -9,9 +9,6 @@
 namespace gloo_rocm {
 namespace {
 
-// More ranks at work on the network than this gain little, and make the tiles small.
-constexpr int kMostShards = 8;
-
 // More rounds than any allreduce among hosts takes.
 constexpr int kRoundsAcross = 64;
 
@@ -35,7 +32,6 @@ void run_across(PlanBuilder& plan, Plan across, const Hosts& hosts, int shard) {
     for (Combine& combine : round.combines) {
       shift(combine.target);
       std::ranges::for_each(combine.sources, shift);
-      combine.scales = false;
     }
     plan.add(std::move(round));
   }
@@ -47,14 +43,15 @@ void run_across(PlanBuilder& plan, Plan across, const Hosts& hosts, int shard) {
 // within the host, allreduces it with the other hosts' leaders, and hands it to its neighbours. So
 // a host sends what a single rank would.
 Plan hierarchical_allreduce(const Role& role) {
+  if (role.across.levels > 0) return allreduce_by_levels(role, role.hosts);
   const Hosts& hosts = *role.hosts;
   const int rank = role.group.rank;
   const std::vector<int>& local = hosts.housemates(rank);
-  Plan across = make_plan(*find_recipe(Collective::allreduce, role.across), {hosts.around(rank)});
+  Plan across =
+      make_plan(*find_recipe(Collective::allreduce, role.across.algorithm), {hosts.around(rank)});
 
-  // An algorithm with one block is for calls too small to be worth cutting.
   const int span = across.shape.blocks;
-  const int shards = span == 1 ? 1 : std::min(hosts.fewest(), kMostShards);
+  const int shards = role.across.shards;
   const auto blocks_of = [span](int shard) { return Blocks{shard * span, span}; };
   const int own = static_cast<int>(std::ranges::find(local, rank) - local.begin());
   const int width = std::max((hosts.most() - 1) * span, across.shape.width);
@@ -64,7 +61,7 @@ Plan hierarchical_allreduce(const Role& role) {
     if (shard != own) plan.send({local[shard]}, input(blocks_of(shard)));
   }
   if (own < shards) {
-    reduce_from(plan, local, rank, blocks_of(own), output(blocks_of(own)));
+    plan.combine(output(blocks_of(own)), borrow_from(plan, local, rank, input(blocks_of(own))));
     run_across(plan, std::move(across), hosts, own);
   }
   plan.go_to_round(1 + kRoundsAcross);

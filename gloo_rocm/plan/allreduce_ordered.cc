@@ -13,7 +13,7 @@ Plan all_pairs_allreduce(const Role& role) {
   const Group group = role.group;
   PlanBuilder plan({.blocks = 1, .width = group.size - 1});
   plan.send(group.others(), input());
-  reduce_from(plan, everyone(group), group.rank, {}, output());
+  reduce_from_all(plan, group, {}, output());
   return plan.finish();
 }
 
@@ -22,7 +22,7 @@ Plan star_allreduce(const Role& role) {
   const Group group = role.group;
   PlanBuilder plan({.blocks = 1, .width = group.size - 1});
   if (group.rank == 0) {
-    reduce_from(plan, everyone(group), 0, {}, output());
+    reduce_from_all(plan, group, {}, output());
     plan.next_round();
     plan.send(group.others(), output());
   } else {

@@ -50,7 +50,8 @@ Plan recursive_doubling_allreduce(const Role& role) {
       const Operand theirs = plan.borrow(partner);
       // Both partners put the lower rank first, so that they compute the same expression.
       plan.combine(output(),
-                   partner < group.rank ? std::vector{theirs, mine} : std::vector{mine, theirs});
+                   partner < group.rank ? std::vector{theirs, mine} : std::vector{mine, theirs},
+                   /*is_last=*/2 * distance == core);
       plan.next_round();
       mine = output();
     }
@@ -72,7 +73,8 @@ Plan halving_doubling_allreduce(const Role& role) {
       kept.count /= 2;
       if (partner < group.rank) kept = other_half();
       plan.send({partner}, {area, other_half()});
-      plan.combine(output(kept), {{area, kept}, plan.borrow(partner, output(kept))});
+      plan.combine(output(kept), {{area, kept}, plan.borrow(partner, output(kept))},
+                   /*is_last=*/kept.count == 1);
       plan.next_round();
       area = Area::output;
     }
@@ -97,7 +99,8 @@ Plan ring_allreduce(const Role& role) {
     const Blocks leaving{group.at(-hop)};
     const Blocks arriving{group.at(-hop - 1)};
     plan.send({right}, hop == 0 ? input(leaving) : output(leaving));
-    plan.combine(output(arriving), {plan.borrow(left, input(arriving)), input(arriving)});
+    plan.combine(output(arriving), {plan.borrow(left, input(arriving)), input(arriving)},
+                 /*is_last=*/hop + 2 == group.size);
     plan.next_round();
   }
   for (int hop = 0; hop < group.size - 1; ++hop) {

@@ -44,8 +44,8 @@ Plan ring_broadcast(const Role& role) {
 Plan hierarchical_broadcast(const Role& role) {
   const Hosts& hosts = *role.hosts;
   const int rank = role.group.rank;
-  Node node =
-      among_leaders(hosts, rank, role.root, role.across == Algorithm::ring ? chain : binary_tree);
+  Node node = among_leaders(hosts, rank, role.root,
+                            role.across.algorithm == Algorithm::ring ? chain : binary_tree);
   const int leader = leader_of(hosts, hosts.around(rank).rank, role.root);
   if (rank != leader) return pass_down({node.depth + 1, leader, {}});
   for (const int neighbour : hosts.neighbours(rank)) node.children.push_back(neighbour);

@@ -14,6 +14,7 @@ Hosts::Hosts(const std::vector<int>& labels) : fewest_(static_cast<int>(labels.s
     host_of_.push_back(entry->second);
   }
   for (const std::vector<int>& ranks : ranks_) {
+    ranks_before_.push_back(ranks_before_.back() + static_cast<int>(ranks.size()));
     fewest_ = std::min(fewest_, static_cast<int>(ranks.size()));
     most_ = std::max(most_, static_cast<int>(ranks.size()));
   }

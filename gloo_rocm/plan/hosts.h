@@ -17,6 +17,9 @@ class Hosts {
   /// In ascending order.
   const std::vector<int>& ranks_on(int host) const { return ranks_[host]; }
 
+  /// How many ranks the hosts before `host` have. It may be count().
+  int ranks_before(int host) const { return ranks_before_[host]; }
+
   /// The hosts as a group, seen from that of `rank`.
   Group around(int rank) const { return {host_of_[rank], count()}; }
 
@@ -34,6 +37,7 @@ class Hosts {
  private:
   std::vector<int> host_of_;
   std::vector<std::vector<int>> ranks_;
+  std::vector<int> ranks_before_{0};
   int fewest_;
   int most_ = 0;
 };

@@ -13,21 +13,25 @@ std::vector<int> everyone(Group group) {
   return ranks;
 }
 
-void reduce_from(PlanBuilder& plan, const std::vector<int>& ranks, int self, Blocks blocks,
-                 Operand target) {
+std::vector<Operand> borrow_from(PlanBuilder& plan, const std::vector<int>& ranks, int self,
+                                 Operand own) {
   const Group circle{static_cast<int>(std::ranges::find(ranks, self) - ranks.begin()),
                      static_cast<int>(ranks.size())};
-  std::vector<Operand> sources(ranks.size(), input(blocks));
+  std::vector<Operand> sources(ranks.size(), own);
   for (int distance = 1; distance < circle.size; ++distance) {
     const int index = circle.at(-distance);
-    sources[index] = plan.borrow(ranks[index], input(blocks));
+    sources[index] = plan.borrow(ranks[index], own);
   }
-  plan.reduce(target, std::move(sources));
+  return sources;
+}
+
+void reduce_from_all(PlanBuilder& plan, Group group, Blocks blocks, Operand target) {
+  plan.reduce(target, borrow_from(plan, everyone(group), group.rank, input(blocks)));
 }
 
 void reduce_own_block(PlanBuilder& plan, Group group, Operand target) {
   for (const int peer : group.others()) plan.send({peer}, input({peer}));
-  reduce_from(plan, everyone(group), group.rank, {group.rank}, target);
+  reduce_from_all(plan, group, {group.rank}, target);
 }
 
 void gather_in_slots(PlanBuilder& plan, Group group, Operand own) {

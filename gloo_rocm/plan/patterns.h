@@ -11,10 +11,13 @@ namespace gloo_rocm {
 /// Every rank, in ascending order.
 std::vector<int> everyone(Group group);
 
-/// Borrows `blocks` of the input of each of `ranks`, which include `self`, and reduces them in that
-/// order. The others send them in the same round.
-void reduce_from(PlanBuilder& plan, const std::vector<int>& ranks, int self, Blocks blocks,
-                 Operand target);
+/// This rank's `own` operand and what each other of `ranks` has for the same blocks, in the order
+/// of `ranks`, which include `self`. The others send theirs in the same round.
+std::vector<Operand> borrow_from(PlanBuilder& plan, const std::vector<int>& ranks, int self,
+                                 Operand own);
+
+/// Reduces `blocks` of all ranks' inputs in rank order. The others send them in the same round.
+void reduce_from_all(PlanBuilder& plan, Group group, Blocks blocks, Operand target);
 
 /// One round in which every rank reduces the block that has its number, in rank order.
 void reduce_own_block(PlanBuilder& plan, Group group, Operand target);

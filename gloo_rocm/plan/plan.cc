@@ -46,12 +46,13 @@ void PlanBuilder::copy(Operand target, Operand source) {
   combine(target, {source});
 }
 
-void PlanBuilder::combine(Operand target, std::vector<Operand> sources) {
-  round_.combines.push_back({target, std::move(sources)});
+void PlanBuilder::combine(Operand target, std::vector<Operand> sources, bool is_last,
+                          std::vector<int> inputs) {
+  round_.combines.push_back({target, std::move(sources), is_last, std::move(inputs)});
 }
 
 void PlanBuilder::reduce(Operand target, std::vector<Operand> inputs) {
-  round_.combines.push_back({target, std::move(inputs), /*scales=*/true});
+  combine(target, std::move(inputs), /*is_last=*/true);
 }
 
 void PlanBuilder::add(Round round) {

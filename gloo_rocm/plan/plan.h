@@ -77,8 +77,11 @@ struct Combine {
   Operand target;
   std::vector<Operand> sources;
 
-  /// The sources are ranks' inputs, and this is where an average or a scaled sum scales them.
-  bool scales = false;
+  /// The sources hold all inputs between them, so an average or a scaled sum is scaled here.
+  bool is_last = false;
+
+  /// How many inputs each source stands for, in plans that count them. See Arithmetic.
+  std::vector<int> inputs{};
 };
 
 /// The transfers run together, with at most one each way per peer. The combines follow, in order.
@@ -131,9 +134,10 @@ class PlanBuilder {
   void copy(Operand target, Operand source);
 
   /// Combines operands of which some may be partial results.
-  void combine(Operand target, std::vector<Operand> sources);
+  void combine(Operand target, std::vector<Operand> sources, bool is_last = false,
+               std::vector<int> inputs = {});
 
-  /// Combines ranks' inputs, and nothing else.
+  /// Combines the inputs of all ranks.
   void reduce(Operand target, std::vector<Operand> inputs);
 
   /// Adds a whole round, which ends this one.

@@ -18,7 +18,7 @@ Plan climb(PlanBuilder plan, const Node& node, Operand own) {
   std::vector<Operand> sources{own};
   for (const int child : node.children) sources.push_back(plan.borrow(child));
   if (node.depth == 0) {
-    plan.combine(output(), std::move(sources));
+    plan.combine(output(), std::move(sources), /*is_last=*/true);
     return plan.finish();
   }
   if (!node.children.empty()) plan.combine(own = scratch(0), std::move(sources));
@@ -34,7 +34,7 @@ Plan star_reduce(const Role& role) {
   const Group group = role.group;
   PlanBuilder plan({.blocks = 1, .width = group.size - 1});
   if (group.rank == role.root) {
-    reduce_from(plan, everyone(group), group.rank, {}, output());
+    reduce_from_all(plan, group, {}, output());
   } else {
     plan.send({role.root}, input());
   }
@@ -66,6 +66,7 @@ Plan tree_reduce(const Role& role) {
 
 // One rank per host reduces that host's inputs, and those ranks form the tree.
 Plan hierarchical_reduce(const Role& role) {
+  if (role.across.levels > 0) return reduce_by_levels(role, role.hosts);
   const Hosts& hosts = *role.hosts;
   const int rank = role.group.rank;
   PlanBuilder plan({.blocks = 1, .width = std::max(hosts.most(), 3)}, /*own_slots=*/1);
@@ -74,7 +75,7 @@ Plan hierarchical_reduce(const Role& role) {
     plan.send({leader}, input());
     return plan.finish();
   }
-  reduce_from(plan, hosts.housemates(rank), rank, {}, scratch(0));
+  plan.combine(scratch(0), borrow_from(plan, hosts.housemates(rank), rank, input()));
   return climb(std::move(plan), among_leaders(hosts, rank, role.root, binary_tree), scratch(0));
 }
 

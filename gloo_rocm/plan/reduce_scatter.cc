@@ -38,7 +38,7 @@ Plan bruck_reduce_scatter(const Role& role) {
     const Operand near = bundle(0, std::min(kept, group.size - kept));
     plan.send({group.at(kept)}, bundle(kept, near.width()));
     plan.combine(kept == 1 ? output({group.rank}) : near,
-                 {near, plan.borrow(group.at(-kept), near)});
+                 {near, plan.borrow(group.at(-kept), near)}, /*is_last=*/kept == 1);
   }
   return plan.finish();
 }
@@ -52,7 +52,8 @@ Plan ring_reduce_scatter(const Role& role) {
     const Blocks arriving{group.at(-hop - 1)};
     plan.send({group.at(1)}, carried);
     carried = hop + 1 == group.size ? output(arriving) : scratch(0, arriving);
-    plan.combine(carried, {plan.borrow(group.at(-1), input(arriving)), input(arriving)});
+    plan.combine(carried, {plan.borrow(group.at(-1), input(arriving)), input(arriving)},
+                 /*is_last=*/hop + 1 == group.size);
   }
   return plan.finish();
 }
@@ -60,6 +61,7 @@ Plan ring_reduce_scatter(const Role& role) {
 // A ring of hosts. On each, a share's carrier reduces it within the host and adds that to what the
 // host before has passed on.
 Plan hierarchical_reduce_scatter(const Role& role) {
+  if (role.across.levels > 0) return reduce_scatter_by_levels(role, role.hosts);
   const int rank = role.group.rank;
   const Hosts& hosts = *role.hosts;
   const Group ring = hosts.around(rank);
@@ -79,9 +81,11 @@ Plan hierarchical_reduce_scatter(const Role& role) {
           continue;
         }
         const Operand sum = *due == rank ? output({rank}) : scratch(0, {*due});
-        reduce_from(plan, hosts.housemates(rank), rank, {*due}, sum);
+        plan.combine(sum, borrow_from(plan, hosts.housemates(rank), rank, input({*due})),
+                     /*is_last=*/ring.size == 1);
         if (hop == 0) continue;
-        plan.combine(sum, {plan.borrow(caravan.carrier(ring.at(-1), *due, file), sum), sum});
+        plan.combine(sum, {plan.borrow(caravan.carrier(ring.at(-1), *due, file), sum), sum},
+                     /*is_last=*/*due == rank);
       }
     }
   }

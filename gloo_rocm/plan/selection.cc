@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "gloo_rocm/plan/levels.h"
+#include "gloo_rocm/reduce/rules.h"
+
 namespace gloo_rocm {
 namespace {
 
@@ -11,6 +14,12 @@ constexpr std::size_t kKiB = 1024;
 
 // One tile for every path, where that is what makes them all give the same bits.
 constexpr std::size_t kFixedTile = 255 * kKiB;
+
+// Up to this size, a call gains more from few messages than from sharing its work among ranks.
+constexpr std::size_t kLargestUncutCall = 16 * kKiB;
+
+// More ranks of a host at work on the network than this gain little, and make the tiles small.
+constexpr int kMostShards = 8;
 
 // A chain sends half of what a tree does, but takes a tile and a latency per rank to fill.
 Algorithm broadcast_among(int size, std::size_t bytes) {
@@ -41,10 +50,8 @@ class Chooser {
  private:
   bool is_large_group() const { return size_ > kLargestOrderedGroup; }
   bool has_small_shares(std::size_t most) const { return !request_.is_uneven && bytes_ <= most; }
-  bool goes_by_host() const {
-    return topology_.hosts.is_layered() && request_.loosest_order >= Order::by_host;
-  }
-  bool goes_by_rank() const { return !is_large_group() || request_.loosest_order < Order::any; }
+  bool goes_by_host() const { return topology_.hosts.is_layered() && order_ >= Order::by_level; }
+  bool goes_by_rank() const { return !is_large_group() || order_ == Order::by_rank; }
 
   bool counts_messages() const {
     return topology_.has_sockets && size_ > 3 && !request_.is_on_device;
@@ -58,14 +65,18 @@ class Chooser {
 
   // A ring of many hosts takes too many rounds for small shares.
   bool shares_go_by_host() const {
-    return goes_by_host() && (topology_.hosts.count() <= kLargestOrderedGroup ||
-                              !has_small_shares(1 * kKiB) || request_.loosest_order < Order::any);
+    return goes_by_host() &&
+           (topology_.hosts.count() <= kLargestOrderedGroup || !has_small_shares(1 * kKiB));
   }
 
   Algorithm allreduce() const {
-    if (goes_by_host()) return hierarchical;
+    // The replicas, the hosts and two levels above them would round an input four times.
+    const bool has_too_many_levels = request_.has_replicas && order_ == Order::by_level &&
+                                     topology_.hosts.count() > kLargestOrderedGroup;
+    if (goes_by_host() && !has_too_many_levels) return hierarchical;
     if (goes_by_rank()) return ordered_allreduce();
-    if (bytes_ <= 16 * kKiB) return recursive_doubling;
+    if (order_ == Order::by_level) return ordered_allreduce() == bruck ? bruck : multilevel;
+    if (bytes_ <= kLargestUncutCall) return recursive_doubling;
     // The ring's many rounds pay off once full tiles in two lanes hide their latency.
     return bytes_ / size_ < 512 * kKiB ? halving_doubling : ring;
   }
@@ -96,7 +107,7 @@ class Chooser {
 
   Algorithm reduce() const {
     if (goes_by_host()) return hierarchical;
-    if (!goes_by_rank()) return tree;
+    if (!goes_by_rank()) return order_ == Order::by_level ? multilevel : tree;
     const bool counts_bytes = !topology_.has_sockets && !request_.is_on_device;
     const std::size_t most = counts_bytes ? 1024 * kKiB / size_ / size_ : 64 * kKiB;
     return size_ == 2 || bytes_ <= most ? star : direct;
@@ -111,6 +122,7 @@ class Chooser {
   Algorithm reduce_scatter() const {
     if (shares_go_by_host()) return hierarchical;
     if (goes_by_rank()) return spares_messages(1 * kKiB) ? relay : direct;
+    if (order_ == Order::by_level) return has_small_shares(1 * kKiB) ? relay : multilevel;
     return has_small_shares(1 * kKiB) ? bruck : ring;
   }
 
@@ -118,7 +130,47 @@ class Chooser {
   const Topology& topology_;
   const std::size_t bytes_ = request_.bytes;
   const int size_ = topology_.size;
+  const Order order_ = request_.default_order();
 };
+
+int levels_among(int members) {
+  return members <= kLargestOrderedGroup ? 1 : members <= kLargestTeam * kLargestTeam ? 2 : 3;
+}
+
+Across multilevel_across(const Request& request, int size) {
+  const Algorithm uncut = request.collective == Collective::allreduce ? all_pairs : star;
+  const bool is_cut = request.bytes > kLargestUncutCall || has_shares(request.collective);
+  return {is_cut ? direct : uncut, levels_among(size)};
+}
+
+// Up to 16 hosts, going by levels sends no more bytes across the network than going pairwise.
+Across hierarchical_across(const Request& request, const Topology& topology) {
+  const int hosts = topology.hosts.count();
+  const bool has_few_hosts = hosts <= kLargestOrderedGroup;
+  const bool needs_levels = request.default_order() < Order::any;
+  const int levels = levels_among(hosts);
+  const bool is_too_wide = hosts * topology.hosts.most() > std::max(2 * topology.size, 4096);
+  const bool is_cut = request.bytes > kLargestUncutCall && !is_too_wide;
+  const int shards = is_cut ? std::min(topology.hosts.fewest(), kMostShards) : 1;
+  switch (request.collective) {
+    case Collective::broadcast: return {broadcast_among(hosts, request.bytes)};
+    case Collective::allgather: return {ring};
+    case Collective::reduce_scatter: return needs_levels ? Across{direct, levels} : Across{ring};
+    case Collective::reduce:
+      if (!needs_levels) return {tree};
+      // With two levels of stars, the root receives from at most 6 of 16 hosts.
+      if (has_few_hosts) return {star, hosts <= 4 ? 1 : 2, shards};
+      return {is_cut ? direct : star, levels, shards};
+    default: break;
+  }
+  if (is_cut)
+    return has_few_hosts || needs_levels ? Across{direct, levels, shards}
+                                         : Across{halving_doubling, 0, shards};
+  if (hosts <= 3) return {all_pairs, 1};
+  if (!needs_levels) return {recursive_doubling};
+  if (levels > 1) return {all_pairs, levels};
+  return {is_too_wide || request.bytes < kBlockAlignment * hosts ? star : direct, 1};
+}
 
 struct Limits {
   std::size_t tile;
@@ -139,6 +191,23 @@ Limits limits_of(const Request& request, const Topology& topology, Staging stagi
 
 }  // namespace
 
+// A plain partial sum in the element's own type could overflow where the result does not.
+Order loosest_order(DataType type, ReduceOp op) {
+  if (op == ReduceOp::average && !is_floating(type)) return Order::by_rank;
+  const bool shrinks =
+      op == ReduceOp::scaled_sum || (op == ReduceOp::average && is_narrow_float(type));
+  return shrinks ? Order::by_level : Order::any;
+}
+
+// The error of each partial sum weighs only as much as that sum, but the relative error of every
+// partial product goes into the result in full.
+Order loosest_default(DataType type, ReduceOp op) {
+  if (!is_narrow_float(type)) return Order::any;
+  return op == ReduceOp::sum       ? Order::by_level
+         : op == ReduceOp::product ? Order::by_rank
+                                   : Order::any;
+}
+
 // No plan is wider than two blocks per rank, or than 4,096.
 std::size_t narrow_round_bytes(int group_size) {
   return std::max(256 * kKiB, 2 * kBlockAlignment * group_size);
@@ -148,12 +217,9 @@ Algorithm choose_algorithm(const Request& request, const Topology& topology) {
   return Chooser(request, topology).choose();
 }
 
-Algorithm choose_across(const Request& request, const Topology& topology) {
-  const int hosts = topology.hosts.count();
-  if (request.collective == Collective::broadcast) return broadcast_among(hosts, request.bytes);
-  const bool is_too_wide = hosts * topology.hosts.most() > std::max(2 * topology.size, 4096);
-  if (request.bytes <= 16 * kKiB || is_too_wide) return hosts <= 3 ? all_pairs : recursive_doubling;
-  return hosts <= kLargestOrderedGroup ? direct : halving_doubling;
+Across choose_across(const Request& request, const Topology& topology, Algorithm algorithm) {
+  if (algorithm == multilevel) return multilevel_across(request, topology.size);
+  return algorithm == hierarchical ? hierarchical_across(request, topology) : Across{};
 }
 
 // A rail must have enough to do to be worth the waking of its thread.

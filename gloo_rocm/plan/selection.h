@@ -2,11 +2,13 @@
 // choose alike without asking each other.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "gloo_rocm/plan/algorithms.h"
 #include "gloo_rocm/plan/tiling.h"
+#include "gloo_rocm/types.h"
 
 namespace gloo_rocm {
 
@@ -30,13 +32,24 @@ struct Request {
   bool is_on_device = false;
   bool is_uneven = false;
 
+  /// The loosest order that the library chooses by itself, if that is stricter.
+  Order loosest_default = Order::any;
+
+  /// Whether a rank's input is a reduction of replicas, and so has been rounded once already.
+  bool has_replicas = false;
+
   bool operator==(const Request&) const = default;
+  Order default_order() const { return std::min(loosest_order, loosest_default); }
   bool is_pairwise() const { return is_uneven && gloo_rocm::is_pairwise(collective); }
   bool allows(const Recipe& recipe) const {
     return recipe.collective == collective && recipe.order <= loosest_order &&
            !(is_uneven && recipe.needs_equal_shares);
   }
 };
+
+/// What a reduction's Request has for these.
+Order loosest_order(DataType type, ReduceOp op);
+Order loosest_default(DataType type, ReduceOp op);
 
 /// Groups up to this size get the ordered result, if they share one host or have a host each.
 inline constexpr int kLargestOrderedGroup = 16;
@@ -61,8 +74,8 @@ enum class Staging : std::uint8_t { narrow, wide, shared };
 
 Algorithm choose_algorithm(const Request& request, const Topology& topology);
 
-/// What Role::across is for a hierarchical algorithm.
-Algorithm choose_across(const Request& request, const Topology& topology);
+/// What Role::across is for `algorithm`.
+Across choose_across(const Request& request, const Topology& topology, Algorithm algorithm);
 
 /// How many rails a call is large enough for, and how many of those an algorithm uses.
 int most_rails(const Request& request, const Topology& topology);

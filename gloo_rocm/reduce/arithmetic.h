@@ -173,14 +173,18 @@ GLOO_ROCM_KERNEL_INLINE IntsOf<Value> narrow_float8(Value value,
 
 /// What is done to each widened input before it is combined.
 template <class T, ReduceOp op, class Value>
-GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, const Scaling& scaling) {
+GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, int source, const Scaling& scaling) {
   if constexpr (std::is_same_v<T, Truth> && std::is_integral_v<Value>) {
     // A comparison's result takes a pair of scalar registers on AMD GPUs, which then run out.
     return static_cast<Value>((input + 0xff) >> 8);
   } else if constexpr (std::is_same_v<T, Truth>) {
     return input != 0 ? static_cast<Value>(Value{} + 1) : Value{};
   } else if constexpr (op == ReduceOp::scaled_sum) {
-    return input * static_cast<Wide<T>>(scaling.factor);
+    const std::uint64_t exponents = source < 16   ? scaling.low_exponents
+                                    : source < 32 ? scaling.high_exponents
+                                                  : 0;
+    const int power = 1 << (exponents >> (source % 16 * 4) & 15);
+    return input * (static_cast<Wide<T>>(scaling.factor) * static_cast<Wide<T>>(power));
   } else {
     return input;
   }
@@ -221,7 +225,7 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
 /// What is left to do to a floating-point total before it is rounded to its type.
 template <class T, ReduceOp op, class Value>
 GLOO_ROCM_KERNEL_INLINE Value conclude(Value total, const Scaling& scaling) {
-  if constexpr (op == ReduceOp::average) {
+  if constexpr (op == ReduceOp::average || op == ReduceOp::scaled_sum) {
     // The reciprocal of a power of two is exact, and multiplying is much quicker.
     const auto divisor = static_cast<Wide<T>>(scaling.divisor);
     return (scaling.divisor & (scaling.divisor - 1)) == 0 ? total * (1 / divisor) : total / divisor;
@@ -246,11 +250,11 @@ template <class T, ReduceOp op>
 class Accumulator {
  public:
   GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
-    value_ = prepare<T, op>(to_wide(first, given), given.scaling);
+    value_ = prepare<T, op>(to_wide(first, given), 0, given.scaling);
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next, const Parameters& given) {
-    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), given.scaling));
+  GLOO_ROCM_KERNEL_INLINE void add(T next, int source, const Parameters& given) {
+    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), source, given.scaling));
   }
 
   GLOO_ROCM_KERNEL_INLINE T result(const Parameters& given) const {
@@ -290,7 +294,8 @@ class Accumulator<Complex<Part>, ReduceOp::product> {
     value_ = first;
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(Complex<Part> next, const Parameters& /*given*/) {
+  GLOO_ROCM_KERNEL_INLINE void add(Complex<Part> next, int /*source*/,
+                                   const Parameters& /*given*/) {
     value_ = {times(value_.real, next.real) - times(value_.imaginary, next.imaginary),
               times(value_.real, next.imaginary) + times(value_.imaginary, next.real)};
   }
@@ -319,10 +324,10 @@ class Accumulator<T, ReduceOp::average> {
  public:
   GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
     high_ = low_ = 0;
-    add(first, given);
+    add(first, 0, given);
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next, const Parameters& /*given*/) {
+  GLOO_ROCM_KERNEL_INLINE void add(T next, int /*source*/, const Parameters& /*given*/) {
     if constexpr (sizeof(T) == 8) {
       high_ += static_cast<std::int64_t>(next >> 32);
       low_ += static_cast<std::uint32_t>(next);
@@ -354,7 +359,7 @@ GLOO_ROCM_KERNEL_INLINE void reduce_element(std::byte* target, const Sources& so
                                             std::size_t offset, const Parameters& given) {
   Accumulator<T, op> accumulator;
   accumulator.start(load<T>(sources[0] + offset), given);
-  for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset), given);
+  for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset), i, given);
   store(target + offset, accumulator.result(given));
 }
 

@@ -113,9 +113,10 @@ struct Pair {
 };
 
 template <class T, ReduceOp op>
-Pair<T> read_input(const std::byte* from, const Parameters& given) {
+Pair<T> read_input(const std::byte* from, int source, const Parameters& given) {
   const auto pair = Pair<T>::read(from, given.format);
-  return {prepare<T, op>(pair.first, given.scaling), prepare<T, op>(pair.second, given.scaling)};
+  return {prepare<T, op>(pair.first, source, given.scaling),
+          prepare<T, op>(pair.second, source, given.scaling)};
 }
 
 // Reduces as many whole pairs as there are, and returns the bytes that they cover.
@@ -124,9 +125,9 @@ std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int
                          std::size_t bytes, const Parameters& given) {
   std::size_t offset = 0;
   for (; offset + Pair<T>::kBytes <= bytes; offset += Pair<T>::kBytes) {
-    auto total = read_input<T, op>(sources[0] + offset, given);
+    auto total = read_input<T, op>(sources[0] + offset, 0, given);
     for (int i = 1; i < count; ++i) {
-      const auto next = read_input<T, op>(sources[i] + offset, given);
+      const auto next = read_input<T, op>(sources[i] + offset, i, given);
       total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
     }
     total = {conclude<T, op>(total.first, given.scaling),

@@ -33,6 +33,7 @@ enum class Algorithm : std::uint8_t {
   halving_doubling,    ///< Allreduce.
   hierarchical,  ///< Within each host first. Any collective but all-to-all, gather and scatter.
   relay,         ///< Allreduce and reduce-scatter.
+  multilevel,    ///< Allreduce, reduce and reduce-scatter.
 };
 
 /// The enumerator's name ("auto" for `automatic`), or "unknown" for a value that is no enumerator.

@@ -4,7 +4,7 @@
 #include "gloo_rocm/export.h"
 
 #define GLOO_ROCM_VERSION_MAJOR 0
-#define GLOO_ROCM_VERSION_MINOR 1
+#define GLOO_ROCM_VERSION_MINOR 2
 #define GLOO_ROCM_VERSION_PATCH 0
 
 namespace gloo_rocm {

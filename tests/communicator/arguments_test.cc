@@ -202,10 +202,11 @@ TEST(Arguments, AnAlgorithmThatCannotDoACallIsRefusedWithThoseThatCan) {
             "the algorithm ring does not apply; use one of direct, bruck");
     refuses([&] { comm.allgatherv({}, Buffers(2), {.algorithm = Algorithm::bruck}); },
             "bruck needs equal shares; use one of direct, ring, hierarchical");
-    for (const Reduction& op : {Reduction(ReduceOp::average), Reduction::scaled_sum(2),
-                                Reduction::custom<float>(std::minus())}) {
+    for (const Reduction& op : {Reduction::scaled_sum(2), Reduction::custom<float>(std::minus())}) {
       refuses([&] { comm.allreduce(all, op, kRing); }, "ring rounds partial results");
     }
+    refuses([&] { comm.allreduce({all.data(), 2, DataType::float16}, ReduceOp::average, kRing); },
+            "ring rounds partial results");
     refuses([&] { comm.allreduce(as_ints(all), ReduceOp::average, kByHost); },
             "hierarchical rounds partial results");
   });

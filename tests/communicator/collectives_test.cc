@@ -7,6 +7,7 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/communicator/ones.h"
 #include "tests/communicator/scenario.h"
 #include "tests/ranks.h"
 
@@ -110,6 +111,15 @@ TEST_P(Values, LargerGroupsWorkAndAreOrderedOnRequest) {
     settings.ordered = ordered;
     play(scenarios, 19, settings);
   }
+}
+
+TEST_P(Values, NarrowFloatsDoNotStallInLargeGroups) {
+  run_ranks(32, options(), [](Communicator& comm) { expect_ones_to_add_up<Float8E4M3>(comm); });
+}
+
+TEST(BFloat16Ones, AddUpOn300Ranks) {
+  run_ranks(300, {.transport = Transport::shm},
+            [](Communicator& comm) { expect_ones_to_add_up<BFloat16>(comm); });
 }
 
 // --gtest_random_seed=N draws others.

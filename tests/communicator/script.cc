@@ -62,11 +62,11 @@ void Piece::copy_to(std::byte* target) const {
 
 // What docs/arithmetic.md promises.
 bool Script::is_ordered(const Scenario& scenario) const {
-  const Order strict = setting_.is_layered ? Order::by_rank : Order::by_host;
+  if (scenario.algorithm == Algorithm::hierarchical)
+    return !setting_.is_layered && setting_.size <= 16;
   if (scenario.algorithm != Algorithm::automatic)
-    return find_recipe(scenario.collective, scenario.algorithm)->order <= strict;
-  const bool scales = scenario.op == ReduceOp::average || scenario.op == ReduceOp::scaled_sum;
-  return setting_.is_always_ordered || (!setting_.is_layered && (setting_.size <= 16 || scales));
+    return find_recipe(scenario.collective, scenario.algorithm)->order == Order::by_rank;
+  return setting_.is_always_ordered || (!setting_.is_layered && setting_.size <= 16);
 }
 
 // Input number `index` of the `total` that are reduced.

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "gloo_rocm/hip/kernels.h"
+#include "tests/communicator/ones.h"
 #include "tests/hip/gpu_memory.h"
 #include "tests/hip/slow_copy.h"
 #include "tests/ranks.h"
@@ -100,6 +101,11 @@ TEST_P(OnDevice, RandomCallsMatchTheSerialReference) {
     play(random_scenarios(size, 200 / size, random(), Memory::device), size, options(),
          GpuMemory::upload);
   }
+}
+
+TEST_P(DeviceValues, NarrowFloatsDoNotStallInLargeGroups) {
+  run_ranks(32, options(),
+            [](Communicator& comm) { expect_ones_to_add_up<Float8E4M3>(comm, GpuMemory::upload); });
 }
 
 TEST_P(DeviceValues, LanesAreReusedForManySlices) {

@@ -90,6 +90,16 @@ TEST(Layout, AnAverageOfLargeHalvesIsFinite) {
   }
 }
 
+// A host's share of the average is no multiple of the least number of the type.
+TEST(Layout, AnAverageOfSmallEightBitFloatsIsNotLost) {
+  constexpr float kLeast = 0x1p-9F;
+  for (const std::size_t count : {3, 100'000}) {
+    std::vector data(count, Float8E4M3(4 * kLeast));
+    job().allreduce(std::span(data), ReduceOp::average);
+    EXPECT_EQ(std::ranges::count_if(data, [](float value) { return value == 4 * kLeast; }), count);
+  }
+}
+
 // All amounts are in buffers: one is what an allreduce takes, or all shares together.
 class Wire : public testing::Test {
  protected:

@@ -11,15 +11,6 @@
 namespace gloo_rocm {
 namespace {
 
-// Whether choose_across() ever returns the goal's for its hosts.
-bool is_ever_chosen(const Goal& goal) {
-  const Topology topology{*goal.hosts, goal.size};
-  return goal.across == Algorithm::automatic ||
-         std::ranges::any_of(call_sizes(), [&](std::size_t bytes) {
-           return choose_across({goal.recipe.collective, bytes}, topology) == goal.across;
-         });
-}
-
 // Whether each rank's plan has about as many operands as there are ranks.
 bool has_long_plans(const Recipe& recipe) {
   using enum Algorithm;
@@ -38,15 +29,23 @@ class EveryAlgorithm : public testing::TestWithParam<std::size_t> {
   // Only hierarchical plans depend on the hosts. The others get none, so that they cannot.
   template <class Visit>
   void for_each_goal(int size, Visit visit) const {
-    if (recipe_.algorithm != Algorithm::hierarchical) return visit(Goal{recipe_, size});
+    if (recipe_.algorithm != Algorithm::hierarchical) {
+      for (const Across across : ways_on(hosts_of(size, 1), size))
+        visit(Goal{recipe_, size, 0, nullptr, across});
+      return;
+    }
     for (const auto& [name, hosts] : seatings_of(size)) {
       if (size > 200 && name != "8 per host" && name != "at random, about 3 each") continue;
       SCOPED_TRACE(name);
-      for (const Algorithm across : ways_across(recipe_)) {
-        const Goal goal{recipe_, size, 0, &hosts, across};
-        if (!HasFailure() && (size <= 200 || is_ever_chosen(goal))) visit(goal);
+      for (const Across across : ways_on(hosts, size)) {
+        if (!HasFailure()) visit(Goal{recipe_, size, 0, &hosts, across});
       }
     }
+  }
+
+  std::set<Across> ways_on(const Hosts& hosts, int size) const {
+    return size <= (has_root(recipe_.collective) ? 24 : 200) ? all_ways_across(recipe_, hosts)
+                                                             : ways_across(recipe_, hosts);
   }
 
   Goal with_some_root(Goal goal) const {
@@ -76,7 +75,7 @@ TEST_P(EveryAlgorithm, IsCorrectInLargeGroups) {
       goal = with_some_root(goal);
       if (has_long_plans(recipe_)) {
         EXPECT_EQ(try_out(goal, sample_of(goal)), "");
-      } else if (recipe_.collective == Collective::allreduce && plan_of(goal, 0).shape.blocks > 1) {
+      } else if (!has_shares(recipe_.collective) && plan_of(goal, 0).shape.blocks > 1) {
         EXPECT_EQ(try_out(goal, sample_of(goal)), "");
         EXPECT_EQ(try_out_some_blocks(goal), "");
       } else {
@@ -97,7 +96,7 @@ INSTANTIATE_TEST_SUITE_P(, EveryAlgorithm, testing::Range(std::size_t{0}, recipe
 TEST(Recipes, AreCorrectOnUnevenHosts) {
   const Hosts hosts({7, 3, 7, 5, 3, 7, 7, 5, 3, 7, 3});
   for (const Recipe& recipe : recipes()) {
-    for (const Algorithm across : ways_across(recipe)) {
+    for (const Across across : all_ways_across(recipe, hosts)) {
       EXPECT_EQ(try_out({recipe, 11, has_root(recipe.collective) ? 4 : 0, &hosts, across}), "")
           << name_of(recipe.collective) << " " << name_of(recipe.algorithm);
     }

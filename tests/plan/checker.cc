@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <stdexcept>
 #include <utility>
 
 #include "support/text.h"
-#include "tests/plan/expressions.h"
 #include "tests/plan/rules.h"
 
 namespace gloo_rocm {
@@ -93,6 +93,13 @@ class Simulation {
     }
   }
 
+  // After run().
+  Tree first_result() {
+    const int rank = contract_.goal.root;
+    return expressions_.tree_of(
+        memories_[rank]->at(output({contract_.outputs(rank).first}))[0].expression);
+  }
+
  private:
   struct Letter {
     int sender;
@@ -159,12 +166,13 @@ class Simulation {
 
   void combine(int rank, const Round& round) {
     Memory& memory = *memories_[rank];
-    for (const auto& [target, sources, scales] : round.combines) {
+    for (const Combine& combine : round.combines) {
+      const auto& [target, sources, is_last, inputs] = combine;
       sources_.clear();
       for (const Operand& source : sources) sources_.push_back(memory.read(source).data());
       terms_.resize(sources.size());
       const std::span<Symbol> results = memory.at(target);
-      for (std::size_t i = 0; i < results.size(); ++i) results[i] = combine_at(i, scales);
+      for (std::size_t i = 0; i < results.size(); ++i) results[i] = combine_at(i, combine);
       memory.check_size(target);
     }
     for (const Receive& receive : round.receives) {
@@ -172,7 +180,7 @@ class Simulation {
     }
   }
 
-  Symbol combine_at(std::size_t offset, bool scales) {
+  Symbol combine_at(std::size_t offset, const Combine& combine) {
     int block = Symbol::kUnknown;
     for (std::size_t i = 0; i < sources_.size(); ++i) {
       const Symbol& symbol = sources_[i][offset];
@@ -182,10 +190,10 @@ class Simulation {
       block = symbol.block;
     }
     const Collective collective = contract_.goal.recipe.collective;
-    require((terms_.size() == 1 && !scales) || has_operator(collective) ||
+    require((terms_.size() == 1 && !combine.is_last) || has_operator(collective) ||
                 collective == Collective::barrier,
             "reduces without an operator");
-    return {block, expressions_.combine(terms_, scales)};
+    return {block, expressions_.combine(terms_, combine.is_last, combine.inputs)};
   }
 
   void check_outputs(int rank) {
@@ -238,6 +246,12 @@ class Simulation {
 
 std::string find_fault(const Plans& plans, const Goal& goal) {
   return Simulation(plans, goal).run();
+}
+
+Tree reduction_of(const Plans& plans, const Goal& goal) {
+  Simulation simulation(plans, goal);
+  if (const std::string fault = simulation.run(); !fault.empty()) throw std::logic_error(fault);
+  return simulation.first_result();
 }
 
 }  // namespace gloo_rocm

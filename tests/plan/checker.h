@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tests/plan/contract.h"
+#include "tests/plan/expressions.h"
 
 namespace gloo_rocm {
 
@@ -17,5 +18,8 @@ using Plans = std::map<int, Plan>;
 /// transfers between those ranks are still checked in full. Of their outputs, all must be written,
 /// and whatever did not pass through another rank must be right.
 std::string find_fault(const Plans& plans, const Goal& goal);
+
+/// How all ranks' `plans` compute the root's first output. Throws their fault if they have one.
+Tree reduction_of(const Plans& plans, const Goal& goal);
 
 }  // namespace gloo_rocm

@@ -21,7 +21,7 @@ class Checker : public testing::Test {
   using Damage = std::function<void(std::vector<Round>&)>;
 
   // Four ranks on two hosts, and rank 1 is the root.
-  Goal goal_of(Collective collective, Algorithm algorithm, Algorithm across = all_pairs) const {
+  Goal goal_of(Collective collective, Algorithm algorithm, Across across = {all_pairs}) const {
     return {*find_recipe(collective, algorithm), 4, 1, &hosts_, across};
   }
 
@@ -115,9 +115,9 @@ TEST_F(Checker, RejectsAnotherOrderThanTheRecipeClaims) {
   EXPECT_THAT(fault_as(goal_of(allreduce, hierarchical),
                        [](Goal& goal) { goal.recipe.order = Order::by_rank; }),
               HasSubstr("ordered result"));
-  EXPECT_THAT(
-      fault_as(goal_of(allreduce, direct), [](Goal& goal) { goal.recipe.order = Order::by_host; }),
-      HasSubstr("each host's inputs"));
+  EXPECT_THAT(fault_as(goal_of(allreduce, direct),
+                       [](Goal& goal) { goal.recipe = *find_recipe(allreduce, hierarchical); }),
+              HasSubstr("each host's inputs"));
   const Hosts dealt({0, 1, 0, 1});
   EXPECT_THAT(
       fault_as(goal_of(reduce_scatter, hierarchical), [&](Goal& goal) { goal.hosts = &dealt; }),
@@ -125,13 +125,34 @@ TEST_F(Checker, RejectsAnotherOrderThanTheRecipeClaims) {
 }
 
 TEST_F(Checker, RejectsAnInputThatIsNotScaledExactlyOnce) {
-  const auto forget = [](auto& r) { r[0].combines[0].scales = false; };
+  const auto forget = [](auto& r) { r.back().combines[0].is_last = false; };
   EXPECT_THAT(fault_after(reduce, star, forget), HasSubstr("unscaled"));
   EXPECT_THAT(fault_after(reduce, hierarchical, forget), HasSubstr("unscaled"));
-  EXPECT_THAT(fault_after(reduce, hierarchical, [](auto& r) { r[1].combines[0].scales = true; }),
+  EXPECT_THAT(fault_after(reduce, hierarchical, [](auto& r) { r[0].combines[0].is_last = true; }),
               HasSubstr("scales a partial result"));
-  EXPECT_THAT(fault_after(gather, direct, [](auto& r) { r[0].combines[0].scales = true; }),
+  EXPECT_THAT(fault_after(gather, direct, [](auto& r) { r[0].combines[0].is_last = true; }),
               HasSubstr("without an operator"));
+}
+
+TEST_F(Checker, RejectsPartialResultsThatAreCountedWrongly) {
+  const Goal goal = goal_of(reduce, hierarchical, {star, 1});
+  EXPECT_THAT(fault_after(goal, 1, [](auto& r) { ++r[1].combines[0].inputs[0]; }),
+              HasSubstr("miscounts"));
+  EXPECT_THAT(fault_after(goal, 1, [](auto& r) { r[0].combines[0].inputs.clear(); }),
+              HasSubstr("only in some combines"));
+  EXPECT_THAT(fault_after(goal, 1, [](auto& r) { r[1].combines[0].inputs.clear(); }),
+              HasSubstr("does not count inputs"));
+}
+
+TEST_F(Checker, CountsTheRoundingsOfAnInput) {
+  for (const auto& [algorithm, roundings] :
+       {std::pair{direct, 1}, {halving_doubling, 2}, {ring, 3}}) {
+    Goal goal = goal_of(allreduce, algorithm);
+    goal.most_roundings = roundings;
+    EXPECT_EQ(try_out(goal), "");
+    --goal.most_roundings;
+    EXPECT_THAT(try_out(goal), HasSubstr("rounds an input too often"));
+  }
 }
 
 TEST_F(Checker, RejectsABarrierThatLetsARankLeaveEarly) {

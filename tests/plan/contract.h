@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <limits>
 
 #include "gloo_rocm/plan/algorithms.h"
 #include "gloo_rocm/plan/layout.h"
@@ -33,11 +34,14 @@ struct Goal {
   int size = 1;
   int root = 0;
   const Hosts* hosts = nullptr;
-  Algorithm across = Algorithm::automatic;
+  Across across{};
   Placement placement = Placement::apart;
 
   /// The shares are those of one rank: an all-to-all copies them, and a reduce-scatter folds them.
   bool is_local = false;
+
+  /// How often an input of a reduction may be rounded on its way to an output.
+  int most_roundings = std::numeric_limits<int>::max();
 
   bool is_in_place(int rank) const {
     return placement == Placement::mixed ? rank % 3 == 1 : placement == Placement::in_place;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "gloo_rocm/plan/levels.h"
+
 namespace gloo_rocm {
 namespace {
 
@@ -126,29 +128,23 @@ class Ledger {
   Cost most_;
 };
 
-std::size_t length_of(const Plan& plan) {
-  std::size_t length = 0;
-  for (const Round& round : plan.rounds) length += round.receives.size() + round.combines.size();
-  return length;
-}
-
 }  // namespace
 
 Cost cost_of(const Request& request, const Topology& topology) {
   const Hosts& hosts = topology.hosts;
   const Algorithm algorithm = choose_algorithm(request, topology);
+  const Across across = choose_across(request, topology, algorithm);
   const auto plan_for = [&](int rank) {
     return make_plan(*find_recipe(request.collective, algorithm),
-                     {{rank, topology.size}, 0, &hosts, choose_across(request, topology)});
+                     {{rank, topology.size}, 0, &hosts, across});
   };
-  const Plan last = plan_for(topology.size - 1);
-  const Tiling tiling = choose_tiling(request, topology, last.shape);
+  const Tiling tiling = choose_tiling(request, topology, plan_for(0).shape);
   Ledger ledger(hosts, static_cast<std::int64_t>(tiling.slice(0).block_bytes));
 
-  // Where even the last rank has work for every other, all hosts do the same but for the root's.
-  const bool are_alike = length_of(last) + 1 >= static_cast<std::size_t>(topology.size);
+  // Where each rank has work for every other, the hosts of the first two teams stand for all.
+  const bool are_alike = has_shares(request.collective) && !has_root(request.collective);
   for (int host = 0; host < hosts.count(); ++host) {
-    if (are_alike && host > 1) break;
+    if (are_alike && host >= (across.levels > 0 ? 2 * kLargestTeam : 2)) break;
     std::vector<Plan> plans;
     for (const int rank : hosts.ranks_on(host)) plans.push_back(plan_for(rank));
     ledger.add_host(hosts.ranks_on(host), plans);

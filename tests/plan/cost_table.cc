@@ -24,16 +24,17 @@ std::string size_text(std::int64_t bytes) {
   return in_units(bytes, 1024, {"B", "KiB", "MiB", "GiB"});
 }
 
-std::string rows_of(Collective collective, bool is_large) {
+std::string rows_of(Collective collective, bool is_large, Order order) {
   std::string rows;
   std::string call = std::string(name_of(collective));
   if (collective != Collective::barrier) call += is_large ? ", large" : ", small";
+  if (order != Order::any) call += ", narrow";
   for (const int size : {1024, 16384}) {
     std::size_t bytes = is_large ? 256 << 20 : 1024;
     if (has_shares(collective)) bytes = is_large ? bytes / size : 64;
     if (collective == Collective::barrier) bytes = 0;
     for (const int per_host : {1, 8}) {
-      const Cost cost = cost_of({collective, bytes}, {hosts_of(size, per_host), size, true});
+      const Cost cost = cost_of({collective, bytes, order}, {hosts_of(size, per_host), size, true});
       const std::array cells{call,
                              concat(size / per_host, " × ", per_host),
                              concat("`", name_of(cost.algorithm), "`"),
@@ -58,8 +59,11 @@ std::string cost_table() {
       "| Call | Hosts × ranks | Algorithm | Rounds | Slices | Messages | Sent by a rank | "
       "Leaves a host | Links | Time |\n|---|---|---|--:|--:|--:|--:|--:|--:|--:|\n";
   for (const Collective collective : enumerators<Collective>()) {
-    table += rows_of(collective, /*is_large=*/false);
-    if (collective != Collective::barrier) table += rows_of(collective, /*is_large=*/true);
+    for (const bool is_large : {false, true}) {
+      if (is_large && collective == Collective::barrier) continue;
+      table += rows_of(collective, is_large, Order::any);
+      if (has_operator(collective)) table += rows_of(collective, is_large, Order::by_level);
+    }
   }
   return table;
 }

@@ -11,25 +11,40 @@
 
 namespace gloo_rocm {
 
+/// An expression written out: a rank's input if it has no terms, and otherwise a Combine.
+struct Tree {
+  int rank = 0;
+  std::vector<Tree> terms{};
+  bool is_last = false;
+  std::vector<int> inputs{};
+};
+
 class Expressions {
  public:
   explicit Expressions(const Contract& contract)
       : goal_(contract.goal), inputs_(contract.contributors()) {}
 
-  int combine(std::span<const int> terms, bool scales);
+  /// Throws a Fault if `inputs` is not empty, and is not how many each term holds.
+  int combine(std::span<const int> terms, bool is_last, std::span<const int> inputs);
 
-  /// Throws a Fault unless `expression` holds each input once, in the recipe's order. Where parts
-  /// of it are unknown, the known inputs must be in their places, and none there twice.
+  /// Throws a Fault unless `expression` holds each input once, in the recipe's order and with no
+  /// more roundings than the goal allows. Where parts of it are unknown, the known inputs must be
+  /// in their places, and none there twice.
   void check_reduction(int expression);
 
   /// Equal for expressions that round alike: a + b does as b + a, but a + b + c not as b + c + a.
   std::uint64_t rounding_of(int expression) const;
 
+  Tree tree_of(int expression) const;
+
  private:
   struct Node {
     int first_term;
     int term_count;
-    bool scales;
+    bool is_last;
+    bool counts_inputs;
+    int inputs;  // 0 if some are unknown.
+    int roundings;
     std::uint64_t rounding;
     bool is_checked = false;
   };
@@ -37,16 +52,17 @@ class Expressions {
   struct Census {
     std::vector<bool> is_present;
     bool has_unknowns = false;
-    bool has_unscaled = false;
   };
 
   bool is_input(int expression) const { return expression >= 0 && expression < inputs_; }
   std::span<const int> terms_of(const Node& node) const {
     return std::span(terms_).subspan(node.first_term, node.term_count);
   }
-  bool matches(int expression, std::span<const int> terms, bool scales) const;
-  void count_inputs(int expression, bool is_scaled, Census& census) const;
-  void check_scaling(int expression) const;
+  bool matches(int expression, std::span<const int> terms, bool is_last, bool counts_inputs) const;
+  void count_inputs(int expression, Census& census) const;
+  int inputs_of(int expression) const;
+  void check_order(int expression) const;
+  void check_partial_results(const Node& node) const;
 
   const Goal& goal_;
   const int inputs_;

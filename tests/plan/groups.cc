@@ -67,15 +67,36 @@ std::vector<std::size_t> call_sizes() {
   return sizes;
 }
 
-std::vector<Algorithm> ways_across(const Recipe& recipe) {
-  using enum Algorithm;
-  if (recipe.algorithm != hierarchical) return {automatic};
-  switch (recipe.collective) {
-    case Collective::allreduce: return {all_pairs, recursive_doubling, direct, halving_doubling};
-    case Collective::barrier: return {all_pairs, recursive_doubling};
-    case Collective::broadcast: return {tree, ring};
-    default: return {automatic};
+std::set<Across> ways_across(const Recipe& recipe, const Hosts& hosts) {
+  const Topology topology{hosts, hosts.ranks_before(hosts.count())};
+  std::set<Across> ways;
+  for (const std::size_t bytes : call_sizes()) {
+    for (const Order order : {Order::any, Order::by_level}) {
+      if (order != Order::any && !has_operator(recipe.collective)) continue;
+      ways.insert(choose_across({recipe.collective, bytes, order}, topology, recipe.algorithm));
+    }
+    if (recipe.collective == Collective::barrier) break;
   }
+  return ways;
+}
+
+std::set<Across> all_ways_across(const Recipe& recipe, const Hosts& hosts) {
+  using enum Algorithm;
+  std::set<Across> ways;
+  for (Across way : ways_across(recipe, hosts)) {
+    ways.insert(way);
+    if (recipe.algorithm == hierarchical && way.levels > 0 && !has_shares(recipe.collective)) {
+      if (recipe.collective == Collective::reduce)
+        ways.insert({direct, 2, way.shards});
+      else
+        ways.insert(
+            {way.algorithm == direct ? halving_doubling : recursive_doubling, 0, way.shards});
+    }
+    if (way.levels > 0 && recipe.collective != Collective::barrier) {
+      for (way.levels = 2; way.levels <= 3; ++way.levels) ways.insert(way);
+    }
+  }
+  return ways;
 }
 
 }  // namespace gloo_rocm

@@ -1,6 +1,7 @@
 // The groups that plans are tried in.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,10 @@ std::vector<Topology> topologies_of(const Hosts& hosts, int size);
 /// 0, and each power of two up to 2^36 with its successor.
 std::vector<std::size_t> call_sizes();
 
-/// What Role::across may be for `recipe` on some hosts or other.
-std::vector<Algorithm> ways_across(const Recipe& recipe);
+/// Every Role::across that the library chooses for `recipe` on these hosts.
+std::set<Across> ways_across(const Recipe& recipe, const Hosts& hosts);
+
+/// Those, and the ones that it chooses only for more hosts, so that small groups can try them.
+std::set<Across> all_ways_across(const Recipe& recipe, const Hosts& hosts);
 
 }  // namespace gloo_rocm

@@ -42,7 +42,7 @@ void check_receipts(bool may_pass_on) {
       Exchange data;
       std::array<Exchange, 2> signals;
       for (int rank = 0; rank < size; ++rank) {
-        Plan plan = plan_of({recipe, size, 1, &hosts, ways_across(recipe).front()}, rank);
+        Plan plan = plan_of({recipe, size, 1, &hosts, *ways_across(recipe, hosts).begin()}, rank);
         for (const Round& round : plan.rounds) data.add(rank, round);
         const std::size_t rounds = plan.rounds.size();
         add_receipts(plan, {rank, size}, may_pass_on);

@@ -24,7 +24,7 @@ std::vector<Request> all_requests() {
   std::vector<Request> all;
   for (const Collective collective : enumerators<Collective>()) {
     for (const std::size_t bytes : call_sizes()) {
-      for (const Order order : {Order::by_rank, Order::by_host, Order::any}) {
+      for (const Order order : {Order::by_rank, Order::by_level, Order::any}) {
         if (order != Order::any && !has_operator(collective)) continue;
         for (const bool is_on_device : {false, true}) {
           all.push_back({collective, bytes, order, is_on_device});
@@ -77,7 +77,8 @@ TEST(EveryAlgorithmChosen, IsHierarchicalWheneverHostsAreLayered) {
       return chosen != Algorithm::hierarchical;
     }
     const bool spares_rounds = has_shares(request.collective) && hosts > 16 &&
-                               request.bytes <= 1024 && chosen == Algorithm::bruck;
+                               request.bytes <= 1024 &&
+                               (chosen == Algorithm::bruck || chosen == Algorithm::relay);
     return chosen == Algorithm::hierarchical || spares_rounds;
   });
 }
@@ -93,7 +94,8 @@ TEST(EveryAlgorithmChosen, RoundsAlikeOnEveryTransportAndDevice) {
     const Recipe* expected = recipe_for(on_host, plain);
     const Recipe* chosen = recipe_for(request, topology);
     if (expected->order == Order::by_rank) return chosen->order == Order::by_rank;
-    return chosen == expected && choose_across(request, topology) == choose_across(on_host, plain);
+    return chosen == expected && choose_across(request, topology, chosen->algorithm) ==
+                                     choose_across(on_host, plain, chosen->algorithm);
   });
 }
 
@@ -106,15 +108,19 @@ TEST(EveryAlgorithmChosen, IsTheSameOnRanksThatKnowDifferentSizes) {
   });
 }
 
-TEST(EveryAlgorithmChosen, GoesAcrossHostsInAWayThatTheCheckerHasTried) {
-  expect_always([](const Request& request, const Topology& topology) {
-    const Recipe* recipe = find_recipe(request.collective, Algorithm::hierarchical);
-    if (recipe == nullptr || request.is_on_device || request.loosest_order != Order::any)
-      return true;
-    const std::vector<Algorithm> tried = ways_across(*recipe);
-    return tried[0] == Algorithm::automatic ||
-           std::ranges::count(tried, choose_across(request, topology)) == 1;
-  });
+TEST(Selection, RunsAnAverageAsItDoesASum) {
+  for (const DataType type : {DataType::float8_e4m3, DataType::bfloat16, DataType::float32}) {
+    expect_always([type](Request request, const Topology& topology) {
+      if (!has_operator(request.collective) || request.loosest_order != Order::any) return true;
+      const auto choice_for = [&](ReduceOp op) {
+        request.loosest_order = loosest_order(type, op);
+        request.loosest_default = loosest_default(type, op);
+        const Algorithm algorithm = choose_algorithm(request, topology);
+        return std::pair(algorithm, choose_across(request, topology, algorithm));
+      };
+      return choice_for(ReduceOp::average) == choice_for(ReduceOp::sum);
+    });
+  }
 }
 
 TEST(Selection, SpendsFewRoundsOnSmallCalls) {

@@ -42,14 +42,9 @@ TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
       for (const Recipe& recipe : recipes()) {
         // Others have the same shape on any hosts, and one host has every kind of link.
         if (recipe.algorithm != Algorithm::hierarchical && hosts.count() > 1) continue;
-        std::set<Algorithm> ways;
-        for (const std::size_t bytes : call_sizes()) {
-          ways.insert(choose_across({recipe.collective, bytes}, topologies[0]));
-        }
-        if (ways_across(recipe).size() == 1) ways = {Algorithm::automatic};
         SCOPED_TRACE(concat(name_of(recipe.collective), " ", name_of(recipe.algorithm), ", ", size,
                             " ranks, ", name));
-        for (const Algorithm across : ways) {
+        for (const Across across : ways_across(recipe, hosts)) {
           const Shape shape = plan_of({recipe, size, 0, &hosts, across}, 0).shape;
           for (const Topology& topology : topologies) {
             expect_tiles_to_fit({recipe.collective, kHugeCall}, topology, shape);

@@ -35,16 +35,25 @@ double leaving(const Goal& goal, int host) {
   return sum;
 }
 
+double sent_by_one_rank_per_host(const Goal& goal, Group host) {
+  const Algorithm flat = goal.across.levels > 0 ? Algorithm::multilevel : goal.across.algorithm;
+  return sent_by({*find_recipe(goal.recipe.collective, flat), host.size,
+                  goal.hosts->around(goal.root).rank, nullptr, goal.across},
+                 host.rank, [](int) { return true; });
+}
+
 // Calls `visit` with the hierarchical goal and each host, as one of a group of hosts.
 template <class Visit>
 void for_each_host(Collective collective, Visit visit) {
   const Recipe& recipe = *find_recipe(collective, Algorithm::hierarchical);
   for (const int size : {5, 16, 24, 37}) {
     for (const auto& [name, hosts] : seatings_of(size)) {
-      for (const Algorithm across : ways_across(recipe)) {
+      for (const Across across : all_ways_across(recipe, hosts)) {
         for (int host = 0; host < hosts.count(); ++host) {
-          SCOPED_TRACE(concat(size, " ranks, ", name, ", across ", name_of(across), ", ", host));
-          visit(Goal{recipe, size, size / 3, &hosts, across}, Group{host, hosts.count()});
+          SCOPED_TRACE(
+              concat(size, " ranks, ", name, ", across ", name_of(across.algorithm), ", ", host));
+          visit(Goal{recipe, size, has_root(collective) ? size / 3 : 0, &hosts, across},
+                Group{host, hosts.count()});
         }
       }
     }
@@ -69,16 +78,14 @@ TEST(Traffic, OfAReduceScatterIsHalfThatOfALargeAllreduce) {
 
 TEST(Traffic, ThatLeavesAHostInAnAllreduceIsThatOfOneRank) {
   for_each_host(Collective::allreduce, [](const Goal& goal, Group host) {
-    EXPECT_NEAR(leaving(goal, host.rank), sent_by(Collective::allreduce, goal.across, host), 1e-9);
+    EXPECT_NEAR(leaving(goal, host.rank), sent_by_one_rank_per_host(goal, host), 1e-9);
   });
 }
 
 TEST(Traffic, ThatLeavesAHostInABroadcastOrAReduceIsThatOfOneRank) {
   for (const Collective collective : {Collective::broadcast, Collective::reduce}) {
-    for_each_host(collective, [collective](const Goal& goal, Group host) {
-      const Algorithm flat = collective == Collective::reduce ? Algorithm::tree : goal.across;
-      EXPECT_EQ(leaving(goal, host.rank),
-                sent_by(collective, flat, host, goal.hosts->around(goal.root).rank));
+    for_each_host(collective, [](const Goal& goal, Group host) {
+      EXPECT_NEAR(leaving(goal, host.rank), sent_by_one_rank_per_host(goal, host), 1e-9);
     });
   }
 }
@@ -87,10 +94,42 @@ TEST(Traffic, ThatLeavesAHostInABroadcastOrAReduceIsThatOfOneRank) {
 TEST(Traffic, ThatLeavesAHostIsEveryShareButThoseOfOneHost) {
   for (const Collective collective : {Collective::allgather, Collective::reduce_scatter}) {
     for_each_host(collective, [collective](const Goal& goal, Group host) {
+      if (goal.across.levels > 1) return;
       const int spared = collective == Collective::allgather ? host.at(1) : host.rank;
       const auto shares = static_cast<double>(goal.size - goal.hosts->ranks_on(spared).size());
       EXPECT_NEAR(leaving(goal, host.rank), shares / goal.size, 1e-9);
     });
+  }
+}
+
+// What all hosts together send across the network.
+double crossing(const Request& request, const Topology& topology) {
+  const Algorithm algorithm = choose_algorithm(request, topology);
+  const Goal goal{*find_recipe(request.collective, algorithm), topology.size,
+                  has_root(request.collective) ? topology.size / 3 : 0, &topology.hosts,
+                  choose_across(request, topology, algorithm)};
+  double sum = 0;
+  for (int host = 0; host < topology.hosts.count(); ++host) sum += leaving(goal, host);
+  return sum;
+}
+
+TEST(Traffic, AcrossUpTo16HostsIsNoMoreForNarrowFloatsThanForWideOnes) {
+  using enum Collective;
+  for (const int size : {5, 16, 24, 37, 128}) {
+    for (const auto& [name, hosts] : seatings_of(size)) {
+      if (hosts.count() > 16) continue;
+      const Topology topology{hosts, size, true};
+      for (const Collective collective : {allreduce, reduce, reduce_scatter}) {
+        for (const std::size_t bytes : {8, 4096, 1 << 20}) {
+          EXPECT_LE(
+              crossing(
+                  {.collective = collective, .bytes = bytes, .loosest_default = Order::by_level},
+                  topology),
+              crossing({collective, bytes}, topology) + 1e-9)
+              << name_of(collective) << " of " << bytes << " B, " << size << " ranks, " << name;
+        }
+      }
+    }
   }
 }
 

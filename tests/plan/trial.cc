@@ -14,7 +14,9 @@ std::string named_fault(const Plans& plans, const Goal& goal) {
   const std::string fault = find_fault(plans, goal);
   if (fault.empty()) return "";
   return concat(fault, " (", goal.size, " ranks, root ", goal.root, ", across ",
-                name_of(goal.across), ", ", kPlacements[static_cast<int>(goal.placement)], ")");
+                name_of(goal.across.algorithm), " in ", goal.across.levels, " levels and ",
+                goal.across.shards, " shards, ", kPlacements[static_cast<int>(goal.placement)],
+                ")");
 }
 
 std::string fault_either_way(const Plans& plans, Goal goal) {
@@ -44,9 +46,9 @@ Plan only_block(const Plan& plan, int block) {
     for (const auto& [peer, target, borrows] : round.receives) {
       if (has_it(target)) part.receives.push_back({peer, cut(target), borrows});
     }
-    for (const auto& [target, sources, scales] : round.combines) {
+    for (const auto& [target, sources, is_last, inputs] : round.combines) {
       if (!has_it(target)) continue;
-      part.combines.push_back({cut(target), {}, scales});
+      part.combines.push_back({cut(target), {}, is_last, inputs});
       for (const Operand& source : sources) {
         if (has_it(source)) part.combines.back().sources.push_back(cut(source));
       }

@@ -22,7 +22,7 @@ std::vector<int> sample_of(const Goal& goal);
 std::string try_out(Goal goal, const std::vector<int>& ranks = {});
 
 /// The same for all ranks, but only for what they do with the first, the last and two other blocks.
-/// It is for allreduces without bundles.
+/// It is for allreduces and reduces without bundles.
 std::string try_out_some_blocks(const Goal& goal);
 
 }  // namespace gloo_rocm

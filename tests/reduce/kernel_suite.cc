@@ -192,6 +192,24 @@ TEST_P(KernelSuite, AveragesByTheDivisorAndNotByTheNumberOfSources) {
   }
 }
 
+TEST_P(KernelSuite, WeighsEachOfTheFirst32SourcesOfAScaledSumAndDivides) {
+  const auto filled = [](float value) {
+    const std::vector elements(131, Float16(value));
+    const std::span bytes = std::as_bytes(std::span(elements));
+    return Bytes(bytes.begin(), bytes.end());
+  };
+  constexpr int kSources = 35;
+  Scaling scaling{.divisor = 3, .factor = 0.25};
+  for (int source = 0; source < 32; ++source) scaling.set_exponent(source, source * 7 % 15);
+  for (int source = 0; source < kSources; ++source) {
+    std::vector inputs(kSources, filled(0));
+    inputs[source] = filled(3);
+    EXPECT_EQ(reduce(DataType::float16, ReduceOp::scaled_sum, inputs, scaling),
+              filled(std::ldexp(0.25F, source < 32 ? source * 7 % 15 : 0)))
+        << "source " << source;
+  }
+}
+
 TEST_P(KernelSuite, RoundsOnceAndInOrder) {
   // Rounding after each addition would lose every 1.
   EXPECT_TRUE(gives(ReduceOp::sum, {BFloat16(256), BFloat16(1), BFloat16(1)}, BFloat16(258)));

@@ -72,7 +72,7 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
   static testing::AssertionResult matches_reference(DataType type, ReduceOp op,
                                                     const std::vector<Bytes>& inputs,
                                                     Placement placement = {}) {
-    return matches_reference(type, op, inputs, {static_cast<int>(inputs.size()), -0.3}, placement);
+    return matches_reference(type, op, inputs, {divisor_of(op, inputs), -0.3}, placement);
   }
 
   static testing::AssertionResult matches_reference(DataType type, ReduceOp op,
@@ -83,6 +83,10 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
                reference::combine(type, op, inputs, scaling.divisor, scaling.factor))
            << " (" << name_of(type) << ", " << name_of(op) << ", " << inputs.size()
            << " sources of " << inputs[0].size() << " bytes)";
+  }
+
+  static int divisor_of(ReduceOp op, const std::vector<Bytes>& inputs) {
+    return op == ReduceOp::average ? static_cast<int>(inputs.size()) : 1;
   }
 
   static std::vector<Bytes> random_inputs(DataType type, int sources, std::size_t count) {
@@ -104,7 +108,7 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
     };
     std::vector<Bytes> inputs;
     for (const T value : values) inputs.push_back(repeat(value));
-    const Scaling scaling{static_cast<int>(inputs.size()), factor};
+    const Scaling scaling{divisor_of(op, inputs), factor};
     return reference::same_elements(
         data_type_of<T>(), reduce(data_type_of<T>(), op, inputs, scaling), repeat(expected));
   }
