@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdint>
 #include <numeric>
 #include <utility>
 
@@ -84,11 +86,30 @@ class Checker {
     require(total <= room, "the counts add up to ", total, " bytes, but the buffer has ", room);
   }
 
+  // A rank's buffers are combined before the communicator sees any of them.
+  void require_same_or_apart() const {
+    if (inputs_.size() <= 1 && outputs_.size() == 1) return;
+    std::vector<std::uintptr_t> starts;
+    for (const std::vector<Memory>* side : {&inputs_, &outputs_}) {
+      for (const Memory& each : *side) starts.push_back(std::bit_cast<std::uintptr_t>(each.data));
+    }
+    std::ranges::sort(starts);
+    const auto overlap = [this](std::uintptr_t a, std::uintptr_t b) {
+      return a != b && b - a < outputs_[0].bytes;
+    };
+    require(std::ranges::adjacent_find(starts, overlap) == starts.end(),
+            "two buffers overlap, but are not the same");
+    require(outputs_[0].bytes == 0 || std::ranges::count(inputs_.empty() ? outputs_ : inputs_,
+                                                         outputs_[0].data, &Memory::data) <= 1,
+            "the first output is among the inputs more than once");
+  }
+
   void reduction() const {
     const std::size_t each = bytes(outputs_);
     if (!inputs_.empty()) require_input_of(each);
     require(each % request_.element.size == 0, "the output ends within an element");
     require(request_.function || each == 0, "there is no reduce function");
+    require_same_or_apart();
   }
 
   void reduce_scatter() const {

@@ -12,6 +12,17 @@ namespace gloo::compat {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// A communicator counts the calls that it refuses, and its ranks compare their counts.
+void count_as_refused(gloo_rocm::Communicator& ranks) try {
+  ranks.broadcast(gloo_rocm::Buffer(), /*root=*/-1);
+} catch (const gloo_rocm::InvalidArgument&) {
+  return;
+}
+
+}  // namespace
+
 void Sequencer::run(const Request& request) {
   Call call{request, key_of(request), deadline_after(unlimited_if_zero(request.timeout))};
   Lock lock(mutex_);
@@ -36,6 +47,11 @@ void Sequencer::run(const Request& request) {
   has_changed_.notify_all();
   if (call.error) std::rethrow_exception(call.error);
   if (call.stage != Call::Stage::done) throw IoException(*failure_);
+}
+
+void Sequencer::count_refusal(const Request& request) {
+  const Lock lock(mutex_);
+  ++refusals_[key_of(request)];
 }
 
 void Sequencer::lead(Lock& lock, const Call& own) {
@@ -112,8 +128,10 @@ void Sequencer::perform_next(Lock& lock, Key key) {
 
 void Sequencer::perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& call) {
   call.stage = Call::Stage::chosen;
+  const auto refusals = refusals_.extract(call.key);
   lock.unlock();
   try {
+    for (int left = refusals ? refusals.mapped() : 0; left > 0; --left) count_as_refused(ranks);
     perform(ranks, call.request);
     lock.lock();
     call.stage = Call::Stage::done;

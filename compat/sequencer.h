@@ -9,6 +9,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -28,6 +29,9 @@ class Sequencer {
 
   /// Throws IoException, or EnforceNotMet for arguments that the communicator refuses.
   void run(const Request& request);
+
+  /// For a request that is not run. Unless all ranks refuse it, the next with its key fails.
+  void count_refusal(const Request& request);
 
   /// Fails the calls that are waiting, and all later ones. The group is not used again.
   void close();
@@ -70,6 +74,7 @@ class Sequencer {
   std::optional<std::string> failure_;
   bool has_leader_ = false;
   Bypasses bypasses_;
+  std::map<Key, int> refusals_;
 
   // The leader's.
   std::vector<Key> keys_;

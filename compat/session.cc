@@ -47,7 +47,12 @@ std::unique_ptr<transport::UnboundBuffer> Session::createUnboundBuffer(void* ptr
 }
 
 void Session::run(const Request& collective) {
-  check(collective, rank, size);
+  try {
+    check(collective, rank, size);
+  } catch (const EnforceNotMet&) {
+    sequencer_.count_refusal(collective);
+    throw;
+  }
   await_group();
   sequencer_.run(collective);
 }

@@ -5,8 +5,9 @@ target_sources(gloo_rocm_objects PRIVATE
   arguments.cc calls.cc communicator.cc exit_duty.cc log.cc names.cc rank.cc settings.cc shrink.cc
   split.cc work.cc
   engine/callback_thread.cc engine/collectives.cc engine/completion.cc engine/driver.cc
-  engine/engine.cc engine/planner.cc engine/progress_thread.cc engine/rail.cc engine/schedule.cc
-  engine/scratch_pool.cc engine/side_rail.cc engine/staging_vote.cc engine/tasks.cc
+  engine/engine.cc engine/pending_buffers.cc engine/planner.cc engine/progress_thread.cc
+  engine/rail.cc engine/schedule.cc engine/scratch_pool.cc engine/side_rail.cc
+  engine/staging_vote.cc engine/tagged_collectives.cc engine/tasks.cc
   mesh/announcement.cc mesh/call.cc mesh/council.cc mesh/directory.cc mesh/election.cc
   mesh/inquiry.cc mesh/journal.cc mesh/liaison.cc mesh/lifelines.cc mesh/link_set.cc mesh/linking.cc
   mesh/mesh.cc mesh/porter.cc mesh/service_thread.cc mesh/survey.cc mesh/switchboard.cc

@@ -354,6 +354,7 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
 void CallBuilder::finish(const CallOptions& options) {
   call_.timeout =
       rank_.timeout_of(options, [this](const auto&... parts) { this->refuse(parts...); });
+  if (options.tag != 0 && signature_.form == Form::split) refuse("it cannot have a tag");
   signature_.algorithm = options.algorithm;
   if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
   if (!model_.is_on_device()) return;
@@ -384,6 +385,7 @@ void check_message(detail::Rank& rank, Message& message, const ConstBuffer& data
     refuse("the peer is ", peer, ", but the ranks are 0 to ", size - 1);
   if (options.algorithm != Algorithm::automatic)
     refuse("the algorithm ", name_of(options.algorithm), " does not apply to a message");
+  if (options.tag != 0) refuse("the tag of a message is an argument, and not an option");
   message.extent = check_buffer(data, refuse);
   message.timeout = rank.timeout_of(options, refuse);
   message.type = data.type();

@@ -11,10 +11,11 @@ namespace {
 template <class Result>
 auto submit_message(detail::Rank& rank, bool is_send, const ConstBuffer& data, int peer,
                     std::uint64_t tag, const CallOptions& options) try {
+  rank.require_own();
   Message message;
   message.is_send = is_send;
   check_message(rank, message, data, peer, tag, options);
-  return outcome_of<Result>(message, hand_to<Result>(rank.driver(), message, options));
+  return outcome_of<Result>(message, hand_to<Result>(rank, message, options));
 } catch (const std::bad_alloc&) {
   rethrow_as_error();
 }

@@ -38,6 +38,7 @@ int Communicator::size() const {
 }
 
 void Communicator::abort(std::string_view reason) {
+  self().require_own();
   self().mesh().abort(concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
 }
 

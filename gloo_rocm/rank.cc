@@ -1,13 +1,12 @@
 #include "gloo_rocm/rank.h"
 
-#include <unistd.h>
-
 #include <thread>
 #include <utility>
 
 #include "gloo_rocm/submit.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/log.h"
+#include "support/thread.h"
 
 namespace gloo_rocm::detail {
 namespace {
@@ -64,6 +63,7 @@ void Rank::greet_all() {
 Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : group_(directory.group()),
       settings_(switchboard->settings()),
+      pending_buffers_(per_process<PendingBuffers>()),
       driver_(std::make_shared<Driver>(std::move(switchboard), std::move(directory))),
       exit_duty_(std::in_place, *driver_) {}
 
@@ -81,8 +81,21 @@ std::unique_ptr<Rank> Rank::make_part(const std::string& branch,
   return part;
 }
 
-bool Rank::is_inherited() const {
-  return mesh().directory().self().pid != ::getpid();
+void Rank::refuse_inherited() {
+  throw InvalidArgument("a forked child cannot use its parent's communicator; make a new one");
+}
+
+void Rank::count_refusals(std::uint64_t tag, std::uint32_t count) {
+  const std::lock_guard lock(refusals_mutex_);
+  refusals_[tag] += count;
+  has_refusals_ = true;
+}
+
+std::uint32_t Rank::remove_refusals(std::uint64_t tag) {
+  const std::lock_guard lock(refusals_mutex_);
+  const auto entry = refusals_.extract(tag);
+  has_refusals_ = !refusals_.empty();
+  return entry ? entry.mapped() : 0;
 }
 
 void Rank::await_stream(Operation& operation, int device, void* stream) {

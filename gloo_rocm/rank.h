@@ -7,9 +7,11 @@
 #include <mutex>
 
 #include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/engine/pending_buffers.h"
 #include "gloo_rocm/exit_duty.h"
 #include "gloo_rocm/settings.h"
 #include "gloo_rocm/store.h"
+#include "support/descriptor.h"
 
 namespace gloo_rocm::detail {
 
@@ -48,17 +50,28 @@ class Rank {
   }
 
   /// Whether this is the copy in a forked child, which has none of the threads that it needs.
-  bool is_inherited() const;
+  bool is_inherited() const { return generation_ != ForkLock::generation(); }
+
+  /// Throws InvalidArgument if it is.
+  void require_own() const {
+    if (is_inherited()) refuse_inherited();
+  }
+
+  PendingBuffers& pending_buffers() const { return *pending_buffers_; }
 
   /// Has `operation` wait for what is on a stream now. The first GPU named does its work.
   void await_stream(Operation& operation, int device, void* stream);
 
   /// A collective that is refused on this rank alone still takes its number, or the next would be
   /// paired with the other ranks' previous one.
-  void count_refusals(std::uint32_t count) { refusals_ += count; }
-  std::uint32_t take_refusals() { return refusals_ == 0 ? 0 : refusals_.exchange(0); }
+  void count_refusals(std::uint64_t tag, std::uint32_t count);
+  std::uint32_t take_refusals(std::uint64_t tag) {
+    return has_refusals_ ? remove_refusals(tag) : 0;
+  }
 
  private:
+  [[noreturn]] static void refuse_inherited();
+  std::uint32_t remove_refusals(std::uint64_t tag);
   void greet_all();
   std::unique_ptr<Rank> survive(const std::string& branch, const std::vector<int>& members) const;
   template <class Shrink>
@@ -68,8 +81,13 @@ class Rank {
   const Settings& settings_;
   std::vector<int> parent_ranks_;
   std::atomic<bool> has_shrunk_ = false;
-  std::atomic<std::uint32_t> refusals_ = 0;
   std::uint64_t splits_ = 0;
+  const unsigned generation_ = ForkLock::generation();
+  const std::shared_ptr<PendingBuffers> pending_buffers_;
+
+  std::mutex refusals_mutex_;
+  std::map<std::uint64_t, std::uint32_t> refusals_;  // By tag.
+  std::atomic<bool> has_refusals_ = false;
 
   std::mutex devices_mutex_;
   std::map<int, std::shared_ptr<Device>> devices_;

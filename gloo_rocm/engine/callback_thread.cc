@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "support/log.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -23,8 +24,10 @@ struct CallbackThread::Queue {
       for (; !taken.empty(); taken.pop_front()) {
         try {
           taken.front().callback(taken.front().error);
+        } catch (const std::exception& error) {
+          log(LogLevel::error, "a callback has thrown: ", error.what());
         } catch (...) {
-          // There is nobody to throw it to.
+          log(LogLevel::error, "a callback has thrown what is not a std::exception");
         }
       }
     }

@@ -23,16 +23,19 @@ constexpr std::chrono::seconds kNoteworthyStall{10};
 static_assert(kBucketBytes <= ScratchPool::kBytes &&
               kMaxLanes * kSocketRoundBytes <= ScratchPool::kBytes);
 
-Collectives::Collectives(Mesh& mesh)
+Collectives::Collectives(Mesh& mesh, Traffic traffic, std::atomic<Algorithm>& last_algorithm)
     : mesh_(mesh),
+      is_tagged_(traffic == Traffic::tagged_collectives),
       pool_(per_process<ScratchPool>()),
-      planner_(mesh),
+      planner_(mesh, traffic),
+      algorithm_(last_algorithm),
       vote_(mesh),
-      rail_(mesh, 0, *pool_) {}
+      rail_(mesh, traffic, *pool_) {}
 
 void Collectives::take_up(CollectiveCall& call) {
-  if (call.call.signature.form != Form::start) sequence_ += 1 + call.refused_before;
-  mesh_.journal().enter(call.call, sequence_);
+  const Form form = call.call.signature.form;
+  if (form != Form::start && form != Form::vote) sequence_ += 1 + call.refused_before;
+  if (!is_tagged_) mesh_.journal().enter(call.call, sequence_);
   call.call.sequence = sequence_;
   current_ = &call;
   stage_ = Stage::arriving;
@@ -108,7 +111,7 @@ void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
     full.most_rails = vote_.rails();
   }
   // A user's function is never called from two threads at once.
-  if (arithmetic.function != nullptr) full.most_rails = 1;
+  if (arithmetic.function != nullptr || is_tagged_) full.most_rails = 1;
   planner_.consider(full, current_->timeout);
   Job& job = rail_.job();
   job.layout = &layout;
@@ -154,7 +157,7 @@ void Collectives::end_job() {
     error = sequel->conclude();
   }
   release();
-  mesh_.journal().leave();
+  if (!is_tagged_) mesh_.journal().leave();
   if (began_) observe(error);
   std::exchange(current_, nullptr)->finish(error);
   if (queue_.empty()) return;
@@ -163,9 +166,13 @@ void Collectives::end_job() {
 }
 
 void Collectives::observe(const std::exception_ptr& error) noexcept {
-  const Call& call = current_->call;
-  record_call(mesh_, *std::exchange(began_, std::nullopt), error, /*may_overlap=*/false,
-              [&] { return std::pair(name_of(call.signature), describe(call)); });
+  record_call(mesh_, *std::exchange(began_, std::nullopt), error, /*may_overlap=*/is_tagged_,
+              [&] { return std::pair(name_of(current_->call.signature), describe_current()); });
+}
+
+std::string Collectives::describe_current() const {
+  return describe(current_->call) +
+         (current_->tag == 0 ? "" : concat(" with the tag ", current_->tag));
 }
 
 void Collectives::release() noexcept {
@@ -210,11 +217,11 @@ void Collectives::check_stall() {
         : late.size() == 1 ? mesh_.name(late.front())
                            : describe_ranks(late));
   };
-  if (overdue_.has_passed()) throw Overdue(waited(current_->timeout), late, /*in_collective=*/true);
+  if (overdue_.has_passed())
+    throw Overdue(waited(current_->timeout), late, /*in_collective=*/!is_tagged_);
   const Clock::duration stall = Clock::now() - stalled_since_;
   if (stall >= kNoteworthyStall && !std::exchange(has_warned_, true))
-    log(LogLevel::warning, waited(kNoteworthyStall),
-        ", and still does: ", describe(current_->call));
+    log(LogLevel::warning, waited(kNoteworthyStall), ", and still does: ", describe_current());
   mesh_.probe();
   next_probe_ = Deadline::after(kLongestBetweenProbes).at_most(stall);
 }
@@ -222,7 +229,7 @@ void Collectives::check_stall() {
 std::string Collectives::context() const {
   const auto [rank, size] = mesh_.group();
   if (current_->call.signature.form == Form::start) return could_not_start(rank, size);
-  return concat(describe(current_->call), " failed on rank ", rank);
+  return concat(describe_current(), " failed on rank ", rank);
 }
 
 void Collectives::abandon() noexcept {

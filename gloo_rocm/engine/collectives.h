@@ -1,4 +1,4 @@
-// Runs a communicator's collectives, one after the other, without ever blocking.
+// Runs collectives in the order in which they are added, without ever blocking.
 #pragma once
 
 #include <atomic>
@@ -16,7 +16,8 @@ namespace gloo_rocm {
 
 class Collectives {
  public:
-  explicit Collectives(Mesh& mesh);
+  /// It keeps `last_algorithm` current.
+  Collectives(Mesh& mesh, Traffic traffic, std::atomic<Algorithm>& last_algorithm);
 
   void add(CollectiveCall& call) { current_ == nullptr ? take_up(call) : queue_.push_back(&call); }
   bool is_idle() const { return current_ == nullptr; }
@@ -49,9 +50,6 @@ class Collectives {
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 
-  /// Any thread may ask.
-  Algorithm last_algorithm() const { return algorithm_.load(std::memory_order_relaxed); }
-
  private:
   enum class Stage : std::uint8_t { arriving, linking, running };
 
@@ -66,14 +64,16 @@ class Collectives {
   bool start_job();
   bool are_side_rails_done() const;
   void end_job();
+  std::string describe_current() const;
   void release() noexcept;
   void observe(const std::exception_ptr& error) noexcept;
 
   Mesh& mesh_;
+  const bool is_tagged_;  // Tagged calls have one rail, and are not in the journal.
   std::shared_ptr<ScratchPool> pool_;
   Planner planner_;
   std::uint32_t sequence_ = 0;
-  std::atomic<Algorithm> algorithm_ = Algorithm::automatic;
+  std::atomic<Algorithm>& algorithm_;
   std::deque<CollectiveCall*> queue_;
 
   // The current call.

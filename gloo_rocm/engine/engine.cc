@@ -1,6 +1,7 @@
 #include "gloo_rocm/engine/engine.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "rendezvous/failure.h"
@@ -26,7 +27,9 @@ std::string history(const Status& status, int rank) {
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Switchboard> switchboard, Directory directory)
-    : mesh_(std::move(switchboard), std::move(directory)), collectives_(mesh_), mailbox_(mesh_) {}
+    : mesh_(std::move(switchboard), std::move(directory)),
+      collectives_(mesh_, Traffic::collectives, last_algorithm_),
+      mailbox_(mesh_) {}
 
 void Engine::post(Posted operation) {
   {
@@ -61,7 +64,9 @@ void Engine::take_posted() noexcept {
 void Engine::admit(CollectiveCall& call) noexcept {
   if (failure_) return call.finish(failure_);
   try {
-    collectives_.add(call);
+    if (call.tag == 0) return collectives_.add(call);
+    if (!tagged_) tagged_ = std::make_unique<TaggedCollectives>(mesh_, last_algorithm_);
+    tagged_->add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());
     call.finish(as_public(std::current_exception(), name_of(call.call.signature)));
@@ -104,6 +109,7 @@ bool Engine::advance() noexcept {
   if (mesh_.verdict().cause && !context_ && must_heed_verdict()) stop(Part::either);
   if (context_) return conclude() || has_moved;
   has_moved |= attempt(Part::collectives, [this] { return collectives_.advance(); });
+  if (tagged_) has_moved |= attempt(Part::tagged, [this] { return tagged_->advance(); });
   if (mailbox_.needs_attention())
     has_moved |= attempt(Part::messages, [this] { return advance_messages(); });
   if (has_moved && !context_ && std::exchange(is_awaiting_, false)) mesh_.journal().await({});
@@ -112,7 +118,7 @@ bool Engine::advance() noexcept {
 
 bool Engine::advance_messages() {
   return mailbox_.advance() ||
-         (is_winding_down_ && collectives_.is_idle() && mailbox_.cancel_unmatched());
+         (is_winding_down_ && are_collectives_idle() && mailbox_.cancel_unmatched());
 }
 
 // A rank that is a little behind finishes the call that it is in, so that all fail in the same one.
@@ -130,10 +136,12 @@ Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
     mesh_.bell().watch(events);
     if (context_) return Deadline::never();
     std::vector<int> awaited = collectives_.awaited();
+    if (tagged_) std::ranges::copy(tagged_->awaited(), std::back_inserter(awaited));
     mailbox_.name_awaited(awaited);
     mesh_.journal().await(distinct_ranks(std::move(awaited)));
     is_awaiting_ = true;
     return std::min({collectives_.watch(events), mailbox_.watch(events),
+                     tagged_ ? tagged_->watch(events) : Deadline::never(),
                      end_of_reprieve_.value_or(Deadline::never())});
   } catch (const std::exception&) {
     fail(std::current_exception());
@@ -146,12 +154,14 @@ bool Engine::look_again() noexcept {
   const bool has_moved = advance();
   wake_peers();
   return attempt(Part::collectives, [this] { return collectives_.check_stall(), false; }) ||
+         (tagged_ && attempt(Part::tagged, [this] { return tagged_->check_stall(), false; })) ||
          attempt(Part::messages, [this] { return mailbox_.check_timeouts(), false; }) || has_moved;
 }
 
 void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
   mesh_.bell().unwatch(events);
   collectives_.unwatch(events);
+  if (tagged_) tagged_->unwatch(events);
   mailbox_.unwatch(events);
 }
 
@@ -161,15 +171,21 @@ void Engine::fail(const std::exception_ptr& error, Part part) noexcept {
   stop(part);
 }
 
+std::string Engine::context_of(Part part) const {
+  if (part == Part::messages && !mailbox_.is_idle()) return mailbox_.context();
+  if (!are_tagged_idle() && (part == Part::tagged || collectives_.is_idle()))
+    return tagged_->context();
+  return collectives_.is_idle() ? mailbox_.context() : collectives_.context();
+}
+
 void Engine::stop(Part part) noexcept {
-  const bool blames_collective =
-      !collectives_.is_idle() && (part != Part::messages || mailbox_.is_idle());
   try {
-    context_ = blames_collective ? collectives_.context() : mailbox_.context();
+    context_ = context_of(part);
   } catch (const std::bad_alloc&) {
     context_.emplace("a call failed");  // Short enough to need no allocation.
   }
   collectives_.abandon();
+  if (tagged_) tagged_->abandon();
   mailbox_.abandon();
 }
 
@@ -184,6 +200,7 @@ bool Engine::conclude() noexcept {
     if (!is_idle()) log(LogLevel::error, error.what());
   }
   collectives_.fail_all(failure_);
+  if (tagged_) tagged_->fail_all(failure_);
   mailbox_.fail_all(failure_);
   return true;
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "gloo_rocm/engine/collectives.h"
+#include "gloo_rocm/engine/tagged_collectives.h"
 #include "gloo_rocm/messages/mailbox.h"
 
 namespace gloo_rocm {
@@ -23,7 +24,7 @@ class Engine {
   // For any thread.
 
   const Mesh& mesh() const { return mesh_; }
-  Algorithm last_algorithm() const { return collectives_.last_algorithm(); }
+  Algorithm last_algorithm() const { return last_algorithm_.load(std::memory_order_relaxed); }
 
   /// Leaves an operation for the driving thread. Throws if it is closed, or lacks memory.
   using Posted = std::variant<CollectiveCall*, Message*>;
@@ -49,7 +50,7 @@ class Engine {
   bool is_sending() const { return mailbox_.is_sending(); }
   void linger() noexcept { mailbox_.linger(); }
 
-  bool is_idle() const { return collectives_.is_idle() && mailbox_.is_idle(); }
+  bool is_idle() const { return are_collectives_idle() && mailbox_.is_idle(); }
 
   /// False while only the service thread can bring anything new.
   bool is_worth_spinning() const { return !context_ && !collectives_.awaits_links(); }
@@ -58,7 +59,10 @@ class Engine {
   bool advance() noexcept;
 
   /// Tells sleeping peers what has been sent since the last time. Due before any longer wait.
-  void wake_peers() { collectives_.wake_peers(); }
+  void wake_peers() {
+    collectives_.wake_peers();
+    if (tagged_) tagged_->wake_peers();
+  }
 
   /// To sleep: watch(), look_again(), poll `events` unless that found something, and unwatch().
   Deadline watch(std::vector<pollfd>& events) noexcept;
@@ -69,13 +73,16 @@ class Engine {
   void fail(const std::exception_ptr& error) noexcept { fail(error, Part::either); }
 
  private:
-  enum class Part : std::uint8_t { collectives, messages, either };
+  enum class Part : std::uint8_t { collectives, tagged, messages, either };
 
   template <class Op>
   void add_after_posted(Op& operation) noexcept {
     if (has_posted_) take_posted();
     admit(operation);
   }
+
+  bool are_tagged_idle() const { return !tagged_ || tagged_->is_idle(); }
+  bool are_collectives_idle() const { return collectives_.is_idle() && are_tagged_idle(); }
 
   void admit(CollectiveCall& call) noexcept;
   void admit(Message& message) noexcept;
@@ -91,10 +98,13 @@ class Engine {
 
   void fail(const std::exception_ptr& error, Part part) noexcept;
   void stop(Part part) noexcept;
+  std::string context_of(Part part) const;
   bool conclude() noexcept;
 
   Mesh mesh_;
+  std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;
   Collectives collectives_;
+  std::unique_ptr<TaggedCollectives> tagged_;  // Made on first use.
   Mailbox mailbox_;
 
   std::mutex posted_mutex_;

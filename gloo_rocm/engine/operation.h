@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "gloo_rocm/buffer.h"
 #include "gloo_rocm/hip/backend.h"
 #include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/plan/layout.h"
@@ -22,6 +23,10 @@ class Sequel;
 
 /// Whom a call that times out has waited for, if not for a rank.
 inline constexpr const char* kWaitsForGpu = "its GPU, where earlier work may still be running";
+
+inline Extent extent_of(const Buffer& buffer) {
+  return {static_cast<std::byte*>(buffer.data()), buffer.count() * size_of(buffer.type())};
+}
 
 struct Operation {
   std::chrono::milliseconds timeout{};
@@ -38,6 +43,9 @@ struct Operation {
 
   /// Of a split. It holds the result, so the completion takes it over at the end.
   std::shared_ptr<Sequel> sequel;
+
+  /// Of an asynchronous call: its entry among the PendingBuffers.
+  std::shared_ptr<void> claim;
 
   bool is_done = false;
   int sender = -1;  ///< Of a message that was received.
@@ -60,8 +68,9 @@ struct Operation {
 struct CollectiveCall : Operation {
   Call call;  ///< It gets its sequence number when its turn comes.
 
-  /// How many calls were refused between the last one and this.
+  /// How many calls were refused between the last one with its tag and this.
   std::uint32_t refused_before = 0;
+  std::uint64_t tag = 0;
 
   Request request;
   Reduction reduction;

@@ -39,7 +39,7 @@ void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
     Route route{std::move(plan), rails, std::move(peers)};
     strike_off_linked_peers(route);
     for (int rail = 0; rail < rails && !route.missing_peers.empty(); ++rail)
-      mesh_.want(traffic_on(rail), route.missing_peers, timeout);
+      mesh_.want(on_rail(traffic_, rail), route.missing_peers, timeout);
     found = routes_.emplace(key, std::move(route)).first;
   }
   route_ = &found->second;
@@ -70,10 +70,10 @@ Plan Planner::plan_to_share(const Brief& brief, Role role) const {
 }
 
 void Planner::strike_off_linked_peers(Route& route) const {
-  mesh_.links().catch_up();
+  if (route.rails > 1) mesh_.links().catch_up();
   std::erase_if(route.missing_peers, [&](int peer) {
     for (int rail = 0; rail < route.rails; ++rail) {
-      if (mesh_.links().to(traffic_on(rail), peer) == nullptr) return false;
+      if (mesh_.links().to(on_rail(traffic_, rail), peer) == nullptr) return false;
     }
     return true;
   });
@@ -84,7 +84,8 @@ void Planner::try_to_schedule() {
   strike_off_linked_peers(*route_);
   if (!route_->missing_peers.empty()) return;
   for (int rail = 0; rail < route_->rails; ++rail)
-    route_->schedules.push_back(make_schedule(route_->plan, mesh_.links(), rail));
+    route_->schedules.push_back(
+        make_schedule(route_->plan, mesh_.links(), on_rail(traffic_, rail)));
   route_->plan.rounds = std::vector<Round>();
 }
 

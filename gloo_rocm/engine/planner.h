@@ -30,7 +30,7 @@ struct Brief {
 
 class Planner {
  public:
-  explicit Planner(Mesh& mesh) : mesh_(mesh) {}
+  Planner(Mesh& mesh, Traffic traffic) : mesh_(mesh), traffic_(traffic) {}
 
   /// Takes up a brief, and asks for the links that it lacks. The same one again costs nothing.
   void consider(const Brief& brief, std::chrono::milliseconds timeout) {
@@ -68,6 +68,7 @@ class Planner {
   void try_to_schedule();
 
   Mesh& mesh_;
+  const Traffic traffic_;
   std::map<Key, Route> routes_;
   Brief brief_;
   Route* route_ = nullptr;

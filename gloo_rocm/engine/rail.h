@@ -20,8 +20,8 @@ struct Awaited {
 /// For one thread at a time. It never blocks, except in abandon().
 class Rail {
  public:
-  Rail(Mesh& mesh, int index, ScratchPool& pool)
-      : mesh_(mesh), links_(mesh.links().on_rail(index)), host_(pool) {}
+  Rail(Mesh& mesh, Traffic traffic, ScratchPool& pool)
+      : mesh_(mesh), links_(mesh.links().kinds_of(traffic)), host_(pool) {}
 
   /// What begin() runs. It stays as it is, to be run again.
   Job& job() { return job_; }

@@ -49,14 +49,14 @@ Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traf
 
 }  // namespace
 
-Schedule make_schedule(const Plan& plan, const LinkSet& link_set, int rail) {
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffic) {
   Schedule schedule;
   const auto make_room = [&slots = schedule.scratch_slots](const Operand& target) {
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& planned : plan.rounds) {
     const auto& [sends, receives, combines, is_signal] =
-        schedule.rounds.emplace_back(schedule_round(planned, link_set, traffic_on(rail)));
+        schedule.rounds.emplace_back(schedule_round(planned, link_set, traffic));
     schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
     if (is_signal) continue;
     for (const Schedule::Receive& receive : receives) make_room(receive.target);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "gloo_rocm/plan/plan.h"
@@ -10,6 +11,7 @@
 namespace gloo_rocm {
 
 class LinkSet;
+enum class Traffic : std::uint8_t;
 
 struct Schedule {
   /// `place` is where a transfer lies if those of its direction are packed together, in blocks.
@@ -56,7 +58,7 @@ struct Schedule {
   std::size_t most_sources = 0;
 };
 
-/// All of the plan's links must exist on that rail.
-Schedule make_schedule(const Plan& plan, const LinkSet& link_set, int rail);
+/// All of the plan's links must exist for that traffic.
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffic);
 
 }  // namespace gloo_rocm

@@ -25,7 +25,9 @@ std::shared_ptr<ProgressThread> thread_of_rail(int index) {
 }  // namespace
 
 SideRail::SideRail(Mesh& mesh, int index, ScratchPool& pool)
-    : bell_(mesh.bell()), thread_(thread_of_rail(index)), rail_(mesh, index, pool) {}
+    : bell_(mesh.bell()),
+      thread_(thread_of_rail(index)),
+      rail_(mesh, on_rail(Traffic::collectives, index), pool) {}
 
 SideRail::~SideRail() {
   thread_->dismiss(seat_);

@@ -10,10 +10,6 @@ namespace {
 // From here on, a call of its own costs a tensor less than being copied twice.
 constexpr std::size_t kTooLargeToPack = 256 << 10;
 
-Extent extent_of(const Buffer& buffer) {
-  return {static_cast<std::byte*>(buffer.data()), buffer.count() * size_of(buffer.type())};
-}
-
 Task collective_on(const CollectiveCall& call, Group group, Extent extent, DataType type) {
   Task task{brief_of(call), arithmetic_of(call, group.size), {{extent}, {extent}}};
   task.brief.request.bytes = extent.bytes;

@@ -67,6 +67,14 @@ std::shared_ptr<T> DevicePool::lease(Shelf<T>& shelf, std::size_t most,
 std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
   const std::shared_ptr<Mark> mark = lease(marks_, SIZE_MAX);
   const CurrentDevice current(device_);
+  // The call would run now, on data that the graph has yet to compute, and never on a replay.
+  hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+  if (stream != nullptr)
+    check(hipStreamIsCapturing(static_cast<hipStream_t>(stream), &capture),
+          "query the buffer's stream");
+  if (capture != hipStreamCaptureStatusNone)
+    throw InvalidArgument(
+        "the buffer's stream is being captured, and a call cannot be part of a graph");
   check(hipEventRecord(mark->event.get(), static_cast<hipStream_t>(stream)),
         "record an event on the buffer's stream");
   mark->is_pending = true;

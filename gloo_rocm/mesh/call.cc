@@ -12,6 +12,7 @@ std::string name_of(const Signature& signature) {
     case Form::fused: return name + "_fused";
     case Form::replicas: return name + "_replicas";
     case Form::split: return "split";
+    case Form::vote: return "vote on tags";
     default: return name;
   }
 }
@@ -20,7 +21,7 @@ std::string describe(const Call& call) {
   const Signature& signature = call.signature;
   std::string name = concat(name_of(signature), " #", call.sequence);
   if (signature.form == Form::start) return "the start";
-  if (signature.form == Form::split) return name;
+  if (signature.form == Form::split || signature.form == Form::vote) return name;
   std::vector<std::string> details;
   if (signature.is_pairwise()) {
     details.emplace_back(name_of(signature.type));

@@ -24,6 +24,7 @@ enum class Form : std::uint8_t {
   replicas,
   start,  ///< The barrier that ends joining a group.
   split,
+  vote,  ///< On which tagged collectives to run.
 };
 
 /// What the caller asked for. It has no padding, so equal signatures are equal bytes.

@@ -14,23 +14,26 @@ namespace gloo_rocm {
 
 /// Two ranks have a link for each, so that none holds up another. `collectives` is the first
 /// rail's, and the values after it are the other rails'.
-enum class Traffic : std::uint8_t { messages, collectives };
-inline constexpr int kTraffics = 1 + kMaxRails;
+enum class Traffic : std::uint8_t { messages, tagged_collectives, collectives };
+inline constexpr int kTraffics = 2 + kMaxRails;
 
 constexpr int index_of(Traffic traffic) {
   return static_cast<int>(traffic);
 }
-constexpr Traffic traffic_on(int rail) {
-  return static_cast<Traffic>(index_of(Traffic::collectives) + rail);
+
+/// Only untagged collectives have other rails than 0.
+constexpr Traffic on_rail(Traffic traffic, int rail) {
+  return static_cast<Traffic>(index_of(traffic) + rail);
 }
 
-/// Messages count as the first rail's, since one thread drives both.
+/// Messages and tagged collectives count as the first rail's, since one thread drives them all.
 constexpr int rail_of(Traffic traffic) {
-  return traffic == Traffic::messages ? 0 : index_of(traffic) - index_of(Traffic::collectives);
+  return traffic < Traffic::collectives ? 0 : index_of(traffic) - index_of(Traffic::collectives);
 }
 
 inline std::string describe(Traffic traffic) {
   if (rail_of(traffic) > 0) return concat("rail ", rail_of(traffic));
+  if (traffic == Traffic::tagged_collectives) return "tagged collectives";
   return traffic == Traffic::messages ? "messages" : "collectives";
 }
 

@@ -46,7 +46,7 @@ void Liaison::admit(Traffic traffic, int peer, Descriptor socket) {
 std::shared_ptr<Segment> Liaison::offer_memory(const Connection& connection) {
   Arena own_arena;
   auto& [memory, segment] =
-      connection.traffic == Traffic::messages ? own_arena : arenas_[rail_of(connection.traffic)];
+      connection.traffic == Traffic::messages ? own_arena : arenas_[index_of(connection.traffic)];
   if (!segment) {
     memory = Segment::create(directory_.group().size);
     segment = std::make_shared<Segment>(memory, directory_.group().size);

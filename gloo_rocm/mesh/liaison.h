@@ -124,7 +124,7 @@ class Liaison final : public Errand {
     Descriptor memory;
     std::shared_ptr<Segment> segment;
   };
-  std::array<Arena, kMaxRails> arenas_;
+  std::array<Arena, kTraffics> arenas_;
 
   std::exception_ptr suspicion_;
   std::optional<Survey> call_on_suspect_;

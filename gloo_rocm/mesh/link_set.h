@@ -32,9 +32,9 @@ class LinkSet {
     return by_peer.empty() ? nullptr : by_peer[peer];
   }
 
-  /// Each kind of link that a rail has.
-  const std::vector<std::unique_ptr<Links>>& on_rail(int rail) const {
-    return traffics_[index_of(traffic_on(rail))].kinds;
+  /// Each kind of link that a traffic has.
+  const std::vector<std::unique_ptr<Links>>& kinds_of(Traffic traffic) const {
+    return traffics_[index_of(traffic)].kinds;
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "gloo_rocm/engine/patience.h"
 #include "rendezvous/failure.h"
 #include "support/text.h"
+#include "support/thread.h"
 
 namespace gloo_rocm {
 namespace {
@@ -24,6 +25,8 @@ std::string describe(const Message& message) {
                 message.peer == kAnyRank ? "any rank" : concat("rank ", message.peer), ", tag ",
                 message.tag, ")");
 }
+
+Mailbox::Mailbox(Mesh& mesh) : mesh_(mesh), pending_buffers_(per_process<PendingBuffers>()) {}
 
 void Mailbox::linger() noexcept {
   const Deadline deadline = Deadline::after(mesh_.timeout());
@@ -137,6 +140,11 @@ bool Mailbox::deliver(const std::shared_ptr<Arrival>& arrival) {
                          " receives ", receive.extent.bytes));
   }
   if (!receive.are_buffers_ready()) return false;
+  // The peer's receive may be waiting for its own send in the same way, so this takes the payload.
+  if (is_sending() && pending_buffers_->is_being_sent(mesh_, receive.extent)) {
+    if (!arrival->held) take_in(arrival);
+    return false;
+  }
   Line& line = correspondents_.at(arrival->peer).line;
   if (!arrival->held) {
     line.grant(arrival);
@@ -178,6 +186,13 @@ bool Mailbox::unload(const Arrival& arrival) {
   return false;
 }
 
+void Mailbox::take_in(const std::shared_ptr<Arrival>& offer) {
+  offer->held.emplace(offer->size);
+  relieved_bytes_ += std::max(offer->size, kLeastRelief);
+  ++filling_;
+  correspondents_.at(offer->peer).line.grant(offer);
+}
+
 // Ranks that all send before they receive would wait for each other for ever. So one that is kept
 // waiting takes in messages unasked. It has room for as much as it is waiting to send, so of any
 // circle of senders at least one gets through.
@@ -190,10 +205,7 @@ bool Mailbox::relieve_senders() {
   return offers_.remove_if([&](const std::shared_ptr<Arrival>& offer) {
     const std::size_t cost = std::max(offer->size, kLeastRelief);
     if (cost > room || relieved_bytes_ + cost > room) return false;
-    offer->held.emplace(offer->size);
-    relieved_bytes_ += cost;
-    ++filling_;
-    correspondents_.at(offer->peer).line.grant(offer);
+    take_in(offer);
     return true;
   }) > 0;
 }

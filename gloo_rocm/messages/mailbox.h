@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "gloo_rocm/engine/pending_buffers.h"
 #include "gloo_rocm/mesh/mesh.h"
 #include "gloo_rocm/messages/matcher.h"
 
@@ -18,7 +19,7 @@ std::string describe(const Message& message);
 
 class Mailbox final : private Line::Office {
  public:
-  explicit Mailbox(Mesh& mesh) : mesh_(mesh) {}
+  explicit Mailbox(Mesh& mesh);
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
   ~Mailbox() { linger(); }
@@ -69,6 +70,7 @@ class Mailbox final : private Line::Office {
   void match(Message& receive, std::shared_ptr<Arrival> arrival);
   bool deliver(const std::shared_ptr<Arrival>& arrival);
   bool unload(const Arrival& arrival);
+  void take_in(const std::shared_ptr<Arrival>& offer);
   bool relieve_senders();
   void check_for_deaths();
   bool move_lines(bool is_thorough);
@@ -79,6 +81,7 @@ class Mailbox final : private Line::Office {
   void finish(Message& message, const std::exception_ptr& error) noexcept;
 
   Mesh& mesh_;
+  const std::shared_ptr<PendingBuffers> pending_buffers_;
   std::list<Message*> pending_;
   std::map<int, Correspondent> correspondents_;
   std::size_t sends_ = 0;

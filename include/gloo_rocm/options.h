@@ -124,6 +124,10 @@ struct CallOptions {
   /// For an asynchronous call: how long it may block before it returns its Work. Until then it runs
   /// as a blocking call does, with no hand-off to another thread.
   std::chrono::milliseconds block_for{0};
+
+  /// For a collective other than split. All ranks start those with one tag in the same order, but
+  /// may order different tags differently. A tag other than 0 costs two small collectives.
+  std::uint64_t tag = 0;
 };
 
 }  // namespace gloo_rocm

@@ -50,8 +50,9 @@ class GLOO_ROCM_API Work {
 
   /// Has `callback` run once the call is done: here and now if it is done already, and otherwise on
   /// a thread that all callbacks of this process share, in the order in which their calls end. On
-  /// that thread, what it throws is ignored, and while it blocks, other callbacks wait, but calls
-  /// do not. It may start further calls. Destroying a communicator does not wait for its callbacks.
+  /// that thread, what it throws is only logged, and while it blocks, other callbacks wait, but
+  /// calls do not. It may start further calls. Destroying a communicator does not wait for its
+  /// callbacks.
   void on_done(Callback callback) const;
 
  private:

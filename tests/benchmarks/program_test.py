@@ -223,7 +223,7 @@ class ProgramTest(ProgramCase):
             ("--sizes 4000T", "cannot allocate"),
             ("--store nonsense://", "nonsense"),
             ("--collective allreduce,broadcast --algorithm bruck", "bruck"),
-            ("--op avg --algorithm ring", "ring rounds"),
+            ("--op avg --type bfloat16 --algorithm ring", "ring rounds"),
             ("--collective allgather,allgatherv --algorithm bruck", "bruck"),
             (f"--json {self.directory}/missing/results.json", "No such file"),
         ):

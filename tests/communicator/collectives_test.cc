@@ -117,11 +117,6 @@ TEST_P(Values, NarrowFloatsDoNotStallInLargeGroups) {
   run_ranks(32, options(), [](Communicator& comm) { expect_ones_to_add_up<Float8E4M3>(comm); });
 }
 
-TEST(BFloat16Ones, AddUpOn300Ranks) {
-  run_ranks(300, {.transport = Transport::shm},
-            [](Communicator& comm) { expect_ones_to_add_up<BFloat16>(comm); });
-}
-
 // --gtest_random_seed=N draws others.
 TEST_P(Collectives, RandomCallsMatchTheSerialReference) {
   std::mt19937_64 random(4 * GTEST_FLAG_GET(random_seed) + static_cast<int>(GetParam()));

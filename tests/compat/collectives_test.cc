@@ -353,6 +353,32 @@ TEST(BeyondGloo, AFailureEndsAnAllreduceWhoseTagComesOften) {
   });
 }
 
+TEST(BeyondGloo, ACallThatOneRankRefusesIsNotPairedWithItsNext) {
+  run_contexts(2, [](const Context& context) {
+    std::vector<int> data{1};
+    if (context->rank == 0) {
+      EXPECT_THROW(reduce_in_place(context, data, nullptr), gloo::EnforceNotMet);
+    }
+    EXPECT_THAT(message_of<gloo::IoException>(
+                    [&] { reduce_in_place(context, data, Combine{gloo::sum<int>}); }),
+                HasSubstr("calls that were refused count too"));
+  });
+}
+
+TEST(BeyondGloo, SeveralBuffersThatWouldCorruptEachOtherAreRefused) {
+  run_contexts(1, [](const Context& context) {
+    std::vector<int> data(8);
+    const auto refusal_of = [&](std::vector<int*> outputs) {
+      gloo::AllreduceOptions options(context);
+      options.setOutputs(std::move(outputs), 4);
+      options.setReduceFunction(Combine{gloo::sum<int>});
+      return message_of<gloo::EnforceNotMet>([&] { gloo::allreduce(options); });
+    };
+    EXPECT_THAT(refusal_of({data.data(), &data[1]}), HasSubstr("two buffers overlap"));
+    EXPECT_THAT(refusal_of({data.data(), &data[4], data.data()}), HasSubstr("more than once"));
+  });
+}
+
 TEST(BeyondGloo, RanksThatDisagreeOnTheCountAreTold) {
   run_contexts(2, [](const Context& context) {
     std::vector<int> data(4 + context->rank);

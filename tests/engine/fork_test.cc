@@ -9,6 +9,7 @@
 #include "support/descriptor.h"
 #include "tests/communicator/child_process.h"
 #include "tests/ranks.h"
+#include "tests/support/throws.h"
 
 namespace gloo_rocm {
 namespace {
@@ -49,6 +50,22 @@ TEST_P(Forking, AChildDoesNotHideItsParentsDeath) {
 
   pollfd hung_up{tests_end.get(), 0, 0};
   EXPECT_EQ(::poll(&hung_up, 1, 0), 0) << "the child should still be alive";
+}
+
+TEST_P(Forking, AChildIsToldNotToUseItsParentsCommunicator) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    if (comm.rank() == 0) {
+      ChildProcess child([&comm] {
+        const auto is_refused = throws_saying<InvalidArgument>("a forked child cannot use");
+        EXPECT_THAT([&] { comm.barrier(); }, is_refused);
+        EXPECT_THAT([&] { comm.async().send({}, 1); }, is_refused);
+        EXPECT_THAT([&] { comm.abort(); }, is_refused);
+        EXPECT_THAT([&] { std::ignore = comm.shrink(); }, is_refused);
+      });
+      EXPECT_TRUE(child.succeeds());
+    }
+    comm.barrier();
+  });
 }
 
 TEST_P(Forking, FromAnotherThreadChangesNoResult) {

@@ -14,6 +14,7 @@
 #include "support/descriptor.h"
 #include "support/socket.h"
 #include "tests/communicator/child_process.h"
+#include "tests/communicator/ones.h"
 #include "tests/engine/process.h"
 #include "tests/eventually.h"
 #include "tests/ranks.h"
@@ -78,6 +79,11 @@ TEST(Scale, SmallCallsOf256ProcessesTakeAtMost64DescriptorsEach) {
           EXPECT_EQ(value, 8);
         });
   }
+}
+
+TEST(Scale, BFloat16OnesOf300ProcessesAddUp) {
+  run_processes(300, {.transport = Transport::shm},
+                [](Communicator& comm) { expect_ones_to_add_up<BFloat16>(comm); });
 }
 
 // Keeps more descriptors in flight than this process may then have, until the result is closed.

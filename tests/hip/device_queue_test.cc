@@ -51,6 +51,37 @@ TEST_P(QueuedOnDevice, AThousandCallsComplete) {
   });
 }
 
+TEST_P(QueuedOnDevice, TaggedCallsMayStartInAnyOrder) {
+  constexpr std::size_t kBytes = 300'000;
+  run_ranks(2, options(), [](Communicator& comm) {
+    std::array data{GpuMemory::upload(Bytes(kBytes, std::byte{1})),
+                    GpuMemory::upload(Bytes(kBytes, std::byte{10})),
+                    GpuMemory::upload(Bytes(kBytes, std::byte{100}))};
+    std::vector<Work> works;
+    for (std::uint64_t i = 0; i < 3; ++i) {
+      const std::uint64_t tag = comm.rank() == 0 ? i : 2 - i;
+      works.push_back(comm.async().allreduce(data[tag]->view(0, kBytes, DataType::uint8),
+                                             ReduceOp::sum, {.tag = tag}));
+    }
+    for (const Work& work : works) work.wait();
+    for (const auto& [tag, sum] : {std::pair{0, 2}, {1, 20}, {2, 200}})
+      EXPECT_TRUE(data[tag]->read() == Bytes(kBytes, std::byte(sum))) << "tag " << tag;
+  });
+}
+
+TEST_P(QueuedOnDevice, ACallOnAStreamThatIsBeingCapturedIsRefused) {
+  run_ranks(1, options(), [](Communicator& comm) {
+    GpuMemory data{Bytes(8)};
+    data.read();
+    ASSERT_EQ(hipStreamBeginCapture(data.stream(), hipStreamCaptureModeThreadLocal), hipSuccess);
+    EXPECT_THAT([&] { comm.allreduce(data.view(0, 8, DataType::uint8)); },
+                throws_saying<InvalidArgument>("is being captured"));
+    hipGraph_t graph = nullptr;
+    ASSERT_EQ(hipStreamEndCapture(data.stream(), &graph), hipSuccess);
+    comm.allreduce(data.view(0, 8, DataType::uint8));
+  });
+}
+
 TEST_P(QueuedOnDevice, MessagesPassBetweenAnyKindsOfMemory) {
   const std::array<Upload, 2> kinds{in_host_memory, GpuMemory::upload};
   run_ranks(2, options(), [&](Communicator& comm) {

@@ -21,6 +21,7 @@
 
 struct FakeStream {
   int device = 0;
+  hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
 };
 
 struct FakeEvent {
@@ -334,6 +335,22 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
 hipError_t hipStreamDestroy(hipStream_t stream) {
   hipStreamSynchronize(stream);
   return destroy(stream);
+}
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode /*mode*/) {
+  stream->capture = hipStreamCaptureStatusActive;
+  return hipSuccess;
+}
+
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  stream->capture = hipStreamCaptureStatusNone;
+  *graph = nullptr;
+  return hipSuccess;
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
+  *status = stream->capture;
+  return hipSuccess;
 }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
