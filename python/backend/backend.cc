@@ -15,7 +15,8 @@ c10::intrusive_ptr<Backend> Backend::join(c10::intrusive_ptr<c10d::Store> store,
   settings.rank = rank;
   settings.size = size;
   settings.timeout = library_timeout(options.timeout);
-  return c10::make_intrusive<Backend>(join_through(std::move(store), settings), options);
+  return c10::make_intrusive<Backend>(
+      join_through(std::move(store), settings, options.global_ranks_in_group), options);
 }
 
 Backend::Backend(Communicator communicator, const BackendOptions& options)

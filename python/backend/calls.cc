@@ -44,6 +44,14 @@ Tensors flatten(const Backend::TensorLists& lists) {
   return all;
 }
 
+// Step i of a coalesced call reads input i, and writes output i.
+Tensors apart_from_earlier(at::TensorList outputs, const Tensors& inputs) {
+  Tensors apart;
+  for (const at::Tensor& input : inputs)
+    apart.push_back(apart_from(outputs.slice(0, apart.size()), input).front());
+  return apart;
+}
+
 // A share for each rank, and this rank's own tensor. That may be its place among them.
 template <class All>
 struct Sharing {
@@ -159,10 +167,11 @@ Backend::WorkPointer Backend::allgather_coalesced(TensorLists& outputs, Tensors&
   const auto start = [&](Start& call) {
     for (const Tensors& list : outputs)
       require_length(list, inputs.size(), "outputs for each rank, one for each input");
+    const Tensors apart = apart_from(inputs.size() > 1 ? flatten(outputs) : Tensors(), inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       Tensors column;
       for (const Tensors& list : outputs) column.push_back(list[i]);
-      const auto [all, own] = share(call, *this, column, inputs[i], Access::read);
+      const auto [all, own] = share(call, *this, column, apart[i], Access::read);
       call.add(call.calls.allgatherv(own, all, call.options));
     }
   };
@@ -181,8 +190,9 @@ Backend::WorkPointer Backend::allgather_into_tensor_coalesced(
     Tensors& outputs, Tensors& inputs, const c10d::AllgatherOptions& options) {
   const auto start = [&](Start& call) {
     require_length(outputs, inputs.size(), "outputs, one for each input");
+    const Tensors apart = apart_from_earlier(outputs, inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const auto [all, own] = share(call, *this, outputs[i], inputs[i], Access::read);
+      const auto [all, own] = share(call, *this, outputs[i], apart[i], Access::read);
       call.add(call.calls.allgather(own, all, call.options));
     }
   };
@@ -232,8 +242,11 @@ Backend::WorkPointer Backend::reduce_scatter(Tensors& outputs, TensorLists& inpu
   const auto start = [&](Start& call) {
     require_length(inputs, outputs.size(), "lists of inputs, one for each output");
     const Reduction op = reduction_of(options.reduceOp, outputs);
+    TensorLists apart;
+    for (const Tensors& list : inputs)
+      apart.push_back(apart_from(at::TensorList(outputs).slice(0, apart.size()), list));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const auto [all, own] = share(call, *this, inputs[i], outputs[i], Access::write);
+      const auto [all, own] = share(call, *this, apart[i], outputs[i], Access::write);
       call.add(call.calls.reduce_scatterv(all, own, op, call.options));
     }
   };
@@ -253,8 +266,9 @@ Backend::WorkPointer Backend::reduce_scatter_tensor_coalesced(
   const auto start = [&](Start& call) {
     require_length(inputs, outputs.size(), "inputs, one for each output");
     const Reduction op = reduction_of(options.reduceOp, outputs);
+    const Tensors apart = apart_from_earlier(outputs, inputs);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const auto [all, own] = share(call, *this, inputs[i], outputs[i], Access::write);
+      const auto [all, own] = share(call, *this, apart[i], outputs[i], Access::write);
       call.add(call.calls.reduce_scatter(all, own, op, call.options));
     }
   };
@@ -289,7 +303,7 @@ Backend::WorkPointer Backend::alltoall_base(at::Tensor& output, at::Tensor& inpu
 // After a barrier, the results of all earlier collectives are complete.
 Backend::WorkPointer Backend::barrier(const c10d::BarrierOptions& options) {
   return runner_->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options, [&](Start& call) {
-    call.work.follow(runner_->collectives_with_sequels());
+    call.work.follow(runner_->unordered_collectives(call.work.tag()));
     call.add(call.calls.barrier(call.options));
   });
 }

@@ -15,10 +15,12 @@ namespace {
 // Cheaper than asking for the process's id in every call.
 std::atomic<unsigned> forks_so_far = 0;
 
+std::atomic<std::uint64_t> groups_so_far = 0;
+
 }  // namespace
 
 Group::Group(Communicator joined, std::span<const std::uint64_t> global_ranks)
-    : communicator(std::move(joined)) {
+    : communicator(std::move(joined)), id(++groups_so_far) {
   constexpr std::size_t kShown = 16;
   if (global_ranks.empty()) return;
   place_ = concat(" in the group of global ranks ",

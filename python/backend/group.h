@@ -26,6 +26,9 @@ class Group {
 
   Communicator communicator;
 
+  /// No other group of this process has it, and it is not 0.
+  const std::uint64_t id;
+
  private:
   std::string place_;
   std::atomic<c10d::ErrorType> state_ = c10d::ErrorType::SUCCESS;

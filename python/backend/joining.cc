@@ -64,6 +64,25 @@ class TorchStore final : public Store {
   const c10::intrusive_ptr<c10d::Store> store_;
 };
 
+// PyTorch names a group by its number, so ranks that disagree on its members still meet.
+void require_same_members(Communicator& communicator, const std::vector<std::uint64_t>& own) {
+  if (own.empty()) return;
+  const std::size_t size = own.size();
+  std::vector<std::uint64_t> extremes(2 * size);
+  for (std::size_t rank = 0; rank < size; ++rank) {
+    extremes[rank] = own[rank];
+    extremes[size + rank] = ~own[rank];
+  }
+  communicator.allreduce(std::span(extremes), ReduceOp::max);
+  for (std::size_t rank = 0; rank < size; ++rank) {
+    const std::uint64_t least = ~extremes[size + rank];
+    if (least >= extremes[rank]) continue;
+    throw MismatchError(c10::str("ranks disagree on the members of a new group: for some its rank ",
+                                 rank, " is global rank ", least, ", and for others ",
+                                 extremes[rank], ". All ranks must give new_group the same list"));
+  }
+}
+
 }  // namespace
 
 Communicator make_interruptibly(std::function<Communicator()> make) {
@@ -80,13 +99,17 @@ Communicator make_interruptibly(std::function<Communicator()> make) {
   return made.get();
 }
 
-Communicator join_through(c10::intrusive_ptr<c10d::Store> store,
-                          const gloo_rocm::Options& options) {
+Communicator join_through(c10::intrusive_ptr<c10d::Store> store, const gloo_rocm::Options& options,
+                          const std::vector<std::uint64_t>& global_ranks) {
   if (!store) refuse_call("a process group needs a store");
   const auto adapter = std::make_shared<TorchStore>(std::move(store));
   const auto end = c10::make_scope_exit([&adapter] { adapter->is_given_up = true; });
   try {
-    return make_interruptibly([adapter, options] { return Communicator(*adapter, options); });
+    return make_interruptibly([adapter, options, global_ranks] {
+      Communicator communicator(*adapter, options);
+      require_same_members(communicator, global_ranks);
+      return communicator;
+    });
   } catch (const Error& error) {
     if (adapter->has_failed) throw torch_error<c10::DistStoreError>("store error", error.what());
     std::rethrow_exception(as_torch_error(std::current_exception()));

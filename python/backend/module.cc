@@ -5,8 +5,11 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "python/backend/backend.h"
+#include "python/backend/callback_order.h"
+#include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
 #include "support/parse.h"
+#include "support/thread.h"
 
 namespace gloo_rocm::pytorch {
 namespace {
@@ -50,6 +53,31 @@ c10::intrusive_ptr<Backend> make_backend(const c10::intrusive_ptr<c10d::Store>& 
   return Backend::join(store, rank, size, options);
 }
 
+py::object run_callback(AttachedCallback& attached, const py::object& callback,
+                        const py::object& future) {
+  py::object result;
+  attached.run([&] { result = callback(future); });
+  return result;
+}
+
+std::optional<std::pair<std::uint64_t, std::vector<c10::Device>>> origin_of(
+    const c10d::Work& work) {
+  const auto* own = dynamic_cast<const TensorWork*>(&work);
+  if (own == nullptr) return std::nullopt;
+  return std::pair(own->origin(), own->gpus());
+}
+
+void post(py::object task) {
+  per_process<CallbackThreads>()->post([handle = task.release()] {
+    const py::gil_scoped_acquire gil;
+    try {
+      py::reinterpret_steal<py::object>(handle)();
+    } catch (py::error_already_set& error) {
+      error.discard_as_unraisable("a task for gloo_rocm's callback threads");
+    }
+  });
+}
+
 void define(py::module_& module) {
   py::module_::import("torch.distributed");
 
@@ -71,6 +99,11 @@ void define(py::module_& module) {
       // PyTorch calls this on the ranks that a new group leaves out. They have nothing to do.
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
 
+  py::class_<AttachedCallback>(module, "AttachedCallback")
+      .def(py::init<std::uint64_t>(), "group"_a)
+      .def("run", &run_callback, "callback"_a, "future"_a);
+  module.def("origin_of", &origin_of, "work"_a);
+  module.def("post", &post, "task"_a);
   module.def("prepare_for_exit", &Runner::prepare_for_exit, "has_failed"_a,
              py::call_guard<py::gil_scoped_release>());
 }

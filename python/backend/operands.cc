@@ -1,7 +1,6 @@
 #include "python/backend/operands.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
@@ -81,6 +80,17 @@ void require_memory(const at::Tensor& tensor) {
   }
 }
 
+// Those of the tensors that have elements.
+std::vector<Region> regions_of(at::TensorList tensors) {
+  std::vector<Region> regions;
+  for (const at::Tensor& tensor : tensors) {
+    require_dense(tensor);
+    require_memory(tensor);
+    if (tensor.numel() > 0) regions.emplace_back(tensor);
+  }
+  return regions;
+}
+
 double factor_of(const c10d::ReduceOp& op) {
   const auto* factor = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   if (factor == nullptr) refuse_call("PREMUL_SUM has no factor");
@@ -101,30 +111,116 @@ Buffer Operands::take_apart_from(std::span<const Buffer> others, const void* pla
                                  const at::Tensor& tensor, Access access) {
   require_dense(tensor);
   require_memory(tensor);
-  if (tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
-    const Buffer buffer = buffer_of(held_.emplace_back(tensor), access);
-    const auto is_in_the_way = [&buffer](const Buffer& other) { return overlap(buffer, other); };
-    if (std::ranges::count_if(others, is_in_the_way) <= (buffer.data() == place ? 1 : 0))
-      return buffer;
+  // This comes before the hold, since it gives new memory to a tensor that shares its own.
+  const Buffer buffer = buffer_of(tensor, access);
+  if (tensor.numel() == 0) return buffer;
+  Operand& operand = operands_.emplace_back(tensor, access);
+  const auto is_in_the_way = [&buffer](const Buffer& other) { return overlap(buffer, other); };
+  const bool needs_stand_in =
+      !tensor.is_contiguous() || tensor.is_conj() || tensor.is_neg() ||
+      std::ranges::count_if(others, is_in_the_way) > (buffer.data() == place ? 1 : 0);
+  await_pending_users(operand, needs_stand_in);
+  if (!needs_stand_in) return buffer;
+  if (access != Access::read && operand.hold.region().may_overlap_itself()) {
+    refuse_call(
+        "an output has several elements in one place, as after expand() or unfold(); "
+        "clone it first");
   }
-  if (access != Access::read && at::has_internal_overlap(tensor) == at::MemOverlap::Yes)
-    refuse_call("an output has several elements in one place, as after expand(); clone it first");
 
   const at::AutoDispatchBelowADInplaceOrView unseen;
-  const at::Tensor& stand_in = held_.emplace_back(at::empty(tensor.sizes(), tensor.options()));
-  if (access != Access::write) stand_in.copy_(tensor);
-  if (access != Access::read) stand_ins_.emplace_back(tensor, stand_in);
-  return buffer_of(stand_in, access);
+  operand.stand_in = at::empty(tensor.sizes(), tensor.options());
+  if (access != Access::write) operand.stand_in.copy_(tensor);
+  return buffer_of(operand.stand_in, access);
+}
+
+Usage Operands::usage_of(Access access, bool has_stand_in) const {
+  return {usage_.call, usage_.group, usage_.tag, access != Access::read, has_stand_in};
+}
+
+// The library orders a group's collectives with one tag, and a receive after a send, but sees only
+// stand-ins. A message is not waited for by another, since its peer may be waiting likewise.
+void Operands::await_pending_users(const Operand& operand, bool has_stand_in) const {
+  using enum Usage::Call;
+  const Usage own = usage_of(operand.access, has_stand_in);
+  const auto matters = [&own](const Usage& earlier) {
+    if (!own.writes && !earlier.writes) return false;
+    if (own.call == receive && earlier.call == receive) return false;
+    const bool is_ordered = own.call == collective
+                                ? earlier.call == collective && own.tag == earlier.tag
+                                : own.call == receive && earlier.call == send;
+    return !is_ordered || own.group != earlier.group || own.has_stand_in || earlier.has_stand_in;
+  };
+  for (const auto& [earlier, handle] : operand.hold.pending_users(matters)) {
+    if (earlier.call == receive || (earlier.call == send && own.call == receive)) {
+      refuse_call("a tensor overlaps that of a pending ", earlier.call == send ? "send" : "recv",
+                  "; wait for that call first");
+    }
+    if (const c10::intrusive_ptr<c10d::Work> work = handle.lock()) work->wait();
+  }
+}
+
+bool Operands::has_stand_ins_to_write_back() const {
+  return std::ranges::any_of(operands_, [](const Operand& operand) {
+    return operand.stand_in.defined() && operand.access != Access::read;
+  });
+}
+
+void Operands::publish(const c10::intrusive_ptr<c10d::Work>& work) {
+  for (Operand& operand : operands_) {
+    const bool has_stand_in = operand.stand_in.defined();
+    if (has_stand_in && operand.access == Access::read) continue;
+    operand.hold.publish(usage_of(operand.access, has_stand_in),
+                         c10::weak_intrusive_ptr<c10d::Work>(work));
+  }
 }
 
 void Operands::write_back() const {
-  for (auto next = stand_ins_.begin(); next != stand_ins_.end();) {
+  std::vector<std::pair<at::Tensor, at::Tensor>> copies;  // Each target before its source.
+  for (const auto& [hold, access, stand_in] : operands_) {
+    const std::optional<std::intptr_t> shift = hold.shift();
+    if (access == Access::read || !shift || (*shift == 0 && !stand_in.defined())) continue;
+    copies.emplace_back(hold.region().view(*shift),
+                        stand_in.defined() ? stand_in : hold.region().view());
+  }
+  for (auto next = copies.begin(); next != copies.end();) {
     const c10::Device device = next->first.device();
     run_aside(device, [&] {
-      for (; next != stand_ins_.end() && next->first.device() == device; ++next)
+      for (; next != copies.end() && next->first.device() == device; ++next)
         next->first.copy_(next->second);
     });
   }
+}
+
+void Operands::release() noexcept {
+  for (Operand& operand : operands_) operand.hold.release();
+}
+
+void require_apart(const Tensors& outputs) {
+  if (outputs.size() < 2) return;
+  const std::vector<Region> regions = regions_of(outputs);
+  std::vector<const Region*> in_order;
+  for (const Region& region : regions) in_order.push_back(&region);
+  std::ranges::sort(in_order, {}, &Region::start);
+  for (auto first = in_order.begin(); first != in_order.end(); ++first) {
+    for (auto next = first + 1; next != in_order.end() && (*next)->start() < (*first)->end();
+         ++next) {
+      if ((*first)->overlaps(**next)) refuse_call("two buffers that it writes overlap");
+    }
+  }
+}
+
+Tensors apart_from(at::TensorList outputs, at::TensorList inputs) {
+  const at::AutoDispatchBelowADInplaceOrView unseen;
+  Tensors apart = inputs.vec();
+  for (at::Tensor& input : apart) {
+    const auto is_in_the_way = [&input](const at::Tensor& output) {
+      if (!output.is_alias_of(input)) return false;
+      const std::vector<Region> both = regions_of({output, input});
+      return both.size() == 2 && both[0].overlaps(both[1]);
+    };
+    if (std::ranges::any_of(outputs, is_in_the_way)) input = input.clone();
+  }
+  return apart;
 }
 
 Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors) {

@@ -1,21 +1,22 @@
 // A call's tensors as the library's buffers.
 //
-// A tensor that is not one piece of memory gets a stand-in that is. All are held until the call has
-// ended on the GPU too, so the caching allocator cannot reuse them early, whatever their stream.
+// A tensor that is not one piece of memory gets a stand-in that is. All memory is held until the
+// call has ended on the GPU too, so the caching allocator cannot reuse them early, whatever their
+// stream.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
-#include <c10/util/SmallVector.h>
 
 #include <cstdint>
+#include <list>
 #include <span>
 #include <torch/csrc/distributed/c10d/Types.hpp>
-#include <utility>
 #include <vector>
 
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/reduction.h"
+#include "python/backend/storage_hold.h"
 
 namespace gloo_rocm::pytorch {
 
@@ -25,8 +26,12 @@ enum class Access : std::uint8_t { read, write, update };
 
 class Operands {
  public:
+  /// `usage` says which call they are for.
+  explicit Operands(const Usage& usage = {}) : usage_(usage) {}
+
   /// A GPU tensor's buffer is ordered on the current stream. A dtype that the library lacks is
-  /// taken as bytes.
+  /// taken as bytes. It first waits for the pending calls that use the same memory, unless the
+  /// library orders them.
   Buffer take(const at::Tensor& tensor, Access access) {
     return take_apart_from({}, nullptr, tensor, access);
   }
@@ -36,15 +41,39 @@ class Operands {
   Buffer take_apart_from(std::span<const Buffer> others, const void* place,
                          const at::Tensor& tensor, Access access);
 
-  bool must_write_back() const { return !stand_ins_.empty(); }
+  bool has_stand_ins_to_write_back() const;
 
-  /// Copies what the call has written into stand-ins to their tensors, and waits for that.
+  /// Lets later calls wait for `work`.
+  void publish(const c10::intrusive_ptr<c10d::Work>& work);
+
+  /// Brings the results to where their tensors' storages now are, and waits for that.
   void write_back() const;
 
+  /// Gives the memory back to its storages.
+  void release() noexcept;
+
  private:
-  c10::SmallVector<at::Tensor, 2> held_;
-  std::vector<std::pair<at::Tensor, at::Tensor>> stand_ins_;  // Each after its tensor.
+  struct Operand {
+    Operand(const at::Tensor& tensor, Access how) : hold(tensor), access(how) {}
+
+    StorageHold hold;
+    Access access;
+    at::Tensor stand_in;
+  };
+
+  Usage usage_of(Access access, bool has_stand_in) const;
+  void await_pending_users(const Operand& operand, bool has_stand_in) const;
+
+  Usage usage_;
+  std::list<Operand> operands_;
 };
+
+/// Refuses outputs that have a byte in common.
+void require_apart(const Tensors& outputs);
+
+/// For a call of several steps: `inputs`, with a copy in place of each that overlaps one of the
+/// `outputs`, which earlier steps write.
+Tensors apart_from(at::TensorList outputs, at::TensorList inputs);
 
 /// Refuses tensors whose dtype the library cannot reduce.
 Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors);

@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
 #include "python/backend/interpreter.h"
 #include "support/thread.h"
@@ -13,21 +14,15 @@
 namespace gloo_rocm::pytorch {
 namespace {
 
-thread_local bool is_in_callback = false;
-
-bool is_collective(c10d::OpType type) {
-  return !c10d::isP2POp(type) && type != c10d::OpType::COALESCED;
-}
-
 bool is_receive(const TensorWork& work) {
   return c10d::isP2POp(work.retrieveOpType()) && work.retrieveOpType() != c10d::OpType::SEND;
 }
 
 // The library counts the collectives that it refuses, so that one which is refused on a single rank
 // cannot pair the next with the wrong call. This has it count one that it has not seen.
-void count_refusal(Communicator& communicator) {
+void count_refusal(Communicator& communicator, std::uint64_t tag) {
   try {
-    communicator.broadcast(Buffer(), /*root=*/-1);
+    communicator.broadcast(Buffer(), /*root=*/-1, {.tag = tag});
   } catch (const InvalidArgument&) {
     // As intended.
   }
@@ -41,7 +36,7 @@ struct Runner::Process {
   std::mutex mutex;
   std::vector<std::weak_ptr<Runner>> runners;
   std::atomic<bool> is_exiting = false;
-  std::atomic<int> running_callbacks = 0;
+  const std::shared_ptr<CallbackThreads> callback_threads = per_process<CallbackThreads>();
 };
 
 Runner::Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout)
@@ -79,23 +74,36 @@ TensorWork::Pointer Runner::run(Kind kind, const Tensors& inputs, Tensors output
   const WithoutGil unlocked;
   std::shared_ptr<Group> group = this->group();
   const bool is_ordered = is_collective(kind.type);
-  // All futures complete on one thread, so a callback that waited for its own call would hang.
-  const bool blocks = !manner.is_async || (is_ordered && (is_in_callback || process_->is_exiting));
-  const auto work = c10::make_intrusive<TensorWork>(group, kind, inputs, std::move(outputs),
-                                                    is_ordered ? ++sequence_ : sequence_.load());
+  const bool blocks = !manner.is_async || (is_ordered && process_->is_exiting);
+  const auto timeout =
+      library_timeout(manner.timeout == c10d::kUnsetTimeout ? timeout_.load() : manner.timeout);
+  const CallerTag tag = is_ordered ? AttachedCallback::tag_on(group->id) : CallerTag::program;
+  if (tag != CallerTag::program) {
+    // Other ranks may start the call, and would pair it with this rank's next.
+    auto giving_up =
+        c10::make_scope_exit([this] { abort("a callback could not start its collective"); });
+    const std::uint64_t id = std::exchange(group, nullptr)->id;
+    AttachedCallback::await_turn(id, timeout);
+    giving_up.release();
+    group = this->group();
+  }
+  std::atomic<std::uint64_t>& sequence = sequences_[static_cast<std::size_t>(tag)];
+  const auto work = c10::make_intrusive<TensorWork>(group, kind, inputs, std::move(outputs), tag,
+                                                    is_ordered ? ++sequence : sequence.load());
   Calls<gloo_rocm::Work> calls = group->communicator.async();
-  const auto timeout = manner.timeout == c10d::kUnsetTimeout ? timeout_.load() : manner.timeout;
-  Start at_hand{*work, work->operands(), calls, {.timeout = library_timeout(timeout)}};
+  Start at_hand{
+      *work, work->operands(), calls, {.timeout = timeout, .tag = static_cast<std::uint64_t>(tag)}};
   if (blocks) at_hand.options.block_for = kSignalInterval;
 
   std::exception_ptr refusal;
   try {
+    require_apart(work->outputs());
     start(at_hand);
   } catch (const Error&) {
     refusal = group->explain(std::current_exception());
   } catch (const std::exception&) {
     refusal = std::current_exception();
-    if (is_ordered) count_refusal(group->communicator);
+    if (is_ordered) count_refusal(group->communicator, at_hand.options.tag);
   }
   work->fail(refusal);
   watch(work);
@@ -131,14 +139,9 @@ void Runner::advance(TensorWork* key) {
     return lock.unlock();
   }
   step->on_done([self = weak_from_this(), process = process_, key](const std::exception_ptr&) {
-    ++process->running_callbacks;
-    const auto end =
-        c10::make_scope_exit([&, was_in_callback = std::exchange(is_in_callback, true)] {
-          is_in_callback = was_in_callback;
-          --process->running_callbacks;
-        });
-    if (process->is_exiting) return;
-    if (const std::shared_ptr<Runner> runner = self.lock()) runner->advance(key);
+    process->callback_threads->run_unless_closed([&] {
+      if (const std::shared_ptr<Runner> runner = self.lock()) runner->advance(key);
+    });
   });
 }
 
@@ -150,10 +153,12 @@ std::vector<TensorWork::Pointer> Runner::pending() const {
   return works;
 }
 
-std::vector<TensorWork::Pointer> Runner::collectives_with_sequels() const {
+// A callback does not wait for the program's calls, which other ranks may start only after it.
+std::vector<TensorWork::Pointer> Runner::unordered_collectives(CallerTag tag) const {
   std::vector<TensorWork::Pointer> works = pending();
-  std::erase_if(works, [](const TensorWork::Pointer& work) {
-    return !work->has_sequel() || !is_collective(work->retrieveOpType());
+  std::erase_if(works, [tag](const TensorWork::Pointer& work) {
+    const bool may_be_late = work->tag() == tag ? work->has_sequel() : tag == CallerTag::program;
+    return !may_be_late || !is_collective(work->retrieveOpType());
   });
   return works;
 }
@@ -202,6 +207,7 @@ void Runner::settle(Occasion occasion) {
 void Runner::close() {
   if (!group_if_open()) return;
   const WithoutGil unlocked;
+  const std::vector<TensorWork::Pointer> works = pending();
   settle(Occasion::closing);
   std::shared_ptr<Group> group;
   {
@@ -212,6 +218,7 @@ void Runner::close() {
   const std::weak_ptr<Group> last_use = std::exchange(group, nullptr);
   while (!last_use.expired() && !pending().empty()) std::this_thread::yield();
   for (const TensorWork::Pointer& work : pending()) advance(work.get());
+  for (const TensorWork::Pointer& work : works) work->await_future();
 }
 
 void Runner::prepare_for_exit(bool has_failed) {
@@ -232,10 +239,7 @@ void Runner::prepare_for_exit(bool has_failed) {
   process->is_exiting = true;
   note_exiting_thread();
   wait_interruptibly([&process](std::chrono::milliseconds time) {
-    const Deadline end = Deadline::after(time);
-    while (process->running_callbacks > 0 && !end.has_passed())
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    return process->running_callbacks == 0;
+    return process->callback_threads->close_within(time);
   });
   if (interruption) std::rethrow_exception(interruption);
 }

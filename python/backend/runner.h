@@ -1,6 +1,7 @@
 // Starts a process group's calls, and sees those to their end that nobody waits for.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <map>
@@ -59,8 +60,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
   TensorWork::Pointer run(Kind kind, const Tensors& inputs, Tensors outputs, Manner manner,
                           c10::function_ref<void(Start&)> start);
 
-  /// The pending collectives whose results need more than the library's work.
-  std::vector<TensorWork::Pointer> collectives_with_sequels() const;
+  /// The pending collectives whose results may be incomplete when a later one with this tag ends.
+  std::vector<TensorWork::Pointer> unordered_collectives(CallerTag tag) const;
 
   /// The second returns the calls that have been started since the first.
   void begin_batch();
@@ -70,7 +71,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::shared_ptr<Group> group() const;
 
   c10d::ErrorType state() const;
-  std::uint64_t sequence() const { return sequence_; }
+  std::uint64_t sequence() const { return sequences_.front(); }
   void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
 
   /// Fails all pending calls.
@@ -94,7 +95,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   const Birthplace birthplace_;
   const std::shared_ptr<Process> process_;
   std::atomic<std::chrono::milliseconds> timeout_;
-  std::atomic<std::uint64_t> sequence_ = 0;
+  std::array<std::atomic<std::uint64_t>, kCallerTags> sequences_{};
 
   mutable std::mutex mutex_;
   std::shared_ptr<Group> group_;

@@ -4,6 +4,7 @@
 // would start at no fixed place among those that the caller has started in the meantime.
 
 #include <ATen/ATen.h>
+#include <ATen/native/SparseTensorUtils.h>
 
 #include <array>
 #include <memory>
@@ -15,6 +16,13 @@
 
 namespace gloo_rocm::pytorch {
 namespace {
+
+// PyTorch passes a complex tensor as a real view, which in inference mode does not know its base.
+bool may_be_untraceable_view(const at::Tensor& tensor) {
+  if (!tensor.is_inference() || tensor.dense_dim() == 0 || tensor.size(-1) != 2) return false;
+  const at::Tensor& values = at::sparse::get_sparse_impl(tensor)->values();
+  return tensor.is_floating_point() && values.storage().use_count() > 1;
+}
 
 class SparseSum {
  public:
@@ -29,6 +37,7 @@ class SparseSum {
         .copy(header_.form.data(), header_.form.size() - 1);
     if (!tensor_.is_cpu()) stream_ = current_stream(tensor_.device());
     options_.block_for = {};
+    options_.tag = 0;
   }
 
   void announce(Start& call) {
@@ -123,8 +132,14 @@ Backend::WorkPointer Backend::allreduce_sparse(Tensors& tensors,
       refuse_call("a sparse all_reduce takes one tensor, in COO form");
     if (options.reduceOp.op_ != c10d::ReduceOp::SUM)
       refuse_call("sparse tensors can only be reduced with SUM");
-    const auto sum = std::make_shared<SparseSum>(
-        tensors.front(), size_, kFirstSparseTag + call.work.getSequencenumber(), call.options);
+    if (may_be_untraceable_view(tensors.front())) {
+      refuse_call(
+          "a complex sparse tensor that was made in inference mode cannot be given its "
+          "result; clone it outside inference mode");
+    }
+    const std::uint64_t tag =
+        kFirstSparseTag + kCallerTags * call.work.getSequencenumber() + call.options.tag;
+    const auto sum = std::make_shared<SparseSum>(tensors.front(), size_, tag, call.options);
     call.work.then([sum](TensorWork& work, Communicator& group) { sum->exchange(work, group); });
     call.work.then([sum](TensorWork& /*work*/, Communicator& /*group*/) { sum->add_up(); });
     sum->announce(call);

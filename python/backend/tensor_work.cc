@@ -6,36 +6,69 @@
 #include <algorithm>
 #include <utility>
 
+#include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
 #include "python/backend/interpreter.h"
+#include "support/thread.h"
 
 namespace gloo_rocm::pytorch {
 namespace {
 
-std::vector<c10::Device> gpus_of(const Tensors& tensors) {
+Usage::Call call_of(c10d::OpType type) {
+  if (!c10d::isP2POp(type)) return Usage::Call::collective;
+  return type == c10d::OpType::SEND ? Usage::Call::send : Usage::Call::receive;
+}
+
+// Stock Gloo lets autograd know where it copies a result to its output. Programs count on its
+// silence elsewhere, as when they reduce in place an activation that autograd has saved.
+bool tells_autograd(c10d::OpType type, const Tensors& outputs) {
+  using enum c10d::OpType;
+  switch (type) {
+    case BROADCAST: return outputs.size() > 1;
+    case ALLREDUCE:
+    case REDUCE:
+    case SCATTER:
+    case ALLTOALL_BASE: return false;
+    default: return is_collective(type);
+  }
+}
+
+}  // namespace
+
+TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Tensors& inputs,
+                       Tensors outputs, CallerTag tag, std::uint64_t sequence)
+    : c10d::Work(group->communicator.rank(), kind.type, kind.title, inputs),
+      group_(group),
+      title_(kind.title),
+      outputs_(std::move(outputs)),
+      tag_(tag),
+      sequence_(sequence),
+      origin_(is_collective(kind.type) ? group->id : 0),
+      operands_({call_of(kind.type), group->id, tag}) {
+  note_overwriting();
+  // The library waits for no stream if there is no data. Callbacks still count on coming after it:
+  // PowerSGD hangs its first on an empty tensor.
+  if (std::ranges::any_of(outputs_, [](const at::Tensor& each) { return each.numel() > 0; }))
+    return;
+  for (const c10::Device& gpu : gpus())
+    queued_before_.emplace_back(gpu.type()).record(current_stream(gpu));
+}
+
+std::vector<c10::Device> TensorWork::gpus() const {
   std::vector<c10::Device> gpus;
-  for (const at::Tensor& tensor : tensors) {
+  for (const at::Tensor& tensor : outputs_) {
     if (!tensor.is_cpu() && std::ranges::count(gpus, tensor.device()) == 0)
       gpus.push_back(tensor.device());
   }
   return gpus;
 }
 
-}  // namespace
-
-TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Tensors& inputs,
-                       Tensors outputs, std::uint64_t sequence)
-    : c10d::Work(group->communicator.rank(), kind.type, kind.title, inputs),
-      group_(group),
-      title_(kind.title),
-      outputs_(std::move(outputs)),
-      sequence_(sequence) {
-  // The library waits for no stream if there is no data. Callbacks still count on coming after it:
-  // PowerSGD hangs its first on an empty tensor.
-  if (std::ranges::any_of(outputs_, [](const at::Tensor& each) { return each.numel() > 0; }))
-    return;
-  for (const c10::Device& gpu : gpus_of(outputs_))
-    queued_before_.emplace_back(gpu.type()).record(current_stream(gpu));
+// The outputs change at any time between the start and the end, so this is done at both.
+void TensorWork::note_overwriting() const {
+  if (!tells_autograd(opType_, outputs_)) return;
+  for (const at::Tensor& output : outputs_) {
+    if (!output.is_inference()) output.unsafeGetTensorImpl()->bump_version();
+  }
 }
 
 void TensorWork::fail(const std::exception_ptr& error) {
@@ -51,7 +84,8 @@ void TensorWork::note_failure() {
 
 void TensorWork::publish() {
   modes_ = std::make_unique<at::ThreadLocalState>();
-  has_sequel_ = !stages_.empty() || operands_.must_write_back();
+  has_sequel_ = !stages_.empty() || operands_.has_stand_ins_to_write_back();
+  operands_.publish(Pointer::reclaim_copy(this));
 }
 
 std::optional<TensorWork::Step> TensorWork::advance() {
@@ -67,14 +101,17 @@ std::optional<TensorWork::Step> TensorWork::advance() {
   if (isCompleted()) return std::nullopt;
   if (modes_ && has_sequel_) modes.emplace(*modes_);
   if (std::optional<Step> step = run_stages()) return step;
+  operands_.release();
+  note_overwriting();
   std::swap(spent, operands_);
   spent_stages.swap(stages_);
 
   finish(error_);
   lock.unlock();
-  if (future_if_made()) {
+  if (future_if_made() && !is_future_claimed_.exchange(true)) {
     if (modes_ && !modes) modes.emplace(*modes_);
-    complete_future();
+    per_process<CallbackThreads>()->post(
+        [self = Pointer::reclaim_copy(this)] { self->complete_future(); });
   }
   return std::nullopt;
 }
@@ -104,7 +141,6 @@ std::optional<TensorWork::Step> TensorWork::run_stages() {
 // The future records an event on the current streams, for its readers to wait for. The result is
 // complete by now, so those should be streams with nothing else on them.
 void TensorWork::complete_future() {
-  if (is_future_complete_.exchange(true)) return;
   if (const std::exception_ptr error = exception()) return future_->setError(error);
   std::vector<c10::Stream> streams;
   for (const c10::Device& gpu : future_->devices()) streams.push_back(side_stream(gpu));
@@ -120,10 +156,9 @@ c10::ivalue::Future* TensorWork::future_if_made() const {
 
 c10::intrusive_ptr<c10::ivalue::Future> TensorWork::getFuture() {
   if (const std::lock_guard lock(mutex_); !future_) {
-    future_ =
-        c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), gpus_of(outputs_));
+    future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), gpus());
   }
-  if (isCompleted()) complete_future();
+  if (isCompleted() && !is_future_claimed_.exchange(true)) complete_future();
   return future_;
 }
 
@@ -154,12 +189,15 @@ bool TensorWork::wait(std::chrono::milliseconds timeout) {
                       c10::str(title_, " has not ended within the ", timeout.count(),
                                " ms given to wait(). It goes on."));
   }
-  // Another thread may be just about to complete it.
-  if (c10::ivalue::Future* future = future_if_made(); future && !future->completed()) {
-    const WithoutGil unlocked;
-    future->wait();
-  }
+  await_future();
   return c10d::Work::wait();
+}
+
+void TensorWork::await_future() {
+  c10::ivalue::Future* future = future_if_made();
+  if (future == nullptr || !isCompleted() || future->completed()) return;
+  const WithoutGil unlocked;
+  future->wait();
 }
 
 // The library cannot take back one call.

@@ -27,17 +27,23 @@ struct Kind {
   const char* title;
 };
 
+inline bool is_collective(c10d::OpType type) {
+  return !c10d::isP2POp(type) && type != c10d::OpType::COALESCED;
+}
+
 class TensorWork final : public c10d::Work {
  public:
   using Step = gloo_rocm::Work;
   using Stage = std::function<void(TensorWork&, Communicator&)>;
   using Pointer = c10::intrusive_ptr<TensorWork>;
 
+  /// `sequence` counts the group's collectives with this `tag`.
   TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Tensors& inputs, Tensors outputs,
-             std::uint64_t sequence);
+             CallerTag tag, std::uint64_t sequence);
 
   // For the thread that starts it, and for its stages.
 
+  const Tensors& outputs() const { return outputs_; }
   Operands& operands() { return operands_; }
   void add(Step step) { steps_.push_back(std::move(step)); }
   void then(Stage stage) { stages_.push_back(std::move(stage)); }
@@ -56,11 +62,20 @@ class TensorWork final : public c10d::Work {
   // For any thread.
 
   /// Goes as far as it can without waiting. Returns the step to wait for, or nothing once it has
-  /// ended. The future's callbacks may run in here.
+  /// ended.
   std::optional<Step> advance();
 
   /// False at the deadline. Throws only what a signal handler raises.
   bool await(Deadline deadline);
+
+  /// If it has ended, waits for the thread that is about to complete its future.
+  void await_future();
+
+  CallerTag tag() const { return tag_; }
+
+  /// For the AttachedCallback of its future.
+  std::uint64_t origin() const { return origin_; }
+  std::vector<c10::Device> gpus() const;
 
   /// Whether its steps alone do not complete the result.
   bool has_sequel() const { return has_sequel_; }
@@ -85,12 +100,15 @@ class TensorWork final : public c10d::Work {
   void require_success() const;
   c10::ivalue::Future* future_if_made() const;
   void complete_future();
+  void note_overwriting() const;
 
   const std::weak_ptr<Group> group_;
   const Birthplace birthplace_;
   const char* const title_;
   const Tensors outputs_;
+  const CallerTag tag_;
   const std::uint64_t sequence_;
+  const std::uint64_t origin_;
   std::vector<Pointer> earlier_;
   std::vector<c10::Event> queued_before_;  // By GPU, and only if the outputs are empty.
   std::unique_ptr<at::ThreadLocalState> modes_;
@@ -108,7 +126,7 @@ class TensorWork final : public c10d::Work {
   std::exception_ptr error_;
 
   c10::intrusive_ptr<c10::ivalue::Future> future_;  // Made on demand, under the base's mutex.
-  std::atomic<bool> is_future_complete_ = false;
+  std::atomic<bool> is_future_claimed_ = false;
 };
 
 }  // namespace gloo_rocm::pytorch

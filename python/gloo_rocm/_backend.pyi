@@ -1,5 +1,6 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
 import torch
 from torch._C import _distributed_c10d as c10d
@@ -37,13 +38,28 @@ class Backend(c10d.Backend):
         options: Options | None = None,
         global_ranks: Sequence[int] = ...,
     ) -> None:
-        """Returns once all ranks have arrived. `global_ranks` name the group in its errors."""
+        """Returns once all ranks have arrived.
+
+        `global_ranks` name the group in its errors, and must be the same on all ranks.
+        """
 
     @property
     def options(self) -> Options:
         """A copy of the group's options."""
 
     def perform_nocolor_split(self, device: torch.device) -> None: ...
+
+class AttachedCallback:
+    """A callback's place in the order of the collectives that callbacks start."""
+
+    def __init__(self, group: int) -> None: ...
+    def run(self, callback: Callable[[Any], Any], future: Any) -> Any: ...
+
+def origin_of(work: c10d.Work) -> tuple[int, list[torch.device]] | None:
+    """The group of a collective, or 0 for a message, and its GPUs. None for another backend's."""
+
+def post(task: Callable[[], object]) -> None:
+    """Runs a task, which must not raise, on one of the threads for callbacks."""
 
 def prepare_for_exit(has_failed: bool) -> None:
     """Lets pending calls end, or aborts them if the program `has_failed`."""

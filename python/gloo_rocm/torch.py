@@ -18,6 +18,7 @@ from gloo_rocm import _torch_build
 
 _torch_build.require_match()
 try:
+    from gloo_rocm import _futures
     from gloo_rocm._backend import Backend, Options, prepare_for_exit
 except ImportError as error:
     raise ImportError(
@@ -75,5 +76,6 @@ def _exit() -> None:
 
 
 register()
+_futures.install()
 if torch.__version__ < "2.14":
     _open_monitored_barrier()

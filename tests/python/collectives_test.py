@@ -337,6 +337,17 @@ class OnCpu(RankTest):
         dist.all_reduce(data)
         self.assertEqual(data.to_dense().tolist(), [2 + 1j, 3j, 0])
 
+    @on_ranks(2)
+    def test_a_complex_sparse_tensor_that_cannot_get_its_sum_is_refused(self):
+        with torch.inference_mode():
+            data = self.tensor([1j, 0]).to_sparse()
+            with self.assertRaisesRegex(dist.DistBackendError, "clone it outside inference mode"):
+                dist.all_reduce(data)
+            dist.all_reduce(real := self.tensor([[1.0, 2], [0, 0]]).to_sparse(1))
+        self.assertEqual(real.to_dense().tolist(), [[2, 4], [0, 0]])
+        dist.all_reduce(data := data.clone())
+        self.assertEqual(data.to_dense().tolist(), [2j, 0])
+
     @on_ranks(3)
     def test_objects(self):
         rank, things = self.rank, [{"rank": 0}, "x" * 100_000, self.tensor([2])]

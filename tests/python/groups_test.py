@@ -56,6 +56,17 @@ class OnCpu(Groups):
             dist.destroy_process_group(upper)
         self.assertEqual(self.members(), self.members(stock))
 
+    @on_ranks(3)
+    def test_ranks_that_give_a_new_group_different_members_are_told(self):
+        if self.rank == 1:
+            dist.new_group([0, 2])
+        else:
+            with self.assertRaisesRegex(
+                dist.DistBackendError, "its rank 1 is global rank 1, and for others 2"
+            ):
+                dist.new_group([0, 1 if self.rank == 0 else 2])
+        self.assertEqual(self.members(), [0, 1, 2])
+
     @needs_torch("2.16")
     @on_ranks(4)
     def test_groups_split(self):

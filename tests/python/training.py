@@ -139,16 +139,11 @@ def compressed_ddp(rank, size):
     (model := replicate()).register_comm_hook(None, default_hooks.fp16_compress_hook)
     compare("DDP with float16 gradients", train(model, rank, size), tolerance=COMPRESSED)
 
-    def one_bucket_at_a_time(state, bucket):
-        future = powerSGD_hook.powerSGD_hook(state, bucket)
-        future.wait()
-        return future
-
     # At full rank it loses nothing.
     state = powerSGD_hook.PowerSGDState(
         None, matrix_approximation_rank=WIDTH, start_powerSGD_iter=2, min_compression_rate=0
     )
-    (model := replicate()).register_comm_hook(state, one_bucket_at_a_time)
+    (model := replicate()).register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     compare("DDP with PowerSGD", train(model, rank, size), tolerance=COMPRESSED)
 
 

@@ -1,0 +1,58 @@
+// Gives the collectives that callbacks start one order on all ranks.
+//
+// When a callback runs is a matter of timing: at once if its future is complete, and otherwise
+// whenever that completes. But all ranks attach their callbacks in one order. So a callback's
+// collectives have a tag, which sets them apart from those of the rest of the program, and each
+// waits until the callbacks that were attached earlier have returned.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <thread>
+#include <vector>
+
+namespace gloo_rocm::pytorch {
+
+/// The tags of collectives: outside callbacks, in callbacks that stem from a call of the same
+/// group, and in other callbacks.
+enum class CallerTag : std::uint8_t { program, own_callback, foreign_callback };
+inline constexpr std::size_t kCallerTags = 3;
+
+/// A callback's place in the order, from when it is attached until it has run.
+class AttachedCallback {
+ public:
+  /// `origin` identifies the group whose collective the callback stems from. With 0, the callback
+  /// has no place, and its collectives count as the program's.
+  explicit AttachedCallback(std::uint64_t origin);
+  AttachedCallback(const AttachedCallback&) = delete;
+  AttachedCallback& operator=(const AttachedCallback&) = delete;
+  ~AttachedCallback() { leave(); }
+
+  void run(c10::function_ref<void()> callback);
+
+  /// That of a collective which this thread starts on `group`.
+  static CallerTag tag_on(std::uint64_t group);
+
+  /// Waits until this thread may start that collective. Throws at the timeout.
+  static void await_turn(std::uint64_t group, std::chrono::milliseconds timeout);
+
+ private:
+  struct Order;
+
+  // A callback that is attached within another comes at that point of the other.
+  using Position = std::vector<std::uint64_t>;
+
+  bool has_turn_on(std::uint64_t group) const;
+  void leave() noexcept;
+
+  std::uint64_t origin_;
+  std::thread::id attacher_ = std::this_thread::get_id();
+  std::shared_ptr<Order> order_;  // Null unless it has a place.
+  Position position_;
+  std::uint64_t attached_within_ = 0;
+};
+
+}  // namespace gloo_rocm::pytorch

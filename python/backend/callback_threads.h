@@ -1,0 +1,44 @@
+// The threads that run futures' callbacks, and the end of that before the interpreter shuts down.
+//
+// A callback may wait for any other future, so none may depend on a thread that another holds. The
+// last idle thread therefore starts a successor before it takes a task.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "support/deadline.h"
+
+namespace gloo_rocm::pytorch {
+
+/// Thread-safe. A process has one.
+class CallbackThreads : public std::enable_shared_from_this<CallbackThreads> {
+ public:
+  /// Runs a task that does not throw, in this thread's grad and inference mode. It runs on this
+  /// thread if the others have been closed or cannot be started.
+  void post(std::function<void()> task);
+
+  /// Runs `task` on this thread unless the threads have been closed, and holds off their closing.
+  void run_unless_closed(const std::function<void()>& task);
+
+  /// Closes them once no task is left. False if the time runs out first.
+  bool close_within(std::chrono::milliseconds time);
+
+ private:
+  bool add_thread();
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable has_tasks_;
+  std::condition_variable has_finished_;
+  std::deque<std::function<void()>> tasks_;
+  int running_ = 0;
+  int idle_ = 0;
+  Clock::time_point last_start_;
+  bool is_closed_ = false;
+};
+
+}  // namespace gloo_rocm::pytorch

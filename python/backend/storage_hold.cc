@@ -1,0 +1,92 @@
+#include "python/backend/storage_hold.h"
+
+#include <c10/core/impl/COW.h>
+#include <pthread.h>
+
+#include <bit>
+#include <mutex>
+
+namespace gloo_rocm::pytorch {
+
+struct StorageHold::Memory {
+  int holds = 0;
+  std::unique_ptr<void, c10::DeleterFnPtr> owner{nullptr, nullptr};
+  c10::intrusive_ptr<c10::StorageImpl> lazy_clone;
+  std::map<Usage, Users> users;
+};
+
+struct StorageHold::Table {
+  std::mutex mutex;
+  std::map<std::pair<const c10::StorageImpl*, const void*>, Memory> memories;
+};
+
+// It is never destroyed, because calls may outlive static objects.
+StorageHold::Table& StorageHold::table() {
+  static Table* const instance = [] {
+    const auto unlock = [] { table().mutex.unlock(); };
+    ::pthread_atfork([] { table().mutex.lock(); }, unlock, unlock);
+    return new Table;
+  }();
+  return *instance;
+}
+
+StorageHold::StorageHold(const at::Tensor& tensor)
+    : storage_(tensor.storage()), data_(storage_.data()), region_(tensor) {
+  c10::StorageImpl& storage = *storage_.unsafeGetStorageImpl();
+  const std::lock_guard lock(table().mutex);
+  memory_ = &table().memories[{&storage, data_}];
+  if (c10::impl::cow::is_cow_data_ptr(storage.data_ptr())) {
+    // Memory that is shared until it is written has a count of references already.
+    if (!memory_->lazy_clone) memory_->lazy_clone = c10::impl::cow::lazy_clone_storage(storage);
+  } else if (!memory_->owner && storage.resizable()) {
+    // The deleter stays, since allocators recognise their memory by it.
+    c10::DataPtr& pointer = storage._mutable_data_ptr_no_checks();
+    memory_->owner = {pointer.release_context(), pointer.get_deleter()};
+  }
+  ++memory_->holds;
+}
+
+std::optional<std::intptr_t> StorageHold::shift() const {
+  const auto before = std::bit_cast<std::intptr_t>(data_);
+  const auto now = std::bit_cast<std::intptr_t>(storage_.data());
+  if (now == 0 || std::cmp_greater(region_.end() - before, storage_.nbytes())) return std::nullopt;
+  return now - before;
+}
+
+void StorageHold::publish(const Usage& usage, c10::weak_intrusive_ptr<c10d::Work> work) {
+  const std::lock_guard lock(table().mutex);
+  Users& users = memory_->users[usage];
+  entry_.emplace(usage, users.emplace(users.end(), &region_, std::move(work)));
+}
+
+auto StorageHold::pending_users(c10::function_ref<bool(const Usage&)> matters) const
+    -> std::vector<User> {
+  std::vector<User> found;
+  const std::lock_guard lock(table().mutex);
+  for (const auto& [usage, users] : memory_->users) {
+    if (!matters(usage)) continue;
+    for (const auto& [region, work] : users) {
+      if (region->overlaps(region_)) found.emplace_back(usage, work);
+    }
+  }
+  return found;
+}
+
+void StorageHold::release() noexcept {
+  if (memory_ == nullptr) return;
+  Memory& memory = *std::exchange(memory_, nullptr);
+  c10::StorageImpl& storage = *storage_.unsafeGetStorageImpl();
+  decltype(Table::memories)::node_type spent;  // It is freed after the lock.
+  const std::lock_guard lock(table().mutex);
+  if (entry_) memory.users[entry_->first].erase(entry_->second);
+  if (--memory.holds > 0) return;
+  spent = table().memories.extract({&storage, data_});
+  c10::DataPtr& pointer = storage._mutable_data_ptr_no_checks();
+  if (!memory.owner || pointer.get() != data_) return;
+  // Swapping frees nothing, even if another thread gives the storage new memory at this moment.
+  auto&& context = pointer.move_context();
+  context.swap(memory.owner);
+  if (memory.owner) context.swap(memory.owner);
+}
+
+}  // namespace gloo_rocm::pytorch

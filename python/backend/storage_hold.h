@@ -1,0 +1,75 @@
+// Keeps a storage's memory alive during a call, and knows which pending calls use it.
+//
+// A reference to the storage is not enough: resizing it frees its memory. So the first hold takes
+// the ownership of the memory away from the storage, which keeps pointing to it, and the last hold
+// gives it back, or frees the memory if the storage has moved on.
+#pragma once
+
+#include <c10/core/Storage.h>
+
+#include <compare>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+#include <utility>
+#include <vector>
+
+#include "python/backend/callback_order.h"
+#include "python/backend/region.h"
+
+namespace gloo_rocm::pytorch {
+
+/// How a call uses a tensor.
+struct Usage {
+  enum class Call : std::uint8_t { collective, send, receive };
+
+  Call call = Call::collective;
+  std::uint64_t group = 0;
+  CallerTag tag = CallerTag::program;
+  bool writes = false;
+  bool has_stand_in = false;
+
+  auto operator<=>(const Usage&) const = default;
+};
+
+/// Holds on one storage may be in different threads.
+class StorageHold {
+ public:
+  explicit StorageHold(const at::Tensor& tensor);
+  StorageHold(const StorageHold&) = delete;
+  StorageHold& operator=(const StorageHold&) = delete;
+  ~StorageHold() { release(); }
+
+  const Region& region() const { return region_; }
+
+  /// How far the storage's memory has moved since. Nothing if the region is no longer part of it.
+  std::optional<std::intptr_t> shift() const;
+
+  /// Lets later calls find `work` through pending_users(), until release().
+  void publish(const Usage& usage, c10::weak_intrusive_ptr<c10d::Work> work);
+
+  /// The published calls that use some of the same bytes in a way that `matters`.
+  using User = std::pair<Usage, c10::weak_intrusive_ptr<c10d::Work>>;
+  std::vector<User> pending_users(c10::function_ref<bool(const Usage&)> matters) const;
+
+  /// It does not take Python's lock, as the destructor may.
+  void release() noexcept;
+
+ private:
+  struct Memory;
+  struct Table;
+  using Users = std::list<std::pair<const Region*, c10::weak_intrusive_ptr<c10d::Work>>>;
+
+  static Table& table();
+
+  c10::Storage storage_;
+  const void* data_;
+  Region region_;
+  Memory* memory_;
+  std::optional<std::pair<Usage, Users::iterator>> entry_;
+};
+
+}  // namespace gloo_rocm::pytorch
