@@ -60,15 +60,13 @@ int core_quota() {
 }
 
 std::string random_hex(std::size_t size) {
-  std::vector<unsigned char> bytes(size);
+  std::string bytes(size, '\0');
   for (std::size_t filled = 0; filled < size;) {
     const ssize_t count = ::getrandom(&bytes[filled], size - filled, 0);
     if (count < 0 && errno != EINTR) throw_system_error("cannot get random bytes");
     if (count > 0) filled += static_cast<std::size_t>(count);
   }
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  return join(bytes, "",
-              [&](unsigned byte) { return concat(kDigits[byte / 16], kDigits[byte % 16]); });
+  return to_hex(bytes);
 }
 
 }  // namespace gloo_rocm

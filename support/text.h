@@ -41,4 +41,11 @@ std::string join(const Items& items, std::string_view separator) {
   return join(items, separator, [](const auto& item) { return item; });
 }
 
+/// Two hexadecimal digits for each byte.
+inline std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  return join(bytes, "",
+              [&](unsigned char byte) { return concat(kDigits[byte / 16], kDigits[byte % 16]); });
+}
+
 }  // namespace gloo_rocm

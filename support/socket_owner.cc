@@ -1,0 +1,80 @@
+#include "support/socket_owner.h"
+
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <optional>
+
+#include "support/socket.h"
+
+namespace gloo_rocm {
+namespace {
+
+void copy_ip(const Endpoint& endpoint, void* target) {
+  const auto* bytes = reinterpret_cast<const char*>(endpoint.address());
+  if (endpoint.family() == AF_INET) {
+    std::memcpy(target, bytes + offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
+  } else {
+    std::memcpy(target, bytes + offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr));
+  }
+}
+
+// The TCP socket at `local` that is connected to `remote`, or else the one that listens there.
+std::optional<inet_diag_msg> look_up_socket(const Endpoint& local, const Endpoint& remote) {
+  const Descriptor kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (!kernel && (errno == EMFILE || errno == ENFILE)) throw_system_error("cannot open a socket");
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{};
+  request.header.nlmsg_len = sizeof request;
+  request.header.nlmsg_type = SOCK_DIAG_BY_FAMILY;
+  request.header.nlmsg_flags = NLM_F_REQUEST;
+  request.body.sdiag_family = static_cast<std::uint8_t>(local.family());
+  request.body.sdiag_protocol = IPPROTO_TCP;
+  inet_diag_sockid& id = request.body.id;
+  id.idiag_sport = htons(local.port());
+  id.idiag_dport = htons(remote.port());
+  copy_ip(local, id.idiag_src);
+  copy_ip(remote, id.idiag_dst);
+  id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
+
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } reply{};
+  // The kernel has answered by the time that write() returns.
+  if (::write(kernel.get(), &request, sizeof request) < 0 ||
+      ::recv(kernel.get(), &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply ||
+      reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
+    return std::nullopt;
+  }
+  return reply.body;
+}
+
+}  // namespace
+
+bool can_tell_socket_owners(const Endpoint& loopback) {
+  const Descriptor listener = listen_on(loopback.with_port(0));
+  const auto found = look_up_socket(Endpoint::of_socket(listener.get()), loopback);
+  return found && found->idiag_uid == ::geteuid();
+}
+
+bool is_peer_own_user(int socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  auto* peer = reinterpret_cast<sockaddr*>(&storage);
+  if (::getpeername(socket, peer, &length) != 0) throw ConnectionError(describe_errno(errno));
+  const auto found = look_up_socket({peer, length}, Endpoint::of_socket(socket));
+  // A socket that its owner has closed is reported as root's.
+  if (!found || found->idiag_state != TCP_ESTABLISHED || found->idiag_inode == 0)
+    throw ConnectionError("the connection was closed");
+  return found->idiag_uid == ::geteuid();
+}
+
+}  // namespace gloo_rocm
