@@ -11,34 +11,52 @@
 namespace gloo_rocm::detail {
 namespace {
 
-Directory meet_in_named_store(Switchboard& switchboard, const Options& options) {
+Directory meet_in_named_store(Switchboard& switchboard, const Options& options,
+                              std::atomic<bool>& has_refused) {
   const Settings& settings = switchboard.settings();
   const StoreUrl url = resolve_store(options);
   // Nobody outside this host can find such a job, so nobody outside needs to reach it.
   Listening listening = settings.listening;
-  if (const auto loopback = loopback_address(url); loopback && !listening.are_named) {
-    listening.addresses = {loopback->with_port(0)};
+  const std::optional<Endpoint> loopback = loopback_address(url);
+  if (loopback && !listening.are_named) listening.addresses = {loopback->with_port(0)};
+  JobKey key = JobKey::of_secret(settings.credentials.secret);
+  if (const auto* served = std::get_if<TcpStoreUrl>(&url)) {
+    // Rank 0 may start last, and must still find its store's port free.
+    listening.ports.reserved = served->port;
+    if (key.source == KeySource::none && !settings.trusts_network)
+      key = find_default_key(settings.launcher_key, loopback);
   }
-  // Rank 0 may start last, and must still find its store's port free.
-  if (const auto* served = std::get_if<TcpStoreUrl>(&url)) listening.ports.reserved = served->port;
   std::unique_ptr<Store> store =
-      open_store(url, settings.rank, settings.timeout, Seal(settings.credentials.secret));
-  return switchboard.assemble(listening, {*store, describe(url), [&] { store.reset(); }});
+      open_store(url, settings.rank, settings.timeout, {key, settings.job, &has_refused});
+  return switchboard.assemble(listening, {*store, describe(url), [&] { store.reset(); }}, key.seal);
 }
 
-std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Store* own_store) try {
-  const auto switchboard = std::make_shared<Switchboard>(settings);
-  Directory directory =
-      settings.size == 1 ? Switchboard::alone()
-      : own_store == nullptr
-          ? meet_in_named_store(*switchboard, options)
-          : switchboard->assemble(settings.listening, {*own_store, "the store", {}});
-  return std::make_unique<Rank>(switchboard, std::move(directory));
-} catch (const InvalidArgument&) {
-  throw;
-} catch (const std::exception&) {
-  std::rethrow_exception(
-      as_public(std::current_exception(), could_not_start(settings.rank, settings.size)));
+// What else may explain a start that has timed out, or whose ranks do not fit together.
+std::string background_of_start(const Settings& settings, bool has_refused) {
+  return concat(has_refused ? ". The store has turned away a caller with another key or of another "
+                              "job. If that was a rank, its own error says what to do"
+                            : "",
+                settings.launcher_doubt.empty() ? "" : ". On this rank, ", settings.launcher_doubt);
+}
+
+std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Store* own_store) {
+  std::atomic<bool> has_refused = false;
+  try {
+    const auto switchboard = std::make_shared<Switchboard>(settings);
+    Directory directory =
+        settings.size == 1 ? Switchboard::alone()
+        : own_store == nullptr
+            ? meet_in_named_store(*switchboard, options, has_refused)
+            : switchboard->assemble(settings.listening, {*own_store, "the store", {}},
+                                    Seal(settings.credentials.secret));
+    return std::make_unique<Rank>(switchboard, std::move(directory));
+  } catch (const InvalidArgument&) {
+    throw;
+  } catch (const std::exception&) {
+    std::rethrow_exception(as_public(std::current_exception(),
+                                     could_not_start(settings.rank, settings.size),
+                                     [&] { return background_of_start(settings, has_refused); }));
+  }
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "gloo_rocm/error.h"
-#include "rendezvous/launcher.h"
+#include "rendezvous/placement.h"
 #include "support/deadline.h"
 #include "support/interfaces.h"
 #include "support/log.h"
@@ -162,6 +162,11 @@ Settings resolve_settings(const Options& options) {
   Settings settings;
   settings.rank = placement.rank;
   settings.size = placement.size;
+  const Given job = find("job", options.job, {"GLOO_ROCM_JOB"});
+  settings.job = job.setting.empty() ? placement.job : JobId(job.text);
+  settings.launcher_key = placement.launcher_key;
+  settings.launcher_doubt = placement.doubt;
+  merge(settings.trusts_network, options.trust_network, "GLOO_ROCM_TRUST_NETWORK", parse_boolean);
   merge(settings.transport, options.transport, "GLOO_ROCM_TRANSPORT", parse_enum<Transport>);
   merge(settings.timeout, options.timeout, "GLOO_ROCM_TIMEOUT", parse_duration);
   merge(settings.ordered, options.ordered, "GLOO_ROCM_ORDERED", parse_boolean);

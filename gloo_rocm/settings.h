@@ -3,9 +3,11 @@
 
 #include <chrono>
 #include <memory>
+#include <string>
 
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/plan/tuning.h"
+#include "rendezvous/job_id.h"
 #include "rendezvous/listening.h"
 #include "support/trace.h"
 #include "transport/tls/credentials.h"
@@ -27,6 +29,11 @@ struct Settings {
 
   Listening listening;
   Credentials credentials;
+
+  JobId job;
+  bool trusts_network = false;
+  std::string launcher_key;    ///< As in Placement.
+  std::string launcher_doubt;  ///< Likewise.
 
   /// Null when off. One that records nothing leaves no file.
   std::shared_ptr<Trace> trace;

@@ -5,24 +5,6 @@
 
 namespace gloo_rocm {
 
-std::string Invitation::encode() const {
-  WireWriter writer;
-  write_member(writer.put(kProtocolVersion).put(token), host);
-  return writer.bytes();
-}
-
-Invitation Invitation::decode(const std::string& text) {
-  WireReader reader(text);
-  if (const auto version = reader.get<std::uint32_t>(); version != kProtocolVersion) {
-    throw ConnectionError(concat("its protocol version is ", version, ", not ", kProtocolVersion));
-  }
-  return {reader.get_string(), read_member(reader)};
-}
-
-Seal seal_of_invitations(const Seal& secret) {
-  return secret.derive("invitation");
-}
-
 Application Application::of(const Applicant& self) {
   return {self, usable_cores(), gloo_rocm::core_quota()};
 }
@@ -31,6 +13,7 @@ std::string Application::encode() const {
   WireWriter writer;
   writer.put(applicant.group_size).put(applicant.terms).put(core_quota);
   write_member(writer, applicant.member);
+  applicant.job.write(writer);
   writer.put(static_cast<std::uint32_t>(cores.size()));
   for (const int core : cores) writer.put(static_cast<std::uint16_t>(core));
   return writer.bytes();
@@ -44,6 +27,7 @@ Application Application::decode(const Greeting& greeting) {
   result.applicant.terms = reader.get_string();
   result.core_quota = reader.get<int>();
   result.applicant.member = read_member(reader);
+  result.applicant.job = JobId::read(reader);
   for (auto left = reader.get<std::uint32_t>(); left > 0; --left) {
     result.cores.push_back(reader.get<std::uint16_t>());
   }

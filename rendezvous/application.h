@@ -10,20 +10,6 @@
 
 namespace gloo_rocm {
 
-inline constexpr const char* kInvitationKey = "gloo_rocm.invitation";
-
-/// What rank 0 leaves in the store. Decoding throws ConnectionError.
-struct Invitation {
-  std::string token;
-  Member host;
-
-  std::string encode() const;
-  static Invitation decode(const std::string& text);
-};
-
-/// Rank 0 closes its invitation with this.
-Seal seal_of_invitations(const Seal& secret);
-
 /// The body of a greeting with which a rank asks to join.
 struct Application {
   Applicant applicant;

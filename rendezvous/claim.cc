@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "rendezvous/failure.h"
 #include "support/host.h"
 #include "support/text.h"
 
@@ -21,11 +20,18 @@ std::string peek(Store& store, const std::string& key) {
   return store.wait(key, 1ms) ? store.get(key) : "";
 }
 
-Claim::Claim(Store& store, int rank, const Member& member, const Seal& secret)
+Failure one_number_twice(const std::string& first, const std::string& second) {
+  return {Failure::Kind::mismatch,
+          concat("two ranks have one number: ", first, " and ", second,
+                 ". If they are of two jobs or groups, give each its own store or GLOO_ROCM_JOB")};
+}
+
+Claim::Claim(Store& store, const Applicant& self)
     : store_(store),
-      key_(concat("gloo_rocm.claim.", rank)),
-      seal_(secret.derive(key_)),
-      who_(describe(rank, member)),
+      key_(concat("gloo_rocm.claim.", self.rank)),
+      seal_(self.secret.derive(key_)),
+      job_(self.job),
+      who_(describe(self.rank, self.member)),
       nonce_(random_hex(8)),
       due_(Deadline::after(kInterval)) {}
 
@@ -34,27 +40,39 @@ void Claim::withdraw() {
 }
 
 std::string Claim::encode(bool is_reply) const {
-  return seal_.close(
-      WireWriter().put<std::uint8_t>(is_reply ? 1 : 0).put(who_).put(nonce_).bytes());
+  WireWriter writer;
+  job_.write(writer.put<std::uint8_t>(is_reply ? 1 : 0).put(who_).put(nonce_));
+  return seal_.close(writer.bytes());
 }
 
-void Claim::check() {
-  if (!due_.has_passed()) return;
+bool Claim::check() {
+  if (!due_.has_passed()) return false;
   // A store that has restarted has lost the claim.
-  if (const std::string found = is_posted_ ? peek(store_, key_) : ""; !seal_.has_closed(found)) {
-    store_.set(key_, encode(false));
-    is_posted_ = true;
-  } else if (found != encode(false)) {
-    contest(found);
-  }
+  if (!is_posted_ || !is_in_store()) store_.set(key_, encode(false));
+  is_posted_ = true;
   due_ = Deadline::after(kInterval);
+  return true;
+}
+
+void Claim::confirm() {
+  if (is_posted_) is_in_store();
+}
+
+// Throws if a rival's claim has replaced it.
+bool Claim::is_in_store() {
+  const std::string found = peek(store_, key_);
+  if (found == encode(false)) return true;
+  if (!seal_.has_closed(found)) return false;
+  WireReader reader(found);
+  const bool is_reply = reader.get<std::uint8_t>() != 0;
+  const std::string other = reader.get_string();
+  reader.get_string();
+  if (JobId::read(reader).matches(job_)) contest(other, is_reply);
+  return false;
 }
 
 // Whoever notices first replies, so that the other notices too. That one clears up.
-void Claim::contest(const std::string& rival) {
-  WireReader reader(rival);
-  const bool is_reply = reader.get<std::uint8_t>() != 0;
-  const std::string other = reader.get_string();
+void Claim::contest(const std::string& other, bool is_reply) {
   if (!is_reply) {
     store_.set(key_, encode(true));
     // This rank may be the one that serves the store.
@@ -64,8 +82,7 @@ void Claim::contest(const std::string& rival) {
     store_.remove(key_);
   }
   is_posted_ = false;
-  throw Failure(Failure::Kind::mismatch,
-                concat("two ranks have one number: ", who_, " and ", other));
+  throw one_number_twice(who_, other);
 }
 
 }  // namespace gloo_rocm

@@ -1,8 +1,8 @@
 // The sockets on which a rank can be reached, and the greeting with which other ranks come in.
 //
 // A greeting carries the group's token, which rank 0 draws at random and leaves in the store, and
-// is sealed with the secret. Whoever lacks either is dropped, and whoever says nothing holds nobody
-// up.
+// is sealed with the job's key. Whoever lacks either is dropped, and whoever says nothing holds
+// nobody up.
 //
 // A visitor may greet by several routes. It is welcomed on each, and confirms the one that it
 // takes.

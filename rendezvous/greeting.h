@@ -12,9 +12,9 @@
 namespace gloo_rocm {
 
 /// Changes whenever anything that ranks send to each other does.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 
-/// A job's identity.
+/// What tells one start of a group from every other.
 struct Token {
   Token() = default;
   explicit Token(std::string job, const Seal& secret = {});

@@ -1,88 +1,158 @@
 #include "rendezvous/launcher.h"
 
-#include <cstdint>
-#include <string>
-#include <vector>
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
 
-#include "gloo_rocm/error.h"
+#include "support/ancestry.h"
 #include "support/parse.h"
+#include "support/sha256.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
 
-// The names under which a rank and a size are given.
-struct Names {
-  const char* rank;
-  const char* size;
-};
-
-constexpr Names kOptionNames{"Options::rank", "Options::size"};
-
-// Slurm's numbers for steps of its own start here. One of them runs the shell of salloc.
-constexpr std::int64_t kFirstSpecialStep = 0xfffffff0;
-
-// The shell of sbatch or salloc is task 0 of its job, though it is not one of the job's ranks.
-bool is_outside_slurm_step() {
-  if (const auto step = read_variable("SLURM_STEP_ID")) {
-    return to_integer(*step).value_or(0) >= kFirstSpecialStep;
-  }
-  return read_variable("SLURM_JOB_ID") && !read_variable("SLURM_STEP_NUM_TASKS");
+bool is_set(const char* variable) {
+  return read_variable(variable).has_value();
 }
 
-// Launchers nest, and a process inherits the variables of them all, so the innermost comes first.
-Names find_launcher() {
-  std::vector<Names> launchers = {{"RANK", "WORLD_SIZE"},
-                                  {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                  {"PMI_RANK", "PMI_SIZE"}};
-  // With -pmi-port, MPICH's mpirun gives the rank another name and the size none.
-  if (read_variable("PMI_ID") && !read_variable("PMI_RANK")) launchers.back().rank = "PMI_ID";
-  if (!is_outside_slurm_step()) {
-    const bool has_own_size = read_variable("SLURM_STEP_NUM_TASKS").has_value();
-    launchers.push_back({"SLURM_PROCID", has_own_size ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS"});
+// The value of the first variable that is set, or empty.
+std::string first_value(std::initializer_list<const char*> variables) {
+  for (const char* variable : variables) {
+    if (const auto value = read_variable(variable)) return *value;
   }
-  for (const Names& launcher : launchers) {
-    if (read_variable(launcher.rank) || read_variable(launcher.size)) return launcher;
-  }
-  return launchers.front();
+  return "";
 }
 
-std::optional<std::string> text_of(std::optional<int> option, const char* variable) {
-  return option ? concat(*option) : read_variable(variable);
+// `label` and `value`, or nothing without a value.
+std::string labelled(std::string_view label, const std::string& value) {
+  return value.empty() ? "" : concat(label, value);
+}
+
+Launcher torchrun_or_by_hand() {
+  const std::string run = first_value({"TORCHELASTIC_RUN_ID"});
+  // A script under torchrun may have numbered the ranks anew.
+  if (run.empty() || first_value({"ROLE_WORLD_SIZE", "WORLD_SIZE"}) != first_value({"WORLD_SIZE"}))
+    return {};
+  // Each node's agent counts only the failures that it has seen itself, so on several nodes the
+  // ranks of one attempt have different counts.
+  const bool has_one_agent = to_integer(first_value({"GROUP_WORLD_SIZE"})).value_or(1) == 1;
+  const std::string restarts = has_one_agent ? first_value({"TORCHELASTIC_RESTART_COUNT"}) : "";
+  // The run's id is "none" unless somebody has chosen one, so the port has to tell such runs apart.
+  return {.name = "torchrun",
+          .job = concat("torchrun ", run, labelled(", port ", first_value({"MASTER_PORT"})),
+                        labelled(", restart ", restarts))};
+}
+
+Launcher open_mpi() {
+  // Up to version 4, mpirun draws these 128 bits from /dev/urandom for each job. Version 5 does
+  // not, and its users set the variable to a constant.
+  std::string key = first_value({"OMPI_MCA_orte_precondition_transports"});
+  if (key.size() < 32 || is_set("PRTE_LAUNCHED")) key.clear();
+  std::string job = labelled("PMIx ", first_value({"PMIX_NAMESPACE"}));
+  // The namespaces of version 4 differ in 16 bits only.
+  if (!job.empty() && !key.empty()) job += concat(" ", fingerprint(key));
+  return {"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", job, key};
+}
+
+// Hydra, MPICH's mpirun, names its job in no variable. But it tells its proxy on every host where
+// to reach it, and no other job has that address meanwhile.
+std::string hydra_job(const char* rank_variable) {
+  if (!is_set(rank_variable)) return "";
+  const std::vector<std::string> words = command_line_of(trace_variables({rank_variable}).origin);
+  const auto flag = std::ranges::find(words, "--control-port");
+  return words.end() - flag >= 2 ? concat("Hydra ", flag[1]) : "";
+}
+
+Launcher pmi() {
+  // With -pmi-port, Hydra gives the rank another name and the size none.
+  const char* rank = is_set("PMI_ID") && !is_set("PMI_RANK") ? "PMI_ID" : "PMI_RANK";
+  return {"a PMI launcher", rank, "PMI_SIZE", hydra_job(rank)};
+}
+
+Launcher flux() {
+  // An id is unique within one instance of Flux. The path also has the ids of the instances.
+  std::string id = first_value({"FLUX_JOB_ID_PATH", "FLUX_JOB_ID"});
+  // Flux starts an id with an f, or with a hooked f in UTF-8 where a host's locale allows that.
+  std::erase(id, '\xc6');
+  std::ranges::replace(id, '\x92', 'f');
+  return {"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", labelled("Flux ", id)};
+}
+
+std::string slurm_step() {
+  return first_value({"SLURM_STEP_ID", "SLURM_STEPID"});
+}
+
+Launcher slurm() {
+  // A job that is requeued keeps its id.
+  const std::string job =
+      concat(first_value({"SLURM_JOB_ID", "SLURM_JOBID"}), labelled(".", slurm_step()),
+             labelled(", restart ", first_value({"SLURM_RESTART_COUNT"})));
+  return {"srun", "SLURM_PROCID",
+          is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS",
+          labelled("Slurm ", job)};
+}
+
+// PALS has no variable for the size, except PMI's in some of its modes. Otherwise the user sets it.
+Launcher pals() {
+  return {"PALS", "PALS_RANKID", is_set("PMI_SIZE") || is_set("RANK") ? "PMI_SIZE" : "WORLD_SIZE",
+          labelled("PALS ", first_value({"PALS_APID"}))};
 }
 
 }  // namespace
 
-Placement find_placement(std::optional<int> rank, std::optional<int> size, int max_size) {
-  const Names variables = find_launcher();
-  const Names names{rank ? kOptionNames.rank : variables.rank,
-                    size ? kOptionNames.size : variables.size};
-  const std::optional<std::string> rank_text = text_of(rank, variables.rank);
-  const std::optional<std::string> size_text = text_of(size, variables.size);
+std::optional<std::int64_t> Launcher::rank() const {
+  return to_integer(first_value({rank_variable}));
+}
 
-  if (!rank_text && !size_text) {
-    throw InvalidArgument(concat(
-        "this process has no rank. Set RANK and WORLD_SIZE, or Options::rank and Options::size, or "
-        "start it with torchrun, mpirun or srun.",
-        is_outside_slurm_step() ? " It is in a Slurm job, but srun did not start it." : ""));
-  }
-  if (!rank_text) {
-    throw InvalidArgument(concat(names.size, "=", *size_text, " is set, but no rank. Set ",
-                                 variables.rank, " or ", kOptionNames.rank, " too."));
-  }
-  if (!size_text) {
-    throw InvalidArgument(concat(names.rank, "=", *rank_text, " is set, but no size. Set ",
-                                 variables.size, " or ", kOptionNames.size, " too."));
-  }
+std::optional<std::int64_t> Launcher::size() const {
+  return to_integer(first_value({size_variable}));
+}
 
-  const Placement placement{.rank = parse_integer(names.rank, *rank_text, 0, max_size - 1),
-                            .size = parse_integer(names.size, *size_text, 1, max_size)};
-  if (placement.rank >= placement.size) {
-    refuse(names.rank, *rank_text,
-           concat("a rank from 0 to ", placement.size - 1, ", since ", names.size, "=",
-                  placement.size));
+bool Launcher::has_one_process() const {
+  if (size()) return size() == 1;
+  return rank().value_or(0) == 0 &&
+         to_integer(first_value({"PALS_LOCAL_SIZE", "MPI_LOCALNRANKS"})).value_or(1) == 1;
+}
+
+std::string Launcher::describe() const {
+  std::vector<std::string> values;
+  for (const char* variable : {rank_variable, size_variable}) {
+    if (is_set(variable)) values.push_back(concat(variable, "=", first_value({variable})));
   }
-  return placement;
+  return concat(name != nullptr ? concat(name, " has set ") : "the environment has ",
+                join(values, " and "));
+}
+
+std::vector<Launcher> find_launchers() {
+  std::vector<Launcher> launchers{torchrun_or_by_hand(), open_mpi(), pmi(), flux()};
+  if (!is_outside_slurm_step()) launchers.push_back(slurm());
+  // It comes last because Slurm and Flux imitate it on Cray systems.
+  const bool has_pals = is_set("PALS_RANKID");
+  if (has_pals) launchers.push_back(pals());
+  const std::string_view size_of_pals = has_pals ? launchers.back().size_variable : "";
+  std::erase_if(launchers, [size_of_pals](const Launcher& launcher) {
+    return !is_set(launcher.rank_variable) &&
+           (!is_set(launcher.size_variable) || launcher.size_variable == size_of_pals);
+  });
+  if (launchers.size() == 1) return launchers;
+  for (Launcher& launcher : launchers) {
+    // torchrun may give RANK and WORLD_SIZE the very values that it has inherited.
+    const bool is_torchrun = launcher.rank_variable == std::string_view("RANK");
+    launcher.generations = trace_variables({launcher.rank_variable, launcher.size_variable,
+                                            is_torchrun ? "TORCHELASTIC_RUN_ID" : ""})
+                               .generations;
+  }
+  return launchers;
+}
+
+bool is_outside_slurm_step() {
+  // Slurm's own steps have the highest numbers of 32 bits, which it prints with or without a sign.
+  constexpr std::int64_t kFirstSpecialStep = 0xfffffff0;
+  const std::string step = slurm_step();
+  if (step.empty()) return is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_NUM_TASKS");
+  const std::int64_t number = to_integer(step).value_or(-1);
+  return number < 0 || number >= kFirstSpecialStep;
 }
 
 }  // namespace gloo_rocm

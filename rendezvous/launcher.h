@@ -1,17 +1,45 @@
-// A process's rank and the size of its group, from the variables that its launcher sets.
+// The launchers whose variables this process has, and what each says about it.
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace gloo_rocm {
 
-struct Placement {
-  int rank = 0;
-  int size = 1;
+struct Launcher {
+  /// For messages. Null for RANK and WORLD_SIZE that no known launcher has set.
+  const char* name = nullptr;
+
+  const char* rank_variable = "RANK";
+  const char* size_variable = "WORLD_SIZE";
+
+  /// The name of its job, which is the same on all hosts. Empty if it gives none.
+  std::string job{};
+
+  /// A random key that it has given to all of its ranks and to nobody else, or empty.
+  std::string key{};
+
+  /// Through how many processes its variables have come down to this one. Of two launchers, the
+  /// inner one has fewer. Equal numbers tell nothing.
+  int generations = 0;
+
+  /// Nothing if the variable is unset or no integer.
+  std::optional<std::int64_t> rank() const;
+  std::optional<std::int64_t> size() const;
+
+  /// Whether nothing shows that it has started any process but this one.
+  bool has_one_process() const;
+
+  /// "Open MPI's mpirun has set OMPI_COMM_WORLD_RANK=1 and OMPI_COMM_WORLD_SIZE=3".
+  std::string describe() const;
 };
 
-/// Takes `rank` and `size` where they are given, and what is missing from one launcher's variables.
-/// Throws InvalidArgument unless that yields 0 <= rank < size <= `max_size`.
-Placement find_placement(std::optional<int> rank, std::optional<int> size, int max_size);
+/// Those that have set a rank or a size, in the order in which they usually nest, innermost first.
+std::vector<Launcher> find_launchers();
+
+/// Whether this process is in a Slurm job, but is none of its tasks: the shell of sbatch or salloc.
+bool is_outside_slurm_step();
 
 }  // namespace gloo_rocm

@@ -92,6 +92,15 @@ bool Lobby::is_full() const {
   return std::ssize(guests_) - staying >= kMostInPassing;
 }
 
+std::vector<Greeting> Lobby::unconfirmed_greetings(Deadline deadline) {
+  let_in(deadline);
+  std::vector<Greeting> greetings;
+  for (const Guest& guest : guests_) {
+    if (is_unconfirmed(guest)) greetings.push_back(guest.greeting);
+  }
+  return greetings;
+}
+
 void Lobby::dismiss_unconfirmed() {
   std::erase_if(guests_, is_unconfirmed);
 }

@@ -46,6 +46,9 @@ class Lobby {
   /// Whether so many guests are not yet staying that other applicants have to wait outside.
   bool is_full() const;
 
+  /// Lets in whoever is waiting, and returns the greetings that have yet to be confirmed.
+  std::vector<Greeting> unconfirmed_greetings(Deadline deadline);
+
   void dismiss_unconfirmed();
 
   /// Gives every guest `answer` and dismisses it. Returns how many had yet to confirm, and did.

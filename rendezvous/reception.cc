@@ -1,6 +1,7 @@
 // Rank 0's side of assembling a group.
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
@@ -8,7 +9,9 @@
 #include "rendezvous/application.h"
 #include "rendezvous/claim.h"
 #include "rendezvous/failure.h"
+#include "rendezvous/invitation.h"
 #include "rendezvous/lobby.h"
+#include "rendezvous/visit.h"
 #include "support/host.h"
 #include "support/text.h"
 
@@ -20,6 +23,10 @@ using namespace std::chrono_literals;
 
 // How long ranks that are a little late are still told why there will be no group.
 constexpr milliseconds kLinger = 2s;
+
+// How long the rank 0 of an earlier invitation gets to show that it is alive. Only a host that is
+// gone or a process that is stopped takes all of it.
+constexpr milliseconds kTimeToShowLife = 500ms;
 
 // How many applicants wait at one rank.
 constexpr std::size_t kFanOut = 16;
@@ -62,17 +69,18 @@ class Reception {
         timeout_(timeout),
         deadline_(Deadline::after(timeout)),
         lobby_(doorway, token_),
-        claim_(place.store, self.rank, self.member, self.secret) {
+        claim_(place.store, self),
+        invitation_(place.store, self, token_) {
     applications_.emplace(0, Application::of(self));
   }
 
   Roster hold() {
+    refuse_to_be_second();
     // This comes before any claim: the MPI store delivers only rank 0's first key unprompted.
-    place_.store.set(
-        kInvitationKey,
-        seal_of_invitations(self_.secret).close(Invitation{token_.id, self_.member}.encode()));
+    invitation_.post();
     try {
       while (!is_complete()) attend();
+      refuse_surplus();
       withdraw();
     } catch (const Failure& failure) {
       turn_all_away(failure);
@@ -88,6 +96,40 @@ class Reception {
   }
 
  private:
+  // Replacing the invitation of a living rank 0 would share the ranks out between the two. Applying
+  // to that rank fails its start as well.
+  void refuse_to_be_second() const {
+    const std::string text = peek(place_.store, kInvitationKey);
+    if (!is_invitation_for(self_, text)) return;
+    const Invitation earlier = Invitation::decode(text);
+    const auto address = [](const Member& member) {
+      return member.host_identity + join(member.endpoints, " ", std::mem_fn(&Endpoint::text));
+    };
+    if (address(earlier.host) == address(self_.member)) return;  // This rank has its port now.
+    try {
+      Visit(routes_to(earlier.host, self_.member),
+            {Token(earlier.token, self_.secret), Purpose::join, 0, 0, applications_.at(0).encode()})
+          .finish(deadline_.at_most(kTimeToShowLife));
+    } catch (const ConnectionError&) {
+      return;
+    }
+    throw one_number_twice(describe(0, earlier.host), applications_.at(0).who());
+  }
+
+  // A further rank of this job at the door of a complete group shows that there are two jobs.
+  void refuse_surplus() {
+    for (const Greeting& greeting : lobby_.unconfirmed_greetings(deadline_)) {
+      const auto known = applications_.find(greeting.from);
+      // A rank may greet by several routes.
+      if (known != applications_.end() && known->second.encode() == greeting.body) continue;
+      try {
+        admit(Application::decode(greeting));
+      } catch (const ConnectionError&) {
+        continue;  // It is no application.
+      }
+    }
+  }
+
   bool have_all_applied() const { return std::ssize(applications_) == self_.group_size; }
 
   // A rank that is still on its way might find that its parent has taken the roster and gone.
@@ -97,7 +139,7 @@ class Reception {
 
   void attend() {
     if (deadline_.has_passed()) throw absence(concat("within ", describe(timeout_)));
-    claim_.check();
+    if (claim_.check()) invitation_.maintain();
     lobby_.attend(deadline_.at_most(claim_.time_to_check()),
                   [this](Guest& guest, const Report& report) { hear(guest, report); });
   }
@@ -105,9 +147,9 @@ class Reception {
   void hear(Guest& guest, const Report& report) {
     switch (report.kind) {
       case Report::Kind::arrived:
-        arrivals_.push_back(report.rank);
-        admit(Application::decode(guest.greeting));
-        return refer(guest);
+        if (admit(Application::decode(guest.greeting))) return refer(guest);
+        guest.socket = {};
+        return;
       case Report::Kind::moved: guest.socket = {}; return;
       case Report::Kind::stays: guest.stage = Guest::Stage::staying; return;
       case Report::Kind::out_of_time:
@@ -118,8 +160,15 @@ class Reception {
     }
   }
 
-  void admit(const Application& application) {
+  // False for a rank of another job, which knows from the invitation why it is turned away.
+  bool admit(const Application& application) {
     const Applicant& other = application.applicant;
+    if (!other.job.matches(self_.job)) {
+      other_job_ = concat("; rank 0, of ", self_.job.describe(), ", turned away ",
+                          application.who(), " of ", other.job.describe());
+      return false;
+    }
+    arrivals_.push_back(other.rank);
     const std::string host = applications_.at(0).who();
     if (other.group_size != self_.group_size) {
       throw mismatch(host, " expects ", self_.group_size, " ranks, but ", application.who(),
@@ -132,9 +181,9 @@ class Reception {
       throw mismatch(application.who(), " is outside the group");
     }
     if (const auto [first, is_new] = applications_.emplace(other.rank, application); !is_new) {
-      throw mismatch("two ranks have one number: ", first->second.who(), " and ",
-                     application.who());
+      throw one_number_twice(first->second.who(), application.who());
     }
+    return true;
   }
 
   // The order of arrival is read as a heap, so a parent has always come before its guests.
@@ -165,10 +214,10 @@ class Reception {
 
   Failure absence(const std::string& when) const {
     const bool is_hidden = std::ranges::all_of(self_.member.endpoints, &Endpoint::is_loopback);
-    return {
-        Failure::Kind::timeout,
-        concat(describe_ranks(missing_ranks()), " did not arrive ", when,
-               is_hidden ? "; rank 0 listens on loopback only" : "", mention_of_other_secrets())};
+    return {Failure::Kind::timeout,
+            concat(describe_ranks(missing_ranks()), " did not arrive ", when,
+                   is_hidden ? "; rank 0 listens on loopback only" : "", mention_of_other_secrets(),
+                   other_job_)};
   }
 
   // They may have been strangers, so this is no more than a hint.
@@ -188,7 +237,7 @@ class Reception {
   void withdraw() {
     if (std::exchange(has_withdrawn_, true)) return;
     claim_.withdraw();
-    place_.store.remove(kInvitationKey);
+    invitation_.withdraw();
     if (place_.leave) place_.leave();
   }
 
@@ -234,6 +283,8 @@ class Reception {
   std::vector<int> arrivals_{0};  // The ranks, in the order in which they came.
   Lobby lobby_;
   Claim claim_;
+  PostedInvitation invitation_;
+  std::string other_job_;  // A clause about the last rank of another job that has applied.
   bool has_withdrawn_ = false;
 };
 

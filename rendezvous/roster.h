@@ -13,6 +13,7 @@
 
 #include "gloo_rocm/store.h"
 #include "rendezvous/doorway.h"
+#include "rendezvous/job_id.h"
 #include "rendezvous/member.h"
 
 namespace gloo_rocm {
@@ -31,6 +32,7 @@ struct Applicant {
   std::string terms;
 
   Seal secret{};
+  JobId job{};
 };
 
 struct MeetingPlace {

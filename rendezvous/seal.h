@@ -1,10 +1,11 @@
-// Proof that a message comes from someone who knows the job's secret. It hides nothing.
+// Proof that a message comes from someone who knows the job's key. It hides nothing.
 #pragma once
 
 #include <cstddef>
 #include <string>
 #include <string_view>
 
+#include "support/sha256.h"
 #include "support/wire.h"
 
 namespace gloo_rocm {
@@ -13,7 +14,7 @@ namespace gloo_rocm {
 /// tells a rank that has a secret from one that has none.
 class Seal {
  public:
-  static constexpr std::size_t kTagSize = 32;
+  static constexpr std::size_t kTagSize = kSha256Size;
 
   Seal() = default;
 

@@ -68,9 +68,10 @@ Directory Switchboard::alone() {
   return {{{}, {this_process()}}, 0};
 }
 
-Directory Switchboard::assemble(const Listening& listening, const MeetingPlace& place) {
-  const Applicant self{settings_.rank, settings_.size, prepare(listening), terms_of(settings_),
-                       Seal(settings_.credentials.secret)};
+Directory Switchboard::assemble(const Listening& listening, const MeetingPlace& place,
+                                const Seal& key) {
+  const Applicant self{settings_.rank, settings_.size, prepare(listening), terms_of(settings_), key,
+                       settings_.job};
   Directory directory(settings_.rank == 0
                           ? receive_applicants(self, place, *doorway_, settings_.timeout)
                           : apply_to_rank_0(self, place, *doorway_, settings_.timeout),

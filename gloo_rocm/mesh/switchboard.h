@@ -36,7 +36,7 @@ class Switchboard {
   ~Switchboard();
 
   /// Meets the other ranks, listening as given, before any group is connected. Throws Failure.
-  Directory assemble(const Listening& listening, const MeetingPlace& place);
+  Directory assemble(const Listening& listening, const MeetingPlace& place, const Seal& key);
 
   /// The directory of a job of one, which has nobody to meet and no doorway.
   static Directory alone();

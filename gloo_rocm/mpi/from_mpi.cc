@@ -49,6 +49,8 @@ Options place_in(MPI_Comm comm, Options options) {
   check_mpi("MPI_Comm_size", MPI_Comm_size(comm, &size));
   take(options.rank, "Options::rank", rank);
   take(options.size, "Options::size", size);
+  // MPI has brought these ranks together, even if several launchers have started them.
+  options.job = "";
   return options;
 }
 

@@ -43,10 +43,10 @@ GLOO_ROCM_API std::string_view to_string(Algorithm algorithm) noexcept;
 /// A communicator's settings. One that is left unset comes from the environment variable named
 /// beside it, or else has its default. docs/settings.md has the details.
 struct Options {
-  /// This rank's number, from 0. RANK, or the variable of Open MPI, PMI or Slurm.
+  /// This rank's number, from 0. RANK, or the launcher's variable.
   std::optional<int> rank{};
 
-  /// The number of ranks. WORLD_SIZE, or the variable of Open MPI, PMI or Slurm.
+  /// The number of ranks. WORLD_SIZE, or the launcher's variable.
   std::optional<int> size{};
 
   /// Where the ranks meet: "file:///directory", "redis://host/prefix", or "tcp://host:port", which
@@ -105,6 +105,14 @@ struct Options {
   /// A file from `gloo-rocm-bench --tune`, which says which algorithms are the fastest on this
   /// cluster. GLOO_ROCM_TUNING. The default, or an empty one, is the library's own choice.
   std::optional<std::string> tuning{};
+
+  /// Any text that tells this job, or this attempt or group of it, from others in the same store.
+  /// GLOO_ROCM_JOB. The default is from the launcher that numbered the rank. An empty one is none.
+  std::optional<std::string> job{};
+
+  /// Whether the built-in store admits whoever reaches its port, unless there is a secret.
+  /// GLOO_ROCM_TRUST_NETWORK. The default is false: it admits only holders of the job's key.
+  std::optional<bool> trust_network{};
 };
 
 /// The settings of a shrink.

@@ -193,7 +193,7 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url) {
 }
 
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
-                                  const Seal& secret) {
+                                  const Admission& admission) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) {
     return std::make_unique<FileStore>(file->directory);
   }
@@ -201,7 +201,7 @@ std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::mi
     return open_redis_store(*redis, timeout);
   if (const auto* torch = std::get_if<TorchStoreUrl>(&url))
     return open_torch_store(*torch, timeout);
-  return open_tcp_store(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout, secret);
+  return open_tcp_store(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout, admission);
 }
 
 }  // namespace gloo_rocm

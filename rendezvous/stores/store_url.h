@@ -1,6 +1,7 @@
 // The URLs that name a store, and opening the store that one names.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -11,7 +12,8 @@
 
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/store.h"
-#include "rendezvous/seal.h"
+#include "rendezvous/job_id.h"
+#include "rendezvous/job_key.h"
 #include "support/endpoint.h"
 
 namespace gloo_rocm {
@@ -42,6 +44,15 @@ struct TorchStoreUrl {
 
 using StoreUrl = std::variant<FileStoreUrl, TcpStoreUrl, RedisStoreUrl, TorchStoreUrl>;
 
+/// What the built-in store and its clients must have in common.
+struct Admission {
+  JobKey key{};
+  JobId job{};
+
+  /// If given, the server sets it when it turns a client away. It must outlive the store.
+  std::atomic<bool>* has_refused = nullptr;
+};
+
 /// Throws InvalidArgument, naming `setting`, if `text` is no store URL.
 StoreUrl parse_store_url(std::string_view setting, std::string_view text);
 
@@ -56,8 +67,8 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url);
 
 /// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
 /// A store with a server waits for that server until `timeout` from now. Only the TCP store
-/// uses `secret`.
+/// uses `admission`.
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
-                                  const Seal& secret = {});
+                                  const Admission& admission = {});
 
 }  // namespace gloo_rocm

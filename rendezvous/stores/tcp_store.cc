@@ -13,6 +13,7 @@
 #include "rendezvous/stores/tcp_store_server.h"
 #include "support/host.h"
 #include "support/socket.h"
+#include "support/socket_owner.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -29,9 +30,10 @@ using tcp_store::Verb;
 // Behind NAT, rank 0's own public address may drop its packets, and the group waits meanwhile.
 constexpr milliseconds kTurnOfRank0 = 500ms;
 
-Dialogue exchange_greetings(StoreLine line, const TcpStoreUrl& url, const Seal& secret) {
-  const Hello own{.nonce = random_hex(16)};
-  send_message(line.socket, tcp_store::seal_of_hellos(secret).close(own.encode()), line.deadline);
+Dialogue exchange_greetings(StoreLine line, const TcpStoreUrl& url, const Admission& admission) {
+  const Seal& seal = admission.key.seal;
+  const Hello own{.nonce = random_hex(16), .job = admission.job};
+  send_message(line.socket, tcp_store::seal_of_hellos(seal).close(own.encode()), line.deadline);
   const WireReader answer = receive_message(line.socket, tcp_store::kMaxGreeting, line.deadline);
   const Hello server = Hello::decode(answer);
   if (server.version != tcp_store::kVersion) {
@@ -39,24 +41,24 @@ Dialogue exchange_greetings(StoreLine line, const TcpStoreUrl& url, const Seal& 
                                " of its protocol and this rank version ", tcp_store::kVersion,
                                ". Run the same release of gloo_rocm on all ranks."));
   }
-  try {
-    Dialogue dialogue(secret, own, server);
-    dialogue.open(answer);
-    return dialogue;
-  } catch (const ConnectionError&) {
+  if (!server.job.matches(own.job)) {
     throw MismatchError(
-        concat("the store ", describe(url),
-               " and this rank have different secrets, or only one has a secret. "
-               "Give all ranks the same GLOO_ROCM_SECRET, and each job a port of its own."));
+        describe_other_job("the store " + describe(url), server.job, "this rank", own.job) + ".");
   }
+  Dialogue dialogue(seal, own, server);
+  if (server.nonce.empty() || !dialogue.accepts(answer) ||
+      (admission.key.source == KeySource::same_user && !is_peer_own_user(line.socket))) {
+    throw MismatchError(describe_other_key(describe(url), server.key_source, admission.key));
+  }
+  return dialogue;
 }
 
-bool is_served_here(const TcpStoreUrl& url, const Seal& secret) {
+bool is_served_here(const TcpStoreUrl& url, const Admission& admission) {
   try {
     const Deadline deadline = Deadline::after(kTurnOfRank0);
     const Descriptor socket =
         connect_to(loopback_endpoint(url).value_or(own_loopbacks(url.port).front()), deadline);
-    exchange_greetings({socket.get(), deadline}, url, secret);
+    exchange_greetings({socket.get(), deadline}, url, admission);
     return true;
   } catch (const ConnectionError&) {
     return false;
@@ -64,12 +66,13 @@ bool is_served_here(const TcpStoreUrl& url, const Seal& secret) {
 }
 
 // None if another rank 0 on this host has the port. The two then meet in its store, and find out.
-Descriptor listen_for(const TcpStoreUrl& url, const Seal& secret) {
+Descriptor listen_for(const TcpStoreUrl& url, const Admission& admission) {
   try {
     const std::optional<Endpoint> loopback = loopback_endpoint(url);
     return loopback ? listen_on(*loopback) : listen_everywhere(url.port);
   } catch (const Error& error) {
-    if (dynamic_cast<const PortInUse*>(&error) != nullptr && is_served_here(url, secret)) return {};
+    if (dynamic_cast<const PortInUse*>(&error) != nullptr && is_served_here(url, admission))
+      return {};
     throw Error(concat("rank 0 cannot serve the store ", describe(url), ": ", error.what(),
                        ". Set GLOO_ROCM_STORE to tcp://host:port with a free port, or to "
                        "file:///directory. (Under torchrun, its agent holds MASTER_PORT: leave "
@@ -88,11 +91,11 @@ bool is_listening(const Endpoint& endpoint) {
 
 class TcpStore final : public RemoteStore {
  public:
-  TcpStore(TcpStoreUrl url, Descriptor listener, milliseconds timeout, Seal secret)
+  TcpStore(TcpStoreUrl url, Descriptor listener, milliseconds timeout, Admission admission)
       : RemoteStore(server_at(url, static_cast<bool>(listener)), timeout),
         url_(std::move(url)),
-        secret_(std::move(secret)) {
-    if (listener) own_server_.emplace(std::move(listener), secret_);
+        admission_(std::move(admission)) {
+    if (listener) own_server_.emplace(std::move(listener), admission_);
   }
 
  private:
@@ -120,7 +123,7 @@ class TcpStore final : public RemoteStore {
 
   void greet(StoreLine line, const Endpoint& endpoint) override {
     is_on_own_server_ = own_server_ && endpoint.is_loopback();
-    dialogue_ = exchange_greetings(line, url_, secret_);
+    dialogue_ = exchange_greetings(line, url_, admission_);
   }
 
   void write(StoreLine line, const std::string& key, const std::string& value) override {
@@ -148,7 +151,7 @@ class TcpStore final : public RemoteStore {
   }
 
   TcpStoreUrl url_;
-  Seal secret_;
+  Admission admission_;
   Dialogue dialogue_;  // On the latest connection.
   std::optional<TcpStoreServer> own_server_;
   std::vector<Endpoint> foreign_;  // The addresses in the URL that are not this host's.
@@ -158,9 +161,9 @@ class TcpStore final : public RemoteStore {
 }  // namespace
 
 std::unique_ptr<Store> open_tcp_store(const TcpStoreUrl& url, bool serves, milliseconds timeout,
-                                      const Seal& secret) {
-  return std::make_unique<TcpStore>(url, serves ? listen_for(url, secret) : Descriptor(), timeout,
-                                    secret);
+                                      const Admission& admission) {
+  return std::make_unique<TcpStore>(url, serves ? listen_for(url, admission) : Descriptor(),
+                                    timeout, admission);
 }
 
 }  // namespace gloo_rocm

@@ -11,6 +11,7 @@ namespace gloo_rocm {
 
 /// The rank that `serves` does so until it destroys the store.
 std::unique_ptr<Store> open_tcp_store(const TcpStoreUrl& url, bool serves,
-                                      std::chrono::milliseconds timeout, const Seal& secret);
+                                      std::chrono::milliseconds timeout,
+                                      const Admission& admission);
 
 }  // namespace gloo_rocm

@@ -15,29 +15,37 @@
 #include <string>
 #include <string_view>
 
-#include "rendezvous/seal.h"
+#include "rendezvous/job_id.h"
+#include "rendezvous/job_key.h"
 #include "support/wire.h"
 
 namespace gloo_rocm::tcp_store {
 
 inline constexpr std::uint64_t kMagic = 0x65726f74'735f7267;  // "gr_store"
-inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kVersion = 3;
 
-inline constexpr std::size_t kMaxGreeting = 128;
+inline constexpr std::size_t kMaxGreeting = 128 + JobId::kLongestName;
 inline constexpr std::size_t kMaxEntry = std::size_t{16} << 20;  // A key and its value together.
 inline constexpr std::size_t kMaxMessage = kMaxEntry + 64;
 
 struct Hello {
   std::uint32_t version = kVersion;
   std::string nonce{};  ///< Empty from a server that refuses.
+  JobId job{};
+  KeySource key_source = KeySource::none;  ///< For the client's message, if the server refuses.
 
-  std::string encode() const { return WireWriter().put(kMagic).put(version).put(nonce).bytes(); }
+  std::string encode() const {
+    WireWriter writer;
+    job.write(writer.put(kMagic).put(version).put(nonce));
+    return writer.put(key_source).bytes();
+  }
 
   static Hello decode(WireReader message) {
     if (message.get<std::uint64_t>() != kMagic)
       throw ConnectionError("it is not a gloo_rocm store");
     const auto version = message.get<std::uint32_t>();
-    return {version, version == kVersion ? message.get_string() : ""};
+    if (version != kVersion) return {version};
+    return {version, message.get_string(), JobId::read(message), message.get<KeySource>()};
   }
 };
 
@@ -58,6 +66,9 @@ class Dialogue {
 
   /// Throws ConnectionError unless it is the other end's next message.
   WireReader open(const WireReader& message) { return next_seal().open(message); }
+
+  /// The same check, for a message that has been read already.
+  bool accepts(const WireReader& message) { return next_seal().has_closed(message.bytes()); }
 
  private:
   Seal next_seal() { return seal_.derive(std::to_string(messages_++)); }

@@ -16,6 +16,7 @@
 #include "rendezvous/stores/tcp_store_protocol.h"
 #include "support/host.h"
 #include "support/socket.h"
+#include "support/socket_owner.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -67,8 +68,8 @@ struct Client {
 
 class Service {
  public:
-  Service(Descriptor listener, Seal secret)
-      : listener_(std::move(listener)), secret_(std::move(secret)) {
+  Service(Descriptor listener, Admission admission)
+      : listener_(std::move(listener)), admission_(std::move(admission)) {
     accept_only_speakers(listener_.get());
   }
 
@@ -104,6 +105,16 @@ class Service {
     return std::ranges::min_element(clients_, {}, &Client::turn_left)->turn_left();
   }
 
+  Hello own_hello(std::string nonce) const {
+    return {.nonce = std::move(nonce), .job = admission_.job, .key_source = admission_.key.source};
+  }
+
+  bool is_admitted(int socket, const Hello& caller, const WireReader& sealed) const {
+    return caller.version == tcp_store::kVersion && caller.job.matches(admission_.job) &&
+           tcp_store::seal_of_hellos(admission_.key.seal).has_closed(sealed.bytes()) &&
+           (admission_.key.source != KeySource::same_user || is_peer_own_user(socket));
+  }
+
   // One at a time, so that the clients are served in between.
   void admit() {
     if (time_until_room() > Clock::duration::zero()) return;
@@ -111,18 +122,18 @@ class Service {
       Hello caller;
       Descriptor socket = porch_.next({&listener_, 1}, [&](int candidate, const WireReader& hello) {
         caller = Hello::decode(hello);
-        if (caller.version != tcp_store::kVersion ||
-            !tcp_store::seal_of_hellos(secret_).has_closed(hello.bytes())) {
-          // From this it can tell which of the two is wrong.
-          send_message(candidate, Hello().encode(), Deadline::passed());
+        if (!is_admitted(candidate, caller, hello)) {
+          if (admission_.has_refused) *admission_.has_refused = true;
+          // From this the caller can tell what is wrong.
+          send_message(candidate, own_hello("").encode(), Deadline::passed());
           return false;
         }
         if (clients_.size() == kMostClients) make_room();
         return true;
       });
       if (!socket) return;
-      const Hello own{.nonce = random_hex(16)};
-      clients_.push_back({std::move(socket), Dialogue(secret_, caller, own)});
+      const Hello own = own_hello(random_hex(16));
+      clients_.push_back({std::move(socket), Dialogue(admission_.key.seal, caller, own)});
       clients_.back().send(own.encode());
     } catch (const Error&) {
       pause_ = Deadline::after(kPauseWhenFull);  // Out of descriptors. The client will call again.
@@ -177,7 +188,7 @@ class Service {
   }
 
   Descriptor listener_;
-  Seal secret_;
+  Admission admission_;
   Porch porch_{tcp_store::kMaxGreeting};
   Deadline pause_ = Deadline::after(0ms);  // No connection is accepted before it.
   std::vector<Client> clients_;
@@ -195,12 +206,12 @@ void serve_until_readable(Service& service, int stop) {
 
 }  // namespace
 
-TcpStoreServer::TcpStoreServer(Descriptor listener, const Seal& secret)
+TcpStoreServer::TcpStoreServer(Descriptor listener, const Admission& admission)
     : stop_(::eventfd(0, EFD_CLOEXEC)) {
   if (!stop_) throw_system_error("cannot start the store's server");
   // The thread holds the last reference, so that the sockets close when it ends.
   thread_ = start_thread("gloo_rocm store",
-                         [service = std::make_shared<Service>(std::move(listener), secret),
+                         [service = std::make_shared<Service>(std::move(listener), admission),
                           stop = stop_.get()] { serve_until_readable(*service, stop); });
 }
 

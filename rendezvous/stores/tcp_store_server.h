@@ -5,15 +5,15 @@
 
 #include <thread>
 
-#include "rendezvous/seal.h"
+#include "rendezvous/stores/store_url.h"
 #include "support/descriptor.h"
 
 namespace gloo_rocm {
 
-/// Serves whoever connects to `listener` and proves `secret`, until it is destroyed.
+/// Serves whoever connects to `listener` and has `admission`, until it is destroyed.
 class TcpStoreServer {
  public:
-  TcpStoreServer(Descriptor listener, const Seal& secret);
+  TcpStoreServer(Descriptor listener, const Admission& admission);
   TcpStoreServer(const TcpStoreServer&) = delete;
   TcpStoreServer& operator=(const TcpStoreServer&) = delete;
   ~TcpStoreServer();

@@ -26,6 +26,7 @@ TEST(Settings, HaveDefaults) {
   EXPECT_EQ(settings.transport, Transport::automatic);
   EXPECT_EQ(settings.timeout, 5min);
   EXPECT_FALSE(settings.ordered);
+  EXPECT_FALSE(settings.trusts_network);
   EXPECT_TRUE(settings.gpu_ipc);
   EXPECT_EQ(settings.rails, 0);
   EXPECT_TRUE(settings.listening.addresses.empty());
@@ -36,8 +37,10 @@ TEST(Settings, ComeFromVariables) {
                                            {"GLOO_ROCM_TIMEOUT", "30 s"},
                                            {"GLOO_ROCM_ORDERED", "On"},
                                            {"GLOO_ROCM_GPU_IPC", "no"},
+                                           {"GLOO_ROCM_TRUST_NETWORK", "Yes\r"},
                                            {"GLOO_ROCM_RAILS", " 3;"}});
   EXPECT_FALSE(settings.gpu_ipc);
+  EXPECT_TRUE(settings.trusts_network);
   EXPECT_EQ(settings.rails, 3);
   EXPECT_EQ(settings_with({{"GLOO_ROCM_RAILS", "Auto,"}}).rails, 0);
   EXPECT_EQ(settings.transport, Transport::shm);
@@ -63,6 +66,21 @@ TEST(Settings, AnOptionWinsEvenOverABadVariable) {
   EXPECT_TRUE(settings.listening.addresses.empty());
 }
 
+TEST(Settings, TheJobsNameWinsOverTheLaunchers) {
+  const auto job = [](const char* name, const Options& options = {}) {
+    return settings_with({{"GLOO_ROCM_JOB", name},
+                          {"FLUX_TASK_RANK", "0"},
+                          {"FLUX_JOB_SIZE", "2"},
+                          {"FLUX_JOB_ID", "f1"}},
+                         options)
+        .job.name();
+  };
+  EXPECT_EQ(job(" "), "Flux f1");
+  EXPECT_EQ(job(" Run 7\r"), "Run 7");
+  EXPECT_EQ(job("Run 7", {.job = "other"}), "other");
+  EXPECT_EQ(job("Run 7", {.job = ""}), "");
+}
+
 TEST(Settings, ATraceIsOpenedOnlyIfAskedFor) {
   const TemporaryDirectory directory;
   EXPECT_EQ(settings_with({}).trace, nullptr);
@@ -77,9 +95,10 @@ TEST(Settings, ATraceIsOpenedOnlyIfAskedFor) {
 }
 
 TEST(Settings, ABadVariableIsNamed) {
-  for (const std::string name : {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED",
-                                 "GLOO_SOCKET_IFNAME", "GLOO_ROCM_PORTS", "GLOO_ROCM_LOG",
-                                 "GLOO_ROCM_GPU_IPC", "GLOO_ROCM_RAILS", "GLOO_ROCM_TUNING"}) {
+  for (const std::string name :
+       {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED", "GLOO_SOCKET_IFNAME",
+        "GLOO_ROCM_PORTS", "GLOO_ROCM_LOG", "GLOO_ROCM_GPU_IPC", "GLOO_ROCM_RAILS",
+        "GLOO_ROCM_TUNING", "GLOO_ROCM_TRUST_NETWORK"}) {
     EXPECT_THAT([&] { settings_with({{name, "junk"}}, kAlone); }, throws_saying(name + "=junk"));
   }
 }

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "rendezvous/application.h"
+#include "rendezvous/invitation.h"
 #include "rendezvous/stores/file_store.h"
 #include "rendezvous/visit.h"
 #include "support/text.h"

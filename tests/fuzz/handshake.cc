@@ -2,6 +2,7 @@
 #include "gloo_rocm/mesh/council.h"
 #include "gloo_rocm/mesh/journal.h"
 #include "rendezvous/application.h"
+#include "rendezvous/invitation.h"
 #include "tests/fuzz/target.h"
 
 namespace gloo_rocm::fuzz {
@@ -119,7 +120,9 @@ std::vector<Target> handshake_targets() {
       {"greeting",
        round_trip<recode_greeting>,
        {Greeting{Token("job"), Purpose::link, 1, 0, "body", "nonce"}.encode()}},
-      {"invitation", round_trip<recode_invitation>, {Invitation{"job", member}.encode()}},
+      {"invitation",
+       round_trip<recode_invitation>,
+       {Invitation{"job", member, JobId("name")}.encode()}},
       {"application", round_trip<recode_application>, {application.encode()}},
       {"report", round_trip<recode_report>, {Report{Report::Kind::failed, 1, "why"}.encode()}},
       {"answer",

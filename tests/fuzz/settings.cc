@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "gloo_rocm/plan/tuning.h"
-#include "rendezvous/launcher.h"
 #include "rendezvous/listening.h"
+#include "rendezvous/placement.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/interfaces.h"
 #include "support/parse.h"
@@ -84,8 +84,10 @@ class InputEnvironment {
 void read_launcher(const std::string& input) {
   constexpr int kLargestGroup = 100;
   const InputEnvironment environment(input);
-  const auto [rank, size] = find_placement(std::nullopt, std::nullopt, kLargestGroup);
-  expect(rank >= 0 && rank < size && size <= kLargestGroup, "a rank is in its group");
+  const Placement found = find_placement(std::nullopt, std::nullopt, kLargestGroup);
+  expect(found.rank >= 0 && found.rank < found.size && found.size <= kLargestGroup,
+         "a rank is in its group");
+  expect(found.job.name().size() <= JobId::kLongestName, "a job's name fits into a greeting");
   describe(resolve_store({}));
 }
 
@@ -108,6 +110,7 @@ std::vector<Target> setting_targets() {
        read_launcher,
        {master + "RANK=1\nWORLD_SIZE=2\nTORCHELASTIC_USE_AGENT_STORE=True\nGROUP_WORLD_SIZE=2",
         master + "OMPI_COMM_WORLD_RANK=0\nOMPI_COMM_WORLD_SIZE=4",
+        master + "FLUX_TASK_RANK=1\nFLUX_JOB_SIZE=2\nFLUX_JOB_ID=f2\nPALS_RANKID=1\nPALS_APID=7",
         master + "PMI_ID=3\nPMI_RANK=3\nPMI_SIZE=4",
         "SLURM_JOB_ID=9\nSLURM_STEP_ID=0\nSLURM_PROCID=1\nSLURM_STEP_NUM_TASKS=2\nSLURM_NTASKS=4\n"
         "GLOO_ROCM_STORE=file:///tmp"}},

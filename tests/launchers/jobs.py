@@ -21,13 +21,22 @@ PATIENCE = 120
 
 # The tests may themselves run under a launcher.
 SETTINGS = ("GLOO_", "MASTER_", "OMPI_", "PMI", "SLURM", "TORCHELASTIC_", "RANK", "WORLD_SIZE")
+SETTINGS += ("FLUX_", "PALS_", "PRTE_")
+
+# What a Kubernetes pod of one process gives everything that runs in it.
+POD = {"RANK": "0", "WORLD_SIZE": "1"}
 
 needs_bench = unittest.skipUnless(BENCH, "the benchmark is not built (-DBUILD_BENCHMARK=ON)")
 
 
 def environment(**variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS)}
-    return inherited | LOOPBACK | {"GLOO_ROCM_TIMEOUT": "60s"} | variables
+    return (
+        inherited
+        | LOOPBACK
+        | {"GLOO_ROCM_TIMEOUT": "60s", "XDG_CONFIG_HOME": os.devnull}
+        | variables
+    )
 
 
 def stop(process):
@@ -47,21 +56,26 @@ class JobTest(unittest.TestCase):
         self.directory = Path(directory.name)
         self.store = f"file://{self.directory}/store"
 
-    def attempt(self, *command, **variables):
-        """The exit code, standard output and standard error of a job."""
-        with subprocess.Popen(
+    def launch(self, *command, **variables):
+        """Starts a job, which is ended with the test at the latest."""
+        job = subprocess.Popen(
             command,
             cwd=self.directory,
-            env=environment(TMPDIR=str(self.directory), **variables),
+            # Two of Open MPI's launchers would race to make one directory.
+            env=environment(TMPDIR=tempfile.mkdtemp(dir=self.directory), **variables),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-        ) as job:
-            try:
-                output, errors = job.communicate(timeout=PATIENCE)
-            finally:
-                stop(job)
+        )
+        self.addCleanup(job.__exit__, None, None, None)
+        self.addCleanup(stop, job)
+        return job
+
+    def attempt(self, *command, **variables):
+        """The exit code, standard output and standard error of a job."""
+        job = self.launch(*command, **variables)
+        output, errors = job.communicate(timeout=PATIENCE)
         return job.returncode, output, errors
 
     def output_of(self, *command, **variables):
@@ -79,6 +93,19 @@ class JobTest(unittest.TestCase):
         losses = lines[0].partition(": loss ")[2]
         expected = [f"rank {rank} of {ranks}: loss {losses}" for rank in range(ranks)]
         self.assertCountEqual(lines, expected)
+
+    def check_two_jobs(self, rank, *launcher, **variables):
+        """Rank 0 of one job of two ranks meets rank 1 of another. `rank` is their variable."""
+        variables |= {"GLOO_ROCM_STORE": self.store}
+        gate = self.directory / "gate"
+        wait = f'[ ${rank} = 0 ] || until [ -e "{gate}" ]; do sleep 0.05; done; exec "$0"'
+        first = self.launch(*launcher, "sh", "-c", wait, EXAMPLE, **variables)
+        alone = f'[ ${rank} = 0 ] || exec "$0"'
+        errors = self.errors_of(*launcher, "sh", "-c", alone, EXAMPLE, **variables)
+        self.assertRegex(errors, r'belongs to another job: .* job ".+", and .* job ".+"')
+        gate.touch()
+        output, errors = first.communicate(timeout=PATIENCE)
+        self.assertEqual((first.returncode, output.count(" of 2: loss")), (0, 2), errors)
 
     def check_bench(self, ranks, *launcher, flags=(), **variables):
         report = json.loads(self.output_of(*launcher, BENCH, *QUICK, *flags, "--json", **variables))

@@ -5,11 +5,11 @@ import time
 
 import jobs
 import mpirun
-from jobs import BENCH, EXAMPLE, QUICK, needs_bench
+from jobs import BENCH, EXAMPLE, POD, QUICK, needs_bench
 
 
 class Cases:
-    mpi = ""
+    mpi = rank = size = ""
 
     def setUp(self):
         if not mpirun.find(self.mpi):
@@ -25,6 +25,42 @@ class Cases:
 
     def test_example_starts(self):
         self.check_example(3, *self.launcher(3), GLOO_ROCM_STORE=self.store)
+
+    def test_a_rank_of_another_job_is_turned_away(self):
+        self.check_two_jobs(self.rank, *self.launcher(2))
+
+    def test_it_wins_over_an_inherited_rank(self):
+        for size in "1", "3", "4":
+            inherited = {"RANK": "0", "WORLD_SIZE": size}
+            self.check_example(3, *self.launcher(3), GLOO_ROCM_STORE=self.store, **inherited)
+
+    def test_a_rank_that_may_be_inherited_is_an_error_that_names_both(self):
+        for size in "1", "2":
+            passed_on = "env", "RANK=0", f"WORLD_SIZE={size}", EXAMPLE
+            errors = self.errors_of(*self.launcher(3), *passed_on, GLOO_ROCM_STORE=self.store)
+            self.assertRegex(errors, f"RANK=0 and WORLD_SIZE={size}, but .* {self.size}=3")
+
+    def test_a_script_under_it_may_copy_its_numbers_or_give_others(self):
+        copy = f'RANK=${self.rank} WORLD_SIZE=${self.size} exec "$0"'
+        reverse = f'RANK=$((2 - {self.rank})) WORLD_SIZE=3 exec "$0"'
+        for script in copy, reverse:
+            self.check_example(3, *self.launcher(3), "sh", "-c", script, GLOO_ROCM_STORE=self.store)
+        alone = "sh", "-c", 'RANK=0 WORLD_SIZE=1 "$0" && true', EXAMPLE
+        self.assertEqual(self.output_of(*self.launcher(3), *alone).count("rank 0 of 1:"), 3)
+
+    def test_ranks_that_are_numbered_by_hand_meet_across_launchers(self):
+        shared = {"WORLD_SIZE": "2", "GLOO_ROCM_STORE": self.store}
+        first = self.launch(*self.launcher(1), EXAMPLE, RANK="0", **shared)
+        self.assertIn("rank 1 of 2", self.output_of(*self.launcher(1), EXAMPLE, RANK="1", **shared))
+        self.assertIn("rank 0 of 2", first.communicate(timeout=jobs.PATIENCE)[0])
+
+    def test_the_inner_of_two_mpis_wins(self):
+        other = "mpich" if self.mpi == "openmpi" else "openmpi"
+        if not mpirun.find(other):
+            self.skipTest(mpirun.absence(other))
+        self.check_example(
+            3, *mpirun.command(other, 1), *self.launcher(3), GLOO_ROCM_STORE=self.store, **POD
+        )
 
     def test_without_a_store_it_says_what_to_set(self):
         self.assertIn("GLOO_ROCM_STORE", self.errors_of(*self.launcher(2), EXAMPLE))
@@ -64,11 +100,11 @@ class Cases:
 
 
 class OpenMpi(Cases, jobs.JobTest):
-    mpi = "openmpi"
+    mpi, rank, size = "openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"
 
 
 class Mpich(Cases, jobs.JobTest):
-    mpi = "mpich"
+    mpi, rank, size = "mpich", "PMI_RANK", "PMI_SIZE"
 
     def test_with_a_pmi_port_the_size_must_be_given(self):
         launcher = *self.launcher(3), "-pmi-port"

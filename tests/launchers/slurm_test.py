@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jobs
 import mpirun
-from jobs import EXAMPLE, needs_bench
+from jobs import EXAMPLE, POD, needs_bench
 
 PROGRAMS = "munged", "slurmctld", "slurmd", "srun", "sbatch", "salloc", "sinfo"
 NODES = "node1", "node2"
@@ -31,6 +31,7 @@ MpiDefault=none
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 LaunchParameters=use_interactive_step
@@ -87,11 +88,14 @@ class Slurm(jobs.JobTest):
                 raise TimeoutError("the cluster is stuck:\n" + (cls.home / "log").read_text())
             time.sleep(0.05)
 
+    def launch(self, *command, **variables):
+        return super().launch(*command, **self.variables, **variables)
+
     def attempt(self, *command, **variables):
-        code, output, errors = super().attempt(*command, **self.variables, **variables)
+        code, output, errors = super().attempt(*command, **variables)
         # Now and then srun 22.05 cannot open its own socket for a heterogeneous step.
         if "mpi/pmi2: Failed to create tree socket" in errors:
-            return super().attempt(*command, **self.variables, **variables)
+            return super().attempt(*command, **variables)
         return code, output, errors
 
     def test_example_starts_on_two_nodes(self):
@@ -109,6 +113,25 @@ class Slurm(jobs.JobTest):
             self.skipTest("the benchmark is built with neither Open MPI nor MPICH")
         launcher = "srun", "-N1", "-n3", f"--mpi={plugin}"
         self.check_bench(3, *launcher, flags=["--store", "mpi"], **mpirun.LEAKS[mpi])
+
+    def test_a_rank_of_another_job_is_turned_away(self):
+        self.check_two_jobs("SLURM_PROCID", "srun", "-N2", "-n2", "--mpi=pmi2")
+
+    def test_an_inherited_rank_is_an_error_that_names_both(self):
+        errors = self.errors_of("srun", "-n3", EXAMPLE, GLOO_ROCM_STORE=self.store, **POD)
+        self.assertRegex(errors, "WORLD_SIZE=1, but srun has set .*SLURM_STEP_NUM_TASKS=3")
+
+    def test_ranks_that_are_numbered_by_hand_meet_across_steps(self):
+        steps = 'for r in 0 1; do RANK=$r WORLD_SIZE=2 srun --overlap -N1 -n1 "$0" & done; wait'
+        self.check_example(2, "salloc", "-n2", "sh", "-c", steps, GLOO_ROCM_STORE=self.store)
+
+    def test_open_mpi_4_brings_a_key_to_hosts_without_a_home(self):
+        if not mpirun.find("openmpi") or ") 4." not in mpirun.version_of(mpirun.find("openmpi")):
+            self.skipTest("needs the mpirun of Open MPI 4")
+        # To the library this is a host's name, and no loopback address.
+        store = {"GLOO_ROCM_STORE": "tcp://127.1:29500"}
+        self.check_example(3, "salloc", "-N2", "-n3", *mpirun.command("openmpi", 3), **store)
+        self.assertIn("GLOO_ROCM_TRUST_NETWORK", self.errors_of("srun", "-n2", EXAMPLE, **store))
 
     def test_a_step_has_its_own_size(self):
         step = "srun", "--preserve-env", "-n2"

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import jobs
+import mpirun
 
 PYTHON = os.environ.get("GLOO_ROCM_TEST_PYTHON") or "python3"
 TORCHRUN = PYTHON, "-m", "torch.distributed.run", "--no-python"
@@ -13,6 +14,40 @@ TORCHRUN = PYTHON, "-m", "torch.distributed.run", "--no-python"
 class Torchrun(jobs.JobTest):
     def test_example_starts_though_the_agent_holds_the_port(self):
         self.check_example(3, *TORCHRUN, "--nproc-per-node=3")
+
+    def test_a_rank_of_another_run_is_turned_away(self):
+        self.check_two_jobs("RANK", *TORCHRUN, "--standalone", "--nproc-per-node=2")
+
+    def test_a_rank_of_the_last_attempt_is_turned_away(self):
+        # Rank 1 of the first attempt outlives it, and its successor waits for it to end.
+        script = """case $TORCHELASTIC_RESTART_COUNT.$RANK in
+            0.0) exit;;
+            0.1) setsid sh -c 'touch away; "$0" > old 2>&1; touch ended' "$0" &
+                 until [ -e away ]; do sleep 0.05; done; exit 1;;
+            1.1) until [ -e ended ]; do sleep 0.05; done;;
+            esac; exec "$0"
+        """
+        self.check_example(
+            2, *TORCHRUN, "--nproc-per-node=2", "--max-restarts=1", "sh", "-c", script
+        )
+        self.assertRegex((self.directory / "old").read_text(), 'restart 1", and .*restart 0"')
+
+    def test_agents_that_have_counted_different_restarts_are_one_job(self):
+        def node(number):
+            flags = "--nnodes=2", f"--node-rank={number}", "--master-port=29600"
+            return *TORCHRUN, *flags, "env", f"TORCHELASTIC_RESTART_COUNT={number}", jobs.EXAMPLE
+
+        first = self.launch(*node(0))
+        self.assertIn("rank 1 of 2", self.output_of(*node(1)))
+        self.assertIn("rank 0 of 2", first.communicate(timeout=jobs.PATIENCE)[0])
+
+    def test_the_inner_of_it_and_mpirun_wins(self):
+        if not mpirun.find("openmpi"):
+            self.skipTest(mpirun.absence("openmpi"))
+        torchrun = *TORCHRUN, "--standalone", "--nproc-per-node=1"
+        self.check_example(2, *torchrun, *mpirun.command("openmpi", 2))
+        output = self.output_of(*mpirun.command("openmpi", 2), *torchrun, jobs.EXAMPLE, **jobs.POD)
+        self.assertEqual(output.count("rank 0 of 1:"), 2)
 
     @jobs.needs_bench
     def test_benchmark_starts_with_an_elastic_rendezvous(self):

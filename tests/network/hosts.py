@@ -76,7 +76,7 @@ class Host:
         kept = {k: v for k, v in os.environ.items() if k.endswith(("PATH", "SAN_OPTIONS"))}
         return subprocess.Popen(
             ["ip", "netns", "exec", self.name, "unshare", "--uts", "sh", "-c", script, program],
-            env={**kept, **variables},
+            env={**kept, "XDG_CONFIG_HOME": str(SCRATCH / "shared"), **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

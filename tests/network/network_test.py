@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import socket
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ OBSTACLE = enter_sandbox()
 FILE_STORE = {"GLOO_ROCM_STORE": f"file://{SCRATCH}/store"}
 # Rank 1 tires first, while rank 0 is still there to be tried.
 BRIEF = {0: {"GLOO_ROCM_TIMEOUT": "3s"}, 1: {"GLOO_ROCM_TIMEOUT": "1.5s"}}
+# A tap that falls behind drops packets, and may see only the hosts' partial sums.
+SUMS = [value.to_bytes(4, "little") * 8 for value in (1 + 3, 2 + 4, 1 + 2 + 3 + 4)]
 needs_tls = unittest.skipUnless(os.environ["HAS_TLS"] == "1", "TLS is not built in")
 needs_uv = unittest.skipUnless(os.environ["HAS_UV"] == "1", "libuv is not built in")
 
@@ -48,6 +51,21 @@ class Network(unittest.TestCase):
 
     def assert_works(self, hosts, *arguments, **keywords):
         self.assertEqual(self.job(hosts, *arguments, **keywords), ["ok"] * len(hosts))
+
+    def overhear(self, hosts, settings):
+        """The packets between two hosts, while each runs two ranks."""
+        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as tap, ThreadPoolExecutor() as pool:
+            tap.bind((hosts[0].ports["eth0"], 3))  # Every protocol.
+            tap.settimeout(0.1)
+            job = pool.submit(self.assert_works, [*hosts, *hosts], settings)
+            heard = bytearray()
+            while True:
+                try:
+                    heard += tap.recv(1 << 17)
+                except TimeoutError:
+                    if job.done():
+                        job.result()
+                        return bytes(heard)
 
     def check_layout(self, layout):
         """Runs layout_test.cc with rank r on host layout[r]."""
@@ -279,38 +297,57 @@ class Network(unittest.TestCase):
             for outcome in self.job(hosts, {**store, "RANK": "0"}):
                 self.assertRegex(outcome, r"two ranks have one number: rank 0 \(node.* rank 0 \(")
 
+    def test_hosts_without_a_shared_home_are_told_what_to_copy(self):
+        hosts = self.on_lan(2)
+        homes = {i: {"XDG_CONFIG_HOME": f"{SCRATCH}/home{i}"} for i in range(2)}
+        keys = [SCRATCH / f"home{i}/gloo_rocm/key" for i in range(2)]
+        first, second = self.job(hosts, {**master("10.0.0.1"), **BRIEF[0]}, homes)
+        self.assertIn("turned away a caller with another key", first)
+        self.assertIn(f"Copy {keys[1]} from rank 0's host", second)
+        shutil.copy(*keys)
+        self.assert_works(hosts, master("10.0.0.1"), homes)
+
+    def test_nobody_without_the_key_joins_and_the_job_goes_on(self):
+        first, second, other = self.on_lan(3)
+        shared = {**master("10.0.0.1"), "WORLD_SIZE": "2", "GLOO_ROCM_TIMEOUT": "30s"}
+
+        def start(host, rank, **own):
+            return host.start(os.environ["RANK_PROGRAM"], {**shared, "RANK": rank, **own})
+
+        with start(first, "0") as rank_0:
+            for own in {"XDG_CONFIG_HOME": f"{SCRATCH}/other"}, {"GLOO_ROCM_TRUST_NETWORK": "1"}:
+                self.assertIn("have different keys", start(other, "1", **own).communicate()[0])
+            with start(second, "1") as rank_1:
+                self.assertEqual(
+                    [rank.stdout.readline() for rank in (rank_0, rank_1)], ["ok\n"] * 2
+                )
+
+    def test_without_a_home_the_network_can_be_trusted(self):
+        hosts = self.on_lan(2)
+        homeless = {**master("10.0.0.1"), "XDG_CONFIG_HOME": "/dev/null"}
+        for outcome in self.job(hosts, homeless):
+            self.assertIn("GLOO_ROCM_TRUST_NETWORK=1", outcome)
+        self.assert_works(hosts, {**homeless, "GLOO_ROCM_TRUST_NETWORK": "1"})
+        self.assert_works(hosts, {**homeless, **FILE_STORE})
+        self.assert_works([hosts[0]] * 2, {**homeless, **master("localhost")})
+
+    def test_the_key_neither_crosses_the_network_nor_encrypts_the_data(self):
+        heard = self.overhear(self.on_lan(2), master("10.0.0.1"))
+        key = (SCRATCH / "shared/gloo_rocm/key").read_text().strip()
+        self.assertIn(b"gloo_rocm.invitation", heard)
+        self.assertTrue(any(text in heard for text in SUMS))
+        self.assertEqual([text for text in (key.encode(), bytes.fromhex(key)) if text in heard], [])
+
     @needs_uv
     def test_libuv_crosses_hosts(self):
         self.assert_works(self.on_lan(3), {**master("10.0.0.1"), "GLOO_ROCM_TRANSPORT": "uv"})
 
     @needs_tls
     def test_a_secret_encrypts_all_data_that_leaves_a_host(self):
-        first, second = self.on_lan(2)
-
-        def overhear(settings):
-            with (
-                socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as tap,
-                ThreadPoolExecutor() as pool,
-            ):
-                tap.bind((first.ports["eth0"], 3))  # Every protocol.
-                tap.settimeout(0.1)
-                job = pool.submit(self.assert_works, [first, second, first, second], settings)
-                heard = bytearray()
-                while True:
-                    try:
-                        heard += tap.recv(1 << 17)
-                    except TimeoutError:
-                        if job.done():
-                            job.result()
-                            return bytes(heard)
-
-        # A tap that falls behind drops packets, and may see only the hosts' partial sums.
-        sums = [value.to_bytes(4, "little") * 8 for value in (1 + 3, 2 + 4, 1 + 2 + 3 + 4)]
-        heard = overhear(master("10.0.0.1"))
-        self.assertTrue(any(text in heard for text in sums))
-        heard = overhear({**master("10.0.0.1"), "GLOO_ROCM_SECRET": "open sesame"})
+        settings = {**master("10.0.0.1"), "GLOO_ROCM_SECRET": "open sesame"}
+        heard = self.overhear(self.on_lan(2), settings)
         self.assertGreater(len(heard), 100_000)
-        self.assertEqual([text for text in (*sums, b"wiretap", b"sesame") if text in heard], [])
+        self.assertEqual([text for text in (*SUMS, b"wiretap", b"sesame") if text in heard], [])
 
 
 if __name__ == "__main__":

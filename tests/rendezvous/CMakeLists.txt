@@ -1,6 +1,3 @@
-gloo_rocm_add_test(rendezvous_test application_test.cc assembly_test.cc doorway_test.cc
-                                   launcher_test.cc strangers_test.cc)
-if(GLOO_ROCM_HAS_TLS)
-  target_sources(rendezvous_test PRIVATE seal_test.cc)
-endif()
+gloo_rocm_add_test(rendezvous_test application_test.cc assembly_test.cc doorway_test.cc jobs_test.cc
+                                   key_file_test.cc launcher_test.cc seal_test.cc strangers_test.cc)
 add_subdirectory(stores)

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "rendezvous/application.h"
+#include "rendezvous/invitation.h"
 #include "rendezvous/stores/store_url.h"
 #include "rendezvous/visit.h"
 #include "tests/communicator/child_process.h"

@@ -1,4 +1,4 @@
-#include "rendezvous/launcher.h"
+#include "rendezvous/placement.h"
 
 #include <gmock/gmock.h>
 
@@ -12,15 +12,23 @@ namespace {
 
 using Variables = ScopedEnvironment::Variables;
 
+Placement placement_with(Variables variables, const Options& options = {}) {
+  const ScopedEnvironment environment(variables);
+  return find_placement(options.rank, options.size, kMaxRanks);
+}
+
 // "rank/size", or the message of the error.
 std::string place(Variables variables, const Options& options = {}) {
   try {
-    const ScopedEnvironment environment(variables);
-    const Placement placement = find_placement(options.rank, options.size, kMaxRanks);
+    const Placement placement = placement_with(variables, options);
     return concat(placement.rank, "/", placement.size);
   } catch (const InvalidArgument& error) {
     return error.what();
   }
+}
+
+std::string job_with(Variables variables, const Options& options = {}) {
+  return placement_with(variables, options).job.name();
 }
 
 template <class... Phrases>
@@ -33,9 +41,117 @@ TEST(Launcher, EachOnesVariablesAreRead) {
   EXPECT_EQ(place({{"OMPI_COMM_WORLD_RANK", "2"}, {"OMPI_COMM_WORLD_SIZE", "3"}}), "2/3");
   EXPECT_EQ(place({{"PMI_RANK", "3"}, {"PMI_SIZE", "4"}}), "3/4");
   EXPECT_EQ(place({{"SLURM_PROCID", "4"}, {"SLURM_NTASKS", "5"}}), "4/5");
+  EXPECT_EQ(place({{"FLUX_TASK_RANK", "5"}, {"FLUX_JOB_SIZE", "6"}}), "5/6");
 }
 
-TEST(Launcher, TheInnermostWins) {
+TEST(Launcher, PalsTakesItsSizeFromPmiOrFromTheUser) {
+  EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"PMI_SIZE", "3"}}), "1/3");
+  EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"WORLD_SIZE", "3"}}), "1/3");
+  EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"RANK", "1"}, {"WORLD_SIZE", "3"}}), "1/3");
+  EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"SLURM_PROCID", "1"}, {"SLURM_NTASKS", "3"}}), "1/3");
+  EXPECT_THAT(place({{"PALS_RANKID", "1"}}), says("PALS_RANKID=1", "Set WORLD_SIZE"));
+  EXPECT_THAT(
+      place({{"PALS_RANKID", "0"}, {"PALS_LOCAL_SIZE", "3"}, {"RANK", "0"}, {"WORLD_SIZE", "1"}}),
+      says("RANK=0", "PALS_RANKID=0"));
+}
+
+// This process has set all variables itself, so nothing shows which came last.
+TEST(Launcher, AGroupOfOneIsNotPresumedWhereAnotherLauncherHasStartedSeveral) {
+  const std::vector<std::pair<std::string, std::string>> pairs{
+      {"RANK", "WORLD_SIZE"},
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+      {"PMI_RANK", "PMI_SIZE"},
+      {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+      {"SLURM_PROCID", "SLURM_NTASKS"}};
+  for (auto first = pairs.begin(); first != pairs.end(); ++first) {
+    for (auto second = first + 1; second != pairs.end(); ++second) {
+      const auto with_sizes = [&](const char* one, const char* other) {
+        return place({{first->first, "0"},
+                      {first->second, one},
+                      {second->first, "0"},
+                      {second->second, other}});
+      };
+      EXPECT_THAT(with_sizes("1", "3"), says(first->second + "=1", second->second + "=3"));
+      EXPECT_EQ(with_sizes("3", "1"), "0/3");
+      EXPECT_EQ(with_sizes("1", "1"), "0/1");
+    }
+  }
+  EXPECT_EQ(place({{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"PMI_RANK", "0"}, {"PMI_SIZE", "3"}},
+                  {.rank = 0, .size = 1}),
+            "0/1");
+}
+
+TEST(Launcher, EachNamesItsJob) {
+  EXPECT_EQ(job_with({{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"SLURM_JOB_ID", "7"}}), "");
+  EXPECT_EQ(job_with({{"OMPI_COMM_WORLD_RANK", "0"},
+                      {"OMPI_COMM_WORLD_SIZE", "2"},
+                      {"PMIX_NAMESPACE", "prterun-node-9@1"}}),
+            "PMIx prterun-node-9@1");
+  EXPECT_EQ(job_with({{"PMI_RANK", "1"},
+                      {"PMI_SIZE", "2"},
+                      {"SLURM_PROCID", "1"},
+                      {"SLURM_STEP_NUM_TASKS", "2"},
+                      {"SLURM_JOB_ID", "7"},
+                      {"SLURM_STEP_ID", "3"},
+                      {"SLURM_RESTART_COUNT", "1"}}),
+            "Slurm 7.3, restart 1");
+  for (const char* id : {"\xc6\x92Xyz", "fXyz"}) {
+    EXPECT_EQ(job_with({{"FLUX_TASK_RANK", "0"}, {"FLUX_JOB_SIZE", "2"}, {"FLUX_JOB_ID", id}}),
+              "Flux fXyz");
+  }
+  EXPECT_EQ(job_with({{"PALS_RANKID", "0"}, {"WORLD_SIZE", "2"}, {"PALS_APID", "a-b"}}),
+            "PALS a-b");
+}
+
+TEST(Launcher, TorchrunsRestartsCountWhereThereIsOneAgent) {
+  const auto job = [](const char* nodes, const char* restarts, const char* port = "29500") {
+    return job_with({{"RANK", "0"},
+                     {"WORLD_SIZE", "2"},
+                     {"GROUP_WORLD_SIZE", nodes},
+                     {"MASTER_PORT", port},
+                     {"TORCHELASTIC_RUN_ID", "none"},
+                     {"TORCHELASTIC_RESTART_COUNT", restarts}});
+  };
+  EXPECT_NE(job("1", "0"), job("1", "1"));
+  EXPECT_EQ(job("2", "0"), job("2", "1"));
+  EXPECT_NE(job("2", "0"), job("2", "0", "29501"));
+}
+
+TEST(Launcher, RanksThatWereNumberedOtherwiseMeetAcrossSteps) {
+  const auto job = [](const char* step, const char* task, int rank, int size) {
+    return placement_with({{"SLURM_JOB_ID", "7"},
+                           {"SLURM_STEP_ID", step},
+                           {"SLURM_PROCID", task},
+                           {"SLURM_STEP_NUM_TASKS", "2"}},
+                          {.rank = rank, .size = size})
+        .job;
+  };
+  EXPECT_TRUE(job("0", "0", 0, 4).matches(job("1", "1", 3, 4)));
+  EXPECT_TRUE(job("0", "0", 0, 2).matches(job("1", "0", 1, 2)));
+  // These have merely copied the numbers of their steps.
+  EXPECT_FALSE(job("0", "0", 0, 2).matches(job("1", "1", 1, 2)));
+}
+
+TEST(Launcher, OpenMpisKeyCountsOnlyWhereItIsRandomAndTheWholeGroupHasIt) {
+  const std::string key = "e47affb1b0deb97f-d07f0c795d7cac69";
+  const auto key_with = [&](const char* name, const char* size, const Options& options = {}) {
+    return placement_with({{"OMPI_COMM_WORLD_RANK", "0"},
+                           {"OMPI_COMM_WORLD_SIZE", "2"},
+                           {"PMIX_NAMESPACE", "1"},
+                           {"OMPI_MCA_orte_precondition_transports", key},
+                           {name, "0"},
+                           {"WORLD_SIZE", size}},
+                          options)
+        .launcher_key;
+  };
+  EXPECT_EQ(key_with("UNUSED", ""), key);
+  EXPECT_EQ(key_with("RANK", "2"), key);
+  EXPECT_EQ(key_with("RANK", "4"), "");
+  EXPECT_EQ(key_with("UNUSED", "", {.rank = 0, .size = 2}), "");
+  EXPECT_EQ(key_with("PRTE_LAUNCHED", ""), "");
+}
+
+TEST(Launcher, WhereNothingShowsTheInnermostTheUsualOneWins) {
   EXPECT_EQ(place({{"RANK", "1"},
                    {"WORLD_SIZE", "2"},
                    {"OMPI_COMM_WORLD_RANK", "0"},
@@ -63,11 +179,16 @@ TEST(Launcher, ABatchScriptIsNotRankZeroOfItsJob) {
 }
 
 TEST(Launcher, TheShellOfSallocIsNotAGroupOfOne) {
-  EXPECT_THAT(place({{"SLURM_JOB_ID", "7"},
-                     {"SLURM_STEP_ID", "4294967290"},
-                     {"SLURM_PROCID", "0"},
-                     {"SLURM_STEP_NUM_TASKS", "1"}}),
-              says("srun did not start it"));
+  for (const char* name : {"SLURM_STEP_ID", "SLURM_STEPID"}) {
+    for (const char* step :
+         {"4294967290", "4294967291", "-6", "-5", "-4", "18446744073709551611"}) {
+      EXPECT_THAT(place({{"SLURM_JOB_ID", "7"},
+                         {name, step},
+                         {"SLURM_PROCID", "0"},
+                         {"SLURM_STEP_NUM_TASKS", "1"}}),
+                  says("srun did not start it"));
+    }
+  }
 }
 
 TEST(Launcher, RanksOnAPmiPortDoNotTakeTheirProxysPlace) {

@@ -7,16 +7,10 @@
 namespace gloo_rocm {
 namespace {
 
-std::string in_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  return join(bytes, "",
-              [&](unsigned char byte) { return concat(kDigits[byte / 16], kDigits[byte % 16]); });
-}
-
 // The tag is from Python's hmac module.
 TEST(Seal, IsHmacSha256UnderADerivedKey) {
-  EXPECT_EQ(in_hex(Seal("open sesame").derive("use").close("message")),
-            in_hex("message") + "bb94c27d21a36dfd0481a70b9428cb6753948ff66fb86aae5c5cb6bb05f5590d");
+  EXPECT_EQ(to_hex(Seal("open sesame").derive("use").close("message")),
+            to_hex("message") + "bb94c27d21a36dfd0481a70b9428cb6753948ff66fb86aae5c5cb6bb05f5590d");
 }
 
 TEST(Seal, OpensNothingThatWasChangedOrCutShort) {

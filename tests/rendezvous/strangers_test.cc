@@ -7,6 +7,7 @@
 
 #include "rendezvous/application.h"
 #include "rendezvous/claim.h"
+#include "rendezvous/invitation.h"
 #include "rendezvous/visit.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
@@ -21,7 +22,7 @@ void expect_two_ranks(Communicator& comm) {
   EXPECT_EQ(total, 3);
 }
 
-Invitation await_invitation(Store& store) {
+Invitation read_invitation(Store& store) {
   EXPECT_TRUE(store.wait(kInvitationKey, kAmple));
   return Invitation::decode(store.get(kInvitationKey));
 }
@@ -64,7 +65,8 @@ TEST_P(Flooded, AJobStartsWithFewDescriptorsAndGoesOnWithNoneLeft) {
     expect_two_ranks(comm);
   });
   const Member host =
-      await_invitation(*open_store(port.url(), 1, kAmple, Seal(*settings.secret))).host;
+      read_invitation(*open_store(port.url(), 1, kAmple, {JobKey::of_secret(*settings.secret)}))
+          .host;
   std::vector<Endpoint> doors{host.endpoints.front()};
   if (!host.local_name.empty()) doors.push_back(Endpoint::local(host.local_name));
 
@@ -118,7 +120,7 @@ TEST_F(Outsider, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
 
 TEST_F(Outsider, ThatIsAnotherJobsRank0DoesNotUseTheStoreOnItsPort) {
   std::future<void> rank_0 = start_rank(0, "a", port_.url());
-  await_invitation(*open_store(port_.url(), 1, kAmple, Seal("a")));
+  read_invitation(*open_store(port_.url(), 1, kAmple, {JobKey::of_secret("a")}));
   EXPECT_THAT([&] { join(0, "b", port_.url()); },
               throws_saying<MismatchError>("different secrets"));
   start_rank(1, "a", port_.url()).get();
@@ -134,7 +136,7 @@ TEST_F(Outsider, IsMentionedWhenItsRankNeverComes) {
 
 TEST_F(Outsider, ThatHasDiedLeavesAnInvitationThatDoesNoHarm) {
   ChildProcess killed([&] { join(0, "old", files_); });
-  await_invitation(*open_store(files_, 1, kAmple));
+  read_invitation(*open_store(files_, 1, kAmple));
   killed.kill();
   EXPECT_THAT([&] { join(1, "new", files_, 50ms); }, throws_saying<TimeoutError>("leads nowhere"));
   std::future<void> rank_1 = start_rank(1, "new", files_);
@@ -144,8 +146,8 @@ TEST_F(Outsider, ThatHasDiedLeavesAnInvitationThatDoesNoHarm) {
 
 TEST_F(Outsider, ThatClaimsARanksNumberIsNoRival) {
   MemoryStore store;
-  Claim ours(store, 1, {}, Seal("a"));
-  Claim theirs(store, 1, {}, Seal("b"));
+  Claim ours(store, {1, 2, {}, "", Seal("a")});
+  Claim theirs(store, {1, 2, {}, "", Seal("b")});
   std::this_thread::sleep_for(theirs.time_to_check());
   ours.check();
   theirs.check();
@@ -156,7 +158,7 @@ TEST_F(Outsider, ThatClaimsARanksNumberIsNoRival) {
 
 TEST_F(Outsider, ThatHasReadTheTokenCannotPassOnAFailure) {
   std::future<void> rank_0 = start_rank(0, "a", files_);
-  const Invitation invitation = await_invitation(*open_store(files_, 1, kAmple));
+  const Invitation invitation = read_invitation(*open_store(files_, 1, kAmple));
   const auto send_notice = [&] {
     WireWriter body;
     Failure(Failure::Kind::mismatch, "made up").write(body.put("").put(1));

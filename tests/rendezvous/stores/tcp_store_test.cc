@@ -111,7 +111,7 @@ TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
 TEST_F(TcpStoreTest, AClientOfAnotherVersionIsToldOursAndDropped) {
   const auto server = open(0);
   const Descriptor client = call(framed(future_greeting()));
-  EXPECT_EQ(Hello::decode(receive_message(client.get(), 64, ample())).version, 2U);
+  EXPECT_EQ(Hello::decode(receive_message(client.get(), 64, ample())).version, 3U);
   EXPECT_TRUE(is_dropped(client));
 }
 
@@ -169,11 +169,9 @@ TEST_F(TcpStoreTest, ACrowdOfStalledClientsMakesRoom) {
   EXPECT_TRUE(is_dropped(stalled.front()));
 }
 
-#if GLOO_ROCM_HAS_TLS
-
 TEST_F(TcpStoreTest, WithASecretARequestIsGoodOnceAndOnItsOwnConnection) {
   const Seal secret("secret");
-  const auto server = open_store(port_.url(), 0, kAmple, secret);
+  const auto server = open_store(port_.url(), 0, kAmple, {JobKey::of_secret("secret")});
   const Hello own{.nonce = "nonce"};
   const std::string hello = framed(tcp_store::seal_of_hellos(secret).close(own.encode()));
   const Descriptor client = call(hello);
@@ -195,11 +193,12 @@ TEST_F(TcpStoreTest, WithASecretARequestIsGoodOnceAndOnItsOwnConnection) {
 
 TEST_F(TcpStoreTest, WithASecretAServerThatCannotProveItIsNotBelieved) {
   const std::jthread server = impostor(port_.endpoint(), sealed(Hello{.nonce = "nonce"}.encode()));
-  EXPECT_THAT([&] { open_store(port_.url(), 1, kAmple, Seal("secret"))->wait("key", kAmple); },
-              throws_saying<MismatchError>("different secrets"));
+  EXPECT_THAT(
+      [&] {
+        open_store(port_.url(), 1, kAmple, {JobKey::of_secret("secret")})->wait("key", kAmple);
+      },
+      throws_saying<MismatchError>("different secrets"));
 }
-
-#endif
 
 TEST_F(TcpStoreTest, AnOversizedValueIsRefusedBeforeItIsSent) {
   EXPECT_THAT([&] { open(1)->set("key", std::string(16 << 20, 'x')); },

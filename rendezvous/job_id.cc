@@ -1,0 +1,48 @@
+#include "rendezvous/job_id.h"
+
+#include <cstdint>
+
+#include "support/sha256.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+
+JobId::JobId(std::string_view name)
+    : name_(name.size() <= kLongestName
+                ? std::string(name)
+                : concat(name.substr(0, kLongestName / 2), "... ", fingerprint(name))),
+      is_certain_(!name.empty()) {}
+
+JobId JobId::presumed(std::string_view name) {
+  JobId job(name);
+  job.is_certain_ = false;
+  return job;
+}
+
+bool JobId::matches(const JobId& other) const {
+  if (name_.empty()) return !other.is_certain_;
+  return other.name_.empty() ? !is_certain_ : name_ == other.name_;
+}
+
+std::string JobId::describe() const {
+  return name_.empty() ? "a job without a name" : concat("the job \"", name_, "\"");
+}
+
+void JobId::write(WireWriter& writer) const {
+  writer.put(name_).put<std::uint8_t>(is_certain_ ? 1 : 0);
+}
+
+JobId JobId::read(WireReader& reader) {
+  const std::string name = reader.get_string();
+  return reader.get<std::uint8_t>() != 0 ? JobId(name) : presumed(name);
+}
+
+std::string describe_other_job(std::string_view host, const JobId& other, std::string_view guest,
+                               const JobId& own) {
+  return concat(host, " belongs to another job: it is part of ", other.describe(), ", and ", guest,
+                " is part of ", own.describe(),
+                ". Give each job a store of its own, or end the one that is left over. If the two "
+                "are meant to be one group, give all ranks the same GLOO_ROCM_JOB");
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,47 @@
+// What tells the ranks of one job from those of another that come to the same store.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "support/wire.h"
+
+namespace gloo_rocm {
+
+/// It is no secret: it lies in the store and travels in the clear.
+class JobId {
+ public:
+  static constexpr std::size_t kLongestName = 200;
+
+  /// A job without a name.
+  JobId() = default;
+
+  /// An empty `name` is none. A long one is shortened, and still differs from all others.
+  explicit JobId(std::string_view name);
+
+  /// For a rank that was numbered by hand or in code just as the launcher of the job `name` had
+  /// numbered it. That may be chance, and then the other ranks of its group have no name.
+  static JobId presumed(std::string_view name);
+
+  const std::string& name() const { return name_; }
+
+  /// Whether ranks of the two may form a group.
+  bool matches(const JobId& other) const;
+
+  /// `the job "Slurm 12.0"` or `a job without a name`.
+  std::string describe() const;
+
+  void write(WireWriter& writer) const;
+  static JobId read(WireReader& reader);
+
+ private:
+  std::string name_;
+  bool is_certain_ = false;
+};
+
+/// Why `guest`, a rank of `own`, is turned away by `host`, which belongs to `other`.
+std::string describe_other_job(std::string_view host, const JobId& other, std::string_view guest,
+                               const JobId& own);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,39 @@
+// What a rank proves in order to join: at the built-in store, and in every greeting.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "rendezvous/seal.h"
+#include "support/endpoint.h"
+
+namespace gloo_rocm {
+
+enum class KeySource : std::uint8_t {
+  none,  ///< The network is trusted, or the store decides who may read the token.
+  secret,
+  launcher,
+  file,
+  same_user,  ///< There is no key: on loopback, the kernel says whose a connection is.
+};
+
+struct JobKey {
+  KeySource source = KeySource::none;
+  Seal seal{};
+  std::string path{};  ///< Of the file, if that is the source.
+
+  /// No key if `secret` is empty.
+  static JobKey of_secret(const std::string& secret);
+};
+
+/// The key of a job that meets in the built-in store, has no secret and does not trust the network.
+/// `loopback` is the store's address if only this host can reach it. Throws InvalidArgument if the
+/// job needs the user's key file, and that cannot be used.
+JobKey find_default_key(const std::string& launcher_key, const std::optional<Endpoint>& loopback);
+
+/// Why `store`, whose key is from `theirs`, and a rank with `own` refuse each other; and what to
+/// do.
+std::string describe_other_key(const std::string& store, KeySource theirs, const JobKey& own);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,27 @@
+// A process's rank, the size of its group and its job, from the options and from its launchers.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "rendezvous/job_id.h"
+
+namespace gloo_rocm {
+
+struct Placement {
+  int rank = 0;
+  int size = 1;
+  JobId job{};
+
+  /// The random key of the launcher that has started the whole group, or empty.
+  std::string launcher_key{};
+
+  /// Sentences that name two launchers which disagree, if the inner one could only be presumed.
+  std::string doubt{};
+};
+
+/// Takes `rank` and `size` where they are given, and what is missing from the innermost launcher.
+/// Throws InvalidArgument unless that yields 0 <= rank < size <= `max_size`.
+Placement find_placement(std::optional<int> rank, std::optional<int> size, int max_size);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,195 @@
+// Two jobs that come to one store, and two users who come to one port.
+
+#include <filesystem>
+
+#include "rendezvous/application.h"
+#include "rendezvous/invitation.h"
+#include "rendezvous/visit.h"
+#include "support/socket_owner.h"
+#include "tests/rendezvous/stores/store_fixtures.h"
+#include "tests/scoped_environment.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+class TwoJobs : public testing::Test {
+ protected:
+  // Each rank adds the length of its job's name, so a mixed group would get another sum.
+  void run(int rank, const std::string& job, const StoreUrl& store,
+           std::chrono::milliseconds timeout = kAmple) const {
+    Communicator comm(
+        place(rank, 2, directory_, {.store = describe(store), .timeout = timeout, .job = job}));
+    std::size_t total = job.size();
+    comm.allreduce({&total, 1});
+    EXPECT_EQ(total, 2 * job.size());
+  }
+
+  std::future<void> start(int rank, const std::string& job, const StoreUrl& store) const {
+    return in_background([this, rank, job, store] { run(rank, job, store); });
+  }
+
+  static void await_rank_0(const std::string& job, const StoreUrl& url) {
+    const auto store = open_store(url, 1, kAmple, {.job = JobId(job)});
+    const Applicant reader{.member = {}, .terms = {}, .job = JobId(job)};
+    const Deadline deadline = ample();
+    while (!is_invitation_for(reader, await_invitation(*store, reader, kAmple))) {
+      ASSERT_FALSE(deadline.has_passed());
+    }
+  }
+
+  ScopedEnvironment environment_;
+  TemporaryDirectory directory_;
+  ReservedPort port_;
+  const StoreUrl files_ = FileStoreUrl{directory_.path()};
+};
+
+TEST_F(TwoJobs, ARankOfAnotherIsToldWhyAndTheJobGoesOn) {
+  for (const StoreUrl& store : {files_, StoreUrl(port_.url())}) {
+    std::future<void> rank_0 = start(0, "new", store);
+    await_rank_0("new", store);
+    const auto began = Clock::now();
+    auto nameless = start(1, "", store);
+    EXPECT_THAT([&] { run(1, "older", store); },
+                throws_saying<MismatchError>("another job", "\"new\"", "\"older\""));
+    EXPECT_THAT([&] { nameless.get(); }, throws_saying<MismatchError>("\"new\"", "without a name"));
+    EXPECT_LT(Clock::now() - began, 20s);
+    run(1, "new", store);
+    rank_0.get();
+  }
+}
+
+TEST_F(TwoJobs, Rank0MentionsWhomItTurnedAwayIfItsOwnRankNeverComes) {
+  auto other = start(1, "older", files_);
+  EXPECT_THAT([&] { run(0, "new", files_, 1s); },
+              throws_saying<TimeoutError>("rank 1 did not arrive", "turned away", "\"older\""));
+  EXPECT_THROW(other.get(), MismatchError);
+}
+
+TEST_F(TwoJobs, TheFirstKeepsThePort) {
+  std::future<void> rank_0 = start(0, "first", port_.url());
+  await_rank_0("first", port_.url());
+  EXPECT_THAT([&] { run(0, "second", port_.url()); },
+              throws_saying<MismatchError>("\"first\"", "\"second\""));
+  run(1, "first", port_.url());
+  rank_0.get();
+}
+
+TEST_F(TwoJobs, BothStartInOneDirectoryAndLeaveItEmpty) {
+  for (const std::string first_to_finish : {"first", "second"}) {
+    std::future<void> first = start(0, "first", files_);
+    await_rank_0("first", files_);
+    std::future<void> second = start(0, "second", files_);
+    await_rank_0("second", files_);
+    run(1, first_to_finish, files_);
+    run(1, first_to_finish == "first" ? "second" : "first", files_);
+    first.get();
+    second.get();
+    EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+  }
+}
+
+TEST_F(TwoJobs, TheirRanksWaitSideBySideUnderOneNumber) {
+  std::future<void> other = in_background([&] { run(1, "older", files_, 1700ms); });
+  EXPECT_THAT([&] { run(1, "new", files_, 1700ms); },
+              throws_saying<TimeoutError>("rank 0 has not arrived", "\"new\""));
+  EXPECT_THROW(other.get(), TimeoutError);
+}
+
+TEST_F(TwoJobs, AKilledJobTurnsNobodyAway) {
+  ChildProcess killed([&] { run(0, "older", files_); });
+  await_rank_0("older", files_);
+  killed.kill();
+  EXPECT_THAT([&] { run(1, "new", files_, 50ms); }, throws_saying<TimeoutError>("leads nowhere"));
+  std::future<void> rank_1 = start(1, "new", files_);
+  run(0, "new", files_);
+  rank_1.get();
+}
+
+TEST_F(TwoJobs, WithoutNamesASecondRank0FailsBothBeforeEitherTakesARank) {
+  for (const StoreUrl& store : {files_, StoreUrl(port_.url())}) {
+    std::future<void> first = start(0, "", store);
+    await_rank_0("", store);
+    const auto names_both = throws_saying<MismatchError>("one number", "GLOO_ROCM_JOB");
+    // This is less time than a claim takes to be posted.
+    EXPECT_THAT([&] { run(0, "", store, 400ms); }, names_both);
+    EXPECT_THAT([&] { first.get(); }, names_both);
+  }
+}
+
+TEST_F(TwoJobs, WithoutNamesASurplusRankAtTheDoorFailsTheStart) {
+  std::future<void> rank_0 = start(0, "", files_);
+  await_rank_0("", files_);
+  const Invitation invitation =
+      Invitation::decode(open_store(files_, 1, kAmple)->get(kInvitationKey));
+  const Application surplus{{1, 2, invitation.host, "other terms"}, {}};
+  const Descriptor socket = connect_to(invitation.host.endpoints.front(), ample());
+  send_message(socket.get(),
+               Greeting{Token(invitation.token), Purpose::join, 1, 0, surplus.encode()}.encode(),
+               ample());
+  receive_message(socket.get(), 0, ample());
+  EXPECT_THROW(run(1, "", files_), MismatchError);
+  EXPECT_THROW(rank_0.get(), MismatchError);
+}
+
+TEST(JobIds, APresumedOneMatchesAllButAnotherName) {
+  EXPECT_TRUE(JobId::presumed("a").matches(JobId()));
+  EXPECT_TRUE(JobId().matches(JobId::presumed("a")));
+  EXPECT_TRUE(JobId::presumed("a").matches(JobId("a")));
+  EXPECT_FALSE(JobId::presumed("a").matches(JobId::presumed("b")));
+  EXPECT_FALSE(JobId("a").matches(JobId()));
+  EXPECT_FALSE(JobId().matches(JobId("a")));
+}
+
+TEST_F(TwoJobs, NamesOfAnyLengthAreToldApartByTheirLastLetter) {
+  for (const std::size_t length : {JobId::kLongestName - 1, std::size_t{100'000}}) {
+    const std::string stem(length, 'x');
+    std::future<void> rank_0 = start(0, stem + "a", port_.url());
+    EXPECT_THROW(run(1, stem + "b", port_.url()), MismatchError);
+    run(1, stem + "a", port_.url());
+    rank_0.get();
+  }
+}
+
+class LoopbackJob : public TwoJobs {
+ protected:
+  void SetUp() override {
+    if (!can_tell_socket_owners(port_.endpoint())) GTEST_SKIP() << "this kernel has no sock_diag";
+  }
+};
+
+TEST_F(LoopbackJob, NeedsNoHome) {
+  const ScopedEnvironment homeless({{"HOME", "/dev/null"}, {"XDG_CONFIG_HOME", ""}});
+  std::future<void> rank_0 = start(0, "", port_.url());
+  run(1, "", port_.url());
+  rank_0.get();
+}
+
+TEST_F(LoopbackJob, AdmitsNoOtherUserAndBelievesNone) {
+  constexpr uid_t kOtherUser = 4321;
+  if (!ChildProcess([] { ::_exit(::setuid(kOtherUser)); }).succeeds() || ::getuid() == kOtherUser)
+    GTEST_SKIP() << "needs the right to become another user";
+  ChildProcess rank_0([&] { run(0, "", port_.url()); });
+  await_rank_0("", port_.url());
+  EXPECT_TRUE(ChildProcess([&] {
+                ASSERT_EQ(::setuid(kOtherUser), 0);
+                EXPECT_THAT([&] { run(1, "", port_.url()); },
+                            throws_saying<MismatchError>("different users"));
+                // A client that makes no check of its own is refused too.
+                EXPECT_THROW(open_store(port_.url(), 1, kAmple)->wait(kInvitationKey, kAmple),
+                             MismatchError);
+              }).succeeds());
+  run(1, "", port_.url());
+  EXPECT_TRUE(rank_0.succeeds());
+
+  const ChildProcess trusting([&] {
+    ASSERT_EQ(::setuid(kOtherUser), 0);
+    Communicator(
+        place(0, 2, directory_, {.store = describe(StoreUrl(port_.url())), .trust_network = true}));
+  });
+  EXPECT_THAT([&] { run(1, "", port_.url()); }, throws_saying<MismatchError>("different keys"));
+}
+
+}  // namespace
+}  // namespace gloo_rocm
