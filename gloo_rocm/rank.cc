@@ -28,7 +28,8 @@ Directory meet_in_named_store(Switchboard& switchboard, const Options& options,
   }
   std::unique_ptr<Store> store =
       open_store(url, settings.rank, settings.timeout, {key, settings.job, &has_refused});
-  return switchboard.assemble(listening, {*store, describe(url), [&] { store.reset(); }}, key.seal);
+  return switchboard.assemble(
+      listening, {*store, describe(url), [&] { store.reset(); }, /*has_url=*/true}, key.seal);
 }
 
 // What else may explain a start that has timed out, or whose ranks do not fit together.
@@ -52,6 +53,12 @@ std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Sto
     return std::make_unique<Rank>(switchboard, std::move(directory));
   } catch (const InvalidArgument&) {
     throw;
+  } catch (const TimeoutError& error) {
+    // The store's own, which is in whole sentences.
+    throw TimeoutError(
+        concat(could_not_start(settings.rank, settings.size), ": ", error.what(),
+               settings.launcher_doubt.empty() ? "" : " On this rank, ", settings.launcher_doubt),
+        error.ranks());
   } catch (const std::exception&) {
     std::rethrow_exception(as_public(std::current_exception(),
                                      could_not_start(settings.rank, settings.size),

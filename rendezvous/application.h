@@ -16,6 +16,10 @@ struct Application {
   std::vector<int> cores;
   int core_quota = 0;
 
+  /// Whether it has waited for rank 0 so long that it may be left over from an earlier attempt, and
+  /// has no job's name to show that it is not.
+  bool may_be_left_over = false;
+
   static Application of(const Applicant& self);
   std::string encode() const;
   static Application decode(const Greeting& greeting);

@@ -29,7 +29,7 @@ class Candidate {
         place_(place),
         timeout_(timeout),
         deadline_(Deadline::after(timeout)),
-        application_(Application::of(self).encode()),
+        application_(Application::of(self)),
         claim_(place.store, self) {}
 
   Roster apply(Doorway& doorway) {
@@ -74,9 +74,11 @@ class Candidate {
     const Invitation invitation = Invitation::decode(text);
     const bool is_own_job = invitation.job.matches(self_.job);
     if (!is_own_job && !other_job_.empty()) return {};
-    claim_.confirm();
+    application_.may_be_left_over =
+        place_.has_url && self_.job.name().empty() && first_turn_.has_passed();
     host_ = invitation.host;
-    greeting_ = {Token(invitation.token, self_.secret), Purpose::join, self_.rank, 0, application_};
+    greeting_ = {Token(invitation.token, self_.secret), Purpose::join, self_.rank, 0,
+                 application_.encode()};
     Visit visit(routes_to(host_, self_.member), greeting_);
     // It takes both to know: the invitation may be a dead job's, and anyone can send a rebuff.
     const bool is_foreign = !seal_of_invitations(self_.secret).has_closed(text);
@@ -126,7 +128,8 @@ class Candidate {
   const Deadline deadline_;
   Deadline search_ = deadline_;  // The end of the search for this job's rank 0.
   std::string other_job_;        // Why another job's rank 0 has turned this rank away, if one has.
-  const std::string application_;
+  const Deadline first_turn_ = Deadline::after(kTurn);
+  Application application_;
   Claim claim_;
   Member host_;
   Greeting greeting_;

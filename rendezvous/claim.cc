@@ -54,10 +54,6 @@ bool Claim::check() {
   return true;
 }
 
-void Claim::confirm() {
-  if (is_posted_) is_in_store();
-}
-
 // Throws if a rival's claim has replaced it.
 bool Claim::is_in_store() {
   const std::string found = peek(store_, key_);

@@ -29,9 +29,6 @@ class Claim {
   /// claim has a rival.
   bool check();
 
-  /// Looks at the claim now, if it is posted, and throws likewise.
-  void confirm();
-
   /// Takes the claim out of the store, if it is there.
   void withdraw();
 

@@ -9,7 +9,7 @@ namespace {
 
 const char* kind_of_key(KeySource source) {
   switch (source) {
-    case KeySource::none: return "no key, as GLOO_ROCM_TRUST_NETWORK is set there";
+    case KeySource::none: return "no key, as GLOO_ROCM_TRUST_NETWORK is set";
     case KeySource::secret: return "a secret";
     case KeySource::launcher: return "the key of its mpirun";
     case KeySource::file: return "its user's key file";
@@ -43,8 +43,10 @@ std::string describe_other_key(const std::string& store, KeySource theirs, const
                   "runs as several users, ", kOtherWaysToAdmit);
   }
   if (theirs == KeySource::file && own.source == theirs) {
-    return concat(both, "have different keys. Copy ", own.path,
-                  " from rank 0's host to this one, with scp -p. Or ", kOtherWaysToAdmit);
+    return concat(
+        both, "have different keys. Copy ", own.path,
+        " from rank 0's host to this one, with scp -p, unless the port is another user's. Or ",
+        kOtherWaysToAdmit);
   }
   return concat(both, "have different keys: rank 0 has ", kind_of_key(theirs),
                 ", and this rank has ", kind_of_key(own.source),

@@ -28,6 +28,10 @@ constexpr milliseconds kLinger = 2s;
 // gone or a process that is stopped takes all of it.
 constexpr milliseconds kTimeToShowLife = 500ms;
 
+// How long the number of a rank that may be left over stays open to a rival. Waiting ranks look at
+// the store at least every 200 ms.
+constexpr milliseconds kTimeForARival = 500ms;
+
 // How many applicants wait at one rank.
 constexpr std::size_t kFanOut = 16;
 
@@ -57,6 +61,11 @@ std::vector<Member> share_out_cores(const std::map<int, Application>& applicatio
         std::min<std::size_t>({cores / host.pids.size(), usable, UINT8_MAX}));
   }
   return members;
+}
+
+// No two living ranks have the same.
+std::string address_of(const Member& member) {
+  return member.host_identity + join(member.endpoints, " ", std::mem_fn(&Endpoint::text));
 }
 
 class Reception {
@@ -102,10 +111,8 @@ class Reception {
     const std::string text = peek(place_.store, kInvitationKey);
     if (!is_invitation_for(self_, text)) return;
     const Invitation earlier = Invitation::decode(text);
-    const auto address = [](const Member& member) {
-      return member.host_identity + join(member.endpoints, " ", std::mem_fn(&Endpoint::text));
-    };
-    if (address(earlier.host) == address(self_.member)) return;  // This rank has its port now.
+    if (address_of(earlier.host) == address_of(self_.member))
+      return;  // This rank has its port now.
     try {
       Visit(routes_to(earlier.host, self_.member),
             {Token(earlier.token, self_.secret), Purpose::join, 0, 0, applications_.at(0).encode()})
@@ -118,12 +125,14 @@ class Reception {
 
   // A further rank of this job at the door of a complete group shows that there are two jobs.
   void refuse_surplus() {
+    while (!time_for_rivals_.has_passed()) attend_until(time_for_rivals_);
     for (const Greeting& greeting : lobby_.unconfirmed_greetings(deadline_)) {
-      const auto known = applications_.find(greeting.from);
-      // A rank may greet by several routes.
-      if (known != applications_.end() && known->second.encode() == greeting.body) continue;
       try {
-        admit(Application::decode(greeting));
+        const Application application = Application::decode(greeting);
+        // A rank may greet by several routes.
+        if (!applications_.contains(greeting.from) ||
+            address_of(member(greeting.from)) != address_of(application.applicant.member))
+          admit(application);
       } catch (const ConnectionError&) {
         continue;  // It is no application.
       }
@@ -140,8 +149,11 @@ class Reception {
   void attend() {
     if (deadline_.has_passed()) throw absence(concat("within ", describe(timeout_)));
     if (claim_.check()) invitation_.maintain();
-    lobby_.attend(deadline_.at_most(claim_.time_to_check()),
-                  [this](Guest& guest, const Report& report) { hear(guest, report); });
+    attend_until(deadline_.at_most(claim_.time_to_check()));
+  }
+
+  void attend_until(Deadline deadline) {
+    lobby_.attend(deadline, [this](Guest& guest, const Report& report) { hear(guest, report); });
   }
 
   void hear(Guest& guest, const Report& report) {
@@ -169,6 +181,7 @@ class Reception {
       return false;
     }
     arrivals_.push_back(other.rank);
+    if (application.may_be_left_over) time_for_rivals_ = Deadline::after(kTimeForARival);
     const std::string host = applications_.at(0).who();
     if (other.group_size != self_.group_size) {
       throw mismatch(host, " expects ", self_.group_size, " ranks, but ", application.who(),
@@ -285,6 +298,7 @@ class Reception {
   Claim claim_;
   PostedInvitation invitation_;
   std::string other_job_;  // A clause about the last rank of another job that has applied.
+  Deadline time_for_rivals_ = Deadline::passed();
   bool has_withdrawn_ = false;
 };
 

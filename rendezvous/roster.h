@@ -45,6 +45,9 @@ struct MeetingPlace {
   /// go on. Closing a store that rank 0 serves at that moment keeps the next group from meeting in
   /// it.
   std::function<void()> leave;
+
+  /// Whether any job can come here by a URL. A store object belongs to one program.
+  bool has_url = false;
 };
 
 /// Rank 0's part and every other rank's. Each returns once all ranks are there, and throws Failure

@@ -12,7 +12,8 @@ function(gloo_rocm_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg OWN_LOADER TEST_PREFIX PROPERTIES)
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   gloo_rocm_configure_target(${name})
-  target_link_libraries(${name} PRIVATE gloo_rocm_objects GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE gloo_rocm_objects own_configuration GTest::gmock
+                                        GTest::gtest_main)
   if(NOT arg_OWN_LOADER)
     target_link_libraries(${name} PRIVATE gloo_rocm_hip_loader)
   endif()
@@ -33,6 +34,9 @@ function(gloo_rocm_add_test_library name)
 endfunction()
 
 gloo_rocm_add_test_library(reference reference.cc)
+gloo_rocm_add_test_library(own_configuration own_configuration.cc)
+target_compile_definitions(own_configuration
+                           PRIVATE CONFIGURATION_DIRECTORY="${CMAKE_CURRENT_BINARY_DIR}/config")
 
 add_subdirectory(support)
 add_subdirectory(rendezvous)

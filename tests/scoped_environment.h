@@ -12,9 +12,9 @@
 
 namespace gloo_rocm {
 
-/// Clears the launchers' and the library's variables, sets GLOO_SOCKET_IFNAME=lo, puts the user's
-/// key file out of reach, sets `variables`, and undoes it all when destroyed. No other thread may
-/// be reading the environment at either moment.
+/// Clears the launchers' and the library's variables, sets GLOO_SOCKET_IFNAME=lo and then
+/// `variables`, and undoes it all when destroyed. No other thread may be reading the environment
+/// at either moment.
 class ScopedEnvironment {
  public:
   ScopedEnvironment() : ScopedEnvironment(Variables{}) {}
@@ -25,7 +25,6 @@ class ScopedEnvironment {
       if (is_setting(name)) ::unsetenv(name.c_str());
     }
     ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
-    ::setenv("XDG_CONFIG_HOME", "/dev/null", 1);
     for (const auto& [name, value] : variables) ::setenv(name.c_str(), value.c_str(), 1);
   }
   ScopedEnvironment(const ScopedEnvironment&) = delete;

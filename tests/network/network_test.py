@@ -329,7 +329,8 @@ class Network(unittest.TestCase):
             self.assertIn("GLOO_ROCM_TRUST_NETWORK=1", outcome)
         self.assert_works(hosts, {**homeless, "GLOO_ROCM_TRUST_NETWORK": "1"})
         self.assert_works(hosts, {**homeless, **FILE_STORE})
-        self.assert_works([hosts[0]] * 2, {**homeless, **master("localhost")})
+        for loopback in "localhost", "127.0.0.7", "::1":
+            self.assert_works([hosts[0]] * 2, {**homeless, **master(loopback)})
 
     def test_the_key_neither_crosses_the_network_nor_encrypts_the_data(self):
         heard = self.overhear(self.on_lan(2), master("10.0.0.1"))

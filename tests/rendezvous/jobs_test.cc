@@ -1,5 +1,6 @@
 // Two jobs that come to one store, and two users who come to one port.
 
+#include <array>
 #include <filesystem>
 
 #include "rendezvous/application.h"
@@ -131,6 +132,38 @@ TEST_F(TwoJobs, WithoutNamesASurplusRankAtTheDoorFailsTheStart) {
   receive_message(socket.get(), 0, ample());
   EXPECT_THROW(run(1, "", files_), MismatchError);
   EXPECT_THROW(rank_0.get(), MismatchError);
+}
+
+// No claim can be posted while nobody serves the store, and the first to call completes the group.
+TEST_F(TwoJobs, WithoutNamesARankThatHasWaitedLongIsNotTakenBeforeItsRivalCanCome) {
+  const StoreUrl store = port_.url();
+  std::array ranks{start(1, "", store), start(1, "", store)};
+  std::this_thread::sleep_for(1s);  // How long they have waited is what is tested.
+  const auto names_both = throws_saying<MismatchError>("two ranks have one number");
+  EXPECT_THAT([&] { run(0, "", store); }, names_both);
+  for (std::future<void>& rank : ranks) EXPECT_THAT([&] { rank.get(); }, names_both);
+}
+
+TEST_F(TwoJobs, TheTokenWithoutTheKeyOpensNoRanksPort) {
+  on_own_host([&] {
+    const ScopedEnvironment home({{"XDG_CONFIG_HOME", directory_.path()}});
+    // To the library this is a host's name, and no loopback address.
+    const StoreUrl store = TcpStoreUrl{"127.1", 29500};
+    auto rank_0 = in_background(
+        [&] { return Communicator(place(0, 2, directory_, {.store = describe(store)})); });
+    const auto insider = open_store(store, 1, kAmple, {find_default_key("", std::nullopt)});
+    ASSERT_TRUE(insider->wait(kInvitationKey, kAmple));
+    const Invitation invitation = Invitation::decode(insider->get(kInvitationKey));
+    const auto expect_refusal = [&](Purpose purpose, const std::string& body) {
+      Visit visit(invitation.host.endpoints, {Token(invitation.token), purpose, 1, 0, body});
+      EXPECT_THROW(visit.finish(ample()), ConnectionError);
+      EXPECT_TRUE(visit.was_dropped());
+    };
+    expect_refusal(Purpose::join, Application{{1, 2, invitation.host, ""}, {}}.encode());
+    const Communicator rank_1(place(1, 2, directory_, {.store = describe(store)}));
+    expect_refusal(Purpose::link, WireWriter().put("").put(1).put<std::uint8_t>(1).bytes());
+    EXPECT_EQ(rank_0.get().size(), 2);
+  });
 }
 
 TEST(JobIds, APresumedOneMatchesAllButAnotherName) {
