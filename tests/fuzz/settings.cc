@@ -112,8 +112,9 @@ std::vector<Target> setting_targets() {
         master + "OMPI_COMM_WORLD_RANK=0\nOMPI_COMM_WORLD_SIZE=4",
         master + "FLUX_TASK_RANK=1\nFLUX_JOB_SIZE=2\nFLUX_JOB_ID=f2\nPALS_RANKID=1\nPALS_APID=7",
         master + "PMI_ID=3\nPMI_RANK=3\nPMI_SIZE=4",
-        "SLURM_JOB_ID=9\nSLURM_STEP_ID=0\nSLURM_PROCID=1\nSLURM_STEP_NUM_TASKS=2\nSLURM_NTASKS=4\n"
-        "GLOO_ROCM_STORE=file:///tmp"}},
+        master + "SLURM_JOB_ID=9\nSLURM_STEP_ID=0\nSLURM_PROCID=1\nSLURM_STEP_NUM_TASKS=2\nSLURM_"
+                 "NTASKS=4\n"
+                 "GLOO_ROCM_STORE=file:///tmp"}},
   };
 }
 
