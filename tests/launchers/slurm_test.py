@@ -11,6 +11,7 @@ from pathlib import Path
 import jobs
 import mpirun
 from jobs import EXAMPLE, POD, needs_bench
+from torchrun_test import TORCHRUN, has_torch
 
 PROGRAMS = "munged", "slurmctld", "slurmd", "srun", "sbatch", "salloc", "sinfo"
 NODES = "node1", "node2"
@@ -150,6 +151,21 @@ class Slurm(jobs.JobTest):
             with self.subTest(mpi):
                 launcher = "salloc", "-N2", "-n3", *mpirun.command(mpi, 3)
                 self.check_example(3, *launcher, GLOO_ROCM_STORE=self.store, HYDRA_LAUNCHER="slurm")
+
+    def test_torchrun_inside_a_step_wins(self):
+        if not has_torch():
+            self.skipTest("needs a Python with torch, in GLOO_ROCM_TEST_PYTHON")
+        node = "sh", "-c", 'PET_NODE_RANK=$SLURM_PROCID exec "$@"', "sh"
+        self.check_example(4, "srun", "-N2", *node, *TORCHRUN, "--nnodes=2", "--nproc-per-node=2")
+
+    def test_mpirun_inside_a_batch_script_wins(self):
+        if not mpirun.find("openmpi"):
+            self.skipTest(mpirun.absence("openmpi"))
+        log = self.directory / "log"
+        script = "--wrap=" + shlex.join([*mpirun.command("openmpi", 3), EXAMPLE]) + "; echo ended"
+        self.output_of("sbatch", "-n3", "-o", log, script, GLOO_ROCM_STORE=self.store)
+        self.wait_until(lambda: log.exists() and "ended" in log.read_text())
+        self.assertEqual(log.read_text().count(" of 3: loss"), 3, log.read_text())
 
     def test_a_batch_script_is_not_a_rank(self):
         log = self.directory / "log"
