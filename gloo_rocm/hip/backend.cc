@@ -56,7 +56,7 @@ Gpu identify(int device) {
 #endif
 }
 
-// Runtimes and their releases differ in how they describe a pointer that they do not know, and in
+// Releases of HIP differ in how they describe a pointer that they do not know, and in
 // the name of the field for its kind. None gives such a pointer a device address.
 std::optional<int> device_holding(const void* address) {
   hipPointerAttribute_t attributes{};
@@ -66,7 +66,12 @@ std::optional<int> device_holding(const void* address) {
     return std::nullopt;
   }
   check(status, "look up a GPU buffer");
+#if defined(GLOO_ROCM_CUDA)
+  // CUDA gives no device address at all to a thread that has not used a GPU yet.
+  if (attributes.type == cudaMemoryTypeUnregistered) return std::nullopt;
+#else
   if (attributes.devicePointer == nullptr || attributes.device < 0) return std::nullopt;
+#endif
   return attributes.device;
 }
 

@@ -159,6 +159,11 @@ void Operands::await_pending_users(const Operand& operand, bool has_stand_in) co
   }
 }
 
+bool Operands::writes() const {
+  return std::ranges::any_of(operands_,
+                             [](const Operand& operand) { return operand.access != Access::read; });
+}
+
 bool Operands::has_stand_ins_to_write_back() const {
   return std::ranges::any_of(operands_, [](const Operand& operand) {
     return operand.stand_in.defined() && operand.access != Access::read;

@@ -19,9 +19,10 @@ Usage::Call call_of(c10d::OpType type) {
   return type == c10d::OpType::SEND ? Usage::Call::send : Usage::Call::receive;
 }
 
-// Stock Gloo lets autograd know where it copies a result to its output. Programs count on its
-// silence elsewhere, as when they reduce in place an activation that autograd has saved.
-bool tells_autograd(c10d::OpType type, const Tensors& outputs) {
+// Stock Gloo lets autograd know where it copies a result to its output, which on a GPU is always.
+// Programs count on its silence elsewhere, as when they reduce a saved activation in place.
+bool tells_autograd(c10d::OpType type, const Tensors& outputs, bool writes) {
+  if (writes && is_collective(type) && !outputs.empty() && !outputs.front().is_cpu()) return true;
   using enum c10d::OpType;
   switch (type) {
     case BROADCAST: return outputs.size() > 1;
@@ -45,7 +46,6 @@ TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Ten
       sequence_(sequence),
       origin_(is_collective(kind.type) ? group->id : 0),
       operands_({call_of(kind.type), group->id, tag}) {
-  note_overwriting();
   // The library waits for no stream if there is no data. Callbacks still count on coming after it:
   // PowerSGD hangs its first on an empty tensor.
   if (std::ranges::any_of(outputs_, [](const at::Tensor& each) { return each.numel() > 0; }))
@@ -65,7 +65,7 @@ std::vector<c10::Device> TensorWork::gpus() const {
 
 // The outputs change at any time between the start and the end, so this is done at both.
 void TensorWork::note_overwriting() const {
-  if (!tells_autograd(opType_, outputs_)) return;
+  if (!tells_autograd(opType_, outputs_, operands_.writes())) return;
   for (const at::Tensor& output : outputs_) {
     if (!output.is_inference()) output.unsafeGetTensorImpl()->bump_version();
   }
@@ -83,6 +83,7 @@ void TensorWork::note_failure() {
 }
 
 void TensorWork::publish() {
+  note_overwriting();
   modes_ = std::make_unique<at::ThreadLocalState>();
   has_sequel_ = !stages_.empty() || operands_.has_stand_ins_to_write_back();
   operands_.publish(Pointer::reclaim_copy(this));

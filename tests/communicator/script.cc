@@ -88,7 +88,8 @@ Bytes Script::input(const Key& key, int index, int total) {
     }
   }
   if (key.op != ReduceOp::average) return bytes;
-  return reference::reduce(key.type, ReduceOp::scaled_sum, {bytes}, total);
+  // The average of a rank's replicas is rounded, so it has to be a whole number.
+  return reference::reduce(key.type, ReduceOp::scaled_sum, {bytes}, key.replicas[0]);
 }
 
 const Script::Periods& Script::periods(const Scenario& scenario, DataType type, int turn) {

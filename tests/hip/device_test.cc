@@ -268,6 +268,14 @@ TEST_P(OnDevice, HostMemoryOrTooShortABufferIsRefusedAndCostsNothing) {
   });
 }
 
+TEST_P(OnDevice, AThreadThatHasNotUsedAGpuMayMakeACall) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    GpuMemory data(Bytes(16, std::byte{1}));
+    run_threads(1, [&](int /*thread*/) { comm.allreduce(data.view(0, 16, DataType::uint8)); });
+    EXPECT_EQ(data.read(), Bytes(16, std::byte{2}));
+  });
+}
+
 TEST_P(OnDevice, RanksMustAgreeOnTheKindOfMemory) {
   run_ranks(2, options(), [](Communicator& comm) {
     const auto memory = comm.rank() == 0 ? GpuMemory::upload(Bytes(8)) : in_host_memory(Bytes(8));

@@ -38,6 +38,9 @@ class OnCpu(RankTest):
 
     @on_ranks(2)
     def test_power_sgd_with_several_buckets_gives_what_one_bucket_at_a_time_does(self):
+        # If there is a GPU, the hook synchronises its bucket's device, even if that is the CPU.
+        torch.cuda.is_available = lambda: self.device != "cpu"
+
         def one_at_a_time(state, bucket):
             future = powerSGD_hook(state, bucket)
             future.wait()
