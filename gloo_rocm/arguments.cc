@@ -6,6 +6,7 @@
 
 #include "gloo_rocm/calls.h"
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/order.h"
 #include "gloo_rocm/reduce/rules.h"
 #include "support/names.h"
 #include "support/text.h"

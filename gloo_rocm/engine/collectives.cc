@@ -156,7 +156,7 @@ void Collectives::end_job() {
     if (const Task* task = sequel->next()) return begin_task(*task);
     error = sequel->conclude();
   }
-  release();
+  if (!is_repeatable_) release();  // A plain call on the host holds nothing.
   if (!is_tagged_) mesh_.journal().leave();
   if (began_) observe(error);
   std::exchange(current_, nullptr)->finish(error);

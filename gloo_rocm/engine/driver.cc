@@ -11,8 +11,10 @@ Driver::Driver(std::shared_ptr<Switchboard> switchboard, Directory directory)
       is_crowded_(engine_.mesh().directory().self().is_crowded()) {}
 
 ProgressThread& Driver::progress_thread() {
+  if (has_progress_thread_) return *progress_thread_;
   const std::lock_guard lock(threads_mutex_);
   if (!progress_thread_) progress_thread_ = per_process<ProgressThread>();
+  has_progress_thread_ = true;
   return *progress_thread_;
 }
 

@@ -108,6 +108,7 @@ class Driver final : private Charge, public std::enable_shared_from_this<Driver>
 
   std::mutex threads_mutex_;
   std::shared_ptr<ProgressThread> progress_thread_;
+  std::atomic<bool> has_progress_thread_ = false;  // Spares a call the lock.
   std::shared_ptr<CallbackThread> callback_thread_;
   ProgressThread::Seat seat_{this};
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gloo_rocm/buffer.h"
+#include "gloo_rocm/engine/pending_buffers.h"
 #include "gloo_rocm/hip/backend.h"
 #include "gloo_rocm/mesh/call.h"
 #include "gloo_rocm/plan/layout.h"
@@ -44,8 +45,8 @@ struct Operation {
   /// Of a split. It holds the result, so the completion takes it over at the end.
   std::shared_ptr<Sequel> sequel;
 
-  /// Of an asynchronous call: its entry among the PendingBuffers.
-  std::shared_ptr<void> claim;
+  /// Set if the call is asynchronous, or any other is pending.
+  PendingBuffers::Claim claim;
 
   bool is_done = false;
   int sender = -1;  ///< Of a message that was received.

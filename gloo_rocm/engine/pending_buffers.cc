@@ -3,12 +3,15 @@
 #include <bit>
 #include <utility>
 
+#include "gloo_rocm/engine/operation.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/mesh/mesh.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
+
+constexpr std::size_t kMostSpare = 64;
 
 std::uintptr_t start_of(Extent extent) {
   return reinterpret_cast<std::uintptr_t>(extent.data);
@@ -20,74 +23,105 @@ int width_of(std::size_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<void> PendingBuffers::claim(const Mesh& mesh, const CollectiveCall& call) {
-  const Signature& signature = call.call.signature;
-  const Group group = mesh.group();
-  const bool is_source =
-      signature.collective == Collective::broadcast && signature.root == group.rank;
-  std::vector<Use> uses;
-  const auto add = [&](Extent extent, bool writes) {
-    uses.push_back({start_of(extent), extent.bytes, &mesh, call.tag, false, writes});
-  };
-  const auto add_side = [&](const Side& side, bool writes) {
-    add(side.stride > 0 ? Extent{side.first.data, side.stride * group.size} : side.first, writes);
-    for (const Extent& share : side.table) add(share, writes);
-  };
-  for (const Buffer& tensor : call.tensors)
-    add(extent_of(tensor), !is_source || (signature.form == Form::replicas && !uses.empty()));
-  const bool is_one_buffer =
-      !call.layout.has_shares && call.layout.input.first == call.layout.output.first;
-  const bool only_sends =
-      is_source || (signature.collective == Collective::reduce && signature.root != group.rank);
-  if (!is_one_buffer) add_side(call.layout.input, /*writes=*/false);
-  add_side(call.layout.output, !is_one_buffer || !only_sends);
-  return claim(std::move(uses), name_of(signature));
+struct PendingBuffers::Entry {
+  PendingBuffers* owner;
+  std::vector<std::pair<Counts*, Counts::iterator>> uses{};
+  Counts::node_type spare_node{};
+};
+
+void PendingBuffers::Release::operator()(Entry* entry) const noexcept {
+  entry->owner->release(*entry);
 }
 
-std::shared_ptr<void> PendingBuffers::claim(const Mesh& mesh, const Message& message) {
-  return claim({{start_of(message.extent), message.extent.bytes, &mesh, 0, true, !message.is_send}},
-               message.is_send ? "send" : "recv");
+PendingBuffers::PendingBuffers() {
+  spare_.reserve(kMostSpare);
 }
+
+PendingBuffers::~PendingBuffers() = default;
 
 // Collectives with one tag run in order. Receives overwrite each other as they would one by one,
 // and the mailbox holds a message back until its own communicator's sends have read the memory.
-std::shared_ptr<void> PendingBuffers::claim(std::vector<Use> uses, const std::string& name) {
-  std::erase_if(uses, [](const Use& use) { return use.bytes == 0; });
+template <class ForEachUse, class Name>
+PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_call) {
   const auto conflict = [](const Use& use, const Use& earlier) {
     if (!use.writes && !earlier.writes) return false;
     if (use.is_message != earlier.is_message) return true;
     if (use.is_message) return !use.writes || (!earlier.writes && use.mesh != earlier.mesh);
     return use.mesh != earlier.mesh || use.tag != earlier.tag;
   };
-  const auto held = std::make_shared<std::vector<Use>>();
-  held->reserve(uses.size());
-  const std::shared_ptr<void> claim(
-      nullptr, [self = shared_from_this(), held](void* /*nothing*/) { self->release(*held); });
+  Claim claim;  // It outlives the lock.
   const std::lock_guard lock(mutex_);
-  for (const Use& use : uses) {
-    const Use* other = find_overlapping(use, conflict);
-    if (other == nullptr) continue;
+  if (spare_.empty()) spare_.push_back(std::make_unique<Entry>(Entry{this}));
+  claim.reset(spare_.back().release());
+  spare_.pop_back();
+  const std::size_t others = count_.load(std::memory_order_relaxed);
+  count_.store(others + 1, std::memory_order_relaxed);
+  for_each_use([&](const Use& use) {
+    if (use.bytes == 0) return;
+    const Use* other = others == 0 ? nullptr : find_overlapping(use, conflict);
+    if (other == nullptr) return enter(*claim, use);
+    const char* kind = !other->is_message ? "collective" : other->writes ? "recv" : "send";
     throw InvalidArgument(
-        concat(name, ": a buffer of ", use.bytes, " bytes overlaps one that a pending ",
-               other->is_message ? (other->writes ? "recv" : "send") : "collective",
-               other->mesh != use.mesh ? " of another communicator" : "",
+        concat(name_call(), ": a buffer of ", use.bytes, " bytes overlaps one that a pending ",
+               kind, other->mesh != use.mesh ? " of another communicator" : "",
                other->writes ? " writes" : " reads", "; wait for that call first"));
-  }
-  for (const Use& use : uses) {
-    ++uses_[width_of(use.bytes)][use];
-    held->push_back(use);
-    ++count_;
-  }
+  });
   return claim;
 }
 
-void PendingBuffers::release(const std::vector<Use>& uses) {
-  const std::lock_guard lock(mutex_);
-  for (const Use& use : uses) {
-    std::map<Use, std::size_t>& alike = uses_[width_of(use.bytes)];
-    if (const auto entry = alike.find(use); --entry->second == 0) alike.erase(entry);
+PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const CollectiveCall& call) {
+  const Signature& signature = call.call.signature;
+  const Layout& layout = call.layout;
+  const Group group = mesh.group();
+  const bool is_root = signature.root == group.rank;
+  const bool is_source = signature.collective == Collective::broadcast && is_root;
+  const bool only_sends = is_source || (signature.collective == Collective::reduce && !is_root);
+  const bool is_one_buffer = !layout.has_shares && layout.input.first == layout.output.first;
+  const auto for_each_use = [&](auto visit) {
+    const auto add = [&](Extent extent, bool writes) {
+      visit(Use{start_of(extent), extent.bytes, &mesh, call.tag, /*is_message=*/false, writes});
+    };
+    const auto add_side = [&](const Side& side, bool writes) {
+      add(side.stride > 0 ? Extent{side.first.data, side.stride * group.size} : side.first, writes);
+      for (const Extent& share : side.table) add(share, writes);
+    };
+    for (const Buffer& tensor : call.tensors) {
+      const bool is_copy = signature.form == Form::replicas && &tensor != call.tensors.data();
+      add(extent_of(tensor), !is_source || is_copy);
+    }
+    if (!is_one_buffer) add_side(layout.input, /*writes=*/false);
+    add_side(layout.output, !is_one_buffer || !only_sends);
+  };
+  return claim(for_each_use, [&] { return name_of(signature); });
+}
+
+PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const Message& message) {
+  const Use use{start_of(message.extent), message.extent.bytes, &mesh, 0,
+                /*is_message=*/true,      !message.is_send};
+  return claim([&](auto visit) { visit(use); }, [&] { return message.is_send ? "send" : "recv"; });
+}
+
+void PendingBuffers::enter(Entry& entry, const Use& use) {
+  Counts& counts = uses_[width_of(use.bytes)];
+  auto place = counts.lower_bound(use);
+  if (place == counts.end() || place->first != use) {
+    if (entry.spare_node) entry.spare_node.key() = use;
+    place = entry.spare_node ? counts.insert(place, std::exchange(entry.spare_node, {}))
+                             : counts.emplace_hint(place, use, 0);
   }
-  count_ -= uses.size();
+  entry.uses.emplace_back(&counts, place);
+  ++place->second;
+}
+
+void PendingBuffers::release(Entry& entry) noexcept {
+  std::unique_ptr<Entry> owned(&entry);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [counts, place] : entry.uses) {
+    if (--place->second == 0) entry.spare_node = counts->extract(place);
+  }
+  count_.store(count_.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
+  entry.uses.clear();
+  if (spare_.size() < kMostSpare) spare_.push_back(std::move(owned));
 }
 
 bool PendingBuffers::is_being_sent(const Mesh& mesh, Extent extent) const {

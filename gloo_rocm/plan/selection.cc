@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "gloo_rocm/plan/levels.h"
-#include "gloo_rocm/reduce/rules.h"
 
 namespace gloo_rocm {
 namespace {
@@ -190,23 +189,6 @@ Limits limits_of(const Request& request, const Topology& topology, Staging stagi
 }
 
 }  // namespace
-
-// A plain partial sum in the element's own type could overflow where the result does not.
-Order loosest_order(DataType type, ReduceOp op) {
-  if (op == ReduceOp::average && !is_floating(type)) return Order::by_rank;
-  const bool shrinks =
-      op == ReduceOp::scaled_sum || (op == ReduceOp::average && is_narrow_float(type));
-  return shrinks ? Order::by_level : Order::any;
-}
-
-// The error of each partial sum weighs only as much as that sum, but the relative error of every
-// partial product goes into the result in full.
-Order loosest_default(DataType type, ReduceOp op) {
-  if (!is_narrow_float(type)) return Order::any;
-  return op == ReduceOp::sum       ? Order::by_level
-         : op == ReduceOp::product ? Order::by_rank
-                                   : Order::any;
-}
 
 // No plan is wider than two blocks per rank, or than 4,096.
 std::size_t narrow_round_bytes(int group_size) {

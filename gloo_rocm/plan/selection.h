@@ -8,7 +8,6 @@
 
 #include "gloo_rocm/plan/algorithms.h"
 #include "gloo_rocm/plan/tiling.h"
-#include "gloo_rocm/types.h"
 
 namespace gloo_rocm {
 
@@ -46,10 +45,6 @@ struct Request {
            !(is_uneven && recipe.needs_equal_shares);
   }
 };
-
-/// What a reduction's Request has for these.
-Order loosest_order(DataType type, ReduceOp op);
-Order loosest_default(DataType type, ReduceOp op);
 
 /// Groups up to this size get the ordered result, if they share one host or have a host each.
 inline constexpr int kLargestOrderedGroup = 16;

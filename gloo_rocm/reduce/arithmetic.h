@@ -171,20 +171,26 @@ GLOO_ROCM_KERNEL_INLINE IntsOf<Value> narrow_float8(Value value,
   return value == value ? with_sign : Ints{} + format.nan;  // NOLINT(misc-redundant-expression)
 }
 
+/// What a scaled sum multiplies a source by.
+template <class T>
+GLOO_ROCM_KERNEL_INLINE Wide<T> weight_of(int source, const Scaling& scaling) {
+  const std::uint64_t exponents = source < 16   ? scaling.low_exponents
+                                  : source < 32 ? scaling.high_exponents
+                                                : 0;
+  const int power = 1 << (exponents >> (source % 16 * 4) & 15);
+  return static_cast<Wide<T>>(scaling.factor) * static_cast<Wide<T>>(power);
+}
+
 /// What is done to each widened input before it is combined.
 template <class T, ReduceOp op, class Value>
-GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, int source, const Scaling& scaling) {
+GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, [[maybe_unused]] Wide<T> weight) {
   if constexpr (std::is_same_v<T, Truth> && std::is_integral_v<Value>) {
     // A comparison's result takes a pair of scalar registers on AMD GPUs, which then run out.
     return static_cast<Value>((input + 0xff) >> 8);
   } else if constexpr (std::is_same_v<T, Truth>) {
     return input != 0 ? static_cast<Value>(Value{} + 1) : Value{};
   } else if constexpr (op == ReduceOp::scaled_sum) {
-    const std::uint64_t exponents = source < 16   ? scaling.low_exponents
-                                    : source < 32 ? scaling.high_exponents
-                                                  : 0;
-    const int power = 1 << (exponents >> (source % 16 * 4) & 15);
-    return input * (static_cast<Wide<T>>(scaling.factor) * static_cast<Wide<T>>(power));
+    return input * weight;
   } else {
     return input;
   }
@@ -250,11 +256,11 @@ template <class T, ReduceOp op>
 class Accumulator {
  public:
   GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
-    value_ = prepare<T, op>(to_wide(first, given), 0, given.scaling);
+    value_ = prepare<T, op>(to_wide(first, given), weight(0, given));
   }
 
   GLOO_ROCM_KERNEL_INLINE void add(T next, int source, const Parameters& given) {
-    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), source, given.scaling));
+    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), weight(source, given)));
   }
 
   GLOO_ROCM_KERNEL_INLINE T result(const Parameters& given) const {
@@ -271,6 +277,11 @@ class Accumulator {
   }
 
  private:
+  GLOO_ROCM_KERNEL_INLINE static Wide<T> weight(int source, const Parameters& given) {
+    if constexpr (op == ReduceOp::scaled_sum) return weight_of<T>(source, given.scaling);
+    return 1;
+  }
+
   GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element, const Parameters& given) {
     if constexpr (std::is_same_v<T, Float16>) {
       return widen(element);

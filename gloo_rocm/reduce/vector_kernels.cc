@@ -112,22 +112,26 @@ struct Pair {
   Value second;
 };
 
-template <class T, ReduceOp op>
-Pair<T> read_input(const std::byte* from, int source, const Parameters& given) {
-  const auto pair = Pair<T>::read(from, given.format);
-  return {prepare<T, op>(pair.first, source, given.scaling),
-          prepare<T, op>(pair.second, source, given.scaling)};
-}
-
 // Reduces as many whole pairs as there are, and returns the bytes that they cover.
 template <class T, ReduceOp op>
 std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int count,
                          std::size_t bytes, const Parameters& given) {
+  // Sources beyond those that have an exponent share the last weight.
+  constexpr int kLast = op == ReduceOp::scaled_sum ? 32 : 0;
+  Wide<T> weights[kLast + 1] = {};
+  if constexpr (op == ReduceOp::scaled_sum) {
+    for (int i = 0; i < count && i <= kLast; ++i) weights[i] = weight_of<T>(i, given.scaling);
+  }
+  const auto read = [&](int source, std::size_t at) {
+    const auto pair = Pair<T>::read(sources[source] + at, given.format);
+    const Wide<T> weight = weights[source < kLast ? source : kLast];
+    return Pair<T>{prepare<T, op>(pair.first, weight), prepare<T, op>(pair.second, weight)};
+  };
   std::size_t offset = 0;
   for (; offset + Pair<T>::kBytes <= bytes; offset += Pair<T>::kBytes) {
-    auto total = read_input<T, op>(sources[0] + offset, 0, given);
+    auto total = read(0, offset);
     for (int i = 1; i < count; ++i) {
-      const auto next = read_input<T, op>(sources[i] + offset, i, given);
+      const auto next = read(i, offset);
       total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
     }
     total = {conclude<T, op>(total.first, given.scaling),

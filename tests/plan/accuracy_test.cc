@@ -10,6 +10,7 @@
 #include "gloo_rocm/engine/job_arithmetic.h"
 #include "gloo_rocm/float16.h"
 #include "gloo_rocm/float8.h"
+#include "gloo_rocm/order.h"
 #include "gloo_rocm/reduce/cpu.h"
 #include "support/text.h"
 #include "tests/plan/groups.h"

@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include "gloo_rocm/order.h"
 #include "support/text.h"
 #include "tests/plan/groups.h"
 

@@ -156,6 +156,9 @@ class OnCpu(Groups):
             def set(self, key, value):
                 raise OSError("the disk is full")
 
+            def check(self, keys):
+                return False
+
         store = Broken()
         with self.assertRaisesRegex(dist.DistStoreError, "the disk is full"):
             gloo_rocm.torch.Backend(store, 0, 2)
