@@ -69,7 +69,7 @@ bool Collectives::repeat() {
   job.layout = &call.layout;
   job.arithmetic.factor = call.reduction.factor().value_or(1);
   job.arithmetic.function = call.reduction.function();
-  shown_.sequence = sequence_;
+  if (shown_.sequence != sequence_) shown_.sequence = sequence_;
   stage_ = Stage::running;
   rail_.begin(shown_, nullptr);
   return true;
@@ -156,6 +156,8 @@ void Collectives::end_job() {
     if (const Task* task = sequel->next()) return begin_task(*task);
     error = sequel->conclude();
   }
+  // A repeat would stall if it read its label just after storing its number there.
+  ++shown_.sequence;
   if (!is_repeatable_) release();  // A plain call on the host holds nothing.
   if (!is_tagged_) mesh_.journal().leave();
   if (began_) observe(error);
