@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "python/backend/errors.h"
+#include "python/backend/tensor_work.h"
 
 namespace gloo_rocm::pytorch {
 namespace {
@@ -151,17 +152,17 @@ void Operands::await_pending_users(const Operand& operand, bool has_stand_in) co
     return !is_ordered || own.group != earlier.group || own.has_stand_in || earlier.has_stand_in;
   };
   for (const auto& [earlier, handle] : operand.hold.pending_users(matters)) {
-    if (earlier.call == receive || (earlier.call == send && own.call == receive)) {
+    const c10::intrusive_ptr<c10d::Work> work = handle.lock();
+    if (!work) continue;
+    // After Ctrl-C in a blocking call, the program has no handle with which it could wait.
+    const bool may_never_end =
+        earlier.call == receive || (earlier.call == send && own.call == receive);
+    if (may_never_end && !static_cast<const TensorWork&>(*work).is_given_up()) {
       refuse_call("a tensor overlaps that of a pending ", earlier.call == send ? "send" : "recv",
                   "; wait for that call first");
     }
-    if (const c10::intrusive_ptr<c10d::Work> work = handle.lock()) work->wait();
+    work->wait();
   }
-}
-
-bool Operands::writes() const {
-  return std::ranges::any_of(operands_,
-                             [](const Operand& operand) { return operand.access != Access::read; });
 }
 
 bool Operands::has_stand_ins_to_write_back() const {

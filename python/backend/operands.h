@@ -41,7 +41,6 @@ class Operands {
   Buffer take_apart_from(std::span<const Buffer> others, const void* place,
                          const at::Tensor& tensor, Access access);
 
-  bool writes() const;
   bool has_stand_ins_to_write_back() const;
 
   /// Lets later calls wait for `work`.

@@ -21,8 +21,8 @@ Usage::Call call_of(c10d::OpType type) {
 
 // Stock Gloo lets autograd know where it copies a result to its output, which on a GPU is always.
 // Programs count on its silence elsewhere, as when they reduce a saved activation in place.
-bool tells_autograd(c10d::OpType type, const Tensors& outputs, bool writes) {
-  if (writes && is_collective(type) && !outputs.empty() && !outputs.front().is_cpu()) return true;
+bool tells_autograd(c10d::OpType type, const Tensors& outputs) {
+  if (is_collective(type) && !outputs.empty() && !outputs.front().is_cpu()) return true;
   using enum c10d::OpType;
   switch (type) {
     case BROADCAST: return outputs.size() > 1;
@@ -65,7 +65,7 @@ std::vector<c10::Device> TensorWork::gpus() const {
 
 // The outputs change at any time between the start and the end, so this is done at both.
 void TensorWork::note_overwriting() const {
-  if (!tells_autograd(opType_, outputs_, operands_.writes())) return;
+  if (!tells_autograd(opType_, outputs_)) return;
   for (const at::Tensor& output : outputs_) {
     if (!output.is_inference()) output.unsafeGetTensorImpl()->bump_version();
   }

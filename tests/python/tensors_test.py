@@ -49,9 +49,6 @@ class OnCpu(RankTest):
             calls["all_to_all"] = (pair(), lambda out: dist.all_to_all(out, pair(), group))
         if self.device != "cpu":
             del calls["coalesced"]  # Stock Gloo has it only for the CPU.
-        if rank != 0:
-            # Stock Gloo overwrites the tensor away from the root too. This backend does not.
-            calls["reduce"] = ([], lambda _: dist.reduce(one(), 0, group=group))
         changed = {}
         for name, (outputs, call) in calls.items():
             before = [each._version for each in outputs]
