@@ -193,7 +193,8 @@ class Scatter {
     PlanBuilder plan({.blocks = group_.size, .width = first_slots_.back() + loans_},
                      first_slots_.back());
     for (auto& [pass, owners] : passes) {
-      std::ranges::stable_sort(owners, {}, [&](int owner) { return levels_.team_of(0, owner); });
+      std::ranges::sort(owners, {},
+                        [&](int owner) { return std::pair(levels_.team_of(0, owner), owner); });
       reduce(plan, levels_.count() - 1, owners);
     }
     return plan.finish();

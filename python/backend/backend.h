@@ -51,7 +51,10 @@ class Backend final : public c10d::Backend {
   std::uint64_t getSequenceNumberForGroup() override { return runner_->sequence(); }
   c10d::ErrorType getError() override { return runner_->state(); }
   void abort() override;
-  void shutdown() override { runner_->close(); }
+  void shutdown() override {
+    runner_->await_callbacks();
+    runner_->close();
+  }
 
   bool supportsSplitting() const override { return true; }
   Pointer split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,

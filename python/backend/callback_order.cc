@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "python/backend/errors.h"
+#include "python/backend/group.h"
 #include "python/backend/interpreter.h"
 #include "support/thread.h"
 
@@ -24,56 +25,81 @@ struct AttachedCallback::Order {
   std::condition_variable has_shrunk;
   std::map<Position, const AttachedCallback*> unfinished;
   std::uint64_t attached = 0;
+  Birthplace birthplace;  // A forked child may find the mutex locked.
 };
 
-AttachedCallback::AttachedCallback(std::uint64_t origin) : origin_(origin) {
-  if (origin == 0) return;
-  order_ = per_process<Order>();
+AttachedCallback::AttachedCallback(std::uint64_t origin, bool is_awaited)
+    : origin_(origin), order_(per_process<Order>()) {
+  if (origin == kMessageOrigin) return;
   const std::lock_guard lock(order_->mutex);
   AttachedCallback* outer = running_callback;
-  if (outer != nullptr) {
-    origin_ = outer->origin_;
+  if (outer != nullptr && outer->origin_ != kMessageOrigin) {
+    if (is_awaited) origin_ = outer->origin_;
     attacher_ = outer->attacher_;
     position_ = outer->position_;
+    position_.push_back(outer->attached_within_++);
+  } else {
+    position_.push_back(order_->attached++);
   }
-  position_.push_back(outer != nullptr ? outer->attached_within_++ : order_->attached++);
-  order_->unfinished.emplace(position_, this);
+  if (is_awaited) order_->unfinished.emplace(position_, this);
 }
 
-void AttachedCallback::run(c10::function_ref<void()> callback) {
-  const auto end = c10::make_scope_exit(
-      [this, outer = std::exchange(running_callback, order_ ? this : nullptr)] {
-        running_callback = outer;
-        leave();
-      });
+void AttachedCallback::run(c10::function_ref<void()> callback,
+                           c10::function_ref<void()> before_waiting) {
+  before_waiting_ = before_waiting;
+  AttachedCallback* const outer = std::exchange(running_callback, this);
+  outer_ = outer;
+  const auto end = c10::make_scope_exit([this, outer] {
+    running_callback = outer;
+    leave();
+  });
   callback();
 }
 
 void AttachedCallback::leave() noexcept {
-  const std::shared_ptr<Order> order = std::move(order_);
-  if (!order) return;
-  const std::lock_guard lock(order->mutex);
-  order->unfinished.erase(position_);
-  order->has_shrunk.notify_all();
+  if (!order_->birthplace.is_here()) return;
+  const std::lock_guard lock(order_->mutex);
+  if (order_->unfinished.erase(position_) > 0) order_->has_shrunk.notify_all();
 }
 
 CallerTag AttachedCallback::tag_on(std::uint64_t group) {
-  if (running_callback == nullptr) return CallerTag::program;
-  return running_callback->origin_ == group ? CallerTag::own_callback : CallerTag::foreign_callback;
+  const std::uint64_t origin = running_callback ? running_callback->origin_ : kMessageOrigin;
+  if (origin == kMessageOrigin) return CallerTag::program;
+  return origin == group ? CallerTag::own_callback : CallerTag::foreign_callback;
+}
+
+void AttachedCallback::await_all(std::uint64_t origin, std::chrono::milliseconds timeout) {
+  if (running_callback != nullptr) return;
+  const std::shared_ptr<Order> order = per_process<Order>();
+  const auto is_from_there = [origin](const auto& entry) {
+    return entry.second->origin_ == origin;
+  };
+  const auto have_returned = [&](std::chrono::milliseconds time) {
+    std::unique_lock lock(order->mutex);
+    return order->has_shrunk.wait_for(
+        lock, time, [&] { return std::ranges::none_of(order->unfinished, is_from_there); });
+  };
+  wait_interruptibly(have_returned, Deadline::after(timeout));
 }
 
 void AttachedCallback::await_turn(std::uint64_t group, std::chrono::milliseconds timeout) {
-  const AttachedCallback* self = running_callback;
-  if (self == nullptr) return;
+  const AttachedCallback& self = *running_callback;
   const auto has_turn = [&](std::chrono::milliseconds time) {
-    std::unique_lock lock(self->order_->mutex);
-    return self->order_->has_shrunk.wait_for(lock, time, [&] { return self->has_turn_on(group); });
+    std::unique_lock lock(self.order_->mutex);
+    return self.order_->has_shrunk.wait_for(lock, time, [&] { return self.has_turn_on(group); });
   };
+  if (has_turn({})) return;
+  self.before_waiting_();
   if (wait_interruptibly(has_turn, Deadline::after(timeout))) return;
   throw torch_error("timeout error",
                     c10::str("a callback has waited ", timeout.count(),
                              " ms to start a collective, because a callback that was attached "
                              "earlier has not returned"));
+}
+
+// As when `other` completes a future of the program's own.
+bool AttachedCallback::runs_within(const AttachedCallback& other) const {
+  return outer_ != nullptr && (outer_ == &other || outer_->runs_within(other));
 }
 
 // Chains of different groups may be attached in any order, as long as each keeps to its own group.
@@ -83,8 +109,9 @@ bool AttachedCallback::has_turn_on(std::uint64_t group) const {
   const auto is_in_the_way = [&](const auto& entry) {
     const auto& [position, other] = entry;
     const bool is_around = std::ranges::mismatch(position, position_).in1 == position.end();
-    return !is_around &&
-           (other->origin_ == origin_ || (origin_ != group && other->attacher_ == attacher_));
+    if (is_around || runs_within(*other)) return false;
+    return (origin_ != kNoGroup && other->origin_ == origin_) ||
+           (origin_ != group && other->attacher_ == attacher_);
   };
   return std::none_of(order_->unfinished.begin(), order_->unfinished.lower_bound(now),
                       is_in_the_way);

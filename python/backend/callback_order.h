@@ -21,23 +21,33 @@ namespace gloo_rocm::pytorch {
 enum class CallerTag : std::uint8_t { program, own_callback, foreign_callback };
 inline constexpr std::size_t kCallerTags = 3;
 
+/// A callback's origin is the id of the group whose collective its future stems from, or one of
+/// these. Ranks have no message in common, so the collectives of its callback count as the
+/// program's.
+inline constexpr std::uint64_t kMessageOrigin = 0;
+inline constexpr std::uint64_t kNoGroup = UINT64_MAX;
+
 /// A callback's place in the order, from when it is attached until it has run.
 class AttachedCallback {
  public:
-  /// `origin` identifies the group whose collective the callback stems from. With 0, the callback
-  /// has no place, and its collectives count as the program's.
-  explicit AttachedCallback(std::uint64_t origin);
+  /// Later callbacks wait for this one only if it `is_awaited`.
+  AttachedCallback(std::uint64_t origin, bool is_awaited);
   AttachedCallback(const AttachedCallback&) = delete;
   AttachedCallback& operator=(const AttachedCallback&) = delete;
   ~AttachedCallback() { leave(); }
 
-  void run(c10::function_ref<void()> callback);
+  /// `before_waiting` is called whenever the callback is about to wait for its turn.
+  void run(c10::function_ref<void()> callback, c10::function_ref<void()> before_waiting);
 
   /// That of a collective which this thread starts on `group`.
   static CallerTag tag_on(std::uint64_t group);
 
   /// Waits until this thread may start that collective. Throws at the timeout.
   static void await_turn(std::uint64_t group, std::chrono::milliseconds timeout);
+
+  /// Waits until all callbacks with this origin have returned, or the time has run out. Within a
+  /// callback it does not wait.
+  static void await_all(std::uint64_t origin, std::chrono::milliseconds timeout);
 
  private:
   struct Order;
@@ -46,13 +56,18 @@ class AttachedCallback {
   using Position = std::vector<std::uint64_t>;
 
   bool has_turn_on(std::uint64_t group) const;
+  bool runs_within(const AttachedCallback& other) const;
   void leave() noexcept;
 
   std::uint64_t origin_;
   std::thread::id attacher_ = std::this_thread::get_id();
-  std::shared_ptr<Order> order_;  // Null unless it has a place.
+  const std::shared_ptr<Order> order_;
   Position position_;
   std::uint64_t attached_within_ = 0;
+
+  // While it runs.
+  const AttachedCallback* outer_ = nullptr;
+  c10::function_ref<void()> before_waiting_;
 };
 
 }  // namespace gloo_rocm::pytorch

@@ -125,6 +125,7 @@ Backend::WorkPointer Backend::allreduce(Tensors& tensors, const c10d::AllreduceO
   if (!tensors.empty() && tensors.front().is_sparse()) return allreduce_sparse(tensors, options);
   return runner_->run({OpType::ALLREDUCE, kAllReduce}, tensors, tensors, options, [&](Start& call) {
     const Reduction op = reduction_of(options.reduceOp, tensors);
+    call.work.note_operator(op);
     const std::vector<Buffer> replicas = call.operands.take(tensors, Access::update);
     call.add(replicas.size() == 1 ? call.calls.allreduce(replicas.front(), op, call.options)
                                   : call.calls.allreduce_replicas(replicas, op, call.options));
@@ -145,6 +146,7 @@ Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions
   const auto start = [&](Start& call) {
     const int root = root_of(options.rootRank, size_);
     const Reduction op = reduction_of(options.reduceOp, tensors);
+    call.work.note_operator(op);
     const Buffer data =
         call.operands.take(only(tensors), rank_ == root ? Access::update : Access::read);
     call.add(call.calls.reduce(data, root, op, call.options));

@@ -54,9 +54,13 @@ c10::intrusive_ptr<Backend> make_backend(const c10::intrusive_ptr<c10d::Store>& 
 }
 
 py::object run_callback(AttachedCallback& attached, const py::object& callback,
-                        const py::object& future) {
+                        const py::object& future, const py::object& before_waiting) {
   py::object result;
-  attached.run([&] { result = callback(future); });
+  attached.run([&] { result = callback(future); },
+               [&] {
+                 const py::gil_scoped_acquire gil;
+                 before_waiting();
+               });
   return result;
 }
 
@@ -100,8 +104,10 @@ void define(py::module_& module) {
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
 
   py::class_<AttachedCallback>(module, "AttachedCallback")
-      .def(py::init<std::uint64_t>(), "group"_a)
-      .def("run", &run_callback, "callback"_a, "future"_a);
+      .def(py::init<std::uint64_t, bool>(), "origin"_a, "is_awaited"_a)
+      .def("run", &run_callback, "callback"_a, "future"_a, "before_waiting"_a);
+  module.attr("MESSAGE") = kMessageOrigin;
+  module.attr("NO_GROUP") = kNoGroup;
   module.def("origin_of", &origin_of, "work"_a);
   module.def("post", &post, "task"_a);
   module.def("prepare_for_exit", &Runner::prepare_for_exit, "has_failed"_a,

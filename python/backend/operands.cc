@@ -182,11 +182,12 @@ void Operands::publish(const c10::intrusive_ptr<c10d::Work>& work) {
 
 void Operands::write_back() const {
   std::vector<std::pair<at::Tensor, at::Tensor>> copies;  // Each target before its source.
+  std::vector<std::unique_ptr<StorageHold>> targets;
   for (const auto& [hold, access, stand_in] : operands_) {
-    const std::optional<std::intptr_t> shift = hold.shift();
-    if (access == Access::read || !shift || (*shift == 0 && !stand_in.defined())) continue;
-    copies.emplace_back(hold.region().view(*shift),
-                        stand_in.defined() ? stand_in : hold.region().view());
+    if (access == Access::read || (!hold.has_moved() && !stand_in.defined())) continue;
+    if (const auto& target = targets.emplace_back(hold.follow()))
+      copies.emplace_back(target->region().view(),
+                          stand_in.defined() ? stand_in : hold.region().view());
   }
   for (auto next = copies.begin(); next != copies.end();) {
     const c10::Device device = next->first.device();

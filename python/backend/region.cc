@@ -67,8 +67,8 @@ bool Region::may_overlap_itself() const {
   return false;
 }
 
-at::Tensor Region::view(std::intptr_t shift) const {
-  at::Tensor tensor = at::for_blob(std::bit_cast<void*>(start_ + shift), sizes_)
+at::Tensor Region::view() const {
+  at::Tensor tensor = at::for_blob(std::bit_cast<void*>(start_), sizes_)
                           .strides(strides_)
                           .options(options_)
                           .target_device(options_.device())

@@ -23,8 +23,10 @@ class Region {
   /// Whether its strides are such that two elements may lie in one place.
   bool may_overlap_itself() const;
 
-  /// A tensor on the same elements, or on those `shift` bytes further on. It owns no memory.
-  at::Tensor view(std::intptr_t shift = 0) const;
+  void shift(std::intptr_t bytes) { start_ += bytes; }
+
+  /// A tensor on its elements, which owns no memory.
+  at::Tensor view() const;
 
  private:
   std::intptr_t item_bytes() const {

@@ -204,6 +204,15 @@ void Runner::settle(Occasion occasion) {
   interruption.release();
 }
 
+void Runner::await_callbacks() {
+  std::shared_ptr<Group> group = group_if_open();
+  if (!group || is_in_signal_handler()) return;
+  const std::uint64_t id = std::exchange(group, nullptr)->id;
+  const WithoutGil unlocked;
+  settle(Occasion::closing);
+  AttachedCallback::await_all(id, library_timeout(timeout_));
+}
+
 void Runner::close() {
   if (!group_if_open()) return;
   const WithoutGil unlocked;

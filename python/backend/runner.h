@@ -77,6 +77,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
   /// Fails all pending calls.
   void abort(std::string_view reason);
 
+  /// Lets pending collectives end, and their callbacks, which may start more.
+  void await_callbacks();
+
   /// Lets pending calls end, cancels receives that have no message by then, and leaves the group.
   void close();
 

@@ -24,13 +24,20 @@ bool may_be_untraceable_view(const at::Tensor& tensor) {
   return tensor.is_floating_point() && values.storage().use_count() > 1;
 }
 
+// PyTorch would round a narrow float after each addition.
+at::Tensor coalesced(const at::Tensor& tensor) {
+  if (tensor.is_coalesced() || !at::isReducedFloatingType(tensor.scalar_type()))
+    return tensor.coalesce();
+  return tensor.to(at::kFloat).coalesce().to(tensor.scalar_type());
+}
+
 class SparseSum {
  public:
   // The entries travel through host memory in any case.
   SparseSum(at::Tensor tensor, int ranks, std::uint64_t tag, CallOptions options)
       : tensor_(std::move(tensor)), headers_(ranks), tag_(tag), options_(options) {
     const at::AutoDispatchBelowADInplaceOrView unseen;
-    const at::Tensor own = tensor_.coalesce();
+    const at::Tensor own = coalesced(tensor_);
     own_ = {own._indices().t().cpu(), own._values().cpu()};
     header_.entries = own._nnz();
     c10::str(own.scalar_type(), " ", own.sizes(), " with ", own.sparse_dim(), " sparse dimensions")
@@ -67,10 +74,9 @@ class SparseSum {
   void add_up() {
     const c10::Device device = tensor_.device();
     run_aside(device, [&] {
-      const at::Tensor sum =
+      const at::Tensor sum = coalesced(
           at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device), all_[1].to(device),
-                                        tensor_.sizes(), tensor_.options())
-              .coalesce();
+                                        tensor_.sizes(), tensor_.options()));
       replace(tensor_, sum);
       // PyTorch passes a complex tensor as a real view, which does not share new entries with it.
       if (tensor_.is_view() && tensor_._base().is_complex() &&

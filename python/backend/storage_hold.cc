@@ -30,8 +30,9 @@ StorageHold::Table& StorageHold::table() {
   return *instance;
 }
 
-StorageHold::StorageHold(const at::Tensor& tensor)
-    : storage_(tensor.storage()), data_(storage_.data()), region_(tensor) {
+StorageHold::StorageHold(c10::Storage shared, Region region, const void* data)
+    : storage_(std::move(shared)), data_(storage_.data()), region_(std::move(region)) {
+  region_.shift(std::bit_cast<std::intptr_t>(data_) - std::bit_cast<std::intptr_t>(data));
   c10::StorageImpl& storage = *storage_.unsafeGetStorageImpl();
   const std::lock_guard lock(table().mutex);
   memory_ = &table().memories[{&storage, data_}];
@@ -46,11 +47,11 @@ StorageHold::StorageHold(const at::Tensor& tensor)
   ++memory_->holds;
 }
 
-std::optional<std::intptr_t> StorageHold::shift() const {
-  const auto before = std::bit_cast<std::intptr_t>(data_);
-  const auto now = std::bit_cast<std::intptr_t>(storage_.data());
-  if (now == 0 || std::cmp_greater(region_.end() - before, storage_.nbytes())) return std::nullopt;
-  return now - before;
+std::unique_ptr<StorageHold> StorageHold::follow() const {
+  auto hold = std::make_unique<StorageHold>(storage_, region_, data_);
+  const std::intptr_t needed = region_.end() - std::bit_cast<std::intptr_t>(data_);
+  const bool fits = hold->data_ != nullptr && std::cmp_less_equal(needed, storage_.nbytes());
+  return fits ? std::move(hold) : nullptr;
 }
 
 void StorageHold::publish(const Usage& usage, c10::weak_intrusive_ptr<c10d::Work> work) {
@@ -63,10 +64,15 @@ auto StorageHold::pending_users(c10::function_ref<bool(const Usage&)> matters) c
     -> std::vector<User> {
   std::vector<User> found;
   const std::lock_guard lock(table().mutex);
-  for (const auto& [usage, users] : memory_->users) {
-    if (!matters(usage)) continue;
-    for (const auto& [region, work] : users) {
-      if (region->overlaps(region_)) found.emplace_back(usage, work);
+  const c10::StorageImpl* storage = storage_.unsafeGetStorageImpl();
+  for (auto entry = table().memories.lower_bound({storage, nullptr});
+       entry != table().memories.end() && entry->first.first == storage; ++entry) {
+    const bool is_earlier = entry->first.second != data_;
+    for (const auto& [usage, users] : entry->second.users) {
+      if (is_earlier ? !usage.writes : !matters(usage)) continue;
+      for (const auto& [region, work] : users) {
+        if (is_earlier || region->overlaps(region_)) found.emplace_back(usage, work);
+      }
     }
   }
   return found;

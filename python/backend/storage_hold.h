@@ -38,20 +38,28 @@ struct Usage {
 /// Holds on one storage may be in different threads.
 class StorageHold {
  public:
-  explicit StorageHold(const at::Tensor& tensor);
+  explicit StorageHold(const at::Tensor& tensor)
+      : StorageHold(tensor.storage(), Region(tensor), tensor.storage().data()) {}
+
+  /// Holds the storage's present memory. `region` lies in that at `data`, which may be earlier.
+  StorageHold(c10::Storage shared, Region region, const void* data);
   StorageHold(const StorageHold&) = delete;
   StorageHold& operator=(const StorageHold&) = delete;
   ~StorageHold() { release(); }
 
   const Region& region() const { return region_; }
 
-  /// How far the storage's memory has moved since. Nothing if the region is no longer part of it.
-  std::optional<std::intptr_t> shift() const;
+  /// Whether the storage has other memory by now.
+  bool has_moved() const { return storage_.data() != data_; }
+
+  /// A hold on the same elements of that memory, or null if it is too small for them.
+  std::unique_ptr<StorageHold> follow() const;
 
   /// Lets later calls find `work` through pending_users(), until release().
   void publish(const Usage& usage, c10::weak_intrusive_ptr<c10d::Work> work);
 
-  /// The published calls that use some of the same bytes in a way that `matters`.
+  /// The published calls that use some of the same bytes in a way that `matters`, and those whose
+  /// results have yet to arrive from memory that the storage had earlier.
   using User = std::pair<Usage, c10::weak_intrusive_ptr<c10d::Work>>;
   std::vector<User> pending_users(c10::function_ref<bool(const Usage&)> matters) const;
 

@@ -44,7 +44,7 @@ TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Ten
       outputs_(std::move(outputs)),
       tag_(tag),
       sequence_(sequence),
-      origin_(is_collective(kind.type) ? group->id : 0),
+      origin_(is_collective(kind.type) ? group->id : kMessageOrigin),
       operands_({call_of(kind.type), group->id, tag}) {
   // The library waits for no stream if there is no data. Callbacks still count on coming after it:
   // PowerSGD hangs its first on an empty tensor.
@@ -65,7 +65,7 @@ std::vector<c10::Device> TensorWork::gpus() const {
 
 // The outputs change at any time between the start and the end, so this is done at both.
 void TensorWork::note_overwriting() const {
-  if (!tells_autograd(opType_, outputs_)) return;
+  if (!is_average_ && !tells_autograd(opType_, outputs_)) return;
   for (const at::Tensor& output : outputs_) {
     if (!output.is_inference()) output.unsafeGetTensorImpl()->bump_version();
   }

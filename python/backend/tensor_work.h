@@ -56,6 +56,9 @@ class TensorWork final : public c10d::Work {
   /// It ends only after `earlier`, and shares their errors.
   void follow(std::vector<Pointer> earlier) { earlier_ = std::move(earlier); }
 
+  /// Stock Gloo divides an average in place, which autograd notices.
+  void note_operator(const Reduction& op) { is_average_ = op.op() == ReduceOp::average; }
+
   /// Lets other threads advance it, in this thread's grad and inference mode.
   void publish();
 
@@ -113,6 +116,7 @@ class TensorWork final : public c10d::Work {
   std::vector<c10::Event> queued_before_;  // By GPU, and only if the outputs are empty.
   std::unique_ptr<at::ThreadLocalState> modes_;
   bool has_sequel_ = false;
+  bool is_average_ = false;
   std::atomic<bool> is_given_up_ = false;
   std::atomic<int> waiters_ = 0;
 

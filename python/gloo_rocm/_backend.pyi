@@ -49,14 +49,19 @@ class Backend(c10d.Backend):
 
     def perform_nocolor_split(self, device: torch.device) -> None: ...
 
+MESSAGE: int
+NO_GROUP: int
+
 class AttachedCallback:
     """A callback's place in the order of the collectives that callbacks start."""
 
-    def __init__(self, group: int) -> None: ...
-    def run(self, callback: Callable[[Any], Any], future: Any) -> Any: ...
+    def __init__(self, origin: int, is_awaited: bool) -> None: ...
+    def run(
+        self, callback: Callable[[Any], Any], future: Any, before_waiting: Callable[[], None]
+    ) -> Any: ...
 
 def origin_of(work: c10d.Work) -> tuple[int, list[torch.device]] | None:
-    """The group of a collective, or 0 for a message, and its GPUs. None for another backend's."""
+    """The id of a collective's group, or MESSAGE, and its GPUs. None for another backend's."""
 
 def post(task: Callable[[], object]) -> None:
     """Runs a task, which must not raise, on one of the threads for callbacks."""

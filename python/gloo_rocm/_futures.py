@@ -1,54 +1,114 @@
-"""Tells the backend which of its calls each Python callback stems from.
+"""Tells the backend which of its calls each Python callback stems from, and runs those callbacks.
 
 PyTorch's futures have no hook for that, and run a callback on the attaching thread if they are
 complete. So this wraps the functions that make futures and attach callbacks to them.
+
+Callbacks run in PyTorch's order: one after the other, each followed by those of its own future.
+But one that has to wait for its turn to start a collective first hands the rest to another thread,
+since it may be waiting for one of them. PyTorch cannot do that with its list of callbacks. So each
+callback hangs on a trigger, which is a future of its own, and the lists are lists of triggers.
 """
 
 import contextlib
+import dataclasses
 import functools
+import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from gloo_rocm._backend import AttachedCallback, origin_of, post
+from gloo_rocm._backend import MESSAGE, NO_GROUP, AttachedCallback, origin_of, post
 
 Future = torch._C.Future
 Callback = Callable[[Any], Any]
 
 
-class Origin(NamedTuple):
-    group: int
-    """Identifies the group of a collective, and is 0 for a message."""
+@dataclasses.dataclass
+class Source:
+    """What is known of a future that stems from the backend's calls."""
 
+    origin: int
     gpus: list[torch.device]
+    triggers: deque[Any] = dataclasses.field(default_factory=deque)
 
 
-_origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
+class ThisThread(threading.local):
+    due: list[Any] | None = None
+    """The triggers that it has yet to complete, the next one last."""
+
+    released: list[Any] | None = None
+    """Between two callbacks: the triggers of the futures that the first has completed."""
+
+
+_sources: weakref.WeakKeyDictionary[Any, Source] = weakref.WeakKeyDictionary()
+_thread = ThisThread()
 _add_done_callback = Future.add_done_callback
 
 
-def _noting_origin(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _complete(due: list[Any]) -> None:
+    outer = _thread.due, _thread.released
+    _thread.due = due
+    try:
+        while due:
+            _thread.released = released = list[Any]()
+            due.pop().set_result(None)
+            due.extend(reversed(released))
+    finally:
+        _thread.due, _thread.released = outer
+
+
+def _release(triggers: deque[Any], _future: Any) -> None:
+    taken = []
+    with contextlib.suppress(IndexError):
+        while True:
+            taken.append(triggers.popleft())
+    if _thread.released is not None:
+        _thread.released.extend(taken)
+    elif taken:
+        post(functools.partial(_complete, taken[::-1]))
+
+
+def _hand_over() -> None:
+    if _thread.due:
+        rest = _thread.due.copy()
+        _thread.due.clear()
+        post(functools.partial(_complete, rest))
+
+
+def _run(attached: AttachedCallback, callback: Callback, future: Any) -> Any:
+    released, _thread.released = _thread.released, None
+    try:
+        return attached.run(callback, future, _hand_over)
+    finally:
+        _thread.released = released
+
+
+def _noting_source(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(original)
     def get_future(work: Any) -> Any:
         future = original(work)
         if (origin := origin_of(work)) is not None:
-            _origins[future] = Origin(*origin)
+            _sources[future] = _sources.setdefault(work, Source(*origin))
         return future
 
     return get_future
 
 
-def _merging_origins(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _merging_sources(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(original)
     def collect_all(futures: Any) -> Any:
         future = original(futures)
-        origins = [_origins[each] for each in futures if each in _origins]
-        if origins:
-            is_ordered = len(origins) == len(futures) and all(each.group for each in origins)
-            _origins[future] = Origin(origins[0].group if is_ordered else 0, origins[0].gpus)
+        sources = [_sources[each] for each in futures if each in _sources]
+        origins = {each.origin for each in sources}
+        if MESSAGE in origins:
+            _sources[future] = Source(MESSAGE, sources[0].gpus)
+        elif sources and len(sources) == len(futures):
+            origin = origins.pop() if len(origins) == 1 else NO_GROUP
+            _sources[future] = Source(origin, sources[0].gpus)
         return future
 
     return collect_all
@@ -57,23 +117,25 @@ def _merging_origins(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def _ordering(original: Callable[[Any, Callback], Any]) -> Callable[[Any, Callback], Any]:
     @functools.wraps(original)
     def attach(future: Any, callback: Callback) -> Any:
-        origin = _origins.get(future)
-        attached = AttachedCallback(origin.group if origin else 0)
-        if origin is None:
-            return original(future, functools.partial(attached.run, callback))
+        source = _sources.get(future)
+        if source is None:
+            # Nothing says that this future will ever complete, so no callback waits for this one.
+            attached = AttachedCallback(NO_GROUP, is_awaited=False)
+            return original(future, functools.partial(_run, attached, callback))
+        attached = AttachedCallback(source.origin, is_awaited=True)
 
         def run(_: Any) -> Any:
             with contextlib.suppress(Exception):
                 future.wait()  # The current streams now follow its result.
-            return attached.run(callback, future)
+            return _run(attached, callback, future)
 
-        # A callback may wait for its turn, so it must not share a thread with the future's others.
-        trigger = future if future.done() else Future(origin.gpus)
+        trigger = future if future.done() else Future(source.gpus)
         result = original(trigger, run)
         if trigger is not future:
-            _add_done_callback(future, lambda _: post(lambda: trigger.set_result(None)))
+            source.triggers.append(trigger)
+            _add_done_callback(future, functools.partial(_release, source.triggers))
         if result is not None:
-            _origins[result] = origin
+            _sources[result] = Source(source.origin, source.gpus)
         return result
 
     return attach
@@ -81,8 +143,8 @@ def _ordering(original: Callable[[Any, Callback], Any]) -> Callable[[Any, Callba
 
 def install() -> None:
     for owner, name, wrap in (
-        (dist.Work, "get_future", _noting_origin),
-        (torch._C, "_collect_all", _merging_origins),
+        (dist.Work, "get_future", _noting_source),
+        (torch._C, "_collect_all", _merging_sources),
         (Future, "then", _ordering),
         (Future, "add_done_callback", _ordering),
     ):

@@ -163,13 +163,53 @@ class OnCpu(RankTest):
         later.wait()
 
     @on_ranks(2)
-    def test_a_future_of_the_programs_own_is_left_as_it_is(self):
-        for _ in range(30):
-            data, own = self.numbered(2), torch.futures.Future()
-            summed(data[0]).then(lambda _, own=own: own.set_result(None))
-            self.dither()
-            own.then(self.summing(data[1])).wait()
+    def test_the_callbacks_of_the_programs_own_futures_are_paired_too(self):
+        for _ in range(40):
+            data, ends = self.numbered(5), []
+            for index in (0, 1):
+                own = torch.futures.Future()
+                summed(data[index]).then(lambda _, own=own: own.set_result(None))
+                self.dither()
+                ends.append(own.then(self.summing(data[2 + index])))
+            dist.all_reduce(data[4])
+            torch.futures.wait_all(ends)
             self.assert_each_summed_once(data)
+
+    @on_ranks(2)
+    def test_ranks_may_collect_the_futures_of_two_groups_in_different_orders(self):
+        other, data = dist.new_group(), self.numbered(3)
+        futures = [summed(data[0]), summed(data[1], other)]
+        both = torch.futures.collect_all(futures[:: 1 if self.rank else -1])
+        both.then(self.summing(data[2])).wait()
+        self.assert_each_summed_once(data)
+
+    @on_ranks(2)
+    def test_the_callbacks_of_a_pending_future_run_in_pytorchs_order(self):
+        if self.rank == 1:
+            self.await_event("attached")
+            dist.barrier()
+            return
+        work, ran = dist.barrier(async_op=True), []
+
+        def noting(name, pause):
+            return lambda _: (time.sleep(pause), ran.append(name))
+
+        first = work.get_future().then(noting("first", 0.05))
+        second = work.get_future().then(noting("second", 0))
+        first.then(noting("after first", 0.05))
+        self.announce("attached")
+        second.wait()
+        self.assertEqual(ran, ["first", "after first", "second"])
+
+    @on_ranks(2)
+    def test_destroying_a_group_lets_its_chains_end(self):
+        data = self.numbered(3)
+        if self.rank == 1:
+            self.await_event("attached")
+        summed(data[0]).then(self.summing(data[1])).then(lambda _: summed(data[2]) and None)
+        self.announce("attached")
+        dist.destroy_process_group()
+        self.assert_each_summed_once(data)
 
     @on_ranks(2)
     def test_errors_reach_callbacks_and_their_futures(self):
@@ -185,9 +225,9 @@ class OnCpu(RankTest):
         group, stuck = dist.new_group(timeout=timedelta(seconds=3)), threading.Event()
         if self.rank == 1:
             self.await_event("attached")
-        future = summed(self.full(1, 1), group)
+        first, future = summed(self.full(1, 1), group), summed(self.full(1, 1), group)
         if self.rank == 0:
-            future.add_done_callback(lambda _: stuck.wait())
+            first.add_done_callback(lambda _: stuck.wait())
             late = future.then(self.summing(self.full(1, 1), group))
             self.announce("attached")
             with self.assertRaisesRegex(RuntimeError, "attached earlier has not returned"):

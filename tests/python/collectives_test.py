@@ -331,6 +331,12 @@ class OnCpu(RankTest):
             )
             self.assertEqual(count.item(), 3)
 
+    @on_ranks(3)
+    def test_a_sparse_sum_of_narrow_floats_is_rounded_once(self):
+        data = self.tensor([0, 256 if self.rank == 0 else 1], torch.bfloat16).to_sparse()
+        dist.all_reduce(data)
+        self.assertEqual(data.to_dense().tolist(), [0, 258])
+
     @on_ranks(2)
     def test_a_complex_sparse_sum_reaches_the_tensor_behind_its_real_view(self):
         data = self.tensor([[1j, 0, 0], [2, 3j, 0]][self.rank]).to_sparse()

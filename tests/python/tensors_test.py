@@ -25,6 +25,11 @@ class OnCpu(RankTest):
 
         calls = {
             "all_reduce": ([one()], lambda out: dist.all_reduce(out[0], group=group)),
+            "average": ([one()], lambda out: dist.all_reduce(out[0], dist.ReduceOp.AVG, group)),
+            "average at root": (
+                [one()],
+                lambda out: dist.reduce(out[0], 0, dist.ReduceOp.AVG, group),
+            ),
             "replicas": (pair(), lambda out: world.allreduce(out).wait()),
             "coalesced": (pair(), lambda out: world.allreduce_coalesced(out).wait()),
             "broadcast": ([one()], lambda out: dist.broadcast(out[0], 0, group)),
@@ -47,6 +52,8 @@ class OnCpu(RankTest):
         }
         if torch.__version__ >= "2.14":
             calls["all_to_all"] = (pair(), lambda out: dist.all_to_all(out, pair(), group))
+        else:
+            del calls["average"], calls["average at root"]
         if self.device != "cpu":
             del calls["coalesced"]  # Stock Gloo has it only for the CPU.
         changed = {}
@@ -94,6 +101,18 @@ class OnCpu(RankTest):
                 self.assert_same(bystanders, [self.full(step * LARGE, -1)] * 3, event)
             if self.rank == 1 or name == "grown":
                 self.assert_same(data, self.full(LARGE, 3), event)
+
+    @on_ranks(2)
+    def test_a_call_follows_an_earlier_one_whose_storage_has_moved(self):
+        data = self.full(4, 1)
+        if self.rank == 1:
+            self.await_event("moved")
+        dist.all_reduce(data, async_op=True)
+        if self.rank == 0:
+            data.untyped_storage().resize_(4096)
+            self.announce("moved")
+        dist.all_reduce(data)
+        self.assert_same(data, self.full(4, 4))
 
     @on_ranks(2)
     def test_a_storage_owns_its_memory_again_after_a_call(self):
