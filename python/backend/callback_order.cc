@@ -22,7 +22,7 @@ thread_local AttachedCallback* running_callback = nullptr;
 
 struct AttachedCallback::Order {
   std::mutex mutex;
-  std::condition_variable has_shrunk;
+  std::condition_variable has_changed;
   std::map<Position, const AttachedCallback*> unfinished;
   std::uint64_t attached = 0;
   Birthplace birthplace;  // A forked child may find the mutex locked.
@@ -36,11 +36,12 @@ AttachedCallback::AttachedCallback(std::uint64_t origin, bool is_awaited)
   if (outer != nullptr && outer->origin_ != kMessageOrigin) {
     if (is_awaited) origin_ = outer->origin_;
     attacher_ = outer->attacher_;
-    position_ = outer->position_;
+    position_ = outer->first_position_;
     position_.push_back(outer->attached_within_++);
   } else {
     position_.push_back(order_->attached++);
   }
+  first_position_ = position_;
   if (is_awaited) order_->unfinished.emplace(position_, this);
 }
 
@@ -59,7 +60,27 @@ void AttachedCallback::run(c10::function_ref<void()> callback,
 void AttachedCallback::leave() noexcept {
   if (!order_->birthplace.is_here()) return;
   const std::lock_guard lock(order_->mutex);
-  if (order_->unfinished.erase(position_) > 0) order_->has_shrunk.notify_all();
+  has_returned_ = true;
+  if (order_->unfinished.erase(position_) > 0) order_->has_changed.notify_all();
+}
+
+void AttachedCallback::bring_forward() {
+  AttachedCallback* waiter = running_callback;
+  if (waiter == nullptr || waiter->origin_ != origin_ || origin_ == kNoGroup) return;
+  const std::lock_guard lock(order_->mutex);
+  if (position_ < waiter->present() || !order_->unfinished.contains(waiter->position_)) return;
+  auto entry = order_->unfinished.extract(position_);
+  if (!entry) return;
+  entry.key() = position_ = waiter->present();
+  ++waiter->attached_within_;
+  order_->unfinished.insert(std::move(entry));
+  order_->has_changed.notify_all();
+}
+
+auto AttachedCallback::present() const -> Position {
+  Position position = position_;
+  position.push_back(attached_within_);
+  return position;
 }
 
 CallerTag AttachedCallback::tag_on(std::uint64_t group) {
@@ -76,7 +97,7 @@ void AttachedCallback::await_all(std::uint64_t origin, std::chrono::milliseconds
   };
   const auto have_returned = [&](std::chrono::milliseconds time) {
     std::unique_lock lock(order->mutex);
-    return order->has_shrunk.wait_for(
+    return order->has_changed.wait_for(
         lock, time, [&] { return std::ranges::none_of(order->unfinished, is_from_there); });
   };
   wait_interruptibly(have_returned, Deadline::after(timeout));
@@ -86,7 +107,7 @@ void AttachedCallback::await_turn(std::uint64_t group, std::chrono::milliseconds
   const AttachedCallback& self = *running_callback;
   const auto has_turn = [&](std::chrono::milliseconds time) {
     std::unique_lock lock(self.order_->mutex);
-    return self.order_->has_shrunk.wait_for(lock, time, [&] { return self.has_turn_on(group); });
+    return self.order_->has_changed.wait_for(lock, time, [&] { return self.has_turn_on(group); });
   };
   if (has_turn({})) return;
   self.before_waiting_();
@@ -104,8 +125,6 @@ bool AttachedCallback::runs_within(const AttachedCallback& other) const {
 
 // Chains of different groups may be attached in any order, as long as each keeps to its own group.
 bool AttachedCallback::has_turn_on(std::uint64_t group) const {
-  Position now = position_;
-  now.push_back(attached_within_);
   const auto is_in_the_way = [&](const auto& entry) {
     const auto& [position, other] = entry;
     const bool is_around = std::ranges::mismatch(position, position_).in1 == position.end();
@@ -113,7 +132,7 @@ bool AttachedCallback::has_turn_on(std::uint64_t group) const {
     return (origin_ != kNoGroup && other->origin_ == origin_) ||
            (origin_ != group && other->attacher_ == attacher_);
   };
-  return std::none_of(order_->unfinished.begin(), order_->unfinished.lower_bound(now),
+  return std::none_of(order_->unfinished.begin(), order_->unfinished.lower_bound(present()),
                       is_in_the_way);
 }
 

@@ -8,6 +8,7 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -39,6 +40,13 @@ class AttachedCallback {
   /// `before_waiting` is called whenever the callback is about to wait for its turn.
   void run(c10::function_ref<void()> callback, c10::function_ref<void()> before_waiting);
 
+  /// For a thread that is about to wait for this callback. If that thread is in an earlier callback
+  /// with the same origin, this one moves to that point of it. It cannot have started a collective
+  /// yet, so all ranks come to the same order.
+  void bring_forward();
+
+  bool has_returned() const { return has_returned_; }
+
   /// That of a collective which this thread starts on `group`.
   static CallerTag tag_on(std::uint64_t group);
 
@@ -55,6 +63,7 @@ class AttachedCallback {
   // A callback that is attached within another comes at that point of the other.
   using Position = std::vector<std::uint64_t>;
 
+  Position present() const;
   bool has_turn_on(std::uint64_t group) const;
   bool runs_within(const AttachedCallback& other) const;
   void leave() noexcept;
@@ -63,6 +72,8 @@ class AttachedCallback {
   std::thread::id attacher_ = std::this_thread::get_id();
   const std::shared_ptr<Order> order_;
   Position position_;
+  Position first_position_;  // Those within it start from here, whenever it is brought forward.
+  std::atomic<bool> has_returned_ = false;
   std::uint64_t attached_within_ = 0;
 
   // While it runs.

@@ -105,6 +105,8 @@ void define(py::module_& module) {
 
   py::class_<AttachedCallback>(module, "AttachedCallback")
       .def(py::init<std::uint64_t, bool>(), "origin"_a, "is_awaited"_a)
+      .def("bring_forward", &AttachedCallback::bring_forward)
+      .def("has_returned", &AttachedCallback::has_returned)
       .def("run", &run_callback, "callback"_a, "future"_a, "before_waiting"_a);
   module.attr("MESSAGE") = kMessageOrigin;
   module.attr("NO_GROUP") = kNoGroup;

@@ -33,6 +33,9 @@ class Source:
 
     origin: int
     gpus: list[torch.device]
+    needs: list[AttachedCallback] = dataclasses.field(default_factory=list)
+    """The callbacks that have to return before it completes, in order."""
+
     triggers: deque[Any] = dataclasses.field(default_factory=deque)
 
 
@@ -46,7 +49,7 @@ class ThisThread(threading.local):
 
 _sources: weakref.WeakKeyDictionary[Any, Source] = weakref.WeakKeyDictionary()
 _thread = ThisThread()
-_add_done_callback = Future.add_done_callback
+_add_done_callback, _wait = Future.add_done_callback, Future.wait
 
 
 def _complete(due: list[Any]) -> None:
@@ -108,7 +111,9 @@ def _merging_sources(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
             _sources[future] = Source(MESSAGE, sources[0].gpus)
         elif sources and len(sources) == len(futures):
             origin = origins.pop() if len(origins) == 1 else NO_GROUP
-            _sources[future] = Source(origin, sources[0].gpus)
+            _sources[future] = Source(
+                origin, sources[0].gpus, [each for source in sources for each in source.needs]
+            )
         return future
 
     return collect_all
@@ -126,7 +131,7 @@ def _ordering(original: Callable[[Any, Callback], Any]) -> Callable[[Any, Callba
 
         def run(_: Any) -> Any:
             with contextlib.suppress(Exception):
-                future.wait()  # The current streams now follow its result.
+                _wait(future)  # The current streams now follow its result.
             return _run(attached, callback, future)
 
         trigger = future if future.done() else Future(source.gpus)
@@ -135,16 +140,29 @@ def _ordering(original: Callable[[Any, Callback], Any]) -> Callable[[Any, Callba
             source.triggers.append(trigger)
             _add_done_callback(future, functools.partial(_release, source.triggers))
         if result is not None:
-            _sources[result] = Source(source.origin, source.gpus)
+            needs = [each for each in source.needs if not each.has_returned()]
+            _sources[result] = Source(source.origin, source.gpus, [*needs, attached])
         return result
 
     return attach
+
+
+def _bringing_forward(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @functools.wraps(original)
+    def wait(future: Any) -> Any:
+        if (source := _sources.get(future)) is not None:
+            for attached in source.needs:
+                attached.bring_forward()
+        return original(future)
+
+    return wait
 
 
 def install() -> None:
     for owner, name, wrap in (
         (dist.Work, "get_future", _noting_source),
         (torch._C, "_collect_all", _merging_sources),
+        (Future, "wait", _bringing_forward),
         (Future, "then", _ordering),
         (Future, "add_done_callback", _ordering),
     ):

@@ -145,6 +145,31 @@ class OnCpu(RankTest):
         self.assert_each_summed_once(data)
 
     @on_ranks(2)
+    def test_a_callback_may_wait_for_a_later_chain_that_starts_collectives(self):
+        for step in range(20):
+            data, later = self.numbered(7), []
+
+            def waiting(_, data=data, later=later):
+                later[0].wait()
+                dist.all_reduce(data[2])
+
+            if self.rank == 1:
+                self.await_event(step)
+                summed(data[0]).wait()
+                chain = summed(data[1])
+                for index in (4, 5, 2, 3):  # The order that rank 0's callbacks must come to.
+                    chain = chain.then(self.summing(data[index]))
+                chain.wait()
+            else:
+                first, second = summed(data[0]), summed(data[1])
+                ends = [first.then(waiting).then(self.summing(data[3]))]
+                later.append(second.then(self.summing(data[4])).then(self.summing(data[5])))
+                self.announce(step)
+                torch.futures.wait_all(ends)
+            dist.all_reduce(data[6])
+            self.assert_each_summed_once(data)
+
+    @on_ranks(2)
     def test_the_callback_of_a_message_may_wait_for_a_collective(self):
         if self.rank == 1:
             self.await_event("attached")
