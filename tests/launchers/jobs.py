@@ -58,12 +58,16 @@ class JobTest(unittest.TestCase):
 
     def launch(self, *command, **variables):
         """Starts a job, which is ended with the test at the latest."""
+        # MPICH's mpirun dies of SIGPIPE if it forwards the end of its input to a finished job.
+        silent_input = os.pipe()
+        for end in silent_input:
+            self.addCleanup(os.close, end)
         job = subprocess.Popen(
             command,
             cwd=self.directory,
             # Two of Open MPI's launchers would race to make one directory.
             env=environment(TMPDIR=tempfile.mkdtemp(dir=self.directory), **variables),
-            stdin=subprocess.DEVNULL,
+            stdin=silent_input[0],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -94,13 +98,16 @@ class JobTest(unittest.TestCase):
         expected = [f"rank {rank} of {ranks}: loss {losses}" for rank in range(ranks)]
         self.assertCountEqual(lines, expected)
 
-    def check_two_jobs(self, rank, *launcher, **variables):
-        """Rank 0 of one job of two ranks meets rank 1 of another. `rank` is their variable."""
+    def check_two_jobs(self, rank, *launcher, prelude=":", **variables):
+        """Rank 0 of one job of two ranks meets rank 1 of another.
+
+        `rank` is their variable, which the shell command `prelude` may set.
+        """
         variables |= {"GLOO_ROCM_STORE": self.store}
         gate = self.directory / "gate"
         wait = f'[ ${rank} = 0 ] || until [ -e "{gate}" ]; do sleep 0.05; done; exec "$0"'
-        first = self.launch(*launcher, "sh", "-c", wait, EXAMPLE, **variables)
-        alone = f'[ ${rank} = 0 ] || exec "$0"'
+        first = self.launch(*launcher, "sh", "-c", f"{prelude}; {wait}", EXAMPLE, **variables)
+        alone = f'{prelude}; [ ${rank} = 0 ] || exec "$0"'
         errors = self.errors_of(*launcher, "sh", "-c", alone, EXAMPLE, **variables)
         self.assertRegex(errors, r'belongs to another job: .* job ".+", and .* job ".+"')
         gate.touch()
