@@ -158,12 +158,14 @@ void check_transport(const Settings& settings) {
 Settings resolve_settings(const Options& options) {
   read_log_level();
   check(options);
-  const Placement placement = find_placement(options.rank, options.size, kMaxRanks);
+  const Given job = find("job", options.job, {"GLOO_ROCM_JOB"});
+  const Placement placement =
+      find_placement(options.rank, options.size,
+                     job.setting.empty() ? std::nullopt : std::optional(job.text), kMaxRanks);
   Settings settings;
   settings.rank = placement.rank;
   settings.size = placement.size;
-  const Given job = find("job", options.job, {"GLOO_ROCM_JOB"});
-  settings.job = job.setting.empty() ? placement.job : JobId(job.text);
+  settings.job = placement.job;
   settings.launcher_key = placement.launcher_key;
   settings.launcher_doubt = placement.doubt;
   merge(settings.trusts_network, options.trust_network, "GLOO_ROCM_TRUST_NETWORK", parse_boolean);

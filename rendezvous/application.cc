@@ -12,7 +12,7 @@ Application Application::of(const Applicant& self) {
 std::string Application::encode() const {
   WireWriter writer;
   writer.put(applicant.group_size).put(applicant.terms).put(core_quota);
-  writer.put<std::uint8_t>(may_be_left_over ? 1 : 0);
+  writer.put<std::uint8_t>(has_waited_long ? 1 : 0);
   write_member(writer, applicant.member);
   applicant.job.write(writer);
   writer.put(static_cast<std::uint32_t>(cores.size()));
@@ -27,7 +27,7 @@ Application Application::decode(const Greeting& greeting) {
   result.applicant.group_size = reader.get<int>();
   result.applicant.terms = reader.get_string();
   result.core_quota = reader.get<int>();
-  result.may_be_left_over = reader.get<std::uint8_t>() != 0;
+  result.has_waited_long = reader.get<std::uint8_t>() != 0;
   result.applicant.member = read_member(reader);
   result.applicant.job = JobId::read(reader);
   for (auto left = reader.get<std::uint32_t>(); left > 0; --left) {

@@ -1,6 +1,7 @@
 // What rank 0 and the other ranks say to each other while a group assembles.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,15 +11,17 @@
 
 namespace gloo_rocm {
 
+/// A rank that has waited this long may be left over from an earlier attempt.
+inline constexpr std::chrono::milliseconds kLongWait(500);
+
 /// The body of a greeting with which a rank asks to join.
 struct Application {
   Applicant applicant;
   std::vector<int> cores;
   int core_quota = 0;
 
-  /// Whether it has waited for rank 0 so long that it may be left over from an earlier attempt, and
-  /// has no job's name to show that it is not.
-  bool may_be_left_over = false;
+  /// Whether it has waited for rank 0 for kLongWait.
+  bool has_waited_long = false;
 
   static Application of(const Applicant& self);
   std::string encode() const;

@@ -74,8 +74,7 @@ class Candidate {
     const Invitation invitation = Invitation::decode(text);
     const bool is_own_job = invitation.job.matches(self_.job);
     if (!is_own_job && !other_job_.empty()) return {};
-    application_.may_be_left_over =
-        place_.has_url && self_.job.name().empty() && first_turn_.has_passed();
+    application_.has_waited_long = long_wait_.has_passed();
     host_ = invitation.host;
     greeting_ = {Token(invitation.token, self_.secret), Purpose::join, self_.rank, 0,
                  application_.encode()};
@@ -128,7 +127,7 @@ class Candidate {
   const Deadline deadline_;
   Deadline search_ = deadline_;  // The end of the search for this job's rank 0.
   std::string other_job_;        // Why another job's rank 0 has turned this rank away, if one has.
-  const Deadline first_turn_ = Deadline::after(kTurn);
+  const Deadline long_wait_ = Deadline::after(kLongWait);
   Application application_;
   Claim claim_;
   Member host_;

@@ -1,20 +1,19 @@
 #include "rendezvous/job_id.h"
 
-#include <cstdint>
-
 #include "support/sha256.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 
-JobId::JobId(std::string_view name)
+JobId::JobId(std::string_view name, Scope scope)
     : name_(name.size() <= kLongestName
                 ? std::string(name)
                 : concat(name.substr(0, kLongestName / 2), "... ", fingerprint(name))),
-      is_certain_(!name.empty()) {}
+      is_certain_(!name.empty()),
+      scope_(scope) {}
 
-JobId JobId::presumed(std::string_view name) {
-  JobId job(name);
+JobId JobId::presumed(std::string_view name, Scope scope) {
+  JobId job(name, scope);
   job.is_certain_ = false;
   return job;
 }
@@ -22,6 +21,10 @@ JobId JobId::presumed(std::string_view name) {
 bool JobId::matches(const JobId& other) const {
   if (name_.empty()) return !other.is_certain_;
   return other.name_.empty() ? !is_certain_ : name_ == other.name_;
+}
+
+bool JobId::is_same_attempt(const JobId& other) const {
+  return scope_ == Scope::one_attempt && name_ == other.name_;
 }
 
 std::string JobId::describe() const {

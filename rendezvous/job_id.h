@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -14,20 +15,26 @@ class JobId {
  public:
   static constexpr std::size_t kLongestName = 200;
 
+  /// Whether the ranks of an earlier attempt at the job may have the same name.
+  enum class Scope : std::uint8_t { any_attempt, one_attempt };
+
   /// A job without a name.
   JobId() = default;
 
   /// An empty `name` is none. A long one is shortened, and still differs from all others.
-  explicit JobId(std::string_view name);
+  explicit JobId(std::string_view name, Scope scope = Scope::any_attempt);
 
-  /// For a rank that was numbered by hand or in code just as the launcher of the job `name` had
-  /// numbered it. That may be chance, and then the other ranks of its group have no name.
-  static JobId presumed(std::string_view name);
+  /// For a rank that the launcher of the job `name` has started, but whose group may have ranks
+  /// that were started by hand, and so have no name.
+  static JobId presumed(std::string_view name, Scope scope = Scope::any_attempt);
 
   const std::string& name() const { return name_; }
 
   /// Whether ranks of the two may form a group.
   bool matches(const JobId& other) const;
+
+  /// Whether the names show that neither is left over from an earlier attempt than the other.
+  bool is_same_attempt(const JobId& other) const;
 
   /// `the job "Slurm 12.0"` or `a job without a name`.
   std::string describe() const;
@@ -38,6 +45,7 @@ class JobId {
  private:
   std::string name_;
   bool is_certain_ = false;
+  Scope scope_ = Scope::any_attempt;  // It does not travel: equal names have equal scopes.
 };
 
 /// Why `guest`, a rank of `own`, is turned away by `host`, which belongs to `other`.

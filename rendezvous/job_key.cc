@@ -50,7 +50,9 @@ std::string describe_other_key(const std::string& store, KeySource theirs, const
   }
   return concat(both, "have different keys: rank 0 has ", kind_of_key(theirs),
                 ", and this rank has ", kind_of_key(own.source),
-                ". Start all ranks in one way, with the same URL and settings. Or ",
+                theirs == KeySource::launcher || own.source == KeySource::launcher
+                    ? ". If one mpirun does not start all ranks, give them one GLOO_ROCM_JOB. Or "
+                    : ". Start all ranks in one way, with the same URL and settings. Or ",
                 kOtherWaysToAdmit);
 }
 

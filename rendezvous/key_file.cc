@@ -92,6 +92,10 @@ std::string read_or_create_key_file(const std::string& path) {
   const auto open = [&path] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); };
   Descriptor file(open());
   if (!file && errno == ENOENT) {
+    if (std::error_code ignored; std::filesystem::is_symlink(path, ignored)) {
+      reject_key_file(path, "is a symbolic link that leads nowhere. Restore its target, or remove ",
+                      "it to have a new key made");
+    }
     create_key_file(path);
     file = Descriptor(open());
   }

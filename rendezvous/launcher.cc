@@ -29,19 +29,36 @@ std::string labelled(std::string_view label, const std::string& value) {
   return value.empty() ? "" : concat(label, value);
 }
 
+// An agent makes a directory for its logs, and names it with the run's id and random letters.
+std::string log_directory_of_agent() {
+  std::string path = first_value({"TORCHELASTIC_ERROR_FILE"});
+  const std::size_t end = path.rfind("/attempt_");
+  if (end == std::string::npos) return "";
+  path.resize(end);
+  return path.substr(path.rfind('/') + 1);
+}
+
 Launcher torchrun_or_by_hand() {
   const std::string run = first_value({"TORCHELASTIC_RUN_ID"});
   // A script under torchrun may have numbered the ranks anew.
   if (run.empty() || first_value({"ROLE_WORLD_SIZE", "WORLD_SIZE"}) != first_value({"WORLD_SIZE"}))
     return {};
+  // The run's id is "none" unless somebody has chosen one, so the port has to tell such runs apart.
+  // A program may have changed the variable since. MASTER_ADDR can differ from node to node.
+  const std::string port = initial_value("MASTER_PORT").value_or(first_value({"MASTER_PORT"}));
+  Launcher torchrun{.name = "torchrun",
+                    .job = concat("torchrun ", run, labelled(", port ", port)),
+                    .scope = JobId::Scope::any_attempt};
   // Each node's agent counts only the failures that it has seen itself, so on several nodes the
   // ranks of one attempt have different counts.
-  const bool has_one_agent = to_integer(first_value({"GROUP_WORLD_SIZE"})).value_or(1) == 1;
-  const std::string restarts = has_one_agent ? first_value({"TORCHELASTIC_RESTART_COUNT"}) : "";
-  // The run's id is "none" unless somebody has chosen one, so the port has to tell such runs apart.
-  return {.name = "torchrun",
-          .job = concat("torchrun ", run, labelled(", port ", first_value({"MASTER_PORT"})),
-                        labelled(", restart ", restarts))};
+  if (to_integer(first_value({"GROUP_WORLD_SIZE"})).value_or(1) != 1) return torchrun;
+  if (const std::string count = first_value({"TORCHELASTIC_RESTART_COUNT"}); count != "0")
+    torchrun.restart = labelled(", restart ", count);
+  if (const std::string directory = log_directory_of_agent(); !directory.empty()) {
+    torchrun.job = concat("torchrun ", directory);
+    torchrun.scope = JobId::Scope::one_attempt;
+  }
+  return torchrun;
 }
 
 Launcher open_mpi() {
@@ -51,7 +68,7 @@ Launcher open_mpi() {
   if (key.size() < 32 || is_set("PRTE_LAUNCHED")) key.clear();
   std::string job = labelled("PMIx ", first_value({"PMIX_NAMESPACE"}));
   // The namespaces of version 4 differ in 16 bits only.
-  if (!job.empty() && !key.empty()) job += concat(" ", fingerprint(key));
+  if (!key.empty()) job = concat(job.empty() ? "Open MPI" : job, " ", fingerprint(key));
   return {"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", job, key};
 }
 
@@ -59,9 +76,16 @@ Launcher open_mpi() {
 // to reach it, and no other job has that address meanwhile.
 std::string hydra_job(const char* rank_variable) {
   if (!is_set(rank_variable)) return "";
-  const std::vector<std::string> words = command_line_of(trace_variables({rank_variable}).origin);
-  const auto flag = std::ranges::find(words, "--control-port");
-  return words.end() - flag >= 2 ? concat("Hydra ", flag[1]) : "";
+  for (const int pid : ancestors()) {
+    const std::vector<std::string> words = command_line_of(pid);
+    if (words.empty()) continue;
+    // Hydra may have started an instance of Flux, which sets PMI's variables for jobs of its own.
+    if (words[0].ends_with("flux-shell")) break;
+    const auto flag = std::ranges::find(words, "--control-port");
+    if (words[0].ends_with("pmi_proxy") && words.end() - flag >= 2)
+      return concat("Hydra ", flag[1]);
+  }
+  return "";
 }
 
 Launcher pmi() {
@@ -95,8 +119,7 @@ Launcher slurm() {
 
 // PALS has no variable for the size, except PMI's in some of its modes. Otherwise the user sets it.
 Launcher pals() {
-  return {"PALS", "PALS_RANKID", is_set("PMI_SIZE") || is_set("RANK") ? "PMI_SIZE" : "WORLD_SIZE",
-          labelled("PALS ", first_value({"PALS_APID"}))};
+  return {"PALS", "PALS_RANKID", "PMI_SIZE", labelled("PALS ", first_value({"PALS_APID"}))};
 }
 
 }  // namespace
@@ -130,18 +153,16 @@ std::vector<Launcher> find_launchers() {
   // It comes last because Slurm and Flux imitate it on Cray systems.
   const bool has_pals = is_set("PALS_RANKID");
   if (has_pals) launchers.push_back(pals());
-  const std::string_view size_of_pals = has_pals ? launchers.back().size_variable : "";
-  std::erase_if(launchers, [size_of_pals](const Launcher& launcher) {
-    return !is_set(launcher.rank_variable) &&
-           (!is_set(launcher.size_variable) || launcher.size_variable == size_of_pals);
+  std::erase_if(launchers, [has_pals](const Launcher& launcher) {
+    const bool is_size_of_pals = has_pals && launcher.size_variable == std::string_view("PMI_SIZE");
+    return !is_set(launcher.rank_variable) && (!is_set(launcher.size_variable) || is_size_of_pals);
   });
   if (launchers.size() == 1) return launchers;
   for (Launcher& launcher : launchers) {
     // torchrun may give RANK and WORLD_SIZE the very values that it has inherited.
     const bool is_torchrun = launcher.rank_variable == std::string_view("RANK");
-    launcher.generations = trace_variables({launcher.rank_variable, launcher.size_variable,
-                                            is_torchrun ? "TORCHELASTIC_RUN_ID" : ""})
-                               .generations;
+    launcher.generations = count_generations(
+        {launcher.rank_variable, launcher.size_variable, is_torchrun ? "TORCHELASTIC_RUN_ID" : ""});
   }
   return launchers;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "rendezvous/job_id.h"
+
 namespace gloo_rocm {
 
 struct Launcher {
@@ -15,11 +17,16 @@ struct Launcher {
   const char* rank_variable = "RANK";
   const char* size_variable = "WORLD_SIZE";
 
-  /// The name of its job, which is the same on all hosts. Empty if it gives none.
+  /// The name of its job without `restart`, which is the same on all hosts. Empty if it gives none.
   std::string job{};
 
   /// A random key that it has given to all of its ranks and to nobody else, or empty.
   std::string key{};
+
+  JobId::Scope scope = JobId::Scope::one_attempt;  ///< Of `job`.
+
+  /// ", restart 2" if torchrun has started all ranks again and they agree on the count, or empty.
+  std::string restart{};
 
   /// Through how many processes its variables have come down to this one. Of two launchers, the
   /// inner one has fewer. Equal numbers tell nothing.

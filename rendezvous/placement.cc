@@ -15,11 +15,17 @@ constexpr const char* kRankOption = "Options::rank";
 constexpr const char* kSizeOption = "Options::size";
 
 // A launcher of one process passes on the number that it was started with, as in
-// `RANK=1 WORLD_SIZE=2 mpirun -n 1`.
+// `RANK=1 WORLD_SIZE=2 mpirun -n 1`. Without a size, rank 0 may only seem to be alone, and in a
+// group of one no other rank would show the mistake.
+bool passes_on(const Launcher& launcher, const Launcher& numbers) {
+  const bool is_alone_by_hand = numbers.name == nullptr && numbers.size() == 1;
+  return launcher.has_one_process() && (launcher.size() || !is_alone_by_hand);
+}
+
 Launcher innermost(const std::vector<Launcher>& launchers) {
   Launcher inner = launchers.empty() ? Launcher() : launchers.front();
   for (const Launcher& launcher : launchers) {
-    if (launcher.generations < inner.generations && !launcher.has_one_process()) inner = launcher;
+    if (launcher.generations < inner.generations && !passes_on(launcher, inner)) inner = launcher;
   }
   return inner;
 }
@@ -30,7 +36,7 @@ std::string doubt_about(const Launcher& inner, const std::vector<Launcher>& laun
     const bool agrees =
         other.rank() == inner.rank() &&
         (other.size() == inner.size() || (!other.size() && !inner.has_one_process()));
-    if (other.generations != inner.generations || other.has_one_process() || agrees) continue;
+    if (other.generations != inner.generations || passes_on(other, inner) || agrees) continue;
     return concat(inner.describe(), ", but ", other.describe(),
                   ", and nothing shows which came last. Unset those that are not meant for this "
                   "process, or set ",
@@ -71,20 +77,35 @@ Placement read_numbers(std::optional<int> rank, std::optional<int> size, const L
   return placement;
 }
 
-// The job of a rank that `inner` has numbered. PMI's variables name none, but Slurm, Flux and PALS
-// set them together with their own.
-std::string job_of(const Launcher& inner, const std::vector<Launcher>& launchers) {
-  if (!inner.job.empty() || inner.name == nullptr) return inner.job;
+// The launcher that names the job of a rank that `inner` has numbered, or null. PMI's variables
+// name none, but Slurm, Flux and PALS set them together with their own.
+const Launcher* namer_of(const Launcher& inner, const std::vector<Launcher>& launchers) {
+  if (inner.name == nullptr) return nullptr;
+  if (!inner.job.empty()) return &inner;
   const auto twin = std::ranges::find_if(launchers, [&inner](const Launcher& other) {
     return other.generations == inner.generations && other.size() == inner.size() &&
            !other.job.empty();
   });
-  return twin != launchers.end() ? twin->job : "";
+  return twin != launchers.end() ? &*twin : nullptr;
+}
+
+// The launcher whose processes a script or the program seems to have numbered anew, or null.
+const Launcher* presumed_namer(const Placement& placement, const Launcher& inner,
+                               const std::vector<Launcher>& launchers) {
+  // A part of a larger job has the size of another launcher only by chance.
+  if (inner.size() > placement.size) return nullptr;
+  const auto found = std::ranges::find_if(launchers, [&placement](const Launcher& launcher) {
+    if (launcher.job.empty()) return false;
+    if (launcher.size()) return launcher.size() == placement.size;
+    return !launcher.has_one_process() || placement.rank == 0;
+  });
+  return found != launchers.end() ? &*found : nullptr;
 }
 
 }  // namespace
 
-Placement find_placement(std::optional<int> rank, std::optional<int> size, int max_size) {
+Placement find_placement(std::optional<int> rank, std::optional<int> size,
+                         const std::optional<std::string>& job, int max_size) {
   const std::vector<Launcher> launchers = find_launchers();
   const Launcher inner = innermost(launchers);
   Placement placement = read_numbers(rank, size, inner, max_size);
@@ -93,21 +114,19 @@ Placement find_placement(std::optional<int> rank, std::optional<int> size, int m
   if (!placement.doubt.empty() && placement.size == 1 && !size)
     throw InvalidArgument("this process has two ranks: " + placement.doubt);
 
-  const auto fits = [&placement](const Launcher& launcher) {
-    return launcher.size().value_or(placement.size) == placement.size;
-  };
-  if (!rank && inner.size() >= placement.size) placement.launcher_key = inner.key;
-  if (const std::string job = rank ? "" : job_of(inner, launchers); !job.empty()) {
+  const Launcher* numberer = rank ? nullptr : namer_of(inner, launchers);
+  const Launcher* namer = numberer ? numberer : presumed_namer(placement, inner, launchers);
+  const bool fits = namer && namer->size().value_or(placement.size) == placement.size;
+  if (job) {
+    // Ranks of several launchers may share this name, so no launcher's key is common to them.
+    placement.job = JobId(fits && !job->empty() ? *job + namer->restart : *job);
+  } else if (namer) {
     // In a group of another size, some ranks may have been started in another way.
-    placement.job = fits(inner) ? JobId(job) : JobId::presumed(job);
-    return placement;
+    const std::string name = namer->job + namer->restart;
+    placement.job =
+        numberer && fits ? JobId(name, namer->scope) : JobId::presumed(name, namer->scope);
+    if (fits) placement.launcher_key = namer->key;
   }
-  // A script or the program may have copied a launcher's numbers.
-  const auto source = std::ranges::find_if(
-      launchers, [&fits](const Launcher& other) { return fits(other) && !other.job.empty(); });
-  if (source == launchers.end()) return placement;
-  if (source->rank() == placement.rank) placement.job = JobId::presumed(source->job);
-  if (!rank && inner.name == nullptr) placement.launcher_key = source->key;
   return placement;
 }
 

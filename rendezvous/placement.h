@@ -13,15 +13,16 @@ struct Placement {
   int size = 1;
   JobId job{};
 
-  /// The random key of the launcher that has started the whole group, or empty.
+  /// The random key of the launcher that has named the job, if its size is the group's, or empty.
   std::string launcher_key{};
 
   /// Sentences that name two launchers which disagree, if the inner one could only be presumed.
   std::string doubt{};
 };
 
-/// Takes `rank` and `size` where they are given, and what is missing from the innermost launcher.
+/// Takes `rank`, `size` and `job` where they are given, and what is missing from the launchers.
 /// Throws InvalidArgument unless that yields 0 <= rank < size <= `max_size`.
-Placement find_placement(std::optional<int> rank, std::optional<int> size, int max_size);
+Placement find_placement(std::optional<int> rank, std::optional<int> size,
+                         const std::optional<std::string>& job, int max_size);
 
 }  // namespace gloo_rocm

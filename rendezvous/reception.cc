@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -181,7 +182,8 @@ class Reception {
       return false;
     }
     arrivals_.push_back(other.rank);
-    if (application.may_be_left_over) time_for_rivals_ = Deadline::after(kTimeForARival);
+    allow_for_rivals(application);
+    refuse_second_name(application);
     const std::string host = applications_.at(0).who();
     if (other.group_size != self_.group_size) {
       throw mismatch(host, " expects ", self_.group_size, " ranks, but ", application.who(),
@@ -197,6 +199,25 @@ class Reception {
       throw one_number_twice(first->second.who(), application.who());
     }
     return true;
+  }
+
+  // The applicant may be left over if it has waited long. After a long pause between arrivals, so
+  // may rank 0 and all who came before. A large group that arrives steadily makes no such pause.
+  void allow_for_rivals(const Application& latest) {
+    is_one_attempt_ = is_one_attempt_ && self_.job.is_same_attempt(latest.applicant.job);
+    if (place_.has_url && !is_one_attempt_ && (latest.has_waited_long || long_pause_.has_passed()))
+      time_for_rivals_ = Deadline::after(kTimeForARival);
+    long_pause_ = Deadline::after(kLongWait);
+  }
+
+  // A rank 0 without a name matches every presumed name, and cannot know which is its job's.
+  void refuse_second_name(const Application& latest) {
+    const JobId& job = latest.applicant.job;
+    if (job.name().empty()) return;
+    if (!first_named_) first_named_ = latest;
+    const JobId& first = first_named_->applicant.job;
+    if (!job.matches(first))
+      throw mismatch(describe_other_job(first_named_->who(), first, latest.who(), job));
   }
 
   // The order of arrival is read as a heap, so a parent has always come before its guests.
@@ -298,6 +319,9 @@ class Reception {
   Claim claim_;
   PostedInvitation invitation_;
   std::string other_job_;  // A clause about the last rank of another job that has applied.
+  std::optional<Application> first_named_;  // The first applicant whose job has a name.
+  bool is_one_attempt_ = true;              // Whether the names show that of all ranks so far.
+  Deadline long_pause_ = Deadline::after(kLongWait);
   Deadline time_for_rivals_ = Deadline::passed();
   bool has_withdrawn_ = false;
 };

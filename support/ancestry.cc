@@ -12,8 +12,8 @@
 namespace gloo_rocm {
 namespace {
 
-std::vector<std::string> read_entries(int pid, const char* file, char separator) {
-  std::ifstream stream(concat("/proc/", pid, "/", file));
+std::vector<std::string> read_entries(const auto& process, const char* file, char separator) {
+  std::ifstream stream(concat("/proc/", process, "/", file));
   std::vector<std::string> entries;
   for (std::string entry; std::getline(stream, entry, separator);) entries.push_back(entry);
   return entries;
@@ -30,20 +30,34 @@ int parent_of(int pid) {
 
 }  // namespace
 
-Inheritance trace_variables(std::initializer_list<const char*> names) {
-  // A process id that is reused during the walk could lead in a circle.
-  constexpr int kMostGenerations = 100;
-  Inheritance result{.origin = ::getpid()};
-  while (result.origin != 0 && result.generations < kMostGenerations) {
-    const std::vector<std::string> entries = read_entries(result.origin, "environ", '\0');
-    const auto was_inherited = [&entries](const char* name) {
+int count_generations(std::initializer_list<const char*> names) {
+  std::vector<int> lineage = ancestors();
+  lineage.insert(lineage.begin(), ::getpid());
+  const auto origin = std::ranges::find_if_not(lineage, [names](int pid) {
+    const std::vector<std::string> entries = read_entries(pid, "environ", '\0');
+    return std::ranges::all_of(names, [&entries](const char* name) {
       const char* value = std::getenv(name);
       return value == nullptr || std::ranges::count(entries, concat(name, "=", value)) > 0;
-    };
-    if (!std::ranges::all_of(names, was_inherited)) break;
-    result = {result.generations + 1, parent_of(result.origin)};
+    });
+  });
+  return static_cast<int>(origin - lineage.begin());
+}
+
+std::optional<std::string> initial_value(const char* name) {
+  const std::string label = concat(name, "=");
+  for (const std::string& entry : read_entries("self", "environ", '\0')) {
+    if (entry.starts_with(label)) return std::string(trim(entry.substr(label.size())));
   }
-  return result;
+  return std::nullopt;
+}
+
+std::vector<int> ancestors() {
+  // A process id that is reused during the walk could lead in a circle.
+  constexpr std::size_t kMostAncestors = 100;
+  std::vector<int> pids;
+  for (int pid = ::getppid(); pid != 0 && pids.size() < kMostAncestors; pid = parent_of(pid))
+    pids.push_back(pid);
+  return pids;
 }
 
 std::vector<std::string> command_line_of(int pid) {

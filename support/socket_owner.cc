@@ -7,7 +7,9 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstring>
+#include <fstream>
 #include <optional>
 
 #include "support/socket.h"
@@ -57,9 +59,22 @@ std::optional<inet_diag_msg> look_up_socket(const Endpoint& local, const Endpoin
   return reply.body;
 }
 
+// The kernel reports every user whom this process's user namespace does not map as one user.
+bool shares_id_with_unmapped_users() {
+  uid_t overflow_id = 65534;
+  std::ifstream("/proc/sys/kernel/overflowuid") >> overflow_id;
+  if (::geteuid() != overflow_id) return false;
+  std::uint32_t inside = 0;
+  std::uint32_t outside = 0;
+  std::uint32_t mapped = 0;
+  std::ifstream("/proc/self/uid_map") >> inside >> outside >> mapped;
+  return mapped != UINT32_MAX;
+}
+
 }  // namespace
 
 bool can_tell_socket_owners(const Endpoint& loopback) {
+  if (shares_id_with_unmapped_users()) return false;
   const Descriptor listener = listen_on(loopback.with_port(0));
   const auto found = look_up_socket(Endpoint::of_socket(listener.get()), loopback);
   return found && found->idiag_uid == ::geteuid();

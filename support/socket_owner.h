@@ -5,7 +5,8 @@
 
 namespace gloo_rocm {
 
-/// Whether the kernel says who owns a socket at `loopback`'s address. Some sandboxes do not.
+/// Whether the kernel says who owns a socket at `loopback`'s address. Some sandboxes do not, and
+/// in some user namespaces other users look like this one.
 bool can_tell_socket_owners(const Endpoint& loopback);
 
 /// Whether the other end of `socket` belongs to this process's user. Throws ConnectionError unless

@@ -84,7 +84,7 @@ class InputEnvironment {
 void read_launcher(const std::string& input) {
   constexpr int kLargestGroup = 100;
   const InputEnvironment environment(input);
-  const Placement found = find_placement(std::nullopt, std::nullopt, kLargestGroup);
+  const Placement found = find_placement(std::nullopt, std::nullopt, std::nullopt, kLargestGroup);
   expect(found.rank >= 0 && found.rank < found.size && found.size <= kLargestGroup,
          "a rank is in its group");
   expect(found.job.name().size() <= JobId::kLongestName, "a job's name fits into a greeting");

@@ -1,6 +1,7 @@
 """The example and the benchmark under the mpirun of Open MPI and of MPICH."""
 
 import os
+import socket
 import time
 
 import jobs
@@ -19,6 +20,14 @@ class Cases:
     def launcher(self, ranks):
         return mpirun.command(self.mpi, ranks)
 
+    def reserve_port(self):
+        """A port that no other test is given, and that a server can still take."""
+        holder = socket.socket()
+        self.addCleanup(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
+
     def require_bench_of_this_mpi(self):
         if os.environ["BENCH_MPI"] != self.mpi:
             self.skipTest(f"the benchmark is not built with {self.mpi}")
@@ -28,6 +37,20 @@ class Cases:
 
     def test_a_rank_of_another_job_is_turned_away(self):
         self.check_two_jobs(self.rank, *self.launcher(2))
+
+    def test_a_rank_of_another_job_is_turned_away_though_a_script_has_numbered_it(self):
+        reverse = f"export RANK=$((1 - {self.rank})) WORLD_SIZE=2"
+        self.check_two_jobs("RANK", *self.launcher(2), prelude=reverse)
+
+    def test_pairs_across_two_launchers_meet_under_one_name(self):
+        ports = " ".join(str(self.reserve_port()) for _ in range(2))
+        script = f"""set -- {ports}; shift ${self.rank}
+            RANK=$SIDE WORLD_SIZE=2 GLOO_ROCM_STORE=tcp://localhost:$1 "$0" && true"""
+        command = *self.launcher(2), "sh", "-c", script, EXAMPLE
+        shared = {"GLOO_ROCM_JOB": "pairs", "XDG_CONFIG_HOME": str(self.directory)}
+        first = self.launch(*command, SIDE="0", **shared)
+        self.assertEqual(self.output_of(*command, SIDE="1", **shared).count("rank 1 of 2"), 2)
+        self.assertEqual(first.communicate(timeout=jobs.PATIENCE)[0].count("rank 0 of 2"), 2)
 
     def test_it_wins_over_an_inherited_rank(self):
         for size in "1", "3", "4":
@@ -105,6 +128,24 @@ class OpenMpi(Cases, jobs.JobTest):
 
 class Mpich(Cases, jobs.JobTest):
     mpi, rank, size = "mpich", "PMI_RANK", "PMI_SIZE"
+
+    def test_a_rank_that_has_inherited_its_own_number_has_the_name_of_the_others(self):
+        inherited = {"PMI_RANK": "0", "PMI_SIZE": "1"}
+        self.check_example(3, *self.launcher(3), GLOO_ROCM_STORE=self.store, **inherited)
+        self.check_example(3, *self.launcher(1), *self.launcher(3), GLOO_ROCM_STORE=self.store)
+
+    def test_only_its_proxy_names_the_job(self):
+        wrapper = "sh", "-c", '"$3" && true', "sh", "--control-port"
+        first = *self.launcher(1), *wrapper, "8000", EXAMPLE
+        self.check_example(2, *first, ":", "-n", "1", *wrapper, "8001", GLOO_ROCM_STORE=self.store)
+
+    def test_a_job_of_flux_under_it_keeps_its_own_name(self):
+        shell = self.directory / "flux-shell"
+        shell.symlink_to("/bin/sh")
+        task = 'FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2 FLUX_JOB_ID=f7 PMI_RANK=1 PMI_SIZE=2 "$0" && true'
+        variables = {"GLOO_ROCM_STORE": self.store, "GLOO_ROCM_TIMEOUT": "100ms"}
+        errors = self.errors_of(*self.launcher(1), shell, "-c", task, EXAMPLE, **variables)
+        self.assertIn('"Flux f7"', errors)
 
     def test_with_a_pmi_port_the_size_must_be_given(self):
         launcher = *self.launcher(3), "-pmi-port"

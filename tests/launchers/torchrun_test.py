@@ -1,6 +1,7 @@
 """The example and the benchmark under torchrun, from the Python in $GLOO_ROCM_TEST_PYTHON."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -18,7 +19,21 @@ class Torchrun(jobs.JobTest):
     def test_a_rank_of_another_run_is_turned_away(self):
         self.check_two_jobs("RANK", *TORCHRUN, "--standalone", "--nproc-per-node=2")
 
+    def test_runs_with_one_id_and_one_port_have_different_names(self):
+        lonely = "sh", "-c", '[ $RANK = 0 ] || exec "$0"', jobs.EXAMPLE
+        command = *TORCHRUN, "--master-port=29601", "--nproc-per-node=2", *lonely
+        variables = {"GLOO_ROCM_STORE": self.store, "GLOO_ROCM_TIMEOUT": "100ms"}
+        errors = [self.errors_of(*command, **variables) for _ in range(2)]
+        self.assertNotEqual(*(re.search('the job "(.+)"', text)[1] for text in errors))
+
     def test_a_rank_of_the_last_attempt_is_turned_away(self):
+        self.assertRegex(self.error_of_last_attempt(), r'"(torchrun \S+), restart 1", and .*"\1"')
+
+    def test_a_rank_of_the_last_attempt_is_turned_away_under_a_given_name(self):
+        error = self.error_of_last_attempt(GLOO_ROCM_JOB="run7")
+        self.assertRegex(error, '"run7, restart 1", and .*"run7"')
+
+    def error_of_last_attempt(self, **variables):
         # Rank 1 of the first attempt outlives it, and its successor waits for it to end.
         script = """case $TORCHELASTIC_RESTART_COUNT.$RANK in
             0.0) exit;;
@@ -27,10 +42,9 @@ class Torchrun(jobs.JobTest):
             1.1) until [ -e ended ]; do sleep 0.05; done;;
             esac; exec "$0"
         """
-        self.check_example(
-            2, *TORCHRUN, "--nproc-per-node=2", "--max-restarts=1", "sh", "-c", script
-        )
-        self.assertRegex((self.directory / "old").read_text(), 'restart 1", and .*restart 0"')
+        flags = "--nproc-per-node=2", "--max-restarts=1"
+        self.check_example(2, *TORCHRUN, *flags, "sh", "-c", script, **variables)
+        return (self.directory / "old").read_text()
 
     def test_agents_that_have_counted_different_restarts_are_one_job(self):
         def node(number):

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <filesystem>
+#include <fstream>
 
 #include "rendezvous/application.h"
 #include "rendezvous/invitation.h"
@@ -135,13 +136,49 @@ TEST_F(TwoJobs, WithoutNamesASurplusRankAtTheDoorFailsTheStart) {
 }
 
 // No claim can be posted while nobody serves the store, and the first to call completes the group.
-TEST_F(TwoJobs, WithoutNamesARankThatHasWaitedLongIsNotTakenBeforeItsRivalCanCome) {
+TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsRivalCanCome) {
   const StoreUrl store = port_.url();
-  std::array ranks{start(1, "", store), start(1, "", store)};
-  std::this_thread::sleep_for(1s);  // How long they have waited is what is tested.
-  const auto names_both = throws_saying<MismatchError>("two ranks have one number");
-  EXPECT_THAT([&] { run(0, "", store); }, names_both);
-  for (std::future<void>& rank : ranks) EXPECT_THAT([&] { rank.get(); }, names_both);
+  for (const std::string job : {"", "every attempt"}) {
+    std::array ranks{start(1, job, store), start(1, job, store)};
+    std::this_thread::sleep_for(1s);  // How long they have waited is what is tested.
+    const auto names_both = throws_saying<MismatchError>("two ranks have one number");
+    EXPECT_THAT([&] { run(0, job, store); }, names_both);
+    for (std::future<void>& rank : ranks) EXPECT_THAT([&] { rank.get(); }, names_both);
+  }
+}
+
+TEST_F(TwoJobs, ARank0ThatHasWaitedLongTakesNobodyBeforeItsRivalCanCome) {
+  for (const StoreUrl& store : {files_, StoreUrl(port_.url())}) {
+    std::future<void> left_over = start(0, "", store);
+    await_rank_0("", store);
+    std::this_thread::sleep_for(1s);  // The times of arrival are what is tested.
+    std::future<void> rank_1 = in_background([&] { run(1, "", store, 2s); });
+    std::this_thread::sleep_for(50ms);
+    const auto names_both = throws_saying<MismatchError>("two ranks have one number");
+    EXPECT_THAT([&] { run(0, "", store, 2s); }, names_both);
+    EXPECT_THAT([&] { left_over.get(); }, names_both);
+    EXPECT_THROW(rank_1.get(), Error);
+  }
+}
+
+TEST_F(TwoJobs, TheirRanksDoNotMeetThroughARank0WithoutAName) {
+  const auto join = [this](int rank) {
+    Communicator(place(rank, 3, directory_, {.store = describe(files_)}));
+  };
+  const auto expect_refusal = [&](int rank) {
+    EXPECT_THAT([&] { join(rank); }, throws_saying<MismatchError>("Flux f1", "Flux f2"));
+  };
+  const auto in_flux_job = [&](int rank) {
+    const ScopedEnvironment launcher({{"FLUX_TASK_RANK", concat(rank)},
+                                      {"FLUX_JOB_SIZE", "3"},
+                                      {"FLUX_JOB_ID", concat("f", rank)}});
+    expect_refusal(rank);
+  };
+  ChildProcess rank_1([&] { in_flux_job(1); });
+  ChildProcess rank_2([&] { in_flux_job(2); });
+  expect_refusal(0);
+  EXPECT_TRUE(rank_1.succeeds());
+  EXPECT_TRUE(rank_2.succeeds());
 }
 
 TEST_F(TwoJobs, TheTokenWithoutTheKeyOpensNoRanksPort) {
@@ -164,6 +201,11 @@ TEST_F(TwoJobs, TheTokenWithoutTheKeyOpensNoRanksPort) {
     expect_refusal(Purpose::link, WireWriter().put("").put(1).put<std::uint8_t>(1).bytes());
     EXPECT_EQ(rank_0.get().size(), 2);
   });
+}
+
+TEST(JobKeys, ARankOutsideTheMpirunOfRank0IsToldToNameTheJob) {
+  EXPECT_THAT(describe_other_key("tcp://node1:29500", KeySource::launcher, {KeySource::file}),
+              testing::HasSubstr("GLOO_ROCM_JOB"));
 }
 
 TEST(JobIds, APresumedOneMatchesAllButAnotherName) {
@@ -197,6 +239,27 @@ TEST_F(LoopbackJob, NeedsNoHome) {
   std::future<void> rank_0 = start(0, "", port_.url());
   run(1, "", port_.url());
   rank_0.get();
+}
+
+TEST_F(LoopbackJob, TakesTheKeyFileWhereOtherUsersLookLikeItsOwn) {
+  uid_t overflow_id = 0;
+  ASSERT_TRUE(std::ifstream("/proc/sys/kernel/overflowuid") >> overflow_id);
+  const auto become = [outside = ::geteuid()](uid_t inside) {
+    return ::unshare(CLONE_NEWUSER) == 0 && std::ofstream("/proc/self/uid_map")
+                                                << concat(inside, " ", outside, " 1") << std::flush;
+  };
+  if (!ChildProcess([&] { ::_exit(become(overflow_id) ? 0 : 1); }).succeeds())
+    GTEST_SKIP() << "needs the right to make user namespaces";
+  const ScopedEnvironment home({{"XDG_CONFIG_HOME", directory_.path()}});
+  const auto has_key_as = [&](uid_t user, KeySource source) {
+    return ChildProcess([&] {
+             ASSERT_TRUE(become(user));
+             EXPECT_EQ(find_default_key("", port_.endpoint()).source, source);
+           })
+        .succeeds();
+  };
+  EXPECT_TRUE(has_key_as(overflow_id, KeySource::file));
+  EXPECT_TRUE(has_key_as(overflow_id - 1, KeySource::same_user));
 }
 
 TEST_F(LoopbackJob, AdmitsNoOtherUserAndBelievesNone) {

@@ -82,6 +82,14 @@ TEST_F(KeyFile, ThatHoldsNoKeyIsRefused) {
   EXPECT_THAT([&] { read(); }, throws_saying(path_, "is not a file"));
 }
 
+TEST_F(KeyFile, ThatIsADanglingLinkIsCalledOne) {
+  std::filesystem::create_directories(directory_);
+  std::filesystem::create_symlink(home_.path() + "/target", path_);
+  EXPECT_THAT([&] { read(); }, throws_saying(path_, "symbolic link", "Restore its target"));
+  const std::string key = read_or_create_key_file(home_.path() + "/target");
+  EXPECT_EQ(read(), key);
+}
+
 TEST_F(KeyFile, ThatCannotBeMadeSaysWhatToSet) {
   for (const char* path : {"/proc/gloo_rocm/key", "/dev/null/gloo_rocm/key"}) {
     EXPECT_THAT([&] { read_or_create_key_file(path); },

@@ -1,5 +1,7 @@
 #include "rendezvous/placement.h"
 
+#include <iostream>
+
 #include <gmock/gmock.h>
 
 #include "gloo_rocm/settings.h"
@@ -14,7 +16,7 @@ using Variables = ScopedEnvironment::Variables;
 
 Placement placement_with(Variables variables, const Options& options = {}) {
   const ScopedEnvironment environment(variables);
-  return find_placement(options.rank, options.size, kMaxRanks);
+  return find_placement(options.rank, options.size, options.job, kMaxRanks);
 }
 
 // "rank/size", or the message of the error.
@@ -44,15 +46,23 @@ TEST(Launcher, EachOnesVariablesAreRead) {
   EXPECT_EQ(place({{"FLUX_TASK_RANK", "5"}, {"FLUX_JOB_SIZE", "6"}}), "5/6");
 }
 
-TEST(Launcher, PalsTakesItsSizeFromPmiOrFromTheUser) {
+TEST(Launcher, PalsTakesItsSizeFromPmisVariable) {
   EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"PMI_SIZE", "3"}}), "1/3");
-  EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"WORLD_SIZE", "3"}}), "1/3");
   EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"RANK", "1"}, {"WORLD_SIZE", "3"}}), "1/3");
+  EXPECT_EQ(place({{"PALS_RANKID", "0"}, {"RANK", "1"}, {"WORLD_SIZE", "3"}}), "1/3");
   EXPECT_EQ(place({{"PALS_RANKID", "1"}, {"SLURM_PROCID", "1"}, {"SLURM_NTASKS", "3"}}), "1/3");
-  EXPECT_THAT(place({{"PALS_RANKID", "1"}}), says("PALS_RANKID=1", "Set WORLD_SIZE"));
-  EXPECT_THAT(
-      place({{"PALS_RANKID", "0"}, {"PALS_LOCAL_SIZE", "3"}, {"RANK", "0"}, {"WORLD_SIZE", "1"}}),
-      says("RANK=0", "PALS_RANKID=0"));
+  EXPECT_EQ(place({{"PALS_RANKID", "0"}, {"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "1"}}), "0/1");
+  EXPECT_THAT(place({{"PALS_RANKID", "1"}}), says("PALS_RANKID=1", "Set PMI_SIZE"));
+}
+
+TEST(Launcher, TheFirstRankOfPalsIsNotPresumedToBeAGroupOfOne) {
+  for (const char* on_this_host : {"1", "3"}) {
+    EXPECT_THAT(place({{"PALS_RANKID", "0"},
+                       {"PALS_LOCAL_SIZE", on_this_host},
+                       {"RANK", "0"},
+                       {"WORLD_SIZE", "1"}}),
+                says("RANK=0", "PALS_RANKID=0"));
+  }
 }
 
 // This process has set all variables itself, so nothing shows which came last.
@@ -99,37 +109,87 @@ TEST(Launcher, EachNamesItsJob) {
     EXPECT_EQ(job_with({{"FLUX_TASK_RANK", "0"}, {"FLUX_JOB_SIZE", "2"}, {"FLUX_JOB_ID", id}}),
               "Flux fXyz");
   }
-  EXPECT_EQ(job_with({{"PALS_RANKID", "0"}, {"WORLD_SIZE", "2"}, {"PALS_APID", "a-b"}}),
-            "PALS a-b");
+  EXPECT_EQ(job_with({{"PALS_RANKID", "0"}, {"PMI_SIZE", "2"}, {"PALS_APID", "a-b"}}), "PALS a-b");
+}
+
+struct Agent {
+  const char* nodes = "1";
+  const char* restarts = "0";
+  const char* directory = "none_ab12cd34";
+  const char* port = "29500";
+};
+
+JobId job_under(const Agent& agent, const Options& options = {}) {
+  const std::string error_file =
+      concat("/tmp/logs/", agent.directory, "/attempt_", agent.restarts, "/0/error.json");
+  return placement_with({{"RANK", "0"},
+                         {"WORLD_SIZE", "2"},
+                         {"GROUP_WORLD_SIZE", agent.nodes},
+                         {"MASTER_PORT", agent.port},
+                         {"TORCHELASTIC_RUN_ID", "none"},
+                         {"TORCHELASTIC_ERROR_FILE", *agent.directory != '\0' ? error_file : ""},
+                         {"TORCHELASTIC_RESTART_COUNT", agent.restarts}},
+                        options)
+      .job;
 }
 
 TEST(Launcher, TorchrunsRestartsCountWhereThereIsOneAgent) {
-  const auto job = [](const char* nodes, const char* restarts, const char* port = "29500") {
-    return job_with({{"RANK", "0"},
-                     {"WORLD_SIZE", "2"},
-                     {"GROUP_WORLD_SIZE", nodes},
-                     {"MASTER_PORT", port},
-                     {"TORCHELASTIC_RUN_ID", "none"},
-                     {"TORCHELASTIC_RESTART_COUNT", restarts}});
-  };
-  EXPECT_NE(job("1", "0"), job("1", "1"));
-  EXPECT_EQ(job("2", "0"), job("2", "1"));
-  EXPECT_NE(job("2", "0"), job("2", "0", "29501"));
+  for (const Options& options :
+       {Options{}, Options{.job = "run 7"}, Options{.rank = 0, .size = 2, .job = "run 7"}}) {
+    EXPECT_FALSE(job_under({}, options).matches(job_under({.restarts = "1"}, options)));
+    EXPECT_TRUE(job_under({.nodes = "2"}, options)
+                    .matches(job_under({.nodes = "2", .restarts = "1"}, options)));
+  }
+  EXPECT_EQ(job_under({}, {.job = "run 7"}).name(), "run 7");
+  EXPECT_EQ(job_under({.restarts = "1"}, {.job = ""}).name(), "");
 }
 
-TEST(Launcher, RanksThatWereNumberedOtherwiseMeetAcrossSteps) {
-  const auto job = [](const char* step, const char* task, int rank, int size) {
+TEST(Launcher, TorchrunsOfOneNodeDifferByTheirAgentsAndNotByThePort) {
+  EXPECT_FALSE(job_under({}).matches(job_under({.directory = "none_ef56gh78"})));
+  EXPECT_TRUE(job_under({}).matches(job_under({.port = "30001"})));
+}
+
+TEST(Launcher, TorchrunOnSeveralNodesIsNamedByThePortThatTheProcessStartedWith) {
+  // In this style, the statement runs in a new process, which starts with the present environment.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const ScopedEnvironment at_start({{"MASTER_PORT", "29501"}});
+  const auto print_name = [] {
+    std::cerr << job_under({.nodes = "2", .port = "30001"}).name();
+    ::_exit(0);
+  };
+  EXPECT_EXIT(print_name(), testing::ExitedWithCode(0), "torchrun none, port 29501");
+}
+
+TEST(Launcher, ANameThatAnEarlierAttemptMayHaveHadDoesNotShowTheAttempt) {
+  const auto shows_attempt = [](const JobId& job) { return job.is_same_attempt(job); };
+  EXPECT_TRUE(shows_attempt(job_under({})));
+  EXPECT_TRUE(shows_attempt(job_under({}, {.rank = 0, .size = 2})));
+  EXPECT_FALSE(shows_attempt(job_under({.nodes = "2"})));
+  EXPECT_FALSE(shows_attempt(job_under({.directory = ""})));
+  EXPECT_FALSE(shows_attempt(job_under({}, {.job = "run 7"})));
+  EXPECT_FALSE(job_under({}, {.rank = 0, .size = 2}).is_same_attempt(JobId()));
+}
+
+TEST(Launcher, RanksThatWereNumberedOtherwiseMeetAcrossStepsOfAnotherSize) {
+  const auto job = [](const char* step, const char* task, const Options& options,
+                      const char* world_size = "") {
     return placement_with({{"SLURM_JOB_ID", "7"},
                            {"SLURM_STEP_ID", step},
                            {"SLURM_PROCID", task},
-                           {"SLURM_STEP_NUM_TASKS", "2"}},
-                          {.rank = rank, .size = size})
+                           {"SLURM_STEP_NUM_TASKS", "2"},
+                           {"WORLD_SIZE", world_size}},
+                          options)
         .job;
   };
-  EXPECT_TRUE(job("0", "0", 0, 4).matches(job("1", "1", 3, 4)));
-  EXPECT_TRUE(job("0", "0", 0, 2).matches(job("1", "0", 1, 2)));
-  // These have merely copied the numbers of their steps.
-  EXPECT_FALSE(job("0", "0", 0, 2).matches(job("1", "1", 1, 2)));
+  EXPECT_TRUE(job("0", "0", {.rank = 0, .size = 4}).matches(job("1", "1", {.rank = 3, .size = 4})));
+  // Each step may be a whole group, in its own order or in another.
+  for (const char* task : {"0", "1"}) {
+    EXPECT_FALSE(
+        job("0", "1", {.rank = 0, .size = 2}).matches(job("1", task, {.rank = 1, .size = 2})));
+  }
+  // This is a pair within a job of four.
+  EXPECT_TRUE(job("0", "0", {.rank = 0, .size = 2}, "4")
+                  .matches(job("1", "1", {.rank = 1, .size = 2}, "4")));
 }
 
 TEST(Launcher, OpenMpisKeyCountsOnlyWhereItIsRandomAndTheWholeGroupHasIt) {
@@ -147,7 +207,11 @@ TEST(Launcher, OpenMpisKeyCountsOnlyWhereItIsRandomAndTheWholeGroupHasIt) {
   EXPECT_EQ(key_with("UNUSED", ""), key);
   EXPECT_EQ(key_with("RANK", "2"), key);
   EXPECT_EQ(key_with("RANK", "4"), "");
-  EXPECT_EQ(key_with("UNUSED", "", {.rank = 0, .size = 2}), "");
+  EXPECT_EQ(key_with("UNUSED", "", {.rank = 0, .size = 2}), key);
+  EXPECT_EQ(key_with("UNUSED", "", {.rank = 1, .size = 2}), key);
+  EXPECT_EQ(key_with("UNUSED", "", {.rank = 0, .size = 4}), "");
+  EXPECT_EQ(key_with("UNUSED", "", {.job = "run 7"}), "");
+  EXPECT_EQ(key_with("RANK", "2", {.job = "run 7"}), "");
   EXPECT_EQ(key_with("PRTE_LAUNCHED", ""), "");
 }
 
