@@ -1,6 +1,5 @@
 // Two jobs that come to one store, and two users who come to one port.
 
-#include <array>
 #include <filesystem>
 #include <fstream>
 
@@ -139,11 +138,15 @@ TEST_F(TwoJobs, WithoutNamesASurplusRankAtTheDoorFailsTheStart) {
 TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsRivalCanCome) {
   const StoreUrl store = port_.url();
   for (const std::string job : {"", "every attempt"}) {
-    std::array ranks{start(1, job, store), start(1, job, store)};
-    std::this_thread::sleep_for(1s);  // How long they have waited is what is tested.
+    std::future<void> left_over = start(1, job, store);
+    std::this_thread::sleep_for(1s);  // The times of arrival are what is tested.
+    std::future<void> rank_0 = start(0, job, store);
+    // By now the waiting rank has called again.
+    std::this_thread::sleep_for(250ms);
     const auto names_both = throws_saying<MismatchError>("two ranks have one number");
-    EXPECT_THAT([&] { run(0, job, store); }, names_both);
-    for (std::future<void>& rank : ranks) EXPECT_THAT([&] { rank.get(); }, names_both);
+    EXPECT_THAT([&] { run(1, job, store, 2s); }, names_both);
+    EXPECT_THAT([&] { rank_0.get(); }, names_both);
+    EXPECT_THAT([&] { left_over.get(); }, names_both);
   }
 }
 
