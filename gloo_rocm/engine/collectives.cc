@@ -69,6 +69,7 @@ bool Collectives::repeat() {
   job.layout = &call.layout;
   job.arithmetic.factor = call.reduction.factor().value_or(1);
   job.arithmetic.function = call.reduction.function();
+  // end_job() has stored this number already, unless a call has been refused since.
   if (shown_.sequence != sequence_) shown_.sequence = sequence_;
   stage_ = Stage::running;
   rail_.begin(shown_, nullptr);

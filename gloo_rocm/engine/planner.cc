@@ -70,6 +70,7 @@ Plan Planner::plan_to_share(const Brief& brief, Role role) const {
 }
 
 void Planner::strike_off_linked_peers(Route& route) const {
+  // A tagged call has one rail, and must leave the others alone: an untagged job may be on them.
   if (route.rails > 1) mesh_.links().catch_up();
   std::erase_if(route.missing_peers, [&](int peer) {
     for (int rail = 0; rail < route.rails; ++rail) {
