@@ -18,7 +18,8 @@ namespace gloo_rocm {
 /// own messages. The result needs neither `comm` nor MPI, and may outlive MPI_Finalize.
 ///
 /// A failure in MPI is thrown as Error, whatever the error handler of `comm`. MPI cannot take back
-/// a collective, so after a TimeoutError one may be left pending on `comm`.
+/// a collective, so after a TimeoutError one may be left pending on `comm`. Do not free `comm`
+/// then.
 GLOO_ROCM_API Communicator from_mpi(MPI_Comm comm, const Options& options = {});
 
 }  // namespace gloo_rocm

@@ -188,7 +188,8 @@ TEST(FromMpi, RunningOutOfCommunicatorsIsThrown) {
 
 TEST(FromMpi, ARankThatNeverCallsIsATimeout) {
   const ScopedEnvironment environment({{"GLOO_ROCM_TIMEOUT", "50ms"}});
-  const Split comm;
+  // Freeing it with its duplication pending has Open MPI 4 write to freed memory in MPI_Finalize.
+  MPI_Comm comm = Split().release();
   const WatchedHandler handler(comm);
   if (rank_in() != 3) {
     const Options options = rank_in() == 1 ? Options{.timeout = 70ms} : Options{};

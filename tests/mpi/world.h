@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <thread>
+#include <utility>
 
 namespace gloo_rocm {
 
@@ -49,6 +50,9 @@ class Split {
   }
 
   operator MPI_Comm() const { return comm_; }
+
+  /// The communicator, which is then never freed.
+  MPI_Comm release() { return std::exchange(comm_, MPI_COMM_NULL); }
 
  private:
   MPI_Comm comm_ = MPI_COMM_NULL;
