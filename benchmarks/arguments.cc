@@ -12,7 +12,7 @@
 #include "benchmarks/sizes.h"
 #include "benchmarks/spelling.h"
 #include "benchmarks/tuner.h"
-#include "gloo_rocm/settings.h"
+#include "gloo_rocm/core/settings.h"
 #include "support/parse.h"
 #include "support/text.h"
 

@@ -9,7 +9,7 @@
 #include "benchmarks/gloo_benchmarks.h"
 #include "benchmarks/gloo_flags.h"
 #include "benchmarks/spelling.h"
-#include "gloo_rocm/settings.h"
+#include "gloo_rocm/core/settings.h"
 #include "support/parse.h"
 #include "support/text.h"
 

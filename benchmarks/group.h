@@ -7,8 +7,8 @@
 
 #include "benchmarks/operands.h"
 #include "benchmarks/workload.h"
+#include "gloo_rocm/core/device.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/hip/backend.h"
 
 namespace gloo_rocm::bench {
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "gloo_rocm/core/device.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/hip/backend.h"
 #include "gloo_rocm/version.h"
 #include "support/interfaces.h"
 #include "support/parse.h"

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/core/device.h"
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/hip/resources.h"
 #include "gloo_rocm/reduce/cpu.h"

@@ -8,8 +8,8 @@
 #include "benchmarks/mpi_start.h"
 #include "benchmarks/program.h"
 #include "benchmarks/rows.h"
+#include "gloo_rocm/core/device.h"
 #include "gloo_rocm/gloo_rocm.h"
-#include "gloo_rocm/hip/backend.h"
 
 namespace gloo_rocm::bench {
 

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <thread>
 
+#include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/settings.h"
 #include "support/deadline.h"
 #include "support/parse.h"
 #include "support/text.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/engine/operation.h"
+#include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/rank.h"
 #include "gloo_rocm/shares.h"
 

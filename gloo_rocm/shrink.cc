@@ -6,8 +6,8 @@
 #include "gloo_rocm/mesh/election.h"
 #include "gloo_rocm/plan/patterns.h"
 #include "gloo_rocm/rank.h"
-#include "rendezvous/failure.h"
 #include "support/log.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 
 namespace gloo_rocm::detail {

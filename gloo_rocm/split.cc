@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "rendezvous/failure.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 
 namespace gloo_rocm::detail {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "gloo_rocm/arguments.h"
-#include "rendezvous/failure.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "rendezvous/failure.h"
 #include "rendezvous/roster.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 

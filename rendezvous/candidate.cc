@@ -6,9 +6,9 @@
 #include "rendezvous/application.h"
 #include "rendezvous/branch.h"
 #include "rendezvous/claim.h"
-#include "rendezvous/failure.h"
 #include "rendezvous/invitation.h"
 #include "rendezvous/visit.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "gloo_rocm/store.h"
-#include "rendezvous/failure.h"
 #include "rendezvous/roster.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 

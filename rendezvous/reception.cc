@@ -9,11 +9,11 @@
 
 #include "rendezvous/application.h"
 #include "rendezvous/claim.h"
-#include "rendezvous/failure.h"
 #include "rendezvous/invitation.h"
 #include "rendezvous/lobby.h"
 #include "rendezvous/visit.h"
 #include "support/host.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

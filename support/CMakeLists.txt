@@ -1,6 +1,6 @@
 set(sources ancestry.cc bell.cc cgroup.cc deadline.cc descriptor.cc endpoint.cc host.cc
-            interfaces.cc log.cc named_file.cc parse.cc sha256.cc socket.cc socket_owner.cc
-            thread.cc trace.cc wire.cc)
+            interfaces.cc log.cc named_file.cc parse.cc remote_error.cc sha256.cc socket.cc
+            socket_owner.cc thread.cc trace.cc wire.cc)
 target_sources(gloo_rocm_objects PRIVATE ${sources})
 
 # The benchmark has its own copies of some, so a linker must be able to take each by itself.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "gloo_rocm/engine/observation.h"
-#include "gloo_rocm/engine/patience.h"
-#include "rendezvous/failure.h"
+#include "gloo_rocm/core/backoff.h"
+#include "gloo_rocm/core/tracing.h"
 #include "support/log.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 #include "support/thread.h"
 

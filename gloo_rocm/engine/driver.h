@@ -10,10 +10,10 @@
 #include <mutex>
 #include <utility>
 
+#include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/engine/callback_thread.h"
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/engine/engine.h"
-#include "gloo_rocm/engine/patience.h"
 #include "gloo_rocm/engine/progress_thread.h"
 
 namespace gloo_rocm {

@@ -4,8 +4,8 @@
 #include <iterator>
 #include <utility>
 
-#include "rendezvous/failure.h"
 #include "support/log.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 namespace {

@@ -13,7 +13,7 @@
 
 #include "gloo_rocm/engine/collectives.h"
 #include "gloo_rocm/engine/tagged_collectives.h"
-#include "gloo_rocm/messages/mailbox.h"
+#include "gloo_rocm/p2p/mailbox.h"
 
 namespace gloo_rocm {
 

@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/engine/workspace.h"
-#include "gloo_rocm/mesh/call.h"
+#include "gloo_rocm/core/call_header.h"
+#include "gloo_rocm/core/workspace.h"
 
 namespace gloo_rocm {
 

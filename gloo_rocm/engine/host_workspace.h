@@ -5,8 +5,8 @@
 #include <array>
 #include <vector>
 
+#include "gloo_rocm/core/workspace.h"
 #include "gloo_rocm/engine/scratch_pool.h"
-#include "gloo_rocm/engine/workspace.h"
 #include "gloo_rocm/reduce/cpu.h"
 #include "gloo_rocm/reduce/function.h"
 

@@ -3,9 +3,9 @@
 #include <bit>
 #include <utility>
 
-#include "gloo_rocm/engine/operation.h"
+#include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/mesh/mesh.h"
+#include "gloo_rocm/group/connections.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

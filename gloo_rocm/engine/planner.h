@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
-#include "gloo_rocm/engine/workspace.h"
-#include "gloo_rocm/mesh/mesh.h"
+#include "gloo_rocm/core/workspace.h"
+#include "gloo_rocm/group/connections.h"
 
 namespace gloo_rocm {
 

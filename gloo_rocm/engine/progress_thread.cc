@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "gloo_rocm/engine/patience.h"
+#include "gloo_rocm/core/backoff.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {

@@ -7,7 +7,7 @@
 
 #include "gloo_rocm/engine/executor.h"
 #include "gloo_rocm/engine/host_workspace.h"
-#include "gloo_rocm/mesh/mesh.h"
+#include "gloo_rocm/group/connections.h"
 
 namespace gloo_rocm {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "gloo_rocm/mesh/link_set.h"
+#include "gloo_rocm/group/link_set.h"
 
 namespace gloo_rocm {
 namespace {

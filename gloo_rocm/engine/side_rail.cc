@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "gloo_rocm/engine/patience.h"
+#include "gloo_rocm/core/backoff.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {

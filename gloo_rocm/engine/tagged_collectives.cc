@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rendezvous/failure.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

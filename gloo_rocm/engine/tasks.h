@@ -4,7 +4,7 @@
 #include <exception>
 #include <vector>
 
-#include "gloo_rocm/engine/operation.h"
+#include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/engine/planner.h"
 
 namespace gloo_rocm {

@@ -1,4 +1,4 @@
-#include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/core/device.h"
 
 #include <cstring>
 #include <map>

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "gloo_rocm/engine/workspace.h"
+#include "gloo_rocm/core/workspace.h"
 #include "gloo_rocm/hip/resources.h"
 
 namespace gloo_rocm {

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <string>
 
+#include "gloo_rocm/core/device.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/hip/backend.h"
 #include "gloo_rocm/version.h"
 #include "support/text.h"
 

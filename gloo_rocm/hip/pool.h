@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-#include "gloo_rocm/hip/backend.h"
+#include "gloo_rocm/core/device.h"
 #include "gloo_rocm/hip/sharing.h"
 #include "gloo_rocm/hip/staging.h"
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <list>
 
-#include "gloo_rocm/mesh/directory.h"
+#include "gloo_rocm/group/rank_map.h"
 #include "gloo_rocm/mesh/service_thread.h"
 #include "rendezvous/visit.h"
 

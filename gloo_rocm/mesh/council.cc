@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "gloo_rocm/settings.h"
-#include "rendezvous/failure.h"
+#include "gloo_rocm/core/settings.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 

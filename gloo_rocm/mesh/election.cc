@@ -10,8 +10,8 @@
 
 #include "gloo_rocm/mesh/survey.h"
 #include "gloo_rocm/plan/patterns.h"
-#include "rendezvous/failure.h"
 #include "support/host.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 #include "transport/links.h"
 

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/mesh/inquiry.h"
+#include "gloo_rocm/fault/diagnosis.h"
 #include "gloo_rocm/mesh/linking.h"
 #include "gloo_rocm/mesh/switchboard.h"
 

@@ -12,7 +12,7 @@
 #include <optional>
 #include <set>
 
-#include "gloo_rocm/mesh/directory.h"
+#include "gloo_rocm/group/rank_map.h"
 #include "gloo_rocm/mesh/service_thread.h"
 #include "rendezvous/visit.h"
 

@@ -11,8 +11,8 @@
 
 #include "gloo_rocm/mesh/connection.h"
 #include "gloo_rocm/mesh/service_thread.h"
-#include "rendezvous/failure.h"
 #include "rendezvous/visit.h"
+#include "support/remote_error.h"
 #include "transport/tls/tls.h"
 
 namespace gloo_rocm {

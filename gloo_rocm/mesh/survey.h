@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "gloo_rocm/mesh/directory.h"
+#include "gloo_rocm/group/rank_map.h"
 #include "rendezvous/visit.h"
 
 namespace gloo_rocm {

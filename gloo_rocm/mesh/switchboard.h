@@ -10,12 +10,12 @@
 #include <set>
 #include <string>
 
+#include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/mesh/announcement.h"
 #include "gloo_rocm/mesh/council.h"
 #include "gloo_rocm/mesh/lifelines.h"
 #include "gloo_rocm/mesh/porter.h"
 #include "gloo_rocm/mesh/response.h"
-#include "gloo_rocm/settings.h"
 #include "transport/tls/tls.h"
 
 namespace gloo_rocm {

@@ -12,7 +12,7 @@ gloo_rocm_export_only(gloo_rocm_mpi _ZN9gloo_rocm8from_mpi* _ZT[ISV]N9gloo_rocm*
 if(BUILD_SHARED_LIBS)
   # The shared core hides its settings and support code. From an archive that comes after the core,
   # the linker takes just the objects that are missing, so the settings must be apart from the API.
-  set_source_files_properties(../settings.cc TARGET_DIRECTORY gloo_rocm_objects
+  set_source_files_properties(../core/settings.cc TARGET_DIRECTORY gloo_rocm_objects
                               PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_library(gloo_rocm_hidden STATIC)
   target_link_libraries(gloo_rocm_hidden PUBLIC gloo_rocm_objects)

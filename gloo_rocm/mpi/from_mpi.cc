@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/mpi.h"
 #include "gloo_rocm/mpi/calls.h"
 #include "gloo_rocm/mpi/mpi_store.h"
-#include "gloo_rocm/settings.h"
 #include "support/parse.h"
 #include "support/text.h"
 

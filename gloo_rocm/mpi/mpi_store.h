@@ -17,7 +17,7 @@
 
 #include "gloo_rocm/mpi/channel.h"
 #include "gloo_rocm/store.h"
-#include "rendezvous/failure.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 

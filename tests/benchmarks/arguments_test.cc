@@ -4,7 +4,7 @@
 
 #include "benchmarks/rows.h"
 #include "benchmarks/sizes.h"
-#include "tests/scoped_environment.h"
+#include "tests/fixtures/scoped_environment.h"
 
 namespace gloo_rocm::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include "benchmarks/arguments.h"
 #include "support/parse.h"
 #include "support/text.h"
-#include "tests/scoped_environment.h"
+#include "tests/fixtures/scoped_environment.h"
 
 namespace gloo_rocm::bench {
 namespace {

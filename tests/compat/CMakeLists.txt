@@ -49,7 +49,7 @@ if(own_mpi)
   target_compile_options(compat_mpi_ranks PRIVATE -O0)
   target_link_libraries(compat_mpi_ranks PRIVATE gloo_rocm::compat MPI::MPI_CXX)
   add_test(NAME compat.mpi COMMAND Python3::Interpreter -B
-           "${CMAKE_CURRENT_SOURCE_DIR}/../launchers/mpirun.py" ${own_mpi} 4
+           "${CMAKE_CURRENT_SOURCE_DIR}/../system/launchers/mpirun.py" ${own_mpi} 4
            $<TARGET_FILE:compat_mpi_ranks>)
   set_tests_properties(compat.mpi PROPERTIES LABELS "compat;launchers" TIMEOUT 300
                        SKIP_RETURN_CODE 77)

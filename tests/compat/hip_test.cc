@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "tests/compat/contexts.h"
-#include "tests/hip/gpu_memory.h"
+#include "tests/gloo_rocm/hip/gpu_memory.h"
 
 namespace gloo_test {
 namespace {

@@ -16,11 +16,11 @@
 #include <filesystem>
 #include <fstream>
 
-#include "tests/communicator/child_process.h"
 #include "tests/compat/contexts.h"
-#include "tests/eventually.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/eventually.h"
+#include "tests/fixtures/temporary_directory.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
-#include "tests/temporary_directory.h"
 
 #if GLOO_HAVE_TRANSPORT_TCP_TLS
 #include "tests/transport/identity.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "gloo_rocm/messages/line.h"
+#include "gloo_rocm/p2p/line.h"
 #include "tests/fuzz/target.h"
 #include "transport/stream_links.h"
 

@@ -1,6 +1,6 @@
 // What ranks say to each other outside their links: to start, to pass on a failure and to shrink.
+#include "gloo_rocm/fault/flight_recorder.h"
 #include "gloo_rocm/mesh/council.h"
-#include "gloo_rocm/mesh/journal.h"
 #include "rendezvous/application.h"
 #include "rendezvous/invitation.h"
 #include "tests/fuzz/target.h"

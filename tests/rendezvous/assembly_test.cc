@@ -11,10 +11,10 @@
 #include "rendezvous/invitation.h"
 #include "rendezvous/stores/store_url.h"
 #include "rendezvous/visit.h"
-#include "tests/communicator/child_process.h"
-#include "tests/ranks.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/welcome.h"
-#include "tests/support/throws.h"
 #include "tests/transport/connection.h"
 
 namespace gloo_rocm {

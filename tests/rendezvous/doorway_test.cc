@@ -4,9 +4,9 @@
 
 #include "rendezvous/member.h"
 #include "rendezvous/visit.h"
-#include "tests/ranks.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/welcome.h"
-#include "tests/support/throws.h"
 #include "tests/transport/connection.h"
 
 namespace gloo_rocm {

@@ -7,8 +7,8 @@
 #include "rendezvous/invitation.h"
 #include "rendezvous/visit.h"
 #include "support/socket_owner.h"
+#include "tests/fixtures/scoped_environment.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
-#include "tests/scoped_environment.h"
 
 namespace gloo_rocm {
 namespace {

@@ -6,9 +6,9 @@
 #include <fstream>
 #include <latch>
 
-#include "tests/ranks.h"
-#include "tests/scoped_environment.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

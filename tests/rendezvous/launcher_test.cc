@@ -4,10 +4,10 @@
 
 #include <gmock/gmock.h>
 
-#include "gloo_rocm/settings.h"
+#include "gloo_rocm/core/settings.h"
 #include "support/text.h"
-#include "tests/scoped_environment.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

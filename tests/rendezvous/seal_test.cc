@@ -2,7 +2,7 @@
 
 #include "rendezvous/greeting.h"
 #include "support/text.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "support/socket.h"
-#include "tests/communicator/child_process.h"
-#include "tests/engine/process.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/process.h"
 #include "transport/shm/segment.h"
 
 namespace gloo_rocm {

@@ -13,8 +13,8 @@
 #include "support/cgroup.h"
 #include "support/interfaces.h"
 #include "support/text.h"
-#include "tests/support/throws.h"
-#include "tests/temporary_directory.h"
+#include "tests/fixtures/temporary_directory.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

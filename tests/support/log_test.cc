@@ -6,9 +6,9 @@
 #include <latch>
 #include <thread>
 
-#include "tests/communicator/child_process.h"
-#include "tests/scoped_environment.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

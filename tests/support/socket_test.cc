@@ -8,7 +8,7 @@
 
 #include "support/host.h"
 #include "support/wire.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "support/log.h"
-#include "tests/communicator/child_process.h"
-#include "tests/support/throws.h"
-#include "tests/temporary_directory.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/temporary_directory.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

@@ -7,9 +7,9 @@
 #include "support/descriptor.h"
 #include "support/parse.h"
 #include "support/text.h"
-#include "tests/ranks.h"
-#include "tests/scoped_environment.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 #include "tests/transport/identity.h"
 
 namespace gloo_rocm {

@@ -10,7 +10,7 @@
 
 #include "support/socket.h"
 #include "support/text.h"
-#include "tests/ranks.h"
+#include "tests/fixtures/ranks.h"
 
 namespace gloo_rocm {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <gmock/gmock.h>
 
-#include "tests/ranks.h"
-#include "tests/reference.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/reference.h"
 #include "tests/transport/connection.h"
 #include "transport/shm/shm_links.h"
 #include "transport/stream_links.h"

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "tests/ranks.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/throws.h"
 #include "tests/transport/connection.h"
 #include "transport/links.h"
 

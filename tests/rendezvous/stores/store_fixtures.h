@@ -14,10 +14,10 @@
 #include "rendezvous/stores/store_url.h"
 #include "support/socket.h"
 #include "support/text.h"
-#include "tests/communicator/child_process.h"
-#include "tests/ranks.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_suite.h"
-#include "tests/support/throws.h"
 
 namespace gloo_rocm {
 

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "tests/scoped_environment.h"
-#include "tests/support/throws.h"
+#include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
 namespace {

@@ -1,7 +1,7 @@
 // Against real PyTorch, from the interpreter that GLOO_ROCM_TEST_PYTHON names. Its servers listen
 // on every address and look up their clients' names, so they get a host of their own.
+#include "tests/fixtures/scoped_environment.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
-#include "tests/scoped_environment.h"
 
 namespace gloo_rocm {
 namespace {

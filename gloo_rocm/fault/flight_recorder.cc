@@ -1,0 +1,58 @@
+#include "gloo_rocm/fault/flight_recorder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/remote_error.h"
+
+namespace gloo_rocm {
+
+void Status::write(WireWriter& writer) const {
+  writer.put(static_cast<std::uint8_t>(calls.size()));
+  for (const Call& call : calls) {
+    for (const std::uint64_t word : call.label()) writer.put(word);
+  }
+  write_ranks(writer.put<std::uint8_t>(is_in_call ? 1 : 0), awaited);
+}
+
+Status Status::read(WireReader& reader, int group_size) {
+  Status status;
+  for (auto left = reader.get<std::uint8_t>(); left > 0; --left) {
+    Label label{};
+    for (std::uint64_t& word : label) word = reader.get<std::uint64_t>();
+    status.calls.push_back(Call::of(label));
+    if (!is_enumerator(status.calls.back().signature.type))
+      throw ConnectionError("a message holds a damaged call");
+  }
+  status.is_in_call = reader.get<std::uint8_t>() != 0;
+  status.awaited = read_ranks(reader, group_size);
+  return status;
+}
+
+void Journal::await(std::vector<int> ranks) {
+  const std::lock_guard lock(mutex_);
+  awaited_ = std::move(ranks);
+}
+
+// A writer that has come round the ring meanwhile has spoilt the copy.
+Status Journal::read() const {
+  Status status;
+  std::uint64_t first = 0;
+  do {
+    const std::uint64_t entered = entered_.load(std::memory_order_acquire);
+    status.is_in_call = left_.load(std::memory_order_acquire) < entered;
+    first = entered - std::min(entered, kRemembered);
+    status.calls.clear();
+    for (std::uint64_t index = first; index < entered; ++index) {
+      Label label{};
+      for (std::size_t i = 0; i < label.size(); ++i)
+        label[i] = ring_[index % kRing][i].load(std::memory_order_acquire);
+      status.calls.push_back(Call::of(label));
+    }
+  } while (entered_.load(std::memory_order_acquire) - first >= kRing);
+  const std::lock_guard lock(mutex_);
+  status.awaited = awaited_;
+  return status;
+}
+
+}  // namespace gloo_rocm

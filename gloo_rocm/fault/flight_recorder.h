@@ -1,0 +1,66 @@
+// What a communicator has been doing, written by whoever drives it and read by the service thread.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "gloo_rocm/core/call_header.h"
+#include "support/wire.h"
+
+namespace gloo_rocm {
+
+/// A rank's answer to "which call are you in?".
+struct Status {
+  std::vector<Call> calls;   ///< Its last collectives, the oldest first.
+  bool is_in_call = false;   ///< The last of them has not ended.
+  std::vector<int> awaited;  ///< The ranks that it is asleep for, in any call.
+
+  /// The first call that has not ended there.
+  std::uint32_t next_sequence() const {
+    return calls.empty() ? 0 : calls.back().sequence + (is_in_call ? 0 : 1);
+  }
+  bool has_entered(std::uint32_t sequence) const {
+    return !calls.empty() && !precedes(calls.back().sequence, sequence);
+  }
+
+  void write(WireWriter& writer) const;
+
+  /// Throws ConnectionError.
+  static Status read(WireReader& reader, int group_size);
+};
+
+class Journal {
+ public:
+  /// These two cost a few plain stores. `call` has no number yet.
+  void enter(const Call& call, std::uint32_t sequence) {
+    const std::uint64_t entered = entered_.load(std::memory_order_relaxed);
+    const auto [numbers, count, rest] = call.label();
+    auto& entry = ring_[entered % kRing];
+    entry[0].store(numbers | sequence, std::memory_order_release);
+    entry[1].store(count, std::memory_order_release);
+    entry[2].store(rest, std::memory_order_release);
+    entered_.store(entered + 1, std::memory_order_release);
+  }
+  void leave() { left_.store(entered_.load(std::memory_order_relaxed), std::memory_order_release); }
+
+  void await(std::vector<int> ranks);
+
+  Status read() const;
+
+ private:
+  static constexpr std::uint64_t kRing = 64;
+  static constexpr std::uint64_t kRemembered = 8;
+
+  std::array<std::array<std::atomic<std::uint64_t>, 3>, kRing> ring_{};
+  std::atomic<std::uint64_t> entered_ = 0;
+  std::atomic<std::uint64_t> left_ = 0;
+
+  mutable std::mutex mutex_;
+  std::vector<int> awaited_;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,2 @@
+gloo_rocm_add_test(fault_test diagnosis_test.cc failure_test.cc shrink_test.cc)
+target_link_libraries(fault_test PRIVATE scenario reference)

@@ -1,0 +1,193 @@
+#include <barrier>
+#include <latch>
+
+#include "support/socket.h"
+#include "tests/fixtures/casualties.h"
+#include "tests/fixtures/throws.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The old ranks of a new group's members.
+std::vector<int> members_of(Communicator& survivors, int old_rank) {
+  std::vector<int> ranks(survivors.size());
+  survivors.allgather({&old_rank, 1}, std::span(ranks));
+  return ranks;
+}
+
+// As a program would: a member may die at any moment.
+std::vector<int> shrink_until_it_works(Communicator& comm) {
+  const int old_rank = comm.rank();
+  while (true) {
+    comm = comm.shrink();
+    try {
+      std::vector<int> ranks = members_of(comm, old_rank);
+      comm.barrier();
+      return ranks;
+    } catch (const PeerError&) {
+      continue;
+    }
+  }
+}
+
+class Shrink : public PerTransport {};
+GLOO_ROCM_FOR_EACH_TRANSPORT(Shrink);
+
+TEST_P(Shrink, SurvivorsGoOnWithoutTheRankThatServedTheStore) {
+  Options settings = options();
+  const Endpoint free =
+      Endpoint::of_socket(listen_on(Endpoint::parse("127.0.0.1", 0).value()).get());
+  settings.store = "tcp://" + free.text();
+  Casualties group(4, {0}, settings);
+  std::barrier has_started(3, [&]() noexcept { group.kill(0); });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    EXPECT_THAT([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
+    Communicator survivors = comm.shrink();
+    EXPECT_EQ(members_of(survivors, comm.rank()), (std::vector{1, 2, 3}));
+    EXPECT_EQ(survivors.rank(), comm.rank() - 1);
+    EXPECT_EQ(survivors.parent_ranks(), (std::vector{1, 2, 3}));
+    EXPECT_THAT([&] { comm.shrink(); }, throws_saying("has been shrunk"));
+    EXPECT_THAT([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
+  });
+}
+
+TEST(Shrinking, GoesOnDownToOneRank) {
+  Casualties group(4, {0, 1, 3}, {}, [](Communicator& comm) {
+    if (comm.rank() == 3) comm = comm.shrink(), comm.barrier();
+  });
+  group.run([&](Communicator& comm) {
+    group.kill(0);
+    group.kill(1);
+    comm = comm.shrink();
+    EXPECT_EQ(comm.size(), 2);
+    comm.barrier();
+    group.kill(3);
+    EXPECT_EQ(shrink_until_it_works(comm), std::vector{0});
+  });
+}
+
+// Rank 1 runs the ballots, and is killed at a different moment each time.
+TEST(Shrinking, SurvivesADeathAtAnyMoment) {
+  for (int delay = 0; delay < 4000; delay += 500) {
+    Casualties group(5, {0, 1}, {}, [](Communicator& comm) {
+      if (comm.rank() == 0) return;
+      EXPECT_THROW(comm.barrier(), PeerError);
+      static const Communicator kSurvivors = comm.shrink();
+    });
+    std::barrier has_started(3, [&]() noexcept { group.kill(0); });
+    group.run([&](Communicator& comm) {
+      has_started.arrive_and_wait();
+      EXPECT_THROW(comm.barrier(), PeerError);
+      const std::jthread killer([&, rank = comm.rank()] {
+        std::this_thread::sleep_for(std::chrono::microseconds(delay));
+        if (rank == 2) group.kill(1);
+      });
+      EXPECT_EQ(shrink_until_it_works(comm), (std::vector{2, 3, 4})) << delay << " us";
+    });
+  }
+}
+
+TEST(Shrinking, LeavesOutAStoppedRankWhichLearnsSoWhenItWakes) {
+  Casualties group(3, {0}, {}, [](Communicator& comm) {
+    EXPECT_THROW(comm.barrier(), Error);
+    EXPECT_THAT([&] { comm.shrink(); },
+                throws_saying<ExcludedError>("gone on without it, with ranks 1 and 2"));
+    ::_exit(testing::Test::HasFailure() ? 1 : 0);
+  });
+  std::barrier has_started(2, [&]() noexcept { group.stop(0); });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    EXPECT_EQ(shrink_until_it_works(comm), (std::vector{1, 2}));
+  });
+  group.resume(0);
+  EXPECT_TRUE(group.succeeds(0));
+}
+
+TEST(Shrinking, WaitsForARankThatIsBusyButOnlyUntilTheTimeout) {
+  for (const bool comes : {true, false}) {
+    std::latch is_over(2);
+    run_ranks(3, {}, [&](Communicator& comm) {
+      const std::vector<int> expected = comes ? std::vector{0, 1, 2} : std::vector{1, 2};
+      if (comm.rank() == 0 && !comes) {
+        is_over.wait();
+        EXPECT_THAT([&] { comm.shrink(); }, throws_saying<ExcludedError>("gone on without it"));
+        return;
+      }
+      if (comm.rank() == 0) std::this_thread::sleep_for(50ms);
+      Communicator survivors = comm.shrink({.timeout = comes ? 1min : 500ms});
+      EXPECT_EQ(members_of(survivors, comm.rank()), expected);
+      if (comm.rank() > 0) is_over.count_down();
+    });
+  }
+}
+
+TEST(Shrinking, AMinorityMustListItsMembers) {
+  Casualties group(5, {0, 1, 3}, {});
+  std::barrier has_started(2, [&]() noexcept {
+    for (const int rank : {0, 1, 3}) group.stop(rank);
+  });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    if (comm.rank() == 2) {
+      EXPECT_THAT([&] { comm.shrink(); },
+                  throws_saying<PeerError>("only 2 of the 5", "ranks 0, 1 and 3", "shrink_to"));
+    }
+    Communicator survivors = comm.shrink_to({4, 2});
+    EXPECT_EQ(members_of(survivors, comm.rank()), (std::vector{2, 4}));
+  });
+}
+
+TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
+  std::latch is_over(2);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    if (comm.rank() == 1) return is_over.wait();
+    EXPECT_THAT([&] { comm.barrier({.timeout = 400ms}); }, finds_late({1}, "has not entered it"));
+    EXPECT_EQ(comm.shrink({.timeout = 1h}).parent_ranks(), (std::vector{0, 2}));
+    is_over.count_down();
+  });
+}
+
+TEST(Shrinking, BlamesTheDeadRankOnThoseThatHadNotNoticed) {
+  Casualties group(3, {2}, {});
+  std::barrier has_started(2, [&]() noexcept { group.kill(2); });
+  group.run([&](Communicator& comm) {
+    has_started.arrive_and_wait();
+    if (int value = 0; comm.rank() == 1) {
+      EXPECT_THAT([&] { comm.recv({&value, 1}, 0); }, blames_rank(2, group.name(2)));
+    }
+    EXPECT_EQ(comm.shrink().size(), 2);
+  });
+}
+
+TEST(Shrinking, ToAListMayBeTriedAgain) {
+  std::latch has_tired(1);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    if (comm.rank() == 0) {
+      EXPECT_THAT([&] { comm.shrink_to({0, 1}, {.timeout = 20ms}); },
+                  finds_late({1}, "did not ask"));
+      has_tired.count_down();
+    }
+    has_tired.wait();
+    comm.shrink_to({0, 1}).barrier();
+  });
+}
+
+TEST(Shrinking, ToABadListIsRefusedAndCostsNothing) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    const auto to = [&](std::vector<int> members) {
+      return [&, members] { comm.shrink_to(members); };
+    };
+    EXPECT_THAT(to({}), throws_saying("must include this rank"));
+    EXPECT_THAT(to({0, 1, 2}), throws_saying("a member is 2"));
+    EXPECT_THAT(to({0, 1, -1}), throws_saying("a member is -1"));
+    EXPECT_THAT(to({0, 1, 1}), throws_saying("rank 1 is listed twice"));
+    EXPECT_THAT([&] { comm.shrink({.timeout = 0ms}); }, throws_saying("must be positive"));
+    comm.barrier();
+  });
+}
+
+}  // namespace
+}  // namespace gloo_rocm

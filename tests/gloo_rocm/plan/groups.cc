@@ -1,0 +1,102 @@
+#include "tests/gloo_rocm/plan/groups.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+template <class Label>
+Hosts seat(int size, Label label_of) {
+  std::vector<int> labels(size);
+  for (int rank = 0; rank < size; ++rank) labels[rank] = label_of(rank);
+  return Hosts(labels);
+}
+
+}  // namespace
+
+Hosts hosts_of(int size, int per_host) {
+  return seat(size, [&](int rank) { return rank / per_host; });
+}
+
+std::vector<Seating> seatings_of(int size) {
+  std::vector<Seating> all;
+  const auto add = [&](const char* name, Hosts hosts) {
+    const auto is_same = [&](const Seating& other) {
+      if (other.hosts.count() != hosts.count()) return false;
+      for (int host = 0; host < hosts.count(); ++host) {
+        if (other.hosts.ranks_on(host) != hosts.ranks_on(host)) return false;
+      }
+      return true;
+    };
+    if (std::ranges::none_of(all, is_same)) all.push_back({name, std::move(hosts)});
+  };
+  std::minstd_rand random(size);
+  const auto among = [&](int hosts) {
+    return seat(size, [&](int) { return static_cast<int>(random() % hosts); });
+  };
+  add("one host", hosts_of(size, size));
+  add("a host each", hosts_of(size, 1));
+  add("2 per host", hosts_of(size, 2));
+  add("8 per host", hosts_of(size, 8));
+  add("two halves", hosts_of(size, (size + 1) / 2));
+  add("dealt to 3 hosts", seat(size, [](int rank) { return rank % 3; }));
+  add("dealt, about 4 each", seat(size, [&](int rank) { return rank % (size / 4 + 1); }));
+  add("at random on 4 hosts", among(4));
+  add("at random, about 3 each", among(size / 3 + 1));
+  add("one alone", seat(size, [&](int rank) { return rank == size / 2 ? -1 : rank / 6; }));
+  add("half on one host", seat(size, [](int rank) { return rank % 2 == 1 ? -1 : rank; }));
+  return all;
+}
+
+std::vector<Topology> topologies_of(const Hosts& hosts, int size) {
+  std::vector<Topology> all;
+  for (const bool is_crowded : {false, true}) {
+    all.push_back({hosts, size, true, is_crowded});
+    if (hosts.count() == 1) all.push_back({hosts, size, false, is_crowded});
+  }
+  return all;
+}
+
+std::vector<std::size_t> call_sizes() {
+  std::vector<std::size_t> sizes{0, 1};
+  for (std::size_t bytes = 2; bytes <= std::size_t{1} << 36; bytes *= 2) {
+    sizes.insert(sizes.end(), {bytes, bytes + 1});
+  }
+  return sizes;
+}
+
+std::set<Across> ways_across(const Recipe& recipe, const Hosts& hosts) {
+  const Topology topology{hosts, hosts.ranks_before(hosts.count())};
+  std::set<Across> ways;
+  for (const std::size_t bytes : call_sizes()) {
+    for (const Order order : {Order::any, Order::by_level}) {
+      if (order != Order::any && !has_operator(recipe.collective)) continue;
+      ways.insert(choose_across({recipe.collective, bytes, order}, topology, recipe.algorithm));
+    }
+    if (recipe.collective == Collective::barrier) break;
+  }
+  return ways;
+}
+
+std::set<Across> all_ways_across(const Recipe& recipe, const Hosts& hosts) {
+  using enum Algorithm;
+  std::set<Across> ways;
+  for (Across way : ways_across(recipe, hosts)) {
+    ways.insert(way);
+    if (recipe.algorithm == hierarchical && way.levels > 0 && !has_shares(recipe.collective)) {
+      if (recipe.collective == Collective::reduce)
+        ways.insert({direct, 2, way.shards});
+      else
+        ways.insert(
+            {way.algorithm == direct ? halving_doubling : recursive_doubling, 0, way.shards});
+    }
+    if (way.levels > 0 && recipe.collective != Collective::barrier) {
+      for (way.levels = 2; way.levels <= 3; ++way.levels) ways.insert(way);
+    }
+  }
+  return ways;
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,99 @@
+// One collective call with known inputs and a known result, for host and device tests alike.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "gloo_rocm/core/call_header.h"
+#include "gloo_rocm/gloo_rocm.h"
+#include "gloo_rocm/plan/algorithms.h"
+#include "tests/fixtures/reference.h"
+
+namespace gloo_rocm {
+
+/// Bytes in the kind of memory under test.
+class TestMemory {
+ public:
+  TestMemory() = default;
+  TestMemory(const TestMemory&) = delete;
+  TestMemory& operator=(const TestMemory&) = delete;
+  virtual ~TestMemory() = default;
+
+  virtual Buffer view(std::size_t offset, std::size_t count, DataType type) = 0;
+  virtual reference::Bytes read() = 0;
+};
+using Upload = std::function<std::unique_ptr<TestMemory>(const reference::Bytes&)>;
+
+std::unique_ptr<TestMemory> in_host_memory(const reference::Bytes& bytes);
+
+/// Rank r is in it if bit r % 32 is set.
+using RankSet = std::uint32_t;
+inline constexpr RankSet kNoRanks = 0;
+inline constexpr RankSet kOddRanks = 0xaaaaaaaa;
+inline constexpr RankSet kAllRanks = 0xffffffff;
+
+struct Scenario {
+  struct Tensor {
+    DataType type;
+    std::size_t count;
+  };
+
+  Collective collective = Collective::allreduce;
+  Form form = Form::plain;
+  Algorithm algorithm = Algorithm::automatic;
+  DataType type = DataType::bfloat16;
+  ReduceOp op = ReduceOp::sum;
+  bool is_commutative = false;  ///< Of a custom operator.
+
+  /// Of a buffer or a share. Uneven shares have this many, a third, a hundredth, one or none.
+  std::size_t count = 0;
+
+  std::vector<Tensor> tensors{};  ///< For a fused call, in place of `type` and `count`.
+  int replicas = 4;               ///< Ranks have from one to so many; in an average, all have all.
+  int root = 0;
+  RankSet in_place = kAllRanks;
+  RankSet asynchronous = kNoRanks;
+  RankSet separate = kNoRanks;  ///< Those that pass uneven shares as separate buffers.
+  std::size_t shift = 0;        ///< Misaligns rank r's buffers by multiples of shift * (r + 1).
+};
+
+/// Runs the scenarios in turn on one group of threads, and checks every byte in and around every
+/// rank's buffers.
+void play(const std::vector<Scenario>& scenarios, int size, const Options& options,
+          const Upload& upload = in_host_memory);
+
+/// The same for one rank of a group that has several hosts, and several ranks on some. If there
+/// is a `choice`, the library must make it for every call.
+void play_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm,
+                       Algorithm choice = Algorithm::automatic,
+                       const Upload& upload = in_host_memory);
+
+/// Every algorithm of every collective, even and uneven, and the fused and replica calls: at each
+/// count and with each set of ranks in place. Roots and the other sets change from call to call.
+std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& counts,
+                                      const std::vector<RankSet>& in_place = {kAllRanks, kNoRanks});
+
+/// `model` with every type and built-in operator that it can have.
+std::vector<Scenario> every_reduction(const Scenario& model);
+
+/// `model` with every type and a custom operator, commutative and not.
+std::vector<Scenario> every_custom_reduction(const Scenario& model);
+
+/// Every form of every call that only moves data, with every type.
+std::vector<Scenario> every_move(int size, std::size_t count);
+
+/// Fused calls of hundreds of tensors: empty, small and too large to pack, and more than a bucket.
+std::vector<Scenario> large_fusions(int size);
+
+/// Draws everything that a scenario has. A GPU takes no custom operators.
+std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t seed,
+                                       Memory memory = Memory::host);
+
+/// For tests that take long: tls and uv carry the frames that tcp does, in the same tiles.
+#define GLOO_ROCM_FOR_TCP_AND_SHM(suite)                                             \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Transport::tcp, Transport::shm), \
+                           [](const auto& test) { return std::string(to_string(test.param)); })
+
+}  // namespace gloo_rocm

@@ -1,0 +1,330 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <filesystem>
+#include <fstream>
+#include <latch>
+#include <map>
+#include <mutex>
+
+#include "rendezvous/application.h"
+#include "rendezvous/invitation.h"
+#include "rendezvous/stores/file_store.h"
+#include "rendezvous/visit.h"
+#include "support/text.h"
+#include "tests/fixtures/child_process.h"
+#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+void expect_to_work(Communicator comm) {
+  int total = comm.rank() + 1;
+  comm.allreduce({&total, 1});
+  EXPECT_EQ(total, comm.size() * (comm.size() + 1) / 2);
+}
+
+std::uint16_t free_port() {
+  return Endpoint::of_socket(listen_on(Endpoint::parse("127.0.0.1", 0).value()).get()).port();
+}
+
+// A framework's store: only the three calls that are required.
+class OwnStore : public Store {
+ public:
+  void set(const std::string& key, const std::string& value) override {
+    const std::lock_guard lock(mutex_);
+    values_[key] = value;
+    changed_.notify_all();
+  }
+  std::string get(const std::string& key) override {
+    const std::lock_guard lock(mutex_);
+    return values_.at(key);
+  }
+  bool wait(const std::string& key, std::chrono::milliseconds timeout) override {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, timeout, [&] { return values_.contains(key); });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+};
+
+class Start : public testing::Test {
+ protected:
+  ScopedEnvironment environment_;
+  TemporaryDirectory directory_;
+};
+
+class EveryTransport : public PerTransport {};
+GLOO_ROCM_FOR_EACH_TRANSPORT(EveryTransport);
+
+TEST_F(Start, ProcessesMeetThroughTorchrunsVariables) {
+  const std::string port = concat(free_port());
+  const auto run_rank = [&port](const char* rank) {
+    const ScopedEnvironment variables({{"RANK", rank},
+                                       {"WORLD_SIZE", "2"},
+                                       {"MASTER_ADDR", "localhost"},
+                                       {"MASTER_PORT", port},
+                                       {"GLOO_SOCKET_IFNAME", ""}});
+    expect_to_work(Communicator::from_environment());
+  };
+  ChildProcess other([&] { run_rank("0"); });
+  run_rank("1");
+  EXPECT_TRUE(other.succeeds());
+}
+
+TEST_F(Start, OneRankNeedsNoStore) {
+  expect_to_work(Communicator({.rank = 0, .size = 1}));
+}
+
+TEST_F(Start, GroupsFollowEachOtherInOneStoreAndLeaveItEmpty) {
+  for (const std::string& url :
+       {"file://" + directory_.path(), concat("tcp://127.0.0.1:", free_port())}) {
+    run_threads(3, [&](int rank) {
+      for (int group = 0; group < 5; ++group)
+        expect_to_work(Communicator(place(rank, 3, directory_, {.store = url})));
+    });
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+}
+
+TEST_F(Start, AFrameworksStoreServesEvenIfItCannotForget) {
+  OwnStore store;
+  run_threads(3, [&](int rank) {
+    for (int group = 0; group < 3; ++group)
+      expect_to_work(Communicator(store, place(rank, 3, directory_)));
+  });
+}
+
+TEST_F(Start, AStoresOwnExceptionBecomesAnError) {
+  struct BrokenStore : OwnStore {
+    void set(const std::string& /*key*/, const std::string& /*value*/) override {
+      throw std::logic_error("disk full");
+    }
+  } store;
+  EXPECT_THAT([&] { Communicator(store, place(0, 2, directory_)); },
+              throws_saying<Error>("rank 0 of 2", "disk full"));
+}
+
+TEST_F(Start, AKilledJobsInvitationDoesNotStopTheNext) {
+  ChildProcess killed([&] { Communicator(place(0, 2, directory_)); });
+  const auto is_published = [](const auto& file) {
+    return !file.path().filename().string().starts_with(".");
+  };
+  while (std::none_of(std::filesystem::directory_iterator(directory_.path()), {}, is_published)) {
+    std::this_thread::yield();
+  }
+  killed.kill();
+  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 50ms})); },
+              throws_saying<TimeoutError>("rank 0 (", "cannot be reached from rank 1 (",
+                                          "127.0.0.1:", "refused"));
+  run_threads(2, [&](int rank) {
+    if (rank == 0) std::this_thread::sleep_for(20ms);
+    expect_to_work(Communicator(place(rank, 2, directory_)));
+  });
+}
+
+TEST_F(Start, AMissingRankIsNamedByWhoeverTiresFirst) {
+  for (const int impatient : {0, 1}) {
+    run_threads(2, [&](int rank) {
+      const Options options =
+          place(rank, 4, directory_, {.timeout = rank == impatient ? 500ms : 1min});
+      EXPECT_THAT([&] { Communicator{options}; },
+                  throws_saying<TimeoutError>("ranks 2 and 3 did not arrive", "on loopback only"));
+    });
+  }
+}
+
+TEST_F(Start, ARankThatGivesUpLeavesNoClaimBehind) {
+  EXPECT_THROW(Communicator(place(1, 2, directory_, {.timeout = 700ms})), TimeoutError);
+  EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+}
+
+TEST_F(Start, AMissingRank0IsNamedWithTheStore) {
+  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 30ms})); },
+              throws_saying<TimeoutError>("rank 0 has not arrived at file://" + directory_.path()));
+}
+
+void expect_mismatch(const std::vector<Options>& ranks, const char* words) {
+  run_threads(static_cast<int>(ranks.size()), [&](int index) {
+    EXPECT_THAT([&] { Communicator{ranks[index]}; }, throws_saying<MismatchError>(words));
+  });
+}
+
+TEST_F(Start, RanksThatDoNotFitTogetherFailAtOnce) {
+  expect_mismatch({place(0, 2, directory_), place(1, 3, directory_)}, "expects 3");
+  expect_mismatch({place(0, 3, directory_), place(1, 3, directory_), place(1, 3, directory_)},
+                  "two ranks have one number");
+  expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.transport = Transport::tcp})},
+                  "transport=tcp");
+  expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.ordered = true})},
+                  "ordered=true");
+  expect_mismatch({place(0, 2, directory_), place(1, 2, directory_, {.rails = 2})}, "rails=2");
+}
+
+TEST_F(Start, RanksRunWhatTheirTuningFileSaysAndMustHaveTheSame) {
+  const TemporaryDirectory files;
+  const auto tuned = [&files](const char* name, const char* rule) {
+    const std::string path = concat(files.path(), "/", name);
+    std::ofstream(path) << "gloo_rocm tuning 1\n" << rule << "\nend\n";
+    return Options{.tuning = path};
+  };
+  const std::array alike{tuned("a", "2 1 shm host allreduce 0 star"),
+                         tuned("b", "2, 1, SHM, host, allreduce, 0, Star  # the same")};
+  run_threads(2, [&](int rank) {
+    Communicator comm(place(rank, 2, directory_, alike[rank]));
+    int value = 1;
+    comm.allreduce({&value, 1});
+    EXPECT_EQ(value, 2);
+    EXPECT_EQ(comm.last_algorithm(), Algorithm::star);
+  });
+  for (const Options& other : {Options(), tuned("c", "2 1 shm host allreduce 1 star")}) {
+    expect_mismatch({place(0, 2, directory_, alike[0]), place(1, 2, directory_, other)},
+                    "a tuning file with the checksum");
+  }
+}
+
+TEST_F(Start, TwoRanksWithOneNumberFindOutEvenIfRank0CannotTellThem) {
+  for (const int rank : {0, 1}) {
+    expect_mismatch({place(rank, 2, directory_), place(rank, 2, directory_)},
+                    "two ranks have one number");
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+  const Options server =
+      place(0, 2, directory_, {.store = concat("tcp://127.0.0.1:", free_port())});
+  expect_mismatch({server, server}, "two ranks have one number");
+}
+
+TEST_F(Start, AnInvitationToAHostThatHasGoneSilentIsDroppedForANewOne) {
+  OwnStore store;
+  const Descriptor mute = listen_on(Endpoint::parse("127.0.0.1", 0).value());
+  const Member gone{"gone", "gone", 1, {Endpoint::of_socket(mute.get())}, {}, "", false};
+  store.set(kInvitationKey, Invitation{"old", gone}.encode());
+  run_threads(2, [&](int rank) {
+    // Rank 0 comes once rank 1 has waited at the old door for long enough to post its claim.
+    if (rank == 0) {
+      ASSERT_TRUE(store.wait("gloo_rocm.claim.1", 1min));
+    }
+    expect_to_work(Communicator(store, place(rank, 2, directory_)));
+  });
+}
+
+TEST_F(Start, ARankThatComesAfterAMismatchIsToldOfIt) {
+  std::latch has_failed(1);
+  run_threads(3, [&](int rank) {
+    if (rank == 2) has_failed.wait();
+    EXPECT_THAT([&] { Communicator(place(rank, 3, directory_, {.ordered = rank == 1})); },
+                throws_saying<MismatchError>("rank 1 (", "ordered=true"));
+    if (rank == 1) has_failed.count_down();
+  });
+}
+
+TEST_F(Start, ASlowStartLeavesNoClaimBehindAndIgnoresThoseOfAKilledJob) {
+  const auto files = [&] {
+    return std::distance(std::filesystem::directory_iterator(directory_.path()), {});
+  };
+  const auto has_claim = [&](int rank) {
+    return FileStore(directory_.path()).wait(concat("gloo_rocm.claim.", rank), 1min);
+  };
+  ChildProcess killed([&] { Communicator(place(1, 3, directory_)); });
+  ASSERT_TRUE(has_claim(1));
+  killed.kill();
+  run_threads(3, [&](int rank) {
+    // Long enough for rank 1 to look at its claim again, and for rank 0 to post one.
+    if (rank == 0) std::this_thread::sleep_for(1200ms);
+    if (rank == 2) has_claim(0);
+    expect_to_work(Communicator(place(rank, 3, directory_)));
+  });
+  EXPECT_EQ(files(), 0);
+}
+
+TEST_F(Start, RanksTakePortsFromTheirRangeAndLeaveTheStoreItsOwn) {
+  const std::uint16_t port = free_port();
+  const Options options{.store = concat("tcp://127.0.0.1:", port), .ports = concat(port)};
+  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, options)); },
+              throws_saying<Error>(concat("no port from ", port, " to ", port), "GLOO_ROCM_PORTS"));
+
+  OwnStore store;
+  run_threads(2, [&](int rank) {
+    const std::string ports = rank == 0 ? concat(port) : "";
+    expect_to_work(Communicator(store, place(rank, 2, directory_, {.ports = ports})));
+  });
+  EXPECT_EQ(Invitation::decode(store.get(kInvitationKey)).host.endpoints.front().port(), port);
+}
+
+TEST_F(Start, LibuvDoesNotAbortWhenDescriptorsRunOut) {
+  if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
+  ChildProcess confined([] {
+    const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(STDERR_FILENO)).get());
+    const rlimit limit{lowest_free + 3, lowest_free + 3};
+    ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
+    EXPECT_THAT([] { Communicator({.rank = 0, .size = 1, .transport = Transport::uv}); },
+                throws_saying<Error>("libuv", "ulimit -n"));
+  });
+  EXPECT_TRUE(confined.succeeds());
+}
+
+TEST_P(EveryTransport, WorksInADaemonThatHasClosedItsStandardDescriptors) {
+  ChildProcess daemon([] {
+    for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::close(descriptor);
+    OwnStore store;
+    const TemporaryDirectory unused;
+    expect_to_work(Communicator(place(0, 1, unused, options())));
+    run_threads(2, [&](int rank) { expect_to_work({store, place(rank, 2, unused, options())}); });
+  });
+  EXPECT_TRUE(daemon.succeeds());
+}
+
+TEST_F(Start, StrangersAtRank0sDoorDelayNobody) {
+  OwnStore store;
+  run_threads(2, [&](int rank) {
+    std::vector<Descriptor> strangers;
+    if (rank == 1) {
+      ASSERT_TRUE(store.wait(kInvitationKey, 1min));
+      const Endpoint door = Invitation::decode(store.get(kInvitationKey)).host.endpoints.front();
+      const Deadline deadline = Deadline::after(1min);
+      for (const char* junk : {"", "GET / HTTP/1.1\r\n\r\n", "\x08"}) {
+        strangers.push_back(connect_to(door, deadline));
+        send_all(strangers.back().get(), junk, deadline);
+      }
+      EXPECT_THROW(
+          Visit({door}, {Token("another job's"), Purpose::join, 1, 0, ""}).finish(deadline),
+          ConnectionError);
+    }
+    expect_to_work(Communicator(store, place(rank, 2, directory_)));
+  });
+}
+
+TEST_F(Start, ARankWithoutSharedMemoryUsesSocketsBesideThoseWithIt) {
+  const auto work = [&](int rank) {
+    Communicator comm(place(rank, 4, directory_));
+    for (const std::size_t count : {1, 1'000'003}) {
+      std::vector<int> data(count, rank);
+      comm.allreduce(std::span(data));
+      EXPECT_EQ(data, std::vector(count, 6));
+      data.assign(count, rank);
+      comm.broadcast(std::span(data), 2, {.algorithm = Algorithm::direct});
+      EXPECT_EQ(data, std::vector(count, 2));
+    }
+  };
+  ChildProcess confined([&] {
+    const rlimit limit{1 << 16, 1 << 16};
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
+    EXPECT_THAT([&] { Communicator(place(1, 4, directory_, {.transport = Transport::shm})); },
+                throws_saying<Error>("ulimit -f"));
+    work(1);
+  });
+  run_threads(3, [&](int index) { work(index == 0 ? 0 : index + 1); });
+  EXPECT_TRUE(confined.succeeds());
+}
+
+}  // namespace
+}  // namespace gloo_rocm

@@ -1,9 +1,0 @@
-// Prints the table of costs for docs/algorithms.md.
-
-#include <cstdio>
-
-#include "tests/plan/cost_table.h"
-
-int main() {
-  std::fputs(gloo_rocm::cost_table().c_str(), stdout);
-}

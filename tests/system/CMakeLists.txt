@@ -1,0 +1,5 @@
+add_subdirectory(chaos)
+add_subdirectory(network)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(launchers)
+endif()
