@@ -53,9 +53,10 @@ bool overlap(const Extent& a, const Extent& b) {
 
 }  // namespace
 
-CallBuilder::CallBuilder(detail::Rank& rank, CollectiveCall& call, Collective collective, Form form)
-    : rank_(rank),
-      group_(rank.group()),
+CallBuilder::CallBuilder(detail::CommunicatorImpl& impl, CollectiveCall& call,
+                         Collective collective, Form form)
+    : impl_(impl),
+      group_(impl.group()),
       call_(call),
       signature_(call.call.signature),
       layout_(call.layout) {
@@ -310,7 +311,7 @@ void CallBuilder::reduction(const Reduction& reduction) {
   };
   if (signature_.form != Form::fused) check_type(signature_.type);
   for (const Buffer& tensor : call_.tensors) check_type(tensor.type());
-  if (rank_.is_always_ordered() || !reduction.is_commutative()) order = Order::by_rank;
+  if (impl_.is_always_ordered() || !reduction.is_commutative()) order = Order::by_rank;
 
   if (op == ReduceOp::average && signature_.form == Form::replicas) {
     if (call_.tensors.size() > 1 && !is_floating(signature_.type))
@@ -346,7 +347,7 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
          recipe == nullptr ? " does not apply"
          : recipe->order > request.loosest_order
              ? concat(" rounds partial results, which ",
-                      rank_.is_always_ordered() ? "the setting `ordered`" : name_of(signature_.op),
+                      impl_.is_always_ordered() ? "the setting `ordered`" : name_of(signature_.op),
                       " forbids")
              : " needs equal shares",
          "; use one of ", join(alternatives, ", "));
@@ -354,7 +355,7 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
 
 void CallBuilder::finish(const CallOptions& options) {
   call_.timeout =
-      rank_.timeout_of(options, [this](const auto&... parts) { this->refuse(parts...); });
+      impl_.timeout_of(options, [this](const auto&... parts) { this->refuse(parts...); });
   if (options.tag != 0 && signature_.form == Form::split) refuse("it cannot have a tag");
   signature_.algorithm = options.algorithm;
   if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
@@ -372,28 +373,28 @@ void CallBuilder::finish(const CallOptions& options) {
              role == first_role ? "another" : role, " is on GPU ", stream.first);
     }
     marked.push_back(stream);
-    rank_.await_stream(call_, stream.first, stream.second);
+    impl_.await_stream(call_, stream.first, stream.second);
   }
 }
 
-void check_message(detail::Rank& rank, Message& message, const ConstBuffer& data, int peer,
-                   std::uint64_t tag, const CallOptions& options) {
+void check_message(detail::CommunicatorImpl& impl, Message& message, const ConstBuffer& data,
+                   int peer, std::uint64_t tag, const CallOptions& options) {
   const auto refuse = [&message](const auto&... parts) {
     throw InvalidArgument(concat(message.is_send ? "send: " : "recv: ", parts...));
   };
-  const int size = rank.group().size;
+  const int size = impl.group().size;
   if (peer >= size || (peer < 0 && (message.is_send || peer != kAnyRank)))
     refuse("the peer is ", peer, ", but the ranks are 0 to ", size - 1);
   if (options.algorithm != Algorithm::automatic)
     refuse("the algorithm ", name_of(options.algorithm), " does not apply to a message");
   if (options.tag != 0) refuse("the tag of a message is an argument, and not an option");
   message.extent = check_buffer(data, refuse);
-  message.timeout = rank.timeout_of(options, refuse);
+  message.timeout = impl.timeout_of(options, refuse);
   message.type = data.type();
   message.peer = peer;
   message.tag = tag;
   if (data.is_on_device() && data.count() > 0)
-    rank.await_stream(message, device_backend().device_of(data), data.stream());
+    impl.await_stream(message, device_backend().device_of(data), data.stream());
 }
 
 }  // namespace gloo_rocm

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "gloo_rocm/communicator_impl.h"
 #include "gloo_rocm/core/operation.h"
-#include "gloo_rocm/rank.h"
 #include "gloo_rocm/shares.h"
 
 namespace gloo_rocm {
@@ -15,7 +15,8 @@ namespace gloo_rocm {
 /// Fills in a CollectiveCall. Every step throws InvalidArgument for what it cannot accept.
 class CallBuilder {
  public:
-  CallBuilder(detail::Rank& rank, CollectiveCall& call, Collective collective, Form form);
+  CallBuilder(detail::CommunicatorImpl& impl, CollectiveCall& call, Collective collective,
+              Form form);
 
   /// Returns whether this rank is the root.
   bool root(int root);
@@ -60,7 +61,7 @@ class CallBuilder {
   template <class... Parts>
   [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) const;
 
-  detail::Rank& rank_;
+  detail::CommunicatorImpl& impl_;
   const Group group_;
   CollectiveCall& call_;
   Signature& signature_;
@@ -74,7 +75,7 @@ class CallBuilder {
 };
 
 /// Fills in the rest of a Message that has its `is_send`. Throws InvalidArgument or DeviceError.
-void check_message(detail::Rank& rank, Message& message, const ConstBuffer& data, int peer,
-                   std::uint64_t tag, const CallOptions& options);
+void check_message(detail::CommunicatorImpl& impl, Message& message, const ConstBuffer& data,
+                   int peer, std::uint64_t tag, const CallOptions& options);
 
 }  // namespace gloo_rocm

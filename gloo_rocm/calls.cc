@@ -9,13 +9,13 @@ namespace {
 
 // Returns the sender, or the Work.
 template <class Result>
-auto submit_message(detail::Rank& rank, bool is_send, const ConstBuffer& data, int peer,
+auto submit_message(detail::CommunicatorImpl& impl, bool is_send, const ConstBuffer& data, int peer,
                     std::uint64_t tag, const CallOptions& options) try {
-  rank.require_own();
+  impl.require_own();
   Message message;
   message.is_send = is_send;
-  check_message(rank, message, data, peer, tag, options);
-  return outcome_of<Result>(message, hand_to<Result>(rank, message, options));
+  check_message(impl, message, data, peer, tag, options);
+  return outcome_of<Result>(message, hand_to<Result>(impl, message, options));
 } catch (const std::bad_alloc&) {
   rethrow_as_error();
 }
@@ -23,9 +23,9 @@ auto submit_message(detail::Rank& rank, bool is_send, const ConstBuffer& data, i
 }  // namespace
 
 template <class Result>
-detail::Rank& Calls<Result>::self() const {
-  if (rank_ == nullptr) throw InvalidArgument("this communicator has been moved from");
-  return *rank_;
+detail::CommunicatorImpl& Calls<Result>::self() const {
+  if (impl_ == nullptr) throw InvalidArgument("this communicator has been moved from");
+  return *impl_;
 }
 
 template <class Result>

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "gloo_rocm/rank.h"
+#include "gloo_rocm/communicator_impl.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -12,21 +12,21 @@ Communicator Communicator::from_environment() {
 }
 
 Communicator::Communicator(const Options& options)
-    : Calls(detail::Rank::join(options, nullptr).release()) {}
+    : Calls(detail::CommunicatorImpl::join(options, nullptr).release()) {}
 
 Communicator::Communicator(Store& store, const Options& options)
-    : Calls(detail::Rank::join(options, &store).release()) {}
+    : Calls(detail::CommunicatorImpl::join(options, &store).release()) {}
 
 Communicator::Communicator(Communicator&& other) noexcept
-    : Calls(std::exchange(other.rank_, nullptr)) {}
+    : Calls(std::exchange(other.impl_, nullptr)) {}
 
 Communicator& Communicator::operator=(Communicator&& other) noexcept {
-  const Communicator previous(std::exchange(rank_, std::exchange(other.rank_, nullptr)));
+  const Communicator previous(std::exchange(impl_, std::exchange(other.impl_, nullptr)));
   return *this;
 }
 
 Communicator::~Communicator() {
-  if (rank_ != nullptr && !rank_->is_inherited()) delete rank_;
+  if (impl_ != nullptr && !impl_->is_inherited()) delete impl_;
 }
 
 int Communicator::rank() const {

@@ -1,11 +1,11 @@
-// The calls of Rank that go on after a failure.
+// The calls of CommunicatorImpl that go on after a failure.
 
 #include <algorithm>
 #include <utility>
 
+#include "gloo_rocm/communicator_impl.h"
 #include "gloo_rocm/mesh/election.h"
 #include "gloo_rocm/plan/patterns.h"
-#include "gloo_rocm/rank.h"
 #include "support/log.h"
 #include "support/remote_error.h"
 #include "support/text.h"
@@ -21,14 +21,15 @@ template <class... Parts>
 }  // namespace
 
 template <class Shrink>
-std::unique_ptr<Rank> Rank::shrink_once(const ShrinkOptions& options, Shrink shrink) {
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOptions& options,
+                                                                Shrink shrink) {
   require_own();
   const std::chrono::milliseconds timeout =
       timeout_of(options, [](const auto&... parts) { refuse_shrink(parts...); });
   if (has_shrunk_.exchange(true))
     refuse_shrink("this communicator has been shrunk; shrink the one that came of it");
   try {
-    std::unique_ptr<Rank> survivor = shrink(timeout);
+    std::unique_ptr<CommunicatorImpl> survivor = shrink(timeout);
     log(LogLevel::info, mesh().name(group_.rank), " of ", group_.size, " goes on as rank ",
         survivor->group_.rank, " of ", survivor->group_.size);
     return survivor;
@@ -39,8 +40,8 @@ std::unique_ptr<Rank> Rank::shrink_once(const ShrinkOptions& options, Shrink shr
   }
 }
 
-std::unique_ptr<Rank> Rank::survive(const std::string& branch,
-                                    const std::vector<int>& members) const {
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::survive(const std::string& branch,
+                                                            const std::vector<int>& members) const {
   std::vector<int> left_out;
   for (int rank = 0; rank < group_.size; ++rank) {
     if (!std::ranges::binary_search(members, rank))
@@ -55,12 +56,12 @@ std::unique_ptr<Rank> Rank::survive(const std::string& branch,
 
 // A member may die after it has been elected. Ranks that do not find out here do so at their next
 // call, and then shrink that same group.
-std::unique_ptr<Rank> Rank::shrink(const ShrinkOptions& options) {
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& options) {
   return shrink_once(options, [this](std::chrono::milliseconds timeout) {
-    std::unique_ptr<Rank> survivor;
+    std::unique_ptr<CommunicatorImpl> survivor;
     std::vector<int> ranks_here = everyone(group_);
     for (int fruitless = 0;;) {
-      const Rank& last = survivor ? *survivor : *this;
+      const CommunicatorImpl& last = survivor ? *survivor : *this;
       try {
         const Mesh& mesh = last.mesh();
         const std::vector<int> members =
@@ -90,7 +91,8 @@ std::unique_ptr<Rank> Rank::shrink(const ShrinkOptions& options) {
   });
 }
 
-std::unique_ptr<Rank> Rank::shrink_to(std::vector<int> ranks, const ShrinkOptions& options) {
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_to(std::vector<int> ranks,
+                                                              const ShrinkOptions& options) {
   std::ranges::sort(ranks);
   if (!std::ranges::binary_search(ranks, group_.rank))
     refuse_shrink("the members must include this rank, ", group_.rank);
@@ -110,7 +112,7 @@ std::unique_ptr<Rank> Rank::shrink_to(std::vector<int> ranks, const ShrinkOption
     mesh().abort_to_shrink();
     await_members(*mesh().switchboard(), mesh().directory(),
                   concat(mesh().directory().path(), "/", branch), ranks, timeout);
-    std::unique_ptr<Rank> survivor = survive(branch, ranks);
+    std::unique_ptr<CommunicatorImpl> survivor = survive(branch, ranks);
     survivor->greet_all();
     return survivor;
   });

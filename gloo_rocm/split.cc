@@ -8,7 +8,7 @@
 
 namespace gloo_rocm::detail {
 
-Split::Split(Rank& parent, int color, int key)
+Split::Split(CommunicatorImpl& parent, int color, int key)
     : parent_(parent), own_{color, key}, wishes_(parent.group().size) {
   if (color < 0)
     throw InvalidArgument(concat("split: the color is ", color, ", but must not be negative"));
@@ -57,7 +57,7 @@ std::exception_ptr Split::conclude() {
 
 Communicator Split::take() {
   const std::lock_guard lock(taking_mutex_);
-  if (part_.rank_ == nullptr)
+  if (part_.impl_ == nullptr)
     throw InvalidArgument("take_part: the communicator of this split has been taken already");
   return std::move(part_);
 }

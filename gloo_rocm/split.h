@@ -17,7 +17,7 @@ namespace gloo_rocm::detail {
 class Split final : public Sequel {
  public:
   /// Throws InvalidArgument. `parent` is used until the call ends.
-  Split(Rank& parent, int color, int key);
+  Split(CommunicatorImpl& parent, int color, int key);
 
   /// Gives the allgather its buffers.
   void describe(CallBuilder& call);
@@ -37,7 +37,7 @@ class Split final : public Sequel {
 
   std::vector<int> members() const;
 
-  Rank& parent_;
+  CommunicatorImpl& parent_;
   const Wish own_;
   std::vector<Wish> wishes_;
 

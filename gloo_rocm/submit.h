@@ -11,11 +11,11 @@ namespace gloo_rocm {
 
 /// Null if the operation has been run to its end. If it throws, the operation has not been started.
 template <class Result, class Op>
-std::shared_ptr<detail::Completion> hand_to(detail::Rank& rank, Op& operation,
+std::shared_ptr<detail::Completion> hand_to(detail::CommunicatorImpl& impl, Op& operation,
                                             const CallOptions& options) {
-  if (!std::is_void_v<Result> || !rank.pending_buffers().is_empty())
-    operation.claim = rank.pending_buffers().claim(rank.mesh(), operation);
-  Driver& driver = rank.driver();
+  if (!std::is_void_v<Result> || !impl.pending_buffers().is_empty())
+    operation.claim = impl.pending_buffers().claim(impl.mesh(), operation);
+  Driver& driver = impl.driver();
   if (std::is_void_v<Result> && driver.try_to_run(operation)) return nullptr;
   return driver.start(std::move(operation), options.block_for);
 }
@@ -35,20 +35,20 @@ auto outcome_of(const Operation& operation, std::shared_ptr<detail::Completion> 
 
 /// `Result` is void to wait for the end, or Work. `describe` gives a CallBuilder the arguments.
 template <class Result, class Describe>
-Result submit(detail::Rank& rank, Collective collective, Form form, const CallOptions& options,
-              Describe describe) {
-  rank.require_own();
+Result submit(detail::CommunicatorImpl& impl, Collective collective, Form form,
+              const CallOptions& options, Describe describe) {
+  impl.require_own();
   CollectiveCall call;
   call.tag = options.tag;
-  const std::uint32_t refused_before = call.refused_before = rank.take_refusals(options.tag);
+  const std::uint32_t refused_before = call.refused_before = impl.take_refusals(options.tag);
   std::shared_ptr<detail::Completion> completion;
   try {
-    CallBuilder builder(rank, call, collective, form);
+    CallBuilder builder(impl, call, collective, form);
     describe(builder);
     builder.finish(options);
-    completion = hand_to<Result>(rank, call, options);
+    completion = hand_to<Result>(impl, call, options);
   } catch (const std::exception&) {
-    rank.count_refusals(options.tag, refused_before + 1);
+    impl.count_refusals(options.tag, refused_before + 1);
     rethrow_as_error();
   }
   return static_cast<Result>(outcome_of<Result>(call, std::move(completion)));

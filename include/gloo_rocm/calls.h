@@ -18,7 +18,7 @@
 namespace gloo_rocm {
 
 namespace detail {
-class Rank;
+class CommunicatorImpl;
 }
 
 /// For recv(): whichever rank has a message with the tag.
@@ -133,16 +133,16 @@ class GLOO_ROCM_API Calls {
                const CallOptions& options = {});
 
  protected:
-  explicit Calls(detail::Rank* rank) noexcept : rank_(rank) {}
+  explicit Calls(detail::CommunicatorImpl* impl) noexcept : impl_(impl) {}
 
   // A copy would be a handle that owns nothing.
   Calls(const Calls&) = default;
   Calls& operator=(const Calls&) = default;
 
   /// Throws InvalidArgument if the communicator has been moved from.
-  detail::Rank& self() const;
+  detail::CommunicatorImpl& self() const;
 
-  detail::Rank* rank_;
+  detail::CommunicatorImpl* impl_;
 
  private:
   friend class Communicator;

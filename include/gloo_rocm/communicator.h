@@ -47,7 +47,7 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   int size() const;
 
   /// The same calls, returning at once. The result is valid for as long as this communicator is.
-  Calls<Work> async() { return Calls<Work>(rank_); }
+  Calls<Work> async() { return Calls<Work>(impl_); }
 
   /// Fails this communicator on purpose. Every call that is pending here ends at once, with an
   /// AbortError, as do all later ones. The other ranks get a PeerError. Both show the `reason`. If
@@ -74,7 +74,7 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
  private:
   friend class detail::Split;
 
-  explicit Communicator(detail::Rank* rank) noexcept : Calls(rank) {}
+  explicit Communicator(detail::CommunicatorImpl* impl) noexcept : Calls(impl) {}
 };
 
 }  // namespace gloo_rocm

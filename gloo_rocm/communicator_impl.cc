@@ -1,4 +1,4 @@
-#include "gloo_rocm/rank.h"
+#include "gloo_rocm/communicator_impl.h"
 
 #include <thread>
 #include <utility>
@@ -40,7 +40,8 @@ std::string background_of_start(const Settings& settings, bool has_refused) {
                 settings.launcher_doubt.empty() ? "" : ". On this rank, ", settings.launcher_doubt);
 }
 
-std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Store* own_store) {
+std::unique_ptr<CommunicatorImpl> meet(const Settings& settings, const Options& options,
+                                       Store* own_store) {
   std::atomic<bool> has_refused = false;
   try {
     const auto switchboard = std::make_shared<Switchboard>(settings);
@@ -50,7 +51,7 @@ std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Sto
             ? meet_in_named_store(*switchboard, options, has_refused)
             : switchboard->assemble(settings.listening, {*own_store, "the store", {}},
                                     Seal(settings.credentials.secret));
-    return std::make_unique<Rank>(switchboard, std::move(directory));
+    return std::make_unique<CommunicatorImpl>(switchboard, std::move(directory));
   } catch (const InvalidArgument&) {
     throw;
   } catch (const TimeoutError& error) {
@@ -68,8 +69,8 @@ std::unique_ptr<Rank> meet(const Settings& settings, const Options& options, Sto
 
 }  // namespace
 
-std::unique_ptr<Rank> Rank::join(const Options& options, Store* own_store) {
-  std::unique_ptr<Rank> rank = meet(resolve_settings(options), options, own_store);
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options, Store* own_store) {
+  std::unique_ptr<CommunicatorImpl> rank = meet(resolve_settings(options), options, own_store);
   rank->greet_all();
   log(LogLevel::info, rank->mesh().name(rank->group_.rank), " has joined a group of ",
       rank->group_.size);
@@ -78,14 +79,14 @@ std::unique_ptr<Rank> Rank::join(const Options& options, Store* own_store) {
 
 // This makes the links that small calls need, so that bad credentials and most firewalls show now.
 // After it, every rank is watched by another.
-void Rank::greet_all() {
+void CommunicatorImpl::greet_all() {
   Switchboard& switchboard = *mesh().switchboard();
   if (ServiceThread::Lock lock = switchboard.thread().lock(); switchboard.lifelines() != nullptr)
     switchboard.lifelines()->await_one(lock);
   submit<void>(*this, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
 }
 
-Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory)
+CommunicatorImpl::CommunicatorImpl(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : group_(directory.group()),
       settings_(switchboard->settings()),
       pending_buffers_(per_process<PendingBuffers>()),
@@ -93,37 +94,38 @@ Rank::Rank(std::shared_ptr<Switchboard> switchboard, Directory directory)
       exit_duty_(std::in_place, *driver_) {}
 
 // A thread that is just returning from a wait must not be the one to close the links.
-Rank::~Rank() {
+CommunicatorImpl::~CommunicatorImpl() {
   exit_duty_.reset();
   driver_->close();
   while (driver_.use_count() > 1) std::this_thread::yield();
 }
 
-std::unique_ptr<Rank> Rank::make_part(const std::string& branch,
-                                      const std::vector<int>& ranks) const {
-  auto part = std::make_unique<Rank>(mesh().switchboard(), mesh().directory().part(branch, ranks));
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& branch,
+                                                              const std::vector<int>& ranks) const {
+  auto part = std::make_unique<CommunicatorImpl>(mesh().switchboard(),
+                                                 mesh().directory().part(branch, ranks));
   part->parent_ranks_ = ranks;
   return part;
 }
 
-void Rank::refuse_inherited() {
+void CommunicatorImpl::refuse_inherited() {
   throw InvalidArgument("a forked child cannot use its parent's communicator; make a new one");
 }
 
-void Rank::count_refusals(std::uint64_t tag, std::uint32_t count) {
+void CommunicatorImpl::count_refusals(std::uint64_t tag, std::uint32_t count) {
   const std::lock_guard lock(refusals_mutex_);
   refusals_[tag] += count;
   has_refusals_ = true;
 }
 
-std::uint32_t Rank::remove_refusals(std::uint64_t tag) {
+std::uint32_t CommunicatorImpl::remove_refusals(std::uint64_t tag) {
   const std::lock_guard lock(refusals_mutex_);
   const auto entry = refusals_.extract(tag);
   has_refusals_ = !refusals_.empty();
   return entry ? entry.mapped() : 0;
 }
 
-void Rank::await_stream(Operation& operation, int device, void* stream) {
+void CommunicatorImpl::await_stream(Operation& operation, int device, void* stream) {
   std::unique_lock lock(devices_mutex_);
   std::shared_ptr<Device>& opened = devices_[device];
   if (!opened) {

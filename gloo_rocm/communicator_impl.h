@@ -16,24 +16,25 @@
 namespace gloo_rocm::detail {
 
 /// Thread-safe.
-class Rank {
+class CommunicatorImpl {
  public:
   /// Returns once all ranks have arrived. Without `own_store`, they meet in that of the options.
-  static std::unique_ptr<Rank> join(const Options& options, Store* own_store);
+  static std::unique_ptr<CommunicatorImpl> join(const Options& options, Store* own_store);
 
-  Rank(std::shared_ptr<Switchboard> switchboard, Directory directory);
-  Rank(const Rank&) = delete;
-  Rank& operator=(const Rank&) = delete;
-  ~Rank();
+  CommunicatorImpl(std::shared_ptr<Switchboard> switchboard, Directory directory);
+  CommunicatorImpl(const CommunicatorImpl&) = delete;
+  CommunicatorImpl& operator=(const CommunicatorImpl&) = delete;
+  ~CommunicatorImpl();
 
   /// A group of these `ranks`, which each of them makes with the same `branch`, new to this one.
-  std::unique_ptr<Rank> make_part(const std::string& branch, const std::vector<int>& ranks) const;
+  std::unique_ptr<CommunicatorImpl> make_part(const std::string& branch,
+                                              const std::vector<int>& ranks) const;
 
   /// Only for the thread that drives the engine.
   std::uint64_t count_split() { return ++splits_; }
 
-  std::unique_ptr<Rank> shrink(const ShrinkOptions& options);
-  std::unique_ptr<Rank> shrink_to(std::vector<int> ranks, const ShrinkOptions& options);
+  std::unique_ptr<CommunicatorImpl> shrink(const ShrinkOptions& options);
+  std::unique_ptr<CommunicatorImpl> shrink_to(std::vector<int> ranks, const ShrinkOptions& options);
 
   Group group() const { return group_; }
   const std::vector<int>& parent_ranks() const { return parent_ranks_; }
@@ -73,9 +74,10 @@ class Rank {
   [[noreturn]] static void refuse_inherited();
   std::uint32_t remove_refusals(std::uint64_t tag);
   void greet_all();
-  std::unique_ptr<Rank> survive(const std::string& branch, const std::vector<int>& members) const;
+  std::unique_ptr<CommunicatorImpl> survive(const std::string& branch,
+                                            const std::vector<int>& members) const;
   template <class Shrink>
-  std::unique_ptr<Rank> shrink_once(const ShrinkOptions& options, Shrink shrink);
+  std::unique_ptr<CommunicatorImpl> shrink_once(const ShrinkOptions& options, Shrink shrink);
 
   const Group group_;
   const Settings& settings_;
