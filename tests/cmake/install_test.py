@@ -14,7 +14,7 @@ from commands import attempt, directory_for, install_and_move, run
 
 CMAKE = os.environ["CMAKE"]
 EXAMPLES = Path(os.environ["SOURCE_DIR"], "examples")
-MPIRUN = Path(os.environ["SOURCE_DIR"], "tests", "launchers", "mpirun.py")
+MPIRUN = Path(os.environ["SOURCE_DIR"], "tests/system/launchers/mpirun.py")
 NO_MPI = "-DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON"
 SAME_MPI = f"-DMPI_CXX_COMPILER={os.environ['MPI_CXX_COMPILER']}"
 SKIPPED = 77
