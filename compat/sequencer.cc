@@ -12,17 +12,6 @@ namespace gloo::compat {
 
 using namespace std::chrono_literals;
 
-namespace {
-
-// A communicator counts the calls that it refuses, and its ranks compare their counts.
-void count_as_refused(gloo_rocm::Communicator& ranks) try {
-  ranks.broadcast(gloo_rocm::Buffer(), /*root=*/-1);
-} catch (const gloo_rocm::InvalidArgument&) {
-  return;
-}
-
-}  // namespace
-
 void Sequencer::run(const Request& request) {
   Call call{request, key_of(request), deadline_after(unlimited_if_zero(request.timeout))};
   Lock lock(mutex_);
@@ -131,7 +120,7 @@ void Sequencer::perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& cal
   const auto refusals = refusals_.extract(call.key);
   lock.unlock();
   try {
-    for (int left = refusals ? refusals.mapped() : 0; left > 0; --left) count_as_refused(ranks);
+    for (int left = refusals ? refusals.mapped() : 0; left > 0; --left) ranks.skip_collective();
     perform(ranks, call.request);
     lock.lock();
     call.stage = Call::Stage::done;

@@ -2,9 +2,8 @@ foreach(folder plan reduce core fault group mesh p2p engine hip)
   add_subdirectory(${folder})
 endforeach()
 
-target_sources(gloo_rocm_objects PRIVATE arguments.cc calls.cc communicator.cc
-                                         communicator_impl.cc exit_duty.cc log.cc
-                                         names.cc shrink.cc split.cc work.cc)
+target_sources(gloo_rocm_objects PRIVATE calls.cc communicator.cc communicator_impl.cc exit_duty.cc
+                                         library.cc shrink.cc split.cc submit.cc work.cc)
 
 add_library(gloo_rocm)
 add_library(gloo_rocm::gloo_rocm ALIAS gloo_rocm)

@@ -1,17 +1,22 @@
 #include "gloo_rocm/calls.h"
 
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/sized_options.h"
 #include "gloo_rocm/split.h"
 #include "gloo_rocm/submit.h"
 
 namespace gloo_rocm {
 namespace {
 
-// Returns the sender, or the Work.
+// Starts a send or a receive. Returns the Work, or for a blocking call the sender.
 template <class Result>
 auto submit_message(detail::CommunicatorImpl& impl, bool is_send, const ConstBuffer& data, int peer,
-                    std::uint64_t tag, const CallOptions& options) try {
+                    std::uint64_t tag, const CallOptions& given) try {
   impl.require_own();
+  std::optional<CallOptions> loaded;
+  const CallOptions& options = given.struct_size == StructSize{sizeof given}
+                                   ? given
+                                   : loaded.emplace(load_options(given, "CallOptions"));
   Message message;
   message.is_send = is_send;
   check_message(impl, message, data, peer, tag, options);

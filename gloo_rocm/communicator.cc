@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "gloo_rocm/communicator_impl.h"
+#include "gloo_rocm/sized_options.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -12,10 +13,10 @@ Communicator Communicator::from_environment() {
 }
 
 Communicator::Communicator(const Options& options)
-    : Calls(detail::CommunicatorImpl::join(options, nullptr).release()) {}
+    : Calls(detail::CommunicatorImpl::join(load_options(options), nullptr).release()) {}
 
 Communicator::Communicator(Store& store, const Options& options)
-    : Calls(detail::CommunicatorImpl::join(options, &store).release()) {}
+    : Calls(detail::CommunicatorImpl::join(load_options(options), &store).release()) {}
 
 Communicator::Communicator(Communicator&& other) noexcept
     : Calls(std::exchange(other.impl_, nullptr)) {}
@@ -37,17 +38,23 @@ int Communicator::size() const {
   return self().group().size;
 }
 
+void Communicator::skip_collective(std::uint64_t tag) {
+  self().require_own();
+  self().count_refusals(tag, 1);
+}
+
 void Communicator::abort(std::string_view reason) {
   self().require_own();
   self().mesh().abort(concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
 }
 
 Communicator Communicator::shrink(const ShrinkOptions& options) {
-  return Communicator(self().shrink(options).release());
+  return Communicator(self().shrink(load_options(options, "ShrinkOptions")).release());
 }
 
 Communicator Communicator::shrink_to(std::vector<int> members, const ShrinkOptions& options) {
-  return Communicator(self().shrink_to(std::move(members), options).release());
+  return Communicator(
+      self().shrink_to(std::move(members), load_options(options, "ShrinkOptions")).release());
 }
 
 const std::vector<int>& Communicator::parent_ranks() const {

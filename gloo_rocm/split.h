@@ -8,9 +8,9 @@
 #include <mutex>
 #include <vector>
 
-#include "gloo_rocm/arguments.h"
 #include "gloo_rocm/communicator.h"
 #include "gloo_rocm/engine/tasks.h"
+#include "gloo_rocm/submit.h"
 
 namespace gloo_rocm::detail {
 

@@ -6,6 +6,7 @@
 #include "gloo_rocm/mpi.h"
 #include "gloo_rocm/mpi/calls.h"
 #include "gloo_rocm/mpi/mpi_store.h"
+#include "gloo_rocm/sized_options.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -103,7 +104,7 @@ Communicator meet_in(MpiStore& store, const Options& options, const Settings& se
 
 Communicator from_mpi(MPI_Comm comm, const Options& options) {
   require_usable(comm);
-  const Options placed = place_in(comm, options);
+  const Options placed = place_in(comm, load_options(options));
   // A bad setting is refused here, before the other ranks have heard from this one.
   const Settings settings = resolve_settings(placed);
 

@@ -1,6 +1,7 @@
 // A group of ranks. calls.h has the collectives and messages that it runs.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -48,6 +49,11 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
 
   /// The same calls, returning at once. The result is valid for as long as this communicator is.
   Calls<Work> async() { return Calls<Work>(impl_); }
+
+  /// Counts a collective with this `tag` as refused on this rank, and sends nothing. A wrapper
+  /// calls it when its own checks reject a collective. Unless all ranks skip or refuse that
+  /// collective, the next one is a MismatchError, instead of being paired with the wrong call.
+  void skip_collective(std::uint64_t tag = 0);
 
   /// Fails this communicator on purpose. Every call that is pending here ends at once, with an
   /// AbortError, as do all later ones. The other ranks get a PeerError. Both show the `reason`. If

@@ -40,9 +40,17 @@ enum class Algorithm : std::uint8_t {
 GLOO_ROCM_API std::string_view to_string(Transport transport) noexcept;
 GLOO_ROCM_API std::string_view to_string(Algorithm algorithm) noexcept;
 
+/// The first field of every options struct, which a program leaves at its default: the struct's
+/// size in the release that the program was compiled for. A newer library uses the defaults for
+/// fields that the program lacks, and an older library throws InvalidArgument. So a new field goes
+/// last, at an offset no less than the struct's previous size: tail padding holds arbitrary bytes.
+enum class StructSize : std::uint32_t {};
+
 /// A communicator's settings. One that is left unset comes from the environment variable named
 /// beside it, or else has its default. docs/settings.md has the details.
 struct Options {
+  StructSize struct_size{sizeof(Options)};
+
   /// This rank's number, from 0. RANK, or the launcher's variable.
   std::optional<int> rank{};
 
@@ -117,12 +125,16 @@ struct Options {
 
 /// The settings of a shrink.
 struct ShrinkOptions {
+  StructSize struct_size{sizeof(ShrinkOptions)};
+
   /// How long to wait for living ranks to call it too. The default is the communicator's timeout.
   std::optional<std::chrono::milliseconds> timeout{};
 };
 
 /// The settings of one call.
 struct CallOptions {
+  StructSize struct_size{sizeof(CallOptions)};
+
   /// Replaces the communicator's timeout.
   std::optional<std::chrono::milliseconds> timeout{};
 

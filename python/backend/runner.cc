@@ -18,16 +18,6 @@ bool is_receive(const TensorWork& work) {
   return c10d::isP2POp(work.retrieveOpType()) && work.retrieveOpType() != c10d::OpType::SEND;
 }
 
-// The library counts the collectives that it refuses, so that one which is refused on a single rank
-// cannot pair the next with the wrong call. This has it count one that it has not seen.
-void count_refusal(Communicator& communicator, std::uint64_t tag) {
-  try {
-    communicator.broadcast(Buffer(), /*root=*/-1, {.tag = tag});
-  } catch (const InvalidArgument&) {
-    // As intended.
-  }
-}
-
 }  // namespace
 
 // A callback may free tensors or run Python code, which other threads must not do once the
@@ -103,7 +93,7 @@ TensorWork::Pointer Runner::run(Kind kind, const Tensors& inputs, Tensors output
     refusal = group->explain(std::current_exception());
   } catch (const std::exception&) {
     refusal = std::current_exception();
-    if (is_ordered) count_refusal(group->communicator, at_hand.options.tag);
+    if (is_ordered) group->communicator.skip_collective(at_hand.options.tag);
   }
   work->fail(refusal);
   watch(work);

@@ -252,6 +252,23 @@ TEST(Arguments, ACallThatIsRefusedOnOneRankIsNotPairedWithTheNext) {
   });
 }
 
+TEST(Arguments, ACollectiveThatOneRankSkipsIsNotPairedWithTheNext) {
+  for (const std::uint64_t tag : {0, 7}) {
+    run_ranks(2, {}, [tag](Communicator& comm) {
+      if (comm.rank() == 0) comm.skip_collective(tag);
+      comm.barrier({.tag = 3});
+      EXPECT_THROW(comm.barrier({.tag = tag}), MismatchError);
+    });
+  }
+}
+
+TEST(Arguments, ACollectiveThatAllRanksSkipOrRefuseCostsNothing) {
+  on_two_ranks([](Communicator& comm, Floats all) {
+    if (comm.rank() == 0) return comm.skip_collective();
+    refuses([&] { comm.broadcast(all, 2); }, "the root is 2");
+  });
+}
+
 TEST(Arguments, AMovedFromCommunicatorSaysSo) {
   run_ranks(1, {}, [](Communicator& comm) {
     const Communicator other = std::move(comm);

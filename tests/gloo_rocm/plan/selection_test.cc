@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-#include "gloo_rocm/order.h"
+#include "gloo_rocm/submit.h"
 #include "support/text.h"
 #include "tests/gloo_rocm/plan/groups.h"
 

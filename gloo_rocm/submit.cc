@@ -1,4 +1,4 @@
-#include "gloo_rocm/arguments.h"
+#include "gloo_rocm/submit.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -6,8 +6,7 @@
 
 #include "gloo_rocm/calls.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/order.h"
-#include "gloo_rocm/reduce/rules.h"
+#include "gloo_rocm/sized_options.h"
 #include "support/names.h"
 #include "support/text.h"
 
@@ -30,7 +29,7 @@ std::string describe_buffer(const ConstBuffer& buffer) {
                 buffer.is_on_device() ? " on a GPU" : " on the host");
 }
 
-// Each of these calls `refuse` with what is wrong, if anything is.
+// Returns the buffer's memory, or calls `refuse` with what is wrong with the buffer.
 template <class Void, class Refuse>
 inline Extent check_buffer(const BasicBuffer<Void>& buffer, Refuse refuse) {
   if (!is_enumerator(buffer.type())) refuse(static_cast<int>(buffer.type()), " is not a DataType");
@@ -83,7 +82,7 @@ bool CallBuilder::root(int root) {
   return root == group_.rank;
 }
 
-// Where shares or tensors may be empty, an empty one goes with any type and kind of memory.
+// Where shares or tensors may be empty, an empty buffer may have any type and kind of memory.
 Extent CallBuilder::take(const ConstBuffer& buffer, const char* role) {
   const Extent extent =
       check_buffer(buffer, [this](const auto&... parts) { this->refuse(parts...); });
@@ -103,7 +102,8 @@ Extent CallBuilder::take(const ConstBuffer& buffer, const char* role) {
   return extent;
 }
 
-// Small calls come this way, so it copies no buffer: that would wait for the caller's stores.
+// This is the path of small calls, so it reads `data` field by field. A copy of the whole Buffer
+// would stall until the caller's stores to it had retired.
 template <class Void>
 void CallBuilder::alone(const BasicBuffer<Void>& data) {
   const auto [start, bytes] =
@@ -166,8 +166,8 @@ Side CallBuilder::take_shares(const BasicShares<Void>& shares, const char* role)
   return side;
 }
 
-// Checks a rank's own share against its place among `all`, and notes what the other ranks know of
-// them.
+// Checks a rank's own share against its place among `all`. The sizes of the shares go into the
+// signature, if every rank knows all of them.
 void CallBuilder::pair_shares(const Side& own, const Side* all) {
   const std::size_t element = size_of(signature_.type);
   const bool is_gathering = &own == &layout_.input;
@@ -375,6 +375,13 @@ void CallBuilder::finish(const CallOptions& options) {
     marked.push_back(stream);
     impl_.await_stream(call_, stream.first, stream.second);
   }
+}
+
+CallOptions load_collective_options(detail::CommunicatorImpl& impl, const CallOptions& given) try {
+  return load_options(given, "CallOptions");
+} catch (const InvalidArgument&) {
+  impl.count_refusals(given.tag, 1);
+  throw;
 }
 
 void check_message(detail::CommunicatorImpl& impl, Message& message, const ConstBuffer& data,
