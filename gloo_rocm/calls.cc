@@ -17,7 +17,7 @@ auto submit_message(detail::CommunicatorImpl& impl, bool is_send, const ConstBuf
   const CallOptions& options = given.struct_size == StructSize{sizeof given}
                                    ? given
                                    : loaded.emplace(load_options(given, "CallOptions"));
-  Message message;
+  P2pCall message;
   message.is_send = is_send;
   check_message(impl, message, data, peer, tag, options);
   return outcome_of<Result>(message, hand_to<Result>(impl, message, options));
@@ -219,7 +219,7 @@ auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Par
                           [&](CallBuilder& call) {
                             split = std::make_shared<detail::Split>(self(), color, key);
                             split->describe(call);
-                            call.sequel(split);
+                            call.continuation(split);
                           });
   };
   if constexpr (std::is_void_v<Result>) {

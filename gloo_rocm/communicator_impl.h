@@ -6,9 +6,9 @@
 #include <memory>
 #include <mutex>
 
+#include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/engine/driver.h"
-#include "gloo_rocm/engine/pending_buffers.h"
 #include "gloo_rocm/exit_duty.h"
 #include "gloo_rocm/store.h"
 #include "support/descriptor.h"

@@ -39,7 +39,7 @@ const Task* Split::next() {
     failed_rank_ = parent_.group().rank;
   }
   const Extent vote{reinterpret_cast<std::byte*>(&failed_rank_), sizeof failed_rank_};
-  ballot_ = {{.request = {.bytes = vote.bytes}},
+  ballot_ = {{.traits = {.bytes = vote.bytes}},
              {.type = DataType::int32, .op = ReduceOp::max},
              {{vote}, {vote}}};
   return &ballot_;

@@ -14,7 +14,7 @@
 
 namespace gloo_rocm::detail {
 
-class Split final : public Sequel {
+class Split final : public Continuation {
  public:
   /// Throws InvalidArgument. `parent` is used until the call ends.
   Split(CommunicatorImpl& parent, int color, int key);

@@ -57,11 +57,11 @@ CallBuilder::CallBuilder(detail::CommunicatorImpl& impl, CollectiveCall& call,
     : impl_(impl),
       group_(impl.group()),
       call_(call),
-      signature_(call.call.signature),
+      signature_(call.header.signature),
       layout_(call.layout) {
-  signature_.collective = call.request.collective = collective;
+  signature_.collective = call.traits.collective = collective;
   signature_.form = form;
-  call.request.is_uneven = form == Form::uneven;
+  call.traits.is_uneven = form == Form::uneven;
   layout_.has_shares = has_shares(collective);
 }
 
@@ -71,8 +71,9 @@ void CallBuilder::refuse(const Parts&... parts) const {
 }
 
 void CallBuilder::digest(std::uint64_t value) {
-  const std::uint64_t mixed = (value + call_.call.digest + 1) * 0x9e3779b97f4a7c15U;
-  call_.call.digest = static_cast<std::uint32_t>((mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9U >> 32);
+  const std::uint64_t mixed = (value + call_.header.digest + 1) * 0x9e3779b97f4a7c15U;
+  call_.header.digest =
+      static_cast<std::uint32_t>((mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9U >> 32);
 }
 
 bool CallBuilder::root(int root) {
@@ -110,7 +111,7 @@ void CallBuilder::alone(const BasicBuffer<Void>& data) {
       check_buffer(data, [this](const auto&... parts) { this->refuse(parts...); });
   layout_.input.first = {start, bytes};
   layout_.output.first = {start, bytes};
-  call_.request.bytes = bytes;
+  call_.traits.bytes = bytes;
   signature_.count = data.count();
   signature_.type = data.type();
   if (data.is_on_device()) take(data, kInput);
@@ -120,7 +121,7 @@ void CallBuilder::whole(const ConstBuffer* input, const Buffer* output) {
   if (input == nullptr) return alone(*output);
   alone(*input);
   if (output == nullptr) return;
-  const Extent from{layout_.input.first.data, call_.request.bytes};
+  const Extent from{layout_.input.first.data, call_.traits.bytes};
   const Extent to = check_buffer(*output, [this](const auto&... parts) { this->refuse(parts...); });
   if (input->count() != output->count() || input->type() != output->type() ||
       input->is_on_device() != output->is_on_device()) {
@@ -172,7 +173,7 @@ void CallBuilder::pair_shares(const Side& own, const Side* all) {
   const std::size_t element = size_of(signature_.type);
   const bool is_gathering = &own == &layout_.input;
   const Extent mine = own.share(group_.rank);
-  call_.request.bytes = mine.bytes;
+  call_.traits.bytes = mine.bytes;
   if (signature_.form != Form::uneven) signature_.count = mine.bytes / element;
   if (all == nullptr) return;
 
@@ -183,7 +184,7 @@ void CallBuilder::pair_shares(const Side& own, const Side* all) {
            place.bytes / element);
   }
   for (const Extent& share : all->table) {
-    call_.request.bytes = std::max(call_.request.bytes, share.bytes);
+    call_.traits.bytes = std::max(call_.traits.bytes, share.bytes);
     if (signature_.is_pairwise()) continue;
     signature_.count += share.bytes / element;
     digest(share.bytes);
@@ -235,8 +236,8 @@ void CallBuilder::exchange(const ConstShares& input, const Shares& output) {
   layout_.output = take_shares(output, kOutput);
   pair_shares(layout_.input, &layout_.output);
   std::vector<Extent> inputs = layout_.input.table;
-  call_.request.bytes =
-      std::max(call_.request.bytes, std::ranges::max(inputs, {}, &Extent::bytes).bytes);
+  call_.traits.bytes =
+      std::max(call_.traits.bytes, std::ranges::max(inputs, {}, &Extent::bytes).bytes);
 
   const auto is_same = [](const Extent& a, const Extent& b) {
     return a == b || a.bytes + b.bytes == 0;
@@ -259,7 +260,7 @@ void CallBuilder::fused(std::span<const Buffer> tensors) {
   std::erase_if(call_.tensors, [](const Buffer& tensor) { return tensor.count() == 0; });
   for (const Buffer& tensor : call_.tensors) {
     signature_.count += tensor.count();
-    call_.request.bytes += tensor.count() * size_of(tensor.type());
+    call_.traits.bytes += tensor.count() * size_of(tensor.type());
     digest(tensor.count() << 8 | static_cast<std::uint64_t>(tensor.type()));
   }
 }
@@ -273,8 +274,8 @@ void CallBuilder::replicas(std::span<const Buffer> replicas) {
     refuse("a replica is ", describe_buffer(model_), ", but another is ", describe_buffer(replica));
   }
   signature_.count = model_.count();
-  call_.request.has_replicas = true;
-  call_.request.bytes = model_.count() * size_of(model_.type());
+  call_.traits.has_replicas = true;
+  call_.traits.bytes = model_.count() * size_of(model_.type());
 }
 
 void CallBuilder::require_apart(std::vector<Extent> outputs, std::span<const Extent> inputs) const {
@@ -299,15 +300,15 @@ void CallBuilder::require_apart(std::vector<Extent> outputs, std::span<const Ext
 void CallBuilder::reduction(const Reduction& reduction) {
   const ReduceOp op = signature_.op = reduction.op();
   if (!is_enumerator(op)) refuse(static_cast<int>(op), " is not a ReduceOp");
-  Order& order = call_.request.loosest_order;
+  Order& order = call_.traits.loosest_order;
   const auto check_type = [&](DataType type) {
     if (const char* why = why_undefined(type, op))
       refuse(name_of(op), " does not apply to ", name_of(type), ": ", why);
     if (reduction.type().value_or(type) != type)
       refuse("the custom operator takes ", name_of(*reduction.type()), ", not ", name_of(type));
     order = std::min(order, loosest_order(type, op));
-    call_.request.loosest_default =
-        std::min(call_.request.loosest_default, loosest_default(type, op));
+    call_.traits.loosest_default =
+        std::min(call_.traits.loosest_default, loosest_default(type, op));
   };
   if (signature_.form != Form::fused) check_type(signature_.type);
   for (const Buffer& tensor : call_.tensors) check_type(tensor.type());
@@ -336,16 +337,16 @@ void CallBuilder::reduction(const Reduction& reduction) {
 }
 
 void CallBuilder::check_algorithm(Algorithm algorithm) const {
-  const Request& request = call_.request;
-  const Recipe* recipe = find_recipe(request.collective, algorithm);
-  if (recipe != nullptr && request.allows(*recipe)) return;
+  const CallTraits& traits = call_.traits;
+  const AlgorithmEntry* entry = find_algorithm(traits.collective, algorithm);
+  if (entry != nullptr && traits.allows(*entry)) return;
   std::vector<std::string_view> alternatives;
-  for (const Recipe& other : recipes()) {
-    if (request.allows(other)) alternatives.push_back(name_of(other.algorithm));
+  for (const AlgorithmEntry& other : algorithm_entries()) {
+    if (traits.allows(other)) alternatives.push_back(name_of(other.algorithm));
   }
   refuse("the algorithm ", name_of(algorithm),
-         recipe == nullptr ? " does not apply"
-         : recipe->order > request.loosest_order
+         entry == nullptr ? " does not apply"
+         : entry->order > traits.loosest_order
              ? concat(" rounds partial results, which ",
                       impl_.is_always_ordered() ? "the setting `ordered`" : name_of(signature_.op),
                       " forbids")
@@ -361,7 +362,7 @@ void CallBuilder::finish(const CallOptions& options) {
   if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
   if (!model_.is_on_device()) return;
   signature_.memory = Memory::device;
-  call_.request.is_on_device = true;
+  call_.traits.is_on_device = true;
 
   std::vector<std::pair<int, void*>> marked;
   for (const auto& [buffer, role] : on_device_) {
@@ -384,7 +385,7 @@ CallOptions load_collective_options(detail::CommunicatorImpl& impl, const CallOp
   throw;
 }
 
-void check_message(detail::CommunicatorImpl& impl, Message& message, const ConstBuffer& data,
+void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const ConstBuffer& data,
                    int peer, std::uint64_t tag, const CallOptions& options) {
   const auto refuse = [&message](const auto&... parts) {
     throw InvalidArgument(concat(message.is_send ? "send: " : "recv: ", parts...));

@@ -64,7 +64,9 @@ class CallBuilder {
   /// Call it after the buffers have been given.
   void reduction(const Reduction& reduction);
 
-  void sequel(std::shared_ptr<Sequel> sequel) { call_.sequel = std::move(sequel); }
+  void continuation(std::shared_ptr<Continuation> continuation) {
+    call_.continuation = std::move(continuation);
+  }
 
   /// Call it last. It may also throw DeviceError.
   void finish(const CallOptions& options);
@@ -98,8 +100,8 @@ class CallBuilder {
   std::vector<std::pair<ConstBuffer, const char*>> on_device_;
 };
 
-/// Fills in the rest of a Message that has its `is_send`. Throws InvalidArgument or DeviceError.
-void check_message(detail::CommunicatorImpl& impl, Message& message, const ConstBuffer& data,
+/// Fills in the rest of a P2pCall that has its `is_send`. Throws InvalidArgument or DeviceError.
+void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const ConstBuffer& data,
                    int peer, std::uint64_t tag, const CallOptions& options);
 
 /// load_options() for a collective, which counts as refused if its options cannot be read.

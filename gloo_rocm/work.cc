@@ -31,7 +31,7 @@ int Work::sender() const {
 
 Communicator Work::take_part() const {
   wait();
-  auto* split = completion_ ? dynamic_cast<detail::Split*>(completion_->sequel()) : nullptr;
+  auto* split = completion_ ? dynamic_cast<detail::Split*>(completion_->continuation()) : nullptr;
   if (split == nullptr) throw InvalidArgument("take_part: this Work is not that of a split");
   return split->take();
 }

@@ -18,10 +18,10 @@ inline Clock::duration gpu_polling_interval(Clock::time_point waiting_since) {
   return std::min<Clock::duration>(50us + (Clock::now() - waiting_since) / 16, 1ms);
 }
 
-class Patience {
+class Backoff {
  public:
   /// On a crowded host the peer may need this very core, so spinning would only delay it.
-  explicit Patience(bool is_crowded) : is_crowded_(is_crowded) {}
+  explicit Backoff(bool is_crowded) : is_crowded_(is_crowded) {}
 
   /// Something has happened, so the next wait is a new one.
   void reset() { tries_ = 0; }

@@ -12,16 +12,16 @@ std::string name_of(const Signature& signature) {
     case Form::fused: return name + "_fused";
     case Form::replicas: return name + "_replicas";
     case Form::split: return "split";
-    case Form::vote: return "vote on tags";
+    case Form::negotiation: return "vote on tags";
     default: return name;
   }
 }
 
-std::string describe(const Call& call) {
+std::string describe(const CallHeader& call) {
   const Signature& signature = call.signature;
   std::string name = concat(name_of(signature), " #", call.sequence);
   if (signature.form == Form::start) return "the start";
-  if (signature.form == Form::split || signature.form == Form::vote) return name;
+  if (signature.form == Form::split || signature.form == Form::negotiation) return name;
   std::vector<std::string> details;
   if (signature.is_pairwise()) {
     details.emplace_back(name_of(signature.type));
@@ -40,8 +40,8 @@ std::string describe(const Call& call) {
   return details.empty() ? name : concat(name, " (", join(details, ", "), ")");
 }
 
-std::string describe_disagreement(const std::string& self, Call expected, const std::string& peer,
-                                  Call found) {
+std::string describe_disagreement(const std::string& self, CallHeader expected,
+                                  const std::string& peer, CallHeader found) {
   const std::string calls = concat("ranks disagree: ", self, " called ", describe(expected),
                                    ", but ", peer, " called ", describe(found));
   if (found.sequence != expected.sequence) return calls + "; calls that were refused count too";

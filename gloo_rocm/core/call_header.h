@@ -24,7 +24,7 @@ enum class Form : std::uint8_t {
   replicas,
   start,  ///< The barrier that ends joining a group.
   split,
-  vote,  ///< On which tagged collectives to run.
+  negotiation,  ///< On which tagged collectives to run.
 };
 
 /// What the caller asked for. It has no padding, so equal signatures are equal bytes.
@@ -45,33 +45,33 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-struct Call {
+struct CallHeader {
   std::uint32_t sequence = 0;  ///< Counts a communicator's calls from 1, and wraps.
   std::uint32_t digest = 0;    ///< Of what else ranks must agree on: counts, factors and the like.
   Signature signature;
 
   /// A pairwise call as one of its messages shows it. An empty share goes with any type.
-  Call with_share(std::size_t bytes) const {
-    Call call = *this;
+  CallHeader with_share(std::size_t bytes) const {
+    CallHeader call = *this;
     call.signature.count = bytes == 0 ? 0 : bytes / size_of(signature.type);
     if (bytes == 0) call.signature.type = DataType::uint8;
     return call;
   }
 
   /// Whether they differ in nothing but their numbers.
-  bool is_like(const Call& other) const {
+  bool is_like(const CallHeader& other) const {
     return digest == other.digest &&
            std::memcmp(&signature, &other.signature, sizeof signature) == 0;
   }
 
   /// Whether two ranks' calls can be told from here to be the same.
-  bool agrees_with(const Call& other) const {
+  bool agrees_with(const CallHeader& other) const {
     return signature.is_pairwise() ? with_share(0).label() == other.with_share(0).label()
                                    : label() == other.label();
   }
 
   Label label() const { return std::bit_cast<Label>(*this); }
-  static Call of(const Label& label) { return std::bit_cast<Call>(label); }
+  static CallHeader of(const Label& label) { return std::bit_cast<CallHeader>(label); }
 };
 
 /// Whether call number `a` comes before `b`, though the numbers wrap.
@@ -83,10 +83,10 @@ inline bool precedes(std::uint32_t a, std::uint32_t b) {
 std::string name_of(const Signature& signature);
 
 /// "allreduce #1042 (bfloat16 x 13107200, sum)".
-std::string describe(const Call& call);
+std::string describe(const CallHeader& call);
 
 /// Says how the call that `self` expected a message of differs from the one that `peer` sent it.
-std::string describe_disagreement(const std::string& self, Call expected, const std::string& peer,
-                                  Call found);
+std::string describe_disagreement(const std::string& self, CallHeader expected,
+                                  const std::string& peer, CallHeader found);
 
 }  // namespace gloo_rocm

@@ -12,9 +12,9 @@
 namespace gloo_rocm {
 
 class PinnedWorkspace;
-class SharedWorkspace;
+class MappedWorkspace;
 struct Combination;
-struct Ticket;
+struct IpcHandle;
 
 /// The work that was on a stream at some moment.
 class StreamMark {
@@ -31,19 +31,20 @@ class Device {
  public:
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
-  /// A workspace with kMaxLanes lanes of kDeviceRoundBytes. Null if the few that `rails` rails in
-  /// this process may have are taken, or if there is no memory for another.
-  virtual std::shared_ptr<PinnedWorkspace> lease_wide(int rails) = 0;
+  /// A workspace with kMaxLanes lanes of kLargePinnedRoundBytes. Null if the few that `rails` rails
+  /// in this process may have are taken, or if there is no memory for another.
+  virtual std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) = 0;
 
   /// A workspace with one lane.
-  virtual std::shared_ptr<PinnedWorkspace> lease_narrow(std::size_t round_bytes) = 0;
+  virtual std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) = 0;
 
   /// Null if the few that `ranks` ranks in this process may have are taken.
-  virtual std::shared_ptr<SharedWorkspace> lease_shared(int ranks) = 0;
+  virtual std::shared_ptr<MappedWorkspace> lease_ipc(int ranks) = 0;
 
   /// The area of any rank on this host, once `own`, which is on lease from here, has read its
   /// stamp. The last user's unmapping waits for the whole GPU.
-  virtual std::shared_ptr<const std::byte> map(const Ticket& ticket, SharedWorkspace& own) = 0;
+  virtual std::shared_ptr<const std::byte> map(const IpcHandle& ipc_handle,
+                                               MappedWorkspace& own) = 0;
 
  protected:
   ~Device() = default;

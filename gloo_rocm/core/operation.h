@@ -12,7 +12,7 @@
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/core/call_header.h"
 #include "gloo_rocm/core/device.h"
-#include "gloo_rocm/engine/pending_buffers.h"
+#include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/plan/layout.h"
 #include "gloo_rocm/plan/selection.h"
 #include "gloo_rocm/reduction.h"
@@ -20,7 +20,7 @@
 
 namespace gloo_rocm {
 
-class Sequel;
+class Continuation;
 
 /// Whom a call that times out has waited for, if not for a rank.
 inline constexpr const char* kWaitsForGpu = "its GPU, where earlier work may still be running";
@@ -43,7 +43,7 @@ struct Operation {
   std::shared_ptr<detail::Completion> completion;
 
   /// Of a split. It holds the result, so the completion takes it over at the end.
-  std::shared_ptr<Sequel> sequel;
+  std::shared_ptr<Continuation> continuation;
 
   /// Set if the call is asynchronous, or any other is pending.
   PendingBuffers::Claim claim;
@@ -67,23 +67,23 @@ struct Operation {
 };
 
 struct CollectiveCall : Operation {
-  Call call;  ///< It gets its sequence number when its turn comes.
+  CallHeader header;  ///< It gets its sequence number when its turn comes.
 
   /// How many calls were refused between the last one with its tag and this.
   std::uint32_t refused_before = 0;
   std::uint64_t tag = 0;
 
-  Request request;
+  CallTraits traits;
   Reduction reduction;
   Layout layout;
-  bool is_in_place = false;  ///< For Role.
+  bool is_in_place = false;  ///< For PlanArgs.
 
   /// Of a fused call, or the replicas. They take the place of `layout`.
   std::vector<Buffer> tensors;
 };
 
 /// A send or a receive.
-struct Message : Operation {
+struct P2pCall : Operation {
   bool is_send = false;
   int peer = 0;  ///< Or kAnyRank.
   std::uint64_t tag = 0;
@@ -91,7 +91,7 @@ struct Message : Operation {
   DataType type = DataType::uint8;
 
   // For the mailbox.
-  std::list<Message*>::iterator place;
+  std::list<P2pCall*>::iterator place;
   Deadline overdue = Deadline::never();
   std::optional<Clock::time_point> began;  ///< Only if it is traced or logged.
 };

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "gloo_rocm/engine/job_arithmetic.h"
-#include "gloo_rocm/engine/schedule.h"
+#include "gloo_rocm/core/schedule.h"
+#include "gloo_rocm/core/task.h"
 #include "gloo_rocm/plan/layout.h"
 #include "gloo_rocm/reduce/cpu.h"
 
@@ -18,7 +18,7 @@ namespace gloo_rocm {
 inline constexpr std::size_t kBucketBytes = 4 << 20;
 
 /// One plan, ready to run.
-struct Job {
+struct ScheduledTask {
   const Schedule* schedule = nullptr;
   Tiling tiling;
   const Layout* layout = nullptr;
@@ -52,7 +52,7 @@ class Workspace {
   virtual ~Workspace() = default;
 
   /// The job must stay where it is until is_finished() or abandon().
-  virtual void begin(const Job& job) = 0;
+  virtual void begin(const ScheduledTask& task) = 0;
 
   /// Called until it returns true: the step's transfers may then start.
   virtual bool prepare(const Step& step) = 0;
@@ -88,20 +88,20 @@ class PinnedWorkspace : public DeviceWorkspace {
 };
 
 /// What another rank on this host needs to map an area of GPU memory.
-struct Ticket {
-  using Handle = std::array<std::byte, 64>;
+struct IpcHandle {
+  using Bytes = std::array<std::byte, 64>;
 
   std::uint64_t stamp = 0;  ///< No other area has had it. Zero for none.
-  Handle handle{};
+  Bytes bytes{};
 };
 
 /// One that other ranks read directly. Its schedules have receipts.
-class SharedWorkspace : public DeviceWorkspace {
+class MappedWorkspace : public DeviceWorkspace {
  public:
-  virtual const Ticket& ticket() const = 0;
+  virtual const IpcHandle& ipc_handle() const = 0;
 
   /// Before its first job: where each rank's area is mapped, or null if a rank has none.
-  virtual void meet(std::vector<const std::byte*> areas) = 0;
+  virtual void set_peer_areas(std::vector<const std::byte*> areas) = 0;
 };
 
 }  // namespace gloo_rocm

@@ -33,10 +33,10 @@ Collectives::Collectives(Mesh& mesh, Traffic traffic, std::atomic<Algorithm>& la
       rail_(mesh, traffic, *pool_) {}
 
 void Collectives::take_up(CollectiveCall& call) {
-  const Form form = call.call.signature.form;
-  if (form != Form::start && form != Form::vote) sequence_ += 1 + call.refused_before;
-  if (!is_tagged_) mesh_.journal().enter(call.call, sequence_);
-  call.call.sequence = sequence_;
+  const Form form = call.header.signature.form;
+  if (form != Form::start && form != Form::negotiation) sequence_ += 1 + call.refused_before;
+  if (!is_tagged_) mesh_.journal().enter(call.header, sequence_);
+  call.header.sequence = sequence_;
   current_ = &call;
   stage_ = Stage::arriving;
   has_moved_ = true;
@@ -63,12 +63,12 @@ bool Collectives::are_side_rails_done() const {
 // A plain call on the host that is like the last one has the same job, but for its buffers.
 bool Collectives::repeat() {
   const CollectiveCall& call = *current_;
-  if (!is_repeatable_ || !call.call.is_like(shown_) || call.is_in_place != planner_.is_in_place())
+  if (!is_repeatable_ || !call.header.is_like(shown_) || call.is_in_place != planner_.is_in_place())
     return false;
-  Job& job = rail_.job();
-  job.layout = &call.layout;
-  job.arithmetic.factor = call.reduction.factor().value_or(1);
-  job.arithmetic.function = call.reduction.function();
+  ScheduledTask& task = rail_.task();
+  task.layout = &call.layout;
+  task.arithmetic.factor = call.reduction.factor().value_or(1);
+  task.arithmetic.function = call.reduction.function();
   // end_job() has stored this number already, unless a call has been refused since.
   if (shown_.sequence != sequence_) shown_.sequence = sequence_;
   stage_ = Stage::running;
@@ -78,7 +78,7 @@ bool Collectives::repeat() {
 
 bool Collectives::arrive() {
   if (!current_->are_buffers_ready()) return false;
-  go_on_with(current_->request.is_on_device ? vote_.begin(*current_) : nullptr);
+  go_on_with(current_->traits.is_on_device ? vote_.begin(*current_) : nullptr);
   return true;
 }
 
@@ -90,9 +90,9 @@ void Collectives::go_on_with(const Task* ballot) {
 void Collectives::begin_work() {
   const CollectiveCall& call = *current_;
   const Group group = mesh_.group();
-  if (call.request.is_on_device) staging_ = vote_.take_workspaces();
+  if (call.traits.is_on_device) staging_ = vote_.take_workspaces();
 
-  const Form form = call.call.signature.form;
+  const Form form = call.header.signature.form;
   if (form != Form::fused && form != Form::replicas)
     return begin_task(brief_of(call), arithmetic_of(call, group.size), call.layout);
   if (form == Form::fused && staging_.empty()) bucket_ = pool_->lease();
@@ -104,23 +104,23 @@ void Collectives::begin_work() {
   begin_task(tasks_[0]);
 }
 
-void Collectives::begin_task(const Brief& brief, const Arithmetic& arithmetic,
+void Collectives::begin_task(const PlanKey& brief, const Arithmetic& arithmetic,
                              const Layout& layout) {
-  Brief full = brief;
-  if (brief.request.is_on_device) {
+  PlanKey full = brief;
+  if (brief.traits.is_on_device) {
     full.staging = vote_.outcome();
     full.most_rails = vote_.rails();
   }
   // A user's function is never called from two threads at once.
   if (arithmetic.function != nullptr || is_tagged_) full.most_rails = 1;
   planner_.consider(full, current_->timeout);
-  Job& job = rail_.job();
-  job.layout = &layout;
-  job.arithmetic = arithmetic;
-  job.is_pairwise = brief.request.is_pairwise();
+  ScheduledTask& task = rail_.task();
+  task.layout = &layout;
+  task.arithmetic = arithmetic;
+  task.is_pairwise = brief.traits.is_pairwise();
   stage_ = Stage::linking;
-  if (brief.kind == Brief::Kind::collective && !is_voting_ &&
-      current_->call.signature.form < Form::start) {
+  if (brief.kind == PlanKey::Kind::collective && !is_voting_ &&
+      current_->header.signature.form < Form::start) {
     algorithm_.store(planner_.algorithm(), std::memory_order_relaxed);
   }
 }
@@ -130,7 +130,7 @@ bool Collectives::start_job() {
   if (schedules.empty()) return false;
   const int rails = static_cast<int>(schedules.size());
   stage_ = Stage::running;
-  shown_ = current_->call;
+  shown_ = current_->header;
   if (is_voting_ && shown_.signature.is_pairwise()) shown_ = shown_.with_share(0);
   is_repeatable_ =
       shown_.signature.form == Form::plain && shown_.signature.memory == Memory::host && rails == 1;
@@ -138,13 +138,14 @@ bool Collectives::start_job() {
     const int index = static_cast<int>(side_rails_.size()) + 1;
     side_rails_.push_back(std::make_unique<SideRail>(mesh_, index, *pool_));
   }
-  Job& job = rail_.job();
+  ScheduledTask& task = rail_.task();
   for (int index = rails - 1; index >= 0; --index) {
-    job.schedule = &schedules[index];
-    job.tiling = planner_.tiling().on_rail(index, rails);
+    task.schedule = &schedules[index];
+    task.tiling = planner_.tiling().on_rail(index, rails);
     // A rank with nothing but empty buffers is on no GPU in particular, and needs none.
     Workspace* staging = staging_.empty() ? nullptr : staging_[index].get();
-    index == 0 ? rail_.begin(shown_, staging) : side_rails_[index - 1]->begin(job, shown_, staging);
+    index == 0 ? rail_.begin(shown_, staging)
+               : side_rails_[index - 1]->begin(task, shown_, staging);
   }
   return true;
 }
@@ -153,9 +154,9 @@ void Collectives::end_job() {
   if (is_voting_) return go_on_with(vote_.after_ballot());
   if (next_task_ < tasks_.size()) return begin_task(tasks_[next_task_++]);
   std::exception_ptr error;
-  if (Sequel* sequel = current_->sequel.get()) {
-    if (const Task* task = sequel->next()) return begin_task(*task);
-    error = sequel->conclude();
+  if (Continuation* continuation = current_->continuation.get()) {
+    if (const Task* task = continuation->next()) return begin_task(*task);
+    error = continuation->conclude();
   }
   // A repeat would stall if it read its label just after storing its number there.
   ++shown_.sequence;
@@ -170,11 +171,11 @@ void Collectives::end_job() {
 
 void Collectives::observe(const std::exception_ptr& error) noexcept {
   record_call(mesh_, *std::exchange(began_, std::nullopt), error, /*may_overlap=*/is_tagged_,
-              [&] { return std::pair(name_of(current_->call.signature), describe_current()); });
+              [&] { return std::pair(name_of(current_->header.signature), describe_current()); });
 }
 
 std::string Collectives::describe_current() const {
-  return describe(current_->call) +
+  return describe(current_->header) +
          (current_->tag == 0 ? "" : concat(" with the tag ", current_->tag));
 }
 
@@ -211,7 +212,7 @@ void Collectives::check_stall() {
   if (current_ == nullptr || has_moved_ || !std::min(overdue_, next_probe_).has_passed()) return;
   const std::vector<int> late = distinct_ranks(awaited());
   const auto waited = [&](std::chrono::milliseconds time) {
-    const Call& call = current_->call;
+    const CallHeader& call = current_->header;
     return concat(
         "rank ", mesh_.group().rank, " waited ", describe(time),
         call.signature.form == Form::start ? " at the start" : concat(" in call #", call.sequence),
@@ -231,7 +232,7 @@ void Collectives::check_stall() {
 
 std::string Collectives::context() const {
   const auto [rank, size] = mesh_.group();
-  if (current_->call.signature.form == Form::start) return could_not_start(rank, size);
+  if (current_->header.signature.form == Form::start) return could_not_start(rank, size);
   return concat(describe_current(), " failed on rank ", rank);
 }
 
@@ -244,7 +245,7 @@ void Collectives::abandon() noexcept {
 
 void Collectives::fail_all(const std::exception_ptr& error) noexcept {
   if (current_ != nullptr) {
-    if (current_->sequel) current_->sequel->abandon();
+    if (current_->continuation) current_->continuation->abandon();
     if (began_) observe(error);
     std::exchange(current_, nullptr)->finish(error);
   }

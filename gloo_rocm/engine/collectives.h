@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "gloo_rocm/engine/path_negotiation.h"
 #include "gloo_rocm/engine/side_rail.h"
-#include "gloo_rocm/engine/staging_vote.h"
 #include "gloo_rocm/engine/tasks.h"
 
 namespace gloo_rocm {
@@ -60,7 +60,7 @@ class Collectives {
   void go_on_with(const Task* ballot);
   void begin_work();
   void begin_task(const Task& task) { begin_task(task.brief, task.arithmetic, task.layout); }
-  void begin_task(const Brief& brief, const Arithmetic& arithmetic, const Layout& layout);
+  void begin_task(const PlanKey& brief, const Arithmetic& arithmetic, const Layout& layout);
   bool start_job();
   bool are_side_rails_done() const;
   void end_job();
@@ -94,7 +94,7 @@ class Collectives {
   std::optional<Clock::time_point> began_;  // Only if it is traced or logged.
 
   // Its current job.
-  Call shown_;
+  CallHeader shown_;
   bool is_repeatable_ = false;
   Rail rail_;
   std::vector<std::unique_ptr<SideRail>> side_rails_;  // Made on first use.

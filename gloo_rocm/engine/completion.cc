@@ -8,7 +8,7 @@ namespace gloo_rocm {
 
 void Operation::finish(const std::exception_ptr& failure) noexcept {
   if (completion)
-    return std::exchange(completion, nullptr)->finish(failure, sender, std::move(sequel));
+    return std::exchange(completion, nullptr)->finish(failure, sender, std::move(continuation));
   error = failure;
   is_done = true;
 }
@@ -20,13 +20,13 @@ bool Operation::is_awaited() const {
 namespace detail {
 
 void Completion::finish(std::exception_ptr error, int sender,
-                        std::shared_ptr<Sequel> sequel) noexcept {
+                        std::shared_ptr<Continuation> continuation) noexcept {
   operation_.reset();
   {
     const std::lock_guard lock(mutex_);
     error_ = std::move(error);
     sender_ = sender;
-    sequel_ = std::move(sequel);
+    continuation_ = std::move(continuation);
     is_done_ = true;
     for (DueCallback& due : callbacks_) due.error = error_;
     if (!callbacks_.empty()) callback_thread_->run(callbacks_);

@@ -13,7 +13,7 @@
 namespace gloo_rocm {
 
 class Driver;
-class Sequel;
+class Continuation;
 
 namespace detail {
 
@@ -24,7 +24,8 @@ class Completion {
       : operation_(std::move(operation)), driver_(std::move(driver)) {}
 
   /// Destroys the operation, and then lets everyone know.
-  void finish(std::exception_ptr error, int sender, std::shared_ptr<Sequel> sequel) noexcept;
+  void finish(std::exception_ptr error, int sender,
+              std::shared_ptr<Continuation> continuation) noexcept;
 
   bool is_done() const { return is_done_; }
   bool is_awaited() const { return is_awaited_; }
@@ -36,7 +37,7 @@ class Completion {
 
   /// Once it is done: -1 unless it was a receive, and null unless it was a split.
   int sender() const { return sender_; }
-  Sequel* sequel() const { return sequel_.get(); }
+  Continuation* continuation() const { return continuation_.get(); }
 
   void on_done(Work::Callback callback);
 
@@ -50,7 +51,7 @@ class Completion {
   std::atomic<bool> is_awaited_ = false;
   std::exception_ptr error_;
   int sender_ = -1;
-  std::shared_ptr<Sequel> sequel_;
+  std::shared_ptr<Continuation> continuation_;
   std::list<DueCallback> callbacks_;
   CallbackThread* callback_thread_ = nullptr;
 };

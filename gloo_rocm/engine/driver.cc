@@ -69,9 +69,9 @@ void Driver::drive_for(const detail::Completion& completion, Deadline deadline) 
 
 // The progress thread lets go of the engine between its turns, but not while it sleeps.
 void Driver::help(const detail::Completion& completion, Deadline deadline) {
-  for (Patience patience(/*is_crowded=*/true); !try_to_own();) {
+  for (Backoff backoff(/*is_crowded=*/true); !try_to_own();) {
     // That a send is awaited may be just what lets the engine go on.
-    if (completion.is_done() || deadline.has_passed() || !patience.pause()) return engine_.nudge();
+    if (completion.is_done() || deadline.has_passed() || !backoff.pause()) return engine_.nudge();
   }
   drive_for(completion, deadline);
 }

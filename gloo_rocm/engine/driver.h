@@ -83,15 +83,15 @@ class Driver final : private Charge, public std::enable_shared_from_this<Driver>
   template <class IsDone>
   void drive_until(IsDone is_done, Deadline deadline) {
     constexpr unsigned kStepsBetweenDozes = 4096;
-    Patience patience(is_crowded_);
+    Backoff backoff(is_crowded_);
     for (unsigned steps = 1;; ++steps) {
       const bool has_moved = engine_.advance();
       if (is_done()) return;
-      if (has_moved) patience.reset();
-      if (!patience.is_fresh()) engine_.wake_peers();
-      const bool may_sleep = !has_moved && !(engine_.is_worth_spinning() && patience.pause());
+      if (has_moved) backoff.reset();
+      if (!backoff.is_fresh()) engine_.wake_peers();
+      const bool may_sleep = !has_moved && !(engine_.is_worth_spinning() && backoff.pause());
       if (!may_sleep && steps % kStepsBetweenDozes != 0) continue;
-      if (doze_alone(may_sleep ? deadline : Deadline::passed())) patience.reset();
+      if (doze_alone(may_sleep ? deadline : Deadline::passed())) backoff.reset();
       if (is_done()) return;
     }
   }

@@ -17,11 +17,11 @@ constexpr std::chrono::milliseconds kReprieve{250};
 std::string history(const Status& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
   auto last = status.calls.end() - (status.is_in_call ? 1 : 0);
-  std::vector<Call> before(last - std::min(last - status.calls.begin(), kShown), last);
-  std::erase_if(before, [](const Call& call) { return call.signature.form == Form::start; });
+  std::vector<CallHeader> before(last - std::min(last - status.calls.begin(), kShown), last);
+  std::erase_if(before, [](const CallHeader& call) { return call.signature.form == Form::start; });
   if (before.empty()) return "";
   return concat(". Before that, rank ", rank, " called ",
-                join(before, ", ", [](const Call& call) { return describe(call); }));
+                join(before, ", ", [](const CallHeader& call) { return describe(call); }));
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ std::string history(const Status& status, int rank) {
 Engine::Engine(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : mesh_(std::move(switchboard), std::move(directory)),
       collectives_(mesh_, Traffic::collectives, last_algorithm_),
-      mailbox_(mesh_) {}
+      p2p_(mesh_) {}
 
 void Engine::post(Posted operation) {
   {
@@ -69,14 +69,14 @@ void Engine::admit(CollectiveCall& call) noexcept {
     tagged_->add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());
-    call.finish(as_public(std::current_exception(), name_of(call.call.signature)));
+    call.finish(as_public(std::current_exception(), name_of(call.header.signature)));
   }
 }
 
-void Engine::admit(Message& message) noexcept {
+void Engine::admit(P2pCall& message) noexcept {
   if (failure_) return message.finish(failure_);
   try {
-    mailbox_.add(message);
+    p2p_.add(message);
   } catch (const std::exception&) {
     fail(std::current_exception());
     message.finish(as_public(std::current_exception(), describe(message)));
@@ -96,11 +96,11 @@ bool Engine::attempt(Part part, Step step) noexcept {
 bool Engine::answer_bell() {
   if (has_posted_) take_posted();
   try {
-    for (const int peer : mesh_.take_news()) mailbox_.open_line(peer);
+    for (const int peer : mesh_.take_news()) p2p_.open_line(peer);
   } catch (const std::exception&) {
     fail(std::current_exception());
   }
-  if (is_winding_down_) mailbox_.begin_closing();
+  if (is_winding_down_) p2p_.begin_closing();
   return true;
 }
 
@@ -110,15 +110,14 @@ bool Engine::advance() noexcept {
   if (context_) return conclude() || has_moved;
   has_moved |= attempt(Part::collectives, [this] { return collectives_.advance(); });
   if (tagged_) has_moved |= attempt(Part::tagged, [this] { return tagged_->advance(); });
-  if (mailbox_.needs_attention())
+  if (p2p_.needs_attention())
     has_moved |= attempt(Part::messages, [this] { return advance_messages(); });
   if (has_moved && !context_ && std::exchange(is_awaiting_, false)) mesh_.journal().await({});
   return has_moved;
 }
 
 bool Engine::advance_messages() {
-  return mailbox_.advance() ||
-         (is_winding_down_ && are_collectives_idle() && mailbox_.cancel_unmatched());
+  return p2p_.advance() || (is_winding_down_ && are_collectives_idle() && p2p_.cancel_unmatched());
 }
 
 // A rank that is a little behind finishes the call that it is in, so that all fail in the same one.
@@ -137,10 +136,10 @@ Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
     if (context_) return Deadline::never();
     std::vector<int> awaited = collectives_.awaited();
     if (tagged_) std::ranges::copy(tagged_->awaited(), std::back_inserter(awaited));
-    mailbox_.name_awaited(awaited);
+    p2p_.name_awaited(awaited);
     mesh_.journal().await(distinct_ranks(std::move(awaited)));
     is_awaiting_ = true;
-    return std::min({collectives_.watch(events), mailbox_.watch(events),
+    return std::min({collectives_.watch(events), p2p_.watch(events),
                      tagged_ ? tagged_->watch(events) : Deadline::never(),
                      end_of_reprieve_.value_or(Deadline::never())});
   } catch (const std::exception&) {
@@ -155,14 +154,14 @@ bool Engine::look_again() noexcept {
   wake_peers();
   return attempt(Part::collectives, [this] { return collectives_.check_stall(), false; }) ||
          (tagged_ && attempt(Part::tagged, [this] { return tagged_->check_stall(), false; })) ||
-         attempt(Part::messages, [this] { return mailbox_.check_timeouts(), false; }) || has_moved;
+         attempt(Part::messages, [this] { return p2p_.check_timeouts(), false; }) || has_moved;
 }
 
 void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
   mesh_.bell().unwatch(events);
   collectives_.unwatch(events);
   if (tagged_) tagged_->unwatch(events);
-  mailbox_.unwatch(events);
+  p2p_.unwatch(events);
 }
 
 void Engine::fail(const std::exception_ptr& error, Part part) noexcept {
@@ -172,10 +171,10 @@ void Engine::fail(const std::exception_ptr& error, Part part) noexcept {
 }
 
 std::string Engine::context_of(Part part) const {
-  if (part == Part::messages && !mailbox_.is_idle()) return mailbox_.context();
+  if (part == Part::messages && !p2p_.is_idle()) return p2p_.context();
   if (!are_tagged_idle() && (part == Part::tagged || collectives_.is_idle()))
     return tagged_->context();
-  return collectives_.is_idle() ? mailbox_.context() : collectives_.context();
+  return collectives_.is_idle() ? p2p_.context() : collectives_.context();
 }
 
 void Engine::stop(Part part) noexcept {
@@ -186,7 +185,7 @@ void Engine::stop(Part part) noexcept {
   }
   collectives_.abandon();
   if (tagged_) tagged_->abandon();
-  mailbox_.abandon();
+  p2p_.abandon();
 }
 
 // Calls end only once the other ranks have been told, since this process may exit right after.
@@ -201,7 +200,7 @@ bool Engine::conclude() noexcept {
   }
   collectives_.fail_all(failure_);
   if (tagged_) tagged_->fail_all(failure_);
-  mailbox_.fail_all(failure_);
+  p2p_.fail_all(failure_);
   return true;
 }
 

@@ -13,7 +13,7 @@
 
 #include "gloo_rocm/engine/collectives.h"
 #include "gloo_rocm/engine/tagged_collectives.h"
-#include "gloo_rocm/p2p/mailbox.h"
+#include "gloo_rocm/p2p/point_to_point.h"
 
 namespace gloo_rocm {
 
@@ -27,7 +27,7 @@ class Engine {
   Algorithm last_algorithm() const { return last_algorithm_.load(std::memory_order_relaxed); }
 
   /// Leaves an operation for the driving thread. Throws if it is closed, or lacks memory.
-  using Posted = std::variant<CollectiveCall*, Message*>;
+  using Posted = std::variant<CollectiveCall*, P2pCall*>;
   void post(Posted operation);
   bool has_posted() const { return has_posted_; }
 
@@ -41,16 +41,16 @@ class Engine {
 
   /// Starts an operation, after all that were posted.
   void add(CollectiveCall& call) noexcept { add_after_posted(call); }
-  void add(Message& message) noexcept { add_after_posted(message); }
+  void add(P2pCall& message) noexcept { add_after_posted(message); }
 
   /// Once it is idle: refuses all further operations, and returns true, unless one has been posted.
   bool try_to_close() noexcept;
 
   /// For a process that exits.
-  bool is_sending() const { return mailbox_.is_sending(); }
-  void linger() noexcept { mailbox_.linger(); }
+  bool is_sending() const { return p2p_.is_sending(); }
+  void linger() noexcept { p2p_.linger(); }
 
-  bool is_idle() const { return are_collectives_idle() && mailbox_.is_idle(); }
+  bool is_idle() const { return are_collectives_idle() && p2p_.is_idle(); }
 
   /// False while only the service thread can bring anything new.
   bool is_worth_spinning() const { return !context_ && !collectives_.awaits_links(); }
@@ -85,7 +85,7 @@ class Engine {
   bool are_collectives_idle() const { return collectives_.is_idle() && are_tagged_idle(); }
 
   void admit(CollectiveCall& call) noexcept;
-  void admit(Message& message) noexcept;
+  void admit(P2pCall& message) noexcept;
   void take_posted() noexcept;
   bool answer_bell();
   bool advance_messages();
@@ -105,7 +105,7 @@ class Engine {
   std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;
   Collectives collectives_;
   std::unique_ptr<TaggedCollectives> tagged_;  // Made on first use.
-  Mailbox mailbox_;
+  PointToPoint p2p_;
 
   std::mutex posted_mutex_;
   std::vector<Posted> posted_;

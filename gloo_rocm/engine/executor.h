@@ -24,21 +24,21 @@ template <class Space>
 class Executor {
  public:
   /// The job and the call must stay where they are until it is done.
-  void begin(const Job& job, const Call& call, Space& space) {
-    job_ = &job;
+  void begin(const ScheduledTask& task, const CallHeader& call, Space& space) {
+    task_ = &task;
     call_ = &call;
     label_ = call.label();
     space_ = &space;
-    space.begin(job);
-    busy_lanes_ = job.tiling.lanes();
+    space.begin(task);
+    busy_lanes_ = task.tiling.lanes();
     for (int index = 0; index < busy_lanes_; ++index) {
       lanes_[index].step.lane = index;
       begin_slice(lanes_[index], index);
     }
     end_of_lanes_ = lanes_.data() + busy_lanes_;
     sending_ = receiving_ = lanes_.data();
-    sends_.reset(job.schedule->most_transfers);
-    receives_.reset(job.schedule->most_transfers);
+    sends_.reset(task.schedule->most_transfers);
+    receives_.reset(task.schedule->most_transfers);
   }
 
   /// Does what can be done without waiting, up to the end of one step.
@@ -102,8 +102,8 @@ class Executor {
 
   void begin_slice(Lane& lane, std::size_t index) {
     lane.slice_index = index;
-    lane.step.slice = job_->tiling.slice(index);
-    lane.step.round = job_->schedule->rounds.data();
+    lane.step.slice = task_->tiling.slice(index);
+    lane.step.round = task_->schedule->rounds.data();
     lane.phase = Phase::preparing;
   }
 
@@ -124,8 +124,8 @@ class Executor {
   }
 
   const Label& label_for(const Operand& operand) {
-    if (job_->is_pairwise)
-      label_ = call_->with_share(job_->layout->share_of(operand).bytes).label();
+    if (task_->is_pairwise)
+      label_ = call_->with_share(task_->layout->share_of(operand).bytes).label();
     return label_;
   }
 
@@ -179,11 +179,11 @@ class Executor {
     }
     has_moved_ = true;
 
-    const std::size_t next_slice = lane.slice_index + job_->tiling.lanes();
-    if (&round != &job_->schedule->rounds.back()) {
+    const std::size_t next_slice = lane.slice_index + task_->tiling.lanes();
+    if (&round != &task_->schedule->rounds.back()) {
       ++lane.step.round;
       lane.phase = Phase::preparing;
-    } else if (next_slice < job_->tiling.slice_count()) {
+    } else if (next_slice < task_->tiling.slice_count()) {
       begin_slice(lane, next_slice);
     } else {
       lane.phase = Phase::idle;
@@ -193,8 +193,8 @@ class Executor {
     receiving_ = next_busy(&lane);
   }
 
-  const Job* job_ = nullptr;
-  const Call* call_ = nullptr;
+  const ScheduledTask* task_ = nullptr;
+  const CallHeader* call_ = nullptr;
   Label label_{};
   Space* space_ = nullptr;
 

@@ -17,13 +17,13 @@ class HostWorkspace final : public Workspace {
  public:
   explicit HostWorkspace(ScratchPool& pool) : pool_(pool) {}
 
-  void begin(const Job& job) override {
-    job_ = &job;
-    const std::size_t bytes = job.scratch_bytes();
-    if (bytes * job.tiling.lanes() > own_.size()) lease_ = pool_.lease();
+  void begin(const ScheduledTask& task) override {
+    task_ = &task;
+    const std::size_t bytes = task.scratch_bytes();
+    if (bytes * task.tiling.lanes() > own_.size()) lease_ = pool_.lease();
     std::byte* scratch = lease_ ? lease_.get() : own_.data();
-    for (int lane = 0; lane < job.tiling.lanes(); ++lane) scratch_[lane] = scratch + lane * bytes;
-    if (sources_.size() < job.schedule->most_sources) sources_.resize(job.schedule->most_sources);
+    for (int lane = 0; lane < task.tiling.lanes(); ++lane) scratch_[lane] = scratch + lane * bytes;
+    if (sources_.size() < task.schedule->most_sources) sources_.resize(task.schedule->most_sources);
   }
 
   bool prepare(const Step& /*step*/) override { return true; }
@@ -35,11 +35,11 @@ class HostWorkspace final : public Workspace {
 
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override {
     const auto [data, bytes] = locate(step, receive.target);
-    return {data, bytes, receive.borrows && job_->tiling.may_lend};
+    return {data, bytes, receive.borrows && task_->tiling.may_lend};
   }
 
   void combine(const Step& step, std::span<const Incoming> received) override {
-    const Arithmetic& arithmetic = job_->arithmetic;
+    const Arithmetic& arithmetic = task_->arithmetic;
     for (const Schedule::Combine& combine : step.round->combines) {
       const auto [target, bytes] = locate(step, combine.target);
       if (bytes == 0) continue;
@@ -69,7 +69,7 @@ class HostWorkspace final : public Workspace {
 
  private:
   Extent locate(const Step& step, const Operand& operand) const {
-    return job_->layout->locate(operand, step.slice, scratch_[step.lane]);
+    return task_->layout->locate(operand, step.slice, scratch_[step.lane]);
   }
 
   CpuKernel kernel_for(DataType type, ReduceOp op) {
@@ -82,7 +82,7 @@ class HostWorkspace final : public Workspace {
   }
 
   ScratchPool& pool_;
-  const Job* job_ = nullptr;
+  const ScheduledTask* task_ = nullptr;
   ScratchPool::Lease lease_{nullptr, {&pool_}};
   std::array<std::byte*, kMaxLanes> scratch_{};
   std::vector<const std::byte*> sources_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "gloo_rocm/plan/receipts.h"
+#include "gloo_rocm/plan/acks.h"
 
 namespace gloo_rocm {
 namespace {
@@ -13,28 +13,28 @@ constexpr std::size_t kMostRoutes = 256;
 
 }  // namespace
 
-void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
-  const Request& request = brief.request;
+void Planner::choose(const PlanKey& brief, std::chrono::milliseconds timeout) {
+  const CallTraits& traits = brief.traits;
   const Topology& topology = mesh_.topology();
   algorithm_ = brief.algorithm;
   int rails = 1;
-  if (brief.kind == Brief::Kind::collective) {
+  if (brief.kind == PlanKey::Kind::collective) {
     if (algorithm_ == Algorithm::automatic)
-      algorithm_ = mesh_.settings().tuning.choose(request, topology);
-    rails = std::min(brief.most_rails, choose_rails(request, topology, algorithm_));
+      algorithm_ = mesh_.settings().tuning.choose(traits, topology);
+    rails = std::min(brief.most_rails, choose_rails(traits, topology, algorithm_));
   }
-  const Role role{mesh_.group(), brief.root, &topology.hosts,
-                  choose_across(request, topology, algorithm_), brief.is_in_place};
-  const bool fetches = brief.kind == Brief::Kind::fold && request.is_on_device;
-  const bool is_shared = brief.staging == Staging::shared;
+  const PlanArgs args{mesh_.group(), brief.root, &topology.hosts,
+                      choose_hierarchy(traits, topology, algorithm_), brief.is_in_place};
+  const bool fetches = brief.kind == PlanKey::Kind::fold && traits.is_on_device;
+  const bool is_shared = brief.staging == GpuPath::ipc;
 
   route_ = nullptr;
-  const Key key{brief.kind, request.collective,          algorithm_, role.across,
-                role.root,  role.is_in_place || fetches, is_shared,  rails};
+  const Key key{brief.kind, traits.collective,           algorithm_, args.hierarchy,
+                args.root,  args.is_in_place || fetches, is_shared,  rails};
   auto found = routes_.find(key);
   if (found == routes_.end()) {
     if (routes_.size() == kMostRoutes) routes_.clear();
-    Plan plan = is_shared ? plan_to_share(brief, role) : plan_for(brief, role);
+    Plan plan = is_shared ? plan_to_share(brief, args) : plan_for(brief, args);
     std::vector<int> peers = plan.peers();
     Route route{std::move(plan), rails, std::move(peers)};
     strike_off_linked_peers(route);
@@ -43,29 +43,29 @@ void Planner::choose(const Brief& brief, std::chrono::milliseconds timeout) {
     found = routes_.emplace(key, std::move(route)).first;
   }
   route_ = &found->second;
-  tiling_ = choose_tiling(request, topology, route_->plan.shape, brief.staging, rails);
+  tiling_ = choose_tiling(traits, topology, route_->plan.shape, brief.staging, rails);
   rails_ = std::min<std::size_t>(rails, tiling_.slice_count());
   brief_ = brief;
 }
 
-Plan Planner::plan_for(const Brief& brief, const Role& role) const {
-  if (brief.kind == Brief::Kind::copy) return copy_shares(brief.root);
-  if (brief.kind == Brief::Kind::fold) return fold_shares(brief.root, brief.request.is_on_device);
-  return make_plan(*find_recipe(brief.request.collective, algorithm_), role);
+Plan Planner::plan_for(const PlanKey& brief, const PlanArgs& args) const {
+  if (brief.kind == PlanKey::Kind::copy) return copy_shares(brief.root);
+  if (brief.kind == PlanKey::Kind::fold) return fold_shares(brief.root, brief.traits.is_on_device);
+  return make_plan(*find_algorithm(brief.traits.collective, algorithm_), args);
 }
 
 // All ranks must cut alike, so each works out what every other holds. There are few of them.
-Plan Planner::plan_to_share(const Brief& brief, Role role) const {
-  Plan plan = plan_for(brief, role);
+Plan Planner::plan_to_share(const PlanKey& brief, PlanArgs args) const {
+  Plan plan = plan_for(brief, args);
   plan.shape.width = 1;
-  for (role.group.rank = 0; role.group.rank < role.group.size; ++role.group.rank) {
+  for (args.group.rank = 0; args.group.rank < args.group.size; ++args.group.rank) {
     for (const bool is_in_place : {false, true}) {
-      role.is_in_place = is_in_place;
-      plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(brief, role)));
+      args.is_in_place = is_in_place;
+      plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(brief, args)));
     }
   }
-  const bool is_one_hop = is_pairwise(brief.request.collective) && algorithm_ == Algorithm::direct;
-  add_receipts(plan, mesh_.group(), !is_one_hop);
+  const bool is_one_hop = is_pairwise(brief.traits.collective) && algorithm_ == Algorithm::direct;
+  add_acks(plan, mesh_.group(), !is_one_hop);
   return plan;
 }
 

@@ -14,18 +14,18 @@
 namespace gloo_rocm {
 
 /// All that a job's schedule and tiling depend on.
-struct Brief {
+struct PlanKey {
   enum class Kind : std::uint8_t { collective, copy, fold };
 
-  Request request;
+  CallTraits traits;
   Algorithm algorithm = Algorithm::automatic;
   Kind kind = Kind::collective;
   bool is_in_place = false;
-  Staging staging = Staging::wide;  ///< Of a device call.
-  int root = 0;                     ///< For a copy or a fold, the number of shares.
+  GpuPath staging = GpuPath::large_pinned;  ///< Of a device call.
+  int root = 0;                             ///< For a copy or a fold, the number of shares.
   int most_rails = kMaxRails;
 
-  bool operator==(const Brief&) const = default;
+  bool operator==(const PlanKey&) const = default;
 };
 
 class Planner {
@@ -33,7 +33,7 @@ class Planner {
   Planner(Mesh& mesh, Traffic traffic) : mesh_(mesh), traffic_(traffic) {}
 
   /// Takes up a brief, and asks for the links that it lacks. The same one again costs nothing.
-  void consider(const Brief& brief, std::chrono::milliseconds timeout) {
+  void consider(const PlanKey& brief, std::chrono::milliseconds timeout) {
     if (route_ == nullptr || brief != brief_) choose(brief, timeout);
   }
 
@@ -59,18 +59,18 @@ class Planner {
 
   // The algorithm, that across hosts, the root, whether it is in place or a fold fetches, whether
   // its staging is shared, and the rails.
-  using Key = std::tuple<Brief::Kind, Collective, Algorithm, Across, int, bool, bool, int>;
+  using Key = std::tuple<PlanKey::Kind, Collective, Algorithm, Hierarchy, int, bool, bool, int>;
 
-  void choose(const Brief& brief, std::chrono::milliseconds timeout);
-  Plan plan_for(const Brief& brief, const Role& role) const;
-  Plan plan_to_share(const Brief& brief, Role role) const;
+  void choose(const PlanKey& brief, std::chrono::milliseconds timeout);
+  Plan plan_for(const PlanKey& brief, const PlanArgs& args) const;
+  Plan plan_to_share(const PlanKey& brief, PlanArgs args) const;
   void strike_off_linked_peers(Route& route) const;
   void try_to_schedule();
 
   Mesh& mesh_;
   const Traffic traffic_;
   std::map<Key, Route> routes_;
-  Brief brief_;
+  PlanKey brief_;
   Route* route_ = nullptr;
   Algorithm algorithm_ = Algorithm::automatic;
   Tiling tiling_;

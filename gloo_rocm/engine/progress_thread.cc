@@ -60,16 +60,16 @@ void ProgressThread::dismiss(Seat& seat) noexcept {
 
 void ProgressThread::run() {
   // The user's threads have work for the cores, so this one never spins without yielding.
-  Patience patience(/*is_crowded=*/true);
+  Backoff backoff(/*is_crowded=*/true);
   Clock::time_point next_doze;
   while (!bell_.take() || take_seats()) {
     bool is_worth_spinning = false;
     const bool has_moved = take_turns(is_worth_spinning);
-    if (has_moved) patience.reset();
-    const bool may_sleep = !has_moved && !(is_worth_spinning && patience.pause());
+    if (has_moved) backoff.reset();
+    const bool may_sleep = !has_moved && !(is_worth_spinning && backoff.pause());
     // Only a doze finds timeouts and deaths, so a busy engine must not keep the others from one.
     if (!may_sleep && Clock::now() < next_doze) continue;
-    if (doze(may_sleep)) patience.reset();
+    if (doze(may_sleep)) backoff.reset();
     next_doze = Clock::now() + kLongestWithoutDoze;
   }
 }

@@ -40,8 +40,8 @@ void Rail::abandon() noexcept {
 void Rail::throw_disagreement(const WrongLabel& error) const {
   const Label expected = with_executor([](const auto& executor) { return executor.label(); });
   throw Failure(Failure::Kind::mismatch,
-                describe_disagreement(mesh_.name(mesh_.group().rank), Call::of(expected),
-                                      mesh_.name(error.peer), Call::of(error.label)));
+                describe_disagreement(mesh_.name(mesh_.group().rank), CallHeader::of(expected),
+                                      mesh_.name(error.peer), CallHeader::of(error.label)));
 }
 
 }  // namespace gloo_rocm

@@ -24,14 +24,14 @@ class Rail {
       : mesh_(mesh), links_(mesh.links().kinds_of(traffic)), host_(pool) {}
 
   /// What begin() runs. It stays as it is, to be run again.
-  Job& job() { return job_; }
+  ScheduledTask& task() { return task_; }
 
   /// `staging` is null for host buffers. It and the call must last until the job is done.
-  void begin(const Call& call, Workspace* staging) {
+  void begin(const CallHeader& call, Workspace* staging) {
     staging_ = staging;
     is_done_ = false;
-    staging != nullptr ? device_executor_.begin(job_, call, *staging)
-                       : host_executor_.begin(job_, call, host_);
+    staging != nullptr ? device_executor_.begin(task_, call, *staging)
+                       : host_executor_.begin(task_, call, host_);
   }
 
   /// Does what can be done without waiting, up to the end of one step. True if there was anything.
@@ -41,7 +41,7 @@ class Rail {
         staging_ != nullptr ? device_executor_.advance() : host_executor_.advance();
     is_done_ = progress == Progress::done;
     // Waking costs a fence, which would add to the latency of a job of one step.
-    if (is_done_ || job_.tiling.lanes() > 1) wake_peers();
+    if (is_done_ || task_.tiling.lanes() > 1) wake_peers();
     return progress != Progress::none;
   } catch (const WrongLabel& error) {
     throw_disagreement(error);
@@ -72,7 +72,7 @@ class Rail {
 
   const Mesh& mesh_;
   const std::vector<std::unique_ptr<Links>>& links_;
-  Job job_;
+  ScheduledTask task_;
   Workspace* staging_ = nullptr;
   bool is_done_ = true;
   Executor<HostWorkspace> host_executor_;

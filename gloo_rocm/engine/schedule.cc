@@ -1,4 +1,4 @@
-#include "gloo_rocm/engine/schedule.h"
+#include "gloo_rocm/core/schedule.h"
 
 #include <algorithm>
 #include <map>
@@ -28,7 +28,7 @@ std::vector<Schedule::Send> route_sends(const Round& round, const LinkSet& link_
 }
 
 Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traffic traffic) {
-  Schedule::Round result{route_sends(round, link_set, traffic), {}, {}, round.is_signal};
+  Schedule::Round result{route_sends(round, link_set, traffic), {}, {}, round.is_ack};
   std::map<int, int> lender_of_slot;
   int place = 0;
   for (const auto& [peer, target, borrows] : round.receives) {
@@ -55,10 +55,10 @@ Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffi
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& planned : plan.rounds) {
-    const auto& [sends, receives, combines, is_signal] =
+    const auto& [sends, receives, combines, is_ack] =
         schedule.rounds.emplace_back(schedule_round(planned, link_set, traffic));
     schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
-    if (is_signal) continue;
+    if (is_ack) continue;
     for (const Schedule::Receive& receive : receives) make_room(receive.target);
     for (const Schedule::Combine& combine : combines) {
       make_room(combine.target);

@@ -34,8 +34,8 @@ SideRail::~SideRail() {
   rail_.abandon();
 }
 
-void SideRail::begin(const Job& job, const Call& call, Workspace* staging) {
-  rail_.job() = job;
+void SideRail::begin(const ScheduledTask& task, const CallHeader& call, Workspace* staging) {
+  rail_.task() = task;
   rail_.begin(call, staging);
   is_running_.store(true, std::memory_order_release);
   thread_->serve(seat_);

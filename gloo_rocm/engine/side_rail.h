@@ -24,7 +24,7 @@ class SideRail final : private Charge {
   ~SideRail();
 
   /// The mesh's bell rings when the job has ended.
-  void begin(const Job& job, const Call& call, Workspace* staging);
+  void begin(const ScheduledTask& task, const CallHeader& call, Workspace* staging);
 
   /// Throws what the job has failed with.
   bool is_done() const;

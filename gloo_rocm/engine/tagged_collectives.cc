@@ -70,8 +70,9 @@ void TaggedCollectives::vote(Collective collective, std::span<std::uint64_t> num
   const Extent extent{reinterpret_cast<std::byte*>(numbers.data()), numbers.size_bytes()};
   ballot_ = {};
   ballot_.timeout = waiting_.begin()->second.front()->timeout;
-  ballot_.call.signature = {.collective = collective, .type = DataType::uint64, .form = Form::vote};
-  ballot_.request = {collective, extent.bytes};
+  ballot_.header.signature = {
+      .collective = collective, .type = DataType::uint64, .form = Form::negotiation};
+  ballot_.traits = {collective, extent.bytes};
   ballot_.reduction = ReduceOp::min;
   ballot_.layout = {{extent}, {extent}};
   queue_.add(ballot_);
@@ -101,7 +102,7 @@ void TaggedCollectives::check_stall() {
 std::string TaggedCollectives::context() const {
   if (stage_ == Stage::running && !queue_.is_idle()) return queue_.context();
   const CollectiveCall& call = most_urgent();
-  return concat(name_of(call.call.signature), " with the tag ", call.tag, " failed on rank ",
+  return concat(name_of(call.header.signature), " with the tag ", call.tag, " failed on rank ",
                 mesh_.group().rank);
 }
 

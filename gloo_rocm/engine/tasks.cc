@@ -12,19 +12,19 @@ constexpr std::size_t kTooLargeToPack = 256 << 10;
 
 Task collective_on(const CollectiveCall& call, Group group, Extent extent, DataType type) {
   Task task{brief_of(call), arithmetic_of(call, group.size), {{extent}, {extent}}};
-  task.brief.request.bytes = extent.bytes;
+  task.brief.traits.bytes = extent.bytes;
   task.arithmetic.type = type;
   return task;
 }
 
-Task local_task(Brief::Kind kind, const CollectiveCall& call, std::vector<Extent> from,
+Task local_task(PlanKey::Kind kind, const CollectiveCall& call, std::vector<Extent> from,
                 std::vector<Extent> to) {
   const auto count = static_cast<int>(from.size());
   // Any collective with shares is cut in the right way.
-  const Request request{.collective = Collective::reduce_scatter,
-                        .bytes = std::ranges::max(from, {}, &Extent::bytes).bytes,
-                        .is_on_device = call.request.is_on_device};
-  return {{.request = request, .kind = kind, .root = count},
+  const CallTraits traits{.collective = Collective::reduce_scatter,
+                          .bytes = std::ranges::max(from, {}, &Extent::bytes).bytes,
+                          .is_on_device = call.traits.is_on_device};
+  return {{.traits = traits, .kind = kind, .root = count},
           arithmetic_of(call, count),
           {{.table = std::move(from)}, {.table = std::move(to)}, /*has_shares=*/true}};
 }
@@ -64,14 +64,14 @@ class Fusion {
     const auto [tensors, places, bytes] = std::exchange(full, {});
     if (tensors.size() == 1)
       return tasks_.push_back(collective_on(call_, group_, tensors[0], type));
-    const Signature& signature = call_.call.signature;
+    const Signature& signature = call_.header.signature;
     const bool is_broadcast = signature.collective == Collective::broadcast;
     const bool is_root = group_.rank == signature.root;
     if (!is_broadcast || is_root)
-      tasks_.push_back(local_task(Brief::Kind::copy, call_, tensors, places));
+      tasks_.push_back(local_task(PlanKey::Kind::copy, call_, tensors, places));
     tasks_.push_back(collective_on(call_, group_, {bucket_, bytes}, type));
     if (!is_broadcast || !is_root)
-      tasks_.push_back(local_task(Brief::Kind::copy, call_, places, tensors));
+      tasks_.push_back(local_task(PlanKey::Kind::copy, call_, places, tensors));
   }
 
   const CollectiveCall& call_;
@@ -90,18 +90,18 @@ std::vector<Task> tasks_for_fusion(const CollectiveCall& call, Group group, std:
 std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group) {
   std::vector<Extent> replicas;
   for (const Buffer& replica : call.tensors) replicas.push_back(extent_of(replica));
-  const Signature& signature = call.call.signature;
+  const Signature& signature = call.header.signature;
   Task collective = collective_on(call, group, replicas[0], signature.type);
 
   std::vector<Task> tasks;
   // Ranks may differ in their number of replicas, so each scales its own, even a single one.
   const bool is_scaled = signature.op == ReduceOp::scaled_sum;
   if (signature.collective == Collective::allreduce && (replicas.size() > 1 || is_scaled))
-    tasks.push_back(local_task(Brief::Kind::fold, call, replicas, {replicas[0]}));
+    tasks.push_back(local_task(PlanKey::Kind::fold, call, replicas, {replicas[0]}));
   if (is_scaled) collective.arithmetic.op = ReduceOp::sum;
   tasks.push_back(std::move(collective));
   if (replicas.size() > 1) {
-    tasks.push_back(local_task(Brief::Kind::copy, call,
+    tasks.push_back(local_task(PlanKey::Kind::copy, call,
                                std::vector(replicas.size() - 1, replicas[0]),
                                {replicas.begin() + 1, replicas.end()}));
   }

@@ -10,15 +10,15 @@
 namespace gloo_rocm {
 
 struct Task {
-  Brief brief;
+  PlanKey brief;
   Arithmetic arithmetic;
   Layout layout;
 };
 
 /// What a call goes on with once it has its collective's result. The driving thread runs it.
-class Sequel {
+class Continuation {
  public:
-  virtual ~Sequel() = default;
+  virtual ~Continuation() = default;
 
   /// The next task, or null after the last.
   virtual const Task* next() = 0;
@@ -31,9 +31,9 @@ class Sequel {
 };
 
 /// What the call says of its one collective, or of each of them.
-inline Brief brief_of(const CollectiveCall& call) {
-  const Signature& signature = call.call.signature;
-  return {.request = call.request,
+inline PlanKey brief_of(const CollectiveCall& call) {
+  const Signature& signature = call.header.signature;
+  return {.traits = call.traits,
           .algorithm = signature.algorithm,
           .is_in_place = call.is_in_place,
           .root = signature.root};
@@ -41,7 +41,7 @@ inline Brief brief_of(const CollectiveCall& call) {
 
 inline Arithmetic arithmetic_of(const CollectiveCall& call, int inputs) {
   const Reduction& reduction = call.reduction;
-  return {call.call.signature.type, reduction.op(), inputs, reduction.factor().value_or(1),
+  return {call.header.signature.type, reduction.op(), inputs, reduction.factor().value_or(1),
           reduction.function()};
 }
 

@@ -95,7 +95,7 @@ std::optional<Failure> Inquiry::find_disagreement(int rank, const Status& theirs
   if (own_.calls.empty() || theirs.calls.empty()) return std::nullopt;
   const std::uint32_t first =
       std::max(own_.calls.front().sequence, theirs.calls.front().sequence, precedes);
-  const auto is_before = [first](const Call& call) { return precedes(call.sequence, first); };
+  const auto is_before = [first](const CallHeader& call) { return precedes(call.sequence, first); };
   auto mine = std::ranges::find_if_not(own_.calls, is_before);
   auto other = std::ranges::find_if_not(theirs.calls, is_before);
   for (; mine != own_.calls.end() && other != theirs.calls.end(); ++mine, ++other) {

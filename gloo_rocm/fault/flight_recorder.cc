@@ -9,7 +9,7 @@ namespace gloo_rocm {
 
 void Status::write(WireWriter& writer) const {
   writer.put(static_cast<std::uint8_t>(calls.size()));
-  for (const Call& call : calls) {
+  for (const CallHeader& call : calls) {
     for (const std::uint64_t word : call.label()) writer.put(word);
   }
   write_ranks(writer.put<std::uint8_t>(is_in_call ? 1 : 0), awaited);
@@ -20,7 +20,7 @@ Status Status::read(WireReader& reader, int group_size) {
   for (auto left = reader.get<std::uint8_t>(); left > 0; --left) {
     Label label{};
     for (std::uint64_t& word : label) word = reader.get<std::uint64_t>();
-    status.calls.push_back(Call::of(label));
+    status.calls.push_back(CallHeader::of(label));
     if (!is_enumerator(status.calls.back().signature.type))
       throw ConnectionError("a message holds a damaged call");
   }
@@ -47,7 +47,7 @@ Status Journal::read() const {
       Label label{};
       for (std::size_t i = 0; i < label.size(); ++i)
         label[i] = ring_[index % kRing][i].load(std::memory_order_acquire);
-      status.calls.push_back(Call::of(label));
+      status.calls.push_back(CallHeader::of(label));
     }
   } while (entered_.load(std::memory_order_acquire) - first >= kRing);
   const std::lock_guard lock(mutex_);

@@ -15,9 +15,9 @@ namespace gloo_rocm {
 
 /// A rank's answer to "which call are you in?".
 struct Status {
-  std::vector<Call> calls;   ///< Its last collectives, the oldest first.
-  bool is_in_call = false;   ///< The last of them has not ended.
-  std::vector<int> awaited;  ///< The ranks that it is asleep for, in any call.
+  std::vector<CallHeader> calls;  ///< Its last collectives, the oldest first.
+  bool is_in_call = false;        ///< The last of them has not ended.
+  std::vector<int> awaited;       ///< The ranks that it is asleep for, in any call.
 
   /// The first call that has not ended there.
   std::uint32_t next_sequence() const {
@@ -36,7 +36,7 @@ struct Status {
 class Journal {
  public:
   /// These two cost a few plain stores. `call` has no number yet.
-  void enter(const Call& call, std::uint32_t sequence) {
+  void enter(const CallHeader& call, std::uint32_t sequence) {
     const std::uint64_t entered = entered_.load(std::memory_order_relaxed);
     const auto [numbers, count, rest] = call.label();
     auto& entry = ring_[entered % kRing];

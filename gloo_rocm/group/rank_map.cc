@@ -73,7 +73,7 @@ Topology Directory::topology(int rails) const {
     descriptors = std::min<int>(descriptors, member(rank).spare_descriptors);
     interfaces = std::clamp<int>(member(rank).interfaces, 1, interfaces);
   }
-  topology.is_crowded = cores == 0;
+  topology.is_oversubscribed = cores == 0;
   const int affordable = 1 + descriptors / std::clamp(group_.size - 1, 1, kUsualPeers);
   // Rails carry equal parts, so each interface gets as many.
   if (rails == 0) rails = std::max(std::min(cores, affordable) / interfaces, 1) * interfaces;

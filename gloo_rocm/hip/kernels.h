@@ -58,7 +58,7 @@ struct Combination {
   std::size_t head = 0;  ///< The bytes before the first chunk.
   std::size_t chunks = 0;
   std::size_t threads = 0;
-  Parameters given;
+  KernelParameters given;
   unsigned element_bytes;
   int count;
 };

@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 struct DeviceKernels {
   template <class T, ReduceOp op>
   static const void* instance() {
-    return reinterpret_cast<const void*>(&combine_kernel<Shared<T>, op>);
+    return reinterpret_cast<const void*>(&combine_kernel<KernelElement<T>, op>);
   }
 };
 

@@ -81,33 +81,34 @@ std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
   return mark;
 }
 
-std::shared_ptr<PinnedWorkspace> DevicePool::lease_wide(int rails) {
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_large_pinned(int rails) {
   try {
-    return lease(shelf_for(kDeviceRoundBytes), kOverlappingCalls * rails, device_, kMaxLanes,
-                 kDeviceRoundBytes);
+    return lease(shelf_for(kLargePinnedRoundBytes), kOverlappingCalls * rails, device_, kMaxLanes,
+                 kLargePinnedRoundBytes);
   } catch (const DeviceError&) {
     return nullptr;  // A narrow one may still fit, or will say what is wrong.
   }
 }
 
-std::shared_ptr<PinnedWorkspace> DevicePool::lease_narrow(std::size_t round_bytes) {
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_small_pinned(std::size_t round_bytes) {
   return lease(shelf_for(round_bytes), SIZE_MAX, device_, 1, round_bytes);
 }
 
-std::shared_ptr<SharedWorkspace> DevicePool::lease_shared(int ranks) {
+std::shared_ptr<MappedWorkspace> DevicePool::lease_ipc(int ranks) {
   return lease(shared_, kOverlappingCalls * ranks, device_);
 }
 
-std::shared_ptr<const std::byte> DevicePool::map(const Ticket& ticket, SharedWorkspace& own) {
+std::shared_ptr<const std::byte> DevicePool::map(const IpcHandle& ipc_handle,
+                                                 MappedWorkspace& own) {
   // A process cannot open its own handles, as ranks that are threads would.
-  if (const std::byte* area = own_area_with(ticket.stamp)) return {shared_from_this(), area};
+  if (const std::byte* area = own_area_with(ipc_handle.stamp)) return {shared_from_this(), area};
 
   const CurrentDevice current(device_);
   std::unique_lock lock(mappings_mutex_);
-  Mapping& mapping = mappings_[ticket.stamp];
+  Mapping& mapping = mappings_[ipc_handle.stamp];
   if (mapping.address == nullptr) {
     void* address = nullptr;
-    check(hipIpcOpenMemHandle(&address, std::bit_cast<hipIpcMemHandle_t>(ticket.handle),
+    check(hipIpcOpenMemHandle(&address, std::bit_cast<hipIpcMemHandle_t>(ipc_handle.bytes),
                               hipIpcMemLazyEnablePeerAccess),
           "map another rank's GPU memory");
     mapping.address = address;
@@ -116,10 +117,10 @@ std::shared_ptr<const std::byte> DevicePool::map(const Ticket& ticket, SharedWor
   const auto* address = static_cast<const std::byte*>(mapping.address);
   lock.unlock();
   const std::shared_ptr<const std::byte> area(
-      address, [self = shared_from_this(), stamp = ticket.stamp](const std::byte* /*area*/) {
+      address, [self = shared_from_this(), stamp = ipc_handle.stamp](const std::byte* /*area*/) {
         self->unmap(stamp);
       });
-  if (static_cast<SharingWorkspace&>(own).stamp_of(address) != ticket.stamp)
+  if (static_cast<SharingWorkspace&>(own).stamp_of(address) != ipc_handle.stamp)
     throw DeviceError("the mapping of another rank's GPU memory shows other memory");
   return area;
 }
@@ -128,7 +129,7 @@ const std::byte* DevicePool::own_area_with(std::uint64_t stamp) {
   const std::lock_guard lock(mutex_);
   for (const auto* list : {&shared_.leased, &shared_.spare}) {
     for (const SharingWorkspace& workspace : *list) {
-      if (workspace.ticket().stamp == stamp) return workspace.area();
+      if (workspace.ipc_handle().stamp == stamp) return workspace.area();
     }
   }
   return nullptr;

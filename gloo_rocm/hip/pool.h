@@ -21,10 +21,10 @@ class DevicePool final : public Device, public std::enable_shared_from_this<Devi
   ~DevicePool();
 
   std::shared_ptr<StreamMark> mark(void* stream) override;
-  std::shared_ptr<PinnedWorkspace> lease_wide(int rails) override;
-  std::shared_ptr<PinnedWorkspace> lease_narrow(std::size_t round_bytes) override;
-  std::shared_ptr<SharedWorkspace> lease_shared(int ranks) override;
-  std::shared_ptr<const std::byte> map(const Ticket& ticket, SharedWorkspace& own) override;
+  std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) override;
+  std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) override;
+  std::shared_ptr<MappedWorkspace> lease_ipc(int ranks) override;
+  std::shared_ptr<const std::byte> map(const IpcHandle& ipc_handle, MappedWorkspace& own) override;
 
  private:
   struct Mark final : StreamMark {

@@ -12,7 +12,7 @@ namespace {
 // Each part ends with room for its sends to keep the phase of their sources. The first starts after
 // the stamp.
 constexpr std::size_t kSlack = 64 << 10;
-constexpr std::size_t kPartBytes = kSharedSliceBytes + kSlack;
+constexpr std::size_t kPartBytes = kIpcSliceBytes + kSlack;
 constexpr std::size_t kAreaBytes = kSlack + kMaxLanes * kPartBytes;
 
 constexpr std::size_t start_of_part(int lane) {
@@ -33,12 +33,12 @@ std::uint64_t new_stamp() {
 SharingWorkspace::SharingWorkspace(int device)
     : lanes_(device, kMaxLanes, kMostSources),
       area_(allocate_for_peers(kAreaBytes)),
-      stamp_(allocate_pinned(sizeof ticket_.stamp)) {
+      stamp_(allocate_pinned(sizeof ipc_handle_.stamp)) {
   hipIpcMemHandle_t handle;
   check(hipIpcGetMemHandle(&handle, area_.get()), "export GPU memory");
-  ticket_ = {new_stamp(), std::bit_cast<Ticket::Handle>(handle)};
-  std::memcpy(stamp_.get(), &ticket_.stamp, sizeof ticket_.stamp);
-  lanes_[0].copy(area_.get(), stamp_.get(), sizeof ticket_.stamp);
+  ipc_handle_ = {new_stamp(), std::bit_cast<IpcHandle::Bytes>(handle)};
+  std::memcpy(stamp_.get(), &ipc_handle_.stamp, sizeof ipc_handle_.stamp);
+  lanes_[0].copy(area_.get(), stamp_.get(), sizeof ipc_handle_.stamp);
   lanes_[0].settle();
 }
 
@@ -56,18 +56,19 @@ void SharingWorkspace::leak() {
   std::ignore = stamp_.release();
 }
 
-void SharingWorkspace::begin(const Job& job) {
-  job_ = &job;
-  phase_ = phase_of(*job.layout);
+void SharingWorkspace::begin(const ScheduledTask& task) {
+  task_ = &task;
+  phase_ = phase_of(*task.layout);
   for (Part& part : parts_) {
-    part.sent.resize(job.schedule->most_transfers);
-    part.received.resize(job.schedule->most_transfers);
+    part.sent.resize(task.schedule->most_transfers);
+    part.received.resize(task.schedule->most_transfers);
   }
 }
 
 // A loan's address is not used, and may lie beyond the scratch that the tiles leave room for.
 Extent SharingWorkspace::locate(const Step& step, const Operand& operand) const {
-  return job_->layout->locate(operand, step.slice, area_.get() + start_of_part(step.lane) + phase_);
+  return task_->layout->locate(operand, step.slice,
+                               area_.get() + start_of_part(step.lane) + phase_);
 }
 
 // An idle lane has also finished reading, which is what its next signal says.
@@ -78,9 +79,9 @@ bool SharingWorkspace::prepare(const Step& step) {
 
 void SharingWorkspace::stage(const Step& step) {
   Part& part = parts_[step.lane];
-  if (step.round == job_->schedule->rounds.data()) part.lowest_sent = start_of_part(step.lane + 1);
+  if (step.round == task_->schedule->rounds.data()) part.lowest_sent = start_of_part(step.lane + 1);
   const std::vector<Schedule::Send>& sends = step.round->sends;
-  if (sends.empty() || step.round->is_signal) return;
+  if (sends.empty() || step.round->is_ack) return;
 
   const CurrentDevice current(lanes_.device());
   for (std::size_t i = 0; i < sends.size(); ++i) {
@@ -100,7 +101,7 @@ void SharingWorkspace::stage(const Step& step) {
 // Empty messages are left out of later slices. Unless all ranks have the same slices, signals must
 // be left out with the transfers that they are about.
 std::size_t SharingWorkspace::message_bytes(const Step& step, const Operand& operand) const {
-  const bool is_always_due = step.round->is_signal && !job_->is_pairwise;
+  const bool is_always_due = step.round->is_ack && !task_->is_pairwise;
   return is_always_due || locate(step, operand).bytes > 0 ? sizeof(Offset) : 0;
 }
 
@@ -126,7 +127,7 @@ const std::byte* SharingWorkspace::find_payload(const Step& step, std::size_t in
 
 void SharingWorkspace::combine(const Step& step, std::span<const Incoming> received) {
   parts_[step.lane].has_staged = false;
-  if (step.round->is_signal || (received.empty() && step.round->combines.empty())) return;
+  if (step.round->is_ack || (received.empty() && step.round->combines.empty())) return;
 
   const CurrentDevice current(lanes_.device());
   Lane& lane = lanes_[step.lane];
@@ -140,7 +141,7 @@ void SharingWorkspace::combine(const Step& step, std::span<const Incoming> recei
     sources_.clear();
     for (const auto& [operand, lender] : each.sources)
       sources_.push_back(lender >= 0 ? find_payload(step, lender) : locate(step, operand).data);
-    lane.combine(locate(step, each.target), sources_, job_->arithmetic, each);
+    lane.combine(locate(step, each.target), sources_, task_->arithmetic, each);
   }
   lane.mark();
 }

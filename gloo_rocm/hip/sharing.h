@@ -15,7 +15,7 @@
 
 namespace gloo_rocm {
 
-class SharingWorkspace final : public SharedWorkspace {
+class SharingWorkspace final : public MappedWorkspace {
  public:
   /// `device` must be the current one.
   explicit SharingWorkspace(int device);
@@ -28,11 +28,11 @@ class SharingWorkspace final : public SharedWorkspace {
   /// Gives up its memory without freeing it.
   void leak();
 
-  const Ticket& ticket() const override { return ticket_; }
-  void meet(std::vector<const std::byte*> areas) override { areas_ = std::move(areas); }
+  const IpcHandle& ipc_handle() const override { return ipc_handle_; }
+  void set_peer_areas(std::vector<const std::byte*> areas) override { areas_ = std::move(areas); }
   std::byte* bucket() override { return lanes_.bucket(); }
 
-  void begin(const Job& job) override;
+  void begin(const ScheduledTask& task) override;
   bool prepare(const Step& step) override;
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override;
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override;
@@ -59,11 +59,11 @@ class SharingWorkspace final : public SharedWorkspace {
   Lanes lanes_;
   DeviceMemory area_;
   PinnedMemory stamp_;
-  Ticket ticket_;
+  IpcHandle ipc_handle_;
   std::array<Part, kMaxLanes> parts_;
 
   std::vector<const std::byte*> areas_;  // By rank.
-  const Job* job_ = nullptr;
+  const ScheduledTask* task_ = nullptr;
   std::size_t phase_ = 0;
   std::vector<const std::byte*> sources_;
 };

@@ -39,13 +39,13 @@ void StagingWorkspace::start_copy(void* to, const void* from, std::size_t bytes)
   lanes_[0].mark();
 }
 
-void StagingWorkspace::begin(const Job& job) {
-  job_ = &job;
-  phase_ = phase_of(*job.layout);
+void StagingWorkspace::begin(const ScheduledTask& task) {
+  task_ = &task;
+  phase_ = phase_of(*task.layout);
 }
 
 Extent StagingWorkspace::locate(const Step& step, const Operand& operand) const {
-  return job_->layout->locate(operand, step.slice, trays_[step.lane].scratch.get() + phase_);
+  return task_->layout->locate(operand, step.slice, trays_[step.lane].scratch.get() + phase_);
 }
 
 // An idle lane has also emptied the inbox of the last step.
@@ -88,7 +88,7 @@ Extent StagingWorkspace::input_to_combine_on_host(const Step& step) const {
     input = locate(step, operand);
   }
   const bool is_needless =
-      job_->arithmetic.is_copy(combine) && input == locate(step, combine.target);
+      task_->arithmetic.is_copy(combine) && input == locate(step, combine.target);
   return is_needless || input.bytes > kMostCombinedOnHost ? Extent{} : input;
 }
 
@@ -122,7 +122,7 @@ void StagingWorkspace::combine(const Step& step, std::span<const Incoming> recei
       sources_.clear();
       for (const Schedule::Source& source : each.sources)
         sources_.push_back(locate(step, source.operand).data);
-      lane.combine(locate(step, each.target), sources_, job_->arithmetic, each);
+      lane.combine(locate(step, each.target), sources_, task_->arithmetic, each);
     }
   }
   lane.mark();
@@ -131,7 +131,7 @@ void StagingWorkspace::combine(const Step& step, std::span<const Incoming> recei
 void StagingWorkspace::combine_on_host(const Step& step, std::span<const Incoming> received) {
   const Tray& tray = trays_[step.lane];
   const Schedule::Combine& combine = step.round->combines.front();
-  const Arithmetic& arithmetic = job_->arithmetic;
+  const Arithmetic& arithmetic = task_->arithmetic;
   const auto [target, bytes] = locate(step, combine.target);
   const std::byte* result = tray.input_on_host;
   if (!arithmetic.is_copy(combine)) {
@@ -139,8 +139,8 @@ void StagingWorkspace::combine_on_host(const Step& step, std::span<const Incomin
     for (const auto& [operand, lender] : combine.sources)
       sources_.push_back(lender >= 0 ? received[lender].data : tray.input_on_host);
     const auto [op, scaling] = arithmetic.kernel_for(combine);
-    job_->find_kernel(arithmetic.type, op)(tray.own.get(), sources_.data(),
-                                           static_cast<int>(sources_.size()), bytes, scaling);
+    task_->find_kernel(arithmetic.type, op)(tray.own.get(), sources_.data(),
+                                            static_cast<int>(sources_.size()), bytes, scaling);
     result = tray.own.get();
   }
   lanes_[step.lane].copy(target, result, bytes);

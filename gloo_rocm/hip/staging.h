@@ -19,7 +19,7 @@ class StagingWorkspace final : public PinnedWorkspace {
   std::byte* pinned() override { return trays_[0].outbox.get(); }
   void start_copy(void* to, const void* from, std::size_t bytes) override;
 
-  void begin(const Job& job) override;
+  void begin(const ScheduledTask& task) override;
   bool prepare(const Step& step) override;
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override;
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override;
@@ -50,7 +50,7 @@ class StagingWorkspace final : public PinnedWorkspace {
 
   Lanes lanes_;
   std::vector<Tray> trays_;
-  const Job* job_ = nullptr;
+  const ScheduledTask* task_ = nullptr;
   std::size_t phase_ = 0;
   std::vector<const std::byte*> sources_;
 };

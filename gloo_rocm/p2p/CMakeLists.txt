@@ -1,1 +1,1 @@
-target_sources(gloo_rocm_objects PRIVATE line.cc mailbox.cc matcher.cc)
+target_sources(gloo_rocm_objects PRIVATE channel.cc matcher.cc point_to_point.cc)

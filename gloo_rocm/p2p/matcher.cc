@@ -25,7 +25,7 @@ auto Matcher::pop(std::uint64_t tag, Queues& queues, typename Queues::iterator q
   return first;
 }
 
-std::shared_ptr<Arrival> Matcher::post(Message& receive) {
+std::shared_ptr<IncomingMessage> Matcher::post(P2pCall& receive) {
   auto& [receives, arrivals] = tags_[receive.tag];
   const auto queue = receive.peer == kAnyRank ? std::ranges::min_element(arrivals, {}, kFirstTurn)
                                               : arrivals.find(receive.peer);
@@ -36,19 +36,19 @@ std::shared_ptr<Arrival> Matcher::post(Message& receive) {
   return nullptr;
 }
 
-Message* Matcher::arrive(const std::shared_ptr<Arrival>& arrival) {
-  auto& [receives, arrivals] = tags_[arrival->tag];
-  auto queue = receives.find(arrival->peer);
+P2pCall* Matcher::arrive(const std::shared_ptr<IncomingMessage>& incoming) {
+  auto& [receives, arrivals] = tags_[incoming->tag];
+  auto queue = receives.find(incoming->peer);
   const auto open = receives.find(kAnyRank);
   if (open != receives.end() && (queue == receives.end() || kFirstTurn(*open) < kFirstTurn(*queue)))
     queue = open;
   if (queue == receives.end()) {
-    arrivals[arrival->peer].entries.emplace_back(turns_++, arrival);
+    arrivals[incoming->peer].entries.emplace_back(turns_++, incoming);
     return nullptr;
   }
   --receives_by_peer_[queue->first];
   --receives_;
-  return pop(arrival->tag, receives, queue);
+  return pop(incoming->tag, receives, queue);
 }
 
 }  // namespace gloo_rocm

@@ -9,15 +9,15 @@
 #include <unordered_map>
 #include <utility>
 
-#include "gloo_rocm/p2p/line.h"
+#include "gloo_rocm/p2p/channel.h"
 
 namespace gloo_rocm {
 
 class Matcher {
  public:
   /// Each returns the earliest partner that waits, or keeps its argument waiting and returns null.
-  std::shared_ptr<Arrival> post(Message& receive);
-  Message* arrive(const std::shared_ptr<Arrival>& arrival);
+  std::shared_ptr<IncomingMessage> post(P2pCall& receive);
+  P2pCall* arrive(const std::shared_ptr<IncomingMessage>& incoming);
 
   /// How many receives wait: in all, and for one peer or kAnyRank.
   std::size_t receives() const { return receives_; }
@@ -27,7 +27,7 @@ class Matcher {
   }
 
   /// When a receive that waited in line with this one last got its message.
-  Clock::time_point last_match_before(const Message& receive) const {
+  Clock::time_point last_match_before(const P2pCall& receive) const {
     return tags_.at(receive.tag).receives.at(receive.peer).last_match;
   }
 
@@ -40,8 +40,8 @@ class Matcher {
 
   // By peer.
   struct Tag {
-    std::map<int, Queue<Message*>> receives;
-    std::map<int, Queue<std::shared_ptr<Arrival>>> arrivals;
+    std::map<int, Queue<P2pCall*>> receives;
+    std::map<int, Queue<std::shared_ptr<IncomingMessage>>> arrivals;
   };
 
   template <class Queues>

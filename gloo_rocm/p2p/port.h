@@ -12,16 +12,17 @@ namespace gloo_rocm {
 
 /// Goes through a message from start to end, a chunk at a time. The caller's work on the memory
 /// must have ended.
-class Port {
+class ChunkStager {
  public:
   static constexpr std::size_t kChunk = Links::kLongestPeeked;
 
   /// `device` is null for host memory.
-  Port(Extent memory, Device* device)
-      : rest_(memory), staging_(device ? device->lease_narrow(narrow_round_bytes(1)) : nullptr) {}
-  Port(const Port&) = delete;
-  Port& operator=(const Port&) = delete;
-  ~Port() {
+  ChunkStager(Extent memory, Device* device)
+      : rest_(memory),
+        staging_(device ? device->lease_small_pinned(small_pinned_round_bytes(1)) : nullptr) {}
+  ChunkStager(const ChunkStager&) = delete;
+  ChunkStager& operator=(const ChunkStager&) = delete;
+  ~ChunkStager() {
     if (is_copying_) staging_->abandon();
   }
 

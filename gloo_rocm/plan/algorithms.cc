@@ -6,12 +6,12 @@ namespace {
 using enum Algorithm;
 constexpr bool kEqualShares = true;
 
-template <Plan (*by_levels)(const Role&, const Hosts*)>
-Plan without_hosts(const Role& role) {
-  return by_levels(role, nullptr);
+template <Plan (*by_levels)(const PlanArgs&, const Hosts*)>
+Plan without_hosts(const PlanArgs& args) {
+  return by_levels(args, nullptr);
 }
 
-constexpr auto kRecipes = std::to_array<Recipe>({
+constexpr auto kEntries = std::to_array<AlgorithmEntry>({
     {Collective::allreduce, all_pairs, all_pairs_allreduce},
     {Collective::allreduce, star, star_allreduce},
     {Collective::allreduce, bruck, bruck_allreduce},
@@ -65,20 +65,20 @@ constexpr auto kRecipes = std::to_array<Recipe>({
 
 }  // namespace
 
-std::span<const Recipe> recipes() {
-  return kRecipes;
+std::span<const AlgorithmEntry> algorithm_entries() {
+  return kEntries;
 }
 
-const Recipe* find_recipe(Collective collective, Algorithm algorithm) {
-  for (const Recipe& recipe : kRecipes) {
-    if (recipe.collective == collective && recipe.algorithm == algorithm) return &recipe;
+const AlgorithmEntry* find_algorithm(Collective collective, Algorithm algorithm) {
+  for (const AlgorithmEntry& entry : kEntries) {
+    if (entry.collective == collective && entry.algorithm == algorithm) return &entry;
   }
   return nullptr;
 }
 
-Plan make_plan(const Recipe& recipe, const Role& role) {
-  if (role.group.size > 1) return recipe.build(role);
-  const bool reduces = has_operator(recipe.collective) || recipe.collective == Collective::barrier;
+Plan make_plan(const AlgorithmEntry& entry, const PlanArgs& args) {
+  if (args.group.size > 1) return entry.build(args);
+  const bool reduces = has_operator(entry.collective) || entry.collective == Collective::barrier;
   return reduces ? fold_shares(1, /*fetches=*/false) : copy_shares(1);
 }
 

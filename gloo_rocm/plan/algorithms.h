@@ -49,7 +49,7 @@ constexpr bool is_pairwise(Collective collective) {
 }
 
 /// How a hierarchical algorithm goes from host to host, and a multilevel one from rank to rank.
-struct Across {
+struct Hierarchy {
   Algorithm algorithm = Algorithm::automatic;
 
   /// If this is not 0, a reduction goes up so many levels of teams (levels.h). A team of an
@@ -60,15 +60,15 @@ struct Across {
   /// How many ranks of each host lead a part of the buffer. No host may have fewer.
   int shards = 1;
 
-  auto operator<=>(const Across&) const = default;
+  auto operator<=>(const Hierarchy&) const = default;
 };
 
 /// All that a plan depends on.
-struct Role {
+struct PlanArgs {
   Group group;
   int root = 0;
   const Hosts* hosts = nullptr;
-  Across across{};
+  Hierarchy hierarchy{};
 
   /// Whether an all-to-all overwrites its input. Ranks may differ in this.
   bool is_in_place = false;
@@ -82,66 +82,66 @@ enum class Order : std::uint8_t {
 };
 
 /// One way to run one collective.
-struct Recipe {
+struct AlgorithmEntry {
   Collective collective;
   Algorithm algorithm;
-  Plan (*build)(const Role& role);
+  Plan (*build)(const PlanArgs& args);
   Order order = Order::by_rank;
   bool needs_equal_shares = false;
 };
 
 /// All that there are.
-std::span<const Recipe> recipes();
+std::span<const AlgorithmEntry> algorithm_entries();
 
 /// Null if `algorithm` is not one for `collective`.
-const Recipe* find_recipe(Collective collective, Algorithm algorithm);
+const AlgorithmEntry* find_algorithm(Collective collective, Algorithm algorithm);
 
 /// The recipe's plan. A rank that is alone has the same one in every algorithm.
-Plan make_plan(const Recipe& recipe, const Role& role);
+Plan make_plan(const AlgorithmEntry& entry, const PlanArgs& args);
 
-Plan all_pairs_allreduce(const Role& role);
-Plan star_allreduce(const Role& role);
-Plan bruck_allreduce(const Role& role);
-Plan relay_allreduce(const Role& role);
-Plan direct_allreduce(const Role& role);
-Plan recursive_doubling_allreduce(const Role& role);
-Plan halving_doubling_allreduce(const Role& role);
-Plan ring_allreduce(const Role& role);
-Plan hierarchical_allreduce(const Role& role);
+Plan all_pairs_allreduce(const PlanArgs& args);
+Plan star_allreduce(const PlanArgs& args);
+Plan bruck_allreduce(const PlanArgs& args);
+Plan relay_allreduce(const PlanArgs& args);
+Plan direct_allreduce(const PlanArgs& args);
+Plan recursive_doubling_allreduce(const PlanArgs& args);
+Plan halving_doubling_allreduce(const PlanArgs& args);
+Plan ring_allreduce(const PlanArgs& args);
+Plan hierarchical_allreduce(const PlanArgs& args);
 
-Plan direct_broadcast(const Role& role);
-Plan tree_broadcast(const Role& role);
-Plan ring_broadcast(const Role& role);
-Plan hierarchical_broadcast(const Role& role);
+Plan direct_broadcast(const PlanArgs& args);
+Plan tree_broadcast(const PlanArgs& args);
+Plan ring_broadcast(const PlanArgs& args);
+Plan hierarchical_broadcast(const PlanArgs& args);
 
-Plan star_reduce(const Role& role);
-Plan direct_reduce(const Role& role);
-Plan tree_reduce(const Role& role);
-Plan hierarchical_reduce(const Role& role);
+Plan star_reduce(const PlanArgs& args);
+Plan direct_reduce(const PlanArgs& args);
+Plan tree_reduce(const PlanArgs& args);
+Plan hierarchical_reduce(const PlanArgs& args);
 
-Plan direct_allgather(const Role& role);
-Plan bruck_allgather(const Role& role);
-Plan ring_allgather(const Role& role);
-Plan hierarchical_allgather(const Role& role);
+Plan direct_allgather(const PlanArgs& args);
+Plan bruck_allgather(const PlanArgs& args);
+Plan ring_allgather(const PlanArgs& args);
+Plan hierarchical_allgather(const PlanArgs& args);
 
-Plan direct_reduce_scatter(const Role& role);
-Plan relay_reduce_scatter(const Role& role);
-Plan bruck_reduce_scatter(const Role& role);
-Plan ring_reduce_scatter(const Role& role);
-Plan hierarchical_reduce_scatter(const Role& role);
+Plan direct_reduce_scatter(const PlanArgs& args);
+Plan relay_reduce_scatter(const PlanArgs& args);
+Plan bruck_reduce_scatter(const PlanArgs& args);
+Plan ring_reduce_scatter(const PlanArgs& args);
+Plan hierarchical_reduce_scatter(const PlanArgs& args);
 
-Plan direct_all_to_all(const Role& role);
-Plan bruck_all_to_all(const Role& role);
+Plan direct_all_to_all(const PlanArgs& args);
+Plan bruck_all_to_all(const PlanArgs& args);
 
-Plan direct_gather(const Role& role);
-Plan tree_gather(const Role& role);
-Plan direct_scatter(const Role& role);
-Plan tree_scatter(const Role& role);
+Plan direct_gather(const PlanArgs& args);
+Plan tree_gather(const PlanArgs& args);
+Plan direct_scatter(const PlanArgs& args);
+Plan tree_scatter(const PlanArgs& args);
 
-/// The multilevel algorithms, or with `hosts` the hierarchical ones whose Across has levels.
-Plan allreduce_by_levels(const Role& role, const Hosts* hosts);
-Plan reduce_by_levels(const Role& role, const Hosts* hosts);
-Plan reduce_scatter_by_levels(const Role& role, const Hosts* hosts);
+/// The multilevel algorithms, or with `hosts` the hierarchical ones whose Hierarchy has levels.
+Plan allreduce_by_levels(const PlanArgs& args, const Hosts* hosts);
+Plan reduce_by_levels(const PlanArgs& args, const Hosts* hosts);
+Plan reduce_scatter_by_levels(const PlanArgs& args, const Hosts* hosts);
 
 /// Within one rank: copies each of `count` shares of the input to the same share of the output.
 Plan copy_shares(int count);

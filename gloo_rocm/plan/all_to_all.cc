@@ -6,13 +6,13 @@
 namespace gloo_rocm {
 
 // Each share goes straight to its rank. In place, it takes its place once the other has left.
-Plan direct_all_to_all(const Role& role) {
-  const Group group = role.group;
+Plan direct_all_to_all(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan(shape_of_waves(group));
   for (const int peer : others_by_wave(group)) {
     plan.go_to_round(wave_of(group, peer));
     plan.send({peer}, input({peer}));
-    if (role.is_in_place) {
+    if (args.is_in_place) {
       plan.copy(output({peer}), plan.borrow(peer, output({peer})));
     } else {
       plan.receive(peer, output({peer}));
@@ -23,8 +23,8 @@ Plan direct_all_to_all(const Role& role) {
 }
 
 // log P rounds, each with half of all shares.
-Plan bruck_all_to_all(const Role& role) {
-  const Group group = role.group;
+Plan bruck_all_to_all(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2 * group.size});
   deliver_in_slots(plan, group);
   for (int slot = 0; slot < group.size; ++slot) plan.copy(output({group.at(-slot)}), bundle(slot));

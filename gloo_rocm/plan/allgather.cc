@@ -10,8 +10,8 @@
 namespace gloo_rocm {
 
 // Everyone sends its share to everyone, which in shared memory is one copy per wave.
-Plan direct_allgather(const Role& role) {
-  const Group group = role.group;
+Plan direct_allgather(const PlanArgs& args) {
+  const Group group = args.group;
   std::map<int, std::vector<int>> waves;
   for (const int peer : others_by_wave(group)) waves[wave_of(group, peer)].push_back(peer);
   PlanBuilder plan(shape_of_waves(group));
@@ -25,8 +25,8 @@ Plan direct_allgather(const Role& role) {
 }
 
 // The same bytes in log P messages, and a copy more.
-Plan bruck_allgather(const Role& role) {
-  const Group group = role.group;
+Plan bruck_allgather(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = group.size});
   gather_in_slots(plan, group, input({group.rank}));
   for (int slot = 0; slot < group.size; ++slot) plan.copy(output({group.at(slot)}), bundle(slot));
@@ -34,8 +34,8 @@ Plan bruck_allgather(const Role& role) {
 }
 
 // P-1 rounds, in each of which a rank passes on the share that it got last.
-Plan ring_allgather(const Role& role) {
-  const Group group = role.group;
+Plan ring_allgather(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 1});
   plan.copy(output({group.rank}), input({group.rank}));
   for (int hop = 0; hop < group.size - 1; ++hop) {
@@ -47,11 +47,11 @@ Plan ring_allgather(const Role& role) {
 }
 
 // A ring of hosts. The rank that holds a share passes it to the next host and to its neighbours.
-Plan hierarchical_allgather(const Role& role) {
-  const int rank = role.group.rank;
-  const Group ring = role.hosts->around(rank);
-  const Caravan caravan(*role.hosts);
-  PlanBuilder plan({.blocks = role.group.size, .width = caravan.files() + 1});
+Plan hierarchical_allgather(const PlanArgs& args) {
+  const int rank = args.group.rank;
+  const Group ring = args.hosts->host_group(rank);
+  const Caravan caravan(*args.hosts);
+  PlanBuilder plan({.blocks = args.group.size, .width = caravan.files() + 1});
   for (int party = 0; party < caravan.parties(); ++party) {
     for (int hop = 0; hop < ring.size; ++hop, plan.next_round()) {
       const bool goes_on = hop + 1 < ring.size;
@@ -66,7 +66,7 @@ Plan hierarchical_allgather(const Role& role) {
           plan.receive(holder, output({*held}));
           continue;
         }
-        std::vector<int> peers = role.hosts->neighbours(rank);
+        std::vector<int> peers = args.hosts->local_peers(rank);
         if (goes_on) peers.insert(peers.begin(), caravan.carrier(ring.at(1), *held, file));
         plan.send(std::move(peers), hop == 0 ? input({rank}) : output({*held}));
         if (hop == 0) plan.copy(output({rank}), input({rank}));

@@ -42,16 +42,16 @@ void run_across(PlanBuilder& plan, Plan across, const Hosts& hosts, int shard) {
 // The buffer is cut into shards, each led by one rank of every host. A leader reduces its shard
 // within the host, allreduces it with the other hosts' leaders, and hands it to its neighbours. So
 // a host sends what a single rank would.
-Plan hierarchical_allreduce(const Role& role) {
-  if (role.across.levels > 0) return allreduce_by_levels(role, role.hosts);
-  const Hosts& hosts = *role.hosts;
-  const int rank = role.group.rank;
-  const std::vector<int>& local = hosts.housemates(rank);
-  Plan across =
-      make_plan(*find_recipe(Collective::allreduce, role.across.algorithm), {hosts.around(rank)});
+Plan hierarchical_allreduce(const PlanArgs& args) {
+  if (args.hierarchy.levels > 0) return allreduce_by_levels(args, args.hosts);
+  const Hosts& hosts = *args.hosts;
+  const int rank = args.group.rank;
+  const std::vector<int>& local = hosts.local_ranks(rank);
+  Plan across = make_plan(*find_algorithm(Collective::allreduce, args.hierarchy.algorithm),
+                          {hosts.host_group(rank)});
 
   const int span = across.shape.blocks;
-  const int shards = role.across.shards;
+  const int shards = args.hierarchy.shards;
   const auto blocks_of = [span](int shard) { return Blocks{shard * span, span}; };
   const int own = static_cast<int>(std::ranges::find(local, rank) - local.begin());
   const int width = std::max((hosts.most() - 1) * span, across.shape.width);
@@ -65,7 +65,7 @@ Plan hierarchical_allreduce(const Role& role) {
     run_across(plan, std::move(across), hosts, own);
   }
   plan.go_to_round(1 + kRoundsAcross);
-  if (own < shards) plan.send(hosts.neighbours(rank), output(blocks_of(own)));
+  if (own < shards) plan.send(hosts.local_peers(rank), output(blocks_of(own)));
   for (int shard = 0; shard < shards; ++shard) {
     if (shard != own) plan.receive(local[shard], output(blocks_of(shard)));
   }

@@ -9,8 +9,8 @@
 namespace gloo_rocm {
 
 // One round: everyone sends everything to everyone. P-1 buffers sent per rank.
-Plan all_pairs_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan all_pairs_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = 1, .width = group.size - 1});
   plan.send(group.others(), input());
   reduce_from_all(plan, group, {}, output());
@@ -18,8 +18,8 @@ Plan all_pairs_allreduce(const Role& role) {
 }
 
 // Two rounds, into rank 0 and out again. 2(P-1) messages in all, the fewest possible.
-Plan star_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan star_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = 1, .width = group.size - 1});
   if (group.rank == 0) {
     reduce_from_all(plan, group, {}, output());
@@ -34,8 +34,8 @@ Plan star_allreduce(const Role& role) {
 }
 
 // The bytes of all_pairs in log P messages.
-Plan bruck_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan bruck_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = 1, .width = group.size});
   gather_in_slots(plan, group, input());
   std::vector<Operand> sources(group.size);
@@ -46,8 +46,8 @@ Plan bruck_allreduce(const Role& role) {
 
 // What direct does, in 2 log P messages. The inputs take detours, which add about (log P) / 2 - 1
 // buffers per rank.
-Plan relay_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan relay_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2 * group.size, .has_equal_blocks = true});
   reduce_relayed_block(plan, group, output({group.rank}));
   plan.next_round();
@@ -57,8 +57,8 @@ Plan relay_allreduce(const Role& role) {
 }
 
 // Two rounds: rank r reduces block r, then shares it. 2(P-1)/P of the buffer sent per rank.
-Plan direct_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan direct_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = group.size - 1});
   reduce_own_block(plan, group, output({group.rank}));
   plan.next_round();

@@ -38,8 +38,8 @@ Plan among_power_of_two(Group group, Shape shape, int rounds, Exchange exchange)
 }  // namespace
 
 // log P rounds, each swapping the whole buffer with a partner twice as far away.
-Plan recursive_doubling_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan recursive_doubling_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   const int core = largest_power_of_two(group);
   const int rounds = std::countr_zero(static_cast<unsigned>(core));
   return among_power_of_two(group, {}, rounds, [&](PlanBuilder& plan, Area start) {
@@ -60,8 +60,8 @@ Plan recursive_doubling_allreduce(const Role& role) {
 
 // log P rounds that each give away half of what is left, then log P that get it back reduced.
 // 2(P-1)/P of the buffer sent per rank when P is a power of two.
-Plan halving_doubling_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan halving_doubling_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   const int core = largest_power_of_two(group);
   const int rounds = 2 * std::countr_zero(static_cast<unsigned>(core));
   const Shape shape{.blocks = core, .width = core == group.size ? core / 2 : core};
@@ -90,8 +90,8 @@ Plan halving_doubling_allreduce(const Role& role) {
 
 // 2(P-1) rounds: each block goes once round the ring to be reduced and once more to be shared.
 // 2(P-1)/P of the buffer sent per rank for any P, all of it to one neighbour.
-Plan ring_allreduce(const Role& role) {
-  const Group group = role.group;
+Plan ring_allreduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 1, .is_order_per_block = true});
   const int left = group.at(-1);
   const int right = group.at(1);

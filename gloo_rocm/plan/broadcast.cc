@@ -25,30 +25,30 @@ Plan pass_down(Node node) {
 }  // namespace
 
 // One round. The root sends P-1 buffers, which in shared memory is one copy.
-Plan direct_broadcast(const Role& role) {
-  const bool is_root = role.group.rank == role.root;
-  return pass_down(is_root ? Node{0, role.root, role.group.others()} : Node{1, role.root, {}});
+Plan direct_broadcast(const PlanArgs& args) {
+  const bool is_root = args.group.rank == args.root;
+  return pass_down(is_root ? Node{0, args.root, args.group.others()} : Node{1, args.root, {}});
 }
 
 // log P rounds down a binary tree. No rank sends more than two buffers.
-Plan tree_broadcast(const Role& role) {
-  return pass_down(binary_tree(role.group, role.root));
+Plan tree_broadcast(const PlanArgs& args) {
+  return pass_down(binary_tree(args.group, args.root));
 }
 
 // P-1 rounds along a chain. No rank sends more than one buffer.
-Plan ring_broadcast(const Role& role) {
-  return pass_down(chain(role.group, role.root));
+Plan ring_broadcast(const PlanArgs& args) {
+  return pass_down(chain(args.group, args.root));
 }
 
 // A tree or a chain of one rank per host, each of which also serves its neighbours.
-Plan hierarchical_broadcast(const Role& role) {
-  const Hosts& hosts = *role.hosts;
-  const int rank = role.group.rank;
-  Node node = among_leaders(hosts, rank, role.root,
-                            role.across.algorithm == Algorithm::ring ? chain : binary_tree);
-  const int leader = leader_of(hosts, hosts.around(rank).rank, role.root);
+Plan hierarchical_broadcast(const PlanArgs& args) {
+  const Hosts& hosts = *args.hosts;
+  const int rank = args.group.rank;
+  Node node = among_leaders(hosts, rank, args.root,
+                            args.hierarchy.algorithm == Algorithm::ring ? chain : binary_tree);
+  const int leader = leader_of(hosts, hosts.host_of(rank), args.root);
   if (rank != leader) return pass_down({node.depth + 1, leader, {}});
-  for (const int neighbour : hosts.neighbours(rank)) node.children.push_back(neighbour);
+  for (const int neighbour : hosts.local_peers(rank)) node.children.push_back(neighbour);
   return pass_down(std::move(node));
 }
 

@@ -27,7 +27,7 @@ class Caravan {
 
   /// The rank of `host` that carries the share of rank `owner`, which travels in `file`.
   int carrier(int host, int owner, int file) const {
-    return hosts_.around(owner).rank == host ? owner : hosts_.ranks_on(host)[file];
+    return hosts_.host_of(owner) == host ? owner : hosts_.ranks_on(host)[file];
   }
 
  private:

@@ -34,12 +34,12 @@ Plan backwards(Plan gather) {
 }  // namespace
 
 // Each share goes straight to the root.
-Plan direct_gather(const Role& role) {
-  const Group group = role.group;
+Plan direct_gather(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan(shape_of_waves(group));
-  if (group.rank != role.root) {
-    plan.go_to_round(1 + wave_of(group, role.root));
-    plan.send({role.root}, input({group.rank}));
+  if (group.rank != args.root) {
+    plan.go_to_round(1 + wave_of(group, args.root));
+    plan.send({args.root}, input({group.rank}));
     return plan.finish();
   }
   // First, so that in a scatter it comes last and keeps nobody waiting.
@@ -53,9 +53,9 @@ Plan direct_gather(const Role& role) {
 
 // log P rounds up a binomial tree, so that the root needs few links. Slot i comes to hold the share
 // of the rank i places on.
-Plan tree_gather(const Role& role) {
-  const Group group = role.group;
-  const int place = group.at(-role.root);
+Plan tree_gather(const PlanArgs& args) {
+  const Group group = args.group;
+  const int place = group.at(-args.root);
   const int behind = group.size - place;  // This rank, and those between it and the root.
   PlanBuilder plan({.blocks = group.size, .width = group.size});
   plan.copy(bundle(0), input({group.rank}));
@@ -73,12 +73,12 @@ Plan tree_gather(const Role& role) {
   return plan.finish();
 }
 
-Plan direct_scatter(const Role& role) {
-  return backwards(direct_gather(role));
+Plan direct_scatter(const PlanArgs& args) {
+  return backwards(direct_gather(args));
 }
 
-Plan tree_scatter(const Role& role) {
-  return backwards(tree_gather(role));
+Plan tree_scatter(const PlanArgs& args) {
+  return backwards(tree_gather(args));
 }
 
 }  // namespace gloo_rocm

@@ -20,8 +20,8 @@ Hosts::Hosts(const std::vector<int>& labels) : fewest_(static_cast<int>(labels.s
   }
 }
 
-std::vector<int> Hosts::neighbours(int rank) const {
-  std::vector<int> ranks = housemates(rank);
+std::vector<int> Hosts::local_peers(int rank) const {
+  std::vector<int> ranks = local_ranks(rank);
   std::erase(ranks, rank);
   return ranks;
 }

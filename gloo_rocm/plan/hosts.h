@@ -21,18 +21,19 @@ class Hosts {
   int ranks_before(int host) const { return ranks_before_[host]; }
 
   /// The hosts as a group, seen from that of `rank`.
-  Group around(int rank) const { return {host_of_[rank], count()}; }
+  Group host_group(int rank) const { return {host_of_[rank], count()}; }
+  int host_of(int rank) const { return host_of_[rank]; }
 
   /// The ranks on the host of `rank`, with it and without it.
-  const std::vector<int>& housemates(int rank) const { return ranks_[host_of_[rank]]; }
-  std::vector<int> neighbours(int rank) const;
+  const std::vector<int>& local_ranks(int rank) const { return ranks_[host_of_[rank]]; }
+  std::vector<int> local_peers(int rank) const;
 
   /// The ranks on the emptiest host and on the fullest.
   int fewest() const { return fewest_; }
   int most() const { return most_; }
 
   /// Whether there are several hosts, and some have several ranks.
-  bool is_layered() const { return count() > 1 && most_ > 1; }
+  bool is_hierarchical() const { return count() > 1 && most_ > 1; }
 
  private:
   std::vector<int> host_of_;

@@ -41,7 +41,7 @@ int Levels::most(int level) const {
 
 int Levels::team_of(int level, int rank) const {
   if (level < 0) return rank;
-  if (is_of_hosts(level)) return hosts_->around(rank).rank;
+  if (is_of_hosts(level)) return hosts_->host_of(rank);
   return ((team_of(level - 1, rank) + 1) * members_[level + 1] - 1) / members_[level];
 }
 
@@ -56,7 +56,7 @@ int Levels::member(int level, int team, int place) const {
 int Levels::place_of(int level, int rank) const {
   if (!is_of_hosts(level))
     return team_of(level - 1, rank) - first_member(level, team_of(level, rank));
-  const std::vector<int>& ranks = hosts_->housemates(rank);
+  const std::vector<int>& ranks = hosts_->local_ranks(rank);
   return static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
 }
 

@@ -17,8 +17,8 @@ namespace {
 // parts. Each part has a leader among the members, who reduces it and takes it to the next level.
 class Ascent {
  public:
-  Ascent(const Role& role, const Hosts* hosts)
-      : role_(role), levels_(role.group.size, hosts, role.across.levels) {
+  Ascent(const PlanArgs& args, const Hosts* hosts)
+      : args_(args), levels_(args.group.size, hosts, args.hierarchy.levels) {
     for (int level = 0; level < levels_.count(); ++level) blocks_ *= parts_on(level);
     Blocks held{0, blocks_};
     for (int level = 0; level < levels_.count(); ++level) {
@@ -48,14 +48,14 @@ class Ascent {
     const int slots = blocks_ / parts_on(0);
     const int first = teams_[0].leads() ? teams_[0].part(teams_[0].own).first : 0;
     const auto place = [&](Blocks blocks) {
-      return role_.group.rank == role_.root ? output(blocks)
+      return args_.group.rank == args_.root ? output(blocks)
                                             : scratch(blocks.first - first, blocks);
     };
     PlanBuilder plan(shape(slots), slots);
     ascend(plan, place);
     for (int level = static_cast<int>(teams_.size()) - 1; level >= 0; --level) {
       const Team& team = teams_[level];
-      if (!has_root(level, levels_.team_of(level, role_.group.rank))) break;
+      if (!has_root(level, levels_.team_of(level, args_.group.rank))) break;
       plan.go_to_round(round_down(level));
       if (team.own == 0) receive_parts(plan, team, place);
       if (team.own > 0 && team.leads()) plan.send({team.leader(0)}, place(team.part(team.own)));
@@ -86,20 +86,20 @@ class Ascent {
   };
 
   int parts_on(int level) const {
-    if (levels_.is_of_hosts(level)) return role_.across.shards;
-    return role_.across.algorithm == Algorithm::direct ? levels_.fewest(level) : 1;
+    if (levels_.is_of_hosts(level)) return args_.hierarchy.shards;
+    return args_.hierarchy.algorithm == Algorithm::direct ? levels_.fewest(level) : 1;
   }
 
   bool is_top(int level) const { return level + 1 == levels_.count(); }
   bool is_all_pairs(int level) const {
-    return role_.across.algorithm == Algorithm::all_pairs && is_top(level) &&
+    return args_.hierarchy.algorithm == Algorithm::all_pairs && is_top(level) &&
            !levels_.is_of_hosts(level);
   }
   int round_down(int level) const { return 2 * levels_.count() - 1 - level; }
 
-  bool has_root(int level, int team) const { return levels_.team_of(level, role_.root) == team; }
+  bool has_root(int level, int team) const { return levels_.team_of(level, args_.root) == team; }
   int first_leader(int level, int team) const {
-    return has_root(level, team) ? levels_.place_of(level, role_.root) : 0;
+    return has_root(level, team) ? levels_.place_of(level, args_.root) : 0;
   }
 
   // The rank of a team that leads the same parts as this rank does, up to that team's level.
@@ -111,10 +111,10 @@ class Ascent {
   }
 
   Team team_on(int level, Blocks blocks) const {
-    const int number = levels_.team_of(level, role_.group.rank);
+    const int number = levels_.team_of(level, args_.group.rank);
     const int size = levels_.size_of(level, number);
     Team team{{}, first_leader(level, number), 0, parts_on(level), blocks};
-    team.own = (levels_.place_of(level, role_.group.rank) - team.first + size) % size;
+    team.own = (levels_.place_of(level, args_.group.rank) - team.first + size) % size;
     for (int place = 0; place < size; ++place)
       team.ranks.push_back(counterpart(level - 1, levels_.member(level, number, place)));
     return team;
@@ -136,9 +136,9 @@ class Ascent {
       const Team& team = teams_[level];
       const auto own = [&](Blocks blocks) { return level == 0 ? input(blocks) : place(blocks); };
       const auto reduce = [&](Blocks blocks) {
-        plan.combine(place(blocks), borrow_from(plan, team.ranks, role_.group.rank, own(blocks)),
+        plan.combine(place(blocks), borrow_from(plan, team.ranks, args_.group.rank, own(blocks)),
                      is_top(level),
-                     levels_.ranks_per_member(level, levels_.team_of(level, role_.group.rank)));
+                     levels_.ranks_per_member(level, levels_.team_of(level, args_.group.rank)));
       };
       plan.go_to_round(level);
       if (is_all_pairs(level)) {
@@ -160,7 +160,7 @@ class Ascent {
     }
   }
 
-  const Role& role_;
+  const PlanArgs& args_;
   const Levels levels_;
   int blocks_ = 1;
   std::vector<Team> teams_;  // By level, up to the first in which this rank leads no part.
@@ -172,8 +172,8 @@ class Ascent {
 // round.
 class Scatter {
  public:
-  Scatter(const Role& role, const Hosts* hosts)
-      : group_(role.group), levels_(role.group.size, hosts, role.across.levels) {
+  Scatter(const PlanArgs& args, const Hosts* hosts)
+      : group_(args.group), levels_(args.group.size, hosts, args.hierarchy.levels) {
     for (int level = 0; level < levels_.count(); ++level) {
       first_slots_.push_back(first_slots_.back() + (level == 0 ? 0 : levels_.fewest(level)));
       loans_ = std::max(loans_, levels_.most(level) - 1);
@@ -252,16 +252,16 @@ class Scatter {
 
 }  // namespace
 
-Plan allreduce_by_levels(const Role& role, const Hosts* hosts) {
-  return Ascent(role, hosts).allreduce();
+Plan allreduce_by_levels(const PlanArgs& args, const Hosts* hosts) {
+  return Ascent(args, hosts).allreduce();
 }
 
-Plan reduce_by_levels(const Role& role, const Hosts* hosts) {
-  return Ascent(role, hosts).reduce();
+Plan reduce_by_levels(const PlanArgs& args, const Hosts* hosts) {
+  return Ascent(args, hosts).reduce();
 }
 
-Plan reduce_scatter_by_levels(const Role& role, const Hosts* hosts) {
-  return Scatter(role, hosts).reduce_scatter();
+Plan reduce_scatter_by_levels(const PlanArgs& args, const Hosts* hosts) {
+  return Scatter(args, hosts).reduce_scatter();
 }
 
 }  // namespace gloo_rocm

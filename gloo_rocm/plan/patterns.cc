@@ -114,11 +114,11 @@ Node chain(Group group, int root) {
 }
 
 int leader_of(const Hosts& hosts, int host, int root) {
-  return host == hosts.around(root).rank ? root : hosts.ranks_on(host).front();
+  return host == hosts.host_of(root) ? root : hosts.ranks_on(host).front();
 }
 
 Node among_leaders(const Hosts& hosts, int rank, int root, Node (*tree)(Group, int)) {
-  Node node = tree(hosts.around(rank), hosts.around(root).rank);
+  Node node = tree(hosts.host_group(rank), hosts.host_of(root));
   node.parent = leader_of(hosts, node.parent, root);
   for (int& child : node.children) child = leader_of(hosts, child, root);
   return node;

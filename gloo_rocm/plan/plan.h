@@ -90,7 +90,7 @@ struct Round {
   std::vector<Send> sends{};
   std::vector<Receive> receives{};
   std::vector<Combine> combines{};
-  bool is_signal = false;  ///< Its transfers carry no data. See receipts.h.
+  bool is_ack = false;  ///< Its transfers carry no data. See receipts.h.
 };
 
 /// What the tile size depends on. Equal in all ranks' plans, so that they cut alike.

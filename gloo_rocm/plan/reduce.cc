@@ -30,22 +30,22 @@ Plan climb(PlanBuilder plan, const Node& node, Operand own) {
 }  // namespace
 
 // One round, in rank order. The root receives P-1 buffers.
-Plan star_reduce(const Role& role) {
-  const Group group = role.group;
+Plan star_reduce(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = 1, .width = group.size - 1});
-  if (group.rank == role.root) {
+  if (group.rank == args.root) {
     reduce_from_all(plan, group, {}, output());
   } else {
-    plan.send({role.root}, input());
+    plan.send({args.root}, input());
   }
   return plan.finish();
 }
 
 // Two rounds: rank r reduces block r in rank order, and sends it to the root. No rank receives as
 // much as two buffers.
-Plan direct_reduce(const Role& role) {
-  const Group group = role.group;
-  const bool is_root = group.rank == role.root;
+Plan direct_reduce(const PlanArgs& args) {
+  const Group group = args.group;
+  const bool is_root = group.rank == args.root;
   const Operand own = is_root ? output({group.rank}) : scratch(0, {group.rank});
   PlanBuilder plan({.blocks = group.size, .width = group.size}, /*own_slots=*/1);
   reduce_own_block(plan, group, own);
@@ -53,30 +53,30 @@ Plan direct_reduce(const Role& role) {
   if (is_root) {
     for (const int peer : group.others()) plan.receive(peer, output({peer}));
   } else {
-    plan.send({role.root}, own);
+    plan.send({args.root}, own);
   }
   return plan.finish();
 }
 
 // log P rounds up a binary tree. Each rank sends one buffer.
-Plan tree_reduce(const Role& role) {
+Plan tree_reduce(const PlanArgs& args) {
   return climb(PlanBuilder({.blocks = 1, .width = 3}, /*own_slots=*/1),
-               binary_tree(role.group, role.root), input());
+               binary_tree(args.group, args.root), input());
 }
 
 // One rank per host reduces that host's inputs, and those ranks form the tree.
-Plan hierarchical_reduce(const Role& role) {
-  if (role.across.levels > 0) return reduce_by_levels(role, role.hosts);
-  const Hosts& hosts = *role.hosts;
-  const int rank = role.group.rank;
+Plan hierarchical_reduce(const PlanArgs& args) {
+  if (args.hierarchy.levels > 0) return reduce_by_levels(args, args.hosts);
+  const Hosts& hosts = *args.hosts;
+  const int rank = args.group.rank;
   PlanBuilder plan({.blocks = 1, .width = std::max(hosts.most(), 3)}, /*own_slots=*/1);
-  const int leader = leader_of(hosts, hosts.around(rank).rank, role.root);
+  const int leader = leader_of(hosts, hosts.host_of(rank), args.root);
   if (rank != leader) {
     plan.send({leader}, input());
     return plan.finish();
   }
-  plan.combine(scratch(0), borrow_from(plan, hosts.housemates(rank), rank, input()));
-  return climb(std::move(plan), among_leaders(hosts, rank, role.root, binary_tree), scratch(0));
+  plan.combine(scratch(0), borrow_from(plan, hosts.local_ranks(rank), rank, input()));
+  return climb(std::move(plan), among_leaders(hosts, rank, args.root, binary_tree), scratch(0));
 }
 
 }  // namespace gloo_rocm

@@ -11,16 +11,16 @@
 namespace gloo_rocm {
 
 // One round, in rank order.
-Plan direct_reduce_scatter(const Role& role) {
-  const Group group = role.group;
+Plan direct_reduce_scatter(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = group.size - 1});
   reduce_own_block(plan, group, output({group.rank}));
   return plan.finish();
 }
 
 // The same result in log P rounds, each with half of the input.
-Plan relay_reduce_scatter(const Role& role) {
-  const Group group = role.group;
+Plan relay_reduce_scatter(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2 * group.size});
   reduce_relayed_block(plan, group, output({group.rank}));
   return plan.finish();
@@ -28,8 +28,8 @@ Plan relay_reduce_scatter(const Role& role) {
 
 // log P rounds: Bruck's allgather backwards. Slot i holds the sum so far for the rank i places on,
 // and each round hands the far part of what is left to the rank for which it is the near part.
-Plan bruck_reduce_scatter(const Role& role) {
-  const Group group = role.group;
+Plan bruck_reduce_scatter(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = group.size + group.size / 2}, group.size);
   for (int slot = 0; slot < group.size; ++slot) plan.copy(bundle(slot), input({group.at(slot)}));
   const auto farthest = static_cast<int>(std::bit_floor(static_cast<unsigned>(group.size - 1)));
@@ -44,8 +44,8 @@ Plan bruck_reduce_scatter(const Role& role) {
 }
 
 // P-1 rounds: each share goes round the ring, starting one place after its owner.
-Plan ring_reduce_scatter(const Role& role) {
-  const Group group = role.group;
+Plan ring_reduce_scatter(const PlanArgs& args) {
+  const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2}, /*own_slots=*/1);
   Operand carried = input({group.at(-1)});
   for (int hop = 1; hop < group.size; ++hop, plan.next_round()) {
@@ -60,13 +60,13 @@ Plan ring_reduce_scatter(const Role& role) {
 
 // A ring of hosts. On each, a share's carrier reduces it within the host and adds that to what the
 // host before has passed on.
-Plan hierarchical_reduce_scatter(const Role& role) {
-  if (role.across.levels > 0) return reduce_scatter_by_levels(role, role.hosts);
-  const int rank = role.group.rank;
-  const Hosts& hosts = *role.hosts;
-  const Group ring = hosts.around(rank);
+Plan hierarchical_reduce_scatter(const PlanArgs& args) {
+  if (args.hierarchy.levels > 0) return reduce_scatter_by_levels(args, args.hosts);
+  const int rank = args.group.rank;
+  const Hosts& hosts = *args.hosts;
+  const Group ring = hosts.host_group(rank);
   const Caravan caravan(hosts);
-  PlanBuilder plan({.blocks = role.group.size, .width = hosts.most() + 1}, /*own_slots=*/1);
+  PlanBuilder plan({.blocks = args.group.size, .width = hosts.most() + 1}, /*own_slots=*/1);
   for (int party = 0; party < caravan.parties(); ++party) {
     for (int hop = 0; hop < ring.size; ++hop, plan.next_round()) {
       for (int file = 0; file < caravan.files(); ++file) {
@@ -81,7 +81,7 @@ Plan hierarchical_reduce_scatter(const Role& role) {
           continue;
         }
         const Operand sum = *due == rank ? output({rank}) : scratch(0, {*due});
-        plan.combine(sum, borrow_from(plan, hosts.housemates(rank), rank, input({*due})),
+        plan.combine(sum, borrow_from(plan, hosts.local_ranks(rank), rank, input({*due})),
                      /*is_last=*/ring.size == 1);
         if (hop == 0) continue;
         plan.combine(sum, {plan.borrow(caravan.carrier(ring.at(-1), *due, file), sum), sum},

@@ -28,11 +28,11 @@ Algorithm broadcast_among(int size, std::size_t bytes) {
 // docs/algorithms.md lists the switch points, and says which are measured.
 class Chooser {
  public:
-  Chooser(const Request& request, const Topology& topology)
-      : request_(request), topology_(topology) {}
+  Chooser(const CallTraits& traits, const Topology& topology)
+      : traits_(traits), topology_(topology) {}
 
   Algorithm choose() const {
-    switch (request_.collective) {
+    switch (traits_.collective) {
       case Collective::allreduce:
       case Collective::barrier: return allreduce();
       case Collective::broadcast: return broadcast();
@@ -48,12 +48,14 @@ class Chooser {
 
  private:
   bool is_large_group() const { return size_ > kLargestOrderedGroup; }
-  bool has_small_shares(std::size_t most) const { return !request_.is_uneven && bytes_ <= most; }
-  bool goes_by_host() const { return topology_.hosts.is_layered() && order_ >= Order::by_level; }
+  bool has_small_shares(std::size_t most) const { return !traits_.is_uneven && bytes_ <= most; }
+  bool goes_by_host() const {
+    return topology_.hosts.is_hierarchical() && order_ >= Order::by_level;
+  }
   bool goes_by_rank() const { return !is_large_group() || order_ == Order::by_rank; }
 
   bool counts_messages() const {
-    return topology_.has_sockets && size_ > 3 && !request_.is_on_device;
+    return topology_.has_sockets && size_ > 3 && !traits_.is_on_device;
   }
 
   // Whether a share is better sent on detours, in log P messages, than straight to its rank.
@@ -70,7 +72,7 @@ class Chooser {
 
   Algorithm allreduce() const {
     // The replicas, the hosts and two levels above them would round an input four times.
-    const bool has_too_many_levels = request_.has_replicas && order_ == Order::by_level &&
+    const bool has_too_many_levels = traits_.has_replicas && order_ == Order::by_level &&
                                      topology_.hosts.count() > kLargestOrderedGroup;
     if (goes_by_host() && !has_too_many_levels) return hierarchical;
     if (goes_by_rank()) return ordered_allreduce();
@@ -88,11 +90,10 @@ class Chooser {
     if (is_large_group()) return up_to(512 * kKiB / size_, bruck);
     // A round through the GPU costs more than moving this much, so it is rounds that count. Two
     // ranks move no more in one round than in two.
-    if (request_.is_on_device)
-      return size_ == 2 ? all_pairs : up_to(4096 * kKiB / size_, all_pairs);
+    if (traits_.is_on_device) return size_ == 2 ? all_pairs : up_to(4096 * kKiB / size_, all_pairs);
     if (!topology_.has_sockets) return up_to(size_ <= 4 ? 16 * kKiB : 4 * kKiB, all_pairs);
     // Ranks that share cores pay for each other's messages, so the fewest in all win.
-    if (topology_.is_crowded && size_ > 2) return up_to(64 * kKiB, star);
+    if (topology_.is_oversubscribed && size_ > 2) return up_to(64 * kKiB, star);
     if (size_ <= 3) return up_to(size_ == 3 ? 64 * kKiB : 256 * kKiB, all_pairs);
     if (bytes_ <= 128 * kKiB / size_) return bruck;
     return up_to(16 * kKiB * std::min(size_, 8), relay);
@@ -107,7 +108,7 @@ class Chooser {
   Algorithm reduce() const {
     if (goes_by_host()) return hierarchical;
     if (!goes_by_rank()) return order_ == Order::by_level ? multilevel : tree;
-    const bool counts_bytes = !topology_.has_sockets && !request_.is_on_device;
+    const bool counts_bytes = !topology_.has_sockets && !traits_.is_on_device;
     const std::size_t most = counts_bytes ? 1024 * kKiB / size_ / size_ : 64 * kKiB;
     return size_ == 2 || bytes_ <= most ? star : direct;
   }
@@ -125,36 +126,37 @@ class Chooser {
     return has_small_shares(1 * kKiB) ? bruck : ring;
   }
 
-  const Request& request_;
+  const CallTraits& traits_;
   const Topology& topology_;
-  const std::size_t bytes_ = request_.bytes;
+  const std::size_t bytes_ = traits_.bytes;
   const int size_ = topology_.size;
-  const Order order_ = request_.default_order();
+  const Order order_ = traits_.default_order();
 };
 
 int levels_among(int members) {
   return members <= kLargestOrderedGroup ? 1 : members <= kLargestTeam * kLargestTeam ? 2 : 3;
 }
 
-Across multilevel_across(const Request& request, int size) {
-  const Algorithm uncut = request.collective == Collective::allreduce ? all_pairs : star;
-  const bool is_cut = request.bytes > kLargestUncutCall || has_shares(request.collective);
+Hierarchy multilevel_hierarchy(const CallTraits& traits, int size) {
+  const Algorithm uncut = traits.collective == Collective::allreduce ? all_pairs : star;
+  const bool is_cut = traits.bytes > kLargestUncutCall || has_shares(traits.collective);
   return {is_cut ? direct : uncut, levels_among(size)};
 }
 
 // Up to 16 hosts, going by levels sends no more bytes across the network than going pairwise.
-Across hierarchical_across(const Request& request, const Topology& topology) {
+Hierarchy host_hierarchy(const CallTraits& traits, const Topology& topology) {
   const int hosts = topology.hosts.count();
   const bool has_few_hosts = hosts <= kLargestOrderedGroup;
-  const bool needs_levels = request.default_order() < Order::any;
+  const bool needs_levels = traits.default_order() < Order::any;
   const int levels = levels_among(hosts);
   const bool is_too_wide = hosts * topology.hosts.most() > std::max(2 * topology.size, 4096);
-  const bool is_cut = request.bytes > kLargestUncutCall && !is_too_wide;
+  const bool is_cut = traits.bytes > kLargestUncutCall && !is_too_wide;
   const int shards = is_cut ? std::min(topology.hosts.fewest(), kMostShards) : 1;
-  switch (request.collective) {
-    case Collective::broadcast: return {broadcast_among(hosts, request.bytes)};
+  switch (traits.collective) {
+    case Collective::broadcast: return {broadcast_among(hosts, traits.bytes)};
     case Collective::allgather: return {ring};
-    case Collective::reduce_scatter: return needs_levels ? Across{direct, levels} : Across{ring};
+    case Collective::reduce_scatter:
+      return needs_levels ? Hierarchy{direct, levels} : Hierarchy{ring};
     case Collective::reduce:
       if (!needs_levels) return {tree};
       // With two levels of stars, the root receives from at most 6 of 16 hosts.
@@ -163,12 +165,12 @@ Across hierarchical_across(const Request& request, const Topology& topology) {
     default: break;
   }
   if (is_cut)
-    return has_few_hosts || needs_levels ? Across{direct, levels, shards}
-                                         : Across{halving_doubling, 0, shards};
+    return has_few_hosts || needs_levels ? Hierarchy{direct, levels, shards}
+                                         : Hierarchy{halving_doubling, 0, shards};
   if (hosts <= 3) return {all_pairs, 1};
   if (!needs_levels) return {recursive_doubling};
   if (levels > 1) return {all_pairs, levels};
-  return {is_too_wide || request.bytes < kBlockAlignment * hosts ? star : direct, 1};
+  return {is_too_wide || traits.bytes < kBlockAlignment * hosts ? star : direct, 1};
 }
 
 struct Limits {
@@ -177,11 +179,12 @@ struct Limits {
   int lanes = kMaxLanes;
 };
 
-Limits limits_of(const Request& request, const Topology& topology, Staging staging) {
-  if (request.is_on_device) {
-    if (staging == Staging::narrow) return {256 * kKiB, narrow_round_bytes(topology.size), 1};
-    if (staging == Staging::shared) return {kSharedSliceBytes, kSharedSliceBytes};
-    return {kDeviceRoundBytes, kDeviceRoundBytes};
+Limits limits_of(const CallTraits& traits, const Topology& topology, GpuPath gpu_path) {
+  if (traits.is_on_device) {
+    if (gpu_path == GpuPath::small_pinned)
+      return {256 * kKiB, small_pinned_round_bytes(topology.size), 1};
+    if (gpu_path == GpuPath::ipc) return {kIpcSliceBytes, kIpcSliceBytes};
+    return {kLargePinnedRoundBytes, kLargePinnedRoundBytes};
   }
   // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
   if (topology.has_sockets) return {511 * kKiB, kSocketRoundBytes};
@@ -191,47 +194,48 @@ Limits limits_of(const Request& request, const Topology& topology, Staging stagi
 }  // namespace
 
 // No plan is wider than two blocks per rank, or than 4,096.
-std::size_t narrow_round_bytes(int group_size) {
+std::size_t small_pinned_round_bytes(int group_size) {
   return std::max(256 * kKiB, 2 * kBlockAlignment * group_size);
 }
 
-Algorithm choose_algorithm(const Request& request, const Topology& topology) {
-  return Chooser(request, topology).choose();
+Algorithm choose_algorithm(const CallTraits& traits, const Topology& topology) {
+  return Chooser(traits, topology).choose();
 }
 
-Across choose_across(const Request& request, const Topology& topology, Algorithm algorithm) {
-  if (algorithm == multilevel) return multilevel_across(request, topology.size);
-  return algorithm == hierarchical ? hierarchical_across(request, topology) : Across{};
+Hierarchy choose_hierarchy(const CallTraits& traits, const Topology& topology,
+                           Algorithm algorithm) {
+  if (algorithm == multilevel) return multilevel_hierarchy(traits, topology.size);
+  return algorithm == hierarchical ? host_hierarchy(traits, topology) : Hierarchy{};
 }
 
 // A rail must have enough to do to be worth the waking of its thread.
-int most_rails(const Request& request, const Topology& topology) {
-  if (request.is_pairwise()) return 1;
-  const std::size_t worth = request.bytes / (topology.has_sockets ? 512 * kKiB : 1024 * kKiB);
+int most_rails(const CallTraits& traits, const Topology& topology) {
+  if (traits.is_pairwise()) return 1;
+  const std::size_t worth = traits.bytes / (topology.has_sockets ? 512 * kKiB : 1024 * kKiB);
   return static_cast<int>(std::clamp<std::size_t>(worth, 1, topology.rails));
 }
 
 // A link to every rank of a large group takes enough descriptors as it is.
-int choose_rails(const Request& request, const Topology& topology, Algorithm algorithm) {
+int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm algorithm) {
   const bool links_all = algorithm == direct || algorithm == all_pairs || algorithm == star;
-  return links_all && topology.size > kLargestOrderedGroup ? 1 : most_rails(request, topology);
+  return links_all && topology.size > kLargestOrderedGroup ? 1 : most_rails(traits, topology);
 }
 
-Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape, Staging staging,
-                     int rails) {
-  const Limits limits = limits_of(request, topology, staging);
-  const int blocks = has_shares(request.collective) ? 1 : shape.blocks;
+Tiling choose_tiling(const CallTraits& traits, const Topology& topology, Shape shape,
+                     GpuPath gpu_path, int rails) {
+  const Limits limits = limits_of(traits, topology, gpu_path);
+  const int blocks = has_shares(traits.collective) ? 1 : shape.blocks;
   std::size_t tile =
       std::min(shape.is_order_per_block ? kFixedTile : limits.tile, limits.round / shape.width);
-  Tiling tiling(request.bytes, blocks, tile, limits.lanes);
+  Tiling tiling(traits.bytes, blocks, tile, limits.lanes);
   if (rails > 1 && !shape.is_order_per_block) {
     // Smaller tiles, so that all rails have as many slices.
     const std::size_t slices = divide_up(tiling.slice_count(), rails) * rails;
-    tile = divide_up(request.bytes, slices * blocks * kBlockAlignment) * kBlockAlignment;
-    tiling = {request.bytes, blocks, tile, limits.lanes};
+    tile = divide_up(traits.bytes, slices * blocks * kBlockAlignment) * kBlockAlignment;
+    tiling = {traits.bytes, blocks, tile, limits.lanes};
   }
   if (shape.has_equal_blocks) tiling.overlap_last_blocks();
-  const std::size_t largest_block = request.is_pairwise() ? tile : tiling.slice(0).block_bytes;
+  const std::size_t largest_block = traits.is_pairwise() ? tile : tiling.slice(0).block_bytes;
   tiling.may_lend = largest_block * shape.width <= kSharedMemoryRoundBytes;
   return tiling;
 }

@@ -15,13 +15,13 @@ namespace gloo_rocm {
 struct Topology {
   Hosts hosts;
   int size = 1;
-  bool has_sockets = false;  ///< Some pair of ranks talks through a socket.
-  bool is_crowded = false;   ///< Some host has more ranks than cores.
-  int rails = 1;             ///< The most that a call may use.
+  bool has_sockets = false;        ///< Some pair of ranks talks through a socket.
+  bool is_oversubscribed = false;  ///< Some host has more ranks than cores.
+  int rails = 1;                   ///< The most that a call may use.
 };
 
 /// What a call asks for, as far as the choice depends on it.
-struct Request {
+struct CallTraits {
   Collective collective = Collective::allreduce;
 
   /// Of the buffer, or of the largest share. Ranks may differ in it if it is_pairwise().
@@ -37,12 +37,12 @@ struct Request {
   /// Whether a rank's input is a reduction of replicas, and so has been rounded once already.
   bool has_replicas = false;
 
-  bool operator==(const Request&) const = default;
+  bool operator==(const CallTraits&) const = default;
   Order default_order() const { return std::min(loosest_order, loosest_default); }
   bool is_pairwise() const { return is_uneven && gloo_rocm::is_pairwise(collective); }
-  bool allows(const Recipe& recipe) const {
-    return recipe.collective == collective && recipe.order <= loosest_order &&
-           !(is_uneven && recipe.needs_equal_shares);
+  bool allows(const AlgorithmEntry& entry) const {
+    return entry.collective == collective && entry.order <= loosest_order &&
+           !(is_uneven && entry.needs_equal_shares);
   }
 };
 
@@ -53,31 +53,31 @@ inline constexpr int kLargestOrderedGroup = 16;
 /// memory whatever the size of the call.
 inline constexpr std::size_t kSharedMemoryRoundBytes = 512 << 10;
 inline constexpr std::size_t kSocketRoundBytes = 2 << 20;
-inline constexpr std::size_t kDeviceRoundBytes = 2 << 20;
+inline constexpr std::size_t kLargePinnedRoundBytes = 2 << 20;
 
 /// The same for a device call that has only a small staging area, and one lane.
-std::size_t narrow_round_bytes(int group_size);
+std::size_t small_pinned_round_bytes(int group_size);
 
 /// Ranks on one host, up to this many, read each other's GPU memory. All that a slice holds there
 /// is bounded, for each lane.
-inline constexpr int kLargestSharingGroup = 16;
-inline constexpr std::size_t kSharedSliceBytes = 32 << 20;
+inline constexpr int kLargestIpcGroup = 16;
+inline constexpr std::size_t kIpcSliceBytes = 32 << 20;
 
 /// What a device call's payloads pass through: a small or a large area of pinned memory, or GPU
 /// memory that all ranks have mapped.
-enum class Staging : std::uint8_t { narrow, wide, shared };
+enum class GpuPath : std::uint8_t { small_pinned, large_pinned, ipc };
 
-Algorithm choose_algorithm(const Request& request, const Topology& topology);
+Algorithm choose_algorithm(const CallTraits& traits, const Topology& topology);
 
-/// What Role::across is for `algorithm`.
-Across choose_across(const Request& request, const Topology& topology, Algorithm algorithm);
+/// What PlanArgs::across is for `algorithm`.
+Hierarchy choose_hierarchy(const CallTraits& traits, const Topology& topology, Algorithm algorithm);
 
 /// How many rails a call is large enough for, and how many of those an algorithm uses.
-int most_rails(const Request& request, const Topology& topology);
-int choose_rails(const Request& request, const Topology& topology, Algorithm algorithm);
+int most_rails(const CallTraits& traits, const Topology& topology);
+int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm algorithm);
 
 /// For shared staging, the shape's width is the most blocks_held() of any rank.
-Tiling choose_tiling(const Request& request, const Topology& topology, Shape shape,
-                     Staging staging = Staging::wide, int rails = 1);
+Tiling choose_tiling(const CallTraits& traits, const Topology& topology, Shape shape,
+                     GpuPath gpu_path = GpuPath::large_pinned, int rails = 1);
 
 }  // namespace gloo_rocm

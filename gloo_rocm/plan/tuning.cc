@@ -90,7 +90,8 @@ class Tuning::Parser {
     if (from < 0) refuse(columns[5], words[5], "a number of bytes");
     const auto algorithm = parse_enum<Algorithm>(columns[6], words[6]);
     if (subject.hosts > 1 && !subject.has_sockets) fault("shared memory does not join hosts");
-    if (algorithm != Algorithm::automatic && find_recipe(subject.collective, algorithm) == nullptr)
+    if (algorithm != Algorithm::automatic &&
+        find_algorithm(subject.collective, algorithm) == nullptr)
       fault(name_of(subject.collective), " has no algorithm ", name_of(algorithm));
     add(subject, static_cast<std::size_t>(from), algorithm);
   }
@@ -135,18 +136,18 @@ Tuning Tuning::parse(const NamedFile& file, std::string text) {
   }
 }
 
-Algorithm Tuning::choose(const Request& request, const Topology& topology) const {
-  const Algorithm usual = choose_algorithm(request, topology);
+Algorithm Tuning::choose(const CallTraits& traits, const Topology& topology) const {
+  const Algorithm usual = choose_algorithm(traits, topology);
   const auto rules = rules_.find({topology.size, topology.hosts.count(), topology.has_sockets,
-                                  request.is_on_device, request.collective});
+                                  traits.is_on_device, traits.collective});
   // In a pairwise call, ranks know different sizes.
-  if (rules == rules_.end() || request.is_pairwise()) return usual;
-  const auto next = rules->second.upper_bound(request.bytes);
+  if (rules == rules_.end() || traits.is_pairwise()) return usual;
+  const auto next = rules->second.upper_bound(traits.bytes);
   if (next == rules->second.begin()) return usual;
-  const Recipe* tuned = find_recipe(request.collective, std::prev(next)->second);
-  if (tuned == nullptr || !request.allows(*tuned)) return usual;
-  const bool loosens = has_operator(request.collective) &&
-                       tuned->order > find_recipe(request.collective, usual)->order;
+  const AlgorithmEntry* tuned = find_algorithm(traits.collective, std::prev(next)->second);
+  if (tuned == nullptr || !traits.allows(*tuned)) return usual;
+  const bool loosens = has_operator(traits.collective) &&
+                       tuned->order > find_algorithm(traits.collective, usual)->order;
   return loosens ? usual : tuned->algorithm;
 }
 

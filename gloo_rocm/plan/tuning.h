@@ -33,7 +33,7 @@ class Tuning {
 
   /// The file's algorithm if it has one that serves, and otherwise the library's. The file's must
   /// keep to an order at least as strict as the library's does.
-  Algorithm choose(const Request& request, const Topology& topology) const;
+  Algorithm choose(const CallTraits& traits, const Topology& topology) const;
 
   /// Whether there are rules, but only for other layouts.
   bool is_for_others_than(const Topology& topology) const;

@@ -57,7 +57,7 @@ struct AnyFloat8 {
 
 /// The element type of the code that serves T.
 template <class T>
-using Shared = std::conditional_t<std::is_class_v<T> && sizeof(T) == 1, AnyFloat8, T>;
+using KernelElement = std::conditional_t<std::is_class_v<T> && sizeof(T) == 1, AnyFloat8, T>;
 
 /// Meaningless, and unused, for a type that is no 8-bit float.
 GLOO_ROCM_KERNEL_INLINE constexpr detail::Float8Format float8_format_of(DataType type) {
@@ -67,7 +67,7 @@ GLOO_ROCM_KERNEL_INLINE constexpr detail::Float8Format float8_format_of(DataType
 }
 
 /// What a kernel learns at run time, beside its operands.
-struct Parameters {
+struct KernelParameters {
   Scaling scaling;
   detail::Float8Format format;
 };
@@ -255,15 +255,15 @@ GLOO_ROCM_KERNEL_INLINE Value with_plain_nan(Value value) {
 template <class T, ReduceOp op>
 class Accumulator {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
+  GLOO_ROCM_KERNEL_INLINE void start(T first, const KernelParameters& given) {
     value_ = prepare<T, op>(to_wide(first, given), weight(0, given));
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next, int source, const Parameters& given) {
+  GLOO_ROCM_KERNEL_INLINE void add(T next, int source, const KernelParameters& given) {
     value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), weight(source, given)));
   }
 
-  GLOO_ROCM_KERNEL_INLINE T result(const Parameters& given) const {
+  GLOO_ROCM_KERNEL_INLINE T result(const KernelParameters& given) const {
     const Wide<T> total = conclude<T, op>(value_, given.scaling);
     if constexpr (!Floating<T>) {
       return static_cast<T>(total);
@@ -277,12 +277,12 @@ class Accumulator {
   }
 
  private:
-  GLOO_ROCM_KERNEL_INLINE static Wide<T> weight(int source, const Parameters& given) {
+  GLOO_ROCM_KERNEL_INLINE static Wide<T> weight(int source, const KernelParameters& given) {
     if constexpr (op == ReduceOp::scaled_sum) return weight_of<T>(source, given.scaling);
     return 1;
   }
 
-  GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element, const Parameters& given) {
+  GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element, const KernelParameters& given) {
     if constexpr (std::is_same_v<T, Float16>) {
       return widen(element);
     } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -301,17 +301,17 @@ class Accumulator {
 template <class Part>
 class Accumulator<Complex<Part>, ReduceOp::product> {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(Complex<Part> first, const Parameters& /*given*/) {
+  GLOO_ROCM_KERNEL_INLINE void start(Complex<Part> first, const KernelParameters& /*given*/) {
     value_ = first;
   }
 
   GLOO_ROCM_KERNEL_INLINE void add(Complex<Part> next, int /*source*/,
-                                   const Parameters& /*given*/) {
+                                   const KernelParameters& /*given*/) {
     value_ = {times(value_.real, next.real) - times(value_.imaginary, next.imaginary),
               times(value_.real, next.imaginary) + times(value_.imaginary, next.real)};
   }
 
-  GLOO_ROCM_KERNEL_INLINE Complex<Part> result(const Parameters& /*given*/) const {
+  GLOO_ROCM_KERNEL_INLINE Complex<Part> result(const KernelParameters& /*given*/) const {
     return {with_plain_nan<Part>(value_.real), with_plain_nan<Part>(value_.imaginary)};
   }
 
@@ -333,12 +333,12 @@ class Accumulator<Complex<Part>, ReduceOp::product> {
 template <std::integral T>
 class Accumulator<T, ReduceOp::average> {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(T first, const Parameters& given) {
+  GLOO_ROCM_KERNEL_INLINE void start(T first, const KernelParameters& given) {
     high_ = low_ = 0;
     add(first, 0, given);
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next, int /*source*/, const Parameters& /*given*/) {
+  GLOO_ROCM_KERNEL_INLINE void add(T next, int /*source*/, const KernelParameters& /*given*/) {
     if constexpr (sizeof(T) == 8) {
       high_ += static_cast<std::int64_t>(next >> 32);
       low_ += static_cast<std::uint32_t>(next);
@@ -347,7 +347,7 @@ class Accumulator<T, ReduceOp::average> {
     }
   }
 
-  GLOO_ROCM_KERNEL_INLINE T result(const Parameters& given) const {
+  GLOO_ROCM_KERNEL_INLINE T result(const KernelParameters& given) const {
     const int sources = given.scaling.divisor;
     // A 64-bit division is long code on a GPU. 32 bits hold the sum of 32,768 short integers.
     if constexpr (sizeof(T) < 4) return static_cast<T>(static_cast<std::int32_t>(low_) / sources);
@@ -367,7 +367,7 @@ class Accumulator<T, ReduceOp::average> {
 /// Reduces the element at byte `offset` of `count` sources, at any alignment.
 template <class T, ReduceOp op, class Sources>
 GLOO_ROCM_KERNEL_INLINE void reduce_element(std::byte* target, const Sources& sources, int count,
-                                            std::size_t offset, const Parameters& given) {
+                                            std::size_t offset, const KernelParameters& given) {
   Accumulator<T, op> accumulator;
   accumulator.start(load<T>(sources[0] + offset), given);
   for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset), i, given);

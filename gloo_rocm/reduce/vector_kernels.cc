@@ -115,7 +115,7 @@ struct Pair {
 // Reduces as many whole pairs as there are, and returns the bytes that they cover.
 template <class T, ReduceOp op>
 std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int count,
-                         std::size_t bytes, const Parameters& given) {
+                         std::size_t bytes, const KernelParameters& given) {
   // Sources beyond those that have an exponent share the last weight.
   constexpr int kLast = op == ReduceOp::scaled_sum ? 32 : 0;
   Wide<T> weights[kLast + 1] = {};
@@ -157,7 +157,7 @@ template <class T, ReduceOp op>
                              const detail::Float8Format& format) {
   [[maybe_unused]] const std::conditional_t<Floating<T>, StandardFloatMode, int> mode{};
   // Copied after the switch, which so applies to the factor's rounding. No store can alias a copy.
-  const Parameters given{scaling, format};
+  const KernelParameters given{scaling, format};
   std::size_t offset = 0;
   if constexpr (kHasVectors<T, op>)
     offset = reduce_pairs<T, op>(target, sources, count, bytes, given);
@@ -168,7 +168,7 @@ template <class T, ReduceOp op>
 template <class T, ReduceOp op>
 void kernel(std::byte* target, const std::byte* const* sources, int count, std::size_t bytes,
             const Scaling& scaling) {
-  if constexpr (std::is_same_v<Shared<T>, AnyFloat8>) {
+  if constexpr (std::is_same_v<KernelElement<T>, AnyFloat8>) {
     static constexpr auto kFormat = float8_format_of(data_type_of<T>());
     reduce<AnyFloat8, op>(target, sources, count, bytes, scaling, kFormat);
   } else {

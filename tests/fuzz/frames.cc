@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "gloo_rocm/p2p/line.h"
+#include "gloo_rocm/p2p/channel.h"
 #include "tests/fuzz/target.h"
 #include "transport/stream_links.h"
 
@@ -110,81 +110,84 @@ void peek_at_frames(const std::string& input) {
 }
 
 // Stands in for the mailbox. A tag says whether its message is received, held or left waiting.
-class Correspondent final : public Line::Office {
+class Receiver final : public P2pChannel::Observer {
  public:
-  explicit Correspondent(const std::string& input) : link_(input) {
-    line_.open(link_.links);
-    for (const std::size_t size : {0, 100, 17'000, 17'000}) line_.send(new_message(size));
+  explicit Receiver(const std::string& input) : link_(input) {
+    channel_.open(link_.links);
+    for (const std::size_t size : {0, 100, 17'000, 17'000}) channel_.send(new_message(size));
   }
 
   void run() {
     for (int idle_turns = 0; idle_turns < 2;) {
       const std::size_t unread = link_.stream->unread();
-      const bool has_written = line_.write();
-      const bool has_read = line_.read(/*is_listened_to=*/true);
-      for (const auto& arrival : std::exchange(arrivals_, {})) take(arrival);
+      const bool has_written = channel_.write();
+      const bool has_read = channel_.read(/*has_receive=*/true);
+      for (const auto& incoming : std::exchange(incoming_, {})) take(incoming);
       const bool has_moved = has_written || has_read || link_.stream->unread() < unread;
       idle_turns = has_moved ? 0 : idle_turns + 1;
     }
-    line_.check(/*is_awaited=*/link_.stream->unread() > 0);
+    channel_.check(/*is_awaited=*/link_.stream->unread() > 0);
   }
 
-  void arrive(std::shared_ptr<Arrival> arrival) override { arrivals_.push_back(arrival); }
-
-  void fill(const Arrival& held) override {
-    expect(held.is_whole && held.held->size() == held.size, "a held message is filled whole");
+  void on_arrival(std::shared_ptr<IncomingMessage> incoming) override {
+    incoming_.push_back(incoming);
   }
 
-  void end(Message& message) override {
+  void on_buffered(const IncomingMessage& incoming) override {
+    expect(incoming.is_complete && incoming.buffer->size() == incoming.size,
+           "a buffered message is complete");
+  }
+
+  void on_done(P2pCall& message) override {
     expect(!std::exchange(message.is_done, true), "a message ends once");
   }
 
  private:
   struct OwnMessage {
     std::vector<std::byte> bytes;
-    Message message{};
+    P2pCall message{};
   };
 
-  Message& new_message(std::size_t size) {
+  P2pCall& new_message(std::size_t size) {
     OwnMessage& own = messages_.emplace_back(std::vector<std::byte>(size));
     own.message.extent = {own.bytes.data(), size};
     return own.message;
   }
 
-  void take(const std::shared_ptr<Arrival>& arrival) {
-    if (arrival->tag % 3 == 2) return;
-    if (!arrival->offer) {
-      expect(arrival->is_whole && arrival->held->size() == arrival->size,
+  void take(const std::shared_ptr<IncomingMessage>& incoming) {
+    if (incoming->tag % 3 == 2) return;
+    if (!incoming->rts) {
+      expect(incoming->is_complete && incoming->buffer->size() == incoming->size,
              "a message that was not offered is whole");
-      return line_.refund(*arrival);
+      return channel_.return_credit(*incoming);
     }
-    if (arrival->size > kLargestBuffer) return;
-    if (arrival->tag % 3 == 0) {
-      arrival->receiver = &new_message(arrival->size);
+    if (incoming->size > kLargestBuffer) return;
+    if (incoming->tag % 3 == 0) {
+      incoming->receiver = &new_message(incoming->size);
     } else {
-      arrival->held.emplace(arrival->size);
+      incoming->buffer.emplace(incoming->size);
     }
-    line_.grant(arrival);
+    channel_.send_cts(incoming);
   }
 
   InputLink link_;
   std::list<OwnMessage> messages_;
-  std::vector<std::shared_ptr<Arrival>> arrivals_;
-  Line line_{kPeer, *this};
+  std::vector<std::shared_ptr<IncomingMessage>> incoming_;
+  P2pChannel channel_{kPeer, *this};
 };
 
 // A Line offers only messages that are too long for a seed, so these are written frame by frame.
 std::string conversation() {
-  enum Kind : std::uint8_t { whole, offer, grant, chunk, refund };
-  return input_of(1, {{{whole, 0}, 3},
-                      {{offer, 0, 7}, 0},
-                      {{offer, 1, 0}, 0},
-                      {{grant, 1}, 0},
-                      {{grant, 0}, 0},
+  enum Kind : std::uint8_t { eager, rts, cts, chunk, credit };
+  return input_of(1, {{{eager, 0}, 3},
+                      {{rts, 0, 7}, 0},
+                      {{rts, 1, 0}, 0},
+                      {{cts, 1}, 0},
+                      {{cts, 0}, 0},
                       {{chunk, 1}, 0},
                       {{chunk, 0}, 7},
-                      {{refund, 256}, 0},
-                      {{whole, 2}, 0}});
+                      {{credit, 256}, 0},
+                      {{eager, 2}, 0}});
 }
 
 }  // namespace
@@ -192,10 +195,9 @@ std::string conversation() {
 std::vector<Target> frame_targets() {
   const std::vector<Envelope> frames{
       {{1, 2, 3}, 5}, {{1, 2, 3}, 0}, {{1, 2, 3}, 2100}, {{1, 2, 3}, 40}};
-  return {
-      {"frames", receive_frames, {input_of(0, frames), input_of(31, frames)}},
-      {"peek", peek_at_frames, {input_of(0, frames), input_of(7, {frames[0], frames[1]})}},
-      {"messages", [](const std::string& input) { Correspondent(input).run(); }, {conversation()}}};
+  return {{"frames", receive_frames, {input_of(0, frames), input_of(31, frames)}},
+          {"peek", peek_at_frames, {input_of(0, frames), input_of(7, {frames[0], frames[1]})}},
+          {"messages", [](const std::string& input) { Receiver(input).run(); }, {conversation()}}};
 }
 
 }  // namespace gloo_rocm::fuzz

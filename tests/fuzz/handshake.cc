@@ -75,7 +75,7 @@ std::string recode_status(const std::string& bytes) {
   for (const int rank : status.awaited) {
     expect(rank >= 0 && rank < kGroupSize, "an awaited rank is in the group");
   }
-  for (const Call& call : status.calls) {
+  for (const CallHeader& call : status.calls) {
     if (!status.calls.front().agrees_with(call)) {
       describe_disagreement("rank 0", status.calls.front(), "rank 1", call);
     }
@@ -99,9 +99,10 @@ void describe_label(const std::string& input) {
   WireReader reader(input);
   Label label{};
   for (std::uint64_t& word : label) word = reader.get<std::uint64_t>();
-  const Call found = Call::of(label);
+  const CallHeader found = CallHeader::of(label);
   for (const Form form : {Form::plain, Form::uneven}) {
-    const Call expected{1, 0, {.count = 4, .collective = Collective::all_to_all, .form = form}};
+    const CallHeader expected{
+        1, 0, {.count = 4, .collective = Collective::all_to_all, .form = form}};
     describe_disagreement("rank 0", expected, "rank 1", found);
   }
 }
@@ -113,7 +114,8 @@ std::vector<Target> handshake_targets() {
   const Application application{{1, kGroupSize, member, "tcp"}, {0, 1, 5}, 2};
   const Failure death(Failure::Kind::peer, "rank 2 has died", 2);
   const Failure timeout = Failure::timeout("rank 1 is late", {1, 2});
-  const Call call{1, 0, {.count = 3, .collective = Collective::all_to_all, .form = Form::uneven}};
+  const CallHeader call{
+      1, 0, {.count = 3, .collective = Collective::all_to_all, .form = Form::uneven}};
   const Label label = call.label();
   const Motion motion{7, {0, 2}};
   return {
@@ -130,7 +132,7 @@ std::vector<Target> handshake_targets() {
        {encode_roster({member, {}, member}), encode_refusal(death, 0),
         Referral{1, member}.encode()}},
       {"failure", round_trip<recode_failure>, {written(death), written(timeout)}},
-      {"status", round_trip<recode_status>, {written(Status{{call, Call{}}, true, {0, 2}})}},
+      {"status", round_trip<recode_status>, {written(Status{{call, CallHeader{}}, true, {0, 2}})}},
       {"motion", round_trip<recode<Motion>>, {written(motion)}},
       {"record", round_trip<recode<Record>>, {written(Record{true, true, false, 7, motion, {1}})}},
       {"label", describe_label, {WireWriter().put(label[0]).put(label[1]).put(label[2]).bytes()}},

@@ -55,8 +55,9 @@ void read_tuning(const std::string& input) {
   const Topology topology{Hosts({0, 0, 0}), 3};
   const Tuning tuning = Tuning::parse({kSetting, "file"}, input);
   for (const Collective collective : enumerators<Collective>()) {
-    const Recipe* recipe = find_recipe(collective, tuning.choose({collective, 100}, topology));
-    expect(recipe != nullptr, "a tuned algorithm is one of the collective's");
+    const AlgorithmEntry* entry =
+        find_algorithm(collective, tuning.choose({collective, 100}, topology));
+    expect(entry != nullptr, "a tuned algorithm is one of the collective's");
   }
 }
 

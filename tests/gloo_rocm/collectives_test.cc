@@ -57,10 +57,10 @@ TEST(OneRank, ScalesButOtherwiseKeepsItsBits) {
 
 TEST_P(Values, EveryAlgorithmTakesTheOperatorsThatItsOrderAllows) {
   std::vector<Scenario> scenarios;
-  for (const Recipe& recipe : recipes()) {
-    if (!has_operator(recipe.collective)) continue;
-    const Scenario model{.collective = recipe.collective,
-                         .algorithm = recipe.algorithm,
+  for (const AlgorithmEntry& entry : algorithm_entries()) {
+    if (!has_operator(entry.collective)) continue;
+    const Scenario model{.collective = entry.collective,
+                         .algorithm = entry.algorithm,
                          .count = 301,
                          .root = 3,
                          .in_place = kOddRanks,
@@ -141,14 +141,14 @@ TEST_P(Values, ABarrierEndsNowhereBeforeAllHaveEntered) {
   constexpr int kSize = 5;
   std::barrier others_have_looked(kSize);
   run_ranks(kSize, options(), [&](Communicator& comm) {
-    for (const Recipe& recipe : recipes()) {
-      if (recipe.collective != Collective::barrier) continue;
-      const CallOptions how{.algorithm = recipe.algorithm};
+    for (const AlgorithmEntry& entry : algorithm_entries()) {
+      if (entry.collective != Collective::barrier) continue;
+      const CallOptions how{.algorithm = entry.algorithm};
       comm.barrier(how);  // From now on, nothing waits for a link.
       for (int late = 0; late < kSize; ++late) {
         const Work work = comm.rank() == late ? Work() : comm.async().barrier(how);
         EXPECT_TRUE(comm.rank() == late || !work.wait_for(5ms))
-            << to_string(recipe.algorithm) << " ended on rank " << comm.rank() << " without rank "
+            << to_string(entry.algorithm) << " ended on rank " << comm.rank() << " without rank "
             << late;
         others_have_looked.arrive_and_wait();
         comm.rank() == late ? comm.barrier(how) : work.wait();

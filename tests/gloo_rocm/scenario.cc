@@ -27,11 +27,11 @@ bool takes_type(const Scenario& scenario, DataType type) {
   if (is_integer_mean && scenario.form == Form::replicas && scenario.replicas > 1) return false;
   if (scenario.algorithm == Algorithm::automatic) return true;
 
-  const Recipe& recipe = *find_recipe(scenario.collective, scenario.algorithm);
-  if (recipe.needs_equal_shares && scenario.form == Form::uneven) return false;
+  const AlgorithmEntry& entry = *find_algorithm(scenario.collective, scenario.algorithm);
+  if (entry.needs_equal_shares && scenario.form == Form::uneven) return false;
   if (is_integer_mean || (op == ReduceOp::custom && !scenario.is_commutative))
-    return recipe.order == Order::by_rank;
-  return recipe.order != Order::any || (op != ReduceOp::average && op != ReduceOp::scaled_sum);
+    return entry.order == Order::by_rank;
+  return entry.order != Order::any || (op != ReduceOp::average && op != ReduceOp::scaled_sum);
 }
 
 // Adds it if the library takes it. A fused one gets tensors of its own type among some others.
@@ -68,14 +68,14 @@ std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& 
     add_if_valid(scenarios, varied(std::move(scenario), scenarios.size(), size));
   };
   for (const std::size_t count : counts) {
-    for (const Recipe& recipe : recipes()) {
-      if (recipe.collective == Collective::barrier) continue;
+    for (const AlgorithmEntry& entry : algorithm_entries()) {
+      if (entry.collective == Collective::barrier) continue;
       for (const Form form : {Form::plain, Form::uneven}) {
-        if (form == Form::uneven && !has_shares(recipe.collective)) continue;
+        if (form == Form::uneven && !has_shares(entry.collective)) continue;
         for (const RankSet ranks : in_place) {
-          add({.collective = recipe.collective,
+          add({.collective = entry.collective,
                .form = form,
-               .algorithm = recipe.algorithm,
+               .algorithm = entry.algorithm,
                .count = count,
                .in_place = ranks});
         }
@@ -161,16 +161,16 @@ std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t see
   const auto ranks = [&] { return pick(std::array{kNoRanks, kAllRanks, RankSet(random())}); };
   std::vector<Scenario> scenarios;
   while (std::ssize(scenarios) < how_many) {
-    const Recipe recipe = pick(recipes());
+    const AlgorithmEntry entry = pick(algorithm_entries());
     const std::size_t magnitude = std::size_t{2} << random() % 16;
     const Scenario scenario{
-        .collective = recipe.collective,
-        .form = pick(forms_of(recipe.collective)),
-        .algorithm = random() % 3 == 0 ? Algorithm::automatic : recipe.algorithm,
+        .collective = entry.collective,
+        .form = pick(forms_of(entry.collective)),
+        .algorithm = random() % 3 == 0 ? Algorithm::automatic : entry.algorithm,
         .type = pick(enumerators<DataType>()),
-        .op = has_operator(recipe.collective) ? pick(enumerators<ReduceOp>()) : ReduceOp::sum,
+        .op = has_operator(entry.collective) ? pick(enumerators<ReduceOp>()) : ReduceOp::sum,
         .is_commutative = random() % 2 == 0,
-        .count = random() % magnitude / (has_shares(recipe.collective) ? (size + 1) / 2 : 1),
+        .count = random() % magnitude / (has_shares(entry.collective) ? (size + 1) / 2 : 1),
         .replicas = static_cast<int>(1 + random() % 4),
         .root = static_cast<int>(random() % size),
         .in_place = ranks(),
@@ -182,7 +182,7 @@ std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t see
     if (is_complex(scenario.type) && scenario.op == ReduceOp::product && inputs > 20) continue;
     if (scenario.op == ReduceOp::custom && memory == Memory::device) continue;
     // A barrier has no values, so a few will do.
-    if (recipe.collective == Collective::barrier && random() % 4 != 0) continue;
+    if (entry.collective == Collective::barrier && random() % 4 != 0) continue;
     add_if_valid(scenarios, scenario);
   }
   return scenarios;

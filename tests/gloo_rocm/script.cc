@@ -65,7 +65,7 @@ bool Script::is_ordered(const Scenario& scenario) const {
   if (scenario.algorithm == Algorithm::hierarchical)
     return !setting_.is_layered && setting_.size <= 16;
   if (scenario.algorithm != Algorithm::automatic)
-    return find_recipe(scenario.collective, scenario.algorithm)->order == Order::by_rank;
+    return find_algorithm(scenario.collective, scenario.algorithm)->order == Order::by_rank;
   return setting_.is_always_ordered || (!setting_.is_layered && setting_.size <= 16);
 }
 

@@ -139,8 +139,8 @@ TEST_P(Failures, TwoRootsFindOutAtTheirNextCall) {
 }
 
 TEST(Disagreement, WithADamagedLabelIsStillDescribed) {
-  const Call expected{1, 0, {.collective = Collective::all_to_all, .form = Form::uneven}};
-  Call found = expected;
+  const CallHeader expected{1, 0, {.collective = Collective::all_to_all, .form = Form::uneven}};
+  CallHeader found = expected;
   found.signature.count = 3;
   found.signature.type = DataType{124};
   EXPECT_EQ(describe_disagreement("a", expected, "b", found),

@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-#include "gloo_rocm/engine/job_arithmetic.h"
+#include "gloo_rocm/core/task.h"
 #include "gloo_rocm/float16.h"
 #include "gloo_rocm/float8.h"
 #include "gloo_rocm/reduce/cpu.h"
@@ -110,20 +110,20 @@ TEST_P(EveryAlgorithmForNarrowFloats, RoundsThreeTimesAtMostAndStaysWithinTwiceT
     const Topology topology{hosts, size, true};
     for (const Collective collective : enumerators<Collective>()) {
       if (!has_operator(collective)) continue;
-      std::set<std::pair<Algorithm, Across>> choices;
+      std::set<std::pair<Algorithm, Hierarchy>> choices;
       for (const std::size_t bytes : call_sizes()) {
-        const Request request{
+        const CallTraits traits{
             .collective = collective,
             .bytes = bytes,
             .loosest_default = loosest_default(DataType::bfloat16, ReduceOp::sum)};
-        const Algorithm algorithm = choose_algorithm(request, topology);
-        choices.emplace(algorithm, choose_across(request, topology, algorithm));
+        const Algorithm algorithm = choose_algorithm(traits, topology);
+        choices.emplace(algorithm, choose_hierarchy(traits, topology, algorithm));
       }
-      for (const auto& [algorithm, across] : choices) {
+      for (const auto& [algorithm, hierarchy] : choices) {
         SCOPED_TRACE(concat(name_of(collective), " ", name_of(algorithm), ", ", name));
-        Goal goal{*find_recipe(collective, algorithm), size, 0, &hosts, across};
-        if (goal.recipe.order == Order::by_rank) continue;
-        goal.most_roundings = hosts.is_layered() ? 3 : 2;
+        Goal goal{*find_algorithm(collective, algorithm), size, 0, &hosts, hierarchy};
+        if (goal.entry.order == Order::by_rank) continue;
+        goal.most_roundings = hosts.is_hierarchical() ? 3 : 2;
         const Tree tree = reduction_of(plans_of(goal), goal);
         for (const auto& sample : samples) sample(tree);
       }
@@ -138,17 +138,17 @@ INSTANTIATE_TEST_SUITE_P(, EveryAlgorithmForNarrowFloats,
 TEST(NarrowFloats, AreMultipliedInOnePassAndTheirReplicasLeaveTwoRoundings) {
   const Topology topology{hosts_of(64, 2), 64, true};
   for (const std::size_t bytes : call_sizes()) {
-    Request request{.bytes = bytes,
-                    .loosest_default = loosest_default(DataType::float16, ReduceOp::product)};
-    EXPECT_EQ(find_recipe(request.collective, choose_algorithm(request, topology))->order,
+    CallTraits traits{.bytes = bytes,
+                      .loosest_default = loosest_default(DataType::float16, ReduceOp::product)};
+    EXPECT_EQ(find_algorithm(traits.collective, choose_algorithm(traits, topology))->order,
               Order::by_rank);
-    request.loosest_default = loosest_default(DataType::float16, ReduceOp::sum);
-    request.has_replicas = true;
-    const Algorithm algorithm = choose_algorithm(request, topology);
-    EXPECT_EQ(try_out({.recipe = *find_recipe(request.collective, algorithm),
+    traits.loosest_default = loosest_default(DataType::float16, ReduceOp::sum);
+    traits.has_replicas = true;
+    const Algorithm algorithm = choose_algorithm(traits, topology);
+    EXPECT_EQ(try_out({.entry = *find_algorithm(traits.collective, algorithm),
                        .size = topology.size,
                        .hosts = &topology.hosts,
-                       .across = choose_across(request, topology, algorithm),
+                       .hierarchy = choose_hierarchy(traits, topology, algorithm),
                        .most_roundings = 2}),
               "");
   }

@@ -12,15 +12,15 @@ namespace gloo_rocm {
 namespace {
 
 // Whether each rank's plan has about as many operands as there are ranks.
-bool has_long_plans(const Recipe& recipe) {
+bool has_long_plans(const AlgorithmEntry& entry) {
   using enum Algorithm;
-  switch (recipe.collective) {
+  switch (entry.collective) {
     case Collective::allreduce:
     case Collective::barrier:
-      return recipe.algorithm == all_pairs || recipe.algorithm == bruck ||
-             recipe.algorithm == relay || recipe.algorithm == direct || recipe.algorithm == ring;
-    case Collective::reduce: return recipe.algorithm == direct;
-    default: return !has_root(recipe.collective);
+      return entry.algorithm == all_pairs || entry.algorithm == bruck || entry.algorithm == relay ||
+             entry.algorithm == direct || entry.algorithm == ring;
+    case Collective::reduce: return entry.algorithm == direct;
+    default: return !has_root(entry.collective);
   }
 }
 
@@ -29,37 +29,37 @@ class EveryAlgorithm : public testing::TestWithParam<std::size_t> {
   // Only hierarchical plans depend on the hosts. The others get none, so that they cannot.
   template <class Visit>
   void for_each_goal(int size, Visit visit) const {
-    if (recipe_.algorithm != Algorithm::hierarchical) {
-      for (const Across across : ways_on(hosts_of(size, 1), size))
-        visit(Goal{recipe_, size, 0, nullptr, across});
+    if (entry_.algorithm != Algorithm::hierarchical) {
+      for (const Hierarchy hierarchy : hierarchies_on(hosts_of(size, 1), size))
+        visit(Goal{entry_, size, 0, nullptr, hierarchy});
       return;
     }
     for (const auto& [name, hosts] : seatings_of(size)) {
       if (size > 200 && name != "8 per host" && name != "at random, about 3 each") continue;
       SCOPED_TRACE(name);
-      for (const Across across : ways_on(hosts, size)) {
-        if (!HasFailure()) visit(Goal{recipe_, size, 0, &hosts, across});
+      for (const Hierarchy hierarchy : hierarchies_on(hosts, size)) {
+        if (!HasFailure()) visit(Goal{entry_, size, 0, &hosts, hierarchy});
       }
     }
   }
 
-  std::set<Across> ways_on(const Hosts& hosts, int size) const {
-    return size <= (has_root(recipe_.collective) ? 24 : 200) ? all_ways_across(recipe_, hosts)
-                                                             : ways_across(recipe_, hosts);
+  std::set<Hierarchy> hierarchies_on(const Hosts& hosts, int size) const {
+    return size <= (has_root(entry_.collective) ? 24 : 200) ? all_hierarchies(entry_, hosts)
+                                                            : chosen_hierarchies(entry_, hosts);
   }
 
   Goal with_some_root(Goal goal) const {
-    if (has_root(recipe_.collective)) goal.root = goal.size * 2 / 3;
+    if (has_root(entry_.collective)) goal.root = goal.size * 2 / 3;
     return goal;
   }
 
-  const Recipe& recipe_ = recipes()[GetParam()];
+  const AlgorithmEntry& entry_ = algorithm_entries()[GetParam()];
 };
 
 TEST_P(EveryAlgorithm, IsCorrectUpTo64RanksForEveryRoot) {
   for (int size = 1; size <= 64 && !HasFailure(); ++size) {
     for_each_goal(size, [&](Goal goal) {
-      for (; goal.root < (has_root(recipe_.collective) ? size : 1); ++goal.root) {
+      for (; goal.root < (has_root(entry_.collective) ? size : 1); ++goal.root) {
         ASSERT_EQ(try_out(goal), "");
       }
     });
@@ -73,9 +73,9 @@ TEST_P(EveryAlgorithm, IsCorrectInLargeGroups) {
   for (const int size : {3001, 4096}) {
     for_each_goal(size, [&](Goal goal) {
       goal = with_some_root(goal);
-      if (has_long_plans(recipe_)) {
+      if (has_long_plans(entry_)) {
         EXPECT_EQ(try_out(goal, sample_of(goal)), "");
-      } else if (!has_shares(recipe_.collective) && plan_of(goal, 0).shape.blocks > 1) {
+      } else if (!has_shares(entry_.collective) && plan_of(goal, 0).shape.blocks > 1) {
         EXPECT_EQ(try_out(goal, sample_of(goal)), "");
         EXPECT_EQ(try_out_some_blocks(goal), "");
       } else {
@@ -85,39 +85,39 @@ TEST_P(EveryAlgorithm, IsCorrectInLargeGroups) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryAlgorithm, testing::Range(std::size_t{0}, recipes().size()),
+INSTANTIATE_TEST_SUITE_P(, EveryAlgorithm,
+                         testing::Range(std::size_t{0}, algorithm_entries().size()),
                          [](const auto& test) {
-                           const Recipe& recipe = recipes()[test.param];
-                           return concat(name_of(recipe.collective), "_",
-                                         name_of(recipe.algorithm));
+                           const AlgorithmEntry& entry = algorithm_entries()[test.param];
+                           return concat(name_of(entry.collective), "_", name_of(entry.algorithm));
                          });
 
 // Small enough for the sanitizer stages, which leave out the sweeps.
-TEST(Recipes, AreCorrectOnUnevenHosts) {
+TEST(AlgorithmEntries, AreCorrectOnUnevenHosts) {
   const Hosts hosts({7, 3, 7, 5, 3, 7, 7, 5, 3, 7, 3});
-  for (const Recipe& recipe : recipes()) {
-    for (const Across across : all_ways_across(recipe, hosts)) {
-      EXPECT_EQ(try_out({recipe, 11, has_root(recipe.collective) ? 4 : 0, &hosts, across}), "")
-          << name_of(recipe.collective) << " " << name_of(recipe.algorithm);
+  for (const AlgorithmEntry& entry : algorithm_entries()) {
+    for (const Hierarchy hierarchy : all_hierarchies(entry, hosts)) {
+      EXPECT_EQ(try_out({entry, 11, has_root(entry.collective) ? 4 : 0, &hosts, hierarchy}), "")
+          << name_of(entry.collective) << " " << name_of(entry.algorithm);
     }
   }
 }
 
-TEST(Recipes, AreFoundByCollectiveAndAlgorithm) {
-  for (const Recipe& recipe : recipes()) {
-    EXPECT_EQ(find_recipe(recipe.collective, recipe.algorithm), &recipe);
+TEST(AlgorithmEntries, AreFoundByCollectiveAndAlgorithm) {
+  for (const AlgorithmEntry& entry : algorithm_entries()) {
+    EXPECT_EQ(find_algorithm(entry.collective, entry.algorithm), &entry);
   }
-  EXPECT_EQ(find_recipe(Collective::allreduce, Algorithm::automatic), nullptr);
-  EXPECT_EQ(find_recipe(Collective::all_to_all, Algorithm::ring), nullptr);
+  EXPECT_EQ(find_algorithm(Collective::allreduce, Algorithm::automatic), nullptr);
+  EXPECT_EQ(find_algorithm(Collective::all_to_all, Algorithm::ring), nullptr);
 }
 
 TEST(LocalPlans, CopyEachShareAndFoldThemInOrder) {
-  const Recipe copy{Collective::all_to_all, Algorithm::direct, nullptr};
-  const Recipe fold{Collective::reduce_scatter, Algorithm::direct, nullptr, Order::by_rank,
-                    /*needs_equal_shares=*/true};
+  const AlgorithmEntry copy{Collective::all_to_all, Algorithm::direct, nullptr};
+  const AlgorithmEntry fold{Collective::reduce_scatter, Algorithm::direct, nullptr, Order::by_rank,
+                            /*needs_equal_shares=*/true};
   for (const Placement placement : {Placement::apart, Placement::in_place}) {
-    const auto fault_of = [placement](const Plan& plan, const Recipe& recipe) {
-      return find_fault({{0, plan}}, {.recipe = recipe, .placement = placement, .is_local = true});
+    const auto fault_of = [placement](const Plan& plan, const AlgorithmEntry& entry) {
+      return find_fault({{0, plan}}, {.entry = entry, .placement = placement, .is_local = true});
     };
     for (int count = 1; count <= 64; ++count) {
       EXPECT_EQ(copy_shares(count).shape.blocks, count);

@@ -47,7 +47,7 @@ class Memory {
 
   // An operand's size comes from the blocks that it names, and must be that of what it holds.
   void check_size(const Operand& operand) {
-    if (operand.is_bundle || contract_.goal.recipe.needs_equal_shares) return;
+    if (operand.is_bundle || contract_.goal.entry.needs_equal_shares) return;
     int block = operand.blocks.first;
     for (const Symbol& symbol : at(operand)) {
       const int named = block++;
@@ -189,7 +189,7 @@ class Simulation {
       require(block == Symbol::kUnknown || block == symbol.block, "mixes up blocks");
       block = symbol.block;
     }
-    const Collective collective = contract_.goal.recipe.collective;
+    const Collective collective = contract_.goal.entry.collective;
     require((terms_.size() == 1 && !combine.is_last) || has_operator(collective) ||
                 collective == Collective::barrier,
             "reduces without an operator");
@@ -219,7 +219,7 @@ class Simulation {
     if (agreed == Symbol::kUnwritten) agreed = held.expression;
     require(held.expression == agreed, "holds another result than the first rank");
     // The cut into blocks differs between transports and devices. That into shares does not.
-    if (contract_.shape.is_order_per_block || has_shares(contract_.goal.recipe.collective)) return;
+    if (contract_.shape.is_order_per_block || has_shares(contract_.goal.entry.collective)) return;
     require(expressions_.rounding_of(agreed) == expressions_.rounding_of(results_[0]),
             "rounds blocks differently, which its shape does not say");
   }

@@ -21,8 +21,9 @@ class Checker : public testing::Test {
   using Damage = std::function<void(std::vector<Round>&)>;
 
   // Four ranks on two hosts, and rank 1 is the root.
-  Goal goal_of(Collective collective, Algorithm algorithm, Across across = {all_pairs}) const {
-    return {*find_recipe(collective, algorithm), 4, 1, &hosts_, across};
+  Goal goal_of(Collective collective, Algorithm algorithm,
+               Hierarchy hierarchy = {all_pairs}) const {
+    return {*find_algorithm(collective, algorithm), 4, 1, &hosts_, hierarchy};
   }
 
   // What the checker says after `damage` has been done to one rank's plan.
@@ -113,10 +114,10 @@ TEST_F(Checker, RejectsAnotherOrderThanTheRecipeClaims) {
   EXPECT_THAT(fault_after(reduce_scatter, direct, swap_sources), HasSubstr("ordered result"));
   EXPECT_THAT(fault_after(reduce, hierarchical, swap_sources), HasSubstr("each host's inputs"));
   EXPECT_THAT(fault_as(goal_of(allreduce, hierarchical),
-                       [](Goal& goal) { goal.recipe.order = Order::by_rank; }),
+                       [](Goal& goal) { goal.entry.order = Order::by_rank; }),
               HasSubstr("ordered result"));
   EXPECT_THAT(fault_as(goal_of(allreduce, direct),
-                       [](Goal& goal) { goal.recipe = *find_recipe(allreduce, hierarchical); }),
+                       [](Goal& goal) { goal.entry = *find_algorithm(allreduce, hierarchical); }),
               HasSubstr("each host's inputs"));
   const Hosts dealt({0, 1, 0, 1});
   EXPECT_THAT(
@@ -202,7 +203,7 @@ TEST_F(Checker, RejectsTouchingWhatARankDoesNotHave) {
 
 TEST_F(Checker, RejectsWhatOnlyWorksWithEqualOrAdjacentShares) {
   EXPECT_THAT(fault_as(goal_of(allgather, bruck),
-                       [](Goal& goal) { goal.recipe.needs_equal_shares = false; }),
+                       [](Goal& goal) { goal.entry.needs_equal_shares = false; }),
               HasSubstr("bundles blocks that may differ in size"));
   EXPECT_THAT(fault_after(allreduce, direct, [](auto& r) { r[0].receives[0].target = bundle(0); }),
               HasSubstr("bundles blocks that may differ in size"));
@@ -270,7 +271,7 @@ TEST_F(Checker, RejectsBrokenLocalPlans) {
   swap_sources(plans[0].rounds);
   EXPECT_THAT(find_fault(plans, goal), HasSubstr("ordered result"));
 
-  goal.recipe = {all_to_all, direct, nullptr};
+  goal.entry = {all_to_all, direct, nullptr};
   plans = {{0, copy_shares(3)}};
   plans[0].rounds[0].combines.pop_back();
   EXPECT_THAT(find_fault(plans, goal), HasSubstr("leaves an output unwritten"));
@@ -296,9 +297,9 @@ TEST_F(Checker, FindsFaultsAmongSomeOfTheRanks) {
 TEST_F(Checker, FindsFaultsInSomeOfTheBlocks) {
   Goal goal = goal_of(allreduce, halving_doubling);
   EXPECT_EQ(try_out_some_blocks(goal), "");
-  goal.recipe.build = [](const Role& role) {
-    Plan plan = halving_doubling_allreduce(role);
-    if (role.group.rank == 3) plan.rounds[1].combines[0].sources.pop_back();
+  goal.entry.build = [](const PlanArgs& args) {
+    Plan plan = halving_doubling_allreduce(args);
+    if (args.group.rank == 3) plan.rounds[1].combines[0].sources.pop_back();
     return plan;
   };
   EXPECT_THAT(try_out_some_blocks(goal), testing::ContainsRegex("exactly once.*block 3"));

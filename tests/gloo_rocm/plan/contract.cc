@@ -5,7 +5,7 @@
 namespace gloo_rocm {
 
 Blocks Contract::inputs(int rank) const {
-  switch (goal.recipe.collective) {
+  switch (goal.entry.collective) {
     case Collective::broadcast:
     case Collective::scatter: return {0, rank == goal.root ? shape.blocks : 0};
     case Collective::allgather:
@@ -15,7 +15,7 @@ Blocks Contract::inputs(int rank) const {
 }
 
 Blocks Contract::outputs(int rank) const {
-  switch (goal.recipe.collective) {
+  switch (goal.entry.collective) {
     case Collective::reduce:
     case Collective::gather: return {0, rank == goal.root ? shape.blocks : 0};
     case Collective::reduce_scatter:
@@ -25,12 +25,12 @@ Blocks Contract::outputs(int rank) const {
 }
 
 Symbol Contract::given(int rank, int block) const {
-  const bool folds = goal.is_local && goal.recipe.collective == Collective::reduce_scatter;
+  const bool folds = goal.is_local && goal.entry.collective == Collective::reduce_scatter;
   return folds ? Symbol{0, block} : Symbol{block, rank};
 }
 
 Symbol Contract::due(int rank, int block) const {
-  switch (goal.recipe.collective) {
+  switch (goal.entry.collective) {
     case Collective::broadcast:
     case Collective::scatter: return {block, goal.root};
     case Collective::allgather:
@@ -41,7 +41,7 @@ Symbol Contract::due(int rank, int block) const {
 }
 
 std::size_t Contract::bytes_of(Symbol symbol) const {
-  if (goal.recipe.collective != Collective::all_to_all || goal.is_local) return 1 + symbol.block;
+  if (goal.entry.collective != Collective::all_to_all || goal.is_local) return 1 + symbol.block;
   // A rank that is in place gets back as much as it gives.
   int from = symbol.expression;
   int to = symbol.block;

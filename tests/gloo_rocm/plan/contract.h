@@ -30,11 +30,11 @@ enum class Placement : std::uint8_t { apart, in_place, mixed };
 
 /// One call of a whole group.
 struct Goal {
-  Recipe recipe;
+  AlgorithmEntry entry;
   int size = 1;
   int root = 0;
   const Hosts* hosts = nullptr;
-  Across across{};
+  Hierarchy hierarchy{};
   Placement placement = Placement::apart;
 
   /// The shares are those of one rank: an all-to-all copies them, and a reduce-scatter folds them.
@@ -76,7 +76,7 @@ class Contract {
   int contributors() const { return goal.is_local ? shape.blocks : goal.size; }
 
   bool has_uneven_shares() const {
-    return has_shares(goal.recipe.collective) && !goal.recipe.needs_equal_shares;
+    return has_shares(goal.entry.collective) && !goal.entry.needs_equal_shares;
   }
 
   /// The size of an uneven share. No two have the same, unless the collective forces them to.

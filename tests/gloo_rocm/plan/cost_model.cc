@@ -100,14 +100,12 @@ class Ledger {
   static void raise(std::int64_t& most, std::int64_t value) { most = std::max(most, value); }
 
   void count(int rank, const Round& round, Accounts of_rank, Accounts of_port) const {
-    const auto is_remote = [&](int peer) {
-      return hosts_.around(peer).rank != hosts_.around(rank).rank;
-    };
-    const auto book = [&](Flow Duplex::* way, const Operand& operand, bool crosses) {
+    const auto is_remote = [&](int peer) { return hosts_.host_of(peer) != hosts_.host_of(rank); };
+    const auto book = [&](Flow Duplex::* hierarchy, const Operand& operand, bool crosses) {
       const std::int64_t bytes = operand.width() * block_bytes_;
-      for (Duplex* account : of_rank) (account->*way).add(bytes, crosses);
+      for (Duplex* account : of_rank) (account->*hierarchy).add(bytes, crosses);
       if (!crosses) return;
-      for (Duplex* account : of_port) (account->*way).add(bytes, crosses);
+      for (Duplex* account : of_port) (account->*hierarchy).add(bytes, crosses);
     };
     for (const auto& [peers, source] : round.sends) {
       for (const int peer : peers) {
@@ -130,26 +128,26 @@ class Ledger {
 
 }  // namespace
 
-Cost cost_of(const Request& request, const Topology& topology) {
+Cost cost_of(const CallTraits& traits, const Topology& topology) {
   const Hosts& hosts = topology.hosts;
-  const Algorithm algorithm = choose_algorithm(request, topology);
-  const Across across = choose_across(request, topology, algorithm);
+  const Algorithm algorithm = choose_algorithm(traits, topology);
+  const Hierarchy hierarchy = choose_hierarchy(traits, topology, algorithm);
   const auto plan_for = [&](int rank) {
-    return make_plan(*find_recipe(request.collective, algorithm),
-                     {{rank, topology.size}, 0, &hosts, across});
+    return make_plan(*find_algorithm(traits.collective, algorithm),
+                     {{rank, topology.size}, 0, &hosts, hierarchy});
   };
-  const Tiling tiling = choose_tiling(request, topology, plan_for(0).shape);
+  const Tiling tiling = choose_tiling(traits, topology, plan_for(0).shape);
   Ledger ledger(hosts, static_cast<std::int64_t>(tiling.slice(0).block_bytes));
 
   // Where each rank has work for every other, the hosts of the first two teams stand for all.
-  const bool are_alike = has_shares(request.collective) && !has_root(request.collective);
+  const bool are_alike = has_shares(traits.collective) && !has_root(traits.collective);
   for (int host = 0; host < hosts.count(); ++host) {
-    if (are_alike && host >= (across.levels > 0 ? 2 * kLargestTeam : 2)) break;
+    if (are_alike && host >= (hierarchy.levels > 0 ? 2 * kLargestTeam : 2)) break;
     std::vector<Plan> plans;
     for (const int rank : hosts.ranks_on(host)) plans.push_back(plan_for(rank));
     ledger.add_host(hosts.ranks_on(host), plans);
   }
-  Cost cost = ledger.total(tiling, static_cast<std::int64_t>(request.bytes));
+  Cost cost = ledger.total(tiling, static_cast<std::int64_t>(traits.bytes));
   cost.algorithm = algorithm;
   return cost;
 }

@@ -33,6 +33,6 @@ struct Cost {
 /// A round takes its latency, and the time of its busiest rank or port. The first slice takes all
 /// rounds. Each further one adds the time of the busiest rank or port in a slice or, if that is
 /// more, the time for which a slice occupies some rank's lane, divided by the lanes.
-Cost cost_of(const Request& request, const Topology& topology);
+Cost cost_of(const CallTraits& traits, const Topology& topology);
 
 }  // namespace gloo_rocm

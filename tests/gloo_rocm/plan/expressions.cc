@@ -63,13 +63,14 @@ void Expressions::check_reduction(int expression) {
   Census census{std::vector<bool>(inputs_)};
   count_inputs(expression, census);
   require(census.has_unknowns || std::ranges::count(census.is_present, true) == inputs_,
-          goal_.recipe.collective == Collective::barrier ? "leaves before all have entered"
-                                                         : "does not hold each input exactly once");
+          goal_.entry.collective == Collective::barrier ? "leaves before all have entered"
+                                                        : "does not hold each input exactly once");
   require(!is_input(expression) && nodes_[expression - inputs_].is_last,
           "leaves a result unscaled");
   const Node& last = nodes_[expression - inputs_];
   require(last.roundings <= goal_.most_roundings, "rounds an input too often");
-  require(last.counts_inputs || goal_.across.levels == 0 || inputs_ == 1, "does not count inputs");
+  require(last.counts_inputs || goal_.hierarchy.levels == 0 || inputs_ == 1,
+          "does not count inputs");
   check_partial_results(last);
   check_order(expression);
 }
@@ -130,16 +131,16 @@ void Expressions::check_order(int expression) const {
   for (int index = 0; index < node.term_count; ++index) {
     const int term = terms[index];
     if (term == Symbol::kUnknown) continue;
-    if (goal_.recipe.order == Order::by_rank) {
+    if (goal_.entry.order == Order::by_rank) {
       require(node.term_count == inputs_ && term == index, "does not hold the ordered result");
     } else if (!is_input(term)) {
       check_order(term);
-    } else if (goal_.recipe.algorithm == Algorithm::hierarchical) {
-      const std::vector<int>& housemates = goal_.hosts->housemates(term);
+    } else if (goal_.entry.algorithm == Algorithm::hierarchical) {
+      const std::vector<int>& local_ranks = goal_.hosts->local_ranks(term);
       const auto is_in_place = [](int held, int due) {
         return held == due || held == Symbol::kUnknown;
       };
-      require(housemates.size() == 1 || std::ranges::equal(terms, housemates, is_in_place),
+      require(local_ranks.size() == 1 || std::ranges::equal(terms, local_ranks, is_in_place),
               "does not reduce each host's inputs at once and in rank order");
     }
   }

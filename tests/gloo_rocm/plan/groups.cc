@@ -52,9 +52,9 @@ std::vector<Seating> seatings_of(int size) {
 
 std::vector<Topology> topologies_of(const Hosts& hosts, int size) {
   std::vector<Topology> all;
-  for (const bool is_crowded : {false, true}) {
-    all.push_back({hosts, size, true, is_crowded});
-    if (hosts.count() == 1) all.push_back({hosts, size, false, is_crowded});
+  for (const bool is_oversubscribed : {false, true}) {
+    all.push_back({hosts, size, true, is_oversubscribed});
+    if (hosts.count() == 1) all.push_back({hosts, size, false, is_oversubscribed});
   }
   return all;
 }
@@ -67,36 +67,38 @@ std::vector<std::size_t> call_sizes() {
   return sizes;
 }
 
-std::set<Across> ways_across(const Recipe& recipe, const Hosts& hosts) {
+std::set<Hierarchy> chosen_hierarchies(const AlgorithmEntry& entry, const Hosts& hosts) {
   const Topology topology{hosts, hosts.ranks_before(hosts.count())};
-  std::set<Across> ways;
+  std::set<Hierarchy> hierarchies;
   for (const std::size_t bytes : call_sizes()) {
     for (const Order order : {Order::any, Order::by_level}) {
-      if (order != Order::any && !has_operator(recipe.collective)) continue;
-      ways.insert(choose_across({recipe.collective, bytes, order}, topology, recipe.algorithm));
+      if (order != Order::any && !has_operator(entry.collective)) continue;
+      hierarchies.insert(
+          choose_hierarchy({entry.collective, bytes, order}, topology, entry.algorithm));
     }
-    if (recipe.collective == Collective::barrier) break;
+    if (entry.collective == Collective::barrier) break;
   }
-  return ways;
+  return hierarchies;
 }
 
-std::set<Across> all_ways_across(const Recipe& recipe, const Hosts& hosts) {
+std::set<Hierarchy> all_hierarchies(const AlgorithmEntry& entry, const Hosts& hosts) {
   using enum Algorithm;
-  std::set<Across> ways;
-  for (Across way : ways_across(recipe, hosts)) {
-    ways.insert(way);
-    if (recipe.algorithm == hierarchical && way.levels > 0 && !has_shares(recipe.collective)) {
-      if (recipe.collective == Collective::reduce)
-        ways.insert({direct, 2, way.shards});
+  std::set<Hierarchy> hierarchies;
+  for (Hierarchy hierarchy : chosen_hierarchies(entry, hosts)) {
+    hierarchies.insert(hierarchy);
+    if (entry.algorithm == hierarchical && hierarchy.levels > 0 && !has_shares(entry.collective)) {
+      if (entry.collective == Collective::reduce)
+        hierarchies.insert({direct, 2, hierarchy.shards});
       else
-        ways.insert(
-            {way.algorithm == direct ? halving_doubling : recursive_doubling, 0, way.shards});
+        hierarchies.insert({hierarchy.algorithm == direct ? halving_doubling : recursive_doubling,
+                            0, hierarchy.shards});
     }
-    if (way.levels > 0 && recipe.collective != Collective::barrier) {
-      for (way.levels = 2; way.levels <= 3; ++way.levels) ways.insert(way);
+    if (hierarchy.levels > 0 && entry.collective != Collective::barrier) {
+      for (hierarchy.levels = 2; hierarchy.levels <= 3; ++hierarchy.levels)
+        hierarchies.insert(hierarchy);
     }
   }
-  return ways;
+  return hierarchies;
 }
 
 }  // namespace gloo_rocm

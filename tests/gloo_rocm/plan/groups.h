@@ -27,10 +27,10 @@ std::vector<Topology> topologies_of(const Hosts& hosts, int size);
 /// 0, and each power of two up to 2^36 with its successor.
 std::vector<std::size_t> call_sizes();
 
-/// Every Role::across that the library chooses for `recipe` on these hosts.
-std::set<Across> ways_across(const Recipe& recipe, const Hosts& hosts);
+/// Every PlanArgs::across that the library chooses for `entry` on these hosts.
+std::set<Hierarchy> chosen_hierarchies(const AlgorithmEntry& entry, const Hosts& hosts);
 
 /// Those, and the ones that it chooses only for more hosts, so that small groups can try them.
-std::set<Across> all_ways_across(const Recipe& recipe, const Hosts& hosts);
+std::set<Hierarchy> all_hierarchies(const AlgorithmEntry& entry, const Hosts& hosts);
 
 }  // namespace gloo_rocm

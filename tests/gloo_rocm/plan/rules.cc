@@ -16,7 +16,7 @@ void Rules::check_outline(const Plan& plan) const {
   const Shape& shape = contract_.shape;
   require(plan.shape == shape, "has another shape than the first rank");
   require(shape.blocks >= 1 && shape.width >= 1, "has an empty shape");
-  require(!has_shares(goal.recipe.collective) || goal.is_local || shape.blocks == goal.size,
+  require(!has_shares(goal.entry.collective) || goal.is_local || shape.blocks == goal.size,
           "has not one block per share");
   require(!plan.rounds.empty(), "has no round");
   int last = -1;
@@ -91,16 +91,16 @@ void Rules::check_operand(const Operand& operand) const {
     return operand.blocks.first >= range.first &&
            operand.blocks.first + operand.width() <= range.first + range.count;
   };
-  const Recipe& recipe = contract_.goal.recipe;
+  const AlgorithmEntry& entry = contract_.goal.entry;
   const Shape& shape = contract_.shape;
   require(operand.width() >= 1, "names no block");
   if (operand.is_bundle) {
     require(operand.area == Area::scratch, "has a bundle outside scratch");
-    require(shape.blocks == 1 || recipe.needs_equal_shares || shape.has_equal_blocks,
+    require(shape.blocks == 1 || entry.needs_equal_shares || shape.has_equal_blocks,
             "bundles blocks that may differ in size");
   } else {
     require(lies_in({0, shape.blocks}), "names a missing block");
-    require(operand.width() == 1 || !has_shares(recipe.collective), "takes shares to be adjacent");
+    require(operand.width() == 1 || !has_shares(entry.collective), "takes shares to be adjacent");
     require(operand.width() == 1 || !shape.has_equal_blocks,
             "takes overlapping blocks to be adjacent");
   }

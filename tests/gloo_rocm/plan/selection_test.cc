@@ -12,17 +12,17 @@
 namespace gloo_rocm {
 namespace {
 
-const Recipe* recipe_for(const Request& request, const Topology& topology) {
-  return find_recipe(request.collective, choose_algorithm(request, topology));
+const AlgorithmEntry* entry_for(const CallTraits& traits, const Topology& topology) {
+  return find_algorithm(traits.collective, choose_algorithm(traits, topology));
 }
 
-std::string describe(const Request& request, const Topology& topology) {
-  return concat(name_of(request.collective), " of ", request.bytes, " bytes, ", topology.size,
+std::string describe(const CallTraits& traits, const Topology& topology) {
+  return concat(name_of(traits.collective), " of ", traits.bytes, " bytes, ", topology.size,
                 " ranks on ", topology.hosts.count(), " hosts");
 }
 
-std::vector<Request> all_requests() {
-  std::vector<Request> all;
+std::vector<CallTraits> all_traits() {
+  std::vector<CallTraits> all;
   for (const Collective collective : enumerators<Collective>()) {
     for (const std::size_t bytes : call_sizes()) {
       for (const Order order : {Order::by_rank, Order::by_level, Order::any}) {
@@ -41,12 +41,12 @@ std::vector<Request> all_requests() {
 // Expects `holds` of every request, on every seating, with every kind of link.
 template <class Holds>
 void expect_always(Holds holds) {
-  const std::vector<Request> requests = all_requests();
+  const std::vector<CallTraits> candidates = all_traits();
   for (const int size : {1, 2, 3, 4, 5, 16, 17, 40, 1000}) {
     for (const Seating& seating : seatings_of(size)) {
       for (const Topology& topology : topologies_of(seating.hosts, size)) {
-        for (const Request& request : requests) {
-          if (!holds(request, topology)) FAIL() << describe(request, topology);
+        for (const CallTraits& traits : candidates) {
+          if (!holds(traits, topology)) FAIL() << describe(traits, topology);
         }
       }
     }
@@ -54,31 +54,31 @@ void expect_always(Holds holds) {
 }
 
 TEST(EveryAlgorithmChosen, IsOneThatTheRequestAllows) {
-  expect_always([](const Request& request, const Topology& topology) {
-    const Recipe* recipe = recipe_for(request, topology);
-    return recipe != nullptr && recipe->order <= request.loosest_order &&
-           !(recipe->needs_equal_shares && request.is_uneven) && request.allows(*recipe);
+  expect_always([](const CallTraits& traits, const Topology& topology) {
+    const AlgorithmEntry* entry = entry_for(traits, topology);
+    return entry != nullptr && entry->order <= traits.loosest_order &&
+           !(entry->needs_equal_shares && traits.is_uneven) && traits.allows(*entry);
   });
 }
 
 TEST(EveryAlgorithmChosen, IsOrderedUpTo16RanksOnOneHostOrAHostEach) {
-  expect_always([](const Request& request, const Topology& topology) {
+  expect_always([](const CallTraits& traits, const Topology& topology) {
     const int hosts = topology.hosts.count();
     return topology.size > 16 || (hosts != 1 && hosts != topology.size) ||
-           recipe_for(request, topology)->order == Order::by_rank;
+           entry_for(traits, topology)->order == Order::by_rank;
   });
 }
 
 TEST(EveryAlgorithmChosen, IsHierarchicalWheneverHostsAreLayered) {
-  expect_always([](const Request& request, const Topology& topology) {
+  expect_always([](const CallTraits& traits, const Topology& topology) {
     const int hosts = topology.hosts.count();
-    const Algorithm chosen = choose_algorithm(request, topology);
-    const Recipe* layered = find_recipe(request.collective, Algorithm::hierarchical);
-    if (hosts == 1 || hosts == topology.size || layered == nullptr || !request.allows(*layered)) {
+    const Algorithm chosen = choose_algorithm(traits, topology);
+    const AlgorithmEntry* layered = find_algorithm(traits.collective, Algorithm::hierarchical);
+    if (hosts == 1 || hosts == topology.size || layered == nullptr || !traits.allows(*layered)) {
       return chosen != Algorithm::hierarchical;
     }
-    const bool spares_rounds = has_shares(request.collective) && hosts > 16 &&
-                               request.bytes <= 1024 &&
+    const bool spares_rounds = has_shares(traits.collective) && hosts > 16 &&
+                               traits.bytes <= 1024 &&
                                (chosen == Algorithm::bruck || chosen == Algorithm::relay);
     return chosen == Algorithm::hierarchical || spares_rounds;
   });
@@ -86,38 +86,38 @@ TEST(EveryAlgorithmChosen, IsHierarchicalWheneverHostsAreLayered) {
 
 TEST(EveryAlgorithmChosen, RoundsAlikeOnEveryTransportAndDevice) {
   Topology plain{Hosts({0})};
-  expect_always([&plain](const Request& request, const Topology& topology) {
+  expect_always([&plain](const CallTraits& traits, const Topology& topology) {
     // Each seating starts with sockets, not crowded.
-    if (topology.has_sockets && !topology.is_crowded && request.bytes == 0) plain = topology;
-    if (!has_operator(request.collective)) return true;
-    Request on_host = request;
+    if (topology.has_sockets && !topology.is_oversubscribed && traits.bytes == 0) plain = topology;
+    if (!has_operator(traits.collective)) return true;
+    CallTraits on_host = traits;
     on_host.is_on_device = false;
-    const Recipe* expected = recipe_for(on_host, plain);
-    const Recipe* chosen = recipe_for(request, topology);
+    const AlgorithmEntry* expected = entry_for(on_host, plain);
+    const AlgorithmEntry* chosen = entry_for(traits, topology);
     if (expected->order == Order::by_rank) return chosen->order == Order::by_rank;
-    return chosen == expected && choose_across(request, topology, chosen->algorithm) ==
-                                     choose_across(on_host, plain, chosen->algorithm);
+    return chosen == expected && choose_hierarchy(traits, topology, chosen->algorithm) ==
+                                     choose_hierarchy(on_host, plain, chosen->algorithm);
   });
 }
 
 TEST(EveryAlgorithmChosen, IsTheSameOnRanksThatKnowDifferentSizes) {
-  expect_always([](const Request& request, const Topology& topology) {
-    Request idle = request;
+  expect_always([](const CallTraits& traits, const Topology& topology) {
+    CallTraits idle = traits;
     idle.bytes = 0;
-    return !request.is_pairwise() ||
-           choose_algorithm(request, topology) == choose_algorithm(idle, topology);
+    return !traits.is_pairwise() ||
+           choose_algorithm(traits, topology) == choose_algorithm(idle, topology);
   });
 }
 
 TEST(Selection, RunsAnAverageAsItDoesASum) {
   for (const DataType type : {DataType::float8_e4m3, DataType::bfloat16, DataType::float32}) {
-    expect_always([type](Request request, const Topology& topology) {
-      if (!has_operator(request.collective) || request.loosest_order != Order::any) return true;
+    expect_always([type](CallTraits traits, const Topology& topology) {
+      if (!has_operator(traits.collective) || traits.loosest_order != Order::any) return true;
       const auto choice_for = [&](ReduceOp op) {
-        request.loosest_order = loosest_order(type, op);
-        request.loosest_default = loosest_default(type, op);
-        const Algorithm algorithm = choose_algorithm(request, topology);
-        return std::pair(algorithm, choose_across(request, topology, algorithm));
+        traits.loosest_order = loosest_order(type, op);
+        traits.loosest_default = loosest_default(type, op);
+        const Algorithm algorithm = choose_algorithm(traits, topology);
+        return std::pair(algorithm, choose_hierarchy(traits, topology, algorithm));
       };
       return choice_for(ReduceOp::average) == choice_for(ReduceOp::sum);
     });
@@ -129,10 +129,10 @@ TEST(Selection, SpendsFewRoundsOnSmallCalls) {
     for (const int per_host : {1, size}) {
       for (const Topology& topology : topologies_of(hosts_of(size, per_host), size)) {
         for (const Collective collective : enumerators<Collective>()) {
-          const Request request{collective, collective == Collective::barrier ? 0U : 8U};
-          const Plan plan = make_plan(*recipe_for(request, topology), {{0, size}});
+          const CallTraits traits{collective, collective == Collective::barrier ? 0U : 8U};
+          const Plan plan = make_plan(*entry_for(traits, topology), {{0, size}});
           EXPECT_LE(plan.rounds.size(), std::bit_width(static_cast<unsigned>(size)) + 2)
-              << describe(request, topology);
+              << describe(traits, topology);
         }
       }
     }

@@ -17,37 +17,38 @@ namespace {
 
 constexpr std::size_t kHugeCall = std::size_t{1} << 40;
 
-void expect_tiles_to_fit(const Request& request, const Topology& topology, Shape shape) {
-  const auto round_bytes = [&](bool is_on_device, Staging staging) {
-    Request placed = request;
+void expect_tiles_to_fit(const CallTraits& traits, const Topology& topology, Shape shape) {
+  const auto round_bytes = [&](bool is_on_device, GpuPath gpu_path) {
+    CallTraits placed = traits;
     placed.is_on_device = is_on_device;
-    const Tiling tiling = choose_tiling(placed, topology, shape, staging);
+    const Tiling tiling = choose_tiling(placed, topology, shape, gpu_path);
     const std::size_t bytes = tiling.slice(0).block_bytes * shape.width;
     EXPECT_EQ(tiling.may_lend, bytes <= kSharedMemoryRoundBytes);
-    EXPECT_LE(tiling.lanes(), staging == Staging::narrow ? 1 : kMaxLanes);
+    EXPECT_LE(tiling.lanes(), gpu_path == GpuPath::small_pinned ? 1 : kMaxLanes);
     return bytes;
   };
   // Blocks cannot shrink below a cache line, so thousands of ranks on one host do not lend.
   const bool lends = !topology.has_sockets && topology.size <= 4096;
-  EXPECT_LE(round_bytes(false, Staging::wide), lends ? kSharedMemoryRoundBytes : kSocketRoundBytes);
-  EXPECT_LE(round_bytes(true, Staging::wide), kDeviceRoundBytes);
-  EXPECT_LE(round_bytes(true, Staging::narrow), narrow_round_bytes(topology.size));
-  EXPECT_LE(round_bytes(true, Staging::shared), kSharedSliceBytes);
+  EXPECT_LE(round_bytes(false, GpuPath::large_pinned),
+            lends ? kSharedMemoryRoundBytes : kSocketRoundBytes);
+  EXPECT_LE(round_bytes(true, GpuPath::large_pinned), kLargePinnedRoundBytes);
+  EXPECT_LE(round_bytes(true, GpuPath::small_pinned), small_pinned_round_bytes(topology.size));
+  EXPECT_LE(round_bytes(true, GpuPath::ipc), kIpcSliceBytes);
 }
 
 TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
   for (const int size : {1, 2, 3, 16, 17, 33, 127, 129, 1000, 2049, 4096, 9001, kMaxRanks}) {
     for (const auto& [name, hosts] : seatings_of(size)) {
       const std::vector<Topology> topologies = topologies_of(hosts, size);
-      for (const Recipe& recipe : recipes()) {
+      for (const AlgorithmEntry& entry : algorithm_entries()) {
         // Others have the same shape on any hosts, and one host has every kind of link.
-        if (recipe.algorithm != Algorithm::hierarchical && hosts.count() > 1) continue;
-        SCOPED_TRACE(concat(name_of(recipe.collective), " ", name_of(recipe.algorithm), ", ", size,
+        if (entry.algorithm != Algorithm::hierarchical && hosts.count() > 1) continue;
+        SCOPED_TRACE(concat(name_of(entry.collective), " ", name_of(entry.algorithm), ", ", size,
                             " ranks, ", name));
-        for (const Across across : ways_across(recipe, hosts)) {
-          const Shape shape = plan_of({recipe, size, 0, &hosts, across}, 0).shape;
+        for (const Hierarchy hierarchy : chosen_hierarchies(entry, hosts)) {
+          const Shape shape = plan_of({entry, size, 0, &hosts, hierarchy}, 0).shape;
           for (const Topology& topology : topologies) {
-            expect_tiles_to_fit({recipe.collective, kHugeCall}, topology, shape);
+            expect_tiles_to_fit({entry.collective, kHugeCall}, topology, shape);
           }
         }
       }
@@ -56,9 +57,9 @@ TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
 }
 
 TEST(Tiles, AreNarrowWith256KiBPerRoundUpTo2048Ranks) {
-  EXPECT_EQ(narrow_round_bytes(1), 256 << 10);
-  EXPECT_EQ(narrow_round_bytes(2048), 256 << 10);
-  EXPECT_EQ(narrow_round_bytes(kMaxRanks), 2 << 20);
+  EXPECT_EQ(small_pinned_round_bytes(1), 256 << 10);
+  EXPECT_EQ(small_pinned_round_bytes(2048), 256 << 10);
+  EXPECT_EQ(small_pinned_round_bytes(kMaxRanks), 2 << 20);
 }
 
 TEST(Tiles, FallAlikeOnEveryPathWhereTheCutAffectsRounding) {
@@ -66,9 +67,9 @@ TEST(Tiles, FallAlikeOnEveryPathWhereTheCutAffectsRounding) {
   std::set<std::size_t> tiles;
   for (const Topology& topology : topologies_of(hosts_of(20, 20), 20)) {
     for (const bool is_on_device : {false, true}) {
-      for (const Staging staging : {Staging::narrow, Staging::wide, Staging::shared}) {
-        const Request request{.bytes = kHugeCall, .is_on_device = is_on_device};
-        tiles.insert(choose_tiling(request, topology, shape, staging).slice(0).block_bytes);
+      for (const GpuPath gpu_path : {GpuPath::small_pinned, GpuPath::large_pinned, GpuPath::ipc}) {
+        const CallTraits traits{.bytes = kHugeCall, .is_on_device = is_on_device};
+        tiles.insert(choose_tiling(traits, topology, shape, gpu_path).slice(0).block_bytes);
       }
     }
   }
@@ -82,8 +83,8 @@ TEST(Tiles, CutAShareAlikeOnRanksThatKnowDifferentSizes) {
   for (const Topology& topology : topologies_of(hosts_of(4, 4), 4)) {
     for (const std::size_t bytes : {1, 65536, 65537, 600000}) {
       const auto cut_with = [&](std::size_t largest) {
-        const Request request{Collective::all_to_all, largest, Order::any, false, true};
-        const Tiling tiling = choose_tiling(request, topology, shape);
+        const CallTraits traits{Collective::all_to_all, largest, Order::any, false, true};
+        const Tiling tiling = choose_tiling(traits, topology, shape);
         const Layout layout{{{memory.data(), bytes}}, {}, /*has_shares=*/true};
         std::vector<std::size_t> pieces;
         for (std::size_t index = 0; index < tiling.slice_count(); ++index) {
@@ -150,7 +151,8 @@ TEST(Tiling, DealsEverySliceToOneRailAndAsManyToEach) {
   const Shape shape = direct_allreduce({{0, 3}}).shape;
   for (const int rails : {2, 3, 6}) {
     for (const std::size_t bytes : {2'100'000, 5 << 20, 33'333'332}) {
-      const Tiling whole = choose_tiling({.bytes = bytes}, topology, shape, Staging::wide, rails);
+      const Tiling whole =
+          choose_tiling({.bytes = bytes}, topology, shape, GpuPath::large_pinned, rails);
       std::size_t covered = 0;
       for (std::size_t index = 0; index < whole.slice_count(); ++index) {
         const Tiling part = whole.on_rail(static_cast<int>(index % rails), rails);

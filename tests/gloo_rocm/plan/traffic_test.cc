@@ -23,36 +23,37 @@ double sent_by(const Goal& goal, int rank, Counts counts) {
 }
 
 double sent_by(Collective collective, Algorithm algorithm, Group group, int root = 0) {
-  return sent_by({*find_recipe(collective, algorithm), group.size, root}, group.rank,
+  return sent_by({*find_algorithm(collective, algorithm), group.size, root}, group.rank,
                  [](int) { return true; });
 }
 
 double leaving(const Goal& goal, int host) {
   double sum = 0;
   for (const int rank : goal.hosts->ranks_on(host)) {
-    sum += sent_by(goal, rank, [&](int peer) { return goal.hosts->around(peer).rank != host; });
+    sum += sent_by(goal, rank, [&](int peer) { return goal.hosts->host_of(peer) != host; });
   }
   return sum;
 }
 
 double sent_by_one_rank_per_host(const Goal& goal, Group host) {
-  const Algorithm flat = goal.across.levels > 0 ? Algorithm::multilevel : goal.across.algorithm;
-  return sent_by({*find_recipe(goal.recipe.collective, flat), host.size,
-                  goal.hosts->around(goal.root).rank, nullptr, goal.across},
+  const Algorithm flat =
+      goal.hierarchy.levels > 0 ? Algorithm::multilevel : goal.hierarchy.algorithm;
+  return sent_by({*find_algorithm(goal.entry.collective, flat), host.size,
+                  goal.hosts->host_of(goal.root), nullptr, goal.hierarchy},
                  host.rank, [](int) { return true; });
 }
 
 // Calls `visit` with the hierarchical goal and each host, as one of a group of hosts.
 template <class Visit>
 void for_each_host(Collective collective, Visit visit) {
-  const Recipe& recipe = *find_recipe(collective, Algorithm::hierarchical);
+  const AlgorithmEntry& entry = *find_algorithm(collective, Algorithm::hierarchical);
   for (const int size : {5, 16, 24, 37}) {
     for (const auto& [name, hosts] : seatings_of(size)) {
-      for (const Across across : all_ways_across(recipe, hosts)) {
+      for (const Hierarchy hierarchy : all_hierarchies(entry, hosts)) {
         for (int host = 0; host < hosts.count(); ++host) {
-          SCOPED_TRACE(
-              concat(size, " ranks, ", name, ", across ", name_of(across.algorithm), ", ", host));
-          visit(Goal{recipe, size, has_root(collective) ? size / 3 : 0, &hosts, across},
+          SCOPED_TRACE(concat(size, " ranks, ", name, ", across ", name_of(hierarchy.algorithm),
+                              ", ", host));
+          visit(Goal{entry, size, has_root(collective) ? size / 3 : 0, &hosts, hierarchy},
                 Group{host, hosts.count()});
         }
       }
@@ -94,7 +95,7 @@ TEST(Traffic, ThatLeavesAHostInABroadcastOrAReduceIsThatOfOneRank) {
 TEST(Traffic, ThatLeavesAHostIsEveryShareButThoseOfOneHost) {
   for (const Collective collective : {Collective::allgather, Collective::reduce_scatter}) {
     for_each_host(collective, [collective](const Goal& goal, Group host) {
-      if (goal.across.levels > 1) return;
+      if (goal.hierarchy.levels > 1) return;
       const int spared = collective == Collective::allgather ? host.at(1) : host.rank;
       const auto shares = static_cast<double>(goal.size - goal.hosts->ranks_on(spared).size());
       EXPECT_NEAR(leaving(goal, host.rank), shares / goal.size, 1e-9);
@@ -103,11 +104,11 @@ TEST(Traffic, ThatLeavesAHostIsEveryShareButThoseOfOneHost) {
 }
 
 // What all hosts together send across the network.
-double crossing(const Request& request, const Topology& topology) {
-  const Algorithm algorithm = choose_algorithm(request, topology);
-  const Goal goal{*find_recipe(request.collective, algorithm), topology.size,
-                  has_root(request.collective) ? topology.size / 3 : 0, &topology.hosts,
-                  choose_across(request, topology, algorithm)};
+double crossing(const CallTraits& traits, const Topology& topology) {
+  const Algorithm algorithm = choose_algorithm(traits, topology);
+  const Goal goal{*find_algorithm(traits.collective, algorithm), topology.size,
+                  has_root(traits.collective) ? topology.size / 3 : 0, &topology.hosts,
+                  choose_hierarchy(traits, topology, algorithm)};
   double sum = 0;
   for (int host = 0; host < topology.hosts.count(); ++host) sum += leaving(goal, host);
   return sum;

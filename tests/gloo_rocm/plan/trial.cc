@@ -14,8 +14,8 @@ std::string named_fault(const Plans& plans, const Goal& goal) {
   const std::string fault = find_fault(plans, goal);
   if (fault.empty()) return "";
   return concat(fault, " (", goal.size, " ranks, root ", goal.root, ", across ",
-                name_of(goal.across.algorithm), " in ", goal.across.levels, " levels and ",
-                goal.across.shards, " shards, ", kPlacements[static_cast<int>(goal.placement)],
+                name_of(goal.hierarchy.algorithm), " in ", goal.hierarchy.levels, " levels and ",
+                goal.hierarchy.shards, " shards, ", kPlacements[static_cast<int>(goal.placement)],
                 ")");
 }
 
@@ -61,10 +61,12 @@ Plan only_block(const Plan& plan, int block) {
 }  // namespace
 
 Plan plan_of(const Goal& goal, int rank) {
-  const bool is_told = goal.recipe.collective == Collective::all_to_all;
-  return make_plan(
-      goal.recipe,
-      {{rank, goal.size}, goal.root, goal.hosts, goal.across, is_told && goal.is_in_place(rank)});
+  const bool is_told = goal.entry.collective == Collective::all_to_all;
+  return make_plan(goal.entry, {{rank, goal.size},
+                                goal.root,
+                                goal.hosts,
+                                goal.hierarchy,
+                                is_told && goal.is_in_place(rank)});
 }
 
 Plans plans_of(const Goal& goal, const std::vector<int>& ranks) {
@@ -91,7 +93,7 @@ std::vector<int> sample_of(const Goal& goal) {
 }
 
 std::string try_out(Goal goal, const std::vector<int>& ranks) {
-  if (goal.recipe.collective != Collective::all_to_all) {
+  if (goal.entry.collective != Collective::all_to_all) {
     return fault_either_way(plans_of(goal, ranks), goal);
   }
   for (const Placement placement : {Placement::apart, Placement::in_place, Placement::mixed}) {

@@ -15,7 +15,7 @@ namespace {
 struct Threads {
   template <class T, ReduceOp op>
   static auto instance() {
-    return run_thread<Shared<T>, op>;
+    return run_thread<KernelElement<T>, op>;
   }
 };
 

@@ -9,7 +9,7 @@ namespace gloo_rocm {
 /// may reuse the memory. In the second, they answer: a rank that has failed may have reused it
 /// early, and then nobody must take what they have read for a result. If ranks may pass on what
 /// they have read, the answer goes to the whole group.
-void add_receipts(Plan& plan, Group group, bool may_pass_on);
+void add_acks(Plan& plan, Group group, bool may_pass_on);
 
 /// The blocks that a rank holds during one slice: all that it sends, and its scratch but for loans.
 int blocks_held(const Plan& plan);

@@ -1,4 +1,4 @@
-#include "gloo_rocm/p2p/line.h"
+#include "gloo_rocm/p2p/channel.h"
 
 #include <utility>
 
@@ -10,27 +10,27 @@ constexpr int kFramesPerTurn = 16;
 
 }  // namespace
 
-void Line::grant(std::shared_ptr<Arrival> arrival) {
-  const std::uint64_t offer = *arrival->offer;
+void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> incoming) {
+  const std::uint64_t offer = *incoming->rts;
   unsent_grants_.push_back(offer);
-  awaited_.emplace(offer, std::move(arrival));
+  awaited_.emplace(offer, std::move(incoming));
   --open_offers_;
 }
 
-bool Line::is_sending() const {
+bool P2pChannel::is_sending() const {
   return !unannounced_.empty() || !offered_.empty() || !granted_.empty() || source_ ||
          (outgoing_ && outgoing_->completes != nullptr);
 }
 
 // A peer that has left may have sent all that is needed of it, and a refund is no use to it.
-void Line::check(bool is_awaited) const {
+void P2pChannel::check(bool is_awaited) const {
   const bool awaits_payload = !awaited_.empty() || (sink_ && !is_filled_);
   if (read_error_ && (is_awaited || awaits_payload || is_sending()))
     throw LinkError(peer_, *read_error_);
   if (write_error_ && is_sending()) throw LinkError(peer_, *write_error_);
 }
 
-bool Line::write() {
+bool P2pChannel::write() {
   if (links_ == nullptr || write_error_ || read_error_) return false;
   bool has_moved = false;
   try {
@@ -47,7 +47,7 @@ bool Line::write() {
   return has_moved;
 }
 
-bool Line::choose_frame() {
+bool P2pChannel::choose_frame() {
   if (!unsent_grants_.empty()) {
     outgoing_ = OutgoingFrame{label_of(Kind::grant, unsent_grants_.front())};
     unsent_grants_.pop_front();
@@ -64,7 +64,7 @@ bool Line::choose_frame() {
 }
 
 // A message on a GPU may not be ready yet, and must not hold up the ones behind it.
-void Line::announce(Message& message) {
+void P2pChannel::announce(P2pCall& message) {
   has_sent_ = true;
   const auto [data, size] = message.extent;
   if (!message.device && size <= kLargestWhole && cost_of(size) <= credit_) {
@@ -76,7 +76,7 @@ void Line::announce(Message& message) {
   outgoing_ = OutgoingFrame{label_of(Kind::offer, message.tag, size)};
 }
 
-bool Line::choose_chunk() {
+bool P2pChannel::choose_chunk() {
   if (!source_) {
     const auto ready = std::ranges::find_if(
         granted_, [](const auto& granted) { return granted.second->are_buffers_ready(); });
@@ -92,18 +92,18 @@ bool Line::choose_chunk() {
   return true;
 }
 
-void Line::end_frame(const OutgoingFrame& frame) {
-  if (frame.completes != nullptr) office_.end(*frame.completes);
+void P2pChannel::end_frame(const OutgoingFrame& frame) {
+  if (frame.completes != nullptr) observer_.on_done(*frame.completes);
   if (static_cast<Kind>(frame.label[0]) != Kind::chunk) return;
   source_->next();
   if (!source_->is_at_end()) return source_->fetch();
   source_.reset();
-  office_.end(*streaming_.second);
+  observer_.on_done(*streaming_.second);
 }
 
-bool Line::read(bool is_listened_to) {
+bool P2pChannel::read(bool has_receive) {
   const bool wants_credit = !unannounced_.empty() && credit_ < cost_of(kLargestWhole);
-  const bool must_read = is_listened_to || wants_credit || outgoing_ || incoming_ || sink_ ||
+  const bool must_read = has_receive || wants_credit || outgoing_ || incoming_ || sink_ ||
                          !offered_.empty() || !awaited_.empty();
   if (links_ == nullptr || read_error_ || !must_read) return false;
   int frames = 0;
@@ -116,7 +116,7 @@ bool Line::read(bool is_listened_to) {
   return frames > 0;
 }
 
-bool Line::read_frame() {
+bool P2pChannel::read_frame() {
   if (sink_ && !sink_->is_settled()) return false;
   if (sink_ && is_filled_) {
     end_filling();
@@ -134,36 +134,38 @@ bool Line::read_frame() {
   return progress != Progress::none;
 }
 
-Extent Line::room_for(const Envelope& envelope) {
+Extent P2pChannel::room_for(const Envelope& envelope) {
   const auto [kind, number, size] = envelope.label;
   if (static_cast<Kind>(kind) == Kind::whole) {
     require(envelope.size <= kLargestWhole && (lent_ += cost_of(envelope.size)) <= kCredit);
-    arriving_ = std::make_shared<Arrival>(Arrival{peer_, number, envelope.size});
-    return {arriving_->held.emplace(envelope.size).data(), envelope.size};
+    arriving_ = std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, envelope.size});
+    return {arriving_->buffer.emplace(envelope.size).data(), envelope.size};
   }
   if (static_cast<Kind>(kind) != Kind::chunk) return {};
   if (!sink_) {
     auto awaited = awaited_.extract(number);
     require(!awaited.empty());
     filling_ = std::move(awaited.mapped());
-    if (filling_->held) {
-      sink_.emplace(Extent{filling_->held->data(), filling_->size}, nullptr);
+    if (filling_->buffer) {
+      sink_.emplace(Extent{filling_->buffer->data(), filling_->size}, nullptr);
     } else {
       sink_.emplace(filling_->receiver->extent, filling_->receiver->device.get());
     }
   }
-  require(number == filling_->offer);
+  require(number == filling_->rts);
   return sink_->chunk();
 }
 
-void Line::take_frame(const Label& label) {
+void P2pChannel::take_frame(const Label& label) {
   const auto [kind, number, size] = label;
   switch (static_cast<Kind>(kind)) {
-    case Kind::whole: arriving_->is_whole = true; return office_.arrive(std::move(arriving_));
+    case Kind::whole:
+      arriving_->is_complete = true;
+      return observer_.on_arrival(std::move(arriving_));
     case Kind::offer:
       require(++open_offers_ <= kMostOffers);
-      return office_.arrive(
-          std::make_shared<Arrival>(Arrival{peer_, number, size, offers_seen_++}));
+      return observer_.on_arrival(
+          std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, size, offers_seen_++}));
     case Kind::grant: {
       const auto offered = offered_.extract(number);
       require(!offered.empty());
@@ -182,34 +184,34 @@ void Line::take_frame(const Label& label) {
   require(false);
 }
 
-void Line::end_filling() {
+void P2pChannel::end_filling() {
   sink_.reset();
   is_filled_ = false;
-  const std::shared_ptr<Arrival> arrival = std::move(filling_);
-  arrival->is_whole = true;
-  arrival->held ? office_.fill(*arrival) : office_.end(*arrival->receiver);
+  const std::shared_ptr<IncomingMessage> incoming = std::move(filling_);
+  incoming->is_complete = true;
+  incoming->buffer ? observer_.on_buffered(*incoming) : observer_.on_done(*incoming->receiver);
 }
 
-void Line::require(bool holds) const {
+void P2pChannel::require(bool holds) const {
   if (!holds) throw LinkError(peer_, "sent a damaged message");
 }
 
-void Line::watch(std::vector<pollfd>& events) {
+void P2pChannel::watch(std::vector<pollfd>& events) {
   if (links_ == nullptr || read_error_) return;
   links_->watch_receive(peer_, events);
   if (outgoing_ && !write_error_) links_->watch_send({&peer_, 1}, events);
 }
 
-void Line::unwatch(std::span<const pollfd> events) {
+void P2pChannel::unwatch(std::span<const pollfd> events) {
   if (links_ != nullptr) links_->unwatch(events);
 }
 
-bool Line::awaits_gpu() const {
+bool P2pChannel::awaits_gpu() const {
   const bool has_chunk_to_choose = !outgoing_ && (source_ || !granted_.empty());
   return has_chunk_to_choose || (sink_ && sink_->is_on_device());
 }
 
-std::size_t Line::largest_awaited_offer(bool are_all_awaited) const {
+std::size_t P2pChannel::largest_awaited_offer(bool are_all_awaited) const {
   std::size_t largest = 0;
   for (const auto& [number, message] : offered_) {
     if (are_all_awaited || message->is_awaited())
@@ -218,7 +220,7 @@ std::size_t Line::largest_awaited_offer(bool are_all_awaited) const {
   return largest;
 }
 
-void Line::linger(Deadline deadline) {
+void P2pChannel::linger(Deadline deadline) {
   if (has_sent_ && !read_error_ && !write_error_) links_->linger(peer_, deadline);
 }
 

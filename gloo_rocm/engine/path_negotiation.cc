@@ -1,4 +1,4 @@
-#include "gloo_rocm/engine/staging_vote.h"
+#include "gloo_rocm/engine/path_negotiation.h"
 
 #include <algorithm>
 
@@ -9,17 +9,17 @@ namespace gloo_rocm {
 StagingVote::StagingVote(Mesh& mesh)
     : mesh_(mesh),
       may_share_(!mesh.topology().has_sockets && mesh.group().size > 1 &&
-                 mesh.group().size <= kLargestSharingGroup) {}
+                 mesh.group().size <= kLargestIpcGroup) {}
 
 const Task* StagingVote::begin(const CollectiveCall& call) {
   device_ = call.device.get();
-  outcome_ = Staging::narrow;
-  const Request& request = call.request;
-  most_rails_ = most_rails(request, mesh_.topology());
+  outcome_ = GpuPath::small_pinned;
+  const CallTraits& traits = call.traits;
+  most_rails_ = most_rails(traits, mesh_.topology());
   const int size = mesh_.group().size;
-  const bool is_small = request.bytes <= narrow_round_bytes(size) / size;
+  const bool is_small = traits.bytes <= small_pinned_round_bytes(size) / size;
   // There a rank knows only its own shares.
-  if (request.is_pairwise()) return ask(Question::small, is_small ? 1 : 0);
+  if (traits.is_pairwise()) return ask(Question::small, is_small ? 1 : 0);
   return is_small ? nullptr : ask_for_best();
 }
 
@@ -30,7 +30,7 @@ const Task* StagingVote::after_ballot() {
     may_share_ = false;
     return ask_for_wide();
   }
-  if (answer_ != 0) outcome_ = question_ == Question::mapped ? Staging::shared : Staging::wide;
+  if (answer_ != 0) outcome_ = question_ == Question::mapped ? GpuPath::ipc : GpuPath::large_pinned;
   return nullptr;
 }
 
@@ -40,8 +40,8 @@ const Task* StagingVote::make_offer() {
   Offer& own = offers_[rank];
   if (mesh_.settings().gpu_ipc) {
     try {
-      if (device_ != nullptr) shared_ = device_->lease_shared(mesh_.ranks_in_this_process());
-      if (shared_) own.ticket = shared_->ticket();
+      if (device_ != nullptr) shared_ = device_->lease_ipc(mesh_.ranks_in_this_process());
+      if (shared_) own.ipc_handle = shared_->ipc_handle();
       own.readiness = shared_ || device_ == nullptr ? Readiness::ready : Readiness::not_now;
     } catch (const DeviceError& error) {
       explain(error);
@@ -51,7 +51,7 @@ const Task* StagingVote::make_offer() {
     return Extent{reinterpret_cast<std::byte*>(&offer), sizeof offer};
   };
   question_ = Question::offers;
-  ballot_ = {{.request = {.collective = Collective::allgather, .bytes = sizeof(Offer)}},
+  ballot_ = {{.traits = {.collective = Collective::allgather, .bytes = sizeof(Offer)}},
              {},
              {{extent(own)}, {extent(offers_.front()), sizeof(Offer)}, /*has_shares=*/true}};
   return &ballot_;
@@ -67,13 +67,13 @@ const Task* StagingVote::answer_offers() {
 bool StagingVote::map_areas() try {
   std::vector<const std::byte*> areas(offers_.size());
   for (std::size_t rank = 0; rank < offers_.size(); ++rank) {
-    const Ticket& ticket = offers_[rank].ticket;
-    if (ticket.stamp == 0) continue;
-    std::shared_ptr<const std::byte>& mapping = mappings_[{device_, ticket.stamp}];
-    if (!mapping) mapping = device_->map(ticket, *shared_);
+    const IpcHandle& ipc_handle = offers_[rank].ipc_handle;
+    if (ipc_handle.stamp == 0) continue;
+    std::shared_ptr<const std::byte>& mapping = mappings_[{device_, ipc_handle.stamp}];
+    if (!mapping) mapping = device_->map(ipc_handle, *shared_);
     areas[rank] = mapping.get();
   }
-  shared_->meet(std::move(areas));
+  shared_->set_peer_areas(std::move(areas));
   return true;
 } catch (const DeviceError& error) {
   explain(error);
@@ -85,7 +85,7 @@ const Task* StagingVote::ask_for_wide() {
   if (device_ == nullptr) return ask(Question::wide, most_rails_);
   const int users = mesh_.ranks_in_this_process() * mesh_.topology().rails;
   while (std::ssize(wide_) < most_rails_) {
-    std::shared_ptr<DeviceWorkspace> lease = device_->lease_wide(users);
+    std::shared_ptr<DeviceWorkspace> lease = device_->lease_large_pinned(users);
     if (!lease) break;
     wide_.push_back(std::move(lease));
   }
@@ -96,16 +96,16 @@ const Task* StagingVote::ask(Question question, int own_answer) {
   question_ = question;
   answer_ = static_cast<std::uint8_t>(own_answer);
   const Extent answer{reinterpret_cast<std::byte*>(&answer_), 1};
-  ballot_ = {{.request = {.bytes = 1}}, {.op = ReduceOp::min}, {{answer}, {answer}}};
+  ballot_ = {{.traits = {.bytes = 1}}, {.op = ReduceOp::min}, {{answer}, {answer}}};
   return &ballot_;
 }
 
 std::vector<std::shared_ptr<DeviceWorkspace>> StagingVote::take_workspaces() {
   if (device_ == nullptr) return {};
-  if (outcome_ == Staging::shared) return {std::move(shared_)};
+  if (outcome_ == GpuPath::ipc) return {std::move(shared_)};
   wide_.resize(rails());
-  if (outcome_ == Staging::narrow)
-    wide_[0] = device_->lease_narrow(narrow_round_bytes(mesh_.group().size));
+  if (outcome_ == GpuPath::small_pinned)
+    wide_[0] = device_->lease_small_pinned(small_pinned_round_bytes(mesh_.group().size));
   return std::exchange(wide_, {});
 }
 

@@ -46,7 +46,7 @@ struct Schedule {
     std::vector<Send> sends;
     std::vector<Receive> receives;
     std::vector<Combine> combines;
-    bool is_signal = false;
+    bool is_ack = false;
   };
 
   std::vector<Round> rounds;

@@ -1,4 +1,4 @@
-#include "gloo_rocm/plan/receipts.h"
+#include "gloo_rocm/plan/acks.h"
 
 #include <array>
 #include <set>
@@ -35,17 +35,18 @@ Pairs all_pairs_of(int size) {
   return all;
 }
 
-void check_receipts(bool may_pass_on) {
-  for (const Recipe& recipe : recipes()) {
-    for (const int size : {2, 3, 7, kLargestSharingGroup}) {
+void check_acks(bool may_pass_on) {
+  for (const AlgorithmEntry& entry : algorithm_entries()) {
+    for (const int size : {2, 3, 7, kLargestIpcGroup}) {
       const Hosts hosts = hosts_of(size, size);
       Exchange data;
       std::array<Exchange, 2> signals;
       for (int rank = 0; rank < size; ++rank) {
-        Plan plan = plan_of({recipe, size, 1, &hosts, *ways_across(recipe, hosts).begin()}, rank);
+        Plan plan =
+            plan_of({entry, size, 1, &hosts, *chosen_hierarchies(entry, hosts).begin()}, rank);
         for (const Round& round : plan.rounds) data.add(rank, round);
         const std::size_t rounds = plan.rounds.size();
-        add_receipts(plan, {rank, size}, may_pass_on);
+        add_acks(plan, {rank, size}, may_pass_on);
         ASSERT_EQ(plan.rounds.size(), rounds + 2);
         for (const std::size_t i : {0, 1}) signals[i].add(rank, plan.rounds[rounds + i]);
       }
@@ -64,20 +65,20 @@ void check_receipts(bool may_pass_on) {
   }
 }
 
-TEST(Receipts, GoOnceFromEachReaderToItsWriterAndOnceBack) {
-  check_receipts(/*may_pass_on=*/false);
+TEST(Acks, GoOnceFromEachReaderToItsWriterAndOnceBack) {
+  check_acks(/*may_pass_on=*/false);
 }
 
 // A rank two hops from one that has failed must not end with what came from there.
-TEST(Receipts, AreAnsweredToAllRanksIfDataMayBePassedOn) {
-  check_receipts(/*may_pass_on=*/true);
+TEST(Acks, AreAnsweredToAllRanksIfDataMayBePassedOn) {
+  check_acks(/*may_pass_on=*/true);
 }
 
-TEST(Receipts, ARankHoldsWhatItSendsAndItsScratchButNoLoans) {
-  const Role role{{1, 4}};
-  EXPECT_EQ(blocks_held(all_pairs_allreduce(role)), 1);
-  EXPECT_EQ(blocks_held(direct_allreduce(role)), 3 + 1);
-  EXPECT_EQ(blocks_held(bruck_allreduce(role)), 1 + 2 + 4);
+TEST(Acks, ARankHoldsWhatItSendsAndItsScratchButNoLoans) {
+  const PlanArgs args{{1, 4}};
+  EXPECT_EQ(blocks_held(all_pairs_allreduce(args)), 1);
+  EXPECT_EQ(blocks_held(direct_allreduce(args)), 3 + 1);
+  EXPECT_EQ(blocks_held(bruck_allreduce(args)), 1 + 2 + 4);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "gloo_rocm/engine/pending_buffers.h"
+#include "gloo_rocm/core/pending_buffers.h"
 
 #include <bit>
 #include <utility>
@@ -70,7 +70,7 @@ PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_c
 }
 
 PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const CollectiveCall& call) {
-  const Signature& signature = call.call.signature;
+  const Signature& signature = call.header.signature;
   const Layout& layout = call.layout;
   const Group group = mesh.group();
   const bool is_root = signature.root == group.rank;
@@ -95,7 +95,7 @@ PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const CollectiveCa
   return claim(for_each_use, [&] { return name_of(signature); });
 }
 
-PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const Message& message) {
+PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const P2pCall& message) {
   const Use use{start_of(message.extent), message.extent.bytes, &mesh, 0,
                 /*is_message=*/true,      !message.is_send};
   return claim([&](auto visit) { visit(use); }, [&] { return message.is_send ? "send" : "recv"; });

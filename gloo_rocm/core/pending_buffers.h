@@ -16,7 +16,7 @@ namespace gloo_rocm {
 
 class Mesh;
 struct CollectiveCall;
-struct Message;
+struct P2pCall;
 
 /// Thread-safe.
 class PendingBuffers {
@@ -39,7 +39,7 @@ class PendingBuffers {
 
   /// Each throws InvalidArgument if the operation conflicts with a pending one.
   Claim claim(const Mesh& mesh, const CollectiveCall& call);
-  Claim claim(const Mesh& mesh, const Message& message);
+  Claim claim(const Mesh& mesh, const P2pCall& message);
 
   /// Whether a pending send of this mesh's communicator has yet to read from `extent`.
   bool is_being_sent(const Mesh& mesh, Extent extent) const;

@@ -8,24 +8,24 @@
 #include <optional>
 #include <string>
 
-#include "gloo_rocm/engine/pending_buffers.h"
+#include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/group/connections.h"
 #include "gloo_rocm/p2p/matcher.h"
 
 namespace gloo_rocm {
 
 /// "recv (float32 x 8, from rank 1, tag 5)".
-std::string describe(const Message& message);
+std::string describe(const P2pCall& message);
 
-class Mailbox final : private Line::Office {
+class PointToPoint final : private P2pChannel::Observer {
  public:
-  explicit Mailbox(Mesh& mesh);
-  Mailbox(const Mailbox&) = delete;
-  Mailbox& operator=(const Mailbox&) = delete;
-  ~Mailbox() { linger(); }
+  explicit PointToPoint(Mesh& mesh);
+  PointToPoint(const PointToPoint&) = delete;
+  PointToPoint& operator=(const PointToPoint&) = delete;
+  ~PointToPoint() { linger(); }
 
   /// If it throws, the message is not one of this mailbox's, which must be abandoned.
-  void add(Message& message);
+  void add(P2pCall& message);
 
   /// The mesh has a new link for messages.
   void open_line(int peer);
@@ -58,41 +58,42 @@ class Mailbox final : private Line::Office {
 
  private:
   struct Correspondent {
-    Correspondent(int peer, Line::Office& office) : line(peer, office) {}
+    Correspondent(int peer, P2pChannel::Observer& observer) : channel(peer, observer) {}
 
-    Line line;
+    P2pChannel channel;
     bool is_wanted = false;
     Clock::time_point last_moved;
   };
 
   Correspondent& correspondent(int peer);
-  void post(Message& message);
-  void match(Message& receive, std::shared_ptr<Arrival> arrival);
-  bool deliver(const std::shared_ptr<Arrival>& arrival);
-  bool unload(const Arrival& arrival);
-  void take_in(const std::shared_ptr<Arrival>& offer);
+  void post(P2pCall& message);
+  void match(P2pCall& receive, std::shared_ptr<IncomingMessage> incoming);
+  bool deliver(const std::shared_ptr<IncomingMessage>& incoming);
+  bool unload(const IncomingMessage& incoming);
+  void take_in(const std::shared_ptr<IncomingMessage>& offer);
   bool relieve_senders();
   void check_for_deaths();
   bool move_lines(bool is_thorough);
 
-  void arrive(std::shared_ptr<Arrival> arrival) override;
-  void fill(const Arrival& /*held*/) override { --filling_; }
-  void end(Message& message) override { finish(message, nullptr); }
-  void finish(Message& message, const std::exception_ptr& error) noexcept;
+  void on_arrival(std::shared_ptr<IncomingMessage> incoming) override;
+  void on_buffered(const IncomingMessage& /*buffer*/) override { --filling_; }
+  void on_done(P2pCall& message) override { finish(message, nullptr); }
+  void finish(P2pCall& message, const std::exception_ptr& error) noexcept;
 
   Mesh& mesh_;
   const std::shared_ptr<PendingBuffers> pending_buffers_;
-  std::list<Message*> pending_;
+  std::list<P2pCall*> pending_;
   std::map<int, Correspondent> correspondents_;
   std::size_t sends_ = 0;
   Matcher matcher_;
 
-  std::list<std::shared_ptr<Arrival>> matched_;  // Not yet granted, or held and not yet copied.
-  const Arrival* unloading_ = nullptr;
-  std::optional<Port> unloader_;
+  std::list<std::shared_ptr<IncomingMessage>>
+      matched_;  // Not yet granted, or held and not yet copied.
+  const IncomingMessage* unloading_ = nullptr;
+  std::optional<ChunkStager> unloader_;
   std::size_t unloaded_ = 0;
 
-  std::list<std::shared_ptr<Arrival>> offers_;  // Neither matched nor granted.
+  std::list<std::shared_ptr<IncomingMessage>> offers_;  // Neither matched nor granted.
   std::size_t relieved_bytes_ = 0;
   std::size_t filling_ = 0;  // Granted unasked, and not yet whole.
 
@@ -100,7 +101,7 @@ class Mailbox final : private Line::Office {
   Deadline next_timeout_ = Deadline::never();
   Clock::time_point last_moved_;
   bool is_closing_ = false;
-  const Message* at_fault_ = nullptr;
+  const P2pCall* at_fault_ = nullptr;
 };
 
 }  // namespace gloo_rocm

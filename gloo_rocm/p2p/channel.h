@@ -19,54 +19,54 @@
 namespace gloo_rocm {
 
 /// A message that a peer has sent or offered.
-struct Arrival {
+struct IncomingMessage {
   int peer = 0;
   std::uint64_t tag = 0;
   std::size_t size = 0;
 
   /// Its number among the peer's offers, if it is one.
-  std::optional<std::uint64_t> offer{};
+  std::optional<std::uint64_t> rts{};
 
   /// The payload, if that comes before the message has been asked for.
-  std::optional<std::vector<std::byte>> held{};
-  bool is_whole = false;
+  std::optional<std::vector<std::byte>> buffer{};
+  bool is_complete = false;
 
-  Message* receiver = nullptr;
-  std::list<std::shared_ptr<Arrival>>::iterator place{};  ///< For the mailbox.
+  P2pCall* receiver = nullptr;
+  std::list<std::shared_ptr<IncomingMessage>>::iterator place{};  ///< For the mailbox.
 };
 
-class Line {
+class P2pChannel {
  public:
   /// What a line has to tell.
-  class Office {
+  class Observer {
    public:
-    virtual void arrive(std::shared_ptr<Arrival> arrival) = 0;
-    virtual void fill(const Arrival& held) = 0;
-    virtual void end(Message& message) = 0;
+    virtual void on_arrival(std::shared_ptr<IncomingMessage> incoming) = 0;
+    virtual void on_buffered(const IncomingMessage& buffer) = 0;
+    virtual void on_done(P2pCall& message) = 0;
 
    protected:
-    ~Office() = default;
+    ~Observer() = default;
   };
 
-  Line(int peer, Office& office) : peer_(peer), office_(office) {}
+  P2pChannel(int peer, Observer& observer) : peer_(peer), observer_(observer) {}
 
   void open(Links& links) { links_ = &links; }
   bool is_open() const { return links_ != nullptr; }
 
-  void send(Message& message) { unannounced_.push_back(&message); }
+  void send(P2pCall& message) { unannounced_.push_back(&message); }
 
-  /// Asks for an offer's payload, for its `held` if it has that, and otherwise for its receiver.
-  void grant(std::shared_ptr<Arrival> arrival);
+  /// Asks for an offer's payload, for its `buffer` if it has that, and otherwise for its receiver.
+  void send_cts(std::shared_ptr<IncomingMessage> incoming);
 
   /// Frees the credit that a message has come on.
-  void refund(const Arrival& arrival) { owed_ += cost_of(arrival.size); }
+  void return_credit(const IncomingMessage& incoming) { owed_ += cost_of(incoming.size); }
 
   /// Whether a message under way needs the peer to act.
   bool is_busy() const { return is_sending() || !awaited_.empty() || sink_; }
 
-  /// Each returns whether anything has moved. Unless `is_listened_to`, it reads only if the
+  /// Each returns whether anything has moved. Unless `has_receive`, it reads only if the
   /// messages under way need that.
-  bool read(bool is_listened_to);
+  bool read(bool has_receive);
   bool write();
 
   /// Throws LinkError if the link is broken and something needs it: a message under way, or a
@@ -101,7 +101,7 @@ class Line {
   struct OutgoingFrame {
     Label label;
     Outgoing payload{};
-    Message* completes = nullptr;
+    P2pCall* completes = nullptr;
   };
 
   struct IncomingFrame {
@@ -111,7 +111,7 @@ class Line {
 
   bool is_sending() const;
   bool choose_frame();
-  void announce(Message& message);
+  void announce(P2pCall& message);
   bool choose_chunk();
   void end_frame(const OutgoingFrame& frame);
 
@@ -122,17 +122,17 @@ class Line {
   void require(bool holds) const;
 
   const int peer_;
-  Office& office_;
+  Observer& observer_;
   Links* links_ = nullptr;
   std::optional<std::string> write_error_;
   std::optional<std::string> read_error_;
 
   // Outgoing messages, in the order of their stages.
-  std::deque<Message*> unannounced_;
-  std::map<std::uint64_t, Message*> offered_;
-  std::deque<std::pair<std::uint64_t, Message*>> granted_;
-  std::pair<std::uint64_t, Message*> streaming_{};
-  std::optional<Port> source_;
+  std::deque<P2pCall*> unannounced_;
+  std::map<std::uint64_t, P2pCall*> offered_;
+  std::deque<std::pair<std::uint64_t, P2pCall*>> granted_;
+  std::pair<std::uint64_t, P2pCall*> streaming_{};
+  std::optional<ChunkStager> source_;
   std::optional<OutgoingFrame> outgoing_;
   std::uint64_t offers_made_ = 0;
   std::size_t credit_ = kCredit;
@@ -140,11 +140,11 @@ class Line {
 
   // Incoming ones.
   std::deque<std::uint64_t> unsent_grants_;
-  std::map<std::uint64_t, std::shared_ptr<Arrival>> awaited_;
-  std::shared_ptr<Arrival> filling_;  // By chunks.
-  std::optional<Port> sink_;
-  bool is_filled_ = false;             // Its last chunk has come; an empty message has one too.
-  std::shared_ptr<Arrival> arriving_;  // Whole.
+  std::map<std::uint64_t, std::shared_ptr<IncomingMessage>> awaited_;
+  std::shared_ptr<IncomingMessage> filling_;  // By chunks.
+  std::optional<ChunkStager> sink_;
+  bool is_filled_ = false;  // Its last chunk has come; an empty message has one too.
+  std::shared_ptr<IncomingMessage> arriving_;  // Whole.
   std::optional<IncomingFrame> incoming_;
   std::uint64_t offers_seen_ = 0;
   std::size_t open_offers_ = 0;

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <span>
 
-#include "gloo_rocm/engine/schedule.h"
+#include "gloo_rocm/core/schedule.h"
 #include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/reduction.h"
 

@@ -1,4 +1,4 @@
-#include "gloo_rocm/plan/receipts.h"
+#include "gloo_rocm/plan/acks.h"
 
 #include <algorithm>
 #include <limits>
@@ -13,7 +13,7 @@ namespace {
 using Partners = std::map<int, Operand>;
 
 Round signals(int number, const Partners& to, const Partners& from) {
-  Round round{.number = number, .is_signal = true};
+  Round round{.number = number, .is_ack = true};
   for (const auto& [peer, operand] : to) round.sends.push_back({{peer}, operand});
   for (const auto& [peer, operand] : from) round.receives.push_back({peer, operand});
   return round;
@@ -21,7 +21,7 @@ Round signals(int number, const Partners& to, const Partners& from) {
 
 }  // namespace
 
-void add_receipts(Plan& plan, Group group, bool may_pass_on) {
+void add_acks(Plan& plan, Group group, bool may_pass_on) {
   Partners readers;
   Partners writers;
   for (const Round& round : plan.rounds) {
@@ -49,7 +49,7 @@ int blocks_held(const Plan& plan) {
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& round : plan.rounds) {
-    if (round.is_signal) continue;
+    if (round.is_ack) continue;
     for (const Send& send : round.sends) sent += send.source.width();
     for (const Receive& receive : round.receives) {
       if (!receive.borrows) make_room(receive.target);

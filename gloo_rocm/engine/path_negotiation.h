@@ -23,8 +23,8 @@ class StagingVote {
   const Task* begin(const CollectiveCall& call);
   const Task* after_ballot();
 
-  Staging outcome() const { return outcome_; }
-  int rails() const { return outcome_ == Staging::wide ? answer_ : 1; }
+  GpuPath outcome() const { return outcome_; }
+  int rails() const { return outcome_ == GpuPath::large_pinned ? answer_ : 1; }
 
   /// The leases that go with the outcome, one per rail. None for a rank that is on no GPU.
   std::vector<std::shared_ptr<DeviceWorkspace>> take_workspaces();
@@ -39,7 +39,7 @@ class StagingVote {
 
   struct Offer {
     Readiness readiness = Readiness::never;
-    Ticket ticket;
+    IpcHandle ipc_handle;
   };
 
   const Task* ask_for_best() { return may_share_ ? make_offer() : ask_for_wide(); }
@@ -55,10 +55,10 @@ class StagingVote {
   std::map<std::pair<const Device*, std::uint64_t>, std::shared_ptr<const std::byte>> mappings_;
 
   Device* device_ = nullptr;
-  std::shared_ptr<SharedWorkspace> shared_;
+  std::shared_ptr<MappedWorkspace> shared_;
   int most_rails_ = 1;
   std::vector<std::shared_ptr<DeviceWorkspace>> wide_;
-  Staging outcome_ = Staging::narrow;
+  GpuPath outcome_ = GpuPath::small_pinned;
 
   Question question_ = Question::wide;
   Task ballot_;
