@@ -13,7 +13,8 @@ function(gloo_rocm_configure_target target)
     CXX_SCAN_FOR_MODULES OFF
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
-    POSITION_INDEPENDENT_CODE ON)
+    POSITION_INDEPENDENT_CODE ON
+    UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # In a unity build, compiles each folder of the target as one. Private names need to differ only

@@ -1,6 +1,7 @@
 # The build's options and their defaults. Features.cmake and Gpu.cmake have those named USE_*.
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_SHARED_LIBS "Build shared libraries" ON)
+  option(CMAKE_UNITY_BUILD "Compile the sources of each folder as one file, which is faster" ON)
 elseif(NOT DEFINED BUILD_SHARED_LIBS)
   set(BUILD_SHARED_LIBS ON)  # In the cache, it would change the enclosing project's libraries.
 endif()

@@ -21,7 +21,6 @@ gloo_rocm_export_only(gloo_rocm_python PyInit__backend)
 set_target_properties(gloo_rocm_python PROPERTIES
   OUTPUT_NAME _backend
   UNITY_BUILD ON
-  UNITY_BUILD_BATCH_SIZE 0
   INSTALL_RPATH_USE_LINK_PATH ON)
 
 file(CONFIGURE OUTPUT _built_for.txt CONTENT "${GLOO_ROCM_TORCH_IDENTITY}\n" @ONLY)
