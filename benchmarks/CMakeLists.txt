@@ -1,38 +1,55 @@
+# The harness is everything but the library being measured, so the same code measures gloo_rocm and
+# its peers. A folder includes only the folders above it:
+#
+#   workload/  What a row measures, where its operands lie, and the interface to a library
+#   cli/       The command line, in the benchmark's own form and in Gloo's
+#   check/     Input data, the reference result, and the comparison
+#   measure/   The timing loop, and the host, GPU and memory that it runs on
+#   report/    The table and the JSON
+#   tune/      --tune
+#   run/       A whole program: starts the ranks and runs every row
+#
+# The programs are in main/ (gloo-rocm-bench), peers/ and startup/. compare/ runs them all.
 option(GLOO_ROCM_BUILD_PEERS "Also build the benchmark for Gloo, MPI and two bare limits" OFF)
 
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 
-# Everything but the library being measured, so that the peers are measured by the same code. The
-# library hides its support code, so what is needed of that is compiled again.
-set(support cgroup.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc)
+# Code that is never timed compiles several times faster without optimization. The library hides
+# its support code, so the files that the harness needs are compiled again.
+set(support cgroup.cc deadline.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc)
 list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
-set_source_files_properties(${support} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-add_library(gloo_rocm_bench_harness STATIC
-  arguments.cc check.cc combinations.cc footprint.cc gloo_benchmarks.cc gloo_flags.cc
-  gloo_translation.cc json.cc launch.cc memory.cc meter.cc operands.cc pattern.cc program.cc
-  reference.cc rows.cc site.cc sizes.cc spelling.cc statistics.cc sweep.cc switch_points.cc table.cc
-  tuner.cc ${support})
+set(untimed
+  workload/operands.cc
+  cli/arguments.cc cli/gloo_flags.cc cli/gloo_translation.cc cli/parser.cc cli/values.cc
+  measure/resources.cc
+  report/json.cc report/table.cc
+  tune/switch_points.cc tune/tuner.cc
+  run/launch.cc run/program.cc)
+add_library(gloo_rocm_bench_untimed OBJECT ${untimed} ${support})
+gloo_rocm_configure_target(gloo_rocm_bench_untimed)
+target_compile_options(gloo_rocm_bench_untimed PRIVATE -O0 -U_FORTIFY_SOURCE)
+target_link_libraries(gloo_rocm_bench_untimed PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(${untimed} PROPERTIES UNITY_GROUP harness)
+set_source_files_properties(${support} PROPERTIES UNITY_GROUP support)
+set_target_properties(gloo_rocm_bench_untimed PROPERTIES UNITY_BUILD_MODE GROUP)
+
+# The timing loop, and the checks, which work on every element. -O3 would only slow their build.
+add_library(gloo_rocm_bench_harness STATIC check/check.cc check/memory.cc check/pattern.cc
+            measure/runner.cc $<TARGET_OBJECTS:gloo_rocm_bench_untimed>)
 gloo_rocm_configure_target(gloo_rocm_bench_harness)
-target_link_libraries(gloo_rocm_bench_harness PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(gloo_rocm_bench_harness PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O2>)
 
-# These two are slow to compile and are never timed.
-set_source_files_properties(arguments.cc json.cc PROPERTIES
-                            COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
-
-add_executable(gloo-rocm-bench info.cc library_calls.cc main.cc mpi_start.cc)
+add_executable(gloo-rocm-bench main/calls.cc main/info.cc main/main.cc main/mpi_bootstrap.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)
-target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness gloo_rocm_hip_loader
-                                              ${CMAKE_DL_LIBS})
-target_compile_definitions(gloo-rocm-bench PRIVATE GLOO_ROCM_HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>)
-# The archive of hidden code comes last, or the program would measure a copy of the library.
-target_link_libraries(gloo-rocm-bench PRIVATE $<TARGET_NAME_IF_EXISTS:gloo_rocm_mpi>
-                      gloo_rocm::gloo_rocm $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)
+target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness
+                      $<TARGET_NAME_IF_EXISTS:gloo_rocm_mpi> gloo_rocm::gloo_rocm ${CMAKE_DL_LIBS})
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 
-# For those who work on the kernels, so it is built on request and not installed.
+# The kernels' benchmark needs the library's internals, so its source lies beside their tests. It
+# is for those who work on the kernels: built on request, and not installed.
 if(GLOO_ROCM_HAS_GPU)
-  add_executable(gloo-rocm-kernel-bench EXCLUDE_FROM_ALL kernels.cc)
+  add_executable(gloo-rocm-kernel-bench EXCLUDE_FROM_ALL ../tests/gloo_rocm/hip/kernel_bench.cc)
   gloo_rocm_configure_target(gloo-rocm-kernel-bench)
   target_link_libraries(gloo-rocm-kernel-bench PRIVATE gloo_rocm_objects gloo_rocm_hip_loader
                         gloo_rocm_hip_runtime)
@@ -41,7 +58,4 @@ endif()
 add_subdirectory(startup)
 if(GLOO_ROCM_BUILD_PEERS)
   add_subdirectory(peers)
-  if(BUILD_GLOO_COMPAT)
-    add_subdirectory(compat)
-  endif()
 endif()

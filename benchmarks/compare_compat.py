@@ -14,10 +14,10 @@ from pathlib import Path
 from compare import machine, report
 from compare.cpu import Case
 from compare.experiments import SIZES, Experiment
-from compare.lab import Lab
+from compare.harness import Harness
+from compare.interleave import OURS, run_interleaved
 from compare.peers import GLOO, gloo_flags
 from compare.results import Record
-from compare.turns import OURS, take_turns
 
 SWEEP = tuple(1 << power for power in range(3, 27))  # 8 B to 64 MiB
 
@@ -38,14 +38,14 @@ def main() -> None:
     every = gloo_flags(has_core_for_each=case.has_core_for_each)
     ways = [flags for flags in every if ("class_" in flags) == arguments.classes]
 
-    # Gloo runs in the fastest of its ways. Ours are all the same, so the first will do.
-    def measure(lab: Lab) -> None:
-        ours = case.variants(lab, "peer-compat", ways[0])
-        take_turns(lab, {OURS: ours, GLOO: case.variants(lab, "peer-gloo", *ways)})
+    # Gloo runs its fastest variant. On gloo_rocm all variants are the same, so the first will do.
+    def measure(harness: Harness) -> None:
+        ours = case.variants(harness, "peer-compat", ways[0])
+        run_interleaved(harness, {OURS: ours, GLOO: case.variants(harness, "peer-gloo", *ways)})
 
     experiment = Experiment(f"Allreduce, {case.ranks} ranks, {case.transport}", measure)
     record = Record("compat", machine.short_name())
-    measure(Lab(arguments.build.resolve(), SWEEP if arguments.sweep else SIZES, record))
+    measure(Harness(arguments.build.resolve(), SWEEP if arguments.sweep else SIZES, record))
     if record.failed or record.unavailable:
         sys.exit(1)
     print(report.table(experiment, record, [(GLOO, OURS)]))

@@ -12,7 +12,7 @@ from pathlib import Path
 from . import machine, plot, report, results
 from .arguments import BUILD, parse_arguments
 from .experiments import EXPERIMENTS
-from .lab import Lab, tell
+from .harness import Harness, log
 from .results import Record
 from .torch_job import TorchJob
 
@@ -25,7 +25,7 @@ def build() -> Path:
 
 
 def measure(arguments: argparse.Namespace, records: list[Record]) -> None:
-    """Saves after each experiment, so that an interruption loses only one."""
+    """Saves after each experiment, so that an interruption loses only one experiment."""
     programs = (arguments.programs or build()).resolve()
     system = {"CPU": machine.processor(), "Linux": platform.release()}
     with TorchJob(arguments.python, arguments.limit) as torch:
@@ -35,15 +35,15 @@ def measure(arguments: argparse.Namespace, records: list[Record]) -> None:
             sizes = tuple(
                 s for s in experiment.sizes if s in arguments.sizes or not arguments.sizes
             )
-            lab = Lab(
+            harness = Harness(
                 programs, sizes, record, arguments.runs, arguments.time, arguments.limit, torch
             )
-            tell(experiment.title)
+            log(experiment.title)
             start = time.monotonic()
             if sizes:
-                with lab.attempt():
-                    experiment.measure(lab)
-            tell(f"  took {time.monotonic() - start:.1f} s")
+                with harness.attempt():
+                    experiment.measure(harness)
+            log(f"  took {time.monotonic() - start:.1f} s")
             records.append(record)
             results.save(arguments.save, records)
 
@@ -68,7 +68,7 @@ def main() -> int:
         try:
             records = results.merge(each for path in arguments.load for each in results.load(path))
         except ValueError as error:
-            tell(f"scripts/compare: {error}")
+            log(f"scripts/compare: {error}")
             return 2
         if arguments.save:
             results.save(arguments.save, records)

@@ -9,14 +9,14 @@ from pathlib import Path
 from . import machine
 from .experiments import EXPERIMENTS
 from .goals import GOALS
-from .lab import Lab
+from .harness import Harness
 from .sizes import format_size, parse_size
 
 BUILD = Path(__file__).resolve().parents[2] / "build-compare"
 
 
 def goals_named(words: list[str]) -> list[str]:
-    """Whatever the case and the separators. No name at all means every goal."""
+    """The named goals, whatever the case and the separators. No name means every goal."""
 
     def bare(name: str) -> str:
         return re.sub("[-_]", "", name.lower())
@@ -38,16 +38,28 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("goals", nargs="*", metavar="GOAL", help=f"{', '.join(GOALS)} (default: all)")
     add("--programs", type=Path, metavar="DIR", help="use the programs there, and build nothing")
-    add("--runs", type=int, default=Lab.runs, metavar="N", help="runs for a median (%(default)s)")
+    add(
+        "--runs",
+        type=int,
+        default=Harness.runs,
+        metavar="N",
+        help="runs for a median (%(default)s)",
+    )
     add(
         "--time",
         type=float,
-        default=Lab.seconds,
+        default=Harness.seconds,
         metavar="S",
         help="per size and run (%(default)s)",
     )
     add("--sizes", default="", metavar="LIST", help="only these of a goal's sizes, as in 8,64K")
-    add("--limit", type=float, default=Lab.limit, metavar="S", help="for any program (%(default)s)")
+    add(
+        "--limit",
+        type=float,
+        default=Harness.limit,
+        metavar="S",
+        help="for any program (%(default)s)",
+    )
     add("--python", default=sys.executable, metavar="PATH", help="a Python that has PyTorch")
     add("--machine", default=machine.short_name(), metavar="NAME", help="its name in the results")
     add("--save", type=Path, metavar="FILE", help=f"the results ({BUILD.name}/results.json)")
@@ -57,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def parse_arguments() -> argparse.Namespace:
-    """Adds `experiments`: those that the goals need, in their order."""
+    """Adds `experiments`: the experiments that the goals need, in the order of the goals."""
     parser = _parser()
     arguments = parser.parse_intermixed_args()
     try:

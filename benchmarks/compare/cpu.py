@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from . import machine
-from .lab import BENCH, Lab
+from .harness import BENCH, Harness
+from .interleave import OURS, RunLength, Variant, Variants, run_interleaved
 from .peers import GLOO, LOOP, MPI, SOCKET, gloo_flags, mpirun
 from .processes import Command
 from .sizes import MIB, Sizes
-from .turns import OURS, Effort, Variant, Variants, take_turns
 
 
 @dataclass(frozen=True)
@@ -23,29 +23,29 @@ class Case:
     def has_core_for_each(self) -> bool:
         return self.ranks <= self.cores
 
-    def variant(self, lab: Lab, program: str, flags: str = "") -> Variant:
-        # In place, MPI needs scratch copies for some of the others, or moves their result.
+    def variant(self, harness: Harness, program: str, flags: str = "") -> Variant:
+        # In place, MPI needs scratch copies for some other collectives, or moves the result.
         in_place = self.collective in ("allreduce", "broadcast")
-        # A root runs ahead, so most calls return at once and a few wait for all of them.
+        # A root runs ahead, so most calls return at once and a few wait for the backlog.
         statistic = "mean_us" if self.collective == "broadcast" else "median_us"
 
-        def measure(sizes: Sizes, effort: Effort) -> list[float]:
-            command = [*self._launch(lab, program), *flags.split(), "--warmup", "1"]
+        def measure(sizes: Sizes, length: RunLength) -> list[float]:
+            command = [*self._launch(harness, program), *flags.split(), "--warmup", "1"]
             command += ["--collective", self.collective, "--memory", self.memory]
             command += ["--sizes", ",".join(map(str, sizes))]
-            command += ["--timeout", "1s" if effort.is_audition else "30s"]
-            is_brief = effort.is_audition and min(sizes) > MIB
-            command += ["--iterations", "3"] if is_brief else ["--time", f"{effort.seconds:f}"]
-            report = lab.benchmark(command if in_place else [*command, "--out-of-place"])
+            command += ["--timeout", "1s" if length.is_trial else "30s"]
+            is_brief = length.is_trial and min(sizes) > MIB
+            command += ["--iterations", "3"] if is_brief else ["--time", f"{length.seconds:f}"]
+            report = harness.benchmark(command if in_place else [*command, "--out-of-place"])
             return [row[statistic] for row in report["results"]]
 
         return measure
 
-    def variants(self, lab: Lab, program: str, *lines: str) -> Variants:
-        return {flags: self.variant(lab, program, flags) for flags in lines or [""]}
+    def variants(self, harness: Harness, program: str, *lines: str) -> Variants:
+        return {flags: self.variant(harness, program, flags) for flags in lines or [""]}
 
-    def _launch(self, lab: Lab, program: str) -> Command:
-        command: Command = [lab.program(program)]
+    def _launch(self, harness: Harness, program: str) -> Command:
+        command: Command = [harness.program(program)]
         if not self.has_core_for_each:
             command = ["taskset", "-c", ",".join(map(str, machine.cores()[: self.cores])), *command]
         if program != "peer-mpi":
@@ -55,26 +55,30 @@ class Case:
         return [*mpirun(self.ranks, binds=has_cores, spins=has_cores, btl=btl), *command]
 
 
-def against_peers(case: Case, lab: Lab) -> None:
+def against_peers(case: Case, harness: Harness) -> None:
     machine.require_cores(case.cores)
     forms = ["auto", "counts"] if case.collective == "reduce_scatter" else ["auto"]
     libraries = {
-        OURS: case.variants(lab, BENCH, f"--transport {case.transport}"),
-        MPI: case.variants(lab, "peer-mpi", *(f"--algorithm {form}" for form in forms)),
+        OURS: case.variants(harness, BENCH, f"--transport {case.transport}"),
+        MPI: case.variants(harness, "peer-mpi", *(f"--algorithm {form}" for form in forms)),
     }
     if case.collective == "allreduce" and case.has_core_for_each:
         if case.transport == "shm":
             loops = ("--algorithm whole", "--algorithm sharded")
-            libraries[LOOP] = case.variants(lab, "peer-loop", *loops)
+            libraries[LOOP] = case.variants(harness, "peer-loop", *loops)
         else:
-            libraries[GLOO] = case.variants(lab, "peer-gloo", *gloo_flags(has_core_for_each=True))
+            libraries[GLOO] = case.variants(
+                harness, "peer-gloo", *gloo_flags(has_core_for_each=True)
+            )
             if case.ranks == 2:
-                libraries[SOCKET] = case.variants(lab, "peer-socket")
-    take_turns(lab, libraries)
+                libraries[SOCKET] = case.variants(harness, "peer-socket")
+    run_interleaved(harness, libraries)
 
 
-def against_itself(flags: Mapping[str, str], lab: Lab) -> None:
+def against_itself(flags: Mapping[str, str], harness: Harness) -> None:
     """An allreduce of two ranks, with other flags for each series."""
     case = Case("auto")
     machine.require_cores(case.cores)
-    take_turns(lab, {name: case.variants(lab, BENCH, line) for name, line in flags.items()})
+    run_interleaved(
+        harness, {name: case.variants(harness, BENCH, line) for name, line in flags.items()}
+    )

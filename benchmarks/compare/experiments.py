@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import cpu, gpu, idle, links, memory, startup
-from .lab import Lab
+from .harness import Harness
 from .sizes import GIB, KIB, MIB, Sizes
 
 SIZES = (8, 4 * KIB, 64 * KIB, MIB, 64 * MIB)
@@ -20,7 +20,7 @@ HALVES = ("float16", "bfloat16")
 @dataclass(frozen=True)
 class Experiment:
     title: str
-    measure: Callable[[Lab], None]
+    measure: Callable[[Harness], None]
     sizes: Sizes = SIZES
     unit: str = MICROSECONDS
 

@@ -44,7 +44,7 @@ def forward(one: int, other: int, delay: float) -> None:
             held.append((time.monotonic() + delay, other if source == one else one, packet))
         while held and held[0][0] <= time.monotonic():
             _, target, packet = held.popleft()
-            # A device that is not up yet drops it.
+            # A device that is not up yet drops the packet.
             with suppress(OSError):
                 os.write(target, packet)
 

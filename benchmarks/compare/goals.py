@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from . import idle, memory, startup
 from .experiments import COLLECTIVES, HALVES, LARGE, TRANSPORTS
 from .gpu import NCCL, OURS_ON_TCP, TORCH_GLOO, kernel_series
+from .interleave import OURS
 from .links import IDEAL
 from .peers import GLOO, MPI, SOCKET
 from .sizes import GIB, MIB, Sizes
-from .turns import OURS
 
 
 @dataclass(frozen=True)

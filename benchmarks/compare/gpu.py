@@ -3,21 +3,21 @@
 import re
 
 from .cpu import Case
-from .lab import BENCH, Lab
+from .harness import BENCH, Harness
+from .interleave import OURS, Variants, run_interleaved
 from .processes import RunError, UnavailableError, run
-from .turns import OURS, Variants, take_turns
 
 OURS_ON_TCP = f"{OURS}, TCP"
 TORCH_GLOO = "PyTorch's gloo"
 NCCL = "NCCL, sockets"
 
 
-def require_gpu(lab: Lab) -> None:
-    info = run([lab.program(BENCH), "--info"], lab.limit)
+def require_gpu(harness: Harness) -> None:
+    info = run([harness.program(BENCH), "--info"], harness.limit)
     gpu = re.search(r"^GPU 0\W+(.+)", info, re.MULTILINE)
     if not gpu:
         raise UnavailableError("there is no GPU, or the library was not built for one")
-    lab.record.versions["GPU"] = gpu[1]
+    harness.record.versions["GPU"] = gpu[1]
 
 
 def kernel_series(dtype: str, op: str, sources: int) -> str:
@@ -35,27 +35,29 @@ def kernel_shares(table: str) -> dict[str, float]:
     }
 
 
-def kernels(lab: Lab) -> None:
-    require_gpu(lab)
-    lab.record.method = "median of launches that take turns with the copy"
-    table = run([lab.program("gloo-rocm-kernel-bench")], lab.limit)
+def kernels(harness: Harness) -> None:
+    require_gpu(harness)
+    harness.record.method = "median of launches that take turns with the copy"
+    table = run([harness.program("gloo-rocm-kernel-bench")], harness.limit)
     for series, share in kernel_shares(table).items():
-        lab.record.add(series, lab.sizes[0], share)
+        harness.record.add(series, harness.sizes[0], share)
 
 
-def allreduce(dtype: str, lab: Lab) -> None:
-    require_gpu(lab)
-    against_torch(dtype, "device", lab)
+def allreduce(dtype: str, harness: Harness) -> None:
+    require_gpu(harness)
+    against_torch(dtype, "device", harness)
 
 
-def against_torch(dtype: str, memory: str, lab: Lab) -> None:
+def against_torch(dtype: str, memory: str, harness: Harness) -> None:
     def ours(transport: str) -> Variants:
         flags = f"--type {dtype} --transport {transport}"
-        return Case(transport, memory=memory).variants(lab, BENCH, flags)
+        return Case(transport, memory=memory).variants(harness, BENCH, flags)
 
     def torch(backend: str) -> Variants:
-        return {"": lambda sizes, effort: lab.torch.measure(backend, dtype, sizes, effort.seconds)}
+        return {
+            "": lambda sizes, length: harness.torch.measure(backend, dtype, sizes, length.seconds)
+        }
 
     libraries = {OURS: ours("auto"), OURS_ON_TCP: ours("tcp")}
-    take_turns(lab, libraries | {TORCH_GLOO: torch("gloo"), NCCL: torch("nccl")})
-    lab.record.versions |= lab.torch.versions
+    run_interleaved(harness, libraries | {TORCH_GLOO: torch("gloo"), NCCL: torch("nccl")})
+    harness.record.versions |= harness.torch.versions

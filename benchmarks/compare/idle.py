@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from .lab import Lab
+from .harness import Harness
 from .processes import Child, UnavailableError
 
 TRANSPORTS = ("shm", "tcp")
@@ -22,8 +22,8 @@ def context_switches(pid: int) -> int:
     return count
 
 
-def measure(lab: Lab) -> None:
-    lab.record.method = "one run"
+def measure(harness: Harness) -> None:
+    harness.record.method = "one run"
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ranks: list[tuple[str, Child]] = []
@@ -31,7 +31,9 @@ def measure(lab: Lab) -> None:
             store = (directory / transport).as_uri()
             job = {"WORLD_SIZE": "2", "GLOO_ROCM_TRANSPORT": transport, "GLOO_ROCM_STORE": store}
             for rank in "01":
-                child = Child([lab.program("gloo-rocm-idle")], lab.limit, job | {"RANK": rank})
+                child = Child(
+                    [harness.program("gloo-rocm-idle")], harness.limit, job | {"RANK": rank}
+                )
                 ranks.append((transport, stack.enter_context(child)))
         for _, child in ranks:
             child.read_line()
@@ -44,4 +46,4 @@ def measure(lab: Lab) -> None:
         for _, child in ranks:
             child.finish()
     for transport, count in counts.items():
-        lab.record.add(transport, lab.sizes[0], count)
+        harness.record.add(transport, harness.sizes[0], count)

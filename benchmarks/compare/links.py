@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from . import machine
-from .lab import BENCH, Lab
+from .harness import BENCH, Harness
+from .interleave import OURS, RunLength, Variant, run_interleaved
 from .network import INTERFACE, Host, two_hosts
 from .peers import GLOO, MPI, MPI_IN_TWO_LEVELS, MPI_RING, gloo_flags, mpirun
 from .processes import Child, Command, RunError
 from .sizes import MIB, Sizes, format_size
-from .turns import OURS, Effort, Variant, take_turns
 
 RANKS = 4
 IDEAL = "The link's limit"
@@ -21,42 +21,42 @@ IDEAL = "The link's limit"
 
 @dataclass(frozen=True)
 class Cluster:
-    lab: Lab
+    harness: Harness
     hosts: tuple[Host, Host]
     bits_per_second: int
 
     def variant(self, series: str, flags: str = "") -> Variant:
         """For Open MPI the flags are mpirun's."""
 
-        def measure(sizes: Sizes, effort: Effort) -> list[float]:
-            return [self._measure(series, flags, size, effort) for size in sizes]
+        def measure(sizes: Sizes, length: RunLength) -> list[float]:
+            return [self._measure(series, flags, size, length) for size in sizes]
 
         return measure
 
-    def _measure(self, series: str, flags: str, size: int, effort: Effort) -> float:
-        """Each size has a launch of its own, so that the link's counters are its alone."""
-        calls = "1" if effort.is_audition else "3"
+    def _measure(self, series: str, flags: str, size: int, length: RunLength) -> float:
+        """Each size has a launch of its own, so that the link's counters count only that size."""
+        calls = "1" if length.is_trial else "3"
         line = ["--sizes", str(size), "--memory", "host", "--warmup", "1", "--json"]
-        line += ["--iterations", calls] if size > MIB else ["--time", f"{effort.seconds:f}"]
-        line += ["--timeout", "3s", "--no-check"] if effort.is_audition else ["--timeout", "30s"]
+        line += ["--iterations", calls] if size > MIB else ["--time", f"{length.seconds:f}"]
+        line += ["--timeout", "3s", "--no-check"] if length.is_trial else ["--timeout", "30s"]
         before = [host.bytes_sent() for host in self.hosts]
         with tempfile.TemporaryDirectory() as directory:
             if series == MPI:
                 output = self._run_mpi(Path(directory), flags.split(), line)
             else:
-                program = self.lab.program(BENCH if series == OURS else "peer-gloo")
+                program = self.harness.program(BENCH if series == OURS else "peer-gloo")
                 output = self._run_ranks(Path(directory), [program, *flags.split(), *line])
         sent = [host.bytes_sent() - old for host, old in zip(self.hosts, before, strict=True)]
-        report = self.lab.read_report(output)
+        report = self.harness.read_report(output)
         time = float(report["results"][0]["mean_us"])
         per_call = traffic_per_call(report, sent)
-        if not effort.is_audition and size == max(self.lab.sizes) > MIB:
+        if not length.is_trial and size == max(self.harness.sizes) > MIB:
             note = f"sends {per_call / size:.2f} times the buffer each way at {format_size(size)}"
             if self.bits_per_second:
                 note += (
                     f", which fills {8e6 * per_call / time / self.bits_per_second:.0%} of the link"
                 )
-            self.lab.record.notes[series] = note
+            self.harness.record.notes[series] = note
         return time
 
     def _run_ranks(self, directory: Path, command: Command) -> str:
@@ -70,7 +70,7 @@ class Cluster:
                     "--store",
                     directory.as_uri(),
                 ]
-                child = Child(line, self.lab.limit, job | {"RANK": str(rank)})
+                child = Child(line, self.harness.limit, job | {"RANK": str(rank)})
                 ranks.append(stack.enter_context(child))
             return "".join(child.finish() for child in ranks)
 
@@ -92,8 +92,8 @@ class Cluster:
             rtc="^hwloc",
         )
         slots = ",".join(f"{host.address}:{RANKS // 2}" for host in self.hosts)
-        command = [*launcher, *flags, "--host", slots, self.lab.program("peer-mpi"), *line]
-        with Child([*near.enter, *command], self.lab.limit) as job:
+        command = [*launcher, *flags, "--host", slots, self.harness.program("peer-mpi"), *line]
+        with Child([*near.enter, *command], self.harness.limit) as job:
             return job.finish()
 
 
@@ -110,9 +110,9 @@ def traffic_per_call(report: Any, sent: list[int]) -> float:
     return max(sent) / calls
 
 
-def measure(lab: Lab, *, bits_per_second: int = 0, delay: float = 0) -> None:
+def measure(harness: Harness, *, bits_per_second: int = 0, delay: float = 0) -> None:
     with two_hosts(bits_per_second=bits_per_second, delay=delay) as hosts:
-        cluster = Cluster(lab, hosts, bits_per_second)
+        cluster = Cluster(harness, hosts, bits_per_second)
         lines = {
             OURS: [""],
             MPI: ["", MPI_IN_TWO_LEVELS, MPI_RING],
@@ -124,8 +124,8 @@ def measure(lab: Lab, *, bits_per_second: int = 0, delay: float = 0) -> None:
             }
             for name, each in lines.items()
         }
-        take_turns(lab, libraries)
+        run_interleaved(harness, libraries)
     if bits_per_second:
-        # No allreduce can do with less than one buffer each way. The shaper lets small ones burst.
-        for size in (size for size in lab.sizes if size > MIB):
-            lab.record.add(IDEAL, size, 8e6 * size / bits_per_second)
+        # No allreduce can do with less than one buffer each way. The shaper lets small calls burst.
+        for size in (size for size in harness.sizes if size > MIB):
+            harness.record.add(IDEAL, size, 8e6 * size / bits_per_second)

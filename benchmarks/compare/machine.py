@@ -9,7 +9,7 @@ from .processes import UnavailableError
 
 
 def cores() -> list[int]:
-    """Those that may be used. Hardware threads that share a core with another come last."""
+    """The usable cores. The second hardware thread of a physical core comes last."""
 
     def is_second_thread(core: int) -> bool:
         siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")

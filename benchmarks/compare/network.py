@@ -38,7 +38,7 @@ class Host:
 
 @contextmanager
 def two_hosts(*, bits_per_second: int = 0, delay: float = 0) -> Iterator[tuple[Host, Host]]:
-    """The rate and the delay, in seconds, apply to each direction. Zero leaves one out."""
+    """The rate and the delay, in seconds, apply to each direction. Zero means no limit or delay."""
     with ExitStack() as stack:
         try:
             near, far = Host(stack, 1), Host(stack, 2)

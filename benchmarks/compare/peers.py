@@ -18,9 +18,9 @@ MPI_RING = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algo
 
 @cache
 def _launcher_takes_loopback() -> bool:
-    """From Open MPI 5 it does not if the host has any other interface.
+    """From Open MPI 5, mpirun refuses loopback if the host has any other interface.
 
-    On one host, though, it has no other launcher to talk to.
+    On one host, though, mpirun has no other launcher to talk to.
     """
     return re.search(r"\) [1-4]\.", run(["mpirun", "--version"], limit=30)) is not None
 
@@ -44,7 +44,7 @@ def mpirun(ranks: int, *, binds: bool, spins: bool, **settings: str) -> Command:
 
 
 def gloo_flags(*, has_core_for_each: bool) -> list[str]:
-    """Its allreduces. Gloo's thread may want a core of its own, and without it a rank spins."""
+    """Gloo's allreduces. Gloo's thread may want its own core; without the thread, a rank spins."""
     classes = ["class_ring", "class_chunked", "class_halving", "class_bcube"]
     lines = [f"--algorithm {name}" for name in ["function", "function_bcube", *classes]]
     if has_core_for_each:

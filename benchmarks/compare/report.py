@@ -20,7 +20,7 @@ def _markdown(heads: list[str], rows: list[list[str]], rule: str) -> str:
 
 
 def quotients_of(record: Record) -> list[tuple[str, str]]:
-    """Those that goals are about, and the other series over the same base as the first."""
+    """The ratios that goals bound, and the other series over the same base as the first ratio."""
     pairs = [
         (series, target.base)
         for targets in GOALS.values()
@@ -66,7 +66,7 @@ def _subject(target: Target) -> str:
 
 
 def summary(goals: Iterable[str], records: list[Record]) -> str:
-    """A line for each target and machine that measured it, or else for why none did."""
+    """A line for each target and machine that measured it, or else why no machine did."""
     rows = []
     for goal in goals:
         for target in GOALS[goal]:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-# Adding a field keeps the version. Removing one or changing its meaning does not.
+# Adding a field keeps the version. Removing a field or changing its meaning does not.
 VERSION = 1
 
 
@@ -43,7 +43,7 @@ class Record:
 
 
 def merge(records: Iterable[Record]) -> list[Record]:
-    """Of two records of the same experiment and machine, the later one is kept."""
+    """Of two records of the same experiment and machine, the later record is kept."""
     return list({(record.experiment, record.machine): record for record in records}.values())
 
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .lab import Lab
+from .harness import Harness
 from .processes import Command, run
 
 PROCESSES = 256
@@ -20,15 +20,15 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def measure(lab: Lab) -> None:
+def measure(harness: Harness) -> None:
     def launch(series: str, program: str, store: str = "") -> None:
         spawn = [sys.executable, "-I", str(Path(__file__).with_name("spawn.py"))]
-        command: Command = [*spawn, lab.program(program), PROCESSES, DESCRIPTORS, store]
-        seconds = run(command, lab.limit, {"GLOO_ROCM_TRANSPORT": "tcp"})
-        lab.record.add(series, lab.sizes[0], 1000 * float(seconds))
+        command: Command = [*spawn, harness.program(program), PROCESSES, DESCRIPTORS, store]
+        seconds = run(command, harness.limit, {"GLOO_ROCM_TRANSPORT": "tcp"})
+        harness.record.add(series, harness.sizes[0], 1000 * float(seconds))
 
-    lab.record.method = f"median of {lab.runs} runs"
-    for _ in range(lab.runs):
+    harness.record.method = f"median of {harness.runs} runs"
+    for _ in range(harness.runs):
         with tempfile.TemporaryDirectory() as directory:
             launch(EMPTY, "gloo-rocm-startup-empty")
             launch("Groups of one", "gloo-rocm-startup")

@@ -12,7 +12,7 @@ PEER = Path(__file__).resolve().parents[1] / "peers" / "torch_distributed.py"
 
 
 class TorchJob(ExitStack):
-    """Starts at the first request, and again after one that failed."""
+    """Starts at the first request, and again after a request that failed."""
 
     def __init__(self, python: str, limit: float, device: str = "cuda") -> None:
         super().__init__()

@@ -44,7 +44,7 @@ class GlooPeer : public BasicPeer {
     }
   }
 
-  void take_max(std::span<double> values) override {
+  void allreduce_max(std::span<double> values) override {
     gloo::AllreduceOptions options(control_);
     options.setOutput(values.data(), values.size());
     options.setReduceFunction(static_cast<Reduction>(gloo::max<double>));
@@ -105,13 +105,13 @@ class GlooPeer : public BasicPeer {
     throw InvalidArgument(concat("--algorithm ", algorithm(), " has no ", collective));
   }
 
-  // Gloo's functions cannot run on sockets that poll, so the untimed calls have their own.
+  // Gloo's functions cannot run on sockets that poll, so the untimed calls have their own context.
   Context control_;
   Context context_;
 };
 
 // Without --ranks, the process is one rank of a job that RANK and WORLD_SIZE describe.
-std::unique_ptr<Group> join_job(Arguments arguments) {
+std::unique_ptr<Backend> join_job(Arguments arguments) {
   const auto rank = read_variable("RANK");
   const auto size = read_variable("WORLD_SIZE");
   if (!arguments.options.size && rank && size) {

@@ -15,7 +15,7 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-constexpr int kMostRanks = 256;
+constexpr int kMaxLoopRanks = 256;
 constexpr std::size_t kTileBytes = 64 << 10;
 
 // The flag shares a cache line with the start of the data.
@@ -24,8 +24,9 @@ struct alignas(128) Slot {
   alignas(32) std::array<std::byte, kTileBytes> bytes;
 };
 
-// Every step waits for all ranks, so none is more than one step ahead and two slots each suffice.
-using Board = std::array<std::array<Slot, 2>, kMostRanks>;
+// Every step waits for all ranks, so no rank is more than one step ahead, and two slots per rank
+// suffice.
+using SlotTable = std::array<std::array<Slot, 2>, kMaxLoopRanks>;
 
 template <class T, class Action>
 void for_each_tile(std::span<T> data, Action action) {
@@ -37,11 +38,11 @@ void for_each_tile(std::span<T> data, Action action) {
 
 class LoopPeer : public BasicPeer {
  public:
-  LoopPeer(const Arguments& arguments, Board& board) : BasicPeer(arguments), board_(board) {
-    if (size() > kMostRanks) throw InvalidArgument(concat("--ranks is at most ", kMostRanks));
+  LoopPeer(const Arguments& arguments, SlotTable& slots) : BasicPeer(arguments), slots_(slots) {
+    if (size() > kMaxLoopRanks) throw InvalidArgument(concat("--ranks is at most ", kMaxLoopRanks));
   }
 
-  void take_max(std::span<double> values) override {
+  void allreduce_max(std::span<double> values) override {
     post(values);
     combine(values, 0, std::ranges::max);
   }
@@ -86,14 +87,14 @@ class LoopPeer : public BasicPeer {
 
   template <class T>
   void post(std::span<T> data) {
-    Slot& slot = board_[rank()][++step_ % 2];
+    Slot& slot = slots_[rank()][++step_ % 2];
     std::memcpy(slot.bytes.data(), data.data(), data.size_bytes());
     slot.step.store(step_, std::memory_order_release);
   }
 
   template <class T>
   const T* await(int other) const {
-    const Slot& slot = board_[other][step_ % 2];
+    const Slot& slot = slots_[other][step_ % 2];
     while (slot.step.load(std::memory_order_acquire) != step_) {
     }
     return reinterpret_cast<const T*>(slot.bytes.data());
@@ -107,7 +108,7 @@ class LoopPeer : public BasicPeer {
     }
   }
 
-  Board& board_;
+  SlotTable& slots_;
   std::uint64_t step_ = 0;
 };
 
@@ -117,11 +118,11 @@ class LoopPeer : public BasicPeer {
 
 int main(int argc, char** argv) {
   using namespace gloo_rocm::bench;
-  void* board =
-      mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (board == MAP_FAILED) gloo_rocm::throw_system_error("cannot map shared memory");
+  void* slots =
+      mmap(nullptr, sizeof(SlotTable), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (slots == MAP_FAILED) gloo_rocm::throw_system_error("cannot map shared memory");
   const auto join = [&](const Arguments& arguments) {
-    return std::make_unique<LoopPeer>(arguments, *static_cast<Board*>(board));
+    return std::make_unique<LoopPeer>(arguments, *static_cast<SlotTable*>(slots));
   };
   return run_program(
       {"peer-loop", "bare loop", "1", {"whole", "sharded"}, join, BasicPeer::collectives()}, argc,

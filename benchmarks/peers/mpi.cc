@@ -31,7 +31,7 @@ class MpiPeer : public Peer {
   explicit MpiPeer(const Arguments& arguments)
       : Peer(arguments, ask(MPI_Comm_rank), ask(MPI_Comm_size)) {}
 
-  void take_max(std::span<double> values) override {
+  void allreduce_max(std::span<double> values) override {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), to_int(values.size()), MPI_DOUBLE, MPI_MAX,
                   MPI_COMM_WORLD);
   }
@@ -76,7 +76,7 @@ class MpiPeer : public Peer {
   }
 };
 
-std::unique_ptr<Group> join(const Arguments& arguments) {
+std::unique_ptr<Backend> join(const Arguments& arguments) {
   if (arguments.options.size) throw InvalidArgument("start this peer with mpirun, not --ranks");
   const auto lists = [&](Collective call) {
     return std::ranges::count(arguments.collectives, call) > 0;

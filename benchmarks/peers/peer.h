@@ -6,17 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "benchmarks/arguments.h"
-#include "benchmarks/group.h"
+#include "benchmarks/cli/arguments.h"
+#include "benchmarks/run/program.h"
+#include "benchmarks/workload/backend.h"
 
 namespace gloo_rocm::bench {
 
-class Peer : public Group {
+class Peer : public Backend {
  public:
   int rank() const final { return rank_; }
   int size() const final { return size_; }
 
-  Method last_method() const override { return {algorithm_, Promise::any_order}; }
+  AlgorithmInfo last_algorithm() const override { return {algorithm_, Guarantee::any_order}; }
 
  protected:
   Peer(const Arguments& arguments, int rank, int size)
@@ -49,8 +50,8 @@ class BasicPeer : public Peer {
     return reduces_ ? prepare_allreduce(data) : prepare_broadcast(data, work.root);
   }
 
-  Method last_method() const final {
-    return {algorithm(), reduces_ ? allreduce_promise() : Promise::any_order};
+  AlgorithmInfo last_algorithm() const final {
+    return {algorithm(), reduces_ ? allreduce_guarantee() : Guarantee::any_order};
   }
 
  protected:
@@ -67,7 +68,7 @@ class BasicPeer : public Peer {
 
   virtual std::function<void()> prepare_allreduce(std::span<float> data) = 0;
   virtual std::function<void()> prepare_broadcast(std::span<float> data, int root) = 0;
-  virtual Promise allreduce_promise() const { return Promise::any_order; }
+  virtual Guarantee allreduce_guarantee() const { return Guarantee::any_order; }
 
   bool reduces_ = false;
 };

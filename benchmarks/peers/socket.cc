@@ -49,7 +49,7 @@ class SocketPeer : public BasicPeer {
     }
   }
 
-  void take_max(std::span<double> values) override {
+  void allreduce_max(std::span<double> values) override {
     std::vector<double> theirs(values.begin(), values.end());
     transfer(std::as_writable_bytes(std::span(theirs)), true, true);
     std::ranges::transform(values, theirs, values.begin(), std::ranges::max);
@@ -64,9 +64,9 @@ class SocketPeer : public BasicPeer {
     return [=, this] { transfer(std::as_writable_bytes(data), rank() == root, rank() != root); };
   }
 
-  Promise allreduce_promise() const override { return Promise::nothing; }
+  Guarantee allreduce_guarantee() const override { return Guarantee::nothing; }
 
-  // Bytes that arrive replace only bytes that have left.
+  // Received bytes overwrite only bytes that have been sent.
   void transfer(std::span<std::byte> data, bool sends, bool receives) const {
     std::size_t sent = sends ? 0 : data.size();
     std::size_t received = receives ? 0 : data.size();

@@ -4,10 +4,10 @@
 
 #include <cstddef>
 #include <memory>
-#include <string>
 
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/export.h"
+#include "gloo_rocm/tools.h"
 
 namespace gloo_rocm {
 
@@ -50,45 +50,14 @@ class Device {
   ~Device() = default;
 };
 
-/// What the GPU library was built for, and what it runs on. Versions are in the platform's
-/// encoding.
-struct DeviceBuild {
-  const char* platform;  ///< "HIP" or "CUDA". The text lies in the GPU library's file.
-  const char* targets;   ///< Separated by commas.
-  int header_version;
-  int runtime_version;       ///< 0 if the runtime does not tell, as when it has no GPU.
-  const void* runtime_code;  ///< An address in the runtime's file.
-};
-
 /// Every call throws DeviceError on failure.
-class DeviceBackend {
+class DeviceBackend : public tools::GpuRuntime {
  public:
-  DeviceBackend() = default;
-  DeviceBackend(const DeviceBackend&) = delete;
-  DeviceBackend& operator=(const DeviceBackend&) = delete;
-
-  virtual DeviceBuild build() const = 0;
-
-  /// The number of visible GPUs. Throws, with the runtime's reason, if there is none.
-  virtual int device_count() const = 0;
-
-  /// A GPU's name and architecture.
-  virtual std::string describe(int device) const = 0;
-
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if none does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
 
-  /// Throws, with the remedy, unless the kernels were built for that GPU.
-  virtual void require_kernels(int device) const = 0;
-
   /// Calls require_kernels() first. The last user frees it.
   virtual std::shared_ptr<Device> open(int device) const = 0;
-
-  /// Device memory for the benchmark, which therefore needs no GPU runtime to start.
-  virtual std::shared_ptr<void> allocate(int device, std::size_t bytes) const = 0;
-
-  /// Copies between any two kinds of memory on the default stream, and waits for that.
-  virtual void copy(int device, void* to, const void* from, std::size_t bytes) const = 0;
 
   /// Queues one kernel on the current GPU, which has passed require_kernels(). Thus the kernels'
   /// tests and benchmark run the library's own copy of them.

@@ -77,7 +77,7 @@ std::optional<int> device_holding(const void* address) {
 
 class HipBackend final : public DeviceBackend {
  public:
-  DeviceBuild build() const override {
+  tools::GpuBuild build() const override {
     int version = 0;
     if (hipRuntimeGetVersion(&version) != hipSuccess) forget_last_error();
     const auto* code = reinterpret_cast<const void*>(&hipGetDeviceCount);

@@ -1,12 +1,14 @@
-# The harness does not depend on the library, so its tests do without gloo_rocm_add_test.
-add_executable(benchmark_test arguments_test.cc check_test.cc gloo_translation_test.cc
-                              pattern_test.cc statistics_test.cc switch_points_test.cc)
+# The harness is a client of the library, so its tests do without gloo_rocm_add_test.
+add_executable(benchmark_test check/check_test.cc check/pattern_test.cc cli/arguments_test.cc
+               cli/gloo_translation_test.cc measure/runner_test.cc tune/switch_points_test.cc)
 gloo_rocm_configure_target(benchmark_test)
-target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness GTest::gmock GTest::gtest_main)
+target_compile_options(benchmark_test PRIVATE -O0)
+target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness gloo_rocm::gloo_rocm
+                                             GTest::gmock GTest::gtest_main)
 gtest_discover_tests(benchmark_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_test(NAME Benchmark.Program
-         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/program_test.py")
+         COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/main/program_test.py")
 set(variables "BENCH=$<TARGET_FILE:gloo-rocm-bench>"
               "HAS_MPI=$<BOOL:${GLOO_ROCM_HAS_MPI}>" "HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}>"
               "HAS_REDIS=$<BOOL:${GLOO_ROCM_HAS_REDIS}>")
@@ -15,7 +17,8 @@ set_tests_properties(Benchmark.Program PROPERTIES TIMEOUT 300 ENVIRONMENT "${var
 # A test that may be skipped has a suite of its own, so that its skip hides no failure.
 foreach(suite Logic Run SlowLink DelayedLink)
   add_test(NAME Compare.${suite}
-           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/compare_test.py" -v ${suite})
+           COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/compare/compare_test.py"
+                   -v ${suite})
   set_tests_properties(Compare.${suite} PROPERTIES TIMEOUT 120
     SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped"
     ENVIRONMENT "PROGRAMS=${gloo_rocm_BINARY_DIR};PYTHONPATH=${gloo_rocm_SOURCE_DIR}/benchmarks")

@@ -1,0 +1,84 @@
+#include "benchmarks/measure/resources.h"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "benchmarks/cli/values.h"
+#include "support/host.h"
+#include "support/text.h"
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+std::optional<std::int64_t> read_kibibytes(const char* path, std::string_view label) {
+  std::ifstream file(path);
+  std::int64_t kibibytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == label && file >> kibibytes) return kibibytes * 1024;
+  }
+  return std::nullopt;
+}
+
+// Linux grants more memory than it has, and then kills whichever process it likes.
+void require_host_memory(std::uint64_t bytes, std::int64_t buffers) {
+  const std::optional<std::int64_t> available = read_kibibytes("/proc/meminfo", "MemAvailable:");
+  if (!available || bytes <= static_cast<std::uint64_t>(*available / buffers)) return;
+  throw InvalidArgument(concat("--sizes: cannot allocate ", buffers, " x ", format_size(bytes),
+                               " on ", host_name(), ", which has ", *available >> 20,
+                               " MiB available"));
+}
+
+}  // namespace
+
+std::int64_t resident_memory() {
+  return read_kibibytes("/proc/self/status", "VmRSS:").value_or(0);
+}
+
+std::int64_t peak_resident_memory() {
+  return read_kibibytes("/proc/self/status", "VmHWM:").value_or(0);
+}
+
+// Asking the ranks works under every launcher, whatever variables it sets.
+HostLayout find_host_layout(Backend& backend, const std::string& host) {
+  std::vector<double> hosts(backend.size());
+  const auto own = hosts.begin() + backend.rank();
+  *own = static_cast<double>(std::hash<std::string>{}(host));
+  backend.allreduce_max(hosts);
+  return {.hosts = static_cast<int>(std::set(hosts.begin(), hosts.end()).size()),
+          .local_rank = static_cast<int>(std::count(hosts.begin(), own, *own)),
+          .local_ranks = static_cast<int>(std::ranges::count(hosts, *own))};
+}
+
+std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int local_rank,
+                              std::ostream& notes) {
+  if (arguments.memory == MemoryKind::host) return std::nullopt;
+  std::optional<Gpu> gpu;
+  try {
+    gpu = backend.find_gpu(local_rank);
+  } catch (const DeviceError& error) {
+    if (arguments.memory == MemoryKind::device) {
+      throw InvalidArgument(concat(
+          arguments.gloo ? arguments.gloo->benchmark + " on device memory" : "--memory device",
+          ": ", error.what()));
+    }
+    notes << "# host memory, since there is no usable GPU: " << error.what() << '\n';
+  }
+  const bool any_lacks = backend.max(gpu ? 0 : 1) > 0;
+  return any_lacks ? std::nullopt : gpu;
+}
+
+Memory allocate_buffers(std::span<const Workload> rows, Backend& backend, std::optional<Gpu> gpu,
+                        int local_ranks) {
+  const std::uint64_t bytes = std::ranges::max(rows, {}, &Workload::bytes).bytes;
+  const int buffers = std::ranges::max(rows, {}, &Workload::buffers).buffers();
+  if (!gpu) require_host_memory(bytes, std::int64_t{local_ranks} * buffers);
+  // No rank may use up memory while another is still looking at how much is left.
+  backend.barrier();
+  return {buffers, bytes, gpu};
+}
+
+}  // namespace gloo_rocm::bench

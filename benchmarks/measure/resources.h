@@ -1,0 +1,40 @@
+// What a rank runs on: its host, its GPU and its memory. All ranks call the functions that take a
+// Backend together.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <span>
+#include <string>
+
+#include "benchmarks/check/memory.h"
+#include "benchmarks/cli/arguments.h"
+#include "benchmarks/workload/backend.h"
+
+namespace gloo_rocm::bench {
+
+/// This process's resident bytes, shared pages included; 0 if the kernel does not say.
+std::int64_t resident_memory();
+
+/// The most that resident_memory() has been.
+std::int64_t peak_resident_memory();
+
+struct HostLayout {
+  int hosts;
+  int local_rank;
+  int local_ranks;
+};
+
+/// Ranks that pass the same `host` count as being on one host.
+HostLayout find_host_layout(Backend& backend, const std::string& host);
+
+/// The GPU to use, or nothing for host memory. Tells `notes` why no GPU is usable.
+std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int local_rank,
+                              std::ostream& notes);
+
+/// Buffers that are large enough for any of the rows.
+Memory allocate_buffers(std::span<const Workload> rows, Backend& backend, std::optional<Gpu> gpu,
+                        int local_ranks);
+
+}  // namespace gloo_rocm::bench

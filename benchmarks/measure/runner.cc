@@ -1,0 +1,128 @@
+#include "benchmarks/measure/runner.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <span>
+#include <utility>
+
+#include "benchmarks/check/check.h"
+#include "benchmarks/check/pattern.h"
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+double bus_factor(Collective call, double ranks) {
+  const double others = (ranks - 1) / ranks;
+  if (plain_form(call) == Collective::allreduce) return 2 * others;
+  return takes_shares(call) ? others : 1;
+}
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+// The bounds on the number of calls when a time is given instead.
+constexpr std::uint64_t kMinCalls = 5;
+constexpr std::uint64_t kMaxCalls = 1'000'000;
+
+// How many calls to add to the `done` that took `spent`. An early estimate is rough, so the calls
+// grow at most fivefold in a batch.
+std::uint64_t calls_that_fit(Seconds time, std::uint64_t done, Seconds spent) {
+  if (done < kMinCalls) return kMinCalls - done;
+  const double calls = static_cast<double>(done) * std::clamp((time - spent) / spent, 0.0, 4.0);
+  return std::min(static_cast<std::uint64_t>(calls), kMaxCalls - done);
+}
+
+// One reading of the clock ends a call and starts the next, so no time goes uncounted.
+void time_back_to_back(const std::function<void()>& call, std::span<float> microseconds) {
+  Clock::time_point before = Clock::now();
+  for (float& time : microseconds) {
+    call();
+    const Clock::time_point after = Clock::now();
+    time = std::chrono::duration<float, std::micro>(after - before).count();
+    before = after;
+  }
+}
+
+// One sample may cover several calls or messages, or both directions of a ping-pong.
+Times per_call(Times times, const Workload& work) {
+  const double each = work.collective == Collective::ping_pong ? 2 : work.messages;
+  const double calls = each * work.calls_at_once();
+  return {times.median / calls, times.p99 / calls, times.mean / calls};
+}
+
+}  // namespace
+
+Times summarize(std::span<float> microseconds) {
+  std::ranges::sort(microseconds);
+  const std::size_t count = microseconds.size();
+  const double total = std::accumulate(microseconds.begin(), microseconds.end(), 0.0);
+  return {.median = std::midpoint<double>(microseconds[(count - 1) / 2], microseconds[count / 2]),
+          .p99 = microseconds[count - 1 - (count / 100)],
+          .mean = total / static_cast<double>(count)};
+}
+
+Bandwidth bandwidth(const Workload& work, double microseconds) {
+  if (microseconds <= 0) return {};
+  const double algorithm = static_cast<double>(work.bytes) / microseconds / 1e3;
+  return {.algorithm = algorithm, .bus = algorithm * bus_factor(work.collective, work.ranks)};
+}
+
+Runner::Runner(Backend& backend, const RunLength& length, Memory memory)
+    : backend_(backend),
+      length_(length),
+      memory_(std::move(memory)),
+      microseconds_(std::max(length.warmup, length.iterations.value_or(kMaxCalls))) {}
+
+Row Runner::measure(const Workload& work) {
+  const std::vector<Operands> operands = lay_out(work, backend_.rank(), memory_.buffers(work));
+  const Call call = backend_.prepare(work, operands);
+  time_calls(work, operands, call, length_.warmup);
+  const std::uint64_t iterations = time_calls(work, operands, call, length_.iterations);
+  const Times own = per_call(summarize(std::span(microseconds_).first(iterations)), work);
+
+  const bool checks = length_.check && algorithm_.guarantee != Guarantee::nothing;
+  const std::uint64_t wrong =
+      checks ? check_call(backend_, memory_, work, algorithm_.guarantee, operands, call) : 0;
+
+  std::array worst{own.median, own.p99, own.mean, static_cast<double>(wrong)};
+  backend_.allreduce_max(worst);
+  const auto [median, p99, mean, most_wrong] = worst;
+  Row row{work,        algorithm_.algorithm, iterations, {median, p99, mean}, bandwidth(work, mean),
+          std::nullopt};
+  // A library that gets results wrong cannot be relied on to reduce the count of wrong elements.
+  if (checks) row.wrong = std::max(wrong, static_cast<std::uint64_t>(most_wrong));
+  return row;
+}
+
+// Runs batches of calls, each on fresh data, and returns the number of calls.
+std::uint64_t Runner::time_calls(const Workload& work, std::span<const Operands> operands,
+                                 const Call& call, std::optional<std::uint64_t> iterations) {
+  const Pattern data = timed_input(work, backend_.rank());
+  const Call with_barrier = [&] {
+    call();
+    algorithm_ = backend_.last_algorithm();
+    backend_.barrier();
+  };
+  const Clock::time_point start = Clock::now();
+  std::uint64_t done = 0;
+  while (done != iterations) {
+    for (const Operands& each : operands) {
+      for (const Segment& segment : each.inputs) memory_.fill(segment.buffer, data);
+    }
+    // The maximum serves as a barrier, and makes all ranks choose the same batch.
+    const Seconds spent(backend_.max(Seconds(Clock::now() - start).count()));
+    const std::uint64_t wanted =
+        iterations ? *iterations - done : calls_that_fit(length_.time, done, spent);
+    if (wanted == 0) break;
+    const std::uint64_t batch = std::min(wanted, calls_per_fill(work));
+    time_back_to_back(work.has_barrier_after ? with_barrier : call,
+                      std::span(microseconds_).subspan(done, batch));
+    if (!work.has_barrier_after) algorithm_ = backend_.last_algorithm();
+    done += batch;
+  }
+  return done;
+}
+
+}  // namespace gloo_rocm::bench

@@ -1,0 +1,37 @@
+// What a run found, and its two forms: a table for people and JSON for programs.
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "benchmarks/cli/arguments.h"
+#include "benchmarks/measure/runner.h"
+
+namespace gloo_rocm::bench {
+
+struct Report {
+  std::string library;
+  std::string version;
+  Arguments arguments;
+  std::string host;
+  int ranks = 0;
+  int hosts = 0;
+
+  /// Rank 0's GPU; empty for host memory.
+  std::string gpu{};
+
+  std::vector<Row> rows{};
+
+  /// The most host memory that any rank held beyond the benchmark's own, in bytes.
+  std::int64_t overhead = 0;
+};
+
+/// Each function flushes `out`.
+void print_header(std::ostream& out, const Report& report);
+void print_row(std::ostream& out, const Report& report, const Row& row);
+void print_footer(std::ostream& out, const Report& report);
+void print_json(std::ostream& out, const Report& report);
+
+}  // namespace gloo_rocm::bench

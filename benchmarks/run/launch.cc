@@ -1,0 +1,164 @@
+#include "benchmarks/run/launch.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "gloo_rocm/error.h"
+#include "support/descriptor.h"
+#include "support/host.h"
+#include "support/text.h"
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+// The exception of a child process. It is small enough to pass through a pipe in one write.
+struct ErrorMessage {
+  bool is_bad_input = false;
+  std::array<char, PIPE_BUF - 1> text{};
+};
+
+// The usable cores. The second hardware thread of a physical core comes last.
+std::vector<int> cores_by_preference() {
+  std::vector<int> cores;
+  std::vector<int> sharing;
+  for (const int core : usable_cores()) {
+    std::ifstream siblings(
+        concat("/sys/devices/system/cpu/cpu", core, "/topology/thread_siblings_list"));
+    int first = 0;
+    (siblings >> first && first != core ? sharing : cores).push_back(core);
+  }
+  cores.insert(cores.end(), sharing.begin(), sharing.end());
+  return cores;
+}
+
+void bind_to_share(const std::vector<int>& cores, int rank, int ranks) {
+  cpu_set_t share{};
+  for (std::size_t i = 0; i < cores.size() / ranks; ++i) CPU_SET(cores[i * ranks + rank], &share);
+  if (sched_setaffinity(0, sizeof share, &share) != 0) {
+    throw_system_error(concat("cannot bind to core ", cores[rank], " (--no-bind does without)"));
+  }
+}
+
+// The child processes. While this object exists, the signals that end a process are blocked and are
+// received in wait(), so the parent always ends its children first.
+class Children {
+ public:
+  Children() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_system_error("cannot make a pipe");
+    from_children_ = Descriptor(ends[0]);
+    to_parent_ = Descriptor(ends[1]);
+
+    std::signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&signals_);
+    for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+      struct sigaction action{};
+      sigaction(number, nullptr, &action);
+      // Under nohup, SIGHUP must stay ignored.
+      if (action.sa_handler != SIG_IGN) sigaddset(&signals_, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals_, &old_mask_);
+  }
+
+  Children(const Children&) = delete;
+  Children& operator=(const Children&) = delete;
+
+  ~Children() {
+    for (const auto& [pid, rank] : ranks_) kill(pid, SIGKILL);
+    for (const auto& [pid, rank] : ranks_) waitpid(pid, nullptr, 0);
+    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+  }
+
+  void start(int rank, const std::function<void()>& body) {
+    const pid_t parent = getpid();
+    std::fflush(nullptr);
+    const pid_t pid = fork();
+    if (pid < 0) throw_system_error(concat("cannot start rank ", rank));
+    if (pid == 0) run_child(parent, body);
+    ranks_[pid] = rank;
+  }
+
+  void wait() {
+    while (!ranks_.empty()) {
+      const int number = sigwaitinfo(&signals_, nullptr);
+      if (number > 0 && number != SIGCHLD) throw Interrupted{number};
+      int status = 0;
+      for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        const auto child = ranks_.extract(pid);
+        if (child && status != 0) throw_failure(child.mapped(), pid, status);
+      }
+    }
+  }
+
+ private:
+  [[noreturn]] void run_child(pid_t parent, const std::function<void()>& body) const noexcept {
+    // SIGKILL gives the parent no chance to end its children, so the kernel does.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(EXIT_FAILURE);
+    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+    try {
+      body();
+    } catch (const std::exception& error) {
+      ErrorMessage message{.is_bad_input = dynamic_cast<const InvalidArgument*>(&error) != nullptr};
+      std::string_view(error.what()).copy(message.text.data(), message.text.size() - 1);
+      // Only the first message is read, so a full pipe does no harm.
+      [[maybe_unused]] const auto written = write(to_parent_.get(), &message, sizeof message);
+      _exit(EXIT_FAILURE);
+    }
+    std::exit(EXIT_SUCCESS);
+  }
+
+  [[noreturn]] void throw_failure(int rank, pid_t pid, int status) const {
+    const std::string who = concat("rank ", rank, " (pid ", pid, ")");
+    if (WIFSIGNALED(status)) throw Error(concat(who, " died: ", strsignal(WTERMSIG(status))));
+    ErrorMessage message;
+    if (read(from_children_.get(), &message, sizeof message) <= 0) {
+      throw Error(concat(who, " exited with status ", WEXITSTATUS(status)));
+    }
+    if (message.is_bad_input) throw InvalidArgument(message.text.data());
+    throw Error(message.text.data());
+  }
+
+  std::map<pid_t, int> ranks_;
+  Descriptor from_children_;
+  Descriptor to_parent_;
+  sigset_t signals_{};
+  sigset_t old_mask_{};
+};
+
+}  // namespace
+
+void launch(int ranks, bool bind, const std::function<void(int rank)>& body) {
+  const std::vector<int> cores =
+      bind && has_core_for_each(ranks) ? cores_by_preference() : std::vector<int>{};
+  Children children;
+  for (int rank = 0; rank < ranks; ++rank) {
+    children.start(rank, [&] {
+      if (!cores.empty()) bind_to_share(cores, rank, ranks);
+      body(rank);
+    });
+  }
+  children.wait();
+}
+
+bool has_core_for_each(int ranks) {
+  return std::cmp_less_equal(ranks, usable_cores().size());
+}
+
+}  // namespace gloo_rocm::bench

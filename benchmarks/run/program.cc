@@ -1,0 +1,191 @@
+#include "benchmarks/run/program.h"
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include "benchmarks/cli/arguments.h"
+#include "benchmarks/measure/resources.h"
+#include "benchmarks/measure/runner.h"
+#include "benchmarks/report/report.h"
+#include "benchmarks/run/launch.h"
+#include "benchmarks/tune/tuner.h"
+#include "support/descriptor.h"
+#include "support/host.h"
+#include "support/parse.h"
+#include "support/text.h"
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+// Where the table and the JSON go: nowhere, except on rank 0.
+class Outputs {
+ public:
+  Outputs(const std::optional<std::string>& json_path, int rank) {
+    if (rank != 0) return;
+    table.rdbuf(json_path == kStandardOutput ? std::cerr.rdbuf() : std::cout.rdbuf());
+    if (!json_path) return;
+    if (json_path == kStandardOutput) {
+      json.rdbuf(std::cout.rdbuf());
+    } else if (file_.open(*json_path, std::ios::app) != nullptr) {
+      path_ = *json_path;
+      json.rdbuf(&file_);
+    } else {
+      throw InvalidArgument(
+          concat("--json: cannot write ", *json_path, ": ", describe_errno(errno)));
+    }
+  }
+
+  // An earlier run's file is kept until this run has results to replace it with.
+  void finish(const Report& report) {
+    print_footer(table, report);
+    if (std::error_code error; std::filesystem::is_regular_file(path_, error)) {
+      std::filesystem::resize_file(path_, 0, error);
+      if (error) throw_system_error("cannot write the JSON", error.value());
+    }
+    print_json(json, report);
+    if (json.rdbuf() != nullptr && !json) throw_system_error("cannot write the JSON");
+    if (table.rdbuf() != nullptr && !table.flush()) throw Error("cannot write the table");
+  }
+
+  std::ostream table{nullptr};
+  std::ostream json{nullptr};
+
+ private:
+  std::string path_;
+  std::filebuf file_;
+};
+
+// One rank's part in a run: every collective at every size. Rank 0 reports. If any element was
+// wrong, throws Error on all ranks once the report is complete.
+void run_sweep(const Program& program, const Arguments& arguments, Backend& backend) {
+  const std::vector<Workload> rows = rows_of(arguments, backend.size());
+  Outputs outputs(arguments.json, backend.rank());
+  const HostLayout layout = find_host_layout(backend, host_name());
+
+  const std::int64_t before = resident_memory();
+  const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, outputs.table);
+  Runner runner(backend, arguments.length,
+                allocate_buffers(rows, backend, gpu, layout.local_ranks));
+  const std::int64_t own_memory = resident_memory() - before;
+
+  Report report{program.library, program.version, arguments,
+                host_name(),     backend.size(),  layout.hosts};
+  if (gpu) report.gpu = gpu->runtime->describe(gpu->number);
+  print_header(outputs.table, report);
+
+  std::uint64_t wrong = 0;
+  for (const Workload& work : rows) {
+    const Row& row = report.rows.emplace_back(runner.measure(work));
+    print_row(outputs.table, report, row);
+    wrong += row.wrong.value_or(0);
+  }
+
+  const auto overhead = static_cast<double>(peak_resident_memory() - own_memory);
+  report.overhead = static_cast<std::int64_t>(backend.max(overhead));
+  outputs.finish(report);
+
+  // A launcher ends rank 0 as soon as another rank fails, so let rank 0 finish writing first.
+  backend.barrier();
+  if (wrong > 0) throw Error(concat("the check failed; wrong elements: ", wrong));
+}
+
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory()
+      : path_(std::filesystem::absolute(read_variable("TMPDIR").value_or("/tmp")) /
+              "gloo-rocm-bench-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) throw_system_error(concat("cannot create ", path_));
+  }
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory() { remove(); }
+
+  const std::string& path() const { return path_; }
+
+  void remove() const {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+ private:
+  std::string path_;
+};
+
+// Gloo leaves nothing in its --shared-path, and scripts may count on that.
+void remove_shared_path(const Arguments& arguments, Backend& backend) {
+  if (!arguments.gloo) return;
+  backend.barrier();
+  std::error_code ignored;
+  if (backend.rank() == 0) std::filesystem::remove(arguments.gloo->directory, ignored);
+}
+
+void run_rank(const Program& program, const Arguments& arguments, Backend& backend) {
+  arguments.tune ? run_tuner(arguments, backend) : run_sweep(program, arguments, backend);
+}
+
+void run_local_ranks(const Program& program, Arguments arguments) {
+  const TemporaryDirectory directory;
+  Options& options = arguments.options;
+  if (!options.store) options.store = "file://" + directory.path();
+  if (!options.interfaces && !read_variable("GLOO_SOCKET_IFNAME")) options.interfaces = "lo";
+  if (lacks_tls_credentials(arguments)) setenv("GLOO_ROCM_SECRET", random_hex(32).c_str(), 1);
+  arguments.bind = arguments.bind && has_core_for_each(*options.size);
+
+  // A rank that fails keeps its links until it has sent its error, so the first error that the
+  // parent reads is the cause.
+  std::unique_ptr<Backend> backend;
+  launch(*options.size, arguments.bind, [&](int rank) {
+    options.rank = rank;
+    backend = program.join(arguments);
+    // Once all ranks have joined, not even SIGKILL should leave the store behind.
+    backend->barrier();
+    if (rank == 0) directory.remove();
+    remove_shared_path(arguments, *backend);
+    run_rank(program, arguments, *backend);
+    backend.reset();
+  });
+}
+
+std::unique_ptr<Backend> join_launched_job(const Program& program, const Arguments& arguments) {
+  try {
+    return program.join(arguments);
+  } catch (const InvalidArgument& error) {
+    // The library's advice to a process without a launcher cannot know of the simplest remedy.
+    if (std::strstr(error.what(), "WORLD_SIZE") == nullptr) throw;
+    throw InvalidArgument(concat(error.what(), " To start N ranks here, use --ranks N."));
+  }
+}
+
+}  // namespace
+
+int run_program(const Program& program, int argc, const char* const* argv) {
+  // Open MPI 5 may pass an unfinished line of stderr on with the next output of stdout.
+  std::setvbuf(stderr, nullptr, _IOLBF, 0);
+  try {
+    std::optional<Arguments> arguments = parse_arguments(program, argc, argv);
+    if (!arguments) return 0;
+    if (arguments->starts_ranks) {
+      run_local_ranks(program, *arguments);
+    } else {
+      const std::unique_ptr<Backend> backend = join_launched_job(program, *arguments);
+      remove_shared_path(*arguments, *backend);
+      run_rank(program, *arguments, *backend);
+    }
+    return 0;
+  } catch (const Interrupted& interrupted) {
+    // A shell stops its script only if the program died of the signal.
+    std::raise(interrupted.signal);
+    return 128 + interrupted.signal;
+  } catch (const std::exception& error) {
+    std::cerr << concat(program.name, ": ", error.what(), '\n');
+    return dynamic_cast<const InvalidArgument*>(&error) != nullptr ? 2 : 1;
+  }
+}
+
+}  // namespace gloo_rocm::bench

@@ -1,0 +1,11 @@
+// A whole benchmark program, given a way to join a group of the library that it measures.
+#pragma once
+
+#include "benchmarks/cli/arguments.h"
+
+namespace gloo_rocm::bench {
+
+/// Returns the exit code: 0, 2 for bad input, and 1 for any other failure or a wrong result.
+int run_program(const Program& program, int argc, const char* const* argv);
+
+}  // namespace gloo_rocm::bench

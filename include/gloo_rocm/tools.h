@@ -1,0 +1,63 @@
+// What benchmarks and diagnostic programs need beyond the calls: the library's limits and rules,
+// and GPU memory without linking a GPU runtime. gloo-rocm-bench is built on this header. Everything
+// here is thread-safe.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "gloo_rocm/export.h"
+#include "gloo_rocm/options.h"
+#include "gloo_rocm/types.h"
+
+namespace gloo_rocm::tools {
+
+/// The largest group.
+inline constexpr int kMaxRanks = 16384;
+
+/// Null if the operator applies to the type, or else a clause that says why it does not.
+GLOO_ROCM_API const char* why_undefined(DataType type, ReduceOp op) noexcept;
+
+/// How long a communicator with these options would wait for all ranks to start. If the settings
+/// are invalid, the result is Options::timeout or the default; the communicator reports the fault.
+GLOO_ROCM_API std::chrono::milliseconds startup_timeout(Options options);
+
+/// What the GPU library was built for, and what it runs on. Versions are in the platform's
+/// encoding.
+struct GpuBuild {
+  const char* platform;  ///< "HIP" or "CUDA". The text lies in the GPU library's file.
+  const char* targets;   ///< The architectures, separated by commas.
+  int header_version;
+  int runtime_version;       ///< 0 if the runtime does not tell, as when it has no GPU.
+  const void* runtime_code;  ///< An address in the runtime's file, for dladdr().
+};
+
+/// The GPU runtime that the library uses. Every call throws DeviceError on failure.
+class GpuRuntime {
+ public:
+  virtual GpuBuild build() const = 0;
+
+  /// The number of visible GPUs. Throws, with the runtime's reason, if there is no GPU.
+  virtual int device_count() const = 0;
+
+  /// A GPU's name and architecture.
+  virtual std::string describe(int device) const = 0;
+
+  /// Throws, with the remedy, unless the library's kernels were built for the GPU.
+  virtual void require_kernels(int device) const = 0;
+
+  virtual std::shared_ptr<void> allocate(int device, std::size_t bytes) const = 0;
+
+  /// Copies between any two kinds of memory on the default stream, and waits for the copy.
+  virtual void copy(int device, void* to, const void* from, std::size_t bytes) const = 0;
+
+ protected:
+  ~GpuRuntime() = default;
+};
+
+/// Loads the GPU library on first use. Throws DeviceError, with the remedy, if that fails.
+GLOO_ROCM_API const GpuRuntime& gpu_runtime();
+
+}  // namespace gloo_rocm::tools
