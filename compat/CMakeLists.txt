@@ -1,12 +1,14 @@
-# The library behind <gloo/...>. It uses only the public API, and its headers show nothing of that.
+# The library behind <gloo/...>. It uses only the public API and generic code of support/, and its
+# headers show neither.
 add_library(gloo_rocm_compat
-  buffers.cc bypasses.cc check.cc collectives.cc device.cc exchange.cc file_shelf.cc half.cc
-  listeners.cc matcher.cc reductions.cc sequencer.cc session.cc start.cc sysfs.cc)
+  bootstrap.cc buffers.cc check.cc collectives.cc dedicated_communicators.cc device.cc file_store.cc
+  matcher.cc p2p_engine.cc p2p_protocol.cc reductions.cc sequencer.cc sysfs.cc transport_context.cc)
 add_library(gloo_rocm::compat ALIAS gloo_rocm_compat)
 gloo_rocm_configure_target(gloo_rocm_compat)
-target_link_libraries(gloo_rocm_compat PRIVATE gloo_rocm)
+target_link_libraries(gloo_rocm_compat PRIVATE gloo_rocm $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)
+target_link_options(gloo_rocm_compat PRIVATE LINKER:--as-needed)
 if(GLOO_ROCM_HAS_REDIS)
-  target_sources(gloo_rocm_compat PRIVATE redis_shelf.cc)
+  target_sources(gloo_rocm_compat PRIVATE redis_store.cc)
   target_link_libraries(gloo_rocm_compat PRIVATE $<BUILD_INTERFACE:gloo_rocm_hiredis>)
 endif()
 set_target_properties(gloo_rocm_compat PROPERTIES

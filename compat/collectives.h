@@ -9,7 +9,7 @@
 
 namespace gloo::compat {
 
-/// Calls with one key match in the order of their coming.
+/// Calls with the same key are matched across ranks in the order in which they were started.
 using Key = std::int64_t;
 
 inline Key key_of(const Request& request) {
@@ -23,7 +23,16 @@ std::string describe(const Request& request);
 /// Throws EnforceNotMet for what this rank can tell by itself to be wrong.
 void check(const Request& request, int rank, int size);
 
-/// Runs a request that has been checked. Unless it is an allreduce, all ranks have entered it.
-void perform(gloo_rocm::Communicator& ranks, const Request& request);
+/// Runs a request that has been checked. All ranks must be known to have entered the request,
+/// unless it is an allreduce.
+void perform(gloo_rocm::Communicator& comm, const Request& request);
+
+// The parts of perform() that reduce, in reductions.cc.
+void run_allreduce(gloo_rocm::Communicator& comm, const Request& request,
+                   const gloo_rocm::CallOptions& options);
+void run_reduce(gloo_rocm::Communicator& comm, const Request& request,
+                const gloo_rocm::CallOptions& options);
+void run_reduce_scatter(gloo_rocm::Communicator& comm, const Request& request,
+                        const gloo_rocm::CallOptions& options);
 
 }  // namespace gloo::compat

@@ -1,17 +1,12 @@
 #include "compat/device.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netdb.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-#include <system_error>
 #include <vector>
 
 #include "gloo/common/linux.h"
 #include "gloo/common/logging.h"
+#include "gloo_rocm/error.h"
+#include "support/host.h"
+#include "support/interfaces.h"
 
 namespace gloo::compat {
 namespace {
@@ -21,48 +16,29 @@ struct LocalAddress {
   std::string address;
 };
 
-// Empty unless it is an IP address of this family, which may be AF_UNSPEC.
-std::string numeric(const sockaddr* address, int family) {
-  if (address == nullptr || (family != AF_UNSPEC && address->sa_family != family)) return "";
-  if (address->sa_family != AF_INET && address->sa_family != AF_INET6) return "";
-  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-  std::array<char, NI_MAXHOST> text{};
-  ::getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  return text.data();
+bool is_of_family(const gloo_rocm::Endpoint& address, int family) {
+  return family == AF_UNSPEC || address.family() == family;
 }
 
-// IPv6 link-local addresses, which have a scope, are no use to another host.
-std::vector<LocalAddress> local_addresses(int family) {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0)
-    throw IoException("cannot list the interfaces: " + std::generic_category().message(errno));
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+std::vector<LocalAddress> local_addresses(int family) try {
   std::vector<LocalAddress> all;
-  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-    const std::string address = numeric(each->ifa_addr, family);
-    if ((each->ifa_flags & IFF_UP) != 0 && !address.empty() && address.find('%') == address.npos)
-      all.push_back({each->ifa_name, address});
+  for (const auto& [name, address] : gloo_rocm::list_interfaces()) {
+    if (is_of_family(address, family)) all.push_back({name, address.ip()});
   }
   return all;
+} catch (const gloo_rocm::Error& error) {
+  throw IoException(error.what());
 }
 
-std::vector<std::string> resolve(const std::string& host, int family) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &first);
-  GLOO_ENFORCE(error == 0, "Unable to find address for: ", host, " (", ::gai_strerror(error), ").");
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, ::freeaddrinfo);
+std::vector<std::string> resolve(const std::string& host, int family) try {
   std::vector<std::string> all;
-  for (const addrinfo* each = first; each != nullptr; each = each->ai_next)
-    all.push_back(numeric(each->ai_addr, family));
+  for (const gloo_rocm::Endpoint& address : gloo_rocm::Endpoint::resolve(host, /*port=*/0)) {
+    if (is_of_family(address, family)) all.push_back(address.ip());
+  }
   return all;
-}
-
-std::string own_host_name() {
-  std::array<char, NI_MAXHOST> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
+} catch (const gloo_rocm::Error& error) {
+  throw EnforceNotMet(__FILE__, __LINE__, "the host name resolves",
+                      MakeString("Unable to find address for: ", host, " (", error.what(), ")."));
 }
 
 LocalAddress choose_address(const transport::tcp::attr& wanted) {
@@ -70,7 +46,7 @@ LocalAddress choose_address(const transport::tcp::attr& wanted) {
   const std::string interface = trimmed(wanted.iface);
   std::string name = interface.empty() ? trimmed(wanted.hostname) : interface;
   if (interface.empty()) {
-    if (name.empty()) name = own_host_name();
+    if (name.empty()) name = gloo_rocm::host_name();
     for (const std::string& address : resolve(name, wanted.ai_family)) {
       if (address == "0.0.0.0" || address == "::") return {"", address + "/0"};
       for (const LocalAddress& local : locals) {

@@ -1,4 +1,4 @@
-// A device, which is no more than the settings of the communicators that are made with it.
+// Gloo's Device. Here it only holds the options of the communicators that are made with it.
 #pragma once
 
 #include <string>

@@ -4,90 +4,90 @@
 
 namespace gloo::compat {
 
-std::optional<Match> Matcher::announce(const Announcement& message) {
-  const std::uint64_t slot = message.notice->slot;
-  if (message.notice->kind == Notice::Kind::write) {
+std::optional<Match> Matcher::match(const ReceivedHeader& message) {
+  const std::uint64_t slot = message.header->slot;
+  if (message.header->kind == MessageHeader::Kind::write) {
     const auto window = windows_.find({message.peer, slot});
     if (window != windows_.end()) return Match{message, window->second};
     early_writes_.push_back(message);
     return std::nullopt;
   }
-  auto& [receives, offers] = slots_[slot];
+  auto& [receives, unexpected] = slots_[slot];
   const auto receive = std::ranges::find_if(receives, [&message](const Receive& each) {
     return std::ranges::binary_search(each.sources, message.peer);
   });
   if (receive == receives.end()) {
-    offers.push_back(message);
+    unexpected.push_back(message);
     return std::nullopt;
   }
-  Match match{message, receive->region};
+  Match found{message, receive->region};
   forget(*receive);
   receives.erase(receive);
   prune(slot);
-  return match;
+  return found;
 }
 
 std::optional<Match> Matcher::post(Region region, std::vector<int> sources, std::uint64_t slot) {
-  auto& [receives, offers] = slots_[slot];
-  const auto offer = std::ranges::find_if(offers, [&sources](const Announcement& each) {
+  auto& [receives, unexpected] = slots_[slot];
+  const auto rts = std::ranges::find_if(unexpected, [&sources](const ReceivedHeader& each) {
     return std::ranges::binary_search(sources, each.peer);
   });
-  if (offer == offers.end()) {
-    ++region.account->unmatched;
-    ++(sources.size() == 1 ? awaited_[sources[0]] : choices_);
+  if (rts == unexpected.end()) {
+    ++region.buffer->unmatched;
+    ++(sources.size() == 1 ? awaited_[sources[0]] : multi_source_receives_);
     receives.push_back({std::move(region), std::move(sources)});
     return std::nullopt;
   }
-  Match match{*offer, std::move(region)};
-  offers.erase(offer);
+  Match found{*rts, std::move(region)};
+  unexpected.erase(rts);
   prune(slot);
-  return match;
+  return found;
 }
 
 std::vector<Match> Matcher::open_window(const Region& region, int peer, std::uint64_t slot) {
   windows_[{peer, slot}] = region;
-  ++region.account->unmatched;
+  ++region.buffer->unmatched;
   std::vector<Match> matches;
-  early_writes_.remove_if([&](const Announcement& write) {
-    if (write.peer != peer || write.notice->slot != slot) return false;
+  early_writes_.remove_if([&](const ReceivedHeader& write) {
+    if (write.peer != peer || write.header->slot != slot) return false;
     matches.push_back({write, region});
     return true;
   });
   return matches;
 }
 
-void Matcher::withdraw(const Account& account) {
+void Matcher::withdraw(const BufferState& buffer) {
   std::erase_if(windows_,
-                [&](const auto& window) { return window.second.account.get() == &account; });
+                [&](const auto& window) { return window.second.buffer.get() == &buffer; });
   for (auto& [number, slot] : slots_) {
     slot.receives.remove_if([&](const Receive& receive) {
-      if (receive.region.account.get() != &account) return false;
+      if (receive.region.buffer.get() != &buffer) return false;
       forget(receive);
       return true;
     });
   }
   std::erase_if(slots_, [](const auto& slot) {
-    return slot.second.receives.empty() && slot.second.offers.empty();
+    return slot.second.receives.empty() && slot.second.unexpected.empty();
   });
 }
 
-std::set<int> Matcher::sources_of(const Account& account) const {
+std::set<int> Matcher::sources_of(const BufferState& buffer) const {
   std::set<int> ranks;
   for (const auto& [place, window] : windows_) {
-    if (window.account.get() == &account) ranks.insert(place.first);
+    if (window.buffer.get() == &buffer) ranks.insert(place.first);
   }
   for (const auto& [number, slot] : slots_) {
     for (const auto& [region, sources] : slot.receives) {
-      if (region.account.get() == &account) ranks.insert(sources.begin(), sources.end());
+      if (region.buffer.get() == &buffer) ranks.insert(sources.begin(), sources.end());
     }
   }
   return ranks;
 }
 
 void Matcher::forget(const Receive& receive) {
-  --receive.region.account->unmatched;
+  --receive.region.buffer->unmatched;
   if (receive.sources.size() > 1) {
-    --choices_;
+    --multi_source_receives_;
   } else if (--awaited_[receive.sources[0]] == 0) {
     awaited_.erase(receive.sources[0]);
   }
@@ -95,7 +95,7 @@ void Matcher::forget(const Receive& receive) {
 
 void Matcher::prune(std::uint64_t slot) {
   const auto found = slots_.find(slot);
-  if (found->second.receives.empty() && found->second.offers.empty()) slots_.erase(found);
+  if (found->second.receives.empty() && found->second.unexpected.empty()) slots_.erase(found);
 }
 
 }  // namespace gloo::compat

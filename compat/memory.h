@@ -42,12 +42,12 @@ inline std::vector<gloo_rocm::Buffer> views(const Request& request, const std::v
   return all;
 }
 
-/// The two may overlap, and may be null if there is nothing to copy.
+/// The two ranges may overlap, and may be null if there is nothing to copy.
 inline void copy_bytes(void* to, const void* from, std::size_t bytes) {
   if (bytes > 0 && to != from) std::memmove(to, from, bytes);
 }
 
-/// Copies the start of the first output to the others, on the host.
+/// Copies the start of the first output to the other outputs, on the host.
 inline void spread(const Request& request, std::size_t bytes) {
   for (const Memory& output : request.outputs)
     copy_bytes(output.data, request.outputs[0].data, bytes);

@@ -1,4 +1,4 @@
-#include "compat/reductions.h"
+// Gloo's collectives that reduce, and the conversions of its float16.
 
 #include <algorithm>
 #include <array>
@@ -8,6 +8,8 @@
 #include "compat/collectives.h"
 #include "compat/memory.h"
 #include "gloo/common/aligned_allocator.h"
+#include "gloo/types.h"
+#include "gloo_rocm/float16.h"
 
 namespace gloo::compat {
 namespace {
@@ -51,7 +53,7 @@ const Memory& contribution(const Request& request) {
   const std::vector<Memory>& inputs = request.inputs.empty() ? request.outputs : request.inputs;
   if (inputs.size() == 1 || inputs[0].bytes == 0) return inputs[0];
   const Memory& total = request.outputs[0];
-  // An input that is also that output comes first, before it is overwritten.
+  // An input that is also the first output is read first, before it is overwritten.
   auto first = std::ranges::find(inputs, total.data, &Memory::data);
   if (first == inputs.end()) first = inputs.begin();
   const void* so_far = first->data;
@@ -66,11 +68,11 @@ const Memory& contribution(const Request& request) {
 // For elements of any size: each rank fetches its share from all, and applies the function itself.
 class OwnShare {
  public:
-  OwnShare(gloo_rocm::Communicator& ranks, const Request& request, const Memory& input,
+  OwnShare(gloo_rocm::Communicator& comm, const Request& request, const Memory& input,
            const std::vector<std::size_t>& shares, const gloo_rocm::CallOptions& options)
-      : bytes_(shares[ranks.rank()]), parts_(bytes_ * ranks.size()) {
-    ranks.all_to_allv(cut(input.data, shares),
-                      cut(parts_.data(), std::vector(shares.size(), bytes_)), options);
+      : bytes_(shares[comm.rank()]), parts_(bytes_ * comm.size()) {
+    comm.all_to_allv(cut(input.data, shares),
+                     cut(parts_.data(), std::vector(shares.size(), bytes_)), options);
     for (std::size_t offset = bytes_; offset < parts_.size(); offset += bytes_) {
       request.function(parts_.data(), parts_.data(), parts_.data() + offset,
                        bytes_ / request.element.size);
@@ -94,49 +96,49 @@ std::vector<std::size_t> even_shares(const Request& request, std::size_t ranks) 
 
 }  // namespace
 
-void run_allreduce(gloo_rocm::Communicator& ranks, const Request& request,
+void run_allreduce(gloo_rocm::Communicator& comm, const Request& request,
                    const gloo_rocm::CallOptions& options) {
   const std::optional<Arithmetic> native = arithmetic_of(request);
   if (request.is_on_device)
-    return ranks.allreduce_replicas(views(request, request.outputs, native->type), native->op,
-                                    options);
+    return comm.allreduce_replicas(views(request, request.outputs, native->type), native->op,
+                                   options);
   const Memory& input = contribution(request);
   const Memory& output = request.outputs[0];
   if (native) {
-    ranks.allreduce(view(request, input, native->type), view(request, output, native->type),
-                    native->op, options);
+    comm.allreduce(view(request, input, native->type), view(request, output, native->type),
+                   native->op, options);
   } else {
-    const std::vector<std::size_t> shares = even_shares(request, ranks.size());
-    const OwnShare share(ranks, request, input, shares, options);
-    ranks.allgatherv(share.result(), cut(output.data, shares), options);
+    const std::vector<std::size_t> shares = even_shares(request, comm.size());
+    const OwnShare share(comm, request, input, shares, options);
+    comm.allgatherv(share.result(), cut(output.data, shares), options);
   }
   spread(request, output.bytes);
 }
 
-void run_reduce(gloo_rocm::Communicator& ranks, const Request& request,
+void run_reduce(gloo_rocm::Communicator& comm, const Request& request,
                 const gloo_rocm::CallOptions& options) {
   const Memory& input = contribution(request);
   const Memory& output = request.outputs[0];
   if (const std::optional<Arithmetic> native = arithmetic_of(request)) {
-    return ranks.reduce(view(request, input, native->type), view(request, output, native->type),
-                        request.root, native->op, options);
+    return comm.reduce(view(request, input, native->type), view(request, output, native->type),
+                       request.root, native->op, options);
   }
-  const std::vector<std::size_t> shares = even_shares(request, ranks.size());
-  const OwnShare share(ranks, request, input, shares, options);
-  ranks.gatherv(share.result(), cut(output.data, shares), request.root, options);
+  const std::vector<std::size_t> shares = even_shares(request, comm.size());
+  const OwnShare share(comm, request, input, shares, options);
+  comm.gatherv(share.result(), cut(output.data, shares), request.root, options);
 }
 
-void run_reduce_scatter(gloo_rocm::Communicator& ranks, const Request& request,
+void run_reduce_scatter(gloo_rocm::Communicator& comm, const Request& request,
                         const gloo_rocm::CallOptions& options) {
   const Memory& data = contribution(request);
   const std::vector<std::size_t>& shares = request.output_shares;
-  const Memory own(start_of(data) + offset_of(shares, ranks.rank()), shares[ranks.rank()]);
+  const Memory own(start_of(data) + offset_of(shares, comm.rank()), shares[comm.rank()]);
   if (const std::optional<Arithmetic> native = arithmetic_of(request)) {
-    ranks.reduce_scatterv(cut(data.data, shares, native->type), view(request, own, native->type),
-                          native->op, options);
+    comm.reduce_scatterv(cut(data.data, shares, native->type), view(request, own, native->type),
+                         native->op, options);
     copy_bytes(data.data, own.data, own.bytes);
   } else {
-    copy_bytes(data.data, OwnShare(ranks, request, data, shares, options).result().data(),
+    copy_bytes(data.data, OwnShare(comm, request, data, shares, options).result().data(),
                own.bytes);
   }
   spread(request, own.bytes);
@@ -145,6 +147,14 @@ void run_reduce_scatter(gloo_rocm::Communicator& ranks, const Request& request,
 void reduce_locally(const Request& request) {
   check(request, 0, 1);
   spread(request, contribution(request).bytes);
+}
+
+std::uint16_t narrow_to_half(float value) noexcept {
+  return gloo_rocm::Float16(value).bits();
+}
+
+float widen_half(std::uint16_t bits) noexcept {
+  return gloo_rocm::Float16::from_bits(bits);
 }
 
 }  // namespace gloo::compat

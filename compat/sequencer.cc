@@ -22,8 +22,8 @@ void Sequencer::run(const Request& request) {
       has_changed_.wait(lock);
     } else if (failure_) {
       break;
-    } else if (gloo_rocm::Communicator* bypass = bypasses_.find(call.key)) {
-      perform_on(*bypass, lock, call);
+    } else if (gloo_rocm::Communicator* dedicated = dedicated_.find(call.key)) {
+      perform_on(*dedicated, lock, call);
     } else if (!has_leader_) {
       lead(lock, call);
     } else if (Clock::now() < call.deadline) {
@@ -48,22 +48,22 @@ void Sequencer::lead(Lock& lock, const Call& own) {
   try {
     keys_.clear();
     for (const Call* call : calls_) {
-      if (call->stage == Call::Stage::waiting && bypasses_.find(call->key) == nullptr)
+      if (call->stage == Call::Stage::waiting && dedicated_.find(call->key) == nullptr)
         keys_.push_back(call->key);
     }
     lock.unlock();
     vote(own);
     lock.lock();
-    for (const Key key : ballot_.agreed) perform_next(lock, key);
-    // Only now, or a call on the ballot could take the new bypass on one rank and not on another.
-    if (!failure_) bypasses_.open_if_due(*group_, lock);
-    fruitless_votes_ = ballot_.agreed.empty() ? fruitless_votes_ + 1 : 0;
-    if (!ballot_.absent.empty() && Clock::now() >= own.deadline) {
-      time_out(own, MakeString(ballot_.absent.size() > 1 ? "ranks " : "rank ",
-                               MakeString(ballot_.absent, ", "), " called only other collectives"));
-    } else if (fruitless_votes_ > 1) {
+    for (const Key key : vote_.agreed) perform_next(lock, key);
+    // Not earlier, or a chosen call could use the new communicator on one rank and not on another.
+    if (!failure_) dedicated_.open_if_due(*communicators_, lock);
+    empty_votes_ = vote_.agreed.empty() ? empty_votes_ + 1 : 0;
+    if (!vote_.absent.empty() && Clock::now() >= own.deadline) {
+      time_out(own, MakeString(vote_.absent.size() > 1 ? "ranks " : "rank ",
+                               MakeString(vote_.absent, ", "), " called only other collectives"));
+    } else if (empty_votes_ > 1) {
       // The missing call may come on any rank, so all keep voting, but ever more rarely.
-      has_changed_.wait_for(lock, std::min(fruitless_votes_, 250) * 20us);
+      has_changed_.wait_for(lock, std::min(empty_votes_, 250) * 20us);
     }
   } catch (const std::exception& error) {
     if (!lock) lock.lock();
@@ -75,53 +75,52 @@ void Sequencer::lead(Lock& lock, const Call& own) {
 
 void Sequencer::vote(const Call& own) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(own.deadline - Clock::now());
-  // A rank that is there, but pausing between votes, must not be taken for one that is late.
-  const gloo_rocm::CallOptions options{.timeout =
-                                           std::max(left, fruitless_votes_ > 0 ? 250ms : 1ms)};
+  // A rank that is only pausing between votes must not be reported as late.
+  const gloo_rocm::CallOptions options{.timeout = std::max(left, empty_votes_ > 0 ? 250ms : 1ms)};
   std::ranges::sort(keys_);
   std::array<Key, 2> extremes{keys_.front(), -keys_.front()};
-  group_->collectives.allreduce(std::span(extremes), gloo_rocm::ReduceOp::max, options);
-  ballot_.absent.clear();
+  communicators_->collectives.allreduce(std::span(extremes), gloo_rocm::ReduceOp::max, options);
+  vote_.absent.clear();
   if (extremes[0] != -extremes[1]) return compare_lists(own, options);
-  ballot_.agreed.assign(1, keys_.front());
+  vote_.agreed.assign(1, keys_.front());
 }
 
 void Sequencer::compare_lists(const Call& own, const gloo_rocm::CallOptions& options) {
-  gloo_rocm::Communicator& ranks = group_->collectives;
+  gloo_rocm::Communicator& comm = communicators_->collectives;
   const std::size_t count = keys_.size();
-  std::vector<std::size_t> counts(ranks.size());
-  ranks.allgather({&count, 1}, std::span(counts), options);
+  std::vector<std::size_t> counts(comm.size());
+  comm.allgather({&count, 1}, std::span(counts), options);
   std::vector<Key> all(std::accumulate(counts.begin(), counts.end(), std::size_t{0}));
-  ranks.allgatherv(std::span(keys_), {std::span(all), counts}, options);
+  comm.allgatherv(std::span(keys_), {std::span(all), counts}, options);
 
-  ballot_.agreed = keys_;
+  vote_.agreed = keys_;
   std::span<const Key> rest = all;
-  for (int rank = 0; rank < ranks.size(); rest = rest.subspan(counts[rank++])) {
+  for (int rank = 0; rank < comm.size(); rest = rest.subspan(counts[rank++])) {
     const std::span<const Key> theirs = rest.first(counts[rank]);
     std::vector<Key> common;
-    std::ranges::set_intersection(ballot_.agreed, theirs, std::back_inserter(common));
-    ballot_.agreed = std::move(common);
-    if (!std::ranges::binary_search(theirs, own.key)) ballot_.absent.push_back(rank);
+    std::ranges::set_intersection(vote_.agreed, theirs, std::back_inserter(common));
+    vote_.agreed = std::move(common);
+    if (!std::ranges::binary_search(theirs, own.key)) vote_.absent.push_back(rank);
   }
 }
 
-// A call stops waiting only if it is chosen, or after a failure. So without one, it is there.
+// A call stops waiting only when it is chosen, or after a failure. So the search finds the call.
 void Sequencer::perform_next(Lock& lock, Key key) {
   if (failure_) return;
   Call& call = **std::ranges::find_if(calls_, [key](const Call* each) {
     return each->key == key && each->stage == Call::Stage::waiting;
   });
-  bypasses_.count(call.request);
-  perform_on(group_->collectives, lock, call);
+  dedicated_.count(call.request);
+  perform_on(communicators_->collectives, lock, call);
 }
 
-void Sequencer::perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& call) {
+void Sequencer::perform_on(gloo_rocm::Communicator& comm, Lock& lock, Call& call) {
   call.stage = Call::Stage::chosen;
   const auto refusals = refusals_.extract(call.key);
   lock.unlock();
   try {
-    for (int left = refusals ? refusals.mapped() : 0; left > 0; --left) ranks.skip_collective();
-    perform(ranks, call.request);
+    for (int left = refusals ? refusals.mapped() : 0; left > 0; --left) comm.skip_collective();
+    perform(comm, call.request);
     lock.lock();
     call.stage = Call::Stage::done;
   } catch (const gloo_rocm::InvalidArgument& error) {
@@ -143,11 +142,11 @@ void Sequencer::perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& cal
 void Sequencer::fail(const std::string& cause) {
   if (failure_) return;
   failure_ = cause;
-  group_->abort(cause);
+  communicators_->abort(cause);
   has_changed_.notify_all();
 }
 
-// A timeout may be that of another rank, which has passed it on.
+// A TimeoutError before the call's own deadline was passed on by another rank.
 void Sequencer::fail_in(const Call& call, const std::exception& error) {
   if (dynamic_cast<const gloo_rocm::TimeoutError*>(&error) && Clock::now() >= call.deadline)
     return time_out(call, error.what());

@@ -1,9 +1,8 @@
 // Runs collectives that threads start in any order, in one order on all ranks.
-//
-// Ranks that have calls waiting take a vote, itself a collective. It is one small allreduce if all
-// have the same least key; otherwise they compare their lists, and run the calls that all have. One
-// of the waiting threads at a time does this for all, and holds no lock while it is blocked.
-// An allreduce that has a bypass takes no part in this.
+// Ranks with waiting calls vote on what to run next. The vote is one small allreduce if all ranks
+// have the same least key. Otherwise they also compare their lists of keys, and run the calls that
+// all have. One waiting thread at a time, the leader, votes for the whole rank, and holds no lock
+// while it is blocked. An allreduce that has a dedicated communicator needs no vote.
 #pragma once
 
 #include <condition_variable>
@@ -15,8 +14,8 @@
 #include <string>
 #include <vector>
 
-#include "compat/bypasses.h"
-#include "compat/group.h"
+#include "compat/communicators.h"
+#include "compat/dedicated_communicators.h"
 #include "gloo/compat/deadline.h"
 #include "gloo/compat/request.h"
 
@@ -25,15 +24,15 @@ namespace gloo::compat {
 /// Thread-safe.
 class Sequencer {
  public:
-  void open(Group& group) { group_ = &group; }
+  void open(Communicators& communicators) { communicators_ = &communicators; }
 
   /// Throws IoException, or EnforceNotMet for arguments that the communicator refuses.
   void run(const Request& request);
 
-  /// For a request that is not run. Unless all ranks refuse it, the next with its key fails.
+  /// For a request that is not run. Unless all ranks refuse it, the next call with its key fails.
   void count_refusal(const Request& request);
 
-  /// Fails the calls that are waiting, and all later ones. The group is not used again.
+  /// Fails the calls that are waiting, and all later calls. The communicators are not used again.
   void close();
 
  private:
@@ -49,7 +48,7 @@ class Sequencer {
     std::exception_ptr error{};
   };
 
-  struct Ballot {
+  struct VoteResult {
     /// In ascending order. A key is there as often as every rank has it.
     std::vector<Key> agreed;
 
@@ -61,25 +60,25 @@ class Sequencer {
   void vote(const Call& own);
   void compare_lists(const Call& own, const gloo_rocm::CallOptions& options);
   void perform_next(Lock& lock, Key key);
-  void perform_on(gloo_rocm::Communicator& ranks, Lock& lock, Call& call);
+  void perform_on(gloo_rocm::Communicator& comm, Lock& lock, Call& call);
 
   void fail(const std::string& cause);
   void fail_in(const Call& call, const std::exception& error);
   void time_out(const Call& call, const std::string& detail);
 
-  Group* group_ = nullptr;
+  Communicators* communicators_ = nullptr;
   std::mutex mutex_;
   std::condition_variable has_changed_;
-  std::vector<Call*> calls_;  // In the order of their coming, until their threads leave.
+  std::vector<Call*> calls_;  // In order of arrival, until their threads return.
   std::optional<std::string> failure_;
   bool has_leader_ = false;
-  Bypasses bypasses_;
+  DedicatedCommunicators dedicated_;
   std::map<Key, int> refusals_;
 
-  // The leader's.
+  // Only the leader uses these.
   std::vector<Key> keys_;
-  Ballot ballot_;
-  int fruitless_votes_ = 0;
+  VoteResult vote_;
+  int empty_votes_ = 0;
 };
 
 }  // namespace gloo::compat

@@ -20,7 +20,7 @@ std::filesystem::path directory_of(const std::string& sysfs, const std::string& 
   return sysfs + "/class/net/" + interface;
 }
 
-// The directory of a device lies within that of its bridge.
+// The directory of a device lies within the directory of its bridge.
 std::filesystem::path place_of(const std::string& sysfs, const std::string& id) {
   std::error_code error;
   std::filesystem::path place = std::filesystem::canonical(bus_of(sysfs) / id, error);

@@ -13,3 +13,10 @@ target_link_libraries(gloo_rocm PRIVATE $<BUILD_INTERFACE:gloo_rocm_objects>
                                         $<BUILD_INTERFACE:gloo_rocm_hip_loader>)
 set_target_properties(gloo_rocm PROPERTIES VERSION ${PROJECT_VERSION}
                                            SOVERSION ${GLOO_ROCM_SOVERSION})
+
+# The shared library hides its support code. A client that uses some links this archive after the
+# library, and the linker takes just the objects that are missing.
+if(BUILD_SHARED_LIBS)
+  add_library(gloo_rocm_hidden STATIC EXCLUDE_FROM_ALL)
+  target_link_libraries(gloo_rocm_hidden PUBLIC gloo_rocm_objects)
+endif()

@@ -14,8 +14,6 @@ if(BUILD_SHARED_LIBS)
   # the linker takes just the objects that are missing, so the settings must be apart from the API.
   set_source_files_properties(../core/settings.cc TARGET_DIRECTORY gloo_rocm_objects
                               PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  add_library(gloo_rocm_hidden STATIC)
-  target_link_libraries(gloo_rocm_hidden PUBLIC gloo_rocm_objects)
   target_link_libraries(gloo_rocm_mpi PRIVATE gloo_rocm_hidden)
   target_link_options(gloo_rocm_mpi PRIVATE LINKER:--as-needed)
 endif()

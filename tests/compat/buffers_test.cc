@@ -10,7 +10,7 @@ namespace {
 
 using Unbound = std::unique_ptr<gloo::transport::UnboundBuffer>;
 
-// One that a notice carries, one that follows whole, and one that follows in chunks.
+// The sizes of messages that travel in their header, in one piece after it, and in chunks.
 constexpr std::size_t kSizes[] = {1, 1000, 300000};
 
 Unbound buffer_for(const Context& context, std::vector<int>& data) {

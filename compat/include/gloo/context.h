@@ -72,7 +72,7 @@ class Context {
 
   std::chrono::milliseconds getTimeout() const { return timeout_; }
 
-  // Gloo has neither of these.
+  // The next two functions are additions to Gloo's API.
 
   bool is_connected() const { return transportContext_ != nullptr; }
 
@@ -82,8 +82,9 @@ class Context {
   }
 
  protected:
-  void connect(const std::shared_ptr<transport::Device>& device, compat::Meeting meeting) {
-    transportContext_ = compat::connect(rank, size, timeout_, device, std::move(meeting));
+  void connect(const std::shared_ptr<transport::Device>& device,
+               compat::BootstrapCallbacks callbacks) {
+    transportContext_ = compat::connect(rank, size, timeout_, device, std::move(callbacks));
     device_ = device;
   }
 

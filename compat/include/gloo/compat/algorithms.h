@@ -41,7 +41,8 @@ class Repeatable : public Base {
   std::shared_ptr<transport::Context> alone_;
 };
 
-/// It goes by the function and not by type(), which a program may attach to a function of its own.
+/// Recognises Gloo's own reductions by their address and not by type(), which a program may attach
+/// to a function of its own.
 template <class T>
 void set_reduction(Request& request, const ReductionFunction<T>* reduction) {
   GLOO_ENFORCE(reduction != nullptr && reduction->function() != nullptr,

@@ -14,7 +14,7 @@ namespace compat {
 
 enum class DeviceKind : std::uint8_t { tcp, lazy, tls, uv };
 
-/// Paths of PEM files, but for the last, which is a directory of them.
+/// Paths of PEM files. `ca_path` is a directory of PEM files.
 struct TlsFiles {
   std::string key;
   std::string certificate;

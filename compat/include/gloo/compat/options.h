@@ -1,4 +1,5 @@
-// The setters of the function-style collectives. Each options class makes public those it has.
+// The setters of the function-style collectives. Each options class makes public the setters
+// that it has in Gloo.
 #pragma once
 
 #include <chrono>
@@ -37,7 +38,7 @@ class Options {
 
   void setRoot(int root) { request_.root = root; }
 
-  /// It is given whole, aligned elements, with `out` perhaps the same as `a`. It must be
+  /// The function is given whole, aligned elements, with `out` perhaps the same as `a`. It must be
   /// commutative, and may run on any thread.
   void setReduceFunction(Func function) { request_.function = std::move(function); }
 
@@ -124,7 +125,7 @@ class Options {
   Request request_;
 };
 
-/// Those of allgatherv and gatherv.
+/// The options of allgatherv and gatherv.
 class UnevenGatherOptions : public Options {
  public:
   using Options::setInput;

@@ -1,4 +1,4 @@
-// What the file and Redis stores share: keys are set once, and a wait asks again and again.
+// What the file and Redis stores share: keys are set once, and a wait polls.
 #pragma once
 
 #include <algorithm>
@@ -16,10 +16,11 @@
 namespace gloo {
 namespace compat {
 
-/// Where the values are. Thread-safe. Its calls throw IoException if they cannot get at them.
-class Shelf {
+/// Keeps a store's values. Thread-safe. Its calls throw IoException if they cannot reach the
+/// values.
+class StoreBackend {
  public:
-  virtual ~Shelf() = default;
+  virtual ~StoreBackend() = default;
 
   /// False if the key has a value already.
   virtual bool put(const std::string& key, const std::vector<char>& value) = 0;
@@ -30,20 +31,20 @@ class Shelf {
 class PolledStore : public rendezvous::Store {
  public:
   void set(const std::string& key, const std::vector<char>& data) override {
-    const bool is_new = shelf_->put(key, data);
+    const bool is_new = backend_->put(key, data);
     GLOO_ENFORCE(is_new, "The key '", key, "' is already set. Give each run a prefix of its own.");
   }
 
   /// Waits for the key.
   std::vector<char> get(const std::string& key) override {
     wait({key});
-    return shelf_->get(key);
+    return backend_->get(key);
   }
 
   /// Whether all keys have a value.
   bool check(const std::vector<std::string>& keys) {
     return std::all_of(keys.begin(), keys.end(),
-                       [this](const std::string& key) { return shelf_->has(key); });
+                       [this](const std::string& key) { return backend_->has(key); });
   }
 
   void wait(const std::vector<std::string>& keys) override { wait(keys, kDefaultTimeout); }
@@ -54,7 +55,7 @@ class PolledStore : public rendezvous::Store {
     const auto deadline = deadline_after(unlimited_if_zero(timeout));
     microseconds pause(200);
     for (const std::string& key : keys) {
-      for (; !shelf_->has(key); pause = std::min(pause * 3 / 2, microseconds(10000))) {
+      for (; !backend_->has(key); pause = std::min(pause * 3 / 2, microseconds(10000))) {
         if (Clock::now() >= deadline) throw_store_timeout(key, timeout);
         std::this_thread::sleep_for(pause);
       }
@@ -62,10 +63,10 @@ class PolledStore : public rendezvous::Store {
   }
 
  protected:
-  explicit PolledStore(std::shared_ptr<Shelf> shelf) : shelf_(std::move(shelf)) {}
+  explicit PolledStore(std::shared_ptr<StoreBackend> backend) : backend_(std::move(backend)) {}
 
  private:
-  std::shared_ptr<Shelf> shelf_;
+  std::shared_ptr<StoreBackend> backend_;
 };
 
 }  // namespace compat

@@ -76,8 +76,8 @@ struct Request {
     timeout = context->getTimeout();
   }
 
-  /// Matches the calls of an object with those of the objects that the other ranks made in its
-  /// turn.
+  /// All ranks construct their algorithm objects in one order, so the context's next slot matches
+  /// this object's calls with the calls of its counterparts.
   void take_slot(Context& context) {
     tag = static_cast<std::uint32_t>(context.nextSlot());
     is_tag_a_slot = true;
@@ -101,7 +101,7 @@ struct Request {
   Element element = {1, Encoding::opaque, {}};
   std::function<Combine> function;
 
-  /// Ends with the object that has taken the slot, which is then never used again.
+  /// Expires with the object that has taken the slot. The slot is then never used again.
   std::shared_ptr<void> slot_holder;
 };
 

@@ -69,7 +69,7 @@ class Context : public ::gloo::Context {
   }
 
   void connectFullMesh(std::shared_ptr<transport::Device>& device) {
-    connect(device, compat::meet_by_broadcast([this](void* data, std::size_t bytes) {
+    connect(device, compat::bootstrap_by_broadcast([this](void* data, std::size_t bytes) {
               compat::check_mpi("MPI_Bcast",
                                 MPI_Bcast(data, static_cast<int>(bytes), MPI_BYTE, 0, comm_));
             }));

@@ -23,19 +23,20 @@ class Context : public ::gloo::Context {
   void connectFullMesh(const std::shared_ptr<Store>& store,
                        std::shared_ptr<transport::Device>& device) {
     GLOO_ENFORCE(store != nullptr, "The store is null.");
-    meet_in(store, device, !store->borrows_a_store());
+    connect_through(store, device, !store->borrows_a_store());
   }
 
   /// The store may be gone once this returns, so it waits for the group even with a lazy device.
   void connectFullMesh(Store& store, std::shared_ptr<transport::Device>& device) {
-    meet_in(&store, device, false);
+    connect_through(&store, device, false);
   }
 
  private:
   friend class ContextFactory;
 
   template <class Pointer>
-  void meet_in(Pointer store, const std::shared_ptr<transport::Device>& device, bool is_owned) {
+  void connect_through(Pointer store, const std::shared_ptr<transport::Device>& device,
+                       bool is_owned) {
     const char* key = "gloo_rocm";
     const std::chrono::milliseconds timeout = getTimeout();
     connect(device, {[store, key](const std::vector<char>& value) { store->set(key, value); },
@@ -55,7 +56,7 @@ class ContextFactory {
   std::shared_ptr<::gloo::Context> makeContext(std::shared_ptr<transport::Device>& device) {
     auto context = std::make_shared<Context>(backing_->rank, backing_->size);
     context->setTimeout(backing_->getTimeout());
-    context->connect(device, compat::meet_by_broadcast([this](void* data, std::size_t bytes) {
+    context->connect(device, compat::bootstrap_by_broadcast([this](void* data, std::size_t bytes) {
                        request_.outputs = {{data, bytes}};
                        backing_->connected().run(request_);
                      }));

@@ -9,7 +9,7 @@
 namespace gloo {
 namespace compat {
 
-GLOO_COMPAT_API std::shared_ptr<Shelf> open_directory(const std::string& path);
+GLOO_COMPAT_API std::shared_ptr<StoreBackend> open_directory(const std::string& path);
 
 }  // namespace compat
 

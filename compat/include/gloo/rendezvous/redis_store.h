@@ -14,7 +14,7 @@
 namespace gloo {
 namespace compat {
 
-GLOO_COMPAT_API std::shared_ptr<Shelf> open_redis(const std::string& host, int port);
+GLOO_COMPAT_API std::shared_ptr<StoreBackend> open_redis(const std::string& host, int port);
 
 }  // namespace compat
 

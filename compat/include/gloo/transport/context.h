@@ -30,7 +30,7 @@ class Context {
   virtual void setTimeout(std::chrono::milliseconds timeout) = 0;
   virtual std::chrono::milliseconds getTimeout() const = 0;
 
-  // Gloo has neither of these.
+  // The next two functions are additions to Gloo's API.
   virtual void run(const compat::Request& collective) = 0;
   virtual void close() = 0;
 };

@@ -14,7 +14,8 @@ inline std::shared_ptr<transport::Device> CreateDevice(const attr& address) {
   return compat::make_device(compat::DeviceKind::tcp, address);
 }
 
-/// With this one, connectFullMesh returns at once, and the context's first use waits for the group.
+/// With this device, connectFullMesh returns at once, and the context's first use waits for the
+/// group.
 inline std::shared_ptr<transport::Device> CreateLazyDevice(const attr& address) {
   return compat::make_device(compat::DeviceKind::lazy, address);
 }

@@ -9,7 +9,7 @@ namespace gloo {
 namespace transport {
 namespace uv {
 
-/// A type of its own, or an unqualified CreateDevice would also find that of tcp.
+/// A type of its own, or an unqualified CreateDevice would also find tcp::CreateDevice.
 struct attr {
   attr() = default;
   attr(const char* host) : hostname(host) {}

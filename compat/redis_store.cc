@@ -1,4 +1,5 @@
-// The connection behind a RedisStore.
+// The connection behind Gloo's RedisStore. Unlike the core's own Redis store, it takes each key
+// only once, its keys never expire, and it fails at once if the server cannot be reached.
 
 #include <hiredis/hiredis.h>
 
@@ -11,14 +12,14 @@
 namespace gloo::compat {
 namespace {
 
-class RedisShelf final : public Shelf {
+class RedisBackend final : public StoreBackend {
  public:
-  RedisShelf(const std::string& host, int port) : name_(MakeString(host, ":", port)) {
+  RedisBackend(const std::string& host, int port) : name_(MakeString(host, ":", port)) {
     GLOO_ENFORCE(port > 0 && port < 65536, "The port of the Redis server is ", port, ".");
-    constexpr timeval kPatience{.tv_sec = 30, .tv_usec = 0};
-    connection_.reset(redisConnectWithTimeout(host.c_str(), port, kPatience));
+    constexpr timeval kRedisTimeout{.tv_sec = 30, .tv_usec = 0};
+    connection_.reset(redisConnectWithTimeout(host.c_str(), port, kRedisTimeout));
     if (!connection_) throw std::bad_alloc();
-    if (connection_->err != 0 || redisSetTimeout(connection_.get(), kPatience) != REDIS_OK)
+    if (connection_->err != 0 || redisSetTimeout(connection_.get(), kRedisTimeout) != REDIS_OK)
       fail(connection_->errstr);
   }
 
@@ -63,8 +64,8 @@ class RedisShelf final : public Shelf {
 
 }  // namespace
 
-std::shared_ptr<Shelf> open_redis(const std::string& host, int port) {
-  return std::make_shared<RedisShelf>(host, port);
+std::shared_ptr<StoreBackend> open_redis(const std::string& host, int port) {
+  return std::make_shared<RedisBackend>(host, port);
 }
 
 }  // namespace gloo::compat

@@ -1,4 +1,5 @@
-// The files behind a FileStore.
+// The files behind Gloo's FileStore. Unlike the core's own file store, it takes each key only once,
+// and needs a directory that exists.
 
 #include <unistd.h>
 
@@ -16,9 +17,9 @@
 namespace gloo::compat {
 namespace {
 
-class FileShelf final : public Shelf {
+class FileBackend final : public StoreBackend {
  public:
-  explicit FileShelf(const std::string& path) {
+  explicit FileBackend(const std::string& path) {
     std::error_code error;
     directory_ = std::filesystem::canonical(path, error);
     GLOO_ENFORCE(!error && std::filesystem::is_directory(directory_, error), "The store's path '",
@@ -34,7 +35,7 @@ class FileShelf final : public Shelf {
     file.write(value.data(), std::ssize(value));
     file.close();
     int error = file && ::link(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
-    if (file && (error == EPERM || error == ENOTSUP || error == ENOSYS)) {  // It has no hard links.
+    if (file && (error == EPERM || error == ENOTSUP || error == ENOSYS)) {  // No hard links there.
       error = has(key) ? EEXIST : std::rename(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
     }
     ::unlink(draft.c_str());
@@ -76,8 +77,8 @@ class FileShelf final : public Shelf {
 
 }  // namespace
 
-std::shared_ptr<Shelf> open_directory(const std::string& path) {
-  return std::make_shared<FileShelf>(path);
+std::shared_ptr<StoreBackend> open_directory(const std::string& path) {
+  return std::make_shared<FileBackend>(path);
 }
 
 }  // namespace gloo::compat

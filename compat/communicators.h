@@ -12,12 +12,12 @@
 
 namespace gloo::compat {
 
-/// Messages have a communicator of their own. On that of the collectives, a pending receive would
-/// keep the progress thread between a caller and its links, and fail a collective that can still
-/// end when the last peer leaves.
-class Group {
+/// Messages have a communicator of their own. On the communicator of the collectives, a pending
+/// receive would keep the progress thread between a caller and its links. It would also fail, when
+/// the last peer leaves, a collective that could still end.
+class Communicators {
  public:
-  Group(gloo_rocm::Store& store, const gloo_rocm::Options& options)
+  Communicators(gloo_rocm::Store& store, const gloo_rocm::Options& options)
       : collectives(store, options), messages(collectives.split(0)) {}
 
   void abort(std::string_view reason) {
@@ -25,15 +25,15 @@ class Group {
     messages.abort(reason);
     const std::lock_guard lock(mutex_);
     why_aborted_ = reason;
-    for (gloo_rocm::Communicator& each : further_) each.abort(reason);
+    for (gloo_rocm::Communicator& each : dedicated_) each.abort(reason);
   }
 
-  /// A collective. The result lasts as long as the group, and is aborted with it.
+  /// A collective. The result lasts as long as this object, and abort() covers it.
   gloo_rocm::Communicator& add_communicator(const gloo_rocm::CallOptions& options) {
     gloo_rocm::Communicator added = collectives.split(0, 0, options);
     const std::lock_guard lock(mutex_);
     if (why_aborted_) added.abort(*why_aborted_);
-    return further_.emplace_back(std::move(added));
+    return dedicated_.emplace_back(std::move(added));
   }
 
   gloo_rocm::Communicator collectives;
@@ -42,7 +42,7 @@ class Group {
  private:
   std::mutex mutex_;
   std::optional<std::string> why_aborted_;
-  std::list<gloo_rocm::Communicator> further_;
+  std::list<gloo_rocm::Communicator> dedicated_;
 };
 
 inline constexpr const char* kIsClosed = "the context has been closed";
