@@ -18,7 +18,7 @@ int main(int argc, char** argv) try {
   Model model;
   auto comm = gloo_rocm::Communicator::from_environment();
 
-  // Each rank draws other weights, and then all take those of rank 0.
+  // Each rank draws different weights, and then all take the weights of rank 0.
   model = random_model(/*seed=*/comm.rank());
   for (Layer& layer : model) comm.broadcast_fused(layer.parameters(), /*root=*/0);
 

@@ -25,42 +25,43 @@ struct Progress {
   Model model = random_model(/*seed=*/0);
 };
 
-// In one piece, since the ranks share a terminal.
-void say(const auto&... parts) {
+// Prints the line in one write, since the ranks share a terminal.
+void print_line(const auto&... parts) {
   std::ostringstream line;
   (line << ... << parts) << '\n';
   std::cout << line.str() << std::flush;
 }
 
 // A call may end well on one rank and fail on another, so survivors can be a step apart. This gives
-// each the progress of the foremost. It works on a copy, because a rank may die now too, and a call
-// that fails leaves anything in its output.
+// each survivor the progress of the most advanced rank. It works on a copy, because a rank may die
+// now too, and a call that fails leaves anything in its output.
 Progress catch_up(gloo_rocm::Communicator& comm, Progress copy) {
   std::vector<int> steps(comm.size());
   comm.allgather(std::span(&copy.step, 1), std::span(steps));
-  const int foremost = static_cast<int>(std::ranges::max_element(steps) - steps.begin());
-  copy.step = steps[foremost];
-  for (Layer& layer : copy.model) comm.broadcast_fused(layer.parameters(), foremost);
+  const int most_advanced = static_cast<int>(std::ranges::max_element(steps) - steps.begin());
+  copy.step = steps[most_advanced];
+  for (Layer& layer : copy.model) comm.broadcast_fused(layer.parameters(), most_advanced);
   return copy;
 }
 
 // Returns false if a rank has died, hangs or is cut off.
 bool try_to_finish(gloo_rocm::Communicator& comm, Progress& progress) try {
   progress = catch_up(comm, progress);
-  const Batch samples = own_samples(comm);  // The survivors share out all of them anew.
+  const Batch samples = own_samples(comm);  // The survivors divide all samples anew.
   while (progress.step < kSteps) {
     const float loss = train(comm, progress.model, samples);
     if (++progress.step % 20 == 0)
-      say("rank ", comm.rank(), " of ", comm.size(), ": step ", progress.step, ", loss ", loss);
+      print_line("rank ", comm.rank(), " of ", comm.size(), ": step ", progress.step, ", loss ",
+                 loss);
     std::this_thread::sleep_for(std::chrono::milliseconds(25));  // As if the model were large.
   }
   comm.barrier();  // No rank leaves while another may still need its last step.
   return true;
 } catch (const gloo_rocm::PeerError& error) {
-  say(error.what());
+  print_line(error.what());
   return false;
 } catch (const gloo_rocm::TimeoutError& error) {
-  say(error.what());
+  print_line(error.what());
   return false;
 }
 

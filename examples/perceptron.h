@@ -1,5 +1,5 @@
 // A two-layer perceptron, and one step of training it on all ranks. Each rank takes its part of the
-// samples, and the gradients of one layer travel while those of the next are computed.
+// samples, and the gradients of one layer travel while the next layer's are computed.
 #pragma once
 
 #include <gloo_rocm/gloo_rocm.h>

@@ -24,7 +24,7 @@ class CommunicatorImpl;
 /// For recv(): whichever rank has a message with the tag.
 inline constexpr int kAnyRank = -1;
 
-/// `Result` is void for the blocking calls of a Communicator, and Work for those of its async().
+/// `Result` is void for the blocking calls of a Communicator, and Work for the calls of async().
 ///
 /// All ranks start the same collectives in the same order, with the same count, type, operator,
 /// root and kind of memory; each may use either form. A communicator runs them in that order. An
@@ -35,8 +35,8 @@ inline constexpr int kAnyRank = -1;
 ///
 /// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
 /// cannot be used, in either form. It sends and writes nothing, but a collective still counts: if
-/// it was not refused on all ranks, the next is a MismatchError. Any later failure leaves the
-/// output unspecified, is passed on to the other ranks, and is the result of every further call.
+/// it was not refused on all ranks, the next collective is a MismatchError. A failure after the
+/// start leaves the output unspecified, reaches the other ranks, and fails every further call.
 template <class Result>
 class GLOO_ROCM_API Calls {
  public:
@@ -51,7 +51,7 @@ class GLOO_ROCM_API Calls {
   Result allreduce(const ConstBuffer& input, const Buffer& output, const Reduction& op = {},
                    const CallOptions& options = {});
 
-  /// Replaces `data` with that of rank `root`. Only the root needs an `input`.
+  /// Replaces `data` with the data of rank `root`. Only the root needs an `input`.
   Result broadcast(const Buffer& data, int root, const CallOptions& options = {});
   Result broadcast(const ConstBuffer& input, const Buffer& output, int root,
                    const CallOptions& options = {});
@@ -99,7 +99,7 @@ class GLOO_ROCM_API Calls {
   Result scatterv(const ConstShares& input, const Buffer& output, int root,
                   const CallOptions& options = {});
 
-  /// One call on each of `tensors`, in place, but with small ones packed so that they travel
+  /// One call on each of `tensors`, in place, but with small tensors packed so that they travel
   /// together. They may differ in type, and must all be on the host or on one GPU.
   Result allreduce_fused(std::span<const Buffer> tensors, const Reduction& op = {},
                          const CallOptions& options = {});
@@ -107,23 +107,23 @@ class GLOO_ROCM_API Calls {
                          const CallOptions& options = {});
 
   /// For a rank that has a copy of the data on each of several GPUs, or several on the host. Every
-  /// replica gets the reduction of all ranks' replicas, or the root's first one. Ranks may have
+  /// replica gets the reduction of all ranks' replicas, or the root's first replica. Ranks may have
   /// different numbers of them, from 1 to 64, except in an average.
   Result allreduce_replicas(std::span<const Buffer> replicas, const Reduction& op = {},
                             const CallOptions& options = {});
   Result broadcast_replicas(std::span<const Buffer> replicas, int root,
                             const CallOptions& options = {});
 
-  /// Gives each rank a new communicator: that of the ranks with its `color`, which is not negative,
-  /// in the order of their `key` and then of their rank here. It has this one's settings, needs no
-  /// store, and may outlive this one. If a rank cannot make its own, none gets one; unlike other
-  /// failures, that leaves this one usable.
+  /// Gives each rank a new communicator of the ranks with the same `color`, which is not negative,
+  /// ordered by `key` and then by their rank here. It has the parent's settings, needs no store,
+  /// and may outlive the parent. If any rank cannot make its communicator, the split fails on all
+  /// ranks; unlike other failures, that leaves the parent usable.
   Part split(int color, int key = 0, const CallOptions& options = {});
 
-  /// Sends a message to any rank, this one included. Those with one `peer` and `tag` arrive in
+  /// Sends a message to any rank, this one included. Messages with one `peer` and `tag` arrive in
   /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived
-  /// messages. It is done when `data` may be reused, which for a large message may be only once the
-  /// peer has asked for it.
+  /// messages. A send is done when `data` may be reused, which for a large message may be only
+  /// once the peer has posted its receive.
   Result send(const ConstBuffer& data, int peer, std::uint64_t tag = 0,
               const CallOptions& options = {});
 

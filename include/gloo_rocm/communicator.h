@@ -56,19 +56,18 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   void skip_collective(std::uint64_t tag = 0);
 
   /// Fails this communicator on purpose. Every call that is pending here ends at once, with an
-  /// AbortError, as do all later ones. The other ranks get a PeerError. Both show the `reason`. If
-  /// it has failed already, that error stays.
+  /// AbortError, as do all later calls. The other ranks get a PeerError. Both show the `reason`. If
+  /// the communicator has failed already, that error stays.
   void abort(std::string_view reason = {});
 
   /// After a failure, gives the survivors a new communicator, numbered in their old order. Each
-  /// calls it, which aborts this one. It leaves out ranks that are dead or do not answer, and those
-  /// that do not call it in time; one of those that comes later gets an ExcludedError. It throws
-  /// PeerError unless it reaches a majority of the ranks that may be alive, so there are never two
-  /// such groups.
+  /// survivor calls it, which aborts this communicator. It leaves out ranks that are dead, do not
+  /// answer or do not call it in time; a rank that calls it later gets an ExcludedError. It throws
+  /// PeerError unless it reaches a majority of the ranks that may be alive, so that at most one
+  /// group survives.
   Communicator shrink(const ShrinkOptions& options = {});
 
-  /// The same for exactly these `members`, a majority or not. Each of them lists the same ones, in
-  /// any order.
+  /// The same for exactly these `members`, a majority or not. All give the same list, in any order.
   Communicator shrink_to(std::vector<int> members, const ShrinkOptions& options = {});
 
   /// Each rank's number in the communicator that this one was split or shrunk from. Empty if none.

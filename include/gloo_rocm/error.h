@@ -66,7 +66,7 @@ class GLOO_ROCM_API PeerError : public Error {
  public:
   PeerError(int rank, const std::string& message) : Error(message), rank_(rank) {}
 
-  /// The rank at fault, which need not be the one that brought the news.
+  /// The rank at fault, which need not be the rank that passed the error on.
   int rank() const noexcept { return rank_; }
 
  private:

@@ -27,7 +27,7 @@ GLOO_ROCM_API void set_log_level(LogLevel level);
 ///
 /// The callback gets one message at a time, without a line end, on any thread. It must not use a
 /// communicator, and what it throws is ignored. This waits until no other thread is in the previous
-/// callback, and destroys that.
+/// callback, and then destroys the previous callback.
 GLOO_ROCM_API void set_log_callback(std::function<void(LogLevel, std::string_view)> callback);
 
 }  // namespace gloo_rocm

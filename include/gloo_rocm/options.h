@@ -46,8 +46,8 @@ GLOO_ROCM_API std::string_view to_string(Algorithm algorithm) noexcept;
 /// last, at an offset no less than the struct's previous size: tail padding holds arbitrary bytes.
 enum class StructSize : std::uint32_t {};
 
-/// A communicator's settings. One that is left unset comes from the environment variable named
-/// beside it, or else has its default. docs/settings.md has the details.
+/// A communicator's settings. A setting that is left unset comes from the environment variable
+/// named beside it, or else has its default. docs/settings.md has the details.
 struct Options {
   StructSize struct_size{sizeof(Options)};
 
@@ -76,7 +76,7 @@ struct Options {
   /// GLOO_ROCM_ORDERED. The default is false.
   std::optional<bool> ordered{};
 
-  /// The TCP ports that a rank may listen on, such as "40000-40099". It takes one.
+  /// The TCP ports that a rank may listen on, such as "40000-40099". Each rank takes one port.
   /// GLOO_ROCM_PORTS. The default is any free port.
   std::optional<std::string> ports{};
 
@@ -99,7 +99,7 @@ struct Options {
   std::optional<std::string> tls_ca{};
 
   /// A directory in which each rank writes its calls as a Chrome/Perfetto trace. GLOO_ROCM_TRACE.
-  /// The default, or an empty one, writes none.
+  /// The default, or an empty string, writes no trace.
   std::optional<std::string> trace{};
 
   /// Whether ranks on one host may read each other's GPU memory. If any rank says no, device
@@ -111,11 +111,12 @@ struct Options {
   std::optional<int> rails{};
 
   /// A file from `gloo-rocm-bench --tune`, which says which algorithms are the fastest on this
-  /// cluster. GLOO_ROCM_TUNING. The default, or an empty one, is the library's own choice.
+  /// cluster. GLOO_ROCM_TUNING. The default, or an empty string, leaves the choice to the library.
   std::optional<std::string> tuning{};
 
   /// Any text that tells this job, or this attempt or group of it, from others in the same store.
-  /// GLOO_ROCM_JOB. The default is from the launcher that numbered the rank. An empty one is none.
+  /// GLOO_ROCM_JOB. The default is from the launcher that numbered the rank. An empty string is no
+  /// name.
   std::optional<std::string> job{};
 
   /// Whether the built-in store admits whoever reaches its port, unless there is a secret.
@@ -145,7 +146,7 @@ struct CallOptions {
   /// as a blocking call does, with no hand-off to another thread.
   std::chrono::milliseconds block_for{0};
 
-  /// For a collective other than split. All ranks start those with one tag in the same order, but
+  /// For a collective other than split. All ranks start the calls of one tag in the same order, but
   /// may order different tags differently. A tag other than 0 costs two small collectives.
   std::uint64_t tag = 0;
 };

@@ -18,9 +18,8 @@ namespace gloo_rocm {
 ///     comm.allreduce(data, Reduction::custom<int>([](int a, int b) { return std::gcd(a, b); }));
 class Reduction {
  public:
-  /// Replaces each of `count` elements of `total` by (that element) op (the one in `next`). Both
-  /// are aligned for the element type, and they are pieces of the buffer, cut anywhere between
-  /// elements.
+  /// Sets `total[i] = total[i] op next[i]` for `count` elements. Both arrays are aligned for the
+  /// element type. They are pieces of the buffer, cut anywhere between elements.
   using Function = std::function<void(void* total, const void* next, std::size_t count)>;
 
   /// Any operator but `scaled_sum` and `custom`, which have functions of their own below.

@@ -35,13 +35,9 @@ class GLOO_ROCM_API Store {
 /// may call it at once.
 class GLOO_ROCM_API MemoryStore final : public Store {
  public:
-  /// An empty store.
   MemoryStore();
-
-  /// No call may still be running.
   ~MemoryStore() override;
 
-  /// The calls of Store.
   void set(const std::string& key, const std::string& value) override;
   std::string get(const std::string& key) override;
   bool wait(const std::string& key, std::chrono::milliseconds timeout) override;
@@ -52,18 +48,15 @@ class GLOO_ROCM_API MemoryStore final : public Store {
   std::unique_ptr<State> state_;
 };
 
-/// A part of another store, so that several groups can meet in that one at the same time. It is as
-/// thread-safe as the other store.
+/// A part of another store, so that several groups can meet in one store at the same time. It is
+/// as thread-safe as the other store.
 class GLOO_ROCM_API PrefixStore final : public Store {
  public:
   /// Keeps `key` as `prefix/key` in `store`, which must outlive this object. Throws InvalidArgument
   /// unless `prefix` is printable ASCII, as keys are.
   PrefixStore(const std::string& prefix, Store& store);
-
-  /// Leaves the other store as it is.
   ~PrefixStore() override;
 
-  /// The calls of Store.
   void set(const std::string& key, const std::string& value) override;
   std::string get(const std::string& key) override;
   bool wait(const std::string& key, std::chrono::milliseconds timeout) override;

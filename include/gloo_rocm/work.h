@@ -31,10 +31,11 @@ class GLOO_ROCM_API Work {
   explicit Work(std::shared_ptr<detail::Completion> completion) noexcept
       : completion_(std::move(completion)) {}
 
-  /// Whether the call has ended, well or not. Does not wait.
+  /// Whether the call has ended, with or without an error. Does not wait.
   bool is_done() const noexcept;
 
-  /// Waits until it has, and throws its error if it has one. May be called any number of times.
+  /// Waits until the call has ended, and throws its error, if any. May be called any number of
+  /// times.
   void wait() const;
 
   /// The same, but returns false if the time runs out first. The call then goes on.
@@ -45,7 +46,7 @@ class GLOO_ROCM_API Work {
   int sender() const;
 
   /// Waits for a split(), and hands over its Communicator (communicator.h), once among all copies
-  /// of this handle. One that is never taken lasts as long as the call or any copy does.
+  /// of this handle. If it is never taken, it lasts as long as the call or any handle does.
   Communicator take_part() const;
 
   /// Has `callback` run once the call is done: here and now if it is done already, and otherwise on
