@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "gloo/rendezvous/file_store.h"
+#include "support/fnv.h"
 
 namespace gloo::compat {
 namespace {
@@ -60,11 +61,9 @@ class FileBackend final : public StoreBackend {
   }
 
  private:
-  // A key may be too long for a file's name. This is FNV-1a, which is the same in every build.
+  // A key may be too long for a file's name.
   std::string path_of(const std::string& key) const {
-    std::uint64_t hash = 0xcbf29ce484222325;
-    for (const char byte : key) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-    return directory_ / ("gloo_" + std::to_string(hash));
+    return directory_ / ("gloo_" + std::to_string(gloo_rocm::fnv1a(key)));
   }
 
   [[noreturn]] static void fail(const char* verb, const std::string& path, int error) {
