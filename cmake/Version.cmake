@@ -4,6 +4,6 @@ file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/../include/gloo_rocm/version.h" GLOO_ROC
 list(TRANSFORM GLOO_ROCM_VERSION REPLACE "^.* " "")
 list(JOIN GLOO_ROCM_VERSION "." GLOO_ROCM_VERSION)
 
-# Callers lay out the structs of options themselves, so a release that adds a field needs a new
-# minor version, and with it a new soname.
-string(REGEX MATCH "^[0-9]+\\.[0-9]+" GLOO_ROCM_SOVERSION "${GLOO_ROCM_VERSION}")
+# The first release that had the present ABI. It changes only with a release that breaks programs
+# which are already linked, and tests/abi fails until it does. New functions and options keep it.
+set(GLOO_ROCM_SOVERSION 0.2)

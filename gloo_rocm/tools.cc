@@ -4,6 +4,7 @@
 #include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/reduce/rules.h"
+#include "gloo_rocm/sized_options.h"
 
 namespace gloo_rocm::tools {
 
@@ -13,7 +14,8 @@ const char* why_undefined(DataType type, ReduceOp op) noexcept {
   return gloo_rocm::why_undefined(type, op);
 }
 
-std::chrono::milliseconds startup_timeout(Options options) {
+std::chrono::milliseconds startup_timeout(const Options& given) {
+  Options options = load_options(given);
   options.rank = 0;  // The timeout does not depend on the launcher.
   options.size = 1;
   try {

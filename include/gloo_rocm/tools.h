@@ -22,7 +22,7 @@ GLOO_ROCM_API const char* why_undefined(DataType type, ReduceOp op) noexcept;
 
 /// How long a communicator with these options would wait for all ranks to start. If the settings
 /// are invalid, the result is Options::timeout or the default; the communicator reports the fault.
-GLOO_ROCM_API std::chrono::milliseconds startup_timeout(Options options);
+GLOO_ROCM_API std::chrono::milliseconds startup_timeout(const Options& options);
 
 /// What the GPU library was built for, and what it runs on. Versions are in the platform's
 /// encoding.

@@ -11,4 +11,4 @@ PACKAGING = ROOT / "packaging"
 
 HEADER = (ROOT / "include/gloo_rocm/version.h").read_text()
 VERSION = ".".join(re.findall(r"#define GLOO_ROCM_VERSION_\w+ (\d+)", HEADER))
-SOVERSION = VERSION.rpartition(".")[0]
+(SOVERSION,) = re.findall(r"SOVERSION ([\d.]+)", (ROOT / "cmake/Version.cmake").read_text())
