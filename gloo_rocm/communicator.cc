@@ -62,7 +62,7 @@ const std::vector<int>& Communicator::parent_ranks() const {
 }
 
 Algorithm Communicator::last_algorithm() const {
-  return self().driver().engine().last_algorithm();
+  return self().engine().last_algorithm();
 }
 
 }  // namespace gloo_rocm

@@ -90,14 +90,14 @@ CommunicatorImpl::CommunicatorImpl(std::shared_ptr<Switchboard> switchboard, Dir
     : group_(directory.group()),
       settings_(switchboard->settings()),
       pending_buffers_(per_process<PendingBuffers>()),
-      driver_(std::make_shared<Driver>(std::move(switchboard), std::move(directory))),
-      exit_duty_(std::in_place, *driver_) {}
+      engine_(std::make_shared<Engine>(std::move(switchboard), std::move(directory))),
+      exit_duty_(std::in_place, *engine_) {}
 
 // A thread that is just returning from a wait must not be the one to close the links.
 CommunicatorImpl::~CommunicatorImpl() {
   exit_duty_.reset();
-  driver_->close();
-  while (driver_.use_count() > 1) std::this_thread::yield();
+  engine_->close();
+  while (engine_.use_count() > 1) std::this_thread::yield();
 }
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& branch,

@@ -8,7 +8,7 @@
 
 #include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/settings.h"
-#include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/engine/engine.h"
 #include "gloo_rocm/exit_duty.h"
 #include "gloo_rocm/store.h"
 #include "support/descriptor.h"
@@ -38,9 +38,9 @@ class CommunicatorImpl {
 
   Group group() const { return group_; }
   const std::vector<int>& parent_ranks() const { return parent_ranks_; }
-  const Mesh& mesh() const { return driver_->engine().mesh(); }
+  const Mesh& mesh() const { return engine_->mesh(); }
   bool is_always_ordered() const { return settings_.ordered; }
-  Driver& driver() const { return *driver_; }
+  Engine& engine() const { return *engine_; }
 
   /// That of a call with these options. Calls `refuse` with what is wrong, if anything is.
   template <class AnyOptions, class Refuse>
@@ -94,7 +94,7 @@ class CommunicatorImpl {
   std::mutex devices_mutex_;
   std::map<int, std::shared_ptr<Device>> devices_;
 
-  std::shared_ptr<Driver> driver_;
+  std::shared_ptr<Engine> engine_;
   std::optional<ExitDuty> exit_duty_;
 };
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/engine/engine.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -16,12 +16,12 @@ struct ExitDuty::Register {
   static void discharge() noexcept try {
     const std::shared_ptr<Register> self = per_process<Register>();
     // Without the lock, since a split that goes on meanwhile makes or drops a communicator.
-    for (const std::weak_ptr<Driver>& each : self->list()) {
-      if (const std::shared_ptr<Driver> driver = each.lock()) driver->flush();
+    for (const std::weak_ptr<Engine>& each : self->list()) {
+      if (const std::shared_ptr<Engine> engine = each.lock()) engine->flush();
     }
     const std::lock_guard lock(self->mutex);
-    for (const Driver* driver : self->drivers) {
-      Switchboard& switchboard = *driver->engine().mesh().switchboard();
+    for (const Engine* engine : self->engines) {
+      Switchboard& switchboard = *engine->mesh().switchboard();
       const ServiceThread::Lock service = switchboard.thread().lock();
       if (Lifelines* lifelines = switchboard.lifelines()) lifelines->say_goodbye();
     }
@@ -29,15 +29,15 @@ struct ExitDuty::Register {
     return;  // The others take it for a death.
   }
 
-  std::vector<std::weak_ptr<Driver>> list() {
+  std::vector<std::weak_ptr<Engine>> list() {
     const std::lock_guard lock(mutex);
-    std::vector<std::weak_ptr<Driver>> all;
-    for (Driver* driver : drivers) all.push_back(driver->weak_from_this());
+    std::vector<std::weak_ptr<Engine>> all;
+    for (Engine* engine : engines) all.push_back(engine->weak_from_this());
     return all;
   }
 
   std::mutex mutex;
-  std::list<Driver*> drivers;
+  std::list<Engine*> engines;
 };
 
 void ExitDuty::come_before(Library library) {
@@ -46,16 +46,15 @@ void ExitDuty::come_before(Library library) {
   if (!has_handler.exchange(true) && std::atexit(Register::discharge) != 0) has_handler = false;
 }
 
-ExitDuty::ExitDuty(Driver& driver) : register_(per_process<Register>()) {
-  come_before(driver.engine().mesh().switchboard()->tls() != nullptr ? Library::openssl
-                                                                     : Library::none);
+ExitDuty::ExitDuty(Engine& engine) : register_(per_process<Register>()) {
+  come_before(engine.mesh().switchboard()->tls() != nullptr ? Library::openssl : Library::none);
   const std::lock_guard lock(register_->mutex);
-  entry_ = register_->drivers.insert(register_->drivers.end(), &driver);
+  entry_ = register_->engines.insert(register_->engines.end(), &engine);
 }
 
 ExitDuty::~ExitDuty() {
   const std::lock_guard lock(register_->mutex);
-  register_->drivers.erase(entry_);
+  register_->engines.erase(entry_);
 }
 
 }  // namespace gloo_rocm

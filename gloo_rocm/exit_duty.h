@@ -7,12 +7,12 @@
 
 namespace gloo_rocm {
 
-class Driver;
+class Engine;
 
-/// For as long as it exists, exit() lets the driver's sends end, and says goodbye for its rank.
+/// For as long as it exists, exit() lets the engine's sends end, and says goodbye for its rank.
 class ExitDuty {
  public:
-  explicit ExitDuty(Driver& driver);
+  explicit ExitDuty(Engine& engine);
   ExitDuty(const ExitDuty&) = delete;
   ExitDuty& operator=(const ExitDuty&) = delete;
   ~ExitDuty();
@@ -27,7 +27,7 @@ class ExitDuty {
   struct Register;
 
   std::shared_ptr<Register> register_;
-  std::list<Driver*>::iterator entry_;
+  std::list<Engine*>::iterator entry_;
 };
 
 }  // namespace gloo_rocm

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "gloo_rocm/communicator.h"
-#include "gloo_rocm/engine/tasks.h"
+#include "gloo_rocm/core/task.h"
 #include "gloo_rocm/submit.h"
 
 namespace gloo_rocm::detail {

@@ -1,5 +1,5 @@
-// How a rank waits: it spins, because most waits are shorter than a wake-up; then offers its core
-// to others; then sleeps.
+// How a thread waits. It spins first, because most waits are shorter than a wake-up. Then it yields
+// its core, and at last it sleeps.
 #pragma once
 
 #include <sched.h>
@@ -11,8 +11,7 @@
 
 namespace gloo_rocm {
 
-/// A GPU has no event to sleep on, so it is asked now and then: less often as the wait grows
-/// longer.
+/// A GPU has no descriptor to sleep on, so it is polled, and less often as the wait grows longer.
 inline Clock::duration gpu_polling_interval(Clock::time_point waiting_since) {
   using namespace std::chrono_literals;
   return std::min<Clock::duration>(50us + (Clock::now() - waiting_since) / 16, 1ms);
@@ -20,31 +19,32 @@ inline Clock::duration gpu_polling_interval(Clock::time_point waiting_since) {
 
 class Backoff {
  public:
-  /// On a crowded host the peer may need this very core, so spinning would only delay it.
-  explicit Backoff(bool is_crowded) : is_crowded_(is_crowded) {}
+  /// With `always_yields` it never spins. That suits a host with more ranks than cores, where the
+  /// awaited peer may need this very core.
+  explicit Backoff(bool always_yields) : always_yields_(always_yields) {}
 
-  /// Something has happened, so the next wait is a new one.
+  /// Starts a new wait, after progress has been made.
   void reset() { tries_ = 0; }
 
-  /// Whether the wait is still too young to be worth a look at the clock, or a fence.
-  bool is_fresh() const { return !is_crowded_ && tries_ < kFreshTries; }
+  /// Whether the wait is still too short to be worth reading the clock, or a memory fence.
+  bool is_fresh() const { return !always_yields_ && tries_ < kFreshTries; }
 
-  /// Passes a moment. False if it is time to sleep instead.
+  /// Spins or yields once. Returns false if it is time to sleep instead.
   bool pause() {
     using namespace std::chrono_literals;
     if (is_fresh()) {
       ++tries_;
-      relax();
+      cpu_relax();
       return true;
     }
     const Clock::time_point now = Clock::now();
     if (tries_ <= kFreshTries) start_ = now;
     tries_ = kFreshTries + 1;
     if (now - start_ > 1ms) return false;
-    if (is_crowded_ || now - start_ > 20us) {
+    if (always_yields_ || now - start_ > 20us) {
       ::sched_yield();
     } else {
-      relax();
+      cpu_relax();
     }
     return true;
   }
@@ -52,7 +52,7 @@ class Backoff {
  private:
   static constexpr int kFreshTries = 16;
 
-  static void relax() {
+  static void cpu_relax() {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -60,7 +60,7 @@ class Backoff {
 #endif
   }
 
-  bool is_crowded_;
+  bool always_yields_;
   int tries_ = 0;
   Clock::time_point start_;
 };

@@ -12,7 +12,7 @@ std::string name_of(const Signature& signature) {
     case Form::fused: return name + "_fused";
     case Form::replicas: return name + "_replicas";
     case Form::split: return "split";
-    case Form::negotiation: return "vote on tags";
+    case Form::negotiation: return "tag negotiation";
     default: return name;
   }
 }

@@ -1,5 +1,5 @@
-// What identifies one collective call. Every message carries it as its label, so that ranks which
-// disagree get an error instead of a wrong answer.
+// The header that identifies one collective call. Every transfer of the call carries the header as
+// its label, so that ranks which disagree get an error instead of a wrong answer.
 #pragma once
 
 #include <bit>
@@ -16,7 +16,7 @@ namespace gloo_rocm {
 
 enum class Memory : std::uint8_t { host, device };
 
-/// Which of the calls that run a collective it is.
+/// Which variant of a collective a call is: allgather is `plain`, and allgatherv is `uneven`.
 enum class Form : std::uint8_t {
   plain,
   uneven,
@@ -24,13 +24,13 @@ enum class Form : std::uint8_t {
   replicas,
   start,  ///< The barrier that ends joining a group.
   split,
-  negotiation,  ///< On which tagged collectives to run.
+  negotiation,  ///< Decides which tagged collectives run next.
 };
 
 /// What the caller asked for. It has no padding, so equal signatures are equal bytes.
 struct Signature {
-  /// Of a share, if all are equal, and otherwise of everything. Where only two ranks know a share,
-  /// each message has the count of its own.
+  /// The elements of one share if all shares are equal, and otherwise those of the whole call. In a
+  /// pairwise call, the label of each transfer has the count of the share that it carries.
   std::uint64_t count = 0;
 
   std::int16_t root = 0;
@@ -47,10 +47,10 @@ struct Signature {
 
 struct CallHeader {
   std::uint32_t sequence = 0;  ///< Counts a communicator's calls from 1, and wraps.
-  std::uint32_t digest = 0;    ///< Of what else ranks must agree on: counts, factors and the like.
+  std::uint32_t digest = 0;    ///< A hash of what else ranks must agree on, such as counts.
   Signature signature;
 
-  /// A pairwise call as one of its messages shows it. An empty share goes with any type.
+  /// The header for one share of a pairwise call. An empty share matches any type.
   CallHeader with_share(std::size_t bytes) const {
     CallHeader call = *this;
     call.signature.count = bytes == 0 ? 0 : bytes / size_of(signature.type);
@@ -58,13 +58,13 @@ struct CallHeader {
     return call;
   }
 
-  /// Whether they differ in nothing but their numbers.
+  /// Whether the two headers differ in nothing but their sequence numbers.
   bool is_like(const CallHeader& other) const {
     return digest == other.digest &&
            std::memcmp(&signature, &other.signature, sizeof signature) == 0;
   }
 
-  /// Whether two ranks' calls can be told from here to be the same.
+  /// Whether two ranks are in the same call. In a pairwise call, their counts may differ.
   bool agrees_with(const CallHeader& other) const {
     return signature.is_pairwise() ? with_share(0).label() == other.with_share(0).label()
                                    : label() == other.label();
@@ -74,18 +74,18 @@ struct CallHeader {
   static CallHeader of(const Label& label) { return std::bit_cast<CallHeader>(label); }
 };
 
-/// Whether call number `a` comes before `b`, though the numbers wrap.
+/// Whether sequence number `a` comes before `b`, allowing for wrap-around.
 inline bool precedes(std::uint32_t a, std::uint32_t b) {
   return static_cast<std::int32_t>(a - b) < 0;
 }
 
-/// "allgatherv".
+/// For example "allgatherv".
 std::string name_of(const Signature& signature);
 
-/// "allreduce #1042 (bfloat16 x 13107200, sum)".
+/// For example "allreduce #1042 (bfloat16 x 13107200, sum)".
 std::string describe(const CallHeader& call);
 
-/// Says how the call that `self` expected a message of differs from the one that `peer` sent it.
+/// Says how the header that `self` expected differs from the header that `peer` sent.
 std::string describe_disagreement(const std::string& self, CallHeader expected,
                                   const std::string& peer, CallHeader found);
 

@@ -1,4 +1,5 @@
-// A call whose arguments have been checked, from when it is started until it ends.
+// An operation is a call whose arguments have been checked: a collective, a send or a receive. It
+// lives from the start of the call to its end.
 #pragma once
 
 #include <chrono>
@@ -7,27 +8,35 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/core/call_header.h"
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/core/pending_buffers.h"
-#include "gloo_rocm/plan/layout.h"
-#include "gloo_rocm/plan/selection.h"
-#include "gloo_rocm/reduction.h"
-#include "gloo_rocm/work.h"
+#include "gloo_rocm/core/task.h"
 
 namespace gloo_rocm {
 
-class Continuation;
-
-/// Whom a call that times out has waited for, if not for a rank.
+/// What a timeout's message says that a call has waited for, if that was not a rank.
 inline constexpr const char* kWaitsForGpu = "its GPU, where earlier work may still be running";
 
 inline Extent extent_of(const Buffer& buffer) {
   return {static_cast<std::byte*>(buffer.data()), buffer.count() * size_of(buffer.type())};
 }
+
+/// Owns an operation that may outlast its caller's stay in the engine, and is told how it ends.
+class CompletionHandler {
+ public:
+  /// Destroys the operation.
+  virtual void finish(std::exception_ptr error, int sender,
+                      std::shared_ptr<Continuation> continuation) noexcept = 0;
+  virtual bool is_awaited() const = 0;
+
+ protected:
+  ~CompletionHandler() = default;
+};
 
 struct Operation {
   std::chrono::milliseconds timeout{};
@@ -35,65 +44,87 @@ struct Operation {
   /// The GPU that does the work; null if the call has no device memory.
   std::shared_ptr<Device> device;
 
-  /// The work that was on the caller's streams when it started the call, and has not been seen to
-  /// end.
+  /// The work that was on the caller's streams at the start of the call, and may still be running.
   std::vector<std::shared_ptr<StreamMark>> marks;
 
-  /// Set unless the caller drives the engine itself until the end. It owns this operation.
-  std::shared_ptr<detail::Completion> completion;
+  /// Null if the caller drives the engine itself until the operation ends.
+  std::shared_ptr<CompletionHandler> completion;
 
-  /// Of a split. It holds the result, so the completion takes it over at the end.
+  /// Set for a split. It holds the split's result, so `completion` takes it over at the end.
   std::shared_ptr<Continuation> continuation;
 
-  /// Set if the call is asynchronous, or any other is pending.
+  /// Set if this call is asynchronous, or if any asynchronous call is pending.
   PendingBuffers::Claim claim;
 
+  // The outcome. With a `completion`, finish() passes it there.
   bool is_done = false;
-  int sender = -1;  ///< Of a message that was received.
+  int sender = -1;  ///< For a receive, the rank whose message it has matched.
   std::exception_ptr error;
 
-  // The host waits for the caller's work, and no stream of the library's does. So if that work
-  // never ends, the call times out with nothing queued that could touch the buffers later.
+  /// The host waits for the caller's GPU work, and the library's streams never do. So if that work
+  /// never ends, the call times out with nothing queued that could touch the buffers later.
   bool are_buffers_ready() {
     while (!marks.empty() && marks.back()->has_passed()) marks.pop_back();
     return marks.empty();
   }
 
-  /// Whether some thread is waiting for its end.
-  bool is_awaited() const;
+  /// Whether some thread is waiting for the operation to end.
+  bool is_awaited() const { return !completion || completion->is_awaited(); }
 
-  /// The last that the engine does with it.
-  void finish(const std::exception_ptr& failure = nullptr) noexcept;
+  /// Ends the operation, which may destroy it.
+  void finish(const std::exception_ptr& failure = nullptr) noexcept {
+    if (completion) return complete(failure);
+    error = failure;
+    is_done = true;
+  }
+
+ private:
+  // Not inlined, so that a blocking call does not pay for its stack frame.
+  [[gnu::noinline]] void complete(const std::exception_ptr& failure) noexcept {
+    std::exchange(completion, nullptr)->finish(failure, sender, std::move(continuation));
+  }
 };
 
 struct CollectiveCall : Operation {
-  CallHeader header;  ///< It gets its sequence number when its turn comes.
+  CallHeader header;  ///< The sequence number is set when the call starts to run.
 
-  /// How many calls were refused between the last one with its tag and this.
+  /// How many calls with this tag were refused since the last call that was accepted.
   std::uint32_t refused_before = 0;
   std::uint64_t tag = 0;
 
   CallTraits traits;
   Reduction reduction;
   Layout layout;
-  bool is_in_place = false;  ///< For PlanArgs.
+  bool is_in_place = false;  ///< Set only for an all-to-all, whose plan depends on it.
 
-  /// Of a fused call, or the replicas. They take the place of `layout`.
+  /// The tensors of a fused call, or the replicas. Such calls do not use `layout`.
   std::vector<Buffer> tensors;
+
+  PlanKey plan_key() const {
+    return {.traits = traits,
+            .algorithm = header.signature.algorithm,
+            .is_in_place = is_in_place,
+            .root = header.signature.root};
+  }
+
+  Arithmetic arithmetic(int inputs) const {
+    return {header.signature.type, reduction.op(), inputs, reduction.factor().value_or(1),
+            reduction.function()};
+  }
 };
 
 /// A send or a receive.
 struct P2pCall : Operation {
   bool is_send = false;
-  int peer = 0;  ///< Or kAnyRank.
+  int peer = 0;  ///< A receive may have kAnyRank.
   std::uint64_t tag = 0;
   Extent extent;
   DataType type = DataType::uint8;
 
-  // For the mailbox.
-  std::list<P2pCall*>::iterator place;
-  Deadline overdue = Deadline::never();
-  std::optional<Clock::time_point> began;  ///< Only if it is traced or logged.
+  // Set while the call is pending.
+  std::list<P2pCall*>::iterator position;  ///< In the list of pending calls.
+  Deadline deadline = Deadline::never();
+  std::optional<Clock::time_point> began;  ///< Set only if calls are traced or logged.
 };
 
 }  // namespace gloo_rocm

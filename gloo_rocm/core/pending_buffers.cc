@@ -5,7 +5,6 @@
 
 #include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/group/connections.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -39,17 +38,19 @@ PendingBuffers::PendingBuffers() {
 
 PendingBuffers::~PendingBuffers() = default;
 
-// Collectives with one tag run in order. Receives overwrite each other as they would one by one,
-// and the mailbox holds a message back until its own communicator's sends have read the memory.
+// Three overlaps are allowed, because their order is defined. Collectives of one communicator and
+// tag run in order. Receives overwrite each other as blocking receives would. And a receive is held
+// back until the pending sends of its own communicator have read the memory.
 template <class ForEachUse, class Name>
 PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_call) {
   const auto conflict = [](const Use& use, const Use& earlier) {
     if (!use.writes && !earlier.writes) return false;
-    if (use.is_message != earlier.is_message) return true;
-    if (use.is_message) return !use.writes || (!earlier.writes && use.mesh != earlier.mesh);
-    return use.mesh != earlier.mesh || use.tag != earlier.tag;
+    if (use.is_p2p != earlier.is_p2p) return true;
+    if (use.is_p2p)
+      return !use.writes || (!earlier.writes && use.communicator != earlier.communicator);
+    return use.communicator != earlier.communicator || use.tag != earlier.tag;
   };
-  Claim claim;  // It outlives the lock.
+  Claim claim;  // Declared before the lock, because releasing a claim takes the lock.
   const std::lock_guard lock(mutex_);
   if (spare_.empty()) spare_.push_back(std::make_unique<Entry>(Entry{this}));
   claim.reset(spare_.back().release());
@@ -60,26 +61,26 @@ PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_c
     if (use.bytes == 0) return;
     const Use* other = others == 0 ? nullptr : find_overlapping(use, conflict);
     if (other == nullptr) return enter(*claim, use);
-    const char* kind = !other->is_message ? "collective" : other->writes ? "recv" : "send";
+    const char* kind = !other->is_p2p ? "collective" : other->writes ? "recv" : "send";
     throw InvalidArgument(
         concat(name_call(), ": a buffer of ", use.bytes, " bytes overlaps one that a pending ",
-               kind, other->mesh != use.mesh ? " of another communicator" : "",
+               kind, other->communicator != use.communicator ? " of another communicator" : "",
                other->writes ? " writes" : " reads", "; wait for that call first"));
   });
   return claim;
 }
 
-PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const CollectiveCall& call) {
+PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group group,
+                                            const CollectiveCall& call) {
   const Signature& signature = call.header.signature;
   const Layout& layout = call.layout;
-  const Group group = mesh.group();
   const bool is_root = signature.root == group.rank;
   const bool is_source = signature.collective == Collective::broadcast && is_root;
   const bool only_sends = is_source || (signature.collective == Collective::reduce && !is_root);
   const bool is_one_buffer = !layout.has_shares && layout.input.first == layout.output.first;
   const auto for_each_use = [&](auto visit) {
     const auto add = [&](Extent extent, bool writes) {
-      visit(Use{start_of(extent), extent.bytes, &mesh, call.tag, /*is_message=*/false, writes});
+      visit(Use{start_of(extent), extent.bytes, communicator, call.tag, /*is_p2p=*/false, writes});
     };
     const auto add_side = [&](const Side& side, bool writes) {
       add(side.stride > 0 ? Extent{side.first.data, side.stride * group.size} : side.first, writes);
@@ -95,10 +96,11 @@ PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const CollectiveCa
   return claim(for_each_use, [&] { return name_of(signature); });
 }
 
-PendingBuffers::Claim PendingBuffers::claim(const Mesh& mesh, const P2pCall& message) {
-  const Use use{start_of(message.extent), message.extent.bytes, &mesh, 0,
-                /*is_message=*/true,      !message.is_send};
-  return claim([&](auto visit) { visit(use); }, [&] { return message.is_send ? "send" : "recv"; });
+PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group /*group*/,
+                                            const P2pCall& call) {
+  const Use use{start_of(call.extent), call.extent.bytes, communicator, 0,
+                /*is_p2p=*/true,       !call.is_send};
+  return claim([&](auto visit) { visit(use); }, [&] { return call.is_send ? "send" : "recv"; });
 }
 
 void PendingBuffers::enter(Entry& entry, const Use& use) {
@@ -124,10 +126,10 @@ void PendingBuffers::release(Entry& entry) noexcept {
   if (spare_.size() < kMostSpare) spare_.push_back(std::move(owned));
 }
 
-bool PendingBuffers::is_being_sent(const Mesh& mesh, Extent extent) const {
+bool PendingBuffers::is_being_sent(CommunicatorId communicator, Extent extent) const {
   const std::lock_guard lock(mutex_);
-  const auto is_send = [&mesh](const Use& /*use*/, const Use& other) {
-    return other.is_message && !other.writes && other.mesh == &mesh;
+  const auto is_send = [communicator](const Use& /*use*/, const Use& other) {
+    return other.is_p2p && !other.writes && other.communicator == communicator;
   };
   return extent.bytes > 0 && find_overlapping({start_of(extent), extent.bytes}, is_send) != nullptr;
 }

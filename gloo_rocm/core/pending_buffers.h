@@ -1,5 +1,5 @@
-// The memory that a process's asynchronous calls are using, so that no other call reads what one of
-// them is still writing, or writes what one of them still needs.
+// A registry of the memory that a process's pending calls use. It refuses a call that would read
+// what a pending call still writes, or write what a pending call still needs.
 #pragma once
 
 #include <atomic>
@@ -14,7 +14,6 @@
 
 namespace gloo_rocm {
 
-class Mesh;
 struct CollectiveCall;
 struct P2pCall;
 
@@ -26,9 +25,11 @@ class PendingBuffers {
   };
 
  public:
-  /// An operation's memory counts as pending for as long as this lives. It must not outlive the
-  /// PendingBuffers.
+  /// An operation's memory is pending while its claim lives. A claim must not outlive the registry.
   using Claim = std::unique_ptr<Entry, Release>;
+
+  /// Any address that is unique to one communicator.
+  using CommunicatorId = const void*;
 
   PendingBuffers();
   PendingBuffers(const PendingBuffers&) = delete;
@@ -37,26 +38,26 @@ class PendingBuffers {
 
   bool is_empty() const { return count_.load(std::memory_order_relaxed) == 0; }
 
-  /// Each throws InvalidArgument if the operation conflicts with a pending one.
-  Claim claim(const Mesh& mesh, const CollectiveCall& call);
-  Claim claim(const Mesh& mesh, const P2pCall& message);
+  /// Throws InvalidArgument if `call` conflicts with a pending call.
+  Claim claim(CommunicatorId communicator, Group group, const CollectiveCall& call);
+  Claim claim(CommunicatorId communicator, Group group, const P2pCall& call);
 
-  /// Whether a pending send of this mesh's communicator has yet to read from `extent`.
-  bool is_being_sent(const Mesh& mesh, Extent extent) const;
+  /// Whether a pending send of `communicator` has yet to read from `extent`.
+  bool is_being_sent(CommunicatorId communicator, Extent extent) const;
 
  private:
   struct Use {
     std::uintptr_t start;
     std::size_t bytes;
-    const Mesh* mesh = nullptr;
-    std::uint64_t tag = 0;  // Of a collective.
-    bool is_message = false;
+    CommunicatorId communicator = nullptr;
+    std::uint64_t tag = 0;  // Set only for a collective.
+    bool is_p2p = false;
     bool writes = false;
 
     auto operator<=>(const Use&) const = default;
   };
 
-  // How often each use is pending.
+  // How many pending calls have each use.
   using Counts = std::map<Use, std::size_t>;
 
   template <class ForEachUse, class Name>
@@ -68,12 +69,13 @@ class PendingBuffers {
   const Use* find_overlapping(const Use& use, Test test) const;
 
   mutable std::mutex mutex_;
-  std::atomic<std::size_t> count_ = 0;  // Of claims. It changes only under the lock.
+  std::atomic<std::size_t> count_ = 0;  // The live claims. Written under the lock.
 
-  // By the bit width of the size, so that a search knows how far back an overlapping use can start.
+  // Keyed by the bit width of the size, so that a search knows how far back an overlapping use can
+  // start.
   std::map<int, Counts> uses_;
 
-  // A few entries that are free, with their memory, so that a small call allocates none.
+  // A free list of entries, which keep their memory, so that a small call does not allocate.
   std::vector<std::unique_ptr<Entry>> spare_;
 };
 

@@ -1,8 +1,8 @@
-// A plan joined to this rank's links, with everything worked out that need not be at each call.
+// A schedule is a plan bound to this rank's links. It holds everything that can be worked out once,
+// instead of at each call. The structs mirror those of plan/plan.h.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <vector>
 
 #include "gloo_rocm/plan/plan.h"
@@ -10,14 +10,12 @@
 
 namespace gloo_rocm {
 
-class LinkSet;
-enum class Traffic : std::uint8_t;
-
 struct Schedule {
-  /// `place` is where a transfer lies if those of its direction are packed together, in blocks.
+  /// `place` is the offset in blocks of a transfer, if a round's sends, or its receives, are
+  /// packed.
   struct Send {
     Links* links;
-    std::vector<int> peers;  ///< Only one, unless the links multicast.
+    std::vector<int> peers;  ///< A single peer, unless the links multicast.
     Operand source;
     int place;
   };
@@ -32,7 +30,7 @@ struct Schedule {
 
   struct Source {
     Operand operand;
-    int lender;  ///< The index of the receive that may have borrowed it, or -1.
+    int lender;  ///< The index of the receive that may have borrowed the operand, or -1.
   };
 
   struct Combine {
@@ -51,14 +49,9 @@ struct Schedule {
 
   std::vector<Round> rounds;
 
-  // The most that this rank needs: slots in all, transfers one way in a round, sources in a
-  // combine.
   int scratch_slots = 0;
-  std::size_t most_transfers = 0;
-  std::size_t most_sources = 0;
+  std::size_t most_transfers = 0;  ///< The most sends, or receives, of any round.
+  std::size_t most_sources = 0;    ///< The most sources of any combine.
 };
-
-/// All of the plan's links must exist for that traffic.
-Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffic);
 
 }  // namespace gloo_rocm

@@ -1,18 +1,24 @@
-// What a job's combines compute.
+// A task is one run of one plan. Most collective calls are a single task. A fused or replica call
+// is a sequence of tasks, some of which only copy or fold buffers within the rank.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <exception>
 #include <numeric>
 #include <span>
 
 #include "gloo_rocm/core/schedule.h"
-#include "gloo_rocm/reduce/rules.h"
+#include "gloo_rocm/plan/layout.h"
+#include "gloo_rocm/plan/selection.h"
+#include "gloo_rocm/reduce/cpu.h"
 #include "gloo_rocm/reduction.h"
 
 namespace gloo_rocm {
 
+/// What a task's combines compute.
+///
 /// An average or a scaled sum is a plain sum until its last combine. In a plan that counts inputs,
 /// a partial sum is stored divided by a power of two, so that it is about as large as its inputs:
 /// the sum itself could overflow a narrow type, and its share of the average could underflow.
@@ -23,7 +29,7 @@ struct Arithmetic {
   double factor = 1;
   const Reduction::Function* function = nullptr;
 
-  /// What one combine asks of a kernel.
+  /// The kernel that one combine needs.
   struct Kernel {
     ReduceOp op;
     Scaling scaling{};
@@ -32,8 +38,8 @@ struct Arithmetic {
   bool scales() const { return op == ReduceOp::scaled_sum || op == ReduceOp::average; }
 
   bool is_copy(const Schedule::Combine& combine) const {
-    const bool changes_one = op == ReduceOp::scaled_sum || (scales() && inputs > 1);
-    return combine.sources.size() == 1 && !(combine.is_last && changes_one);
+    const bool scales_one_source = op == ReduceOp::scaled_sum || (scales() && inputs > 1);
+    return combine.sources.size() == 1 && !(combine.is_last && scales_one_source);
   }
 
   Kernel kernel_for(const Schedule::Combine& combine) const {
@@ -54,12 +60,68 @@ struct Arithmetic {
   }
 
  private:
-  // A partial sum is not made smaller than the factor will make it in the end.
+  // The power of two that a partial sum of `count` inputs is divided by. A partial sum is never
+  // made smaller than the factor will make it in the end.
   int exponent_of(int count) const {
     const int exponent = static_cast<int>(std::bit_width(static_cast<unsigned>(count - 1)));
     if (op == ReduceOp::average || !std::isnormal(factor)) return exponent;
     return std::clamp(-std::ilogb(factor), 0, exponent);
   }
+};
+
+/// Everything that a task's schedule and tiling depend on.
+struct PlanKey {
+  enum class Kind : std::uint8_t { collective, copy, fold };
+
+  CallTraits traits;
+  Algorithm algorithm = Algorithm::automatic;
+  Kind kind = Kind::collective;
+  bool is_in_place = false;
+  GpuPath gpu_path = GpuPath::large_pinned;  ///< Matters only for device buffers.
+  int root = 0;                              ///< For a copy or a fold, the number of shares.
+  int most_rails = kMaxRails;
+
+  bool operator==(const PlanKey&) const = default;
+};
+
+struct Task {
+  PlanKey key;
+  Arithmetic arithmetic;
+  Layout layout;
+};
+
+/// One rail's part of a task, once the task's key has been resolved to a schedule and a tiling.
+struct ScheduledTask {
+  const Schedule* schedule = nullptr;
+  Tiling tiling;
+  const Layout* layout = nullptr;
+  Arithmetic arithmetic;
+  bool is_pairwise = false;
+
+  /// For the GPU library, which has no CPU kernels of its own.
+  CpuKernel (*find_kernel)(DataType, ReduceOp) = find_cpu_kernel;
+
+  /// The scratch that one lane needs, rounded up to whole cache lines.
+  std::size_t scratch_bytes() const {
+    const std::size_t bytes = schedule->scratch_slots * tiling.slice(0).block_bytes;
+    return divide_up(bytes, kBlockAlignment) * kBlockAlignment;
+  }
+};
+
+/// Further tasks of a call, which depend on the result of its collective. The thread that drives
+/// the engine calls these functions.
+class Continuation {
+ public:
+  virtual ~Continuation() = default;
+
+  /// The next task, or null after the last task.
+  virtual const Task* next() = 0;
+
+  /// After the last task: an error that ends the call but leaves the communicator usable, or null.
+  virtual std::exception_ptr conclude() = 0;
+
+  /// Called instead of the other two if the communicator fails.
+  virtual void abandon() noexcept = 0;
 };
 
 }  // namespace gloo_rocm

@@ -1,4 +1,4 @@
-// Runs collectives in the order in which they are added, without ever blocking.
+// Runs collectives one at a time, in the order in which they are added, without ever blocking.
 #pragma once
 
 #include <atomic>
@@ -9,95 +9,97 @@
 #include <vector>
 
 #include "gloo_rocm/engine/path_negotiation.h"
-#include "gloo_rocm/engine/side_rail.h"
-#include "gloo_rocm/engine/tasks.h"
+#include "gloo_rocm/engine/planner.h"
+#include "gloo_rocm/engine/rail.h"
 
 namespace gloo_rocm {
 
 class Collectives {
  public:
-  /// It keeps `last_algorithm` current.
+  /// Stores the algorithm of each call in `last_algorithm`.
   Collectives(Mesh& mesh, Traffic traffic, std::atomic<Algorithm>& last_algorithm);
 
-  void add(CollectiveCall& call) { current_ == nullptr ? take_up(call) : queue_.push_back(&call); }
+  void add(CollectiveCall& call) {
+    current_ == nullptr ? begin_call(call) : queue_.push_back(&call);
+  }
   bool is_idle() const { return current_ == nullptr; }
 
-  /// Whether it is the service thread that this one is waiting for.
-  bool awaits_links() const { return !is_idle() && stage_ == Stage::linking; }
+  /// Whether the current call is waiting for links to be set up.
+  bool awaits_links() const { return !is_idle() && stage_ == Stage::awaiting_links; }
 
-  /// Does what can be done without waiting, up to the end of one step. True if there was anything.
+  /// Does what can be done without waiting, up to the end of one step. True on progress.
   bool advance() { return current_ != nullptr && step() && (has_moved_ = true); }
 
   void wake_peers() const { rail_.wake_peers(); }
 
-  /// Adds the events after which to advance, and says when to do so anyway.
+  /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
   Deadline watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events) const { rail_.unwatch(events); }
 
-  /// Of the current call.
+  /// The sequence number of the current call.
   std::uint32_t sequence() const { return sequence_; }
 
-  /// The ranks that it is waiting for, in any order and perhaps more than once.
+  /// The ranks that the current call is waiting for, in any order and perhaps more than once.
   std::vector<int> awaited() const;
 
-  /// After a sleep: has a call that stays stalled looked into, and throws Overdue at its timeout.
+  /// Starts a hang diagnosis for a call that stays stalled, and throws Overdue at its timeout.
   void check_stall();
 
-  /// Of an error in the current call.
-  std::string context() const;
+  /// The start of an error's message: which call failed, and on which rank.
+  std::string error_context() const;
 
-  /// Stops touching the current call's buffers.
+  /// After a failure: abandon() stops touching the call's buffers, and fail_all() ends all calls.
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 
  private:
-  enum class Stage : std::uint8_t { arriving, linking, running };
+  enum class Stage : std::uint8_t { awaiting_buffers, awaiting_links, running };
 
-  void take_up(CollectiveCall& call);
+  void begin_call(CollectiveCall& call);
   bool step();
-  bool repeat();
-  bool arrive();
-  void go_on_with(const Task* ballot);
-  void begin_work();
-  void begin_task(const Task& task) { begin_task(task.brief, task.arithmetic, task.layout); }
-  void begin_task(const PlanKey& brief, const Arithmetic& arithmetic, const Layout& layout);
-  bool start_job();
-  bool are_side_rails_done() const;
-  void end_job();
+  bool try_to_repeat();
+  bool try_to_prepare();
+  void negotiate_or_run(const Task* negotiation);
+  void begin_first_task();
+  void begin_task(const Task& task) { begin_task(task.key, task.arithmetic, task.layout); }
+  void begin_task(const PlanKey& key, const Arithmetic& arithmetic, const Layout& layout);
+  bool try_to_start_rails();
+  bool are_threaded_rails_done() const;
+  void end_task();
   std::string describe_current() const;
-  void release() noexcept;
-  void observe(const std::exception_ptr& error) noexcept;
+  void release_memory() noexcept;
+  void trace(const std::exception_ptr& error) noexcept;
 
   Mesh& mesh_;
-  const bool is_tagged_;  // Tagged calls have one rail, and are not in the journal.
+  const bool is_tagged_;  // Tagged calls have one rail, and are not in the flight recorder.
   std::shared_ptr<ScratchPool> pool_;
   Planner planner_;
   std::uint32_t sequence_ = 0;
-  std::atomic<Algorithm>& algorithm_;
+  std::atomic<Algorithm>& last_algorithm_;
   std::deque<CollectiveCall*> queue_;
 
   // The current call.
   CollectiveCall* current_ = nullptr;
-  Stage stage_ = Stage::arriving;
-  std::vector<Task> tasks_;
+  Stage stage_ = Stage::awaiting_buffers;
+  std::vector<Task> tasks_;  // Only for a fused or replica call.
   std::size_t next_task_ = 0;
   ScratchPool::Lease bucket_{nullptr, {pool_.get()}};
-  std::vector<std::shared_ptr<DeviceWorkspace>> staging_;  // By rail.
-  bool is_voting_ = false;
-  StagingVote vote_;
+  std::vector<std::shared_ptr<DeviceWorkspace>> device_workspaces_;  // By rail.
+  bool is_negotiating_ = false;
+  PathNegotiation negotiation_;
 
   bool has_moved_ = false;  // Since the last watch().
   Clock::time_point stalled_since_;
-  Deadline overdue_ = Deadline::never();
+  Deadline deadline_ = Deadline::never();
   Deadline next_probe_ = Deadline::never();
   bool has_warned_ = false;
-  std::optional<Clock::time_point> began_;  // Only if it is traced or logged.
+  std::optional<Clock::time_point> began_;  // Set only if calls are traced or logged.
 
-  // Its current job.
-  CallHeader shown_;
+  // The current task.
+  CallHeader header_;  // Labels the task's transfers.
   bool is_repeatable_ = false;
   Rail rail_;
-  std::vector<std::unique_ptr<SideRail>> side_rails_;  // Made on first use.
+  std::vector<std::unique_ptr<ThreadedRail>> threaded_rails_;  // Made on first use.
 };
 
 }  // namespace gloo_rocm

@@ -2,19 +2,64 @@
 
 #include <utility>
 
-#include "gloo_rocm/engine/driver.h"
+#include "gloo_rocm/engine/engine.h"
+#include "support/log.h"
+#include "support/thread.h"
 
 namespace gloo_rocm {
 
-void Operation::finish(const std::exception_ptr& failure) noexcept {
-  if (completion)
-    return std::exchange(completion, nullptr)->finish(failure, sender, std::move(continuation));
-  error = failure;
-  is_done = true;
+struct CallbackThread::Queue {
+  // Blocks for callbacks. Returns none once the queue is closed and empty.
+  std::list<DueCallback> take() {
+    std::unique_lock lock(mutex);
+    is_waiting = true;
+    has_changed.wait(lock, [this] { return is_closed || !due.empty(); });
+    is_waiting = false;
+    return std::exchange(due, {});
+  }
+
+  void run() {
+    for (std::list<DueCallback> taken = take(); !taken.empty(); taken = take()) {
+      for (; !taken.empty(); taken.pop_front()) {
+        try {
+          taken.front().callback(taken.front().error);
+        } catch (const std::exception& error) {
+          log(LogLevel::error, "a callback has thrown: ", error.what());
+        } catch (...) {
+          log(LogLevel::error, "a callback has thrown what is not a std::exception");
+        }
+      }
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable has_changed;
+  std::list<DueCallback> due;
+  bool is_waiting = true;
+  bool is_closed = false;
+};
+
+CallbackThread::CallbackThread()
+    : queue_(std::make_shared<Queue>()),
+      thread_(start_thread("gloo_rocm done", [queue = queue_] { queue->run(); })) {}
+
+// A busy thread is detached and not joined: its callback may need a lock that the destructor's
+// caller holds, or may itself be that caller.
+CallbackThread::~CallbackThread() {
+  std::unique_lock lock(queue_->mutex);
+  queue_->is_closed = true;
+  const bool is_idle = queue_->is_waiting && queue_->due.empty();
+  lock.unlock();
+  queue_->has_changed.notify_one();
+  is_idle ? thread_.join() : thread_.detach();
 }
 
-bool Operation::is_awaited() const {
-  return !completion || completion->is_awaited();
+void CallbackThread::run(std::list<DueCallback>& callbacks) noexcept {
+  {
+    const std::lock_guard lock(queue_->mutex);
+    queue_->due.splice(queue_->due.end(), callbacks);
+  }
+  queue_->has_changed.notify_one();
 }
 
 namespace detail {
@@ -37,7 +82,8 @@ void Completion::finish(std::exception_ptr error, int sender,
 bool Completion::await(Deadline deadline) {
   if (!is_done_) {
     set_awaited();
-    if (const std::shared_ptr<Driver> driver = driver_.lock()) driver->help(*this, deadline);
+    if (const std::shared_ptr<Engine> engine = engine_.lock())
+      engine->try_to_drive(*this, deadline);
   }
   if (!is_done_) {
     std::unique_lock lock(mutex_);
@@ -56,9 +102,9 @@ bool Completion::wait(Deadline deadline) {
 }
 
 void Completion::on_done(Work::Callback callback) {
-  // A driver outlives its operations.
-  if (const std::shared_ptr<Driver> driver = is_done_ ? nullptr : driver_.lock()) {
-    CallbackThread& thread = driver->callback_thread();
+  // An engine outlives its operations, so if the engine is gone the operation is done.
+  if (const std::shared_ptr<Engine> engine = is_done_ ? nullptr : engine_.lock()) {
+    CallbackThread& thread = engine->callback_thread();
     if (const std::lock_guard lock(mutex_); !is_done_) {
       callback_thread_ = &thread;
       return callbacks_.push_back({std::move(callback), nullptr});

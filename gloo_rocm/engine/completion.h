@@ -1,41 +1,69 @@
-// What a Work is a handle on: an asynchronous operation, and how it has ended.
+// The end of an asynchronous operation: the state behind a Work, and the thread that runs
+// callbacks.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <thread>
 
-#include "gloo_rocm/engine/callback_thread.h"
+#include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/work.h"
 #include "support/deadline.h"
 
 namespace gloo_rocm {
 
-class Driver;
-class Continuation;
+class Engine;
+
+struct DueCallback {
+  Work::Callback callback;
+  std::exception_ptr error;
+};
+
+/// Runs all the user's callbacks of a process, so that no callback can hold up an engine.
+class CallbackThread {
+ public:
+  CallbackThread();
+  CallbackThread(const CallbackThread&) = delete;
+  CallbackThread& operator=(const CallbackThread&) = delete;
+
+  /// The thread ends once it has run the callbacks that are due.
+  ~CallbackThread();
+
+  /// Moves `callbacks` to the thread's queue.
+  void run(std::list<DueCallback>& callbacks) noexcept;
+
+ private:
+  struct Queue;
+
+  std::shared_ptr<Queue> queue_;
+  std::thread thread_;
+};
 
 namespace detail {
 
 /// Thread-safe.
-class Completion {
+class Completion final : public CompletionHandler {
  public:
-  Completion(std::shared_ptr<void> operation, std::weak_ptr<Driver> driver)
-      : operation_(std::move(operation)), driver_(std::move(driver)) {}
+  Completion(std::shared_ptr<void> operation, std::weak_ptr<Engine> engine)
+      : operation_(std::move(operation)), engine_(std::move(engine)) {}
 
-  /// Destroys the operation, and then lets everyone know.
+  /// Destroys the operation first, and then wakes the waiting threads and queues the callbacks.
   void finish(std::exception_ptr error, int sender,
-              std::shared_ptr<Continuation> continuation) noexcept;
+              std::shared_ptr<Continuation> continuation) noexcept override;
 
   bool is_done() const { return is_done_; }
-  bool is_awaited() const { return is_awaited_; }
+  bool is_awaited() const override { return is_awaited_; }
   void set_awaited() { is_awaited_ = true; }
 
-  /// Each is false at the deadline. The second throws the operation's error.
+  /// Both return false if the deadline passes first. Only wait() throws the operation's error.
   bool await(Deadline deadline);
   bool wait(Deadline deadline);
 
-  /// Once it is done: -1 unless it was a receive, and null unless it was a split.
+  /// Valid once it is done. Only a receive has a sender (else -1), and only a split a continuation.
   int sender() const { return sender_; }
   Continuation* continuation() const { return continuation_.get(); }
 
@@ -43,7 +71,7 @@ class Completion {
 
  private:
   std::shared_ptr<void> operation_;
-  const std::weak_ptr<Driver> driver_;
+  const std::weak_ptr<Engine> engine_;
 
   std::mutex mutex_;
   std::condition_variable has_ended_;

@@ -2,19 +2,21 @@
 
 #include <algorithm>
 #include <iterator>
-#include <utility>
+#include <thread>
 
 #include "support/log.h"
 #include "support/remote_error.h"
+#include "support/thread.h"
 
 namespace gloo_rocm {
 namespace {
 
-// How long a collective that has ended on the rank which failed later may still take here.
-constexpr std::chrono::milliseconds kReprieve{250};
+// After another rank has failed in a later collective, this rank's current collective has so long
+// to end.
+constexpr std::chrono::milliseconds kGracePeriod{250};
 
-// The calls that led up to the last one, for the errors that are found by comparing ranks.
-std::string history(const Status& status, int rank) {
+// Describes the calls before the current call, for an error that says that ranks disagree.
+std::string describe_history(const Status& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
   auto last = status.calls.end() - (status.is_in_call ? 1 : 0);
   std::vector<CallHeader> before(last - std::min(last - status.calls.begin(), kShown), last);
@@ -28,8 +30,52 @@ std::string history(const Status& status, int rank) {
 
 Engine::Engine(std::shared_ptr<Switchboard> switchboard, Directory directory)
     : mesh_(std::move(switchboard), std::move(directory)),
+      is_oversubscribed_(mesh_.directory().self().is_crowded()),
       collectives_(mesh_, Traffic::collectives, last_algorithm_),
       p2p_(mesh_) {}
+
+ProgressThread& Engine::progress_thread() {
+  if (has_progress_thread_) return *progress_thread_;
+  const std::lock_guard lock(threads_mutex_);
+  if (!progress_thread_) progress_thread_ = per_process<ProgressThread>();
+  has_progress_thread_ = true;
+  return *progress_thread_;
+}
+
+CallbackThread& Engine::callback_thread() {
+  const std::lock_guard lock(threads_mutex_);
+  if (!callback_thread_) callback_thread_ = per_process<CallbackThread>();
+  return *callback_thread_;
+}
+
+void Engine::schedule_progress() noexcept try {
+  progress_thread().add(registration_);
+} catch (const std::exception&) {
+  // The thread could not start, so no asynchronous call exists. A blocking call can leave behind
+  // only an unexpected message that is half buffered, and that message can wait for the next call.
+}
+
+// The caller takes the first step itself, which is all that a small send needs.
+void Engine::launch(Posted operation, detail::Completion& completion,
+                    std::chrono::milliseconds block_for) {
+  const bool blocks = block_for.count() > 0;
+  if (blocks) completion.set_awaited();
+  if (try_acquire()) {
+    std::visit([this](auto* each) { add(*each); }, operation);
+    if (blocks) return drive_and_release(completion, Deadline::after(block_for));
+    advance();
+    wake_peers();
+    return hand_over();
+  }
+  try {
+    post(operation);
+  } catch (const std::exception&) {
+    std::visit([](auto* each) { each->completion.reset(); }, operation);
+    throw;
+  }
+  schedule_progress();
+  if (blocks) completion.await(Deadline::after(block_for));
+}
 
 void Engine::post(Posted operation) {
   {
@@ -41,8 +87,56 @@ void Engine::post(Posted operation) {
   mesh_.bell().ring();
 }
 
-void Engine::wind_down() noexcept {
-  is_winding_down_ = true;
+void Engine::drive_and_release(const detail::Completion& completion, Deadline deadline) {
+  drive_until([&] { return completion.is_done() || deadline.has_passed(); }, deadline);
+  wake_peers();
+  hand_over();
+}
+
+// The progress thread releases the engine between its polls, but not while it sleeps.
+void Engine::try_to_drive(const detail::Completion& completion, Deadline deadline) {
+  for (Backoff backoff(/*always_yields=*/true); !try_acquire();) {
+    // Wake the driving thread: once a send is awaited, more unexpected messages may be buffered.
+    if (completion.is_done() || deadline.has_passed() || !backoff.pause())
+      return mesh_.bell().ring();
+  }
+  drive_and_release(completion, deadline);
+}
+
+bool Engine::block(Deadline deadline) {
+  events_.clear();
+  return block_on([this](auto visit) { visit(static_cast<Pollable&>(*this)); }, events_, deadline);
+}
+
+void Engine::flush() noexcept {
+  begin_shutdown();
+  // A thread of the user's that is inside a call keeps the engine, so this wait is bounded.
+  for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_acquire();) {
+    if (end.has_passed()) return;
+    mesh_.bell().ring();
+    std::this_thread::yield();
+  }
+  drive_until([this] { return !p2p_.is_sending(); }, Deadline::never());
+  p2p_.linger();
+  hand_over();
+}
+
+void Engine::close() noexcept {
+  begin_shutdown();
+  if (std::unique_lock lock(threads_mutex_); progress_thread_) {
+    lock.unlock();
+    progress_thread_->remove(registration_);
+  } else {
+    registration_.is_removed = true;
+  }
+  // Another thread may be driving the engine while it waits for a Work.
+  while (!try_acquire()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  drive_until([this] { return is_idle() && try_to_close(); }, Deadline::never());
+}
+
+// From now on, unmatched receives are cancelled once all other operations are done.
+void Engine::begin_shutdown() noexcept {
+  is_shutting_down_ = true;
   mesh_.bell().ring();
 }
 
@@ -51,7 +145,7 @@ bool Engine::try_to_close() noexcept {
   return is_closed_ = posted_.empty();
 }
 
-void Engine::take_posted() noexcept {
+void Engine::admit_posted() noexcept {
   std::vector<Posted> taken;
   {
     const std::lock_guard lock(posted_mutex_);
@@ -73,134 +167,141 @@ void Engine::admit(CollectiveCall& call) noexcept {
   }
 }
 
-void Engine::admit(P2pCall& message) noexcept {
-  if (failure_) return message.finish(failure_);
+void Engine::admit(P2pCall& call) noexcept {
+  if (failure_) return call.finish(failure_);
   try {
-    p2p_.add(message);
+    p2p_.add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());
-    message.finish(as_public(std::current_exception(), describe(message)));
+    call.finish(as_public(std::current_exception(), describe(call)));
   }
 }
 
+// Runs `step`, which returns whether it made progress. An exception from `step` fails the engine.
 template <class Step>
-bool Engine::attempt(Part part, Step step) noexcept {
+bool Engine::attempt(Origin origin, Step step) noexcept {
   try {
-    return !context_ && step();
+    return !has_stopped() && step();
   } catch (const std::exception&) {
-    fail(std::current_exception(), part);
+    fail(std::current_exception(), origin);
     return true;
   }
 }
 
-bool Engine::answer_bell() {
-  if (has_posted_) take_posted();
+bool Engine::handle_notifications() {
+  if (has_posted_) admit_posted();
   try {
-    for (const int peer : mesh_.take_news()) p2p_.open_line(peer);
+    for (const int peer : mesh_.take_news()) p2p_.open_channel(peer);
   } catch (const std::exception&) {
     fail(std::current_exception());
   }
-  if (is_winding_down_) p2p_.begin_closing();
+  if (is_shutting_down_) p2p_.begin_closing();
   return true;
 }
 
 bool Engine::advance() noexcept {
-  bool has_moved = mesh_.bell().take() && answer_bell();
-  if (mesh_.verdict().cause && !context_ && must_heed_verdict()) stop(Part::either);
-  if (context_) return conclude() || has_moved;
-  has_moved |= attempt(Part::collectives, [this] { return collectives_.advance(); });
-  if (tagged_) has_moved |= attempt(Part::tagged, [this] { return tagged_->advance(); });
-  if (p2p_.needs_attention())
-    has_moved |= attempt(Part::messages, [this] { return advance_messages(); });
-  if (has_moved && !context_ && std::exchange(is_awaiting_, false)) mesh_.journal().await({});
+  bool has_moved = mesh_.bell().take() && handle_notifications();
+  if (mesh_.verdict().cause && !has_stopped() && must_stop_for_group()) stop(Origin::unknown);
+  if (has_stopped()) return fail_calls() || has_moved;
+  has_moved |= attempt(Origin::collectives, [this] { return collectives_.advance(); });
+  if (tagged_) has_moved |= attempt(Origin::tagged, [this] { return tagged_->advance(); });
+  if (p2p_.needs_advance()) has_moved |= attempt(Origin::p2p, [this] { return advance_p2p(); });
+  if (has_moved && !has_stopped() && std::exchange(has_recorded_awaited_, false))
+    mesh_.journal().await({});
   return has_moved;
 }
 
-bool Engine::advance_messages() {
-  return p2p_.advance() || (is_winding_down_ && are_collectives_idle() && p2p_.cancel_unmatched());
+bool Engine::advance_p2p() {
+  return p2p_.advance() || (is_shutting_down_ && are_collectives_idle() && p2p_.cancel_unmatched());
 }
 
-// A rank that is a little behind finishes the call that it is in, so that all fail in the same one.
-bool Engine::must_heed_verdict() {
-  if (is_idle()) return is_winding_down_;
-  const std::optional<std::uint32_t> sequence = mesh_.verdict().sequence;
-  if (collectives_.is_idle() || !sequence || !precedes(collectives_.sequence(), *sequence))
-    return true;
-  if (!end_of_reprieve_) end_of_reprieve_ = Deadline::after(kReprieve);
-  return end_of_reprieve_->has_passed();
+Pollable::Activity Engine::poll() noexcept {
+  int steps = 0;
+  while (steps < kStepsPerPoll && advance()) ++steps;
+  wake_peers();
+  return {steps > 0, is_worth_spinning() && !is_idle()};
 }
 
 Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
   try {
     mesh_.bell().watch(events);
-    if (context_) return Deadline::never();
-    std::vector<int> awaited = collectives_.awaited();
-    if (tagged_) std::ranges::copy(tagged_->awaited(), std::back_inserter(awaited));
-    p2p_.name_awaited(awaited);
+    if (has_stopped()) return Deadline::never();
+    std::vector<int> awaited;
+    for_each_queue(
+        [&](auto& queue) { std::ranges::copy(queue.awaited(), std::back_inserter(awaited)); });
     mesh_.journal().await(distinct_ranks(std::move(awaited)));
-    is_awaiting_ = true;
-    return std::min({collectives_.watch(events), p2p_.watch(events),
-                     tagged_ ? tagged_->watch(events) : Deadline::never(),
-                     end_of_reprieve_.value_or(Deadline::never())});
+    has_recorded_awaited_ = true;
+    Deadline due = end_of_grace_.value_or(Deadline::never());
+    for_each_queue([&](auto& queue) { due = std::min(due, queue.watch(events)); });
+    return due;
   } catch (const std::exception&) {
     fail(std::current_exception());
     return Deadline::passed();
   }
 }
 
-// What happened before the watches were set wakes nobody.
-bool Engine::look_again() noexcept {
+bool Engine::recheck() noexcept {
   const bool has_moved = advance();
   wake_peers();
-  return attempt(Part::collectives, [this] { return collectives_.check_stall(), false; }) ||
-         (tagged_ && attempt(Part::tagged, [this] { return tagged_->check_stall(), false; })) ||
-         attempt(Part::messages, [this] { return p2p_.check_timeouts(), false; }) || has_moved;
+  const auto has_timed_out = [this](Origin origin, auto& queue) {
+    return attempt(origin, [&queue] { return queue.check_stall(), false; });
+  };
+  return has_timed_out(Origin::collectives, collectives_) ||
+         (tagged_ && has_timed_out(Origin::tagged, *tagged_)) || has_timed_out(Origin::p2p, p2p_) ||
+         has_moved;
 }
 
 void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
   mesh_.bell().unwatch(events);
-  collectives_.unwatch(events);
-  if (tagged_) tagged_->unwatch(events);
-  p2p_.unwatch(events);
+  for_each_queue([&](auto& queue) { queue.unwatch(events); });
 }
 
-void Engine::fail(const std::exception_ptr& error, Part part) noexcept {
-  if (context_) return;
+// Whether to stop now for a failure elsewhere in the group. A rank that is slightly behind first
+// finishes its current collective, so that all ranks fail in the same call.
+bool Engine::must_stop_for_group() {
+  if (is_idle()) return is_shutting_down_;
+  const std::optional<std::uint32_t> sequence = mesh_.verdict().sequence;
+  if (collectives_.is_idle() || !sequence || !precedes(collectives_.sequence(), *sequence))
+    return true;
+  if (!end_of_grace_) end_of_grace_ = Deadline::after(kGracePeriod);
+  return end_of_grace_->has_passed();
+}
+
+void Engine::fail(const std::exception_ptr& error, Origin origin) noexcept {
+  if (has_stopped()) return;
   mesh_.report(error);
-  stop(part);
+  stop(origin);
 }
 
-std::string Engine::context_of(Part part) const {
-  if (part == Part::messages && !p2p_.is_idle()) return p2p_.context();
-  if (!are_tagged_idle() && (part == Part::tagged || collectives_.is_idle()))
-    return tagged_->context();
-  return collectives_.is_idle() ? p2p_.context() : collectives_.context();
+std::string Engine::error_context(Origin origin) const {
+  if (origin == Origin::p2p && !p2p_.is_idle()) return p2p_.error_context();
+  if (!are_tagged_idle() && (origin == Origin::tagged || collectives_.is_idle()))
+    return tagged_->error_context();
+  return collectives_.is_idle() ? p2p_.error_context() : collectives_.error_context();
 }
 
-void Engine::stop(Part part) noexcept {
+void Engine::stop(Origin origin) noexcept {
   try {
-    context_ = context_of(part);
+    error_context_ = error_context(origin);
   } catch (const std::bad_alloc&) {
-    context_.emplace("a call failed");  // Short enough to need no allocation.
+    error_context_.emplace("a call failed");  // Short enough to need no allocation.
   }
-  collectives_.abandon();
-  if (tagged_) tagged_->abandon();
-  p2p_.abandon();
+  for_each_queue([](auto& queue) { queue.abandon(); });
 }
 
-// Calls end only once the other ranks have been told, since this process may exit right after.
-bool Engine::conclude() noexcept {
+// Ends all calls once the group's first error is known. By then the other ranks have been told,
+// which matters because this process may exit as soon as a call throws.
+bool Engine::fail_calls() noexcept {
   if (failure_ || !mesh_.verdict().cause) return false;
-  failure_ = as_public(mesh_.verdict().cause, *context_,
-                       [this] { return history(mesh_.journal().read(), mesh_.group().rank); });
+  failure_ = as_public(mesh_.verdict().cause, *error_context_, [this] {
+    return describe_history(mesh_.journal().read(), mesh_.group().rank);
+  });
   try {
     std::rethrow_exception(failure_);
   } catch (const std::exception& error) {
     if (!is_idle()) log(LogLevel::error, error.what());
   }
-  collectives_.fail_all(failure_);
-  if (tagged_) tagged_->fail_all(failure_);
-  p2p_.fail_all(failure_);
+  for_each_queue([this](auto& queue) { queue.fail_all(failure_); });
   return true;
 }
 

@@ -1,5 +1,9 @@
-// All that one communicator has under way, as a machine that never blocks and never throws. One
-// thread at a time drives it, and decides how to wait.
+// The engine runs all the operations of one communicator. Its steps never block and never throw.
+//
+// One thread at a time drives the engine. A caller that waits for an operation drives it if no
+// other thread does, so a blocking call costs no hand-off and no lock. A thread that leaves work
+// behind hands the engine to the progress thread. While the engine is being driven, other threads
+// only post their operations to it, and sleep until those operations are done.
 #pragma once
 
 #include <atomic>
@@ -8,115 +12,186 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
+#include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/engine/collectives.h"
+#include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/engine/tagged_collectives.h"
 #include "gloo_rocm/p2p/point_to_point.h"
 
 namespace gloo_rocm {
 
-class Engine {
+/// The public functions are thread-safe.
+class Engine final : private Pollable, public std::enable_shared_from_this<Engine> {
  public:
   Engine(std::shared_ptr<Switchboard> switchboard, Directory directory);
-
-  // For any thread.
 
   const Mesh& mesh() const { return mesh_; }
   Algorithm last_algorithm() const { return last_algorithm_.load(std::memory_order_relaxed); }
 
-  /// Leaves an operation for the driving thread. Throws if it is closed, or lacks memory.
+  /// Runs an operation to its end and returns true, unless another thread is driving the engine.
+  template <class Op>
+  bool try_to_run(Op& operation) noexcept {
+    if (!try_acquire()) return false;
+    add(operation);
+    drive_until([&operation] { return operation.is_done; }, Deadline::never());
+    hand_over();
+    return true;
+  }
+
+  /// Starts an operation, and waits up to `block_for` for its end. If this throws, the operation
+  /// has not been started.
+  template <class Op>
+  std::shared_ptr<detail::Completion> start(Op operation, std::chrono::milliseconds block_for) {
+    progress_thread();
+    auto kept = std::make_shared<Op>(std::move(operation));
+    Op* started = kept.get();
+    auto completion = std::make_shared<detail::Completion>(std::move(kept), weak_from_this());
+    started->completion = completion;
+    launch(started, *completion, block_for);
+    return completion;
+  }
+
+  /// Drives the engine until `completion` is done, unless another thread keeps driving it.
+  void try_to_drive(const detail::Completion& completion, Deadline deadline);
+
+  CallbackThread& callback_thread();
+
+  /// For a process that exits: lets the pending sends end.
+  void flush() noexcept;
+
+  /// Lets all operations end, and refuses any further operation.
+  void close() noexcept;
+
+ private:
   using Posted = std::variant<CollectiveCall*, P2pCall*>;
+
+  // The queue in which an error arose. It decides which call the error's message names.
+  enum class Origin : std::uint8_t { collectives, tagged, p2p, unknown };
+
+  // Who drives.
+
+  bool try_acquire() override { return !is_acquired_.exchange(true); }
+
+  // No wake-up is lost: a thread that posts after this check schedules the progress thread itself.
+  bool release() override {
+    const bool was_idle = is_idle();
+    is_acquired_ = false;
+    return !was_idle || has_posted_;
+  }
+
+  void hand_over() noexcept {
+    if (release()) schedule_progress();
+  }
+
+  template <class IsDone>
+  void drive_until(IsDone is_done, Deadline deadline) {
+    // Only block() finds timeouts and deaths, so even a busy engine calls it now and then.
+    constexpr unsigned kStepsBetweenBlocks = 4096;
+    Backoff backoff(is_oversubscribed_);
+    for (unsigned steps = 1;; ++steps) {
+      const bool has_moved = advance();
+      if (is_done()) return;
+      if (has_moved) backoff.reset();
+      if (!backoff.is_fresh()) wake_peers();
+      const bool may_sleep = !has_moved && !(is_worth_spinning() && backoff.pause());
+      if (!may_sleep && steps % kStepsBetweenBlocks != 0) continue;
+      if (block(may_sleep ? deadline : Deadline::passed())) backoff.reset();
+      if (is_done()) return;
+    }
+  }
+
+  ProgressThread& progress_thread();
+  void schedule_progress() noexcept;
+  void launch(Posted operation, detail::Completion& completion,
+              std::chrono::milliseconds block_for);
   void post(Posted operation);
-  bool has_posted() const { return has_posted_; }
-
-  /// Has the driving thread look at everything again.
-  void nudge() noexcept { mesh_.bell().ring(); }
-
-  /// From now on, receives that nothing has matched are cancelled once all else is done.
-  void wind_down() noexcept;
-
-  // For the driving thread.
-
-  /// Starts an operation, after all that were posted.
-  void add(CollectiveCall& call) noexcept { add_after_posted(call); }
-  void add(P2pCall& message) noexcept { add_after_posted(message); }
-
-  /// Once it is idle: refuses all further operations, and returns true, unless one has been posted.
+  void drive_and_release(const detail::Completion& completion, Deadline deadline);
+  bool block(Deadline deadline);
+  void begin_shutdown() noexcept;
   bool try_to_close() noexcept;
 
-  /// For a process that exits.
-  bool is_sending() const { return p2p_.is_sending(); }
-  void linger() noexcept { p2p_.linger(); }
+  // The steps, which only the driving thread takes.
 
+  template <class Op>
+  void add(Op& operation) noexcept {
+    if (has_posted_) admit_posted();
+    admit(operation);
+  }
+
+  template <class Visit>
+  void for_each_queue(Visit visit) {
+    visit(collectives_);
+    if (tagged_) visit(*tagged_);
+    visit(p2p_);
+  }
+
+  bool are_tagged_idle() const { return !tagged_ || tagged_->is_idle(); }
+  bool are_collectives_idle() const { return collectives_.is_idle() && are_tagged_idle(); }
   bool is_idle() const { return are_collectives_idle() && p2p_.is_idle(); }
+  bool has_stopped() const { return error_context_.has_value(); }
 
-  /// False while only the service thread can bring anything new.
-  bool is_worth_spinning() const { return !context_ && !collectives_.awaits_links(); }
+  // False while progress depends on the control plane, which is too slow to spin for.
+  bool is_worth_spinning() const { return !has_stopped() && !collectives_.awaits_links(); }
 
-  /// Does some of what can be done without waiting. True if there was anything.
-  bool advance() noexcept;
-
-  /// Tells sleeping peers what has been sent since the last time. Due before any longer wait.
+  // Wakes the sleeping peers that this rank has sent to. Call it before any longer wait.
   void wake_peers() {
     collectives_.wake_peers();
     if (tagged_) tagged_->wake_peers();
   }
 
-  /// To sleep: watch(), look_again(), poll `events` unless that found something, and unwatch().
-  Deadline watch(std::vector<pollfd>& events) noexcept;
-  bool look_again() noexcept;
-  void unwatch(const std::vector<pollfd>& events) noexcept;
-
-  /// Gives up because of `error`, which is none of a particular call's.
-  void fail(const std::exception_ptr& error) noexcept { fail(error, Part::either); }
-
- private:
-  enum class Part : std::uint8_t { collectives, tagged, messages, either };
-
-  template <class Op>
-  void add_after_posted(Op& operation) noexcept {
-    if (has_posted_) take_posted();
-    admit(operation);
-  }
-
-  bool are_tagged_idle() const { return !tagged_ || tagged_->is_idle(); }
-  bool are_collectives_idle() const { return collectives_.is_idle() && are_tagged_idle(); }
-
   void admit(CollectiveCall& call) noexcept;
-  void admit(P2pCall& message) noexcept;
-  void take_posted() noexcept;
-  bool answer_bell();
-  bool advance_messages();
-  bool must_heed_verdict();
+  void admit(P2pCall& call) noexcept;
+  void admit_posted() noexcept;
+  bool advance() noexcept;
+  bool handle_notifications();
+  bool advance_p2p();
 
-  /// Runs a step of one part, which says whether anything has moved. What it throws fails the
-  /// engine.
+  Activity poll() noexcept override;
+  Deadline watch(std::vector<pollfd>& events) noexcept override;
+  bool recheck() noexcept override;
+  void unwatch(const std::vector<pollfd>& events) noexcept override;
+
+  // Failure. The engine stops at once, but its calls end only when the group's first error is
+  // known.
+
   template <class Step>
-  bool attempt(Part part, Step step) noexcept;
+  bool attempt(Origin origin, Step step) noexcept;
+  void fail(const std::exception_ptr& error) noexcept override { fail(error, Origin::unknown); }
+  void fail(const std::exception_ptr& error, Origin origin) noexcept;
+  bool must_stop_for_group();
+  void stop(Origin origin) noexcept;
+  std::string error_context(Origin origin) const;
+  bool fail_calls() noexcept;
 
-  void fail(const std::exception_ptr& error, Part part) noexcept;
-  void stop(Part part) noexcept;
-  std::string context_of(Part part) const;
-  bool conclude() noexcept;
-
+  std::atomic<bool> is_acquired_ = false;
   Mesh mesh_;
+  const bool is_oversubscribed_;
   std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;
   Collectives collectives_;
   std::unique_ptr<TaggedCollectives> tagged_;  // Made on first use.
   PointToPoint p2p_;
+  std::vector<pollfd> events_;
 
   std::mutex posted_mutex_;
   std::vector<Posted> posted_;
   bool is_closed_ = false;
   std::atomic<bool> has_posted_ = false;
-  std::atomic<bool> is_winding_down_ = false;
+  std::atomic<bool> is_shutting_down_ = false;
 
-  bool is_awaiting_ = false;  // The journal names ranks.
-  std::optional<Deadline> end_of_reprieve_;
-  std::optional<std::string> context_;  // Set from when it has stopped and awaits the verdict.
-  std::exception_ptr failure_;          // What all calls end with from then on.
+  bool has_recorded_awaited_ = false;  // The flight recorder lists ranks that this rank waits for.
+  std::optional<Deadline> end_of_grace_;
+  std::optional<std::string> error_context_;  // Set when the engine stops.
+  std::exception_ptr failure_;                // Once it is set, every call ends with this error.
+
+  std::mutex threads_mutex_;
+  std::shared_ptr<ProgressThread> progress_thread_;
+  std::atomic<bool> has_progress_thread_ = false;  // Lets a call skip the lock.
+  std::shared_ptr<CallbackThread> callback_thread_;
+  ProgressThread::Registration registration_{this};
 };
 
 }  // namespace gloo_rocm

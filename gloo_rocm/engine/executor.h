@@ -1,11 +1,12 @@
-// Runs a schedule over links. It is the only code that does, for every collective, link and kind
-// of memory, and it never blocks: whoever drives it decides how to wait.
+// Runs a schedule over links. The executor is the only code that does so, for every collective,
+// link and kind of memory. It never blocks: the thread that drives it decides how to wait.
 //
-// Slice s runs in lane s % lanes. The lanes take turns, one round each, and that order of steps
-// is the order of the messages on every link. Sends may run ahead of receives by a step per lane,
-// which keeps links busy while this rank combines. No step waits for a later one, on any rank,
-// so the earliest unfinished step in the group can always go on and nothing deadlocks. That also
-// holds if ranks with uneven shares have different numbers of slices: each has a part of one order.
+// Slice s runs in lane s % lanes. The lanes take turns, one round each, and that order of steps is
+// the order of the transfers on every link. Sends may run ahead of receives by one step per lane,
+// which keeps links busy while this rank combines. No step waits for a later step, on any rank, so
+// the earliest unfinished step in the group can always advance, and nothing deadlocks. That also
+// holds if uneven shares give ranks different numbers of slices: each rank's steps are then a
+// subsequence of one global order.
 #pragma once
 
 #include <algorithm>
@@ -23,11 +24,11 @@ namespace gloo_rocm {
 template <class Space>
 class Executor {
  public:
-  /// The job and the call must stay where they are until it is done.
-  void begin(const ScheduledTask& task, const CallHeader& call, Space& space) {
+  /// `task` and `header` must stay valid until advance() has returned `done`.
+  void begin(const ScheduledTask& task, const CallHeader& header, Space& space) {
     task_ = &task;
-    call_ = &call;
-    label_ = call.label();
+    header_ = &header;
+    label_ = header.label();
     space_ = &space;
     space.begin(task);
     busy_lanes_ = task.tiling.lanes();
@@ -60,12 +61,12 @@ class Executor {
     return has_moved_ ? Progress::some : Progress::none;
   }
 
-  /// The label of the last message that was tried.
+  /// The label of the last transfer that was tried.
   const Label& label() const { return label_; }
 
-  /// Whether the workspace is at work, for which there is no event to sleep on.
+  /// Whether the executor is waiting for the workspace, which has no event to sleep on.
   bool awaits_workspace() const {
-    return busy_lanes_ == 0 || std::any_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) {
+    return busy_lanes_ == 0 || std::any_of(lanes_.begin(), lanes_.end(), [](const LaneState& lane) {
              return lane.phase == Phase::preparing;
            });
   }
@@ -80,35 +81,35 @@ class Executor {
  private:
   enum class Phase : std::uint8_t { preparing, sending, sent, idle };
 
-  struct Lane {
+  struct LaneState {
     Step step;
     std::size_t slice_index = 0;
     Phase phase = Phase::idle;
   };
 
   // One step's transfers in one direction, by their index in the round.
-  template <class Message>
+  template <class State>
   struct Transfers {
-    std::vector<Message> messages;
+    std::vector<State> states;
     std::vector<std::size_t> pending;
     std::size_t begun = 0;
 
     void reset(std::size_t most) {
-      if (messages.size() < most) messages.resize(most);
+      if (states.size() < most) states.resize(most);
       pending.clear();
       begun = 0;
     }
   };
 
-  void begin_slice(Lane& lane, std::size_t index) {
+  void begin_slice(LaneState& lane, std::size_t index) {
     lane.slice_index = index;
     lane.step.slice = task_->tiling.slice(index);
     lane.step.round = task_->schedule->rounds.data();
     lane.phase = Phase::preparing;
   }
 
-  // Lanes fall idle in the order of their turns, so this loops only at the end of a job.
-  Lane* next_busy(Lane* lane) {
+  // Lanes fall idle in the order of their turns, so this loops only at the end of a task.
+  LaneState* next_busy(LaneState* lane) {
     do {
       if (++lane == end_of_lanes_) lane = lanes_.data();
     } while (lane->phase == Phase::idle);
@@ -116,7 +117,7 @@ class Executor {
   }
 
   void prepare_lanes() {
-    for (Lane* lane = lanes_.data(); lane != end_of_lanes_; ++lane) {
+    for (LaneState* lane = lanes_.data(); lane != end_of_lanes_; ++lane) {
       if (lane->phase != Phase::preparing || !space_->prepare(lane->step)) continue;
       lane->phase = Phase::sending;
       has_moved_ = true;
@@ -125,54 +126,54 @@ class Executor {
 
   const Label& label_for(const Operand& operand) {
     if (task_->is_pairwise)
-      label_ = call_->with_share(task_->layout->share_of(operand).bytes).label();
+      label_ = header_->with_share(task_->layout->share_of(operand).bytes).label();
     return label_;
   }
 
-  // Begins the `planned` transfers, or tries those again that are pending. True when all are done.
-  // Empty messages only serve to compare the ranks' calls, which the first slice has done.
-  template <class Message, class Planned, class Begin, class Try>
-  bool pump(const Step& step, Transfers<Message>& transfers, const std::vector<Planned>& planned,
-            Begin begin, Try attempt) {
+  // Begins the `planned` transfers, or retries the pending transfers. True when all are done.
+  // An empty transfer only compares the ranks' call headers, so slices after the first skip it.
+  template <class State, class Planned, class Begin, class Try>
+  bool advance_transfers(const Step& step, Transfers<State>& transfers,
+                         const std::vector<Planned>& planned, Begin begin, Try attempt) {
     const auto is_done = [&](std::size_t i) {
-      const Progress progress = attempt(planned[i], transfers.messages[i]);
+      const Progress progress = attempt(planned[i], transfers.states[i]);
       if (progress != Progress::none) has_moved_ = true;
       return progress == Progress::done;
     };
     if (!transfers.pending.empty()) std::erase_if(transfers.pending, is_done);
     for (const Planned& transfer : std::span(planned).subspan(transfers.begun)) {
       const std::size_t i = transfers.begun++;
-      transfers.messages[i] = begin(transfer);
-      if (step.slice.start > 0 && transfers.messages[i].size == 0) continue;
+      transfers.states[i] = begin(transfer);
+      if (step.slice.start > 0 && transfers.states[i].size == 0) continue;
       if (!is_done(i)) transfers.pending.push_back(i);
     }
     return transfers.pending.empty();
   }
 
   bool send(const Step& step) {
-    const bool is_done = pump(
+    const bool is_done = advance_transfers(
         step, sends_, step.round->sends,
         [&](const Schedule::Send& send) { return space_->outgoing(step, send); },
-        [&](const Schedule::Send& send, Outgoing& message) {
-          return send.links->send(send.peers, label_for(send.source), message);
+        [&](const Schedule::Send& send, Outgoing& state) {
+          return send.links->send(send.peers, label_for(send.source), state);
         });
     if (is_done) sends_.begun = 0;
     return is_done;
   }
 
   bool receive(const Step& step) {
-    return pump(
+    return advance_transfers(
         step, receives_, step.round->receives,
         [&](const Schedule::Receive& receive) { return space_->incoming(step, receive); },
-        [&](const Schedule::Receive& receive, Incoming& message) {
-          return receive.links->receive(receive.peer, label_for(receive.target), message);
+        [&](const Schedule::Receive& receive, Incoming& state) {
+          return receive.links->receive(receive.peer, label_for(receive.target), state);
         });
   }
 
-  // Comes after the step's sends, because a combine may overwrite what they read.
-  void finish_step(Lane& lane) {
+  // Runs only after the step's sends, because a combine may overwrite what the sends read.
+  void finish_step(LaneState& lane) {
     const Schedule::Round& round = *lane.step.round;
-    const auto received = std::span(receives_.messages).first(std::exchange(receives_.begun, 0));
+    const auto received = std::span(receives_.states).first(std::exchange(receives_.begun, 0));
     space_->combine(lane.step, received);
     for (std::size_t i = 0; i < received.size(); ++i) {
       if (received[i].loan != nullptr) round.receives[i].links->give_back(round.receives[i].peer);
@@ -194,15 +195,15 @@ class Executor {
   }
 
   const ScheduledTask* task_ = nullptr;
-  const CallHeader* call_ = nullptr;
+  const CallHeader* header_ = nullptr;
   Label label_{};
   Space* space_ = nullptr;
 
-  std::array<Lane, kMaxLanes> lanes_;
-  Lane* end_of_lanes_ = nullptr;  // Of those that the job uses.
+  std::array<LaneState, kMaxLanes> lanes_;
+  LaneState* end_of_lanes_ = nullptr;  // The end of the lanes that the task uses.
   int busy_lanes_ = 0;
-  Lane* sending_ = nullptr;    // The lane whose turn it is to send.
-  Lane* receiving_ = nullptr;  // The lane whose step finishes next.
+  LaneState* sending_ = nullptr;    // The lane whose turn it is to send.
+  LaneState* receiving_ = nullptr;  // The lane whose step finishes next.
   Transfers<Outgoing> sends_;
   Transfers<Incoming> receives_;
   bool has_moved_ = false;

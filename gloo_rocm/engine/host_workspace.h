@@ -3,16 +3,46 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "gloo_rocm/core/workspace.h"
-#include "gloo_rocm/engine/scratch_pool.h"
 #include "gloo_rocm/reduce/cpu.h"
 #include "gloo_rocm/reduce/function.h"
 
 namespace gloo_rocm {
 
-/// Defined here so that the executor can inline it: a small call takes a few hundred nanoseconds.
+/// Host memory that a call leases while it runs, so that idle communicators hold none. The pool is
+/// thread-safe, and must outlive its leases.
+class ScratchPool {
+ public:
+  /// The size of a lease. Only the pages that are touched cost memory.
+  static constexpr std::size_t kBytes = 4 << 20;
+
+  struct Return {
+    ScratchPool* pool;
+    void operator()(std::byte* memory) const noexcept;
+  };
+  using Lease = std::unique_ptr<std::byte, Return>;
+
+  ScratchPool() { spare_.reserve(kMostSpare); }
+  ScratchPool(const ScratchPool&) = delete;
+  ScratchPool& operator=(const ScratchPool&) = delete;
+  ~ScratchPool();
+
+  /// Never waits for another call's lease, because that call may wait for this call on another
+  /// rank.
+  Lease lease();
+
+ private:
+  static constexpr std::size_t kMostSpare = 8;
+
+  std::mutex mutex_;
+  std::vector<std::byte*> spare_;
+};
+
+/// Defined in the header so that the executor can inline it: a small call takes well under 1 us.
 class HostWorkspace final : public Workspace {
  public:
   explicit HostWorkspace(ScratchPool& pool) : pool_(pool) {}
@@ -20,8 +50,8 @@ class HostWorkspace final : public Workspace {
   void begin(const ScheduledTask& task) override {
     task_ = &task;
     const std::size_t bytes = task.scratch_bytes();
-    if (bytes * task.tiling.lanes() > own_.size()) lease_ = pool_.lease();
-    std::byte* scratch = lease_ ? lease_.get() : own_.data();
+    if (bytes * task.tiling.lanes() > inline_scratch_.size()) lease_ = pool_.lease();
+    std::byte* scratch = lease_ ? lease_.get() : inline_scratch_.data();
     for (int lane = 0; lane < task.tiling.lanes(); ++lane) scratch_[lane] = scratch + lane * bytes;
     if (sources_.size() < task.schedule->most_sources) sources_.resize(task.schedule->most_sources);
   }
@@ -90,8 +120,8 @@ class HostWorkspace final : public Workspace {
   ReduceOp op_{};
   CpuKernel kernel_ = nullptr;
 
-  // Spares small calls the pool's lock.
-  alignas(kBlockAlignment) std::array<std::byte, 16 << 10> own_;
+  // The scratch of small calls, which thus avoid the pool's lock.
+  alignas(kBlockAlignment) std::array<std::byte, 16 << 10> inline_scratch_;
 };
 
 }  // namespace gloo_rocm

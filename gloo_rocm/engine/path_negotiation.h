@@ -1,8 +1,9 @@
-// How ranks agree on the staging of a large device call, and so on its tiles.
+// How the ranks agree on the GpuPath of a large device call. They must, since it decides the tiles.
 //
-// A process has only a few large staging areas. A call that waited for one could deadlock with
-// another communicator's, which holds it here and waits for it elsewhere. So ranks take the best
-// that they can get, and unless all could, they try the next: shared, wide, and then narrow.
+// A process has only a few large workspaces. A call that waited for a workspace could deadlock with
+// a call of another communicator, which holds the workspace on this rank and waits for one on
+// another rank. So no rank waits: each tries to lease for the best path, and unless all ranks
+// succeed, they try the next. The order is IPC, large pinned, small pinned.
 #pragma once
 
 #include <cstdint>
@@ -11,59 +12,63 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/engine/tasks.h"
+#include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/core/workspace.h"
+#include "gloo_rocm/group/connections.h"
 
 namespace gloo_rocm {
 
-class StagingVote {
+class PathNegotiation {
  public:
-  explicit StagingVote(Mesh& mesh);
+  explicit PathNegotiation(Mesh& mesh);
 
-  /// Each returns the next ballot, a small collective on the host, or null once it is decided.
+  /// Both return the next task to run, a small collective on the host, or null once the path is
+  /// decided. Call next() when that task is done.
   const Task* begin(const CollectiveCall& call);
-  const Task* after_ballot();
+  const Task* next();
 
-  GpuPath outcome() const { return outcome_; }
-  int rails() const { return outcome_ == GpuPath::large_pinned ? answer_ : 1; }
+  GpuPath path() const { return path_; }
+  int rails() const { return path_ == GpuPath::large_pinned ? answer_ : 1; }
 
-  /// The leases that go with the outcome, one per rail. None for a rank that is on no GPU.
+  /// The leases for the path, one per rail. A rank that is on no GPU has none.
   std::vector<std::shared_ptr<DeviceWorkspace>> take_workspaces();
 
   void abandon() noexcept;
 
  private:
-  enum class Question : std::uint8_t { small, offers, mapped, wide };
+  // What the running task finds out about all ranks.
+  enum class Question : std::uint8_t { is_small, ipc_offers, is_mapped, large_pinned_leases };
 
-  // From worst to best. A rank that is on no GPU needs no area, and is always ready.
+  // From worst to best. A rank that is on no GPU needs no workspace, and is always ready.
   enum class Readiness : std::uint64_t { never, not_now, ready };
 
-  struct Offer {
+  struct IpcOffer {
     Readiness readiness = Readiness::never;
     IpcHandle ipc_handle;
   };
 
-  const Task* ask_for_best() { return may_share_ ? make_offer() : ask_for_wide(); }
-  const Task* make_offer();
-  const Task* answer_offers();
-  const Task* ask_for_wide();
+  const Task* try_best() { return may_use_ipc_ ? try_ipc() : try_large_pinned(); }
+  const Task* try_ipc();
+  const Task* check_offers();
+  const Task* try_large_pinned();
   const Task* ask(Question question, int own_answer);
   bool map_areas();
-  void explain(const std::exception& error) const;
+  void warn_of_fallback(const std::exception& error) const;
 
   Mesh& mesh_;
-  bool may_share_;  // Alike on all ranks.
+  bool may_use_ipc_;  // Equal on all ranks.
   std::map<std::pair<const Device*, std::uint64_t>, std::shared_ptr<const std::byte>> mappings_;
 
   Device* device_ = nullptr;
-  std::shared_ptr<MappedWorkspace> shared_;
+  std::shared_ptr<MappedWorkspace> ipc_lease_;
   int most_rails_ = 1;
-  std::vector<std::shared_ptr<DeviceWorkspace>> wide_;
-  GpuPath outcome_ = GpuPath::small_pinned;
+  std::vector<std::shared_ptr<DeviceWorkspace>> pinned_leases_;
+  GpuPath path_ = GpuPath::small_pinned;
 
-  Question question_ = Question::wide;
-  Task ballot_;
-  std::vector<Offer> offers_;
-  std::uint8_t answer_ = 0;  // This rank's, and then the least of all. Yes is 1.
+  Question question_ = Question::large_pinned_leases;
+  Task task_;
+  std::vector<IpcOffer> offers_;
+  std::uint8_t answer_ = 0;  // This rank's answer, and then the minimum over all ranks. Yes is 1.
 };
 
 }  // namespace gloo_rocm

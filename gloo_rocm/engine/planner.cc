@@ -9,85 +9,147 @@ namespace gloo_rocm {
 namespace {
 
 // A program that goes through every root of a large group must not keep a plan for each.
-constexpr std::size_t kMostRoutes = 256;
+constexpr std::size_t kMostCachedPlans = 256;
+
+// A send to several peers becomes one send for each peer, or one for all whose links multicast.
+std::vector<Schedule::Send> schedule_sends(const Round& round, const LinkSet& link_set,
+                                           Traffic traffic) {
+  std::vector<Schedule::Send> sends;
+  int place = 0;
+  for (const Send& send : round.sends) {
+    std::map<Links*, std::size_t> multicasts;
+    for (const int peer : send.peers) {
+      Links* links = link_set.to(traffic, peer);
+      const std::size_t index = links->multicasts()
+                                    ? multicasts.try_emplace(links, sends.size()).first->second
+                                    : sends.size();
+      if (index == sends.size()) sends.push_back({links, {}, send.source, place});
+      sends[index].peers.push_back(peer);
+    }
+    place += send.source.width();
+  }
+  return sends;
+}
+
+Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traffic traffic) {
+  Schedule::Round result{schedule_sends(round, link_set, traffic), {}, {}, round.is_ack};
+  std::map<int, int> lender_of_slot;
+  int place = 0;
+  for (const auto& [peer, target, borrows] : round.receives) {
+    if (borrows) lender_of_slot[target.slot] = static_cast<int>(result.receives.size());
+    result.receives.push_back({link_set.to(traffic, peer), peer, target, place, borrows});
+    place += target.width();
+  }
+  for (const Combine& combine : round.combines) {
+    result.combines.push_back({combine.target, {}, combine.is_last, combine.inputs});
+    for (const Operand& source : combine.sources) {
+      const bool is_lent = source.area == Area::scratch && lender_of_slot.contains(source.slot);
+      result.combines.back().sources.push_back(
+          {source, is_lent ? lender_of_slot[source.slot] : -1});
+    }
+  }
+  return result;
+}
+
+// All of the plan's links must exist for `traffic`.
+Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffic) {
+  Schedule schedule;
+  const auto make_room = [&slots = schedule.scratch_slots](const Operand& target) {
+    if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
+  };
+  for (const Round& planned : plan.rounds) {
+    const auto& [sends, receives, combines, is_ack] =
+        schedule.rounds.emplace_back(schedule_round(planned, link_set, traffic));
+    schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
+    if (is_ack) continue;
+    for (const Schedule::Receive& receive : receives) make_room(receive.target);
+    for (const Schedule::Combine& combine : combines) {
+      make_room(combine.target);
+      schedule.most_sources = std::max(schedule.most_sources, combine.sources.size());
+    }
+  }
+  return schedule;
+}
 
 }  // namespace
 
-void Planner::choose(const PlanKey& brief, std::chrono::milliseconds timeout) {
-  const CallTraits& traits = brief.traits;
+void Planner::resolve(const PlanKey& key, std::chrono::milliseconds timeout) {
+  const CallTraits& traits = key.traits;
   const Topology& topology = mesh_.topology();
-  algorithm_ = brief.algorithm;
+  algorithm_ = key.algorithm;
   int rails = 1;
-  if (brief.kind == PlanKey::Kind::collective) {
+  if (key.kind == PlanKey::Kind::collective) {
     if (algorithm_ == Algorithm::automatic)
       algorithm_ = mesh_.settings().tuning.choose(traits, topology);
-    rails = std::min(brief.most_rails, choose_rails(traits, topology, algorithm_));
+    rails = std::min(key.most_rails, choose_rails(traits, topology, algorithm_));
   }
-  const PlanArgs args{mesh_.group(), brief.root, &topology.hosts,
-                      choose_hierarchy(traits, topology, algorithm_), brief.is_in_place};
-  const bool fetches = brief.kind == PlanKey::Kind::fold && traits.is_on_device;
-  const bool is_shared = brief.staging == GpuPath::ipc;
+  const PlanArgs args{mesh_.group(), key.root, &topology.hosts,
+                      choose_hierarchy(traits, topology, algorithm_), key.is_in_place};
+  const bool fetches = key.kind == PlanKey::Kind::fold && traits.is_on_device;
+  const bool is_ipc = key.gpu_path == GpuPath::ipc;
 
-  route_ = nullptr;
-  const Key key{brief.kind, traits.collective,           algorithm_, args.hierarchy,
-                args.root,  args.is_in_place || fetches, is_shared,  rails};
-  auto found = routes_.find(key);
-  if (found == routes_.end()) {
-    if (routes_.size() == kMostRoutes) routes_.clear();
-    Plan plan = is_shared ? plan_to_share(brief, args) : plan_for(brief, args);
+  cached_ = nullptr;
+  const CacheKey cache_key{key.kind,  traits.collective,           algorithm_, args.hierarchy,
+                           args.root, args.is_in_place || fetches, is_ipc,     rails};
+  auto found = cache_.find(cache_key);
+  if (found == cache_.end()) {
+    if (cache_.size() == kMostCachedPlans) cache_.clear();
+    Plan plan = is_ipc ? plan_for_ipc(key, args) : plan_for(key, args);
     std::vector<int> peers = plan.peers();
-    Route route{std::move(plan), rails, std::move(peers)};
-    strike_off_linked_peers(route);
-    for (int rail = 0; rail < rails && !route.missing_peers.empty(); ++rail)
-      mesh_.want(on_rail(traffic_, rail), route.missing_peers, timeout);
-    found = routes_.emplace(key, std::move(route)).first;
+    CachedPlan cached{std::move(plan), rails, std::move(peers)};
+    update_missing_peers(cached);
+    for (int rail = 0; rail < rails && !cached.missing_peers.empty(); ++rail)
+      mesh_.want(on_rail(traffic_, rail), cached.missing_peers, timeout);
+    found = cache_.emplace(cache_key, std::move(cached)).first;
   }
-  route_ = &found->second;
-  tiling_ = choose_tiling(traits, topology, route_->plan.shape, brief.staging, rails);
+  cached_ = &found->second;
+  tiling_ = choose_tiling(traits, topology, cached_->plan.shape, key.gpu_path, rails);
   rails_ = std::min<std::size_t>(rails, tiling_.slice_count());
-  brief_ = brief;
+  key_ = key;
 }
 
-Plan Planner::plan_for(const PlanKey& brief, const PlanArgs& args) const {
-  if (brief.kind == PlanKey::Kind::copy) return copy_shares(brief.root);
-  if (brief.kind == PlanKey::Kind::fold) return fold_shares(brief.root, brief.traits.is_on_device);
-  return make_plan(*find_algorithm(brief.traits.collective, algorithm_), args);
+Plan Planner::plan_for(const PlanKey& key, const PlanArgs& args) const {
+  if (key.kind == PlanKey::Kind::copy) return copy_shares(key.root);
+  if (key.kind == PlanKey::Kind::fold) return fold_shares(key.root, key.traits.is_on_device);
+  return make_plan(*find_algorithm(key.traits.collective, algorithm_), args);
 }
 
-// All ranks must cut alike, so each works out what every other holds. There are few of them.
-Plan Planner::plan_to_share(const PlanKey& brief, PlanArgs args) const {
-  Plan plan = plan_for(brief, args);
+// All ranks must choose the same tiles, so each rank works out how many blocks every rank holds.
+// That is cheap, because IPC groups are small.
+Plan Planner::plan_for_ipc(const PlanKey& key, PlanArgs args) const {
+  Plan plan = plan_for(key, args);
   plan.shape.width = 1;
   for (args.group.rank = 0; args.group.rank < args.group.size; ++args.group.rank) {
     for (const bool is_in_place : {false, true}) {
       args.is_in_place = is_in_place;
-      plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(brief, args)));
+      plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(key, args)));
     }
   }
-  const bool is_one_hop = is_pairwise(brief.traits.collective) && algorithm_ == Algorithm::direct;
+  const bool is_one_hop = is_pairwise(key.traits.collective) && algorithm_ == Algorithm::direct;
   add_acks(plan, mesh_.group(), !is_one_hop);
   return plan;
 }
 
-void Planner::strike_off_linked_peers(Route& route) const {
-  // A tagged call has one rail, and must leave the others alone: an untagged job may be on them.
-  if (route.rails > 1) mesh_.links().catch_up();
-  std::erase_if(route.missing_peers, [&](int peer) {
-    for (int rail = 0; rail < route.rails; ++rail) {
+void Planner::update_missing_peers(CachedPlan& cached) const {
+  // A tagged call has one rail. It must not touch the other rails' links, which an untagged task
+  // may be using.
+  if (cached.rails > 1) mesh_.links().catch_up();
+  std::erase_if(cached.missing_peers, [&](int peer) {
+    for (int rail = 0; rail < cached.rails; ++rail) {
       if (mesh_.links().to(on_rail(traffic_, rail), peer) == nullptr) return false;
     }
     return true;
   });
 }
 
-// Only a link that exists can tell which kind it is, and so whether it multicasts.
+// A schedule needs the links to exist, because their kind decides whether a send is a multicast.
 void Planner::try_to_schedule() {
-  strike_off_linked_peers(*route_);
-  if (!route_->missing_peers.empty()) return;
-  for (int rail = 0; rail < route_->rails; ++rail)
-    route_->schedules.push_back(
-        make_schedule(route_->plan, mesh_.links(), on_rail(traffic_, rail)));
-  route_->plan.rounds = std::vector<Round>();
+  update_missing_peers(*cached_);
+  if (!cached_->missing_peers.empty()) return;
+  for (int rail = 0; rail < cached_->rails; ++rail)
+    cached_->schedules.push_back(
+        make_schedule(cached_->plan, mesh_.links(), on_rail(traffic_, rail)));
+  cached_->plan.rounds = std::vector<Round>();
 }
 
 }  // namespace gloo_rocm

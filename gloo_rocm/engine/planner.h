@@ -1,77 +1,63 @@
-// From what a call asks for to a schedule and a tiling, and the links that they need.
+// Resolves a task's PlanKey to schedules and a tiling. The planner chooses the algorithm, requests
+// the links that the plan needs, and caches the result.
 #pragma once
 
 #include <chrono>
-#include <cstdint>
 #include <map>
 #include <span>
 #include <tuple>
 #include <vector>
 
-#include "gloo_rocm/core/workspace.h"
+#include "gloo_rocm/core/task.h"
 #include "gloo_rocm/group/connections.h"
 
 namespace gloo_rocm {
-
-/// All that a job's schedule and tiling depend on.
-struct PlanKey {
-  enum class Kind : std::uint8_t { collective, copy, fold };
-
-  CallTraits traits;
-  Algorithm algorithm = Algorithm::automatic;
-  Kind kind = Kind::collective;
-  bool is_in_place = false;
-  GpuPath staging = GpuPath::large_pinned;  ///< Of a device call.
-  int root = 0;                             ///< For a copy or a fold, the number of shares.
-  int most_rails = kMaxRails;
-
-  bool operator==(const PlanKey&) const = default;
-};
 
 class Planner {
  public:
   Planner(Mesh& mesh, Traffic traffic) : mesh_(mesh), traffic_(traffic) {}
 
-  /// Takes up a brief, and asks for the links that it lacks. The same one again costs nothing.
-  void consider(const PlanKey& brief, std::chrono::milliseconds timeout) {
-    if (route_ == nullptr || brief != brief_) choose(brief, timeout);
+  /// Makes `key` the current key, and requests any missing links. Repeating a key costs nothing.
+  void select(const PlanKey& key, std::chrono::milliseconds timeout) {
+    if (cached_ == nullptr || key != key_) resolve(key, timeout);
   }
 
-  /// What it has chosen; `automatic` for a copy or a fold.
+  /// The chosen algorithm; `automatic` for a copy or a fold.
   Algorithm algorithm() const { return algorithm_; }
-  bool is_in_place() const { return brief_.is_in_place; }
+  bool is_in_place() const { return key_.is_in_place; }
   const Tiling& tiling() const { return tiling_; }
 
-  /// One for each rail that the job uses. None until all links are there.
+  /// A schedule for each rail that the task uses. Empty until all links exist.
   std::span<const Schedule> schedules() {
-    if (route_->schedules.empty()) try_to_schedule();
-    return std::span(route_->schedules).first(route_->schedules.empty() ? 0 : rails_);
+    if (cached_->schedules.empty()) try_to_schedule();
+    return std::span(cached_->schedules).first(cached_->schedules.empty() ? 0 : rails_);
   }
-  const std::vector<int>& missing_peers() const { return route_->missing_peers; }
+  const std::vector<int>& missing_peers() const { return cached_->missing_peers; }
 
  private:
-  struct Route {
-    Plan plan;  // Gives way to the schedules.
+  struct CachedPlan {
+    Plan plan;  // Its rounds are freed once the schedules exist.
     int rails;
     std::vector<int> missing_peers;
     std::vector<Schedule> schedules{};
   };
 
-  // The algorithm, that across hosts, the root, whether it is in place or a fold fetches, whether
-  // its staging is shared, and the rails.
-  using Key = std::tuple<PlanKey::Kind, Collective, Algorithm, Hierarchy, int, bool, bool, int>;
+  // What a plan depends on, which does not include the size. The last four are: the root; whether
+  // the call is in place, or a fold fetches; whether the path is IPC; the number of rails.
+  using CacheKey =
+      std::tuple<PlanKey::Kind, Collective, Algorithm, Hierarchy, int, bool, bool, int>;
 
-  void choose(const PlanKey& brief, std::chrono::milliseconds timeout);
-  Plan plan_for(const PlanKey& brief, const PlanArgs& args) const;
-  Plan plan_to_share(const PlanKey& brief, PlanArgs args) const;
-  void strike_off_linked_peers(Route& route) const;
+  void resolve(const PlanKey& key, std::chrono::milliseconds timeout);
+  Plan plan_for(const PlanKey& key, const PlanArgs& args) const;
+  Plan plan_for_ipc(const PlanKey& key, PlanArgs args) const;
+  void update_missing_peers(CachedPlan& cached) const;
   void try_to_schedule();
 
   Mesh& mesh_;
   const Traffic traffic_;
-  std::map<Key, Route> routes_;
-  PlanKey brief_;
-  Route* route_ = nullptr;
+  std::map<CacheKey, CachedPlan> cache_;
+  PlanKey key_;
+  CachedPlan* cached_ = nullptr;
   Algorithm algorithm_ = Algorithm::automatic;
   Tiling tiling_;
   std::size_t rails_ = 1;

@@ -8,19 +8,19 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestWithoutDoze{10};
+constexpr std::chrono::milliseconds kLongestBetweenBlocks{10};
 
-using Seat = ProgressThread::Seat;
+using Registration = ProgressThread::Registration;
 
 template <class Test>
-void unseat_if(Seat*& first, Test test) {
-  for (Seat** link = &first; *link != nullptr;) {
-    Seat& seat = **link;
-    seat.is_served = !test(seat);
-    if (seat.is_served) {
-      link = &seat.next_served;
+void deactivate_if(Registration*& first, Test test) {
+  for (Registration** next = &first; *next != nullptr;) {
+    Registration& registration = **next;
+    registration.is_active = !test(registration);
+    if (registration.is_active) {
+      next = &registration.next_active;
     } else {
-      *link = seat.next_served;
+      *next = registration.next_active;
     }
   }
 }
@@ -41,76 +41,78 @@ ProgressThread::~ProgressThread() {
   thread_.join();
 }
 
-void ProgressThread::enqueue(Seat& seat) {
-  if (!std::exchange(seat.is_waiting, true)) seat.next_waiting = std::exchange(waiting_, &seat);
+void ProgressThread::enqueue(Registration& registration) {
+  if (!std::exchange(registration.is_queued, true))
+    registration.next_queued = std::exchange(queued_, &registration);
   bell_.ring();
 }
 
-void ProgressThread::serve(Seat& seat) noexcept {
+void ProgressThread::add(Registration& registration) noexcept {
   const std::lock_guard lock(mutex_);
-  if (!seat.is_leaving) enqueue(seat);
+  if (!registration.is_removed) enqueue(registration);
 }
 
-void ProgressThread::dismiss(Seat& seat) noexcept {
+void ProgressThread::remove(Registration& registration) noexcept {
   std::unique_lock lock(mutex_);
-  seat.is_leaving = true;
-  enqueue(seat);
-  has_taken_seats_.wait(lock, [&seat] { return !seat.is_waiting; });
+  registration.is_removed = true;
+  enqueue(registration);
+  has_drained_queue_.wait(lock, [&registration] { return !registration.is_queued; });
 }
 
 void ProgressThread::run() {
-  // The user's threads have work for the cores, so this one never spins without yielding.
-  Backoff backoff(/*is_crowded=*/true);
-  Clock::time_point next_doze;
-  while (!bell_.take() || take_seats()) {
-    bool is_worth_spinning = false;
-    const bool has_moved = take_turns(is_worth_spinning);
+  // The user's threads need the cores, so the progress thread never spins without yielding.
+  Backoff backoff(/*always_yields=*/true);
+  Clock::time_point next_block;
+  while (!bell_.take() || drain_queue()) {
+    const auto [has_moved, is_worth_spinning] = poll_all();
     if (has_moved) backoff.reset();
     const bool may_sleep = !has_moved && !(is_worth_spinning && backoff.pause());
-    // Only a doze finds timeouts and deaths, so a busy engine must not keep the others from one.
-    if (!may_sleep && Clock::now() < next_doze) continue;
-    if (doze(may_sleep)) backoff.reset();
-    next_doze = Clock::now() + kLongestWithoutDoze;
+    // Only block() finds timeouts and deaths, so a busy pollable must not postpone it for long.
+    if (!may_sleep && Clock::now() < next_block) continue;
+    if (block(may_sleep)) backoff.reset();
+    next_block = Clock::now() + kLongestBetweenBlocks;
   }
 }
 
-// False if it is time to stop.
-bool ProgressThread::take_seats() {
+// Returns false if the thread must stop.
+bool ProgressThread::drain_queue() {
   const std::lock_guard lock(mutex_);
-  for (; waiting_ != nullptr; waiting_ = waiting_->next_waiting) {
-    waiting_->is_waiting = false;
-    if (!std::exchange(waiting_->is_served, true))
-      waiting_->next_served = std::exchange(served_, waiting_);
+  for (; queued_ != nullptr; queued_ = queued_->next_queued) {
+    queued_->is_queued = false;
+    if (!std::exchange(queued_->is_active, true))
+      queued_->next_active = std::exchange(active_, queued_);
   }
-  unseat_if(served_, [](const Seat& seat) { return seat.is_leaving; });
-  has_taken_seats_.notify_all();
+  deactivate_if(active_, [](const Registration& each) { return each.is_removed; });
+  has_drained_queue_.notify_all();
   return !is_stopping_;
 }
 
-// A thread that has taken a charge over hands it back if it leaves work behind.
-bool ProgressThread::take_turns(bool& is_worth_spinning) {
-  bool has_moved = false;
-  unseat_if(served_, [&](const Seat& seat) {
-    if (!seat.charge->try_to_own()) return true;
-    const Charge::Turn turn = seat.charge->take_turn();
-    has_moved |= turn.has_moved;
-    is_worth_spinning |= turn.is_worth_spinning;
-    return !seat.charge->disown();
+// A pollable that another thread has acquired is dropped: that thread adds it again if it leaves
+// work behind.
+Pollable::Activity ProgressThread::poll_all() {
+  Pollable::Activity all;
+  deactivate_if(active_, [&](const Registration& registration) {
+    if (!registration.pollable->try_acquire()) return true;
+    const Pollable::Activity activity = registration.pollable->poll();
+    all.has_moved |= activity.has_moved;
+    all.is_worth_spinning |= activity.is_worth_spinning;
+    return !registration.pollable->release();
   });
-  return has_moved;
+  return all;
 }
 
-bool ProgressThread::doze(bool may_sleep) {
-  unseat_if(served_, [](const Seat& seat) { return !seat.charge->try_to_own(); });
+bool ProgressThread::block(bool may_sleep) {
+  deactivate_if(active_, [](const Registration& each) { return !each.pollable->try_acquire(); });
   events_.clear();
   bell_.watch(events_);
-  const bool has_moved = gloo_rocm::doze(
+  const bool has_moved = block_on(
       [this](auto visit) {
-        for (Seat* seat = served_; seat != nullptr; seat = seat->next_served) visit(*seat->charge);
+        for (Registration* each = active_; each != nullptr; each = each->next_active)
+          visit(*each->pollable);
       },
       events_, may_sleep && !bell_.has_rung() ? Deadline::never() : Deadline::passed());
   bell_.unwatch(events_);
-  unseat_if(served_, [](const Seat& seat) { return !seat.charge->disown(); });
+  deactivate_if(active_, [](const Registration& each) { return !each.pollable->release(); });
   return has_moved;
 }
 

@@ -1,6 +1,6 @@
-// A thread that drives the work which no thread of the user's does. It takes its charges in turns,
-// and sleeps when none of them can go on. A process has one for all engines, and one for each rail
-// but the first.
+// A progress thread drives the work that no thread of the user's is driving. It polls its pollables
+// in turn, and blocks when none of them can make progress. A process has one progress thread for
+// all engines, and one more for each rail but the first.
 #pragma once
 
 #include <algorithm>
@@ -15,63 +15,69 @@
 
 namespace gloo_rocm {
 
-/// Work that never blocks. All but try_to_own() is for the thread that owns it.
-class Charge {
+/// Work that advances without blocking. Any thread may call try_acquire(). Only the thread that has
+/// acquired the pollable may call the other functions.
+class Pollable {
  public:
-  struct Turn {
+  struct Activity {
     bool has_moved = false;
     bool is_worth_spinning = false;
   };
-  static constexpr int kStepsPerTurn = 8;
+  static constexpr int kStepsPerPoll = 8;
 
-  virtual bool try_to_own() = 0;
+  virtual bool try_acquire() = 0;
 
-  /// Returns whether there is work left.
-  virtual bool disown() = 0;
+  /// Returns whether work is left.
+  virtual bool release() = 0;
 
-  virtual Turn take_turn() noexcept = 0;
+  /// Advances by up to kStepsPerPoll steps.
+  virtual Activity poll() noexcept = 0;
 
-  /// To sleep: watch(), look_again(), poll `events` unless that found something, and unwatch().
+  /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
   virtual Deadline watch(std::vector<pollfd>& events) noexcept = 0;
-  virtual bool look_again() noexcept = 0;
+
+  /// Advances once more, because what happened before watch() wakes nobody. True on progress.
+  virtual bool recheck() noexcept = 0;
+
   virtual void unwatch(const std::vector<pollfd>& events) noexcept = 0;
 
-  /// Sleeping has failed.
+  /// Called if the sleep itself fails.
   virtual void fail(const std::exception_ptr& error) noexcept = 0;
 
  protected:
-  ~Charge() = default;
+  ~Pollable() = default;
 };
 
-/// Sleeps until one of some charges may be able to go on, another of the `events` happens, or the
-/// deadline passes. `for_each` calls its argument with each charge. True if one has moved instead.
+/// Sleeps until some pollable may be able to advance, an event already in `events` happens, or the
+/// deadline passes. `for_each` calls its argument with each pollable. Returns true, without having
+/// slept, if a pollable made progress on its recheck().
 template <class ForEach>
-bool doze(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
+bool block_on(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
   bool has_moved = false;
-  for_each([&](Charge& charge) {
-    deadline = std::min(deadline, charge.watch(events));
-    has_moved |= charge.look_again();
+  for_each([&](Pollable& pollable) {
+    deadline = std::min(deadline, pollable.watch(events));
+    has_moved |= pollable.recheck();
   });
   try {
     wait_for(events, has_moved ? Deadline::passed() : deadline);
   } catch (const std::exception&) {
-    for_each([](Charge& charge) { charge.fail(std::current_exception()); });
+    for_each([](Pollable& pollable) { pollable.fail(std::current_exception()); });
   }
-  for_each([&](Charge& charge) { charge.unwatch(events); });
+  for_each([&](Pollable& pollable) { pollable.unwatch(events); });
   return has_moved;
 }
 
 /// Thread-safe.
 class ProgressThread {
  public:
-  /// A charge's place with this thread, which comes with it so that handing it over cannot fail.
-  struct Seat {
-    Charge* charge;
-    Seat* next_waiting = nullptr;
-    Seat* next_served = nullptr;
-    bool is_waiting = false;
-    bool is_served = false;
-    bool is_leaving = false;
+  /// A pollable's node in the thread's two lists. The pollable owns it, so add() cannot fail.
+  struct Registration {
+    Pollable* pollable;
+    Registration* next_queued = nullptr;
+    Registration* next_active = nullptr;
+    bool is_queued = false;
+    bool is_active = false;
+    bool is_removed = false;
   };
 
   explicit ProgressThread(const char* name = "gloo_rocm async");
@@ -79,28 +85,29 @@ class ProgressThread {
   ProgressThread& operator=(const ProgressThread&) = delete;
   ~ProgressThread();
 
-  /// Has the charge served until it is idle, or until another thread has taken it over.
-  void serve(Seat& seat) noexcept;
+  /// Polls the pollable until it has no work left, or until another thread has acquired it.
+  void add(Registration& registration) noexcept;
 
-  /// Returns once this thread has let go of the charge for good.
-  void dismiss(Seat& seat) noexcept;
+  /// Returns once the progress thread will never touch the pollable again.
+  void remove(Registration& registration) noexcept;
 
  private:
-  void enqueue(Seat& seat);
+  void enqueue(Registration& registration);
   void run();
-  bool take_seats();
-  bool take_turns(bool& is_worth_spinning);
-  bool doze(bool may_sleep);
+  bool drain_queue();
+  Pollable::Activity poll_all();
+  bool block(bool may_sleep);
 
   std::mutex mutex_;
-  std::condition_variable has_taken_seats_;
-  Seat* waiting_ = nullptr;
+  std::condition_variable has_drained_queue_;
+  Registration* queued_ = nullptr;  // Added or removed, and not yet seen by the thread.
   bool is_stopping_ = false;
   Bell bell_;
 
-  // The thread's own.
-  Seat* served_ = nullptr;
+  // Only the progress thread uses these two.
+  Registration* active_ = nullptr;
   std::vector<pollfd> events_;
+
   std::thread thread_;
 };
 

@@ -1,46 +1,52 @@
-// One rail's part of a job: its slices, run over its own links in either kind of memory. Rails
+// A rail runs its part of a task's slices over links of its own, in either kind of memory. Rails
 // share nothing, so each can have a thread, and their number does not affect the result.
 #pragma once
 
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "gloo_rocm/engine/executor.h"
 #include "gloo_rocm/engine/host_workspace.h"
+#include "gloo_rocm/engine/progress_thread.h"
 #include "gloo_rocm/group/connections.h"
 
 namespace gloo_rocm {
 
-/// The ranks that a job is waiting for, in any order and perhaps more than once.
-struct Awaited {
-  std::vector<int> silent;  ///< They have yet to send.
-  std::vector<int> deaf;    ///< They have yet to read.
+/// The ranks that a task is waiting for, in any order and perhaps more than once.
+struct AwaitedRanks {
+  std::vector<int> senders;    ///< They have yet to send.
+  std::vector<int> receivers;  ///< They have yet to read.
 };
 
 /// For one thread at a time. It never blocks, except in abandon().
 class Rail {
  public:
   Rail(Mesh& mesh, Traffic traffic, ScratchPool& pool)
-      : mesh_(mesh), links_(mesh.links().kinds_of(traffic)), host_(pool) {}
+      : mesh_(mesh), links_(mesh.links().kinds_of(traffic)), host_workspace_(pool) {}
 
-  /// What begin() runs. It stays as it is, to be run again.
+  /// The task that begin() runs. It is kept, so that it can be run again.
   ScheduledTask& task() { return task_; }
 
-  /// `staging` is null for host buffers. It and the call must last until the job is done.
-  void begin(const CallHeader& call, Workspace* staging) {
-    staging_ = staging;
+  /// `device_workspace` is null for host buffers. Both arguments must outlive the task.
+  void begin(const CallHeader& header, Workspace* device_workspace) {
+    device_workspace_ = device_workspace;
     is_done_ = false;
-    staging != nullptr ? device_executor_.begin(task_, call, *staging)
-                       : host_executor_.begin(task_, call, host_);
+    device_workspace != nullptr ? device_executor_.begin(task_, header, *device_workspace)
+                                : host_executor_.begin(task_, header, host_workspace_);
   }
 
-  /// Does what can be done without waiting, up to the end of one step. True if there was anything.
+  /// Does what can be done without waiting, up to the end of one step. True on progress.
   bool advance() try {
     if (is_done_) return false;
     const Progress progress =
-        staging_ != nullptr ? device_executor_.advance() : host_executor_.advance();
+        device_workspace_ != nullptr ? device_executor_.advance() : host_executor_.advance();
     is_done_ = progress == Progress::done;
-    // Waking costs a fence, which would add to the latency of a job of one step.
+    // Waking costs a fence, which would add to the latency of a task of one step.
     if (is_done_ || task_.tiling.lanes() > 1) wake_peers();
     return progress != Progress::none;
   } catch (const WrongLabel& error) {
@@ -53,13 +59,13 @@ class Rail {
     for (const auto& links : links_) links->wake_peers();
   }
 
-  /// Adds the events after which to advance. True if the GPU is at work, which has none.
+  /// Adds the events to wake for. Returns true if the rail waits for the GPU, which has no event.
   bool watch(std::vector<pollfd>& events) const;
   void unwatch(std::span<const pollfd> events) const;
 
-  Awaited awaited() const;
+  AwaitedRanks awaited() const;
 
-  /// Stops touching the job's buffers.
+  /// Stops touching the task's buffers.
   void abandon() noexcept;
 
  private:
@@ -67,17 +73,67 @@ class Rail {
 
   template <class Visit>
   auto with_executor(Visit visit) const {
-    return staging_ != nullptr ? visit(device_executor_) : visit(host_executor_);
+    return device_workspace_ != nullptr ? visit(device_executor_) : visit(host_executor_);
   }
 
   const Mesh& mesh_;
   const std::vector<std::unique_ptr<Links>>& links_;
   ScheduledTask task_;
-  Workspace* staging_ = nullptr;
+  Workspace* device_workspace_ = nullptr;
   bool is_done_ = true;
   Executor<HostWorkspace> host_executor_;
   Executor<Workspace> device_executor_;
-  HostWorkspace host_;
+  HostWorkspace host_workspace_;
+};
+
+/// Any rail but the first. A progress thread drives it. The engine only starts it and checks on it,
+/// so timeouts and failures stay with the engine. The public functions are for the engine's thread.
+class ThreadedRail final : private Pollable {
+ public:
+  ThreadedRail(Mesh& mesh, int index, ScratchPool& pool);
+  ThreadedRail(const ThreadedRail&) = delete;
+  ThreadedRail& operator=(const ThreadedRail&) = delete;
+
+  /// Returns once nothing touches the task's buffers any more.
+  ~ThreadedRail();
+
+  /// Wakes the engine when the task has ended.
+  void begin(const ScheduledTask& task, const CallHeader& header, Workspace* device_workspace);
+
+  /// Throws the error of a task that has failed.
+  bool is_done() const;
+
+  /// Whether the rail has made progress since the last call.
+  bool take_progress() { return has_moved_.exchange(false, std::memory_order_relaxed); }
+
+  /// Adds the ranks that the rail's thread has gone to sleep for.
+  void add_awaited(AwaitedRanks& ranks) const;
+
+ private:
+  bool try_acquire() override { return is_running_.load(std::memory_order_acquire); }
+  bool release() override;
+  Activity poll() noexcept override;
+  Deadline watch(std::vector<pollfd>& events) noexcept override;
+  bool recheck() noexcept override { return poll().has_moved; }
+  void unwatch(const std::vector<pollfd>& events) noexcept override { rail_.unwatch(events); }
+  void fail(const std::exception_ptr& error) noexcept override { error_ = error; }
+
+  void publish(AwaitedRanks ranks);
+
+  Bell& bell_;
+  std::shared_ptr<ProgressThread> thread_;
+  ProgressThread::Registration registration_{this};
+
+  // While this is set, only the rail's thread touches the next three members.
+  std::atomic<bool> is_running_ = false;
+
+  Rail rail_;
+  std::exception_ptr error_;
+  std::optional<Clock::time_point> stalled_since_;
+
+  std::atomic<bool> has_moved_ = false;
+  mutable std::mutex awaited_mutex_;
+  AwaitedRanks awaited_;
 };
 
 }  // namespace gloo_rocm

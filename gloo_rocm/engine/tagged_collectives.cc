@@ -8,7 +8,8 @@
 namespace gloo_rocm {
 namespace {
 
-// The call that the ranks lack may come on any of them, so all vote again, but ever more rarely.
+// If the ranks have no call in common, the missing call may yet be started on any rank. So they all
+// negotiate again, after a pause that grows.
 constexpr std::chrono::microseconds kPauseStep{50};
 constexpr std::chrono::microseconds kLongestPause{5000};
 
@@ -18,7 +19,7 @@ void TaggedCollectives::add(CollectiveCall& call) {
   std::deque<CollectiveCall*> alone{&call};
   const auto [entry, is_new] = waiting_.try_emplace(call.tag, std::move(alone));
   if (!is_new) entry->second.push_back(&call);
-  overdue_ = std::min(overdue_, Deadline::after(call.timeout));
+  deadline_ = std::min(deadline_, Deadline::after(call.timeout));
   end_of_pause_ = Deadline::passed();
 }
 
@@ -26,34 +27,36 @@ bool TaggedCollectives::advance() {
   if (!queue_.is_idle()) {
     const bool has_moved = queue_.advance();
     if (stage_ == Stage::running && queue_.is_idle())
-      overdue_ = waiting_.empty() ? Deadline::never() : Deadline::after(most_urgent().timeout);
+      deadline_ = waiting_.empty() ? Deadline::never() : Deadline::after(most_urgent().timeout);
     return has_moved;
   }
   if (waiting_.empty() || (stage_ == Stage::pausing && !end_of_pause_.has_passed())) return false;
-  stage_ == Stage::proposing ? count() : stage_ == Stage::counting ? run_agreed() : propose();
+  stage_ == Stage::announcing ? count_calls()
+  : stage_ == Stage::counting ? run_agreed()
+                              : announce_tags();
   return true;
 }
 
-// Each vote goes on from the last tag of the one before, until all tags have had their turn.
-void TaggedCollectives::propose() {
+// Each negotiation continues after the previous negotiation's last tag, so every tag gets its turn.
+void TaggedCollectives::announce_tags() {
   auto next = waiting_.upper_bound(tags_.back());
   for (std::uint64_t& tag : tags_) tag = next == waiting_.end() ? 0 : (next++)->first;
-  stage_ = Stage::proposing;
-  vote(Collective::broadcast, tags_);
+  stage_ = Stage::announcing;
+  negotiate(Collective::broadcast, tags_);
 }
 
-void TaggedCollectives::count() {
+void TaggedCollectives::count_calls() {
   std::ranges::transform(tags_, counts_.begin(), [this](std::uint64_t tag) {
     const auto entry = waiting_.find(tag);
     return entry == waiting_.end() ? 0 : entry->second.size();
   });
   stage_ = Stage::counting;
-  vote(Collective::allreduce, counts_);
+  negotiate(Collective::allreduce, counts_);
 }
 
 void TaggedCollectives::run_agreed() {
   stage_ = Stage::running;
-  for (std::size_t i = 0; i < kTagsPerVote; ++i) {
+  for (std::size_t i = 0; i < kTagsPerNegotiation; ++i) {
     if (counts_[i] == 0) continue;
     std::deque<CollectiveCall*>& calls = waiting_.at(tags_[i]);
     for (; counts_[i] > 0; --counts_[i], calls.pop_front()) queue_.add(*calls.front());
@@ -66,19 +69,19 @@ void TaggedCollectives::run_agreed() {
   pause_ = std::min(pause_ + kPauseStep, kLongestPause);
 }
 
-void TaggedCollectives::vote(Collective collective, std::span<std::uint64_t> numbers) {
+void TaggedCollectives::negotiate(Collective collective, std::span<std::uint64_t> numbers) {
   const Extent extent{reinterpret_cast<std::byte*>(numbers.data()), numbers.size_bytes()};
-  ballot_ = {};
-  ballot_.timeout = waiting_.begin()->second.front()->timeout;
-  ballot_.header.signature = {
+  negotiation_ = {};
+  negotiation_.timeout = waiting_.begin()->second.front()->timeout;
+  negotiation_.header.signature = {
       .collective = collective, .type = DataType::uint64, .form = Form::negotiation};
-  ballot_.traits = {collective, extent.bytes};
-  ballot_.reduction = ReduceOp::min;
-  ballot_.layout = {{extent}, {extent}};
-  queue_.add(ballot_);
+  negotiation_.traits = {collective, extent.bytes};
+  negotiation_.reduction = ReduceOp::min;
+  negotiation_.layout = {{extent}, {extent}};
+  queue_.add(negotiation_);
 }
 
-// Only the first call with each tag is waiting for other ranks; the rest wait for that call.
+// Only the first call with each tag is waiting for other ranks; later calls wait for that call.
 const CollectiveCall& TaggedCollectives::most_urgent() const {
   const auto timeout_of = [](const auto& entry) { return entry.second.front()->timeout; };
   return *std::ranges::min_element(waiting_, {}, timeout_of)->second.front();
@@ -87,20 +90,20 @@ const CollectiveCall& TaggedCollectives::most_urgent() const {
 Deadline TaggedCollectives::watch(std::vector<pollfd>& events) {
   const Deadline due = queue_.watch(events);
   if (stage_ == Stage::running) return due;
-  return std::min({due, overdue_, stage_ == Stage::pausing ? end_of_pause_ : Deadline::never()});
+  return std::min({due, deadline_, stage_ == Stage::pausing ? end_of_pause_ : Deadline::never()});
 }
 
 void TaggedCollectives::check_stall() {
   if (stage_ == Stage::running) return queue_.check_stall();
-  if (!overdue_.has_passed()) return;
+  if (!deadline_.has_passed()) return;
   const CollectiveCall& call = most_urgent();
   throw Overdue(concat("rank ", mesh_.group().rank, " waited ", describe(call.timeout),
                        " for all ranks to start a collective with the tag ", call.tag),
                 distinct_ranks(awaited()), /*in_collective=*/false);
 }
 
-std::string TaggedCollectives::context() const {
-  if (stage_ == Stage::running && !queue_.is_idle()) return queue_.context();
+std::string TaggedCollectives::error_context() const {
+  if (stage_ == Stage::running && !queue_.is_idle()) return queue_.error_context();
   const CollectiveCall& call = most_urgent();
   return concat(name_of(call.header.signature), " with the tag ", call.tag, " failed on rank ",
                 mesh_.group().rank);

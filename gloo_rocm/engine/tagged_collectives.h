@@ -1,15 +1,14 @@
 // Runs a communicator's tagged collectives, which ranks may start in different orders.
 //
-// They have links of their own, so untagged collectives know nothing of them. Ranks that have calls
-// waiting take a vote over those links: rank 0 broadcasts some of its tags, and an allreduce finds
-// how many calls with each tag all ranks have. Those calls then run, in the order of the tags.
+// Tagged collectives have links of their own, so untagged collectives pay nothing for them. Ranks
+// that have tagged calls waiting negotiate over those links: rank 0 broadcasts some of its tags,
+// and an allreduce finds how many calls with each tag all ranks have. Those calls then run, by tag.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +16,7 @@
 
 namespace gloo_rocm {
 
-/// Its functions do what those of Collectives do.
+/// The public functions mean the same as in Collectives, which runs the calls once they are agreed.
 class TaggedCollectives {
  public:
   TaggedCollectives(Mesh& mesh, std::atomic<Algorithm>& last_algorithm)
@@ -31,20 +30,20 @@ class TaggedCollectives {
   void unwatch(std::span<const pollfd> events) const { queue_.unwatch(events); }
   std::vector<int> awaited() const { return queue_.awaited(); }
   void check_stall();
-  std::string context() const;
+  std::string error_context() const;
   void abandon() noexcept { queue_.abandon(); }
   void fail_all(const std::exception_ptr& error) noexcept;
 
  private:
-  static constexpr std::size_t kTagsPerVote = 32;
+  static constexpr std::size_t kTagsPerNegotiation = 32;
 
-  // While `running`, the queue has the calls that the last vote has agreed on.
-  enum class Stage : std::uint8_t { running, proposing, counting, pausing };
+  // While `running`, the queue has the calls that the last negotiation has agreed on.
+  enum class Stage : std::uint8_t { running, announcing, counting, pausing };
 
-  void propose();
-  void count();
+  void announce_tags();
+  void count_calls();
   void run_agreed();
-  void vote(Collective collective, std::span<std::uint64_t> numbers);
+  void negotiate(Collective collective, std::span<std::uint64_t> numbers);
   const CollectiveCall& most_urgent() const;
 
   Mesh& mesh_;
@@ -52,12 +51,12 @@ class TaggedCollectives {
   std::map<std::uint64_t, std::deque<CollectiveCall*>> waiting_;  // By tag. No deque is empty.
 
   Stage stage_ = Stage::running;
-  CollectiveCall ballot_;
-  std::array<std::uint64_t, kTagsPerVote> tags_{};  // Unused places have 0, and come last.
-  std::array<std::uint64_t, kTagsPerVote> counts_{};
+  CollectiveCall negotiation_;
+  std::array<std::uint64_t, kTagsPerNegotiation> tags_{};  // Padded with zeros.
+  std::array<std::uint64_t, kTagsPerNegotiation> counts_{};
 
-  // Both start afresh whenever calls have run.
-  Deadline overdue_ = Deadline::never();
+  // The timeout and the pause start afresh whenever calls have run.
+  Deadline deadline_ = Deadline::never();
   std::chrono::microseconds pause_{};
   Deadline end_of_pause_ = Deadline::never();
 };

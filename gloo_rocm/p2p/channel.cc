@@ -5,26 +5,27 @@
 namespace gloo_rocm {
 namespace {
 
-// So that a busy line leaves time for the others.
+// Bounds one read() or write(), so that a busy channel leaves time for the other channels.
 constexpr int kFramesPerTurn = 16;
 
 }  // namespace
 
-void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> incoming) {
-  const std::uint64_t offer = *incoming->rts;
-  unsent_grants_.push_back(offer);
-  awaited_.emplace(offer, std::move(incoming));
-  --open_offers_;
+void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> message) {
+  const std::uint64_t rts = *message->rts;
+  unsent_cts_.push_back(rts);
+  awaiting_payload_.emplace(rts, std::move(message));
+  --unanswered_rts_;
 }
 
 bool P2pChannel::is_sending() const {
-  return !unannounced_.empty() || !offered_.empty() || !granted_.empty() || source_ ||
+  return !queued_sends_.empty() || !awaiting_cts_.empty() || !cleared_sends_.empty() || source_ ||
          (outgoing_ && outgoing_->completes != nullptr);
 }
 
-// A peer that has left may have sent all that is needed of it, and a refund is no use to it.
+// A broken link is no error in itself: a peer that has left may have sent all that this rank needs,
+// and has no use for returned credit.
 void P2pChannel::check(bool is_awaited) const {
-  const bool awaits_payload = !awaited_.empty() || (sink_ && !is_filled_);
+  const bool awaits_payload = !awaiting_payload_.empty() || (sink_ && !has_last_chunk_);
   if (read_error_ && (is_awaited || awaits_payload || is_sending()))
     throw LinkError(peer_, *read_error_);
   if (write_error_ && is_sending()) throw LinkError(peer_, *write_error_);
@@ -38,7 +39,7 @@ bool P2pChannel::write() {
       const Progress progress = links_->send({&peer_, 1}, outgoing_->label, outgoing_->payload);
       has_moved |= progress != Progress::none;
       if (progress != Progress::done) break;
-      end_frame(*std::exchange(outgoing_, std::nullopt));
+      on_frame_sent(*std::exchange(outgoing_, std::nullopt));
     }
   } catch (const LinkError& error) {
     write_error_ = error.what();
@@ -48,63 +49,63 @@ bool P2pChannel::write() {
 }
 
 bool P2pChannel::choose_frame() {
-  if (!unsent_grants_.empty()) {
-    outgoing_ = OutgoingFrame{label_of(Kind::grant, unsent_grants_.front())};
-    unsent_grants_.pop_front();
-  } else if (owed_ >= kCredit / 2) {
-    outgoing_ = OutgoingFrame{label_of(Kind::refund, owed_)};
-    lent_ -= std::exchange(owed_, 0);
-  } else if (!unannounced_.empty() && offered_.size() < kMostOffers) {
-    announce(*unannounced_.front());
-    unannounced_.pop_front();
+  if (!unsent_cts_.empty()) {
+    outgoing_ = OutgoingFrame{label_of(Kind::cts, unsent_cts_.front())};
+    unsent_cts_.pop_front();
+  } else if (owed_credit_ >= kCredit / 2) {
+    outgoing_ = OutgoingFrame{label_of(Kind::credit, owed_credit_)};
+    spent_credit_ -= std::exchange(owed_credit_, 0);
+  } else if (!queued_sends_.empty() && awaiting_cts_.size() < kMostUnansweredRts) {
+    start_send(*queued_sends_.front());
+    queued_sends_.pop_front();
   } else {
     return choose_chunk();
   }
   return true;
 }
 
-// A message on a GPU may not be ready yet, and must not hold up the ones behind it.
-void P2pChannel::announce(P2pCall& message) {
+// A send from a GPU is never eager: its data may not be ready, and it must not hold up later sends.
+void P2pChannel::start_send(P2pCall& call) {
   has_sent_ = true;
-  const auto [data, size] = message.extent;
-  if (!message.device && size <= kLargestWhole && cost_of(size) <= credit_) {
+  const auto [data, size] = call.extent;
+  if (!call.device && size <= kEagerLimit && cost_of(size) <= credit_) {
     credit_ -= cost_of(size);
-    outgoing_ = OutgoingFrame{label_of(Kind::whole, message.tag), {data, size}, &message};
+    outgoing_ = OutgoingFrame{label_of(Kind::eager, call.tag), {data, size}, &call};
     return;
   }
-  offered_.emplace(offers_made_++, &message);
-  outgoing_ = OutgoingFrame{label_of(Kind::offer, message.tag, size)};
+  awaiting_cts_.emplace(rts_sent_++, &call);
+  outgoing_ = OutgoingFrame{label_of(Kind::rts, call.tag, size)};
 }
 
 bool P2pChannel::choose_chunk() {
   if (!source_) {
     const auto ready = std::ranges::find_if(
-        granted_, [](const auto& granted) { return granted.second->are_buffers_ready(); });
-    if (ready == granted_.end()) return false;
-    streaming_ = *ready;
-    source_.emplace(streaming_.second->extent, streaming_.second->device.get());
-    granted_.erase(ready);
+        cleared_sends_, [](const auto& cleared) { return cleared.second->are_buffers_ready(); });
+    if (ready == cleared_sends_.end()) return false;
+    current_send_ = *ready;
+    source_.emplace(current_send_.second->extent, current_send_.second->device.get());
+    cleared_sends_.erase(ready);
     source_->fetch();
   }
-  if (!source_->is_settled()) return false;
+  if (!source_->is_ready()) return false;
   const auto [data, size] = source_->chunk();
-  outgoing_ = OutgoingFrame{label_of(Kind::chunk, streaming_.first), {data, size}};
+  outgoing_ = OutgoingFrame{label_of(Kind::chunk, current_send_.first), {data, size}};
   return true;
 }
 
-void P2pChannel::end_frame(const OutgoingFrame& frame) {
+void P2pChannel::on_frame_sent(const OutgoingFrame& frame) {
   if (frame.completes != nullptr) observer_.on_done(*frame.completes);
   if (static_cast<Kind>(frame.label[0]) != Kind::chunk) return;
   source_->next();
   if (!source_->is_at_end()) return source_->fetch();
   source_.reset();
-  observer_.on_done(*streaming_.second);
+  observer_.on_done(*current_send_.second);
 }
 
 bool P2pChannel::read(bool has_receive) {
-  const bool wants_credit = !unannounced_.empty() && credit_ < cost_of(kLargestWhole);
+  const bool wants_credit = !queued_sends_.empty() && credit_ < cost_of(kEagerLimit);
   const bool must_read = has_receive || wants_credit || outgoing_ || incoming_ || sink_ ||
-                         !offered_.empty() || !awaited_.empty();
+                         !awaiting_cts_.empty() || !awaiting_payload_.empty();
   if (links_ == nullptr || read_error_ || !must_read) return false;
   int frames = 0;
   try {
@@ -117,66 +118,67 @@ bool P2pChannel::read(bool has_receive) {
 }
 
 bool P2pChannel::read_frame() {
-  if (sink_ && !sink_->is_settled()) return false;
-  if (sink_ && is_filled_) {
-    end_filling();
+  if (sink_ && !sink_->is_ready()) return false;
+  if (sink_ && has_last_chunk_) {
+    finish_payload();
     return true;
   }
   if (!incoming_) {
     const std::optional<Envelope> envelope = links_->peek(peer_);
     if (!envelope) return false;
-    const auto [data, size] = room_for(*envelope);
+    const auto [data, size] = destination_of(*envelope);
     require(size == envelope->size);
     incoming_ = {envelope->label, {data, size}};
   }
   const Progress progress = links_->receive(peer_, incoming_->label, incoming_->payload);
-  if (progress == Progress::done) take_frame(std::exchange(incoming_, std::nullopt)->label);
+  if (progress == Progress::done) on_frame_received(std::exchange(incoming_, std::nullopt)->label);
   return progress != Progress::none;
 }
 
-Extent P2pChannel::room_for(const Envelope& envelope) {
+Extent P2pChannel::destination_of(const Envelope& envelope) {
   const auto [kind, number, size] = envelope.label;
-  if (static_cast<Kind>(kind) == Kind::whole) {
-    require(envelope.size <= kLargestWhole && (lent_ += cost_of(envelope.size)) <= kCredit);
-    arriving_ = std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, envelope.size});
-    return {arriving_->buffer.emplace(envelope.size).data(), envelope.size};
+  if (static_cast<Kind>(kind) == Kind::eager) {
+    require(envelope.size <= kEagerLimit && (spent_credit_ += cost_of(envelope.size)) <= kCredit);
+    eager_message_ =
+        std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, envelope.size});
+    return {eager_message_->buffer.emplace(envelope.size).data(), envelope.size};
   }
   if (static_cast<Kind>(kind) != Kind::chunk) return {};
   if (!sink_) {
-    auto awaited = awaited_.extract(number);
+    auto awaited = awaiting_payload_.extract(number);
     require(!awaited.empty());
-    filling_ = std::move(awaited.mapped());
-    if (filling_->buffer) {
-      sink_.emplace(Extent{filling_->buffer->data(), filling_->size}, nullptr);
+    chunked_message_ = std::move(awaited.mapped());
+    if (chunked_message_->buffer) {
+      sink_.emplace(Extent{chunked_message_->buffer->data(), chunked_message_->size}, nullptr);
     } else {
-      sink_.emplace(filling_->receiver->extent, filling_->receiver->device.get());
+      sink_.emplace(chunked_message_->receiver->extent, chunked_message_->receiver->device.get());
     }
   }
-  require(number == filling_->rts);
+  require(number == chunked_message_->rts);
   return sink_->chunk();
 }
 
-void P2pChannel::take_frame(const Label& label) {
+void P2pChannel::on_frame_received(const Label& label) {
   const auto [kind, number, size] = label;
   switch (static_cast<Kind>(kind)) {
-    case Kind::whole:
-      arriving_->is_complete = true;
-      return observer_.on_arrival(std::move(arriving_));
-    case Kind::offer:
-      require(++open_offers_ <= kMostOffers);
+    case Kind::eager:
+      eager_message_->is_complete = true;
+      return observer_.on_arrival(std::move(eager_message_));
+    case Kind::rts:
+      require(++unanswered_rts_ <= kMostUnansweredRts);
       return observer_.on_arrival(
-          std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, size, offers_seen_++}));
-    case Kind::grant: {
-      const auto offered = offered_.extract(number);
-      require(!offered.empty());
-      return granted_.push_back({number, offered.mapped()});
+          std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, size, rts_received_++}));
+    case Kind::cts: {
+      const auto send = awaiting_cts_.extract(number);
+      require(!send.empty());
+      return cleared_sends_.push_back({number, send.mapped()});
     }
     case Kind::chunk:
       sink_->store();
       sink_->next();
-      is_filled_ = sink_->is_at_end();
+      has_last_chunk_ = sink_->is_at_end();
       return;
-    case Kind::refund:
+    case Kind::credit:
       require(number <= kCredit - credit_);
       credit_ += number;
       return;
@@ -184,16 +186,16 @@ void P2pChannel::take_frame(const Label& label) {
   require(false);
 }
 
-void P2pChannel::end_filling() {
+void P2pChannel::finish_payload() {
   sink_.reset();
-  is_filled_ = false;
-  const std::shared_ptr<IncomingMessage> incoming = std::move(filling_);
-  incoming->is_complete = true;
-  incoming->buffer ? observer_.on_buffered(*incoming) : observer_.on_done(*incoming->receiver);
+  has_last_chunk_ = false;
+  const std::shared_ptr<IncomingMessage> message = std::move(chunked_message_);
+  message->is_complete = true;
+  message->buffer ? observer_.on_buffered(*message) : observer_.on_done(*message->receiver);
 }
 
-void P2pChannel::require(bool holds) const {
-  if (!holds) throw LinkError(peer_, "sent a damaged message");
+void P2pChannel::require(bool is_valid) const {
+  if (!is_valid) throw LinkError(peer_, "sent a damaged message");
 }
 
 void P2pChannel::watch(std::vector<pollfd>& events) {
@@ -207,15 +209,14 @@ void P2pChannel::unwatch(std::span<const pollfd> events) {
 }
 
 bool P2pChannel::awaits_gpu() const {
-  const bool has_chunk_to_choose = !outgoing_ && (source_ || !granted_.empty());
+  const bool has_chunk_to_choose = !outgoing_ && (source_ || !cleared_sends_.empty());
   return has_chunk_to_choose || (sink_ && sink_->is_on_device());
 }
 
-std::size_t P2pChannel::largest_awaited_offer(bool are_all_awaited) const {
+std::size_t P2pChannel::largest_blocked_send(bool are_all_awaited) const {
   std::size_t largest = 0;
-  for (const auto& [number, message] : offered_) {
-    if (are_all_awaited || message->is_awaited())
-      largest = std::max(largest, message->extent.bytes);
+  for (const auto& [number, call] : awaiting_cts_) {
+    if (are_all_awaited || call->is_awaited()) largest = std::max(largest, call->extent.bytes);
   }
   return largest;
 }

@@ -1,10 +1,12 @@
-// The messages between this rank and one peer.
+// The point-to-point protocol between this rank and one peer.
 //
-// A small message is sent whole, on credit that comes back once it has been received. Any other is
-// only offered, and follows in chunks when the receiver grants it. So the receiver can always read
-// on, past messages that nobody has asked for, and what it has to keep of those is bounded.
+// A small message is sent eagerly, against credit that the receiver returns once it has consumed
+// the message. For any other message the sender posts a request to send (RTS), and the payload
+// follows in chunks after the receiver's clear to send (CTS). So the receiver can always read past
+// unexpected messages, and the memory that those messages take is bounded.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <list>
@@ -14,35 +16,83 @@
 #include <string>
 #include <vector>
 
-#include "gloo_rocm/p2p/port.h"
+#include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/core/workspace.h"
 
 namespace gloo_rocm {
 
-/// A message that a peer has sent or offered.
+/// Presents a message's memory to a link one chunk at a time: host memory in place, and GPU memory
+/// through a pinned buffer. The caller's GPU work on the memory must have ended.
+class ChunkStager {
+ public:
+  /// `device` is null for host memory.
+  ChunkStager(Extent memory, Device* device)
+      : rest_(memory),
+        workspace_(device ? device->lease_small_pinned(small_pinned_round_bytes(1)) : nullptr) {}
+  ChunkStager(const ChunkStager&) = delete;
+  ChunkStager& operator=(const ChunkStager&) = delete;
+  ~ChunkStager() {
+    if (is_copying_) workspace_->abandon();
+  }
+
+  bool is_on_device() const { return workspace_ != nullptr; }
+  bool is_at_end() const { return rest_.bytes == 0; }
+
+  /// Whether the last fetch() or store() is done. Until then, the chunk must not be touched.
+  bool is_ready() { return !(is_copying_ = is_copying_ && !workspace_->is_finished()); }
+
+  /// The current chunk, in host memory.
+  Extent chunk() const {
+    return {workspace_ ? workspace_->pinned() : rest_.data,
+            std::min(rest_.bytes, Links::kLongestPeeked)};
+  }
+
+  /// fetch() copies from the message to chunk(), and store() from chunk() to the message.
+  void fetch() { copy(chunk().data, rest_.data); }
+  void store() { copy(rest_.data, chunk().data); }
+
+  void next() { rest_ = {rest_.data + chunk().bytes, rest_.bytes - chunk().bytes}; }
+
+ private:
+  void copy(std::byte* to, const std::byte* from) {
+    is_copying_ = is_on_device();
+    if (is_copying_) workspace_->start_copy(to, from, chunk().bytes);
+  }
+
+  Extent rest_;
+  std::shared_ptr<PinnedWorkspace> workspace_;
+  bool is_copying_ = false;
+};
+
+/// A message from a peer, eager or announced by an RTS. It is "unexpected" until a receive matches.
 struct IncomingMessage {
   int peer = 0;
   std::uint64_t tag = 0;
   std::size_t size = 0;
 
-  /// Its number among the peer's offers, if it is one.
+  /// The number of its RTS, counted per peer. An eager message has none.
   std::optional<std::uint64_t> rts{};
 
-  /// The payload, if that comes before the message has been asked for.
+  /// Holds the payload, unless the payload goes straight to the receiver's memory.
   std::optional<std::vector<std::byte>> buffer{};
-  bool is_complete = false;
+  bool is_complete = false;  ///< The whole payload has arrived.
 
   P2pCall* receiver = nullptr;
-  std::list<std::shared_ptr<IncomingMessage>>::iterator place{};  ///< For the mailbox.
+  std::list<std::shared_ptr<IncomingMessage>>::iterator position{};  ///< Among unexpected RTSs.
 };
 
 class P2pChannel {
  public:
-  /// What a line has to tell.
   class Observer {
    public:
-    virtual void on_arrival(std::shared_ptr<IncomingMessage> incoming) = 0;
-    virtual void on_buffered(const IncomingMessage& buffer) = 0;
-    virtual void on_done(P2pCall& message) = 0;
+    /// An eager message or an RTS has arrived.
+    virtual void on_arrival(std::shared_ptr<IncomingMessage> message) = 0;
+
+    /// The payload that a CTS asked for has arrived in the message's buffer.
+    virtual void on_buffered(const IncomingMessage& message) = 0;
+
+    /// A send has left, or a payload has arrived in the memory of its receive.
+    virtual void on_done(P2pCall& call) = 0;
 
    protected:
     ~Observer() = default;
@@ -53,47 +103,48 @@ class P2pChannel {
   void open(Links& links) { links_ = &links; }
   bool is_open() const { return links_ != nullptr; }
 
-  void send(P2pCall& message) { unannounced_.push_back(&message); }
+  void send(P2pCall& call) { queued_sends_.push_back(&call); }
 
-  /// Asks for an offer's payload, for its `buffer` if it has that, and otherwise for its receiver.
-  void send_cts(std::shared_ptr<IncomingMessage> incoming);
+  /// Answers an RTS. The payload goes to the message's buffer if it has one, else to its receiver.
+  void send_cts(std::shared_ptr<IncomingMessage> message);
 
-  /// Frees the credit that a message has come on.
-  void return_credit(const IncomingMessage& incoming) { owed_ += cost_of(incoming.size); }
+  /// Call once an eager message has been consumed.
+  void return_credit(const IncomingMessage& message) { owed_credit_ += cost_of(message.size); }
 
-  /// Whether a message under way needs the peer to act.
-  bool is_busy() const { return is_sending() || !awaited_.empty() || sink_; }
+  /// Whether a message in flight needs the peer to act.
+  bool is_busy() const { return is_sending() || !awaiting_payload_.empty() || sink_; }
 
-  /// Each returns whether anything has moved. Unless `has_receive`, it reads only if the
-  /// messages under way need that.
+  /// Both return whether they made progress. Unless a receive is posted for this peer
+  /// (`has_receive`), read() reads only if a message in flight needs an answer.
   bool read(bool has_receive);
   bool write();
 
-  /// Throws LinkError if the link is broken and something needs it: a message under way, or a
-  /// receive.
+  /// Throws LinkError if the link is broken, and a message in flight or a posted receive
+  /// (`is_awaited`) needs the link.
   void check(bool is_awaited) const;
 
   void watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events);
   bool awaits_gpu() const;
 
-  /// The size of the largest offer that a thread is waiting to see granted.
-  std::size_t largest_awaited_offer(bool are_all_awaited) const;
+  /// The size of the largest send that lacks its CTS, and that a thread is waiting for.
+  std::size_t largest_blocked_send(bool are_all_awaited) const;
 
-  /// Before the link is closed.
+  /// Waits until closing the link would lose nothing that has been sent.
   void linger(Deadline deadline);
 
  private:
-  enum class Kind : std::uint8_t { whole, offer, grant, chunk, refund };
+  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit };
 
-  static constexpr std::size_t kLargestWhole = 16 << 10;
+  static constexpr std::size_t kEagerLimit = 16 << 10;
   static constexpr std::size_t kCredit = 64 << 10;
-  static constexpr std::size_t kMostOffers = 16384;
+  static constexpr std::size_t kMostUnansweredRts = 16384;
 
-  /// With what it takes to keep track of a message.
+  // The credit that an eager message takes: its payload, and the receiver's bookkeeping.
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
-  // `number` is a tag, an offer's number or a refund. Only an offer has a `size`.
+  // `number` is the tag of an eager message or an RTS, the RTS that a CTS or a chunk belongs to, or
+  // the credit that is returned. Only an RTS has a `size`.
   static Label label_of(Kind kind, std::uint64_t number, std::uint64_t size = 0) {
     return {static_cast<std::uint64_t>(kind), number, size};
   }
@@ -111,15 +162,15 @@ class P2pChannel {
 
   bool is_sending() const;
   bool choose_frame();
-  void announce(P2pCall& message);
+  void start_send(P2pCall& call);
   bool choose_chunk();
-  void end_frame(const OutgoingFrame& frame);
+  void on_frame_sent(const OutgoingFrame& frame);
 
   bool read_frame();
-  Extent room_for(const Envelope& envelope);
-  void take_frame(const Label& label);
-  void end_filling();
-  void require(bool holds) const;
+  Extent destination_of(const Envelope& envelope);
+  void on_frame_received(const Label& label);
+  void finish_payload();
+  void require(bool is_valid) const;
 
   const int peer_;
   Observer& observer_;
@@ -127,29 +178,29 @@ class P2pChannel {
   std::optional<std::string> write_error_;
   std::optional<std::string> read_error_;
 
-  // Outgoing messages, in the order of their stages.
-  std::deque<P2pCall*> unannounced_;
-  std::map<std::uint64_t, P2pCall*> offered_;
-  std::deque<std::pair<std::uint64_t, P2pCall*>> granted_;
-  std::pair<std::uint64_t, P2pCall*> streaming_{};
+  // Sends, in the order of their stages. The numbers are those of their RTSs.
+  std::deque<P2pCall*> queued_sends_;
+  std::map<std::uint64_t, P2pCall*> awaiting_cts_;
+  std::deque<std::pair<std::uint64_t, P2pCall*>> cleared_sends_;
+  std::pair<std::uint64_t, P2pCall*> current_send_{};  // The send that `source_` reads.
   std::optional<ChunkStager> source_;
   std::optional<OutgoingFrame> outgoing_;
-  std::uint64_t offers_made_ = 0;
+  std::uint64_t rts_sent_ = 0;
   std::size_t credit_ = kCredit;
   bool has_sent_ = false;
 
-  // Incoming ones.
-  std::deque<std::uint64_t> unsent_grants_;
-  std::map<std::uint64_t, std::shared_ptr<IncomingMessage>> awaited_;
-  std::shared_ptr<IncomingMessage> filling_;  // By chunks.
+  // Incoming messages.
+  std::deque<std::uint64_t> unsent_cts_;
+  std::map<std::uint64_t, std::shared_ptr<IncomingMessage>> awaiting_payload_;
+  std::shared_ptr<IncomingMessage> chunked_message_;  // The message that `sink_` writes.
   std::optional<ChunkStager> sink_;
-  bool is_filled_ = false;  // Its last chunk has come; an empty message has one too.
-  std::shared_ptr<IncomingMessage> arriving_;  // Whole.
+  bool has_last_chunk_ = false;  // Even an empty message has one chunk.
+  std::shared_ptr<IncomingMessage> eager_message_;
   std::optional<IncomingFrame> incoming_;
-  std::uint64_t offers_seen_ = 0;
-  std::size_t open_offers_ = 0;
-  std::size_t lent_ = 0;  // Of the peer's credit, with what is owed.
-  std::size_t owed_ = 0;
+  std::uint64_t rts_received_ = 0;
+  std::size_t unanswered_rts_ = 0;
+  std::size_t spent_credit_ = 0;  // What the peer has spent and not got back.
+  std::size_t owed_credit_ = 0;   // The part of that credit which is free to be returned.
 };
 
 }  // namespace gloo_rocm

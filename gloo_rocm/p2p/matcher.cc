@@ -7,7 +7,7 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr auto kFirstTurn = [](const auto& queue) { return queue.second.entries.front().first; };
+constexpr auto kFirstSerial = [](const auto& queue) { return queue.second.entries.front().first; };
 
 }  // namespace
 
@@ -21,34 +21,35 @@ auto Matcher::pop(std::uint64_t tag, Queues& queues, typename Queues::iterator q
     queue->second.last_match = Clock::now();
   }
   const auto found = tags_.find(tag);
-  if (found->second.receives.empty() && found->second.arrivals.empty()) tags_.erase(found);
+  if (found->second.receives.empty() && found->second.messages.empty()) tags_.erase(found);
   return first;
 }
 
 std::shared_ptr<IncomingMessage> Matcher::post(P2pCall& receive) {
-  auto& [receives, arrivals] = tags_[receive.tag];
-  const auto queue = receive.peer == kAnyRank ? std::ranges::min_element(arrivals, {}, kFirstTurn)
-                                              : arrivals.find(receive.peer);
-  if (queue != arrivals.end()) return pop(receive.tag, arrivals, queue);
-  receives[receive.peer].entries.emplace_back(turns_++, &receive);
+  auto& [receives, messages] = tags_[receive.tag];
+  const auto queue = receive.peer == kAnyRank ? std::ranges::min_element(messages, {}, kFirstSerial)
+                                              : messages.find(receive.peer);
+  if (queue != messages.end()) return pop(receive.tag, messages, queue);
+  receives[receive.peer].entries.emplace_back(next_serial_++, &receive);
   ++receives_by_peer_[receive.peer];
   ++receives_;
   return nullptr;
 }
 
-P2pCall* Matcher::arrive(const std::shared_ptr<IncomingMessage>& incoming) {
-  auto& [receives, arrivals] = tags_[incoming->tag];
-  auto queue = receives.find(incoming->peer);
-  const auto open = receives.find(kAnyRank);
-  if (open != receives.end() && (queue == receives.end() || kFirstTurn(*open) < kFirstTurn(*queue)))
-    queue = open;
+P2pCall* Matcher::arrive(const std::shared_ptr<IncomingMessage>& message) {
+  auto& [receives, messages] = tags_[message->tag];
+  auto queue = receives.find(message->peer);
+  const auto wildcard = receives.find(kAnyRank);
+  if (wildcard != receives.end() &&
+      (queue == receives.end() || kFirstSerial(*wildcard) < kFirstSerial(*queue)))
+    queue = wildcard;
   if (queue == receives.end()) {
-    arrivals[incoming->peer].entries.emplace_back(turns_++, incoming);
+    messages[message->peer].entries.emplace_back(next_serial_++, message);
     return nullptr;
   }
   --receives_by_peer_[queue->first];
   --receives_;
-  return pop(incoming->tag, receives, queue);
+  return pop(message->tag, receives, queue);
 }
 
 }  // namespace gloo_rocm

@@ -1,5 +1,5 @@
-// Pairs receives with messages: per tag and peer in the order of their coming, and without a
-// search.
+// Tag matching: pairs posted receives with incoming messages, first in, first out for each tag and
+// peer, and without a linear search.
 #pragma once
 
 #include <cstdint>
@@ -15,18 +15,20 @@ namespace gloo_rocm {
 
 class Matcher {
  public:
-  /// Each returns the earliest partner that waits, or keeps its argument waiting and returns null.
+  /// Returns the earliest unexpected message that matches, or queues `receive` and returns null.
   std::shared_ptr<IncomingMessage> post(P2pCall& receive);
-  P2pCall* arrive(const std::shared_ptr<IncomingMessage>& incoming);
 
-  /// How many receives wait: in all, and for one peer or kAnyRank.
+  /// Returns the earliest posted receive that matches, or queues `message` and returns null.
+  P2pCall* arrive(const std::shared_ptr<IncomingMessage>& message);
+
+  /// The number of unmatched receives: in all, and from one peer or from kAnyRank.
   std::size_t receives() const { return receives_; }
   std::size_t receives_from(int peer) const {
     const auto found = receives_by_peer_.find(peer);
     return found == receives_by_peer_.end() ? 0 : found->second;
   }
 
-  /// When a receive that waited in line with this one last got its message.
+  /// When a receive ahead of `receive` in its queue was last matched.
   Clock::time_point last_match_before(const P2pCall& receive) const {
     return tags_.at(receive.tag).receives.at(receive.peer).last_match;
   }
@@ -34,23 +36,23 @@ class Matcher {
  private:
   template <class Pointer>
   struct Queue {
-    std::list<std::pair<std::uint64_t, Pointer>> entries;  // With their turns. Never empty.
+    std::list<std::pair<std::uint64_t, Pointer>> entries;  // With serials. Never empty.
     Clock::time_point last_match;
   };
 
-  // By peer.
-  struct Tag {
+  // The queues of one tag, by peer. Serial numbers order the entries of different queues.
+  struct TagQueues {
     std::map<int, Queue<P2pCall*>> receives;
-    std::map<int, Queue<std::shared_ptr<IncomingMessage>>> arrivals;
+    std::map<int, Queue<std::shared_ptr<IncomingMessage>>> messages;
   };
 
   template <class Queues>
   auto pop(std::uint64_t tag, Queues& queues, typename Queues::iterator queue);
 
-  std::unordered_map<std::uint64_t, Tag> tags_;
+  std::unordered_map<std::uint64_t, TagQueues> tags_;
   std::map<int, std::size_t> receives_by_peer_;
   std::size_t receives_ = 0;
-  std::uint64_t turns_ = 0;
+  std::uint64_t next_serial_ = 0;
 };
 
 }  // namespace gloo_rocm

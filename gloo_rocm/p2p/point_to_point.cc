@@ -13,17 +13,21 @@
 namespace gloo_rocm {
 namespace {
 
-// What a rank that is kept waiting takes in unasked, and the least that it counts for one message.
-constexpr std::size_t kMostRelief = 8 << 20;
-constexpr std::size_t kLeastRelief = 256;
+// How much a rank that has to wait buffers of unexpected messages, beyond the size of its own send.
+constexpr std::size_t kUnexpectedBytes = 8 << 20;
+
+// What a buffered message counts against that limit. The floor stands for its bookkeeping.
+std::size_t buffer_cost(const IncomingMessage& message) {
+  return std::max<std::size_t>(message.size, 256);
+}
 
 }  // namespace
 
-std::string describe(const P2pCall& message) {
-  return concat(message.is_send ? "send (" : "recv (", name_of(message.type), " x ",
-                message.extent.bytes / size_of(message.type), message.is_send ? ", to " : ", from ",
-                message.peer == kAnyRank ? "any rank" : concat("rank ", message.peer), ", tag ",
-                message.tag, ")");
+std::string describe(const P2pCall& call) {
+  return concat(call.is_send ? "send (" : "recv (", name_of(call.type), " x ",
+                call.extent.bytes / size_of(call.type), call.is_send ? ", to " : ", from ",
+                call.peer == kAnyRank ? "any rank" : concat("rank ", call.peer), ", tag ", call.tag,
+                ")");
 }
 
 PointToPoint::PointToPoint(Mesh& mesh)
@@ -32,248 +36,241 @@ PointToPoint::PointToPoint(Mesh& mesh)
 void PointToPoint::linger() noexcept {
   const Deadline deadline = Deadline::after(mesh_.timeout());
   try {
-    for (auto& [peer, each] : correspondents_) each.channel.linger(deadline);
+    for (auto& [peer, state] : peers_) state.channel.linger(deadline);
   } catch (const Error&) {
-    return;  // It is no worse than a process that exits.
+    return;  // To the peer, this is the same as a process that exits.
   }
 }
 
-PointToPoint::Correspondent& PointToPoint::correspondent(int peer) {
+PointToPoint::PeerState& PointToPoint::state_of(int peer) {
   const auto [entry, is_new] =
-      correspondents_.try_emplace(peer, peer, static_cast<P2pChannel::Observer&>(*this));
+      peers_.try_emplace(peer, peer, static_cast<P2pChannel::Observer&>(*this));
   if (Links* links = mesh_.links().to(Traffic::messages, peer)) entry->second.channel.open(*links);
   return entry->second;
 }
 
-void PointToPoint::open_line(int peer) {
-  correspondent(peer);
-}
-
-void PointToPoint::add(P2pCall& message) {
-  std::list<P2pCall*> entry{&message};
-  post(message);
-  message.place = entry.begin();
+void PointToPoint::add(P2pCall& call) {
+  std::list<P2pCall*> entry{&call};
+  post(call);
+  call.position = entry.begin();
   pending_.splice(pending_.end(), entry);
-  if (message.is_send) ++sends_;
-  if (is_observed(mesh_.settings())) message.began = Clock::now();
-  message.overdue = Deadline::after(message.timeout);
-  next_timeout_ = std::min(next_timeout_, message.overdue);
+  if (call.is_send) ++pending_sends_;
+  if (is_tracing(mesh_.settings())) call.began = Clock::now();
+  call.deadline = Deadline::after(call.timeout);
+  next_timeout_ = std::min(next_timeout_, call.deadline);
 }
 
-// A receive wants its link too, or it would not notice that the peer has gone.
-void PointToPoint::post(P2pCall& message) {
-  if (message.peer != kAnyRank) {
-    Correspondent& other = correspondent(message.peer);
-    if (!other.channel.is_open() && !std::exchange(other.is_wanted, true))
-      mesh_.want(Traffic::messages, {&message.peer, 1}, message.timeout);
-    if (message.is_send) return other.channel.send(message);
+// A receive requests the link too. Without a link it would not notice that the peer has gone.
+void PointToPoint::post(P2pCall& call) {
+  if (call.peer != kAnyRank) {
+    PeerState& state = state_of(call.peer);
+    if (!state.channel.is_open() && !std::exchange(state.has_requested_link, true))
+      mesh_.want(Traffic::messages, {&call.peer, 1}, call.timeout);
+    if (call.is_send) return state.channel.send(call);
   }
-  std::shared_ptr<IncomingMessage> incoming = matcher_.post(message);
-  if (!incoming) return;
-  if (!incoming->buffer) offers_.erase(incoming->place);
-  match(message, std::move(incoming));
+  std::shared_ptr<IncomingMessage> message = matcher_.post(call);
+  if (!message) return;
+  if (!message->buffer) unexpected_rts_.erase(message->position);
+  match(call, std::move(message));
 }
 
-void PointToPoint::on_arrival(std::shared_ptr<IncomingMessage> incoming) {
-  if (P2pCall* receive = matcher_.arrive(incoming)) return match(*receive, std::move(incoming));
-  if (!incoming->buffer) incoming->place = offers_.insert(offers_.end(), incoming);
+void PointToPoint::on_arrival(std::shared_ptr<IncomingMessage> message) {
+  if (P2pCall* receive = matcher_.arrive(message)) return match(*receive, std::move(message));
+  if (!message->buffer) message->position = unexpected_rts_.insert(unexpected_rts_.end(), message);
 }
 
-void PointToPoint::match(P2pCall& receive, std::shared_ptr<IncomingMessage> incoming) {
-  receive.sender = incoming->peer;
-  incoming->receiver = &receive;
-  matched_.push_back(std::move(incoming));
+void PointToPoint::match(P2pCall& receive, std::shared_ptr<IncomingMessage> message) {
+  receive.sender = message->peer;
+  message->receiver = &receive;
+  matched_.push_back(std::move(message));
 }
 
-void PointToPoint::finish(P2pCall& message, const std::exception_ptr& error) noexcept {
-  if (message.began) {
-    record_call(mesh_, *message.began, error, /*may_overlap=*/true, [&message] {
-      return std::pair(message.is_send ? "send" : "recv", describe(message));
-    });
+void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
+  if (call.began) {
+    record_call(mesh_.settings(), mesh_.directory().path(), mesh_.group().rank, *call.began, error,
+                /*may_overlap=*/true,
+                [&call] { return std::pair(call.is_send ? "send" : "recv", describe(call)); });
   }
-  if (message.is_send) --sends_;
-  pending_.erase(message.place);
-  message.finish(error);
+  if (call.is_send) --pending_sends_;
+  pending_.erase(call.position);
+  call.finish(error);
 }
 
 bool PointToPoint::advance() {
-  const bool is_thorough = std::exchange(is_thorough_, false);
+  const bool is_about_to_sleep = std::exchange(is_about_to_sleep_, false);
   try {
-    if (move_lines(is_thorough)) return true;
-    if (is_thorough) check_for_deaths();
-    return is_thorough && relieve_senders();
+    if (advance_channels(is_about_to_sleep)) return true;
+    if (is_about_to_sleep) check_for_deaths();
+    return is_about_to_sleep && buffer_unexpected();
   } catch (const LinkError& error) {
-    const auto concerned = std::ranges::find_if(pending_, [&error](const P2pCall* message) {
-      return message->peer == error.peer || message->sender == error.peer;
+    const auto concerned = std::ranges::find_if(pending_, [&error](const P2pCall* call) {
+      return call->peer == error.peer || call->sender == error.peer;
     });
-    if (concerned != pending_.end()) at_fault_ = *concerned;
+    if (concerned != pending_.end()) failed_call_ = *concerned;
     throw;
   }
 }
 
-// Writing comes last, so that grants and refunds have left before the caller does.
-bool PointToPoint::move_lines(bool is_thorough) {
+// Writing comes last, so that each CTS and returned credit has left before the caller returns.
+bool PointToPoint::advance_channels(bool reads_all) {
   bool has_moved = false;
-  const auto note = [&](Correspondent& other) {
-    other.last_moved = last_moved_ = Clock::now();
+  const auto note_progress = [&](PeerState& state) {
+    state.last_progress = last_progress_ = Clock::now();
     has_moved = true;
   };
-  const bool listens_to_all = is_thorough || matcher_.receives_from(kAnyRank) > 0;
-  for (auto& [peer, other] : correspondents_) {
-    if (other.channel.read(listens_to_all || matcher_.receives_from(peer) > 0)) note(other);
+  if (matcher_.receives_from(kAnyRank) > 0) reads_all = true;
+  for (auto& [peer, state] : peers_) {
+    if (state.channel.read(reads_all || matcher_.receives_from(peer) > 0)) note_progress(state);
   }
-  has_moved |= matched_.remove_if([this](const auto& incoming) { return deliver(incoming); }) > 0;
-  for (auto& [peer, other] : correspondents_) {
-    if (other.channel.write()) note(other);
-    other.channel.check(matcher_.receives_from(peer) > 0);
+  has_moved |= matched_.remove_if([this](const auto& message) { return deliver(message); }) > 0;
+  for (auto& [peer, state] : peers_) {
+    if (state.channel.write()) note_progress(state);
+    state.channel.check(matcher_.receives_from(peer) > 0);
   }
   return has_moved;
 }
 
-// True once there is nothing more to do here.
-bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& incoming) {
-  P2pCall& receive = *incoming->receiver;
-  if (incoming->size != receive.extent.bytes) {
-    at_fault_ = &receive;
+// Advances a matched message. Returns true once its receive is done, or the channel has taken over.
+bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
+  P2pCall& receive = *message->receiver;
+  if (message->size != receive.extent.bytes) {
+    failed_call_ = &receive;
     throw Failure(Failure::Kind::mismatch,
-                  concat("ranks disagree: ", mesh_.name(incoming->peer), " sent ", incoming->size,
+                  concat("ranks disagree: ", mesh_.name(message->peer), " sent ", message->size,
                          " bytes with tag ", receive.tag, ", but ", mesh_.name(mesh_.group().rank),
                          " receives ", receive.extent.bytes));
   }
   if (!receive.are_buffers_ready()) return false;
-  // The peer's receive may be waiting for its own send in the same way, so this takes the payload.
-  if (is_sending() && pending_buffers_->is_being_sent(mesh_, receive.extent)) {
-    if (!incoming->buffer) take_in(incoming);
+  // A pending send still reads the receive's memory. The peer may be held up in the same way, so
+  // the payload goes to a buffer meanwhile, which lets the peer's send end.
+  if (is_sending() && pending_buffers_->is_being_sent(&mesh_, receive.extent)) {
+    if (!message->buffer) receive_into_buffer(message);
     return false;
   }
-  P2pChannel& channel = correspondents_.at(incoming->peer).channel;
-  if (!incoming->buffer) {
-    channel.send_cts(incoming);
+  P2pChannel& channel = peers_.at(message->peer).channel;
+  if (!message->buffer) {
+    channel.send_cts(message);
     return true;
   }
-  if (!incoming->is_complete || !unload(*incoming)) return false;
-  if (incoming->rts) {
-    relieved_bytes_ -= std::max(incoming->size, kLeastRelief);
+  if (!message->is_complete || !copy_to_receiver(*message)) return false;
+  if (message->rts) {
+    buffered_bytes_ -= buffer_cost(*message);
   } else {
-    channel.return_credit(*incoming);
+    channel.return_credit(*message);
   }
   on_done(receive);
   return true;
 }
 
-// Copies a held message to its receiver; to GPUs, one message at a time. True once it is there.
-bool PointToPoint::unload(const IncomingMessage& incoming) {
-  const P2pCall& receive = *incoming.receiver;
+// Copies a buffered message to the memory of its receive. Returns true once the copy is done.
+bool PointToPoint::copy_to_receiver(const IncomingMessage& message) {
+  const P2pCall& receive = *message.receiver;
   if (!receive.device) {
-    std::ranges::copy(*incoming.buffer, receive.extent.data);
+    std::ranges::copy(*message.buffer, receive.extent.data);
     return true;
   }
-  if (!unloader_) {
-    unloader_.emplace(receive.extent, receive.device.get());
-    unloading_ = &incoming;
-    unloaded_ = 0;
+  if (!uploader_) {
+    uploader_.emplace(receive.extent, receive.device.get());
+    uploading_ = &message;
+    uploaded_bytes_ = 0;
   }
-  while (unloading_ == &incoming && unloader_->is_settled()) {
-    if (unloader_->is_at_end()) {
-      unloader_.reset();
+  while (uploading_ == &message && uploader_->is_ready()) {
+    if (uploader_->is_at_end()) {
+      uploader_.reset();
       return true;
     }
-    const auto [data, size] = unloader_->chunk();
-    std::copy_n(incoming.buffer->data() + unloaded_, size, data);
-    unloaded_ += size;
-    unloader_->store();
-    unloader_->next();
+    const auto [data, size] = uploader_->chunk();
+    std::copy_n(message.buffer->data() + uploaded_bytes_, size, data);
+    uploaded_bytes_ += size;
+    uploader_->store();
+    uploader_->next();
   }
   return false;
 }
 
-void PointToPoint::take_in(const std::shared_ptr<IncomingMessage>& offer) {
-  offer->buffer.emplace(offer->size);
-  relieved_bytes_ += std::max(offer->size, kLeastRelief);
-  ++filling_;
-  correspondents_.at(offer->peer).channel.send_cts(offer);
+void PointToPoint::receive_into_buffer(const std::shared_ptr<IncomingMessage>& message) {
+  message->buffer.emplace(message->size);
+  buffered_bytes_ += buffer_cost(*message);
+  ++buffers_filling_;
+  peers_.at(message->peer).channel.send_cts(message);
 }
 
-// Ranks that all send before they receive would wait for each other for ever. So one that is kept
-// waiting takes in messages unasked. It has room for as much as it is waiting to send, so of any
-// circle of senders at least one gets through.
-bool PointToPoint::relieve_senders() {
-  if (offers_.empty()) return false;
+// Ranks that all send before they receive would deadlock. So a rank that has to wait answers
+// unexpected RTSs, and buffers their payloads. It has room for as much as it is waiting to send, so
+// in any cycle of senders at least one send gets through.
+bool PointToPoint::buffer_unexpected() {
+  if (unexpected_rts_.empty()) return false;
   std::size_t room = 0;
-  for (const auto& [peer, other] : correspondents_)
-    room = std::max(room, other.channel.largest_awaited_offer(is_closing_));
-  room += kMostRelief;
-  return offers_.remove_if([&](const std::shared_ptr<IncomingMessage>& offer) {
-    const std::size_t cost = std::max(offer->size, kLeastRelief);
-    if (cost > room || relieved_bytes_ + cost > room) return false;
-    take_in(offer);
+  for (const auto& [peer, state] : peers_)
+    room = std::max(room, state.channel.largest_blocked_send(is_closing_));
+  room += kUnexpectedBytes;
+  return unexpected_rts_.remove_if([&](const std::shared_ptr<IncomingMessage>& message) {
+    const std::size_t cost = buffer_cost(*message);
+    if (cost > room || buffered_bytes_ + cost > room) return false;
+    receive_into_buffer(message);
     return true;
   }) > 0;
 }
 
-// Nobody can tell whether the message would have come from the rank that has died.
+// Any death fails a receive from any rank, because the dead rank may have been the sender.
 void PointToPoint::check_for_deaths() {
   if (!mesh_.dead_rank() || matcher_.receives_from(kAnyRank) == 0) return;
-  at_fault_ = *std::ranges::find_if(pending_, [](const P2pCall* message) {
-    return message->peer == kAnyRank && message->sender < 0;
-  });
+  failed_call_ = *std::ranges::find_if(
+      pending_, [](const P2pCall* call) { return call->peer == kAnyRank && call->sender < 0; });
   throw mesh_.directory().loss_of(*mesh_.dead_rank());
 }
 
-void PointToPoint::name_awaited(std::vector<int>& ranks) const {
-  if (matcher_.receives_from(kAnyRank) > 0) {
-    for (const int peer : mesh_.group().others()) ranks.push_back(peer);
-    return;
+std::vector<int> PointToPoint::awaited() const {
+  if (matcher_.receives_from(kAnyRank) > 0) return mesh_.group().others();
+  std::vector<int> ranks;
+  for (const auto& [peer, state] : peers_) {
+    if (state.channel.is_busy() || matcher_.receives_from(peer) > 0) ranks.push_back(peer);
   }
-  for (const auto& [peer, other] : correspondents_) {
-    if (other.channel.is_busy() || matcher_.receives_from(peer) > 0) ranks.push_back(peer);
-  }
+  return ranks;
 }
 
-// A rank that waits for anything reads all its lines, so that small messages never wait for it.
+// A rank that waits for anything reads all its channels, so that no peer's eager send waits for it.
 Deadline PointToPoint::watch(std::vector<pollfd>& events) {
-  is_thorough_ = !correspondents_.empty() || !is_idle();
+  is_about_to_sleep_ = !peers_.empty() || !is_idle();
   bool awaits_gpu = std::ranges::any_of(
-      matched_, [](const auto& incoming) { return incoming->receiver->device != nullptr; });
-  for (auto& [peer, other] : correspondents_) {
-    other.channel.watch(events);
-    awaits_gpu |= other.channel.awaits_gpu();
+      matched_, [](const auto& message) { return message->receiver->device != nullptr; });
+  for (auto& [peer, state] : peers_) {
+    state.channel.watch(events);
+    awaits_gpu |= state.channel.awaits_gpu();
   }
   if (is_idle()) next_timeout_ = Deadline::never();
-  return awaits_gpu ? next_timeout_.at_most(gpu_polling_interval(last_moved_)) : next_timeout_;
+  return awaits_gpu ? next_timeout_.at_most(gpu_polling_interval(last_progress_)) : next_timeout_;
 }
 
 void PointToPoint::unwatch(std::span<const pollfd> events) {
-  for (auto& [peer, other] : correspondents_) other.channel.unwatch(events);
+  for (auto& [peer, state] : peers_) state.channel.unwatch(events);
 }
 
-// A message may be in line behind others, and what moves ahead of it is progress.
-void PointToPoint::check_timeouts() {
+// A call may be queued behind other calls. Their progress restarts the call's timeout.
+void PointToPoint::check_stall() {
   if (!next_timeout_.has_passed()) return;
   next_timeout_ = Deadline::never();
-  for (P2pCall* message : pending_) {
-    const int peer = message->sender >= 0 ? message->sender : message->peer;
-    if (message->overdue.has_passed()) {
-      const Clock::time_point moved = message->is_send || message->sender >= 0
-                                          ? correspondents_.at(peer).last_moved
-                                          : matcher_.last_match_before(*message);
-      message->overdue = Deadline::after(
-          message->timeout - std::chrono::floor<std::chrono::milliseconds>(Clock::now() - moved));
+  for (P2pCall* call : pending_) {
+    const int peer = call->sender >= 0 ? call->sender : call->peer;
+    if (call->deadline.has_passed()) {
+      const Clock::time_point moved = call->is_send || call->sender >= 0
+                                          ? peers_.at(peer).last_progress
+                                          : matcher_.last_match_before(*call);
+      call->deadline = Deadline::after(
+          call->timeout - std::chrono::floor<std::chrono::milliseconds>(Clock::now() - moved));
     }
-    next_timeout_ = std::min(next_timeout_, message->overdue);
-    if (!message->overdue.has_passed()) continue;
-    at_fault_ = message;
-    const bool is_for_rank = peer != kAnyRank && message->are_buffers_ready();
-    throw Overdue(
-        concat("rank ", mesh_.group().rank, " waited ", describe(message->timeout), " in a ",
-               message->is_send ? "send" : "recv", " with tag ", message->tag, " for ",
-               is_for_rank                    ? mesh_.name(peer)
-               : message->are_buffers_ready() ? "any rank"
-                                              : kWaitsForGpu),
-        is_for_rank                    ? std::vector{peer}
-        : message->are_buffers_ready() ? mesh_.group().others()
-                                       : std::vector<int>{},
-        /*in_collective=*/false);
+    next_timeout_ = std::min(next_timeout_, call->deadline);
+    if (!call->deadline.has_passed()) continue;
+    failed_call_ = call;
+    const auto overdue = [&](const std::string& awaited, std::vector<int> ranks) {
+      return Overdue(
+          concat("rank ", mesh_.group().rank, " waited ", describe(call->timeout), " in a ",
+                 call->is_send ? "send" : "recv", " with tag ", call->tag, " for ", awaited),
+          std::move(ranks), /*in_collective=*/false);
+    };
+    if (!call->are_buffers_ready()) throw overdue(kWaitsForGpu, {});
+    if (peer == kAnyRank) throw overdue("any rank", mesh_.group().others());
+    throw overdue(mesh_.name(peer), {peer});
   }
 }
 
@@ -281,25 +278,26 @@ bool PointToPoint::cancel_unmatched() {
   if (pending_.empty() || matcher_.receives() < pending_.size()) return false;
   const Error cause("the communicator was destroyed before a message came");
   while (!pending_.empty())
-    finish(*pending_.front(), as_public(std::make_exception_ptr(cause), context()));
+    finish(*pending_.front(), as_public(std::make_exception_ptr(cause), error_context()));
   matcher_ = {};
-  offers_.clear();
+  unexpected_rts_.clear();
   return true;
 }
 
-std::string PointToPoint::context() const {
-  const P2pCall* message = at_fault_ != nullptr || pending_.empty() ? at_fault_ : pending_.front();
-  return concat(message != nullptr ? describe(*message) : "a call", " failed on rank ",
+std::string PointToPoint::error_context() const {
+  const P2pCall* call =
+      failed_call_ != nullptr || pending_.empty() ? failed_call_ : pending_.front();
+  return concat(call != nullptr ? describe(*call) : "a call", " failed on rank ",
                 mesh_.group().rank);
 }
 
 void PointToPoint::abandon() noexcept {
-  correspondents_.clear();
+  peers_.clear();
   matcher_ = {};
-  unloader_.reset();
+  uploader_.reset();
   matched_.clear();
-  offers_.clear();
-  filling_ = 0;
+  unexpected_rts_.clear();
+  buffers_filling_ = 0;
 }
 
 void PointToPoint::fail_all(const std::exception_ptr& error) noexcept {

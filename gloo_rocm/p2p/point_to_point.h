@@ -1,5 +1,5 @@
-// Runs a communicator's sends and receives, without ever blocking: it matches them by peer and tag,
-// and has a line to each peer that it has dealt with.
+// Runs a communicator's sends and receives without ever blocking. It matches receives with messages
+// by peer and tag, and keeps a channel for each peer that this rank has dealt with.
 #pragma once
 
 #include <list>
@@ -8,14 +8,13 @@
 #include <optional>
 #include <string>
 
-#include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/group/connections.h"
 #include "gloo_rocm/p2p/matcher.h"
 
 namespace gloo_rocm {
 
-/// "recv (float32 x 8, from rank 1, tag 5)".
-std::string describe(const P2pCall& message);
+/// For example "recv (float32 x 8, from rank 1, tag 5)".
+std::string describe(const P2pCall& call);
 
 class PointToPoint final : private P2pChannel::Observer {
  public:
@@ -24,84 +23,93 @@ class PointToPoint final : private P2pChannel::Observer {
   PointToPoint& operator=(const PointToPoint&) = delete;
   ~PointToPoint() { linger(); }
 
-  /// If it throws, the message is not one of this mailbox's, which must be abandoned.
-  void add(P2pCall& message);
+  /// If this throws, `call` has not been added, and the caller must go on to abandon().
+  void add(P2pCall& call);
 
-  /// The mesh has a new link for messages.
-  void open_line(int peer);
+  /// Call when a new link for messages to `peer` exists.
+  void open_channel(int peer) { state_of(peer); }
 
-  bool is_idle() const { return pending_.empty() && (filling_ == 0 || is_closing_); }
-  bool is_sending() const { return sends_ > 0; }
-  bool needs_attention() const { return !is_idle() || is_thorough_; }
+  bool is_idle() const { return pending_.empty() && (buffers_filling_ == 0 || is_closing_); }
+  bool is_sending() const { return pending_sends_ > 0; }
+  bool needs_advance() const { return !is_idle() || is_about_to_sleep_; }
 
-  /// These do what those of Collectives do.
+  /// Does what can be done without waiting. Returns whether it made progress.
   bool advance();
+
+  /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
   Deadline watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events);
-  void check_timeouts();
-  std::string context() const;
+
+  /// The ranks that pending calls are waiting for.
+  std::vector<int> awaited() const;
+
+  /// Throws Overdue if a call has made no progress for its timeout.
+  void check_stall();
+
+  /// The start of an error's message: which call failed, and on which rank.
+  std::string error_context() const;
+
+  /// After a failure: abandon() stops touching the calls' buffers, and fail_all() ends the calls.
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 
-  /// Adds the ranks that pending messages wait for.
-  void name_awaited(std::vector<int>& ranks) const;
-
-  /// From now on every send counts as awaited, and what nobody has asked for is not worth waiting
-  /// for.
+  /// From now on every send counts as awaited, and is_idle() ignores unexpected messages.
   void begin_closing() { is_closing_ = true; }
 
-  /// Cancels all receives if nothing else is left, and none of them has a message. True if it did.
+  /// If only unmatched receives are pending, cancels them all and returns true.
   bool cancel_unmatched();
 
   /// Waits until closing the links would lose nothing that has been sent.
   void linger() noexcept;
 
  private:
-  struct Correspondent {
-    Correspondent(int peer, P2pChannel::Observer& observer) : channel(peer, observer) {}
+  struct PeerState {
+    PeerState(int peer, P2pChannel::Observer& observer) : channel(peer, observer) {}
 
     P2pChannel channel;
-    bool is_wanted = false;
-    Clock::time_point last_moved;
+    bool has_requested_link = false;
+    Clock::time_point last_progress;
   };
 
-  Correspondent& correspondent(int peer);
-  void post(P2pCall& message);
-  void match(P2pCall& receive, std::shared_ptr<IncomingMessage> incoming);
-  bool deliver(const std::shared_ptr<IncomingMessage>& incoming);
-  bool unload(const IncomingMessage& incoming);
-  void take_in(const std::shared_ptr<IncomingMessage>& offer);
-  bool relieve_senders();
+  PeerState& state_of(int peer);
+  void post(P2pCall& call);
+  void match(P2pCall& receive, std::shared_ptr<IncomingMessage> message);
+  bool advance_channels(bool reads_all);
+  bool deliver(const std::shared_ptr<IncomingMessage>& message);
+  bool copy_to_receiver(const IncomingMessage& message);
+  void receive_into_buffer(const std::shared_ptr<IncomingMessage>& message);
+  bool buffer_unexpected();
   void check_for_deaths();
-  bool move_lines(bool is_thorough);
 
-  void on_arrival(std::shared_ptr<IncomingMessage> incoming) override;
-  void on_buffered(const IncomingMessage& /*buffer*/) override { --filling_; }
-  void on_done(P2pCall& message) override { finish(message, nullptr); }
-  void finish(P2pCall& message, const std::exception_ptr& error) noexcept;
+  void on_arrival(std::shared_ptr<IncomingMessage> message) override;
+  void on_buffered(const IncomingMessage& /*message*/) override { --buffers_filling_; }
+  void on_done(P2pCall& call) override { finish(call, nullptr); }
+  void finish(P2pCall& call, const std::exception_ptr& error) noexcept;
 
   Mesh& mesh_;
   const std::shared_ptr<PendingBuffers> pending_buffers_;
   std::list<P2pCall*> pending_;
-  std::map<int, Correspondent> correspondents_;
-  std::size_t sends_ = 0;
+  std::map<int, PeerState> peers_;
+  std::size_t pending_sends_ = 0;
   Matcher matcher_;
 
-  std::list<std::shared_ptr<IncomingMessage>>
-      matched_;  // Not yet granted, or held and not yet copied.
-  const IncomingMessage* unloading_ = nullptr;
-  std::optional<ChunkStager> unloader_;
-  std::size_t unloaded_ = 0;
+  // Matched messages that still need their CTS, or the copy out of their buffer.
+  std::list<std::shared_ptr<IncomingMessage>> matched_;
 
-  std::list<std::shared_ptr<IncomingMessage>> offers_;  // Neither matched nor granted.
-  std::size_t relieved_bytes_ = 0;
-  std::size_t filling_ = 0;  // Granted unasked, and not yet whole.
+  // The copy of a buffered message to a GPU. One such copy runs at a time.
+  const IncomingMessage* uploading_ = nullptr;
+  std::optional<ChunkStager> uploader_;
+  std::size_t uploaded_bytes_ = 0;
 
-  bool is_thorough_ = false;  // A sleep comes next, so every line must be read.
+  std::list<std::shared_ptr<IncomingMessage>> unexpected_rts_;  // Neither matched nor answered.
+  std::size_t buffered_bytes_ = 0;  // Eager messages do not count: credit bounds those.
+  std::size_t buffers_filling_ = 0;
+
+  bool is_about_to_sleep_ = false;  // The next advance() must read every channel.
   Deadline next_timeout_ = Deadline::never();
-  Clock::time_point last_moved_;
+  Clock::time_point last_progress_;
   bool is_closing_ = false;
-  const P2pCall* at_fault_ = nullptr;
+  const P2pCall* failed_call_ = nullptr;
 };
 
 }  // namespace gloo_rocm

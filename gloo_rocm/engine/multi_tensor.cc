@@ -1,18 +1,20 @@
-#include "gloo_rocm/engine/tasks.h"
+#include "gloo_rocm/engine/multi_tensor.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
+#include "gloo_rocm/core/workspace.h"
+
 namespace gloo_rocm {
 namespace {
 
-// From here on, a call of its own costs a tensor less than being copied twice.
+// From this size on, a collective of its own costs a tensor less than being copied twice.
 constexpr std::size_t kTooLargeToPack = 256 << 10;
 
 Task collective_on(const CollectiveCall& call, Group group, Extent extent, DataType type) {
-  Task task{brief_of(call), arithmetic_of(call, group.size), {{extent}, {extent}}};
-  task.brief.traits.bytes = extent.bytes;
+  Task task{call.plan_key(), call.arithmetic(group.size), {{extent}, {extent}}};
+  task.key.traits.bytes = extent.bytes;
   task.arithmetic.type = type;
   return task;
 }
@@ -20,12 +22,12 @@ Task collective_on(const CollectiveCall& call, Group group, Extent extent, DataT
 Task local_task(PlanKey::Kind kind, const CollectiveCall& call, std::vector<Extent> from,
                 std::vector<Extent> to) {
   const auto count = static_cast<int>(from.size());
-  // Any collective with shares is cut in the right way.
+  // The collective only selects the tiling, and any collective with shares has the right tiling.
   const CallTraits traits{.collective = Collective::reduce_scatter,
                           .bytes = std::ranges::max(from, {}, &Extent::bytes).bytes,
                           .is_on_device = call.traits.is_on_device};
   return {{.traits = traits, .kind = kind, .root = count},
-          arithmetic_of(call, count),
+          call.arithmetic(count),
           {{.table = std::move(from)}, {.table = std::move(to)}, /*has_shares=*/true}};
 }
 
@@ -37,7 +39,7 @@ class Fusion {
   std::vector<Task> tasks() && {
     for (const Buffer& tensor : call_.tensors) add(extent_of(tensor), tensor.type());
     for (auto& [type, batch] : batches_) flush(batch, type);
-    // Ranks still compare their calls.
+    // Even a call with no data runs a collective, so that the ranks compare their call headers.
     if (tasks_.empty()) tasks_.push_back(collective_on(call_, group_, {}, DataType::uint8));
     return std::move(tasks_);
   }
@@ -94,7 +96,8 @@ std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group) {
   Task collective = collective_on(call, group, replicas[0], signature.type);
 
   std::vector<Task> tasks;
-  // Ranks may differ in their number of replicas, so each scales its own, even a single one.
+  // Ranks may differ in their number of replicas, so each rank scales in its fold, even if it has
+  // a single replica.
   const bool is_scaled = signature.op == ReduceOp::scaled_sum;
   if (signature.collective == Collective::allreduce && (replicas.size() > 1 || is_scaled))
     tasks.push_back(local_task(PlanKey::Kind::fold, call, replicas, {replicas[0]}));

@@ -1,4 +1,4 @@
-#include "gloo_rocm/engine/scratch_pool.h"
+#include "gloo_rocm/engine/host_workspace.h"
 
 #include <sys/mman.h>
 

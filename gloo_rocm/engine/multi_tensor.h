@@ -1,0 +1,19 @@
+// Turns a call with several tensors into a sequence of tasks: ordinary collectives, and copies and
+// folds within the rank.
+#pragma once
+
+#include <vector>
+
+#include "gloo_rocm/core/operation.h"
+
+namespace gloo_rocm {
+
+/// Small tensors of one type are packed into `bucket` and share a collective. Each large tensor has
+/// a collective of its own.
+std::vector<Task> tasks_for_fusion(const CollectiveCall& call, Group group, std::byte* bucket);
+
+/// The replicas are folded into the first replica, which takes part in the collective and is then
+/// copied to the other replicas.
+std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group);
+
+}  // namespace gloo_rocm
