@@ -13,10 +13,10 @@ template <class Result>
 auto submit_message(detail::CommunicatorImpl& impl, bool is_send, const ConstBuffer& data, int peer,
                     std::uint64_t tag, const CallOptions& given) try {
   impl.require_own();
-  std::optional<CallOptions> loaded;
+  CallOptionsStorage storage;
   const CallOptions& options = given.struct_size == StructSize{sizeof given}
                                    ? given
-                                   : loaded.emplace(load_options(given, "CallOptions"));
+                                   : storage.emplace(load_options(given, "CallOptions"));
   P2pCall message;
   message.is_send = is_send;
   check_message(impl, message, data, peer, tag, options);

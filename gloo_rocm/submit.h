@@ -3,7 +3,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -104,6 +103,17 @@ class CallBuilder {
 void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const ConstBuffer& data,
                    int peer, std::uint64_t tag, const CallOptions& options);
 
+/// Room for CallOptions of another size. Unlike std::optional, it costs no stores while it is
+/// unused.
+union CallOptionsStorage {
+  CallOptionsStorage() {}
+  const CallOptions& emplace(const CallOptions& loaded) {
+    return *std::construct_at(&options, loaded);
+  }
+
+  CallOptions options;
+};
+
 /// load_options() for a collective, which counts as refused if its options cannot be read.
 [[gnu::cold]] CallOptions load_collective_options(detail::CommunicatorImpl& impl,
                                                   const CallOptions& given);
@@ -139,10 +149,10 @@ template <class Result, class Describe>
 Result submit(detail::CommunicatorImpl& impl, Collective collective, Form form,
               const CallOptions& given, Describe describe) {
   impl.require_own();
-  std::optional<CallOptions> loaded;
+  CallOptionsStorage storage;
   const CallOptions& options = given.struct_size == StructSize{sizeof given}
                                    ? given
-                                   : loaded.emplace(load_collective_options(impl, given));
+                                   : storage.emplace(load_collective_options(impl, given));
   CollectiveCall call;
   call.tag = options.tag;
   const std::uint32_t refused_before = call.refused_before = impl.take_refusals(options.tag);
