@@ -3,8 +3,8 @@
 # It has the library inside, so a wheel needs no other file of this project's. It takes PyTorch's
 # headers and libraries directly, since PyTorch's CMake package would bring in the GPU toolchains.
 Python_add_library(gloo_rocm_python MODULE WITH_SOABI
-  backend/backend.cc backend/callback_order.cc backend/callback_threads.cc backend/calls.cc
-  backend/errors.cc backend/group.cc backend/interpreter.cc backend/joining.cc backend/module.cc
+  backend/backend.cc backend/bootstrap.cc backend/callback_order.cc backend/callback_threads.cc
+  backend/calls.cc backend/errors.cc backend/group.cc backend/interpreter.cc backend/module.cc
   backend/monitored_barrier.cc backend/operands.cc backend/region.cc backend/runner.cc
   backend/sparse.cc backend/storage_hold.cc backend/tensor_work.cc)
 gloo_rocm_configure_target(gloo_rocm_python)

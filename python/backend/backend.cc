@@ -4,8 +4,8 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <utility>
 
+#include "python/backend/bootstrap.h"
 #include "python/backend/errors.h"
-#include "python/backend/joining.h"
 
 namespace gloo_rocm::pytorch {
 
@@ -16,7 +16,7 @@ c10::intrusive_ptr<Backend> Backend::join(c10::intrusive_ptr<c10d::Store> store,
   settings.size = size;
   settings.timeout = library_timeout(options.timeout);
   return c10::make_intrusive<Backend>(
-      join_through(std::move(store), settings, options.global_ranks_in_group), options);
+      join_via_store(std::move(store), settings, options.global_ranks_in_group), options);
 }
 
 Backend::Backend(Communicator communicator, const BackendOptions& options)
@@ -32,12 +32,12 @@ Backend::~Backend() {
   try {
     runner_->close();
   } catch (const std::exception&) {
-    // It was interrupted, and has aborted the group instead.
+    // A signal has interrupted close(), which has aborted the group. Now close() need not wait.
     runner_->close();
   }
 }
 
-// PyTorch changes what it gets here to make the options of a part.
+// Returns a copy, because PyTorch changes it to make the options of a subgroup.
 c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {
   const std::lock_guard lock(mutex_);
   return options_.clone();
@@ -55,8 +55,8 @@ void Backend::abort() {
   runner_->abort({});
 }
 
-BackendOptions Backend::options_for_part(const c10::intrusive_ptr<Options>& given,
-                                         const std::vector<int>& ranks) {
+BackendOptions Backend::options_for_subgroup(const c10::intrusive_ptr<Options>& given,
+                                             const std::vector<int>& ranks) {
   const std::lock_guard lock(mutex_);
   const auto* own = dynamic_cast<const BackendOptions*>(given.get());
   BackendOptions options = own != nullptr ? *own : options_;
@@ -70,23 +70,23 @@ BackendOptions Backend::options_for_part(const c10::intrusive_ptr<Options>& give
   return options;
 }
 
-// Ranks that are in no part need not call this, so the part meets in the store like any group.
+// Ranks outside the subgroup need not call this, so the subgroup meets in the store like any group.
 Backend::Pointer Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
                                 const std::vector<int>& ranks,
                                 const c10::intrusive_ptr<Options>& options) {
-  const BackendOptions own_options = options_for_part(options, ranks);
+  const BackendOptions own_options = options_for_subgroup(options, ranks);
   const auto place = std::ranges::find(ranks, rank_);
   if (place == ranks.end()) return {};
-  if (const std::lock_guard lock(mutex_); store == store_of_last_part_) {
-    if (Pointer part = last_part_.lock()) return part;
+  if (const std::lock_guard lock(mutex_); store == store_of_last_subgroup_) {
+    if (Pointer subgroup = last_subgroup_.lock()) return subgroup;
   }
-  const Pointer part =
+  const Pointer subgroup =
       join(c10::make_intrusive<c10d::PrefixStore>(c10::str(ranks.front()), store),
            static_cast<int>(place - ranks.begin()), static_cast<int>(ranks.size()), own_options);
   const std::lock_guard lock(mutex_);
-  store_of_last_part_ = store;
-  last_part_ = part;
-  return part;
+  store_of_last_subgroup_ = store;
+  last_subgroup_ = subgroup;
+  return subgroup;
 }
 
 Backend::Pointer Backend::shrink(const std::vector<std::int64_t>& excluded, int /*flags*/,
@@ -95,7 +95,7 @@ Backend::Pointer Backend::shrink(const std::vector<std::int64_t>& excluded, int 
   for (int rank = 0; rank < size_; ++rank) {
     if (std::ranges::count(excluded, rank) == 0) members.push_back(rank);
   }
-  BackendOptions own_options = options_for_part(options, members);
+  BackendOptions own_options = options_for_subgroup(options, members);
   const std::shared_ptr<Group> group = runner_->group();
   try {
     return c10::make_intrusive<Backend>(
@@ -110,7 +110,7 @@ Backend::Pointer Backend::shrink(const std::vector<std::int64_t>& excluded, int 
 
 Backend::WorkPointer Backend::endCoalescing() {
   return runner_->run({c10d::OpType::COALESCED, "gloo_rocm:coalesced"}, {}, {}, {},
-                      [this](Start& call) { call.work.follow(runner_->end_batch()); });
+                      [this](CallContext& call) { call.work.follow(runner_->end_batch()); });
 }
 
 }  // namespace gloo_rocm::pytorch

@@ -1,4 +1,4 @@
-// The c10d::Backend behind init_process_group("gloo_rocm"). One serves CPU and GPU tensors alike.
+// The c10d::Backend behind init_process_group("gloo_rocm"). One object serves CPU and GPU tensors.
 //
 // backend.cc has the life of a group, calls.cc its collectives and messages, and sparse.cc and
 // monitored_barrier.cc one call each. Where PyTorch has renamed a virtual function, the new name
@@ -21,7 +21,7 @@ inline constexpr const char* kBackendName = "gloo_rocm";
 struct BackendOptions : c10d::Backend::Options {
   BackendOptions() : c10d::Backend::Options(kBackendName) {}
 
-  // NOLINTNEXTLINE(modernize-use-override): older releases lack it.
+  // NOLINTNEXTLINE(modernize-use-override): older releases of PyTorch lack it.
   virtual c10::intrusive_ptr<c10d::Backend::Options> clone() const {
     return c10::make_intrusive<BackendOptions>(*this);
   }
@@ -65,7 +65,7 @@ class Backend final : public c10d::Backend {
                  const c10::intrusive_ptr<Options>& options) override;
 
   // Calls do not hold each other up, so a batch only has to gather them in one Work.
-  // supportsCoalescing() stays false, so that batch_isend_irecv returns a Work for each.
+  // supportsCoalescing() stays false, so that batch_isend_irecv returns a Work for each call.
   void startCoalescing() override { runner_->begin_batch(); }
   WorkPointer endCoalescing() override;
 
@@ -87,7 +87,7 @@ class Backend final : public c10d::Backend {
 
   WorkPointer gather(TensorLists& outputs, Tensors& inputs,
                      const c10d::GatherOptions& options) override;
-  // NOLINTNEXTLINE(modernize-use-override): older releases lack it.
+  // NOLINTNEXTLINE(modernize-use-override): older releases of PyTorch lack it.
   virtual WorkPointer gather_into_tensor(at::Tensor& output, at::Tensor& input,
                                          const c10d::GatherOptions& options);
   WorkPointer scatter(Tensors& outputs, TensorLists& inputs,
@@ -115,8 +115,8 @@ class Backend final : public c10d::Backend {
   WorkPointer recvAnysource(Tensors& tensors, int tag) override;
 
  private:
-  BackendOptions options_for_part(const c10::intrusive_ptr<Options>& given,
-                                  const std::vector<int>& ranks);
+  BackendOptions options_for_subgroup(const c10::intrusive_ptr<Options>& given,
+                                      const std::vector<int>& ranks);
 
   const std::shared_ptr<Runner> runner_;
 
@@ -124,8 +124,8 @@ class Backend final : public c10d::Backend {
   BackendOptions options_;
 
   // PyTorch splits once for each kind of device, with one store.
-  c10::intrusive_ptr<c10d::Store> store_of_last_part_;
-  c10::weak_intrusive_ptr<c10d::Backend> last_part_{Pointer()};
+  c10::intrusive_ptr<c10d::Store> store_of_last_subgroup_;
+  c10::weak_intrusive_ptr<c10d::Backend> last_subgroup_{Pointer()};
 };
 
 }  // namespace gloo_rocm::pytorch

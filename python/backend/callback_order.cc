@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "python/backend/errors.h"
-#include "python/backend/group.h"
 #include "python/backend/interpreter.h"
+#include "support/descriptor.h"
 #include "support/thread.h"
 
 namespace gloo_rocm::pytorch {
@@ -25,7 +25,7 @@ struct AttachedCallback::Order {
   std::condition_variable has_changed;
   std::map<Position, const AttachedCallback*> unfinished;
   std::uint64_t attached = 0;
-  Birthplace birthplace;  // A forked child may find the mutex locked.
+  const unsigned generation = ForkLock::generation();  // A forked child may find the mutex locked.
 };
 
 AttachedCallback::AttachedCallback(std::uint64_t origin, bool is_awaited)
@@ -58,7 +58,7 @@ void AttachedCallback::run(c10::function_ref<void()> callback,
 }
 
 void AttachedCallback::leave() noexcept {
-  if (!order_->birthplace.is_here()) return;
+  if (order_->generation != ForkLock::generation()) return;
   const std::lock_guard lock(order_->mutex);
   has_returned_ = true;
   if (order_->unfinished.erase(position_) > 0) order_->has_changed.notify_all();
@@ -92,13 +92,11 @@ CallerTag AttachedCallback::tag_on(std::uint64_t group) {
 void AttachedCallback::await_all(std::uint64_t origin, std::chrono::milliseconds timeout) {
   if (running_callback != nullptr) return;
   const std::shared_ptr<Order> order = per_process<Order>();
-  const auto is_from_there = [origin](const auto& entry) {
-    return entry.second->origin_ == origin;
-  };
+  const auto has_origin = [origin](const auto& entry) { return entry.second->origin_ == origin; };
   const auto have_returned = [&](std::chrono::milliseconds time) {
     std::unique_lock lock(order->mutex);
     return order->has_changed.wait_for(
-        lock, time, [&] { return std::ranges::none_of(order->unfinished, is_from_there); });
+        lock, time, [&] { return std::ranges::none_of(order->unfinished, has_origin); });
   };
   wait_interruptibly(have_returned, Deadline::after(timeout));
 }
@@ -118,14 +116,14 @@ void AttachedCallback::await_turn(std::uint64_t group, std::chrono::milliseconds
                              "earlier has not returned"));
 }
 
-// As when `other` completes a future of the program's own.
+// A callback runs within `other` when `other` completes a future that the program has made itself.
 bool AttachedCallback::runs_within(const AttachedCallback& other) const {
   return outer_ != nullptr && (outer_ == &other || outer_->runs_within(other));
 }
 
 // Chains of different groups may be attached in any order, as long as each keeps to its own group.
 bool AttachedCallback::has_turn_on(std::uint64_t group) const {
-  const auto is_in_the_way = [&](const auto& entry) {
+  const auto conflicts = [&](const auto& entry) {
     const auto& [position, other] = entry;
     const bool is_around = std::ranges::mismatch(position, position_).in1 == position.end();
     if (is_around || runs_within(*other)) return false;
@@ -133,7 +131,7 @@ bool AttachedCallback::has_turn_on(std::uint64_t group) const {
            (origin_ != group && other->attacher_ == attacher_);
   };
   return std::none_of(order_->unfinished.begin(), order_->unfinished.lower_bound(present()),
-                      is_in_the_way);
+                      conflicts);
 }
 
 }  // namespace gloo_rocm::pytorch

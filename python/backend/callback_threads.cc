@@ -13,7 +13,7 @@ namespace {
 
 // Beyond this many running tasks, a thread is added only if none has started for a while. So a
 // burst of short callbacks does not take a thread each.
-constexpr int kPromptThreads = 4;
+constexpr int kEagerThreads = 4;
 constexpr std::chrono::milliseconds kStall{5};
 
 constexpr std::chrono::seconds kLongestIdle{5};
@@ -64,7 +64,7 @@ bool CallbackThreads::add_thread() try {
 void CallbackThreads::serve() {
   std::unique_lock lock(mutex_);
   while (has_tasks_.wait_for(lock, kLongestIdle, [this] { return !tasks_.empty(); })) {
-    if (idle_ == 1 && running_ >= kPromptThreads && Clock::now() < last_start_ + kStall) {
+    if (idle_ == 1 && running_ >= kEagerThreads && Clock::now() < last_start_ + kStall) {
       has_tasks_.wait_until(lock, last_start_ + kStall);
       continue;
     }
@@ -75,7 +75,7 @@ void CallbackThreads::serve() {
     if (--idle_ == 0) add_thread();
     if (!tasks_.empty()) has_tasks_.notify_one();
     lock.unlock();
-    std::exchange(task, nullptr)();  // Freeing what it holds may take Python's lock.
+    std::exchange(task, nullptr)();  // Freeing what the task holds may take the GIL.
     lock.lock();
     --running_;
     ++idle_;

@@ -1,6 +1,6 @@
-// The threads that run futures' callbacks, and the end of that before the interpreter shuts down.
+// The pool of threads that runs futures' callbacks. It is closed before the interpreter shuts down.
 //
-// A callback may wait for any other future, so none may depend on a thread that another holds. The
+// A callback may wait for any other future, so no callback may queue behind another. The
 // last idle thread therefore starts a successor before it takes a task.
 #pragma once
 
@@ -18,13 +18,13 @@ namespace gloo_rocm::pytorch {
 class CallbackThreads : public std::enable_shared_from_this<CallbackThreads> {
  public:
   /// Runs a task that does not throw, in this thread's grad and inference mode. It runs on this
-  /// thread if the others have been closed or cannot be started.
+  /// thread if the pool has been closed or cannot start a thread.
   void post(std::function<void()> task);
 
-  /// Runs `task` on this thread unless the threads have been closed, and holds off their closing.
+  /// Runs `task` on this thread unless the pool has been closed, and holds off the closing.
   void run_unless_closed(const std::function<void()>& task);
 
-  /// Closes them once no task is left. False if the time runs out first.
+  /// Closes the pool once no task is left. False if the time runs out first.
   bool close_within(std::chrono::milliseconds time);
 
  private:

@@ -1,4 +1,4 @@
-// Each of PyTorch's dense calls in terms of the library's.
+// Each of PyTorch's dense calls in terms of the library's calls.
 //
 // Forms that take a list always use the library's uneven calls: a rank cannot know whether the
 // others' tensors are all of one size too.
@@ -52,9 +52,9 @@ Tensors apart_from_earlier(at::TensorList outputs, const Tensors& inputs) {
   return apart;
 }
 
-// A share for each rank, and this rank's own tensor. That may be its place among them.
+// A share for each rank, and this rank's own tensor, which may be the same memory as its share.
 template <class All>
-struct Sharing {
+struct ShareBuffers {
   All all;
   Buffer own;
 };
@@ -63,8 +63,9 @@ constexpr Access opposite(Access access) {
   return access == Access::read ? Access::write : Access::read;
 }
 
-Sharing<std::vector<Buffer>> share(Start& call, const Backend& backend, const Tensors& all,
-                                   const at::Tensor& own, Access own_access) {
+ShareBuffers<std::vector<Buffer>> share(CallContext& call, const Backend& backend,
+                                        const Tensors& all, const at::Tensor& own,
+                                        Access own_access) {
   require_length(all, backend.getSize(), "tensors in its list, one for each rank");
   std::vector<Buffer> shares = call.operands.take(all, opposite(own_access));
   const void* place = shares[backend.getRank()].data();
@@ -72,8 +73,8 @@ Sharing<std::vector<Buffer>> share(Start& call, const Backend& backend, const Te
   return {std::move(shares), buffer};
 }
 
-Sharing<Buffer> share(Start& call, const Backend& backend, const at::Tensor& all,
-                      const at::Tensor& own, Access own_access) {
+ShareBuffers<Buffer> share(CallContext& call, const Backend& backend, const at::Tensor& all,
+                           const at::Tensor& own, Access own_access) {
   const Buffer whole = call.operands.take(all, opposite(own_access));
   const void* place = static_cast<const std::byte*>(whole.data()) +
                       all.nbytes() / backend.getSize() * backend.getRank();
@@ -105,7 +106,7 @@ std::uint64_t tag_of(int tag) {
 }  // namespace
 
 Backend::WorkPointer Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     const int root = root_of(options.rootRank, size_);
     if (options.rootTensor < 0 || options.rootTensor >= std::ssize(tensors))
       refuse_call("the root tensor is ", options.rootTensor, " in a list of ", tensors.size());
@@ -123,18 +124,19 @@ Backend::WorkPointer Backend::broadcast(Tensors& tensors, const c10d::BroadcastO
 
 Backend::WorkPointer Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
   if (!tensors.empty() && tensors.front().is_sparse()) return allreduce_sparse(tensors, options);
-  return runner_->run({OpType::ALLREDUCE, kAllReduce}, tensors, tensors, options, [&](Start& call) {
-    const Reduction op = reduction_of(options.reduceOp, tensors);
-    call.work.note_operator(op);
-    const std::vector<Buffer> replicas = call.operands.take(tensors, Access::update);
-    call.add(replicas.size() == 1 ? call.calls.allreduce(replicas.front(), op, call.options)
-                                  : call.calls.allreduce_replicas(replicas, op, call.options));
-  });
+  return runner_->run(
+      {OpType::ALLREDUCE, kAllReduce}, tensors, tensors, options, [&](CallContext& call) {
+        const Reduction op = reduction_of(options.reduceOp, tensors);
+        call.work.note_operator(op);
+        const std::vector<Buffer> replicas = call.operands.take(tensors, Access::update);
+        call.add(replicas.size() == 1 ? call.calls.allreduce(replicas.front(), op, call.options)
+                                      : call.calls.allreduce_replicas(replicas, op, call.options));
+      });
 }
 
 Backend::WorkPointer Backend::allreduce_coalesced(Tensors& tensors,
                                                   const c10d::AllreduceCoalescedOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     const Reduction op = reduction_of(options.reduceOp, tensors);
     call.add(
         call.calls.allreduce_fused(call.operands.take(tensors, Access::update), op, call.options));
@@ -143,7 +145,7 @@ Backend::WorkPointer Backend::allreduce_coalesced(Tensors& tensors,
 }
 
 Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     const int root = root_of(options.rootRank, size_);
     const Reduction op = reduction_of(options.reduceOp, tensors);
     call.work.note_operator(op);
@@ -156,7 +158,7 @@ Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions
 
 Backend::WorkPointer Backend::allgather(TensorLists& outputs, Tensors& inputs,
                                         const c10d::AllgatherOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     require_length(outputs, 1, "list of outputs");
     const auto [all, own] = share(call, *this, outputs.front(), only(inputs), Access::read);
     call.add(call.calls.allgatherv(own, all, call.options));
@@ -166,7 +168,7 @@ Backend::WorkPointer Backend::allgather(TensorLists& outputs, Tensors& inputs,
 
 Backend::WorkPointer Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
                                                   const c10d::AllgatherOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     for (const Tensors& list : outputs)
       require_length(list, inputs.size(), "outputs for each rank, one for each input");
     const Tensors apart = apart_from(inputs.size() > 1 ? flatten(outputs) : Tensors(), inputs);
@@ -190,7 +192,7 @@ Backend::WorkPointer Backend::_allgather_base(at::Tensor& output, at::Tensor& in
 
 Backend::WorkPointer Backend::allgather_into_tensor_coalesced(
     Tensors& outputs, Tensors& inputs, const c10d::AllgatherOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     require_length(outputs, inputs.size(), "outputs, one for each input");
     const Tensors apart = apart_from_earlier(outputs, inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -204,10 +206,10 @@ Backend::WorkPointer Backend::allgather_into_tensor_coalesced(
 Backend::WorkPointer Backend::gather(TensorLists& outputs, Tensors& inputs,
                                      const c10d::GatherOptions& options) {
   const Tensors list = rank_ == options.rootRank ? flatten(outputs) : Tensors();
-  return runner_->run({OpType::GATHER, kGather}, inputs, list, options, [&](Start& call) {
+  return runner_->run({OpType::GATHER, kGather}, inputs, list, options, [&](CallContext& call) {
     const int root = root_of(options.rootRank, size_);
     const auto [all, own] = rank_ == root ? share(call, *this, list, only(inputs), Access::read)
-                                          : Sharing<std::vector<Buffer>>{
+                                          : ShareBuffers<std::vector<Buffer>>{
                                                 {}, call.operands.take(only(inputs), Access::read)};
     call.add(call.calls.gatherv(own, all, root, call.options));
   });
@@ -216,11 +218,11 @@ Backend::WorkPointer Backend::gather(TensorLists& outputs, Tensors& inputs,
 Backend::WorkPointer Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
                                                  const c10d::GatherOptions& options) {
   const Tensors outputs = rank_ == options.rootRank ? Tensors{output} : Tensors();
-  return runner_->run({OpType::GATHER, kGather}, {input}, outputs, options, [&](Start& call) {
+  return runner_->run({OpType::GATHER, kGather}, {input}, outputs, options, [&](CallContext& call) {
     const int root = root_of(options.rootRank, size_);
     const auto [all, own] = rank_ == root
                                 ? share(call, *this, output, input, Access::read)
-                                : Sharing<Buffer>{{}, call.operands.take(input, Access::read)};
+                                : ShareBuffers<Buffer>{{}, call.operands.take(input, Access::read)};
     call.add(call.calls.gather(own, all, root, call.options));
   });
 }
@@ -228,12 +230,12 @@ Backend::WorkPointer Backend::gather_into_tensor(at::Tensor& output, at::Tensor&
 Backend::WorkPointer Backend::scatter(Tensors& outputs, TensorLists& inputs,
                                       const c10d::ScatterOptions& options) {
   const Tensors list = flatten(inputs);
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     const int root = root_of(options.rootRank, size_);
-    const auto [all, own] =
-        rank_ == root
-            ? share(call, *this, list, only(outputs), Access::write)
-            : Sharing<std::vector<Buffer>>{{}, call.operands.take(only(outputs), Access::write)};
+    const auto [all, own] = rank_ == root
+                                ? share(call, *this, list, only(outputs), Access::write)
+                                : ShareBuffers<std::vector<Buffer>>{
+                                      {}, call.operands.take(only(outputs), Access::write)};
     call.add(call.calls.scatterv(all, own, root, call.options));
   };
   return runner_->run({OpType::SCATTER, "gloo_rocm:scatter"}, list, outputs, options, start);
@@ -241,7 +243,7 @@ Backend::WorkPointer Backend::scatter(Tensors& outputs, TensorLists& inputs,
 
 Backend::WorkPointer Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
                                              const c10d::ReduceScatterOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     require_length(inputs, outputs.size(), "lists of inputs, one for each output");
     const Reduction op = reduction_of(options.reduceOp, outputs);
     TensorLists apart;
@@ -265,7 +267,7 @@ Backend::WorkPointer Backend::_reduce_scatter_base(at::Tensor& output, at::Tenso
 
 Backend::WorkPointer Backend::reduce_scatter_tensor_coalesced(
     Tensors& outputs, Tensors& inputs, const c10d::ReduceScatterOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     require_length(inputs, outputs.size(), "inputs, one for each output");
     const Reduction op = reduction_of(options.reduceOp, outputs);
     const Tensors apart = apart_from_earlier(outputs, inputs);
@@ -280,20 +282,21 @@ Backend::WorkPointer Backend::reduce_scatter_tensor_coalesced(
 
 Backend::WorkPointer Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                        const c10d::AllToAllOptions& options) {
-  return runner_->run({OpType::ALLTOALL, kAllToAll}, inputs, outputs, options, [&](Start& call) {
-    const std::vector<Buffer> from = call.operands.take(inputs, Access::read);
-    std::vector<Buffer> to;
-    for (const at::Tensor& output : outputs)
-      to.push_back(call.operands.take_apart_from(from, nullptr, output, Access::write));
-    call.add(call.calls.all_to_allv(from, to, call.options));
-  });
+  return runner_->run(
+      {OpType::ALLTOALL, kAllToAll}, inputs, outputs, options, [&](CallContext& call) {
+        const std::vector<Buffer> from = call.operands.take(inputs, Access::read);
+        std::vector<Buffer> to;
+        for (const at::Tensor& output : outputs)
+          to.push_back(call.operands.take_apart_from(from, nullptr, output, Access::write));
+        call.add(call.calls.all_to_allv(from, to, call.options));
+      });
 }
 
 Backend::WorkPointer Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
                                             std::vector<std::int64_t>& output_rows,
                                             std::vector<std::int64_t>& input_rows,
                                             const c10d::AllToAllOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     const Buffer from = call.operands.take(input, Access::read);
     const Buffer to = call.operands.take_apart_from({&from, 1}, nullptr, output, Access::write);
     call.add(call.calls.all_to_allv(cut_by_rows(from, input, input_rows, size_),
@@ -304,23 +307,25 @@ Backend::WorkPointer Backend::alltoall_base(at::Tensor& output, at::Tensor& inpu
 
 // After a barrier, the results of all earlier collectives are complete.
 Backend::WorkPointer Backend::barrier(const c10d::BarrierOptions& options) {
-  return runner_->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options, [&](Start& call) {
-    call.work.follow(runner_->unordered_collectives(call.work.tag()));
-    call.add(call.calls.barrier(call.options));
-  });
+  return runner_->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options,
+                      [&](CallContext& call) {
+                        call.work.follow(runner_->unordered_collectives(call.work.tag()));
+                        call.add(call.calls.barrier(call.options));
+                      });
 }
 
 Backend::WorkPointer Backend::send(Tensors& tensors, int peer, int tag) {
-  return runner_->run({OpType::SEND, "gloo_rocm:send"}, tensors, tensors, {}, [&](Start& call) {
-    const Buffer data = call.operands.take(only(tensors), Access::read);
-    call.add(call.calls.send(data, peer, tag_of(tag), call.options));
-  });
+  return runner_->run({OpType::SEND, "gloo_rocm:send"}, tensors, tensors, {},
+                      [&](CallContext& call) {
+                        const Buffer data = call.operands.take(only(tensors), Access::read);
+                        call.add(call.calls.send(data, peer, tag_of(tag), call.options));
+                      });
 }
 
 Backend::WorkPointer Backend::recv(Tensors& tensors, int peer, int tag) {
-  const Kind kind = peer == kAnyRank ? Kind{OpType::RECVANYSOURCE, "gloo_rocm:recvAnySource"}
-                                     : Kind{OpType::RECV, "gloo_rocm:recv"};
-  return runner_->run(kind, tensors, tensors, {}, [&](Start& call) {
+  const OpKind kind = peer == kAnyRank ? OpKind{OpType::RECVANYSOURCE, "gloo_rocm:recvAnySource"}
+                                       : OpKind{OpType::RECV, "gloo_rocm:recv"};
+  return runner_->run(kind, tensors, tensors, {}, [&](CallContext& call) {
     const Buffer data = call.operands.take(only(tensors), Access::write);
     call.add(call.calls.recv(data, peer, tag_of(tag), call.options));
   });

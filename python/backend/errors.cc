@@ -22,14 +22,14 @@ const char* class_of(const Error& error) {
 
 }  // namespace
 
-std::exception_ptr as_torch_error(const std::exception_ptr& error, const std::string& place) {
+std::exception_ptr as_torch_error(const std::exception_ptr& error, const std::string& location) {
   try {
     std::rethrow_exception(error);
   } catch (const PeerError& cause) {
     return std::make_exception_ptr(
-        torch_error<c10::DistNetworkError>("peer error" + place, cause.what()));
+        torch_error<c10::DistNetworkError>("peer error" + location, cause.what()));
   } catch (const Error& cause) {
-    return std::make_exception_ptr(torch_error(class_of(cause) + place, cause.what()));
+    return std::make_exception_ptr(torch_error(class_of(cause) + location, cause.what()));
   } catch (const std::exception&) {
     return error;
   }

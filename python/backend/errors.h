@@ -21,7 +21,8 @@ template <class... Parts>
   throw torch_error("argument error", c10::str(parts...));
 }
 
-/// Any other exception stays as it is. `place` follows the heading.
-std::exception_ptr as_torch_error(const std::exception_ptr& error, const std::string& place = {});
+/// An exception that is not the library's is returned as it is. `location` follows the heading.
+std::exception_ptr as_torch_error(const std::exception_ptr& error,
+                                  const std::string& location = {});
 
 }  // namespace gloo_rocm::pytorch

@@ -1,9 +1,6 @@
 #include "python/backend/group.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "python/backend/errors.h"
@@ -12,25 +9,22 @@
 namespace gloo_rocm::pytorch {
 namespace {
 
-// Cheaper than asking for the process's id in every call.
-std::atomic<unsigned> forks_so_far = 0;
-
-std::atomic<std::uint64_t> groups_so_far = 0;
+std::atomic<std::uint64_t> last_group_id = 0;
 
 }  // namespace
 
 Group::Group(Communicator joined, std::span<const std::uint64_t> global_ranks)
-    : communicator(std::move(joined)), id(++groups_so_far) {
+    : communicator(std::move(joined)), id(++last_group_id) {
   constexpr std::size_t kShown = 16;
   if (global_ranks.empty()) return;
-  place_ = concat(" in the group of global ranks ",
-                  join(global_ranks.first(std::min(global_ranks.size(), kShown)), ", ",
-                       [](std::uint64_t rank) { return concat(rank); }),
-                  global_ranks.size() > kShown ? ", ..." : "");
+  location_ = concat(" in the group of global ranks ",
+                     join(global_ranks.first(std::min(global_ranks.size(), kShown)), ", ",
+                          [](std::uint64_t rank) { return concat(rank); }),
+                     global_ranks.size() > kShown ? ", ..." : "");
 }
 
 std::exception_ptr Group::explain(const std::exception_ptr& error) const {
-  return as_torch_error(error, place_);
+  return as_torch_error(error, location_);
 }
 
 std::exception_ptr Group::note_failure(const std::exception_ptr& error) {
@@ -48,17 +42,9 @@ std::exception_ptr Group::note_failure(const std::exception_ptr& error) {
   return explain(error);
 }
 
-Birthplace::Birthplace() : forks_(forks_so_far) {
-  static std::once_flag once;
-  std::call_once(once, [] { ::pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; }); });
-}
-
-bool Birthplace::is_here() const {
-  return forks_ == forks_so_far;
-}
-
-void Birthplace::require_here() const {
-  if (!is_here()) refuse_call("a forked child cannot use its parent's process group");
+void require_same_process(unsigned generation) {
+  if (generation != ForkLock::generation())
+    refuse_call("a forked child cannot use its parent's process group");
 }
 
 }  // namespace gloo_rocm::pytorch

@@ -1,4 +1,4 @@
-// What a process group's calls share: the communicator, and how it has fared.
+// What a process group's calls share: the communicator, and its error state.
 #pragma once
 
 #include <atomic>
@@ -9,6 +9,7 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "gloo_rocm/communicator.h"
+#include "support/descriptor.h"
 
 namespace gloo_rocm::pytorch {
 
@@ -17,33 +18,25 @@ class Group {
   /// `global_ranks` is empty for the world.
   Group(Communicator joined, std::span<const std::uint64_t> global_ranks);
 
-  /// The same as PyTorch's error. It says which group the ranks that it names are counted in.
+  /// Converts `error` to PyTorch's class, and adds which group its rank numbers refer to.
   std::exception_ptr explain(const std::exception_ptr& error) const;
 
-  /// The same for the error of a call that had started, which getError() then reports.
+  /// explain() for the error of a call that had started. It also sets what getError() reports.
   std::exception_ptr note_failure(const std::exception_ptr& error);
   c10d::ErrorType state() const { return state_; }
 
   Communicator communicator;
 
-  /// No other group of this process has it, and it is not 0.
+  /// Unique among the groups of this process, and not 0.
   const std::uint64_t id;
 
  private:
-  std::string place_;
+  std::string location_;
   std::atomic<c10d::ErrorType> state_ = c10d::ErrorType::SUCCESS;
 };
 
-/// Tells the process that made it from a forked child, which has none of the threads and
-/// descriptors that its parent's groups need.
-class Birthplace {
- public:
-  Birthplace();
-  bool is_here() const;
-  void require_here() const;
-
- private:
-  unsigned forks_;
-};
+/// Throws in a forked child, which has none of the threads and descriptors that its parent's groups
+/// need. `generation` is ForkLock::generation() at the time when the caller was constructed.
+void require_same_process(unsigned generation);
 
 }  // namespace gloo_rocm::pytorch

@@ -14,7 +14,8 @@ namespace {
 thread_local bool is_running_handlers = false;
 std::atomic<std::thread::id> exiting_thread;
 
-// Only the main thread runs them. Any other would be ended here if it outlived the interpreter.
+// Only the main thread runs signal handlers. Any other thread would be ended here if it outlived
+// the interpreter.
 void run_signal_handlers() {
   if (::gettid() != ::getpid() || Py_IsInitialized() == 0) return;
   const pybind11::gil_scoped_acquire gil;
@@ -53,8 +54,8 @@ WithoutGil::WithoutGil()
     : thread_state_(Py_IsInitialized() != 0 && PyGILState_Check() != 0 ? PyEval_SaveThread()
                                                                        : nullptr) {}
 
-// Before 3.13.8, Python would end such a thread when it asked for the lock. It would unwind through
-// a destructor of pybind11's, which aborts the process.
+// Before 3.13.8, Python would end a thread that outlives the interpreter when it asks for the GIL.
+// The thread would unwind through a destructor of pybind11's, which aborts the process.
 WithoutGil::~WithoutGil() {
   while (has_outlived_interpreter()) ::pause();
   if (thread_state_ != nullptr) PyEval_RestoreThread(static_cast<PyThreadState*>(thread_state_));

@@ -1,4 +1,4 @@
-// Waiting in a way that suits Python: without its lock, and with an eye on its signals.
+// Waiting in a way that suits Python: without the GIL, and running its signal handlers.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -23,7 +23,7 @@ bool is_in_signal_handler();
 /// Says that this thread is about to shut the interpreter down.
 void note_exiting_thread();
 
-/// Lets go of Python's lock for a scope, if this thread holds it. A daemon thread that has outlived
+/// Releases the GIL for a scope, if this thread holds it. A daemon thread that has outlived
 /// the interpreter stays at the scope's end for ever.
 class WithoutGil {
  public:

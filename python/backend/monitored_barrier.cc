@@ -1,4 +1,4 @@
-// A barrier in which rank 0 takes a roll call, so that it can name exactly who is missing.
+// A barrier in which every rank reports to rank 0, which can then name exactly who is missing.
 //
 // Programs, PyTorch's own tests among them, recognise these errors by their wording.
 
@@ -10,24 +10,24 @@
 namespace gloo_rocm::pytorch {
 namespace {
 
-constexpr Kind kAnswer{c10d::OpType::SEND, "gloo_rocm:monitored_barrier"};
-constexpr Kind kListening{c10d::OpType::RECV, "gloo_rocm:monitored_barrier"};
+constexpr OpKind kSignalSend{c10d::OpType::SEND, "gloo_rocm:monitored_barrier"};
+constexpr OpKind kSignalReceive{c10d::OpType::RECV, "gloo_rocm:monitored_barrier"};
 
-TensorWork::Pointer signal_to(Runner& runner, int peer) {
-  return runner.run(kAnswer, {}, {}, {}, [peer](Start& call) {
+TensorWork::Pointer send_signal(Runner& runner, int peer) {
+  return runner.run(kSignalSend, {}, {}, {}, [peer](CallContext& call) {
     call.add(call.calls.send({}, peer, kMonitorTag, call.options));
   });
 }
 
-TensorWork::Pointer listen_to(Runner& runner, int peer, Manner manner = {}) {
-  return runner.run(kListening, {}, {}, manner, [peer](Start& call) {
+TensorWork::Pointer receive_signal(Runner& runner, int peer, CallMode mode = {}) {
+  return runner.run(kSignalReceive, {}, {}, mode, [peer](CallContext& call) {
     call.add(call.calls.recv({}, peer, kMonitorTag, call.options));
   });
 }
 
 void report_to_rank_0(Runner& runner, int rank) try {
-  signal_to(runner, 0)->wait();
-  listen_to(runner, 0)->wait();
+  send_signal(runner, 0)->wait();
+  receive_signal(runner, 0)->wait();
 } catch (const c10::DistError& error) {
   throw torch_error("error", concat("Rank ", rank,
                                     " successfully reached monitoredBarrier, but received errors "
@@ -35,18 +35,19 @@ void report_to_rank_0(Runner& runner, int rank) try {
                                     error.what_without_backtrace()));
 }
 
-std::string accuse(const std::vector<int>& missing) {
+std::string describe_missing(const std::vector<int>& missing) {
   return concat(missing.size() == 1 ? "Rank " : "Ranks ",
                 join(missing, ", ", [](int rank) { return concat(rank); }),
                 " failed to pass monitoredBarrier");
 }
 
-void call_the_roll(Runner& runner, int size, std::chrono::milliseconds timeout, bool names_all) {
+void collect_reports(Runner& runner, int size, std::chrono::milliseconds timeout, bool names_all) {
   const Deadline deadline = Deadline::after(timeout);
-  Manner patient;
-  patient.timeout = kNoTimeout;
+  CallMode without_timeout;
+  without_timeout.timeout = kNoTimeout;
   std::vector<TensorWork::Pointer> answers;
-  for (int rank = 1; rank < size; ++rank) answers.push_back(listen_to(runner, rank, patient));
+  for (int rank = 1; rank < size; ++rank)
+    answers.push_back(receive_signal(runner, rank, without_timeout));
 
   std::vector<int> missing;
   for (int rank = 1; rank < size && (names_all || missing.empty()); ++rank) {
@@ -56,11 +57,11 @@ void call_the_roll(Runner& runner, int size, std::chrono::milliseconds timeout, 
   }
   if (!missing.empty()) {
     const std::string cause = concat("Rank 0 timed out in monitoredBarrier after ", timeout.count(),
-                                     " ms: ", accuse(missing));
+                                     " ms: ", describe_missing(missing));
     runner.abort(cause);
     throw torch_error("timeout error", cause);
   }
-  for (int rank = 1; rank < size; ++rank) answers[rank - 1] = signal_to(runner, rank);
+  for (int rank = 1; rank < size; ++rank) answers[rank - 1] = send_signal(runner, rank);
   for (const TensorWork::Pointer& release : answers) release->wait();
 }
 
@@ -69,8 +70,8 @@ void call_the_roll(Runner& runner, int size, std::chrono::milliseconds timeout, 
 void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool names_all) {
   if (rank_ != 0) return report_to_rank_0(*runner_, rank_);
   const bool is_set = options.timeout != c10d::kUnsetTimeout;
-  call_the_roll(*runner_, size_, is_set ? options.timeout : getBackendOptions()->timeout,
-                names_all);
+  collect_reports(*runner_, size_, is_set ? options.timeout : getBackendOptions()->timeout,
+                  names_all);
 }
 
 }  // namespace gloo_rocm::pytorch

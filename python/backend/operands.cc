@@ -42,7 +42,7 @@ std::optional<DataType> data_type_for(at::ScalarType type) {
 }
 
 Buffer buffer_of(const at::Tensor& tensor, Access access) {
-  // Asking to write would copy a tensor that shares its memory until it is written.
+  // Asking for write access would copy a copy-on-write tensor.
   void* data = access == Access::read ? const_cast<void*>(tensor.const_data_ptr())
                                       : tensor.mutable_data_ptr();
   const std::optional<DataType> type = data_type_for(tensor.scalar_type());
@@ -81,7 +81,7 @@ void require_memory(const at::Tensor& tensor) {
   }
 }
 
-// Those of the tensors that have elements.
+// The regions of the tensors that have elements.
 std::vector<Region> regions_of(at::TensorList tensors) {
   std::vector<Region> regions;
   for (const at::Tensor& tensor : tensors) {
@@ -112,44 +112,45 @@ Buffer Operands::take_apart_from(std::span<const Buffer> others, const void* pla
                                  const at::Tensor& tensor, Access access) {
   require_dense(tensor);
   require_memory(tensor);
-  // This comes before the hold, since it gives new memory to a tensor that shares its own.
+  // buffer_of() comes before the hold, since it gives a copy-on-write tensor new memory.
   const Buffer buffer = buffer_of(tensor, access);
   if (tensor.numel() == 0) return buffer;
   Operand& operand = operands_.emplace_back(tensor, access);
-  const auto is_in_the_way = [&buffer](const Buffer& other) { return overlap(buffer, other); };
-  const bool needs_stand_in =
+  const auto conflicts = [&buffer](const Buffer& other) { return overlap(buffer, other); };
+  const bool needs_staging =
       !tensor.is_contiguous() || tensor.is_conj() || tensor.is_neg() ||
-      std::ranges::count_if(others, is_in_the_way) > (buffer.data() == place ? 1 : 0);
-  await_pending_users(operand, needs_stand_in);
-  if (!needs_stand_in) return buffer;
+      std::ranges::count_if(others, conflicts) > (buffer.data() == place ? 1 : 0);
+  await_pending_users(operand, needs_staging);
+  if (!needs_staging) return buffer;
   if (access != Access::read && operand.hold.region().may_overlap_itself()) {
     refuse_call(
         "an output has several elements in one place, as after expand() or unfold(); "
         "clone it first");
   }
 
-  const at::AutoDispatchBelowADInplaceOrView unseen;
-  operand.stand_in = at::empty(tensor.sizes(), tensor.options());
-  if (access != Access::write) operand.stand_in.copy_(tensor);
-  return buffer_of(operand.stand_in, access);
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  operand.staging = at::empty(tensor.sizes(), tensor.options());
+  if (access != Access::write) operand.staging.copy_(tensor);
+  return buffer_of(operand.staging, access);
 }
 
-Usage Operands::usage_of(Access access, bool has_stand_in) const {
-  return {usage_.call, usage_.group, usage_.tag, access != Access::read, has_stand_in};
+Usage Operands::usage_of(Access access, bool is_staged) const {
+  return {usage_.call, usage_.group, usage_.tag, access != Access::read, is_staged};
 }
 
-// The library orders a group's collectives with one tag, and a receive after a send, but sees only
-// stand-ins. A message is not waited for by another, since its peer may be waiting likewise.
-void Operands::await_pending_users(const Operand& operand, bool has_stand_in) const {
+// The library orders a group's collectives with one tag, and a receive after a send, but it cannot
+// see the tensor behind a staging tensor. A message does not wait for another message, since the
+// peer may be waiting in the same way.
+void Operands::await_pending_users(const Operand& operand, bool is_staged) const {
   using enum Usage::Call;
-  const Usage own = usage_of(operand.access, has_stand_in);
+  const Usage own = usage_of(operand.access, is_staged);
   const auto matters = [&own](const Usage& earlier) {
     if (!own.writes && !earlier.writes) return false;
     if (own.call == receive && earlier.call == receive) return false;
     const bool is_ordered = own.call == collective
                                 ? earlier.call == collective && own.tag == earlier.tag
                                 : own.call == receive && earlier.call == send;
-    return !is_ordered || own.group != earlier.group || own.has_stand_in || earlier.has_stand_in;
+    return !is_ordered || own.group != earlier.group || own.is_staged || earlier.is_staged;
   };
   for (const auto& [earlier, handle] : operand.hold.pending_users(matters)) {
     const c10::intrusive_ptr<c10d::Work> work = handle.lock();
@@ -157,7 +158,7 @@ void Operands::await_pending_users(const Operand& operand, bool has_stand_in) co
     // After Ctrl-C in a blocking call, the program has no handle with which it could wait.
     const bool may_never_end =
         earlier.call == receive || (earlier.call == send && own.call == receive);
-    if (may_never_end && !static_cast<const TensorWork&>(*work).is_given_up()) {
+    if (may_never_end && !static_cast<const TensorWork&>(*work).is_abandoned()) {
       refuse_call("a tensor overlaps that of a pending ", earlier.call == send ? "send" : "recv",
                   "; wait for that call first");
     }
@@ -165,17 +166,17 @@ void Operands::await_pending_users(const Operand& operand, bool has_stand_in) co
   }
 }
 
-bool Operands::has_stand_ins_to_write_back() const {
+bool Operands::has_staged_outputs() const {
   return std::ranges::any_of(operands_, [](const Operand& operand) {
-    return operand.stand_in.defined() && operand.access != Access::read;
+    return operand.staging.defined() && operand.access != Access::read;
   });
 }
 
 void Operands::publish(const c10::intrusive_ptr<c10d::Work>& work) {
   for (Operand& operand : operands_) {
-    const bool has_stand_in = operand.stand_in.defined();
-    if (has_stand_in && operand.access == Access::read) continue;
-    operand.hold.publish(usage_of(operand.access, has_stand_in),
+    const bool is_staged = operand.staging.defined();
+    if (is_staged && operand.access == Access::read) continue;
+    operand.hold.publish(usage_of(operand.access, is_staged),
                          c10::weak_intrusive_ptr<c10d::Work>(work));
   }
 }
@@ -183,15 +184,15 @@ void Operands::publish(const c10::intrusive_ptr<c10d::Work>& work) {
 void Operands::write_back() const {
   std::vector<std::pair<at::Tensor, at::Tensor>> copies;  // Each target before its source.
   std::vector<std::unique_ptr<StorageHold>> targets;
-  for (const auto& [hold, access, stand_in] : operands_) {
-    if (access == Access::read || (!hold.has_moved() && !stand_in.defined())) continue;
+  for (const auto& [hold, access, staging] : operands_) {
+    if (access == Access::read || (!hold.has_moved() && !staging.defined())) continue;
     if (const auto& target = targets.emplace_back(hold.follow()))
       copies.emplace_back(target->region().view(),
-                          stand_in.defined() ? stand_in : hold.region().view());
+                          staging.defined() ? staging : hold.region().view());
   }
   for (auto next = copies.begin(); next != copies.end();) {
     const c10::Device device = next->first.device();
-    run_aside(device, [&] {
+    run_on_side_stream(device, [&] {
       for (; next != copies.end() && next->first.device() == device; ++next)
         next->first.copy_(next->second);
     });
@@ -217,15 +218,15 @@ void require_apart(const Tensors& outputs) {
 }
 
 Tensors apart_from(at::TensorList outputs, at::TensorList inputs) {
-  const at::AutoDispatchBelowADInplaceOrView unseen;
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
   Tensors apart = inputs.vec();
   for (at::Tensor& input : apart) {
-    const auto is_in_the_way = [&input](const at::Tensor& output) {
+    const auto conflicts = [&input](const at::Tensor& output) {
       if (!output.is_alias_of(input)) return false;
       const std::vector<Region> both = regions_of({output, input});
       return both.size() == 2 && both[0].overlaps(both[1]);
     };
-    if (std::ranges::any_of(outputs, is_in_the_way)) input = input.clone();
+    if (std::ranges::any_of(outputs, conflicts)) input = input.clone();
   }
   return apart;
 }
@@ -258,8 +259,8 @@ c10::Stream side_stream(c10::Device gpu) {
       .getStreamFromGlobalPool(gpu, /*isHighPriority=*/true);
 }
 
-void run_aside(c10::Device device, c10::function_ref<void()> operations) {
-  const at::AutoDispatchBelowADInplaceOrView unseen;
+void run_on_side_stream(c10::Device device, c10::function_ref<void()> operations) {
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
   if (device.is_cpu()) return operations();
   const c10::Stream stream = side_stream(device);
   const c10::StreamGuard current(stream);

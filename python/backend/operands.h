@@ -1,7 +1,6 @@
 // A call's tensors as the library's buffers.
-//
-// A tensor that is not one piece of memory gets a stand-in that is. All memory is held until the
-// call has ended on the GPU too, so the caching allocator cannot reuse them early, whatever their
+// A tensor that is not contiguous goes through a contiguous staging tensor. All memory is held
+// until the call has ended on the GPU too, so the caching allocator cannot reuse it early, on any
 // stream.
 #pragma once
 
@@ -26,7 +25,7 @@ enum class Access : std::uint8_t { read, write, update };
 
 class Operands {
  public:
-  /// `usage` says which call they are for.
+  /// `usage` says which call the operands are for.
   explicit Operands(const Usage& usage = {}) : usage_(usage) {}
 
   /// A GPU tensor's buffer is ordered on the current stream. A dtype that the library lacks is
@@ -37,11 +36,12 @@ class Operands {
   }
   std::vector<Buffer> take(const Tensors& tensors, Access access);
 
-  /// With a stand-in also if it overlaps one of the `others`, unless just one, and at `place`.
+  /// take(), but a tensor that overlaps any of the `others` is staged too. The exception is an
+  /// in-place call: a tensor that starts at `place`, and overlaps just one of the `others`.
   Buffer take_apart_from(std::span<const Buffer> others, const void* place,
                          const at::Tensor& tensor, Access access);
 
-  bool has_stand_ins_to_write_back() const;
+  bool has_staged_outputs() const;
 
   /// Lets later calls wait for `work`.
   void publish(const c10::intrusive_ptr<c10d::Work>& work);
@@ -58,11 +58,11 @@ class Operands {
 
     StorageHold hold;
     Access access;
-    at::Tensor stand_in;
+    at::Tensor staging;
   };
 
-  Usage usage_of(Access access, bool has_stand_in) const;
-  void await_pending_users(const Operand& operand, bool has_stand_in) const;
+  Usage usage_of(Access access, bool is_staged) const;
+  void await_pending_users(const Operand& operand, bool is_staged) const;
 
   Usage usage_;
   std::list<Operand> operands_;
@@ -80,10 +80,10 @@ Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors);
 
 c10::Stream current_stream(c10::Device gpu);
 
-/// A stream for work that the caller's, which may have gone on to other things, must not hold up.
+/// A stream for work that must not wait behind what the caller has queued since the call began.
 c10::Stream side_stream(c10::Device gpu);
 
 /// Runs PyTorch operations unseen by autograd, on a side stream, and waits for them.
-void run_aside(c10::Device device, c10::function_ref<void()> operations);
+void run_on_side_stream(c10::Device device, c10::function_ref<void()> operations);
 
 }  // namespace gloo_rocm::pytorch

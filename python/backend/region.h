@@ -17,7 +17,7 @@ class Region {
   std::intptr_t start() const { return start_; }
   std::intptr_t end() const { return start_ + last_offset_ + item_bytes(); }
 
-  /// Whether they have a byte in common. Two columns of one matrix do not.
+  /// Whether the two regions have a byte in common. Two columns of one matrix do not.
   bool overlaps(const Region& other) const;
 
   /// Whether its strides are such that two elements may lie in one place.

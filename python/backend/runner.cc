@@ -42,13 +42,13 @@ std::shared_ptr<Runner> Runner::make(std::shared_ptr<Group> group,
 }
 
 std::shared_ptr<Group> Runner::group_if_open() const {
-  if (!birthplace_.is_here()) return nullptr;
+  if (generation_ != ForkLock::generation()) return nullptr;
   const std::lock_guard lock(mutex_);
   return group_;
 }
 
 std::shared_ptr<Group> Runner::group() const {
-  birthplace_.require_here();
+  require_same_process(generation_);
   std::shared_ptr<Group> group = group_if_open();
   if (!group) refuse_call("the process group has been destroyed");
   return group;
@@ -59,45 +59,45 @@ c10d::ErrorType Runner::state() const {
   return group ? group->state() : c10d::ErrorType::SUCCESS;
 }
 
-TensorWork::Pointer Runner::run(Kind kind, const Tensors& inputs, Tensors outputs, Manner manner,
-                                c10::function_ref<void(Start&)> start) {
+TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outputs, CallMode mode,
+                                c10::function_ref<void(CallContext&)> start) {
   const WithoutGil unlocked;
   std::shared_ptr<Group> group = this->group();
   const bool is_ordered = is_collective(kind.type);
-  const bool blocks = !manner.is_async || (is_ordered && process_->is_exiting);
+  const bool blocks = !mode.is_async || (is_ordered && process_->is_exiting);
   const auto timeout =
-      library_timeout(manner.timeout == c10d::kUnsetTimeout ? timeout_.load() : manner.timeout);
+      library_timeout(mode.timeout == c10d::kUnsetTimeout ? timeout_.load() : mode.timeout);
   const CallerTag tag = is_ordered ? AttachedCallback::tag_on(group->id) : CallerTag::program;
   if (tag != CallerTag::program) {
     // Other ranks may start the call, and would pair it with this rank's next.
-    auto giving_up =
+    auto on_interruption =
         c10::make_scope_exit([this] { abort("a callback could not start its collective"); });
     const std::uint64_t id = std::exchange(group, nullptr)->id;
     AttachedCallback::await_turn(id, timeout);
-    giving_up.release();
+    on_interruption.release();
     group = this->group();
   }
   std::atomic<std::uint64_t>& sequence = sequences_[static_cast<std::size_t>(tag)];
   const auto work = c10::make_intrusive<TensorWork>(group, kind, inputs, std::move(outputs), tag,
                                                     is_ordered ? ++sequence : sequence.load());
   Calls<gloo_rocm::Work> calls = group->communicator.async();
-  Start at_hand{
+  CallContext context{
       *work, work->operands(), calls, {.timeout = timeout, .tag = static_cast<std::uint64_t>(tag)}};
-  if (blocks) at_hand.options.block_for = kSignalInterval;
+  if (blocks) context.options.block_for = kSignalInterval;
 
   std::exception_ptr refusal;
   try {
     require_apart(work->outputs());
-    start(at_hand);
+    start(context);
   } catch (const Error&) {
     refusal = group->explain(std::current_exception());
   } catch (const std::exception&) {
     refusal = std::current_exception();
-    if (is_ordered) group->communicator.skip_collective(at_hand.options.tag);
+    if (is_ordered) group->communicator.skip_collective(context.options.tag);
   }
   work->fail(refusal);
   watch(work);
-  group.reset();  // A signal handler may close it during the wait.
+  group.reset();  // A signal handler may close the group during the wait.
   if (refusal) std::rethrow_exception(refusal);
   if (blocks) work->wait();
   return work;
@@ -143,18 +143,20 @@ std::vector<TensorWork::Pointer> Runner::pending() const {
   return works;
 }
 
-// A callback does not wait for the program's calls, which other ranks may start only after it.
+// A callback does not wait for the program's calls, which other ranks may start only after
+// their own callback.
 std::vector<TensorWork::Pointer> Runner::unordered_collectives(CallerTag tag) const {
   std::vector<TensorWork::Pointer> works = pending();
   std::erase_if(works, [tag](const TensorWork::Pointer& work) {
-    const bool may_be_late = work->tag() == tag ? work->has_sequel() : tag == CallerTag::program;
+    const bool may_be_late =
+        work->tag() == tag ? work->has_continuation() : tag == CallerTag::program;
     return !may_be_late || !is_collective(work->retrieveOpType());
   });
   return works;
 }
 
 void Runner::begin_batch() {
-  birthplace_.require_here();
+  require_same_process(generation_);
   const std::lock_guard lock(mutex_);
   if (!batch_) batch_.emplace();
 }
@@ -169,9 +171,10 @@ void Runner::abort(std::string_view reason) {
   if (const std::shared_ptr<Group> group = group_if_open()) group->communicator.abort(reason);
 }
 
-// A call that its caller has given up on might take the whole timeout, so it is not waited for. Nor
-// is one whose wait lies beneath a signal handler, or is that of a daemon thread at the exit.
-void Runner::settle(Occasion occasion) {
+// Waits for the pending calls, but aborts the group if a call is abandoned, since that call might
+// take the whole timeout. A call is abandoned if a wait for it has timed out or been interrupted,
+// is suspended beneath a signal handler, or belongs to a daemon thread at the exit.
+void Runner::drain(DrainReason reason) {
   std::vector<TensorWork::Pointer> works = pending();
   std::erase_if(works, [](const TensorWork::Pointer& work) {
     return is_receive(*work) || work->retrieveOpType() == c10d::OpType::COALESCED ||
@@ -179,14 +182,14 @@ void Runner::settle(Occasion occasion) {
   });
   if (works.empty()) return;
   const bool ends_waits = is_in_signal_handler() || process_->is_exiting;
-  const auto is_abandoned = [ends_waits](const TensorWork::Pointer& work) {
-    return work->is_given_up() || (ends_waits && work->is_awaited());
+  const auto must_abort = [ends_waits](const TensorWork::Pointer& work) {
+    return work->is_abandoned() || (ends_waits && work->is_awaited());
   };
-  if (occasion == Occasion::failed_exit) {
+  if (reason == DrainReason::failed_exit) {
     abort("its process is exiting on an exception");
-  } else if (std::ranges::any_of(works, is_abandoned)) {
+  } else if (std::ranges::any_of(works, must_abort)) {
     abort("a call was given up");
-  } else if (occasion == Occasion::exit) {
+  } else if (reason == DrainReason::exit) {
     std::erase_if(works, [](const TensorWork::Pointer& work) { return work->is_awaited(); });
   }
   auto interruption = c10::make_scope_exit([this] { abort("it was interrupted while leaving"); });
@@ -199,7 +202,7 @@ void Runner::await_callbacks() {
   if (!group || is_in_signal_handler()) return;
   const std::uint64_t id = std::exchange(group, nullptr)->id;
   const WithoutGil unlocked;
-  settle(Occasion::closing);
+  drain(DrainReason::closing);
   AttachedCallback::await_all(id, library_timeout(timeout_));
 }
 
@@ -207,13 +210,14 @@ void Runner::close() {
   if (!group_if_open()) return;
   const WithoutGil unlocked;
   const std::vector<TensorWork::Pointer> works = pending();
-  settle(Occasion::closing);
+  drain(DrainReason::closing);
   std::shared_ptr<Group> group;
   {
     const std::lock_guard lock(mutex_);
     group.swap(group_);
   }
-  // A thread that is starting a call has it for longer, and pending receives end only with it.
+  // A thread that is starting a call still holds the group. Pending receives are cancelled only
+  // when the group is destroyed.
   const std::weak_ptr<Group> last_use = std::exchange(group, nullptr);
   while (!last_use.expired() && !pending().empty()) std::this_thread::yield();
   for (const TensorWork::Pointer& work : pending()) advance(work.get());
@@ -230,7 +234,7 @@ void Runner::prepare_for_exit(bool has_failed) {
   for (const std::weak_ptr<Runner>& each : runners) {
     try {
       if (const auto runner = each.lock())
-        runner->settle(has_failed || interruption ? Occasion::failed_exit : Occasion::exit);
+        runner->drain(has_failed || interruption ? DrainReason::failed_exit : DrainReason::exit);
     } catch (const std::exception&) {
       interruption = std::current_exception();
     }

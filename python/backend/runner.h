@@ -1,4 +1,4 @@
-// Starts a process group's calls, and sees those to their end that nobody waits for.
+// Starts a process group's calls, and drives them to completion even if nobody waits for them.
 #pragma once
 
 #include <array>
@@ -19,10 +19,10 @@ namespace gloo_rocm::pytorch {
 inline constexpr std::uint64_t kMonitorTag = std::uint64_t{1} << 32;
 inline constexpr std::uint64_t kFirstSparseTag = std::uint64_t{2} << 32;
 
-/// What the function that starts a call has at hand.
-struct Start {
+/// What Runner::run() passes to the function that starts a call.
+struct CallContext {
   void add(TensorWork::Step step) {
-    // A blocking call that is held up goes on to a wait that can be interrupted.
+    // Once a step has not ended in time, no later step blocks. The caller then waits interruptibly.
     if (!step.is_done()) options.block_for = {};
     work.add(std::move(step));
   }
@@ -34,10 +34,10 @@ struct Start {
 };
 
 /// How the caller wants a call to run.
-struct Manner {
-  Manner() = default;
+struct CallMode {
+  CallMode() = default;
   template <class TorchOptions>
-  Manner(const TorchOptions& options) : timeout(options.timeout), is_async(options.asyncOp) {}
+  CallMode(const TorchOptions& options) : timeout(options.timeout), is_async(options.asyncOp) {}
 
   std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
   bool is_async = true;
@@ -54,20 +54,21 @@ class Runner : public std::enable_shared_from_this<Runner> {
   static std::shared_ptr<Runner> make(std::shared_ptr<Group> group,
                                       std::chrono::milliseconds timeout);
 
-  /// Settles all of this process's runners, and ends their use of the interpreter.
+  /// Drains all of this process's runners, and ends their use of the interpreter.
   static void prepare_for_exit(bool has_failed);
 
-  TensorWork::Pointer run(Kind kind, const Tensors& inputs, Tensors outputs, Manner manner,
-                          c10::function_ref<void(Start&)> start);
+  TensorWork::Pointer run(OpKind kind, const Tensors& inputs, Tensors outputs, CallMode mode,
+                          c10::function_ref<void(CallContext&)> start);
 
-  /// The pending collectives whose results may be incomplete when a later one with this tag ends.
+  /// The pending collectives whose results may be incomplete when a later collective with this tag
+  /// ends.
   std::vector<TensorWork::Pointer> unordered_collectives(CallerTag tag) const;
 
-  /// The second returns the calls that have been started since the first.
+  /// end_batch() returns the calls that have been started since begin_batch().
   void begin_batch();
   std::vector<TensorWork::Pointer> end_batch();
 
-  /// Throws once it has been closed.
+  /// Throws after close().
   std::shared_ptr<Group> group() const;
 
   c10d::ErrorType state() const;
@@ -77,7 +78,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   /// Fails all pending calls.
   void abort(std::string_view reason);
 
-  /// Lets pending collectives end, and their callbacks, which may start more.
+  /// Waits for pending collectives and for their callbacks, which may start further collectives.
   void await_callbacks();
 
   /// Lets pending calls end, cancels receives that have no message by then, and leaves the group.
@@ -85,7 +86,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
 
  private:
   struct Process;
-  enum class Occasion : std::uint8_t { closing, exit, failed_exit };
+  enum class DrainReason : std::uint8_t { closing, exit, failed_exit };
 
   Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout);
 
@@ -93,9 +94,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::vector<TensorWork::Pointer> pending() const;
   void watch(const TensorWork::Pointer& work);
   void advance(TensorWork* key);
-  void settle(Occasion occasion);
+  void drain(DrainReason reason);
 
-  const Birthplace birthplace_;
+  const unsigned generation_ = ForkLock::generation();
   const std::shared_ptr<Process> process_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::array<std::atomic<std::uint64_t>, kCallerTags> sequences_{};

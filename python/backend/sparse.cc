@@ -1,7 +1,7 @@
-// The sum of sparse tensors: every rank gets all ranks' entries, and adds up those that coincide.
+// The sum of sparse tensors: every rank gets all ranks' entries, and adds up coinciding entries.
 //
-// An allgather tells how many each has. The entries follow as messages, because a second collective
-// would start at no fixed place among those that the caller has started in the meantime.
+// An allgather tells how many each rank has. The entries follow as messages, because a second
+// collective would start at no fixed place among the collectives that the caller has started since.
 
 #include <ATen/ATen.h>
 #include <ATen/native/SparseTensorUtils.h>
@@ -36,7 +36,7 @@ class SparseSum {
   // The entries travel through host memory in any case.
   SparseSum(at::Tensor tensor, int ranks, std::uint64_t tag, CallOptions options)
       : tensor_(std::move(tensor)), headers_(ranks), tag_(tag), options_(options) {
-    const at::AutoDispatchBelowADInplaceOrView unseen;
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
     const at::Tensor own = coalesced(tensor_);
     own_ = {own._indices().t().cpu(), own._values().cpu()};
     header_.entries = own._nnz();
@@ -47,13 +47,13 @@ class SparseSum {
     options_.tag = 0;
   }
 
-  void announce(Start& call) {
+  void gather_headers(CallContext& call) {
     call.add(call.calls.allgather(std::as_bytes(std::span(&header_, 1)),
                                   std::as_writable_bytes(std::span(headers_)), call.options));
   }
 
   void exchange(TensorWork& work, Communicator& communicator) {
-    const at::AutoDispatchBelowADInplaceOrView unseen;
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
     const std::vector<std::int64_t> counts = count_entries();
     const int rank = communicator.rank();
     for (std::size_t part = 0; part < own_.size(); ++part) {
@@ -73,7 +73,7 @@ class SparseSum {
 
   void add_up() {
     const c10::Device device = tensor_.device();
-    run_aside(device, [&] {
+    run_on_side_stream(device, [&] {
       const at::Tensor sum = coalesced(
           at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device), all_[1].to(device),
                                         tensor_.sizes(), tensor_.options()));
@@ -97,13 +97,13 @@ class SparseSum {
   void replace(const at::Tensor& target, const at::Tensor& entries) {
     replaced_.insert(replaced_.end(), {target._indices(), target._values()});
     target.copy_(entries);
-    // This memory belongs to the side stream, but is used on the caller's.
+    // This memory belongs to the side stream, but is used on the caller's stream.
     for (const at::Tensor& part : {target._indices(), target._values()}) {
       if (stream_) part.record_stream(*stream_);
     }
   }
 
-  // All ranks come to the same verdict.
+  // All ranks see the same headers, so all ranks throw or none does.
   std::vector<std::int64_t> count_entries() const {
     std::vector<std::int64_t> counts;
     for (const Header& header : headers_) {
@@ -124,7 +124,7 @@ class SparseSum {
   std::vector<Header> headers_;
   Entries own_;
   Entries all_;
-  Tensors replaced_;  // Freeing the caller's may need Python's lock, which a stage must not take.
+  Tensors replaced_;  // Freeing the caller's tensors may need the GIL, which a stage must not take.
   const std::uint64_t tag_;
   CallOptions options_;
 };
@@ -133,7 +133,7 @@ class SparseSum {
 
 Backend::WorkPointer Backend::allreduce_sparse(Tensors& tensors,
                                                const c10d::AllreduceOptions& options) {
-  const auto start = [&](Start& call) {
+  const auto start = [&](CallContext& call) {
     if (tensors.size() != 1 || !tensors.front().is_sparse())
       refuse_call("a sparse all_reduce takes one tensor, in COO form");
     if (options.reduceOp.op_ != c10d::ReduceOp::SUM)
@@ -148,7 +148,7 @@ Backend::WorkPointer Backend::allreduce_sparse(Tensors& tensors,
     const auto sum = std::make_shared<SparseSum>(tensors.front(), size_, tag, call.options);
     call.work.then([sum](TensorWork& work, Communicator& group) { sum->exchange(work, group); });
     call.work.then([sum](TensorWork& /*work*/, Communicator& /*group*/) { sum->add_up(); });
-    sum->announce(call);
+    sum->gather_headers(call);
   };
   return runner_->run({c10d::OpType::_ALLREDUCE_SPARSE, "gloo_rocm:sparse_all_reduce"}, tensors,
                       tensors, options, start);

@@ -20,7 +20,7 @@ struct StorageHold::Table {
   std::map<std::pair<const c10::StorageImpl*, const void*>, Memory> memories;
 };
 
-// It is never destroyed, because calls may outlive static objects.
+// The table is never destroyed, because calls may outlive static objects.
 StorageHold::Table& StorageHold::table() {
   static Table* const instance = [] {
     const auto unlock = [] { table().mutex.unlock(); };
@@ -37,7 +37,7 @@ StorageHold::StorageHold(c10::Storage shared, Region region, const void* data)
   const std::lock_guard lock(table().mutex);
   memory_ = &table().memories[{&storage, data_}];
   if (c10::impl::cow::is_cow_data_ptr(storage.data_ptr())) {
-    // Memory that is shared until it is written has a count of references already.
+    // Copy-on-write memory has a reference count already.
     if (!memory_->lazy_clone) memory_->lazy_clone = c10::impl::cow::lazy_clone_storage(storage);
   } else if (!memory_->owner && storage.resizable()) {
     // The deleter stays, since allocators recognise their memory by it.
@@ -82,11 +82,11 @@ void StorageHold::release() noexcept {
   if (memory_ == nullptr) return;
   Memory& memory = *std::exchange(memory_, nullptr);
   c10::StorageImpl& storage = *storage_.unsafeGetStorageImpl();
-  decltype(Table::memories)::node_type spent;  // It is freed after the lock.
+  decltype(Table::memories)::node_type released;  // Freed after the lock is released.
   const std::lock_guard lock(table().mutex);
   if (entry_) memory.users[entry_->first].erase(entry_->second);
   if (--memory.holds > 0) return;
-  spent = table().memories.extract({&storage, data_});
+  released = table().memories.extract({&storage, data_});
   c10::DataPtr& pointer = storage._mutable_data_ptr_no_checks();
   if (!memory.owner || pointer.get() != data_) return;
   // Swapping frees nothing, even if another thread gives the storage new memory at this moment.

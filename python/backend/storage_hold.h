@@ -30,18 +30,19 @@ struct Usage {
   std::uint64_t group = 0;
   CallerTag tag = CallerTag::program;
   bool writes = false;
-  bool has_stand_in = false;
+  bool is_staged = false;
 
   auto operator<=>(const Usage&) const = default;
 };
 
-/// Holds on one storage may be in different threads.
+/// Different threads may have holds on the same storage.
 class StorageHold {
  public:
   explicit StorageHold(const at::Tensor& tensor)
       : StorageHold(tensor.storage(), Region(tensor), tensor.storage().data()) {}
 
-  /// Holds the storage's present memory. `region` lies in that at `data`, which may be earlier.
+  /// Holds the storage's present memory. `region` is relative to `data`, which may be memory that
+  /// the storage had earlier.
   StorageHold(c10::Storage shared, Region region, const void* data);
   StorageHold(const StorageHold&) = delete;
   StorageHold& operator=(const StorageHold&) = delete;
@@ -52,18 +53,18 @@ class StorageHold {
   /// Whether the storage has other memory by now.
   bool has_moved() const { return storage_.data() != data_; }
 
-  /// A hold on the same elements of that memory, or null if it is too small for them.
+  /// A hold on the same elements in the storage's present memory, or null if that is too small.
   std::unique_ptr<StorageHold> follow() const;
 
   /// Lets later calls find `work` through pending_users(), until release().
   void publish(const Usage& usage, c10::weak_intrusive_ptr<c10d::Work> work);
 
-  /// The published calls that use some of the same bytes in a way that `matters`, and those whose
-  /// results have yet to arrive from memory that the storage had earlier.
+  /// The published calls that use some of the same bytes in a way that `matters`, and the calls
+  /// whose results have yet to arrive from memory that the storage had earlier.
   using User = std::pair<Usage, c10::weak_intrusive_ptr<c10d::Work>>;
   std::vector<User> pending_users(c10::function_ref<bool(const Usage&)> matters) const;
 
-  /// It does not take Python's lock, as the destructor may.
+  /// Unlike the destructor, it never takes the GIL.
   void release() noexcept;
 
  private:

@@ -20,7 +20,8 @@ Usage::Call call_of(c10d::OpType type) {
 }
 
 // Stock Gloo lets autograd know where it copies a result to its output, which on a GPU is always.
-// Programs count on its silence elsewhere, as when they reduce a saved activation in place.
+// Programs count on autograd not being told elsewhere, as when they reduce a saved activation in
+// place.
 bool tells_autograd(c10d::OpType type, const Tensors& outputs) {
   if (is_collective(type) && !outputs.empty() && !outputs.front().is_cpu()) return true;
   using enum c10d::OpType;
@@ -36,7 +37,7 @@ bool tells_autograd(c10d::OpType type, const Tensors& outputs) {
 
 }  // namespace
 
-TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Tensors& inputs,
+TensorWork::TensorWork(const std::shared_ptr<Group>& group, OpKind kind, const Tensors& inputs,
                        Tensors outputs, CallerTag tag, std::uint64_t sequence)
     : c10d::Work(group->communicator.rank(), kind.type, kind.title, inputs),
       group_(group),
@@ -46,8 +47,8 @@ TensorWork::TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Ten
       sequence_(sequence),
       origin_(is_collective(kind.type) ? group->id : kMessageOrigin),
       operands_({call_of(kind.type), group->id, tag}) {
-  // The library waits for no stream if there is no data. Callbacks still count on coming after it:
-  // PowerSGD hangs its first on an empty tensor.
+  // The library waits for no stream if there is no data. But callbacks still expect to come after
+  // the stream's work: PowerSGD attaches its first callback to the allreduce of an empty tensor.
   if (std::ranges::any_of(outputs_, [](const at::Tensor& each) { return each.numel() > 0; }))
     return;
   for (const c10::Device& gpu : gpus())
@@ -63,7 +64,7 @@ std::vector<c10::Device> TensorWork::gpus() const {
   return gpus;
 }
 
-// The outputs change at any time between the start and the end, so this is done at both.
+// The outputs change at any time between the start and the end, so this runs at both times.
 void TensorWork::note_overwriting() const {
   if (!is_average_ && !tells_autograd(opType_, outputs_)) return;
   for (const at::Tensor& output : outputs_) {
@@ -85,7 +86,7 @@ void TensorWork::note_failure() {
 void TensorWork::publish() {
   note_overwriting();
   modes_ = std::make_unique<at::ThreadLocalState>();
-  has_sequel_ = !stages_.empty() || operands_.has_stand_ins_to_write_back();
+  has_continuation_ = !stages_.empty() || operands_.has_staged_outputs();
   operands_.publish(Pointer::reclaim_copy(this));
 }
 
@@ -93,19 +94,19 @@ std::optional<TensorWork::Step> TensorWork::advance() {
   for (const Pointer& work : earlier_) {
     if (std::optional<Step> step = work->advance()) return step;
   }
-  // These outlive the lock.
+  // These are destroyed after the lock is released.
   std::optional<at::ThreadLocalStateGuard> modes;
-  Operands spent;
-  std::vector<Stage> spent_stages;
+  Operands released;
+  std::vector<Stage> released_stages;
 
   std::unique_lock lock(advancing_);
   if (isCompleted()) return std::nullopt;
-  if (modes_ && has_sequel_) modes.emplace(*modes_);
+  if (modes_ && has_continuation_) modes.emplace(*modes_);
   if (std::optional<Step> step = run_stages()) return step;
   operands_.release();
   note_overwriting();
-  std::swap(spent, operands_);
-  spent_stages.swap(stages_);
+  std::swap(released, operands_);
+  released_stages.swap(stages_);
 
   finish(error_);
   lock.unlock();
@@ -140,7 +141,7 @@ std::optional<TensorWork::Step> TensorWork::run_stages() {
 }
 
 // The future records an event on the current streams, for its readers to wait for. The result is
-// complete by now, so those should be streams with nothing else on them.
+// complete by now, so the current streams should be idle ones.
 void TensorWork::complete_future() {
   if (const std::exception_ptr error = exception()) return future_->setError(error);
   std::vector<c10::Stream> streams;
@@ -165,7 +166,7 @@ c10::intrusive_ptr<c10::ivalue::Future> TensorWork::getFuture() {
 
 bool TensorWork::await(Deadline deadline) {
   if (isCompleted()) return true;
-  birthplace_.require_here();
+  require_same_process(generation_);
   const WithoutGil unlocked;
   ++waiters_;
   const auto end = c10::make_scope_exit([this] { --waiters_; });
@@ -177,9 +178,9 @@ bool TensorWork::await(Deadline deadline) {
         return true;  // advance() takes the error.
       }
     };
-    auto giving_up = c10::make_scope_exit([this] { is_given_up_ = true; });
+    auto on_interruption = c10::make_scope_exit([this] { is_abandoned_ = true; });
     if (!wait_interruptibly(has_ended, deadline)) return false;
-    giving_up.release();
+    on_interruption.release();
   }
   return true;
 }
@@ -201,10 +202,10 @@ void TensorWork::await_future() {
   future->wait();
 }
 
-// The library cannot take back one call.
+// The library cannot cancel a single call, so this aborts the whole group.
 void TensorWork::abort() {
   const std::shared_ptr<Group> group = group_.lock();
-  if (group && birthplace_.is_here() && !isCompleted())
+  if (group && generation_ == ForkLock::generation() && !isCompleted())
     group->communicator.abort("one of its calls was aborted");
 }
 

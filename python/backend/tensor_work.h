@@ -1,7 +1,7 @@
 // One call of torch.distributed, from its start until its tensors hold the result.
 //
 // It consists of steps, which are the library's asynchronous calls, and of stages, which run once
-// all steps so far are done and may add more. It has no thread: whoever finds it ready advances it.
+// all steps so far are done and may add more. It has no thread: any thread may advance it.
 #pragma once
 
 #include <ATen/ThreadLocalState.h>
@@ -22,7 +22,7 @@
 namespace gloo_rocm::pytorch {
 
 /// What PyTorch calls an operation, and its name in the profiler.
-struct Kind {
+struct OpKind {
   c10d::OpType type;
   const char* title;
 };
@@ -38,10 +38,10 @@ class TensorWork final : public c10d::Work {
   using Pointer = c10::intrusive_ptr<TensorWork>;
 
   /// `sequence` counts the group's collectives with this `tag`.
-  TensorWork(const std::shared_ptr<Group>& group, Kind kind, const Tensors& inputs, Tensors outputs,
-             CallerTag tag, std::uint64_t sequence);
+  TensorWork(const std::shared_ptr<Group>& group, OpKind kind, const Tensors& inputs,
+             Tensors outputs, CallerTag tag, std::uint64_t sequence);
 
-  // For the thread that starts it, and for its stages.
+  // For the thread that starts the call, and for the call's stages.
 
   const Tensors& outputs() const { return outputs_; }
   Operands& operands() { return operands_; }
@@ -51,15 +51,15 @@ class TensorWork final : public c10d::Work {
   /// Ends with this error once its steps have let go of the tensors.
   void fail(const std::exception_ptr& error);
 
-  // For the thread that starts it.
+  // For the thread that starts the call.
 
-  /// It ends only after `earlier`, and shares their errors.
+  /// This call ends only after `earlier`, and shares their errors.
   void follow(std::vector<Pointer> earlier) { earlier_ = std::move(earlier); }
 
   /// Stock Gloo divides an average in place, which autograd notices.
   void note_operator(const Reduction& op) { is_average_ = op.op() == ReduceOp::average; }
 
-  /// Lets other threads advance it, in this thread's grad and inference mode.
+  /// Lets other threads advance this call, in this thread's grad and inference mode.
   void publish();
 
   // For any thread.
@@ -71,7 +71,7 @@ class TensorWork final : public c10d::Work {
   /// False at the deadline. Throws only what a signal handler raises.
   bool await(Deadline deadline);
 
-  /// If it has ended, waits for the thread that is about to complete its future.
+  /// If the call has ended, waits for the thread that is about to complete its future.
   void await_future();
 
   CallerTag tag() const { return tag_; }
@@ -80,13 +80,13 @@ class TensorWork final : public c10d::Work {
   std::uint64_t origin() const { return origin_; }
   std::vector<c10::Device> gpus() const;
 
-  /// Whether its steps alone do not complete the result.
-  bool has_sequel() const { return has_sequel_; }
+  /// Whether a stage or a copy has to run after the steps, before the result is complete.
+  bool has_continuation() const { return has_continuation_; }
 
-  /// Whether a wait for it has been interrupted or has timed out.
-  bool is_given_up() const { return is_given_up_; }
+  /// Whether a wait for this call has been interrupted or has timed out.
+  bool is_abandoned() const { return is_abandoned_; }
 
-  /// Whether some thread is waiting for it.
+  /// Whether some thread is waiting for this call.
   bool is_awaited() const { return waiters_ > 0; }
 
   bool wait(std::chrono::milliseconds timeout = kNoTimeout) override;
@@ -106,7 +106,7 @@ class TensorWork final : public c10d::Work {
   void note_overwriting() const;
 
   const std::weak_ptr<Group> group_;
-  const Birthplace birthplace_;
+  const unsigned generation_ = ForkLock::generation();
   const char* const title_;
   const Tensors outputs_;
   const CallerTag tag_;
@@ -115,12 +115,12 @@ class TensorWork final : public c10d::Work {
   std::vector<Pointer> earlier_;
   std::vector<c10::Event> queued_before_;  // By GPU, and only if the outputs are empty.
   std::unique_ptr<at::ThreadLocalState> modes_;
-  bool has_sequel_ = false;
+  bool has_continuation_ = false;
   bool is_average_ = false;
-  std::atomic<bool> is_given_up_ = false;
+  std::atomic<bool> is_abandoned_ = false;
   std::atomic<int> waiters_ = 0;
 
-  // Python's lock is never taken under this one, so no tensor of the caller's is freed there.
+  // The GIL is never taken under this mutex, so no tensor of the caller's is freed under it.
   std::mutex advancing_;
   Operands operands_;
   c10::SmallVector<Step, 1> steps_;

@@ -3,10 +3,11 @@
 PyTorch's futures have no hook for that, and run a callback on the attaching thread if they are
 complete. So this wraps the functions that make futures and attach callbacks to them.
 
-Callbacks run in PyTorch's order: one after the other, each followed by those of its own future.
-But one that has to wait for its turn to start a collective first hands the rest to another thread,
-since it may be waiting for one of them. PyTorch cannot do that with its list of callbacks. So each
-callback hangs on a trigger, which is a future of its own, and the lists are lists of triggers.
+Callbacks run in PyTorch's order: one after the other, each followed by the callbacks of its own
+future. A callback that must wait for its turn to start a collective first hands the remaining
+callbacks to another thread, since it may be waiting for one of them. PyTorch's own callback list
+cannot be handed over. So each callback is attached to a trigger, which is a future of its own, and
+this module keeps lists of triggers.
 """
 
 import contextlib
@@ -41,7 +42,7 @@ class Source:
 
 class ThisThread(threading.local):
     due: list[Any] | None = None
-    """The triggers that it has yet to complete, the next one last."""
+    """The triggers that this thread has yet to complete, in reverse order."""
 
     released: list[Any] | None = None
     """Between two callbacks: the triggers of the futures that the first has completed."""

@@ -19,11 +19,11 @@ import torch.distributed as dist
 
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 torch.set_num_threads(1)
-PATIENCE = 120
+TIMEOUT_SECONDS = 120
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE / 2
+    deadline = time.monotonic() + TIMEOUT_SECONDS / 2
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -54,7 +54,7 @@ def status_of(child, deadline):
 @functools.cache
 def has_gpu():
     """Asks in a child, since ranks cannot be forked from a process that has touched a GPU."""
-    return status_of(fork(torch.cuda.is_available), time.monotonic() + PATIENCE) == 1
+    return status_of(fork(torch.cuda.is_available), time.monotonic() + TIMEOUT_SECONDS) == 1
 
 
 def needs_gpu(test):
@@ -70,7 +70,7 @@ class RankTest(unittest.TestCase):
 
     device = "cpu"
 
-    def join(self, timeout=PATIENCE / 2, **options):
+    def join(self, timeout=TIMEOUT_SECONDS / 2, **options):
         dist.init_process_group(
             gloo_rocm.torch.NAME,
             store=dist.FileStore(f"{self.directory}/store", -1),
@@ -131,7 +131,7 @@ def on_ranks(size, joins=True, statuses=None):
             test.directory = tempfile.mkdtemp()
             test.addCleanup(shutil.rmtree, test.directory)
             ranks = [fork(run_rank, test, body, rank) for rank in range(size)]
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             ended = [status_of(rank, deadline) for rank in ranks]
             with open(f"{test.directory}/output") as log:
                 test.output = log.read()

@@ -1,4 +1,4 @@
-#include "python/backend/joining.h"
+#include "python/backend/bootstrap.h"
 
 #include <c10/util/ScopeExit.h>
 
@@ -44,13 +44,13 @@ class TorchStore final : public Store {
   // A get() of a key that has been deleted would wait for it.
   void remove(const std::string& key) override { set(key, ""); }
 
-  std::atomic<bool> is_given_up = false;
+  std::atomic<bool> is_abandoned = false;
   std::atomic<bool> has_failed = false;
 
  private:
   template <class Use>
   std::invoke_result_t<Use> use(Use action) {
-    if (is_given_up) throw Error("the start was interrupted");
+    if (is_abandoned) throw Error("the start was interrupted");
     try {
       return action();
     } catch (const std::exception& error) {
@@ -99,11 +99,12 @@ Communicator make_interruptibly(std::function<Communicator()> make) {
   return made.get();
 }
 
-Communicator join_through(c10::intrusive_ptr<c10d::Store> store, const gloo_rocm::Options& options,
-                          const std::vector<std::uint64_t>& global_ranks) {
+Communicator join_via_store(c10::intrusive_ptr<c10d::Store> store,
+                            const gloo_rocm::Options& options,
+                            const std::vector<std::uint64_t>& global_ranks) {
   if (!store) refuse_call("a process group needs a store");
   const auto adapter = std::make_shared<TorchStore>(std::move(store));
-  const auto end = c10::make_scope_exit([&adapter] { adapter->is_given_up = true; });
+  const auto end = c10::make_scope_exit([&adapter] { adapter->is_abandoned = true; });
   try {
     return make_interruptibly([adapter, options, global_ranks] {
       Communicator communicator(*adapter, options);

@@ -1,0 +1,22 @@
+// Creates communicators, in a way that Ctrl-C can interrupt.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+#include <vector>
+
+#include "gloo_rocm/communicator.h"
+
+namespace gloo_rocm::pytorch {
+
+/// The ranks meet in PyTorch's store, which is not kept. Throws if the ranks pass different
+/// `global_ranks`, unless the list is empty.
+Communicator join_via_store(c10::intrusive_ptr<c10d::Store> store,
+                            const gloo_rocm::Options& options,
+                            const std::vector<std::uint64_t>& global_ranks);
+
+/// Runs `make` on a thread of its own, which is detached if the wait is interrupted.
+Communicator make_interruptibly(std::function<Communicator()> make);
+
+}  // namespace gloo_rocm::pytorch
