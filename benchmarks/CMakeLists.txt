@@ -46,15 +46,6 @@ target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness
                       $<TARGET_NAME_IF_EXISTS:gloo_rocm_mpi> gloo_rocm::gloo_rocm ${CMAKE_DL_LIBS})
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 
-# The kernels' benchmark needs the library's internals, so its source lies beside their tests. It
-# is for those who work on the kernels: built on request, and not installed.
-if(GLOO_ROCM_HAS_GPU)
-  add_executable(gloo-rocm-kernel-bench EXCLUDE_FROM_ALL ../tests/gloo_rocm/hip/kernel_bench.cc)
-  gloo_rocm_configure_target(gloo-rocm-kernel-bench)
-  target_link_libraries(gloo-rocm-kernel-bench PRIVATE gloo_rocm_objects gloo_rocm_hip_loader
-                        gloo_rocm_hip_runtime)
-endif()
-
 add_subdirectory(startup)
 if(GLOO_ROCM_BUILD_PEERS)
   add_subdirectory(peers)

@@ -1,9 +1,12 @@
-// What the GPU library offers the rest of the project. No HIP type appears here, so the core
-// builds and runs without HIP and finds this library only when it meets a device buffer.
+// The interface that the GPU library implements. No HIP type appears here, so the core builds and
+// runs without HIP, and loads the GPU library only at the first device buffer.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <typeinfo>
+#include <vector>
 
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/export.h"
@@ -13,7 +16,6 @@ namespace gloo_rocm {
 
 class PinnedWorkspace;
 class MappedWorkspace;
-struct Combination;
 struct IpcHandle;
 
 /// The work that was on a stream at some moment.
@@ -31,18 +33,20 @@ class Device {
  public:
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
-  /// A workspace with kMaxLanes lanes of kLargePinnedRoundBytes. Null if the few that `rails` rails
-  /// in this process may have are taken, or if there is no memory for another.
+  /// A workspace with kMaxLanes lanes of kLargePinnedRoundBytes. The number of such workspaces is
+  /// limited in proportion to `rails`, the rails in this process. Null at that limit, or if there
+  /// is no memory for another workspace.
   virtual std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) = 0;
 
   /// A workspace with one lane.
   virtual std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) = 0;
 
-  /// Null if the few that `ranks` ranks in this process may have are taken.
+  /// The number of IPC workspaces is limited in proportion to `ranks`, the ranks in this process.
+  /// Null at that limit.
   virtual std::shared_ptr<MappedWorkspace> lease_ipc(int ranks) = 0;
 
-  /// The area of any rank on this host, once `own`, which is on lease from here, has read its
-  /// stamp. The last user's unmapping waits for the whole GPU.
+  /// Maps the area of any rank on this host. `own`, a workspace leased from this Device, reads the
+  /// area's stamp to verify the mapping. The last user's unmapping waits for the whole GPU.
   virtual std::shared_ptr<const std::byte> map(const IpcHandle& ipc_handle,
                                                MappedWorkspace& own) = 0;
 
@@ -50,30 +54,34 @@ class Device {
   ~Device() = default;
 };
 
-/// Every call throws DeviceError on failure.
+/// What the core needs beyond the public GpuRuntime. Every call throws DeviceError on failure.
 class DeviceBackend : public tools::GpuRuntime {
  public:
-  /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if none does.
+  /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if no GPU does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
 
-  /// Calls require_kernels() first. The last user frees it.
+  /// Calls require_kernels() first. The last user frees the Device.
   virtual std::shared_ptr<Device> open(int device) const = 0;
-
-  /// Queues one kernel on the current GPU, which has passed require_kernels(). Thus the kernels'
-  /// tests and benchmark run the library's own copy of them.
-  virtual void combine(const Combination& combination, DataType type, ReduceOp op,
-                       void* stream) const = 0;
 
  protected:
   ~DeviceBackend() = default;
 };
 
-/// The GPU library, loaded on first use. Throws DeviceError, with the remedy, if it is missing.
+/// The GPU library, loaded on first use. Throws DeviceError, with the remedy, if the library is
+/// missing or is from another build.
 const DeviceBackend& device_backend();
+
+/// The core and the GPU library pass each other private classes, so both must have been compiled
+/// with one layout of those classes. `header_hash`, from hip/HeaderHash.cmake, stands for the
+/// shared headers. The mangled name differs between standard libraries, and between their ABI and
+/// debug modes.
+inline std::string build_id(const char* header_hash) {
+  return std::string(header_hash) + typeid(std::vector<std::string>).name();
+}
 
 }  // namespace gloo_rocm
 
-/// The GPU library's only export. Returns null unless `version` is its own release: the classes
-/// above are private to a release.
+/// The GPU library's only export. Returns null unless `core_build_id` equals the GPU library's own
+/// build ID. This signature must never change.
 extern "C" GLOO_ROCM_API const gloo_rocm::DeviceBackend* gloo_rocm_device_backend(
-    const char* version);
+    const char* core_build_id);

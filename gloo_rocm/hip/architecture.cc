@@ -12,7 +12,7 @@
 namespace gloo_rocm {
 namespace {
 
-std::vector<std::string_view> pieces(std::string_view text, char separator) {
+std::vector<std::string_view> split_at(std::string_view text, char separator) {
   std::vector<std::string_view> result;
   for (std::size_t start = 0; start <= text.size(); start += result.back().size() + 1) {
     result.push_back(text.substr(start, text.find(separator, start) - start));
@@ -34,7 +34,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kFamilies
 bool covers(std::string_view target, std::string_view processor) {
   for (const auto& [generic, members] : kFamilies) {
     if (generic != target) continue;
-    for (const std::string_view start : pieces(members, ',')) {
+    for (const std::string_view start : split_at(members, ',')) {
       if (processor.starts_with(start)) return true;
     }
   }
@@ -43,16 +43,16 @@ bool covers(std::string_view target, std::string_view processor) {
 
 // Code built without a feature's suffix runs with the feature on or off.
 bool runs_on_amd(std::string_view target, std::string_view architecture) {
-  const std::vector<std::string_view> wanted = pieces(target, ':');
-  const std::vector<std::string_view> present = pieces(architecture, ':');
+  const std::vector<std::string_view> wanted = split_at(target, ':');
+  const std::vector<std::string_view> present = split_at(architecture, ':');
   return covers(wanted.front(), present.front()) &&
          std::all_of(wanted.begin() + 1, wanted.end(), [&present](std::string_view feature) {
-           return std::find(present.begin(), present.end(), feature) != present.end();
+           return std::ranges::count(present, feature) > 0;
          });
 }
 
 // Machine code runs on later GPUs of its generation, and PTX on all later GPUs. The suffix "a"
-// ties either to one GPU, and "f" to one generation.
+// ties the code to one GPU, and "f" to one generation.
 bool runs_on_nvidia(std::string_view target, std::string_view number) {
   int built = 0;
   int present = 0;
@@ -73,13 +73,13 @@ bool runs_on(std::string_view target, std::string_view architecture) {
 
 void require_architecture(std::string_view targets, std::string_view architecture,
                           std::string_view gpu) {
-  const std::vector<std::string_view> built = pieces(targets, ',');
-  const std::string_view processor = pieces(architecture, ':').front();
+  const std::vector<std::string_view> built = split_at(targets, ',');
+  const std::string_view processor = split_at(architecture, ':').front();
   std::vector<std::string_view> advice;
   for (const std::string_view target : built) {
     if (runs_on(target, architecture)) return;
     // A compiler refuses one processor both with and without feature suffixes.
-    if (pieces(target, ':').front() != processor) advice.push_back(target);
+    if (split_at(target, ':').front() != processor) advice.push_back(target);
   }
   advice.push_back(processor);
   throw DeviceError(concat(gpu, " is a ", architecture, ", but gloo_rocm was built for ",

@@ -1,5 +1,5 @@
 // Whether the kernels that were built can run on a GPU. Runtimes answer that with a bare error
-// code, a crash or an abort, so it is settled here before they are asked.
+// code, a crash or an abort, so the library decides before it asks the runtime.
 #pragma once
 
 #include <string_view>
@@ -8,8 +8,8 @@ namespace gloo_rocm {
 
 /// Whether code built for `target` runs on `architecture`.
 ///
-/// For AMD they look like "gfx90a:xnack+", "gfx11-generic" or "amdgcnspirv", and like
-/// "gfx90a:sramecc+:xnack-". For NVIDIA they look like "80-real" or "90", and like "sm_90".
+/// A target is "gfx90a:xnack+", "gfx11-generic", "amdgcnspirv", "80-real" or "90", for example. An
+/// architecture is "gfx90a:sramecc+:xnack-" or "sm_90".
 bool runs_on(std::string_view target, std::string_view architecture);
 
 /// Throws DeviceError, with the GLOO_ROCM_ARCH to build with, unless one of the comma-separated

@@ -3,8 +3,8 @@
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/dispatch.h"
 
-// The argument is indexed by a variable, for which compilers would give each thread a copy in
-// scratch memory. Each vendor has its way to read it where it lies.
+// The kernel indexes its argument with a variable, so compilers would copy the argument to each
+// thread's scratch memory. Each vendor has a way to read the argument in place instead.
 #if defined(GLOO_ROCM_CUDA)
 #define GLOO_ROCM_IN_PLACE __grid_constant__
 #else
@@ -17,13 +17,13 @@ constexpr unsigned kBlockThreads = 256;
 
 template <class T, ReduceOp op>
 __global__ void __launch_bounds__(kBlockThreads)
-    combine_kernel([[maybe_unused]] const GLOO_ROCM_IN_PLACE Combination argument) {
+    combine_kernel([[maybe_unused]] const GLOO_ROCM_IN_PLACE KernelArguments argument) {
 #if defined(__HIP_DEVICE_COMPILE__)
-  const Combination& job = *(const Combination*)__builtin_amdgcn_kernarg_segment_ptr();
+  const KernelArguments& args = *(const KernelArguments*)__builtin_amdgcn_kernarg_segment_ptr();
 #else
-  const Combination& job = argument;
+  const KernelArguments& args = argument;
 #endif
-  run_thread<T, op>(job, std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x);
+  run_thread<T, op>(args, std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x);
 }
 
 struct DeviceKernels {
@@ -33,10 +33,11 @@ struct DeviceKernels {
   }
 };
 
-hipError_t launch(const Combination& combination, DataType type, ReduceOp op, hipStream_t stream) {
-  const auto blocks = static_cast<unsigned>((combination.threads - 1) / kBlockThreads + 1);
-  void* argument = const_cast<Combination*>(&combination);
-  // Unlike <<< >>>, this returns its own error and nobody else's.
+hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
+                  hipStream_t stream) {
+  const auto blocks = static_cast<unsigned>((arguments.threads - 1) / kBlockThreads + 1);
+  void* argument = const_cast<KernelArguments*>(&arguments);
+  // Unlike <<< >>>, this call returns only its own error, never an earlier call's.
   return hipLaunchKernel(find_instance<DeviceKernels>(type, op), dim3(blocks), dim3(kBlockThreads),
                          &argument, 0, stream);
 }

@@ -8,7 +8,6 @@
 
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/version.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -16,33 +15,41 @@ namespace {
 
 using Entry = decltype(&gloo_rocm_device_backend);
 
-#if defined(GLOO_ROCM_HIP_LINKED)
-
-Entry find_entry() {
-  return gloo_rocm_device_backend;
-}
-
-#else
-
-constexpr const char* kRemedy =
+[[maybe_unused]] constexpr const char* kRemedy =
     "Build gloo_rocm with -DUSE_ROCM=ON (or -DUSE_CUDA=ON), or install its GPU package.";
 
-#if defined(GLOO_ROCM_HIP_LIBRARY)
-
-// The directory of libgloo_rocm, which the string that version() returns lies in.
-std::string library_directory() {
-  Dl_info info{};
-  const std::string path = ::dladdr(version(), &info) != 0 ? info.dli_fname : "";
-  return path.substr(0, path.rfind('/') + 1);
+[[maybe_unused]] const DeviceBackend& enter(Entry entry, const std::string& gpu_file,
+                                            const std::string& core_file) {
+  if (const DeviceBackend* backend = entry(build_id(GLOO_ROCM_HEADER_HASH).c_str()))
+    return *backend;
+  throw DeviceError(concat("the GPU library ", gpu_file,
+                           " is from another build of gloo_rocm than ", core_file,
+                           ": their sources or C++ standard libraries differ. Install "
+                           "both from one build."));
 }
 
-Entry find_entry() {
+#if defined(GLOO_ROCM_HIP_LINKED)
+
+const DeviceBackend& load_backend() {
+  return enter(gloo_rocm_device_backend, "libgloo_rocm_hip.a", "libgloo_rocm.a");
+}
+
+#elif defined(GLOO_ROCM_HIP_LIBRARY)
+
+std::string file_holding(const void* address) {
+  Dl_info info{};
+  return ::dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
+// Tries the core's own directory, and then the usual search.
+const DeviceBackend& load_backend() {
+  const std::string core = file_holding(kRemedy);
   std::string problem;
-  for (const std::string& directory : {library_directory(), std::string()}) {
+  for (const std::string& directory : {core.substr(0, core.rfind('/') + 1), std::string()}) {
     // Never closed: GPU runtimes do not survive being unloaded.
     void* library = ::dlopen((directory + GLOO_ROCM_HIP_LIBRARY).c_str(), RTLD_NOW | RTLD_LOCAL);
     void* entry = library != nullptr ? ::dlsym(library, "gloo_rocm_device_backend") : nullptr;
-    if (entry != nullptr) return reinterpret_cast<Entry>(entry);
+    if (entry != nullptr) return enter(reinterpret_cast<Entry>(entry), file_holding(entry), core);
     if (problem.empty()) problem = ::dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread.
   }
   throw DeviceError(concat("cannot load the GPU library (", problem, "). ", kRemedy));
@@ -50,27 +57,18 @@ Entry find_entry() {
 
 #else
 
-Entry find_entry() {
+const DeviceBackend& load_backend() {
   throw DeviceError(concat("this build has no GPU support. ", kRemedy));
 }
 
 #endif
-#endif
-
-const DeviceBackend& load() {
-  const DeviceBackend* backend = find_entry()(version());
-  if (backend == nullptr) {
-    throw DeviceError(concat("the GPU library is of another release than gloo_rocm ", version()));
-  }
-  return *backend;
-}
 
 }  // namespace
 
 // Not a static's initializer: if that throws, GCC's thread sanitizer leaves other threads asleep.
 const DeviceBackend& device_backend() {
   static std::atomic<const DeviceBackend*> backend;
-  if (backend == nullptr) backend = &load();
+  if (backend == nullptr) backend = &load_backend();
   return *backend;
 }
 

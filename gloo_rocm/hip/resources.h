@@ -13,12 +13,12 @@
 
 namespace gloo_rocm {
 
-/// The runtime remembers each error, and the caller's next launch check would take it for its own.
+/// The runtime remembers each error, and the user's next hipGetLastError() would return it.
 inline void forget_last_error() {
   static_cast<void>(hipGetLastError());
 }
 
-/// Only some runtimes remember this answer. With the others, the last error is the caller's own.
+/// Only some runtimes remember hipErrorNotReady. Any other last error is the user's, and stays.
 inline void forget_not_ready() {
   if (hipPeekAtLastError() == hipErrorNotReady) forget_last_error();
 }
@@ -30,7 +30,7 @@ inline void check(hipError_t status, std::string_view action) {
   throw DeviceError(concat("cannot ", action, ": ", hipGetErrorString(status)));
 }
 
-/// Makes a GPU the thread's current one for a while.
+/// Makes a GPU the thread's current GPU for the life of this object.
 class CurrentDevice {
  public:
   explicit CurrentDevice(int device) : device_(device) {
@@ -48,26 +48,26 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
-using Stream = std::unique_ptr<std::remove_pointer_t<hipStream_t>, Destroy<hipStreamDestroy>>;
-using Event = std::unique_ptr<std::remove_pointer_t<hipEvent_t>, Destroy<hipEventDestroy>>;
+using GpuStream = std::unique_ptr<std::remove_pointer_t<hipStream_t>, Destroy<hipStreamDestroy>>;
+using GpuEvent = std::unique_ptr<std::remove_pointer_t<hipEvent_t>, Destroy<hipEventDestroy>>;
 using DeviceMemory = std::unique_ptr<std::byte, Destroy<hipFree>>;
 using PinnedMemory = std::unique_ptr<std::byte, Destroy<hipHostFree>>;
 
 /// A stream that does not wait for the default stream.
-inline Stream make_stream() {
+inline GpuStream make_stream() {
   hipStream_t stream = nullptr;
   check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a GPU stream");
-  return Stream(stream);
+  return GpuStream(stream);
 }
 
 /// By default, an event after which the CPU sees all that the GPU wrote before it.
-inline Event make_event(unsigned flags = hipEventDisableTiming | hipEventReleaseToSystem) {
+inline GpuEvent make_event(unsigned flags = hipEventDisableTiming | hipEventReleaseToSystem) {
   hipEvent_t event = nullptr;
   check(hipEventCreateWithFlags(&event, flags), "create a GPU event");
-  return Event(event);
+  return GpuEvent(event);
 }
 
-inline bool has_happened(const Event& event) {
+inline bool has_completed(const GpuEvent& event) {
   const hipError_t status = hipEventQuery(event.get());
   if (status == hipErrorNotReady) {
     forget_not_ready();
@@ -83,8 +83,7 @@ inline DeviceMemory allocate_on_device(std::size_t bytes) {
   return DeviceMemory(static_cast<std::byte*>(memory));
 }
 
-/// For other GPUs to read. On AMD it is fine-grained, or they could find stale data in their
-/// caches.
+/// Memory for other GPUs to read. On AMD it is fine-grained, or their caches could hold stale data.
 inline DeviceMemory allocate_for_peers(std::size_t bytes) {
 #if defined(GLOO_ROCM_CUDA)
   return allocate_on_device(bytes);
@@ -97,7 +96,7 @@ inline DeviceMemory allocate_for_peers(std::size_t bytes) {
 #endif
 }
 
-/// Coherent, because on AMD the CPU could otherwise read what is stale beside the GPU's cache.
+/// Coherent, because on AMD the CPU could otherwise miss writes that are in the GPU's cache.
 inline PinnedMemory allocate_pinned(std::size_t bytes) {
   void* memory = nullptr;
   check(hipHostMalloc(&memory, bytes, hipHostMallocCoherent),

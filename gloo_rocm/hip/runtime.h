@@ -1,4 +1,4 @@
-// The HIP runtime. In a CUDA build, the few HIP names that the project uses stand for CUDA's.
+// The HIP runtime. In a CUDA build, the few HIP names that the library uses stand for CUDA's.
 #pragma once
 
 #if defined(GLOO_ROCM_CUDA)
@@ -14,7 +14,6 @@
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
 #define hipEventDestroy cudaEventDestroy
 #define hipEventDisableTiming cudaEventDisableTiming
-#define hipEventElapsedTime cudaEventElapsedTime
 #define hipEventQuery cudaEventQuery
 #define hipEventRecord cudaEventRecord
 #define hipEventReleaseToSystem 0U
@@ -25,7 +24,6 @@
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipGetErrorString cudaGetErrorString
 #define hipGetLastError cudaGetLastError
-#define hipGraph_t cudaGraph_t
 #define hipHostFree cudaFreeHost
 #define hipHostMalloc cudaHostAlloc
 #define hipHostMallocCoherent 0U
@@ -43,13 +41,10 @@
 #define hipPointerGetAttributes cudaPointerGetAttributes
 #define hipRuntimeGetVersion cudaRuntimeGetVersion
 #define hipSetDevice cudaSetDevice
-#define hipStreamBeginCapture cudaStreamBeginCapture
-#define hipStreamCaptureModeThreadLocal cudaStreamCaptureModeThreadLocal
 #define hipStreamCaptureStatus cudaStreamCaptureStatus
 #define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
-#define hipStreamEndCapture cudaStreamEndCapture
 #define hipStreamIsCapturing cudaStreamIsCapturing
 #define hipStreamNonBlocking cudaStreamNonBlocking
 #define hipStreamSynchronize cudaStreamSynchronize

@@ -2,17 +2,20 @@ set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
 
 # The GPU library's host code and the loader, built against the fake runtime.
 gloo_rocm_add_test_library(fake_gpu fake/fake_kernels.cc fake/fake_runtime.cc
-  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/lanes.cc" "${hip}/loader.cc"
-  "${hip}/pool.cc" "${hip}/sharing.cc" "${hip}/staging.cc")
+  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/ipc_workspace.cc" "${hip}/loader.cc"
+  "${hip}/staging_workspace.cc")
+target_link_libraries(fake_gpu PRIVATE gloo_rocm_header_hash)
 target_include_directories(fake_gpu BEFORE PUBLIC fake)
 target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED GLOO_ROCM_TARGETS="gfx90a,gfx1030")
 
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER device_queue_test.cc device_test.cc fake_gpu_test.cc
-                   fake_sharing_test.cc TEST_PREFIX fake.)
+                   ipc_workspace_test.cc TEST_PREFIX fake.)
 target_link_libraries(fake_gpu_test PRIVATE fake_gpu kernel_suite scenario reference)
 
 gloo_rocm_add_test(no_gpu_test no_gpu_test.cc PROPERTIES LABELS gpu)
 target_compile_definitions(no_gpu_test PRIVATE GLOO_ROCM_HAS_GPU=$<BOOL:${GLOO_ROCM_HAS_GPU}>)
+
+add_subdirectory(build_id)
 
 if(NOT GLOO_ROCM_HAS_GPU)
   return()
@@ -22,7 +25,7 @@ endif()
 gloo_rocm_add_test(gpu_test device_queue_test.cc device_test.cc
                    PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
 gloo_rocm_add_kernels(gpu_test slow_copy.hip)
-target_link_libraries(gpu_test PRIVATE kernel_suite scenario reference)
+target_link_libraries(gpu_test PRIVATE gloo_rocm_hip_hidden kernel_suite scenario reference)
 
 if(USE_ROCM)
   list(GET GLOO_ROCM_TARGETS 0 first)

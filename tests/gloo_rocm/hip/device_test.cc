@@ -26,9 +26,10 @@ void run_kernel(DataType type, ReduceOp op, Bytes& memory, std::size_t target,
   const auto pointers = std::as_bytes(std::span(sources));
   GpuMemory table({pointers.begin(), pointers.end()});
   table.read();
-  const Combination combination(device.data() + target, sources, bytes, type, scaling,
-                                reinterpret_cast<const std::byte* const*>(table.data()));
-  device_backend().combine(combination, type, op, device.stream());
+  const KernelArguments arguments(device.data() + target, sources, bytes, type, scaling,
+                                  reinterpret_cast<const std::byte* const*>(table.data()));
+  register_kernels();
+  check(launch(arguments, type, op, device.stream()), "launch a kernel");
   memory = device.read();
 }
 
@@ -220,7 +221,7 @@ TEST_P(DeviceValues, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
 TEST_P(DeviceValues, MoreSourcesThanAKernelArgumentHoldsAreStillOrdered) {
   Options settings = options();
   settings.ordered = true;
-  play({{.count = 3}, {.count = 400'003}}, Combination::kInlineSources + 2, settings,
+  play({{.count = 3}, {.count = 400'003}}, KernelArguments::kInlineSources + 2, settings,
        GpuMemory::upload);
 }
 
@@ -244,10 +245,10 @@ TEST_P(DeviceValues, ACallWaitsForASlowKernelThatIsStillWritingItsBuffer) {
 
       // Odd ranks work in place. On even ones, the input has another stream than the output.
       GpuMemory& written = comm.rank() % 2 == 1 ? output : input;
-      const Event copied = make_event();
+      const GpuEvent copied = make_event();
       copy_slowly(written.data(), late.data(), 2 * kCount, written.stream());
       check(hipEventRecord(copied.get(), written.stream()), "record");
-      EXPECT_FALSE(has_happened(copied)) << "the kernel is too quick to test anything";
+      EXPECT_FALSE(has_completed(copied)) << "the kernel is too quick to test anything";
       comm.allreduce(written.view(0, kCount, kType), output.view(0, kCount, kType));
       EXPECT_TRUE(reference::same_elements(kType, output.read(), expected));
       EXPECT_EQ(hipGetLastError(), hipSuccess);

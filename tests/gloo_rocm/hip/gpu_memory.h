@@ -9,6 +9,14 @@
 #include "gloo_rocm/hip/resources.h"
 #include "tests/gloo_rocm/scenario.h"
 
+// The HIP names that the tests use and the library does not.
+#if defined(GLOO_ROCM_CUDA)
+#define hipGraph_t cudaGraph_t
+#define hipStreamBeginCapture cudaStreamBeginCapture
+#define hipStreamCaptureModeThreadLocal cudaStreamCaptureModeThreadLocal
+#define hipStreamEndCapture cudaStreamEndCapture
+#endif
+
 namespace gloo_rocm {
 
 /// Why there is no GPU to test on; empty if there is one.
@@ -50,7 +58,7 @@ class GpuMemory final : public TestMemory {
 
  private:
   std::size_t size_;
-  Stream stream_ = make_stream();
+  GpuStream stream_ = make_stream();
   PinnedMemory pinned_ = allocate_pinned(size_);
   DeviceMemory memory_ = allocate_on_device(size_);
 };

@@ -12,6 +12,10 @@
 #include "gloo_rocm/reduce/cpu.h"
 #include "support/names.h"
 
+#if defined(GLOO_ROCM_CUDA)
+#define hipEventElapsedTime cudaEventElapsedTime
+#endif
+
 namespace gloo_rocm {
 namespace {
 
@@ -36,8 +40,8 @@ std::vector<std::byte> data_for(DataType type, int source) {
 }
 
 float milliseconds_of(const std::function<void()>& work) {
-  const Event start = make_event(0);
-  const Event end = make_event(0);
+  const GpuEvent start = make_event(0);
+  const GpuEvent end = make_event(0);
   // The first run keeps the GPU busy while the timed one is queued.
   work();
   check(hipEventRecord(start.get(), nullptr), "record an event");
@@ -72,15 +76,16 @@ bool measure(const DeviceBackend& gpu, DataType type) {
   std::vector<std::byte> actual(kBytes);
   for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::average}) {
     for (const int count : {2, kMostSources}) {
-      const Combination job(target, std::span(on_device).first(count), kBytes, type,
-                            {.divisor = count});
+      const KernelArguments args(target, std::span(on_device).first(count), kBytes, type,
+                                 {.divisor = count});
       std::vector<float> copy_times;
       std::vector<float> kernel_times;
       for (int run = 0; run < kRuns; ++run) {
         copy_times.push_back(milliseconds_of([&] {
           check(hipMemcpyAsync(target, on_device[0], kBytes, hipMemcpyDefault, nullptr), "copy");
         }));
-        kernel_times.push_back(milliseconds_of([&] { gpu.combine(job, type, op, nullptr); }));
+        kernel_times.push_back(
+            milliseconds_of([&] { check(launch(args, type, op, nullptr), "launch a kernel"); }));
       }
       gpu.copy(0, actual.data(), target, kBytes);
       find_cpu_kernel(type, op)(expected.data(), on_host.data(), count, kBytes, {.divisor = count});
@@ -105,6 +110,7 @@ int main() try {
   const DeviceBackend& gpu = device_backend();
   gpu.device_count();
   gpu.require_kernels(0);
+  register_kernels();
   std::printf("# %s, %zu MiB per source, median of %d\n", gpu.describe(0).c_str(), kBytes >> 20,
               kRuns);
   std::printf(

@@ -19,31 +19,33 @@ struct Threads {
   }
 };
 
-void run_grid(Combination job, DataType type, ReduceOp op, int device) {
-  const std::size_t bytes = job.chunks * sizeof(Chunk) + (job.threads - job.chunks) * size_of(type);
-  std::vector<const std::byte*> sources(job.sources, job.sources + Combination::kInlineSources);
-  sources.resize(job.count);
-  if (job.count > Combination::kInlineSources) {
-    const std::size_t size = job.count * sizeof(sources[0]);
+void run_grid(KernelArguments args, DataType type, ReduceOp op, int device) {
+  const std::size_t bytes = args.packs * sizeof(Pack) + (args.threads - args.packs) * size_of(type);
+  std::vector<const std::byte*> sources(args.sources,
+                                        args.sources + KernelArguments::kInlineSources);
+  sources.resize(args.count);
+  if (args.count > KernelArguments::kInlineSources) {
+    const std::size_t size = args.count * sizeof(sources[0]);
     std::memcpy(static_cast<void*>(sources.data()),
-                fake::resolve(static_cast<const void*>(job.table), size, device), size);
+                fake::resolve(static_cast<const void*>(args.table), size, device), size);
   }
   for (const std::byte*& source : sources) source = fake::resolve(source, bytes, device);
-  std::copy_n(sources.begin(), std::min(job.count, Combination::kInlineSources), job.sources);
-  job.table = sources.data();
-  job.target = fake::resolve(job.target, bytes, device);
+  std::copy_n(sources.begin(), std::min(args.count, KernelArguments::kInlineSources), args.sources);
+  args.table = sources.data();
+  args.target = fake::resolve(args.target, bytes, device);
   const auto run = find_instance<Threads>(type, op);
   // A real grid also has idle threads after the last.
-  for (std::size_t thread = 0; thread < job.threads + 3; ++thread) run(job, thread);
+  for (std::size_t thread = 0; thread < args.threads + 3; ++thread) run(args, thread);
 }
 
 }  // namespace
 
-hipError_t launch(const Combination& combination, DataType type, ReduceOp op, hipStream_t stream) {
+hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
+                  hipStream_t stream) {
   int device = 0;
   hipGetDevice(&device);
   const hipError_t status = fake::begin_launch();
-  if (status == hipSuccess) fake::enqueue(stream, [=] { run_grid(combination, type, op, device); });
+  if (status == hipSuccess) fake::enqueue(stream, [=] { run_grid(arguments, type, op, device); });
   return status;
 }
 

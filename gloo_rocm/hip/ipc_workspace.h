@@ -1,31 +1,30 @@
 // The workspace for ranks on one host, whose payloads never leave the GPUs.
 //
-// A rank copies what it sends into an area of its own, and its messages only say where. Readers
-// have that area mapped, and one kernel combines from all of them. Only the library's areas are
-// ever mapped, so the caller may free its buffers at will, and after a failure no peer can touch
-// them.
+// A rank copies what it sends into its own area of GPU memory, and its messages carry only offsets.
+// The peers map that area through IPC, and one kernel combines from all the areas. The caller's
+// buffers are never mapped, so the caller may free them, and no peer touches them after a failure.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "gloo_rocm/hip/lanes.h"
+#include "gloo_rocm/hip/lane_streams.h"
 #include "gloo_rocm/plan/selection.h"
 
 namespace gloo_rocm {
 
-class SharingWorkspace final : public MappedWorkspace {
+class IpcWorkspace final : public MappedWorkspace {
  public:
-  /// `device` must be the current one.
-  explicit SharingWorkspace(int device);
+  /// `device` must be the thread's current GPU.
+  explicit IpcWorkspace(int device);
 
   const std::byte* area() const { return area_.get(); }
 
-  /// Reads what any rank's area starts with, which is the stamp of its ticket.
+  /// Reads the stamp at the start of any rank's area, to compare with that rank's IpcHandle.
   std::uint64_t stamp_of(const std::byte* area);
 
-  /// Gives up its memory without freeing it.
+  /// Gives up the memory without freeing it.
   void leak();
 
   const IpcHandle& ipc_handle() const override { return ipc_handle_; }
@@ -43,11 +42,11 @@ class SharingWorkspace final : public MappedWorkspace {
  private:
   using Offset = std::uint64_t;  // Within an area.
 
-  // A lane's part of the area has its scratch at the bottom, and what it sends at the top.
-  struct Part {
+  // A lane's part of the area has scratch at the bottom, and outgoing payloads at the top.
+  struct LaneArea {
     Offset lowest_sent = 0;
-    std::vector<Offset> sent;  // By the index of the transfer in its round, as is the next.
-    std::vector<Offset> received;
+    std::vector<Offset> sent;      // By the index of the send in its round.
+    std::vector<Offset> received;  // By the index of the receive.
     bool has_staged = false;
   };
 
@@ -56,15 +55,15 @@ class SharingWorkspace final : public MappedWorkspace {
   std::size_t message_bytes(const Step& step, const Operand& operand) const;
   const std::byte* find_payload(const Step& step, std::size_t index) const;
 
-  Lanes lanes_;
+  LaneStreams lanes_;
   DeviceMemory area_;
   PinnedMemory stamp_;
   IpcHandle ipc_handle_;
-  std::array<Part, kMaxLanes> parts_;
+  std::array<LaneArea, kMaxLanes> lane_areas_;
 
   std::vector<const std::byte*> areas_;  // By rank.
   const ScheduledTask* task_ = nullptr;
-  std::size_t phase_ = 0;
+  std::size_t misalignment_ = 0;
   std::vector<const std::byte*> sources_;
 };
 

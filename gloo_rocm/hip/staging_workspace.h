@@ -3,20 +3,20 @@
 
 #include <vector>
 
-#include "gloo_rocm/hip/lanes.h"
+#include "gloo_rocm/hip/lane_streams.h"
 
 namespace gloo_rocm {
 
 class StagingWorkspace final : public PinnedWorkspace {
  public:
-  /// Allocates all that it will ever need but the bucket. `device` must be the current one.
+  /// Allocates all its memory except the bucket. `device` must be the thread's current GPU.
   StagingWorkspace(int device, int lanes, std::size_t round_bytes);
 
-  /// Gives up its memory without freeing it.
+  /// Gives up the memory without freeing it.
   void leak();
 
   std::byte* bucket() override { return lanes_.bucket(); }
-  std::byte* pinned() override { return trays_[0].outbox.get(); }
+  std::byte* pinned() override { return buffers_[0].send_buffer.get(); }
   void start_copy(void* to, const void* from, std::size_t bytes) override;
 
   void begin(const ScheduledTask& task) override;
@@ -29,15 +29,15 @@ class StagingWorkspace final : public PinnedWorkspace {
 
  private:
   // A lane's memory.
-  struct Tray {
-    explicit Tray(std::size_t round_bytes);
+  struct StagingBuffers {
+    explicit StagingBuffers(std::size_t round_bytes);
 
-    PinnedMemory outbox;
-    PinnedMemory inbox;
-    PinnedMemory own;  // The input and the result of a combine on the host.
+    PinnedMemory send_buffer;
+    PinnedMemory receive_buffer;
+    PinnedMemory combine_buffer;  // The input and the result of a combine on the host.
     DeviceMemory scratch;
 
-    bool has_staged = false;  // What the current step needs on the host is on its way there.
+    bool has_staged = false;  // The current step's copies to the host have been queued.
 
     // Where this rank's input is if the step combines on the host; else null.
     const std::byte* input_on_host = nullptr;
@@ -48,10 +48,10 @@ class StagingWorkspace final : public PinnedWorkspace {
   Extent input_to_combine_on_host(const Step& step) const;
   void combine_on_host(const Step& step, std::span<const Incoming> received);
 
-  Lanes lanes_;
-  std::vector<Tray> trays_;
+  LaneStreams lanes_;
+  std::vector<StagingBuffers> buffers_;
   const ScheduledTask* task_ = nullptr;
-  std::size_t phase_ = 0;
+  std::size_t misalignment_ = 0;
   std::vector<const std::byte*> sources_;
 };
 
