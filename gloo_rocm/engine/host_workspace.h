@@ -9,7 +9,6 @@
 
 #include "gloo_rocm/core/workspace.h"
 #include "gloo_rocm/reduce/cpu.h"
-#include "gloo_rocm/reduce/function.h"
 
 namespace gloo_rocm {
 

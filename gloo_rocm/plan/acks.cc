@@ -8,11 +8,11 @@
 namespace gloo_rocm {
 namespace {
 
-// A signal has the operand of the first transfer that it is about. Where only two ranks know the
-// size of a share, that tells both whether there was anything to read.
+// An ack names the operand of the first transfer that it acknowledges. In a pairwise call, the size
+// of that operand tells both ranks whether there was anything to read.
 using Partners = std::map<int, Operand>;
 
-Round signals(int number, const Partners& to, const Partners& from) {
+Round ack_round(int number, const Partners& to, const Partners& from) {
   Round round{.number = number, .is_ack = true};
   for (const auto& [peer, operand] : to) round.sends.push_back({{peer}, operand});
   for (const auto& [peer, operand] : from) round.receives.push_back({peer, operand});
@@ -32,14 +32,14 @@ void add_acks(Plan& plan, Group group, bool may_pass_on) {
   }
   if (readers.empty() && writers.empty()) return;
   constexpr int kLast = std::numeric_limits<int>::max();
-  plan.rounds.push_back(signals(kLast - 1, writers, readers));
+  plan.rounds.push_back(ack_round(kLast - 1, writers, readers));
   if (may_pass_on) {
     for (const int peer : group.others()) {
       readers.try_emplace(peer);
       writers.try_emplace(peer);
     }
   }
-  plan.rounds.push_back(signals(kLast, readers, writers));
+  plan.rounds.push_back(ack_round(kLast, readers, writers));
 }
 
 int blocks_held(const Plan& plan) {

@@ -1,17 +1,19 @@
-// Plans for ranks that read each other's memory, so that a message only says where its payload is.
+// Acknowledgement rounds, for ranks that read each other's GPU memory through IPC. A transfer
+// between such ranks only says where its payload is, so the sender must learn when the payload was
+// read.
 #pragma once
 
 #include "gloo_rocm/plan/plan.h"
 
 namespace gloo_rocm {
 
-/// Adds two rounds of signals. In the first, a rank tells those whose blocks it has read that they
-/// may reuse the memory. In the second, they answer: a rank that has failed may have reused it
-/// early, and then nobody must take what they have read for a result. If ranks may pass on what
-/// they have read, the answer goes to the whole group.
+/// Appends two rounds without data. In the first, each reader tells the writers that they may reuse
+/// their memory. In the second, the writers confirm: a writer that has failed may have reused its
+/// memory early, and then no reader may return a result. With `may_pass_on`, ranks forward what
+/// they have read, so the confirmation goes to the whole group.
 void add_acks(Plan& plan, Group group, bool may_pass_on);
 
-/// The blocks that a rank holds during one slice: all that it sends, and its scratch but for loans.
+/// The blocks that a rank holds during one slice: all that it sends, and its scratch without loans.
 int blocks_held(const Plan& plan);
 
 }  // namespace gloo_rocm

@@ -1,5 +1,8 @@
 #include "gloo_rocm/plan/algorithms.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace gloo_rocm {
 namespace {
 
@@ -34,7 +37,7 @@ constexpr auto kEntries = std::to_array<AlgorithmEntry>({
     {Collective::reduce, multilevel, without_hosts<reduce_by_levels>, Order::by_level},
     {Collective::reduce, hierarchical, hierarchical_reduce, Order::by_level},
 
-    // An allreduce of nothing: no rank can finish before all have sent their part.
+    // A barrier is an allreduce of no bytes: no rank can finish before all ranks have sent.
     {Collective::barrier, all_pairs, all_pairs_allreduce},
     {Collective::barrier, star, star_allreduce},
     {Collective::barrier, bruck, bruck_allreduce},
@@ -80,6 +83,23 @@ Plan make_plan(const AlgorithmEntry& entry, const PlanArgs& args) {
   if (args.group.size > 1) return entry.build(args);
   const bool reduces = has_operator(entry.collective) || entry.collective == Collective::barrier;
   return reduces ? fold_shares(1, /*fetches=*/false) : copy_shares(1);
+}
+
+Plan copy_shares(int count) {
+  PlanBuilder plan({.blocks = count});
+  for (int share = 0; share < count; ++share) plan.copy(output({share}), input({share}));
+  return plan.finish();
+}
+
+Plan fold_shares(int count, bool fetches) {
+  PlanBuilder plan({.blocks = count, .width = std::max(count - 1, 1)});
+  std::vector<Operand> sources{input({0})};
+  for (int share = 1; share < count; ++share) {
+    if (fetches) plan.copy(bundle(share - 1), input({share}));
+    sources.push_back(fetches ? bundle(share - 1) : input({share}));
+  }
+  plan.reduce(output({0}), std::move(sources));
+  return plan.finish();
 }
 
 }  // namespace gloo_rocm

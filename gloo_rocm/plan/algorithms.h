@@ -1,4 +1,4 @@
-// The algorithms, each a pure function from a rank's role in a call to that rank's plan.
+// The algorithms. Each is a pure function that returns one rank's plan for a call.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ enum class Collective : std::uint8_t {
   broadcast,
   reduce,
   barrier,
-  allgather,  // From here on, each rank has a share.
+  allgather,  // This and the later collectives have a share for each rank.
   reduce_scatter,
   all_to_all,
   gather,
@@ -48,22 +48,27 @@ constexpr bool is_pairwise(Collective collective) {
   return collective >= Collective::all_to_all;
 }
 
-/// How a hierarchical algorithm goes from host to host, and a multilevel one from rank to rank.
+/// The most members that a team has, unless the team is a host. A kernel can scale this many
+/// sources individually.
+inline constexpr int kLargestTeam = 32;
+
+/// The parameters of a hierarchical or a multilevel algorithm.
 struct Hierarchy {
+  /// The algorithm among hosts. With `levels`, the algorithm within each team instead: star,
+  /// direct, or for an allreduce all_pairs, which means star below the top level.
   Algorithm algorithm = Algorithm::automatic;
 
-  /// If this is not 0, a reduction goes up so many levels of teams (levels.h). A team of an
-  /// allreduce or a reduce then works as the `algorithm` does: star, direct, or for an allreduce
-  /// all_pairs, which is star below the top.
+  /// If not 0, a reduction goes up this many levels of nested teams, not counting the hosts.
   int levels = 0;
 
-  /// How many ranks of each host lead a part of the buffer. No host may have fewer.
+  /// The buffer is cut into this many shards, each led by one rank of every host. No host may have
+  /// fewer ranks.
   int shards = 1;
 
   auto operator<=>(const Hierarchy&) const = default;
 };
 
-/// All that a plan depends on.
+/// Everything that a plan depends on.
 struct PlanArgs {
   Group group;
   int root = 0;
@@ -76,12 +81,12 @@ struct PlanArgs {
 
 /// In which order a reduction takes its inputs, from the strictest to the loosest.
 enum class Order : std::uint8_t {
-  by_rank,   ///< One combine of all inputs, in rank order. Also for what combines nothing.
-  by_level,  ///< It can go up a few levels, in combines that count their inputs.
+  by_rank,   ///< One combine of all inputs, in rank order; or no reduction at all.
+  by_level,  ///< A few levels of combines, each of which counts its inputs.
   any,
 };
 
-/// One way to run one collective.
+/// A row of the table of algorithms: one way to run one collective.
 struct AlgorithmEntry {
   Collective collective;
   Algorithm algorithm;
@@ -90,13 +95,12 @@ struct AlgorithmEntry {
   bool needs_equal_shares = false;
 };
 
-/// All that there are.
 std::span<const AlgorithmEntry> algorithm_entries();
 
-/// Null if `algorithm` is not one for `collective`.
+/// Null if `collective` has no such algorithm.
 const AlgorithmEntry* find_algorithm(Collective collective, Algorithm algorithm);
 
-/// The recipe's plan. A rank that is alone has the same one in every algorithm.
+/// Calls `entry.build`, except in a group of one rank, whose plan is the same for all algorithms.
 Plan make_plan(const AlgorithmEntry& entry, const PlanArgs& args);
 
 Plan all_pairs_allreduce(const PlanArgs& args);
@@ -138,7 +142,7 @@ Plan tree_gather(const PlanArgs& args);
 Plan direct_scatter(const PlanArgs& args);
 Plan tree_scatter(const PlanArgs& args);
 
-/// The multilevel algorithms, or with `hosts` the hierarchical ones whose Hierarchy has levels.
+/// The multilevel algorithms, or with `hosts` the hierarchical algorithms that have levels.
 Plan allreduce_by_levels(const PlanArgs& args, const Hosts* hosts);
 Plan reduce_by_levels(const PlanArgs& args, const Hosts* hosts);
 Plan reduce_scatter_by_levels(const PlanArgs& args, const Hosts* hosts);

@@ -5,12 +5,13 @@
 
 namespace gloo_rocm {
 
-// Each share goes straight to its rank. In place, it takes its place once the other has left.
+// Each share goes straight to its rank. In place, an incoming share is copied to the output only
+// after the outgoing share has left.
 Plan direct_all_to_all(const PlanArgs& args) {
   const Group group = args.group;
-  PlanBuilder plan(shape_of_waves(group));
-  for (const int peer : others_by_wave(group)) {
-    plan.go_to_round(wave_of(group, peer));
+  PlanBuilder plan(exchange_shape(group));
+  for (const int peer : exchange_order(group)) {
+    plan.go_to_round(exchange_round(group, peer));
     plan.send({peer}, input({peer}));
     if (args.is_in_place) {
       plan.copy(output({peer}), plan.borrow(peer, output({peer})));

@@ -4,19 +4,19 @@
 #include <utility>
 
 #include "gloo_rocm/plan/algorithms.h"
-#include "gloo_rocm/plan/caravan.h"
 #include "gloo_rocm/plan/patterns.h"
 
 namespace gloo_rocm {
 
-// Everyone sends its share to everyone, which in shared memory is one copy per wave.
+// Everyone sends its share to everyone, which in shared memory is one copy per round.
 Plan direct_allgather(const PlanArgs& args) {
   const Group group = args.group;
-  std::map<int, std::vector<int>> waves;
-  for (const int peer : others_by_wave(group)) waves[wave_of(group, peer)].push_back(peer);
-  PlanBuilder plan(shape_of_waves(group));
-  for (auto& [wave, peers] : waves) {
-    plan.go_to_round(wave);
+  std::map<int, std::vector<int>> peers_by_round;
+  for (const int peer : exchange_order(group))
+    peers_by_round[exchange_round(group, peer)].push_back(peer);
+  PlanBuilder plan(exchange_shape(group));
+  for (auto& [round, peers] : peers_by_round) {
+    plan.go_to_round(round);
     for (const int peer : peers) plan.receive(peer, output({peer}));
     plan.send(std::move(peers), input({group.rank}));
   }
@@ -24,7 +24,7 @@ Plan direct_allgather(const PlanArgs& args) {
   return plan.finish();
 }
 
-// The same bytes in log P messages, and a copy more.
+// Sends as many bytes as direct, in log P messages, at the cost of one more copy.
 Plan bruck_allgather(const PlanArgs& args) {
   const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = group.size});
@@ -46,28 +46,28 @@ Plan ring_allgather(const PlanArgs& args) {
   return plan.finish();
 }
 
-// A ring of hosts. The rank that holds a share passes it to the next host and to its neighbours.
+// A ring of hosts. The rank that holds a share passes it to the next host and to the local ranks.
 Plan hierarchical_allgather(const PlanArgs& args) {
   const int rank = args.group.rank;
-  const Group ring = args.hosts->host_group(rank);
-  const Caravan caravan(*args.hosts);
-  PlanBuilder plan({.blocks = args.group.size, .width = caravan.files() + 1});
-  for (int party = 0; party < caravan.parties(); ++party) {
-    for (int hop = 0; hop < ring.size; ++hop, plan.next_round()) {
-      const bool goes_on = hop + 1 < ring.size;
-      for (int file = 0; file < caravan.files(); ++file) {
-        const auto arriving = caravan.share(ring.at(-hop - 1), party, file);
-        if (goes_on && arriving && caravan.carrier(ring.rank, *arriving, file) == rank) {
-          plan.receive(caravan.carrier(ring.at(-1), *arriving, file), output({*arriving}));
+  const Group host = args.hosts->host_group(rank);
+  const HostRing host_ring(*args.hosts);
+  PlanBuilder plan({.blocks = args.group.size, .width = host_ring.rings() + 1});
+  for (int pass = 0; pass < host_ring.passes(); ++pass) {
+    for (int hop = 0; hop < host.size; ++hop, plan.next_round()) {
+      const bool goes_on = hop + 1 < host.size;
+      for (int ring = 0; ring < host_ring.rings(); ++ring) {
+        const auto arriving = host_ring.owner(host.at(-hop - 1), pass, ring);
+        if (goes_on && arriving && host_ring.forwarder(host.rank, *arriving, ring) == rank) {
+          plan.receive(host_ring.forwarder(host.at(-1), *arriving, ring), output({*arriving}));
         }
-        const auto held = caravan.share(ring.at(-hop), party, file);
+        const auto held = host_ring.owner(host.at(-hop), pass, ring);
         if (!held) continue;
-        if (const int holder = caravan.carrier(ring.rank, *held, file); holder != rank) {
+        if (const int holder = host_ring.forwarder(host.rank, *held, ring); holder != rank) {
           plan.receive(holder, output({*held}));
           continue;
         }
         std::vector<int> peers = args.hosts->local_peers(rank);
-        if (goes_on) peers.insert(peers.begin(), caravan.carrier(ring.at(1), *held, file));
+        if (goes_on) peers.insert(peers.begin(), host_ring.forwarder(host.at(1), *held, ring));
         plan.send(std::move(peers), hop == 0 ? input({rank}) : output({*held}));
         if (hop == 0) plan.copy(output({rank}), input({rank}));
       }

@@ -9,9 +9,9 @@
 namespace gloo_rocm {
 namespace {
 
-// What was sent is received, what was copied is copied back, and input and output change places.
-// A round's combines follow its transfers, so backwards they join the round before.
-Plan backwards(Plan gather) {
+// Turns a gather into a scatter: sends become receives, copies change direction, and input and
+// output swap. A round's combines follow its transfers, so in reverse they join the previous round.
+Plan reversed(Plan gather) {
   constexpr int kLastRound = 1 << 20;
   const auto mirror = [](Operand operand) {
     if (operand.area != Area::scratch)
@@ -36,27 +36,27 @@ Plan backwards(Plan gather) {
 // Each share goes straight to the root.
 Plan direct_gather(const PlanArgs& args) {
   const Group group = args.group;
-  PlanBuilder plan(shape_of_waves(group));
+  PlanBuilder plan(exchange_shape(group));
   if (group.rank != args.root) {
-    plan.go_to_round(1 + wave_of(group, args.root));
+    plan.go_to_round(1 + exchange_round(group, args.root));
     plan.send({args.root}, input({group.rank}));
     return plan.finish();
   }
-  // First, so that in a scatter it comes last and keeps nobody waiting.
+  // The root's own copy comes first, so that in a scatter it comes last and keeps nobody waiting.
   plan.copy(output({group.rank}), input({group.rank}));
-  for (const int peer : others_by_wave(group)) {
-    plan.go_to_round(1 + wave_of(group, peer));
+  for (const int peer : exchange_order(group)) {
+    plan.go_to_round(1 + exchange_round(group, peer));
     plan.receive(peer, output({peer}));
   }
   return plan.finish();
 }
 
-// log P rounds up a binomial tree, so that the root needs few links. Slot i comes to hold the share
-// of the rank i places on.
+// log P rounds up a binomial tree, so that the root needs few links. Slot i ends up with the share
+// of rank + i.
 Plan tree_gather(const PlanArgs& args) {
   const Group group = args.group;
   const int place = group.at(-args.root);
-  const int behind = group.size - place;  // This rank, and those between it and the root.
+  const int behind = group.size - place;  // This rank and those after it, up to the root.
   PlanBuilder plan({.blocks = group.size, .width = group.size});
   plan.copy(bundle(0), input({group.rank}));
   for (int gathered = 1; gathered < group.size; gathered *= 2) {
@@ -74,11 +74,11 @@ Plan tree_gather(const PlanArgs& args) {
 }
 
 Plan direct_scatter(const PlanArgs& args) {
-  return backwards(direct_gather(args));
+  return reversed(direct_gather(args));
 }
 
 Plan tree_scatter(const PlanArgs& args) {
-  return backwards(tree_gather(args));
+  return reversed(tree_gather(args));
 }
 
 }  // namespace gloo_rocm

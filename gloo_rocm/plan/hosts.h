@@ -1,6 +1,7 @@
-// Which ranks share a host. They may be numbered in any way, and hosts may have any number each.
+// Which ranks share a host. A host may have any number of ranks, and they need not be consecutive.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "gloo_rocm/plan/plan.h"
@@ -17,18 +18,18 @@ class Hosts {
   /// In ascending order.
   const std::vector<int>& ranks_on(int host) const { return ranks_[host]; }
 
-  /// How many ranks the hosts before `host` have. It may be count().
+  /// How many ranks the hosts before `host` have. `host` may be count().
   int ranks_before(int host) const { return ranks_before_[host]; }
 
-  /// The hosts as a group, seen from that of `rank`.
+  /// A group whose ranks are the hosts, as the host of `rank` sees it.
   Group host_group(int rank) const { return {host_of_[rank], count()}; }
   int host_of(int rank) const { return host_of_[rank]; }
 
-  /// The ranks on the host of `rank`, with it and without it.
+  /// The ranks on the host of `rank`: including `rank`, and excluding it.
   const std::vector<int>& local_ranks(int rank) const { return ranks_[host_of_[rank]]; }
   std::vector<int> local_peers(int rank) const;
 
-  /// The ranks on the emptiest host and on the fullest.
+  /// The fewest ranks on any host, and the most.
   int fewest() const { return fewest_; }
   int most() const { return most_; }
 
@@ -41,6 +42,33 @@ class Hosts {
   std::vector<int> ranks_before_{0};
   int fewest_;
   int most_ = 0;
+};
+
+/// Passes shares around a ring of hosts, so that each share crosses the network once per host.
+///
+/// K rings run side by side, where K is the fewest ranks on any host. Local rank k forwards ring k.
+/// A host with n > K ranks needs ceil(n / K) passes to send all its shares.
+class HostRing {
+ public:
+  explicit HostRing(const Hosts& hosts) : hosts_(hosts) {}
+
+  int rings() const { return hosts_.fewest(); }
+  int passes() const { return (hosts_.most() + rings() - 1) / rings(); }
+
+  /// The rank of `host` whose share travels on `ring` in `pass`, if the host has that many ranks.
+  std::optional<int> owner(int host, int pass, int ring) const {
+    const std::vector<int>& ranks = hosts_.ranks_on(host);
+    const int index = pass * rings() + ring;
+    return index < std::ssize(ranks) ? std::optional(ranks[index]) : std::nullopt;
+  }
+
+  /// The rank of `host` that forwards the share of `owner`. On the owner's host, it is the owner.
+  int forwarder(int host, int owner, int ring) const {
+    return hosts_.host_of(owner) == host ? owner : hosts_.ranks_on(host)[ring];
+  }
+
+ private:
+  const Hosts& hosts_;
 };
 
 }  // namespace gloo_rocm

@@ -9,7 +9,7 @@
 
 namespace gloo_rocm {
 
-/// A stretch of memory. That of an input is never written.
+/// A range of memory. An input's range is never written.
 struct Extent {
   std::byte* data = nullptr;
   std::size_t bytes = 0;
@@ -22,10 +22,10 @@ struct Side {
   /// The whole buffer, or the first share.
   Extent first{};
 
-  /// From one share to the next. It is 0 where a rank has only its own.
+  /// The bytes from one share to the next, or 0 if the rank has only its own share.
   std::size_t stride = 0;
 
-  /// Replaces the above if shares differ in size or lie apart.
+  /// Replaces `first` and `stride` if shares differ in size or lie apart.
   std::vector<Extent> table{};
 
   Extent share(int index) const {

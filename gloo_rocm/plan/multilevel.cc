@@ -1,5 +1,9 @@
-// Reductions that go up the levels of levels.h, and so round an input once per level. Each combine
-// says how many inputs its sources stand for, so that an average's partial results stay in range.
+// Multilevel reductions, which round an input only a few times however large the group is.
+//
+// The group is a tree of nested teams. The members of a team on level 0 are ranks, and the members
+// of a higher team are teams of the level below. The top level has one team. A team combines its
+// members' results in one pass, so an input is rounded once per level. Each combine says how many
+// inputs its sources stand for, so that an average's partial results stay in range.
 
 #include <algorithm>
 #include <map>
@@ -7,17 +11,104 @@
 #include <utility>
 
 #include "gloo_rocm/plan/algorithms.h"
-#include "gloo_rocm/plan/levels.h"
 #include "gloo_rocm/plan/patterns.h"
 
 namespace gloo_rocm {
 namespace {
 
-// One rank's part in reducing a whole buffer. A team cuts the blocks that its members have into
-// parts. Each part has a leader among the members, who reduces it and takes it to the next level.
-class Ascent {
+int power(int base, int exponent) {
+  return exponent == 0 ? 1 : base * power(base, exponent - 1);
+}
+
+// How many teams to form of `members`, with `levels` levels left including this level.
+int count_teams(int members, int levels) {
+  if (levels == 1) return 1;
+  int fan_in = 1;
+  while (power(fan_in, levels) < members) ++fan_in;
+  const int teams = (members + fan_in - 1) / fan_in;
+  // Equal teams share the work equally, which is worth a few more teams.
+  for (int more = teams; 2 * more <= 3 * teams; ++more) {
+    if (members % more == 0 && more < members && more <= power(kLargestTeam, levels - 1))
+      return more;
+  }
+  return teams;
+}
+
+// The arithmetic of the tree of teams. A member's "place" is its index within its team.
+class Levels {
  public:
-  Ascent(const PlanArgs& args, const Hosts* hosts)
+  // The teams of level 0 are the `hosts`, unless `hosts` is null or has one rank per host. Above
+  // them come `levels` more levels, whose teams are runs of about equally many members.
+  Levels(int size, const Hosts* hosts, int levels)
+      : hosts_(hosts != nullptr && hosts->most() > 1 ? hosts : nullptr), members_{size} {
+    if (hosts_ != nullptr) members_.push_back(hosts_->count());
+    while (members_.back() > 1) members_.push_back(count_teams(members_.back(), levels--));
+  }
+
+  int count() const { return static_cast<int>(members_.size()) - 1; }
+  bool is_of_hosts(int level) const { return level == 0 && hosts_ != nullptr; }
+
+  // The size of the smallest team of a level, and of the largest team.
+  int fewest(int level) const {
+    return is_of_hosts(level) ? hosts_->fewest() : members_[level] / members_[level + 1];
+  }
+  int most(int level) const {
+    return is_of_hosts(level) ? hosts_->most() : (members_[level] - 1) / members_[level + 1] + 1;
+  }
+
+  // The team of a level that contains `rank`. On level -1, each rank is its own team.
+  int team_of(int level, int rank) const {
+    if (level < 0) return rank;
+    if (is_of_hosts(level)) return hosts_->host_of(rank);
+    return ((team_of(level - 1, rank) + 1) * members_[level + 1] - 1) / members_[level];
+  }
+
+  int size_of(int level, int team) const {
+    return first_member(level, team + 1) - first_member(level, team);
+  }
+
+  // A team's members are in ascending order.
+  int member(int level, int team, int place) const {
+    return is_of_hosts(level) ? hosts_->ranks_on(team)[place] : first_member(level, team) + place;
+  }
+
+  // The place of the member that contains `rank`.
+  int place_of(int level, int rank) const {
+    if (!is_of_hosts(level))
+      return team_of(level - 1, rank) - first_member(level, team_of(level, rank));
+    const std::vector<int>& ranks = hosts_->local_ranks(rank);
+    return static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
+  }
+
+  // How many ranks each member of a team contains.
+  std::vector<int> ranks_per_member(int level, int team) const {
+    std::vector<int> counts;
+    for (int each = first_member(level, team); each < first_member(level, team + 1); ++each)
+      counts.push_back(ranks_before(level - 1, each + 1) - ranks_before(level - 1, each));
+    return counts;
+  }
+
+ private:
+  // For a host, this counts as if the host's ranks were consecutive.
+  int first_member(int level, int team) const {
+    if (is_of_hosts(level)) return hosts_->ranks_before(team);
+    return team * members_[level] / members_[level + 1];
+  }
+
+  int ranks_before(int level, int team) const {
+    return level < 0 ? team : ranks_before(level - 1, first_member(level, team));
+  }
+
+  const Hosts* hosts_;
+  std::vector<int> members_;  // The total of members on each level, and then 1.
+};
+
+// One rank's part in reducing a whole buffer. A team cuts the blocks that its members have into
+// parts. Each part has a leader among the members, who reduces the part and takes it to the next
+// level.
+class LevelReduce {
+ public:
+  LevelReduce(const PlanArgs& args, const Hosts* hosts)
       : args_(args), levels_(args.group.size, hosts, args.hierarchy.levels) {
     for (int level = 0; level < levels_.count(); ++level) blocks_ *= parts_on(level);
     Blocks held{0, blocks_};
@@ -31,14 +122,14 @@ class Ascent {
   // The leaders hand the results back down, each to the team that it got the operands from.
   Plan allreduce() const {
     PlanBuilder plan(shape(/*own_slots=*/0));
-    const auto place = [](Blocks blocks) { return output(blocks); };
-    ascend(plan, place);
+    const auto storage = [](Blocks blocks) { return output(blocks); };
+    reduce_upwards(plan, storage);
     for (int level = static_cast<int>(teams_.size()) - 1; level >= 0; --level) {
       if (is_all_pairs(level)) continue;
       const Team& team = teams_[level];
       plan.go_to_round(round_down(level));
       if (team.leads()) plan.send(team.others(), output(team.part(team.own)));
-      receive_parts(plan, team, place);
+      receive_parts(plan, team, storage);
     }
     return plan.finish();
   }
@@ -47,28 +138,28 @@ class Ascent {
   Plan reduce() const {
     const int slots = blocks_ / parts_on(0);
     const int first = teams_[0].leads() ? teams_[0].part(teams_[0].own).first : 0;
-    const auto place = [&](Blocks blocks) {
+    const auto storage = [&](Blocks blocks) {
       return args_.group.rank == args_.root ? output(blocks)
                                             : scratch(blocks.first - first, blocks);
     };
     PlanBuilder plan(shape(slots), slots);
-    ascend(plan, place);
+    reduce_upwards(plan, storage);
     for (int level = static_cast<int>(teams_.size()) - 1; level >= 0; --level) {
       const Team& team = teams_[level];
       if (!has_root(level, levels_.team_of(level, args_.group.rank))) break;
       plan.go_to_round(round_down(level));
-      if (team.own == 0) receive_parts(plan, team, place);
-      if (team.own > 0 && team.leads()) plan.send({team.leader(0)}, place(team.part(team.own)));
+      if (team.own == 0) receive_parts(plan, team, storage);
+      if (team.own > 0 && team.leads()) plan.send({team.leader(0)}, storage(team.part(team.own)));
     }
     return plan.finish();
   }
 
  private:
-  // The ranks that have the same blocks as this one on one level, one from each member of its team.
+  // On one level, the ranks that hold the same blocks as this rank: one from each team member.
   struct Team {
     std::vector<int> ranks;
-    int first = 0;  // The place of the leader of part 0. Those of the other parts follow.
-    int own = 0;    // The part that this rank leads, if there are so many.
+    int first = 0;  // The place of the leader of part 0. The leaders of later parts follow.
+    int own = 0;    // The part that this rank leads, if that is less than `parts`.
     int parts = 1;
     Blocks blocks;
 
@@ -129,14 +220,14 @@ class Ascent {
     return shape;
   }
 
-  // `place` says where this rank keeps its partial results.
-  template <class Place>
-  void ascend(PlanBuilder& plan, Place place) const {
+  // `storage` says where this rank keeps its partial results.
+  template <class Storage>
+  void reduce_upwards(PlanBuilder& plan, Storage storage) const {
     for (int level = 0; level < std::ssize(teams_); ++level) {
       const Team& team = teams_[level];
-      const auto own = [&](Blocks blocks) { return level == 0 ? input(blocks) : place(blocks); };
+      const auto own = [&](Blocks blocks) { return level == 0 ? input(blocks) : storage(blocks); };
       const auto reduce = [&](Blocks blocks) {
-        plan.combine(place(blocks), borrow_from(plan, team.ranks, args_.group.rank, own(blocks)),
+        plan.combine(storage(blocks), borrow_from(plan, team.ranks, args_.group.rank, own(blocks)),
                      is_top(level),
                      levels_.ranks_per_member(level, levels_.team_of(level, args_.group.rank)));
       };
@@ -153,10 +244,10 @@ class Ascent {
     }
   }
 
-  template <class Place>
-  static void receive_parts(PlanBuilder& plan, const Team& team, Place place) {
+  template <class Storage>
+  static void receive_parts(PlanBuilder& plan, const Team& team, Storage storage) {
     for (int index = 0; index < team.parts; ++index) {
-      if (index != team.own) plan.receive(team.leader(index), place(team.part(index)));
+      if (index != team.own) plan.receive(team.leader(index), storage(team.part(index)));
     }
   }
 
@@ -166,13 +257,13 @@ class Ascent {
   std::vector<Team> teams_;  // By level, up to the first in which this rank leads no part.
 };
 
-// One rank's part in reducing each share to its owner. In every team one rank carries a share: the
-// owner if it is in the team, and otherwise the rank that has the owner's places. A round of a team
-// takes one share to each of its ranks, and a carrier keeps the result until the next level's
+// One rank's part in reducing each share to its owner. Every team has one forwarder for a share:
+// the owner if the team contains the owner, and otherwise the rank whose places match the owner's.
+// In one round of a team, each rank reduces one share, and keeps the result for the next level's
 // round.
-class Scatter {
+class LevelReduceScatter {
  public:
-  Scatter(const PlanArgs& args, const Hosts* hosts)
+  LevelReduceScatter(const PlanArgs& args, const Hosts* hosts)
       : group_(args.group), levels_(args.group.size, hosts, args.hierarchy.levels) {
     for (int level = 0; level < levels_.count(); ++level) {
       first_slots_.push_back(first_slots_.back() + (level == 0 ? 0 : levels_.fewest(level)));
@@ -180,8 +271,9 @@ class Scatter {
     }
   }
 
-  // The small teams of a level have no rank for the last places of the large ones. So the shares go
-  // in passes, in each of which the owners have different places modulo the smallest size.
+  // The small teams of a level lack the last places of the large teams, so places wrap around at
+  // the smallest size. The shares go in passes, such that no two owners of a pass wrap to one
+  // place.
   Plan reduce_scatter() const {
     std::map<std::vector<int>, std::vector<int>> passes;
     std::vector<int> key(levels_.count());
@@ -201,24 +293,25 @@ class Scatter {
   }
 
  private:
-  int carrier(int level, int team, int owner) const {
+  int forwarder(int level, int team, int owner) const {
     if (level < 0) return team;
     if (levels_.team_of(level, owner) == team) return owner;
-    return carrier(level - 1, levels_.member(level, team, wrapped_place(level, owner)), owner);
+    return forwarder(level - 1, levels_.member(level, team, wrapped_place(level, owner)), owner);
   }
 
   int wrapped_place(int level, int owner) const {
     return levels_.place_of(level, owner) % levels_.fewest(level);
   }
 
-  // What a carrier brings to the round of a level.
+  // Where a forwarder holds its partial result for `owner` before the round of `level`.
   Operand operand_for(int level, int owner) const {
     if (level == 0) return input({owner});
     if (level == levels_.count()) return output({owner});
     return scratch(first_slots_[level] + wrapped_place(level, owner), {owner});
   }
 
-  // Reduces the shares of `owners`, who are in one team of the level, within each team of it.
+  // Reduces the shares of `owners`, who are all in one team of `level`, within each team of
+  // `level`.
   void reduce(PlanBuilder& plan, int level, std::span<const int> owners) const {
     for (auto from = owners.begin(); level > 0 && from != owners.end();) {
       const auto to = std::find_if(from, owners.end(), [&](int owner) {
@@ -228,15 +321,15 @@ class Scatter {
     }
     const int team = levels_.team_of(level, group_.rank);
     for (const int owner : owners) {
-      if (carrier(level - 1, levels_.team_of(level - 1, group_.rank), owner) != group_.rank)
+      if (forwarder(level - 1, levels_.team_of(level - 1, group_.rank), owner) != group_.rank)
         continue;
-      if (const int next = carrier(level, team, owner); next != group_.rank) {
+      if (const int next = forwarder(level, team, owner); next != group_.rank) {
         plan.send({next}, operand_for(level, owner));
         continue;
       }
       std::vector<int> ranks(levels_.size_of(level, team));
       for (int place = 0; place < std::ssize(ranks); ++place)
-        ranks[place] = carrier(level - 1, levels_.member(level, team, place), owner);
+        ranks[place] = forwarder(level - 1, levels_.member(level, team, place), owner);
       plan.combine(operand_for(level + 1, owner),
                    borrow_from(plan, ranks, group_.rank, operand_for(level, owner)),
                    level + 1 == levels_.count(), levels_.ranks_per_member(level, team));
@@ -253,15 +346,15 @@ class Scatter {
 }  // namespace
 
 Plan allreduce_by_levels(const PlanArgs& args, const Hosts* hosts) {
-  return Ascent(args, hosts).allreduce();
+  return LevelReduce(args, hosts).allreduce();
 }
 
 Plan reduce_by_levels(const PlanArgs& args, const Hosts* hosts) {
-  return Ascent(args, hosts).reduce();
+  return LevelReduce(args, hosts).reduce();
 }
 
 Plan reduce_scatter_by_levels(const PlanArgs& args, const Hosts* hosts) {
-  return Scatter(args, hosts).reduce_scatter();
+  return LevelReduceScatter(args, hosts).reduce_scatter();
 }
 
 }  // namespace gloo_rocm

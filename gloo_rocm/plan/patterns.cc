@@ -46,12 +46,12 @@ void gather_in_slots(PlanBuilder& plan, Group group, Operand own) {
 
 // The block in slot i has to travel i places, and it does so one bit of i at a time.
 void deliver_in_slots(PlanBuilder& plan, Group group) {
-  const int packed = group.size;  // The slot from which on a round's blocks lie together.
+  const int packed = group.size;  // The first slot of a round's outgoing bundle.
   const int arrived = packed + group.size / 2;
   for (int slot = 0; slot < group.size; ++slot) plan.copy(bundle(slot), input({group.at(slot)}));
 
   for (int bit = 1; bit < group.size; bit *= 2) {
-    // Calls `visit` with each run of slots that have the bit, and its place among them all.
+    // Calls `visit` with each run of slots that have the bit, and the run's offset in the bundle.
     const auto for_each_run = [&](auto visit) {
       int place = 0;
       for (int slot = bit; slot < group.size; slot += 2 * bit) {
@@ -78,12 +78,12 @@ void reduce_relayed_block(PlanBuilder& plan, Group group, Operand target) {
   plan.reduce(target, std::move(sources));
 }
 
-// The sum of two ranks is the same seen from either, so both send and receive in one round.
-int wave_of(Group group, int peer) {
-  return group.at(peer) / kWave;
+// The round depends only on the sum of the two ranks, so both ranks find the same round.
+int exchange_round(Group group, int peer) {
+  return group.at(peer) / kPeersPerRound;
 }
 
-std::vector<int> others_by_wave(Group group) {
+std::vector<int> exchange_order(Group group) {
   std::vector<int> ranks;
   for (int sum = 0; sum < group.size; ++sum) {
     const int peer = (sum - group.rank + group.size) % group.size;
@@ -92,8 +92,8 @@ std::vector<int> others_by_wave(Group group) {
   return ranks;
 }
 
-Shape shape_of_waves(Group group) {
-  return {.blocks = group.size, .width = std::clamp(group.size - 1, 1, kWave)};
+Shape exchange_shape(Group group) {
+  return {.blocks = group.size, .width = std::clamp(group.size - 1, 1, kPeersPerRound)};
 }
 
 Node binary_tree(Group group, int root) {

@@ -10,12 +10,12 @@
 
 namespace gloo_rocm {
 
-/// The ranks that run a plan, as one of them sees it.
+/// A group of `size` ranks, as the member `rank` sees it.
 struct Group {
   int rank = 0;
   int size = 1;
 
-  /// The rank `distance` places on, around the circle. The distance is at least -size.
+  /// (rank + distance) modulo size. `distance` must be at least -size.
   int at(int distance) const { return (rank + distance + size) % size; }
 
   /// All other ranks, starting with the next, so that ranks do not all address one peer first.
@@ -25,7 +25,8 @@ struct Group {
 /// Each of `ranks` once, in ascending order.
 std::vector<int> distinct_ranks(std::vector<int> ranks);
 
-/// A run of consecutive blocks of a slice. Shares need not be adjacent, so there it is one block.
+/// A run of consecutive blocks of a slice. Shares need not be adjacent, so in a collective with
+/// shares the count is 1.
 struct Blocks {
   int first = 0;
   int count = 1;
@@ -36,10 +37,11 @@ enum class Area : std::uint8_t { input, output, scratch };
 
 struct Operand {
   Area area = Area::input;
-  Blocks blocks;  ///< Which blocks these are or, in scratch, stand for.
-  int slot = 0;   ///< In scratch: where they start.
+  Blocks blocks;  ///< In scratch: the blocks whose size the operand has.
+  int slot = 0;   ///< In scratch: the first slot.
 
-  /// The slots hold any blocks, side by side. That needs all blocks to be equally long.
+  /// A bundle is a run of slots that holds arbitrary blocks side by side, so that they travel as
+  /// one transfer. All blocks must then be equally long.
   bool is_bundle = false;
 
   /// The size in blocks.
@@ -68,7 +70,8 @@ struct Receive {
   int peer = 0;
   Operand target;
 
-  /// Only this round's combines read the target, so a link may lend them its own buffer instead.
+  /// Only this round's combines read the target, so a link may lend its own buffer instead of
+  /// copying (a zero-copy receive).
   bool borrows = false;
 };
 
@@ -80,7 +83,7 @@ struct Combine {
   /// The sources hold all inputs between them, so an average or a scaled sum is scaled here.
   bool is_last = false;
 
-  /// How many inputs each source stands for, in plans that count them. See Arithmetic.
+  /// How many inputs each source stands for, in plans that scale partial sums into range.
   std::vector<int> inputs{};
 };
 
@@ -90,10 +93,10 @@ struct Round {
   std::vector<Send> sends{};
   std::vector<Receive> receives{};
   std::vector<Combine> combines{};
-  bool is_ack = false;  ///< Its transfers carry no data. See receipts.h.
+  bool is_ack = false;  ///< The transfers are acknowledgements, and carry no data.
 };
 
-/// What the tile size depends on. Equal in all ranks' plans, so that they cut alike.
+/// What the tile size depends on. All ranks' plans have the same shape, so that they cut alike.
 struct Shape {
   int blocks = 1;  ///< Per slice.
 
@@ -112,16 +115,16 @@ struct Shape {
 
 struct Plan {
   Shape shape;
-  std::vector<Round> rounds;  ///< Only those in which this rank has work.
+  std::vector<Round> rounds;  ///< Only the rounds in which this rank has work.
 
-  /// The ranks that it sends to or receives from, in ascending order.
+  /// The ranks that the plan sends to or receives from, in ascending order.
   std::vector<int> peers() const;
 };
 
 /// Writes a plan from its first round to its last.
 class PlanBuilder {
  public:
-  /// The first `own_slots` of scratch are the algorithm's to name. Loans lie behind them.
+  /// The algorithm assigns the first `own_slots` slots of scratch itself. borrow() uses the rest.
   explicit PlanBuilder(Shape shape, int own_slots = 0)
       : plan_{shape, {}}, own_slots_(own_slots), next_slot_(own_slots) {}
 
@@ -140,13 +143,13 @@ class PlanBuilder {
   /// Combines the inputs of all ranks.
   void reduce(Operand target, std::vector<Operand> inputs);
 
-  /// Adds a whole round, which ends this one.
+  /// Ends the current round, and makes `round` the current round.
   void add(Round round);
 
-  /// Ends this round, and sits out `count - 1` more.
+  /// Ends the current round, and skips `count - 1` more rounds.
   void next_round(int count = 1) { go_to_round(round_.number + count); }
 
-  /// Ends this round, unless it has that number.
+  /// Ends the current round, unless it has that number.
   void go_to_round(int number);
 
   Plan finish();

@@ -1,4 +1,4 @@
-// Reductions to one rank. The others have no output, so their partial results lie in scratch.
+// Reductions to one rank. The other ranks have no output, so their partial results lie in scratch.
 
 #include <algorithm>
 #include <utility>
@@ -12,8 +12,9 @@ namespace {
 // More levels than any binary tree has.
 constexpr int kLevels = 32;
 
-// Adds the children's partial results to `own`, and passes that up. The deepest ranks go first.
-Plan climb(PlanBuilder plan, const Node& node, Operand own) {
+// Adds the children's partial results to `own`, and sends the total to the parent. The deepest
+// ranks go first.
+Plan reduce_up(PlanBuilder plan, const Node& node, Operand own) {
   plan.go_to_round(kLevels - node.depth);
   std::vector<Operand> sources{own};
   for (const int child : node.children) sources.push_back(plan.borrow(child));
@@ -60,8 +61,8 @@ Plan direct_reduce(const PlanArgs& args) {
 
 // log P rounds up a binary tree. Each rank sends one buffer.
 Plan tree_reduce(const PlanArgs& args) {
-  return climb(PlanBuilder({.blocks = 1, .width = 3}, /*own_slots=*/1),
-               binary_tree(args.group, args.root), input());
+  return reduce_up(PlanBuilder({.blocks = 1, .width = 3}, /*own_slots=*/1),
+                   binary_tree(args.group, args.root), input());
 }
 
 // One rank per host reduces that host's inputs, and those ranks form the tree.
@@ -76,7 +77,7 @@ Plan hierarchical_reduce(const PlanArgs& args) {
     return plan.finish();
   }
   plan.combine(scratch(0), borrow_from(plan, hosts.local_ranks(rank), rank, input()));
-  return climb(std::move(plan), among_leaders(hosts, rank, args.root, binary_tree), scratch(0));
+  return reduce_up(std::move(plan), among_leaders(hosts, rank, args.root, binary_tree), scratch(0));
 }
 
 }  // namespace gloo_rocm

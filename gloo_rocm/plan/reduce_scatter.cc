@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "gloo_rocm/plan/algorithms.h"
-#include "gloo_rocm/plan/caravan.h"
 #include "gloo_rocm/plan/patterns.h"
 
 namespace gloo_rocm {
@@ -18,7 +17,7 @@ Plan direct_reduce_scatter(const PlanArgs& args) {
   return plan.finish();
 }
 
-// The same result in log P rounds, each with half of the input.
+// The same result as direct, in log P rounds that each send half of the input.
 Plan relay_reduce_scatter(const PlanArgs& args) {
   const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2 * group.size});
@@ -26,8 +25,8 @@ Plan relay_reduce_scatter(const PlanArgs& args) {
   return plan.finish();
 }
 
-// log P rounds: Bruck's allgather backwards. Slot i holds the sum so far for the rank i places on,
-// and each round hands the far part of what is left to the rank for which it is the near part.
+// log P rounds: Bruck's allgather backwards. Slot i holds the partial result for rank + i.
+// Each round sends the upper part of the remaining slots to the rank whose lower part they match.
 Plan bruck_reduce_scatter(const PlanArgs& args) {
   const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = group.size + group.size / 2}, group.size);
@@ -47,44 +46,44 @@ Plan bruck_reduce_scatter(const PlanArgs& args) {
 Plan ring_reduce_scatter(const PlanArgs& args) {
   const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2}, /*own_slots=*/1);
-  Operand carried = input({group.at(-1)});
+  Operand partial = input({group.at(-1)});
   for (int hop = 1; hop < group.size; ++hop, plan.next_round()) {
     const Blocks arriving{group.at(-hop - 1)};
-    plan.send({group.at(1)}, carried);
-    carried = hop + 1 == group.size ? output(arriving) : scratch(0, arriving);
-    plan.combine(carried, {plan.borrow(group.at(-1), input(arriving)), input(arriving)},
+    plan.send({group.at(1)}, partial);
+    partial = hop + 1 == group.size ? output(arriving) : scratch(0, arriving);
+    plan.combine(partial, {plan.borrow(group.at(-1), input(arriving)), input(arriving)},
                  /*is_last=*/hop + 1 == group.size);
   }
   return plan.finish();
 }
 
-// A ring of hosts. On each, a share's carrier reduces it within the host and adds that to what the
-// host before has passed on.
+// A ring of hosts. On each host, a share's forwarder reduces the share within the host, and adds
+// the partial result that the previous host has passed on.
 Plan hierarchical_reduce_scatter(const PlanArgs& args) {
   if (args.hierarchy.levels > 0) return reduce_scatter_by_levels(args, args.hosts);
   const int rank = args.group.rank;
   const Hosts& hosts = *args.hosts;
-  const Group ring = hosts.host_group(rank);
-  const Caravan caravan(hosts);
+  const Group host = hosts.host_group(rank);
+  const HostRing host_ring(hosts);
   PlanBuilder plan({.blocks = args.group.size, .width = hosts.most() + 1}, /*own_slots=*/1);
-  for (int party = 0; party < caravan.parties(); ++party) {
-    for (int hop = 0; hop < ring.size; ++hop, plan.next_round()) {
-      for (int file = 0; file < caravan.files(); ++file) {
-        const auto leaving = caravan.share(ring.at(-hop), party, file);
-        if (hop > 0 && leaving && caravan.carrier(ring.rank, *leaving, file) == rank) {
-          plan.send({caravan.carrier(ring.at(1), *leaving, file)}, scratch(0, {*leaving}));
+  for (int pass = 0; pass < host_ring.passes(); ++pass) {
+    for (int hop = 0; hop < host.size; ++hop, plan.next_round()) {
+      for (int ring = 0; ring < host_ring.rings(); ++ring) {
+        const auto leaving = host_ring.owner(host.at(-hop), pass, ring);
+        if (hop > 0 && leaving && host_ring.forwarder(host.rank, *leaving, ring) == rank) {
+          plan.send({host_ring.forwarder(host.at(1), *leaving, ring)}, scratch(0, {*leaving}));
         }
-        const auto due = caravan.share(ring.at(-hop - 1), party, file);
+        const auto due = host_ring.owner(host.at(-hop - 1), pass, ring);
         if (!due) continue;
-        if (const int carrier = caravan.carrier(ring.rank, *due, file); carrier != rank) {
-          plan.send({carrier}, input({*due}));
+        if (const int forwarder = host_ring.forwarder(host.rank, *due, ring); forwarder != rank) {
+          plan.send({forwarder}, input({*due}));
           continue;
         }
         const Operand sum = *due == rank ? output({rank}) : scratch(0, {*due});
         plan.combine(sum, borrow_from(plan, hosts.local_ranks(rank), rank, input({*due})),
-                     /*is_last=*/ring.size == 1);
+                     /*is_last=*/host.size == 1);
         if (hop == 0) continue;
-        plan.combine(sum, {plan.borrow(caravan.carrier(ring.at(-1), *due, file), sum), sum},
+        plan.combine(sum, {plan.borrow(host_ring.forwarder(host.at(-1), *due, ring), sum), sum},
                      /*is_last=*/*due == rank);
       }
     }

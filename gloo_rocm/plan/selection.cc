@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "gloo_rocm/plan/levels.h"
-
 namespace gloo_rocm {
 namespace {
 
@@ -11,7 +9,7 @@ using enum Algorithm;
 
 constexpr std::size_t kKiB = 1024;
 
-// One tile for every path, where that is what makes them all give the same bits.
+// Where the cut affects the rounding, all transports and devices use this tile and give equal bits.
 constexpr std::size_t kFixedTile = 255 * kKiB;
 
 // Up to this size, a call gains more from few messages than from sharing its work among ranks.
@@ -26,9 +24,9 @@ Algorithm broadcast_among(int size, std::size_t bytes) {
 }
 
 // docs/algorithms.md lists the switch points, and says which are measured.
-class Chooser {
+class Selector {
  public:
-  Chooser(const CallTraits& traits, const Topology& topology)
+  Selector(const CallTraits& traits, const Topology& topology)
       : traits_(traits), topology_(topology) {}
 
   Algorithm choose() const {
@@ -39,7 +37,7 @@ class Chooser {
       case Collective::reduce: return reduce();
       case Collective::allgather: return allgather();
       case Collective::reduce_scatter: return reduce_scatter();
-      case Collective::all_to_all: return spares_messages(256) ? bruck : direct;
+      case Collective::all_to_all: return prefers_relaying(256) ? bruck : direct;
       case Collective::gather:
       case Collective::scatter: break;
     }
@@ -54,14 +52,14 @@ class Chooser {
   }
   bool goes_by_rank() const { return !is_large_group() || order_ == Order::by_rank; }
 
-  bool counts_messages() const {
+  bool is_latency_bound() const {
     return topology_.has_sockets && size_ > 3 && !traits_.is_on_device;
   }
 
-  // Whether a share is better sent on detours, in log P messages, than straight to its rank.
-  bool spares_messages(std::size_t most_in_large_group) const {
+  // Whether relaying the shares, in log P messages, beats sending each share straight to its rank.
+  bool prefers_relaying(std::size_t most_in_large_group) const {
     return is_large_group() ? has_small_shares(most_in_large_group)
-                            : counts_messages() && has_small_shares(8 * kKiB);
+                            : is_latency_bound() && has_small_shares(8 * kKiB);
   }
 
   // A ring of many hosts takes too many rounds for small shares.
@@ -86,7 +84,7 @@ class Chooser {
     const auto up_to = [this](std::size_t most, Algorithm small) {
       return bytes_ <= most ? small : direct;
     };
-    // The others would have a rank link to every peer for a few bytes.
+    // The other ordered algorithms would link a rank to every peer for a few bytes.
     if (is_large_group()) return up_to(512 * kKiB / size_, bruck);
     // A round through the GPU costs more than moving this much, so it is rounds that count. Two
     // ranks move no more in one round than in two.
@@ -116,12 +114,12 @@ class Chooser {
   Algorithm allgather() const {
     if (shares_go_by_host()) return hierarchical;
     if (is_large_group()) return has_small_shares(1 * kKiB) ? bruck : ring;
-    return counts_messages() && has_small_shares(32 * kKiB) ? bruck : direct;
+    return is_latency_bound() && has_small_shares(32 * kKiB) ? bruck : direct;
   }
 
   Algorithm reduce_scatter() const {
     if (shares_go_by_host()) return hierarchical;
-    if (goes_by_rank()) return spares_messages(1 * kKiB) ? relay : direct;
+    if (goes_by_rank()) return prefers_relaying(1 * kKiB) ? relay : direct;
     if (order_ == Order::by_level) return has_small_shares(1 * kKiB) ? relay : multilevel;
     return has_small_shares(1 * kKiB) ? bruck : ring;
   }
@@ -199,7 +197,7 @@ std::size_t small_pinned_round_bytes(int group_size) {
 }
 
 Algorithm choose_algorithm(const CallTraits& traits, const Topology& topology) {
-  return Chooser(traits, topology).choose();
+  return Selector(traits, topology).choose();
 }
 
 Hierarchy choose_hierarchy(const CallTraits& traits, const Topology& topology,
@@ -215,7 +213,7 @@ int most_rails(const CallTraits& traits, const Topology& topology) {
   return static_cast<int>(std::clamp<std::size_t>(worth, 1, topology.rails));
 }
 
-// A link to every rank of a large group takes enough descriptors as it is.
+// An algorithm that links all ranks of a large group gets one rail, to limit its descriptors.
 int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm algorithm) {
   const bool links_all = algorithm == direct || algorithm == all_pairs || algorithm == star;
   return links_all && topology.size > kLargestOrderedGroup ? 1 : most_rails(traits, topology);

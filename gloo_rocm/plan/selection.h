@@ -20,18 +20,18 @@ struct Topology {
   int rails = 1;                   ///< The most that a call may use.
 };
 
-/// What a call asks for, as far as the choice depends on it.
+/// The properties of a call that the choice of algorithm and tiling depends on.
 struct CallTraits {
   Collective collective = Collective::allreduce;
 
-  /// Of the buffer, or of the largest share. Ranks may differ in it if it is_pairwise().
+  /// The size of the buffer, or of the largest share. In a pairwise call, ranks may differ in it.
   std::size_t bytes = 0;
 
-  Order loosest_order = Order::any;
+  Order loosest_order = Order::any;  ///< The loosest order that the call permits.
   bool is_on_device = false;
   bool is_uneven = false;
 
-  /// The loosest order that the library chooses by itself, if that is stricter.
+  /// The loosest order that the library chooses by itself, if stricter than `loosest_order`.
   Order loosest_default = Order::any;
 
   /// Whether a rank's input is a reduction of replicas, and so has been rounded once already.
@@ -55,28 +55,28 @@ inline constexpr std::size_t kSharedMemoryRoundBytes = 512 << 10;
 inline constexpr std::size_t kSocketRoundBytes = 2 << 20;
 inline constexpr std::size_t kLargePinnedRoundBytes = 2 << 20;
 
-/// The same for a device call that has only a small staging area, and one lane.
+/// The bound of a round for GpuPath::small_pinned, which has one lane.
 std::size_t small_pinned_round_bytes(int group_size);
 
-/// Ranks on one host, up to this many, read each other's GPU memory. All that a slice holds there
-/// is bounded, for each lane.
+/// A group on one host with up to this many ranks may use GpuPath::ipc. All the blocks that a slice
+/// then holds in one lane fit in kIpcSliceBytes.
 inline constexpr int kLargestIpcGroup = 16;
 inline constexpr std::size_t kIpcSliceBytes = 32 << 20;
 
 /// What a device call's payloads pass through: a small or a large area of pinned memory, or GPU
-/// memory that all ranks have mapped.
+/// memory that all ranks have mapped through IPC.
 enum class GpuPath : std::uint8_t { small_pinned, large_pinned, ipc };
 
 Algorithm choose_algorithm(const CallTraits& traits, const Topology& topology);
 
-/// What PlanArgs::across is for `algorithm`.
+/// The PlanArgs::hierarchy for `algorithm`.
 Hierarchy choose_hierarchy(const CallTraits& traits, const Topology& topology, Algorithm algorithm);
 
-/// How many rails a call is large enough for, and how many of those an algorithm uses.
+/// How many rails a call is large enough for, and how many of them an algorithm uses.
 int most_rails(const CallTraits& traits, const Topology& topology);
 int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm algorithm);
 
-/// For shared staging, the shape's width is the most blocks_held() of any rank.
+/// For GpuPath::ipc, `shape.width` must be the most blocks_held() of any rank.
 Tiling choose_tiling(const CallTraits& traits, const Topology& topology, Shape shape,
                      GpuPath gpu_path = GpuPath::large_pinned, int rails = 1);
 

@@ -27,7 +27,8 @@ struct Slice {
   std::size_t bytes = 0;
   std::size_t block_bytes = 0;
 
-  /// No block of a buffer starts later, within the slice. So the last ones may overlap instead.
+  /// No block starts later than this offset in the slice. Lowering it makes the last blocks
+  /// overlap.
   std::size_t latest_start = bytes;
 
   std::size_t start_of(int block) const { return std::min(block * block_bytes, latest_start); }
@@ -37,8 +38,8 @@ class Tiling {
  public:
   Tiling() = default;
 
-  /// Even an empty buffer has one slice, so that ranks still compare their calls. Shares are cut as
-  /// the largest of them would be into single blocks.
+  /// Even an empty buffer has one slice, so that ranks still compare their calls. For a collective
+  /// with shares, pass the size of the largest share, and one block.
   Tiling(std::size_t bytes, int blocks, std::size_t tile, int lanes) : lanes_(lanes) {
     tile = std::max(tile - tile % kBlockAlignment, kBlockAlignment);
     whole_ = {0, tile * blocks, tile};
@@ -53,7 +54,7 @@ class Tiling {
     limit_lanes();
   }
 
-  /// For Shape::has_equal_blocks.
+  /// Makes all blocks equally long, for a plan with Shape::has_equal_blocks.
   void overlap_last_blocks() {
     last_.block_bytes = std::min(last_.block_bytes, last_.bytes);
     last_.latest_start = last_.bytes - last_.block_bytes;

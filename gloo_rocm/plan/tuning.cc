@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "support/parse.h"
+#include "support/sha256.h"
 
 namespace gloo_rocm {
 
@@ -15,20 +16,8 @@ using Format = TuningFormat;
 
 namespace {
 
-// Editors may begin a file with one. The last two are UTF-16's.
-constexpr std::array<std::string_view, 3> kByteOrderMarks{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"};
-
-// If a stretch has been zeroed, makes its line the last. UTF-16 has NULs too, but no three in a
-// row.
-bool cut_at_hole(std::string& text) {
-  const bool is_utf16 = text.find('\0') < 2 || text.find(kByteOrderMarks[1]) != std::string::npos ||
-                        text.find(kByteOrderMarks[2]) != std::string::npos;
-  const std::size_t hole = text.find(std::string(is_utf16 ? 3 : 1, '\0'));
-  if (hole == std::string::npos) return false;
-  text.resize(hole + 1);
-  text.back() = ' ';
-  return true;
-}
+// An editor may begin a UTF-8 file with this mark, and `cat` may then put it on any line.
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 std::string_view take_line(std::string_view& rest) {
   const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
@@ -45,16 +34,17 @@ class Tuning::Parser {
   void read(std::string_view line) {
     const std::vector<std::string_view> words = split(line.substr(0, line.find('#')), " \t,;");
     if (words.empty()) return;
-    if (!is_in_part_) return read_title(words);
+    if (!is_in_section_) return read_title(words);
     if (words.size() > 1 || to_lower(words[0]) != Format::kEnd) return read_rule(words);
-    is_in_part_ = false;
-    has_part_ = true;
-    subject_.reset();
+    is_in_section_ = false;
+    has_section_ = true;
+    last_key_.reset();
   }
 
   Tuning finish() {
-    if (is_in_part_) fault("the file has been cut short: the line '", Format::kEnd, "' is missing");
-    if (!has_part_) fault("the file is empty");
+    if (is_in_section_)
+      fault("the file has been cut short: the line '", Format::kEnd, "' is missing");
+    if (!has_section_) fault("the file is empty");
     return std::move(tuning_);
   }
 
@@ -74,7 +64,7 @@ class Tuning::Parser {
       fault("its format is version ", *version, ", but gloo_rocm ", kVersion, " reads version ",
             Format::kVersion);
     }
-    is_in_part_ = true;
+    is_in_section_ = true;
   }
 
   void read_rule(const std::vector<std::string_view>& words) {
@@ -82,52 +72,48 @@ class Tuning::Parser {
     if (words.size() != columns.size())
       fault("it has ", words.size(), " words, but a rule has these: ", join(columns, ", "));
     const int ranks = parse_integer(columns[0], words[0], 1, std::numeric_limits<int>::max());
-    const Subject subject{ranks, parse_integer(columns[1], words[1], 1, ranks),
-                          parse_choice(columns[2], words[2], Format::kLinks) == 1,
-                          parse_choice(columns[3], words[3], Format::kMemories) == 1,
-                          parse_enum<Collective>(columns[4], words[4])};
+    const RuleKey key{ranks, parse_integer(columns[1], words[1], 1, ranks),
+                      parse_choice(columns[2], words[2], Format::kLinks) == 1,
+                      parse_choice(columns[3], words[3], Format::kMemories) == 1,
+                      parse_enum<Collective>(columns[4], words[4])};
     const std::int64_t from = to_integer(words[5]).value_or(-1);
     if (from < 0) refuse(columns[5], words[5], "a number of bytes");
     const auto algorithm = parse_enum<Algorithm>(columns[6], words[6]);
-    if (subject.hosts > 1 && !subject.has_sockets) fault("shared memory does not join hosts");
-    if (algorithm != Algorithm::automatic &&
-        find_algorithm(subject.collective, algorithm) == nullptr)
-      fault(name_of(subject.collective), " has no algorithm ", name_of(algorithm));
-    add(subject, static_cast<std::size_t>(from), algorithm);
+    if (key.hosts > 1 && !key.has_sockets) fault("shared memory does not join hosts");
+    if (algorithm != Algorithm::automatic && find_algorithm(key.collective, algorithm) == nullptr)
+      fault(name_of(key.collective), " has no algorithm ", name_of(algorithm));
+    add(key, static_cast<std::size_t>(from), algorithm);
   }
 
-  // Two measurements of one thing would otherwise be mixed.
-  void add(const Subject& subject, std::size_t from, Algorithm algorithm) {
-    std::map<std::size_t, Algorithm>& rules = tuning_.rules_[subject];
-    if (!rules.empty() && subject != subject_)
-      fault("an earlier list has rules for the same ", name_of(subject.collective), " already");
+  // Refuses a second list for the same key, which would mix two measurements.
+  void add(const RuleKey& key, std::size_t from, Algorithm algorithm) {
+    std::map<std::size_t, Algorithm>& rules = tuning_.rules_[key];
+    if (!rules.empty() && key != last_key_)
+      fault("an earlier list has rules for the same ", name_of(key.collective), " already");
     if (!rules.empty() && from <= rules.rbegin()->first)
       fault("sizes must grow, but ", from, " follows ", rules.rbegin()->first);
     rules[from] = algorithm;
-    subject_ = subject;
+    last_key_ = key;
   }
 
   Tuning tuning_;
-  bool is_in_part_ = false;
-  bool has_part_ = false;
-  std::optional<Subject> subject_;  // Of the last rule.
+  bool is_in_section_ = false;
+  bool has_section_ = false;
+  std::optional<RuleKey> last_key_;  // The key of the previous rule.
 };
 
-Tuning Tuning::parse(const NamedFile& file, std::string text) {
-  const bool has_hole = cut_at_hole(text);
-  std::erase(text, '\0');
+Tuning Tuning::parse(const NamedFile& file, std::string_view text) {
+  const bool has_nul = text.find('\0') != std::string_view::npos;
   Parser parser;
   std::size_t number = 0;
   try {
     for (std::string_view rest = text; !rest.empty();) {
       std::string_view line = take_line(rest);
       ++number;
-      if (has_hole && rest.empty())
-        throw InvalidArgument("it holds NUL bytes, as a file does that was not written whole.");
-      for (const std::string_view mark : kByteOrderMarks) {
-        if (line.starts_with(mark)) line.remove_prefix(mark.size());
-      }
-      parser.read(line);
+      if (line.find('\0') != std::string_view::npos)
+        throw InvalidArgument("it holds NUL bytes, so it is damaged, or is UTF-16 and not UTF-8.");
+      if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+      if (!has_nul) parser.read(line);  // Otherwise the NUL is the fault to report.
     }
     return parser.finish();
   } catch (const InvalidArgument& error) {
@@ -153,27 +139,23 @@ Algorithm Tuning::choose(const CallTraits& traits, const Topology& topology) con
 
 bool Tuning::is_for_others_than(const Topology& topology) const {
   return !rules_.empty() && std::ranges::none_of(rules_, [&topology](const auto& rule) {
-    const Subject& subject = rule.first;
-    return subject.ranks == topology.size && subject.hosts == topology.hosts.count() &&
-           subject.has_sockets == topology.has_sockets;
+    const RuleKey& key = rule.first;
+    return key.ranks == topology.size && key.hosts == topology.hosts.count() &&
+           key.has_sockets == topology.has_sockets;
   });
 }
 
-// FNV-1a. Ranks must not be mistaken about their files, but need no defence against each other.
 std::string Tuning::describe() const {
   if (rules_.empty()) return "no tuning";
-  std::uint64_t digest = 0xcbf29ce484222325;
-  for (const auto& [subject, rules] : rules_) {
+  std::string text;
+  for (const auto& [key, rules] : rules_) {
     for (const auto& [from, algorithm] : rules) {
-      for (const char letter :
-           concat(subject.ranks, " ", subject.hosts, Format::kLinks[subject.has_sockets ? 1 : 0],
-                  Format::kMemories[subject.is_on_device ? 1 : 0], name_of(subject.collective),
-                  from, name_of(algorithm))) {
-        digest = (digest ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-      }
+      text += concat(key.ranks, " ", key.hosts, Format::kLinks[key.has_sockets ? 1 : 0],
+                     Format::kMemories[key.is_on_device ? 1 : 0], name_of(key.collective), from,
+                     name_of(algorithm));
     }
   }
-  return concat("a tuning file with the checksum ", digest % 10'000'000'000);
+  return "a tuning file with the checksum " + fingerprint(text);
 }
 
 }  // namespace gloo_rocm

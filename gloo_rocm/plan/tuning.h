@@ -27,36 +27,37 @@ struct TuningFormat {
 
 class Tuning {
  public:
-  /// Each throws InvalidArgument, naming the file, the line and the fault.
+  /// Both throw InvalidArgument, naming the file, the line and the fault.
   static Tuning load(const NamedFile& file) { return parse(file, file.read()); }
-  static Tuning parse(const NamedFile& file, std::string text);
+  static Tuning parse(const NamedFile& file, std::string_view text);
 
-  /// The file's algorithm if it has one that serves, and otherwise the library's. The file's must
-  /// keep to an order at least as strict as the library's does.
+  /// The file's algorithm if a rule applies to the call, and otherwise the library's algorithm. A
+  /// rule does not apply if its algorithm reduces in a looser order than the library's algorithm.
   Algorithm choose(const CallTraits& traits, const Topology& topology) const;
 
   /// Whether there are rules, but only for other layouts.
   bool is_for_others_than(const Topology& topology) const;
 
-  /// Equal for files with the same rules, however they are laid out.
+  /// A text for ranks to compare. It is equal for files with the same rules, however they are laid
+  /// out.
   std::string describe() const;
 
  private:
   class Parser;
 
   // The calls that one list of switch points is for.
-  struct Subject {
+  struct RuleKey {
     int ranks;
     int hosts;
     bool has_sockets;
     bool is_on_device;
     Collective collective;
 
-    auto operator<=>(const Subject&) const = default;
+    auto operator<=>(const RuleKey&) const = default;
   };
 
-  // By the size from which on each applies.
-  std::map<Subject, std::map<std::size_t, Algorithm>> rules_;
+  // The inner key is the size from which a rule applies.
+  std::map<RuleKey, std::map<std::size_t, Algorithm>> rules_;
 };
 
 }  // namespace gloo_rocm

@@ -1,4 +1,4 @@
-target_sources(gloo_rocm_objects PRIVATE cpu.cc function.cc)
+target_sources(gloo_rocm_objects PRIVATE cpu.cc)
 
 # Builds vector_kernels.cc for one instruction set. Results must not depend on the builder's
 # flags, and the kernels rely on inlining, so these flags hold in every kind of build.

@@ -42,7 +42,7 @@ GLOO_ROCM_KERNEL_INLINE To reinterpret(const From& value) {
 }
 
 /// A bool as it lies in memory, where it may be any byte.
-enum class Truth : std::uint8_t {};
+enum class BoolByte : std::uint8_t {};
 
 template <class Part>
 struct Complex {
@@ -55,7 +55,7 @@ struct AnyFloat8 {
   std::uint8_t bits;
 };
 
-/// The element type of the code that serves T.
+/// The element type of the kernel that serves T.
 template <class T>
 using KernelElement = std::conditional_t<std::is_class_v<T> && sizeof(T) == 1, AnyFloat8, T>;
 
@@ -72,7 +72,7 @@ struct KernelParameters {
   detail::Float8Format format;
 };
 
-// Each half is exactly a float, and GPUs have an instruction for either direction.
+// Every Float16 is exactly a float, and GPUs have an instruction for either direction.
 GLOO_ROCM_KERNEL_INLINE float widen(Float16 value) {
 #if defined(__CUDA_ARCH__)
   float wide;
@@ -85,7 +85,7 @@ GLOO_ROCM_KERNEL_INLINE float widen(Float16 value) {
 #endif
 }
 
-/// Rounds to Float16 or BFloat16. A NaN becomes the positive quiet one with no payload.
+/// Rounds to Float16 or BFloat16. A NaN becomes the positive quiet NaN with no payload.
 template <class T>
 GLOO_ROCM_KERNEL_INLINE T narrow(float value) {
   constexpr bool kIsHalf = std::is_same_v<T, Float16>;
@@ -121,9 +121,9 @@ using BitsOf =
                        std::conditional_t<sizeof(Value) == 4, std::uint32_t, std::uint64_t>,
                        decltype(Value{} < Value{})>;
 
-/// The bits of `a` or those of `b`.
+/// The bitwise or of two floating-point values.
 template <class Value>
-GLOO_ROCM_KERNEL_INLINE Value either_bits(Value a, Value b) {
+GLOO_ROCM_KERNEL_INLINE Value bitwise_or(Value a, Value b) {
   return reinterpret<Value>(reinterpret<BitsOf<Value>>(a) | reinterpret<BitsOf<Value>>(b));
 }
 
@@ -139,7 +139,7 @@ GLOO_ROCM_KERNEL_INLINE Value widen_float8(IntsOf<Value> bytes,
   const Ints magnitude = bytes & 0x7f;
   const int rebias = (127 - format.bias) << 23;
   const auto as_normal = reinterpret<Value>((magnitude << (23 - format.fraction_bits)) + rebias);
-  // Doubles the value and takes its leading 1 away. That is less only where the exponent is 0.
+  // Doubles the value and takes its leading 1 away. That is smaller only if the exponent is 0.
   const Value as_subnormal = as_normal + as_normal - reinterpret<float>(rebias + (1 << 23));
   Ints bits = reinterpret<Ints>(as_subnormal < as_normal ? as_subnormal : as_normal);
   // With an exponent of all ones, the fraction decides between infinity and NaN in any format.
@@ -184,10 +184,10 @@ GLOO_ROCM_KERNEL_INLINE Wide<T> weight_of(int source, const Scaling& scaling) {
 /// What is done to each widened input before it is combined.
 template <class T, ReduceOp op, class Value>
 GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, [[maybe_unused]] Wide<T> weight) {
-  if constexpr (std::is_same_v<T, Truth> && std::is_integral_v<Value>) {
+  if constexpr (std::is_same_v<T, BoolByte> && std::is_integral_v<Value>) {
     // A comparison's result takes a pair of scalar registers on AMD GPUs, which then run out.
     return static_cast<Value>((input + 0xff) >> 8);
-  } else if constexpr (std::is_same_v<T, Truth>) {
+  } else if constexpr (std::is_same_v<T, BoolByte>) {
     return input != 0 ? static_cast<Value>(Value{} + 1) : Value{};
   } else if constexpr (op == ReduceOp::scaled_sum) {
     return input * weight;
@@ -196,7 +196,7 @@ GLOO_ROCM_KERNEL_INLINE Value prepare(Value input, [[maybe_unused]] Wide<T> weig
   }
 }
 
-/// a op b, for elements of type T. An average sums here and divides in conclude().
+/// a op b, for elements of type T. An average sums here and divides in finalize().
 template <class T, ReduceOp op, class Value>
 GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
   if constexpr (op == ReduceOp::sum || op == ReduceOp::average || op == ReduceOp::scaled_sum) {
@@ -222,7 +222,7 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
 #endif
     // The two picks differ only for a NaN or for zeros of opposite sign. Merging their bits then
     // gives a NaN, or -0.
-    return either_bits<Value>(a < b ? a : b, b < a ? b : a);
+    return bitwise_or<Value>(a < b ? a : b, b < a ? b : a);
   } else {
     return -apply<T, ReduceOp::min, Value>(-a, -b);
   }
@@ -230,7 +230,7 @@ GLOO_ROCM_KERNEL_INLINE Value apply(Value a, Value b) {
 
 /// What is left to do to a floating-point total before it is rounded to its type.
 template <class T, ReduceOp op, class Value>
-GLOO_ROCM_KERNEL_INLINE Value conclude(Value total, const Scaling& scaling) {
+GLOO_ROCM_KERNEL_INLINE Value finalize(Value total, const Scaling& scaling) {
   if constexpr (op == ReduceOp::average || op == ReduceOp::scaled_sum) {
     // The reciprocal of a power of two is exact, and multiplying is much quicker.
     const auto divisor = static_cast<Wide<T>>(scaling.divisor);
@@ -240,10 +240,10 @@ GLOO_ROCM_KERNEL_INLINE Value conclude(Value total, const Scaling& scaling) {
   }
 }
 
-/// Hardware disagrees on which NaN an operation yields, so every NaN becomes the positive quiet one
-/// with no payload. It is chosen as an integer: arithmetic would make it the hardware's own again.
+/// Hardware disagrees on which NaN an operation yields, so every NaN becomes the positive quiet NaN
+/// with no payload. It is selected as an integer, since arithmetic would yield the hardware's NaN.
 template <class T, class Value>
-GLOO_ROCM_KERNEL_INLINE Value with_plain_nan(Value value) {
+GLOO_ROCM_KERNEL_INLINE Value with_canonical_nan(Value value) {
   using Bits = BitsOf<Value>;
   using Scalar = std::conditional_t<sizeof(Wide<T>) == 4, std::int32_t, std::int64_t>;
   constexpr auto kNan = static_cast<Scalar>(sizeof(Scalar) == 4 ? 0x7fc00000 : 0x7ff8000000000000);
@@ -255,40 +255,40 @@ GLOO_ROCM_KERNEL_INLINE Value with_plain_nan(Value value) {
 template <class T, ReduceOp op>
 class Accumulator {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(T first, const KernelParameters& given) {
-    value_ = prepare<T, op>(to_wide(first, given), weight(0, given));
+  GLOO_ROCM_KERNEL_INLINE void start(T first, const KernelParameters& params) {
+    value_ = prepare<T, op>(to_wide(first, params), weight(0, params));
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next, int source, const KernelParameters& given) {
-    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, given), weight(source, given)));
+  GLOO_ROCM_KERNEL_INLINE void add(T next, int source, const KernelParameters& params) {
+    value_ = apply<T, op>(value_, prepare<T, op>(to_wide(next, params), weight(source, params)));
   }
 
-  GLOO_ROCM_KERNEL_INLINE T result(const KernelParameters& given) const {
-    const Wide<T> total = conclude<T, op>(value_, given.scaling);
+  GLOO_ROCM_KERNEL_INLINE T result(const KernelParameters& params) const {
+    const Wide<T> total = finalize<T, op>(value_, params.scaling);
     if constexpr (!Floating<T>) {
       return static_cast<T>(total);
     } else if constexpr (std::is_same_v<T, AnyFloat8>) {
-      return {static_cast<std::uint8_t>(narrow_float8(total, given.format))};
+      return {static_cast<std::uint8_t>(narrow_float8(total, params.format))};
     } else if constexpr (std::is_class_v<T>) {
       return narrow<T>(total);
     } else {
-      return with_plain_nan<T>(total);
+      return with_canonical_nan<T>(total);
     }
   }
 
  private:
-  GLOO_ROCM_KERNEL_INLINE static Wide<T> weight(int source, const KernelParameters& given) {
-    if constexpr (op == ReduceOp::scaled_sum) return weight_of<T>(source, given.scaling);
+  GLOO_ROCM_KERNEL_INLINE static Wide<T> weight(int source, const KernelParameters& params) {
+    if constexpr (op == ReduceOp::scaled_sum) return weight_of<T>(source, params.scaling);
     return 1;
   }
 
-  GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element, const KernelParameters& given) {
+  GLOO_ROCM_KERNEL_INLINE static Wide<T> to_wide(T element, const KernelParameters& params) {
     if constexpr (std::is_same_v<T, Float16>) {
       return widen(element);
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       return reinterpret<float>(std::uint32_t{element.bits()} << 16);
     } else if constexpr (std::is_same_v<T, AnyFloat8>) {
-      return widen_float8<float>(element.bits, given.format);
+      return widen_float8<float>(element.bits, params.format);
     } else {
       return static_cast<Wide<T>>(element);
     }
@@ -301,18 +301,18 @@ class Accumulator {
 template <class Part>
 class Accumulator<Complex<Part>, ReduceOp::product> {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(Complex<Part> first, const KernelParameters& /*given*/) {
+  GLOO_ROCM_KERNEL_INLINE void start(Complex<Part> first, const KernelParameters& /*params*/) {
     value_ = first;
   }
 
   GLOO_ROCM_KERNEL_INLINE void add(Complex<Part> next, int /*source*/,
-                                   const KernelParameters& /*given*/) {
+                                   const KernelParameters& /*params*/) {
     value_ = {times(value_.real, next.real) - times(value_.imaginary, next.imaginary),
               times(value_.real, next.imaginary) + times(value_.imaginary, next.real)};
   }
 
-  GLOO_ROCM_KERNEL_INLINE Complex<Part> result(const KernelParameters& /*given*/) const {
-    return {with_plain_nan<Part>(value_.real), with_plain_nan<Part>(value_.imaginary)};
+  GLOO_ROCM_KERNEL_INLINE Complex<Part> result(const KernelParameters& /*params*/) const {
+    return {with_canonical_nan<Part>(value_.real), with_canonical_nan<Part>(value_.imaginary)};
   }
 
  private:
@@ -333,12 +333,12 @@ class Accumulator<Complex<Part>, ReduceOp::product> {
 template <std::integral T>
 class Accumulator<T, ReduceOp::average> {
  public:
-  GLOO_ROCM_KERNEL_INLINE void start(T first, const KernelParameters& given) {
+  GLOO_ROCM_KERNEL_INLINE void start(T first, const KernelParameters& params) {
     high_ = low_ = 0;
-    add(first, 0, given);
+    add(first, 0, params);
   }
 
-  GLOO_ROCM_KERNEL_INLINE void add(T next, int /*source*/, const KernelParameters& /*given*/) {
+  GLOO_ROCM_KERNEL_INLINE void add(T next, int /*source*/, const KernelParameters& /*params*/) {
     if constexpr (sizeof(T) == 8) {
       high_ += static_cast<std::int64_t>(next >> 32);
       low_ += static_cast<std::uint32_t>(next);
@@ -347,8 +347,8 @@ class Accumulator<T, ReduceOp::average> {
     }
   }
 
-  GLOO_ROCM_KERNEL_INLINE T result(const KernelParameters& given) const {
-    const int sources = given.scaling.divisor;
+  GLOO_ROCM_KERNEL_INLINE T result(const KernelParameters& params) const {
+    const int sources = params.scaling.divisor;
     // A 64-bit division is long code on a GPU. 32 bits hold the sum of 32,768 short integers.
     if constexpr (sizeof(T) < 4) return static_cast<T>(static_cast<std::int32_t>(low_) / sources);
     if constexpr (sizeof(T) < 8) return static_cast<T>(low_ / sources);
@@ -367,11 +367,11 @@ class Accumulator<T, ReduceOp::average> {
 /// Reduces the element at byte `offset` of `count` sources, at any alignment.
 template <class T, ReduceOp op, class Sources>
 GLOO_ROCM_KERNEL_INLINE void reduce_element(std::byte* target, const Sources& sources, int count,
-                                            std::size_t offset, const KernelParameters& given) {
+                                            std::size_t offset, const KernelParameters& params) {
   Accumulator<T, op> accumulator;
-  accumulator.start(load<T>(sources[0] + offset), given);
-  for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset), i, given);
-  store(target + offset, accumulator.result(given));
+  accumulator.start(load<T>(sources[0] + offset), params);
+  for (int i = 1; i < count; ++i) accumulator.add(load<T>(sources[i] + offset), i, params);
+  store(target + offset, accumulator.result(params));
 }
 
 }  // namespace gloo_rocm

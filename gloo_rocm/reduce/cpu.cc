@@ -4,12 +4,19 @@
 #include <cpuid.h>
 #endif
 
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "gloo_rocm/error.h"
+#include "support/text.h"
+
 namespace gloo_rocm {
 
 std::vector<InstructionSet> usable_instruction_sets() {
   std::vector<InstructionSet> sets;
 #if defined(GLOO_ROCM_X86_KERNELS)
-  // The builtins also ask whether the kernel saves the wide registers. Older ones lack "f16c".
+  // The builtins also check that the OS saves the wide registers. Older compilers lack "f16c".
   __builtin_cpu_init();
   unsigned features = 0;
   unsigned unused = 0;
@@ -31,6 +38,30 @@ std::vector<InstructionSet> usable_instruction_sets() {
 CpuKernel find_cpu_kernel(DataType type, ReduceOp op) {
   static const InstructionSet fastest = usable_instruction_sets().front();
   return fastest.find_kernel(type, op);
+}
+
+void apply_function(const Reduction::Function& function, DataType type, std::byte* target,
+                    std::span<const std::byte* const> sources, std::size_t bytes) try {
+  constexpr std::size_t kPiece = 8 << 10;
+  alignas(64) std::array<std::byte, kPiece> total;
+  alignas(64) std::array<std::byte, kPiece> aligned;
+  for (std::size_t offset = 0; offset < bytes; offset += kPiece) {
+    const std::size_t size = std::min(bytes - offset, kPiece);
+    std::copy_n(sources.front() + offset, size, total.data());
+    for (const std::byte* source : sources.subspan(1)) {
+      const std::byte* next = source + offset;
+      if (reinterpret_cast<std::uintptr_t>(next) % size_of(type) != 0) {
+        std::copy_n(next, size, aligned.data());
+        next = aligned.data();
+      }
+      function(total.data(), next, size / size_of(type));
+    }
+    std::copy_n(total.data(), size, target + offset);
+  }
+} catch (const std::exception& error) {
+  throw Error(concat("the custom operator threw: ", error.what()));
+} catch (...) {
+  throw Error("the custom operator threw what is not a std::exception");
 }
 
 }  // namespace gloo_rocm

@@ -1,5 +1,6 @@
 // From a type and an operator known at run time to the kernel instance that serves them. Pairs that
-// do the same to the same bytes share an instance, since each is compiled for many processors.
+// do the same to the same bytes share an instance, since each instance is compiled for many
+// processors.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +33,7 @@ class Dispatch {
       case DataType::bfloat16: return for_real<BFloat16>(op);
       case DataType::float32: return for_real<float>(op);
       case DataType::float64: return for_real<double>(op);
-      case DataType::boolean: return for_truth(op);
+      case DataType::boolean: return for_bool(op);
       case DataType::complex64: return for_complex<float>(op);
       case DataType::complex128: return for_complex<double>(op);
       case DataType::float8_e4m3: return for_real<Float8E4M3>(op);
@@ -51,7 +52,7 @@ class Dispatch {
 
   template <class T>
   static Instance for_integer(ReduceOp op) {
-    // Signed sums and products wrap, which makes them the unsigned ones.
+    // Signed sums and products wrap, so the unsigned kernels serve them.
     using Unsigned = std::make_unsigned_t<T>;
     switch (op) {
       case ReduceOp::sum: return instance<Unsigned, ReduceOp::sum>();
@@ -66,15 +67,15 @@ class Dispatch {
     }
   }
 
-  static Instance for_truth(ReduceOp op) {
+  static Instance for_bool(ReduceOp op) {
     switch (op) {
       case ReduceOp::product:
       case ReduceOp::min:
-      case ReduceOp::bit_and: return instance<Truth, ReduceOp::bit_and>();
+      case ReduceOp::bit_and: return instance<BoolByte, ReduceOp::bit_and>();
       case ReduceOp::sum:
       case ReduceOp::max:
-      case ReduceOp::bit_or: return instance<Truth, ReduceOp::bit_or>();
-      case ReduceOp::bit_xor: return instance<Truth, ReduceOp::bit_xor>();
+      case ReduceOp::bit_or: return instance<BoolByte, ReduceOp::bit_or>();
+      case ReduceOp::bit_xor: return instance<BoolByte, ReduceOp::bit_xor>();
       default: return nullptr;
     }
   }

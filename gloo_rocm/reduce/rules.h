@@ -13,7 +13,7 @@ struct Scaling {
   int divisor = 1;  ///< With integers it must be the number of sources.
   double factor = 1;
 
-  /// The exponents of the first 32 sources, in 4 bits each. Those of the others are 0.
+  /// The exponents of the first 32 sources, in 4 bits each. Later sources have 0.
   std::uint64_t low_exponents = 0;
   std::uint64_t high_exponents = 0;
 
@@ -22,7 +22,7 @@ struct Scaling {
   }
 };
 
-/// Whether the type is a float of 8 or 16 bits, which are combined in a wider one.
+/// Whether the type is a float of 8 or 16 bits, which is combined as a float32.
 constexpr bool is_narrow_float(DataType type) {
   switch (type) {
     case DataType::float8_e4m3:

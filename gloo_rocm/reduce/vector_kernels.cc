@@ -2,6 +2,7 @@
 // instruction set, and GLOO_ROCM_FIND_KERNEL names each copy's entry point. Only the conversions
 // of half are spelled per instruction set.
 
+#include <cfenv>
 #include <cstdint>
 
 #if defined(GLOO_ROCM_AVX2) || defined(GLOO_ROCM_AVX512)
@@ -13,7 +14,6 @@
 #include "gloo_rocm/reduce/arithmetic.h"
 #include "gloo_rocm/reduce/cpu.h"
 #include "gloo_rocm/reduce/dispatch.h"
-#include "gloo_rocm/reduce/float_mode.h"
 
 namespace gloo_rocm {
 namespace {
@@ -37,7 +37,41 @@ using Words = Vector<std::uint32_t>;
 using Ints = IntsOf<Floats>;
 using BytePairs = VectorOf<std::uint16_t, kVectorBytes / 2>::Type;
 
-// Between one vector of floats and the halves that fill half a vector.
+// While it lives, the thread rounds to nearest even, keeps subnormals and traps on nothing.
+// Frameworks, and any program linked with -ffast-math, switch subnormals off.
+class StandardFloatMode {
+ public:
+  GLOO_ROCM_KERNEL_INLINE StandardFloatMode() : must_switch_(!is_standard()) {
+    if (!must_switch_) return;
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  GLOO_ROCM_KERNEL_INLINE ~StandardFloatMode() {
+    if (must_switch_) std::fesetenv(&saved_);
+  }
+  StandardFloatMode(const StandardFloatMode&) = delete;
+  StandardFloatMode& operator=(const StandardFloatMode&) = delete;
+
+ private:
+  // Switching is slow, so look first where that is cheap.
+  GLOO_ROCM_KERNEL_INLINE static bool is_standard() {
+#if defined(__x86_64__)
+    constexpr unsigned kStatusFlags = 0x3f;
+    return (__builtin_ia32_stmxcsr() & ~kStatusFlags) == 0x1f80;
+#elif defined(__aarch64__)
+    std::uint64_t control = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(control));
+    return control == 0;
+#else
+    return false;
+#endif
+  }
+
+  bool must_switch_;
+  std::fenv_t saved_;  // Only set, and only read, after a switch.
+};
+
+// Converts between one vector of floats and the halves that fill half a vector.
 #if defined(GLOO_ROCM_AVX512)
 Floats load_halves(const std::byte* from) {
   return _mm512_maskz_cvtph_ps(0xffff, load<__m256i>(from));
@@ -115,15 +149,15 @@ struct Pair {
 // Reduces as many whole pairs as there are, and returns the bytes that they cover.
 template <class T, ReduceOp op>
 std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int count,
-                         std::size_t bytes, const KernelParameters& given) {
-  // Sources beyond those that have an exponent share the last weight.
+                         std::size_t bytes, const KernelParameters& params) {
+  // Only the first 32 sources have an exponent. All later sources share the last weight.
   constexpr int kLast = op == ReduceOp::scaled_sum ? 32 : 0;
   Wide<T> weights[kLast + 1] = {};
   if constexpr (op == ReduceOp::scaled_sum) {
-    for (int i = 0; i < count && i <= kLast; ++i) weights[i] = weight_of<T>(i, given.scaling);
+    for (int i = 0; i < count && i <= kLast; ++i) weights[i] = weight_of<T>(i, params.scaling);
   }
   const auto read = [&](int source, std::size_t at) {
-    const auto pair = Pair<T>::read(sources[source] + at, given.format);
+    const auto pair = Pair<T>::read(sources[source] + at, params.format);
     const Wide<T> weight = weights[source < kLast ? source : kLast];
     return Pair<T>{prepare<T, op>(pair.first, weight), prepare<T, op>(pair.second, weight)};
   };
@@ -134,12 +168,12 @@ std::size_t reduce_pairs(std::byte* target, const std::byte* const* sources, int
       const auto next = read(i, offset);
       total = {apply<T, op>(total.first, next.first), apply<T, op>(total.second, next.second)};
     }
-    total = {conclude<T, op>(total.first, given.scaling),
-             conclude<T, op>(total.second, given.scaling)};
+    total = {finalize<T, op>(total.first, params.scaling),
+             finalize<T, op>(total.second, params.scaling)};
     if constexpr (Floating<T> && !std::is_same_v<T, AnyFloat8>) {
-      total = {with_plain_nan<T>(total.first), with_plain_nan<T>(total.second)};
+      total = {with_canonical_nan<T>(total.first), with_canonical_nan<T>(total.second)};
     }
-    total.write(target + offset, given.format);
+    total.write(target + offset, params.format);
   }
   return offset;
 }
@@ -156,13 +190,14 @@ template <class T, ReduceOp op>
                              std::size_t bytes, const Scaling& scaling,
                              const detail::Float8Format& format) {
   [[maybe_unused]] const std::conditional_t<Floating<T>, StandardFloatMode, int> mode{};
-  // Copied after the switch, which so applies to the factor's rounding. No store can alias a copy.
-  const KernelParameters given{scaling, format};
+  // The parameters are copied after the mode switch, so that the standard mode rounds the factor.
+  // A local copy also cannot alias the stores to `target`.
+  const KernelParameters params{scaling, format};
   std::size_t offset = 0;
   if constexpr (kHasVectors<T, op>)
-    offset = reduce_pairs<T, op>(target, sources, count, bytes, given);
+    offset = reduce_pairs<T, op>(target, sources, count, bytes, params);
   for (; offset < bytes; offset += sizeof(T))
-    reduce_element<T, op>(target, sources, count, offset, given);
+    reduce_element<T, op>(target, sources, count, offset, params);
 }
 
 template <class T, ReduceOp op>

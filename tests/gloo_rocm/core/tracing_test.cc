@@ -23,7 +23,7 @@ void make_some_calls(const Options& options) {
   });
 }
 
-TEST(Observation, ATraceHasEveryCallOfEveryGroup) {
+TEST(Tracing, ATraceHasEveryCallOfEveryGroup) {
   const TemporaryDirectory directory;
   const ScopedEnvironment variables({{"GLOO_ROCM_TRACE", directory.path()}});
   make_some_calls({});
@@ -36,7 +36,7 @@ TEST(Observation, ATraceHasEveryCallOfEveryGroup) {
   }
 }
 
-TEST(Observation, TheLogIsSilentUntilALevelIsSet) {
+TEST(Tracing, TheLogIsSilentUntilALevelIsSet) {
   std::mutex mutex;
   std::string text;
   set_log_callback([&](LogLevel /*level*/, std::string_view line) {

@@ -171,16 +171,16 @@ TEST_P(Rails, AnAbortTakesTheBufferFromAllThreads) {
   });
 }
 
-struct Seat {
+struct RankResources {
   const char* host;
   std::uint8_t cores;
   std::uint8_t interfaces = 0;
   std::uint8_t spare_descriptors = UINT8_MAX;
 };
 
-int rails_of(const std::vector<Seat>& seats, int setting = 0) {
+int rails_of(const std::vector<RankResources>& ranks, int setting = 0) {
   Roster roster;
-  for (const auto& [host, cores, interfaces, spare_descriptors] : seats) {
+  for (const auto& [host, cores, interfaces, spare_descriptors] : ranks) {
     Member& member = roster.members.emplace_back();
     member.host_identity = host;
     member.cores = cores;
@@ -200,10 +200,10 @@ TEST(NumberOfRails, IsThatOfTheFewestFreeCoresUnlessItIsSet) {
 
 TEST(NumberOfRails, IsWhatTheLowestLimitOnDescriptorsAffords) {
   EXPECT_EQ(rails_of({{"a", 64}, {"b", 64, 0, 2}}), 3);
-  EXPECT_EQ(rails_of(std::vector<Seat>(16, {"a", 6, 0, 32})), 3);
-  EXPECT_EQ(rails_of(std::vector<Seat>(256, {"a", 6, 0, 2})), 1);
-  EXPECT_EQ(rails_of(std::vector<Seat>(256, {"a", 6})), 6);
-  EXPECT_EQ(rails_of(std::vector<Seat>(16, {"a", 6, 0, 0}), 4), 4);
+  EXPECT_EQ(rails_of(std::vector<RankResources>(16, {"a", 6, 0, 32})), 3);
+  EXPECT_EQ(rails_of(std::vector<RankResources>(256, {"a", 6, 0, 2})), 1);
+  EXPECT_EQ(rails_of(std::vector<RankResources>(256, {"a", 6})), 6);
+  EXPECT_EQ(rails_of(std::vector<RankResources>(16, {"a", 6, 0, 0}), 4), 4);
 }
 
 TEST(NumberOfRails, IsAMultipleOfTheInterfacesBetweenHosts) {

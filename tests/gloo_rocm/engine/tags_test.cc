@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 class Tags : public PerTransport {};
 GLOO_ROCM_FOR_EACH_TRANSPORT(Tags);
 
-// There are more tags than one vote takes, and tag 0 is among them.
+// There are more tags than one negotiation takes, and tag 0 is among them.
 TEST_P(Tags, PairCallsThatEachRankStartsInAnotherOrder) {
   constexpr int kTags = 100;
   constexpr int kCallsPerTag = 3;

@@ -165,8 +165,8 @@ TEST_P(Messages, LargeSendsToEachOtherBeforeTheReceivesDoNotDeadlock) {
   });
 }
 
-// Rank 0's own send is soon done, and it must go on taking in the other's all the same.
-TEST_P(Messages, ThatAreTakenInUnaskedNeedNoFurtherCall) {
+// Rank 0's own send is soon done, and it must still go on buffering the other rank's message.
+TEST_P(Messages, ThatAreBufferedAsUnexpectedNeedNoFurtherCall) {
   run_ranks(2, options(), [&](Communicator& comm) {
     const std::array<std::size_t, 2> sizes{32 << 10, 7 << 20};
     const int peer = 1 - comm.rank();

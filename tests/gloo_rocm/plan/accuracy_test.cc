@@ -106,7 +106,7 @@ class EveryAlgorithmForNarrowFloats : public testing::TestWithParam<int> {};
 TEST_P(EveryAlgorithmForNarrowFloats, RoundsThreeTimesAtMostAndStaysWithinTwiceTheLeastRms) {
   const int size = GetParam();
   const auto samples = samples_for(size);
-  for (const auto& [name, hosts] : seatings_of(size)) {
+  for (const auto& [name, hosts] : host_layouts(size)) {
     const Topology topology{hosts, size, true};
     for (const Collective collective : enumerators<Collective>()) {
       if (!has_operator(collective)) continue;
@@ -145,11 +145,11 @@ TEST(NarrowFloats, AreMultipliedInOnePassAndTheirReplicasLeaveTwoRoundings) {
     traits.loosest_default = loosest_default(DataType::float16, ReduceOp::sum);
     traits.has_replicas = true;
     const Algorithm algorithm = choose_algorithm(traits, topology);
-    EXPECT_EQ(try_out({.entry = *find_algorithm(traits.collective, algorithm),
-                       .size = topology.size,
-                       .hosts = &topology.hosts,
-                       .hierarchy = choose_hierarchy(traits, topology, algorithm),
-                       .most_roundings = 2}),
+    EXPECT_EQ(check_goal({.entry = *find_algorithm(traits.collective, algorithm),
+                          .size = topology.size,
+                          .hosts = &topology.hosts,
+                          .hierarchy = choose_hierarchy(traits, topology, algorithm),
+                          .most_roundings = 2}),
               "");
   }
 }

@@ -40,7 +40,7 @@ void check_acks(bool may_pass_on) {
     for (const int size : {2, 3, 7, kLargestIpcGroup}) {
       const Hosts hosts = hosts_of(size, size);
       Exchange data;
-      std::array<Exchange, 2> signals;
+      std::array<Exchange, 2> acks;
       for (int rank = 0; rank < size; ++rank) {
         Plan plan =
             plan_of({entry, size, 1, &hosts, *chosen_hierarchies(entry, hosts).begin()}, rank);
@@ -48,7 +48,7 @@ void check_acks(bool may_pass_on) {
         const std::size_t rounds = plan.rounds.size();
         add_acks(plan, {rank, size}, may_pass_on);
         ASSERT_EQ(plan.rounds.size(), rounds + 2);
-        for (const std::size_t i : {0, 1}) signals[i].add(rank, plan.rounds[rounds + i]);
+        for (const std::size_t i : {0, 1}) acks[i].add(rank, plan.rounds[rounds + i]);
       }
       Pairs forth;
       Pairs back;
@@ -57,10 +57,10 @@ void check_acks(bool may_pass_on) {
         back.emplace(reader, writer);
       }
       if (may_pass_on) forth = all_pairs_of(size);
-      EXPECT_EQ(signals[0].sent, back);
-      EXPECT_EQ(signals[0].received, back);
-      EXPECT_EQ(signals[1].sent, forth);
-      EXPECT_EQ(signals[1].received, forth);
+      EXPECT_EQ(acks[0].sent, back);
+      EXPECT_EQ(acks[0].received, back);
+      EXPECT_EQ(acks[1].sent, forth);
+      EXPECT_EQ(acks[1].received, forth);
     }
   }
 }

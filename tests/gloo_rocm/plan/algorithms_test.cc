@@ -1,4 +1,4 @@
-// Every recipe before the checker, in groups of every kind. docs/algorithms.md sums up the reach.
+// Runs the checker on every algorithm, in groups of every kind.
 
 #include <algorithm>
 
@@ -34,7 +34,7 @@ class EveryAlgorithm : public testing::TestWithParam<std::size_t> {
         visit(Goal{entry_, size, 0, nullptr, hierarchy});
       return;
     }
-    for (const auto& [name, hosts] : seatings_of(size)) {
+    for (const auto& [name, hosts] : host_layouts(size)) {
       if (size > 200 && name != "8 per host" && name != "at random, about 3 each") continue;
       SCOPED_TRACE(name);
       for (const Hierarchy hierarchy : hierarchies_on(hosts, size)) {
@@ -60,7 +60,7 @@ TEST_P(EveryAlgorithm, IsCorrectUpTo64RanksForEveryRoot) {
   for (int size = 1; size <= 64 && !HasFailure(); ++size) {
     for_each_goal(size, [&](Goal goal) {
       for (; goal.root < (has_root(entry_.collective) ? size : 1); ++goal.root) {
-        ASSERT_EQ(try_out(goal), "");
+        ASSERT_EQ(check_goal(goal), "");
       }
     });
   }
@@ -68,18 +68,18 @@ TEST_P(EveryAlgorithm, IsCorrectUpTo64RanksForEveryRoot) {
 
 TEST_P(EveryAlgorithm, IsCorrectInLargeGroups) {
   for (const int size : {100, 129, 256, 383}) {
-    for_each_goal(size, [&](const Goal& goal) { EXPECT_EQ(try_out(with_some_root(goal)), ""); });
+    for_each_goal(size, [&](const Goal& goal) { EXPECT_EQ(check_goal(with_some_root(goal)), ""); });
   }
   for (const int size : {3001, 4096}) {
     for_each_goal(size, [&](Goal goal) {
       goal = with_some_root(goal);
       if (has_long_plans(entry_)) {
-        EXPECT_EQ(try_out(goal, sample_of(goal)), "");
+        EXPECT_EQ(check_goal(goal, sample_of(goal)), "");
       } else if (!has_shares(entry_.collective) && plan_of(goal, 0).shape.blocks > 1) {
-        EXPECT_EQ(try_out(goal, sample_of(goal)), "");
-        EXPECT_EQ(try_out_some_blocks(goal), "");
+        EXPECT_EQ(check_goal(goal, sample_of(goal)), "");
+        EXPECT_EQ(check_some_blocks(goal), "");
       } else {
-        EXPECT_EQ(try_out(goal), "");
+        EXPECT_EQ(check_goal(goal), "");
       }
     });
   }
@@ -97,7 +97,7 @@ TEST(AlgorithmEntries, AreCorrectOnUnevenHosts) {
   const Hosts hosts({7, 3, 7, 5, 3, 7, 7, 5, 3, 7, 3});
   for (const AlgorithmEntry& entry : algorithm_entries()) {
     for (const Hierarchy hierarchy : all_hierarchies(entry, hosts)) {
-      EXPECT_EQ(try_out({entry, 11, has_root(entry.collective) ? 4 : 0, &hosts, hierarchy}), "")
+      EXPECT_EQ(check_goal({entry, 11, has_root(entry.collective) ? 4 : 0, &hosts, hierarchy}), "")
           << name_of(entry.collective) << " " << name_of(entry.algorithm);
     }
   }

@@ -82,7 +82,7 @@ class Simulation {
         round_ = number;
         for (const auto& [rank, round] : turns) send(rank_ = rank, *round);
         for (const auto& [rank, round] : turns) receive(rank_ = rank, *round);
-        if (undelivered_ > 0) blame_sender();
+        if (undelivered_ > 0) report_unreceived();
         for (const auto& [rank, round] : turns) combine(rank_ = rank, *round);
       }
       round_.reset();
@@ -101,7 +101,7 @@ class Simulation {
   }
 
  private:
-  struct Letter {
+  struct Transfer {
     int sender;
     std::span<const Symbol> symbols;  // The Rules keep them intact until the round's combines.
   };
@@ -140,7 +140,7 @@ class Simulation {
 
   void receive(int rank, const Round& round) {
     Memory& memory = *memories_[rank];
-    std::vector<Letter>& inbox = inboxes_[rank];
+    std::vector<Transfer>& inbox = inboxes_[rank];
     for (const auto& [sender, symbols] : inbox) arrived_[sender] = symbols;
     for (const auto& [peer, target, borrows] : round.receives) {
       if (!memories_[peer]) {
@@ -154,12 +154,12 @@ class Simulation {
       memory.check_size(target);
       --undelivered_;
     }
-    std::erase_if(inbox, [this](const Letter& letter) {
-      return std::exchange(arrived_[letter.sender], {}).empty();
+    std::erase_if(inbox, [this](const Transfer& transfer) {
+      return std::exchange(arrived_[transfer.sender], {}).empty();
     });
   }
 
-  void blame_sender() {
+  void report_unreceived() {
     rank_ = std::ranges::find_if_not(inboxes_, std::ranges::empty)->front().sender;
     throw Fault("sends what nobody receives");
   }
@@ -231,7 +231,7 @@ class Simulation {
 
   std::map<int, std::vector<std::pair<int, const Round*>>> rounds_;  // By number.
   std::vector<std::optional<Memory>> memories_{size_};
-  std::vector<std::vector<Letter>> inboxes_{size_};
+  std::vector<std::vector<Transfer>> inboxes_{size_};
   std::vector<std::span<const Symbol>> arrived_{size_};  // For one rank, by sender.
   int undelivered_ = 0;
   std::vector<const Symbol*> sources_;

@@ -109,7 +109,7 @@ TEST_F(Checker, RejectsRanksOrBlocksThatRoundDifferently) {
   EXPECT_THAT(find_fault(plans, goal), HasSubstr("rounds blocks differently"));
 }
 
-TEST_F(Checker, RejectsAnotherOrderThanTheRecipeClaims) {
+TEST_F(Checker, RejectsAnotherOrderThanTheEntryClaims) {
   EXPECT_THAT(fault_after(allreduce, direct, swap_sources), HasSubstr("ordered result"));
   EXPECT_THAT(fault_after(reduce_scatter, direct, swap_sources), HasSubstr("ordered result"));
   EXPECT_THAT(fault_after(reduce, hierarchical, swap_sources), HasSubstr("each host's inputs"));
@@ -150,9 +150,9 @@ TEST_F(Checker, CountsTheRoundingsOfAnInput) {
        {std::pair{direct, 1}, {halving_doubling, 2}, {ring, 3}}) {
     Goal goal = goal_of(allreduce, algorithm);
     goal.most_roundings = roundings;
-    EXPECT_EQ(try_out(goal), "");
+    EXPECT_EQ(check_goal(goal), "");
     --goal.most_roundings;
-    EXPECT_THAT(try_out(goal), HasSubstr("rounds an input too often"));
+    EXPECT_THAT(check_goal(goal), HasSubstr("rounds an input too often"));
   }
 }
 
@@ -296,13 +296,13 @@ TEST_F(Checker, FindsFaultsAmongSomeOfTheRanks) {
 
 TEST_F(Checker, FindsFaultsInSomeOfTheBlocks) {
   Goal goal = goal_of(allreduce, halving_doubling);
-  EXPECT_EQ(try_out_some_blocks(goal), "");
+  EXPECT_EQ(check_some_blocks(goal), "");
   goal.entry.build = [](const PlanArgs& args) {
     Plan plan = halving_doubling_allreduce(args);
     if (args.group.rank == 3) plan.rounds[1].combines[0].sources.pop_back();
     return plan;
   };
-  EXPECT_THAT(try_out_some_blocks(goal), testing::ContainsRegex("exactly once.*block 3"));
+  EXPECT_THAT(check_some_blocks(goal), testing::ContainsRegex("exactly once.*block 3"));
 }
 
 }  // namespace

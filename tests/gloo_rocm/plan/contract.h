@@ -14,15 +14,15 @@ namespace gloo_rocm {
 /// What a rank does wrong. The checker adds which rank, and when.
 class Fault : public std::exception {
  public:
-  explicit Fault(const char* deed) : deed_(deed) {}
-  const char* what() const noexcept override { return deed_; }
+  explicit Fault(const char* fault) : fault_(fault) {}
+  const char* what() const noexcept override { return fault_; }
 
  private:
-  const char* deed_;
+  const char* fault_;
 };
 
-inline void require(bool holds, const char* deed) {
-  if (!holds) throw Fault(deed);
+inline void require(bool holds, const char* fault) {
+  if (!holds) throw Fault(fault);
 }
 
 /// Which ranks have input block b and output block b in the same memory.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "gloo_rocm/plan/levels.h"
-
 namespace gloo_rocm {
 namespace {
 
@@ -32,9 +30,10 @@ struct Duplex {
 };
 
 // Adds up one slice, host by host.
-class Ledger {
+class SliceTotals {
  public:
-  Ledger(const Hosts& hosts, std::int64_t block_bytes) : hosts_(hosts), block_bytes_(block_bytes) {}
+  SliceTotals(const Hosts& hosts, std::int64_t block_bytes)
+      : hosts_(hosts), block_bytes_(block_bytes) {}
 
   void add_host(const std::vector<int>& ranks, const std::vector<Plan>& plans) {
     std::map<int, Duplex> port_by_round;
@@ -88,7 +87,7 @@ class Ledger {
   }
 
  private:
-  using Accounts = std::initializer_list<Duplex*>;
+  using Counters = std::initializer_list<Duplex*>;
 
   struct RoundTime {
     std::int64_t latency_ns = kSharedMemoryLatencyNs;
@@ -99,22 +98,22 @@ class Ledger {
 
   static void raise(std::int64_t& most, std::int64_t value) { most = std::max(most, value); }
 
-  void count(int rank, const Round& round, Accounts of_rank, Accounts of_port) const {
+  void count(int rank, const Round& round, Counters of_rank, Counters of_port) const {
     const auto is_remote = [&](int peer) { return hosts_.host_of(peer) != hosts_.host_of(rank); };
-    const auto book = [&](Flow Duplex::* hierarchy, const Operand& operand, bool crosses) {
+    const auto add_to = [&](Flow Duplex::* direction, const Operand& operand, bool crosses) {
       const std::int64_t bytes = operand.width() * block_bytes_;
-      for (Duplex* account : of_rank) (account->*hierarchy).add(bytes, crosses);
+      for (Duplex* counter : of_rank) (counter->*direction).add(bytes, crosses);
       if (!crosses) return;
-      for (Duplex* account : of_port) (account->*hierarchy).add(bytes, crosses);
+      for (Duplex* counter : of_port) (counter->*direction).add(bytes, crosses);
     };
     for (const auto& [peers, source] : round.sends) {
       for (const int peer : peers) {
-        if (is_remote(peer)) book(&Duplex::out, source, true);
+        if (is_remote(peer)) add_to(&Duplex::out, source, true);
       }
-      if (!std::ranges::all_of(peers, is_remote)) book(&Duplex::out, source, false);
+      if (!std::ranges::all_of(peers, is_remote)) add_to(&Duplex::out, source, false);
     }
     for (const Receive& receive : round.receives) {
-      book(&Duplex::in, receive.target, is_remote(receive.peer));
+      add_to(&Duplex::in, receive.target, is_remote(receive.peer));
     }
   }
 
@@ -137,7 +136,7 @@ Cost cost_of(const CallTraits& traits, const Topology& topology) {
                      {{rank, topology.size}, 0, &hosts, hierarchy});
   };
   const Tiling tiling = choose_tiling(traits, topology, plan_for(0).shape);
-  Ledger ledger(hosts, static_cast<std::int64_t>(tiling.slice(0).block_bytes));
+  SliceTotals totals(hosts, static_cast<std::int64_t>(tiling.slice(0).block_bytes));
 
   // Where each rank has work for every other, the hosts of the first two teams stand for all.
   const bool are_alike = has_shares(traits.collective) && !has_root(traits.collective);
@@ -145,9 +144,9 @@ Cost cost_of(const CallTraits& traits, const Topology& topology) {
     if (are_alike && host >= (hierarchy.levels > 0 ? 2 * kLargestTeam : 2)) break;
     std::vector<Plan> plans;
     for (const int rank : hosts.ranks_on(host)) plans.push_back(plan_for(rank));
-    ledger.add_host(hosts.ranks_on(host), plans);
+    totals.add_host(hosts.ranks_on(host), plans);
   }
-  Cost cost = ledger.total(tiling, static_cast<std::int64_t>(traits.bytes));
+  Cost cost = totals.total(tiling, static_cast<std::int64_t>(traits.bytes));
   cost.algorithm = algorithm;
   return cost;
 }

@@ -19,7 +19,7 @@ struct Cost {
   std::int64_t rounds = 0;  ///< Of one slice, in which any rank has a transfer.
   std::int64_t slices = 0;
 
-  // The most of any rank. A message to several neighbours counts once.
+  // The most of any rank. A message to several local ranks counts once.
   std::int64_t messages = 0;
   std::int64_t rank_bytes = 0;
   std::int64_t links = 0;

@@ -25,8 +25,8 @@ TEST(CostModel, AddsUpTheRoundsOfOneSlice) {
   EXPECT_EQ(cost.nanoseconds, 5 * (20'000 + 2'000 + 100));
 }
 
-// The root writes once for its 3 neighbours and once for the other host, which serves its own.
-TEST(CostModel, CountsAMessageToNeighboursOnceAndNotAsLeavingTheHost) {
+// The root writes once for its 3 local peers, and once for the other host, which passes it on.
+TEST(CostModel, CountsAMessageToLocalRanksOnceAndNotAsLeavingTheHost) {
   const Cost cost = cost_of({Collective::broadcast, 1000}, {hosts_of(8, 4), 8, true});
   EXPECT_EQ(cost.messages, 2);
   EXPECT_EQ(cost.links, 4);

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "gloo_rocm/plan/levels.h"
-
 namespace gloo_rocm {
 namespace {
 
-std::uint64_t stir(std::uint64_t hash, std::uint64_t value) {
+std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
   hash = (hash + value + 1) * 0x9e3779b97f4a7c15;
   return hash ^ (hash >> 29);
 }
@@ -26,7 +24,7 @@ int Expressions::combine(std::span<const int> terms, bool is_last, std::span<con
   if (terms.size() == 1 && !is_last) return terms[0];
   if (matches(latest_, terms, is_last, counts)) return latest_;
   std::uint64_t hash = 0;
-  for (const int term : terms) hash = stir(hash, term);
+  for (const int term : terms) hash = mix(hash, term);
   for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
     if (matches(entry->second, terms, is_last, counts)) return latest_ = entry->second;
   }
@@ -42,11 +40,11 @@ int Expressions::combine(std::span<const int> terms, bool is_last, std::span<con
     node.inputs += inputs_of(term);
     if (term >= inputs_)
       node.roundings = std::max(node.roundings, nodes_[term - inputs_].roundings + 1);
-    if (terms.size() != 2) node.rounding = stir(node.rounding, rounding_of(term));
+    if (terms.size() != 2) node.rounding = mix(node.rounding, rounding_of(term));
   }
   if (terms.size() == 2) {
     node.rounding =
-        stir(node.rounding, stir(0, rounding_of(terms[0])) + stir(0, rounding_of(terms[1])));
+        mix(node.rounding, mix(0, rounding_of(terms[0])) + mix(0, rounding_of(terms[1])));
   }
   if (std::ranges::any_of(terms, [this](int term) { return inputs_of(term) == 0; }))
     node.inputs = 0;
@@ -60,9 +58,9 @@ int Expressions::combine(std::span<const int> terms, bool is_last, std::span<con
 void Expressions::check_reduction(int expression) {
   if (expression == Symbol::kUnknown) return;
   if (!is_input(expression) && std::exchange(nodes_[expression - inputs_].is_checked, true)) return;
-  Census census{std::vector<bool>(inputs_)};
-  count_inputs(expression, census);
-  require(census.has_unknowns || std::ranges::count(census.is_present, true) == inputs_,
+  InputSet found{std::vector<bool>(inputs_)};
+  count_inputs(expression, found);
+  require(found.has_unknowns || std::ranges::count(found.is_present, true) == inputs_,
           goal_.entry.collective == Collective::barrier ? "leaves before all have entered"
                                                         : "does not hold each input exactly once");
   require(!is_input(expression) && nodes_[expression - inputs_].is_last,
@@ -76,7 +74,7 @@ void Expressions::check_reduction(int expression) {
 }
 
 std::uint64_t Expressions::rounding_of(int expression) const {
-  return expression < inputs_ ? stir(0, expression) : nodes_[expression - inputs_].rounding;
+  return expression < inputs_ ? mix(0, expression) : nodes_[expression - inputs_].rounding;
 }
 
 Tree Expressions::tree_of(int expression) const {
@@ -102,14 +100,14 @@ int Expressions::inputs_of(int expression) const {
   return expression < 0 ? 0 : is_input(expression) ? 1 : nodes_[expression - inputs_].inputs;
 }
 
-void Expressions::count_inputs(int expression, Census& census) const {
+void Expressions::count_inputs(int expression, InputSet& found) const {
   if (expression == Symbol::kUnknown) {
-    census.has_unknowns = true;
+    found.has_unknowns = true;
   } else if (is_input(expression)) {
-    require(!census.is_present[expression], "does not hold each input exactly once");
-    census.is_present[expression] = true;
+    require(!found.is_present[expression], "does not hold each input exactly once");
+    found.is_present[expression] = true;
   } else {
-    for (const int term : terms_of(nodes_[expression - inputs_])) count_inputs(term, census);
+    for (const int term : terms_of(nodes_[expression - inputs_])) count_inputs(term, found);
   }
 }
 

@@ -27,7 +27,7 @@ class Expressions {
   /// Throws a Fault if `inputs` is not empty, and is not how many each term holds.
   int combine(std::span<const int> terms, bool is_last, std::span<const int> inputs);
 
-  /// Throws a Fault unless `expression` holds each input once, in the recipe's order and with no
+  /// Throws a Fault unless `expression` holds each input once, in the algorithm's order and with no
   /// more roundings than the goal allows. Where parts of it are unknown, the known inputs must be
   /// in their places, and none there twice.
   void check_reduction(int expression);
@@ -49,7 +49,7 @@ class Expressions {
     bool is_checked = false;
   };
 
-  struct Census {
+  struct InputSet {
     std::vector<bool> is_present;
     bool has_unknowns = false;
   };
@@ -59,7 +59,7 @@ class Expressions {
     return std::span(terms_).subspan(node.first_term, node.term_count);
   }
   bool matches(int expression, std::span<const int> terms, bool is_last, bool counts_inputs) const;
-  void count_inputs(int expression, Census& census) const;
+  void count_inputs(int expression, InputSet& found) const;
   int inputs_of(int expression) const;
   void check_order(int expression) const;
   void check_partial_results(const Node& node) const;

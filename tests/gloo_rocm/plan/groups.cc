@@ -8,7 +8,7 @@ namespace gloo_rocm {
 namespace {
 
 template <class Label>
-Hosts seat(int size, Label label_of) {
+Hosts assign_hosts(int size, Label label_of) {
   std::vector<int> labels(size);
   for (int rank = 0; rank < size; ++rank) labels[rank] = label_of(rank);
   return Hosts(labels);
@@ -17,13 +17,13 @@ Hosts seat(int size, Label label_of) {
 }  // namespace
 
 Hosts hosts_of(int size, int per_host) {
-  return seat(size, [&](int rank) { return rank / per_host; });
+  return assign_hosts(size, [&](int rank) { return rank / per_host; });
 }
 
-std::vector<Seating> seatings_of(int size) {
-  std::vector<Seating> all;
+std::vector<HostLayout> host_layouts(int size) {
+  std::vector<HostLayout> all;
   const auto add = [&](const char* name, Hosts hosts) {
-    const auto is_same = [&](const Seating& other) {
+    const auto is_same = [&](const HostLayout& other) {
       if (other.hosts.count() != hosts.count()) return false;
       for (int host = 0; host < hosts.count(); ++host) {
         if (other.hosts.ranks_on(host) != hosts.ranks_on(host)) return false;
@@ -34,19 +34,19 @@ std::vector<Seating> seatings_of(int size) {
   };
   std::minstd_rand random(size);
   const auto among = [&](int hosts) {
-    return seat(size, [&](int) { return static_cast<int>(random() % hosts); });
+    return assign_hosts(size, [&](int) { return static_cast<int>(random() % hosts); });
   };
   add("one host", hosts_of(size, size));
   add("a host each", hosts_of(size, 1));
   add("2 per host", hosts_of(size, 2));
   add("8 per host", hosts_of(size, 8));
   add("two halves", hosts_of(size, (size + 1) / 2));
-  add("dealt to 3 hosts", seat(size, [](int rank) { return rank % 3; }));
-  add("dealt, about 4 each", seat(size, [&](int rank) { return rank % (size / 4 + 1); }));
+  add("dealt to 3 hosts", assign_hosts(size, [](int rank) { return rank % 3; }));
+  add("dealt, about 4 each", assign_hosts(size, [&](int rank) { return rank % (size / 4 + 1); }));
   add("at random on 4 hosts", among(4));
   add("at random, about 3 each", among(size / 3 + 1));
-  add("one alone", seat(size, [&](int rank) { return rank == size / 2 ? -1 : rank / 6; }));
-  add("half on one host", seat(size, [](int rank) { return rank % 2 == 1 ? -1 : rank; }));
+  add("one alone", assign_hosts(size, [&](int rank) { return rank == size / 2 ? -1 : rank / 6; }));
+  add("half on one host", assign_hosts(size, [](int rank) { return rank % 2 == 1 ? -1 : rank; }));
   return all;
 }
 

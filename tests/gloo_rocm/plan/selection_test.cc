@@ -38,13 +38,13 @@ std::vector<CallTraits> all_traits() {
   return all;
 }
 
-// Expects `holds` of every request, on every seating, with every kind of link.
+// Expects `holds` of every kind of call, on every layout of hosts, with every kind of link.
 template <class Holds>
 void expect_always(Holds holds) {
   const std::vector<CallTraits> candidates = all_traits();
   for (const int size : {1, 2, 3, 4, 5, 16, 17, 40, 1000}) {
-    for (const Seating& seating : seatings_of(size)) {
-      for (const Topology& topology : topologies_of(seating.hosts, size)) {
+    for (const HostLayout& host_layout : host_layouts(size)) {
+      for (const Topology& topology : topologies_of(host_layout.hosts, size)) {
         for (const CallTraits& traits : candidates) {
           if (!holds(traits, topology)) FAIL() << describe(traits, topology);
         }
@@ -53,7 +53,7 @@ void expect_always(Holds holds) {
   }
 }
 
-TEST(EveryAlgorithmChosen, IsOneThatTheRequestAllows) {
+TEST(EveryAlgorithmChosen, IsOneThatTheCallAllows) {
   expect_always([](const CallTraits& traits, const Topology& topology) {
     const AlgorithmEntry* entry = entry_for(traits, topology);
     return entry != nullptr && entry->order <= traits.loosest_order &&
@@ -69,7 +69,7 @@ TEST(EveryAlgorithmChosen, IsOrderedUpTo16RanksOnOneHostOrAHostEach) {
   });
 }
 
-TEST(EveryAlgorithmChosen, IsHierarchicalWheneverHostsAreLayered) {
+TEST(EveryAlgorithmChosen, IsHierarchicalWheneverSeveralHostsHaveSeveralRanks) {
   expect_always([](const CallTraits& traits, const Topology& topology) {
     const int hosts = topology.hosts.count();
     const Algorithm chosen = choose_algorithm(traits, topology);
@@ -87,7 +87,7 @@ TEST(EveryAlgorithmChosen, IsHierarchicalWheneverHostsAreLayered) {
 TEST(EveryAlgorithmChosen, RoundsAlikeOnEveryTransportAndDevice) {
   Topology plain{Hosts({0})};
   expect_always([&plain](const CallTraits& traits, const Topology& topology) {
-    // Each seating starts with sockets, not crowded.
+    // The first topology of each layout has sockets, and is not oversubscribed.
     if (topology.has_sockets && !topology.is_oversubscribed && traits.bytes == 0) plain = topology;
     if (!has_operator(traits.collective)) return true;
     CallTraits on_host = traits;

@@ -38,7 +38,7 @@ void expect_tiles_to_fit(const CallTraits& traits, const Topology& topology, Sha
 
 TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
   for (const int size : {1, 2, 3, 16, 17, 33, 127, 129, 1000, 2049, 4096, 9001, kMaxRanks}) {
-    for (const auto& [name, hosts] : seatings_of(size)) {
+    for (const auto& [name, hosts] : host_layouts(size)) {
       const std::vector<Topology> topologies = topologies_of(hosts, size);
       for (const AlgorithmEntry& entry : algorithm_entries()) {
         // Others have the same shape on any hosts, and one host has every kind of link.
@@ -56,7 +56,7 @@ TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
   }
 }
 
-TEST(Tiles, AreNarrowWith256KiBPerRoundUpTo2048Ranks) {
+TEST(Tiles, OfTheSmallPinnedPathHave256KiBPerRoundUpTo2048Ranks) {
   EXPECT_EQ(small_pinned_round_bytes(1), 256 << 10);
   EXPECT_EQ(small_pinned_round_bytes(2048), 256 << 10);
   EXPECT_EQ(small_pinned_round_bytes(kMaxRanks), 2 << 20);

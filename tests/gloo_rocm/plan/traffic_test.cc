@@ -48,7 +48,7 @@ template <class Visit>
 void for_each_host(Collective collective, Visit visit) {
   const AlgorithmEntry& entry = *find_algorithm(collective, Algorithm::hierarchical);
   for (const int size : {5, 16, 24, 37}) {
-    for (const auto& [name, hosts] : seatings_of(size)) {
+    for (const auto& [name, hosts] : host_layouts(size)) {
       for (const Hierarchy hierarchy : all_hierarchies(entry, hosts)) {
         for (int host = 0; host < hosts.count(); ++host) {
           SCOPED_TRACE(concat(size, " ranks, ", name, ", across ", name_of(hierarchy.algorithm),
@@ -117,7 +117,7 @@ double crossing(const CallTraits& traits, const Topology& topology) {
 TEST(Traffic, AcrossUpTo16HostsIsNoMoreForNarrowFloatsThanForWideOnes) {
   using enum Collective;
   for (const int size : {5, 16, 24, 37, 128}) {
-    for (const auto& [name, hosts] : seatings_of(size)) {
+    for (const auto& [name, hosts] : host_layouts(size)) {
       if (hosts.count() > 16) continue;
       const Topology topology{hosts, size, true};
       for (const Collective collective : {allreduce, reduce, reduce_scatter}) {

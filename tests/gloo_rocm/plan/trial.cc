@@ -92,7 +92,7 @@ std::vector<int> sample_of(const Goal& goal) {
   return ranks;
 }
 
-std::string try_out(Goal goal, const std::vector<int>& ranks) {
+std::string check_goal(Goal goal, const std::vector<int>& ranks) {
   if (goal.entry.collective != Collective::all_to_all) {
     return fault_either_way(plans_of(goal, ranks), goal);
   }
@@ -103,7 +103,7 @@ std::string try_out(Goal goal, const std::vector<int>& ranks) {
   return "";
 }
 
-std::string try_out_some_blocks(const Goal& goal) {
+std::string check_some_blocks(const Goal& goal) {
   const Plans whole = plans_of(goal);
   const int blocks = whole.at(0).shape.blocks;
   for (const int block : std::set{0, blocks / 3, blocks * 5 / 7, blocks - 1}) {

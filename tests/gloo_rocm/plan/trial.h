@@ -1,4 +1,4 @@
-// Puts a recipe's plans before the checker.
+// Builds an algorithm's plans for a goal, and runs the checker on them.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace gloo_rocm {
 
 Plan plan_of(const Goal& goal, int rank);
 
-/// Those of `ranks`, or of all if that is empty.
+/// The plans of `ranks`, or of all ranks if `ranks` is empty.
 Plans plans_of(const Goal& goal, const std::vector<int>& ranks = {});
 
 /// Some 30 ranks that have much to do with each other: the first and last 6, the root, and up to 8
@@ -19,10 +19,10 @@ std::vector<int> sample_of(const Goal& goal);
 
 /// The first fault of those ranks' plans out of place, in place and, in an all-to-all, with some
 /// ranks either way. It names the call.
-std::string try_out(Goal goal, const std::vector<int>& ranks = {});
+std::string check_goal(Goal goal, const std::vector<int>& ranks = {});
 
 /// The same for all ranks, but only for what they do with the first, the last and two other blocks.
 /// It is for allreduces and reduces without bundles.
-std::string try_out_some_blocks(const Goal& goal);
+std::string check_some_blocks(const Goal& goal);
 
 }  // namespace gloo_rocm

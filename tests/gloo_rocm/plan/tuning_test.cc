@@ -74,9 +74,6 @@ TEST(TuningFile, IsTheSameHoweverItWasSavedOrJoined) {
       "\xef\xbb\xbf GLOO_ROCM  Tuning 1\r\n\r\n3,1,SHM,Host,Gather,9,Tree,\r\nEnd\r\n"
       "# joined by cat\n\xef\xbb\xbfgloo_rocm tuning 1\n\t2 1 shm host reduce 0 direct # fast\nend";
   EXPECT_EQ(parsed(typed).describe(), clean);
-  std::string utf16 = "\xff\xfe";
-  for (const char letter : std::string(kFileOfVersion1)) utf16 += {letter, '\0'};
-  EXPECT_EQ(parsed(utf16).describe(), parsed(kFileOfVersion1).describe());
   EXPECT_EQ(
       parsed("gloo_rocm tuning 1\r2 1 shm host reduce 0 direct\r3 1 shm host gather 9 tree\rend")
           .describe(),
@@ -119,9 +116,19 @@ TEST(TuningFile, WithAZeroedStretchIsRefusedAtItsLine) {
   const std::string whole = "gloo_rocm tuning 1\r\n2 1 shm host reduce 2048 direct\r\nend\r\n";
   const auto refusal = throws_saying("line 2: it holds NUL bytes");
   EXPECT_THAT([&] { parsed(std::string(whole).replace(whole.find("48"), 1, 1, '\0')); }, refusal);
-  std::string utf16 = "\xff\xfe";
-  for (const char letter : whole) utf16 += {letter == '4' ? '\0' : letter, '\0'};
-  EXPECT_THAT([&] { parsed(utf16); }, refusal);
+}
+
+TEST(TuningFile, InUtf16IsRefusedAsSuch) {
+  for (const std::string start : {"", "\r\n"}) {
+    std::string little_endian = "\xff\xfe";
+    std::string big_endian = "\xfe\xff";
+    for (const char letter : start + kFileOfVersion1) {
+      little_endian += {letter, '\0'};
+      big_endian += {'\0', letter};
+    }
+    EXPECT_THAT([&] { parsed(little_endian); }, throws_saying("is UTF-16 and not UTF-8"));
+    EXPECT_THAT([&] { parsed(big_endian); }, throws_saying("is UTF-16 and not UTF-8"));
+  }
 }
 
 TEST(TuningFile, ThatIsCutShortAnywhereOrIsAnotherKindIsRefused) {
