@@ -4,6 +4,28 @@ include(GoogleTest)
 set(Python3_FIND_UNVERSIONED_NAMES FIRST)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
+# gloo_rocm_configure_test(<program>): the flags of a GoogleTest program. Optimising its code would
+# take longer than it saves. All these programs share one precompiled header, which a compiler
+# accepts only with the flags that made it.
+function(gloo_rocm_configure_test program)
+  gloo_rocm_configure_target(${program})
+  target_compile_options(${program} PRIVATE -O0)
+  target_link_libraries(${program} PRIVATE GTest::gmock)
+  if(NOT program STREQUAL "precompiled_headers")
+    target_precompile_headers(${program} REUSE_FROM precompiled_headers)
+  endif()
+endfunction()
+
+# This is a program only to get a program's flags. Without timestamps in it, clang's precompiled
+# header can come from ccache.
+file(CONFIGURE OUTPUT precompiled_headers.cc CONTENT "int main() {}\n")
+add_executable(precompiled_headers "${CMAKE_CURRENT_BINARY_DIR}/precompiled_headers.cc")
+gloo_rocm_configure_test(precompiled_headers)
+target_precompile_headers(precompiled_headers PRIVATE <gmock/gmock.h> <algorithm> <chrono>
+                          <filesystem> <fstream> <future> <latch> <random> <span> <thread>)
+target_compile_options(precompiled_headers PRIVATE
+                       "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+
 # gloo_rocm_add_test(<name> <source>... [OWN_LOADER] [TEST_PREFIX <text>] [PROPERTIES ...])
 #
 # A GoogleTest program that sees the library's insides. With OWN_LOADER, its sources define
@@ -11,14 +33,11 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 function(gloo_rocm_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg OWN_LOADER TEST_PREFIX PROPERTIES)
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
-  gloo_rocm_configure_target(${name})
-  target_link_libraries(${name} PRIVATE gloo_rocm_objects own_configuration GTest::gmock
-                                        GTest::gtest_main)
+  gloo_rocm_configure_test(${name})
+  target_link_libraries(${name} PRIVATE gloo_rocm_objects own_configuration GTest::gtest_main)
   if(NOT arg_OWN_LOADER)
     target_link_libraries(${name} PRIVATE gloo_rocm_hip_loader)
   endif()
-  # Optimising the tests' own code would take longer than it saves.
-  target_compile_options(${name} PRIVATE -O0)
   list(TRANSFORM arg_TEST_PREFIX PREPEND "TEST_PREFIX;" OUTPUT_VARIABLE prefix)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES ${prefix}
                        PROPERTIES TIMEOUT 300 ENVIRONMENT GLOO_SOCKET_IFNAME=lo ${arg_PROPERTIES})

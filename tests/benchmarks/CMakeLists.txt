@@ -1,10 +1,9 @@
 # The harness is a client of the library, so its tests do without gloo_rocm_add_test.
 add_executable(benchmark_test check/check_test.cc check/pattern_test.cc cli/arguments_test.cc
                cli/gloo_translation_test.cc measure/runner_test.cc tune/switch_points_test.cc)
-gloo_rocm_configure_target(benchmark_test)
-target_compile_options(benchmark_test PRIVATE -O0)
+gloo_rocm_configure_test(benchmark_test)
 target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness gloo_rocm::gloo_rocm
-                                             GTest::gmock GTest::gtest_main)
+                                             GTest::gtest_main)
 gtest_discover_tests(benchmark_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_test(NAME Benchmark.Program

@@ -8,8 +8,7 @@ target_link_libraries(network_rank PRIVATE gloo_rocm::gloo_rocm)
 
 # Its tests need a whole job, so network_test.py runs them.
 add_executable(layout_test layout_test.cc)
-gloo_rocm_configure_target(layout_test)
-target_compile_options(layout_test PRIVATE -O0)
+gloo_rocm_configure_test(layout_test)
 target_link_libraries(layout_test PRIVATE gloo_rocm_objects fake_gpu scenario reference
                                           GTest::gtest_main)
 
