@@ -3,6 +3,9 @@ set(sources ancestry.cc bell.cc cgroup.cc deadline.cc descriptor.cc endpoint.cc 
             socket_owner.cc thread.cc trace.cc wire.cc)
 target_sources(gloo_rocm_objects PRIVATE ${sources})
 
-# The benchmark has its own copies of some, so a linker must be able to take each by itself.
-set_source_files_properties(${sources} TARGET_DIRECTORY gloo_rocm_objects
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The benchmark compiles some of these files again. To avoid duplicate symbols, the linker must be
+# able to take each of the other files from a static library by itself.
+if(BUILD_BENCHMARK AND NOT BUILD_SHARED_LIBS)
+  set_source_files_properties(${sources} TARGET_DIRECTORY gloo_rocm_objects
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
