@@ -17,9 +17,9 @@ std::string name_of(const Signature& signature) {
   }
 }
 
-std::string describe(const CallHeader& call) {
-  const Signature& signature = call.signature;
-  std::string name = concat(name_of(signature), " #", call.sequence);
+std::string describe(const CallHeader& header) {
+  const Signature& signature = header.signature;
+  std::string name = concat(name_of(signature), " #", header.sequence);
   if (signature.form == Form::start) return "the start";
   if (signature.form == Form::split || signature.form == Form::negotiation) return name;
   std::vector<std::string> details;

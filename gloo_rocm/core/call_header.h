@@ -52,10 +52,10 @@ struct CallHeader {
 
   /// The header for one share of a pairwise call. An empty share matches any type.
   CallHeader with_share(std::size_t bytes) const {
-    CallHeader call = *this;
-    call.signature.count = bytes == 0 ? 0 : bytes / size_of(signature.type);
-    if (bytes == 0) call.signature.type = DataType::uint8;
-    return call;
+    CallHeader header = *this;
+    header.signature.count = bytes == 0 ? 0 : bytes / size_of(signature.type);
+    if (bytes == 0) header.signature.type = DataType::uint8;
+    return header;
   }
 
   /// Whether the two headers differ in nothing but their sequence numbers.
@@ -83,7 +83,7 @@ inline bool precedes(std::uint32_t a, std::uint32_t b) {
 std::string name_of(const Signature& signature);
 
 /// For example "allreduce #1042 (bfloat16 x 13107200, sum)".
-std::string describe(const CallHeader& call);
+std::string describe(const CallHeader& header);
 
 /// Says how the header that `self` expected differs from the header that `peer` sent.
 std::string describe_disagreement(const std::string& self, CallHeader expected,

@@ -97,12 +97,13 @@ void Collectives::begin_first_task() {
   const Form form = call.header.signature.form;
   if (form != Form::fused && form != Form::replicas)
     return begin_task(call.plan_key(), call.arithmetic(group.size), call.layout);
-  if (form == Form::fused && device_workspaces_.empty()) bucket_ = pool_->lease();
-  tasks_ = form == Form::replicas
-               ? tasks_for_replicas(call, group)
-               : tasks_for_fusion(
-                     call, group,
-                     device_workspaces_.empty() ? bucket_.get() : device_workspaces_[0]->bucket());
+  if (form == Form::replicas) {
+    tasks_ = tasks_for_replicas(call, group);
+  } else {
+    if (device_workspaces_.empty()) bucket_ = pool_->lease();
+    tasks_ =
+        tasks_for_fusion(call, group, bucket_ ? bucket_.get() : device_workspaces_[0]->bucket());
+  }
   next_task_ = 1;
   begin_task(tasks_[0]);
 }
@@ -218,14 +219,14 @@ void Collectives::check_stall() {
   if (current_ == nullptr || has_moved_ || !std::min(deadline_, next_probe_).has_passed()) return;
   const std::vector<int> late = distinct_ranks(awaited());
   const auto waited = [&](std::chrono::milliseconds time) {
-    const CallHeader& call = current_->header;
-    return concat(
-        "rank ", mesh_.group().rank, " waited ", describe(time),
-        call.signature.form == Form::start ? " at the start" : concat(" in call #", call.sequence),
-        " for ",
-        late.empty()       ? kWaitsForGpu
-        : late.size() == 1 ? mesh_.name(late.front())
-                           : describe_ranks(late));
+    const CallHeader& header = current_->header;
+    return concat("rank ", mesh_.group().rank, " waited ", describe(time),
+                  header.signature.form == Form::start ? " at the start"
+                                                       : concat(" in call #", header.sequence),
+                  " for ",
+                  late.empty()       ? kWaitsForGpu
+                  : late.size() == 1 ? mesh_.name(late.front())
+                                     : describe_ranks(late));
   };
   if (deadline_.has_passed())
     throw Overdue(waited(current_->timeout), late, /*in_collective=*/!is_tagged_);

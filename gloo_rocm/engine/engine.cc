@@ -103,9 +103,10 @@ void Engine::try_to_drive(const detail::Completion& completion, Deadline deadlin
   drive_and_release(completion, deadline);
 }
 
-bool Engine::block(Deadline deadline) {
+bool Engine::await_events(Deadline deadline) {
   events_.clear();
-  return block_on([this](auto visit) { visit(static_cast<Pollable&>(*this)); }, events_, deadline);
+  return await_pollables([this](auto visit) { visit(static_cast<Pollable&>(*this)); }, events_,
+                         deadline);
 }
 
 void Engine::flush() noexcept {
@@ -177,11 +178,11 @@ void Engine::admit(P2pCall& call) noexcept {
   }
 }
 
-// Runs `step`, which returns whether it made progress. An exception from `step` fails the engine.
-template <class Step>
-bool Engine::attempt(Origin origin, Step step) noexcept {
+// Runs `action`, which returns whether it made progress. An exception from it fails the engine.
+template <class Action>
+bool Engine::attempt(Origin origin, Action action) noexcept {
   try {
-    return !has_stopped() && step();
+    return !has_stopped() && action();
   } catch (const std::exception&) {
     fail(std::current_exception(), origin);
     return true;

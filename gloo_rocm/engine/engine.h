@@ -89,8 +89,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   template <class IsDone>
   void drive_until(IsDone is_done, Deadline deadline) {
-    // Only block() finds timeouts and deaths, so even a busy engine calls it now and then.
-    constexpr unsigned kStepsBetweenBlocks = 4096;
+    // Only await_events() finds timeouts and deaths, so even a busy engine calls it now and then.
+    constexpr unsigned kStepsBetweenWaits = 4096;
     Backoff backoff(is_oversubscribed_);
     for (unsigned steps = 1;; ++steps) {
       const bool has_moved = advance();
@@ -98,8 +98,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
       if (has_moved) backoff.reset();
       if (!backoff.is_fresh()) wake_peers();
       const bool may_sleep = !has_moved && !(is_worth_spinning() && backoff.pause());
-      if (!may_sleep && steps % kStepsBetweenBlocks != 0) continue;
-      if (block(may_sleep ? deadline : Deadline::passed())) backoff.reset();
+      if (!may_sleep && steps % kStepsBetweenWaits != 0) continue;
+      if (await_events(may_sleep ? deadline : Deadline::passed())) backoff.reset();
       if (is_done()) return;
     }
   }
@@ -110,7 +110,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
               std::chrono::milliseconds block_for);
   void post(Posted operation);
   void drive_and_release(const detail::Completion& completion, Deadline deadline);
-  bool block(Deadline deadline);
+  bool await_events(Deadline deadline);
   void begin_shutdown() noexcept;
   bool try_to_close() noexcept;
 
@@ -158,8 +158,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   // Failure. The engine stops at once, but its calls end only when the group's first error is
   // known.
 
-  template <class Step>
-  bool attempt(Origin origin, Step step) noexcept;
+  template <class Action>
+  bool attempt(Origin origin, Action action) noexcept;
   void fail(const std::exception_ptr& error) noexcept override { fail(error, Origin::unknown); }
   void fail(const std::exception_ptr& error, Origin origin) noexcept;
   bool must_stop_for_group();

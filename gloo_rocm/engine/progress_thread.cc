@@ -8,7 +8,7 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestBetweenBlocks{10};
+constexpr std::chrono::milliseconds kLongestBetweenWaits{10};
 
 using Registration = ProgressThread::Registration;
 
@@ -62,15 +62,15 @@ void ProgressThread::remove(Registration& registration) noexcept {
 void ProgressThread::run() {
   // The user's threads need the cores, so the progress thread never spins without yielding.
   Backoff backoff(/*always_yields=*/true);
-  Clock::time_point next_block;
+  Clock::time_point next_wait;
   while (!bell_.take() || drain_queue()) {
     const auto [has_moved, is_worth_spinning] = poll_all();
     if (has_moved) backoff.reset();
     const bool may_sleep = !has_moved && !(is_worth_spinning && backoff.pause());
-    // Only block() finds timeouts and deaths, so a busy pollable must not postpone it for long.
-    if (!may_sleep && Clock::now() < next_block) continue;
-    if (block(may_sleep)) backoff.reset();
-    next_block = Clock::now() + kLongestBetweenBlocks;
+    // Only await_events() finds timeouts and deaths, so a busy pollable must not postpone it.
+    if (!may_sleep && Clock::now() < next_wait) continue;
+    if (await_events(may_sleep)) backoff.reset();
+    next_wait = Clock::now() + kLongestBetweenWaits;
   }
 }
 
@@ -101,11 +101,11 @@ Pollable::Activity ProgressThread::poll_all() {
   return all;
 }
 
-bool ProgressThread::block(bool may_sleep) {
+bool ProgressThread::await_events(bool may_sleep) {
   deactivate_if(active_, [](const Registration& each) { return !each.pollable->try_acquire(); });
   events_.clear();
   bell_.watch(events_);
-  const bool has_moved = block_on(
+  const bool has_moved = await_pollables(
       [this](auto visit) {
         for (Registration* each = active_; each != nullptr; each = each->next_active)
           visit(*each->pollable);

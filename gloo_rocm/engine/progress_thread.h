@@ -1,5 +1,5 @@
 // A progress thread drives the work that no thread of the user's is driving. It polls its pollables
-// in turn, and blocks when none of them can make progress. A process has one progress thread for
+// in turn, and sleeps when none of them can make progress. A process has one progress thread for
 // all engines, and one more for each rail but the first.
 #pragma once
 
@@ -52,7 +52,7 @@ class Pollable {
 /// deadline passes. `for_each` calls its argument with each pollable. Returns true, without having
 /// slept, if a pollable made progress on its recheck().
 template <class ForEach>
-bool block_on(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
+bool await_pollables(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
   bool has_moved = false;
   for_each([&](Pollable& pollable) {
     deadline = std::min(deadline, pollable.watch(events));
@@ -96,7 +96,7 @@ class ProgressThread {
   void run();
   bool drain_queue();
   Pollable::Activity poll_all();
-  bool block(bool may_sleep);
+  bool await_events(bool may_sleep);
 
   std::mutex mutex_;
   std::condition_variable has_drained_queue_;

@@ -43,7 +43,8 @@ constexpr bool has_operator(Collective collective) {
          collective == Collective::reduce_scatter;
 }
 
-/// Whether the size of an uneven share is known only to the two ranks that it passes between.
+/// Whether the size of an uneven share is known only to the two ranks that it passes between. Such
+/// a collective with uneven shares is a "pairwise call".
 constexpr bool is_pairwise(Collective collective) {
   return collective >= Collective::all_to_all;
 }

@@ -4,7 +4,7 @@
 // together and combine them once, in rank order. They differ only in how the inputs travel, so they
 // all give the same bits.
 //
-// The pairwise algorithms (recursive_doubling, halving_doubling, ring) are for large groups. Each
+// The unordered algorithms (recursive_doubling, halving_doubling, ring) are for large groups. Each
 // round combines two partial results, so a rank talks to few peers. Every partial result is
 // rounded, and the order depends on the algorithm.
 //
@@ -114,8 +114,8 @@ Plan bruck_allreduce(const PlanArgs& args) {
   return plan.finish();
 }
 
-// Like direct, but in 2 log P messages. Other ranks relay the inputs, which adds about (log P) / 2
-// - 1 buffers per rank.
+// Like direct, but in 2 log P messages. Other ranks relay the inputs, so each rank sends about
+// (log P) / 2 - 1 buffers more.
 Plan relay_allreduce(const PlanArgs& args) {
   const Group group = args.group;
   PlanBuilder plan({.blocks = group.size, .width = 2 * group.size, .has_equal_blocks = true});
@@ -158,9 +158,8 @@ Plan recursive_doubling_allreduce(const PlanArgs& args) {
   });
 }
 
-// log P rounds that each give away half of what is left, then log P rounds that gather the
-// reduced parts.
-// 2(P-1)/P of the buffer sent per rank when P is a power of two.
+// log P rounds that each give away half of what is left, then log P rounds that gather the reduced
+// parts. 2(P-1)/P of the buffer sent per rank when P is a power of two.
 Plan halving_doubling_allreduce(const PlanArgs& args) {
   const Group group = args.group;
   const int participants = largest_power_of_two(group);

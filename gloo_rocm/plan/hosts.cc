@@ -5,10 +5,10 @@
 
 namespace gloo_rocm {
 
-Hosts::Hosts(const std::vector<int>& labels) : fewest_(static_cast<int>(labels.size())) {
+Hosts::Hosts(const std::vector<int>& host_ids) : fewest_(static_cast<int>(host_ids.size())) {
   std::map<int, int> numbers;
-  for (int rank = 0; rank < std::ssize(labels); ++rank) {
-    const auto [entry, is_new] = numbers.try_emplace(labels[rank], count());
+  for (int rank = 0; rank < std::ssize(host_ids); ++rank) {
+    const auto [entry, is_new] = numbers.try_emplace(host_ids[rank], count());
     if (is_new) ranks_.emplace_back();
     ranks_[entry->second].push_back(rank);
     host_of_.push_back(entry->second);

@@ -10,8 +10,9 @@ namespace gloo_rocm {
 
 class Hosts {
  public:
-  /// Ranks with equal `labels` share a host. Hosts are numbered in the order of their first ranks.
-  explicit Hosts(const std::vector<int>& labels);
+  /// Ranks with equal `host_ids` share a host. Hosts are numbered in the order of their first
+  /// ranks.
+  explicit Hosts(const std::vector<int>& host_ids);
 
   int count() const { return static_cast<int>(ranks_.size()); }
 

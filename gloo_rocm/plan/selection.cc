@@ -15,7 +15,7 @@ constexpr std::size_t kFixedTile = 255 * kKiB;
 // Up to this size, a call gains more from few messages than from sharing its work among ranks.
 constexpr std::size_t kLargestUncutCall = 16 * kKiB;
 
-// More ranks of a host at work on the network than this gain little, and make the tiles small.
+// More shards than this gain little on the network, and make the tiles small.
 constexpr int kMostShards = 8;
 
 // A chain sends half of what a tree does, but takes a tile and a latency per rank to fill.
@@ -141,7 +141,7 @@ Hierarchy multilevel_hierarchy(const CallTraits& traits, int size) {
   return {is_cut ? direct : uncut, levels_among(size)};
 }
 
-// Up to 16 hosts, going by levels sends no more bytes across the network than going pairwise.
+// Up to 16 hosts, going by levels sends no more bytes across the network than halving-doubling.
 Hierarchy host_hierarchy(const CallTraits& traits, const Topology& topology) {
   const int hosts = topology.hosts.count();
   const bool has_few_hosts = hosts <= kLargestOrderedGroup;

@@ -27,8 +27,7 @@ struct Slice {
   std::size_t bytes = 0;
   std::size_t block_bytes = 0;
 
-  /// No block starts later than this offset in the slice. Lowering it makes the last blocks
-  /// overlap.
+  /// The largest offset at which a block starts. Lowering it makes the last blocks overlap.
   std::size_t latest_start = bytes;
 
   std::size_t start_of(int block) const { return std::min(block * block_bytes, latest_start); }

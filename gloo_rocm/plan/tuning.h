@@ -38,8 +38,7 @@ class Tuning {
   /// Whether there are rules, but only for other layouts.
   bool is_for_others_than(const Topology& topology) const;
 
-  /// A text for ranks to compare. It is equal for files with the same rules, however they are laid
-  /// out.
+  /// A text for ranks to compare. It depends on the rules alone, and not on their formatting.
   std::string describe() const;
 
  private:
