@@ -14,7 +14,7 @@
 
 namespace gloo_rocm {
 
-/// The words of a file, for the benchmark to write and the library to read.
+/// The words of a tuning file.
 struct TuningFormat {
   static constexpr std::string_view kTitle = "gloo_rocm tuning";
   static constexpr int kVersion = 1;

@@ -20,7 +20,7 @@ def public_symbols():
     functions = "|".join(re.findall(r"^GLOO_ROCM_API .*?(\w+)\(", headers, re.MULTILINE))
     return re.compile(
         rf"(typeinfo|typeinfo name|vtable) for gloo_rocm::({classes})$"
-        rf"|gloo_rocm::(({classes})(<[\w:]+>)?::[^:(\[]+|{functions})(\[abi:\w+\])?\("
+        rf"|gloo_rocm::(({classes})(<[\w:]+>)?::[^:(\[]+|(tools::)?({functions}))(\[abi:\w+\])?\("
     )
 
 
