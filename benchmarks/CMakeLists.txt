@@ -28,7 +28,6 @@ set(untimed
   run/launch.cc run/program.cc)
 add_library(gloo_rocm_bench_untimed OBJECT ${untimed} ${support})
 gloo_rocm_configure_target(gloo_rocm_bench_untimed)
-target_compile_options(gloo_rocm_bench_untimed PRIVATE -O0 -U_FORTIFY_SOURCE)
 target_link_libraries(gloo_rocm_bench_untimed PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(${untimed} PROPERTIES UNITY_GROUP harness)
 set_source_files_properties(${support} PROPERTIES UNITY_GROUP support)
@@ -38,7 +37,12 @@ set_target_properties(gloo_rocm_bench_untimed PROPERTIES UNITY_BUILD_MODE GROUP)
 add_library(gloo_rocm_bench_harness STATIC check/check.cc check/memory.cc check/pattern.cc
             measure/runner.cc $<TARGET_OBJECTS:gloo_rocm_bench_untimed>)
 gloo_rocm_configure_target(gloo_rocm_bench_harness)
-target_compile_options(gloo_rocm_bench_harness PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O2>)
+
+# These flags override the builder's, so a distribution's build does not get them.
+if(GLOO_ROCM_FAST_BUILD)
+  target_compile_options(gloo_rocm_bench_untimed PRIVATE -O0 -U_FORTIFY_SOURCE)
+  target_compile_options(gloo_rocm_bench_harness PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O2>)
+endif()
 
 add_executable(gloo-rocm-bench main/calls.cc main/info.cc main/main.cc main/mpi_bootstrap.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)

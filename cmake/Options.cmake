@@ -1,18 +1,20 @@
-# The build's options and their defaults. Features.cmake and Gpu.cmake have those named USE_*.
+# The build's options and their defaults. Features.cmake and Gpu.cmake define the USE_* options.
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_SHARED_LIBS "Build shared libraries" ON)
   option(CMAKE_UNITY_BUILD "Compile the sources of each folder as one file, which is faster" ON)
 elseif(NOT DEFINED BUILD_SHARED_LIBS)
-  set(BUILD_SHARED_LIBS ON)  # In the cache, it would change the enclosing project's libraries.
+  set(BUILD_SHARED_LIBS ON)  # A cache entry would change the enclosing project's libraries.
 endif()
 option(BUILD_TEST "Build the tests (needs GoogleTest, Python and pkg-config)" OFF)
 option(BUILD_BENCHMARK "Build gloo-rocm-bench (needs CLI11 and nlohmann-json)" OFF)
 option(BUILD_GLOO_COMPAT "Build the library and headers for programs written against Gloo" OFF)
-option(GLOO_ROCM_REPLACE_GLOO "Build those, and also install them under Gloo's own names" OFF)
+option(GLOO_ROCM_REPLACE_GLOO "Build Gloo's API, and also install it under Gloo's own names" OFF)
 option(GLOO_ROCM_BUILD_PYTHON "Build the PyTorch backend, as pip does" OFF)
 option(GLOO_ROCM_WERROR "Treat warnings as errors" OFF)
+option(GLOO_ROCM_FAST_BUILD "Optimise the benchmark's own code less, so that it builds sooner" OFF)
 
-# Options of Gloo's that a recipe may have kept. In an enclosing project, they may be that one's.
+# A recipe that was written for Gloo may still set these options. Under add_subdirectory they are
+# ignored, because they may belong to the enclosing project.
 if(PROJECT_IS_TOP_LEVEL AND USE_IBVERBS)
   message(FATAL_ERROR "USE_IBVERBS is on, but there is no ibverbs transport. Set USE_IBVERBS=OFF.")
 elseif(PROJECT_IS_TOP_LEVEL AND USE_TCP_OPENSSL_LOAD)

@@ -1,4 +1,4 @@
-# Tests of what the build produces, rather than of what the library does.
+# Tests of cmake/: what configuring decides, and what the build and the installation produce.
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
@@ -6,7 +6,7 @@ find_package(PkgConfig REQUIRED)
 
 # gloo_rocm_add_packaging_test(<name> <VARIABLE=value>... [CONFIGURATIONS <name>])
 #
-# Runs <name>_test.py. With a configuration, only `ctest -C <name>` does.
+# Runs <name>_test.py. A test with a configuration runs only under `ctest -C <name>`.
 function(gloo_rocm_add_packaging_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" CONFIGURATIONS "")
   add_test(NAME packaging.${name} CONFIGURATIONS ${arg_CONFIGURATIONS}
@@ -19,7 +19,7 @@ set(project "CMAKE=${CMAKE_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
             "CXX=${CMAKE_CXX_COMPILER}" "SOURCE_DIR=${PROJECT_SOURCE_DIR}")
 
 gloo_rocm_add_packaging_test(architectures ${project})
-gloo_rocm_add_packaging_test(options ${project})
+gloo_rocm_add_packaging_test(options ${project} "HAS_BENCHMARK=$<TARGET_EXISTS:gloo-rocm-bench>")
 
 gloo_rocm_add_packaging_test(install ${project}
   "BUILD_DIR=${PROJECT_BINARY_DIR}" "CXXFLAGS=${CMAKE_CXX_FLAGS}"
@@ -68,7 +68,7 @@ endif()
 if(USE_ROCM)
   gloo_rocm_add_packaging_test(rocm_location ${project})
 
-  # These start from the settings that chose this build's ROCm.
+  # These tests start from the settings that chose this build's ROCm.
   set(rocm "HIP_LIBRARY=${GLOO_ROCM_RUNTIME_LINK}" "NM=${CMAKE_NM}" "OBJDUMP=${CMAKE_OBJDUMP}")
   foreach(name VERSION INCLUDE_DIR LLVM_BIN DEVICE_LIBRARIES)
     list(APPEND rocm "HIP_${name}=${GLOO_ROCM_HIP_${name}}")
@@ -89,7 +89,7 @@ if(USE_ROCM)
   add_library(bad_kernels STATIC)
   gloo_rocm_add_kernels(bad_kernels bad_kernels.hip OPTIONS -fdenormal-fp-math=preserve-sign)
 
-  # The tools must be the compiler's own: older ones cannot decode newer GPUs' instructions.
+  # The tools must be the compiler's own: older tools cannot decode newer GPUs' instructions.
   find_program(GLOO_ROCM_LLVM_OBJDUMP llvm-objdump HINTS ${GLOO_ROCM_HIP_LLVM_BIN} REQUIRED)
   find_program(GLOO_ROCM_LLVM_READELF llvm-readelf HINTS ${GLOO_ROCM_HIP_LLVM_BIN} REQUIRED)
   gloo_rocm_add_packaging_test(code_objects

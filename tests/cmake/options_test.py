@@ -1,5 +1,6 @@
 """What the options of the whole project do while it is configured."""
 
+import json
 import os
 import unittest
 from pathlib import Path
@@ -51,12 +52,33 @@ class Options(Project):
         output = self.configure_bare("-UUSE_LIBUV", "-DUSE_TCP_OPENSSL_LINK=auto")
         self.assertRegex(output, f"^ok: .*yes: OpenSSL 9.1.0.* yes: LibUV 1, {usr}/lib/libuv.so ")
 
+    def compile_commands(self, *flags):
+        output = self.configure(*OFF, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *flags)
+        self.assertRegex(output, "^ok: ")
+        entries = json.loads((self.build / "compile_commands.json").read_text())
+        return {entry["file"]: entry["command"].split() for entry in entries}
+
+    def test_each_folder_is_compiled_as_one_file_unless_that_is_turned_off(self):
+        source = str(self.source / "support/parse.cc")
+        self.assertNotIn(source, self.compile_commands())
+        self.assertIn(source, self.compile_commands("-DCMAKE_UNITY_BUILD=OFF"))
+
+    if os.environ["HAS_BENCHMARK"] == "1":
+
+        def test_a_distributions_optimisation_level_reaches_all_but_the_vector_kernels(self):
+            flags = "-DBUILD_BENCHMARK=ON", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_FLAGS=-Os"
+            for file, words in self.compile_commands(*flags).items():
+                levels = [word for word in words if word.startswith("-O")]
+                is_kernel = any(word.startswith("-DGLOO_ROCM_FIND_KERNEL") for word in words)
+                self.assertEqual(levels[-1], "-O2" if is_kernel else "-Os", file)
+
     def test_a_subproject_looks_for_nothing_that_is_off_and_leaves_its_parent_alone(self):
         lines = (
             "cmake_minimum_required(VERSION 3.21)",
             "project(parent CXX)",
             f'add_subdirectory("{self.source}" gloo_rocm)',
-            'message(STATUS "parent: [${BUILD_SHARED_LIBS}${CMAKE_BUILD_TYPE}]")',
+            'set(settings "${BUILD_SHARED_LIBS}${CMAKE_BUILD_TYPE}${CMAKE_UNITY_BUILD}")',
+            'message(STATUS "parent: [${settings}]")',
         )
         self.source = write(self.work / "parent/CMakeLists.txt", "\n".join(lines)).parent
         self.assertRegex(self.configure(*OFF, CMAKE_BUILD_TYPE=""), r"^ok: .*parent: \[\]")
