@@ -2,8 +2,8 @@
 
 # gloo_rocm_read_architectures(<result> <fallback variable>...)
 #
-# The list in GLOO_ROCM_ARCH, else in the environment variable of that name, else in the first
-# fallback that is defined, else in the first that the environment has. Empty if there is none.
+# Takes the list from the first of these that is set: GLOO_ROCM_ARCH, the environment variable of
+# that name, the fallback variables, and their environment variables. Otherwise the list is empty.
 function(gloo_rocm_read_architectures result)
   if(NOT DEFINED GLOO_ROCM_ARCH AND DEFINED ENV{GLOO_ROCM_ARCH})
     gloo_rocm_read_setting(GLOO_ROCM_ARCH GLOO_ROCM_ARCH)
@@ -33,8 +33,8 @@ endfunction()
 
 # gloo_rocm_expand_native(<list> <regex> <command>...)
 #
-# Replaces "native" in the list with what matches <regex> in the command's output. Nothing else
-# asks a GPU anything while configuring.
+# Replaces "native" in the list with what matches <regex> in the command's output. No other step of
+# configuring touches a GPU.
 function(gloo_rocm_expand_native list regex)
   if(NOT "native" IN_LIST ${list})
     return()

@@ -17,8 +17,8 @@ function(gloo_rocm_configure_target target)
     UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# In a unity build, compiles each folder of the target as one. Private names need to differ only
-# within a folder.
+# In a unity build, compiles each folder of the target as one file. Private names then need to
+# differ only within a folder.
 function(gloo_rocm_unite_by_folder target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)

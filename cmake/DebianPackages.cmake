@@ -1,7 +1,7 @@
-# What `cpack` makes: a Debian package of each of Install.cmake's components, but for the licence,
-# which goes into all, and for Gloo's own names, which belong to Debian's Gloo.
+# What `cpack` makes: a Debian package of each of Install.cmake's components, with two exceptions.
+# The licence goes into every package, and the files with Gloo's own names belong to Debian's Gloo.
 #
-# That Gloo also owns the package names gloo-rocm, libgloo-rocm-0 and libgloo-rocm-dev.
+# Debian's Gloo also owns the package names gloo-rocm, libgloo-rocm-0 and libgloo-rocm-dev.
 set(CPACK_GENERATOR DEB)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
@@ -15,7 +15,7 @@ set(CPACK_PRE_BUILD_SCRIPTS "${PROJECT_SOURCE_DIR}/packaging/debian/documents.cm
 set(CPACK_RESOURCE_FILE_LICENSE "${PROJECT_SOURCE_DIR}/LICENSE")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
-# Each description has a summary of its own, before which CPack would put the project's.
+# Each description has its own summary. CPack would put the project's summary in front of it.
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "")
 
 # gloo_rocm_add_deb(<component> <package> <section> <summary> <contents> <dependency>...)
@@ -45,11 +45,11 @@ gloo_rocm_add_deb(gloo_rocm_dev libgloo-rocm-core-dev libdevel headers
 
 if(GLOO_ROCM_HAS_GPU)
   gloo_rocm_add_deb(gloo_rocm_hip libgloo-rocm-hip${so} libs "GPU library"
-    "The library loads this one for buffers in GPU memory." ${needs_core})
+    "The core library loads this library for buffers in GPU memory." ${needs_core})
   set(CPACK_DEBIAN_GLOO_ROCM_PACKAGE_SUGGESTS libgloo-rocm-hip${so})
 endif()
 if(USE_ROCM)
-  # CPack has no setting for a field that it does not know, so this one rides on another.
+  # CPack cannot add a custom field, so this field is appended to the value of Section.
   list(JOIN GLOO_ROCM_TARGETS " " targets)
   string(APPEND CPACK_DEBIAN_GLOO_ROCM_HIP_PACKAGE_SECTION "\nX-ROCm-GPU-Architecture: ${targets}")
 endif()

@@ -1,7 +1,7 @@
 # gloo_rocm_export_only(<library> <symbol pattern>...)
 #
 # Hidden visibility is not enough to keep a shared library's exports to its API: instances of the
-# standard library's templates escape it. A version script hides those too.
+# standard library's templates stay visible. A version script hides those instances too.
 function(gloo_rocm_export_only library)
   get_target_property(type ${library} TYPE)
   if(type STREQUAL "STATIC_LIBRARY")
@@ -10,8 +10,8 @@ function(gloo_rocm_export_only library)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/${library}.map")
   file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: ${ARGN}; local: *; };\n")
   target_link_options(${library} PRIVATE "LINKER:--version-script=${script}")
-  # GCC can also insist that nothing is left undefined. Under clang, sanitizers leave some, and a
-  # Python module leaves the interpreter's.
+  # Undefined symbols are an error where that is possible. Clang's sanitizers leave their runtime's
+  # symbols undefined, and a Python module leaves the interpreter's symbols undefined.
   if(type STREQUAL "SHARED_LIBRARY" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     target_link_options(${library} PRIVATE LINKER:--no-undefined)
   endif()

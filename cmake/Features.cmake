@@ -1,6 +1,6 @@
 # The optional libraries. Each USE_* option requires its library when ON, does not look for it when
-# OFF, and uses it if it is there when unset. The outcome is GLOO_ROCM_HAS_<feature>, both here and
-# as a macro.
+# OFF, and when unset uses the library if it is found. The result is GLOO_ROCM_HAS_<feature>, both
+# as a CMake variable and as a macro.
 
 function(gloo_rocm_describe_package result package)
   if(package STREQUAL "OpenSSL")
@@ -35,7 +35,7 @@ macro(gloo_rocm_find_feature feature option what debian package)
   add_compile_definitions(GLOO_ROCM_HAS_${feature}=$<BOOL:${GLOO_ROCM_HAS_${feature}}>)
 endmacro()
 
-# gloo_rocm_use_feature(<feature> <imported target>...): links the library with them, if it has it.
+# gloo_rocm_use_feature(<feature> <imported target>...): links the targets if the feature is on.
 function(gloo_rocm_use_feature feature)
   if(GLOO_ROCM_HAS_${feature})
     target_link_libraries(gloo_rocm_objects PUBLIC ${ARGN})

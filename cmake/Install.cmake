@@ -2,12 +2,12 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# Each library is a component of its own name, and <name>_dev has what is needed to build against it.
-# A rule that names no component is in the one that was last set here.
+# Each library is a component of its own name, and <name>_dev has its development files.
+# A rule that names no component belongs to the default component, which later sections change.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gloo_rocm_dev)
 
-# The one library that users link. A static one brings along all that it needs, the GPU library and
-# its runtime too; a shared one loads those two at run time.
+# Users link only the core library. A static core brings along all its dependencies, including the
+# GPU library and the GPU runtime. A shared core loads the GPU library at run time.
 set(exported gloo_rocm)
 set(pc_libs "")
 if(NOT BUILD_SHARED_LIBS)
@@ -73,7 +73,7 @@ if(GLOO_ROCM_HAS_MPI)
   install(FILES "${PROJECT_BINARY_DIR}/gloo_rocm-config-version.cmake" DESTINATION "${package}_mpi"
           RENAME gloo_rocm_mpi-config-version.cmake)
 
-  # MPIs share no pkg-config name and no binary interface, so the file spells out this build's.
+  # MPIs share no pkg-config name and no binary interface, so the file lists this MPI's flags.
   list(TRANSFORM MPI_CXX_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE pc_mpi_cflags)
   list(TRANSFORM MPI_CXX_COMPILE_DEFINITIONS PREPEND -D OUTPUT_VARIABLE definitions)
   string(JOIN " " pc_mpi_cflags ${pc_mpi_cflags} ${definitions} ${MPI_CXX_COMPILE_OPTIONS})

@@ -1,14 +1,15 @@
-# Compiles device code for either vendor. One custom command stands in for CMake's HIP and CUDA
-# languages: before 3.27 the first cannot find Debian's ROCm, and it makes clang link GCC's objects.
+# Compiles device code for either vendor. One custom command replaces CMake's HIP and CUDA
+# languages: before CMake 3.27 the HIP language cannot find Debian's ROCm, and it makes clang link
+# GCC's objects.
 
 # gloo_rocm_add_kernels(<target> <file.hip> [DEFER_REGISTRATION] [OPTIONS <flag>...])
 #
 # Compiles the file with the target's include directories and definitions, and adds the object and
 # the GPU runtime to the target.
 #
-# HIP 5.2 aborts the process if registered code lacks a visible GPU, and clang registers code from a
-# static constructor. In an AMD build, DEFER_REGISTRATION moves the file's constructors to the
-# section gloo_rocm_hip_init, for the target to call when it has checked the GPUs.
+# HIP 5.2 aborts the process if the registered code has no kernels for a visible GPU, and clang
+# registers code from a static constructor. In an AMD build, DEFER_REGISTRATION moves the file's
+# constructors to the section gloo_rocm_hip_init. The target calls them after checking the GPUs.
 function(gloo_rocm_add_kernels target source)
   cmake_parse_arguments(PARSE_ARGV 2 arg DEFER_REGISTRATION "" OPTIONS)
   cmake_path(ABSOLUTE_PATH source)
@@ -19,8 +20,8 @@ function(gloo_rocm_add_kernels target source)
 
   set(defer "")
   if(arg_DEFER_REGISTRATION AND USE_ROCM)
-    # The flags make the section plain data, or gold would still run it. Defining the start symbol
-    # here keeps it from lld's --gc-sections.
+    # The flags make the section plain data, or gold would still run its constructors. Defining the
+    # start symbol here stops lld's --gc-sections from dropping the section.
     set(init gloo_rocm_hip_init)
     set(defer
       COMMAND "${CMAKE_OBJCOPY}" --rename-section .init_array=${init},alloc,data,contents ${object}

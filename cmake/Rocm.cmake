@@ -16,8 +16,8 @@ set(flags --rocm-path=${hip} --hip-version=${GLOO_ROCM_HIP_VERSION})
 if(device_libraries)
   list(APPEND flags --rocm-device-lib-path=${device_libraries})
 endif()
-# Clang would search HIP's headers after the system's, which may have another HIP. But if they are
-# among the system's, naming them would break the C++ library's #include_next.
+# Clang searches the system's headers first, which may include another HIP. But if the chosen HIP
+# is in the system's directory, naming that directory would break the C++ library's #include_next.
 if(NOT EXISTS "${hip}/include/stdlib.h")
   list(APPEND flags -isystem "${hip}/include")
 endif()
@@ -30,13 +30,14 @@ if(CMAKE_SYSROOT)
   list(APPEND flags --sysroot=${CMAKE_SYSROOT})
 endif()
 
-# CXXFLAGS may be GCC's, and stay away.
+# CXXFLAGS are not used for device code, because they may have flags that only GCC accepts.
 gloo_rocm_read_setting(user_flags HIPFLAGS)
 if(DEFINED CMAKE_HIP_FLAGS)
   set(user_flags "${CMAKE_HIP_FLAGS}")
 endif()
 separate_arguments(user_flags UNIX_COMMAND "${user_flags}")
-# These come last. The results depend on the first line, and GCC's linker on the second.
+# These flags come last, to override the user's. Those of the first line keep results identical to
+# the CPU's, and those of the second line let GCC link the object.
 set(fixed_flags -std=c++20 -O3 -fno-fast-math -ffp-contract=off -fno-gpu-flush-denormals-to-zero
     -fno-lto -fno-gpu-rdc -fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
 set(compile ${hip_compiler} -x hip ${flags} ${user_flags})
@@ -49,8 +50,8 @@ endif()
 set(found "  HIP ${GLOO_ROCM_HIP_VERSION}: ${hip_runtime}\n  Compiler: ${compiler}\n")
 string(APPEND found "  Device libraries: ${device_libraries}")
 
-# One kernel shows that the parts fit. Every call names an architecture: without one, hipcc would
-# ask the GPUs. Every compiler since ROCm 4.3 knows gfx90a.
+# Compiling one kernel shows that the parts fit. Every call names an architecture, or hipcc would
+# query the GPUs. Every compiler since ROCm 4.3 knows gfx90a.
 set(for_one_gpu --offload-arch=gfx90a --cuda-device-only)
 list(JOIN numbers ", " numbers)
 set(probe "#include <hip/hip_runtime.h>
@@ -106,7 +107,7 @@ function(gloo_rocm_flags_for_targets result)
   set(${result} ${flags} PARENT_SCOPE)
 endfunction()
 
-# The compiler judges the names, since new ones keep appearing.
+# The compiler decides which architecture names are valid, since new GPUs keep appearing.
 function(gloo_rocm_try_targets error)
   gloo_rocm_flags_for_targets(flags ${ARGN})
   gloo_rocm_try_device_command(complaint "__attribute__((global)) void probe() {}"
@@ -165,7 +166,7 @@ target_include_directories(gloo_rocm_hip_runtime INTERFACE "${GLOO_ROCM_HIP_INCL
 target_compile_definitions(gloo_rocm_hip_runtime INTERFACE __HIP_PLATFORM_AMD__)
 target_link_libraries(gloo_rocm_hip_runtime INTERFACE ${GLOO_ROCM_RUNTIME_LINK})
 
-# CMake takes what is in LIBRARY_PATH for the system's, and gives it no run-time path. The system's
-# own runtime would then be loaded in place of this one.
+# CMake treats the directories in LIBRARY_PATH as system directories, and gives them no run-time
+# path. The system's HIP runtime would then be loaded instead of the chosen runtime.
 cmake_path(GET hip_runtime PARENT_PATH directory)
 list(REMOVE_ITEM CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES "${directory}")

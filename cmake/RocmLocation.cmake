@@ -21,11 +21,11 @@ list(TRANSFORM bitcode_dirs APPEND /amdgcn/bitcode)
 set(private_clangs llvm/bin/clang++ lib/llvm/bin/clang++ lib64/rocm/llvm/bin/clang++)
 set(other_clangs bin/amdclang++ bin/clang++)
 
-# hipcc, hipconfig and clang all obey these, so they see only what has been settled here.
+# hipcc, hipconfig and clang all read these variables, so they get only the values chosen here.
 set(without_settings "${CMAKE_COMMAND}" -E env --unset=ROCM_PATH --unset=HIP_PATH
     --unset=HIP_CLANG_PATH --unset=HIP_DEVICE_LIB_PATH --unset=HIP_ROCCLR_HOME HIP_PLATFORM=amd)
 
-# gloo_rocm_first_under(<result> <prefix> <relative path>...): the first that exists, or empty.
+# gloo_rocm_first_under(<result> <prefix> <relative path>...): the first existing path, or empty.
 function(gloo_rocm_first_under result prefix)
   set(${result} "" PARENT_SCOPE)
   foreach(path IN LISTS ARGN)
@@ -113,7 +113,8 @@ elseif(hip_clang_path)
   cmake_path(GET hip_compiler PARENT_PATH hip_clang_path)
 endif()
 
-# The installation. HIP_PATH is one if it has a compiler's files, and otherwise just a runtime.
+# The installation. HIP_PATH counts as an installation if it has a compiler's files, and otherwise
+# only as a runtime.
 set(compiler_files ${bitcode_dirs} ${private_clangs} ${other_clangs})
 gloo_rocm_first_under(is_whole "${hip}" ${compiler_files})
 if(NOT rocm AND (is_whole OR (hip AND hip_clang_path AND device_libraries)))
@@ -122,7 +123,7 @@ endif()
 if(NOT rocm)
   set(prefixes "")
   if(hip_compiler)
-    # It may be a wrapper script, whose place says nothing. Only the compiler itself knows.
+    # The compiler may be a wrapper script whose path says nothing, so the compiler is asked.
     gloo_rocm_ask_for_directory(prefixes "Found HIP installation: ([^\n]*), version"
                                 ${without_settings} ${hip_compiler} --offload-arch=gfx90a -v -c)
   endif()
@@ -176,7 +177,7 @@ foreach(names IN ITEMS "${header}" include/hip/hip_version.h "${runtimes}")
   endif()
 endforeach()
 
-# The compiler. Where a distribution keeps its clang, only its hipcc or hipconfig knows.
+# The compiler. Only a distribution's hipcc or hipconfig knows where its clang is.
 if(NOT hip_compiler)
   gloo_rocm_first_under(hip_compiler "${rocm}" ${private_clangs} bin/hipcc)
 endif()
@@ -204,7 +205,7 @@ set(dry_run ${with_settings} ${hip_compiler} "-###" --offload-arch=gfx90a -x c++
 gloo_rocm_ask_for_directory(resources "\"-resource-dir\" \"([^\"]*)" ${dry_run})
 gloo_rocm_ask_for_directory(hip_llvm_bin "\"([^\"]*)/[^\"/]*\" \"-cc1\"" ${dry_run})
 
-# The device libraries. Those among the compiler's own files are sure to be made for it.
+# The device libraries. The compiler's own copy comes first, since it is sure to fit.
 list(TRANSFORM bitcode_dirs APPEND /ocml.bc OUTPUT_VARIABLE names)
 if(device_libraries)
   gloo_rocm_first_under(library "${device_libraries}" ocml.bc ${names})

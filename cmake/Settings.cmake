@@ -1,4 +1,4 @@
-# Reads the build's settings as people type them.
+# Reads the build's settings from CMake variables and the environment, in any usual spelling.
 
 # gloo_rocm_read_choice(<result> <option> <what>): ON, OFF, or AUTO if the option is unset.
 function(gloo_rocm_read_choice result option what)
@@ -17,7 +17,7 @@ function(gloo_rocm_read_choice result option what)
   endif()
 endfunction()
 
-# gloo_rocm_read_setting(<result> <name>): the variable, else the environment's, else empty.
+# gloo_rocm_read_setting(<result> <name>): the CMake variable, else the environment variable.
 function(gloo_rocm_read_setting result name)
   string(STRIP "${${name}}" value)
   if(value STREQUAL "")
@@ -29,7 +29,7 @@ function(gloo_rocm_read_setting result name)
   set(${result} "${value}" PARENT_SCOPE)
 endfunction()
 
-# gloo_rocm_read_directory(<result> <name>): the same, as an absolute path.
+# gloo_rocm_read_directory(<result> <name>): reads a setting as an absolute path.
 function(gloo_rocm_read_directory result name)
   gloo_rocm_read_setting(path ${name})
   string(REGEX REPLACE "^[:;]+|[:;]+$" "" path "${path}")
@@ -40,7 +40,7 @@ function(gloo_rocm_read_directory result name)
 endfunction()
 
 # Caches what was read from the environment, since a build may configure again from another shell.
-# Called once the settings have worked, so that a mistake does not outlive its variable.
+# It is called only after the settings have worked, so that a wrong value is never cached.
 function(gloo_rocm_keep_settings)
   get_property(names GLOBAL PROPERTY GLOO_ROCM_FROM_ENVIRONMENT)
   foreach(name IN LISTS names)

@@ -6,7 +6,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -B
                 RESULT_VARIABLE failed OUTPUT_VARIABLE description ERROR_VARIABLE complaint)
 if(failed)
   message(FATAL_ERROR "The Python package is built against the PyTorch that it will run with, and "
-                      "${Python_EXECUTABLE} has no such. Install torch first, and then use "
+                      "${Python_EXECUTABLE} has no PyTorch. Install torch first, and then use "
                       "pip install --no-build-isolation. Python said:\n  ${complaint}")
 endif()
 string(REGEX MATCH "{\"identity\".*" description "${description}")

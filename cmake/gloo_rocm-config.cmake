@@ -15,7 +15,7 @@ foreach(_gloo_rocm_component IN LISTS gloo_rocm_FIND_COMPONENTS)
   elseif(NOT _gloo_rocm_component STREQUAL "mpi")
     set(_gloo_rocm_problem "There is no component ${_gloo_rocm_component}, only compat and mpi.")
   else()
-    # It may be in a prefix of its own, one for each MPI.
+    # The component may be installed in a separate prefix for each MPI.
     find_package(gloo_rocm_mpi ${gloo_rocm_VERSION} EXACT CONFIG QUIET
                  HINTS "${CMAKE_CURRENT_LIST_DIR}_mpi")
     if(NOT gloo_rocm_mpi_DIR)

@@ -44,7 +44,7 @@ has_header() {
   printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ -
 }
 
-# Installs those of the given Debian packages that are missing. Where it cannot, it lists them.
+# Installs the given Debian packages if they are missing. Without apt or root, it lists them.
 require_packages() {
   local package missing=() as_root=()
   for package in "$@"; do
@@ -67,8 +67,8 @@ require_build_packages() {
   require_packages g++ cmake ninja-build libcli11-dev nlohmann-json3-dev "$@"
 }
 
-# Sets GLOO_ROCM_TEST_PYTHON to a Python with PyTorch: the one that it names, python3, or else one
-# that this installs in build-torch.
+# Sets GLOO_ROCM_TEST_PYTHON to a Python that has PyTorch. If the variable is not set already, the
+# choice is python3, or else an environment that this function installs in build-torch.
 require_torch() {
   local python probe='import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))'
   for python in "${GLOO_ROCM_TEST_PYTHON:-python3}" "$PWD/build-torch/bin/python"; do

@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
-# The python3 on PATH, rather than one of those with a version in their name that CMake knows of.
+# The python3 on PATH, rather than a versioned name such as python3.11 that CMake would prefer.
 set(Python3_FIND_UNVERSIONED_NAMES FIRST)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
@@ -28,7 +28,7 @@ target_compile_options(precompiled_headers PRIVATE
 
 # gloo_rocm_add_test(<name> <source>... [OWN_LOADER] [TEST_PREFIX <text>] [PROPERTIES ...])
 #
-# A GoogleTest program that sees the library's insides. With OWN_LOADER, its sources define
+# A GoogleTest program that can call the library's internals. With OWN_LOADER, its sources define
 # device_backend().
 function(gloo_rocm_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg OWN_LOADER TEST_PREFIX PROPERTIES)

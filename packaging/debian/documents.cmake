@@ -13,6 +13,6 @@ foreach(component IN LISTS CPACK_COMPONENTS_ALL)
        "  * Build gloo_rocm ${CPACK_PACKAGE_VERSION} with CPack.\n\n"
        " -- ${CPACK_PACKAGE_CONTACT}  ${date}\n")
   execute_process(COMMAND gzip --best --no-name "${changelog}" COMMAND_ERROR_IS_FATAL ANY)
-  # Whatever the packager's umask.
+  # The permissions must not depend on the packager's umask.
   execute_process(COMMAND chmod -R u=rwX,go=rX "${root}" COMMAND_ERROR_IS_FATAL ANY)
 endforeach()

@@ -16,7 +16,7 @@ HAS_ROCM = os.environ["HAS_ROCM"] == "1"
 REPLACES_GLOO = os.environ["REPLACES_GLOO"] == "1"
 GLOOS_EXAMPLE = Path("/usr/share/doc/libgloo-dev/examples/example1.cc")
 
-# It compiles only against these headers, and succeeds only with the library.
+# This program compiles only against gloo_rocm's headers, and links only with its library.
 PROGRAM = """
 namespace gloo { class Context; namespace rendezvous { class Store; } }
 #include <gloo/allreduce_ring.h>
@@ -58,7 +58,7 @@ class Compat(unittest.TestCase):
         program = self.work / "example"
         run(*CXX, "-std=c++14", GLOOS_EXAMPLE, *flags, "-o", program)
 
-        # It meets in /tmp, and leaves its key there.
+        # The example's ranks meet in /tmp, and leave a file there.
         before = set(Path("/tmp").glob("gloo_[0-9]*"))
         variables = {"SIZE": "3", "PREFIX": self.work.name, "LD_LIBRARY_PATH": str(self.lib)}
         with ThreadPoolExecutor(3) as pool:

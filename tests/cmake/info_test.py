@@ -1,4 +1,4 @@
-"""What gloo-rocm-bench --info says about this build, and about GPUs that the test pretends."""
+"""What gloo-rocm-bench --info says about this build, and about fake GPUs."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from commands import run
 
-# Preloaded, these answers take the place of the runtime's.
+# The test preloads these functions, so that they replace the runtime's functions.
 RUNTIME = """
 #include <hip/hip_runtime_api.h>
 #include <cstdlib>
@@ -19,7 +19,7 @@ hipError_t hipRuntimeGetVersion(int* version) {
   return hipSuccess;
 }
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int) {
-  std::strcpy(properties->name, "Pretended");
+  std::strcpy(properties->name, "Fake GPU");
   std::strcpy(properties->gcnArchName, std::getenv("ARCHITECTURE"));
   return hipSuccess;
 }
@@ -63,7 +63,7 @@ class Info(unittest.TestCase):
 
 
 @unittest.skipUnless(PLATFORM == "HIP", "needs a build for AMD GPUs")
-class PretendedGpu(unittest.TestCase):
+class FakeGpu(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         directory = tempfile.TemporaryDirectory()
@@ -80,7 +80,7 @@ class PretendedGpu(unittest.TestCase):
 
     def test_a_gpu_that_fits_is_no_problem(self):
         lines = self.info(TARGETS[0])
-        self.assertEqual(lines["GPU 0"], [f"Pretended ({TARGETS[0]})"])
+        self.assertEqual(lines["GPU 0"], [f"Fake GPU ({TARGETS[0]})"])
         self.assertRegex(lines["GPU runtime"][0], rf"^HIP \d+\.\d+ in {self.runtime}$")
         self.assertNotIn("Problem", lines)
 

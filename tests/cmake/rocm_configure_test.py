@@ -76,7 +76,7 @@ class Toolchain(Project):
         return ("-d", "keepdepfile") if (self.build / "build.ninja").exists() else ()
 
     def test_missing_device_libraries_are_named(self):
-        # This compiler keeps quiet about its own files, which may include device libraries.
+        # This compiler does not report its own files, which may include device libraries.
         quiet = f'case "$*" in *-###*) exit;; esac; exec {CLANG} "$@"'
         compiler = write_script(self.work / "clang++", quiet)
         link(self.work / "hip/include/hip", HEADERS)

@@ -1,4 +1,4 @@
-"""Which files the build takes for ROCm, on a pretended system. None of this needs ROCm."""
+"""Which files the build takes for ROCm, in a fake file tree. None of this needs ROCm."""
 
 import unittest
 from pathlib import Path
@@ -43,7 +43,7 @@ class RocmLocation(InDirectory):
         return [self.runtime(prefix, libdir), compiler, self.bitcode(f"{prefix}/{libdir}")]
 
     def test_a_distributions_usr_is_found_with_any_libdir(self):
-        for libdir in f"lib/{MULTIARCH}", "lib64", "lib":  # Each comes before the last.
+        for libdir in f"lib/{MULTIARCH}", "lib64", "lib":  # Each wins over the previous.
             with self.subTest(libdir):
                 expected = self.distribution(libdir)
                 self.assertEqual(self.locate(), expected)

@@ -1,4 +1,4 @@
-# The quick checks of packaging/. scripts/check-recipes has those that build each recipe.
+# The quick checks of packaging/. scripts/check-recipes has the checks that build each recipe.
 if(CMAKE_CROSSCOMPILING OR NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()

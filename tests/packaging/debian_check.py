@@ -10,7 +10,8 @@ import replay
 from commands import attempt, run
 from recipes import ROOT, SOVERSION, VERSION
 
-# The benchmark has none, CPack writes those scripts, and the field is X-ROCm-GPU-Architecture.
+# The benchmark has no manual page, CPack writes the scripts that call ldconfig, and the unknown
+# field is X-ROCm-GPU-Architecture.
 EXPECTED_TAGS = {"no-manual-page", "maintscript-calls-ldconfig", "unknown-field"}
 MAINTAINER = {"DEBFULLNAME": "Test build", "DEBEMAIL": "test@example.org"}
 ENTER = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev" && exec chroot "$0" "$@"'

@@ -47,7 +47,7 @@ class Easyconfig(unittest.TestCase):
         return [name for name in re.findall(r"module: (\S+)\)", plan) if "gloo_rocm" not in name]
 
     def write_modules(self):
-        """Stands in for all of those with this system's compilers and libraries."""
+        """Replaces the missing modules with this system's compilers and libraries."""
         modules = self.needed_modules()
         latest = {module.partition("/")[0]: module for module in modules}
         for module in modules:

@@ -12,7 +12,7 @@ import replay
 from commands import attempt, run
 from recipes import EBUILD, HERE, PACKAGING
 
-# These need the packages of the real repository.
+# These checks need the packages of the real repository.
 BEYOND_REACH = "NonexistentDeps", "NonsolvableDeps", "PkgMetadataXmlInvalidPkgRef"
 
 
@@ -20,7 +20,7 @@ class Ebuild(unittest.TestCase):
     def setUp(self):
         work = self.work = replay.make_scratch("gentoo")
         gentoo = shutil.copytree(HERE / "gentoo", work / "gentoo")
-        # pkgcheck takes a repository without packages for a missing one.
+        # pkgcheck takes a repository without packages for a missing repository.
         (gentoo / "sci-ml/other").mkdir(parents=True)
         (gentoo / "sci-ml/other/other-0.ebuild").write_text("EAPI=8\nSLOT=0\n")
         self.overlay = shutil.copytree(PACKAGING / "gentoo", work / "overlay")

@@ -97,7 +97,7 @@ src_test() {
 	use cuda && cuda_add_sandbox -w
 	use rocm && check_amdgpu
 
-	# These need several GiB, job schedulers, namespaces of their own, or other distributions' tools.
+	# These tests need several GiB, job schedulers, network namespaces, or other distributions' tools.
 	cmake_src_test --label-exclude 'large|launchers|network|packaging'
 }
 
