@@ -58,9 +58,12 @@ class Cases:
             self.check_example(3, *self.launcher(3), GLOO_ROCM_STORE=self.store, **inherited)
 
     def test_a_rank_that_may_be_inherited_is_an_error_that_names_both(self):
+        # Two ranks may find their conflict and leave before the third comes. The third then waits
+        # for its timeout, and MPICH's proxy spins all that time.
+        variables = {"GLOO_ROCM_STORE": self.store, "GLOO_ROCM_TIMEOUT": "5s"}
         for size in "1", "2":
             passed_on = "env", "RANK=0", f"WORLD_SIZE={size}", EXAMPLE
-            errors = self.errors_of(*self.launcher(3), *passed_on, GLOO_ROCM_STORE=self.store)
+            errors = self.errors_of(*self.launcher(3), *passed_on, **variables)
             self.assertRegex(errors, f"RANK=0 and WORLD_SIZE={size}, but .* {self.size}=3")
 
     def test_a_script_under_it_may_copy_its_numbers_or_give_others(self):
