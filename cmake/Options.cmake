@@ -38,7 +38,7 @@ string(JOIN ", " kind ${kind} ${CMAKE_BUILD_TYPE} ${CMAKE_CONFIGURATION_TYPES})
 gloo_rocm_summarize(Libraries "${kind}")
 gloo_rocm_summarize("C++ compiler"
                     "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, ${CMAKE_CXX_COMPILER}")
-foreach(option BUILD_BENCHMARK BUILD_GLOO_COMPAT BUILD_TEST)
+foreach(option BUILD_BENCHMARK BUILD_GLOO_COMPAT BUILD_TEST GLOO_ROCM_FAST_BUILD)
   if(${option})
     gloo_rocm_summarize(${option} yes)
   else()
