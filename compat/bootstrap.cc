@@ -1,6 +1,5 @@
 #include "compat/bootstrap.h"
 
-#include <map>
 #include <utility>
 
 namespace gloo::compat {
@@ -13,42 +12,37 @@ constexpr char kUniqueId = 'I';
 constexpr char kFailure = 'F';
 
 // Gloo's stores take each key once, and a wait that times out is an error to them, or never ends.
-// All that ranks must share is the first value that rank 0 sets, the group's unique id. Other keys
-// serve only to find two processes with one rank before rank 0 has started, and stay in this
-// object.
-class UniqueIdStore final : public gloo_rocm::Store {
+// So they carry one value, the group's unique id, as a broadcast would.
+class CallbackBroadcast final : public gloo_rocm::UniqueIdBroadcast {
  public:
-  UniqueIdStore(const gloo_rocm::Options& options, const BootstrapCallbacks& callbacks,
-                std::atomic<Stage>& stage)
+  // The id is fetched first, so that a thread which is left waiting for it holds no socket.
+  CallbackBroadcast(const gloo_rocm::Options& options, const BootstrapCallbacks& callbacks,
+                    std::atomic<Stage>& stage)
       : callbacks_(callbacks), stage_(stage), must_publish_(options.rank == 0 && options.size > 1) {
-    if (options.rank != 0) fetch();
+    if (options.rank != 0) receive();
     Stage before = Stage::fetching;
     stage_.compare_exchange_strong(before, Stage::joining);
   }
 
-  void set(const std::string& key, const std::string& value) override {
-    own_[key] = value;
-    publish(kUniqueId, value);
+  void publish(const std::string& bytes, std::chrono::milliseconds /*timeout*/) override {
+    send(kUniqueId, bytes);
   }
 
-  std::string get(const std::string& key) override {
-    return own_.contains(key) ? own_[key] : unique_id_;
-  }
+  std::string fetch(std::chrono::milliseconds /*timeout*/) override { return unique_id_; }
 
-  bool wait(const std::string& key, std::chrono::milliseconds /*timeout*/) override {
+  void poll() override {
     if (stage_ == Stage::abandoned) throw gloo_rocm::Error(kIsClosed);
-    return !get(key).empty();
   }
 
   /// Does nothing after the first time.
-  void publish(char kind, const std::string& text) {
+  void send(char kind, const std::string& text) {
     if (!std::exchange(must_publish_, false)) return;
     const std::string value = kind + text;
     callbacks_.publish({value.begin(), value.end()});
   }
 
  private:
-  void fetch() {
+  void receive() {
     std::vector<char> value;
     try {
       value = callbacks_.fetch();
@@ -66,18 +60,17 @@ class UniqueIdStore final : public gloo_rocm::Store {
   std::atomic<Stage>& stage_;
   bool must_publish_;
   std::string unique_id_;
-  std::map<std::string, std::string> own_;
 };
 
 std::unique_ptr<Communicators> make_communicators(const gloo_rocm::Options& options,
                                                   const BootstrapCallbacks& callbacks,
                                                   std::atomic<Stage>& stage) try {
-  UniqueIdStore store(options, callbacks, stage);
+  CallbackBroadcast broadcast(options, callbacks, stage);
   if (stage == Stage::abandoned) return nullptr;
   try {
-    return std::make_unique<Communicators>(store, options);
+    return std::make_unique<Communicators>(broadcast, options);
   } catch (const gloo_rocm::Error& error) {
-    store.publish(kFailure, error.what());  // The other ranks may be waiting with no timeout.
+    broadcast.send(kFailure, error.what());  // The other ranks may be waiting with no timeout.
     throw;
   }
 } catch (const std::exception& error) {

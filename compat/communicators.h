@@ -17,8 +17,8 @@ namespace gloo::compat {
 /// the last peer leaves, a collective that could still end.
 class Communicators {
  public:
-  Communicators(gloo_rocm::Store& store, const gloo_rocm::Options& options)
-      : collectives(store, options), messages(collectives.split(0)) {}
+  Communicators(gloo_rocm::UniqueIdBroadcast& broadcast, const gloo_rocm::Options& options)
+      : collectives(broadcast, options), messages(collectives.split(0)) {}
 
   void abort(std::string_view reason) {
     collectives.abort(reason);

@@ -13,10 +13,13 @@ Communicator Communicator::from_environment() {
 }
 
 Communicator::Communicator(const Options& options)
-    : Calls(detail::CommunicatorImpl::join(load_options(options), nullptr).release()) {}
+    : Calls(detail::CommunicatorImpl::join(load_options(options), {}).release()) {}
 
 Communicator::Communicator(Store& store, const Options& options)
     : Calls(detail::CommunicatorImpl::join(load_options(options), &store).release()) {}
+
+Communicator::Communicator(UniqueIdBroadcast& broadcast, const Options& options)
+    : Calls(detail::CommunicatorImpl::join(load_options(options), &broadcast).release()) {}
 
 Communicator::Communicator(Communicator&& other) noexcept
     : Calls(std::exchange(other.impl_, nullptr)) {}
@@ -45,7 +48,8 @@ void Communicator::skip_collective(std::uint64_t tag) {
 
 void Communicator::abort(std::string_view reason) {
   self().require_own();
-  self().mesh().abort(concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
+  self().connections().abort(
+      concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
 }
 
 Communicator Communicator::shrink(const ShrinkOptions& options) {

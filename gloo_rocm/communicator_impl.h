@@ -6,11 +6,11 @@
 #include <memory>
 #include <mutex>
 
+#include "gloo_rocm/at_exit.h"
 #include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/engine/engine.h"
-#include "gloo_rocm/exit_duty.h"
-#include "gloo_rocm/store.h"
+#include "gloo_rocm/start.h"
 #include "support/descriptor.h"
 
 namespace gloo_rocm::detail {
@@ -18,16 +18,16 @@ namespace gloo_rocm::detail {
 /// Thread-safe.
 class CommunicatorImpl {
  public:
-  /// Returns once all ranks have arrived. Without `own_store`, they meet in that of the options.
-  static std::unique_ptr<CommunicatorImpl> join(const Options& options, Store* own_store);
+  /// Returns once all ranks have arrived.
+  static std::unique_ptr<CommunicatorImpl> join(const Options& options, OwnRendezvous own);
 
-  CommunicatorImpl(std::shared_ptr<Switchboard> switchboard, Directory directory);
+  CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks);
   CommunicatorImpl(const CommunicatorImpl&) = delete;
   CommunicatorImpl& operator=(const CommunicatorImpl&) = delete;
   ~CommunicatorImpl();
 
-  /// A group of these `ranks`, which each of them makes with the same `branch`, new to this one.
-  std::unique_ptr<CommunicatorImpl> make_part(const std::string& branch,
+  /// A group of these `ranks`, which each of them makes with the same, unused `name`.
+  std::unique_ptr<CommunicatorImpl> make_part(const std::string& name,
                                               const std::vector<int>& ranks) const;
 
   /// Only for the thread that drives the engine.
@@ -38,11 +38,11 @@ class CommunicatorImpl {
 
   Group group() const { return group_; }
   const std::vector<int>& parent_ranks() const { return parent_ranks_; }
-  const Mesh& mesh() const { return engine_->mesh(); }
+  const Connections& connections() const { return engine_->connections(); }
   bool is_always_ordered() const { return settings_.ordered; }
   Engine& engine() const { return *engine_; }
 
-  /// That of a call with these options. Calls `refuse` with what is wrong, if anything is.
+  /// The timeout of a call with these options. Calls `refuse` with what is wrong, if anything is.
   template <class AnyOptions, class Refuse>
   std::chrono::milliseconds timeout_of(const AnyOptions& options, Refuse refuse) const {
     if (options.timeout && options.timeout->count() <= 0)
@@ -53,7 +53,7 @@ class CommunicatorImpl {
   /// Whether this is the copy in a forked child, which has none of the threads that it needs.
   bool is_inherited() const { return generation_ != ForkLock::generation(); }
 
-  /// Throws InvalidArgument if it is.
+  /// Throws InvalidArgument in a forked child.
   void require_own() const {
     if (is_inherited()) refuse_inherited();
   }
@@ -63,8 +63,8 @@ class CommunicatorImpl {
   /// Has `operation` wait for what is on a stream now. The first GPU named does its work.
   void await_stream(Operation& operation, int device, void* stream);
 
-  /// A collective that is refused on this rank alone still takes its number, or the next would be
-  /// paired with the other ranks' previous one.
+  /// A collective that is refused on this rank alone still takes its number, or this rank's
+  /// next collective would be paired with the one that the other ranks have started.
   void count_refusals(std::uint64_t tag, std::uint32_t count);
   std::uint32_t take_refusals(std::uint64_t tag) {
     return has_refusals_ ? remove_refusals(tag) : 0;
@@ -73,9 +73,9 @@ class CommunicatorImpl {
  private:
   [[noreturn]] static void refuse_inherited();
   std::uint32_t remove_refusals(std::uint64_t tag);
-  void greet_all();
-  std::unique_ptr<CommunicatorImpl> survive(const std::string& branch,
-                                            const std::vector<int>& members) const;
+  void run_first_barrier();
+  std::unique_ptr<CommunicatorImpl> make_survivors(const std::string& name,
+                                                   const std::vector<int>& members) const;
   template <class Shrink>
   std::unique_ptr<CommunicatorImpl> shrink_once(const ShrinkOptions& options, Shrink shrink);
 
@@ -95,7 +95,7 @@ class CommunicatorImpl {
   std::map<int, std::shared_ptr<Device>> devices_;
 
   std::shared_ptr<Engine> engine_;
-  std::optional<ExitDuty> exit_duty_;
+  std::optional<AtExit> at_exit_;
 };
 
 }  // namespace gloo_rocm::detail

@@ -1,14 +1,13 @@
-// The calls of CommunicatorImpl that go on after a failure.
+// The calls of CommunicatorImpl that go on after a error.
 
 #include <algorithm>
 #include <utility>
 
 #include "gloo_rocm/communicator_impl.h"
-#include "gloo_rocm/mesh/election.h"
 #include "gloo_rocm/plan/patterns.h"
 #include "support/log.h"
 #include "support/remote_error.h"
-#include "support/text.h"
+#include "support/sha256.h"
 
 namespace gloo_rocm::detail {
 namespace {
@@ -30,7 +29,7 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOpti
     refuse_shrink("this communicator has been shrunk; shrink the one that came of it");
   try {
     std::unique_ptr<CommunicatorImpl> survivor = shrink(timeout);
-    log(LogLevel::info, mesh().name(group_.rank), " of ", group_.size, " goes on as rank ",
+    log(LogLevel::info, connections().name(group_.rank), " of ", group_.size, " goes on as rank ",
         survivor->group_.rank, " of ", survivor->group_.size);
     return survivor;
   } catch (const std::exception&) {
@@ -40,52 +39,50 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOpti
   }
 }
 
-std::unique_ptr<CommunicatorImpl> CommunicatorImpl::survive(const std::string& branch,
-                                                            const std::vector<int>& members) const {
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
+    const std::string& name, const std::vector<int>& members) const {
   std::vector<int> left_out;
   for (int rank = 0; rank < group_.size; ++rank) {
     if (!std::ranges::binary_search(members, rank))
-      left_out.push_back(mesh().directory().job_rank(rank));
+      left_out.push_back(connections().ranks().job_rank(rank));
   }
-  Switchboard& switchboard = *mesh().switchboard();
-  if (const ServiceThread::Lock lock = switchboard.thread().lock();
-      switchboard.lifelines() != nullptr)
-    switchboard.lifelines()->pass_over(left_out);
-  return make_part(branch, members);
+  connections().job()->stop_monitoring(left_out);
+  return make_part(name, members);
 }
 
-// A member may die after it has been elected. Ranks that do not find out here do so at their next
+// A member may die after the agreement. Ranks that do not find out here do so at their next
 // call, and then shrink that same group.
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& options) {
   return shrink_once(options, [this](std::chrono::milliseconds timeout) {
     std::unique_ptr<CommunicatorImpl> survivor;
     std::vector<int> ranks_here = everyone(group_);
-    for (int fruitless = 0;;) {
+    for (int retries_without_loss = 0;;) {
       const CommunicatorImpl& last = survivor ? *survivor : *this;
       try {
-        const Mesh& mesh = last.mesh();
+        const Connections& connections = last.connections();
         const std::vector<int> members =
-            elect_survivors(*mesh.switchboard(), mesh.directory(), timeout, mesh.abort_to_shrink());
+            connections.job()->agree(connections.ranks(), timeout, connections.abort_to_shrink());
         const bool is_member = std::ranges::binary_search(members, last.group_.rank);
-        fruitless = std::ssize(members) == last.group_.size ? fruitless + 1 : 0;
+        retries_without_loss =
+            std::ssize(members) == last.group_.size ? retries_without_loss + 1 : 0;
         std::vector<int> members_here;
         for (const int rank : members) members_here.push_back(ranks_here[rank]);
         if (!is_member)
           throw ExcludedError("the group has gone on without it, with " +
                               describe_ranks(members_here));
-        survivor = last.survive(std::string(kShrunk), members);
+        survivor = last.make_survivors(std::string(kShrunk), members);
         survivor->parent_ranks_ = ranks_here = members_here;
-      } catch (const Failure& failure) {
-        throw PeerError(ranks_here.at(failure.culprit()), failure.what());
+      } catch (const RemoteError& error) {
+        throw PeerError(ranks_here.at(error.culprit()), error.what());
       }
-      // If all are alive and it still fails, two of them cannot reach each other.
+      // If all ranks are alive and the barrier still fails, two of them cannot reach each other.
       try {
-        survivor->greet_all();
+        survivor->run_first_barrier();
         return survivor;
       } catch (const PeerError& error) {
-        if (fruitless > 1) throw PeerError(ranks_here.at(error.rank()), error.what());
+        if (retries_without_loss > 1) throw PeerError(ranks_here.at(error.rank()), error.what());
       } catch (const TimeoutError&) {
-        if (fruitless > 1) throw;
+        if (retries_without_loss > 1) throw;
       }
     }
   });
@@ -103,18 +100,22 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_to(std::vector<int> r
   if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end())
     refuse_shrink("rank ", *twice, " is listed twice");
 
-  // Ranks with different lists must not take each other for members. This is FNV-1a.
-  std::uint64_t digest = 0xcbf29ce484222325U;
-  for (const int rank : ranks)
-    digest = (digest ^ static_cast<std::uint64_t>(rank)) * 0x100000001b3U;
+  // Ranks with different lists must not take each other for members.
+  WireWriter list;
+  write_ranks(list, ranks);
+  const std::string name = concat(kShrunk, ":", fingerprint(list.bytes()));
   return shrink_once(options, [&](std::chrono::milliseconds timeout) {
-    const std::string branch = concat(kShrunk, ":", digest);
-    mesh().abort_to_shrink();
-    await_members(*mesh().switchboard(), mesh().directory(),
-                  concat(mesh().directory().path(), "/", branch), ranks, timeout);
-    std::unique_ptr<CommunicatorImpl> survivor = survive(branch, ranks);
-    survivor->greet_all();
-    return survivor;
+    Job& job = *connections().job();
+    connections().abort_to_shrink();
+    const std::string attempt = job.await_members(connections().ranks(), name, ranks, timeout);
+    try {
+      std::unique_ptr<CommunicatorImpl> survivor = make_survivors(attempt, ranks);
+      survivor->run_first_barrier();
+      return survivor;
+    } catch (const std::exception&) {
+      job.end_attempt(connections().ranks(), name);
+      throw;
+    }
   });
 }
 

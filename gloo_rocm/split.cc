@@ -9,28 +9,28 @@
 namespace gloo_rocm::detail {
 
 Split::Split(CommunicatorImpl& parent, int color, int key)
-    : parent_(parent), own_{color, key}, wishes_(parent.group().size) {
+    : parent_(parent), own_{color, key}, all_(parent.group().size) {
   if (color < 0)
     throw InvalidArgument(concat("split: the color is ", color, ", but must not be negative"));
 }
 
 void Split::describe(CallBuilder& call) {
-  const Buffer all(std::as_writable_bytes(std::span(wishes_)));
+  const Buffer all(std::as_writable_bytes(std::span(all_)));
   call.gathering(std::as_bytes(std::span(&own_, 1)), &all);
 }
 
 std::vector<int> Split::members() const {
   std::vector<int> ranks;
-  for (int rank = 0; rank < std::ssize(wishes_); ++rank) {
-    if (wishes_[rank].color == own_.color) ranks.push_back(rank);
+  for (int rank = 0; rank < std::ssize(all_); ++rank) {
+    if (all_[rank].color == own_.color) ranks.push_back(rank);
   }
-  std::ranges::sort(ranks, {}, [this](int rank) { return std::pair(wishes_[rank].key, rank); });
+  std::ranges::sort(ranks, {}, [this](int rank) { return std::pair(all_[rank].key, rank); });
   return ranks;
 }
 
-// No rank may come to link before all have made their part, or it would take them to have left.
+// No rank may connect for a link before all ranks have made their part, or it would be rejected.
 const Task* Split::next() {
-  if (std::exchange(is_voting_, true)) return nullptr;
+  if (std::exchange(is_checking_, true)) return nullptr;
   const std::uint64_t number = parent_.count_split();
   try {
     part_ = Communicator(parent_.make_part(concat(number, ":", own_.color), members()).release());
@@ -38,11 +38,11 @@ const Task* Split::next() {
     error_ = std::current_exception();
     failed_rank_ = parent_.group().rank;
   }
-  const Extent vote{reinterpret_cast<std::byte*>(&failed_rank_), sizeof failed_rank_};
-  ballot_ = {{.traits = {.bytes = vote.bytes}},
-             {.type = DataType::int32, .op = ReduceOp::max},
-             {{vote}, {vote}}};
-  return &ballot_;
+  const Extent result{reinterpret_cast<std::byte*>(&failed_rank_), sizeof failed_rank_};
+  check_ = {{.traits = {.bytes = result.bytes}},
+            {.type = DataType::int32, .op = ReduceOp::max},
+            {{result}, {result}}};
+  return &check_;
 }
 
 std::exception_ptr Split::conclude() {
@@ -51,7 +51,7 @@ std::exception_ptr Split::conclude() {
   const std::string context = concat("split failed on rank ", parent_.group().rank);
   if (error_) return as_public(error_, context);
   return std::make_exception_ptr(
-      PeerError(failed_rank_, concat(context, ": ", parent_.mesh().name(failed_rank_),
+      PeerError(failed_rank_, concat(context, ": ", parent_.connections().name(failed_rank_),
                                      " could not make its communicator; its own error says why")));
 }
 

@@ -1,7 +1,7 @@
-// One rank's side of a split: an allgather of colors and keys, making its part, and a vote.
+// One rank's side of a split: an allgather of colors and keys, making its part, and a result.
 //
 // A part that nobody wants is destroyed by the thread that drives its parent. That is the one time
-// this thread waits for the service thread, which may first have to pass on a failure of the part.
+// this thread waits for the event loop, which may first have to pass on a failure of the part.
 #pragma once
 
 #include <exception>
@@ -30,7 +30,7 @@ class Split final : public Continuation {
   Communicator take();
 
  private:
-  struct Wish {
+  struct ColorAndKey {
     int color;
     int key;
   };
@@ -38,11 +38,11 @@ class Split final : public Continuation {
   std::vector<int> members() const;
 
   CommunicatorImpl& parent_;
-  const Wish own_;
-  std::vector<Wish> wishes_;
+  const ColorAndKey own_;
+  std::vector<ColorAndKey> all_;
 
-  bool is_voting_ = false;
-  Task ballot_;
+  bool is_checking_ = false;
+  Task check_;
   int failed_rank_ = -1;
   std::exception_ptr error_;
 

@@ -124,7 +124,7 @@ template <class Result, class Op>
 std::shared_ptr<detail::Completion> hand_to(detail::CommunicatorImpl& impl, Op& operation,
                                             const CallOptions& options) {
   if (!std::is_void_v<Result> || !impl.pending_buffers().is_empty())
-    operation.claim = impl.pending_buffers().claim(&impl.mesh(), impl.group(), operation);
+    operation.claim = impl.pending_buffers().claim(&impl.connections(), impl.group(), operation);
   Engine& engine = impl.engine();
   if (std::is_void_v<Result> && engine.try_to_run(operation)) return nullptr;
   return engine.start(std::move(operation), options.block_for);

@@ -32,18 +32,18 @@ std::string JobId::describe() const {
 }
 
 void JobId::write(WireWriter& writer) const {
-  writer.put(name_).put<std::uint8_t>(is_certain_ ? 1 : 0);
+  writer.put(name_).put(is_certain_);
 }
 
 JobId JobId::read(WireReader& reader) {
   const std::string name = reader.get_string();
-  return reader.get<std::uint8_t>() != 0 ? JobId(name) : presumed(name);
+  return reader.get<bool>() ? JobId(name) : presumed(name);
 }
 
-std::string describe_other_job(std::string_view host, const JobId& other, std::string_view guest,
+std::string describe_other_job(std::string_view server, const JobId& other, std::string_view client,
                                const JobId& own) {
-  return concat(host, " belongs to another job: it is part of ", other.describe(), ", and ", guest,
-                " is part of ", own.describe(),
+  return concat(server, " belongs to another job: it is part of ", other.describe(), ", and ",
+                client, " is part of ", own.describe(),
                 ". Give each job a store of its own, or end the one that is left over. If the two "
                 "are meant to be one group, give all ranks the same GLOO_ROCM_JOB");
 }

@@ -21,7 +21,7 @@ class JobId {
   /// A job without a name.
   JobId() = default;
 
-  /// An empty `name` is none. A long one is shortened, and still differs from all others.
+  /// An empty `name` is no name. A long name is shortened, and still differs from all others.
   explicit JobId(std::string_view name, Scope scope = Scope::any_attempt);
 
   /// For a rank that the launcher of the job `name` has started, but whose group may have ranks
@@ -48,8 +48,8 @@ class JobId {
   Scope scope_ = Scope::any_attempt;  // It does not travel: equal names have equal scopes.
 };
 
-/// Why `guest`, a rank of `own`, is turned away by `host`, which belongs to `other`.
-std::string describe_other_job(std::string_view host, const JobId& other, std::string_view guest,
+/// Says why `server`, which belongs to the job `other`, turns away `client`, a rank of `own`.
+std::string describe_other_job(std::string_view server, const JobId& other, std::string_view client,
                                const JobId& own);
 
 }  // namespace gloo_rocm

@@ -1,11 +1,11 @@
-// What a rank proves in order to join: at the built-in store, and in every greeting.
+// What a rank proves in order to join: at the built-in store, and in every handshake.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include "rendezvous/seal.h"
+#include "control/hmac.h"
 #include "support/endpoint.h"
 
 namespace gloo_rocm {
@@ -20,20 +20,28 @@ enum class KeySource : std::uint8_t {
 
 struct JobKey {
   KeySource source = KeySource::none;
-  Seal seal{};
+  HmacKey hmac = HmacKey();
   std::string path{};  ///< Of the file, if that is the source.
 
   /// No key if `secret` is empty.
   static JobKey of_secret(const std::string& secret);
 };
 
+/// gloo_rocm/key in the user's configuration directory. Throws InvalidArgument if there is none.
+std::string key_file_path();
+
+/// The user's own random key in that file, which is made if it is missing. All who call this at
+/// once get the same key. Throws InvalidArgument if the file cannot be made, holds no key, or is
+/// open to other users.
+std::string read_or_create_key_file(const std::string& path);
+
 /// The key of a job that meets in the built-in store, has no secret and does not trust the network.
 /// `loopback` is the store's address if only this host can reach it. Throws InvalidArgument if the
 /// job needs the user's key file, and that cannot be used.
 JobKey find_default_key(const std::string& launcher_key, const std::optional<Endpoint>& loopback);
 
-/// Why `store`, whose key is from `theirs`, and a rank with `own` refuse each other; and what to
-/// do.
+/// Says why `store`, whose key comes from `theirs`, and a rank with the key `own` refuse each
+/// other, and what to do about it.
 std::string describe_other_key(const std::string& store, KeySource theirs, const JobKey& own);
 
 }  // namespace gloo_rocm

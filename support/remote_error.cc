@@ -22,32 +22,32 @@ std::vector<int> read_ranks(WireReader& reader, int group_size) {
   return ranks;
 }
 
-Failure Failure::timeout(const std::string& cause, std::vector<int> late) {
-  Failure failure(Kind::timeout, cause);
-  failure.late_ = std::move(late);
-  return failure;
+RemoteError RemoteError::timeout(const std::string& cause, std::vector<int> late) {
+  RemoteError remote(Kind::timeout, cause);
+  remote.late_ = std::move(late);
+  return remote;
 }
 
-Failure Failure::read(WireReader& reader, int sender) {
+RemoteError RemoteError::read(WireReader& reader, int sender) {
   const auto kind = reader.get<Kind>();
   const auto culprit = reader.get<std::int32_t>();
   const auto reporter = reader.get<std::int32_t>();
-  Failure failure(kind, reader.get_string(), culprit);
-  failure.late_ = read_ranks(reader, UINT16_MAX);
-  failure.reporter_ = reporter >= 0 ? reporter : sender;
-  return failure;
+  RemoteError remote(kind, reader.get_string(), culprit);
+  remote.late_ = read_ranks(reader, UINT16_MAX);
+  remote.reporter_ = reporter >= 0 ? reporter : sender;
+  return remote;
 }
 
-void Failure::write(WireWriter& writer) const {
+void RemoteError::write(WireWriter& writer) const {
   constexpr std::size_t kLongestCause = 4096;
   writer.put(kind_).put(culprit_).put(reporter_);
   writer.put(std::string_view(what()).substr(0, kLongestCause));
   write_ranks(writer, late_);
 }
 
-void Failure::raise(const std::string& context, const std::string& background) const {
+void RemoteError::raise(const std::string& context, const std::string& background) const {
   std::string message = concat(context, ": ", what());
-  if (is_hearsay()) message += concat(" (reported by rank ", reporter_, ")");
+  if (is_forwarded()) message += concat(" (reported by rank ", reporter_, ")");
   if (kind_ == Kind::timeout) throw TimeoutError(message + background, late_);
   if (kind_ == Kind::mismatch) throw MismatchError(message + background);
   throw PeerError(culprit_, message);
@@ -62,8 +62,8 @@ std::exception_ptr as_public(const std::exception_ptr& cause, const std::string&
                              const std::function<std::string()>& background) noexcept try {
   try {
     std::rethrow_exception(cause);
-  } catch (const Failure& failure) {
-    failure.raise(context, background ? background() : "");
+  } catch (const RemoteError& remote) {
+    remote.raise(context, background ? background() : "");
   } catch (const ExcludedError& error) {
     throw ExcludedError(concat(context, ": ", error.what()));
   } catch (const AbortError& error) {
@@ -89,10 +89,6 @@ void rethrow_as_error() {
   } catch (const std::bad_alloc& error) {
     throw Error(explain(error));
   }
-}
-
-std::string could_not_start(int rank, int group_size) {
-  return concat("rank ", rank, " of ", group_size, " could not start");
 }
 
 }  // namespace gloo_rocm

@@ -44,8 +44,8 @@ Descriptor listen_with(Descriptor socket, const Endpoint& endpoint) {
 }
 
 // A message of one piece, with room for one descriptor.
-struct Message {
-  Message(char* data, std::size_t size) : piece{data, size} {
+struct SocketMessage {
+  SocketMessage(char* data, std::size_t size) : piece{data, size} {
     header.msg_iov = &piece;
     header.msg_iovlen = 1;
   }
@@ -74,7 +74,7 @@ Descriptor listen_everywhere(std::uint16_t port) {
   return listen_on(Endpoint::parse("0.0.0.0", port).value());
 }
 
-void accept_only_speakers(int listener) {
+void defer_accepts(int listener) {
   const int seconds = 30;
   ::setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
 }
@@ -93,9 +93,9 @@ Descriptor accept_waiting(int listener) {
 
 Descriptor start_connecting(const Endpoint& endpoint) {
   Descriptor socket = open_socket(endpoint.family());
-  if (!socket) throw ConnectionError(describe_errno(EAFNOSUPPORT));
+  if (!socket) throw ConnectionError(EAFNOSUPPORT);
   if (::connect(socket.get(), endpoint.address(), endpoint.length()) != 0 && errno != EINPROGRESS) {
-    throw ConnectionError(describe_errno(errno));
+    throw ConnectionError(errno);
   }
   return socket;
 }
@@ -111,7 +111,7 @@ void finish_connecting(int socket, const Endpoint& endpoint) {
     ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
     code = ECONNREFUSED;
   }
-  if (code != 0) throw ConnectionError(describe_errno(code));
+  if (code != 0) throw ConnectionError(code);
 }
 
 Descriptor connect_to(const Endpoint& endpoint, Deadline deadline) {
@@ -123,7 +123,7 @@ Descriptor connect_to(const Endpoint& endpoint, Deadline deadline) {
 
 void send_all(int socket, std::string_view bytes, Deadline deadline, int attachment) {
   while (!bytes.empty()) {
-    Message message(const_cast<char*>(bytes.data()), bytes.size());
+    SocketMessage message(const_cast<char*>(bytes.data()), bytes.size());
     if (attachment >= 0) {
       cmsghdr* control = message.make_room();
       control->cmsg_len = CMSG_LEN(sizeof attachment);
@@ -142,7 +142,7 @@ void send_all(int socket, std::string_view bytes, Deadline deadline, int attachm
           concat("cannot pass on a descriptor: this user has too many in flight (",
                  describe_limit("ulimit -n", RLIMIT_NOFILE), ")"));
     } else {
-      throw ConnectionError(describe_errno(errno));
+      throw ConnectionError(errno);
     }
   }
 }
@@ -151,7 +151,7 @@ bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor
   // Grows with what really arrives, so that a false length costs no memory.
   std::array<char, 4096> chunk{};
   while (bytes.size() < limit) {
-    Message message(chunk.data(), std::min(chunk.size(), limit - bytes.size()));
+    SocketMessage message(chunk.data(), std::min(chunk.size(), limit - bytes.size()));
     const cmsghdr* control = attachment != nullptr ? message.make_room() : nullptr;
     ssize_t received = 0;
     const auto receive = [&] {
@@ -165,8 +165,9 @@ bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor
     Descriptor attached =
         control != nullptr ? Descriptor::uninherited(receive) : Descriptor(receive());
     if (received < 0 && is_transient(errno)) return false;
-    if (received < 0) throw ConnectionError(describe_errno(errno));
-    if (received == 0) throw ConnectionError("the connection was closed");
+    if (received < 0) throw ConnectionError(errno);
+    if (received == 0)
+      throw ConnectionError("the connection was closed", ConnectionError::Cause::closed);
     bytes.append(chunk.data(), static_cast<std::size_t>(received));
     if (attached) {
       *attachment = std::move(attached);
@@ -175,6 +176,11 @@ bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor
     }
   }
   return true;
+}
+
+bool is_ready(int socket, short events) {
+  pollfd event{socket, events, 0};
+  return wait_for({&event, 1}, Deadline::passed());
 }
 
 void wait_until_ready(int socket, short events, Deadline deadline) {

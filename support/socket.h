@@ -18,7 +18,24 @@ namespace gloo_rocm {
 /// ("Connection refused"), for the caller to say whose connection it was.
 class ConnectionError : public Error {
  public:
-  using Error::Error;
+  enum class Cause : std::uint8_t {
+    refused,  ///< The other host says that nobody listens there.
+    closed,  ///< The other end has closed the connection in an orderly way, which no firewall does.
+    other,
+  };
+
+  explicit ConnectionError(const std::string& message, Cause cause = Cause::other)
+      : Error(message), cause_(cause) {}
+
+  /// For an errno value.
+  explicit ConnectionError(int code)
+      : ConnectionError(describe_errno(code),
+                        code == ECONNREFUSED ? Cause::refused : Cause::other) {}
+
+  Cause cause() const { return cause_; }
+
+ private:
+  Cause cause_;
 };
 
 /// Another socket has the port.
@@ -42,7 +59,7 @@ Descriptor listen_everywhere(std::uint16_t port);
 
 /// Has the kernel hold back each TCP connection until it has sent something or been silent for
 /// long.
-void accept_only_speakers(int listener);
+void defer_accepts(int listener);
 
 /// A connection that is waiting at `listener`, or none.
 Descriptor accept_waiting(int listener);
@@ -62,6 +79,9 @@ void send_all(int socket, std::string_view bytes, Deadline deadline, int attachm
 /// A descriptor that came with the bytes goes to `attachment`.
 bool receive_up_to(int socket, std::string& bytes, std::size_t limit,
                    Descriptor* attachment = nullptr);
+
+/// Whether one of these poll() `events` has happened on a socket.
+bool is_ready(int socket, short events);
 
 /// Waits for poll() `events` on a socket, and throws ConnectionError at the deadline.
 void wait_until_ready(int socket, short events, Deadline deadline);

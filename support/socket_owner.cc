@@ -84,7 +84,7 @@ bool is_peer_own_user(int socket) {
   sockaddr_storage storage{};
   socklen_t length = sizeof storage;
   auto* peer = reinterpret_cast<sockaddr*>(&storage);
-  if (::getpeername(socket, peer, &length) != 0) throw ConnectionError(describe_errno(errno));
+  if (::getpeername(socket, peer, &length) != 0) throw ConnectionError(errno);
   const auto found = look_up_socket({peer, length}, Endpoint::of_socket(socket));
   // A socket that its owner has closed is reported as root's.
   if (!found || found->idiag_state != TCP_ESTABLISHED || found->idiag_inode == 0)

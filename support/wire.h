@@ -1,4 +1,4 @@
-// The encoding of set-up messages: little-endian integers and length-prefixed strings.
+// The encoding of control messages: little-endian integers and length-prefixed strings.
 #pragma once
 
 #include <bit>
@@ -16,7 +16,7 @@ static_assert(std::endian::native == std::endian::little,
               "elements and headers travel as they lie in memory");
 
 template <class T>
-concept WireScalar = (std::is_integral_v<T> && !std::is_same_v<T, bool>) || std::is_enum_v<T>;
+concept WireScalar = std::is_integral_v<T> || std::is_enum_v<T>;
 
 class WireWriter {
  public:
@@ -45,9 +45,10 @@ class WireReader {
 
   template <WireScalar T>
   T get() {
-    T value{};
+    // Any byte may arrive, but a bool must be 0 or 1.
+    std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T> value{};
     take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
-    return value;
+    return static_cast<T>(value);
   }
 
   std::string get_string() { return std::string(take(get<std::uint32_t>())); }
@@ -56,38 +57,13 @@ class WireReader {
   const std::string& bytes() const { return bytes_; }
 
  private:
-  std::string_view take(std::size_t size);
+  std::string_view take(std::size_t size) {
+    if (size > bytes_.size() - position_) throw ConnectionError("a message was cut short");
+    return std::string_view(bytes_).substr(std::exchange(position_, position_ + size), size);
+  }
 
   std::string bytes_;
   std::size_t position_ = 0;
 };
-
-/// Sends `message` behind its length.
-void send_message(int socket, std::string_view message, Deadline deadline, int attachment = -1);
-
-/// Collects one message of send_message() without waiting.
-class MessageCollector {
- public:
-  /// A message longer than `limit` is a ConnectionError.
-  explicit MessageCollector(std::size_t limit) : limit_(limit) {}
-
-  /// Reads what has arrived, and nothing past the message. True once the message is whole.
-  bool collect(int socket, Descriptor* attachment = nullptr);
-
-  /// Whether any of the message has been read.
-  bool has_begun() const { return !length_.empty(); }
-
-  /// Hands over the whole message and starts on the next.
-  WireReader take();
-
- private:
-  std::size_t limit_;
-  std::string length_;
-  std::string message_;
-};
-
-/// Waits for one message of at most `limit` bytes.
-WireReader receive_message(int socket, std::size_t limit, Deadline deadline,
-                           Descriptor* attachment = nullptr);
 
 }  // namespace gloo_rocm

@@ -1,5 +1,6 @@
-target_sources(gloo_rocm_objects PRIVATE stream.cc stream_links.cc shm/arena_writer.cc
-                                         shm/segment.cc shm/shm_links.cc tcp/tcp_stream.cc)
+target_sources(gloo_rocm_objects PRIVATE factory.cc socket_links.cc socket_stream.cc
+                                         shm/arena_writer.cc shm/segment.cc shm/shm.cc
+                                         shm/shm_links.cc tcp/tcp.cc)
 
 gloo_rocm_use_feature(TLS OpenSSL::SSL OpenSSL::Crypto)
 if(GLOO_ROCM_HAS_TLS)
@@ -8,5 +9,5 @@ endif()
 
 gloo_rocm_use_feature(UV gloo_rocm_uv)
 if(GLOO_ROCM_HAS_UV)
-  target_sources(gloo_rocm_objects PRIVATE uv/uv_loop.cc)
+  target_sources(gloo_rocm_objects PRIVATE uv/uv.cc)
 endif()

@@ -46,11 +46,18 @@ struct Incoming {
   const std::byte* loan = nullptr;
 };
 
+inline constexpr const char* kPeerIsGone = "has died or left the group";
+
 /// The link to `peer` is broken. The message continues a sentence that starts with the peer.
 class LinkError : public Error {
  public:
   LinkError(int peer_rank, const std::string& cause) : Error(cause), peer(peer_rank) {}
+
+  /// The peer has closed its end.
+  explicit LinkError(int peer_rank) : Error(kPeerIsGone), peer(peer_rank), is_closed(true) {}
+
   int peer;
+  bool is_closed = false;
 };
 
 /// `peer` sent a message of some other call.
@@ -62,11 +69,8 @@ class WrongLabel : public Error {
   Label label;
 };
 
-/// The words of a LinkError for a peer that has closed its end.
-inline constexpr const char* kPeerIsGone = "has died or left the group";
-
 /// One rank's links of one kind. Call send() or receive() again with the same message until it is
-/// done, and only then with the next one for that peer.
+/// done, and only then with the next message for that peer.
 class Links {
  public:
   Links() = default;
@@ -87,12 +91,14 @@ class Links {
   virtual std::optional<Envelope> peek(int peer) = 0;
   static constexpr std::size_t kLongestPeeked = 255 << 10;
 
-  /// Before closing a link on which unread messages may still come: waits, discarding those, until
+  /// Before closing a link on which unread messages may still come: waits, discarding them, until
   /// closing can no longer destroy what was sent.
   virtual void linger(int /*peer*/, Deadline /*deadline*/) {}
 
-  /// Ends the loan of the last message from `peer`.
+  /// Ends the loan of the last message from `peer`. Loans last until their round is over, so all
+  /// that a rank sends in a round of loans must stay within kMostLentPerRound.
   virtual void give_back(int /*peer*/) {}
+  static constexpr std::size_t kMostLentPerRound = 768 << 10;
 
   /// Wakes the peers that sleep for something that has happened since the last call. It costs a
   /// memory fence, so the engine chooses when.

@@ -62,23 +62,22 @@ Given find(const char* name, const std::optional<std::string>& option,
   return {};
 }
 
-Listening resolve_listening(const Options& options) {
-  Listening listening;
+ListenConfig resolve_listen_config(const Options& options) {
+  ListenConfig config;
   if (const auto [setting, text] = find("interfaces", options.interfaces, {"GLOO_SOCKET_IFNAME"});
       !text.empty()) {
     const std::vector<InterfaceAddress> available = list_interfaces();
-    listening.addresses = select_interfaces(setting, text, available);
-    listening.are_named = !text.starts_with('^');
-    if (listening.are_named)
-      listening.interfaces = lead_with_each_interface(listening.addresses, available);
+    config.addresses = select_interfaces(setting, text, available);
+    config.are_named = !text.starts_with('^');
+    if (config.are_named) config.interfaces = lead_with_each_interface(config.addresses, available);
   }
   if (const auto [setting, text] = find("ports", options.ports, {"GLOO_ROCM_PORTS"});
       !text.empty()) {
-    listening.ports = parse_ports(setting, text);
+    config.ports = parse_ports(setting, text);
   }
   const auto [setting, text] = find("advertise", options.advertise, {"GLOO_ROCM_ADVERTISE"});
-  listening.advertised = parse_advertised(setting, text);
-  return listening;
+  config.advertised = parse_advertised(setting, text);
+  return config;
 }
 
 Credentials resolve_credentials(const Options& options) {
@@ -178,7 +177,7 @@ Settings resolve_settings(const Options& options) {
       !path.empty()) {
     settings.tuning = Tuning::load({setting, path});
   }
-  settings.listening = resolve_listening(options);
+  settings.listen = resolve_listen_config(options);
   settings.credentials = resolve_credentials(options);
   check_transport(settings);
   if (const auto [setting, path] = find("trace", options.trace, {"GLOO_ROCM_TRACE"});

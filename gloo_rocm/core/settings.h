@@ -5,10 +5,10 @@
 #include <memory>
 #include <string>
 
+#include "control/listen_config.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/job_id.h"
-#include "rendezvous/listening.h"
 #include "support/trace.h"
 #include "transport/tls/credentials.h"
 
@@ -27,7 +27,7 @@ struct Settings {
   int rails = 0;  ///< 0 leaves it to the cores and interfaces.
   Tuning tuning;
 
-  Listening listening;
+  ListenConfig listen;
   Credentials credentials;
 
   JobId job;
@@ -35,7 +35,7 @@ struct Settings {
   std::string launcher_key;    ///< As in Placement.
   std::string launcher_doubt;  ///< Likewise.
 
-  /// Null when off. One that records nothing leaves no file.
+  /// Null when off. A trace that records nothing leaves no file.
   std::shared_ptr<Trace> trace;
 };
 

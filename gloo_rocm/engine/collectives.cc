@@ -23,24 +23,25 @@ constexpr std::chrono::seconds kStallWarning{10};
 static_assert(kBucketBytes <= ScratchPool::kBytes &&
               kMaxLanes * kSocketRoundBytes <= ScratchPool::kBytes);
 
-Collectives::Collectives(Mesh& mesh, Traffic traffic, std::atomic<Algorithm>& last_algorithm)
-    : mesh_(mesh),
+Collectives::Collectives(Connections& connections, Traffic traffic,
+                         std::atomic<Algorithm>& last_algorithm)
+    : connections_(connections),
       is_tagged_(traffic == Traffic::tagged_collectives),
       pool_(per_process<ScratchPool>()),
-      planner_(mesh, traffic),
+      planner_(connections, traffic),
       last_algorithm_(last_algorithm),
-      negotiation_(mesh),
-      rail_(mesh, traffic, *pool_) {}
+      negotiation_(connections),
+      rail_(connections, traffic, *pool_) {}
 
 void Collectives::begin_call(CollectiveCall& call) {
   const Form form = call.header.signature.form;
   if (form != Form::start && form != Form::negotiation) sequence_ += 1 + call.refused_before;
-  if (!is_tagged_) mesh_.journal().enter(call.header, sequence_);
+  if (!is_tagged_) connections_.recorder().enter(call.header, sequence_);
   call.header.sequence = sequence_;
   current_ = &call;
   stage_ = Stage::awaiting_buffers;
   has_moved_ = true;
-  if (is_tracing(mesh_.settings())) began_ = Clock::now();
+  if (is_tracing(connections_.settings())) began_ = Clock::now();
 }
 
 bool Collectives::step() {
@@ -91,7 +92,7 @@ void Collectives::negotiate_or_run(const Task* negotiation) {
 
 void Collectives::begin_first_task() {
   const CollectiveCall& call = *current_;
-  const Group group = mesh_.group();
+  const Group group = connections_.group();
   if (call.traits.is_on_device) device_workspaces_ = negotiation_.take_workspaces();
 
   const Form form = call.header.signature.form;
@@ -140,7 +141,7 @@ bool Collectives::try_to_start_rails() {
                    header_.signature.memory == Memory::host && rails == 1;
   while (std::ssize(threaded_rails_) + 1 < rails) {
     const int index = static_cast<int>(threaded_rails_.size()) + 1;
-    threaded_rails_.push_back(std::make_unique<ThreadedRail>(mesh_, index, *pool_));
+    threaded_rails_.push_back(std::make_unique<ThreadedRail>(connections_, index, *pool_));
   }
   ScheduledTask& task = rail_.task();
   for (int index = rails - 1; index >= 0; --index) {
@@ -166,7 +167,7 @@ void Collectives::end_task() {
   // whole header would suffer a store-forwarding stall.
   ++header_.sequence;
   if (!is_repeatable_) release_memory();  // A plain call on the host holds no memory.
-  if (!is_tagged_) mesh_.journal().leave();
+  if (!is_tagged_) connections_.recorder().leave();
   if (began_) trace(error);
   std::exchange(current_, nullptr)->finish(error);
   if (queue_.empty()) return;
@@ -175,7 +176,7 @@ void Collectives::end_task() {
 }
 
 void Collectives::trace(const std::exception_ptr& error) noexcept {
-  record_call(mesh_.settings(), mesh_.directory().path(), mesh_.group().rank,
+  record_call(connections_.settings(), connections_.ranks().path(), connections_.group().rank,
               *std::exchange(began_, std::nullopt), error, /*may_overlap=*/is_tagged_,
               [&] { return std::pair(name_of(current_->header.signature), describe_current()); });
 }
@@ -220,25 +221,25 @@ void Collectives::check_stall() {
   const std::vector<int> late = distinct_ranks(awaited());
   const auto waited = [&](std::chrono::milliseconds time) {
     const CallHeader& header = current_->header;
-    return concat("rank ", mesh_.group().rank, " waited ", describe(time),
+    return concat("rank ", connections_.group().rank, " waited ", describe(time),
                   header.signature.form == Form::start ? " at the start"
                                                        : concat(" in call #", header.sequence),
                   " for ",
                   late.empty()       ? kWaitsForGpu
-                  : late.size() == 1 ? mesh_.name(late.front())
+                  : late.size() == 1 ? connections_.name(late.front())
                                      : describe_ranks(late));
   };
   if (deadline_.has_passed())
-    throw Overdue(waited(current_->timeout), late, /*in_collective=*/!is_tagged_);
+    throw CallTimeout(waited(current_->timeout), late, /*in_collective=*/!is_tagged_);
   const Clock::duration stall = Clock::now() - stalled_since_;
   if (stall >= kStallWarning && !std::exchange(has_warned_, true))
     log(LogLevel::warning, waited(kStallWarning), ", and still does: ", describe_current());
-  mesh_.probe();
+  connections_.probe();
   next_probe_ = Deadline::after(kLongestBetweenProbes).at_most(stall);
 }
 
 std::string Collectives::error_context() const {
-  const auto [rank, size] = mesh_.group();
+  const auto [rank, size] = connections_.group();
   if (current_->header.signature.form == Form::start) return could_not_start(rank, size);
   return concat(describe_current(), " failed on rank ", rank);
 }

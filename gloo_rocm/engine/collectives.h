@@ -17,7 +17,7 @@ namespace gloo_rocm {
 class Collectives {
  public:
   /// Stores the algorithm of each call in `last_algorithm`.
-  Collectives(Mesh& mesh, Traffic traffic, std::atomic<Algorithm>& last_algorithm);
+  Collectives(Connections& connections, Traffic traffic, std::atomic<Algorithm>& last_algorithm);
 
   void add(CollectiveCall& call) {
     current_ == nullptr ? begin_call(call) : queue_.push_back(&call);
@@ -42,7 +42,7 @@ class Collectives {
   /// The ranks that the current call is waiting for, in any order and perhaps more than once.
   std::vector<int> awaited() const;
 
-  /// Starts a hang diagnosis for a call that stays stalled, and throws Overdue at its timeout.
+  /// Starts a hang diagnosis for a call that stays stalled, and throws CallTimeout at its timeout.
   void check_stall();
 
   /// The start of an error's message: which call failed, and on which rank.
@@ -70,7 +70,7 @@ class Collectives {
   void release_memory() noexcept;
   void trace(const std::exception_ptr& error) noexcept;
 
-  Mesh& mesh_;
+  Connections& connections_;
   const bool is_tagged_;  // Tagged calls have one rail, and are not in the flight recorder.
   std::shared_ptr<ScratchPool> pool_;
   Planner planner_;

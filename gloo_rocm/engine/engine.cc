@@ -16,7 +16,7 @@ namespace {
 constexpr std::chrono::milliseconds kGracePeriod{250};
 
 // Describes the calls before the current call, for an error that says that ranks disagree.
-std::string describe_history(const Status& status, int rank) {
+std::string describe_history(const RankStatus& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
   auto last = status.calls.end() - (status.is_in_call ? 1 : 0);
   std::vector<CallHeader> before(last - std::min(last - status.calls.begin(), kShown), last);
@@ -28,11 +28,11 @@ std::string describe_history(const Status& status, int rank) {
 
 }  // namespace
 
-Engine::Engine(std::shared_ptr<Switchboard> switchboard, Directory directory)
-    : mesh_(std::move(switchboard), std::move(directory)),
-      is_oversubscribed_(mesh_.directory().self().is_crowded()),
-      collectives_(mesh_, Traffic::collectives, last_algorithm_),
-      p2p_(mesh_) {}
+Engine::Engine(std::shared_ptr<Job> job, RankMap ranks)
+    : connections_(std::move(job), std::move(ranks)),
+      is_oversubscribed_(connections_.ranks().self().is_oversubscribed()),
+      collectives_(connections_, Traffic::collectives, last_algorithm_),
+      p2p_(connections_) {}
 
 ProgressThread& Engine::progress_thread() {
   if (has_progress_thread_) return *progress_thread_;
@@ -84,7 +84,7 @@ void Engine::post(Posted operation) {
     posted_.push_back(operation);
     has_posted_ = true;
   }
-  mesh_.bell().ring();
+  connections_.notifier().notify();
 }
 
 void Engine::drive_and_release(const detail::Completion& completion, Deadline deadline) {
@@ -98,7 +98,7 @@ void Engine::try_to_drive(const detail::Completion& completion, Deadline deadlin
   for (Backoff backoff(/*always_yields=*/true); !try_acquire();) {
     // Wake the driving thread: once a send is awaited, more unexpected messages may be buffered.
     if (completion.is_done() || deadline.has_passed() || !backoff.pause())
-      return mesh_.bell().ring();
+      return connections_.notifier().notify();
   }
   drive_and_release(completion, deadline);
 }
@@ -114,7 +114,7 @@ void Engine::flush() noexcept {
   // A thread of the user's that is inside a call keeps the engine, so this wait is bounded.
   for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_acquire();) {
     if (end.has_passed()) return;
-    mesh_.bell().ring();
+    connections_.notifier().notify();
     std::this_thread::yield();
   }
   drive_until([this] { return !p2p_.is_sending(); }, Deadline::never());
@@ -138,7 +138,7 @@ void Engine::close() noexcept {
 // From now on, unmatched receives are cancelled once all other operations are done.
 void Engine::begin_shutdown() noexcept {
   is_shutting_down_ = true;
-  mesh_.bell().ring();
+  connections_.notifier().notify();
 }
 
 bool Engine::try_to_close() noexcept {
@@ -160,7 +160,7 @@ void Engine::admit(CollectiveCall& call) noexcept {
   if (failure_) return call.finish(failure_);
   try {
     if (call.tag == 0) return collectives_.add(call);
-    if (!tagged_) tagged_ = std::make_unique<TaggedCollectives>(mesh_, last_algorithm_);
+    if (!tagged_) tagged_ = std::make_unique<TaggedCollectives>(connections_, last_algorithm_);
     tagged_->add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());
@@ -192,7 +192,7 @@ bool Engine::attempt(Origin origin, Action action) noexcept {
 bool Engine::handle_notifications() {
   if (has_posted_) admit_posted();
   try {
-    for (const int peer : mesh_.take_news()) p2p_.open_channel(peer);
+    for (const int peer : connections_.take_events()) p2p_.open_channel(peer);
   } catch (const std::exception&) {
     fail(std::current_exception());
   }
@@ -201,14 +201,15 @@ bool Engine::handle_notifications() {
 }
 
 bool Engine::advance() noexcept {
-  bool has_moved = mesh_.bell().take() && handle_notifications();
-  if (mesh_.verdict().cause && !has_stopped() && must_stop_for_group()) stop(Origin::unknown);
+  bool has_moved = connections_.notifier().take() && handle_notifications();
+  if (connections_.first_error().cause && !has_stopped() && must_stop_for_group())
+    stop(Origin::unknown);
   if (has_stopped()) return fail_calls() || has_moved;
   has_moved |= attempt(Origin::collectives, [this] { return collectives_.advance(); });
   if (tagged_) has_moved |= attempt(Origin::tagged, [this] { return tagged_->advance(); });
   if (p2p_.needs_advance()) has_moved |= attempt(Origin::p2p, [this] { return advance_p2p(); });
   if (has_moved && !has_stopped() && std::exchange(has_recorded_awaited_, false))
-    mesh_.journal().await({});
+    connections_.recorder().await({});
   return has_moved;
 }
 
@@ -225,12 +226,12 @@ Pollable::Activity Engine::poll() noexcept {
 
 Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
   try {
-    mesh_.bell().watch(events);
+    connections_.notifier().watch(events);
     if (has_stopped()) return Deadline::never();
     std::vector<int> awaited;
     for_each_queue(
         [&](auto& queue) { std::ranges::copy(queue.awaited(), std::back_inserter(awaited)); });
-    mesh_.journal().await(distinct_ranks(std::move(awaited)));
+    connections_.recorder().await(distinct_ranks(std::move(awaited)));
     has_recorded_awaited_ = true;
     Deadline due = end_of_grace_.value_or(Deadline::never());
     for_each_queue([&](auto& queue) { due = std::min(due, queue.watch(events)); });
@@ -253,7 +254,7 @@ bool Engine::recheck() noexcept {
 }
 
 void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
-  mesh_.bell().unwatch(events);
+  connections_.notifier().unwatch(events);
   for_each_queue([&](auto& queue) { queue.unwatch(events); });
 }
 
@@ -261,7 +262,7 @@ void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
 // finishes its current collective, so that all ranks fail in the same call.
 bool Engine::must_stop_for_group() {
   if (is_idle()) return is_shutting_down_;
-  const std::optional<std::uint32_t> sequence = mesh_.verdict().sequence;
+  const std::optional<std::uint32_t> sequence = connections_.first_error().sequence;
   if (collectives_.is_idle() || !sequence || !precedes(collectives_.sequence(), *sequence))
     return true;
   if (!end_of_grace_) end_of_grace_ = Deadline::after(kGracePeriod);
@@ -270,7 +271,7 @@ bool Engine::must_stop_for_group() {
 
 void Engine::fail(const std::exception_ptr& error, Origin origin) noexcept {
   if (has_stopped()) return;
-  mesh_.report(error);
+  connections_.report(error);
   stop(origin);
 }
 
@@ -293,9 +294,9 @@ void Engine::stop(Origin origin) noexcept {
 // Ends all calls once the group's first error is known. By then the other ranks have been told,
 // which matters because this process may exit as soon as a call throws.
 bool Engine::fail_calls() noexcept {
-  if (failure_ || !mesh_.verdict().cause) return false;
-  failure_ = as_public(mesh_.verdict().cause, *error_context_, [this] {
-    return describe_history(mesh_.journal().read(), mesh_.group().rank);
+  if (failure_ || !connections_.first_error().cause) return false;
+  failure_ = as_public(connections_.first_error().cause, *error_context_, [this] {
+    return describe_history(connections_.recorder().read(), connections_.group().rank);
   });
   try {
     std::rethrow_exception(failure_);

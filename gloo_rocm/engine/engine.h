@@ -27,9 +27,9 @@ namespace gloo_rocm {
 /// The public functions are thread-safe.
 class Engine final : private Pollable, public std::enable_shared_from_this<Engine> {
  public:
-  Engine(std::shared_ptr<Switchboard> switchboard, Directory directory);
+  Engine(std::shared_ptr<Job> job, RankMap ranks);
 
-  const Mesh& mesh() const { return mesh_; }
+  const Connections& connections() const { return connections_; }
   Algorithm last_algorithm() const { return last_algorithm_.load(std::memory_order_relaxed); }
 
   /// Runs an operation to its end and returns true, unless another thread is driving the engine.
@@ -168,7 +168,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool fail_calls() noexcept;
 
   std::atomic<bool> is_acquired_ = false;
-  Mesh mesh_;
+  Connections connections_;
   const bool is_oversubscribed_;
   std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;
   Collectives collectives_;

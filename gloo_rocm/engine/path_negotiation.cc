@@ -6,17 +6,17 @@
 
 namespace gloo_rocm {
 
-PathNegotiation::PathNegotiation(Mesh& mesh)
-    : mesh_(mesh),
-      may_use_ipc_(!mesh.topology().has_sockets && mesh.group().size > 1 &&
-                   mesh.group().size <= kLargestIpcGroup) {}
+PathNegotiation::PathNegotiation(Connections& connections)
+    : connections_(connections),
+      may_use_ipc_(!connections.topology().has_sockets && connections.group().size > 1 &&
+                   connections.group().size <= kLargestIpcGroup) {}
 
 const Task* PathNegotiation::begin(const CollectiveCall& call) {
   device_ = call.device.get();
   path_ = GpuPath::small_pinned;
   const CallTraits& traits = call.traits;
-  most_rails_ = most_rails(traits, mesh_.topology());
-  const int size = mesh_.group().size;
+  most_rails_ = most_rails(traits, connections_.topology());
+  const int size = connections_.group().size;
   const bool is_small = traits.bytes <= small_pinned_round_bytes(size) / size;
   // In a pairwise call a rank knows only its own shares, so it must ask whether all are small.
   if (traits.is_pairwise()) return ask(Question::is_small, is_small ? 1 : 0);
@@ -35,12 +35,12 @@ const Task* PathNegotiation::next() {
 }
 
 const Task* PathNegotiation::try_ipc() {
-  const auto [rank, size] = mesh_.group();
+  const auto [rank, size] = connections_.group();
   offers_.assign(size, {});
   IpcOffer& own = offers_[rank];
-  if (mesh_.settings().gpu_ipc) {
+  if (connections_.settings().gpu_ipc) {
     try {
-      if (device_ != nullptr) ipc_lease_ = device_->lease_ipc(mesh_.ranks_in_this_process());
+      if (device_ != nullptr) ipc_lease_ = device_->lease_ipc(connections_.ranks_in_this_process());
       if (ipc_lease_) own.ipc_handle = ipc_lease_->ipc_handle();
       own.readiness = ipc_lease_ || device_ == nullptr ? Readiness::ready : Readiness::not_now;
     } catch (const DeviceError& error) {
@@ -84,7 +84,7 @@ bool PathNegotiation::map_areas() try {
 const Task* PathNegotiation::try_large_pinned() {
   ipc_lease_.reset();
   if (device_ == nullptr) return ask(Question::large_pinned_leases, most_rails_);
-  const int users = mesh_.ranks_in_this_process() * mesh_.topology().rails;
+  const int users = connections_.ranks_in_this_process() * connections_.topology().rails;
   while (std::ssize(pinned_leases_) < most_rails_) {
     std::shared_ptr<DeviceWorkspace> lease = device_->lease_large_pinned(users);
     if (!lease) break;
@@ -106,7 +106,8 @@ std::vector<std::shared_ptr<DeviceWorkspace>> PathNegotiation::take_workspaces()
   if (path_ == GpuPath::ipc) return {std::move(ipc_lease_)};
   pinned_leases_.resize(rails());
   if (path_ == GpuPath::small_pinned)
-    pinned_leases_[0] = device_->lease_small_pinned(small_pinned_round_bytes(mesh_.group().size));
+    pinned_leases_[0] =
+        device_->lease_small_pinned(small_pinned_round_bytes(connections_.group().size));
   return std::exchange(pinned_leases_, {});
 }
 
@@ -116,7 +117,7 @@ void PathNegotiation::abandon() noexcept {
 }
 
 void PathNegotiation::warn_of_fallback(const std::exception& error) const {
-  log(LogLevel::warning, mesh_.name(mesh_.group().rank),
+  log(LogLevel::warning, connections_.name(connections_.group().rank),
       " cannot share GPU memory, so its group's data goes through the host: ", error.what());
 }
 

@@ -20,7 +20,7 @@ namespace gloo_rocm {
 
 class PathNegotiation {
  public:
-  explicit PathNegotiation(Mesh& mesh);
+  explicit PathNegotiation(Connections& connections);
 
   /// Both return the next task to run, a small collective on the host, or null once the path is
   /// decided. Call next() when that task is done.
@@ -55,7 +55,7 @@ class PathNegotiation {
   bool map_areas();
   void warn_of_fallback(const std::exception& error) const;
 
-  Mesh& mesh_;
+  Connections& connections_;
   bool may_use_ipc_;  // Equal on all ranks.
   std::map<std::pair<const Device*, std::uint64_t>, std::shared_ptr<const std::byte>> mappings_;
 

@@ -75,15 +75,15 @@ Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffi
 
 void Planner::resolve(const PlanKey& key, std::chrono::milliseconds timeout) {
   const CallTraits& traits = key.traits;
-  const Topology& topology = mesh_.topology();
+  const Topology& topology = connections_.topology();
   algorithm_ = key.algorithm;
   int rails = 1;
   if (key.kind == PlanKey::Kind::collective) {
     if (algorithm_ == Algorithm::automatic)
-      algorithm_ = mesh_.settings().tuning.choose(traits, topology);
+      algorithm_ = connections_.settings().tuning.choose(traits, topology);
     rails = std::min(key.most_rails, choose_rails(traits, topology, algorithm_));
   }
-  const PlanArgs args{mesh_.group(), key.root, &topology.hosts,
+  const PlanArgs args{connections_.group(), key.root, &topology.hosts,
                       choose_hierarchy(traits, topology, algorithm_), key.is_in_place};
   const bool fetches = key.kind == PlanKey::Kind::fold && traits.is_on_device;
   const bool is_ipc = key.gpu_path == GpuPath::ipc;
@@ -99,7 +99,7 @@ void Planner::resolve(const PlanKey& key, std::chrono::milliseconds timeout) {
     CachedPlan cached{std::move(plan), rails, std::move(peers)};
     update_missing_peers(cached);
     for (int rail = 0; rail < rails && !cached.missing_peers.empty(); ++rail)
-      mesh_.want(on_rail(traffic_, rail), cached.missing_peers, timeout);
+      connections_.connect(on_rail(traffic_, rail), cached.missing_peers, timeout);
     found = cache_.emplace(cache_key, std::move(cached)).first;
   }
   cached_ = &found->second;
@@ -126,17 +126,17 @@ Plan Planner::plan_for_ipc(const PlanKey& key, PlanArgs args) const {
     }
   }
   const bool is_one_hop = is_pairwise(key.traits.collective) && algorithm_ == Algorithm::direct;
-  add_acks(plan, mesh_.group(), !is_one_hop);
+  add_acks(plan, connections_.group(), !is_one_hop);
   return plan;
 }
 
 void Planner::update_missing_peers(CachedPlan& cached) const {
   // A tagged call has one rail. It must not touch the other rails' links, which an untagged task
   // may be using.
-  if (cached.rails > 1) mesh_.links().catch_up();
+  if (cached.rails > 1) connections_.links().catch_up();
   std::erase_if(cached.missing_peers, [&](int peer) {
     for (int rail = 0; rail < cached.rails; ++rail) {
-      if (mesh_.links().to(on_rail(traffic_, rail), peer) == nullptr) return false;
+      if (connections_.links().to(on_rail(traffic_, rail), peer) == nullptr) return false;
     }
     return true;
   });
@@ -148,7 +148,7 @@ void Planner::try_to_schedule() {
   if (!cached_->missing_peers.empty()) return;
   for (int rail = 0; rail < cached_->rails; ++rail)
     cached_->schedules.push_back(
-        make_schedule(cached_->plan, mesh_.links(), on_rail(traffic_, rail)));
+        make_schedule(cached_->plan, connections_.links(), on_rail(traffic_, rail)));
   cached_->plan.rounds = std::vector<Round>();
 }
 

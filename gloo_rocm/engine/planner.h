@@ -15,7 +15,8 @@ namespace gloo_rocm {
 
 class Planner {
  public:
-  Planner(Mesh& mesh, Traffic traffic) : mesh_(mesh), traffic_(traffic) {}
+  Planner(Connections& connections, Traffic traffic)
+      : connections_(connections), traffic_(traffic) {}
 
   /// Makes `key` the current key, and requests any missing links. Repeating a key costs nothing.
   void select(const PlanKey& key, std::chrono::milliseconds timeout) {
@@ -53,7 +54,7 @@ class Planner {
   void update_missing_peers(CachedPlan& cached) const;
   void try_to_schedule();
 
-  Mesh& mesh_;
+  Connections& connections_;
   const Traffic traffic_;
   std::map<CacheKey, CachedPlan> cache_;
   PlanKey key_;

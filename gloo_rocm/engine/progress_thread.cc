@@ -37,14 +37,14 @@ ProgressThread::~ProgressThread() {
     const std::lock_guard lock(mutex_);
     is_stopping_ = true;
   }
-  bell_.ring();
+  notifier_.notify();
   thread_.join();
 }
 
 void ProgressThread::enqueue(Registration& registration) {
   if (!std::exchange(registration.is_queued, true))
     registration.next_queued = std::exchange(queued_, &registration);
-  bell_.ring();
+  notifier_.notify();
 }
 
 void ProgressThread::add(Registration& registration) noexcept {
@@ -63,7 +63,7 @@ void ProgressThread::run() {
   // The user's threads need the cores, so the progress thread never spins without yielding.
   Backoff backoff(/*always_yields=*/true);
   Clock::time_point next_wait;
-  while (!bell_.take() || drain_queue()) {
+  while (!notifier_.take() || drain_queue()) {
     const auto [has_moved, is_worth_spinning] = poll_all();
     if (has_moved) backoff.reset();
     const bool may_sleep = !has_moved && !(is_worth_spinning && backoff.pause());
@@ -104,14 +104,14 @@ Pollable::Activity ProgressThread::poll_all() {
 bool ProgressThread::await_events(bool may_sleep) {
   deactivate_if(active_, [](const Registration& each) { return !each.pollable->try_acquire(); });
   events_.clear();
-  bell_.watch(events_);
+  notifier_.watch(events_);
   const bool has_moved = await_pollables(
       [this](auto visit) {
         for (Registration* each = active_; each != nullptr; each = each->next_active)
           visit(*each->pollable);
       },
-      events_, may_sleep && !bell_.has_rung() ? Deadline::never() : Deadline::passed());
-  bell_.unwatch(events_);
+      events_, may_sleep && !notifier_.is_notified() ? Deadline::never() : Deadline::passed());
+  notifier_.unwatch(events_);
   deactivate_if(active_, [](const Registration& each) { return !each.pollable->release(); });
   return has_moved;
 }

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "support/bell.h"
 #include "support/deadline.h"
+#include "support/notifier.h"
 
 namespace gloo_rocm {
 
@@ -102,7 +102,7 @@ class ProgressThread {
   std::condition_variable has_drained_queue_;
   Registration* queued_ = nullptr;  // Added or removed, and not yet seen by the thread.
   bool is_stopping_ = false;
-  Bell bell_;
+  Notifier notifier_;
 
   // Only the progress thread uses these two.
   Registration* active_ = nullptr;

@@ -59,15 +59,15 @@ void Rail::abandon() noexcept {
 
 void Rail::throw_disagreement(const WrongLabel& error) const {
   const Label expected = with_executor([](const auto& executor) { return executor.label(); });
-  throw Failure(Failure::Kind::mismatch,
-                describe_disagreement(mesh_.name(mesh_.group().rank), CallHeader::of(expected),
-                                      mesh_.name(error.peer), CallHeader::of(error.label)));
+  throw RemoteError::mismatch(
+      describe_disagreement(connections_.name(connections_.group().rank), CallHeader::of(expected),
+                            connections_.name(error.peer), CallHeader::of(error.label)));
 }
 
-ThreadedRail::ThreadedRail(Mesh& mesh, int index, ScratchPool& pool)
-    : bell_(mesh.bell()),
+ThreadedRail::ThreadedRail(Connections& connections, int index, ScratchPool& pool)
+    : notifier_(connections.notifier()),
       thread_(thread_of_rail(index)),
-      rail_(mesh, on_rail(Traffic::collectives, index), pool) {}
+      rail_(connections, on_rail(Traffic::collectives, index), pool) {}
 
 ThreadedRail::~ThreadedRail() {
   thread_->remove(registration_);
@@ -103,7 +103,7 @@ void ThreadedRail::publish(AwaitedRanks ranks) {
 bool ThreadedRail::release() {
   if (!rail_.is_done() && !error_) return true;
   is_running_.store(false, std::memory_order_release);
-  bell_.ring();
+  notifier_.notify();
   return false;
 }
 

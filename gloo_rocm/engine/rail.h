@@ -26,8 +26,10 @@ struct AwaitedRanks {
 /// For one thread at a time. It never blocks, except in abandon().
 class Rail {
  public:
-  Rail(Mesh& mesh, Traffic traffic, ScratchPool& pool)
-      : mesh_(mesh), links_(mesh.links().kinds_of(traffic)), host_workspace_(pool) {}
+  Rail(Connections& connections, Traffic traffic, ScratchPool& pool)
+      : connections_(connections),
+        links_(connections.links().kinds_of(traffic)),
+        host_workspace_(pool) {}
 
   /// The task that begin() runs. It is kept, so that it can be run again.
   ScheduledTask& task() { return task_; }
@@ -76,7 +78,7 @@ class Rail {
     return device_workspace_ != nullptr ? visit(device_executor_) : visit(host_executor_);
   }
 
-  const Mesh& mesh_;
+  const Connections& connections_;
   const std::vector<std::unique_ptr<Links>>& links_;
   ScheduledTask task_;
   Workspace* device_workspace_ = nullptr;
@@ -90,7 +92,7 @@ class Rail {
 /// so timeouts and failures stay with the engine. The public functions are for the engine's thread.
 class ThreadedRail final : private Pollable {
  public:
-  ThreadedRail(Mesh& mesh, int index, ScratchPool& pool);
+  ThreadedRail(Connections& connections, int index, ScratchPool& pool);
   ThreadedRail(const ThreadedRail&) = delete;
   ThreadedRail& operator=(const ThreadedRail&) = delete;
 
@@ -120,7 +122,7 @@ class ThreadedRail final : private Pollable {
 
   void publish(AwaitedRanks ranks);
 
-  Bell& bell_;
+  Notifier& notifier_;
   std::shared_ptr<ProgressThread> thread_;
   ProgressThread::Registration registration_{this};
 

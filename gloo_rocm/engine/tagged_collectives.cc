@@ -97,16 +97,16 @@ void TaggedCollectives::check_stall() {
   if (stage_ == Stage::running) return queue_.check_stall();
   if (!deadline_.has_passed()) return;
   const CollectiveCall& call = most_urgent();
-  throw Overdue(concat("rank ", mesh_.group().rank, " waited ", describe(call.timeout),
-                       " for all ranks to start a collective with the tag ", call.tag),
-                distinct_ranks(awaited()), /*in_collective=*/false);
+  throw CallTimeout(concat("rank ", connections_.group().rank, " waited ", describe(call.timeout),
+                           " for all ranks to start a collective with the tag ", call.tag),
+                    distinct_ranks(awaited()), /*in_collective=*/false);
 }
 
 std::string TaggedCollectives::error_context() const {
   if (stage_ == Stage::running && !queue_.is_idle()) return queue_.error_context();
   const CollectiveCall& call = most_urgent();
   return concat(name_of(call.header.signature), " with the tag ", call.tag, " failed on rank ",
-                mesh_.group().rank);
+                connections_.group().rank);
 }
 
 void TaggedCollectives::fail_all(const std::exception_ptr& error) noexcept {

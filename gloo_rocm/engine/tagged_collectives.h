@@ -19,8 +19,9 @@ namespace gloo_rocm {
 /// The public functions mean the same as in Collectives, which runs the calls once they are agreed.
 class TaggedCollectives {
  public:
-  TaggedCollectives(Mesh& mesh, std::atomic<Algorithm>& last_algorithm)
-      : mesh_(mesh), queue_(mesh, Traffic::tagged_collectives, last_algorithm) {}
+  TaggedCollectives(Connections& connections, std::atomic<Algorithm>& last_algorithm)
+      : connections_(connections),
+        queue_(connections, Traffic::tagged_collectives, last_algorithm) {}
 
   void add(CollectiveCall& call);
   bool is_idle() const { return waiting_.empty() && queue_.is_idle(); }
@@ -46,7 +47,7 @@ class TaggedCollectives {
   void negotiate(Collective collective, std::span<std::uint64_t> numbers);
   const CollectiveCall& most_urgent() const;
 
-  Mesh& mesh_;
+  Connections& connections_;
   Collectives queue_;
   std::map<std::uint64_t, std::deque<CollectiveCall*>> waiting_;  // By tag. No deque is empty.
 

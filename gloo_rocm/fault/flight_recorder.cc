@@ -7,16 +7,16 @@
 
 namespace gloo_rocm {
 
-void Status::write(WireWriter& writer) const {
+void RankStatus::write(WireWriter& writer) const {
   writer.put(static_cast<std::uint8_t>(calls.size()));
   for (const CallHeader& call : calls) {
     for (const std::uint64_t word : call.label()) writer.put(word);
   }
-  write_ranks(writer.put<std::uint8_t>(is_in_call ? 1 : 0), awaited);
+  write_ranks(writer.put(is_in_call), awaited);
 }
 
-Status Status::read(WireReader& reader, int group_size) {
-  Status status;
+RankStatus RankStatus::read(WireReader& reader, int group_size) {
+  RankStatus status;
   for (auto left = reader.get<std::uint8_t>(); left > 0; --left) {
     Label label{};
     for (std::uint64_t& word : label) word = reader.get<std::uint64_t>();
@@ -24,19 +24,19 @@ Status Status::read(WireReader& reader, int group_size) {
     if (!is_enumerator(status.calls.back().signature.type))
       throw ConnectionError("a message holds a damaged call");
   }
-  status.is_in_call = reader.get<std::uint8_t>() != 0;
+  status.is_in_call = reader.get<bool>();
   status.awaited = read_ranks(reader, group_size);
   return status;
 }
 
-void Journal::await(std::vector<int> ranks) {
+void FlightRecorder::await(std::vector<int> ranks) {
   const std::lock_guard lock(mutex_);
   awaited_ = std::move(ranks);
 }
 
-// A writer that has come round the ring meanwhile has spoilt the copy.
-Status Journal::read() const {
-  Status status;
+// The copy is made again if the writer has gone all the way round the ring meanwhile.
+RankStatus FlightRecorder::read() const {
+  RankStatus status;
   std::uint64_t first = 0;
   do {
     const std::uint64_t entered = entered_.load(std::memory_order_acquire);

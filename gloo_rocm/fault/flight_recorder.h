@@ -1,4 +1,5 @@
-// What a communicator has been doing, written by whoever drives it and read by the service thread.
+// A communicator's last few collectives, and the ranks that it is waiting for. The thread that
+// drives the communicator writes the record, and the event loop reads it to answer other ranks.
 #pragma once
 
 #include <array>
@@ -14,12 +15,12 @@
 namespace gloo_rocm {
 
 /// A rank's answer to "which call are you in?".
-struct Status {
-  std::vector<CallHeader> calls;  ///< Its last collectives, the oldest first.
-  bool is_in_call = false;        ///< The last of them has not ended.
-  std::vector<int> awaited;       ///< The ranks that it is asleep for, in any call.
+struct RankStatus {
+  std::vector<CallHeader> calls;  ///< The rank's last collectives, the oldest first.
+  bool is_in_call = false;        ///< The last of `calls` has not ended.
+  std::vector<int> awaited;       ///< The ranks that the rank is asleep for, in any call.
 
-  /// The first call that has not ended there.
+  /// The first call that has not ended on that rank.
   std::uint32_t next_sequence() const {
     return calls.empty() ? 0 : calls.back().sequence + (is_in_call ? 0 : 1);
   }
@@ -30,12 +31,12 @@ struct Status {
   void write(WireWriter& writer) const;
 
   /// Throws ConnectionError.
-  static Status read(WireReader& reader, int group_size);
+  static RankStatus read(WireReader& reader, int group_size);
 };
 
-class Journal {
+class FlightRecorder {
  public:
-  /// These two cost a few plain stores. `call` has no number yet.
+  /// Entering and leaving cost a few plain stores. `call` has no sequence number yet.
   void enter(const CallHeader& call, std::uint32_t sequence) {
     const std::uint64_t entered = entered_.load(std::memory_order_relaxed);
     const auto [numbers, count, rest] = call.label();
@@ -49,7 +50,7 @@ class Journal {
 
   void await(std::vector<int> ranks);
 
-  Status read() const;
+  RankStatus read() const;
 
  private:
   static constexpr std::uint64_t kRing = 64;

@@ -1,1 +1,1 @@
-target_sources(gloo_rocm_objects PRIVATE connections.cc link_set.cc rank_map.cc)
+target_sources(gloo_rocm_objects PRIVATE connections.cc job.cc link_set.cc link_setup.cc)

@@ -3,93 +3,120 @@
 #include <utility>
 
 #include "support/log.h"
-#include "support/text.h"
 
 namespace gloo_rocm {
 
-Mesh::Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory)
-    : switchboard_(std::move(switchboard)),
-      directory_(std::move(directory)),
-      topology_(directory_.topology(settings().rails)),
-      ranks_in_this_process_(directory_.ranks_in_this_process()),
-      links_(group(), settings().transport) {
+Connections::Connections(std::shared_ptr<Job> job, RankMap ranks)
+    : job_(std::move(job)),
+      ranks_(std::move(ranks)),
+      topology_(ranks_.topology(settings().rails)),
+      ranks_in_this_process_(ranks_.ranks_in_this_process()),
+      factory_(settings().transport, job_->tls() != nullptr, group().rank, group().size),
+      links_(group()) {
   if (group().rank == 0 && settings().tuning.is_for_others_than(topology_)) {
     log(LogLevel::info, "the tuning file has no rules for ", group().size, " ranks on ",
         topology_.hosts.count(), " hosts with the links ",
         TuningFormat::kLinks[topology_.has_sockets ? 1 : 0]);
   }
-  const ServiceThread::Lock lock = switchboard_->thread().lock();
-  liaison_ = std::make_unique<Liaison>(*switchboard_, directory_, journal_, bell_);
+  const EventLoop::Lock lock = job_->loop().lock();
+  // It is local until nothing can throw, since it must be destroyed under the lock.
+  auto errors = std::make_unique<ErrorPropagation>(job_->loop(), job_->listener(), ranks_,
+                                                   recorder_, [this] { post_event(); });
+  context_.emplace(LinkSetup::Context{settings(), job_->tls(), factory_, *errors,
+                                      [this](NewLink link) { on_setup_done(std::move(link)); }});
+  job_->attach({*errors, [this](Traffic traffic, int peer, Connection connection) {
+                  LinkSetup* setup = setup_of(traffic, peer);
+                  setup ? setup->accept(std::move(connection)) : LinkSetup::decline(connection);
+                }});
+  errors_ = std::move(errors);
 }
 
-Mesh::~Mesh() {
-  ServiceThread::Lock lock = switchboard_->thread().lock();
-  liaison_->finish_announcing(lock);
-  liaison_.reset();
-  // The last group leaves that to the switchboard, which goes with it.
-  if (switchboard_.use_count() > 1) switchboard_->thread().settle(lock);
+Connections::~Connections() {
+  EventLoop::Lock lock = job_->loop().lock();
+  errors_->flush(lock);
+  job_->detach(ranks_.path());
+  setups_.clear();
+  errors_.reset();
+  // The last group leaves this to the job, which is destroyed with it.
+  if (job_.use_count() > 1) job_->loop().sync(lock);
 }
 
-void Mesh::want(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout) {
-  const ServiceThread::Lock lock = switchboard_->thread().lock();
-  for (const int peer : peers) liaison_->want(traffic, peer, timeout);
+// Null if the link has been made, or has failed.
+LinkSetup* Connections::setup_of(Traffic traffic, int peer) {
+  const auto found = setups_.find({traffic, peer});
+  if (found != setups_.end()) return found->second.get();
+  return (setups_[{traffic, peer}] = std::make_unique<LinkSetup>(*context_, traffic, peer)).get();
 }
 
-std::vector<int> Mesh::take_news() {
-  if (!liaison_->has_news()) return {};
-  News news = [this] {
-    const ServiceThread::Lock lock = switchboard_->thread().lock();
-    return liaison_->take_news();
-  }();
-  if (news.verdict.cause) verdict_ = news.verdict;
-  if (news.dead_rank) {
-    dead_rank_ = news.dead_rank;
-    log(LogLevel::info, name(*dead_rank_), " ", kPeerIsGone);
+void Connections::connect(Traffic traffic, std::span<const int> peers,
+                          std::chrono::milliseconds timeout) {
+  const EventLoop::Lock lock = job_->loop().lock();
+  for (const int peer : peers) {
+    if (LinkSetup* setup = setup_of(traffic, peer)) setup->connect(timeout);
   }
-  std::vector<int> correspondents;
-  for (Connection& connection : news.connections) {
-    if (connection.traffic == Traffic::messages) correspondents.push_back(connection.peer);
-    log(LogLevel::info, name(group().rank), " has a link to ", name(connection.peer), " for ",
-        describe(connection.traffic),
-        connection.own_memory ? " through shared memory"
-        : connection.stream   ? " over TLS"
-                              : " over TCP");
-    links_.add(std::move(connection));
-  }
-  return correspondents;
 }
 
-void Mesh::abort(const std::string& cause) const {
+void Connections::on_setup_done(NewLink link) {
+  std::unique_ptr<LinkSetup>& setup = setups_.at({link.traffic, link.peer});
+  if (link.link) new_links_.push_back(std::move(link));
+  setup.reset();
+  post_event();
+}
+
+void Connections::post_event() noexcept {
+  has_events_ = true;
+  notifier_.notify();
+}
+
+std::vector<int> Connections::take_events() {
+  if (!has_events_) return {};
+  EventLoop::Lock lock = job_->loop().lock();
+  has_events_ = false;
+  const std::optional<int> known_dead = std::exchange(health_, errors_->health()).dead_rank;
+  std::vector<NewLink> links = std::exchange(new_links_, {});
+  lock.unlock();
+  if (dead_rank() != known_dead) log(LogLevel::info, name(*dead_rank()), " ", kPeerIsGone);
+  std::vector<int> for_messages;
+  for (NewLink& link : links) {
+    if (link.traffic == Traffic::messages) for_messages.push_back(link.peer);
+    log(LogLevel::info, ranks_.own_name(), " has a link to ", name(link.peer), " for ",
+        describe(link.traffic), " ", link.link->describe());
+    links_.add(std::move(link));
+  }
+  return for_messages;
+}
+
+void Connections::abort(const std::string& cause) const {
   const std::exception_ptr error = std::make_exception_ptr(AbortError(cause));
-  const ServiceThread::Lock lock = switchboard_->thread().lock();
-  liaison_->abort(error);
+  const EventLoop::Lock lock = job_->loop().lock();
+  errors_->abort(error);
 }
 
-std::vector<int> Mesh::abort_to_shrink() const {
+std::vector<int> Connections::abort_to_shrink() const {
   const std::exception_ptr error =
       std::make_exception_ptr(AbortError("the communicator is being shrunk"));
-  const ServiceThread::Lock lock = switchboard_->thread().lock();
-  liaison_->give_up(error);
-  return liaison_->late_ranks();
+  const EventLoop::Lock lock = job_->loop().lock();
+  errors_->abort_quietly(error);
+  return errors_->late_ranks();
 }
 
-void Mesh::probe() noexcept {
-  const ServiceThread::Lock lock = switchboard_->thread().lock();
-  liaison_->probe();
+void Connections::probe() noexcept {
+  const EventLoop::Lock lock = job_->loop().lock();
+  errors_->probe();
 }
 
-void Mesh::report(const std::exception_ptr& error) noexcept {
-  const ServiceThread::Lock lock = switchboard_->thread().lock();
+void Connections::report(const std::exception_ptr& error) noexcept {
+  const EventLoop::Lock lock = job_->loop().lock();
   try {
     try {
       std::rethrow_exception(error);
     } catch (const LinkError& broken) {
-      liaison_->suspect(broken);
-    } catch (const Overdue& overdue) {
-      liaison_->investigate(overdue);
+      errors_->on_link_error(broken);
+    } catch (const CallTimeout& timeout) {
+      errors_->on_timeout(timeout);
     }
   } catch (const std::exception&) {
-    liaison_->conclude(std::current_exception());
+    errors_->fail(std::current_exception());
   }
 }
 

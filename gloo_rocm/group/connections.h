@@ -1,78 +1,92 @@
-// One rank's connections to the rest of its group, as the engine sees them. Links are made when
-// they are first wanted, by either end.
+// One rank's connections to the rest of its group, as the engine sees them. A link is made when
+// either of its ends first needs it.
+//
+// The event loop sets up the links and finds the group's first error. It hands both over as events,
+// so the thread that drives the engine takes no lock while there are none.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <exception>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "gloo_rocm/group/link_set.h"
-#include "gloo_rocm/mesh/liaison.h"
+#include "gloo_rocm/group/job.h"
+#include "gloo_rocm/group/link_setup.h"
 
 namespace gloo_rocm {
 
-/// Any thread may use what is const. The rest is for the one that drives the engine.
-class Mesh {
+/// Any thread may use what is const. The rest is for the thread that drives the engine.
+class Connections {
  public:
-  Mesh(std::shared_ptr<Switchboard> switchboard, Directory directory);
-  Mesh(const Mesh&) = delete;
-  Mesh& operator=(const Mesh&) = delete;
-  ~Mesh();
+  Connections(std::shared_ptr<Job> job, RankMap ranks);
+  Connections(const Connections&) = delete;
+  Connections& operator=(const Connections&) = delete;
+  ~Connections();
 
-  const std::shared_ptr<Switchboard>& switchboard() const { return switchboard_; }
-  const Directory& directory() const { return directory_; }
+  const std::shared_ptr<Job>& job() const { return job_; }
+  const RankMap& ranks() const { return ranks_; }
   const Topology& topology() const { return topology_; }
-  Group group() const { return directory_.group(); }
-  std::string name(int rank) const { return directory_.name(rank); }
+  Group group() const { return ranks_.group(); }
+  std::string name(int rank) const { return ranks_.name(rank); }
   int ranks_in_this_process() const { return ranks_in_this_process_; }
-  const Settings& settings() const { return switchboard_->settings(); }
+  const Settings& settings() const { return job_->settings(); }
   std::chrono::milliseconds timeout() const { return settings().timeout; }
 
-  /// Makes an AbortError the verdict, unless another is found or on its way.
+  /// Makes an AbortError the first error, unless another has been found or is suspected.
   void abort(const std::string& cause) const;
 
-  /// The same, but other ranks are told of a death instead if one shows soon. Returns the ranks
+  /// As abort(), but other ranks are told of a death instead if one shows soon. Returns the ranks
   /// that an earlier timeout has found to be late.
   std::vector<int> abort_to_shrink() const;
 
   LinkSet& links() { return links_; }
-  Journal& journal() { return journal_; }
+  FlightRecorder& recorder() { return recorder_; }
 
   /// Has links to these peers made, for a call with this `timeout`.
-  void want(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout);
+  void connect(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout);
 
-  /// Rings when take_news() has something to do. Others may ring it too.
-  Bell& bell() { return bell_; }
+  /// It is notified when take_events() has something to do. Others may notify it too.
+  Notifier& notifier() { return notifier_; }
 
-  /// Takes over new links and the verdict. Returns the peers that messages can newly reach.
-  std::vector<int> take_news();
+  /// Takes over new links, the first error and deaths. Returns the peers that messages can newly
+  /// reach.
+  std::vector<int> take_events();
 
-  /// Gives up on the group because of `error`, and tells the other ranks. A verdict follows.
+  /// Gives up on the group because of `error`, and tells the other ranks. The first error follows.
   void report(const std::exception_ptr& error) noexcept;
 
-  /// Has the ranks that the journal says are awaited asked whether the current collective can end.
+  /// Has the ranks that the flight recorder names as awaited asked whether the collective can end.
   void probe() noexcept;
 
-  /// Its cause is null while the group has not failed.
-  const Verdict& verdict() { return verdict_; }
-
-  /// A rank that has ended without leaving the group.
-  std::optional<int> dead_rank() { return dead_rank_; }
+  /// As of the last take_events().
+  const FirstError& first_error() { return health_.error; }
+  std::optional<int> dead_rank() { return health_.dead_rank; }
 
  private:
-  std::shared_ptr<Switchboard> switchboard_;
-  Directory directory_;
+  LinkSetup* setup_of(Traffic traffic, int peer);
+  void on_setup_done(NewLink link);
+  void post_event() noexcept;
+
+  std::shared_ptr<Job> job_;
+  RankMap ranks_;
   Topology topology_;
   int ranks_in_this_process_;
-  Bell bell_;
+  Notifier notifier_;
+  LinkFactory factory_;
   LinkSet links_;
-  Journal journal_;
-  Verdict verdict_;
-  std::optional<int> dead_rank_;
-  std::unique_ptr<Liaison> liaison_;
+  FlightRecorder recorder_;
+  Health health_;
+  std::atomic<bool> has_events_ = false;
+
+  // These need the event loop's lock.
+  std::unique_ptr<ErrorPropagation> errors_;
+  std::optional<LinkSetup::Context> context_;
+  std::map<std::pair<Traffic, int>, std::unique_ptr<LinkSetup>> setups_;  // Null once it is over.
+  std::vector<NewLink> new_links_;
 };
 
 }  // namespace gloo_rocm

@@ -1,29 +1,55 @@
-// One rank's links, and how a connection becomes one. The engine knows no transport but through
-// this.
+// One rank's finished links, by their traffic and their peer.
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
-#include "gloo_rocm/mesh/connection.h"
-#include "gloo_rocm/options.h"
 #include "gloo_rocm/plan/plan.h"
+#include "gloo_rocm/plan/tiling.h"
 #include "transport/loop_links.h"
-#include "transport/shm/shm_links.h"
-#include "transport/stream_links.h"
-#include "transport/uv/uv_loop.h"
+#include "transport/provider.h"
 
 namespace gloo_rocm {
 
+/// Two ranks have a link for each kind of traffic, so that none holds up another. `collectives` is
+/// the first rail's traffic, and the values after it are the other rails'.
+enum class Traffic : std::uint8_t { messages, tagged_collectives, collectives };
+inline constexpr int kTraffics = 2 + kMaxRails;
+
+constexpr int index_of(Traffic traffic) {
+  return static_cast<int>(traffic);
+}
+
+/// Only untagged collectives have other rails than 0.
+constexpr Traffic on_rail(Traffic traffic, int rail) {
+  return static_cast<Traffic>(index_of(traffic) + rail);
+}
+
+/// Messages and tagged collectives count as the first rail's, since one thread drives them all.
+constexpr int rail_of(Traffic traffic) {
+  return traffic < Traffic::collectives ? 0 : index_of(traffic) - index_of(Traffic::collectives);
+}
+
+std::string describe(Traffic traffic);
+
+/// A link that the event loop has set up, on its way to the engine.
+struct NewLink {
+  Traffic traffic;
+  int peer;
+  std::unique_ptr<PendingLink> link;
+};
+
 class LinkSet {
  public:
-  LinkSet(Group group, Transport transport);
+  explicit LinkSet(Group group);
 
   /// A link of any rail but the first is set aside, since that rail's thread may be at work.
-  void add(Connection connection);
+  void add(NewLink link);
 
-  /// Adds what was set aside. No job may be running.
+  /// Adds the links that were set aside. No rail may be running.
   void catch_up();
 
   /// Null until the link has been added.
@@ -33,28 +59,20 @@ class LinkSet {
   }
 
   /// Each kind of link that a traffic has.
-  const std::vector<std::unique_ptr<Links>>& kinds_of(Traffic traffic) const {
-    return traffics_[index_of(traffic)].kinds;
-  }
+  const LinkList& kinds_of(Traffic traffic) const { return traffics_[index_of(traffic)].kinds; }
 
  private:
-  // The links of one traffic, which share nothing with another's.
-  struct Bundle {
-    std::vector<std::unique_ptr<Links>> kinds;
-    ShmLinks* arena = nullptr;  // The last one made.
-    StreamLinks* streams = nullptr;
+  struct TrafficLinks {
+    LinkList kinds;
     std::vector<Links*> by_peer;
   };
 
-  void take_in(Connection connection);
-  Links& share_memory(Bundle& bundle, Connection connection) const;
-  Links& add_stream(Bundle& bundle, Connection connection);
+  void attach(const NewLink& link);
 
-  Group group_;
-  std::array<std::shared_ptr<UvLoop>, kMaxRails> uv_loops_;  // By rail, if the transport is uv.
+  int group_size_;
   LoopLinks loop_;
-  std::array<Bundle, kTraffics> traffics_;
-  std::vector<Connection> set_aside_;
+  std::array<TrafficLinks, kTraffics> traffics_;
+  std::vector<NewLink> set_aside_;
 };
 
 }  // namespace gloo_rocm

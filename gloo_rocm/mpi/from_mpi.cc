@@ -1,22 +1,160 @@
+// The ranks of an MPI communicator meet by broadcasting rank 0's unique ID.
+//
+// No call blocks inside MPI, so every wait has a deadline. MPI's failures become exceptions, and
+// never end the process.
+
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
 #include <optional>
 
-#include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/mpi.h"
-#include "gloo_rocm/mpi/calls.h"
-#include "gloo_rocm/mpi/mpi_store.h"
 #include "gloo_rocm/sized_options.h"
+#include "support/deadline.h"
 #include "support/parse.h"
-#include "support/text.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 namespace {
 
 using std::chrono::milliseconds;
+using namespace std::chrono_literals;
 
-// How long a rank that has failed waits for the others to close the store with it.
-constexpr milliseconds kLastWord = std::chrono::seconds(5);
+void check_mpi(const char* function, int code) {
+  if (code == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING + 1> words{};
+  int length = 0;
+  if (MPI_Error_string(code, words.data(), &length) != MPI_SUCCESS) {
+    throw Error(concat(function, " failed with code ", code));
+  }
+  throw Error(concat(function, " failed: ", words.data()));
+}
+
+// While it exists, a failure on the caller's communicator is returned and not handled. So is a
+// failure on MPI_COMM_WORLD or MPI_COMM_SELF, where MPI may report that of a request. Other threads
+// share those two, so it must last for only one call that does not block.
+class ReturnErrors {
+ public:
+  explicit ReturnErrors(MPI_Comm comm) {
+    saved_.reserve(3);
+    for (MPI_Comm each : {comm, MPI_COMM_WORLD, MPI_COMM_SELF}) {
+      MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+      if (MPI_Comm_get_errhandler(each, &handler) != MPI_SUCCESS) continue;
+      saved_.emplace_back(each, handler);
+      MPI_Comm_set_errhandler(each, MPI_ERRORS_RETURN);
+    }
+  }
+
+  // Backwards, since `comm` may be one of the other two.
+  ~ReturnErrors() {
+    for (; !saved_.empty(); saved_.pop_back()) {
+      auto& [comm, handler] = saved_.back();
+      MPI_Comm_set_errhandler(comm, handler);
+      MPI_Errhandler_free(&handler);
+    }
+  }
+
+ private:
+  // Otherwise one thread could save, and later restore, the handler that another has just set.
+  static inline std::mutex one_at_a_time;
+  std::lock_guard<std::mutex> lock_{one_at_a_time};
+  std::vector<std::pair<MPI_Comm, MPI_Errhandler>> saved_;
+};
+
+class MpiBroadcast final : public UniqueIdBroadcast {
+ public:
+  MpiBroadcast(MPI_Comm comm, int rank, int size) : comm_(comm), rank_(rank), size_(size) {}
+
+  // MPI cannot cancel a collective, and a late rank may yet complete it. So its memory stays for
+  // good, on a list that shows a leak checker that this is meant.
+  ~MpiBroadcast() override {
+    static std::atomic<Buffers*> abandoned = nullptr;
+    if (buffers_->request == MPI_REQUEST_NULL) return;
+    Buffers* kept = buffers_.release();
+    kept->next_abandoned = abandoned.exchange(kept);
+  }
+
+  bool has_called_mpi() const { return has_called_mpi_; }
+
+  void publish(const std::string& bytes, milliseconds timeout) override {
+    share(bytes, /*has_failed=*/false, timeout);
+  }
+
+  std::string fetch(milliseconds timeout) override {
+    return share("", /*has_failed=*/false, timeout);
+  }
+
+  void abandon(const std::string& cause, milliseconds timeout) noexcept override try {
+    share(cause, /*has_failed=*/true, std::min<milliseconds>(timeout, 5s));
+  } catch (const std::exception&) {
+    return;  // This rank's own error is the one to throw.
+  }
+
+ private:
+  // What MPI may read or write until the request is complete.
+  struct Buffers {
+    MPI_Request request = MPI_REQUEST_NULL;
+    int first_failed = 0;
+    int length = 0;
+    std::string bytes;
+    Buffers* next_abandoned = nullptr;
+  };
+
+  // Returns the bytes of rank 0, or throws those of the lowest rank that has failed.
+  std::string share(const std::string& bytes, bool has_failed, milliseconds timeout) {
+    has_called_mpi_ = true;
+    Buffers& buffers = *buffers_ = {MPI_REQUEST_NULL, has_failed ? rank_ : size_,
+                                    static_cast<int>(bytes.size()), bytes};
+    run("MPI_Iallreduce", timeout, [&] {
+      return MPI_Iallreduce(MPI_IN_PLACE, &buffers.first_failed, 1, MPI_INT, MPI_MIN, comm_,
+                            &buffers.request);
+    });
+    const int root = buffers.first_failed % size_;
+    run("MPI_Ibcast", timeout,
+        [&] { return MPI_Ibcast(&buffers.length, 1, MPI_INT, root, comm_, &buffers.request); });
+    buffers.bytes.resize(buffers.length);
+    run("MPI_Ibcast", timeout, [&] {
+      return MPI_Ibcast(buffers.bytes.data(), buffers.length, MPI_BYTE, root, comm_,
+                        &buffers.request);
+    });
+    if (buffers.first_failed < size_)
+      throw PeerError(root, concat("rank ", root, " failed: ", buffers.bytes));
+    return buffers.bytes;
+  }
+
+  // MPI offers nothing to sleep on. A step of its protocols takes several calls, so they come in
+  // bursts, with pauses that leave the core to ranks that share it.
+  template <class Start>
+  void run(const char* function, milliseconds timeout, Start start) {
+    constexpr int kBurst = 16;
+    const Deadline deadline = Deadline::after(timeout);
+    {
+      const ReturnErrors return_errors(comm_);
+      check_mpi(function, start());
+    }
+    for (Clock::duration pause = 10us;; pause = std::min<Clock::duration>(2 * pause, 1ms)) {
+      for (int call = 0, is_done = 0; call < kBurst; ++call) {
+        const ReturnErrors return_errors(comm_);
+        check_mpi(function, MPI_Test(&buffers_->request, &is_done, MPI_STATUS_IGNORE));
+        if (is_done != 0) return;
+      }
+      if (deadline.has_passed()) {
+        throw TimeoutError(concat("not every rank of the MPI communicator called from_mpi within ",
+                                  describe(timeout)));
+      }
+      sleep_for(pause, deadline);
+    }
+  }
+
+  MPI_Comm comm_;
+  int rank_;
+  int size_;
+  bool has_called_mpi_ = false;
+  std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
+};
 
 // MPI would end the process for most of these.
 void require_usable(MPI_Comm comm) {
@@ -55,65 +193,19 @@ Options place_in(MPI_Comm comm, Options options) {
   return options;
 }
 
-std::string context_of(const Settings& settings) {
-  return could_not_start(settings.rank, settings.size);
-}
-
-template <class Step>
-void run_step(const Settings& settings, Step step) {
-  try {
-    step();
-  } catch (const Error&) {
-    std::rethrow_exception(as_public(std::current_exception(), context_of(settings)));
-  }
-}
-
-// What this rank's `error` means for the others.
-Failure to_failure(const Error& error, const Settings& settings) {
-  std::string cause = error.what();
-  if (const std::string own = context_of(settings) + ": "; cause.starts_with(own)) {
-    cause.erase(0, own.size());
-  }
-  if (dynamic_cast<const TimeoutError*>(&error)) return {Failure::Kind::timeout, cause};
-  if (dynamic_cast<const MismatchError*>(&error)) return {Failure::Kind::mismatch, cause};
-  const auto* peer = dynamic_cast<const PeerError*>(&error);
-  return {Failure::Kind::peer, cause, peer != nullptr ? peer->rank() : settings.rank};
-}
-
-Communicator meet_in(MpiStore& store, const Options& options, const Settings& settings) {
-  try {
-    return {store, options};
-  } catch (const Error& error) {
-    const std::optional<Failure> hearsay = store.failure();
-    try {
-      if (!hearsay) store.report(to_failure(error, settings));
-      store.close(std::min(settings.timeout, kLastWord));
-    } catch (const Error&) {
-      // The first failure is the one to throw.
-    }
-    if (hearsay) hearsay->raise(context_of(settings));
-    // That class promises that the other ranks have heard nothing.
-    if (dynamic_cast<const InvalidArgument*>(&error)) {
-      throw Error(concat(context_of(settings), ": ", error.what()));
-    }
-    throw;
-  }
-}
-
 }  // namespace
 
 Communicator from_mpi(MPI_Comm comm, const Options& options) {
   require_usable(comm);
   const Options placed = place_in(comm, load_options(options));
-  // A bad setting is refused here, before the other ranks have heard from this one.
-  const Settings settings = resolve_settings(placed);
-
-  std::optional<MpiStore> store;
-  run_step(settings, [&] { store.emplace(comm, settings.timeout); });
-  Communicator communicator = meet_in(*store, placed, settings);
-  run_step(settings, [&] { store->close(settings.timeout); });
-  if (store->failure()) store->failure()->raise(context_of(settings));
-  return communicator;
+  MpiBroadcast broadcast(comm, *placed.rank, *placed.size);
+  try {
+    return {broadcast, placed};
+  } catch (const InvalidArgument& error) {
+    // That class promises that the other ranks have heard nothing.
+    if (!broadcast.has_called_mpi()) throw;
+    throw Error(concat(could_not_start(*placed.rank, *placed.size), ": ", error.what()));
+  }
 }
 
 }  // namespace gloo_rocm

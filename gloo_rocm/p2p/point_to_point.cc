@@ -30,11 +30,11 @@ std::string describe(const P2pCall& call) {
                 ")");
 }
 
-PointToPoint::PointToPoint(Mesh& mesh)
-    : mesh_(mesh), pending_buffers_(per_process<PendingBuffers>()) {}
+PointToPoint::PointToPoint(Connections& connections)
+    : connections_(connections), pending_buffers_(per_process<PendingBuffers>()) {}
 
 void PointToPoint::linger() noexcept {
-  const Deadline deadline = Deadline::after(mesh_.timeout());
+  const Deadline deadline = Deadline::after(connections_.timeout());
   try {
     for (auto& [peer, state] : peers_) state.channel.linger(deadline);
   } catch (const Error&) {
@@ -45,7 +45,8 @@ void PointToPoint::linger() noexcept {
 PointToPoint::PeerState& PointToPoint::state_of(int peer) {
   const auto [entry, is_new] =
       peers_.try_emplace(peer, peer, static_cast<P2pChannel::Observer&>(*this));
-  if (Links* links = mesh_.links().to(Traffic::messages, peer)) entry->second.channel.open(*links);
+  if (Links* links = connections_.links().to(Traffic::messages, peer))
+    entry->second.channel.open(*links);
   return entry->second;
 }
 
@@ -55,7 +56,7 @@ void PointToPoint::add(P2pCall& call) {
   call.position = entry.begin();
   pending_.splice(pending_.end(), entry);
   if (call.is_send) ++pending_sends_;
-  if (is_tracing(mesh_.settings())) call.began = Clock::now();
+  if (is_tracing(connections_.settings())) call.began = Clock::now();
   call.deadline = Deadline::after(call.timeout);
   next_timeout_ = std::min(next_timeout_, call.deadline);
 }
@@ -65,7 +66,7 @@ void PointToPoint::post(P2pCall& call) {
   if (call.peer != kAnyRank) {
     PeerState& state = state_of(call.peer);
     if (!state.channel.is_open() && !std::exchange(state.has_requested_link, true))
-      mesh_.want(Traffic::messages, {&call.peer, 1}, call.timeout);
+      connections_.connect(Traffic::messages, {&call.peer, 1}, call.timeout);
     if (call.is_send) return state.channel.send(call);
   }
   std::shared_ptr<IncomingMessage> message = matcher_.post(call);
@@ -87,7 +88,8 @@ void PointToPoint::match(P2pCall& receive, std::shared_ptr<IncomingMessage> mess
 
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
   if (call.began) {
-    record_call(mesh_.settings(), mesh_.directory().path(), mesh_.group().rank, *call.began, error,
+    record_call(connections_.settings(), connections_.ranks().path(), connections_.group().rank,
+                *call.began, error,
                 /*may_overlap=*/true,
                 [&call] { return std::pair(call.is_send ? "send" : "recv", describe(call)); });
   }
@@ -135,15 +137,15 @@ bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
   P2pCall& receive = *message->receiver;
   if (message->size != receive.extent.bytes) {
     failed_call_ = &receive;
-    throw Failure(Failure::Kind::mismatch,
-                  concat("ranks disagree: ", mesh_.name(message->peer), " sent ", message->size,
-                         " bytes with tag ", receive.tag, ", but ", mesh_.name(mesh_.group().rank),
-                         " receives ", receive.extent.bytes));
+    throw RemoteError::mismatch(concat("ranks disagree: ", connections_.name(message->peer),
+                                       " sent ", message->size, " bytes with tag ", receive.tag,
+                                       ", but ", connections_.name(connections_.group().rank),
+                                       " receives ", receive.extent.bytes));
   }
   if (!receive.are_buffers_ready()) return false;
   // A pending send still reads the receive's memory. The peer may be held up in the same way, so
   // the payload goes to a buffer meanwhile, which lets the peer's send end.
-  if (is_sending() && pending_buffers_->is_being_sent(&mesh_, receive.extent)) {
+  if (is_sending() && pending_buffers_->is_being_sent(&connections_, receive.extent)) {
     if (!message->buffer) receive_into_buffer(message);
     return false;
   }
@@ -214,14 +216,14 @@ bool PointToPoint::buffer_unexpected() {
 
 // Any death fails a receive from any rank, because the dead rank may have been the sender.
 void PointToPoint::check_for_deaths() {
-  if (!mesh_.dead_rank() || matcher_.receives_from(kAnyRank) == 0) return;
+  if (!connections_.dead_rank() || matcher_.receives_from(kAnyRank) == 0) return;
   failed_call_ = *std::ranges::find_if(
       pending_, [](const P2pCall* call) { return call->peer == kAnyRank && call->sender < 0; });
-  throw mesh_.directory().loss_of(*mesh_.dead_rank());
+  throw connections_.ranks().loss_of(*connections_.dead_rank());
 }
 
 std::vector<int> PointToPoint::awaited() const {
-  if (matcher_.receives_from(kAnyRank) > 0) return mesh_.group().others();
+  if (matcher_.receives_from(kAnyRank) > 0) return connections_.group().others();
   std::vector<int> ranks;
   for (const auto& [peer, state] : peers_) {
     if (state.channel.is_busy() || matcher_.receives_from(peer) > 0) ranks.push_back(peer);
@@ -263,14 +265,14 @@ void PointToPoint::check_stall() {
     if (!call->deadline.has_passed()) continue;
     failed_call_ = call;
     const auto overdue = [&](const std::string& awaited, std::vector<int> ranks) {
-      return Overdue(
-          concat("rank ", mesh_.group().rank, " waited ", describe(call->timeout), " in a ",
+      return CallTimeout(
+          concat("rank ", connections_.group().rank, " waited ", describe(call->timeout), " in a ",
                  call->is_send ? "send" : "recv", " with tag ", call->tag, " for ", awaited),
           std::move(ranks), /*in_collective=*/false);
     };
     if (!call->are_buffers_ready()) throw overdue(kWaitsForGpu, {});
-    if (peer == kAnyRank) throw overdue("any rank", mesh_.group().others());
-    throw overdue(mesh_.name(peer), {peer});
+    if (peer == kAnyRank) throw overdue("any rank", connections_.group().others());
+    throw overdue(connections_.name(peer), {peer});
   }
 }
 
@@ -288,7 +290,7 @@ std::string PointToPoint::error_context() const {
   const P2pCall* call =
       failed_call_ != nullptr || pending_.empty() ? failed_call_ : pending_.front();
   return concat(call != nullptr ? describe(*call) : "a call", " failed on rank ",
-                mesh_.group().rank);
+                connections_.group().rank);
 }
 
 void PointToPoint::abandon() noexcept {

@@ -18,7 +18,7 @@ std::string describe(const P2pCall& call);
 
 class PointToPoint final : private P2pChannel::Observer {
  public:
-  explicit PointToPoint(Mesh& mesh);
+  explicit PointToPoint(Connections& connections);
   PointToPoint(const PointToPoint&) = delete;
   PointToPoint& operator=(const PointToPoint&) = delete;
   ~PointToPoint() { linger(); }
@@ -43,7 +43,7 @@ class PointToPoint final : private P2pChannel::Observer {
   /// The ranks that pending calls are waiting for.
   std::vector<int> awaited() const;
 
-  /// Throws Overdue if a call has made no progress for its timeout.
+  /// Throws CallTimeout if a call has made no progress for its timeout.
   void check_stall();
 
   /// The start of an error's message: which call failed, and on which rank.
@@ -86,7 +86,7 @@ class PointToPoint final : private P2pChannel::Observer {
   void on_done(P2pCall& call) override { finish(call, nullptr); }
   void finish(P2pCall& call, const std::exception_ptr& error) noexcept;
 
-  Mesh& mesh_;
+  Connections& connections_;
   const std::shared_ptr<PendingBuffers> pending_buffers_;
   std::list<P2pCall*> pending_;
   std::map<int, PeerState> peers_;

@@ -33,6 +33,9 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   /// Joins a group that meets in the caller's own store. `options.store` is not used.
   Communicator(Store& store, const Options& options);
 
+  /// Joins a group that meets through the caller's own broadcast. `options.store` is not used.
+  Communicator(UniqueIdBroadcast& broadcast, const Options& options);
+
   Communicator(Communicator&& other) noexcept;
   Communicator& operator=(Communicator&& other) noexcept;
 

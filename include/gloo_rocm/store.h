@@ -67,4 +67,28 @@ class GLOO_ROCM_API PrefixStore final : public Store {
   std::unique_ptr<State> state_;
 };
 
+/// In place of a store: the caller's own way to broadcast rank 0's unique ID, a few hundred bytes,
+/// as MPI_Bcast does for NCCL. Rank 0 calls publish() once, and every other rank calls fetch()
+/// once, from the thread that constructs the communicator. A group of one calls neither.
+class GLOO_ROCM_API UniqueIdBroadcast {
+ public:
+  UniqueIdBroadcast() = default;
+  UniqueIdBroadcast(const UniqueIdBroadcast&) = delete;
+  UniqueIdBroadcast& operator=(const UniqueIdBroadcast&) = delete;
+  virtual ~UniqueIdBroadcast() = default;
+
+  /// Each should throw if it has not succeeded within `timeout`.
+  virtual void publish(const std::string& bytes, std::chrono::milliseconds timeout) = 0;
+  virtual std::string fetch(std::chrono::milliseconds timeout) = 0;
+
+  /// Called in place of the two above by a rank that has failed before it got that far. It may tell
+  /// the other ranks, whose publish() or fetch() should then throw.
+  virtual void abandon(const std::string& /*cause*/,
+                       std::chrono::milliseconds /*timeout*/) noexcept {}
+
+  /// Called twice a second while rank 0 waits for the others, or another rank waits to reach rank
+  /// 0. It may throw to give up.
+  virtual void poll() {}
+};
+
 }  // namespace gloo_rocm

@@ -1,11 +1,8 @@
 target_sources(gloo_rocm_objects PRIVATE file_store.cc memory_store.cc prefix_store.cc
                                          remote_store.cc server_address.cc store_url.cc
-                                         tcp_store.cc tcp_store_server.cc torch_replies.cc
-                                         torch_store.cc)
+                                         tcp_store.cc torch_store.cc)
 
 gloo_rocm_use_feature(REDIS gloo_rocm_hiredis)
 if(GLOO_ROCM_HAS_REDIS)
-  target_sources(gloo_rocm_objects PRIVATE redis_protocol.cc redis_store.cc)
-else()
-  target_sources(gloo_rocm_objects PRIVATE redis_store_absent.cc)
+  target_sources(gloo_rocm_objects PRIVATE redis_store.cc)
 endif()

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "support/deadline.h"
+#include "support/fnv.h"
 #include "support/host.h"
 #include "support/text.h"
 
@@ -24,19 +25,12 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kFirstPoll = 200us;
 constexpr Clock::duration kLongestPoll = 100ms;
 
-// FNV-1a. std::hash need not agree between the builds that two ranks run.
-std::uint64_t hash_of(std::string_view key) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : key) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return hash;
-}
-
 // The hash tells keys apart. The rest is for whoever lists the directory.
 std::string file_name(std::string_view key) {
   std::string label(key.substr(0, 64));
   const auto is_plain = [](char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); };
   std::ranges::replace_if(label, [&](char c) { return !is_plain(c); }, '_');
-  return concat(label, "_", hash_of(key));
+  return concat(label, "_", fnv1a(key));
 }
 
 // NFS says ESTALE of a file that another host has removed or replaced.

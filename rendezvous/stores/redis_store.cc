@@ -1,15 +1,11 @@
 #include "rendezvous/stores/redis_store.h"
 
+#include <hiredis/hiredis.h>
+
 #include <map>
-#include <string>
-#include <string_view>
+#include <new>
 #include <vector>
 
-#include "gloo_rocm/error.h"
-#include "rendezvous/stores/redis_protocol.h"
-#include "rendezvous/stores/remote_store.h"
-#include "rendezvous/stores/server_address.h"
-#include "support/socket.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -18,72 +14,123 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
+constexpr const char* kNoRedis = "it is not a Redis server";
+constexpr std::size_t kLargestRedisEntry = std::size_t{16} << 20;
+constexpr std::size_t kLargestReply = kLargestRedisEntry + 64;
+constexpr std::size_t kChunk = 64 << 10;
+
+void send_command(StoreSocket server, std::initializer_list<std::string_view> command) {
+  std::vector<const char*> words;
+  std::vector<std::size_t> sizes;
+  for (const std::string_view word : command) {
+    words.push_back(word.data());
+    sizes.push_back(word.size());
+  }
+  char* bytes = nullptr;
+  const long long size =
+      ::redisFormatCommandArgv(&bytes, static_cast<int>(words.size()), words.data(), sizes.data());
+  if (size < 0) throw std::bad_alloc();
+  const std::unique_ptr<char, void (*)(char*)> owner(bytes, ::redisFreeCommand);
+  send_all(server.socket, {bytes, static_cast<std::size_t>(size)}, server.deadline);
+}
+
+std::string receive_some(StoreSocket server) {
+  std::string bytes;
+  while (bytes.empty()) {
+    wait_until_ready(server.socket, POLLIN, server.deadline);
+    try {
+      receive_up_to(server.socket, bytes, kChunk);
+    } catch (const ConnectionError&) {
+      // A server that turns a client away says why before it hangs up.
+      if (bytes.empty()) throw;
+    }
+  }
+  return bytes;
+}
+
+RedisReply receive_reply(StoreSocket server) {
+  const std::unique_ptr<redisReader, void (*)(redisReader*)> reader(::redisReaderCreate(),
+                                                                    ::redisReaderFree);
+  if (!reader) throw std::bad_alloc();
+  void* parsed = nullptr;
+  for (std::size_t total = 0; parsed == nullptr;) {
+    const std::string bytes = receive_some(server);
+    // Strings, errors and integers only: hiredis would allocate for whatever length an array
+    // claims.
+    const bool is_expected = total > 0 || bytes.find_first_of("+-:$") == 0;
+    total += bytes.size();
+    if (!is_expected || total > kLargestReply ||
+        ::redisReaderFeed(reader.get(), bytes.data(), bytes.size()) != REDIS_OK ||
+        ::redisReaderGetReply(reader.get(), &parsed) != REDIS_OK) {
+      throw ConnectionError(kNoRedis);
+    }
+  }
+  const std::unique_ptr<redisReply, void (*)(void*)> reply(static_cast<redisReply*>(parsed),
+                                                           ::freeReplyObject);
+  return {.is_error = reply->type == REDIS_REPLY_ERROR,
+          .text = reply->str != nullptr ? std::string(reply->str, reply->len) : "",
+          .integer = reply->integer};
+}
+
 // In seconds. A Deadline ends within three centuries, while Redis refuses the largest timeouts.
 std::string lifetime_for(milliseconds timeout) {
   const auto start = std::chrono::ceil<std::chrono::seconds>(Deadline::after(timeout).remaining());
   return concat((start + 1min).count());
 }
 
-class RedisStore final : public RemoteStore {
+class RedisStore final : public ExternalStore {
  public:
   RedisStore(const RedisStoreUrl& url, milliseconds timeout)
-      : RemoteStore({.name = describe(url),
-                     .advice = "Check that Redis is running there and listens on that address "
-                               "without TLS, and that no firewall blocks the port.",
-                     .largest_entry = redis::kLargestEntry},
-                    timeout),
+      : ExternalStore({.name = describe(url),
+                       .advice = "Check that Redis is running there and listens on that address "
+                                 "without TLS, and that no firewall blocks the port.",
+                       .largest_entry = kLargestRedisEntry},
+                      url.server, timeout),
         url_(url),
         lifetime_(lifetime_for(timeout)) {}
 
  private:
-  std::vector<Endpoint> addresses() override { return addresses_of(url_.server); }
-
-  void greet(StoreLine line, const Endpoint& /*endpoint*/) override {
-    if (url_.password) log_in(line, *url_.password);
+  void log_in(StoreSocket server) override {
+    if (url_.password) authenticate(server, *url_.password);
     // Only a cluster objects to keys of two hash slots. So every rank finds out at once, whichever
     // node has its keys, and needs no permission but for the keys under its prefix.
-    ask(line, {"EXISTS", full("gloo_rocm.a"), full("gloo_rocm.b")});
+    ask(server, {"EXISTS", full("gloo_rocm.a"), full("gloo_rocm.b")});
     // A server that has restarted may have lost what the other ranks are waiting for.
     for (const auto& [key, value] : written_) {
-      ask(line, {"SET", full(key), value, "EX", lifetime_, "NX"});
+      ask(server, {"SET", full(key), value, "EX", lifetime_, "NX"});
     }
   }
 
-  void write(StoreLine line, const std::string& key, const std::string& value) override {
-    ask(line, {"SET", full(key), value, "EX", lifetime_});
-    written_[key] = value;
-  }
-
-  std::string read(StoreLine line, const std::string& key) override {
-    return ask(line, {"GET", full(key)}).text;
-  }
-
-  void erase(StoreLine line, const std::string& key) override {
+  std::string exchange(StoreSocket server, const StoreRequest& request) override {
+    const auto& [verb, key, value] = request;
+    if (verb == StoreRequest::Verb::get) return ask(server, {"GET", full(key)}).text;
+    if (verb == StoreRequest::Verb::check)
+      return ask(server, {"EXISTS", full(key)}).integer != 0 ? "1" : "";
+    if (verb == StoreRequest::Verb::set) {
+      ask(server, {"SET", full(key), value, "EX", lifetime_});
+      return written_[key] = value;
+    }
     written_.erase(key);
-    ask(line, {"DEL", full(key)});
+    return ask(server, {"DEL", full(key)}).text;
   }
 
-  bool look(StoreLine line, const std::string& key, milliseconds /*patience*/) override {
-    return ask(line, {"EXISTS", full(key)}).integer != 0;
-  }
-
-  void log_in(StoreLine line, const std::string& password) const {
-    redis::Reply reply = url_.user.empty() ? redis::call(line, {"AUTH", password})
-                                           : redis::call(line, {"AUTH", url_.user, password});
+  void authenticate(StoreSocket server, const std::string& password) const {
+    RedisReply reply = url_.user.empty() ? call_redis(server, {"AUTH", password})
+                                         : call_redis(server, {"AUTH", url_.user, password});
     // A server on which AUTH is renamed or disabled quotes the arguments back.
     reply.text = reply.text.substr(0, reply.text.find(", with args"));
     check("AUTH", reply);
   }
 
-  redis::Reply ask(StoreLine line, std::initializer_list<std::string_view> command) const {
-    redis::Reply reply = redis::call(line, command);
+  RedisReply ask(StoreSocket server, std::initializer_list<std::string_view> command) const {
+    RedisReply reply = call_redis(server, command);
     check(*command.begin(), reply);
     return reply;
   }
 
-  void check(std::string_view command, const redis::Reply& reply) const {
+  void check(std::string_view command, const RedisReply& reply) const {
     if (!reply.is_error) return;
-    // These pass by themselves.
+    // The server will be ready by itself.
     if (reply.is("LOADING") || reply.is("BUSY")) throw ConnectionError(reply.text);
     for (const char* code : {"CROSSSLOT", "CLUSTERDOWN", "MOVED", "ASK"}) {
       if (!reply.is(code)) continue;
@@ -108,6 +155,11 @@ class RedisStore final : public RemoteStore {
 };
 
 }  // namespace
+
+RedisReply call_redis(StoreSocket server, std::initializer_list<std::string_view> command) {
+  send_command(server, command);
+  return receive_reply(server);
+}
 
 std::unique_ptr<Store> open_redis_store(const RedisStoreUrl& url, milliseconds timeout) {
   return std::make_unique<RedisStore>(url, timeout);

@@ -1,25 +1,24 @@
-// What all stores with a server share. Ranks may start before the server: they connect when first
-// used, keep trying until it is there, and connect again if it goes away. A subclass adds only the
-// protocol.
+// What all stores with a server share. Ranks may start before the server: they keep trying until it
+// is there, and connect again if it goes away. A subclass adds only the protocol.
 #pragma once
 
 #include <chrono>
-#include <cstddef>
-#include <functional>
+#include <cstdint>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "gloo_rocm/store.h"
-#include "support/deadline.h"
-#include "support/descriptor.h"
-#include "support/endpoint.h"
+#include "rendezvous/stores/store_url.h"
+#include "support/socket.h"
 
 namespace gloo_rocm {
 
-/// A connection, and when to give up on the exchange that is using it.
-struct StoreLine {
-  int socket;
-  Deadline deadline;
+struct StoreRequest {
+  enum class Verb : std::uint8_t { set, get, check, remove };
+
+  Verb verb;
+  std::string key;
+  std::string value{};
 };
 
 class RemoteStore : public Store {
@@ -37,52 +36,65 @@ class RemoteStore : public Store {
  protected:
   struct Server {
     std::string name;
-
-    /// What to check if it cannot be reached.
-    std::string advice;
-
-    /// The most bytes that it takes for a key and its value together.
-    std::size_t largest_entry;
+    std::string advice;         ///< What to check if the server cannot be reached.
+    std::size_t largest_entry;  ///< The most bytes in a key and its value together.
 
     /// Such a server leaves when it has done its job. So once it has answered, its absence is no
     /// error: the store is merely empty.
     bool is_another_rank = false;
-
-    /// Such a server may hang up on any client to make room for another, and expects it back.
-    bool takes_turns = false;
-
-    /// How long one of its addresses may take to answer.
-    std::chrono::milliseconds longest_turn = std::chrono::seconds(4);
   };
 
   /// The start ends `timeout` from now.
   RemoteStore(Server server, std::chrono::milliseconds timeout);
 
+  /// For a rank that was to be the server, but has found another.
+  void become_client() { server_.is_another_rank = true; }
+
+  /// How long one address may take to connect, if it has this share of the time until `deadline`.
+  static Deadline connect_deadline(Deadline deadline, std::ptrdiff_t shares = 1);
+
+  /// When to give up on a reply. Even a wait of no time takes a round trip.
+  Deadline reply_deadline(Deadline deadline) const;
+
  private:
-  // The protocol. A ConnectionError has the call repeated on a new connection, and every other
-  // exception goes to the caller.
-  virtual std::vector<Endpoint> addresses() = 0;
-  virtual void greet(StoreLine line, const Endpoint& endpoint) = 0;
-  virtual void write(StoreLine line, const std::string& key, const std::string& value) = 0;
-  virtual std::string read(StoreLine line, const std::string& key) = 0;
-  virtual void erase(StoreLine line, const std::string& key) = 0;
+  /// Returns the value for `get`, and any text but the empty one for a `check` that finds its key.
+  /// A ConnectionError has the request repeated, and every other exception goes to the caller.
+  virtual std::string execute(const StoreRequest& request, Deadline deadline) = 0;
 
-  /// Whether `key` has a value. The server may take up to `patience` to say no.
-  virtual bool look(StoreLine line, const std::string& key, std::chrono::milliseconds patience) = 0;
-
-  /// Runs `exchange`, on a new connection if the old one is broken. False if that fails too.
-  bool attempt(Deadline deadline, const std::function<void(StoreLine)>& exchange);
-  Descriptor connect(Deadline deadline);
+  std::optional<std::string> attempt(const StoreRequest& request, Deadline deadline);
   bool may_have_left() const { return server_.is_another_rank && has_answered_; }
   [[noreturn]] void give_up() const;
 
   Server server_;
   std::chrono::milliseconds timeout_;
   Deadline end_of_start_;
-  Descriptor socket_;
-  std::string peer_;  // The address last called.
   bool has_answered_ = false;
-  std::string last_failure_;
+  std::string last_error_;
+};
+
+/// A connection to a store's server, and when to give up on the exchange that is using it.
+struct StoreSocket {
+  int socket;
+  Deadline deadline;
+};
+
+/// A store whose server is another program's, with a protocol of its own over one TCP connection.
+class ExternalStore : public RemoteStore {
+ protected:
+  ExternalStore(Server server, TcpStoreUrl address, std::chrono::milliseconds timeout)
+      : RemoteStore(std::move(server), timeout), address_(std::move(address)) {}
+
+ private:
+  /// Begins each new connection.
+  virtual void log_in(StoreSocket server) = 0;
+  virtual std::string exchange(StoreSocket server, const StoreRequest& request) = 0;
+
+  std::string execute(const StoreRequest& request, Deadline deadline) final;
+  void connect(Deadline deadline);
+
+  TcpStoreUrl address_;
+  Descriptor socket_;
+  std::string peer_;  // The address last connected to.
 };
 
 }  // namespace gloo_rocm

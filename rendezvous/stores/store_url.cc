@@ -193,15 +193,20 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url) {
 }
 
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
-                                  const Admission& admission) {
+                                  const StoreAccess& access) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) {
     return std::make_unique<FileStore>(file->directory);
   }
-  if (const auto* redis = std::get_if<RedisStoreUrl>(&url))
-    return open_redis_store(*redis, timeout);
+  if (std::holds_alternative<RedisStoreUrl>(url)) {
+    if constexpr (GLOO_ROCM_HAS_REDIS)
+      return open_redis_store(std::get<RedisStoreUrl>(url), timeout);
+    throw InvalidArgument(concat("the store ", describe(url),
+                                 " needs Redis support, which this gloo_rocm was built without. "
+                                 "Install hiredis and configure it with -DUSE_REDIS=ON."));
+  }
   if (const auto* torch = std::get_if<TorchStoreUrl>(&url))
     return open_torch_store(*torch, timeout);
-  return open_tcp_store(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout, admission);
+  return open_tcp_store(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout, access);
 }
 
 }  // namespace gloo_rocm

@@ -1,4 +1,4 @@
-// The URLs that name a store, and opening the store that one names.
+// The URLs that name a store, and opening the store that a URL names.
 #pragma once
 
 #include <atomic>
@@ -45,18 +45,18 @@ struct TorchStoreUrl {
 using StoreUrl = std::variant<FileStoreUrl, TcpStoreUrl, RedisStoreUrl, TorchStoreUrl>;
 
 /// What the built-in store and its clients must have in common.
-struct Admission {
+struct StoreAccess {
   JobKey key{};
   JobId job{};
 
   /// If given, the server sets it when it turns a client away. It must outlive the store.
-  std::atomic<bool>* has_refused = nullptr;
+  std::atomic<bool>* has_rejected = nullptr;
 };
 
 /// Throws InvalidArgument, naming `setting`, if `text` is no store URL.
 StoreUrl parse_store_url(std::string_view setting, std::string_view text);
 
-/// The store that `options` or the environment names. Throws InvalidArgument if neither does.
+/// The store that `options` or the environment names. Throws InvalidArgument if neither names one.
 StoreUrl resolve_store(const Options& options);
 
 /// The URL in its plain form, for messages. It shows no user and no password.
@@ -67,8 +67,8 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url);
 
 /// Opens the store for `rank`. A TCP store is served by rank 0 until that rank destroys it.
 /// A store with a server waits for that server until `timeout` from now. Only the TCP store
-/// uses `admission`.
+/// uses `access`.
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
-                                  const Admission& admission = {});
+                                  const StoreAccess& access = {});
 
 }  // namespace gloo_rocm

@@ -3,14 +3,6 @@
 // it.
 #include "rendezvous/stores/torch_store.h"
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
-#include "gloo_rocm/error.h"
-#include "rendezvous/stores/remote_store.h"
-#include "rendezvous/stores/server_address.h"
-#include "rendezvous/stores/torch_replies.h"
 #include "support/host.h"
 #include "support/text.h"
 #include "support/wire.h"
@@ -18,24 +10,47 @@
 namespace gloo_rocm {
 namespace {
 
-using std::chrono::milliseconds;
-using torch_store::receive_check;
-using torch_store::receive_count;
-using torch_store::receive_value;
-
-enum class Query : std::uint8_t {
+enum class TorchVerb : std::uint8_t {
   validate = 0,
   set = 1,
   compare_set = 2,
   check = 5,
   count_keys = 7,
   delete_key = 8,
-  old_count_keys = 6,  // Before `validate` came, in PyTorch 2.2, and moved the others up.
 };
 
-constexpr std::uint32_t kMagic = 0x3c85f7ce;
+constexpr std::uint32_t kTorchMagic = 0x3c85f7ce;
+constexpr std::size_t kLargestValue = std::size_t{8} << 20;  // The libuv server's limit.
+constexpr const char* kNoTorchStore = "it is not a PyTorch store";
 
-std::string encode(Query verb) {
+std::string receive(StoreSocket server, std::size_t size) {
+  std::string bytes;
+  while (!receive_up_to(server.socket, bytes, size)) {
+    wait_until_ready(server.socket, POLLIN, server.deadline);
+  }
+  return bytes;
+}
+
+template <class Integer>
+Integer receive(StoreSocket server) {
+  return WireReader(receive(server, sizeof(Integer))).get<Integer>();
+}
+
+// Counts and lengths are small, and any eight bytes of text are a vast number.
+std::uint64_t receive_count(StoreSocket server, std::uint64_t most = UINT32_MAX) {
+  const auto count = receive<std::uint64_t>(server);
+  if (count > most) throw ConnectionError(kNoTorchStore);
+  return count;
+}
+
+// Whether the key that was asked about is there.
+bool receive_check(StoreSocket server) {
+  const auto is_missing = receive<std::uint8_t>(server);
+  if (is_missing > 1) throw ConnectionError(kNoTorchStore);
+  return is_missing == 0;
+}
+
+std::string encode(TorchVerb verb) {
   return WireWriter().put(verb).bytes();
 }
 
@@ -50,86 +65,65 @@ std::string encode_key(const std::string& key) {
 }
 
 std::string encode_check(const std::string& key) {
-  return WireWriter().put(Query::check).put<std::uint64_t>(1).bytes() + encode_key(key);
+  return WireWriter().put(TorchVerb::check).put<std::uint64_t>(1).bytes() + encode_key(key);
 }
 
-bool is_old_server(const Endpoint& endpoint, Deadline deadline) {
-  try {
-    const Descriptor socket = connect_to(endpoint, deadline);
-    send_all(socket.get(), encode(Query::old_count_keys), deadline);
-    receive_count({socket.get(), deadline});
-    return true;
-  } catch (const ConnectionError&) {
-    return false;
-  }
-}
-
-class TorchStore final : public RemoteStore {
+class TorchStore final : public ExternalStore {
  public:
-  TorchStore(const TorchStoreUrl& url, milliseconds timeout)
-      : RemoteStore({.name = describe(url),
-                     .advice = "Check that torchrun is running on that host and that no firewall "
-                               "blocks the port, or set GLOO_ROCM_STORE to meet elsewhere.",
-                     .largest_entry = torch_store::kLargestValue},
-                    timeout),
-        url_(url) {}
+  TorchStore(const TorchStoreUrl& url, std::chrono::milliseconds timeout)
+      : ExternalStore(
+            {.name = describe(url),
+             .advice = "Check that torchrun, of PyTorch 2.2 or later, is running on that "
+                       "host and that no firewall blocks the port, or set GLOO_ROCM_STORE "
+                       "to meet elsewhere.",
+             .largest_entry = kLargestValue},
+            url.server, timeout) {}
 
  private:
-  std::vector<Endpoint> addresses() override { return addresses_of(url_.server); }
-
-  // An old server takes this for a set, and the magic and the four bytes after it for the length of
-  // its key. With four of these verbs no machine can allocate that, so it hangs up unharmed.
-  void greet(StoreLine line, const Endpoint& endpoint) override {
+  // A server before PyTorch 2.2 takes this for a set, and the eight bytes after the verb for the
+  // length of its key. With four questions no machine can allocate that, so it hangs up unharmed.
+  void log_in(StoreSocket server) override {
     constexpr int kQuestions = 4;
-    WireWriter greeting;
-    greeting.put(Query::validate).put(kMagic);
-    for (int i = 0; i < kQuestions; ++i) greeting.put(Query::count_keys);
-    try {
-      send_all(line.socket, greeting.bytes(), line.deadline);
-      for (int i = 0; i < kQuestions; ++i) receive_count(line);
-    } catch (const ConnectionError&) {
-      if (line.deadline.has_passed() || !is_old_server(endpoint, line.deadline)) throw;
-      throw Error(concat("the store ", describe(url_),
-                         " belongs to a PyTorch older than 2.2, whose protocol is not supported. "
-                         "Set GLOO_ROCM_STORE to tcp://host:port with another port than "
-                         "MASTER_PORT, or to file:///directory."));
-    }
+    WireWriter opening;
+    opening.put(TorchVerb::validate).put(kTorchMagic);
+    for (int i = 0; i < kQuestions; ++i) opening.put(TorchVerb::count_keys);
+    send_all(server.socket, opening.bytes(), server.deadline);
+    for (int i = 0; i < kQuestions; ++i) receive_count(server);
   }
 
-  // A set has no reply, so a check follows to show that it has arrived.
-  void write(StoreLine line, const std::string& key, const std::string& value) override {
-    send_all(line.socket, encode(Query::set) + encode_key(key) + encode(value) + encode_check(key),
-             line.deadline);
-    receive_check(line);
+  std::string exchange(StoreSocket server, const StoreRequest& request) override {
+    return call_torch_store(server, request);
   }
-
-  // The legacy server hangs up on a get of a missing key. A compare-and-set that cannot match
-  // changes nothing, and returns the key's value, or the expected one if there is none.
-  std::string read(StoreLine line, const std::string& key) override {
-    send_all(line.socket,
-             encode(Query::compare_set) + encode_key(key) + encode(no_value_) + encode(no_value_),
-             line.deadline);
-    const std::string value = receive_value(line);
-    return value == no_value_ ? "" : value;
-  }
-
-  void erase(StoreLine line, const std::string& key) override {
-    send_all(line.socket, encode(Query::delete_key) + encode_key(key), line.deadline);
-    receive_count(line);
-  }
-
-  bool look(StoreLine line, const std::string& key, milliseconds /*patience*/) override {
-    send_all(line.socket, encode_check(key), line.deadline);
-    return receive_check(line);
-  }
-
-  TorchStoreUrl url_;
-  std::string no_value_ = random_hex(16);
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_torch_store(const TorchStoreUrl& url, milliseconds timeout) {
+std::string call_torch_store(StoreSocket server, const StoreRequest& request) {
+  const auto& [verb, key, value] = request;
+  const auto send = [server](const std::string& bytes) {
+    send_all(server.socket, bytes, server.deadline);
+  };
+  if (verb == StoreRequest::Verb::get) {
+    // The legacy server hangs up on a get of a missing key. A compare-and-set that cannot match
+    // changes nothing, and returns the key's value, or the expected value if the key has none.
+    const std::string no_value = random_hex(16);
+    send(encode(TorchVerb::compare_set) + encode_key(key) + encode(no_value) + encode(no_value));
+    const std::string found = receive(server, receive_count(server, kLargestValue));
+    return found == no_value ? "" : found;
+  }
+  if (verb == StoreRequest::Verb::remove) {
+    send(encode(TorchVerb::delete_key) + encode_key(key));
+    return concat(receive_count(server));
+  }
+  // A set has no reply, so a check follows to show that it has arrived.
+  const bool is_set = verb == StoreRequest::Verb::set;
+  send((is_set ? encode(TorchVerb::set) + encode_key(key) + encode(value) : "") +
+       encode_check(key));
+  return receive_check(server) ? "1" : "";
+}
+
+std::unique_ptr<Store> open_torch_store(const TorchStoreUrl& url,
+                                        std::chrono::milliseconds timeout) {
   return std::make_unique<TorchStore>(url, timeout);
 }
 

@@ -7,7 +7,7 @@
 
 #include "gloo_rocm/p2p/channel.h"
 #include "tests/fuzz/target.h"
-#include "transport/stream_links.h"
+#include "transport/socket_links.h"
 
 namespace gloo_rocm::fuzz {
 namespace {
@@ -16,9 +16,9 @@ constexpr int kPeer = 0;
 constexpr std::size_t kLargestBuffer = 8 << 10;
 
 // Every third read comes too early, and the peer is gone at the end of the input.
-class InputStream final : public Stream {
+class InputStream final : public SocketStream {
  public:
-  explicit InputStream(std::string_view input) : Stream(kPeer, Descriptor()), unread_(input) {
+  explicit InputStream(std::string_view input) : SocketStream(kPeer, Descriptor()), unread_(input) {
     if (unread_.empty()) return;
     if (unread_[0] != 0) longest_read_ = static_cast<unsigned char>(unread_[0]);
     unread_.remove_prefix(1);
@@ -33,7 +33,7 @@ class InputStream final : public Stream {
 
   std::size_t read(Pieces to) override {
     if (++reads_ % 3 == 0) return 0;
-    if (unread_.empty()) throw LinkError(kPeer, kPeerIsGone);
+    if (unread_.empty()) throw LinkError(kPeer);
     const auto [data, size] = to.front();
     const std::size_t count = unread_.copy(static_cast<char*>(data), std::min(size, longest_read_));
     unread_.remove_prefix(count);
@@ -52,11 +52,11 @@ class InputStream final : public Stream {
 
 struct InputLink {
   explicit InputLink(std::string_view input) : stream(new InputStream(input)) {
-    links.add(std::unique_ptr<Stream>(stream));
+    links.add(std::unique_ptr<SocketStream>(stream));
   }
 
   InputStream* stream;
-  StreamLinks links{1};
+  SocketLinks links{1};
 };
 
 std::string input_of(char longest_read, const std::vector<Envelope>& frames) {

@@ -21,7 +21,8 @@ void (*chosen_parser)(const std::string&) = nullptr;
 
 std::vector<Target> all_targets() {
   std::vector<Target> all;
-  for (const auto list : {frame_targets, handshake_targets, store_targets, setting_targets}) {
+  for (const auto list :
+       {dispatch_targets, frame_targets, message_targets, store_targets, setting_targets}) {
     for (const Target& target : list()) all.push_back(target);
   }
   return all;

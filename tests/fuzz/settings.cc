@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "control/listen_config.h"
 #include "gloo_rocm/plan/tuning.h"
-#include "rendezvous/listening.h"
 #include "rendezvous/placement.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/interfaces.h"

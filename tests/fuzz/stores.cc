@@ -1,22 +1,16 @@
-// What a store's client or server reads from its socket, and the URLs that name a store.
+// What a store's client or a control connection reads from its socket, and the URLs that name a
+// store.
 #include <sys/socket.h>
 
 #include <array>
 
-#include "rendezvous/stores/redis_protocol.h"
-#include "rendezvous/stores/store_url.h"
-#include "rendezvous/stores/tcp_store_protocol.h"
-#include "rendezvous/stores/torch_replies.h"
+#include "control/connection.h"
+#include "rendezvous/stores/redis_store.h"
+#include "rendezvous/stores/torch_store.h"
 #include "tests/fuzz/target.h"
 
 namespace gloo_rocm::fuzz {
 namespace {
-
-using tcp_store::Dialogue;
-using tcp_store::Hello;
-using tcp_store::Reply;
-using tcp_store::Request;
-using tcp_store::Verb;
 
 // A socket whose other end has said `input`, and will say no more.
 class Recording {
@@ -32,54 +26,37 @@ class Recording {
   }
 
   // A parser that waits for more has hung.
-  StoreLine line() const { return {near_.get(), Deadline::never()}; }
+  StoreSocket server() const { return {near_.get(), Deadline::never()}; }
 
-  WireReader next(std::size_t limit) const {
-    return receive_message(near_.get(), limit, Deadline::never());
-  }
+  Connection connection() { return Connection(std::move(near_)); }
 
  private:
   Descriptor near_;
   Descriptor far_;
 };
 
-// A greeting and two messages, without a secret.
-template <class Message>
-void read_dialogue(const std::string& input) {
-  const Recording recording(input);
-  const Hello hello = Hello::decode(recording.next(tcp_store::kMaxGreeting));
-  Dialogue dialogue({}, hello, hello);
+// Without a secret all tags are zeros, so the fuzzer gets past the signatures as a rank would.
+void read_frames(const std::string& input) {
+  Recording recording(input);
+  Connection connection = recording.connection();
   for (int i = 0; i < 2; ++i) {
-    const WireReader bytes = dialogue.open(recording.next(tcp_store::kMaxMessage));
-    expect_round_trip(bytes.bytes(), [](const std::string& encoded) {
-      return Message::decode(WireReader(encoded)).encode();
-    });
-    if constexpr (std::is_same_v<Message, Request>) {
-      expect(Deadline::after(Request::decode(bytes).patience) > Deadline::passed(),
-             "no patience makes the clock wrap");
-    }
+    const std::optional<WireReader> message = connection.receive(100);
+    expect(message && input.find(message->bytes()) != input.npos, "a message was sent");
+    connection.start_signing(HmacKey(), /*is_client=*/true);
   }
 }
 
-template <class Message>
-std::string dialogue_of(const Message& first, const Message& second) {
-  Dialogue dialogue;
-  WireWriter writer;
-  writer.put(dialogue.close(Hello{.nonce = "nonce"}.encode()));
-  return writer.put(dialogue.close(first.encode())).put(dialogue.close(second.encode())).bytes();
-}
-
 void read_redis_reply(const std::string& input) {
-  const redis::Reply reply = redis::call(Recording(input).line(), {"GET", "key"});
+  const RedisReply reply = call_redis(Recording(input).server(), {"GET", "key"});
   expect(input.find(reply.text) != input.npos, "a reply's text was sent");
   expect(reply.is_error == input.starts_with('-'), "only an error is an error");
 }
 
 void read_torch_replies(const std::string& input) {
   const Recording recording(input);
-  torch_store::receive_count(recording.line());
-  torch_store::receive_check(recording.line());
-  const std::string value = torch_store::receive_value(recording.line());
+  call_torch_store(recording.server(), {StoreRequest::Verb::remove, "key"});
+  call_torch_store(recording.server(), {StoreRequest::Verb::check, "key"});
+  const std::string value = call_torch_store(recording.server(), {StoreRequest::Verb::get, "key"});
   expect(input.substr(2 * sizeof(std::uint64_t) + 1).starts_with(value), "a value was sent");
 }
 
@@ -99,14 +76,12 @@ void read_store_url(const std::string& input) {
 }  // namespace
 
 std::vector<Target> store_targets() {
-  const Request wait{Verb::wait, "key", "", std::chrono::seconds(4)};
   WireWriter torch;
   torch.put<std::uint64_t>(2).put<std::uint8_t>(0).put<std::uint64_t>(5);
   return {
-      {"store_request",
-       read_dialogue<Request>,
-       {dialogue_of(Request{Verb::set, "key", "value"}, wait)}},
-      {"store_reply", read_dialogue<Reply>, {dialogue_of(Reply{true, "value"}, Reply{})}},
+      {"connection",
+       read_frames,
+       {WireWriter().put("plain").put(HmacKey().sign("signed")).bytes()}},
       {"redis",
        read_redis_reply,
        {"+OK\r\n", "-NOAUTH no\r\n", ":12\r\n", "$5\r\nvalue\r\n", "$-1\r\n"}},

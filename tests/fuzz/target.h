@@ -18,8 +18,9 @@ struct Target {
   std::vector<std::string> seeds;
 };
 
+std::vector<Target> dispatch_targets();
 std::vector<Target> frame_targets();
-std::vector<Target> handshake_targets();
+std::vector<Target> message_targets();
 std::vector<Target> store_targets();
 std::vector<Target> setting_targets();
 

@@ -9,11 +9,10 @@
 #include <map>
 #include <mutex>
 
-#include "rendezvous/application.h"
-#include "rendezvous/invitation.h"
+#include "rendezvous/rendezvous.h"
 #include "rendezvous/stores/file_store.h"
-#include "rendezvous/visit.h"
 #include "support/text.h"
+#include "tests/control/blocking.h"
 #include "tests/fixtures/child_process.h"
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/scoped_environment.h"
@@ -114,7 +113,7 @@ TEST_F(Start, AStoresOwnExceptionBecomesAnError) {
               throws_saying<Error>("rank 0 of 2", "disk full"));
 }
 
-TEST_F(Start, AKilledJobsInvitationDoesNotStopTheNext) {
+TEST_F(Start, AKilledJobsUniqueIdDoesNotStopTheNext) {
   ChildProcess killed([&] { Communicator(place(0, 2, directory_)); });
   const auto is_published = [](const auto& file) {
     return !file.path().filename().string().starts_with(".");
@@ -132,7 +131,7 @@ TEST_F(Start, AKilledJobsInvitationDoesNotStopTheNext) {
   });
 }
 
-TEST_F(Start, AMissingRankIsNamedByWhoeverTiresFirst) {
+TEST_F(Start, AMissingRankIsNamedByWhoeverTimesOutFirst) {
   for (const int impatient : {0, 1}) {
     run_threads(2, [&](int rank) {
       const Options options =
@@ -203,13 +202,14 @@ TEST_F(Start, TwoRanksWithOneNumberFindOutEvenIfRank0CannotTellThem) {
   expect_mismatch({server, server}, "two ranks have one number");
 }
 
-TEST_F(Start, AnInvitationToAHostThatHasGoneSilentIsDroppedForANewOne) {
+TEST_F(Start, AUniqueIdToAHostThatHasGoneSilentIsDroppedForANewOne) {
   OwnStore store;
   const Descriptor mute = listen_on(Endpoint::parse("127.0.0.1", 0).value());
-  const Member gone{"gone", "gone", 1, {Endpoint::of_socket(mute.get())}, {}, "", false};
-  store.set(kInvitationKey, Invitation{"old", gone}.encode());
+  const PeerInfo gone{"gone", "gone", 1, {Endpoint::of_socket(mute.get())}, {}, "", false};
+  store.set(kUniqueIdKey, UniqueId{"old", gone}.sign(HmacKey()));
   run_threads(2, [&](int rank) {
-    // Rank 0 comes once rank 1 has waited at the old door for long enough to post its claim.
+    // Rank 0 comes once rank 1 has waited at the old port for long enough to run the duplicate
+    // check.
     if (rank == 0) {
       ASSERT_TRUE(store.wait("gloo_rocm.claim.1", 1min));
     }
@@ -257,7 +257,7 @@ TEST_F(Start, RanksTakePortsFromTheirRangeAndLeaveTheStoreItsOwn) {
     const std::string ports = rank == 0 ? concat(port) : "";
     expect_to_work(Communicator(store, place(rank, 2, directory_, {.ports = ports})));
   });
-  EXPECT_EQ(Invitation::decode(store.get(kInvitationKey)).host.endpoints.front().port(), port);
+  EXPECT_EQ(UniqueId::decode(store.get(kUniqueIdKey)).root.endpoints.front().port(), port);
 }
 
 TEST_F(Start, LibuvDoesNotAbortWhenDescriptorsRunOut) {
@@ -283,21 +283,20 @@ TEST_P(EveryTransport, WorksInADaemonThatHasClosedItsStandardDescriptors) {
   EXPECT_TRUE(daemon.succeeds());
 }
 
-TEST_F(Start, StrangersAtRank0sDoorDelayNobody) {
+TEST_F(Start, StrangersAtRank0sPortDelayNobody) {
   OwnStore store;
   run_threads(2, [&](int rank) {
     std::vector<Descriptor> strangers;
     if (rank == 1) {
-      ASSERT_TRUE(store.wait(kInvitationKey, 1min));
-      const Endpoint door = Invitation::decode(store.get(kInvitationKey)).host.endpoints.front();
+      ASSERT_TRUE(store.wait(kUniqueIdKey, 1min));
+      const Endpoint port = UniqueId::decode(store.get(kUniqueIdKey)).root.endpoints.front();
       const Deadline deadline = Deadline::after(1min);
       for (const char* junk : {"", "GET / HTTP/1.1\r\n\r\n", "\x08"}) {
-        strangers.push_back(connect_to(door, deadline));
+        strangers.push_back(connect_to(port, deadline));
         send_all(strangers.back().get(), junk, deadline);
       }
-      EXPECT_THROW(
-          Visit({door}, {Token("another job's"), Purpose::join, 1, 0, ""}).finish(deadline),
-          ConnectionError);
+      EXPECT_THROW(connect({{port}, Token("another job's"), {Purpose::join, 1, 0}}),
+                   ConnectionError);
     }
     expect_to_work(Communicator(store, place(rank, 2, directory_)));
   });

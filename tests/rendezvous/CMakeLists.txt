@@ -1,3 +1,3 @@
-gloo_rocm_add_test(rendezvous_test application_test.cc assembly_test.cc doorway_test.cc jobs_test.cc
-                                   key_file_test.cc launcher_test.cc seal_test.cc strangers_test.cc)
+gloo_rocm_add_test(rendezvous_test bootstrap_test.cc jobs_test.cc key_file_test.cc launcher_test.cc
+                                   strangers_test.cc)
 add_subdirectory(stores)

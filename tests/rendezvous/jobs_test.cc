@@ -3,10 +3,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "rendezvous/application.h"
-#include "rendezvous/invitation.h"
-#include "rendezvous/visit.h"
+#include "rendezvous/rendezvous.h"
 #include "support/socket_owner.h"
+#include "tests/control/blocking.h"
 #include "tests/fixtures/scoped_environment.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
@@ -33,9 +32,10 @@ class TwoJobs : public testing::Test {
 
   static void await_rank_0(const std::string& job, const StoreUrl& url) {
     const auto store = open_store(url, 1, kAmple, {.job = JobId(job)});
-    const Applicant reader{.member = {}, .terms = {}, .job = JobId(job)};
+    const Participant reader{.rank = 1, .job = JobId(job)};
+    const auto rendezvous = meet_in_store(*store, reader, "", Rendezvous::Scope::any_job);
     const Deadline deadline = ample();
-    while (!is_invitation_for(reader, await_invitation(*store, reader, kAmple))) {
+    while (!UniqueId::is_for(reader, rendezvous->fetch(kAmple))) {
       ASSERT_FALSE(deadline.has_passed());
     }
   }
@@ -113,29 +113,27 @@ TEST_F(TwoJobs, WithoutNamesASecondRank0FailsBothBeforeEitherTakesARank) {
     std::future<void> first = start(0, "", store);
     await_rank_0("", store);
     const auto names_both = throws_saying<MismatchError>("one number", "GLOO_ROCM_JOB");
-    // This is less time than a claim takes to be posted.
+    // This is less time than the duplicate check takes to begin.
     EXPECT_THAT([&] { run(0, "", store, 400ms); }, names_both);
     EXPECT_THAT([&] { first.get(); }, names_both);
   }
 }
 
-TEST_F(TwoJobs, WithoutNamesASurplusRankAtTheDoorFailsTheStart) {
+TEST_F(TwoJobs, WithoutNamesASurplusRankInTheHandshakeFailsTheStart) {
   std::future<void> rank_0 = start(0, "", files_);
   await_rank_0("", files_);
-  const Invitation invitation =
-      Invitation::decode(open_store(files_, 1, kAmple)->get(kInvitationKey));
-  const Application surplus{{1, 2, invitation.host, "other terms"}, {}};
-  const Descriptor socket = connect_to(invitation.host.endpoints.front(), ample());
-  send_message(socket.get(),
-               Greeting{Token(invitation.token), Purpose::join, 1, 0, surplus.encode()}.encode(),
-               ample());
-  receive_message(socket.get(), 0, ample());
+  const UniqueId id = UniqueId::decode(open_store(files_, 1, kAmple)->get(kUniqueIdKey));
+  const JoinRequest surplus{{1, 2, id.root, "another config"}};
+  Connection connection =
+      send_hello(id.root.endpoints.front(), Token(id.token), surplus.to_hello());
+  await_message(connection);
   EXPECT_THROW(run(1, "", files_), MismatchError);
   EXPECT_THROW(rank_0.get(), MismatchError);
 }
 
-// No claim can be posted while nobody serves the store, and the first to call completes the group.
-TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsRivalCanCome) {
+// The duplicate check cannot run while nobody serves the store, and the first to call completes the
+// group.
+TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsDuplicateCanCome) {
   const StoreUrl store = port_.url();
   for (const std::string job : {"", "every attempt"}) {
     std::future<void> left_over = start(1, job, store);
@@ -150,7 +148,7 @@ TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsRivalCanCome) {
   }
 }
 
-TEST_F(TwoJobs, ARank0ThatHasWaitedLongTakesNobodyBeforeItsRivalCanCome) {
+TEST_F(TwoJobs, ARank0ThatHasWaitedLongTakesNobodyBeforeItsDuplicateCanCome) {
   for (const StoreUrl& store : {files_, StoreUrl(port_.url())}) {
     std::future<void> left_over = start(0, "", store);
     await_rank_0("", store);
@@ -192,16 +190,17 @@ TEST_F(TwoJobs, TheTokenWithoutTheKeyOpensNoRanksPort) {
     auto rank_0 = in_background(
         [&] { return Communicator(place(0, 2, directory_, {.store = describe(store)})); });
     const auto insider = open_store(store, 1, kAmple, {find_default_key("", std::nullopt)});
-    ASSERT_TRUE(insider->wait(kInvitationKey, kAmple));
-    const Invitation invitation = Invitation::decode(insider->get(kInvitationKey));
-    const auto expect_refusal = [&](Purpose purpose, const std::string& body) {
-      Visit visit(invitation.host.endpoints, {Token(invitation.token), purpose, 1, 0, body});
-      EXPECT_THROW(visit.finish(ample()), ConnectionError);
-      EXPECT_TRUE(visit.was_dropped());
+    ASSERT_TRUE(insider->wait(kUniqueIdKey, kAmple));
+    const UniqueId id = UniqueId::decode(insider->get(kUniqueIdKey));
+    const auto expect_refusal = [&](const Hello& hello) {
+      run_connector({id.root.endpoints, Token(id.token), hello}, [](Connector& connector) {
+        EXPECT_FALSE(connector.accepted_route());
+        EXPECT_TRUE(connector.was_dropped());
+      });
     };
-    expect_refusal(Purpose::join, Application{{1, 2, invitation.host, ""}, {}}.encode());
+    expect_refusal(JoinRequest{{1, 2, id.root}}.to_hello());
     const Communicator rank_1(place(1, 2, directory_, {.store = describe(store)}));
-    expect_refusal(Purpose::link, WireWriter().put("").put(1).put<std::uint8_t>(1).bytes());
+    expect_refusal({Purpose::link, 1, 0, "", "\1"});
     EXPECT_EQ(rank_0.get().size(), 2);
   });
 }
@@ -276,7 +275,7 @@ TEST_F(LoopbackJob, AdmitsNoOtherUserAndBelievesNone) {
                 EXPECT_THAT([&] { run(1, "", port_.url()); },
                             throws_saying<MismatchError>("different users"));
                 // A client that makes no check of its own is refused too.
-                EXPECT_THROW(open_store(port_.url(), 1, kAmple)->wait(kInvitationKey, kAmple),
+                EXPECT_THROW(open_store(port_.url(), 1, kAmple)->wait(kUniqueIdKey, kAmple),
                              MismatchError);
               }).succeeds());
   run(1, "", port_.url());

@@ -1,4 +1,4 @@
-#include "rendezvous/key_file.h"
+#include "rendezvous/job_key.h"
 
 #include <sys/stat.h>
 

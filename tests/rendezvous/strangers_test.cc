@@ -5,10 +5,9 @@
 #include <array>
 #include <future>
 
-#include "rendezvous/application.h"
-#include "rendezvous/claim.h"
-#include "rendezvous/invitation.h"
-#include "rendezvous/visit.h"
+#include "gloo_rocm/fault/protocol.h"
+#include "rendezvous/rendezvous.h"
+#include "tests/control/blocking.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -22,9 +21,9 @@ void expect_two_ranks(Communicator& comm) {
   EXPECT_EQ(total, 3);
 }
 
-Invitation read_invitation(Store& store) {
-  EXPECT_TRUE(store.wait(kInvitationKey, kAmple));
-  return Invitation::decode(store.get(kInvitationKey));
+UniqueId read_unique_id(Store& store) {
+  EXPECT_TRUE(store.wait(kUniqueIdKey, kAmple));
+  return UniqueId::decode(store.get(kUniqueIdKey));
 }
 
 // Returns once every port has got through its share, and leaves the connections open.
@@ -64,20 +63,20 @@ TEST_P(Flooded, AJobStartsWithFewDescriptorsAndGoesOnWithNoneLeft) {
     comm.barrier();
     expect_two_ranks(comm);
   });
-  const Member host =
-      read_invitation(*open_store(port.url(), 1, kAmple, {JobKey::of_secret(*settings.secret)}))
-          .host;
-  std::vector<Endpoint> doors{host.endpoints.front()};
-  if (!host.local_name.empty()) doors.push_back(Endpoint::local(host.local_name));
+  const PeerInfo root =
+      read_unique_id(*open_store(port.url(), 1, kAmple, {JobKey::of_secret(*settings.secret)}))
+          .root;
+  std::vector<Endpoint> ports{root.endpoints.front()};
+  if (!root.local_name.empty()) ports.push_back(Endpoint::local(root.local_name));
 
   const auto start = Clock::now();
   const std::vector<Descriptor> at_the_store = flood({port.endpoint()});
-  std::vector<Descriptor> at_the_doors = flood(doors);
+  std::vector<Descriptor> at_the_rank = flood(ports);
   Communicator comm(place(1, 2, unused, settings));
   expect_two_ranks(comm);
   comm.barrier();
-  at_the_doors.clear();
-  at_the_doors = flood(doors);
+  at_the_rank.clear();
+  at_the_rank = flood(ports);
   expect_two_ranks(comm);
   EXPECT_LT(Clock::now() - start, 5s);
   EXPECT_TRUE(rank_0.succeeds());
@@ -120,7 +119,7 @@ TEST_F(Outsider, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
 
 TEST_F(Outsider, ThatIsAnotherJobsRank0DoesNotUseTheStoreOnItsPort) {
   std::future<void> rank_0 = start_rank(0, "a", port_.url());
-  read_invitation(*open_store(port_.url(), 1, kAmple, {JobKey::of_secret("a")}));
+  read_unique_id(*open_store(port_.url(), 1, kAmple, {JobKey::of_secret("a")}));
   EXPECT_THAT([&] { join(0, "b", port_.url()); },
               throws_saying<MismatchError>("different secrets"));
   start_rank(1, "a", port_.url()).get();
@@ -134,9 +133,9 @@ TEST_F(Outsider, IsMentionedWhenItsRankNeverComes) {
   EXPECT_THROW(outsider.get(), MismatchError);
 }
 
-TEST_F(Outsider, ThatHasDiedLeavesAnInvitationThatDoesNoHarm) {
+TEST_F(Outsider, ThatHasDiedLeavesAUniqueIdThatDoesNoHarm) {
   ChildProcess killed([&] { join(0, "old", files_); });
-  read_invitation(*open_store(files_, 1, kAmple));
+  read_unique_id(*open_store(files_, 1, kAmple));
   killed.kill();
   EXPECT_THAT([&] { join(1, "new", files_, 50ms); }, throws_saying<TimeoutError>("leads nowhere"));
   std::future<void> rank_1 = start_rank(1, "new", files_);
@@ -144,28 +143,30 @@ TEST_F(Outsider, ThatHasDiedLeavesAnInvitationThatDoesNoHarm) {
   rank_1.get();
 }
 
-TEST_F(Outsider, ThatClaimsARanksNumberIsNoRival) {
+TEST_F(Outsider, ThatClaimsARanksNumberIsNoDuplicate) {
   MemoryStore store;
-  Claim ours(store, {1, 2, {}, "", Seal("a")});
-  Claim theirs(store, {1, 2, {}, "", Seal("b")});
-  std::this_thread::sleep_for(theirs.time_to_check());
-  ours.check();
-  theirs.check();
-  std::this_thread::sleep_for(theirs.time_to_check());
-  EXPECT_NO_THROW(ours.check());
-  EXPECT_NO_THROW(theirs.check());
+  std::vector<std::unique_ptr<Rendezvous>> waiting;
+  for (const char* secret : {"a", "b"}) {
+    waiting.push_back(meet_in_store(store, {.rank = 1, .group_size = 2, .key = HmacKey(secret)}, "",
+                                    Rendezvous::Scope::any_job));
+  }
+  // The first poll that is due writes a name, and the second finds the other's.
+  for (int due = 0; due < 2; ++due) {
+    std::this_thread::sleep_for(waiting.back()->poll().remaining());
+    for (const auto& rendezvous : waiting) EXPECT_NO_THROW(rendezvous->poll());
+    EXPECT_TRUE(store.wait("gloo_rocm.claim.1", 0ms));
+  }
 }
 
 TEST_F(Outsider, ThatHasReadTheTokenCannotPassOnAFailure) {
   std::future<void> rank_0 = start_rank(0, "a", files_);
-  const Invitation invitation = read_invitation(*open_store(files_, 1, kAmple));
+  const UniqueId id = read_unique_id(*open_store(files_, 1, kAmple));
   const auto send_notice = [&] {
     WireWriter body;
-    Failure(Failure::Kind::mismatch, "made up").write(body.put("").put(1));
-    const Descriptor socket = Visit(invitation.host.endpoints,
-                                    {Token(invitation.token), Purpose::notice, 1, 0, body.bytes()})
-                                  .finish(ample());
-    wait_until_ready(socket.get(), POLLRDHUP, ample());
+    RemoteError::mismatch("made up").write(body.put(Topic::error).put<std::uint32_t>(0));
+    const Connection connection =
+        connect({id.root.endpoints, Token(id.token), {Purpose::notice, 1, 0, "", body.bytes()}});
+    EXPECT_TRUE(is_closed_soon(connection.socket()));
   };
   send_notice();
   Communicator comm = join(1, "a", files_);

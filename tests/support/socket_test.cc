@@ -24,8 +24,8 @@ Endpoint loopback() {
   return Endpoint::parse("127.0.0.1", 0).value();
 }
 
-struct Connection {
-  explicit Connection(const Endpoint& endpoint = loopback()) {
+struct SocketPair {
+  explicit SocketPair(const Endpoint& endpoint = loopback()) {
     const Descriptor listener = listen_on(endpoint);
     near = connect_to(Endpoint::of_socket(listener.get()), ample());
     wait_until_ready(listener.get(), POLLIN, ample());
@@ -105,24 +105,26 @@ TEST(Socket, APortWithNoListenerRefuses) {
 }
 
 TEST(Socket, AClosedPeerIsAnErrorAndNoSignal) {
-  Connection connection(Endpoint::local(random_hex(8)));
+  SocketPair connection(Endpoint::local(random_hex(8)));
   connection.far = {};
-  EXPECT_THAT([&] { receive_message(connection.near.get(), 8, ample()); },
+  std::string bytes;
+  EXPECT_THAT([&] { receive_up_to(connection.near.get(), bytes, 8); },
               throws_saying<ConnectionError>("closed"));
   EXPECT_THROW(send_all(connection.near.get(), "x", ample()), ConnectionError);
 }
 
 TEST(Socket, ASilentPeerIsAnErrorAtTheDeadline) {
-  const Connection connection;
-  EXPECT_THAT([&] { receive_message(connection.near.get(), 8, Deadline::after(5ms)); },
+  const SocketPair connection;
+  EXPECT_THAT([&] { wait_until_ready(connection.near.get(), POLLIN, Deadline::after(5ms)); },
               throws_saying<ConnectionError>("in time"));
 }
 
 TEST(Socket, ADescriptorTravelsWithAMessage) {
-  const Connection connection(Endpoint::local(random_hex(8)));
-  send_message(connection.near.get(), "", ample(), Descriptor(::eventfd(42, 0)).get());
+  const SocketPair connection(Endpoint::local(random_hex(8)));
+  send_all(connection.near.get(), "!", ample(), Descriptor(::eventfd(42, 0)).get());
   Descriptor received;
-  receive_message(connection.far.get(), 0, ample(), &received);
+  std::string byte;
+  ASSERT_TRUE(receive_up_to(connection.far.get(), byte, 1, &received));
   eventfd_t value = 0;
   ASSERT_EQ(::eventfd_read(received.get(), &value), 0);
   EXPECT_EQ(value, 42U);
@@ -139,36 +141,6 @@ TEST(Wire, AReaderDoesNotReadPastTheEnd) {
   reader.get<std::uint64_t>();
   EXPECT_THROW(reader.get<std::uint64_t>(), ConnectionError);
   EXPECT_THROW(WireReader("\xff\xff\xff\xff.").get_string(), ConnectionError);
-}
-
-TEST(Wire, MessagesLargerThanTheSocketsBufferArriveWholeAndInOrder) {
-  const Connection connection;
-  const std::string large = std::string(6 << 20, 'x') + "end";
-  auto sender = std::async(std::launch::async, [&] {
-    send_message(connection.near.get(), WireWriter().put(large).bytes(), ample());
-    send_message(connection.near.get(), WireWriter().put(7).bytes(), ample());
-  });
-  EXPECT_TRUE(receive_message(connection.far.get(), 8 << 20, ample()).get_string() == large);
-  EXPECT_EQ(receive_message(connection.far.get(), 4, ample()).get<int>(), 7);
-  sender.get();
-}
-
-TEST(Wire, AMessageIsCollectedByteByByte) {
-  const Connection connection(Endpoint::local(random_hex(8)));
-  MessageCollector collector(1);
-  for (const char byte : std::string("\1\0\0\0x", 5)) {
-    EXPECT_FALSE(collector.collect(connection.far.get()));
-    send_all(connection.near.get(), {&byte, 1}, ample());
-  }
-  ASSERT_TRUE(collector.collect(connection.far.get()));
-  EXPECT_EQ(collector.take().get<char>(), 'x');
-}
-
-TEST(Wire, AMessageOverTheLimitIsRefused) {
-  const Connection connection;
-  send_message(connection.near.get(), "12345", ample());
-  EXPECT_THAT([&] { receive_message(connection.far.get(), 4, ample()); },
-              throws_saying<ConnectionError>("protocol"));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 TEST(ArenaWriter, EitherKindOfStoreCopiesAnyLengthFromAnyAddressAndNothingMore) {
   std::vector<std::byte> source(300);
   for (std::size_t i = 0; i < source.size(); ++i) source[i] = std::byte(i % 251 + 1);
-  for (const Stores stores : {Stores::cached, Stores::streaming}) {
+  for (const CopyMode stores : {CopyMode::cached, CopyMode::streaming}) {
     for (const std::size_t offset : {0, 1, 17}) {
       for (std::size_t size = 0; size <= 260; ++size) {
         alignas(kCacheLine) std::array<std::byte, 384> arena{};
@@ -28,10 +28,10 @@ TEST(ArenaWriter, EitherKindOfStoreCopiesAnyLengthFromAnyAddressAndNothingMore) 
 }
 
 // Plays one period, in which every third copy is interrupted. Returns how many were streamed.
-unsigned play_period(StoreChoice& choice, double cached, double streaming) {
+unsigned play_period(CopyModeChoice& choice, double cached, double streaming) {
   unsigned streamed = 0;
-  for (unsigned turn = 0; turn < StoreChoice::kPeriod; ++turn) {
-    const bool streams = choice.next() == Stores::streaming;
+  for (unsigned turn = 0; turn < CopyModeChoice::kPeriod; ++turn) {
+    const bool streams = choice.next() == CopyMode::streaming;
     if (streams) ++streamed;
     choice.advance((streams ? streaming : cached) + (turn % 3 == 0 ? 100 : 0));
   }
@@ -39,10 +39,10 @@ unsigned play_period(StoreChoice& choice, double cached, double streaming) {
 }
 
 TEST(ArenaWriter, StreamsOnlyWhileThatIsMoreThanTwiceAsFast) {
-  constexpr unsigned kFew = StoreChoice::kTrials;
-  StoreChoice choice;
+  constexpr unsigned kFew = CopyModeChoice::kTrials;
+  CopyModeChoice choice;
   EXPECT_EQ(play_period(choice, 1, 2), kFew);
-  EXPECT_EQ(play_period(choice, 3.5, 1), StoreChoice::kPeriod - kFew);
+  EXPECT_EQ(play_period(choice, 3.5, 1), CopyModeChoice::kPeriod - kFew);
   EXPECT_EQ(play_period(choice, 1.9, 1), kFew);
 }
 

@@ -36,19 +36,20 @@ inline Credentials with_secret(const std::string& secret) {
 }
 
 /// Rank 1 is the client.
-inline Handshake as_rank(int rank, const std::string& purpose = "a test") {
+inline TlsRole as_rank(int rank, const std::string& purpose = "a test") {
   return {rank == 1, purpose, concat("rank ", rank), concat("rank ", 1 - rank)};
 }
 
-inline std::unique_ptr<Authentication> authenticate(const Tls& tls, int socket,
-                                                    const Handshake& handshake,
-                                                    Deadline deadline = in_a_minute()) {
-  std::unique_ptr<Authentication> authentication = tls.authenticate(socket, handshake);
-  while (!authentication->advance()) wait_until_ready(socket, POLLIN, deadline);
+inline std::unique_ptr<TlsHandshake> authenticate(const Tls& tls, int socket,
+                                                  const TlsRole& handshake,
+                                                  Deadline deadline = in_a_minute()) {
+  std::unique_ptr<TlsHandshake> authentication = tls.authenticate(socket, handshake);
+  while (!authentication->advance())
+    wait_until_ready(socket, authentication->event().events, deadline);
   return authentication;
 }
 
-inline std::unique_ptr<Stream> encrypt(const Tls& tls, int rank, Descriptor socket) {
+inline std::unique_ptr<SocketStream> encrypt(const Tls& tls, int rank, Descriptor socket) {
   const auto authentication = authenticate(tls, socket.get(), as_rank(rank));
   return authentication->encrypt(1 - rank, std::move(socket));
 }

@@ -9,10 +9,8 @@
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/reference.h"
 #include "tests/transport/connection.h"
+#include "transport/factory.h"
 #include "transport/shm/shm_links.h"
-#include "transport/stream_links.h"
-#include "transport/tcp/tcp_stream.h"
-#include "transport/uv/uv_loop.h"
 
 namespace gloo_rocm {
 namespace {
@@ -44,27 +42,23 @@ std::vector<std::unique_ptr<Links>> shm_group(int size) {
   return {std::make_move_iterator(links.begin()), std::make_move_iterator(links.end())};
 }
 
-std::unique_ptr<Stream> open_stream(Transport kind, int peer, Descriptor socket) {
-  if constexpr (GLOO_ROCM_HAS_UV) {
-    if (kind == Transport::uv) return open_uv_stream(make_uv_loop(), peer, std::move(socket));
-  }
-  if constexpr (GLOO_ROCM_HAS_TLS) {
-    // So few records per key that every test changes keys on the way.
-    if (kind == Transport::tls) {
-      return encrypt(*Tls::load(with_secret("open sesame"), 7), 1 - peer, std::move(socket));
-    }
-  }
-  return std::make_unique<TcpStream>(peer, std::move(socket));
-}
-
-// Opens each end of a connection as its own kind of stream.
+// Opens each end of a connection with its own transport.
 std::vector<std::unique_ptr<Links>> stream_pair(std::array<Transport, 2> kinds) {
   std::array<Descriptor, 2> ends = socket_pair();
   std::vector<std::unique_ptr<Links>> ranks(2);
   run_threads(2, [&](int rank) {
-    auto links = std::make_unique<StreamLinks>(2);
-    links->add(open_stream(kinds[rank], 1 - rank, std::move(ends[rank])));
-    ranks[rank] = std::move(links);
+    LinkRequest request{std::move(ends[rank]), 1 - rank};
+    if constexpr (GLOO_ROCM_HAS_TLS) {
+      // So few records per key that every test changes keys on the way.
+      if (kinds[rank] == Transport::tls) {
+        request.handshake = authenticate(*Tls::load(with_secret("open sesame"), 7),
+                                         request.socket.get(), as_rank(rank));
+      }
+    }
+    LinkFactory factory(kinds[rank], request.handshake != nullptr, rank, 2);
+    LinkList list;
+    factory.start(std::move(request))->attach(list);
+    ranks[rank] = std::move(list.at(0));
   });
   return ranks;
 }

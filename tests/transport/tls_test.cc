@@ -16,11 +16,11 @@ using testing::Not;
 const std::string kSecret = "correct horse battery staple";
 const std::string kText = "the gradients of a confidential model";
 
-std::size_t write(Stream& stream, std::string text) {
+std::size_t write(SocketStream& stream, std::string text) {
   return stream.write({{iovec{text.data(), text.size()}}});
 }
 
-std::string read(Stream& stream, std::size_t size) {
+std::string read(SocketStream& stream, std::size_t size) {
   std::string text(size, '\0');
   for (Pieces rest{{iovec{text.data(), size}}}; rest.size() > 0;) {
     const std::size_t count = stream.read(rest);
@@ -70,7 +70,7 @@ class Wiretap : public testing::Test {
 
   std::array<Descriptor, 2> taps_;
   std::array<std::string, 2> heard_;
-  std::array<std::unique_ptr<Stream>, 2> streams_;
+  std::array<std::unique_ptr<SocketStream>, 2> streams_;
 };
 
 TEST_F(Wiretap, ShowsNeitherTheDataNorTheSecret) {
@@ -125,7 +125,27 @@ TEST(TlsHandshake, FailsIfTheEndsMeanDifferentConnections) {
   run_threads(2, [&](int rank) {
     if (rank == 0) return void(authenticate(*tls, ends[0].get(), as_rank(0, "from 1 to 0")));
     EXPECT_THAT([&] { authenticate(*tls, ends[1].get(), as_rank(1, "from 1 to 2")); },
-                throws_saying<Distrust>("leads somewhere else"));
+                throws_saying<AuthenticationError>("leads somewhere else"));
+  });
+}
+
+// The handshake runs on the event loop, which all communicators of a process need.
+TEST(TlsHandshake, WaitsForRoomInItsSocketWithoutBlockingAndLosesNothing) {
+  std::array<int, 2> pair{};
+  ASSERT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair.data()), 0);
+  const std::array ends{Descriptor(pair[0]), Descriptor(pair[1])};
+  std::size_t filled = 0;
+  while (::send(pair[1], "x", 1, 0) == 1) ++filled;
+  const std::unique_ptr<Tls> tls = Tls::load(with_secret(kSecret));
+  const std::unique_ptr<TlsHandshake> client = tls->authenticate(pair[1], as_rank(1));
+  EXPECT_FALSE(client->advance());
+  EXPECT_EQ(client->event().events, POLLOUT);
+
+  std::string filler;
+  ASSERT_TRUE(receive_up_to(pair[0], filler, filled));
+  run_threads(2, [&](int rank) {
+    if (rank == 0) return void(authenticate(*tls, pair[0], as_rank(0)));
+    while (!client->advance()) wait_until_ready(pair[1], client->event().events, in_a_minute());
   });
 }
 
@@ -138,7 +158,7 @@ TEST(TlsHandshake, DoesNotFallBackWhenTheOtherEndIsPlainOrSilent) {
                 throws_saying<ConnectionError>("no answer in time"));
     send_all(ends[1].get(), kText, in_a_minute());
     EXPECT_THAT([&] { authenticate(*tls, ends[0].get(), as_rank(rank)); },
-                throws_saying<Distrust>("TLS between", "failed"));
+                throws_saying<AuthenticationError>("TLS between", "failed"));
   }
 }
 

@@ -18,11 +18,11 @@ constexpr double kWorthStreaming = 2;
 
 }  // namespace
 
-void copy_with([[maybe_unused]] Stores stores, std::byte* to, const std::byte* from,
+void copy_with([[maybe_unused]] CopyMode mode, std::byte* to, const std::byte* from,
                std::size_t size) {
   std::size_t done = 0;
 #if defined(__x86_64__)
-  if (stores == Stores::streaming) {
+  if (mode == CopyMode::streaming) {
 #pragma GCC unroll 4
     for (const std::size_t whole = size - size % kCacheLine; done < whole;
          done += sizeof(__m128i)) {
@@ -35,15 +35,15 @@ void copy_with([[maybe_unused]] Stores stores, std::byte* to, const std::byte* f
   std::memcpy(to + done, from + done, size - done);
 }
 
-// The least of each kind's times is the one that no interruption has lengthened.
-void StoreChoice::advance(double time_per_byte) {
+// Each mode's least time counts, because no interruption has lengthened it.
+void CopyModeChoice::advance(double time_per_byte) {
   if (is_trial()) {
     double& least = least_[static_cast<std::size_t>(next())];
     least = least == 0 ? time_per_byte : std::min(least, time_per_byte);
   }
   if (++turn_ < kPeriod) return;
   const auto [cached, streaming] = least_;
-  chosen_ = cached > kWorthStreaming * streaming ? Stores::streaming : Stores::cached;
+  chosen_ = cached > kWorthStreaming * streaming ? CopyMode::streaming : CopyMode::cached;
   least_ = {};
   turn_ = 0;
 }

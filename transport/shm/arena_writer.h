@@ -13,25 +13,26 @@
 
 namespace gloo_rocm {
 
-enum class Stores : std::uint8_t { cached, streaming };
+enum class CopyMode : std::uint8_t { cached, streaming };
 
 /// Only x86-64 streams. `to` is aligned to a cache line. A later store with release order publishes
 /// the bytes.
-void copy_with(Stores stores, std::byte* to, const std::byte* from, std::size_t size);
+void copy_with(CopyMode mode, std::byte* to, const std::byte* from, std::size_t size);
 
-/// Which stores each of a series of copies uses.
-class StoreChoice {
+/// Which mode each of a series of copies uses.
+class CopyModeChoice {
  public:
   static constexpr unsigned kPeriod = 2048;
 
-  /// Of each kind, and in a row, since a collective's sources take turns at being in the cache.
+  /// Timed copies of each mode. They come in a row, since a collective's sources take turns at
+  /// being in the cache.
   static constexpr unsigned kTrials = 8;
 
   /// Whether the next copy is to be timed.
   bool is_trial() const { return turn_ >= kFirstTrial; }
-  Stores next() const {
+  CopyMode next() const {
     if (!is_trial()) return chosen_;
-    return turn_ < kFirstTrial + kTrials ? Stores::cached : Stores::streaming;
+    return turn_ < kFirstTrial + kTrials ? CopyMode::cached : CopyMode::streaming;
   }
 
   /// Ends a copy. Only a trial's time per byte counts.
@@ -41,7 +42,7 @@ class StoreChoice {
   static constexpr unsigned kFirstTrial = kPeriod - 2 * kTrials;
 
   unsigned turn_ = kFirstTrial;
-  Stores chosen_ = Stores::cached;
+  CopyMode chosen_ = CopyMode::cached;
   std::array<double, 2> least_{};
 };
 
@@ -59,7 +60,7 @@ class ArenaWriter {
 
   void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size);
 
-  StoreChoice choice_;
+  CopyModeChoice choice_;
 };
 
 }  // namespace gloo_rocm

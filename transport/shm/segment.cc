@@ -11,9 +11,9 @@
 namespace gloo_rocm {
 namespace {
 
-// Pages that are never touched, such as the channels to other hosts' ranks, cost nothing.
+// Pages that are never touched, such as the queues to other hosts' ranks, cost nothing.
 std::size_t segment_size(int group_size) {
-  return Segment::kArenaBytes + group_size * sizeof(Channel);
+  return Segment::kArenaBytes + group_size * sizeof(CellQueue);
 }
 
 }  // namespace

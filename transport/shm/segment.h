@@ -1,6 +1,6 @@
 // The shared memory in which one rank leaves its outgoing messages.
 //
-// It has an arena for payloads, which all neighbours read, and a channel per neighbour that says
+// It has an arena for payloads, which all neighbours read, and a queue per neighbour that says
 // which payloads are meant for it. It is a memfd, so it has no name and outlives no crash.
 // A forked child gets neither the descriptor nor the mapping.
 #pragma once
@@ -22,7 +22,7 @@ inline constexpr std::size_t kCacheLine = 64;
 struct alignas(kCacheLine) Cell {
   static constexpr std::size_t kInlineBytes = 32;
 
-  /// How many cells the channel has had, this one included, modulo 2^32. Stored last, with
+  /// How many cells the queue has had, this one included, modulo 2^32. Stored last, with
   /// release order, which publishes the rest of the cell and the payload in the arena.
   std::atomic<std::uint32_t> stamp;
   std::uint32_t size;
@@ -35,7 +35,7 @@ static_assert(sizeof(Cell) == kCacheLine);
 
 /// One direction of one link. Fields that different ranks write lie two cache lines apart, since
 /// CPUs fetch lines in pairs.
-struct Channel {
+struct CellQueue {
   static constexpr std::size_t kCells = 64;
 
   /// The cell with this number. Successive cells lie far apart, or the reader's CPU would fetch
@@ -66,8 +66,8 @@ class Segment {
   ~Segment();
 
   std::byte* arena() const { return base_; }
-  Channel& channel_to(int reader) const {
-    return reinterpret_cast<Channel*>(base_ + kArenaBytes)[reader];
+  CellQueue& queue_to(int reader) const {
+    return reinterpret_cast<CellQueue*>(base_ + kArenaBytes)[reader];
   }
 
  private:

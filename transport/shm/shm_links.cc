@@ -37,8 +37,8 @@ ShmLinks::ShmLinks(int rank, int group_size, std::shared_ptr<Segment> own)
 void ShmLinks::add(int peer, Descriptor socket, std::shared_ptr<Segment> theirs) {
   Link& link = *(links_[peer] = std::make_unique<Link>());
   link.peer = peer;
-  link.out = &own_->channel_to(peer);
-  link.in = &theirs->channel_to(rank_);
+  link.out = &own_->queue_to(peer);
+  link.in = &theirs->queue_to(rank_);
   link.socket = std::move(socket);
   link.segment = std::move(theirs);
   neighbours_.push_back(&link);
@@ -54,14 +54,14 @@ const Cell* ShmLinks::Link::next_cell() const {
   if (cell.stamp.load(std::memory_order_acquire) == static_cast<std::uint32_t>(taken + 1))
     return &cell;
   // What a peer sent before it closed is still there to read, so this comes last.
-  if (is_closed) throw LinkError(peer, kPeerIsGone);
+  if (is_closed) throw LinkError(peer);
   return nullptr;
 }
 
 bool ShmLinks::has_free_cell(Link& link) {
-  const auto is_full = [&link] { return link.posted - link.known_consumed == Channel::kCells; };
+  const auto is_full = [&link] { return link.posted - link.known_consumed == CellQueue::kCells; };
   if (!is_full() || !link.is_behind()) return true;
-  if (link.is_closed) throw LinkError(link.peer, kPeerIsGone);
+  if (link.is_closed) throw LinkError(link.peer);
   return !is_full();
 }
 
@@ -70,15 +70,15 @@ bool ShmLinks::has_room_until(std::uint64_t end) {
   known_tail_ = head_;
   for (Link* link : neighbours_) {
     if (!link->is_behind()) continue;
-    if (link->is_closed) throw LinkError(link->peer, kPeerIsGone);
-    known_tail_ = std::min(known_tail_, link->pinned[link->known_consumed % Channel::kCells]);
+    if (link->is_closed) throw LinkError(link->peer);
+    known_tail_ = std::min(known_tail_, link->pinned[link->known_consumed % CellQueue::kCells]);
   }
   return end - known_tail_ <= kArena;
 }
 
 void ShmLinks::post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
                     std::uint64_t position) {
-  link.pinned[link.posted % Channel::kCells] = position;
+  link.pinned[link.posted % CellQueue::kCells] = position;
   note(link, link.has_posted);
   Cell& cell = link.out->cell(link.posted++);
   if (size <= Cell::kInlineBytes) {
@@ -170,7 +170,7 @@ void ShmLinks::wake_peers() {
     const bool has_room = std::exchange(link->has_taken, false);
     if ((has_data && take_flag(link->out->reader_sleeps)) ||
         (has_room && take_flag(link->in->writer_sleeps))) {
-      // If this fails, the peer is gone or has earlier rings to wake it.
+      // If this fails, the peer is gone or has not yet read an earlier wake-up.
       ::send(link->socket.get(), "!", 1, MSG_NOSIGNAL);
     }
   }
@@ -203,8 +203,8 @@ void ShmLinks::unwatch(std::span<const pollfd> events) {
     take_flag(link->in->reader_sleeps);
     take_flag(link->out->writer_sleeps);
     if (events[index].revents == 0) continue;
-    std::array<char, 64> rings{};
-    const ssize_t result = ::recv(link->socket.get(), rings.data(), rings.size(), 0);
+    std::array<char, 64> wake_ups{};
+    const ssize_t result = ::recv(link->socket.get(), wake_ups.data(), wake_ups.size(), 0);
     if (result == 0 || (result < 0 && !is_transient(errno))) link->is_closed = true;
   }
   watched_.clear();

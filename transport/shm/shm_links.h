@@ -19,9 +19,8 @@ class ShmLinks final : public Links {
   static constexpr std::size_t kMaxFragment = Segment::kArenaBytes / 4;
   static_assert(kLongestPeeked <= kMaxFragment);
 
-  /// Loans last until their round is over, so all that a rank sends in a round of loans must fit
-  /// into its arena at once, beside what wrapping around wastes.
-  static constexpr std::size_t kMaxLentPerRound = Segment::kArenaBytes - kMaxFragment;
+  // All loans of a round must fit into the arena at once, beside what wrapping around wastes.
+  static_assert(kMostLentPerRound <= Segment::kArenaBytes - kMaxFragment);
 
   ShmLinks(int rank, int group_size, std::shared_ptr<Segment> own);
 
@@ -41,8 +40,8 @@ class ShmLinks final : public Links {
  private:
   struct Link {
     int peer = 0;
-    Channel* out = nullptr;  // In this rank's segment.
-    Channel* in = nullptr;   // In the peer's.
+    CellQueue* out = nullptr;  // In this rank's segment.
+    CellQueue* in = nullptr;   // In the peer's.
     std::uint64_t posted = 0;
     std::uint64_t known_consumed = 0;  // Lags behind out->consumed, which is costly to read.
     std::uint64_t taken = 0;
@@ -54,7 +53,7 @@ class ShmLinks final : public Links {
     std::shared_ptr<Segment> segment;
 
     // For each cell in use, the arena position from which on nothing may be overwritten yet.
-    std::array<std::uint64_t, Channel::kCells> pinned{};
+    std::array<std::uint64_t, CellQueue::kCells> pinned{};
 
     // Learns how far the peer has read, and says whether it has anything left to read.
     bool is_behind();

@@ -23,7 +23,7 @@ TlsSession& session_of(BIO* bio) {
 constexpr std::string_view kExpired = "it has expired, or a CA in its chain has";
 constexpr std::string_view kForeign = "it is not signed by a CA that is trusted there";
 
-std::string verdict_of(int verify_error) {
+std::string describe_verify_error(int verify_error) {
   const std::string words = X509_verify_cert_error_string(verify_error);
   switch (verify_error) {
     case X509_V_ERR_CERT_HAS_EXPIRED: return std::string(kExpired);
@@ -39,8 +39,8 @@ std::string verdict_of(int verify_error) {
 
 }  // namespace
 
-TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket, Handshake handshake)
-    : handshake_(std::move(handshake)),
+TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket, TlsRole role)
+    : role_(std::move(role)),
       socket_(socket),
       shared_key_(std::move(shared_key)),
       ssl_(SSL_new(context)) {
@@ -52,27 +52,30 @@ TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket, Han
   SSL_set_bio(ssl(), bio, bio);
   SSL_set_app_data(ssl(), this);
   // With a shared key no CA is trusted, so a server cannot get by with a certificate instead.
-  if (handshake_.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
+  if (role_.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
   shared_key_.empty() ? use_certificates() : use_shared_key();
 }
 
-bool TlsSession::shake_hands() {
-  const bool is_client = handshake_.is_client;
-  has_keys_ = has_keys_ || settle(is_client ? SSL_connect(ssl()) : SSL_accept(ssl()));
+bool TlsSession::advance_handshake() {
+  if (!flush_handshake()) return false;
+  if (is_accepted_) return true;
+  const bool is_client = role_.is_client;
+  has_keys_ = has_keys_ || finish_step(is_client ? SSL_connect(ssl()) : SSL_accept(ssl()));
   if (!has_keys_) return false;
   // In TLS 1.3 a client is done before the server has judged it, so the server has the last word.
-  std::string purpose = handshake_.purpose;
+  std::string purpose = role_.purpose;
   const int size = static_cast<int>(purpose.size());
-  if (!settle(is_client ? SSL_read(ssl(), purpose.data(), size)
-                        : SSL_write(ssl(), purpose.data(), size))) {
+  if (!finish_step(is_client ? SSL_read(ssl(), purpose.data(), size)
+                             : SSL_write(ssl(), purpose.data(), size))) {
     return false;
   }
-  if (purpose != handshake_.purpose || SSL_pending(ssl()) > 0 ||
+  if (purpose != role_.purpose || SSL_pending(ssl()) > 0 ||
       (SSL_session_reused(ssl()) == 1) == shared_key_.empty()) {
-    throw Distrust(concat("the connection from ", handshake_.own_name, " to ", handshake_.peer_name,
-                          " leads somewhere else"));
+    throw AuthenticationError(concat("the connection from ", role_.own_name, " to ",
+                                     role_.peer_name, " leads somewhere else"));
   }
-  return true;
+  is_accepted_ = true;
+  return !has_unsent();
 }
 
 const BIO_METHOD* TlsSession::socket_method() {
@@ -127,39 +130,44 @@ void TlsSession::use_shared_key() {
 }
 
 void TlsSession::use_certificates() {
-  const auto judge = [](int is_valid, X509_STORE_CTX* chain) noexcept {
+  const auto verify = [](int is_valid, X509_STORE_CTX* chain) noexcept {
     if (is_valid == 1) return 1;
     const auto* ssl = static_cast<const SSL*>(
         X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx()));
     session_of(ssl).rejected_.reset(X509_dup(X509_STORE_CTX_get_current_cert(chain)));
     return 0;
   };
-  SSL_set_verify(ssl(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, judge);
+  SSL_set_verify(ssl(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, verify);
 }
 
-// Sends what a call of the handshake has produced, and says whether that call has succeeded.
-bool TlsSession::settle(int outcome) {
+// True once nothing is left to send.
+bool TlsSession::flush_handshake() {
+  if (!has_unsent()) return true;
+  // A peer that refuses this end may have left already. The next read finds out why.
+  if (const auto [result, code] = flush(); result < 0 && !is_transient(code))
+    unsent_.resize(sent_ = 0);
+  return !has_unsent();
+}
+
+// Starts to send what a call of the handshake has produced, and says whether that call has
+// succeeded.
+bool TlsSession::finish_step(int outcome) {
   const OpensslError error = OpensslError::take();
   const auto [result, code] = take_last_read();
-  try {
-    // A new socket has room for this, short of a freak of a certificate.
-    send_all(socket_, std::exchange(unsent_, {}), Deadline::after(std::chrono::seconds(1)));
-  } catch (const ConnectionError&) {
-    // An end that refuses this one may have left already. The next read finds out why.
-  }
+  flush_handshake();
   if (outcome > 0) return true;
-  if (result > 0) throw Distrust(explain(error));
+  if (result > 0) throw AuthenticationError(explain(error));
   if (result == 0) throw ConnectionError("the connection was closed");
-  if (!is_transient(code)) throw ConnectionError(describe_errno(code));
+  if (!is_transient(code)) throw ConnectionError(code);
   return false;
 }
 
 std::string TlsSession::explain(const OpensslError& error) const {
-  const std::string& self = handshake_.own_name;
-  const std::string& peer = handshake_.peer_name;
+  const std::string& self = role_.own_name;
+  const std::string& peer = role_.peer_name;
   if (rejected_) {
     return concat(self, " refuses the certificate of ", peer, ": ",
-                  verdict_of(static_cast<int>(SSL_get_verify_result(ssl()))),
+                  describe_verify_error(static_cast<int>(SSL_get_verify_result(ssl()))),
                   " (at fault: ", describe(rejected_.get()), ")");
   }
   const std::string refused = concat(peer, " refuses the certificate of ", self, ": ");

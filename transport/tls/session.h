@@ -18,14 +18,17 @@ namespace gloo_rocm {
 class TlsSession {
  public:
   /// With a `shared_key` there are no certificates.
-  TlsSession(SSL_CTX* context, std::string shared_key, int socket, Handshake handshake);
+  TlsSession(SSL_CTX* context, std::string shared_key, int socket, TlsRole role);
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
   ~TlsSession() = default;
 
   /// Goes on with the handshake without waiting. True once both ends have accepted each other,
   /// having read nothing beyond it.
-  bool shake_hands();
+  bool advance_handshake();
+
+  /// What the handshake is waiting for.
+  pollfd event() const { return {socket_, static_cast<short>(has_unsent() ? POLLOUT : POLLIN), 0}; }
 
   SSL* ssl() const { return ssl_.get(); }
 
@@ -47,11 +50,13 @@ class TlsSession {
   void use_shared_key();
   void use_certificates();
 
-  bool settle(int outcome);
+  bool finish_step(int outcome);
+  bool flush_handshake();
   std::string explain(const OpensslError& error) const;
 
-  Handshake handshake_;
+  TlsRole role_;
   bool has_keys_ = false;
+  bool is_accepted_ = false;
   int socket_;
   std::string shared_key_;
   std::string unsent_;

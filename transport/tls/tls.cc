@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "support/text.h"
-#include "transport/links.h"
+#include "transport/socket_links.h"
 #include "transport/tls/certificates.h"
 #include "transport/tls/session.h"
 
@@ -16,27 +16,27 @@ namespace {
 // It never sends close_notify, or anything else unasked: a socket that is closed with unread data
 // resets the connection, which could destroy a leaving rank's last message. Frames have lengths, so
 // a stream that was cut short is noticed all the same.
-class TlsStream final : public Stream {
+class TlsStream final : public SocketStream {
  public:
   TlsStream(int peer, Descriptor socket, std::unique_ptr<TlsSession> session,
             std::uint64_t records_per_key)
-      : Stream(peer, std::move(socket)),
+      : SocketStream(peer, std::move(socket)),
         session_(std::move(session)),
         records_per_key_(records_per_key) {
     SSL_set_read_ahead(session_->ssl(), 1);
   }
 
   std::size_t write(Pieces from) override {
-    while (!is_flushing_ && from.size() > 0 && sealed_ < kBatch) {
+    while (!is_flushing_ && from.size() > 0 && encrypted_ < kBatch) {
       const std::size_t size =
           std::min<std::size_t>(from.front().iov_len, SSL3_RT_MAX_PLAIN_LENGTH);
-      seal(from.front().iov_base, size);
+      encrypt_record(from.front().iov_base, size);
       from.skip(size);
     }
     const auto [result, code] = session_->flush();
     bytes_moved(result, code);
     is_flushing_ = session_->has_unsent();
-    return is_flushing_ ? 0 : std::exchange(sealed_, 0);
+    return is_flushing_ ? 0 : std::exchange(encrypted_, 0);
   }
 
   // It stops at the end of what has been fetched, since asking for more may be a wasted system
@@ -59,14 +59,14 @@ class TlsStream final : public Stream {
   // About the most that one system call sends.
   static constexpr std::size_t kBatch = 128 << 10;
 
-  void seal(const void* data, std::size_t size) {
+  void encrypt_record(const void* data, std::size_t size) {
     SSL* ssl = session_->ssl();
     const bool has_key = ++records_ % records_per_key_ != 0 ||
                          SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED) == 1;
     if (!has_key || SSL_write(ssl, data, static_cast<int>(size)) <= 0) {
       throw Error("cannot encrypt: " + OpensslError::take().text());
     }
-    sealed_ += size;
+    encrypted_ += size;
   }
 
   void check_failed_read() {
@@ -80,18 +80,19 @@ class TlsStream final : public Stream {
   std::unique_ptr<TlsSession> session_;
   std::uint64_t records_per_key_;
   std::uint64_t records_ = 0;
-  std::size_t sealed_ = 0;  // The bytes that are encrypted, but not yet counted as written.
+  std::size_t encrypted_ = 0;  // The bytes that are encrypted, but not yet counted as written.
   bool is_flushing_ = false;
 };
 
-class OpensslAuthentication final : public Authentication {
+class OpensslHandshake final : public TlsHandshake {
  public:
-  OpensslAuthentication(std::unique_ptr<TlsSession> session, std::uint64_t records_per_key)
+  OpensslHandshake(std::unique_ptr<TlsSession> session, std::uint64_t records_per_key)
       : session_(std::move(session)), records_per_key_(records_per_key) {}
 
-  bool advance() override { return session_->shake_hands(); }
+  bool advance() override { return session_->advance_handshake(); }
+  pollfd event() const override { return session_->event(); }
 
-  std::unique_ptr<Stream> encrypt(int peer, Descriptor socket) override {
+  std::unique_ptr<SocketStream> encrypt(int peer, Descriptor socket) override {
     return std::make_unique<TlsStream>(peer, std::move(socket), std::move(session_),
                                        records_per_key_);
   }
@@ -132,9 +133,9 @@ class OpensslTls final : public Tls {
     }
   }
 
-  std::unique_ptr<Authentication> authenticate(int socket, Handshake handshake) const override {
-    return std::make_unique<OpensslAuthentication>(
-        std::make_unique<TlsSession>(context_.get(), shared_key_, socket, std::move(handshake)),
+  std::unique_ptr<TlsHandshake> authenticate(int socket, TlsRole role) const override {
+    return std::make_unique<OpensslHandshake>(
+        std::make_unique<TlsSession>(context_.get(), shared_key_, socket, std::move(role)),
         records_per_key_);
   }
 
@@ -148,6 +149,12 @@ class OpensslTls final : public Tls {
 
 std::unique_ptr<Tls> Tls::load(const Credentials& credentials, std::uint64_t records_per_key) {
   return std::make_unique<OpensslTls>(credentials, records_per_key);
+}
+
+std::unique_ptr<LinkProvider> make_tls_provider(int group_size) {
+  return make_socket_provider(group_size, "over TLS", [](LinkRequest& request) {
+    return request.handshake->encrypt(request.peer, std::move(request.socket));
+  });
 }
 
 }  // namespace gloo_rocm

@@ -2,24 +2,28 @@
 // here.
 #pragma once
 
+#include <poll.h>
+
 #include <cstdint>
 #include <memory>
 #include <string>
 
 #include "gloo_rocm/error.h"
-#include "transport/stream.h"
+#include "transport/socket_stream.h"
 #include "transport/tls/credentials.h"
 
 namespace gloo_rocm {
 
+class LinkProvider;
+
 /// One end does not accept the other's proof. The message names both and the reason.
-class Distrust : public Error {
+class AuthenticationError : public Error {
  public:
   using Error::Error;
 };
 
 /// One end's view of a handshake.
-struct Handshake {
+struct TlsRole {
   bool is_client = false;
 
   /// What the connection is for. The ends must agree, so it cannot be diverted to another use.
@@ -31,19 +35,21 @@ struct Handshake {
 };
 
 /// A handshake under way, over a socket that someone else owns.
-class Authentication {
+class TlsHandshake {
  public:
-  Authentication() = default;
-  Authentication(const Authentication&) = delete;
-  Authentication& operator=(const Authentication&) = delete;
-  virtual ~Authentication() = default;
+  TlsHandshake() = default;
+  TlsHandshake(const TlsHandshake&) = delete;
+  TlsHandshake& operator=(const TlsHandshake&) = delete;
+  virtual ~TlsHandshake() = default;
 
-  /// Call it whenever the socket is readable, until it returns true: both ends have then accepted
-  /// each other, and the socket is free for plain bytes. Throws Distrust or ConnectionError.
+  /// Call it after each event(), until it returns true: both ends have then accepted
+  /// each other, and the socket is free for plain bytes. Throws AuthenticationError or
+  /// ConnectionError.
   virtual bool advance() = 0;
+  virtual pollfd event() const = 0;
 
-  /// After that, keeps the connection encrypted instead.
-  virtual std::unique_ptr<Stream> encrypt(int peer, Descriptor socket) = 0;
+  /// After the handshake, keeps the connection encrypted instead.
+  virtual std::unique_ptr<SocketStream> encrypt(int peer, Descriptor socket) = 0;
 };
 
 /// A rank's credentials, ready for use.
@@ -61,7 +67,10 @@ class Tls {
   Tls& operator=(const Tls&) = delete;
   virtual ~Tls() = default;
 
-  virtual std::unique_ptr<Authentication> authenticate(int socket, Handshake handshake) const = 0;
+  virtual std::unique_ptr<TlsHandshake> authenticate(int socket, TlsRole role) const = 0;
 };
+
+/// The transport that encrypts each link with the keys of its request's handshake.
+std::unique_ptr<LinkProvider> make_tls_provider(int group_size);
 
 }  // namespace gloo_rocm

@@ -29,7 +29,7 @@ TEST(Settings, HaveDefaults) {
   EXPECT_FALSE(settings.trusts_network);
   EXPECT_TRUE(settings.gpu_ipc);
   EXPECT_EQ(settings.rails, 0);
-  EXPECT_TRUE(settings.listening.addresses.empty());
+  EXPECT_TRUE(settings.listen.addresses.empty());
 }
 
 TEST(Settings, ComeFromVariables) {
@@ -46,7 +46,7 @@ TEST(Settings, ComeFromVariables) {
   EXPECT_EQ(settings.transport, Transport::shm);
   EXPECT_EQ(settings.timeout, 30s);
   EXPECT_TRUE(settings.ordered);
-  EXPECT_EQ(settings.listening.addresses.at(0).ip(), "127.0.0.1");
+  EXPECT_EQ(settings.listen.addresses.at(0).ip(), "127.0.0.1");
 }
 
 TEST(Settings, AnOptionWinsEvenOverABadVariable) {
@@ -63,7 +63,7 @@ TEST(Settings, AnOptionWinsEvenOverABadVariable) {
   EXPECT_EQ(settings.transport, Transport::tcp);
   EXPECT_EQ(settings.timeout, 1ms);
   EXPECT_FALSE(settings.ordered);
-  EXPECT_TRUE(settings.listening.addresses.empty());
+  EXPECT_TRUE(settings.listen.addresses.empty());
 }
 
 TEST(Settings, TheJobsNameWinsOverTheLaunchers) {
@@ -118,7 +118,7 @@ TEST(Settings, ABadOptionIsNamed) {
 
 TEST(Settings, PortsAreARangeOrOnePortHoweverTyped) {
   const auto ports = [](const char* text) {
-    const PortRange range = settings_with({{"GLOO_ROCM_PORTS", text}}).listening.ports;
+    const PortRange range = settings_with({{"GLOO_ROCM_PORTS", text}}).listen.ports;
     return std::pair<int, int>(range.first, range.last);
   };
   EXPECT_EQ(ports(" 40000 - 40099,\r"), std::pair(40000, 40099));
@@ -131,7 +131,7 @@ TEST(Settings, PortsAreARangeOrOnePortHoweverTyped) {
 
 TEST(Settings, AdvertisedAddressesMayHavePorts) {
   const auto advertised = [](const char* text) {
-    return join(settings_with({{"GLOO_ROCM_ADVERTISE", text}}).listening.advertised, " ",
+    return join(settings_with({{"GLOO_ROCM_ADVERTISE", text}}).listen.advertised, " ",
                 [](const Endpoint& endpoint) { return endpoint.text(); });
   };
   EXPECT_EQ(advertised("192.0.2.1, 192.0.2.2:80;2001:DB8::1,[2001:db8::2]:81,\r"),

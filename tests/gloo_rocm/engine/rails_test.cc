@@ -6,7 +6,7 @@
 #include <mutex>
 #include <set>
 
-#include "gloo_rocm/group/rank_map.h"
+#include "gloo_rocm/core/rank_map.h"
 #include "tests/fixtures/casualties.h"
 #include "tests/fixtures/eventually.h"
 #include "tests/fixtures/process.h"
@@ -179,15 +179,15 @@ struct RankResources {
 };
 
 int rails_of(const std::vector<RankResources>& ranks, int setting = 0) {
-  Roster roster;
+  PeerTable table;
   for (const auto& [host, cores, interfaces, spare_descriptors] : ranks) {
-    Member& member = roster.members.emplace_back();
-    member.host_identity = host;
-    member.cores = cores;
-    member.interfaces = interfaces;
-    member.spare_descriptors = spare_descriptors;
+    PeerInfo& peer = table.peers.emplace_back();
+    peer.host_identity = host;
+    peer.cores = cores;
+    peer.interfaces = interfaces;
+    peer.spare_descriptors = spare_descriptors;
   }
-  return Directory(roster, 0).topology(setting).rails;
+  return RankMap(table, 0).topology(setting).rails;
 }
 
 TEST(NumberOfRails, IsThatOfTheFewestFreeCoresUnlessItIsSet) {

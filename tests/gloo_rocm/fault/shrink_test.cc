@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <barrier>
 #include <latch>
 
@@ -173,6 +175,26 @@ TEST(Shrinking, ToAListMayBeTriedAgain) {
     has_tired.wait();
     comm.shrink_to({0, 1}).barrier();
   });
+}
+
+// The first attempt fails in the new group's barrier, where rank 1 cannot make its shared memory.
+TEST(Shrinking, ToAListThatHasFailedHalfwayWaitsForARankThatIsLateToTryAgain) {
+  Casualties group(2, {1}, {.transport = Transport::shm}, [](Communicator& comm) {
+    rlimit usual{};
+    ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &usual), 0);
+    const rlimit low{1 << 16, usual.rlim_max};
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &low), 0);
+    EXPECT_THAT([&] { comm.shrink_to({0, 1}); }, throws_saying<Error>("ulimit -f"));
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &usual), 0);
+    std::this_thread::sleep_for(1s);  // Being late is what is tested.
+    comm.shrink_to({0, 1}).barrier();
+    ::_exit(testing::Test::HasFailure() ? 1 : 0);
+  });
+  group.run([](Communicator& comm) {
+    EXPECT_THROW(comm.shrink_to({0, 1}), PeerError);
+    comm.shrink_to({0, 1}).barrier();
+  });
+  EXPECT_TRUE(group.succeeds(1));
 }
 
 TEST(Shrinking, ToABadListIsRefusedAndCostsNothing) {

@@ -291,7 +291,8 @@ TEST(Idle, CommunicatorsWakeNoThread) {
   };
   // Neither rank may wait in a call meanwhile, or it would ask the other where it is.
   std::barrier are_idle(2, [&]() noexcept {
-    EXPECT_EQ(library_threads(), 3);
+    // A thread takes its name only once it runs.
+    EXPECT_TRUE(eventually([] { return library_threads() == 3; }));
     EXPECT_TRUE(eventually([&] {
       const std::size_t before = switches();
       std::this_thread::sleep_for(1100ms);

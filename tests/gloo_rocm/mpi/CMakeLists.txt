@@ -48,7 +48,7 @@ foreach(mpi openmpi mpich)
     continue()
   endif()
 
-  add_executable(${mpi}_test from_mpi_test.cc main.cc mpi_store_test.cc ${sources})
+  add_executable(${mpi}_test from_mpi_test.cc main.cc ${sources})
   gloo_rocm_configure_test(${mpi}_test)
   target_link_libraries(${mpi}_test PRIVATE gloo_rocm_objects gloo_rocm_hip_loader)
   if(mpi STREQUAL own_mpi)
@@ -70,5 +70,5 @@ endforeach()
 
 # Over TCP, even a small message waits until both of its ranks have called MPI to connect.
 if(TARGET openmpi_test)
-  gloo_rocm_add_mpi_test(mpi.openmpi_tcp openmpi OMPI_MCA_btl=self,tcp GTEST_FILTER=-*RunningOut*)
+  gloo_rocm_add_mpi_test(mpi.openmpi_tcp openmpi OMPI_MCA_btl=self,tcp)
 endif()

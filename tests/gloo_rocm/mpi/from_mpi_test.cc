@@ -5,9 +5,20 @@
 #include <vector>
 
 #include "gloo_rocm/mpi.h"
+#include "support/socket.h"
 #include "tests/fixtures/scoped_environment.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/mpi/world.h"
+
+namespace {
+bool breaks_broadcasts = false;
+}
+
+// MPI's profiling interface lets a test make a call fail for real, with a root that does not exist.
+int MPI_Ibcast(void* buffer, int count, MPI_Datatype datatype, int root, MPI_Comm comm,
+               MPI_Request* request) {
+  return PMPI_Ibcast(buffer, count, datatype, breaks_broadcasts ? 99 : root, comm, request);
+}
 
 namespace gloo_rocm {
 namespace {
@@ -102,13 +113,10 @@ TEST(FromMpi, TheCallersMessagesAreLeftAlone) {
   EXPECT_EQ(is_any_left, 0);
 }
 
-TEST(FromMpi, TheDuplicateIsFreedAndTheErrorHandlerStays) {
+TEST(FromMpi, TheErrorHandlerStays) {
   const Split comm;
   const WatchedHandler handler(comm);
-  const Duplicates duplicates(comm);
-  const Communicator group = from_mpi(comm);
-  EXPECT_EQ(duplicates.made, 1);
-  EXPECT_EQ(duplicates.freed, 1);
+  EXPECT_EQ(from_mpi(comm).size(), 4);
 }
 
 TEST(FromMpi, OptionsMayRepeatTheCommunicatorButNotContradictIt) {
@@ -137,23 +145,36 @@ TEST(FromMpi, NullAndIntercommunicatorsAreRefused) {
 
 TEST(FromMpi, RanksThatDisagreeAllSaySoAndLeaveNothingBehind) {
   const Split comm;
-  const Duplicates duplicates(comm);
-  // Rank 0 turns all away at the first of these, which is often before the last has applied.
+  // Rank 0 turns all away at the first of these, which is often before the last has joined.
   EXPECT_THAT([&] { from_mpi(comm, {.timeout = 20s, .ordered = rank_in() != 0}); },
               throws_saying<MismatchError>("of 4 could not start: rank 0", "ordered"));
-  EXPECT_EQ(duplicates.freed, 1);
+  EXPECT_EQ(from_mpi(comm).size(), 4);
+}
+
+TEST(FromMpi, ARankThatCannotListenIsNamedToAll) {
+  const Split comm;
+  const Descriptor taken = listen_on(Endpoint::parse("127.0.0.1", 0).value());
+  const std::string port = std::to_string(Endpoint::of_socket(taken.get()).port());
+  for (const int culprit : {0, 2}) {
+    if (rank_in() == culprit) {
+      EXPECT_THAT([&] { from_mpi(comm, {.ports = port}); }, throws_saying<Error>("no port from"));
+    } else {
+      EXPECT_THAT([&] { from_mpi(comm); },
+                  throws_saying<PeerError>("rank " + std::to_string(culprit) + " failed: no port"));
+    }
+  }
 }
 
 TEST(FromMpi, AFailureInMpiIsThrownInMpisWords) {
   const Split comm;
   const WatchedHandler handler(comm);
-  Duplicates duplicates(comm);
-  duplicates.verdict = MPI_ERR_OTHER;
+  breaks_broadcasts = true;
   std::array<char, MPI_MAX_ERROR_STRING> words{};
   int length = 0;
-  MPI_Error_string(MPI_ERR_OTHER, words.data(), &length);
+  MPI_Error_string(MPI_ERR_ROOT, words.data(), &length);
   EXPECT_THAT([&] { from_mpi(comm); },
-              throws_saying<Error>("of 4 could not start: MPI_Comm_idup failed", words.data()));
+              throws_saying<Error>("of 4 could not start: MPI_Ibcast failed", words.data()));
+  breaks_broadcasts = false;
 }
 
 TEST(FromMpi, TheWorldKeepsItsErrorHandler) {
@@ -164,31 +185,9 @@ TEST(FromMpi, TheWorldKeepsItsErrorHandler) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
-// This one fails late, and Open MPI takes it to the fatal handler of MPI_COMM_WORLD.
-TEST(FromMpi, RunningOutOfCommunicatorsIsThrown) {
-#if defined(OPEN_MPI) && (defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__))
-  GTEST_SKIP() << "a sanitizer takes too long over Open MPI's 65,000 communicators";
-#endif
-  constexpr std::size_t kMost = 1 << 17;
-  const Split alone(rank_in());
-  if (rank_in() == 0) {
-    MPI_Comm_set_errhandler(alone, MPI_ERRORS_RETURN);
-    std::vector<MPI_Comm> hoard;
-    for (MPI_Comm next{}; hoard.size() < kMost && MPI_Comm_dup(alone, &next) == MPI_SUCCESS;) {
-      hoard.push_back(next);
-    }
-    MPI_Comm_set_errhandler(alone, MPI_ERRORS_ARE_FATAL);
-    if (hoard.size() < kMost) {
-      EXPECT_THAT([&] { from_mpi(alone); }, throws_saying<Error>("MPI_Comm_idup failed"));
-    }
-    for (MPI_Comm& comm : hoard) MPI_Comm_free(&comm);
-    if (hoard.size() == kMost) GTEST_SKIP() << "this MPI has too many communicators to run out";
-  }
-}
-
 TEST(FromMpi, ARankThatNeverCallsIsATimeout) {
   const ScopedEnvironment environment({{"GLOO_ROCM_TIMEOUT", "50ms"}});
-  // Freeing it with its duplication pending has Open MPI 4 write to freed memory in MPI_Finalize.
+  // It must not be freed with a collective pending.
   MPI_Comm comm = Split().release();
   const WatchedHandler handler(comm);
   if (rank_in() != 3) {

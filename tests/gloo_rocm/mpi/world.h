@@ -58,42 +58,4 @@ class Split {
   MPI_Comm comm_ = MPI_COMM_NULL;
 };
 
-/// Counts the duplicates of a communicator as they come and go, by an attribute that they inherit.
-class Duplicates {
- public:
-  explicit Duplicates(MPI_Comm comm) : comm_(comm) {
-    MPI_Comm_create_keyval(copy, forget, &key_, this);
-    MPI_Comm_set_attr(comm, key_, nullptr);
-  }
-  Duplicates(const Duplicates&) = delete;
-  Duplicates& operator=(const Duplicates&) = delete;
-  ~Duplicates() {
-    MPI_Comm_delete_attr(comm_, key_);
-    MPI_Comm_free_keyval(&key_);
-  }
-
-  int made = 0;
-  int freed = 0;
-
-  /// What the attribute's callback tells MPI when a duplicate is made.
-  int verdict = MPI_SUCCESS;
-
- private:
-  static int copy(MPI_Comm, int, void* state, void* in, void* out, int* is_copied) {
-    auto& self = *static_cast<Duplicates*>(state);
-    *static_cast<void**>(out) = in;
-    *is_copied = self.verdict == MPI_SUCCESS ? 1 : 0;
-    self.made += *is_copied;
-    return self.verdict;
-  }
-
-  static int forget(MPI_Comm, int, void*, void* state) {
-    ++static_cast<Duplicates*>(state)->freed;
-    return MPI_SUCCESS;
-  }
-
-  MPI_Comm comm_;
-  int key_ = MPI_KEYVAL_INVALID;
-};
-
 }  // namespace gloo_rocm

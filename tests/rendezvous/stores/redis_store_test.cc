@@ -1,5 +1,5 @@
 // Against a real redis-server, which each test starts on loopback.
-#include "rendezvous/stores/redis_protocol.h"
+#include "rendezvous/stores/redis_store.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -24,10 +24,10 @@ class RedisStore : public testing::Test {
   }
 
   /// Talks to the server past the store.
-  redis::Reply tell(std::initializer_list<std::string_view> command) const {
+  RedisReply tell(std::initializer_list<std::string_view> command) const {
     for (const Deadline deadline = ample();; sleep_for(1ms, deadline)) {
       try {
-        return redis::call({connect_to(port_.endpoint(), deadline).get(), deadline}, command);
+        return call_redis({connect_to(port_.endpoint(), deadline).get(), deadline}, command);
       } catch (const ConnectionError&) {
         if (deadline.has_passed()) throw;
       }

@@ -1,13 +1,13 @@
-#include "rendezvous/stores/tcp_store_protocol.h"
+#include "rendezvous/stores/tcp_store.h"
+
+#include "tests/control/blocking.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
 namespace {
 
 using namespace std::chrono_literals;
-using tcp_store::Hello;
-using tcp_store::Request;
-using tcp_store::Verb;
+using Verb = StoreRequest::Verb;
 
 class TcpStoreTest : public testing::Test {
  protected:
@@ -25,18 +25,26 @@ class TcpStoreTest : public testing::Test {
     return WireWriter().put(message).bytes();
   }
 
+  Connector::Target query(const StoreRequest& request, const StoreAccess& access = {}) const {
+    Connector::Target target = tcp_store_query(access, request);
+    target.routes = {port_.endpoint()};
+    return target;
+  }
+
+  // Sends a request, and leaves its reply unread.
+  Connection stall_after(const StoreRequest& request) const {
+    Connector::Target target = query(request);
+    target.longest_reply = 0;
+    return connect(target);
+  }
+
   // As a client without a secret sends it.
-  static std::string sealed(const std::string& message) { return framed(Seal().close(message)); }
-
-  static std::string future_greeting() {
-    return WireWriter().put(tcp_store::kMagic).put<std::uint32_t>(99).bytes();
+  std::string hello() const {
+    const Connector::Target target = query({});
+    return framed(target.hello.sign(target.token));
   }
 
-  // Whether the server hangs up, whatever it says first.
-  static bool is_dropped(const Descriptor& socket) {
-    pollfd event{socket.get(), POLLRDHUP, 0};
-    return wait_for({&event, 1}, Deadline::after(5s));
-  }
+  static bool is_dropped(const Descriptor& socket) { return is_closed_soon(socket.get()); }
 
   ReservedPort port_;
 };
@@ -100,9 +108,9 @@ TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
   const Descriptor listener = listen_on(port_.endpoint());
   auto server = in_background([&] {
     wait_until_ready(listener.get(), POLLIN, ample());
-    Descriptor socket = accept_waiting(listener.get());
-    send_message(socket.get(), future_greeting(), ample());
-    return socket;
+    Connection connection(accept_waiting(listener.get()));
+    connection.send(HelloReply{.version = 99}.encode());
+    return connection;
   });
   EXPECT_THAT([&] { open(1)->wait("key", kAmple); }, throws_saying<MismatchError>("version 99"));
   server.get();
@@ -110,41 +118,38 @@ TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
 
 TEST_F(TcpStoreTest, AClientOfAnotherVersionIsToldOursAndDropped) {
   const auto server = open(0);
-  const Descriptor client = call(framed(future_greeting()));
-  EXPECT_EQ(Hello::decode(receive_message(client.get(), 64, ample())).version, 3U);
-  EXPECT_TRUE(is_dropped(client));
+  Connection client = send_hello(port_.endpoint(), {}, {.version = 99});
+  EXPECT_EQ(HelloReply::decode(await_message(client)).version, 5U);
+  EXPECT_TRUE(is_closed_soon(client.socket()));
 }
 
 TEST_F(TcpStoreTest, JunkIsDroppedAndServiceGoesOn) {
   const auto server = open(0);
   server->set("key", "value");
-  const std::string hello = sealed(Hello().encode());
   for (const std::string& junk :
        {std::string("GET / HTTP/1.1\r\n\r\n"), framed(""), framed("not the magic"),
-        hello + "\xff\xff\xff\xff", hello + framed("cut"),
-        hello + sealed(Request{Verb{77}, "key"}.encode())}) {
+        hello() + "\xff\xff\xff\xff", hello() + framed("cut")}) {
     EXPECT_TRUE(is_dropped(call(junk))) << junk;
   }
+  EXPECT_THROW(connect(query({Verb{77}, "key"})), ConnectionError);
   EXPECT_EQ(open(1)->get("key"), "value");
 }
 
 TEST_F(TcpStoreTest, StalledClientsDelayNeitherOthersNorTheEnd) {
   auto server = open(0);
   server->set("large", std::string(8 << 20, 'x'));
-  const std::string hello = sealed(Hello().encode());
-  const Descriptor stalled[] = {call(""), call(hello.substr(0, 7)),
-                                call(hello + sealed(Request{Verb::get, "large"}.encode())),
-                                call(hello + sealed(Request{Verb::wait, "key", "", 1h}.encode()))};
+  const Descriptor stalled[] = {call(""), call(hello().substr(0, 7)), call(hello())};
+  const Connection unread = stall_after({Verb::get, "large"});
   const auto start = Clock::now();
   const auto client = open(1);
   client->set("other", "value");
   EXPECT_EQ(client->get("other"), "value");
   server.reset();
   EXPECT_LT(Clock::now() - start, 5s);
-  EXPECT_TRUE(is_dropped(stalled[3]));
+  EXPECT_TRUE(is_dropped(stalled[2]));
 }
 
-TEST_F(TcpStoreTest, MoreClientsThanItKeepsTakeTurnsAndLoseNothing) {
+TEST_F(TcpStoreTest, MoreClientsThanItServesAtOnceLoseNothing) {
   constexpr int kClients = 40;
   const auto server = open(0);
   std::vector<std::future<std::string>> clients;
@@ -164,35 +169,37 @@ TEST_F(TcpStoreTest, ACrowdOfStalledClientsMakesRoom) {
   const auto server = open(0);
   server->set("key", "value");
   std::vector<Descriptor> stalled(20);
-  for (Descriptor& socket : stalled) socket = call(sealed(Hello().encode()));
+  for (Descriptor& socket : stalled) socket = call(hello());
   EXPECT_EQ(open(1)->get("key"), "value");
   EXPECT_TRUE(is_dropped(stalled.front()));
 }
 
 TEST_F(TcpStoreTest, WithASecretARequestIsGoodOnceAndOnItsOwnConnection) {
-  const Seal secret("secret");
-  const auto server = open_store(port_.url(), 0, kAmple, {JobKey::of_secret("secret")});
-  const Hello own{.nonce = "nonce"};
-  const std::string hello = framed(tcp_store::seal_of_hellos(secret).close(own.encode()));
-  const Descriptor client = call(hello);
-  const WireReader answer = receive_message(client.get(), tcp_store::kMaxGreeting, ample());
-  tcp_store::Dialogue dialogue(secret, own, Hello::decode(answer));
-  dialogue.open(answer);
-  const std::string request = framed(dialogue.close(Request{Verb::set, "key", "old"}.encode()));
-  send_all(client.get(), request, ample());
-  dialogue.open(receive_message(client.get(), 1024, ample()));
+  const StoreAccess access{JobKey::of_secret("secret")};
+  const auto server = open_store(port_.url(), 0, kAmple, access);
+  const Connector::Target original = query({Verb::set, "key", "old"}, access);
+  Connection client = send_hello(port_.endpoint(), original.token, original.hello);
+  const HmacKey session =
+      session_key(original.token, original.hello, HelloReply::decode(await_message(client)));
+  client.start_signing(session, /*is_client=*/true);
+  client.send(original.request);
+  await_message(client);
   EXPECT_EQ(server->get("key"), "old");
 
   server->set("key", "new");
-  send_all(client.get(), request, ample());
-  EXPECT_TRUE(is_dropped(client));
-  EXPECT_TRUE(is_dropped(call(hello + request)));
-  EXPECT_TRUE(is_dropped(call(hello + sealed(Request{Verb::remove, "key"}.encode()))));
+  EXPECT_TRUE(is_closed_soon(client.socket()));
+  for (const HmacKey& key : {session, HmacKey()}) {
+    Connection replay = send_hello(port_.endpoint(), original.token, original.hello);
+    replay.start_signing(key, /*is_client=*/true);
+    replay.send(original.request);
+    EXPECT_TRUE(is_closed_soon(replay.socket()));
+  }
   EXPECT_EQ(server->get("key"), "new");
 }
 
 TEST_F(TcpStoreTest, WithASecretAServerThatCannotProveItIsNotBelieved) {
-  const std::jthread server = impostor(port_.endpoint(), sealed(Hello{.nonce = "nonce"}.encode()));
+  const HelloReply reply{HelloReply::Code::accept, TcpStoreService({}).config().info, "nonce"};
+  const std::jthread server = impostor(port_.endpoint(), framed(HmacKey().sign(reply.encode())));
   EXPECT_THAT(
       [&] {
         open_store(port_.url(), 1, kAmple, {JobKey::of_secret("secret")})->wait("key", kAmple);
@@ -275,7 +282,7 @@ TEST_F(TcpStoreOnOddHosts, ASecondRank0OnAnotherHostUsesTheRealStore) {
     const auto second = open("node7", 0);
     EXPECT_EQ(second->get("key"), "real");
     second->set("key", "second");
-    EXPECT_EQ(real->get("key"), "second");
+    EXPECT_EQ(open("10.0.0.1", 1)->get("key"), "second");
   });
 }
 

@@ -36,7 +36,7 @@ TEST_F(RealTorch, BothOfItsServersConform) {
   });
 }
 
-// In the first attempt rank 1 dies, and the agent kills rank 0 with its invitation in the store.
+// In the first attempt rank 1 dies, and the agent kills rank 0 with its unique ID in the store.
 TEST_F(RealTorch, TorchrunStartsAndRestartsAProgramWithNoSettings) {
   on_own_host([&] {
     const ScopedEnvironment environment({{"GLOO_SOCKET_IFNAME", ""}, {"GLOO_ROCM_TIMEOUT", "30"}});
@@ -52,15 +52,7 @@ TEST(TorchStore, WhatIsNotOneIsNamedByTheDeadline) {
   const auto wait = [&] { open_store(TorchStoreUrl{port.url()}, 0, 20ms)->wait("key", kAmple); };
   EXPECT_THAT(wait, throws_saying<TimeoutError>("torchrun", port.endpoint().text(), "refused"));
   const auto web_server = impostor(port.endpoint(), "HTTP/1.1 400 Bad Request\r\n\r\n");
-  EXPECT_THAT(wait, throws_saying<TimeoutError>("not a PyTorch store"));
-}
-
-// Like PyTorch 1.13, this one gives no answer to the greeting but does count its keys.
-TEST(TorchStore, AnOldOneIsRefusedAtOnceWithTheRemedy) {
-  const ReservedPort port;
-  const auto old = impostor(port.endpoint(), std::string("\x03\0\0\0\0\0\0\0", 8));
-  EXPECT_THAT([&] { open_store(TorchStoreUrl{port.url()}, 0, kAmple)->wait("key", kAmple); },
-              throws_saying<Error>("older than 2.2", "GLOO_ROCM_STORE"));
+  EXPECT_THAT(wait, throws_saying<TimeoutError>("not a PyTorch store", "2.2 or later"));
 }
 
 }  // namespace

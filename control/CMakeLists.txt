@@ -1,0 +1,2 @@
+target_sources(gloo_rocm_objects PRIVATE connection.cc connector.cc event_loop.cc handshake.cc
+                                         hmac.cc listen_config.cc listener.cc peer_info.cc rpc.cc)

@@ -1,0 +1,171 @@
+#include "control/connector.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+// How long a route that has been sent the Hello holds up the next.
+constexpr std::chrono::milliseconds kTimeToAnswer{250};
+
+// How often a route is tried again after its listener has run out of room.
+constexpr int kMostRetries = 100;
+
+}  // namespace
+
+Connector::Connector(EventLoop& loop, Target target, std::function<void()> on_done)
+    : Handler(loop),
+      target_(std::move(target)),
+      on_done_(std::move(on_done)),
+      next_hello_(Deadline::after(target_.head_start)) {
+  for (const Endpoint& route : target_.routes) {
+    Attempt& attempt = attempts_.emplace_back(Attempt{route});
+    guard(attempt, [&] { attempt.connection = Connection(start_connecting(route)); });
+  }
+}
+
+// A ConnectionError ends this attempt and no other.
+void Connector::guard(Attempt& attempt, const std::function<void()>& action) try {
+  action();
+} catch (const ConnectionError& error) {
+  attempt.is_refused = error.cause() == ConnectionError::Cause::refused;
+  attempt.is_dropped = attempt.stage >= Attempt::Stage::hello_sent;
+  attempt.error = concat(attempt.is_dropped ? "connected, but not let in: " : "", error.what());
+  attempt.stage = Attempt::Stage::failed;
+  attempt.connection = {};
+}
+
+void Connector::advance() noexcept {
+  if (is_done_) return;
+  try {
+    if (!step()) return;
+  } catch (const std::exception&) {
+    own_error_ = std::current_exception();
+  }
+  is_done_ = true;
+  for (Attempt& attempt : attempts_) attempt.connection = {};
+  if (on_done_) std::exchange(on_done_, {})();
+}
+
+// True once there is nothing more to wait for.
+bool Connector::step() {
+  using enum Attempt::Stage;
+  bool are_earlier_failed = true;
+  for (Attempt& attempt : attempts_) {
+    if (attempt.stage == failed) continue;
+    guard(attempt, [&] {
+      if (attempt.stage == connecting && is_ready(attempt.connection.socket(), POLLOUT)) {
+        finish_connecting(attempt.connection.socket(), attempt.route);
+        attempt.stage = connected;
+      }
+      if (attempt.stage == connected && (are_earlier_failed || next_hello_.has_passed())) {
+        attempt.connection.send(target_.hello.sign(target_.token));
+        attempt.stage = hello_sent;
+        next_hello_ = Deadline::after(kTimeToAnswer);
+      }
+      if (has_succeeded(attempt)) connection_ = std::move(attempt.connection);
+    });
+    if (connection_) return true;
+    are_earlier_failed = are_earlier_failed && attempt.stage == failed;
+    if (!accepted_route_) continue;
+    // The other routes no longer matter, not even to the error message.
+    std::swap(attempts_.front(), attempt);
+    attempts_.erase(attempts_.begin() + 1, attempts_.end());
+    return attempts_.front().stage == failed || target_.deadline.has_passed();
+  }
+  if (target_.connect_deadline.has_passed()) {
+    if (!is_any_connected()) return true;
+    target_.connect_deadline = Deadline::never();
+  }
+  return are_earlier_failed || target_.deadline.has_passed();
+}
+
+// Goes on with an attempt that has sent its Hello.
+bool Connector::has_succeeded(Attempt& attempt) {
+  if (attempt.stage == Attempt::Stage::hello_sent) {
+    if (target_.hello.purpose == Purpose::notice) return attempt.connection.flush();
+    read_hello_reply(attempt);
+  }
+  if (attempt.stage != Attempt::Stage::confirmed) return false;
+  if (target_.longest_reply == 0) return attempt.connection.flush();
+  reply_ = attempt.connection.receive(target_.longest_reply);
+  return reply_.has_value();
+}
+
+void Connector::read_hello_reply(Attempt& attempt) {
+  const std::optional<WireReader> message = attempt.connection.receive(kLongestHello);
+  if (!message) return;
+  const HelloReply reply = HelloReply::decode(*message);
+  if (reply.code == HelloReply::Code::retry) {
+    if (++attempt.retries > kMostRetries) throw ConnectionError("it has no room");
+    attempt.stage = Attempt::Stage::connecting;
+    attempt.connection = {};  // First, because this may be the last descriptor.
+    attempt.connection = Connection(start_connecting(attempt.route));
+    return;
+  }
+  const HmacKey session = session_key(target_.token, target_.hello, reply);
+  if (reply.code != HelloReply::Code::accept || !session.verify(message->bytes()) ||
+      !target_.token.admits_user(attempt.connection.socket())) {
+    rejection_ = reply;
+    throw ConnectionError("it has another secret");
+  }
+  attempt.connection.start_signing(session, /*is_client=*/true);
+  attempt.connection.send(target_.request);
+  attempt.stage = Attempt::Stage::confirmed;
+  accepted_route_ = attempt.route;
+  target_.connect_deadline = Deadline::never();
+}
+
+Deadline Connector::watch(std::vector<pollfd>& events) const {
+  if (is_done_) return Deadline::never();
+  Deadline due = std::min(target_.deadline, target_.connect_deadline);
+  for (const Attempt& attempt : attempts_) {
+    if (attempt.stage == Attempt::Stage::connecting) {
+      events.push_back({attempt.connection.socket(), POLLOUT, 0});
+    } else if (attempt.stage == Attempt::Stage::connected) {
+      due = std::min(due, next_hello_);
+    } else {
+      attempt.connection.watch(events);
+    }
+  }
+  return due;
+}
+
+void Connector::finish(EventLoop::Lock& lock) {
+  wait(lock, Deadline::never(), [this] { return is_done_; });
+}
+
+Connection Connector::take() {
+  if (own_error_) std::rethrow_exception(own_error_);
+  if (connection_) return std::move(connection_);
+  throw ConnectionError(join(attempts_, "; ", [](const Attempt& attempt) {
+    return concat(attempt.route.text(), ": ",
+                  attempt.stage == Attempt::Stage::failed       ? attempt.error
+                  : attempt.stage == Attempt::Stage::connecting ? "no answer in time"
+                                                                : "connected, but no answer");
+  }));
+}
+
+WireReader Connector::take_reply() {
+  if (!reply_) take();
+  return std::move(reply_).value();
+}
+
+bool Connector::is_any_connected() const {
+  return std::ranges::any_of(attempts_, [](const Attempt& attempt) {
+    return attempt.stage != Attempt::Stage::connecting && attempt.stage != Attempt::Stage::failed;
+  });
+}
+
+bool Connector::was_refused() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_refused) && !is_any_connected();
+}
+
+bool Connector::was_dropped() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_dropped);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,99 @@
+// The one thread of a process that serves all control traffic: the bootstrap, the built-in store,
+// the set-up of links and the handling of failures. A rank therefore answers its peers whatever its
+// own threads are doing. The thread touches no payload and runs no user's code, and it sleeps
+// unless a socket or a timer has work for it.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "support/deadline.h"
+#include "support/notifier.h"
+
+namespace gloo_rocm {
+
+class Handler;
+
+class EventLoop {
+ public:
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  ~EventLoop();
+
+  /// Other threads hold this lock while they make, use or destroy a handler.
+  using Lock = std::unique_lock<std::mutex>;
+  Lock lock() { return Lock(mutex_); }
+
+  /// Runs `action`, which may block, without the lock. The lock is held again even if it throws.
+  template <class Action>
+  static auto unlocked(Lock& lock, Action action) {
+    lock.unlock();
+    const std::unique_ptr<Lock, void (*)(Lock*)> relock(&lock, [](Lock* held) { held->lock(); });
+    return action();
+  }
+
+  /// Returns once the sockets of all destroyed handlers are really closed. The kernel keeps a
+  /// socket open for as long as poll() is looking at it.
+  void sync(Lock& lock);
+
+ private:
+  friend class Handler;
+
+  struct Entry {
+    Handler* handler;  // Null once the handler is destroyed.
+    Deadline due = Deadline::passed();
+    std::size_t first_event = 0;
+    std::size_t end_of_events = 0;
+  };
+
+  void run();
+  void dispatch(const std::vector<pollfd>& events);
+  Deadline watch(std::vector<pollfd>& events);
+
+  std::mutex mutex_;
+  std::condition_variable has_woken_;
+  std::uint64_t wake_ups_ = 0;
+  bool is_stopping_ = false;
+  std::list<Entry> entries_;
+  Notifier notifier_;
+  std::thread thread_;
+};
+
+/// A state machine that the loop drives for as long as the object exists, always under the loop's
+/// lock. A handler never blocks, and may destroy itself or another handler in advance().
+class Handler {
+ public:
+  explicit Handler(EventLoop& loop);
+  Handler(const Handler&) = delete;
+  Handler& operator=(const Handler&) = delete;
+  virtual ~Handler();
+
+  EventLoop& loop() const { return loop_; }
+
+  /// Has the loop call advance() soon, as it does for a new handler.
+  void wake() noexcept;
+
+  /// For other threads: sleeps until `is_done` holds (true) or the deadline passes (false). The
+  /// condition is checked after each advance().
+  bool wait(EventLoop::Lock& lock, Deadline deadline, const std::function<bool()>& is_done);
+
+ private:
+  friend class EventLoop;
+
+  /// Does all that can be done without waiting.
+  virtual void advance() noexcept {}
+
+  /// Adds the events after which to call advance(), and returns when to call it anyway.
+  virtual Deadline watch(std::vector<pollfd>& /*events*/) const { return Deadline::never(); }
+
+  EventLoop& loop_;
+  EventLoop::Entry& entry_;
+  std::condition_variable has_advanced_;
+};
+
+}  // namespace gloo_rocm

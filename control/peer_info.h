@@ -1,0 +1,60 @@
+// What the ranks of a group know about each other.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "control/handshake.h"
+#include "support/endpoint.h"
+#include "support/wire.h"
+
+namespace gloo_rocm {
+
+struct PeerInfo {
+  std::string host_name;
+  std::string host_identity;
+  std::int32_t pid = 0;
+
+  /// Where the rank listens for TCP.
+  std::vector<Endpoint> endpoints;
+
+  /// Where other hosts reach the rank through NAT.
+  std::vector<Endpoint> advertised;
+
+  /// The name of the rank's Unix socket; empty if the rank offers no shared memory.
+  std::string local_name;
+
+  /// How many of the first `endpoints` are on separate interfaces that the user has named.
+  std::uint8_t interfaces = 0;
+
+  /// How many cores the rank can use without taking any from another rank. Rank 0 works this out.
+  std::uint8_t cores = 1;
+
+  /// How many descriptors each group of the rank may spend on further rails.
+  std::uint8_t spare_descriptors = UINT8_MAX;
+
+  /// Whether the rank's host has more ranks than cores.
+  bool is_oversubscribed() const { return cores == 0; }
+};
+
+/// The outcome of the bootstrap.
+struct PeerTable {
+  Token token;
+  std::vector<PeerInfo> peers;  ///< By rank.
+};
+
+void write_peer(WireWriter& writer, const PeerInfo& peer);
+PeerInfo read_peer(WireReader& reader);
+
+/// "rank 3 (node7, pid 4121)".
+std::string describe(int rank, const PeerInfo& peer);
+
+/// "rank 3" or "ranks 3, 5 and 6", cut short if there are many.
+std::string describe_ranks(const std::vector<int>& ranks);
+
+/// The endpoints of `target` that are worth trying from `origin`'s host, best first. Each
+/// rail prefers the next of the target's named interfaces.
+std::vector<Endpoint> routes_to(const PeerInfo& target, const PeerInfo& origin, int rail = 0);
+
+}  // namespace gloo_rocm

@@ -1,0 +1,161 @@
+#include "gloo_rocm/fault/propagation.h"
+
+#include <utility>
+
+namespace gloo_rocm {
+
+ErrorPropagation::ErrorPropagation(EventLoop& loop, Listener* listener, const RankMap& ranks,
+                                   const FlightRecorder& recorder, std::function<void()> on_change)
+    : Handler(loop),
+      listener_(listener),
+      ranks_(ranks),
+      recorder_(recorder),
+      on_change_(std::move(on_change)) {}
+
+void ErrorPropagation::add_neighbour(int peer) {
+  constexpr std::size_t kMostNeighboursTold = 32;
+  if (neighbours_.size() < kMostNeighboursTold) neighbours_.insert(peer);
+}
+
+void ErrorPropagation::abort(const std::exception_ptr& cause) noexcept {
+  fail(suspicion_ ? suspicion_ : cause);
+  publish(first_);
+}
+
+void ErrorPropagation::abort_quietly(const std::exception_ptr& cause) {
+  if (!suspicion_ && !has_failed()) suspect(cause);
+  publish({has_failed() ? first_.cause : suspicion_});
+}
+
+// A peer that answers a query after closing its link has not died, so the message must not say so.
+void ErrorPropagation::on_link_error(const LinkError& broken) {
+  const int peer = broken.peer;
+  suspect(std::make_exception_ptr(RemoteError::peer(peer, ranks_.name(peer), " ", broken.what())));
+  if (!broken.is_closed) return;
+  const auto on_reply = [this, peer](Rpc::Reply& reply) {
+    if (reply.outcome == RpcOutcome::answered && reply.body.get<bool>()) {
+      suspicion_ = std::make_exception_ptr(RemoteError::peer(peer, ranks_.name(peer),
+                                                             " is alive, but its link to ",
+                                                             ranks_.own_name(), " has been cut"));
+    }
+    return true;
+  };
+  query_of_suspect_.emplace(loop(), std::vector{peer},
+                            query_rpc(ranks_, WireWriter().put(Topic::status), on_reply));
+}
+
+void ErrorPropagation::suspect(const std::exception_ptr& cause) {
+  suspicion_ = cause;
+  suspicion_due_ = Deadline::after(timers::kNoticeGrace);
+  wake();
+}
+
+// The suspect may have left because it has seen a death through another communicator.
+void ErrorPropagation::advance() noexcept try {
+  if (!suspicion_due_.has_passed()) return;
+  suspicion_due_ = Deadline::never();
+  query_of_suspect_.reset();
+  if (!end_of_blame_on_death_.has_passed()) throw ranks_.loss_of(*dead_rank_);
+  fail(suspicion_);
+} catch (const std::exception&) {
+  fail(std::current_exception());
+}
+
+void ErrorPropagation::on_timeout(const CallTimeout& timeout) {
+  if (has_failed()) return;
+  suspicion_ = std::make_exception_ptr(RemoteError::timeout(timeout.what(), timeout.awaited));
+  diagnose(recorder_.read(), timeout);
+}
+
+void ErrorPropagation::probe() noexcept try {
+  if (diagnosis_ || has_failed()) return;
+  RankStatus status = recorder_.read();
+  if (status.is_in_call && !status.awaited.empty()) diagnose(std::move(status), std::nullopt);
+} catch (const std::exception&) {
+  return;  // The next probe may have the memory.
+}
+
+void ErrorPropagation::diagnose(RankStatus status, std::optional<CallTimeout> timeout) {
+  diagnosis_.emplace(loop(), ranks_, std::move(status), dead_rank_, std::move(timeout), [this] {
+    try {
+      diagnosis_->throw_finding();
+      diagnosis_.reset();
+    } catch (const std::exception&) {
+      fail(std::current_exception());
+    }
+  });
+}
+
+void ErrorPropagation::on_notice(const RemoteError& error, std::uint32_t sequence) {
+  adopt({std::make_exception_ptr(error), sequence});
+}
+
+void ErrorPropagation::on_peer_death(int job_rank) {
+  if (dead_rank_) return;
+  dead_rank_ = ranks_.rank_of(job_rank);
+  if (!dead_rank_) return;
+  end_of_blame_on_death_ = Deadline::after(timers::kBlameOnDeath);
+  health_.dead_rank = dead_rank_;
+  on_change_();
+  if (!suspicion_) diagnosis_.reset();
+  probe();
+}
+
+void ErrorPropagation::on_all_peers_gone() {
+  if (dead_rank_ || ranks_.group().size == 1) return;
+  health_.dead_rank = ranks_.group().at(1);
+  on_change_();
+}
+
+// The rank that has found the error tells all others, and so does rank 0, in case two ranks have no
+// route to each other. Every other rank tells its neighbours, which might otherwise see it leave
+// and blame it before the first notice has come.
+void ErrorPropagation::adopt(FirstError error) noexcept {
+  if (has_failed()) return;
+  first_ = std::move(error);
+  diagnosis_.reset();
+  try {
+    const Group group = ranks_.group();
+    const RemoteError remote = as_remote();
+    WireWriter body;
+    remote.write(
+        body.put(Topic::error).put(first_.sequence.value_or(recorder_.read().next_sequence())));
+    const bool tells_all = !remote.is_forwarded() || group.rank == 0;
+    notices_.emplace(
+        loop(), tells_all ? group.others() : std::vector(neighbours_.begin(), neighbours_.end()),
+        notice_rpc(ranks_, body, [this] {
+          spare_descriptors_.reset();
+          notices_.reset();
+          publish(first_);
+        }));
+    // This rank's own error may be that it has no descriptor left.
+    if (listener_ != nullptr && remote.blames(group.rank))
+      spare_descriptors_ = listener_->lend_spares();
+  } catch (const std::exception&) {
+    publish(first_);  // The others find out when this rank leaves.
+  }
+}
+
+RemoteError ErrorPropagation::as_remote() const try {
+  std::rethrow_exception(first_.cause);
+} catch (const RemoteError& error) {
+  return error;
+} catch (const std::exception& error) {
+  return RemoteError::peer(ranks_.group().rank, ranks_.own_name(), " failed: ", explain(error));
+}
+
+void ErrorPropagation::publish(FirstError error) noexcept {
+  health_.error = std::move(error);
+  on_change_();
+  wake();
+}
+
+std::vector<int> ErrorPropagation::late_ranks() const {
+  return has_failed() ? as_remote().late() : std::vector<int>();
+}
+
+void ErrorPropagation::flush(EventLoop::Lock& lock) {
+  wait(lock, Deadline::never(), [this] { return !notices_; });
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,220 @@
+#include "gloo_rocm/group/job.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "support/host.h"
+#include "support/thread.h"
+#include "transport/factory.h"
+
+namespace gloo_rocm {
+namespace {
+
+using std::chrono::milliseconds;
+
+// The listener's. With them, a rank that has run out can hear a few peers at once and tell them.
+constexpr std::size_t kSpareDescriptors = Listener::kMostIncomplete + 3;
+
+// A process may have many groups, so each gets a small part of the limit.
+std::uint8_t descriptors_for_rails() {
+  constexpr rlim_t kParts = 32;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<std::uint8_t>(std::min<rlim_t>(limit.rlim_cur / kParts, UINT8_MAX));
+}
+
+// Whether the group at `path` is the whole job, or comes of a shrink.
+bool is_made_without_barrier(std::string_view path) {
+  const std::size_t slash = path.rfind('/');
+  return path.empty() || (slash != path.npos && path.substr(slash + 1).starts_with(kShrunk));
+}
+
+}  // namespace
+
+// Settings that need what was not built in have been refused already.
+Job::Job(Settings settings) : settings_(std::move(settings)) {
+  if constexpr (GLOO_ROCM_HAS_TLS) {
+    if (!settings_.credentials.is_empty()) tls_ = Tls::load(settings_.credentials);
+  }
+  loop_ = per_process<EventLoop>();
+  const EventLoop::Lock lock = loop_->lock();
+  agreements_.emplace(*loop_, static_cast<Agreements::Owner&>(*this));
+}
+
+Job::~Job() {
+  EventLoop::Lock lock = loop_->lock();
+  agreements_->wait(lock, Deadline::never(), [this] { return notices_.empty(); });
+  monitor_.reset();
+  agreements_.reset();
+  listener_.reset();
+  loop_->sync(lock);
+}
+
+PeerInfo Job::listen(const ListenConfig& config) {
+  PeerInfo self{host_name(), host_identity(), ::getpid(), {}, {}, {}};
+  self.spare_descriptors = descriptors_for_rails();
+  if (settings_.size == 1) return self;
+  ListenSockets opened = open_listen_sockets(config, settings_.rank);
+  self.endpoints = opened.endpoints;
+  self.advertised = opened.advertised;
+  self.interfaces = static_cast<std::uint8_t>(std::min(config.interfaces, kMaxRails));
+  self.local_name =
+      LinkFactory::listen_locally(settings_.transport, settings_.size, opened.sockets);
+  const EventLoop::Lock lock = loop_->lock();
+  listener_.emplace(*loop_, std::move(opened.sockets));
+  return self;
+}
+
+void Job::start(PeerTable table) {
+  const EventLoop::Lock lock = loop_->lock();
+  const RankMap& ranks = ranks_.emplace(std::move(table), settings_.rank);
+  for (int rank = 1; settings_.transport == Transport::shm && rank < settings_.size; ++rank) {
+    if (ranks.can_share_memory(0, rank)) continue;
+    throw RemoteError::mismatch("the transport is shm, but ", ranks.name(0), " and ",
+                                ranks.name(rank),
+                                " are on different hosts or in different network namespaces");
+  }
+  if (!listener_) return;
+  const auto on_death = [this](int rank) {
+    if (!dead_.contains(rank)) notify_all(*ranks_, WireWriter().put(Topic::death).put(rank));
+    on_peer_death(rank);
+  };
+  monitor_.emplace(*listener_, ranks, on_death, [this] {
+    for (const auto& [path, group] : groups_) group.errors.on_all_peers_gone();
+  });
+  listener_->serve(*this,
+                   {.token = ranks.token(), .rank = settings_.rank, .spares = kSpareDescriptors});
+}
+
+void Job::await_monitoring() {
+  EventLoop::Lock lock = loop_->lock();
+  if (!monitor_) return;
+  monitor_->wait(lock, Deadline::after(timers::kFirstMonitor),
+                 [this] { return monitor_->detector().is_settled(); });
+}
+
+void Job::stop_monitoring(const std::vector<int>& job_ranks) {
+  const EventLoop::Lock lock = loop_->lock();
+  if (monitor_) monitor_->skip(job_ranks);
+}
+
+void Job::say_goodbye() {
+  const EventLoop::Lock lock = loop_->lock();
+  if (monitor_) monitor_->say_goodbye();
+}
+
+std::vector<int> Job::agree(const RankMap& ranks, milliseconds timeout,
+                            const std::vector<int>& late) {
+  EventLoop::Lock lock = loop_->lock();
+  return agreements_->agree(lock, ranks, timeout, late);
+}
+
+std::string Job::await_members(const RankMap& ranks, const std::string& name,
+                               const std::vector<int>& members, milliseconds timeout) {
+  EventLoop::Lock lock = loop_->lock();
+  return agreements_->await_members(lock, ranks, name, members, timeout);
+}
+
+void Job::end_attempt(const RankMap& ranks, const std::string& name) {
+  const EventLoop::Lock lock = loop_->lock();
+  agreements_->end_attempt(ranks, name);
+}
+
+void Job::attach(GroupHooks group) {
+  const std::string& path = group.errors.ranks().path();
+  if (is_made_without_barrier(path)) once_expected_.insert(path);
+  for (const int rank : dead_) group.errors.on_peer_death(rank);
+  groups_.emplace(path, std::move(group));
+  if (listener_) listener_->wake();  // It may have deferred clients for this group.
+}
+
+// The ranks of a job, and the survivors of a shrink, do not all learn of their group at one moment.
+bool Job::is_expected(std::string path) const {
+  while (is_made_without_barrier(path) && !once_expected_.contains(path)) {
+    if (path.empty()) return true;
+    path.resize(path.rfind('/'));
+    if (groups_.contains(path)) return true;
+  }
+  return false;
+}
+
+bool Job::has_group(const std::string& path) const {
+  return groups_.contains(path) || is_expected(path);
+}
+
+// Null unless the group is attached, and the client is one of its other ranks.
+const Job::GroupHooks* Job::group_of(const Hello& hello) const {
+  const auto found = groups_.find(hello.group);
+  if (found == groups_.end()) return nullptr;
+  const auto [rank, size] = found->second.errors.ranks().group();
+  return hello.from >= 0 && hello.from < size && hello.from != rank ? &found->second : nullptr;
+}
+
+Listener::Admission Job::screen(const Hello& hello, const std::exception_ptr& shortage) {
+  using enum Listener::Admission;
+  switch (hello.purpose) {
+    case Purpose::query: return accept;
+    case Purpose::monitor:
+      return hello.from >= 0 && hello.from < settings_.size && !monitor_->has_left() ? accept
+                                                                                     : reject;
+    case Purpose::notice:
+      if (WireReader(hello.body).get<Topic>() != Topic::error) return accept;
+      break;
+    case Purpose::link: break;
+    default: return reject;
+  }
+  const GroupHooks* group = group_of(hello);
+  if (group == nullptr) return is_expected(hello.group) ? defer : reject;
+  if (hello.purpose == Purpose::notice || !shortage) return accept;
+  group->errors.fail(shortage);
+  return reject;
+}
+
+void Job::on_notice(const Hello& hello) {
+  WireReader body(hello.body);
+  const auto topic = body.get<Topic>();
+  if (topic == Topic::death) on_peer_death(body.get<int>());
+  if (topic == Topic::decision) agreements_->on_decision(hello.group, Proposal::read(body));
+  if (const GroupHooks* group = group_of(hello); group != nullptr && topic == Topic::error) {
+    const auto sequence = body.get<std::uint32_t>();
+    group->errors.on_notice(RemoteError::read(body, hello.from), sequence);
+  }
+}
+
+std::string Job::on_query(const Hello& hello, WireReader request) {
+  WireWriter reply;
+  if (request.get<Topic>() == Topic::proposal) {
+    const std::string path = request.get_string();
+    agreements_->on_proposal(path, Proposal::read(request)).write(reply);
+  } else {
+    const auto found = groups_.find(hello.group);
+    (found != groups_.end() ? found->second.errors.recorder().read() : RankStatus())
+        .write(reply.put(has_group(hello.group)));
+  }
+  return reply.bytes();
+}
+
+void Job::on_connection(const Hello& hello, Connection& connection) {
+  if (hello.purpose == Purpose::monitor) return monitor_->accept(hello.from, std::move(connection));
+  const GroupHooks* group = group_of(hello);
+  if (hello.purpose != Purpose::link || group == nullptr) return;
+  if (const auto traffic = WireReader(hello.body).get<Traffic>(); index_of(traffic) < kTraffics)
+    group->on_link(traffic, hello.from, std::move(connection));
+}
+
+void Job::notify_all(const RankMap& ranks, const WireWriter& notice) {
+  notices_.emplace_back(*loop_, ranks.group().others(), notice_rpc(ranks, notice, [this] {
+    notices_.remove_if([](const Rpc& rpc) { return rpc.is_done(); });
+    agreements_->wake();  // For the destructor.
+  }));
+}
+
+void Job::on_peer_death(int job_rank) {
+  if (job_rank < 0 || job_rank >= settings_.size || !dead_.insert(job_rank).second) return;
+  for (const auto& [path, group] : groups_) group.errors.on_peer_death(job_rank);
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,59 @@
+// How the root's unique ID reaches the other ranks: through a store, or through the caller's own
+// broadcast. Only the thread that makes the communicator uses it, without the event loop's lock.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "gloo_rocm/store.h"
+#include "rendezvous/bootstrap_protocol.h"
+
+namespace gloo_rocm {
+
+/// Every release uses this key, so that ranks of two releases find out that they differ.
+inline constexpr const char* kUniqueIdKey = "gloo_rocm.invitation";
+
+class Rendezvous {
+ public:
+  /// Who else may have used this rendezvous.
+  enum class Scope : std::uint8_t {
+    this_start,    ///< Nobody, so the unique ID is never stale.
+    this_program,  ///< The store is an object of the caller's.
+    any_job,       ///< The store has a URL.
+  };
+
+  Rendezvous(std::string description, Scope users) : name(std::move(description)), scope(users) {}
+  Rendezvous(const Rendezvous&) = delete;
+  Rendezvous& operator=(const Rendezvous&) = delete;
+  virtual ~Rendezvous() = default;
+
+  virtual void publish(const std::string& unique_id) = 0;
+
+  /// The unique ID of this rank's job, or else whatever is in its place. Empty if there is nothing
+  /// after `timeout`. The root calls it too, before it publishes, to find a second root.
+  virtual std::string fetch(std::chrono::milliseconds timeout) = 0;
+
+  /// For a rank that is waiting. Throws if the bootstrap is to end, and otherwise returns when to
+  /// call it again.
+  virtual Deadline poll() = 0;
+
+  /// Removes what this rank has written. It may be called again, but no other function may.
+  virtual void leave() {}
+
+  const std::string name;
+  const Scope scope;
+};
+
+/// `close` is called on leaving. The root leaves before any rank can go on, so a store that the
+/// root serves is closed before the next group can meet in it.
+std::unique_ptr<Rendezvous> meet_in_store(Store& store, const Participant& self, std::string name,
+                                          Rendezvous::Scope scope,
+                                          std::function<void()> close = {});
+
+/// On every rank but the root, this already waits for the broadcast.
+std::unique_ptr<Rendezvous> meet_by_broadcast(UniqueIdBroadcast& broadcast, int rank,
+                                              std::chrono::milliseconds timeout);
+
+}  // namespace gloo_rocm

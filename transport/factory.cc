@@ -1,0 +1,51 @@
+#include "transport/factory.h"
+
+#include <utility>
+
+#include "support/host.h"
+#include "support/socket.h"
+#include "transport/shm/shm.h"
+#include "transport/tcp/tcp.h"
+#include "transport/tls/tls.h"
+#include "transport/uv/uv.h"
+
+namespace gloo_rocm {
+namespace {
+
+// Settings that need a transport which was not built in have been refused already.
+std::unique_ptr<LinkProvider> make_remote_provider([[maybe_unused]] Transport transport,
+                                                   [[maybe_unused]] bool has_credentials,
+                                                   int group_size) {
+  if constexpr (GLOO_ROCM_HAS_UV) {
+    if (transport == Transport::uv) return make_uv_provider(group_size);
+  }
+  if constexpr (GLOO_ROCM_HAS_TLS) {
+    if (has_credentials && transport != Transport::tcp) return make_tls_provider(group_size);
+  }
+  return make_tcp_provider(group_size);
+}
+
+}  // namespace
+
+LinkFactory::LinkFactory(Transport transport, bool has_credentials, int rank, int group_size)
+    : local_(make_shm_provider(rank, group_size)),
+      remote_(make_remote_provider(transport, has_credentials, group_size)) {}
+
+std::string LinkFactory::listen_locally(Transport transport, int group_size,
+                                        std::vector<Descriptor>& sockets) try {
+  if (transport != Transport::automatic && transport != Transport::shm) return {};
+  require_shared_memory(group_size);
+  std::string name = "gloo_rocm-" + random_hex(12);
+  sockets.push_back(listen_on(Endpoint::local(name)));
+  return name;
+} catch (const Error&) {
+  if (transport == Transport::shm) throw;
+  return {};  // Some sandboxes forbid shared memory. Sockets do the same work.
+}
+
+std::unique_ptr<PendingLink> LinkFactory::start(LinkRequest request) {
+  const bool is_local = Endpoint::of_socket(request.socket.get()).family() == AF_UNIX;
+  return (is_local ? local_ : remote_)->start(std::move(request));
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,71 @@
+// What a transport implements in order to set up its links. The library connects the two ranks
+// through a socket, and the transport turns that socket into a link, or uses it to swap addresses.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "support/descriptor.h"
+#include "transport/links.h"
+#include "transport/tls/tls.h"
+
+namespace gloo_rocm {
+
+struct LinkRequest {
+  Descriptor socket;
+  int peer = 0;
+
+  /// Links with the same number belong to one LinkList, and may share buffers.
+  int traffic = 0;
+
+  /// Links with the same number are driven by one thread at a time.
+  int rail = 0;
+
+  /// Whether the link must share no buffer, so that a peer which does not read holds up no other.
+  bool is_exclusive = false;
+
+  /// When to stop waiting for a resource of this host.
+  Deadline deadline = Deadline::never();
+
+  /// Null without credentials. It has succeeded by the time that the transport gets the request.
+  std::unique_ptr<TlsHandshake> handshake{};
+};
+
+using LinkList = std::vector<std::unique_ptr<Links>>;
+
+/// A link that is being set up.
+class PendingLink {
+ public:
+  PendingLink() = default;
+  PendingLink(const PendingLink&) = delete;
+  PendingLink& operator=(const PendingLink&) = delete;
+  virtual ~PendingLink() = default;
+
+  /// Goes on without blocking, on the event loop's thread. True once the link is ready. Throws
+  /// ConnectionError if the peer is lost.
+  virtual bool advance() { return true; }
+
+  /// Adds the events after which to call advance(), and returns when to call it anyway.
+  virtual Deadline watch(std::vector<pollfd>& /*events*/) const { return Deadline::never(); }
+
+  /// For the thread that drives the links: adds the ready link to a member of `list`, which may be
+  /// a new member, and returns that member.
+  virtual Links& attach(LinkList& list) = 0;
+
+  /// "over TCP".
+  virtual std::string_view describe() const = 0;
+};
+
+/// One transport's state for one communicator. It outlives its pending links.
+class LinkProvider {
+ public:
+  LinkProvider() = default;
+  LinkProvider(const LinkProvider&) = delete;
+  LinkProvider& operator=(const LinkProvider&) = delete;
+  virtual ~LinkProvider() = default;
+
+  virtual std::unique_ptr<PendingLink> start(LinkRequest request) = 0;
+};
+
+}  // namespace gloo_rocm

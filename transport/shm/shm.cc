@@ -1,0 +1,105 @@
+#include "transport/shm/shm.h"
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "support/socket.h"
+#include "transport/shm/shm_links.h"
+
+namespace gloo_rocm {
+namespace {
+
+// No event tells when descriptors that were in flight have been received.
+constexpr std::chrono::milliseconds kPauseBetweenSends{5};
+
+// The segment that this rank writes, for all links that share it.
+struct OwnSegment {
+  Descriptor memory;
+  std::shared_ptr<Segment> segment;
+  ShmLinks* links = nullptr;  // Only attach() uses it.
+};
+
+class PendingShmLink final : public PendingLink {
+ public:
+  PendingShmLink(LinkRequest request, std::shared_ptr<OwnSegment> own, int rank, int group_size)
+      : request_(std::move(request)), own_(std::move(own)), rank_(rank), size_(group_size) {}
+
+  bool advance() override {
+    if (!has_sent_) send_own_segment();
+    // Receiving the peer's descriptor makes room for a send that the kernel has refused.
+    if (!receive_up_to(request_.socket.get(), received_, 1, &their_memory_) || !has_sent_)
+      return false;
+    theirs_ = std::make_shared<Segment>(std::exchange(their_memory_, {}), size_);
+    if (request_.is_exclusive) own_->memory = {};
+    return true;
+  }
+
+  Deadline watch(std::vector<pollfd>& events) const override {
+    if (received_.empty()) events.push_back({request_.socket.get(), POLLIN, 0});
+    return has_sent_ ? Deadline::never() : next_send_;
+  }
+
+  Links& attach(LinkList& list) override {
+    if (own_->links == nullptr) {
+      list.push_back(std::make_unique<ShmLinks>(rank_, size_, own_->segment));
+      own_->links = static_cast<ShmLinks*>(list.back().get());
+    }
+    own_->links->add(request_.peer, std::move(request_.socket), std::move(theirs_));
+    return *own_->links;
+  }
+
+  std::string_view describe() const override { return "through shared memory"; }
+
+ private:
+  // When many ranks link at once, some must wait until others have received what was sent to them.
+  void send_own_segment() try {
+    if (!own_->segment) {
+      own_->memory = Segment::create(size_);
+      own_->segment = std::make_shared<Segment>(own_->memory, size_);
+    }
+    send_all(request_.socket.get(), "!", Deadline::passed(), own_->memory.get());
+    has_sent_ = true;
+  } catch (const TooManyInFlight&) {
+    if (request_.deadline.has_passed()) throw;
+    next_send_ = Deadline::after(kPauseBetweenSends);
+  }
+
+  LinkRequest request_;
+  std::shared_ptr<OwnSegment> own_;
+  int rank_;
+  int size_;
+  bool has_sent_ = false;
+  Deadline next_send_ = Deadline::passed();
+  std::string received_;  // The one byte that carries the peer's descriptor.
+  Descriptor their_memory_;
+  std::shared_ptr<Segment> theirs_;
+};
+
+class ShmProvider final : public LinkProvider {
+ public:
+  ShmProvider(int rank, int group_size) : rank_(rank), size_(group_size) {}
+
+  std::unique_ptr<PendingLink> start(LinkRequest request) override {
+    auto own = std::make_shared<OwnSegment>();
+    if (!request.is_exclusive) own = by_traffic_.try_emplace(request.traffic, own).first->second;
+    return std::make_unique<PendingShmLink>(std::move(request), std::move(own), rank_, size_);
+  }
+
+ private:
+  int rank_;
+  int size_;
+  std::map<int, std::shared_ptr<OwnSegment>> by_traffic_;
+};
+
+}  // namespace
+
+std::unique_ptr<LinkProvider> make_shm_provider(int rank, int group_size) {
+  return std::make_unique<ShmProvider>(rank, group_size);
+}
+
+void require_shared_memory(int group_size) {
+  const Segment trial(Segment::create(group_size), group_size);
+}
+
+}  // namespace gloo_rocm

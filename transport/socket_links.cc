@@ -1,0 +1,174 @@
+#include "transport/socket_links.h"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+iovec part(const void* data, std::size_t size) {
+  return {const_cast<void*>(data), size};
+}
+
+Pieces rest_of_frame(iovec header, iovec payload, std::size_t position) {
+  Pieces rest{{header, payload}};
+  rest.skip(position);
+  return rest;
+}
+
+Pieces gather(const Pieces& from, std::byte* to) {
+  std::byte* end = to;
+  for (const auto& [data, size] : from.parts) {
+    end = std::copy_n(static_cast<const std::byte*>(data), size, end);
+  }
+  return {{part(to, from.size())}};
+}
+
+// Returns how many of the bytes found room.
+std::size_t scatter(std::span<const std::byte> from, const Pieces& to) {
+  std::size_t used = 0;
+  for (const auto& [data, size] : to.parts) {
+    const std::size_t count = std::min(size, from.size() - used);
+    std::copy_n(from.data() + used, count, static_cast<std::byte*>(data));
+    used += count;
+  }
+  return used;
+}
+
+Progress progress_of(std::size_t moved, std::size_t wanted) {
+  if (moved == wanted) return Progress::done;
+  return moved > 0 ? Progress::some : Progress::none;
+}
+
+struct SocketProvider final : LinkProvider {
+  struct Pending final : PendingLink {
+    Pending(SocketProvider& owner, LinkRequest wanted)
+        : provider(owner), request(std::move(wanted)) {}
+
+    Links& attach(LinkList& list) override {
+      SocketLinks*& links = provider.by_traffic[request.traffic];
+      if (links == nullptr) {
+        list.push_back(std::make_unique<SocketLinks>(provider.group_size));
+        links = static_cast<SocketLinks*>(list.back().get());
+      }
+      links->add(provider.open(request));
+      return *links;
+    }
+
+    std::string_view describe() const override { return provider.description; }
+
+    SocketProvider& provider;
+    LinkRequest request;
+  };
+
+  SocketProvider(int size, std::string_view words, OpenStream opener)
+      : group_size(size), description(words), open(std::move(opener)) {}
+
+  std::unique_ptr<PendingLink> start(LinkRequest request) override {
+    return std::make_unique<Pending>(*this, std::move(request));
+  }
+
+  int group_size;
+  std::string_view description;
+  OpenStream open;
+  std::map<int, SocketLinks*> by_traffic;
+};
+
+}  // namespace
+
+std::unique_ptr<LinkProvider> make_socket_provider(int group_size, std::string_view description,
+                                                   OpenStream open) {
+  return std::make_unique<SocketProvider>(group_size, description, std::move(open));
+}
+
+bool SocketLinks::Link::read_more() {
+  read_ahead.resize(2 * kSmallFrame);
+  const std::size_t kept = unread.size();
+  if (kept > 0) std::memmove(read_ahead.data(), unread.data(), kept);
+  unread = std::span(read_ahead).first(kept);
+  const std::size_t count = stream->read({{part(&read_ahead[kept], read_ahead.size() - kept)}});
+  unread = std::span(read_ahead).first(kept + count);
+  return count > 0;
+}
+
+void SocketLinks::add(std::unique_ptr<SocketStream> stream) {
+  Link& link = links_[stream->peer()];
+  link.stream = std::move(stream);
+}
+
+Progress SocketLinks::send(std::span<const int> peers, const Label& label, Outgoing& message) {
+  const Envelope header{label, message.size};
+  Pieces rest = rest_of_frame(part(&header, sizeof header), part(message.data, message.size),
+                              message.position);
+  std::array<std::byte, kSmallFrame> frame;
+  if (rest.size() <= kSmallFrame) rest = gather(rest, frame.data());
+  const std::size_t sent = links_[peers.front()].stream->write(rest);
+  message.position += sent;
+  return progress_of(sent, rest.size());
+}
+
+Progress SocketLinks::receive(int peer, const Label& label, Incoming& message) {
+  Link& link = links_[peer];
+  const Pieces rest = rest_of_frame(part(&link.header, sizeof(Envelope)),
+                                    part(message.data, message.size), message.position);
+  if (link.unread.empty() && rest.size() <= kSmallFrame && !link.read_more()) return Progress::none;
+
+  std::size_t received = 0;
+  if (link.unread.empty()) {
+    received = link.stream->read(rest);
+  } else {
+    received = scatter(link.unread, rest);
+    link.unread = link.unread.subspan(received);
+  }
+
+  message.position += received;
+  if (message.position >= sizeof(Envelope)) {
+    if (link.header.label != label) throw WrongLabel(peer, link.header.label);
+    if (link.header.size != message.size) {
+      throw LinkError(peer, concat("sent ", link.header.size, " bytes instead of ", message.size));
+    }
+  }
+  return progress_of(received, rest.size());
+}
+
+std::optional<Envelope> SocketLinks::peek(int peer) {
+  Link& link = links_[peer];
+  while (link.unread.size() < sizeof(Envelope)) {
+    if (!link.read_more()) return std::nullopt;
+  }
+  Envelope envelope{};
+  std::memcpy(&envelope, link.unread.data(), sizeof envelope);
+  return envelope;
+}
+
+// Data that meets a closed socket resets the connection, and with it goes whatever the other host
+// has not acknowledged. No event tells of an acknowledgement.
+void SocketLinks::linger(int peer, Deadline deadline) {
+  const int socket = links_[peer].stream->socket();
+  for (int unacknowledged = 0; ::ioctl(socket, SIOCOUTQ, &unacknowledged) == 0;) {
+    if (unacknowledged == 0 || deadline.has_passed()) return;
+    pollfd event{socket, POLLIN, 0};
+    if (!wait_for({&event, 1}, deadline.at_most(std::chrono::milliseconds(1)))) continue;
+    std::array<std::byte, kSmallFrame> discarded;
+    const ssize_t result = ::recv(socket, discarded.data(), discarded.size(), 0);
+    if (result == 0 || (result < 0 && !is_transient(errno))) return;
+  }
+}
+
+void SocketLinks::watch_send(std::span<const int> peers, std::vector<pollfd>& events) {
+  events.push_back({links_[peers.front()].stream->socket(), POLLOUT, 0});
+}
+
+void SocketLinks::watch_receive(int peer, std::vector<pollfd>& events) {
+  events.push_back({links_[peer].stream->socket(), POLLIN, 0});
+}
+
+}  // namespace gloo_rocm

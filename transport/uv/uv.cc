@@ -1,0 +1,168 @@
+#include "transport/uv/uv.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include <csignal>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "transport/socket_links.h"
+
+namespace gloo_rocm {
+namespace {
+
+constexpr std::string_view kNoLoop = "cannot start a libuv loop";
+
+// On Linux, libuv's error codes are those of errno, negated.
+void check(int status, std::string_view what) {
+  if (status < 0) throw_system_error(what, -status);
+}
+
+// libuv aborts if its first loop finds no descriptors free, or if it has to close descriptor 0, 1
+// or 2. In a process that has closed those three, the result occupies them.
+std::vector<Descriptor> make_room_for_a_loop() {
+  constexpr int kNeeded = 8;
+  std::vector<Descriptor> fillers;
+  while (std::ssize(fillers) < STDERR_FILENO + 1 + kNeeded) {
+    if (fillers.emplace_back(::eventfd(0, EFD_CLOEXEC))) continue;
+    const int code = errno;
+    fillers.clear();  // Sanitizers need descriptors to check the exception.
+    throw_system_error(kNoLoop, code);
+  }
+  std::erase_if(fillers, [](const Descriptor& filler) { return filler.get() > STDERR_FILENO; });
+  return fillers;
+}
+
+// libuv has no way to pass MSG_NOSIGNAL, and the signal's disposition is the program's to choose.
+class BlockedSigpipe {
+ public:
+  BlockedSigpipe() {
+    ::sigemptyset(&sigpipe_);
+    ::sigaddset(&sigpipe_, SIGPIPE);
+    ::pthread_sigmask(SIG_BLOCK, &sigpipe_, &previous_);
+  }
+  BlockedSigpipe(const BlockedSigpipe&) = delete;
+  BlockedSigpipe& operator=(const BlockedSigpipe&) = delete;
+  ~BlockedSigpipe() { ::pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+  void discard() const {
+    const timespec now{};
+    ::sigtimedwait(&sigpipe_, nullptr, &now);
+  }
+
+ private:
+  sigset_t sigpipe_{};
+  sigset_t previous_{};
+};
+
+uv_buf_t buffer_of(const iovec& part) {
+  return {static_cast<char*>(part.iov_base), part.iov_len};
+}
+
+class UvLoop {
+ public:
+  UvLoop() {
+    const std::vector<Descriptor> fillers = make_room_for_a_loop();
+    check(::uv_loop_init(&loop_), kNoLoop);
+  }
+  UvLoop(const UvLoop&) = delete;
+  UvLoop& operator=(const UvLoop&) = delete;
+  ~UvLoop() {
+    if (!is_inherited()) ::uv_loop_close(&loop_);
+  }
+
+  // A forked child shares the kernel's side of the loop with its parent, and must leave it alone.
+  bool is_inherited() const { return generation_ != ForkLock::generation(); }
+
+  uv_loop_t* get() { return &loop_; }
+  void turn() { ::uv_run(&loop_, UV_RUN_NOWAIT); }
+
+ private:
+  unsigned generation_ = ForkLock::generation();
+  uv_loop_t loop_{};
+};
+
+class UvStream final : public SocketStream {
+ public:
+  UvStream(std::shared_ptr<UvLoop> loop, int peer, Descriptor socket)
+      : SocketStream(peer, std::move(socket)), loop_(std::move(loop)) {
+    check(::uv_tcp_init(loop_->get(), &handle_), "cannot make a libuv stream");
+    handle_.data = this;
+  }
+
+  // A handle is closed at the end of the loop's next turn.
+  ~UvStream() override {
+    if (loop_->is_inherited()) return;
+    copy_.close_by([this] { ::uv_close(reinterpret_cast<uv_handle_t*>(&handle_), nullptr); });
+    loop_->turn();
+  }
+
+  // The handle closes its descriptor, so it gets a copy of the socket.
+  void open() {
+    Descriptor copy = Descriptor::uninherited(
+        [this] { return ::fcntl(socket(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1); });
+    check(copy ? ::uv_tcp_open(&handle_, copy.get()) : -errno, "cannot open a libuv stream");
+    copy_ = std::move(copy);
+    check(::uv_read_start(stream(), offer_room, take), "cannot read a libuv stream");
+  }
+
+  // A queued write would keep pointing at the caller's buffer after a call had failed.
+  std::size_t write(Pieces from) override {
+    const std::array buffers{buffer_of(from.parts[0]), buffer_of(from.parts[1])};
+    const BlockedSigpipe blocked;
+    const int result = ::uv_try_write(stream(), buffers.data(), buffers.size());
+    if (result == UV_EPIPE) blocked.discard();
+    return bytes_moved(result, -result);
+  }
+
+  std::size_t read(Pieces to) override {
+    room_ = to;
+    loop_->turn();
+    const std::size_t count = to.size() - std::exchange(room_, {}).size();
+    return count == 0 && end_ ? bytes_moved(*end_ == UV_EOF ? 0 : -1, -*end_) : count;
+  }
+
+ private:
+  uv_stream_t* stream() { return reinterpret_cast<uv_stream_t*>(&handle_); }
+
+  // Outside read() there is no room, and libuv leaves what has arrived in the socket.
+  static void offer_room(uv_handle_t* handle, std::size_t /*suggested*/, uv_buf_t* buffer) {
+    *buffer = buffer_of(static_cast<UvStream*>(handle->data)->room_.front());
+  }
+
+  static void take(uv_stream_t* stream, ssize_t result, const uv_buf_t* buffer) {
+    UvStream& self = *static_cast<UvStream*>(stream->data);
+    if (result >= 0) {
+      self.room_.skip(static_cast<std::size_t>(result));
+    } else if (result != UV_ENOBUFS || buffer->len > 0) {
+      self.end_ = static_cast<int>(result);
+    }
+  }
+
+  std::shared_ptr<UvLoop> loop_;
+  uv_tcp_t handle_{};
+  Descriptor copy_;
+  Pieces room_;
+  std::optional<int> end_;  // Why no more will arrive.
+};
+
+}  // namespace
+
+// A loop is not thread-safe, so each rail has its own.
+std::unique_ptr<LinkProvider> make_uv_provider(int group_size) {
+  std::map<int, std::shared_ptr<UvLoop>> loops{{0, std::make_shared<UvLoop>()}};
+  return make_socket_provider(group_size, "over TCP", [loops](LinkRequest& request) mutable {
+    std::shared_ptr<UvLoop>& loop = loops[request.rail];
+    if (!loop) loop = std::make_shared<UvLoop>();
+    auto stream = std::make_unique<UvStream>(loop, request.peer, std::move(request.socket));
+    stream->open();
+    return stream;
+  });
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,12 @@
+// The libuv transport: streams that libuv reads and writes. On the wire they are plain TCP.
+//
+// libuv's loop has no thread here. Whoever reads a stream runs the loop once.
+#pragma once
+
+#include "transport/provider.h"
+
+namespace gloo_rocm {
+
+std::unique_ptr<LinkProvider> make_uv_provider(int group_size);
+
+}  // namespace gloo_rocm
