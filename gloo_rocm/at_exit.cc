@@ -15,14 +15,14 @@ struct AtExit::Registry {
   // In a forked child this finds an empty registry.
   static void run() noexcept try {
     const std::shared_ptr<Registry> self = per_process<Registry>();
-    // Without the lock, since a split that goes on meanwhile makes or drops a communicator.
+    // Flushes without the lock: a pending split may make or destroy a communicator meanwhile.
     for (const std::weak_ptr<Engine>& each : self->list()) {
       if (const std::shared_ptr<Engine> engine = each.lock()) engine->flush();
     }
     const std::lock_guard lock(self->mutex);
     for (const Engine* engine : self->engines) engine->connections().job()->say_goodbye();
   } catch (const std::exception&) {
-    return;  // The other ranks take the exit for a death.
+    return;  // Without a goodbye, the other ranks report this rank as dead.
   }
 
   std::vector<std::weak_ptr<Engine>> list() {

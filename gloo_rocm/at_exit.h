@@ -9,7 +9,8 @@ namespace gloo_rocm {
 
 class Engine;
 
-/// For as long as it exists, exit() lets the engine's sends end, and says goodbye for its rank.
+/// While an AtExit exists, exit() first finishes the engine's pending sends, and then tells the
+/// failure detector of other ranks that this rank is leaving, not dying.
 class AtExit {
  public:
   explicit AtExit(Engine& engine);
@@ -17,11 +18,11 @@ class AtExit {
   AtExit& operator=(const AtExit&) = delete;
   ~AtExit();
 
-  /// Libraries that calls need, and that clean up at exit too.
+  /// Libraries that pending calls need, and that have exit handlers of their own.
   enum class Library : std::uint8_t { none, openssl, gpu };
 
-  /// Has this library's exit handler run before that of `library`, which has been started. Exit
-  /// handlers run in reverse order of registration.
+  /// Makes gloo_rocm's exit handler run before that of `library`, which must be initialised
+  /// already. Exit handlers run in reverse order of registration.
   static void run_before(Library library);
 
  private:

@@ -218,7 +218,7 @@ auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Par
     return submit<Result>(self(), Collective::allgather, Form::split, options,
                           [&](CallBuilder& call) {
                             split = std::make_shared<detail::Split>(self(), color, key);
-                            split->describe(call);
+                            split->set_buffers(call);
                             call.continuation(split);
                           });
   };

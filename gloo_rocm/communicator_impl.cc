@@ -24,8 +24,8 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options,
   return world;
 }
 
-// This makes the links that small calls need, so that bad credentials and most firewalls show now.
-// After it, every rank is monitored by another.
+// The barrier makes the links that small calls need, so that bad credentials and most firewalls
+// show at start-up. After it, the failure detector monitors every rank.
 void CommunicatorImpl::run_first_barrier() {
   connections().job()->await_monitoring();
   submit<void>(*this, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
@@ -38,7 +38,8 @@ CommunicatorImpl::CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks)
       engine_(std::make_shared<Engine>(std::move(job), std::move(ranks))),
       at_exit_(std::in_place, *engine_) {}
 
-// A thread that is just returning from a wait must not be the one to close the links.
+// Waits for threads that still hold the engine as they return from a wait, so that the links are
+// closed here and not on one of those threads.
 CommunicatorImpl::~CommunicatorImpl() {
   at_exit_.reset();
   engine_->close();

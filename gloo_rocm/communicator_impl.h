@@ -1,4 +1,4 @@
-// What a Communicator is a handle on.
+// The state behind a Communicator: its group, its engine and what its calls share.
 #pragma once
 
 #include <atomic>
@@ -26,11 +26,11 @@ class CommunicatorImpl {
   CommunicatorImpl& operator=(const CommunicatorImpl&) = delete;
   ~CommunicatorImpl();
 
-  /// A group of these `ranks`, which each of them makes with the same, unused `name`.
+  /// A communicator of these `ranks`. Each of them must make it with the same, unused `name`.
   std::unique_ptr<CommunicatorImpl> make_part(const std::string& name,
                                               const std::vector<int>& ranks) const;
 
-  /// Only for the thread that drives the engine.
+  /// The number of the next split. Only for the thread that drives the engine.
   std::uint64_t count_split() { return ++splits_; }
 
   std::unique_ptr<CommunicatorImpl> shrink(const ShrinkOptions& options);
@@ -42,7 +42,7 @@ class CommunicatorImpl {
   bool is_always_ordered() const { return settings_.ordered; }
   Engine& engine() const { return *engine_; }
 
-  /// The timeout of a call with these options. Calls `refuse` with what is wrong, if anything is.
+  /// The timeout of a call with these options. Calls `refuse` with a message if it is not positive.
   template <class AnyOptions, class Refuse>
   std::chrono::milliseconds timeout_of(const AnyOptions& options, Refuse refuse) const {
     if (options.timeout && options.timeout->count() <= 0)
@@ -60,11 +60,13 @@ class CommunicatorImpl {
 
   PendingBuffers& pending_buffers() const { return *pending_buffers_; }
 
-  /// Has `operation` wait for what is on a stream now. The first GPU named does its work.
+  /// Makes `operation` wait for the work that is queued on `stream` now. The operation runs on the
+  /// `device` of the first such call.
   void await_stream(Operation& operation, int device, void* stream);
 
-  /// A collective that is refused on this rank alone still takes its number, or this rank's
-  /// next collective would be paired with the one that the other ranks have started.
+  /// A collective that is refused on this rank alone still uses up its sequence number. Otherwise
+  /// this rank's next collective would be paired with the collective that the other ranks have
+  /// started.
   void count_refusals(std::uint64_t tag, std::uint32_t count);
   std::uint32_t take_refusals(std::uint64_t tag) {
     return has_refusals_ ? remove_refusals(tag) : 0;

@@ -1,4 +1,4 @@
-// The calls of CommunicatorImpl that go on after a error.
+// shrink() and shrink_to(): making a communicator of the surviving ranks after an error.
 
 #include <algorithm>
 #include <utility>
@@ -50,8 +50,8 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
   return make_part(name, members);
 }
 
-// A member may die after the agreement. Ranks that do not find out here do so at their next
-// call, and then shrink that same group.
+// A member may die after the agreement. Ranks that do not notice here notice at their next call,
+// and then shrink the same new group as the ranks that are still in this loop.
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& options) {
   return shrink_once(options, [this](std::chrono::milliseconds timeout) {
     std::unique_ptr<CommunicatorImpl> survivor;
@@ -100,7 +100,7 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_to(std::vector<int> r
   if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end())
     refuse_shrink("rank ", *twice, " is listed twice");
 
-  // Ranks with different lists must not take each other for members.
+  // The group's name has a hash of the list, so ranks with different lists never join each other.
   WireWriter list;
   write_ranks(list, ranks);
   const std::string name = concat(kShrunk, ":", fingerprint(list.bytes()));

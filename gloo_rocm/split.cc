@@ -14,7 +14,7 @@ Split::Split(CommunicatorImpl& parent, int color, int key)
     throw InvalidArgument(concat("split: the color is ", color, ", but must not be negative"));
 }
 
-void Split::describe(CallBuilder& call) {
+void Split::set_buffers(CallBuilder& call) {
   const Buffer all(std::as_writable_bytes(std::span(all_)));
   call.gathering(std::as_bytes(std::span(&own_, 1)), &all);
 }
@@ -28,7 +28,8 @@ std::vector<int> Split::members() const {
   return ranks;
 }
 
-// No rank may connect for a link before all ranks have made their part, or it would be rejected.
+// After the allgather, each rank makes its part, and an allreduce finds any rank that failed to.
+// The allreduce is also a barrier: a peer that has not yet made its part would reject a link.
 const Task* Split::next() {
   if (std::exchange(is_checking_, true)) return nullptr;
   const std::uint64_t number = parent_.count_split();

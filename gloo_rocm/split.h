@@ -1,7 +1,8 @@
-// One rank's side of a split: an allgather of colors and keys, making its part, and a result.
+// One rank's side of a split: it allgathers the colors and keys, makes its part (the new
+// communicator), and learns by an allreduce whether all ranks have succeeded.
 //
-// A part that nobody wants is destroyed by the thread that drives its parent. That is the one time
-// this thread waits for the event loop, which may first have to pass on a failure of the part.
+// A part that is never taken is destroyed by the thread that drives its parent. Only then does that
+// thread wait for the event loop, which may first have to propagate an error of the part.
 #pragma once
 
 #include <exception>
@@ -20,13 +21,14 @@ class Split final : public Continuation {
   Split(CommunicatorImpl& parent, int color, int key);
 
   /// Gives the allgather its buffers.
-  void describe(CallBuilder& call);
+  void set_buffers(CallBuilder& call);
 
   const Task* next() override;
   std::exception_ptr conclude() override;
   void abandon() noexcept override { part_ = Communicator(nullptr); }
 
-  /// For any thread, once the call has succeeded. Throws InvalidArgument the second time.
+  /// Hands over the part, on any thread, once the split has succeeded. Throws InvalidArgument the
+  /// second time.
   Communicator take();
 
  private:

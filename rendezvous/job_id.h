@@ -1,4 +1,4 @@
-// What tells the ranks of one job from those of another that come to the same store.
+// The name of a job, which keeps its ranks apart from other jobs' ranks that use the same store.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 
 namespace gloo_rocm {
 
-/// It is no secret: it lies in the store and travels in the clear.
+/// A job's name is no secret: it is kept in the store and sent unencrypted.
 class JobId {
  public:
   static constexpr std::size_t kLongestName = 200;
@@ -21,19 +21,20 @@ class JobId {
   /// A job without a name.
   JobId() = default;
 
-  /// An empty `name` is no name. A long name is shortened, and still differs from all others.
+  /// An empty `name` means a job without a name. A long name is shortened and gets a hash.
   explicit JobId(std::string_view name, Scope scope = Scope::any_attempt);
 
-  /// For a rank that the launcher of the job `name` has started, but whose group may have ranks
-  /// that were started by hand, and so have no name.
+  /// For a rank that the launcher of the job `name` has started, but whose group may also have
+  /// ranks that were started by hand. A presumed name therefore also matches a job without a name.
   static JobId presumed(std::string_view name, Scope scope = Scope::any_attempt);
 
   const std::string& name() const { return name_; }
 
-  /// Whether ranks of the two may form a group.
+  /// Whether a rank with this id and a rank with `other` may form a group.
   bool matches(const JobId& other) const;
 
-  /// Whether the names show that neither is left over from an earlier attempt than the other.
+  /// Whether the names prove that both ids are of one attempt, so neither is left from before a
+  /// restart.
   bool is_same_attempt(const JobId& other) const;
 
   /// `the job "Slurm 12.0"` or `a job without a name`.
@@ -45,10 +46,10 @@ class JobId {
  private:
   std::string name_;
   bool is_certain_ = false;
-  Scope scope_ = Scope::any_attempt;  // It does not travel: equal names have equal scopes.
+  Scope scope_ = Scope::any_attempt;  // Not sent to peers: equal names have equal scopes.
 };
 
-/// Says why `server`, which belongs to the job `other`, turns away `client`, a rank of `own`.
+/// The message for when `server`, of the job `other`, rejects `client`, a rank of the job `own`.
 std::string describe_other_job(std::string_view server, const JobId& other, std::string_view client,
                                const JobId& own);
 

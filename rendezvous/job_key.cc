@@ -65,8 +65,9 @@ void create_private_directories(const std::filesystem::path& directory) {
   for (const std::filesystem::path& part : directory) ::mkdir((partial /= part).c_str(), 0700);
 }
 
-// The file appears whole, and never replaces a file that another rank may have read. Of the calls
-// that promise this, NFS has only link(), and some other file systems only renameat2().
+// The file appears atomically, and never replaces a file that another rank may have read. Of the
+// two system calls that promise this, NFS has only link(), and some other file systems have only
+// renameat2().
 void create_key_file(const std::string& path) {
   const std::filesystem::path directory = std::filesystem::path(path).parent_path();
   create_private_directories(directory);
@@ -74,7 +75,7 @@ void create_key_file(const std::string& path) {
   const std::string text = random_hex(32) + "\n";
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) reject_key_directory(path, "made", errno);
-  errno = ENOSPC;  // A short write sets none.
+  errno = ENOSPC;  // A short write does not set errno.
   const bool is_there =
       ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
       ::fsync(file.get()) == 0 &&

@@ -1,4 +1,4 @@
-// What a rank proves in order to join: at the built-in store, and in every handshake.
+// The key with which a rank authenticates itself, to the built-in store and in every handshake.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ enum class KeySource : std::uint8_t {
   secret,
   launcher,
   file,
-  same_user,  ///< There is no key: on loopback, the kernel says whose a connection is.
+  same_user,  ///< No key: on loopback, the kernel says which user owns a connection.
 };
 
 struct JobKey {
@@ -27,12 +27,13 @@ struct JobKey {
   static JobKey of_secret(const std::string& secret);
 };
 
-/// gloo_rocm/key in the user's configuration directory. Throws InvalidArgument if there is none.
+/// gloo_rocm/key in the user's configuration directory. Throws InvalidArgument if the user has no
+/// such directory.
 std::string key_file_path();
 
-/// The user's own random key in that file, which is made if it is missing. All who call this at
-/// once get the same key. Throws InvalidArgument if the file cannot be made, holds no key, or is
-/// open to other users.
+/// The user's random key in the file `path`, which is created if it is missing. Concurrent calls
+/// get the same key. Throws InvalidArgument if the file cannot be made, holds no key, or is open to
+/// other users.
 std::string read_or_create_key_file(const std::string& path);
 
 /// The key of a job that meets in the built-in store, has no secret and does not trust the network.

@@ -1,16 +1,70 @@
 #include "rendezvous/launcher.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 #include <initializer_list>
 #include <string_view>
 
-#include "support/ancestry.h"
 #include "support/parse.h"
 #include "support/sha256.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
+
+// The entries of a file in /proc/<process>; none if it cannot be read.
+std::vector<std::string> read_proc_entries(const auto& process, const char* file, char separator) {
+  std::ifstream stream(concat("/proc/", process, "/", file));
+  std::vector<std::string> entries;
+  for (std::string entry; std::getline(stream, entry, separator);) entries.push_back(entry);
+  return entries;
+}
+
+int parent_process(int pid) {
+  constexpr std::string_view kLabel = "PPid:";
+  for (const std::string& line : read_proc_entries(pid, "status", '\n')) {
+    if (line.starts_with(kLabel))
+      return static_cast<int>(to_integer(line.substr(kLabel.size())).value_or(0));
+  }
+  return 0;
+}
+
+// The ids of this process's ancestors, its parent first.
+std::vector<int> ancestors() {
+  // A process id that is reused during the walk could lead in a circle.
+  constexpr std::size_t kMostAncestors = 100;
+  std::vector<int> pids;
+  for (int pid = ::getppid(); pid != 0 && pids.size() < kMostAncestors; pid = parent_process(pid))
+    pids.push_back(pid);
+  return pids;
+}
+
+// How many processes, from this process up through its ancestors, were started with the values that
+// the variables `names` have now. The count ends at a process that /proc does not show.
+int inheritance_depth(std::initializer_list<const char*> names) {
+  std::vector<int> lineage = ancestors();
+  lineage.insert(lineage.begin(), ::getpid());
+  const auto origin = std::ranges::find_if_not(lineage, [names](int pid) {
+    const std::vector<std::string> entries = read_proc_entries(pid, "environ", '\0');
+    return std::ranges::all_of(names, [&entries](const char* name) {
+      const char* value = std::getenv(name);
+      return value == nullptr || std::ranges::count(entries, concat(name, "=", value)) > 0;
+    });
+  });
+  return static_cast<int>(origin - lineage.begin());
+}
+
+// The value that a variable had when this process was started; none if that cannot be read.
+std::optional<std::string> initial_value(const char* name) {
+  const std::string label = concat(name, "=");
+  for (const std::string& entry : read_proc_entries("self", "environ", '\0')) {
+    if (entry.starts_with(label)) return std::string(trim(entry.substr(label.size())));
+  }
+  return std::nullopt;
+}
 
 bool is_set(const char* variable) {
   return read_variable(variable).has_value();
@@ -29,7 +83,7 @@ std::string labelled(std::string_view label, const std::string& value) {
   return value.empty() ? "" : concat(label, value);
 }
 
-// An agent makes a directory for its logs, and names it with the run's id and random letters.
+// torchrun's agent makes a directory for its logs, named with the run's id and random letters.
 std::string log_directory_of_agent() {
   std::string path = first_value({"TORCHELASTIC_ERROR_FILE"});
   const std::size_t end = path.rfind("/attempt_");
@@ -43,8 +97,9 @@ Launcher torchrun_or_by_hand() {
   // A script under torchrun may have numbered the ranks anew.
   if (run.empty() || first_value({"ROLE_WORLD_SIZE", "WORLD_SIZE"}) != first_value({"WORLD_SIZE"}))
     return {};
-  // The run's id is "none" unless somebody has chosen one, so the port has to tell such runs apart.
-  // A program may have changed the variable since. MASTER_ADDR can differ from node to node.
+  // The run's id is "none" unless the user has chosen an id, so MASTER_PORT must tell such runs
+  // apart. The program may have changed that variable, so its initial value counts. MASTER_ADDR is
+  // of no use, since it can differ from node to node.
   const std::string port = initial_value("MASTER_PORT").value_or(first_value({"MASTER_PORT"}));
   Launcher torchrun{.name = "torchrun",
                     .job = concat("torchrun ", run, labelled(", port ", port)),
@@ -72,12 +127,12 @@ Launcher open_mpi() {
   return {"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", job, key};
 }
 
-// Hydra, MPICH's mpirun, names its job in no variable. But it tells its proxy on every host where
-// to reach it, and no other job has that address meanwhile.
+// Hydra, MPICH's mpirun, names its job in no variable. But the command line of its proxy on every
+// host has Hydra's own address, which no other running job has.
 std::string hydra_job(const char* rank_variable) {
   if (!is_set(rank_variable)) return "";
   for (const int pid : ancestors()) {
-    const std::vector<std::string> words = command_line_of(pid);
+    const std::vector<std::string> words = read_proc_entries(pid, "cmdline", '\0');
     if (words.empty()) continue;
     // Hydra may have started an instance of Flux, which sets PMI's variables for jobs of its own.
     if (words[0].ends_with("flux-shell")) break;
@@ -89,7 +144,7 @@ std::string hydra_job(const char* rank_variable) {
 }
 
 Launcher pmi() {
-  // With -pmi-port, Hydra gives the rank another name and the size none.
+  // With -pmi-port, Hydra puts the rank in PMI_ID and sets no variable for the size.
   const char* rank = is_set("PMI_ID") && !is_set("PMI_RANK") ? "PMI_ID" : "PMI_RANK";
   return {"a PMI launcher", rank, "PMI_SIZE", hydra_job(rank)};
 }
@@ -150,7 +205,7 @@ std::string Launcher::describe() const {
 std::vector<Launcher> find_launchers() {
   std::vector<Launcher> launchers{torchrun_or_by_hand(), open_mpi(), pmi(), flux()};
   if (!is_outside_slurm_step()) launchers.push_back(slurm());
-  // It comes last because Slurm and Flux imitate it on Cray systems.
+  // PALS comes last because Slurm and Flux imitate its variables on Cray systems.
   const bool has_pals = is_set("PALS_RANKID");
   if (has_pals) launchers.push_back(pals());
   std::erase_if(launchers, [has_pals](const Launcher& launcher) {
@@ -161,14 +216,15 @@ std::vector<Launcher> find_launchers() {
   for (Launcher& launcher : launchers) {
     // torchrun may give RANK and WORLD_SIZE the very values that it has inherited.
     const bool is_torchrun = launcher.rank_variable == std::string_view("RANK");
-    launcher.generations = count_generations(
+    launcher.depth = inheritance_depth(
         {launcher.rank_variable, launcher.size_variable, is_torchrun ? "TORCHELASTIC_RUN_ID" : ""});
   }
   return launchers;
 }
 
 bool is_outside_slurm_step() {
-  // Slurm's own steps have the highest numbers of 32 bits, which it prints with or without a sign.
+  // Slurm's special steps, such as the batch script, have the highest 32-bit numbers, which Slurm
+  // prints with or without a sign.
   constexpr std::int64_t kFirstSpecialStep = 0xfffffff0;
   const std::string step = slurm_step();
   if (step.empty()) return is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_NUM_TASKS");

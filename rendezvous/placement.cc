@@ -14,10 +14,11 @@ namespace {
 constexpr const char* kRankOption = "Options::rank";
 constexpr const char* kSizeOption = "Options::size";
 
-// A launcher of one process passes on the number that it was started with, as in
-// `RANK=1 WORLD_SIZE=2 mpirun -n 1`. Without a size, rank 0 may only seem to be alone, and in a
-// group of one no other rank would show the mistake.
-bool passes_on(const Launcher& launcher, const Launcher& numbers) {
+// Whether `launcher` only wraps one process and leaves it the rank that `numbers` has set, as in
+// `RANK=1 WORLD_SIZE=2 mpirun -n 1`. A launcher that sets no size may only seem to have one
+// process. It does not count as a wrapper of WORLD_SIZE=1, since no other rank would reveal that
+// mistake.
+bool is_wrapper_of(const Launcher& launcher, const Launcher& numbers) {
   const bool is_alone_by_hand = numbers.name == nullptr && numbers.size() == 1;
   return launcher.has_one_process() && (launcher.size() || !is_alone_by_hand);
 }
@@ -25,18 +26,19 @@ bool passes_on(const Launcher& launcher, const Launcher& numbers) {
 Launcher innermost(const std::vector<Launcher>& launchers) {
   Launcher inner = launchers.empty() ? Launcher() : launchers.front();
   for (const Launcher& launcher : launchers) {
-    if (launcher.generations < inner.generations && !passes_on(launcher, inner)) inner = launcher;
+    if (launcher.depth < inner.depth && !is_wrapper_of(launcher, inner)) inner = launcher;
   }
   return inner;
 }
 
-// Empty unless another launcher may as well be the inner one, and would give other numbers.
+// Describes the conflict if another launcher may as well be the innermost, and would give another
+// rank or size. Otherwise empty.
 std::string doubt_about(const Launcher& inner, const std::vector<Launcher>& launchers) {
   for (const Launcher& other : launchers) {
     const bool agrees =
         other.rank() == inner.rank() &&
         (other.size() == inner.size() || (!other.size() && !inner.has_one_process()));
-    if (other.generations != inner.generations || passes_on(other, inner) || agrees) continue;
+    if (other.depth != inner.depth || is_wrapper_of(other, inner) || agrees) continue;
     return concat(inner.describe(), ", but ", other.describe(),
                   ", and nothing shows which came last. Unset those that are not meant for this "
                   "process, or set ",
@@ -77,22 +79,23 @@ Placement read_numbers(std::optional<int> rank, std::optional<int> size, const L
   return placement;
 }
 
-// The launcher that names the job of a rank that `inner` has numbered, or null. PMI's variables
-// name none, but Slurm, Flux and PALS set them together with their own.
-const Launcher* namer_of(const Launcher& inner, const std::vector<Launcher>& launchers) {
+// The launcher that names the job, given that `inner` has set the rank; or null. PMI's variables
+// name no job, but Slurm, Flux and PALS set them together with their own variables, which do.
+const Launcher* job_source_of(const Launcher& inner, const std::vector<Launcher>& launchers) {
   if (inner.name == nullptr) return nullptr;
   if (!inner.job.empty()) return &inner;
-  const auto twin = std::ranges::find_if(launchers, [&inner](const Launcher& other) {
-    return other.generations == inner.generations && other.size() == inner.size() &&
-           !other.job.empty();
+  const auto companion = std::ranges::find_if(launchers, [&inner](const Launcher& other) {
+    return other.depth == inner.depth && other.size() == inner.size() && !other.job.empty();
   });
-  return twin != launchers.end() ? &*twin : nullptr;
+  return companion != launchers.end() ? &*companion : nullptr;
 }
 
-// The launcher whose processes a script or the program seems to have numbered anew, or null.
-const Launcher* presumed_namer(const Placement& placement, const Launcher& inner,
-                               const std::vector<Launcher>& launchers) {
-  // A part of a larger job has the size of another launcher only by chance.
+// For a rank that was set by a script or by the program: the launcher that seems to have started
+// the whole group, or null.
+const Launcher* presumed_job_source(const Placement& placement, const Launcher& inner,
+                                    const std::vector<Launcher>& launchers) {
+  // If the group is only a part of the inner launcher's job, another launcher's size matches by
+  // chance.
   if (inner.size() > placement.size) return nullptr;
   const auto found = std::ranges::find_if(launchers, [&placement](const Launcher& launcher) {
     if (launcher.job.empty()) return false;
@@ -110,22 +113,24 @@ Placement find_placement(std::optional<int> rank, std::optional<int> size,
   const Launcher inner = innermost(launchers);
   Placement placement = read_numbers(rank, size, inner, max_size);
   if (!rank || !size) placement.doubt = doubt_about(inner, launchers);
-  // In a larger group, ranks that have inherited one number find each other. Alone, none would.
+  // In a larger group, the duplicate-rank check finds ranks that have inherited the same number. In
+  // a group of one, nothing would reveal the mistake.
   if (!placement.doubt.empty() && placement.size == 1 && !size)
     throw InvalidArgument("this process has two ranks: " + placement.doubt);
 
-  const Launcher* numberer = rank ? nullptr : namer_of(inner, launchers);
-  const Launcher* namer = numberer ? numberer : presumed_namer(placement, inner, launchers);
-  const bool fits = namer && namer->size().value_or(placement.size) == placement.size;
+  const Launcher* certain_source = rank ? nullptr : job_source_of(inner, launchers);
+  const Launcher* source =
+      certain_source ? certain_source : presumed_job_source(placement, inner, launchers);
+  const bool fits = source && source->size().value_or(placement.size) == placement.size;
   if (job) {
     // Ranks of several launchers may share this name, so no launcher's key is common to them.
-    placement.job = JobId(fits && !job->empty() ? *job + namer->restart : *job);
-  } else if (namer) {
+    placement.job = JobId(fits && !job->empty() ? *job + source->restart : *job);
+  } else if (source) {
     // In a group of another size, some ranks may have been started in another way.
-    const std::string name = namer->job + namer->restart;
+    const std::string name = source->job + source->restart;
     placement.job =
-        numberer && fits ? JobId(name, namer->scope) : JobId::presumed(name, namer->scope);
-    if (fits) placement.launcher_key = namer->key;
+        certain_source && fits ? JobId(name, source->scope) : JobId::presumed(name, source->scope);
+    if (fits) placement.launcher_key = source->key;
   }
   return placement;
 }

@@ -16,7 +16,7 @@ struct Placement {
   /// The random key of the launcher that has named the job, if its size is the group's, or empty.
   std::string launcher_key{};
 
-  /// Sentences that name two launchers which disagree, if the inner one could only be presumed.
+  /// If it is unclear which of two disagreeing launchers is the innermost: text for an error.
   std::string doubt{};
 };
 

@@ -33,7 +33,7 @@ bool wait_for(std::span<pollfd> events, Deadline deadline) {
                            .tv_nsec = static_cast<long>(left.count() % 1'000'000'000)};
     const int ready = ::ppoll(events.data(), events.size(), &timeout, nullptr);
     if (ready >= 0) return ready > 0;
-    if (errno == EINVAL) errno = EMFILE;  // There are more events than descriptors allowed.
+    if (errno == EINVAL) errno = EMFILE;  // More events than ulimit -n allows.
     if (errno != EINTR) throw_system_error("cannot wait on sockets");
   }
 }

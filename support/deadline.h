@@ -1,4 +1,4 @@
-// The moment at which a wait gives up. Every wait in the library has one.
+// The moment at which a wait gives up. Every wait in the library has a deadline.
 #pragma once
 
 #include <poll.h>
@@ -37,8 +37,8 @@ class Deadline {
   Clock::time_point end_;
 };
 
-/// Sleeps until one of `events` happens (true) or the deadline passes (false). Signals do not end
-/// it, and it looks once even if the deadline has already passed.
+/// Sleeps until one of `events` happens (true) or the deadline passes (false). A signal does not
+/// end the wait. The events are polled once even if the deadline has already passed.
 bool wait_for(std::span<pollfd> events, Deadline deadline);
 
 /// Sleeps for `pause`, but not past the deadline.

@@ -16,14 +16,14 @@ namespace {
 
 std::mutex fork_mutex;
 
-// By number. Not destroyed at exit, when threads may still close sockets.
+// Indexed by descriptor number. Not destroyed at exit, when threads may still close sockets.
 std::vector<bool>* is_uninherited = nullptr;
 
 }  // namespace
 
 unsigned ForkLock::current_generation = 1;
 
-// Runs in a new child, where only what is safe in a signal handler may be called.
+// Runs in a newly forked child, where only async-signal-safe functions may be called.
 void close_uninherited() {
   ++ForkLock::current_generation;
   if (is_uninherited == nullptr) return;
@@ -33,8 +33,8 @@ void close_uninherited() {
   is_uninherited->clear();
 }
 
-// At load time, since a fork that is already under way does not run handlers that come later.
-[[gnu::constructor]] static void watch_for_forks() {
+// Runs at load time, since a fork that is under way skips handlers that are registered later.
+[[gnu::constructor]] static void register_fork_handlers() {
   ::pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); },
                    [] {
                      close_uninherited();
@@ -60,10 +60,11 @@ Descriptor::~Descriptor() {
   }
 }
 
-Descriptor Descriptor::enrol(int number) {
+Descriptor Descriptor::mark_uninherited(int number) {
   Descriptor opened(number);
   if (!opened) return opened;
-  // Where stderr has been closed, what is printed there must not reach a peer.
+  // If the program has closed stderr, a socket must not take its number, or whatever is printed
+  // would go to a peer.
   if (number <= STDERR_FILENO) {
     if (Descriptor higher(::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)); higher) {
       opened = std::move(higher);
@@ -77,7 +78,7 @@ Descriptor Descriptor::enrol(int number) {
   return opened;
 }
 
-void Descriptor::disown() {
+void Descriptor::release() {
   if (generation_ != 0 && get() >= 0) (*is_uninherited)[static_cast<std::size_t>(number_)] = false;
   number_ = -1;
 }

@@ -1,5 +1,5 @@
-// Owning a file descriptor, keeping it from forked children, and reporting the system calls that
-// fail on one.
+// File descriptors: an owner that closes them, also in forked children, and the errors of failed
+// system calls.
 #pragma once
 
 #include <sys/resource.h>
@@ -11,8 +11,8 @@
 
 namespace gloo_rocm {
 
-/// No thread forks while one exists. Its scope must not block, or make or close an uninherited
-/// Descriptor.
+/// fork() waits while any thread holds a ForkLock. The holder must not block, and must not make or
+/// close an uninherited Descriptor.
 class ForkLock {
  public:
   ForkLock();
@@ -20,7 +20,8 @@ class ForkLock {
   ForkLock& operator=(const ForkLock&) = delete;
   ~ForkLock();
 
-  /// Above zero, and higher in a forked child than in any of its ancestors.
+  /// Starts at 1, and is one higher in a forked child than in its parent. So an object that
+  /// remembers the generation in which it was made can tell whether it is the copy in a child.
   static unsigned generation() { return current_generation; }
 
  private:
@@ -30,7 +31,7 @@ class ForkLock {
   static unsigned current_generation;
 };
 
-/// Closes its descriptor when destroyed. Holds none if made from a negative number.
+/// Closes its descriptor when destroyed. It is empty if made from a negative number.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -44,21 +45,22 @@ class Descriptor {
   }
   ~Descriptor();
 
-  /// Owns what `open()` returns, which must not block. A forked child finds it closed, and its copy
-  /// of this object holds none. If `open()` fails, errno is as that left it.
+  /// Owns the descriptor that `open()` returns, and closes it in every forked child, where the copy
+  /// of this object is empty. `open()` must not block. If it fails, its errno is kept.
   ///
-  /// Peers learn of a death when its sockets close, which a child's copies would put off.
+  /// Peers learn that a rank has died when its sockets close. A child's copies would keep them
+  /// open.
   template <class Open>
   static Descriptor uninherited(Open open) {
     const ForkLock lock;
-    return enrol(open());
+    return mark_uninherited(open());
   }
 
   /// Leaves it to `close()` to close the descriptor, for a library that insists on doing so.
   template <class Close>
   void close_by(Close close) {
     const ForkLock lock;
-    disown();
+    release();
     close();
   }
 
@@ -69,23 +71,24 @@ class Descriptor {
 
  private:
   // Both need a ForkLock.
-  static Descriptor enrol(int number);
-  void disown();
+  static Descriptor mark_uninherited(int number);
+  void release();
 
   int number_ = -1;
-  unsigned generation_ = 0;  // Of the only process that has it, or 0 if children inherit it.
+  unsigned generation_ = 0;  // The owning process's generation, or 0 if children inherit it.
 };
 
-/// "ulimit -v is 65536", for the `command` that shows a `resource` in units of `unit`.
+/// Describes the limit on `resource` as the shell's `command` shows it, in multiples of `unit`:
+/// "ulimit -v is 65536".
 std::string describe_limit(std::string_view command, int resource, rlim_t unit = 1);
 
-/// The system's words for an errno value, and the limit to raise if one was reached.
+/// The system's message for an errno value, and the limit to raise if a limit was reached.
 std::string describe_errno(int code);
 
-/// Throws Error("`what`: <the words for `code`>").
+/// Throws Error("`what`: <describe_errno(code)>").
 [[noreturn]] void throw_system_error(std::string_view what, int code = errno);
 
-/// Whether a call on a non-blocking descriptor failed only because it is too early.
+/// Whether an errno value only means that a call on a non-blocking descriptor should be retried.
 inline bool is_transient(int code) {
   return code == EAGAIN || code == EINTR;
 }

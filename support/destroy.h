@@ -1,4 +1,4 @@
-// Lets a std::unique_ptr own what a C library has made.
+// A deleter for std::unique_ptr that calls a C library's function.
 #pragma once
 
 namespace gloo_rocm {

@@ -55,7 +55,7 @@ Endpoint::Endpoint(const sockaddr* address, socklen_t length)
 }
 
 std::optional<Endpoint> Endpoint::parse(const std::string& ip, std::uint16_t port) {
-  // The C library would see only what comes before it.
+  // The C library would ignore everything after a NUL.
   if (ip.find('\0') != std::string::npos) return std::nullopt;
   sockaddr_in v4{};
   v4.sin_family = AF_INET;
@@ -99,6 +99,12 @@ std::string Endpoint::ip() const {
   std::array<char, NI_MAXHOST> host{};
   ::getnameinfo(address(), length_, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
   return host.data();
+}
+
+std::string_view Endpoint::ip_bytes() const {
+  const auto* bytes = reinterpret_cast<const char*>(&storage_);
+  if (family() == AF_INET) return {bytes + offsetof(sockaddr_in, sin_addr), sizeof(in_addr)};
+  return {bytes + offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)};
 }
 
 std::uint16_t Endpoint::port() const {

@@ -1,4 +1,4 @@
-// The address of a socket: IPv4 or IPv6 with a port, or a name that is local to this host.
+// The address of a socket: IPv4 or IPv6 with a port, or the name of an abstract Unix socket.
 #pragma once
 
 #include <sys/socket.h>
@@ -35,6 +35,8 @@ class Endpoint {
 
   /// The numeric address alone, as parse() takes it.
   std::string ip() const;
+  /// The 4 or 16 bytes of an IPv4 or IPv6 address, in network order. They lie in this object.
+  std::string_view ip_bytes() const;
   std::uint16_t port() const;
   Endpoint with_port(std::uint16_t port) const;
   bool is_loopback() const;

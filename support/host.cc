@@ -5,17 +5,59 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 
-#include "support/cgroup.h"
 #include "support/descriptor.h"
+#include "support/parse.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
+namespace {
+
+constexpr std::int64_t kUnlimited = std::numeric_limits<int>::max();
+
+// Empty if the file cannot be read.
+std::string read_text(const std::string& path) {
+  std::ifstream file(path);
+  std::string text;
+  std::getline(file, text, '\0');
+  return text;
+}
+
+bool lists_cpu(std::string_view controllers) {
+  return concat(",", controllers, ",").find(",cpu,") != std::string::npos;
+}
+
+// Each line of `memberships` is "number:controllers:path". Version 2 lists no controllers.
+std::string_view find_cgroup(std::string_view memberships, bool is_v2) {
+  for (std::string_view line : split(memberships, "\n")) {
+    line.remove_prefix(line.find(':') + 1);
+    const std::string_view controllers = line.substr(0, line.find(':'));
+    if (is_v2 ? controllers.empty() : lists_cpu(controllers))
+      return line.substr(line.find(':') + 1);
+  }
+  return {};
+}
+
+// No limit is written as "max" in version 2 and as -1 in version 1.
+std::int64_t quota_in(const std::string& directory, bool is_v2) {
+  const std::string text = is_v2 ? read_text(directory + "/cpu.max")
+                                 : read_text(directory + "/cpu.cfs_quota_us") + " " +
+                                       read_text(directory + "/cpu.cfs_period_us");
+  const std::vector<std::string_view> words = split(text, " ");
+  if (words.size() != 2) return kUnlimited;
+  const std::int64_t quota = to_integer(words[0]).value_or(0);
+  const std::int64_t period = to_integer(words[1]).value_or(0);
+  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : kUnlimited;
+}
+
+}  // namespace
 
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 2> name{};
@@ -25,7 +67,7 @@ std::string host_name() {
 std::string host_identity() {
   std::string boot;
   std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot);
-  // Sandboxes may hide parts of /proc. What is left is still the same for all who are inside.
+  // Sandboxes may hide parts of /proc. The rest is still the same for all processes in one sandbox.
   struct stat network{};
   if (::stat("/proc/thread-self/ns/net", &network) != 0) ::stat("/proc/self/ns/net", &network);
   return concat(boot.empty() ? host_name() : boot, "/", network.st_ino);
@@ -35,7 +77,8 @@ bool has_ended(int pid) {
   if (::kill(pid, 0) != 0) return errno == ESRCH;
   std::string status;
   std::getline(std::ifstream(concat("/proc/", pid, "/stat")), status);
-  // The state follows the name. With other threads still running, a zombie has not ended.
+  // In /proc/<pid>/stat the state follows the name. A process whose main thread is a zombie has not
+  // ended while its other threads run.
   const std::size_t name_end = status.rfind(") ");
   std::error_code ignored;
   const std::filesystem::directory_iterator threads(concat("/proc/", pid, "/task"), ignored);
@@ -43,7 +86,7 @@ bool has_ended(int pid) {
 }
 
 std::vector<int> usable_cores() {
-  // One cpu_set_t holds 1024 cores, and the kernel refuses a mask that is shorter than its own.
+  // One cpu_set_t holds 1024 cores, and the kernel refuses a mask shorter than the kernel's own.
   std::array<cpu_set_t, 16> mask{};
   if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) {
     throw_system_error("cannot read which cores this thread may use");
@@ -55,8 +98,31 @@ std::vector<int> usable_cores() {
   return cores;
 }
 
-int core_quota() {
-  return read_cgroup_quota("");
+int core_quota(const std::string& root) {
+  const std::string memberships = read_text(root + "/proc/self/cgroup");
+  const std::string mounts = read_text(root + "/proc/self/mountinfo");
+  std::int64_t tightest = kUnlimited;
+  for (const std::string_view mount : split(mounts, "\n")) {
+    // "id parent device subtree mount-point ... - type source options"
+    const std::vector<std::string_view> fields = split(mount, " ");
+    if (fields.size() < 10) continue;
+    const std::string_view type = fields[fields.size() - 3];
+    const bool is_v2 = type == "cgroup2";
+    if (!is_v2 && !(type == "cgroup" && lists_cpu(fields.back()))) continue;
+
+    // A container may have only its own subtree mounted, yet see its group's whole path.
+    std::string_view group = find_cgroup(memberships, is_v2);
+    if (!group.starts_with(fields[3])) continue;
+    group.remove_prefix(fields[3].size());
+
+    std::string directory = concat(root, fields[4]);
+    tightest = std::min(tightest, quota_in(directory, is_v2));
+    for (const std::string_view child : split(group, "/")) {
+      directory += concat("/", child);
+      tightest = std::min(tightest, quota_in(directory, is_v2));
+    }
+  }
+  return tightest == kUnlimited ? 0 : static_cast<int>(tightest);
 }
 
 std::string random_hex(std::size_t size) {

@@ -24,12 +24,7 @@ using Addresses = std::vector<InterfaceAddress>;
 
 // The address in binary digits, so that a subnet is a prefix.
 std::string bits_of(const Endpoint& endpoint) {
-  const std::string_view raw(reinterpret_cast<const char*>(endpoint.address()), endpoint.length());
-  const std::string_view bytes =
-      endpoint.family() == AF_INET
-          ? raw.substr(offsetof(sockaddr_in, sin_addr), sizeof(in_addr))
-          : raw.substr(offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr));
-  return join(bytes, "", [](char byte) { return std::bitset<8>(byte).to_string(); });
+  return join(endpoint.ip_bytes(), "", [](char byte) { return std::bitset<8>(byte).to_string(); });
 }
 
 template <class Predicate>
@@ -39,7 +34,8 @@ Addresses filter(const Addresses& available, Predicate keep) {
   return kept;
 }
 
-// The closest kind of match wins, so that eth1 does not pick eth10.
+// An exact name wins over a name in another letter case, and that over a prefix. So eth1 does not
+// pick eth10.
 Addresses match_name(std::string_view name, const Addresses& available) {
   const bool whole_name_only = name.starts_with('=');
   if (whole_name_only) name.remove_prefix(1);
@@ -109,7 +105,7 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
   const bool excludes_all = selection.starts_with('^');
   Addresses candidates;
   if (excludes_all) {
-    // Loopback goes last: it was not asked for, and no other host can use it.
+    // Loopback goes last: the user has not named it, and no other host can use it.
     for (const bool is_loopback : {false, true}) {
       std::ranges::copy_if(available, std::back_inserter(candidates),
                            [&](auto& one) { return one.address.is_loopback() == is_loopback; });
@@ -141,8 +137,8 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
                                " matches no interface. This host has: ", describe(available), "."));
 }
 
-int lead_with_each_interface(std::vector<Endpoint>& addresses,
-                             const std::vector<InterfaceAddress>& available) {
+int put_interfaces_first(std::vector<Endpoint>& addresses,
+                         const std::vector<InterfaceAddress>& available) {
   std::set<std::string> seen;
   std::vector<Endpoint> leading;
   std::vector<Endpoint> rest;

@@ -15,8 +15,8 @@ struct InterfaceAddress {
   Endpoint address;
 };
 
-/// The addresses of all interfaces that are up, IPv4 first. IPv6 link-local ones are left out,
-/// since another host cannot use them as they are.
+/// The addresses of all interfaces that are up, IPv4 first. IPv6 link-local addresses are left out,
+/// since their scope ("%eth0") means nothing on another host.
 std::vector<InterfaceAddress> list_interfaces();
 
 /// The addresses among `available` that `selection` picks, in the order of its entries. Throws
@@ -24,9 +24,9 @@ std::vector<InterfaceAddress> list_interfaces();
 std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_view selection,
                                         const std::vector<InterfaceAddress>& available);
 
-/// If `addresses` are on several interfaces that are no loopback, moves the first address of each
-/// to the front, and returns how many those are. Otherwise 0.
-int lead_with_each_interface(std::vector<Endpoint>& addresses,
-                             const std::vector<InterfaceAddress>& available);
+/// If `addresses` belong to several interfaces other than loopback, moves the first address of each
+/// such interface to the front, and returns the number of these interfaces. Otherwise returns 0.
+int put_interfaces_first(std::vector<Endpoint>& addresses,
+                         const std::vector<InterfaceAddress>& available);
 
 }  // namespace gloo_rocm

@@ -24,13 +24,13 @@ namespace {
 std::recursive_mutex log_mutex;
 bool is_level_fixed = false;
 
-// Not destroyed at exit, when threads may still log. One store replaces it, so a forked child never
-// finds it half changed.
+// Not destroyed at exit, when threads may still log. The callback is replaced by a single write of
+// this pointer, so a forked child never finds it half changed.
 std::shared_ptr<LogCallback>* log_callback = nullptr;
 
-// The thread that holds the mutex may not exist in a child. Taking it before the fork instead would
-// make fork() wait for the user's callback.
-[[gnu::constructor]] void free_the_log_in_children() {
+// The thread that holds log_mutex may not exist in a forked child. Locking the mutex before the
+// fork instead would make fork() wait for the user's callback.
+[[gnu::constructor]] void register_log_fork_handler() {
   ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&log_mutex); });
 }
 
@@ -55,7 +55,7 @@ std::string time_of_day() {
 void print(LogLevel level, std::string_view message) {
   std::string line =
       concat(time_of_day(), " gloo_rocm[", ::getpid(), "] ", name_of(level), ": ", message);
-  // Messages quote what peers have sent, which must not pass for a line or steer a terminal.
+  // Messages quote text from peers, which must not forge a log line or control the terminal.
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
   line += '\n';
   while (::write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {

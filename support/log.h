@@ -1,4 +1,4 @@
-// Writing to the log. A message that is not wanted costs one load.
+// Writing to the log. A message whose level is switched off costs one atomic load.
 #pragma once
 
 #include <atomic>
@@ -28,11 +28,11 @@ void log(LogLevel level, const Parts&... parts) noexcept {
   try {
     write_log(level, concat(parts...));
   } catch (...) {
-    // Neither the callback nor a lack of memory may fail what is being logged.
+    // Neither a throwing callback nor a lack of memory may fail the operation that logs.
   }
 }
 
-/// Takes the level from GLOO_ROCM_LOG, unless it has been fixed. Throws InvalidArgument.
+/// Takes the level from GLOO_ROCM_LOG, unless fix_log_level() has set it. Throws InvalidArgument.
 void read_log_level();
 
 void fix_log_level(LogLevel level);

@@ -1,4 +1,4 @@
-// A file that a setting names.
+// Reads the file that a setting names, with errors that name the setting.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ struct NamedFile {
   std::string setting;
   std::string path;
 
-  /// At most 16 MiB. It may be a pipe, if that ends within a minute. Throws as reject() does.
+  /// The contents, at most 16 MiB. A pipe must end within a minute. Throws as reject() does.
   std::string read() const;
 
   /// Throws InvalidArgument("`setting`=`path` `predicate`.").

@@ -17,17 +17,18 @@ class Notifier {
 
   void notify() noexcept;
 
-  /// Whether it has been notified since the last take().
+  /// Whether notify() has been called since the last take().
   bool is_notified() const { return is_notified_; }
   bool take() { return is_notified_.load() && is_notified_.exchange(false); }
 
-  /// To sleep: watch(), is_notified(), poll `events` if that was false, and unwatch() with the
-  /// outcome.
+  /// To sleep: call watch(), then poll `events` unless is_notified(), and then call unwatch() with
+  /// the polled `events`.
   void watch(std::vector<pollfd>& events);
   void unwatch(const std::vector<pollfd>& events);
 
  private:
-  // Each side writes its flag and then reads the other's, so at least one sees both.
+  // No wake-up is lost: the notifier and the waiter each set their own flag and then read the other
+  // flag, so at least one of them sees both flags set.
   std::atomic<bool> is_notified_ = false;
   std::atomic<bool> is_watched_ = false;
   Descriptor counter_;

@@ -23,7 +23,7 @@ std::string_view trim(std::string_view text);
 /// `text` with its ASCII letters in lower case.
 std::string to_lower(std::string_view text);
 
-/// The pieces of `text` between any of `separators`, trimmed. Empty ones are left out.
+/// The pieces of `text` between any of `separators`, trimmed. Empty pieces are left out.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 
 /// A decimal integer; nothing if `text` is not one.

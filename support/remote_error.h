@@ -1,4 +1,4 @@
-// A group's failure in a form that can be passed on, so that every rank reports the first cause.
+// An error that can be sent to the other ranks of a group, so that all report the same first cause.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,10 @@
 
 namespace gloo_rocm {
 
-/// Thrown inside the library. It reaches the caller as one of the public errors, by raise().
+/// Thrown only inside the library. raise() turns it into one of the public errors.
 class RemoteError : public Error {
  public:
-  // Each cause is a clause that holds for any rank that reads it.
+  // `cause` is a clause that stays true whichever rank reads it, so it never says "this rank".
 
   template <class... Parts>
   static RemoteError peer(int culprit, const Parts&... cause) {
@@ -30,7 +30,7 @@ class RemoteError : public Error {
   /// `late` has the ranks that were found to be late.
   static RemoteError timeout(const std::string& cause, std::vector<int> late = {});
 
-  /// The error that rank `sender` wrote.
+  /// Decodes what rank `sender` has encoded with write().
   static RemoteError read(WireReader& reader, int sender);
   void write(WireWriter& writer) const;
 
@@ -38,7 +38,7 @@ class RemoteError : public Error {
   const std::vector<int>& late() const { return late_; }
   bool blames(int rank) const { return kind_ == Kind::peer && culprit_ == rank; }
 
-  /// Whether another rank found it, and has therefore told everyone already.
+  /// Whether another rank found the error. That rank has then notified all ranks already.
   bool is_forwarded() const { return reporter_ >= 0; }
 
   /// Throws the public error "`context`: <cause>".
@@ -53,10 +53,10 @@ class RemoteError : public Error {
   Kind kind_;
   std::int32_t culprit_;
   std::vector<int> late_;
-  std::int32_t reporter_ = -1;  // The rank that found it, unless this rank did.
+  std::int32_t reporter_ = -1;  // The rank that found the error, or -1 for this rank.
 };
 
-/// A list of ranks. Reading throws ConnectionError unless all are below `group_size`.
+/// Encode and decode a list of ranks. A rank that is not below `group_size` is a ConnectionError.
 void write_ranks(WireWriter& writer, const std::vector<int>& ranks);
 std::vector<int> read_ranks(WireReader& reader, int group_size);
 
@@ -71,7 +71,7 @@ std::exception_ptr as_public(const std::exception_ptr& cause, const std::string&
 /// Throws the current exception again, but turns a failed allocation into an Error.
 [[noreturn]] void rethrow_as_error();
 
-/// The context of every error in joining a group.
+/// How the message of every error in joining a group begins.
 inline std::string could_not_start(int rank, int group_size) {
   return concat("rank ", rank, " of ", group_size, " could not start");
 }

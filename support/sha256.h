@@ -1,4 +1,4 @@
-// SHA-256 (FIPS 180-4) and its HMAC (RFC 2104), so that a build without OpenSSL can prove a key.
+// SHA-256 (FIPS 180-4) and HMAC (RFC 2104), so that a build without OpenSSL can authenticate ranks.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@ inline constexpr std::size_t kSha256Size = 32;
 std::string sha256(std::string_view message);
 std::string hmac_sha256(std::string_view key, std::string_view message);
 
-/// Sixteen hexadecimal digits that tell `text` from other texts, and do not give it away.
+/// A short hash of `text`: 16 hexadecimal digits, from which `text` cannot be recovered.
 std::string fingerprint(std::string_view text);
 
 }  // namespace gloo_rocm

@@ -20,7 +20,7 @@ void set_option(const Descriptor& socket, int level, int option, int value) {
   ::setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
-// Holds none if the kernel lacks the family, as it may lack IPv6.
+// Returns an empty Descriptor if the kernel lacks the address family, as it may lack IPv6.
 Descriptor open_socket(int family) {
   Descriptor socket =
       Descriptor::uninherited([family] { return ::socket(family, SOCK_STREAM | kSocketFlags, 0); });
@@ -43,7 +43,7 @@ Descriptor listen_with(Descriptor socket, const Endpoint& endpoint) {
   return socket;
 }
 
-// A message of one piece, with room for one descriptor.
+// A msghdr with one buffer, and room for one attached descriptor.
 struct SocketMessage {
   SocketMessage(char* data, std::size_t size) : piece{data, size} {
     header.msg_iov = &piece;
@@ -85,7 +85,7 @@ Descriptor accept_waiting(int listener) {
   if (socket) {
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-    // Every other error belongs to one connection, which is gone.
+    // Only a lack of resources is an error. Any other errno concerns a connection that is gone.
     throw_system_error("cannot accept a connection");
   }
   return socket;
@@ -104,8 +104,8 @@ void finish_connecting(int socket, const Endpoint& endpoint) {
   int code = 0;
   socklen_t length = sizeof code;
   if (::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &length) != 0) code = errno;
-  // With nobody listening, TCP can pick the target as its source port and connect to itself. A
-  // reset frees the port at once for whoever is about to listen on it.
+  // With nobody listening, TCP can pick the target as its source port and connect to itself.
+  // Closing with a reset frees the port at once for the server that is about to listen on it.
   if (code == 0 && Endpoint::of_socket(socket).text() == endpoint.text()) {
     const linger reset{.l_onoff = 1, .l_linger = 0};
     ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
@@ -148,7 +148,7 @@ void send_all(int socket, std::string_view bytes, Deadline deadline, int attachm
 }
 
 bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor* attachment) {
-  // Grows with what really arrives, so that a false length costs no memory.
+  // `bytes` grows only as data arrives, so a forged length in a message allocates no memory.
   std::array<char, 4096> chunk{};
   while (bytes.size() < limit) {
     SocketMessage message(chunk.data(), std::min(chunk.size(), limit - bytes.size()));

@@ -15,12 +15,12 @@
 namespace gloo_rocm {
 
 /// The other end is gone, refuses, or has not answered in time. The message is the bare cause
-/// ("Connection refused"), for the caller to say whose connection it was.
+/// ("Connection refused"). Whoever catches the error adds which connection it was.
 class ConnectionError : public Error {
  public:
   enum class Cause : std::uint8_t {
     refused,  ///< The other host says that nobody listens there.
-    closed,  ///< The other end has closed the connection in an orderly way, which no firewall does.
+    closed,   ///< An orderly close. That comes from the other process, never from a firewall.
     other,
   };
 
@@ -44,8 +44,8 @@ class PortInUse : public Error {
   using Error::Error;
 };
 
-/// The user's processes have sent more descriptors than this one may have, and they have not been
-/// received yet.
+/// ETOOMANYREFS: the user's processes have sent more descriptors over Unix sockets than this
+/// process may have open, and those descriptors have not been received yet.
 class TooManyInFlight : public Error {
  public:
   using Error::Error;
@@ -57,26 +57,25 @@ Descriptor listen_on(const Endpoint& endpoint);
 /// Listens on every IPv4 and IPv6 address that this host has.
 Descriptor listen_everywhere(std::uint16_t port);
 
-/// Has the kernel hold back each TCP connection until it has sent something or been silent for
-/// long.
+/// Has the kernel keep each TCP connection from accept() until it sends data or 30 s have passed.
 void defer_accepts(int listener);
 
-/// A connection that is waiting at `listener`, or none.
+/// Accepts a connection without blocking. The result is empty if no connection is waiting.
 Descriptor accept_waiting(int listener);
 
 /// Starts to connect. The socket turns writable when finish_connecting() can tell the outcome.
 Descriptor start_connecting(const Endpoint& endpoint);
 void finish_connecting(int socket, const Endpoint& endpoint);
 
-/// Both of the above, and the wait between them.
+/// start_connecting(), a wait until `deadline` at most, and finish_connecting().
 Descriptor connect_to(const Endpoint& endpoint, Deadline deadline);
 
 /// Sends all of `bytes`. On a Unix socket, a copy of the descriptor `attachment` goes with them.
 /// After TooManyInFlight, nothing has been sent.
 void send_all(int socket, std::string_view bytes, Deadline deadline, int attachment = -1);
 
-/// Appends what has arrived to `bytes`, up to a size of `limit`, and says whether that is reached.
-/// A descriptor that came with the bytes goes to `attachment`.
+/// Appends what has arrived to `bytes`, without blocking, until `bytes` has the size `limit`.
+/// Returns whether it has. A descriptor that came with the bytes goes to `attachment`.
 bool receive_up_to(int socket, std::string& bytes, std::size_t limit,
                    Descriptor* attachment = nullptr);
 

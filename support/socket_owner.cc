@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <cstdint>
-#include <cstring>
 #include <fstream>
 #include <optional>
 
@@ -17,16 +16,7 @@
 namespace gloo_rocm {
 namespace {
 
-void copy_ip(const Endpoint& endpoint, void* target) {
-  const auto* bytes = reinterpret_cast<const char*>(endpoint.address());
-  if (endpoint.family() == AF_INET) {
-    std::memcpy(target, bytes + offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
-  } else {
-    std::memcpy(target, bytes + offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr));
-  }
-}
-
-// The TCP socket at `local` that is connected to `remote`, or else the one that listens there.
+// The TCP socket at `local` that is connected to `remote`, or else the listener at `local`.
 std::optional<inet_diag_msg> look_up_socket(const Endpoint& local, const Endpoint& remote) {
   const Descriptor kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (!kernel && (errno == EMFILE || errno == ENFILE)) throw_system_error("cannot open a socket");
@@ -42,8 +32,8 @@ std::optional<inet_diag_msg> look_up_socket(const Endpoint& local, const Endpoin
   inet_diag_sockid& id = request.body.id;
   id.idiag_sport = htons(local.port());
   id.idiag_dport = htons(remote.port());
-  copy_ip(local, id.idiag_src);
-  copy_ip(remote, id.idiag_dst);
+  local.ip_bytes().copy(reinterpret_cast<char*>(id.idiag_src), sizeof id.idiag_src);
+  remote.ip_bytes().copy(reinterpret_cast<char*>(id.idiag_dst), sizeof id.idiag_dst);
   id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
 
   struct {
@@ -59,7 +49,8 @@ std::optional<inet_diag_msg> look_up_socket(const Endpoint& local, const Endpoin
   return reply.body;
 }
 
-// The kernel reports every user whom this process's user namespace does not map as one user.
+// The kernel reports all users that this process's user namespace does not map under one id, the
+// overflow id. This checks whether this process's own user has that id too.
 bool shares_id_with_unmapped_users() {
   uid_t overflow_id = 65534;
   std::ifstream("/proc/sys/kernel/overflowuid") >> overflow_id;

@@ -5,8 +5,8 @@
 
 namespace gloo_rocm {
 
-/// Whether the kernel says who owns a socket at `loopback`'s address. Some sandboxes do not, and
-/// in some user namespaces other users look like this one.
+/// Whether the kernel says who owns a socket at `loopback`'s address. Some sandboxes do not, and in
+/// some user namespaces other users appear with the id of this process's user.
 bool can_tell_socket_owners(const Endpoint& loopback);
 
 /// Whether the other end of `socket` belongs to this process's user. Throws ConnectionError unless

@@ -13,8 +13,8 @@
 namespace gloo_rocm {
 namespace {
 
-// A new thread inherits its maker's mask. Faults stay unblocked, or a handler for them would not
-// run.
+// Blocks signals in its scope, so that a thread which is started there inherits the mask. SIGSEGV
+// and the like stay unblocked, or the program's handlers for them would not run.
 class BlockedSignals {
  public:
   BlockedSignals() {

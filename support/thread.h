@@ -1,4 +1,4 @@
-// The library's own threads, and what else all communicators of a process share.
+// Starting the library's threads, and the objects that all communicators of a process share.
 #pragma once
 
 #include <unistd.h>
@@ -11,18 +11,18 @@
 
 namespace gloo_rocm {
 
-/// Starts a thread that takes no signals. Throws Error, naming the limits, if there is no room.
+/// Starts a thread that takes no signals. If it cannot, throws an Error that names the ulimits.
 std::thread start_thread(const char* name, std::function<void()> body);
 
-/// The process's one T, which is made for its first user and destroyed with its last. A forked
-/// child has none of its parent's threads, so it gets a T of its own.
+/// The process's single instance of T, which lives from its first user to its last. A forked child
+/// has none of its parent's threads, so it gets an instance of its own.
 template <class T>
 std::shared_ptr<T> per_process() {
   struct Slot {
     pid_t pid = ::getpid();
     std::mutex mutex;
     std::weak_ptr<T> instance;
-    const Slot* inherited = nullptr;  // It can never be freed, and this keeps leak checkers quiet.
+    const Slot* inherited = nullptr;  // The parent's slot, kept reachable for leak checkers.
   };
   static std::atomic<Slot*> current;
   Slot* slot = current;

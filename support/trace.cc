@@ -16,7 +16,8 @@
 namespace gloo_rocm {
 namespace {
 
-// A kill can cut a write short only where a page ends. The longest texts keep a record within one.
+// SIGKILL can cut a write short only at a page boundary. The limits on names and details keep a
+// record shorter than a page.
 constexpr std::size_t kTracePage = 4096;
 constexpr std::size_t kLongestName = 200;
 constexpr std::size_t kLongestDetails = 2000;
@@ -42,7 +43,6 @@ std::size_t character_length(std::string_view text) {
 
 // A JSON string of about `limit` bytes at most.
 std::string to_json(std::string_view text, std::size_t limit) {
-  constexpr std::string_view kHex = "0123456789abcdef";
   std::string json = "\"";
   while (!text.empty() && json.size() < limit) {
     const std::size_t length = character_length(text);
@@ -50,7 +50,7 @@ std::string to_json(std::string_view text, std::size_t limit) {
     if (length == 0) {
       json += "\\ufffd";
     } else if (first < ' ') {
-      json += concat("\\u00", kHex[first / 16], kHex[first % 16]);
+      json += concat("\\u00", to_hex(text.substr(0, 1)));
     } else {
       if (first == '"' || first == '\\') json += '\\';
       json += text.substr(0, length);
@@ -60,7 +60,7 @@ std::string to_json(std::string_view text, std::size_t limit) {
   return json + (text.empty() ? "\"" : "...\"");
 }
 
-// Viewers take process 0 for the kernel's idle task, so the ranks count from 1.
+// Trace viewers take process 0 for the kernel's idle task, so rank r appears as process r + 1.
 std::string trace_event(char phase, std::string_view name, int rank, std::string_view fields) {
   return concat(R"({"ph":")", phase, R"(","name":)", to_json(name, kLongestName), R"(,"pid":)",
                 rank + 1, fields, "}\n");
@@ -144,13 +144,13 @@ void Trace::record(std::string_view track, std::string_view name, std::string_vi
   }
 }
 
-// Another job of this process, or an earlier one with the same pid, may have taken the name.
+// Another job of this process, or an earlier process with the same pid, may have taken the name.
 void Trace::create_file() {
   for (int number = 1; !file_; ++number) {
     path_ = number == 1 ? stem_ + ".json" : concat(stem_, "-", number, ".json");
     const Descriptor created(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!created && errno == EEXIST) continue;
-    // A copy, since a slow file system must not hold up a fork.
+    // The file is opened first and duplicated under the ForkLock, so a slow open() delays no fork.
     if (created)
       file_ = Descriptor::uninherited([&] { return ::fcntl(created.get(), F_DUPFD_CLOEXEC, 0); });
     if (const int code = errno; !file_) {
@@ -160,8 +160,8 @@ void Trace::create_file() {
   }
 }
 
-// Writes over the closing bracket and adds a new one, so the file is always whole JSON. A kill in
-// the middle leaves blanks and no bracket, which the format allows.
+// Overwrites the closing bracket and adds a new bracket, so the file is always valid JSON. A kill
+// during the write leaves blanks and no bracket, which Chrome's trace format allows.
 void Trace::append(std::string text) {
   text += kClosingBracket;
   const std::size_t room = kTracePage - size_ % kTracePage;
@@ -185,7 +185,7 @@ void Trace::append(std::string text) {
   size_ += text.size() - kClosingBracket.size();
 }
 
-// Whole numbers, since a double that holds the time of day would round spans into each other.
+// An integer, since a double that holds the time of day rounds so coarsely that spans overlap.
 std::int64_t Trace::microseconds(Clock::time_point time) const {
   return std::chrono::floor<std::chrono::microseconds>(clock_epoch_ + time.time_since_epoch())
       .count();

@@ -1,4 +1,4 @@
-// One rank's calls, as a file of Chrome's trace events, which Perfetto reads too.
+// Writes one rank's calls to a file in Chrome's trace event format, which Perfetto reads too.
 #pragma once
 
 #include <sys/resource.h>
@@ -27,8 +27,9 @@ class Trace {
 
   Trace(const std::string& directory, int job_rank);
 
-  /// Adds a span to the row `track`, where no two may overlap unless they say so. Viewers sum up,
-  /// colour and group by `name`, so what differs from call to call belongs in `details`.
+  /// Adds a span to the row `track`. Spans in a row may overlap only if they have `may_overlap`.
+  /// Viewers sum up, colour and group by `name`, so what differs from call to call belongs in
+  /// `details`.
   ///
   /// A write that fails ends the trace with a warning in the log. A forked child records nothing.
   void record(std::string_view track, std::string_view name, std::string_view details,
@@ -42,7 +43,7 @@ class Trace {
   const unsigned generation_ = ForkLock::generation();
   const int rank_;
   const std::string stem_;
-  const std::chrono::nanoseconds clock_epoch_;  // When Clock read zero, by the time of day.
+  const std::chrono::nanoseconds clock_epoch_;  // The time of day at which Clock read zero.
 
   std::mutex mutex_;
   std::string path_;

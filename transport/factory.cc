@@ -12,7 +12,7 @@
 namespace gloo_rocm {
 namespace {
 
-// Settings that need a transport which was not built in have been refused already.
+// Reading the settings has already refused a transport that is not built in.
 std::unique_ptr<LinkProvider> make_remote_provider([[maybe_unused]] Transport transport,
                                                    [[maybe_unused]] bool has_credentials,
                                                    int group_size) {

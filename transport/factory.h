@@ -16,8 +16,9 @@ class LinkFactory {
  public:
   LinkFactory(Transport transport, bool has_credentials, int rank, int group_size);
 
-  /// If this process can link to its neighbours through shared memory, adds a listening Unix socket
-  /// and returns its name. Throws Error if it cannot, and `transport` allows nothing else.
+  /// If this process can use shared memory, adds to `sockets` a Unix socket at which the ranks of
+  /// this host can connect, and returns its name. Otherwise returns "", or throws Error if
+  /// `transport` is Transport::shm.
   static std::string listen_locally(Transport transport, int group_size,
                                     std::vector<Descriptor>& sockets);
 

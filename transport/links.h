@@ -24,7 +24,7 @@ using Label = std::array<std::uint64_t, 3>;
 
 enum class Progress : std::uint8_t { none, some, done };
 
-/// What precedes a payload.
+/// The header that precedes each payload on a link.
 struct Envelope {
   Label label;
   std::uint64_t size;
@@ -33,16 +33,17 @@ struct Envelope {
 struct Outgoing {
   const std::byte* data = nullptr;
   std::size_t size = 0;
-  std::size_t position = 0;  ///< For the link to keep its place in.
+  std::size_t position = 0;  ///< How far the link has got. Only the link uses it.
 };
 
 struct Incoming {
   std::byte* data = nullptr;
   std::size_t size = 0;
   bool may_borrow = false;
-  std::size_t position = 0;  ///< For the link to keep its place in.
+  std::size_t position = 0;  ///< How far the link has got. Only the link uses it.
 
-  /// Set if the link lends its own buffer instead of writing to `data`. Valid until give_back().
+  /// Zero copy: with `may_borrow`, the link may point `loan` at its own buffer instead of writing
+  /// to `data`. The loan is valid until Links::end_loan().
   const std::byte* loan = nullptr;
 };
 
@@ -60,7 +61,7 @@ class LinkError : public Error {
   bool is_closed = false;
 };
 
-/// `peer` sent a message of some other call.
+/// `peer` sent a message whose label is not that of the call which this rank is in.
 class WrongLabel : public Error {
  public:
   WrongLabel(int peer_rank, const Label& found)
@@ -69,8 +70,8 @@ class WrongLabel : public Error {
   Label label;
 };
 
-/// One rank's links of one kind. Call send() or receive() again with the same message until it is
-/// done, and only then with the next message for that peer.
+/// One rank's links over one transport. Call send() or receive() again with the same message until
+/// it returns Progress::done, and only then with the next message for that peer.
 class Links {
  public:
   Links() = default;
@@ -81,7 +82,7 @@ class Links {
   /// Whether send() takes several peers at once.
   virtual bool multicasts() const { return false; }
 
-  /// Once it is done, the data may be overwritten and this rank may exit.
+  /// After Progress::done, the data may be overwritten and this rank may exit.
   virtual Progress send(std::span<const int> peers, const Label& label, Outgoing& message) = 0;
 
   virtual Progress receive(int peer, const Label& label, Incoming& message) = 0;
@@ -91,27 +92,27 @@ class Links {
   virtual std::optional<Envelope> peek(int peer) = 0;
   static constexpr std::size_t kLongestPeeked = 255 << 10;
 
-  /// Before closing a link on which unread messages may still come: waits, discarding them, until
-  /// closing can no longer destroy what was sent.
+  /// Call before closing a link on which messages may still arrive. It discards those messages, and
+  /// waits until closing can no longer destroy data that this rank has sent.
   virtual void linger(int /*peer*/, Deadline /*deadline*/) {}
 
-  /// Ends the loan of the last message from `peer`. Loans last until their round is over, so all
-  /// that a rank sends in a round of loans must stay within kMostLentPerRound.
-  virtual void give_back(int /*peer*/) {}
+  /// Ends the loan of the last message from `peer`. The engine keeps loans until a round of its
+  /// plan is over, so a rank must not send more than kMostLentPerRound in a round that lends.
+  virtual void end_loan(int /*peer*/) {}
   static constexpr std::size_t kMostLentPerRound = 768 << 10;
 
-  /// Wakes the peers that sleep for something that has happened since the last call. It costs a
-  /// memory fence, so the engine chooses when.
+  /// Wakes the sleeping peers for which data or buffer space has appeared since the last call. This
+  /// costs a memory fence, so the engine chooses when to call it.
   virtual void wake_peers() {}
 
-  /// To sleep: watch every unfinished message, try them all once more, poll `events`, and then
-  /// call unwatch() with the outcome.
+  /// To sleep: watch every unfinished message, try them all once more, poll `events`, and then call
+  /// unwatch() with the polled `events`.
   virtual void watch_send(std::span<const int> peers, std::vector<pollfd>& events) = 0;
   virtual void watch_receive(int peer, std::vector<pollfd>& events) = 0;
   virtual void unwatch(std::span<const pollfd> /*events*/) {}
 
   /// The peers that an unfinished send to `peers` is waiting for.
-  virtual std::vector<int> holding_up(std::span<const int> peers) {
+  virtual std::vector<int> awaited_readers(std::span<const int> peers) {
     return {peers.begin(), peers.end()};
   }
 };

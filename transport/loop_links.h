@@ -9,7 +9,7 @@
 
 namespace gloo_rocm {
 
-/// Only its user can make it move, so there is nothing to watch.
+/// Only this rank's own send() and receive() make progress, so there is no event to watch.
 class LoopLinks final : public Links {
  public:
   Progress send(std::span<const int> /*peers*/, const Label& label, Outgoing& message) override {
@@ -23,7 +23,7 @@ class LoopLinks final : public Links {
     return Envelope{frames_.front().label, frames_.front().payload.size()};
   }
 
-  /// Only for what peek() has shown.
+  /// Only for a message that peek() has returned.
   Progress receive(int /*peer*/, const Label& /*label*/, Incoming& message) override {
     std::ranges::copy(frames_.front().payload, message.data);
     frames_.pop_front();

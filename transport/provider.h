@@ -22,13 +22,14 @@ struct LinkRequest {
   /// Links with the same number are driven by one thread at a time.
   int rail = 0;
 
-  /// Whether the link must share no buffer, so that a peer which does not read holds up no other.
+  /// Whether the link needs buffers of its own, so that a peer which does not read delays no other
+  /// peer.
   bool is_exclusive = false;
 
   /// When to stop waiting for a resource of this host.
   Deadline deadline = Deadline::never();
 
-  /// Null without credentials. It has succeeded by the time that the transport gets the request.
+  /// The completed TLS handshake on `socket`. Null if the job has no credentials.
   std::unique_ptr<TlsHandshake> handshake{};
 };
 
@@ -42,18 +43,18 @@ class PendingLink {
   PendingLink& operator=(const PendingLink&) = delete;
   virtual ~PendingLink() = default;
 
-  /// Goes on without blocking, on the event loop's thread. True once the link is ready. Throws
-  /// ConnectionError if the peer is lost.
+  /// Continues the set-up without blocking, on the event loop's thread. True once the link is
+  /// ready. Throws ConnectionError if the peer is lost.
   virtual bool advance() { return true; }
 
   /// Adds the events after which to call advance(), and returns when to call it anyway.
   virtual Deadline watch(std::vector<pollfd>& /*events*/) const { return Deadline::never(); }
 
-  /// For the thread that drives the links: adds the ready link to a member of `list`, which may be
-  /// a new member, and returns that member.
+  /// Adds the ready link to one of the Links in `list`, which it creates if need be, and returns
+  /// that Links. Only the thread that drives the links calls this.
   virtual Links& attach(LinkList& list) = 0;
 
-  /// "over TCP".
+  /// The transport, for the log: "over TCP".
   virtual std::string_view describe() const = 0;
 };
 

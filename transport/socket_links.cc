@@ -18,13 +18,13 @@ iovec part(const void* data, std::size_t size) {
   return {const_cast<void*>(data), size};
 }
 
-Pieces rest_of_frame(iovec header, iovec payload, std::size_t position) {
-  Pieces rest{{header, payload}};
+IoVectors rest_of_frame(iovec header, iovec payload, std::size_t position) {
+  IoVectors rest{{header, payload}};
   rest.skip(position);
   return rest;
 }
 
-Pieces gather(const Pieces& from, std::byte* to) {
+IoVectors gather(const IoVectors& from, std::byte* to) {
   std::byte* end = to;
   for (const auto& [data, size] : from.parts) {
     end = std::copy_n(static_cast<const std::byte*>(data), size, end);
@@ -32,8 +32,8 @@ Pieces gather(const Pieces& from, std::byte* to) {
   return {{part(to, from.size())}};
 }
 
-// Returns how many of the bytes found room.
-std::size_t scatter(std::span<const std::byte> from, const Pieces& to) {
+// Returns how many bytes of `from` fitted into `to`.
+std::size_t scatter(std::span<const std::byte> from, const IoVectors& to) {
   std::size_t used = 0;
   for (const auto& [data, size] : to.parts) {
     const std::size_t count = std::min(size, from.size() - used);
@@ -106,8 +106,8 @@ void SocketLinks::add(std::unique_ptr<SocketStream> stream) {
 
 Progress SocketLinks::send(std::span<const int> peers, const Label& label, Outgoing& message) {
   const Envelope header{label, message.size};
-  Pieces rest = rest_of_frame(part(&header, sizeof header), part(message.data, message.size),
-                              message.position);
+  IoVectors rest = rest_of_frame(part(&header, sizeof header), part(message.data, message.size),
+                                 message.position);
   std::array<std::byte, kSmallFrame> frame;
   if (rest.size() <= kSmallFrame) rest = gather(rest, frame.data());
   const std::size_t sent = links_[peers.front()].stream->write(rest);
@@ -117,8 +117,8 @@ Progress SocketLinks::send(std::span<const int> peers, const Label& label, Outgo
 
 Progress SocketLinks::receive(int peer, const Label& label, Incoming& message) {
   Link& link = links_[peer];
-  const Pieces rest = rest_of_frame(part(&link.header, sizeof(Envelope)),
-                                    part(message.data, message.size), message.position);
+  const IoVectors rest = rest_of_frame(part(&link.header, sizeof(Envelope)),
+                                       part(message.data, message.size), message.position);
   if (link.unread.empty() && rest.size() <= kSmallFrame && !link.read_more()) return Progress::none;
 
   std::size_t received = 0;
@@ -149,8 +149,8 @@ std::optional<Envelope> SocketLinks::peek(int peer) {
   return envelope;
 }
 
-// Data that meets a closed socket resets the connection, and with it goes whatever the other host
-// has not acknowledged. No event tells of an acknowledgement.
+// Data that arrives at a closed socket resets the connection, which discards whatever the other
+// host has not acknowledged. No event signals an acknowledgement, so this polls the send queue.
 void SocketLinks::linger(int peer, Deadline deadline) {
   const int socket = links_[peer].stream->socket();
   for (int unacknowledged = 0; ::ioctl(socket, SIOCOUTQ, &unacknowledged) == 0;) {

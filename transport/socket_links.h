@@ -30,7 +30,7 @@ class SocketLinks final : public Links {
 
   struct Link {
     std::unique_ptr<SocketStream> stream;
-    Envelope header{};                  // Of the frame that is being received.
+    Envelope header{};                  // Of the incoming frame.
     std::vector<std::byte> read_ahead;  // Allocated on first use.
     std::span<const std::byte> unread;  // Within read_ahead.
 
@@ -41,8 +41,8 @@ class SocketLinks final : public Links {
   std::vector<Link> links_;
 };
 
-/// The provider of a transport whose links are the streams that `open` makes of their sockets. Only
-/// the thread that drives the links calls `open`. `description` is as PendingLink::describe().
+/// The provider for a transport that only wraps each connected socket in a SocketStream, by calling
+/// `open` on the thread that drives the links. PendingLink::describe() returns `description`.
 using OpenStream = std::function<std::unique_ptr<SocketStream>(LinkRequest&)>;
 std::unique_ptr<LinkProvider> make_socket_provider(int group_size, std::string_view description,
                                                    OpenStream open);

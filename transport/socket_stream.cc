@@ -7,7 +7,7 @@
 
 namespace gloo_rocm {
 
-void Pieces::skip(std::size_t bytes) {
+void IoVectors::skip(std::size_t bytes) {
   for (iovec& part : parts) {
     const std::size_t dropped = std::min(part.iov_len, bytes);
     part = {static_cast<std::byte*>(part.iov_base) + dropped, part.iov_len - dropped};

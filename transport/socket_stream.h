@@ -12,8 +12,8 @@
 
 namespace gloo_rocm {
 
-/// Memory in two parts, either of which may be empty.
-struct Pieces {
+/// A scatter/gather list of two buffers, either of which may be empty.
+struct IoVectors {
   std::array<iovec, 2> parts{};
 
   std::size_t size() const { return parts[0].iov_len + parts[1].iov_len; }
@@ -25,7 +25,7 @@ struct Pieces {
   void skip(std::size_t bytes);
 };
 
-/// Neither call blocks. Each returns how many bytes it moved, and after 0 it is worth repeating
+/// Neither write() nor read() blocks. Each returns how many bytes it moved; after 0, call it again
 /// only when the socket is ready. Each throws LinkError if the stream is broken.
 class SocketStream {
  public:
@@ -38,13 +38,13 @@ class SocketStream {
   int peer() const { return peer_; }
   int socket() const { return socket_.get(); }
 
-  /// What it counts is in the kernel's hands. The rest must be offered again unchanged.
-  virtual std::size_t write(Pieces from) = 0;
+  /// The bytes that it reports have reached the kernel. The rest must be passed again unchanged.
+  virtual std::size_t write(IoVectors from) = 0;
 
-  virtual std::size_t read(Pieces to) = 0;
+  virtual std::size_t read(IoVectors to) = 0;
 
  protected:
-  /// The bytes that a socket call moved: 0 if it came too early.
+  /// Turns a socket call's `result` and errno into the bytes moved, which is 0 if it would block.
   std::size_t bytes_moved(ssize_t result, int code) const;
 
  private:

@@ -36,8 +36,8 @@ def forward(one: int, other: int, delay: float) -> None:
     """Returns when standard input ends."""
     held: deque[tuple[float, int, bytes]] = deque()
     while True:
-        patience = max(0, held[0][0] - time.monotonic()) if held else None
-        for source in select.select([one, other, 0], [], [], patience)[0]:
+        timeout = max(0, held[0][0] - time.monotonic()) if held else None
+        for source in select.select([one, other, 0], [], [], timeout)[0]:
             if source == 0:
                 return
             packet = os.read(source, 1 << 17)

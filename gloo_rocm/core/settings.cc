@@ -69,7 +69,7 @@ ListenConfig resolve_listen_config(const Options& options) {
     const std::vector<InterfaceAddress> available = list_interfaces();
     config.addresses = select_interfaces(setting, text, available);
     config.are_named = !text.starts_with('^');
-    if (config.are_named) config.interfaces = lead_with_each_interface(config.addresses, available);
+    if (config.are_named) config.interfaces = put_interfaces_first(config.addresses, available);
   }
   if (const auto [setting, text] = find("ports", options.ports, {"GLOO_ROCM_PORTS"});
       !text.empty()) {

@@ -42,7 +42,7 @@ class Workspace {
   virtual Incoming incoming(const Step& step, const Schedule::Receive& receive) = 0;
 
   /// Takes what the step has received and runs its combines. The buffers that links have lent
-  /// are given back when this returns.
+  /// are released when this returns.
   virtual void combine(const Step& step, std::span<const Incoming> received) = 0;
 
   /// Called after the last step until it returns true: the output is then complete.

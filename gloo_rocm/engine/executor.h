@@ -176,7 +176,7 @@ class Executor {
     const auto received = std::span(receives_.states).first(std::exchange(receives_.begun, 0));
     space_->combine(lane.step, received);
     for (std::size_t i = 0; i < received.size(); ++i) {
-      if (received[i].loan != nullptr) round.receives[i].links->give_back(round.receives[i].peer);
+      if (received[i].loan != nullptr) round.receives[i].links->end_loan(round.receives[i].peer);
     }
     has_moved_ = true;
 

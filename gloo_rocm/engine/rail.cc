@@ -45,7 +45,8 @@ AwaitedRanks Rail::awaited() const {
   with_executor([&](const auto& executor) {
     executor.for_each_pending(
         [&](const Schedule::Send& send) {
-          for (const int peer : send.links->holding_up(send.peers)) ranks.receivers.push_back(peer);
+          for (const int peer : send.links->awaited_readers(send.peers))
+            ranks.receivers.push_back(peer);
         },
         [&](const Schedule::Receive& receive) { ranks.senders.push_back(receive.peer); });
   });

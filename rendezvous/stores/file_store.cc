@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kFirstPoll = 200us;
 constexpr Clock::duration kLongestPoll = 100ms;
 
-// The hash tells keys apart. The rest is for whoever lists the directory.
+// The hash tells keys apart. The label only helps a person who lists the directory.
 std::string file_name(std::string_view key) {
   std::string label(key.substr(0, 64));
   const auto is_plain = [](char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); };
@@ -33,7 +33,7 @@ std::string file_name(std::string_view key) {
   return concat(label, "_", fnv1a(key));
 }
 
-// NFS says ESTALE of a file that another host has removed or replaced.
+// NFS reports ESTALE for a file that another host has removed or replaced.
 bool is_gone(int code) {
   return code == ENOENT || code == ESTALE;
 }
@@ -64,7 +64,7 @@ void FileStore::set(const std::string& key, const std::string& value) {
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (file && write_all(file, value) && std::rename(draft.c_str(), path.c_str()) == 0) return;
   const int code = errno;
-  // If the reply to a rename is lost, NFS repeats it and finds the draft gone.
+  // If the reply to a rename is lost, NFS repeats the rename, which then fails with ENOENT.
   if (file && code == ENOENT && open(key) && get(key) == value) return;
   ::unlink(draft.c_str());
   throw_system_error("cannot write the store's file " + path, code);

@@ -23,7 +23,7 @@ class FileStore final : public Store {
  private:
   std::string path_of(const std::string& key) const;
 
-  /// Holds none if the key has no value.
+  /// Returns an empty Descriptor if the key has no value.
   Descriptor open(const std::string& key) const;
 
   std::string directory_;

@@ -41,7 +41,7 @@ std::string receive_some(StoreSocket server) {
     try {
       receive_up_to(server.socket, bytes, kChunk);
     } catch (const ConnectionError&) {
-      // A server that turns a client away says why before it hangs up.
+      // Redis sends an error before it closes a connection that it rejects. Keep that error.
       if (bytes.empty()) throw;
     }
   }
@@ -55,8 +55,8 @@ RedisReply receive_reply(StoreSocket server) {
   void* parsed = nullptr;
   for (std::size_t total = 0; parsed == nullptr;) {
     const std::string bytes = receive_some(server);
-    // Strings, errors and integers only: hiredis would allocate for whatever length an array
-    // claims.
+    // Accept only strings, errors and integers: for an array, hiredis would allocate whatever
+    // length the header gives.
     const bool is_expected = total > 0 || bytes.find_first_of("+-:$") == 0;
     total += bytes.size();
     if (!is_expected || total > kLargestReply ||
@@ -72,7 +72,8 @@ RedisReply receive_reply(StoreSocket server) {
           .integer = reply->integer};
 }
 
-// In seconds. A Deadline ends within three centuries, while Redis refuses the largest timeouts.
+// The keys' time to live, in seconds. Redis refuses the largest values, and going through a
+// Deadline caps `timeout` at about three centuries.
 std::string lifetime_for(milliseconds timeout) {
   const auto start = std::chrono::ceil<std::chrono::seconds>(Deadline::after(timeout).remaining());
   return concat((start + 1min).count());
@@ -92,26 +93,27 @@ class RedisStore final : public ExternalStore {
  private:
   void log_in(StoreSocket server) override {
     if (url_.password) authenticate(server, *url_.password);
-    // Only a cluster objects to keys of two hash slots. So every rank finds out at once, whichever
-    // node has its keys, and needs no permission but for the keys under its prefix.
-    ask(server, {"EXISTS", full("gloo_rocm.a"), full("gloo_rocm.b")});
+    // Only a Redis Cluster rejects a command with keys of two hash slots. So every rank detects a
+    // cluster at once, whichever node it has reached, and needs permissions only for its own
+    // prefix.
+    run_command(server, {"EXISTS", prefixed("gloo_rocm.a"), prefixed("gloo_rocm.b")});
     // A server that has restarted may have lost what the other ranks are waiting for.
     for (const auto& [key, value] : written_) {
-      ask(server, {"SET", full(key), value, "EX", lifetime_, "NX"});
+      run_command(server, {"SET", prefixed(key), value, "EX", lifetime_, "NX"});
     }
   }
 
   std::string exchange(StoreSocket server, const StoreRequest& request) override {
     const auto& [verb, key, value] = request;
-    if (verb == StoreRequest::Verb::get) return ask(server, {"GET", full(key)}).text;
+    if (verb == StoreRequest::Verb::get) return run_command(server, {"GET", prefixed(key)}).text;
     if (verb == StoreRequest::Verb::check)
-      return ask(server, {"EXISTS", full(key)}).integer != 0 ? "1" : "";
+      return run_command(server, {"EXISTS", prefixed(key)}).integer != 0 ? "1" : "";
     if (verb == StoreRequest::Verb::set) {
-      ask(server, {"SET", full(key), value, "EX", lifetime_});
+      run_command(server, {"SET", prefixed(key), value, "EX", lifetime_});
       return written_[key] = value;
     }
     written_.erase(key);
-    return ask(server, {"DEL", full(key)}).text;
+    return run_command(server, {"DEL", prefixed(key)}).text;
   }
 
   void authenticate(StoreSocket server, const std::string& password) const {
@@ -122,7 +124,8 @@ class RedisStore final : public ExternalStore {
     check("AUTH", reply);
   }
 
-  RedisReply ask(StoreSocket server, std::initializer_list<std::string_view> command) const {
+  RedisReply run_command(StoreSocket server,
+                         std::initializer_list<std::string_view> command) const {
     RedisReply reply = call_redis(server, command);
     check(*command.begin(), reply);
     return reply;
@@ -130,7 +133,7 @@ class RedisStore final : public ExternalStore {
 
   void check(std::string_view command, const RedisReply& reply) const {
     if (!reply.is_error) return;
-    // The server will be ready by itself.
+    // These errors pass by themselves, and a ConnectionError is retried.
     if (reply.is("LOADING") || reply.is("BUSY")) throw ConnectionError(reply.text);
     for (const char* code : {"CROSSSLOT", "CLUSTERDOWN", "MOVED", "ASK"}) {
       if (!reply.is(code)) continue;
@@ -145,13 +148,13 @@ class RedisStore final : public ExternalStore {
                                 : ""));
   }
 
-  std::string full(const std::string& key) const {
+  std::string prefixed(const std::string& key) const {
     return url_.prefix.empty() ? key : concat(url_.prefix, "/", key);
   }
 
   RedisStoreUrl url_;
   std::string lifetime_;
-  std::map<std::string, std::string> written_;  // By this rank, and not removed by it.
+  std::map<std::string, std::string> written_;  // What this rank has set and not removed.
 };
 
 }  // namespace

@@ -11,7 +11,7 @@
 
 namespace gloo_rocm {
 
-/// Its keys expire a minute after `timeout`.
+/// The store's keys expire a minute after `timeout`.
 std::unique_ptr<Store> open_redis_store(const RedisStoreUrl& url,
                                         std::chrono::milliseconds timeout);
 

@@ -51,7 +51,7 @@ std::vector<Endpoint> addresses_of(const TcpStoreUrl& url) {
   } catch (const Error& error) {
     if (!is_own_name(url)) throw ConnectionError(error.what());
   }
-  // This host's own name may lead nowhere, or to 127.0.1.1 on a host without IPv4.
+  // This host's own name may not resolve, or resolve to 127.0.1.1 on a host without IPv4.
   std::erase_if(found, [&](const Endpoint& one) {
     return is_own_name(url) && one.is_loopback() && is_missing(one);
   });

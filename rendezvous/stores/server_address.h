@@ -1,4 +1,5 @@
-// Where to call a store's server, on hosts whose names and loopback addresses are not as expected.
+// Resolves the address of a store's server, also on hosts whose own name does not resolve or that
+// lack IPv4 or IPv6.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@
 
 namespace gloo_rocm {
 
-/// 127.0.0.1 and ::1, less the one that this host lacks if it has only one.
+/// 127.0.0.1 and ::1. If this host has only one of the two, only that address.
 std::vector<Endpoint> own_loopbacks(std::uint16_t port);
 
 /// Where `url` points if its host is "localhost" or a loopback address. No other name counts, even
@@ -21,7 +22,7 @@ std::optional<Endpoint> loopback_endpoint(const TcpStoreUrl& url);
 /// clusters publish a container's name only once it runs.
 std::vector<Endpoint> addresses_of(const TcpStoreUrl& url);
 
-/// The addresses of `url` if nothing shows its host to be this one, and otherwise none.
+/// The addresses of `url` if they belong to another host. Empty if its host may be this host.
 std::vector<Endpoint> foreign_addresses_of(const TcpStoreUrl& url);
 
 }  // namespace gloo_rocm

@@ -80,19 +80,19 @@ std::optional<StoreUrl> to_redis_url(std::string_view rest) {
   return url;
 }
 
-// In lower case, without its "://". Empty if `text` has none.
+// The URL's scheme in lower case, without "://". Empty if `text` has no scheme.
 std::string scheme_of(std::string_view text) {
   const std::size_t end = text.find(':');
   const bool has_one = end != text.npos && text.substr(end).starts_with("://");
   return has_one ? to_lower(text.substr(0, end)) : "";
 }
 
-// Error messages end up in logs.
+// Masks any password in a URL, since error messages end up in logs.
 std::string hide_password(std::string_view text) {
   const std::size_t start = scheme_of(text).empty() ? 0 : text.find(':') + 3;
   const std::size_t at = text.rfind('@');
   const std::size_t query = text.find('?');
-  // In a Redis URL that has gone wrong, a password may be anywhere.
+  // In a malformed Redis URL, a password may be anywhere.
   const bool is_unclear =
       to_lower(text).starts_with("redis") && (at == text.npos || text.find('=', at) != text.npos);
   if (is_unclear || (at != text.npos && query < at)) return concat(text.substr(0, start), "***");

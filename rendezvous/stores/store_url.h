@@ -38,7 +38,7 @@ struct RedisStoreUrl {
 struct TorchStoreUrl {
   TcpStoreUrl server;
 
-  /// Then "localhost" is only what the first node calls itself.
+  /// If so, "localhost" in `server` does not mean that the whole job is on this host.
   bool has_other_nodes = false;
 };
 
@@ -49,7 +49,7 @@ struct StoreAccess {
   JobKey key{};
   JobId job{};
 
-  /// If given, the server sets it when it turns a client away. It must outlive the store.
+  /// If not null, the server sets this flag when it rejects a client. It must outlive the store.
   std::atomic<bool>* has_rejected = nullptr;
 };
 

@@ -1,6 +1,6 @@
-// A request is a byte for its verb and then its arguments. A string follows its length in 64 bits,
-// and integers travel as they lie in memory. PyTorch's two servers, libuv and legacy, both speak
-// it.
+// The protocol of PyTorch's TCPStore, which both its servers (libuv and legacy) speak: a request is
+// a byte for its verb, and then its arguments. A string follows its 64-bit length. Integers are in
+// the host's byte order.
 #include "rendezvous/stores/torch_store.h"
 
 #include "support/host.h"
@@ -36,7 +36,7 @@ Integer receive(StoreSocket server) {
   return WireReader(receive(server, sizeof(Integer))).get<Integer>();
 }
 
-// Counts and lengths are small, and any eight bytes of text are a vast number.
+// Real counts and lengths are small. Eight bytes of another protocol's text are a huge number.
 std::uint64_t receive_count(StoreSocket server, std::uint64_t most = UINT32_MAX) {
   const auto count = receive<std::uint64_t>(server);
   if (count > most) throw ConnectionError(kNoTorchStore);
@@ -80,15 +80,16 @@ class TorchStore final : public ExternalStore {
             url.server, timeout) {}
 
  private:
-  // A server before PyTorch 2.2 takes this for a set, and the eight bytes after the verb for the
-  // length of its key. With four questions no machine can allocate that, so it hangs up unharmed.
+  // A server before PyTorch 2.2 takes `validate` for a set, and the next eight bytes for the length
+  // of a key. Four count_keys requests make that length too large to allocate, so such a server
+  // closes the connection and is not harmed.
   void log_in(StoreSocket server) override {
-    constexpr int kQuestions = 4;
+    constexpr int kRequests = 4;
     WireWriter opening;
     opening.put(TorchVerb::validate).put(kTorchMagic);
-    for (int i = 0; i < kQuestions; ++i) opening.put(TorchVerb::count_keys);
+    for (int i = 0; i < kRequests; ++i) opening.put(TorchVerb::count_keys);
     send_all(server.socket, opening.bytes(), server.deadline);
-    for (int i = 0; i < kQuestions; ++i) receive_count(server);
+    for (int i = 0; i < kRequests; ++i) receive_count(server);
   }
 
   std::string exchange(StoreSocket server, const StoreRequest& request) override {
@@ -104,8 +105,9 @@ std::string call_torch_store(StoreSocket server, const StoreRequest& request) {
     send_all(server.socket, bytes, server.deadline);
   };
   if (verb == StoreRequest::Verb::get) {
-    // The legacy server hangs up on a get of a missing key. A compare-and-set that cannot match
-    // changes nothing, and returns the key's value, or the expected value if the key has none.
+    // The legacy server closes the connection on a get of a missing key. A compare-and-set that
+    // cannot match changes nothing, and returns the key's value, or the expected value if the key
+    // has no value.
     const std::string no_value = random_hex(16);
     send(encode(TorchVerb::compare_set) + encode_key(key) + encode(no_value) + encode(no_value));
     const std::string found = receive(server, receive_count(server, kLargestValue));

@@ -66,18 +66,18 @@ TEST_F(Listening, AQueryWhoseClientStallsIsDropped) {
   EXPECT_TRUE(is_closed_soon(client.socket()));
 }
 
-TEST_F(Listening, StrangersWhoStallCostNoDescriptorAndDelayNobody) {
+TEST_F(Listening, UnknownClientsThatStallCostNoDescriptorAndDelayNobody) {
   server_.serve(token_);
   const auto before = open_descriptors();
-  std::vector<Descriptor> strangers;
+  std::vector<Descriptor> clients;
   for (int index = 0; index < 60; ++index) {
-    strangers.push_back(connect_to(server_.endpoints[0], in_a_minute()));
-    send_all(strangers.back().get(), index % 2 == 0 ? "" : "\x08", in_a_minute());
+    clients.push_back(connect_to(server_.endpoints[0], in_a_minute()));
+    send_all(clients.back().get(), index % 2 == 0 ? "" : "\x08", in_a_minute());
   }
   connect(target(Purpose::link));
   server_.next();
   const EventLoop::Lock lock = server_.loop->lock();
-  EXPECT_EQ(open_descriptors(), before + std::ssize(strangers));
+  EXPECT_EQ(open_descriptors(), before + std::ssize(clients));
 }
 
 // A Unix socket is accepted before it has sent anything.

@@ -37,8 +37,8 @@ std::string encode_clients(const std::vector<Client>& clients) {
   return writer.bytes();
 }
 
-// Plays the listener's part. A client that stays connected sends its request as raw bytes, and
-// ends.
+// Stands in for the listener. A client that stays connected sends its request as raw bytes, and
+// then closes.
 void serve_clients(EventLoop& loop, Listener::Service& service, const std::string& input) {
   WireReader reader(input);
   for (int left = reader.get<std::uint8_t>() % 16; left > 0; --left) {
@@ -64,7 +64,7 @@ void serve_clients(EventLoop& loop, Listener::Service& service, const std::strin
   }
 }
 
-// It keeps the loop's thread from one input to the next.
+// Keeps the event loop's thread alive from one input to the next.
 EventLoop& fuzz_loop() {
   static const std::shared_ptr<EventLoop> kLoop = per_process<EventLoop>();
   return *kLoop;
@@ -136,7 +136,7 @@ void dispatch_in_bootstrap(const std::string& input) try {
 
 }  // namespace
 
-std::vector<Target> dispatch_targets() {
+std::vector<FuzzTarget> dispatch_targets() {
   const auto notice = [](const std::string& path, const WireWriter& body) {
     return Client{{Purpose::notice, 1, 0, path, body.bytes()}};
   };

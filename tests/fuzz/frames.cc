@@ -15,7 +15,7 @@ namespace {
 constexpr int kPeer = 0;
 constexpr std::size_t kLargestBuffer = 8 << 10;
 
-// Every third read comes too early, and the peer is gone at the end of the input.
+// Every third read would block, and the peer is gone at the end of the input.
 class InputStream final : public SocketStream {
  public:
   explicit InputStream(std::string_view input) : SocketStream(kPeer, Descriptor()), unread_(input) {
@@ -24,14 +24,14 @@ class InputStream final : public SocketStream {
     unread_.remove_prefix(1);
   }
 
-  std::size_t write(Pieces from) override {
+  std::size_t write(IoVectors from) override {
     for (const auto& [data, size] : from.parts) {
       if (size > 0) written.append(static_cast<const char*>(data), size);
     }
     return from.size();
   }
 
-  std::size_t read(Pieces to) override {
+  std::size_t read(IoVectors to) override {
     if (++reads_ % 3 == 0) return 0;
     if (unread_.empty()) throw LinkError(kPeer);
     const auto [data, size] = to.front();
@@ -73,7 +73,7 @@ std::string_view text_of(const std::vector<std::byte>& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// As a collective does, which knows what to expect.
+// Receives as a collective does, which knows each message's label and size.
 void receive_frames(const std::string& input) {
   constexpr Label kLabel{1, 2, 3};
   InputLink link(input);
@@ -109,7 +109,8 @@ void peek_at_frames(const std::string& input) {
   }
 }
 
-// Stands in for the mailbox. A tag says whether its message is received, held or left waiting.
+// Stands in for PointToPoint. A message's tag decides whether it is received, buffered or left
+// waiting.
 class Receiver final : public P2pChannel::Observer {
  public:
   explicit Receiver(const std::string& input) : link_(input) {
@@ -176,8 +177,9 @@ class Receiver final : public P2pChannel::Observer {
   P2pChannel channel_{kPeer, *this};
 };
 
-// A Line offers only messages that are too long for a seed, so these are written frame by frame.
-std::string conversation() {
+// A P2pChannel sends an RTS only for messages too long for a seed, so this seed is written frame by
+// frame.
+std::string protocol_seed() {
   enum Kind : std::uint8_t { eager, rts, cts, chunk, credit };
   return input_of(1, {{{eager, 0}, 3},
                       {{rts, 0, 7}, 0},
@@ -192,12 +194,12 @@ std::string conversation() {
 
 }  // namespace
 
-std::vector<Target> frame_targets() {
+std::vector<FuzzTarget> frame_targets() {
   const std::vector<Envelope> frames{
       {{1, 2, 3}, 5}, {{1, 2, 3}, 0}, {{1, 2, 3}, 2100}, {{1, 2, 3}, 40}};
   return {{"frames", receive_frames, {input_of(0, frames), input_of(31, frames)}},
           {"peek", peek_at_frames, {input_of(0, frames), input_of(7, {frames[0], frames[1]})}},
-          {"messages", [](const std::string& input) { Receiver(input).run(); }, {conversation()}}};
+          {"messages", [](const std::string& input) { Receiver(input).run(); }, {protocol_seed()}}};
 }
 
 }  // namespace gloo_rocm::fuzz

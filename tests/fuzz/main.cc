@@ -19,16 +19,16 @@ namespace {
 
 void (*chosen_parser)(const std::string&) = nullptr;
 
-std::vector<Target> all_targets() {
-  std::vector<Target> all;
+std::vector<FuzzTarget> all_targets() {
+  std::vector<FuzzTarget> all;
   for (const auto list :
        {dispatch_targets, frame_targets, message_targets, store_targets, setting_targets}) {
-    for (const Target& target : list()) all.push_back(target);
+    for (const FuzzTarget& target : list()) all.push_back(target);
   }
   return all;
 }
 
-void write_seeds(const Target& target, std::string_view parent) {
+void write_seeds(const FuzzTarget& target, std::string_view parent) {
   const std::string directory = concat(parent, "/", target.name);
   ::mkdir(directory.c_str(), 0777);
   for (std::size_t i = 0; i < target.seeds.size(); ++i) {
@@ -47,14 +47,15 @@ void write_seeds(const Target& target, std::string_view parent) {
 
 void obey(std::string_view argument) {
   const std::string_view value = argument.substr(argument.find('=') + 1);
-  for (const Target& target : all_targets()) {
+  for (const FuzzTarget& target : all_targets()) {
     if (argument.starts_with("--seeds=")) write_seeds(target, value);
     if (argument.starts_with("--target=") && value == target.name) chosen_parser = target.parse;
   }
   if (argument.starts_with("--seeds=")) std::exit(0);
   if (chosen_parser != nullptr) return;
-  std::fprintf(stderr, "The first argument must be --seeds=<directory> or --target=<one of: %s>\n",
-               join(all_targets(), ", ", [](const Target& target) { return target.name; }).c_str());
+  std::fprintf(
+      stderr, "The first argument must be --seeds=<directory> or --target=<one of: %s>\n",
+      join(all_targets(), ", ", [](const FuzzTarget& target) { return target.name; }).c_str());
   std::exit(2);
 }
 

@@ -95,7 +95,7 @@ void round_trip(const std::string& input) {
   expect_round_trip(input, Recode);
 }
 
-// Nothing checks the label of an unexpected frame before it is put into words.
+// The label of an unexpected frame goes into an error message unchecked.
 void describe_label(const std::string& input) {
   WireReader reader(input);
   Label label{};
@@ -110,7 +110,7 @@ void describe_label(const std::string& input) {
 
 }  // namespace
 
-std::vector<Target> message_targets() {
+std::vector<FuzzTarget> message_targets() {
   const PeerInfo info = some_peer();
   const JoinRequest request{{1, kGroupSize, info, "tcp"}, {0, 1, 5}, 2};
   const RemoteError death = RemoteError::peer(2, "rank 2 has died");

@@ -88,13 +88,13 @@ void read_launcher(const std::string& input) {
   const Placement found = find_placement(std::nullopt, std::nullopt, std::nullopt, kLargestGroup);
   expect(found.rank >= 0 && found.rank < found.size && found.size <= kLargestGroup,
          "a rank is in its group");
-  expect(found.job.name().size() <= JobId::kLongestName, "a job's name fits into a greeting");
+  expect(found.job.name().size() <= JobId::kLongestName, "a job's name fits into a Hello");
   describe(resolve_store({}));
 }
 
 }  // namespace
 
-std::vector<Target> setting_targets() {
+std::vector<FuzzTarget> setting_targets() {
   const std::string master = "MASTER_ADDR=node7\nMASTER_PORT=29500\n";
   return {
       {"duration", read_duration, {"500ms", "+1.5 min;", "30"}},

@@ -12,10 +12,10 @@
 namespace gloo_rocm::fuzz {
 namespace {
 
-// A socket whose other end has said `input`, and will say no more.
-class Recording {
+// A socket whose other end has sent `input`, and has shut down.
+class InputSocket {
  public:
-  explicit Recording(const std::string& input) {
+  explicit InputSocket(const std::string& input) {
     std::array<int, 2> ends{};
     expect(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0,
            "there are sockets");
@@ -25,7 +25,7 @@ class Recording {
     ::shutdown(far_.get(), SHUT_WR);
   }
 
-  // A parser that waits for more has hung.
+  // There is no deadline, so a parser that waits for more input shows as a hang.
   StoreSocket server() const { return {near_.get(), Deadline::never()}; }
 
   Connection connection() { return Connection(std::move(near_)); }
@@ -37,8 +37,8 @@ class Recording {
 
 // Without a secret all tags are zeros, so the fuzzer gets past the signatures as a rank would.
 void read_frames(const std::string& input) {
-  Recording recording(input);
-  Connection connection = recording.connection();
+  InputSocket socket(input);
+  Connection connection = socket.connection();
   for (int i = 0; i < 2; ++i) {
     const std::optional<WireReader> message = connection.receive(100);
     expect(message && input.find(message->bytes()) != input.npos, "a message was sent");
@@ -47,16 +47,16 @@ void read_frames(const std::string& input) {
 }
 
 void read_redis_reply(const std::string& input) {
-  const RedisReply reply = call_redis(Recording(input).server(), {"GET", "key"});
+  const RedisReply reply = call_redis(InputSocket(input).server(), {"GET", "key"});
   expect(input.find(reply.text) != input.npos, "a reply's text was sent");
   expect(reply.is_error == input.starts_with('-'), "only an error is an error");
 }
 
 void read_torch_replies(const std::string& input) {
-  const Recording recording(input);
-  call_torch_store(recording.server(), {StoreRequest::Verb::remove, "key"});
-  call_torch_store(recording.server(), {StoreRequest::Verb::check, "key"});
-  const std::string value = call_torch_store(recording.server(), {StoreRequest::Verb::get, "key"});
+  const InputSocket socket(input);
+  call_torch_store(socket.server(), {StoreRequest::Verb::remove, "key"});
+  call_torch_store(socket.server(), {StoreRequest::Verb::check, "key"});
+  const std::string value = call_torch_store(socket.server(), {StoreRequest::Verb::get, "key"});
   expect(input.substr(2 * sizeof(std::uint64_t) + 1).starts_with(value), "a value was sent");
 }
 
@@ -75,7 +75,7 @@ void read_store_url(const std::string& input) {
 
 }  // namespace
 
-std::vector<Target> store_targets() {
+std::vector<FuzzTarget> store_targets() {
   WireWriter torch;
   torch.put<std::uint64_t>(2).put<std::uint8_t>(0).put<std::uint64_t>(5);
   return {

@@ -1,4 +1,4 @@
-// What the fuzzer feeds. scripts/fuzz builds all targets into one program.
+// A fuzz target: a parser and its seeds. scripts/fuzz builds all targets into one program.
 #pragma once
 
 #include <cstdio>
@@ -8,21 +8,22 @@
 
 namespace gloo_rocm::fuzz {
 
-struct Target {
+struct FuzzTarget {
   std::string name;
 
   /// May throw Error. Any other exception is a finding.
   void (*parse)(const std::string& input);
 
-  /// Inputs that `parse` must accept, or else the search would start in front of the first check.
+  /// Inputs that `parse` must accept, or else the fuzzer would be stuck at the parser's first
+  /// check.
   std::vector<std::string> seeds;
 };
 
-std::vector<Target> dispatch_targets();
-std::vector<Target> frame_targets();
-std::vector<Target> message_targets();
-std::vector<Target> store_targets();
-std::vector<Target> setting_targets();
+std::vector<FuzzTarget> dispatch_targets();
+std::vector<FuzzTarget> frame_targets();
+std::vector<FuzzTarget> message_targets();
+std::vector<FuzzTarget> store_targets();
+std::vector<FuzzTarget> setting_targets();
 
 /// For what must hold of any input that a parser has accepted.
 inline void expect(bool holds, const char* property) {

@@ -1,4 +1,4 @@
-gloo_rocm_add_test_library(scenario play.cc scenario.cc script.cc)
+gloo_rocm_add_test_library(scenario oracle.cc run_scenarios.cc scenario.cc)
 
 gloo_rocm_add_test(communicator_test
   arguments_test.cc collectives_test.cc fork_test.cc sized_options_test.cc split_test.cc

@@ -26,12 +26,12 @@ GLOO_ROCM_FOR_TCP_AND_SHM(Values);
 
 TEST_P(Values, EveryAlgorithmWorksInEveryGroup) {
   for (const int size : {1, 2, 3, 4, 5, 7, 8})
-    play(every_algorithm(size, {0, 1, 9, 1031}), size, options());
+    run_scenarios(every_algorithm(size, {0, 1, 9, 1031}), size, options());
 }
 
 TEST_P(Values, EveryAlgorithmPipelinesManySlices) {
-  play(every_algorithm(2, {700'001}, {kOddRanks}), 2, options());
-  play(every_algorithm(3, {700'001}, {~kOddRanks}), 3, options());
+  run_scenarios(every_algorithm(2, {700'001}, {kOddRanks}), 2, options());
+  run_scenarios(every_algorithm(3, {700'001}, {~kOddRanks}), 3, options());
 }
 
 TEST_P(Values, EveryTypeAndOperatorGivesTheOrderedResult) {
@@ -43,15 +43,16 @@ TEST_P(Values, EveryTypeAndOperatorGivesTheOrderedResult) {
            Scenario{.collective = Collective::reduce, .count = 1031, .root = 1},
            Scenario{.collective = Collective::reduce_scatter, .form = Form::uneven, .count = 1031},
        }) {
-    play(every_reduction(model), 3, options());
-    play(every_custom_reduction(model), 3, options());
+    run_scenarios(every_reduction(model), 3, options());
+    run_scenarios(every_custom_reduction(model), 3, options());
   }
 }
 
 TEST(OneRank, ScalesButOtherwiseKeepsItsBits) {
   for (const Collective collective :
        {Collective::allreduce, Collective::reduce, Collective::reduce_scatter}) {
-    play(every_reduction({.collective = collective, .count = 1031, .in_place = kNoRanks}), 1, {});
+    run_scenarios(every_reduction({.collective = collective, .count = 1031, .in_place = kNoRanks}),
+                  1, {});
   }
 }
 
@@ -71,15 +72,15 @@ TEST_P(Values, EveryAlgorithmTakesTheOperatorsThatItsOrderAllows) {
       });
     }
   }
-  play(scenarios, 5, options());
+  run_scenarios(scenarios, 5, options());
 }
 
 TEST_P(Values, CallsThatOnlyMoveDataCarryAnyBytes) {
-  play(every_move(3, 2053), 3, options());
+  run_scenarios(every_move(3, 2053), 3, options());
 }
 
 TEST_P(Values, FusedCallsTakeManyTensorsOfAllSizes) {
-  for (const int size : {1, 3}) play(large_fusions(size), size, options());
+  for (const int size : {1, 3}) run_scenarios(large_fusions(size), size, options());
 }
 
 TEST_P(Values, SixteenRanksGetTheOrderedResultAtEverySize) {
@@ -89,7 +90,7 @@ TEST_P(Values, SixteenRanksGetTheOrderedResultAtEverySize) {
     scenarios.push_back({.collective = Collective::reduce, .count = count, .root = 9});
     scenarios.push_back({.collective = Collective::reduce_scatter, .count = count / 5});
   }
-  play(scenarios, 16, options());
+  run_scenarios(scenarios, 16, options());
 }
 
 TEST_P(Values, LargerGroupsWorkAndAreOrderedOnRequest) {
@@ -109,7 +110,7 @@ TEST_P(Values, LargerGroupsWorkAndAreOrderedOnRequest) {
   Options settings = options();
   for (const bool ordered : {false, true}) {
     settings.ordered = ordered;
-    play(scenarios, 19, settings);
+    run_scenarios(scenarios, 19, settings);
   }
 }
 
@@ -122,7 +123,7 @@ TEST_P(Collectives, RandomCallsMatchTheSerialReference) {
   std::mt19937_64 random(4 * GTEST_FLAG_GET(random_seed) + static_cast<int>(GetParam()));
   for (const auto& [least, most] : {std::pair{2, 3}, {4, 6}, {7, 12}, {17, 20}}) {
     const int size = least + static_cast<int>(random() % (most - least + 1));
-    play(random_scenarios(size, 500 / size, random()), size, options());
+    run_scenarios(random_scenarios(size, 500 / size, random()), size, options());
   }
 }
 
@@ -130,10 +131,11 @@ TEST_P(Collectives, LargeCallsGetThroughEveryTransport) {
   const auto large = [](Collective collective, Form form) {
     return Scenario{.collective = collective, .form = form, .count = 1'400'001, .in_place = 1};
   };
-  play({large(Collective::allreduce, Form::plain), large(Collective::broadcast, Form::plain),
-        large(Collective::reduce_scatter, Form::uneven), large(Collective::allgather, Form::uneven),
-        large(Collective::all_to_all, Form::uneven)},
-       3, options());
+  run_scenarios(
+      {large(Collective::allreduce, Form::plain), large(Collective::broadcast, Form::plain),
+       large(Collective::reduce_scatter, Form::uneven), large(Collective::allgather, Form::uneven),
+       large(Collective::all_to_all, Form::uneven)},
+      3, options());
 }
 
 // The others start theirs without waiting, so the last rank enters only after they all have.
@@ -204,7 +206,7 @@ TEST_P(Collectives, CommunicatorsLeaveNoDescriptorOpen) {
   };
   if (GetParam() == Transport::uv) run_ranks(1, options(), [](auto&) {});  // It keeps one pipe.
   const auto before = count();
-  play({{.count = 10}}, 4, options());
+  run_scenarios({{.count = 10}}, 4, options());
   EXPECT_EQ(count(), before);
 }
 

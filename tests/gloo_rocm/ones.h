@@ -21,15 +21,15 @@ void expect_ones_to_add_up(Communicator& comm, const Upload& upload = in_host_me
   };
   constexpr DataType kType = data_type_of<T>();
   for (const ReduceOp op : {ReduceOp::sum, ReduceOp::average}) {
-    const float due = op == ReduceOp::sum ? static_cast<float>(comm.size()) : 1;
+    const float expected = op == ReduceOp::sum ? static_cast<float>(comm.size()) : 1;
     for (const std::size_t share : {3, 1100}) {
       const std::size_t count = share * comm.size();
       const auto ones = upload(filled(count, 1));
       const auto expect = [&](std::size_t results, bool is_written, auto call) {
         const auto output = upload(filled(results, 0));
         call(ones->view(0, count, kType), output->view(0, results, kType));
-        EXPECT_TRUE(
-            reference::same_elements(kType, output->read(), filled(results, is_written ? due : 0)))
+        EXPECT_TRUE(reference::same_elements(kType, output->read(),
+                                             filled(results, is_written ? expected : 0)))
             << to_string(op) << " by " << to_string(comm.last_algorithm());
       };
       expect(count, true, [&](Buffer in, Buffer out) { comm.allreduce(in, out, op); });

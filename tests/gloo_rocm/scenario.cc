@@ -34,7 +34,8 @@ bool takes_type(const Scenario& scenario, DataType type) {
   return entry.order != Order::any || (op != ReduceOp::average && op != ReduceOp::scaled_sum);
 }
 
-// Adds it if the library takes it. A fused one gets tensors of its own type among some others.
+// Adds `scenario` if the library accepts it. A fused call gets tensors of the scenario's type among
+// tensors of other types.
 void add_if_valid(std::vector<Scenario>& scenarios, Scenario scenario) {
   if (!takes_type(scenario, scenario.type)) return;
   if (scenario.form == Form::fused) {
@@ -49,7 +50,7 @@ void add_if_valid(std::vector<Scenario>& scenarios, Scenario scenario) {
   scenarios.push_back(std::move(scenario));
 }
 
-// Changes from one scenario to the next what is not the subject of their list.
+// Varies the root and the sets of ranks with `turn`, so that a list covers these too.
 Scenario varied(Scenario scenario, std::size_t turn, int size) {
   constexpr std::array kSets{kNoRanks, kOddRanks, kAllRanks, kNoRanks, ~kOddRanks};
   scenario.root = static_cast<int>(turn % size);

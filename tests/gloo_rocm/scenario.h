@@ -28,7 +28,7 @@ using Upload = std::function<std::unique_ptr<TestMemory>(const reference::Bytes&
 
 std::unique_ptr<TestMemory> in_host_memory(const reference::Bytes& bytes);
 
-/// Rank r is in it if bit r % 32 is set.
+/// A set of ranks, which has rank r if bit r % 32 is set.
 using RankSet = std::uint32_t;
 inline constexpr RankSet kNoRanks = 0;
 inline constexpr RankSet kOddRanks = 0xaaaaaaaa;
@@ -47,28 +47,29 @@ struct Scenario {
   ReduceOp op = ReduceOp::sum;
   bool is_commutative = false;  ///< Of a custom operator.
 
-  /// Of a buffer or a share. Uneven shares have this many, a third, a hundredth, one or none.
+  /// The elements of a buffer or a share. Uneven shares have this many, a third, a hundredth, 1 or
+  /// 0.
   std::size_t count = 0;
 
   std::vector<Tensor> tensors{};  ///< For a fused call, in place of `type` and `count`.
-  int replicas = 4;               ///< Ranks have from one to so many; in an average, all have all.
+  int replicas = 4;               ///< The most per rank. In an average, every rank has so many.
   int root = 0;
   RankSet in_place = kAllRanks;
   RankSet asynchronous = kNoRanks;
-  RankSet separate = kNoRanks;  ///< Those that pass uneven shares as separate buffers.
+  RankSet separate = kNoRanks;  ///< The ranks that pass uneven shares as separate buffers.
   std::size_t shift = 0;        ///< Misaligns rank r's buffers by multiples of shift * (r + 1).
 };
 
 /// Runs the scenarios in turn on one group of threads, and checks every byte in and around every
 /// rank's buffers.
-void play(const std::vector<Scenario>& scenarios, int size, const Options& options,
-          const Upload& upload = in_host_memory);
+void run_scenarios(const std::vector<Scenario>& scenarios, int size, const Options& options,
+                   const Upload& upload = in_host_memory);
 
-/// The same for one rank of a group that has several hosts, and several ranks on some. If there
-/// is a `choice`, the library must make it for every call.
-void play_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm,
-                       Algorithm choice = Algorithm::automatic,
-                       const Upload& upload = in_host_memory);
+/// Like run_scenarios(), for one rank of a group that has several hosts, and several ranks on some
+/// hosts. Unless `choice` is automatic, the library must choose that algorithm for every call.
+void run_scenarios_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm,
+                                Algorithm choice = Algorithm::automatic,
+                                const Upload& upload = in_host_memory);
 
 /// Every algorithm of every collective, even and uneven, and the fused and replica calls: at each
 /// count and with each set of ranks in place. Roots and the other sets change from call to call.
@@ -87,7 +88,7 @@ std::vector<Scenario> every_move(int size, std::size_t count);
 /// Fused calls of hundreds of tensors: empty, small and too large to pack, and more than a bucket.
 std::vector<Scenario> large_fusions(int size);
 
-/// Draws everything that a scenario has. A GPU takes no custom operators.
+/// Scenarios in which every field is random. Those for a GPU have no custom operators.
 std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t seed,
                                        Memory memory = Memory::host);
 

@@ -132,17 +132,17 @@ TEST_F(Start, AKilledJobsUniqueIdDoesNotStopTheNext) {
 }
 
 TEST_F(Start, AMissingRankIsNamedByWhoeverTimesOutFirst) {
-  for (const int impatient : {0, 1}) {
+  for (const int first_to_time_out : {0, 1}) {
     run_threads(2, [&](int rank) {
       const Options options =
-          place(rank, 4, directory_, {.timeout = rank == impatient ? 500ms : 1min});
+          place(rank, 4, directory_, {.timeout = rank == first_to_time_out ? 500ms : 1min});
       EXPECT_THAT([&] { Communicator{options}; },
                   throws_saying<TimeoutError>("ranks 2 and 3 did not arrive", "on loopback only"));
     });
   }
 }
 
-TEST_F(Start, ARankThatGivesUpLeavesNoClaimBehind) {
+TEST_F(Start, ARankThatGivesUpLeavesNoKeyBehind) {
   EXPECT_THROW(Communicator(place(1, 2, directory_, {.timeout = 700ms})), TimeoutError);
   EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
 }
@@ -227,20 +227,20 @@ TEST_F(Start, ARankThatComesAfterAMismatchIsToldOfIt) {
   });
 }
 
-TEST_F(Start, ASlowStartLeavesNoClaimBehindAndIgnoresThoseOfAKilledJob) {
+TEST_F(Start, ASlowStartLeavesNoKeyBehindAndIgnoresThoseOfAKilledJob) {
   const auto files = [&] {
     return std::distance(std::filesystem::directory_iterator(directory_.path()), {});
   };
-  const auto has_claim = [&](int rank) {
+  const auto has_duplicate_check_key = [&](int rank) {
     return FileStore(directory_.path()).wait(concat("gloo_rocm.claim.", rank), 1min);
   };
   ChildProcess killed([&] { Communicator(place(1, 3, directory_)); });
-  ASSERT_TRUE(has_claim(1));
+  ASSERT_TRUE(has_duplicate_check_key(1));
   killed.kill();
   run_threads(3, [&](int rank) {
-    // Long enough for rank 1 to look at its claim again, and for rank 0 to post one.
+    // Long enough for rank 1 to repeat its duplicate check, and for rank 0 to begin its own.
     if (rank == 0) std::this_thread::sleep_for(1200ms);
-    if (rank == 2) has_claim(0);
+    if (rank == 2) has_duplicate_check_key(0);
     expect_to_work(Communicator(place(rank, 3, directory_)));
   });
   EXPECT_EQ(files(), 0);
@@ -283,17 +283,17 @@ TEST_P(EveryTransport, WorksInADaemonThatHasClosedItsStandardDescriptors) {
   EXPECT_TRUE(daemon.succeeds());
 }
 
-TEST_F(Start, StrangersAtRank0sPortDelayNobody) {
+TEST_F(Start, UnknownClientsAtRank0sPortDelayNobody) {
   OwnStore store;
   run_threads(2, [&](int rank) {
-    std::vector<Descriptor> strangers;
+    std::vector<Descriptor> clients;
     if (rank == 1) {
       ASSERT_TRUE(store.wait(kUniqueIdKey, 1min));
       const Endpoint port = UniqueId::decode(store.get(kUniqueIdKey)).root.endpoints.front();
       const Deadline deadline = Deadline::after(1min);
       for (const char* junk : {"", "GET / HTTP/1.1\r\n\r\n", "\x08"}) {
-        strangers.push_back(connect_to(port, deadline));
-        send_all(strangers.back().get(), junk, deadline);
+        clients.push_back(connect_to(port, deadline));
+        send_all(clients.back().get(), junk, deadline);
       }
       EXPECT_THROW(connect({{port}, Token("another job's"), {Purpose::join, 1, 0}}),
                    ConnectionError);

@@ -113,11 +113,11 @@ struct CountingStore : Store {
 
 TEST(LargeGroup, NoRanksUseOfTheStoreGrowsWithItEvenIfAllHaveRunTheDuplicateCheck) {
   constexpr int kSize = 100;
-  const auto claim = [](int rank) { return concat("gloo_rocm.claim.", rank); };
+  const auto duplicate_check_key = [](int rank) { return concat("gloo_rocm.claim.", rank); };
   MemoryStore shared;
   run_threads(kSize, [&](int rank) {
     for (int other = 1; rank == 0 && other < kSize; ++other) {
-      ASSERT_TRUE(shared.wait(claim(other), 1min));
+      ASSERT_TRUE(shared.wait(duplicate_check_key(other), 1min));
     }
     CountingStore store(shared);
     const auto start = Clock::now();
@@ -126,11 +126,12 @@ TEST(LargeGroup, NoRanksUseOfTheStoreGrowsWithItEvenIfAllHaveRunTheDuplicateChec
     EXPECT_LE(store.calls, 4 + 4 * ((Clock::now() - start) / 500ms)) << "rank " << rank;
     EXPECT_LE(store.largest_value, 160U);
   });
-  for (int rank = 0; rank < kSize; ++rank) EXPECT_FALSE(shared.wait(claim(rank), 0ms));
+  for (int rank = 0; rank < kSize; ++rank)
+    EXPECT_FALSE(shared.wait(duplicate_check_key(rank), 0ms));
 }
 
-// Ranks arrive in order, so rank 17 is redirected to rank 1. Each is either the real thing, in a
-// thread, or is played by the test.
+// Ranks arrive in order, so rank 17 is redirected to rank 1. Each rank either runs the real
+// bootstrap on a thread, or is faked by the test.
 class Redirecting : public testing::Test {
  protected:
   static constexpr int kSize = 19;
@@ -166,11 +167,11 @@ class Redirecting : public testing::Test {
     return {ranks_[to].server.endpoints, token_, hello};
   }
 
-  Connection play(int rank) const { return connect(target(rank, 0)); }
+  Connection connect_as(int rank) const { return connect(target(rank, 0)); }
 
   // Returns the connection to rank 0.
   Connection play_until_redirected(int rank) const {
-    Connection connection = play(rank);
+    Connection connection = connect_as(rank);
     WireReader answer = await_message(connection);
     EXPECT_EQ(answer.get<Answer>(), Answer::redirect);
     EXPECT_EQ(Redirect::read(answer).rank, 1);
@@ -190,11 +191,11 @@ class Redirecting : public testing::Test {
     return ranks_[rank].server;
   }
 
-  // Plays ranks that come after the failure, so that rank 0 need not wait for them.
+  // Fakes the ranks that come after the failure, so that rank 0 need not wait for them.
   void expect_all_to_fail_with(const std::string& cause, const std::vector<int>& latecomers) {
     outcomes_.at(1).wait();
     for (const int rank : latecomers) {
-      Connection connection = play(rank);
+      Connection connection = connect_as(rank);
       WireReader answer = await_message(connection);
       ASSERT_EQ(answer.get<Answer>(), Answer::error);
       EXPECT_THAT(read_error(answer).what(), testing::StartsWith(cause));
@@ -231,7 +232,7 @@ TEST_F(Redirecting, ARankThatDiesOnItsWayIsNamedToAll) {
 TEST_F(Redirecting, AParentThatDiesIsNamedToAllAndToItsOwnChildren) {
   start(0);
   {
-    const Connection to_rank_0 = play(1);
+    const Connection to_rank_0 = connect_as(1);
     start_all(2, 17);
     EXPECT_EQ(serve(1).next().hello.from, 17);
   }
@@ -271,7 +272,7 @@ TEST_F(Redirecting, ThePeerTableWaitsForARankThatIsSlowOnItsWay) {
 
 TEST_F(Redirecting, ARankThatItsParentDoesNotAcceptWaitsAtRank0) {
   start(0);
-  const Connection to_rank_0 = play(1);
+  const Connection to_rank_0 = connect_as(1);
   start_all(2, 17);
   // Rank 17 is rejected, and rank 18 gets no answer.
   TestListener& parent = serve(1, Listener::Admission::reject);

@@ -131,15 +131,15 @@ TEST_F(TwoJobs, WithoutNamesASurplusRankInTheHandshakeFailsTheStart) {
   EXPECT_THROW(rank_0.get(), MismatchError);
 }
 
-// The duplicate check cannot run while nobody serves the store, and the first to call completes the
-// group.
+// The duplicate check cannot run while nobody serves the store, and the first rank to connect
+// completes the group.
 TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsDuplicateCanCome) {
   const StoreUrl store = port_.url();
   for (const std::string job : {"", "every attempt"}) {
     std::future<void> left_over = start(1, job, store);
     std::this_thread::sleep_for(1s);  // The times of arrival are what is tested.
     std::future<void> rank_0 = start(0, job, store);
-    // By now the waiting rank has called again.
+    // By now the waiting rank has connected again.
     std::this_thread::sleep_for(250ms);
     const auto names_both = throws_saying<MismatchError>("two ranks have one number");
     EXPECT_THAT([&] { run(1, job, store, 2s); }, names_both);

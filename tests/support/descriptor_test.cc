@@ -73,7 +73,7 @@ TEST(ForkedChild, HasNoSegmentAndKeepsWhatItMapsInItsPlace) {
   ASSERT_EQ(shared_segments(), 1);
   const auto is_occupied = [arena] { return ::msync(arena, 1, MS_ASYNC) == 0; };
   ChildProcess child([&] {
-    // An emulator accepts the advice and ignores it.
+    // An emulator accepts MADV_DONTFORK and ignores it.
     if (::madvise(nullptr, 1, MADV_DONTFORK) != 0) {
       EXPECT_EQ(shared_segments(), 0);
     }

@@ -10,7 +10,6 @@
 #include <fstream>
 #include <thread>
 
-#include "support/cgroup.h"
 #include "support/interfaces.h"
 #include "support/text.h"
 #include "tests/fixtures/temporary_directory.h"
@@ -73,7 +72,7 @@ class CgroupQuota : public testing::Test {
     write(directory + "/cpu.cfs_period_us", "100000");
   }
 
-  int quota() const { return read_cgroup_quota(root_.path()); }
+  int quota() const { return core_quota(root_.path()); }
 
  private:
   TemporaryDirectory root_;
@@ -138,7 +137,7 @@ TEST(Interfaces, CountOnceEachAndOnlyIfThereAreSeveral) {
                                  interface("eth0", "fd00::7")};
   const auto lead = [&available](const char* selection) {
     std::vector<Endpoint> addresses = select_interfaces("IFNAME", selection, available);
-    const int count = lead_with_each_interface(addresses, available);
+    const int count = put_interfaces_first(addresses, available);
     return concat(count, ": ", join(addresses, " ", [](const Endpoint& one) { return one.ip(); }));
   };
   EXPECT_EQ(lead("lo,eth0,eth1"), "2: 10.0.0.7 10.0.1.7 127.0.0.1 fd00::7");

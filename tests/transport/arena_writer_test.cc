@@ -27,7 +27,7 @@ TEST(ArenaWriter, EitherKindOfStoreCopiesAnyLengthFromAnyAddressAndNothingMore) 
   }
 }
 
-// Plays one period, in which every third copy is interrupted. Returns how many were streamed.
+// Simulates one period, in which every third copy is interrupted. Returns how many were streamed.
 unsigned play_period(CopyModeChoice& choice, double cached, double streaming) {
   unsigned streamed = 0;
   for (unsigned turn = 0; turn < CopyModeChoice::kPeriod; ++turn) {

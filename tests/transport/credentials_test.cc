@@ -19,7 +19,7 @@ using testing::AllOf;
 using testing::Each;
 using testing::HasSubstr;
 
-class Credentialed : public testing::Test {
+class WithCredentials : public testing::Test {
  protected:
   std::string save(const std::string& text) {
     std::string path = concat(files_.path(), "/", ++saved_, ".pem");
@@ -67,12 +67,12 @@ class Credentialed : public testing::Test {
   const Identity node_{"node", {.issuer = &ca_}};
 };
 
-TEST_F(Credentialed, EachRankMayHaveItsOwnCertificateOrShareOne) {
+TEST_F(WithCredentials, EachRankMayHaveItsOwnCertificateOrShareOne) {
   const Identity other("other", {.issuer = &ca_, .usage = "serverAuth,clientAuth"});
   EXPECT_THAT(start({holding(node_), holding(other), holding(node_)}), Each("works"));
 }
 
-TEST_F(Credentialed, PyTorchsVariablesServe) {
+TEST_F(WithCredentials, PyTorchsVariablesServe) {
   const Options files = holding(node_);
   for (const auto& [name, ca] : {std::pair{"CA_FILE", *files.tls_ca}, {"CA_PATH", files_.path()}}) {
     const ScopedEnvironment variables(
@@ -83,7 +83,7 @@ TEST_F(Credentialed, PyTorchsVariablesServe) {
   }
 }
 
-TEST_F(Credentialed, PemFilesLoadAsPeopleSaveThem) {
+TEST_F(WithCredentials, PemFilesLoadAsPeopleSaveThem) {
   const Identity middle("middle", {.issuer = &ca_, .is_ca = true});
   const Identity leaf("leaf", {.issuer = &middle});
   const std::string chain = leaf.certificate() + middle.certificate();
@@ -113,18 +113,18 @@ TEST_F(Credentialed, PemFilesLoadAsPeopleSaveThem) {
   EXPECT_THAT(start({holding(node_), joined}), Each("works"));
 }
 
-TEST_F(Credentialed, AFaultyCertificateIsNamedOnEveryRankWhicheverEndHoldsIt) {
+TEST_F(WithCredentials, AFaultyCertificateIsNamedOnEveryRankWhicheverEndHoldsIt) {
   const Identity their_ca("their CA", {.is_ca = true});
   const Identity namesake("our CA", {.is_ca = true});
-  const std::pair<Identity::Terms, const char*> faults[] = {
+  const std::pair<Identity::Properties, const char*> faults[] = {
       {{.issuer = &ca_, .first_day = -9, .last_day = -1}, "it has expired"},
       {{.issuer = &their_ca}, "not signed by a CA that is trusted"},
       {{.issuer = &namesake}, "not signed by a CA that is trusted"},
       {{}, "not signed by a CA that is trusted"}};
-  for (const auto& [terms, words] : faults) {
+  for (const auto& [properties, words] : faults) {
     for (const int holder : {0, 2}) {
       std::vector<Options> ranks(3, holding(node_));
-      ranks[holder] = holding(Identity("faulty", terms));
+      ranks[holder] = holding(Identity("faulty", properties));
       const std::vector<std::string> outcomes = start(ranks);
       const std::string whose = concat("refuses the certificate of rank ", holder, " (");
       EXPECT_THAT(outcomes, Each(AllOf(HasSubstr(whose), HasSubstr(words))));
@@ -133,7 +133,7 @@ TEST_F(Credentialed, AFaultyCertificateIsNamedOnEveryRankWhicheverEndHoldsIt) {
   }
 }
 
-TEST_F(Credentialed, ACertificateForLaterOrForServersOnlyIsNamed) {
+TEST_F(WithCredentials, ACertificateForLaterOrForServersOnlyIsNamed) {
   const Identity early("early", {.issuer = &ca_, .first_day = 1, .last_day = 2});
   const Identity server("server", {.issuer = &ca_, .usage = "serverAuth"});
   EXPECT_THAT(start({holding(node_), holding(early)})[0], HasSubstr("not yet valid"));
@@ -141,7 +141,7 @@ TEST_F(Credentialed, ACertificateForLaterOrForServersOnlyIsNamed) {
               HasSubstr("both TLS clients and servers"));
 }
 
-TEST_F(Credentialed, ACertificateAndItsKeyMayComeLateThroughOnePipe) {
+TEST_F(WithCredentials, ACertificateAndItsKeyMayComeLateThroughOnePipe) {
   std::array<int, 2> ends{};
   ASSERT_EQ(::pipe(ends.data()), 0);
   const Descriptor out(ends[0]);
@@ -154,7 +154,7 @@ TEST_F(Credentialed, ACertificateAndItsKeyMayComeLateThroughOnePipe) {
       loading({.tls_cert = concat("/dev/fd/", ends[0]), .tls_ca = save(ca_.certificate())})());
 }
 
-TEST_F(Credentialed, AFileThatCannotBeUsedIsNamedWithItsSetting) {
+TEST_F(WithCredentials, AFileThatCannotBeUsedIsNamedWithItsSetting) {
   const auto with = [&](std::optional<std::string> Options::* field, const std::string& path) {
     Options options = holding(node_);
     options.*field = path;
@@ -178,7 +178,7 @@ TEST_F(Credentialed, AFileThatCannotBeUsedIsNamedWithItsSetting) {
   EXPECT_EQ(ERR_peek_error(), 0);
 }
 
-TEST_F(Credentialed, AWrongSecretIsNamedOnEveryTransportButNotShown) {
+TEST_F(WithCredentials, AWrongSecretIsNamedOnEveryTransportButNotShown) {
   for (const Transport transport : {Transport::tls, Transport::automatic, Transport::tcp}) {
     const TemporaryDirectory directory;
     const auto join_with = [&](int rank, const char* secret) {
@@ -195,7 +195,7 @@ TEST_F(Credentialed, AWrongSecretIsNamedOnEveryTransportButNotShown) {
   }
 }
 
-TEST_F(Credentialed, ARankWithOtherCredentialsOrNoneGetsNoPlaintextLink) {
+TEST_F(WithCredentials, ARankWithOtherCredentialsOrNoneGetsNoPlaintextLink) {
   EXPECT_THAT(start({holding(node_), {}}, Transport::automatic),
               Each(HasSubstr("no secret or certificate")));
   Options both = holding(node_);

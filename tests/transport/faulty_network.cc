@@ -26,9 +26,9 @@ struct Faults {
   std::mt19937_64 random;
   std::uint64_t last_write;
   std::map<std::pair<int, Direction>, Clock::time_point> stalls{};
-  FaultyNetwork::Tally tally{};
+  FaultyNetwork::Counters counters{};
 
-  // How many bytes a call may move. With none it comes too early.
+  // How many bytes a call may move. With 0, the call fails as if it would block.
   std::size_t draw_allowance(int socket, Direction direction) {
     Clock::time_point& stall = stalls[{socket, direction}];
     if (Clock::now() < stall) return 0;
@@ -43,10 +43,10 @@ struct Faults {
   }
 
   void count(int socket, Direction direction, std::size_t bytes) {
-    (direction == Direction::in ? tally.bytes_read : tally.bytes_written) += bytes;
-    if (direction == Direction::out && tally.writes++ == last_write) {
+    (direction == Direction::in ? counters.bytes_read : counters.bytes_written) += bytes;
+    if (direction == Direction::out && counters.writes++ == last_write) {
       ::shutdown(socket, SHUT_RDWR);
-      tally.has_cut = true;
+      counters.has_cut = true;
     }
   }
 };
@@ -66,7 +66,7 @@ bool has_hung_up(int socket) {
   return ::poll(&event, 1, 0) > 0;
 }
 
-// Has `move` transfer a start of `parts`.
+// Has `move` transfer a prefix of `parts`.
 template <class Move>
 ssize_t transfer(int descriptor, Direction direction, std::span<const iovec> parts, Move move) {
   std::vector<iovec> allowed(parts.begin(), parts.end());
@@ -117,9 +117,9 @@ FaultyNetwork::~FaultyNetwork() {
   delete std::exchange(faults, nullptr);
 }
 
-FaultyNetwork::Tally FaultyNetwork::tally() const {
+FaultyNetwork::Counters FaultyNetwork::counters() const {
   const std::lock_guard lock(faults_mutex);
-  return faults->tally;
+  return faults->counters;
 }
 
 // Only the linker knows them by the C library's names, which its headers may define inline.

@@ -14,7 +14,7 @@ class FaultyNetwork {
  public:
   static constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
 
-  struct Tally {
+  struct Counters {
     std::uint64_t writes = 0;
     std::uint64_t bytes_written = 0;
     std::uint64_t bytes_read = 0;
@@ -27,7 +27,7 @@ class FaultyNetwork {
   FaultyNetwork& operator=(const FaultyNetwork&) = delete;
   ~FaultyNetwork();
 
-  Tally tally() const;
+  Counters counters() const;
 };
 
 }  // namespace gloo_rocm

@@ -38,7 +38,7 @@ struct ScopedWork : Work {
     try {
       wait();
     } catch (const Error&) {
-      // The first error is on its way up already.
+      // The first error is being thrown already.
     }
   }
 };
@@ -104,11 +104,11 @@ Descriptor reserve_port() {
 class OnFaultyNetwork : public PerTransport {
  protected:
   struct Outcome {
-    FaultyNetwork::Tally tally;
+    FaultyNetwork::Counters counters;
     std::string errors;
   };
 
-  // With --gtest_shuffle, each repetition has another.
+  // With --gtest_shuffle, each repetition has another seed.
   static std::uint64_t first_seed() {
     return GTEST_FLAG_GET(shuffle) ? 100 * testing::UnitTest::GetInstance()->random_seed() : 0;
   }
@@ -141,32 +141,32 @@ class OnFaultyNetwork : public PerTransport {
       std::fprintf(stderr, "The job with %s hangs.\n", name.c_str());
       std::abort();
     }
-    return {network.tally(), join(errors, "")};
+    return {network.counters(), join(errors, "")};
   }
 };
 
 TEST_P(OnFaultyNetwork, FragmentsAndDelaysChangeNothing) {
   for (std::uint64_t seed = first_seed(); seed < first_seed() + 3; ++seed) {
-    const auto [tally, errors] = run(seed, FaultyNetwork::kNever, 30s);
+    const auto [counters, errors] = run(seed, FaultyNetwork::kNever, 30s);
     EXPECT_EQ(errors, "") << "seed " << seed;
     // Less would mean that the transport has a way round the faults.
-    EXPECT_GT(std::min(tally.bytes_written, tally.bytes_read),
+    EXPECT_GT(std::min(counters.bytes_written, counters.bytes_read),
               kRanks * kChunked * sizeof(std::int32_t));
   }
 }
 
 TEST_P(OnFaultyNetwork, ACutEndsInTheRightResultOrACleanError) {
   constexpr std::uint64_t kCuts = 5;
-  const std::uint64_t writes = run(first_seed(), FaultyNetwork::kNever, 30s).tally.writes;
+  const std::uint64_t writes = run(first_seed(), FaultyNetwork::kNever, 30s).counters.writes;
   std::mt19937_64 random(first_seed());
   int cut_jobs = 0;
   int failed_jobs = 0;
   for (std::uint64_t i = 0; i < kCuts; ++i) {
-    // One in each stretch of the job. The stretches grow, since the start has the most steps.
+    // One cut in each stretch of the job. The stretches grow, since start-up has the most steps.
     const std::uint64_t point = i * writes + random() % (writes + 1);
     const std::uint64_t last_write = point * point / (kCuts * kCuts * writes + 1);
-    const auto [tally, errors] = run(first_seed() + i, last_write, 1s);
-    cut_jobs += tally.has_cut ? 1 : 0;
+    const auto [counters, errors] = run(first_seed() + i, last_write, 1s);
+    cut_jobs += counters.has_cut ? 1 : 0;
     failed_jobs += errors.empty() ? 0 : 1;
   }
   EXPECT_GT(cut_jobs, 0);

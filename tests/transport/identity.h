@@ -12,7 +12,7 @@ namespace gloo_rocm {
 
 class Identity {
  public:
-  struct Terms {
+  struct Properties {
     const Identity* issuer = nullptr;  ///< Null to sign itself.
     bool is_ca = false;
     int first_day = -1;  ///< Counted from today.
@@ -20,19 +20,19 @@ class Identity {
     const char* usage = nullptr;
   };
 
-  Identity(const std::string& name, const Terms& terms)
+  Identity(const std::string& name, const Properties& properties)
       : key_(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")), certificate_(X509_new()) {
     X509* certificate = certificate_.get();
-    const Identity& issuer = terms.issuer != nullptr ? *terms.issuer : *this;
+    const Identity& issuer = properties.issuer != nullptr ? *properties.issuer : *this;
     X509_set_version(certificate, X509_VERSION_3);
     X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
                                reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1, 0);
     X509_set_issuer_name(certificate, X509_get_subject_name(issuer.certificate_.get()));
-    X509_time_adj_ex(X509_getm_notBefore(certificate), terms.first_day, 0, nullptr);
-    X509_time_adj_ex(X509_getm_notAfter(certificate), terms.last_day, 0, nullptr);
+    X509_time_adj_ex(X509_getm_notBefore(certificate), properties.first_day, 0, nullptr);
+    X509_time_adj_ex(X509_getm_notAfter(certificate), properties.last_day, 0, nullptr);
     X509_set_pubkey(certificate, key_.get());
-    if (terms.is_ca) extend(NID_basic_constraints, "CA:TRUE");
-    if (terms.usage != nullptr) extend(NID_ext_key_usage, terms.usage);
+    if (properties.is_ca) extend(NID_basic_constraints, "CA:TRUE");
+    if (properties.usage != nullptr) extend(NID_ext_key_usage, properties.usage);
     require(X509_sign(certificate, issuer.key_.get(), EVP_sha256()) > 0);
   }
 

@@ -63,7 +63,7 @@ std::vector<std::unique_ptr<Links>> stream_pair(std::array<Transport, 2> kinds) 
   return ranks;
 }
 
-// Sleeps at every chance and never spins, so a lost wake-up ends in the deadline.
+// Sleeps whenever it can and never spins, so a lost wake-up fails the test at the deadline.
 template <class Try, class Watch>
 void complete(Links& links, Try attempt, Watch watch) {
   for (Progress progress = attempt(); progress != Progress::done;) {
@@ -94,7 +94,7 @@ Bytes receive(Links& links, int peer, std::size_t size, bool may_borrow = false)
       [&](auto& events) { links.watch_receive(peer, events); });
   if (message.loan != nullptr) {
     std::copy_n(message.loan, size, bytes.data());
-    links.give_back(peer);
+    links.end_loan(peer);
     links.wake_peers();
   }
   return bytes;
@@ -238,10 +238,10 @@ TEST(ShmLinks, LendsOneCopyToAllReadersAndKeepsItUntilTheLastHasDone) {
   };
   pump();
   EXPECT_LT(out.position, Segment::kArenaBytes);
-  EXPECT_THAT(ranks[0]->holding_up(readers), testing::ElementsAre(1));
+  EXPECT_THAT(ranks[0]->awaited_readers(readers), testing::ElementsAre(1));
   EXPECT_EQ(Bytes(loan.loan, loan.loan + lent.size()), lent);
 
-  ranks[1]->give_back(0);
+  ranks[1]->end_loan(0);
   pump();
   EXPECT_EQ(ranks[2]->receive(0, kLabel, in), Progress::done);
   EXPECT_TRUE(reference::same_elements(DataType::uint8, copy, large));

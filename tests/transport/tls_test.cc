@@ -22,7 +22,7 @@ std::size_t write(SocketStream& stream, std::string text) {
 
 std::string read(SocketStream& stream, std::size_t size) {
   std::string text(size, '\0');
-  for (Pieces rest{{iovec{text.data(), size}}}; rest.size() > 0;) {
+  for (IoVectors rest{{iovec{text.data(), size}}}; rest.size() > 0;) {
     const std::size_t count = stream.read(rest);
     if (count == 0) wait_until_ready(stream.socket(), POLLIN, in_a_minute());
     rest.skip(count);
@@ -30,7 +30,7 @@ std::string read(SocketStream& stream, std::size_t size) {
   return text;
 }
 
-// Two ranks that have shaken hands through a relay, which has kept all that passed.
+// Two ranks that have done the TLS handshake through a relay, which has recorded every byte.
 class Wiretap : public testing::Test {
  protected:
   Wiretap() {

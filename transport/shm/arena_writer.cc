@@ -13,8 +13,9 @@
 namespace gloo_rocm {
 namespace {
 
-// The writer does not see what a reader loses when it must go to main memory.
-constexpr double kWorthStreaming = 2;
+// Streaming must be this many times faster for the writer, since the writer's timing omits what the
+// reader loses by going to main memory.
+constexpr double kLeastStreamingGain = 2;
 
 }  // namespace
 
@@ -35,7 +36,7 @@ void copy_with([[maybe_unused]] CopyMode mode, std::byte* to, const std::byte* f
   std::memcpy(to + done, from + done, size - done);
 }
 
-// Each mode's least time counts, because no interruption has lengthened it.
+// Compares each mode's least time, which is the time that no interruption has lengthened.
 void CopyModeChoice::advance(double time_per_byte) {
   if (is_trial()) {
     double& least = least_[static_cast<std::size_t>(next())];
@@ -43,7 +44,7 @@ void CopyModeChoice::advance(double time_per_byte) {
   }
   if (++turn_ < kPeriod) return;
   const auto [cached, streaming] = least_;
-  chosen_ = cached > kWorthStreaming * streaming ? CopyMode::streaming : CopyMode::cached;
+  chosen_ = cached > kLeastStreamingGain * streaming ? CopyMode::streaming : CopyMode::cached;
   least_ = {};
   turn_ = 0;
 }

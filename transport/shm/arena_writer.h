@@ -1,9 +1,10 @@
-// Copies payloads into an arena, with whichever kind of store is faster there.
+// Copies payloads into a shared-memory arena, with ordinary (cached) or non-temporal (streaming)
+// stores, whichever are faster.
 //
-// Between cores that share no cache, taking each line back from its reader and handing it over
-// again is far slower than streaming it through main memory. Between cores that share one, it is
-// the other way round. Ranks move, and a virtual machine hides where they are, so the writer times
-// a few copies of each kind now and then.
+// Between cores that share no cache, moving each cache line from the reader to the writer and back
+// is far slower than streaming through main memory. Between cores that share a cache, streaming is
+// slower. Ranks migrate, and a virtual machine hides where they run, so the writer periodically
+// times a few copies in each mode.
 #pragma once
 
 #include <array>
@@ -15,8 +16,8 @@ namespace gloo_rocm {
 
 enum class CopyMode : std::uint8_t { cached, streaming };
 
-/// Only x86-64 streams. `to` is aligned to a cache line. A later store with release order publishes
-/// the bytes.
+/// Streams only on x86-64. `to` must be aligned to a cache line. A later store with release order
+/// publishes the bytes.
 void copy_with(CopyMode mode, std::byte* to, const std::byte* from, std::size_t size);
 
 /// Which mode each of a series of copies uses.
@@ -24,8 +25,8 @@ class CopyModeChoice {
  public:
   static constexpr unsigned kPeriod = 2048;
 
-  /// Timed copies of each mode. They come in a row, since a collective's sources take turns at
-  /// being in the cache.
+  /// How many copies of each mode are timed per period. They come in a row, since a collective
+  /// alternates between sources that are in the cache and sources that are not.
   static constexpr unsigned kTrials = 8;
 
   /// Whether the next copy is to be timed.
@@ -35,7 +36,7 @@ class CopyModeChoice {
     return turn_ < kFirstTrial + kTrials ? CopyMode::cached : CopyMode::streaming;
   }
 
-  /// Ends a copy. Only a trial's time per byte counts.
+  /// Call after each copy. `time_per_byte` matters only if the copy was a trial.
   void advance(double time_per_byte = 0);
 
  private:
@@ -48,14 +49,14 @@ class CopyModeChoice {
 
 class ArenaWriter {
  public:
-  /// Pages that are still untouched would spoil the times.
+  /// `is_first_lap` marks pages that were never written, whose page faults would spoil the timing.
   void copy(std::byte* to, const std::byte* from, std::size_t size, bool is_first_lap) {
     if (size >= kLeastStreamed && !is_first_lap) return choose_and_copy(to, from, size);
     std::memcpy(to, from, size);
   }
 
  private:
-  // A shorter stream seems faster than it is, because much of it is still on its way at the end.
+  // A shorter streaming copy seems faster than it is, since it returns with many stores in flight.
   static constexpr std::size_t kLeastStreamed = 16 << 10;
 
   void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size);

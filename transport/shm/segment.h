@@ -1,8 +1,8 @@
 // The shared memory in which one rank leaves its outgoing messages.
 //
-// It has an arena for payloads, which all neighbours read, and a queue per neighbour that says
-// which payloads are meant for it. It is a memfd, so it has no name and outlives no crash.
-// A forked child gets neither the descriptor nor the mapping.
+// A segment has an arena for payloads, which all local peers read, and for each local peer a queue
+// that lists the payloads meant for that peer. A segment is a memfd, so it has no name and a crash
+// leaves nothing behind. A forked child gets neither the descriptor nor the mapping.
 #pragma once
 
 #include <array>
@@ -17,14 +17,14 @@ namespace gloo_rocm {
 
 inline constexpr std::size_t kCacheLine = 64;
 
-/// Announces one fragment of a message. Flag, label and a small payload share a cache line, so a
-/// small message costs its reader one cache miss.
+/// Describes one fragment of a message. The sequence number, the label and a small payload share a
+/// cache line, so a small message costs its reader one cache miss.
 struct alignas(kCacheLine) Cell {
   static constexpr std::size_t kInlineBytes = 32;
 
-  /// How many cells the queue has had, this one included, modulo 2^32. Stored last, with
-  /// release order, which publishes the rest of the cell and the payload in the arena.
-  std::atomic<std::uint32_t> stamp;
+  /// The number of cells posted to the queue so far, modulo 2^32. Stored last, with release order,
+  /// which publishes the rest of the cell and the payload in the arena.
+  std::atomic<std::uint32_t> sequence;
   std::uint32_t size;
   Label label;
 
@@ -38,16 +38,17 @@ static_assert(sizeof(Cell) == kCacheLine);
 struct CellQueue {
   static constexpr std::size_t kCells = 64;
 
-  /// The cell with this number. Successive cells lie far apart, or the reader's CPU would fetch
-  /// each ahead of time and the writer would have to take it back.
+  /// The cell with this number. Successive cells lie far apart. Otherwise the reader's CPU would
+  /// prefetch the next cell, and the writer would have to fetch that cache line back.
   Cell& cell(std::uint64_t number) { return cells[number * 27 % kCells]; }
 
   std::array<Cell, kCells> cells;
 
-  /// How many cells the reader has finished with. It only grows, so no call needs a barrier.
+  /// How many cells the reader has finished with. It only grows, so calls need no barrier to reset
+  /// it.
   alignas(2 * kCacheLine) std::atomic<std::uint64_t> consumed;
 
-  /// Set by an end that is about to sleep, and cleared by whichever end gets there first.
+  /// Set by the end that is about to sleep. Cleared by the end that wakes it, or on waking up.
   alignas(2 * kCacheLine) std::atomic<bool> reader_sleeps;
   std::atomic<bool> writer_sleeps;
 };

@@ -10,7 +10,7 @@
 namespace gloo_rocm {
 namespace {
 
-// No event tells when descriptors that were in flight have been received.
+// After TooManyInFlight the send is retried on a timer, since no event says when it can succeed.
 constexpr std::chrono::milliseconds kPauseBetweenSends{5};
 
 // The segment that this rank writes, for all links that share it.
@@ -52,7 +52,8 @@ class PendingShmLink final : public PendingLink {
   std::string_view describe() const override { return "through shared memory"; }
 
  private:
-  // When many ranks link at once, some must wait until others have received what was sent to them.
+  // Linux limits the descriptors in flight per user. When many ranks link at once, some ranks must
+  // wait until others have received their descriptors.
   void send_own_segment() try {
     if (!own_->segment) {
       own_->memory = Segment::create(size_);

@@ -10,14 +10,14 @@ namespace {
 
 constexpr std::size_t kArena = Segment::kArenaBytes;
 
-// A sleeper sets its flag, fences and looks for work; a waker makes work, fences and looks at the
-// flag. At least one of them sees what the other did.
+// No wake-up is lost: a rank that is about to sleep sets its flag, fences and looks for work, while
+// its peer posts work, fences and looks at the flag. At least one sees the other's write.
 void fence() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-// Takes a cache line from its last reader now, so that a later store need not wait for that.
-void claim_line(const void* line) {
+// Takes ownership of a cache line now, so that a later store need not wait for the line.
+void prefetch_for_write(const void* line) {
 #if defined(__x86_64__)
   asm volatile("prefetchw (%0)" : : "r"(line));
 #else
@@ -41,7 +41,7 @@ void ShmLinks::add(int peer, Descriptor socket, std::shared_ptr<Segment> theirs)
   link.in = &theirs->queue_to(rank_);
   link.socket = std::move(socket);
   link.segment = std::move(theirs);
-  neighbours_.push_back(&link);
+  added_.push_back(&link);
 }
 
 bool ShmLinks::Link::is_behind() {
@@ -51,9 +51,9 @@ bool ShmLinks::Link::is_behind() {
 
 const Cell* ShmLinks::Link::next_cell() const {
   const Cell& cell = in->cell(taken);
-  if (cell.stamp.load(std::memory_order_acquire) == static_cast<std::uint32_t>(taken + 1))
+  if (cell.sequence.load(std::memory_order_acquire) == static_cast<std::uint32_t>(taken + 1))
     return &cell;
-  // What a peer sent before it closed is still there to read, so this comes last.
+  // Checked last, since what a peer sent before it closed can still be read.
   if (is_closed) throw LinkError(peer);
   return nullptr;
 }
@@ -68,7 +68,7 @@ bool ShmLinks::has_free_cell(Link& link) {
 bool ShmLinks::has_room_until(std::uint64_t end) {
   if (end - known_tail_ <= kArena) return true;
   known_tail_ = head_;
-  for (Link* link : neighbours_) {
+  for (Link* link : added_) {
     if (!link->is_behind()) continue;
     if (link->is_closed) throw LinkError(link->peer);
     known_tail_ = std::min(known_tail_, link->pinned[link->known_consumed % CellQueue::kCells]);
@@ -79,7 +79,7 @@ bool ShmLinks::has_room_until(std::uint64_t end) {
 void ShmLinks::post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
                     std::uint64_t position) {
   link.pinned[link.posted % CellQueue::kCells] = position;
-  note(link, link.has_posted);
+  mark_for_wake_up(link, link.has_posted);
   Cell& cell = link.out->cell(link.posted++);
   if (size <= Cell::kInlineBytes) {
     std::copy_n(fragment, size, cell.body.data());
@@ -89,8 +89,8 @@ void ShmLinks::post(Link& link, const Label& label, std::size_t size, const std:
   }
   cell.label = label;
   cell.size = static_cast<std::uint32_t>(size);
-  cell.stamp.store(static_cast<std::uint32_t>(link.posted), std::memory_order_release);
-  claim_line(&link.out->cell(link.posted));
+  cell.sequence.store(static_cast<std::uint32_t>(link.posted), std::memory_order_release);
+  prefetch_for_write(&link.out->cell(link.posted));
 }
 
 Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing& message) {
@@ -102,7 +102,7 @@ Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing
     const std::size_t size = std::min(message.size - message.position, kMaxFragment);
     std::uint64_t position = head_;
     if (size > Cell::kInlineBytes) {
-      // A fragment is contiguous: rather than wrap around, it starts the next lap.
+      // A fragment is contiguous: if it would wrap around, it goes to the start of the arena.
       if (position % kArena + size > kArena) position += kArena - position % kArena;
       const std::uint64_t end = position + (size + kCacheLine - 1) / kCacheLine * kCacheLine;
       if (!has_room_until(end)) return progress;
@@ -148,24 +148,24 @@ std::optional<Envelope> ShmLinks::peek(int peer) {
   return Envelope{cell->label, cell->size};
 }
 
-void ShmLinks::give_back(int peer) {
+void ShmLinks::end_loan(int peer) {
   consume(*links_[peer]);
 }
 
 void ShmLinks::consume(Link& link) {
   link.in->consumed.store(++link.taken, std::memory_order_release);
-  note(link, link.has_taken);
+  mark_for_wake_up(link, link.has_taken);
 }
 
-void ShmLinks::note(Link& link, bool& event) {
-  if (!link.has_posted && !link.has_taken) noted_.push_back(&link);
+void ShmLinks::mark_for_wake_up(Link& link, bool& event) {
+  if (!link.has_posted && !link.has_taken) to_wake_.push_back(&link);
   event = true;
 }
 
 void ShmLinks::wake_peers() {
-  if (noted_.empty()) return;
+  if (to_wake_.empty()) return;
   fence();
-  for (Link* link : noted_) {
+  for (Link* link : to_wake_) {
     const bool has_data = std::exchange(link->has_posted, false);
     const bool has_room = std::exchange(link->has_taken, false);
     if ((has_data && take_flag(link->out->reader_sleeps)) ||
@@ -174,7 +174,7 @@ void ShmLinks::wake_peers() {
       ::send(link->socket.get(), "!", 1, MSG_NOSIGNAL);
     }
   }
-  noted_.clear();
+  to_wake_.clear();
 }
 
 void ShmLinks::watch(Link& link, std::atomic<bool>& flag, std::vector<pollfd>& events) {
@@ -186,9 +186,9 @@ void ShmLinks::watch(Link& link, std::atomic<bool>& flag, std::vector<pollfd>& e
   events.push_back({link.socket.get(), POLLIN, 0});
 }
 
-// The arena is shared, so any neighbour with unread cells can hold up a send to any other.
+// The arena is shared, so any local peer with unread cells can delay a send to any other peer.
 void ShmLinks::watch_send(std::span<const int> /*peers*/, std::vector<pollfd>& events) {
-  for (Link* link : neighbours_) {
+  for (Link* link : added_) {
     if (link->is_behind()) watch(*link, link->out->writer_sleeps, events);
   }
 }
@@ -210,9 +210,9 @@ void ShmLinks::unwatch(std::span<const pollfd> events) {
   watched_.clear();
 }
 
-std::vector<int> ShmLinks::holding_up(std::span<const int> /*peers*/) {
+std::vector<int> ShmLinks::awaited_readers(std::span<const int> /*peers*/) {
   std::vector<int> ranks;
-  for (Link* link : neighbours_) {
+  for (Link* link : added_) {
     if (link->is_behind()) ranks.push_back(link->peer);
   }
   return ranks;

@@ -1,6 +1,6 @@
-// Links through shared memory. A payload is copied once, however many neighbours it is for, and a
-// combine reads it where it lies. Each link also has a Unix socket, which wakes a sleeping peer
-// and closes when the peer dies.
+// Links through shared memory. A payload is copied once, however many local peers it is for, and a
+// reduction reads it in place. Each link also has a Unix socket, which wakes a sleeping peer and
+// closes when the peer dies.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,8 @@ class ShmLinks final : public Links {
   static constexpr std::size_t kMaxFragment = Segment::kArenaBytes / 4;
   static_assert(kLongestPeeked <= kMaxFragment);
 
-  // All loans of a round must fit into the arena at once, beside what wrapping around wastes.
+  // All loans of a round must fit into the arena at once, even if wrapping around wastes a
+  // fragment.
   static_assert(kMostLentPerRound <= Segment::kArenaBytes - kMaxFragment);
 
   ShmLinks(int rank, int group_size, std::shared_ptr<Segment> own);
@@ -30,18 +31,18 @@ class ShmLinks final : public Links {
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
   Progress receive(int peer, const Label& label, Incoming& message) override;
   std::optional<Envelope> peek(int peer) override;
-  void give_back(int peer) override;
+  void end_loan(int peer) override;
   void wake_peers() override;
   void watch_send(std::span<const int> peers, std::vector<pollfd>& events) override;
   void watch_receive(int peer, std::vector<pollfd>& events) override;
   void unwatch(std::span<const pollfd> events) override;
-  std::vector<int> holding_up(std::span<const int> peers) override;
+  std::vector<int> awaited_readers(std::span<const int> peers) override;
 
  private:
   struct Link {
     int peer = 0;
     CellQueue* out = nullptr;  // In this rank's segment.
-    CellQueue* in = nullptr;   // In the peer's.
+    CellQueue* in = nullptr;   // In the peer's segment.
     std::uint64_t posted = 0;
     std::uint64_t known_consumed = 0;  // Lags behind out->consumed, which is costly to read.
     std::uint64_t taken = 0;
@@ -55,7 +56,7 @@ class ShmLinks final : public Links {
     // For each cell in use, the arena position from which on nothing may be overwritten yet.
     std::array<std::uint64_t, CellQueue::kCells> pinned{};
 
-    // Learns how far the peer has read, and says whether it has anything left to read.
+    // Refreshes known_consumed, and returns whether the peer has cells left to read.
     bool is_behind();
 
     // The next cell to take, or null if it has not been posted.
@@ -67,20 +68,20 @@ class ShmLinks final : public Links {
   void post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
             std::uint64_t position);
   void consume(Link& link);
-  void note(Link& link, bool& event);
+  void mark_for_wake_up(Link& link, bool& event);
   void watch(Link& link, std::atomic<bool>& flag, std::vector<pollfd>& events);
 
   int rank_;
   std::shared_ptr<Segment> own_;
-  std::vector<std::unique_ptr<Link>> links_;  // By rank; null for those that are elsewhere.
-  std::vector<Link*> neighbours_;
+  std::vector<std::unique_ptr<Link>> links_;  // By rank; null for a rank without a link here.
+  std::vector<Link*> added_;                  // The links that are not null.
 
   // Arena positions only grow; the offset is the position modulo the arena's size.
   std::uint64_t head_ = 0;
   std::uint64_t known_tail_ = 0;
   ArenaWriter writer_;
 
-  std::vector<Link*> noted_;                            // Links with has_posted or has_taken.
+  std::vector<Link*> to_wake_;                          // Links with has_posted or has_taken.
   std::vector<std::pair<Link*, std::size_t>> watched_;  // With the index of the link's pollfd.
 };
 

@@ -7,14 +7,14 @@
 namespace gloo_rocm {
 namespace {
 
-// The calls for one part are quicker, since the kernel has no list to copy in.
-bool is_one_part(const Pieces& pieces) {
-  return pieces.front().iov_len == pieces.size();
+// send() and recv() are quicker than sendmsg() and recvmsg(): the kernel copies no iovec list.
+bool is_one_part(const IoVectors& vectors) {
+  return vectors.front().iov_len == vectors.size();
 }
 
-msghdr message_of(Pieces& pieces) {
+msghdr message_of(IoVectors& vectors) {
   msghdr message{};
-  message.msg_iov = pieces.parts.data();
+  message.msg_iov = vectors.parts.data();
   message.msg_iovlen = 2;
   return message;
 }
@@ -23,7 +23,7 @@ class TcpStream final : public SocketStream {
  public:
   using SocketStream::SocketStream;
 
-  std::size_t write(Pieces from) override {
+  std::size_t write(IoVectors from) override {
     const msghdr message = message_of(from);
     const ssize_t result = is_one_part(from)
                                ? ::send(socket(), from.front().iov_base, from.size(), MSG_NOSIGNAL)
@@ -31,7 +31,7 @@ class TcpStream final : public SocketStream {
     return bytes_moved(result, errno);
   }
 
-  std::size_t read(Pieces to) override {
+  std::size_t read(IoVectors to) override {
     msghdr message = message_of(to);
     const ssize_t result = is_one_part(to) ? ::recv(socket(), to.front().iov_base, to.size(), 0)
                                            : ::recvmsg(socket(), &message, 0);

@@ -26,7 +26,8 @@ Bio open_pem(std::string text) {
   }
   std::string lines = "\n";
   for (const std::string_view line : split(text, "\r\n")) {
-    lines += concat(line, line.starts_with("DEK-Info:") ? "\n\n" : "\n");  // That ends a header.
+    // A blank line must follow the headers of an encrypted key.
+    lines += concat(line, line.starts_with("DEK-Info:") ? "\n\n" : "\n");
   }
   Bio pem(BIO_new(BIO_s_mem()));
   require(pem && BIO_write(pem.get(), lines.data(), static_cast<int>(lines.size())) > 0);
@@ -82,7 +83,7 @@ void load_identity(SSL_CTX* context, const Credentials& credentials) {
   if (!is_accepted) credentials.certificate.reject("is refused: ", OpensslError::take().text());
 }
 
-// Every file counts, so the directory needs no `openssl rehash`, and may hold other things too.
+// Reads every file and skips those without a certificate, so `openssl rehash` is not needed.
 std::vector<Certificate> read_directory(const NamedFile& directory) {
   std::vector<Certificate> found;
   std::error_code error;

@@ -12,7 +12,7 @@ namespace gloo_rocm {
 /// setting, for a file that cannot be used.
 void load_certificates(SSL_CTX* context, const Credentials& credentials);
 
-/// Its subject, its issuer and when it is valid.
+/// The certificate's subject, issuer and period of validity.
 std::string describe(const X509* certificate);
 
 }  // namespace gloo_rocm

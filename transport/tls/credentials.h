@@ -8,10 +8,10 @@
 
 namespace gloo_rocm {
 
-/// Certificates if there is one, or else the secret.
+/// Ranks use certificates if `certificate` is set, and otherwise the secret.
 struct Credentials {
   std::string secret;
-  NamedFile certificate;               ///< This rank's, followed by any intermediate ones.
+  NamedFile certificate;               ///< This rank's certificate, then any intermediate CAs.
   NamedFile key;                       ///< The certificate's private key.
   std::vector<NamedFile> authorities;  ///< Files or directories of the CAs to trust.
 

@@ -17,8 +17,8 @@ using Owned = std::unique_ptr<Object, Destroy<release>>;
 
 using SslContext = Owned<SSL_CTX, SSL_CTX_free>;
 
-/// The latest of the errors that OpenSSL keeps per thread. Taking it clears them all, or the
-/// program's own use of OpenSSL would find them.
+/// The latest error in OpenSSL's queue for this thread. take() clears the queue, or the program's
+/// own calls to OpenSSL would find this library's errors there.
 struct OpensslError {
   static OpensslError take() {
     const OpensslError error{ERR_peek_last_error()};

@@ -21,7 +21,7 @@ TlsSession& session_of(BIO* bio) {
 }
 
 constexpr std::string_view kExpired = "it has expired, or a CA in its chain has";
-constexpr std::string_view kForeign = "it is not signed by a CA that is trusted there";
+constexpr std::string_view kUntrusted = "it is not signed by a CA that is trusted there";
 
 std::string describe_verify_error(int verify_error) {
   const std::string words = X509_verify_cert_error_string(verify_error);
@@ -32,7 +32,7 @@ std::string describe_verify_error(int verify_error) {
     case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
     case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
-    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE: return concat(kForeign, ": ", words);
+    case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE: return concat(kUntrusted, ": ", words);
     default: return words;
   }
 }
@@ -51,7 +51,7 @@ TlsSession::TlsSession(SSL_CTX* context, std::string shared_key, int socket, Tls
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl(), bio, bio);
   SSL_set_app_data(ssl(), this);
-  // With a shared key no CA is trusted, so a server cannot get by with a certificate instead.
+  // With a shared key no CA is trusted, so a server that shows a certificate instead is refused.
   if (role_.is_client) SSL_set_verify(ssl(), SSL_VERIFY_PEER, nullptr);
   shared_key_.empty() ? use_certificates() : use_shared_key();
 }
@@ -62,7 +62,8 @@ bool TlsSession::advance_handshake() {
   const bool is_client = role_.is_client;
   has_keys_ = has_keys_ || finish_step(is_client ? SSL_connect(ssl()) : SSL_accept(ssl()));
   if (!has_keys_) return false;
-  // In TLS 1.3 a client is done before the server has judged it, so the server has the last word.
+  // In TLS 1.3 the client finishes before the server has verified it. So the server confirms by
+  // sending the connection's purpose, and the client waits for that.
   std::string purpose = role_.purpose;
   const int size = static_cast<int>(purpose.size());
   if (!finish_step(is_client ? SSL_read(ssl(), purpose.data(), size)
@@ -143,14 +144,14 @@ void TlsSession::use_certificates() {
 // True once nothing is left to send.
 bool TlsSession::flush_handshake() {
   if (!has_unsent()) return true;
-  // A peer that refuses this end may have left already. The next read finds out why.
+  // A peer that refuses this end may have closed already. The next read gets its TLS alert.
   if (const auto [result, code] = flush(); result < 0 && !is_transient(code))
     unsent_.resize(sent_ = 0);
   return !has_unsent();
 }
 
-// Starts to send what a call of the handshake has produced, and says whether that call has
-// succeeded.
+// Starts to send the output of an OpenSSL call in the handshake, which has returned `outcome`.
+// Returns whether that call has succeeded.
 bool TlsSession::finish_step(int outcome) {
   const OpensslError error = OpensslError::take();
   const auto [result, code] = take_last_read();
@@ -177,8 +178,8 @@ std::string TlsSession::explain(const OpensslError& error) const {
     case SSL_R_BINDER_DOES_NOT_VERIFY: return other_secret;
     case SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER:
     case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
-      return shared_key_.empty() ? concat(refused, kForeign) : other_secret;
-    case SSL_R_TLSV1_ALERT_UNKNOWN_CA: return concat(refused, kForeign);
+      return shared_key_.empty() ? concat(refused, kUntrusted) : other_secret;
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA: return concat(refused, kUntrusted);
     case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED: return concat(refused, kExpired);
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
     case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:

@@ -1,7 +1,7 @@
-// One TLS connection over a socket that someone else owns.
+// One TLS connection. It does not own its socket.
 //
-// OpenSSL never touches the socket itself. It would send each 16 KiB record by a system call of its
-// own, and raise SIGPIPE.
+// OpenSSL reaches the socket only through this class. By itself it would make one system call for
+// each 16 KiB record, and could raise SIGPIPE.
 #pragma once
 
 #include <sys/types.h>
@@ -23,8 +23,8 @@ class TlsSession {
   TlsSession& operator=(const TlsSession&) = delete;
   ~TlsSession() = default;
 
-  /// Goes on with the handshake without waiting. True once both ends have accepted each other,
-  /// having read nothing beyond it.
+  /// Continues the handshake without blocking. True once both ends have accepted each other. It
+  /// reads no byte beyond the handshake.
   bool advance_handshake();
 
   /// What the handshake is waiting for.
@@ -38,7 +38,7 @@ class TlsSession {
     int code = 0;
   };
 
-  /// Of the last read that OpenSSL asked for. Taking it leaves a success behind.
+  /// The outcome of the last read that OpenSSL asked for. Taking it resets it to a success.
   Outcome take_last_read() { return std::exchange(last_read_, {}); }
 
   /// Whether OpenSSL has produced bytes that flush() has yet to send.
@@ -62,7 +62,7 @@ class TlsSession {
   std::string unsent_;
   std::size_t sent_ = 0;  // Of unsent_.
   Outcome last_read_;
-  Owned<X509, X509_free> rejected_;  // The link in the other end's chain that failed the check.
+  Owned<X509, X509_free> rejected_;  // The peer's certificate that failed verification.
   Owned<SSL, SSL_free> ssl_;
 };
 

@@ -13,9 +13,9 @@
 namespace gloo_rocm {
 namespace {
 
-// It never sends close_notify, or anything else unasked: a socket that is closed with unread data
-// resets the connection, which could destroy a leaving rank's last message. Frames have lengths, so
-// a stream that was cut short is noticed all the same.
+// The stream never sends close_notify, or any other record that the peer does not expect: closing a
+// socket with unread data resets the connection, which could destroy a leaving rank's last message.
+// Frames carry their lengths, so a truncated stream is noticed all the same.
 class TlsStream final : public SocketStream {
  public:
   TlsStream(int peer, Descriptor socket, std::unique_ptr<TlsSession> session,
@@ -26,7 +26,7 @@ class TlsStream final : public SocketStream {
     SSL_set_read_ahead(session_->ssl(), 1);
   }
 
-  std::size_t write(Pieces from) override {
+  std::size_t write(IoVectors from) override {
     while (!is_flushing_ && from.size() > 0 && encrypted_ < kBatch) {
       const std::size_t size =
           std::min<std::size_t>(from.front().iov_len, SSL3_RT_MAX_PLAIN_LENGTH);
@@ -39,9 +39,8 @@ class TlsStream final : public SocketStream {
     return is_flushing_ ? 0 : std::exchange(encrypted_, 0);
   }
 
-  // It stops at the end of what has been fetched, since asking for more may be a wasted system
-  // call.
-  std::size_t read(Pieces to) override {
+  // Stops when OpenSSL's buffer is empty, since reading on may waste a system call.
+  std::size_t read(IoVectors to) override {
     std::size_t total = 0;
     while (to.size() > 0 && (total == 0 || SSL_has_pending(session_->ssl()) == 1)) {
       std::size_t count = 0;
@@ -102,7 +101,7 @@ class OpensslHandshake final : public TlsHandshake {
   std::uint64_t records_per_key_;
 };
 
-// A secret may have any length, and a pre-shared key may not.
+// A secret may have any length, but the length of a pre-shared key is limited.
 std::string derive_key(const std::string& secret) {
   constexpr std::string_view kUse = "gloo_rocm TLS 1.3 pre-shared key";
   std::array<unsigned char, SHA256_DIGEST_LENGTH> key{};

@@ -1,5 +1,4 @@
-// TLS 1.3 between two ranks, each of which proves itself to the other. No OpenSSL type appears
-// here.
+// TLS 1.3 with mutual authentication between two ranks. No OpenSSL type appears here.
 #pragma once
 
 #include <poll.h>
@@ -16,7 +15,7 @@ namespace gloo_rocm {
 
 class LinkProvider;
 
-/// One end does not accept the other's proof. The message names both and the reason.
+/// One end rejects the other's secret or certificate. The message names both ends and the reason.
 class AuthenticationError : public Error {
  public:
   using Error::Error;
@@ -26,7 +25,8 @@ class AuthenticationError : public Error {
 struct TlsRole {
   bool is_client = false;
 
-  /// What the connection is for. The ends must agree, so it cannot be diverted to another use.
+  /// What the connection is for. Both ends must give the same purpose, so that an attacker cannot
+  /// divert the connection to another use.
   std::string purpose;
 
   /// For messages.
@@ -34,7 +34,7 @@ struct TlsRole {
   std::string peer_name;
 };
 
-/// A handshake under way, over a socket that someone else owns.
+/// A TLS handshake in progress. It does not own its socket.
 class TlsHandshake {
  public:
   TlsHandshake() = default;
@@ -48,7 +48,8 @@ class TlsHandshake {
   virtual bool advance() = 0;
   virtual pollfd event() const = 0;
 
-  /// After the handshake, keeps the connection encrypted instead.
+  /// After the handshake, makes an encrypted stream of the socket instead of using it for plain
+  /// bytes.
   virtual std::unique_ptr<SocketStream> encrypt(int peer, Descriptor socket) = 0;
 };
 

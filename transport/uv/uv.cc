@@ -24,18 +24,20 @@ void check(int status, std::string_view what) {
 }
 
 // libuv aborts if its first loop finds no descriptors free, or if it has to close descriptor 0, 1
-// or 2. In a process that has closed those three, the result occupies them.
-std::vector<Descriptor> make_room_for_a_loop() {
+// or 2. This checks that enough are free, and returns placeholders for any of 0 to 2 that is
+// closed.
+std::vector<Descriptor> reserve_descriptors_for_loop() {
   constexpr int kNeeded = 8;
-  std::vector<Descriptor> fillers;
-  while (std::ssize(fillers) < STDERR_FILENO + 1 + kNeeded) {
-    if (fillers.emplace_back(::eventfd(0, EFD_CLOEXEC))) continue;
+  std::vector<Descriptor> placeholders;
+  while (std::ssize(placeholders) < STDERR_FILENO + 1 + kNeeded) {
+    if (placeholders.emplace_back(::eventfd(0, EFD_CLOEXEC))) continue;
     const int code = errno;
-    fillers.clear();  // Sanitizers need descriptors to check the exception.
+    placeholders.clear();  // Sanitizers need descriptors to check the exception.
     throw_system_error(kNoLoop, code);
   }
-  std::erase_if(fillers, [](const Descriptor& filler) { return filler.get() > STDERR_FILENO; });
-  return fillers;
+  std::erase_if(placeholders,
+                [](const Descriptor& placeholder) { return placeholder.get() > STDERR_FILENO; });
+  return placeholders;
 }
 
 // libuv has no way to pass MSG_NOSIGNAL, and the signal's disposition is the program's to choose.
@@ -67,7 +69,7 @@ uv_buf_t buffer_of(const iovec& part) {
 class UvLoop {
  public:
   UvLoop() {
-    const std::vector<Descriptor> fillers = make_room_for_a_loop();
+    const std::vector<Descriptor> placeholders = reserve_descriptors_for_loop();
     check(::uv_loop_init(&loop_), kNoLoop);
   }
   UvLoop(const UvLoop&) = delete;
@@ -80,7 +82,7 @@ class UvLoop {
   bool is_inherited() const { return generation_ != ForkLock::generation(); }
 
   uv_loop_t* get() { return &loop_; }
-  void turn() { ::uv_run(&loop_, UV_RUN_NOWAIT); }
+  void run_once() { ::uv_run(&loop_, UV_RUN_NOWAIT); }
 
  private:
   unsigned generation_ = ForkLock::generation();
@@ -95,24 +97,24 @@ class UvStream final : public SocketStream {
     handle_.data = this;
   }
 
-  // A handle is closed at the end of the loop's next turn.
+  // libuv finishes closing a handle only in the loop's next iteration.
   ~UvStream() override {
     if (loop_->is_inherited()) return;
     copy_.close_by([this] { ::uv_close(reinterpret_cast<uv_handle_t*>(&handle_), nullptr); });
-    loop_->turn();
+    loop_->run_once();
   }
 
-  // The handle closes its descriptor, so it gets a copy of the socket.
+  // libuv closes the handle's descriptor itself, so the handle gets a duplicate of the socket.
   void open() {
     Descriptor copy = Descriptor::uninherited(
         [this] { return ::fcntl(socket(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1); });
     check(copy ? ::uv_tcp_open(&handle_, copy.get()) : -errno, "cannot open a libuv stream");
     copy_ = std::move(copy);
-    check(::uv_read_start(stream(), offer_room, take), "cannot read a libuv stream");
+    check(::uv_read_start(stream(), on_alloc, on_read), "cannot read a libuv stream");
   }
 
-  // A queued write would keep pointing at the caller's buffer after a call had failed.
-  std::size_t write(Pieces from) override {
+  // Uses uv_try_write(): a queued write would keep pointing at the buffer after a call has failed.
+  std::size_t write(IoVectors from) override {
     const std::array buffers{buffer_of(from.parts[0]), buffer_of(from.parts[1])};
     const BlockedSigpipe blocked;
     const int result = ::uv_try_write(stream(), buffers.data(), buffers.size());
@@ -120,25 +122,25 @@ class UvStream final : public SocketStream {
     return bytes_moved(result, -result);
   }
 
-  std::size_t read(Pieces to) override {
-    room_ = to;
-    loop_->turn();
-    const std::size_t count = to.size() - std::exchange(room_, {}).size();
+  std::size_t read(IoVectors to) override {
+    target_ = to;
+    loop_->run_once();
+    const std::size_t count = to.size() - std::exchange(target_, {}).size();
     return count == 0 && end_ ? bytes_moved(*end_ == UV_EOF ? 0 : -1, -*end_) : count;
   }
 
  private:
   uv_stream_t* stream() { return reinterpret_cast<uv_stream_t*>(&handle_); }
 
-  // Outside read() there is no room, and libuv leaves what has arrived in the socket.
-  static void offer_room(uv_handle_t* handle, std::size_t /*suggested*/, uv_buf_t* buffer) {
-    *buffer = buffer_of(static_cast<UvStream*>(handle->data)->room_.front());
+  // Outside read() the buffer is empty, so libuv leaves incoming data in the socket.
+  static void on_alloc(uv_handle_t* handle, std::size_t /*suggested*/, uv_buf_t* buffer) {
+    *buffer = buffer_of(static_cast<UvStream*>(handle->data)->target_.front());
   }
 
-  static void take(uv_stream_t* stream, ssize_t result, const uv_buf_t* buffer) {
+  static void on_read(uv_stream_t* stream, ssize_t result, const uv_buf_t* buffer) {
     UvStream& self = *static_cast<UvStream*>(stream->data);
     if (result >= 0) {
-      self.room_.skip(static_cast<std::size_t>(result));
+      self.target_.skip(static_cast<std::size_t>(result));
     } else if (result != UV_ENOBUFS || buffer->len > 0) {
       self.end_ = static_cast<int>(result);
     }
@@ -147,7 +149,7 @@ class UvStream final : public SocketStream {
   std::shared_ptr<UvLoop> loop_;
   uv_tcp_t handle_{};
   Descriptor copy_;
-  Pieces room_;
+  IoVectors target_;
   std::optional<int> end_;  // Why no more will arrive.
 };
 

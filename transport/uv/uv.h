@@ -1,6 +1,6 @@
 // The libuv transport: streams that libuv reads and writes. On the wire they are plain TCP.
 //
-// libuv's loop has no thread here. Whoever reads a stream runs the loop once.
+// libuv's loop has no thread of its own. Each read of a stream runs one iteration of the loop.
 #pragma once
 
 #include "transport/provider.h"

@@ -15,7 +15,7 @@ from typing import Any
 
 QUICK = "--memory host --iterations 3 --warmup 1"
 SETTINGS = ("GLOO_", "MASTER_", "OMPI_COMM_WORLD_", "PMI_", "SLURM_", "RANK", "WORLD_SIZE")
-PATIENCE = 120
+TIMEOUT_SECONDS = 120
 
 
 class ProgramCase(unittest.TestCase):
@@ -41,7 +41,7 @@ class ProgramCase(unittest.TestCase):
 
     def finish(self, process: subprocess.Popen[str], code: int = 0) -> tuple[str, str]:
         """Returns only once every rank has ended: they hold the same pipes."""
-        output, errors = process.communicate(timeout=PATIENCE)
+        output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
         self.assertEqual(process.returncode, code, errors)
         return output, errors
 
@@ -84,7 +84,7 @@ class ProgramTest(ProgramCase):
         with ours, theirs:
             process = self.start(f"--ranks 2 --sizes 8,64 {QUICK} --json", stderr=theirs.fileno())
             theirs.close()
-            ours.settimeout(PATIENCE)
+            ours.settimeout(TIMEOUT_SECONDS)
             writes = list(iter(lambda: ours.recv(4096), b""))
         self.finish(process)
         self.assertEqual(b"".join(writes).count(b" allreduce "), 2)
@@ -212,7 +212,7 @@ class ProgramTest(ProgramCase):
             for flags in (f"1 --store {url}", f"2 --store {url}", f"2 --stor {url}"):
                 with self.subTest(flags):
                     process = self.start(f"--sizes 8 {QUICK} --timeout 0.1 --json --ranks {flags}")
-                    shown = "".join(process.communicate(timeout=PATIENCE))
+                    shown = "".join(process.communicate(timeout=TIMEOUT_SECONDS))
                     self.assertRegex(shown, "(?i)results|redis")
                     self.assertNotIn("hunter2", shown)
 

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "gloo_rocm/core/rank_map.h"
-#include "tests/fixtures/casualties.h"
 #include "tests/fixtures/eventually.h"
+#include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/process.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/scenario.h"
@@ -41,7 +41,7 @@ GLOO_ROCM_FOR_TCP_AND_SHM(RailValues);
 
 TEST_P(RailValues, EveryAlgorithmDealsOutManySlices) {
   const std::size_t count = GetParam() == Transport::shm ? 530'001 : 400'001;
-  play(every_algorithm(3, {count}, {kOddRanks}), 3, with_rails(3));
+  run_scenarios(every_algorithm(3, {count}, {kOddRanks}), 3, with_rails(3));
 }
 
 TEST_P(RailValues, UnorderedAlgorithmsRoundAsOnOneRail) {
@@ -116,7 +116,7 @@ TEST_P(Rails, AUsersFunctionStaysOnOneThread) {
 }
 
 TEST_P(Rails, ADeathAmidCallsIsNamedAndTheRestGoOn) {
-  Casualties group(3, {1}, with_rails(4), [](Communicator& comm) {
+  KillableGroup group(3, {1}, with_rails(4), [](Communicator& comm) {
     while (true) check_sum(comm);
   });
   group.run([&](Communicator& comm) {

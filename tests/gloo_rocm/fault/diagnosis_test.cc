@@ -1,13 +1,13 @@
-// What survivors are told. Their timeout is a minute, so an error of another kind has come before
-// it.
+// The errors that survivors get. Their timeout is a minute, so any error but a TimeoutError shows
+// that they did not wait for it.
 
 #include <array>
 #include <barrier>
 #include <cstdlib>
 #include <latch>
 
-#include "tests/fixtures/casualties.h"
 #include "tests/fixtures/eventually.h"
+#include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
@@ -20,7 +20,7 @@ GLOO_ROCM_FOR_EACH_TRANSPORT(Diagnosis);
 
 // In the ring rank 0 hears only from rank 3, which does not come.
 TEST_P(Diagnosis, ADeathReachesARankThatWaitsForALateOne) {
-  Casualties group(4, {2}, options());
+  KillableGroup group(4, {2}, options());
   std::barrier has_started(3);
   std::latch has_failed(1);
   group.run([&](Communicator& comm) {
@@ -37,7 +37,7 @@ TEST_P(Diagnosis, ADeathReachesARankThatWaitsForALateOne) {
 }
 
 TEST_P(Diagnosis, ADeathEndsAReceiveFromAnyRankInEveryGroupThatHadIt) {
-  Casualties group(4, {2}, options(), [](Communicator& comm) {
+  KillableGroup group(4, {2}, options(), [](Communicator& comm) {
     static Communicator part = comm.split(comm.rank() % 2);
   });
   std::barrier has_started(3);
@@ -58,9 +58,9 @@ TEST_P(Diagnosis, ADeathEndsAReceiveFromAnyRankInEveryGroupThatHadIt) {
   });
 }
 
-// Rank 2 is done at once and goes without a word, while rank 0 still has long to wait for rank 1.
+// Rank 2 is done at once and exits without a goodbye, while rank 0 still waits long for rank 1.
 TEST_P(Diagnosis, ARankThatExitsStraightAfterItsLastCallFailsNobody) {
-  Casualties group(3, {2}, options(), [](Communicator& comm) {
+  KillableGroup group(3, {2}, options(), [](Communicator& comm) {
     int value = 1;
     comm.reduce({&value, 1}, 0);
     ::_exit(0);
@@ -80,7 +80,7 @@ TEST_P(Diagnosis, ExitDeliversPendingSendsAndIsNoDeath) {
   constexpr std::size_t kCount = 3'000'000;
   // So the library's first exit handler is older than OpenSSL's.
   run_ranks(1, {}, [](Communicator& /*comm*/) {});
-  Casualties group(3, {2}, options(), [](Communicator& comm) {
+  KillableGroup group(3, {2}, options(), [](Communicator& comm) {
     const std::vector<int> data(kCount, 7);
     comm.async().send(std::span(data), 0);
     std::exit(0);  // NOLINT(concurrency-mt-unsafe)
@@ -102,7 +102,7 @@ TEST_P(Diagnosis, ExitDeliversPendingSendsAndIsNoDeath) {
 // The split cannot end before rank 1 is in exit(), nor the send before the split has.
 TEST_P(Diagnosis, ExitDeliversPendingSendsWhileASplitGoesOn) {
   constexpr std::size_t kCount = 3'000'000;
-  Casualties group(2, {1}, options(), [](Communicator& comm) {
+  KillableGroup group(2, {1}, options(), [](Communicator& comm) {
     const std::vector<int> data(kCount, 7);
     comm.async().split(0);
     comm.async().send(std::span(data), 0);
@@ -138,7 +138,7 @@ TEST_P(Diagnosis, EveryRankNamesTheLateOneAndItsLastCall) {
 }
 
 TEST_P(Diagnosis, EveryRankNamesTheStoppedOne) {
-  Casualties group(4, {1}, options());
+  KillableGroup group(4, {1}, options());
   std::barrier has_started(3, [&]() noexcept { group.stop(1); });
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
@@ -181,7 +181,7 @@ TEST(Timeout, NamesALateRankEvenIfThatHasAReceivePosted) {
 }
 
 TEST(Timeout, DoesNotNameARankThatIsLateOnlyBecauseOfAStoppedOne) {
-  Casualties group(3, {2}, {});
+  KillableGroup group(3, {2}, {});
   std::barrier has_started(2, [&]() noexcept { group.stop(2); });
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
@@ -195,7 +195,7 @@ TEST(Timeout, DoesNotNameARankThatIsLateOnlyBecauseOfAStoppedOne) {
 }
 
 TEST(Timeout, OfAReceiveFromAnyRankNamesTheStoppedOne) {
-  Casualties group(3, {2}, {});
+  KillableGroup group(3, {2}, {});
   std::barrier has_started(2, [&]() noexcept { group.stop(2); });
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
@@ -248,7 +248,7 @@ TEST_P(Diagnosis, ARootWhosePartWasCompleteLearnsAtItsNextCall) {
     if (comm.rank() == 0) {
       broadcast();
       has_failed.wait();
-      // The notice is on its way, and these need nobody.
+      // The notice may still be in flight, and these calls need no other rank.
       EXPECT_THAT([&] { eventually([&] { return comm.send({values.data(), 0}, 0), false; }); },
                   throws_saying<MismatchError>("(int32 x 1, root 0)", "(int32 x 2, root 0)"));
     }

@@ -149,8 +149,8 @@ TEST(Disagreement, WithADamagedLabelIsStillDescribed) {
 
 class Disagreements : public PerTransport {
  protected:
-  // The last of three ranks is the odd one. A rank may end its part without hearing of that, so a
-  // barrier follows.
+  // The last of three ranks disagrees. A rank may finish its call without noticing, so a barrier
+  // follows.
   template <class... Phrases>
   static void expect_mismatch(const std::function<void(Communicator&, bool is_odd)>& call,
                               Phrases... phrases) {

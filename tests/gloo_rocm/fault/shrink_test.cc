@@ -4,7 +4,7 @@
 #include <latch>
 
 #include "support/socket.h"
-#include "tests/fixtures/casualties.h"
+#include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
@@ -42,7 +42,7 @@ TEST_P(Shrink, SurvivorsGoOnWithoutTheRankThatServedTheStore) {
   const Endpoint free =
       Endpoint::of_socket(listen_on(Endpoint::parse("127.0.0.1", 0).value()).get());
   settings.store = "tcp://" + free.text();
-  Casualties group(4, {0}, settings);
+  KillableGroup group(4, {0}, settings);
   std::barrier has_started(3, [&]() noexcept { group.kill(0); });
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
@@ -57,7 +57,7 @@ TEST_P(Shrink, SurvivorsGoOnWithoutTheRankThatServedTheStore) {
 }
 
 TEST(Shrinking, GoesOnDownToOneRank) {
-  Casualties group(4, {0, 1, 3}, {}, [](Communicator& comm) {
+  KillableGroup group(4, {0, 1, 3}, {}, [](Communicator& comm) {
     if (comm.rank() == 3) comm = comm.shrink(), comm.barrier();
   });
   group.run([&](Communicator& comm) {
@@ -74,7 +74,7 @@ TEST(Shrinking, GoesOnDownToOneRank) {
 // Rank 1 runs the ballots, and is killed at a different moment each time.
 TEST(Shrinking, SurvivesADeathAtAnyMoment) {
   for (int delay = 0; delay < 4000; delay += 500) {
-    Casualties group(5, {0, 1}, {}, [](Communicator& comm) {
+    KillableGroup group(5, {0, 1}, {}, [](Communicator& comm) {
       if (comm.rank() == 0) return;
       EXPECT_THROW(comm.barrier(), PeerError);
       static const Communicator kSurvivors = comm.shrink();
@@ -93,7 +93,7 @@ TEST(Shrinking, SurvivesADeathAtAnyMoment) {
 }
 
 TEST(Shrinking, LeavesOutAStoppedRankWhichLearnsSoWhenItWakes) {
-  Casualties group(3, {0}, {}, [](Communicator& comm) {
+  KillableGroup group(3, {0}, {}, [](Communicator& comm) {
     EXPECT_THROW(comm.barrier(), Error);
     EXPECT_THAT([&] { comm.shrink(); },
                 throws_saying<ExcludedError>("gone on without it, with ranks 1 and 2"));
@@ -127,7 +127,7 @@ TEST(Shrinking, WaitsForARankThatIsBusyButOnlyUntilTheTimeout) {
 }
 
 TEST(Shrinking, AMinorityMustListItsMembers) {
-  Casualties group(5, {0, 1, 3}, {});
+  KillableGroup group(5, {0, 1, 3}, {});
   std::barrier has_started(2, [&]() noexcept {
     for (const int rank : {0, 1, 3}) group.stop(rank);
   });
@@ -153,7 +153,7 @@ TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
 }
 
 TEST(Shrinking, BlamesTheDeadRankOnThoseThatHadNotNoticed) {
-  Casualties group(3, {2}, {});
+  KillableGroup group(3, {2}, {});
   std::barrier has_started(2, [&]() noexcept { group.kill(2); });
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
@@ -179,7 +179,7 @@ TEST(Shrinking, ToAListMayBeTriedAgain) {
 
 // The first attempt fails in the new group's barrier, where rank 1 cannot make its shared memory.
 TEST(Shrinking, ToAListThatHasFailedHalfwayWaitsForARankThatIsLateToTryAgain) {
-  Casualties group(2, {1}, {.transport = Transport::shm}, [](Communicator& comm) {
+  KillableGroup group(2, {1}, {.transport = Transport::shm}, [](Communicator& comm) {
     rlimit usual{};
     ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &usual), 0);
     const rlimit low{1 << 16, usual.rlim_max};

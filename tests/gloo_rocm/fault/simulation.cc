@@ -34,7 +34,7 @@ struct Simulation::Call {
   std::vector<Proposer::Reply> replies{};
 };
 
-// It does for a rank what Monitor, Agreements and Job do with sockets.
+// One simulated rank. It stands in for Monitor, Agreements and Job, which use real sockets.
 struct Simulation::Node final : FailureDetector::Owner {
   Node(Simulation& simulation, int own_rank)
       : world(simulation), rank(own_rank), detector({rank, world.config_.size}, *this) {}
@@ -201,7 +201,7 @@ void Simulation::reset_monitor(int rank) {
   }
 }
 
-// The other end learns of it behind all that `end` has sent, which includes its votes.
+// The other end sees the close only after all that `end` has sent, including its votes.
 void Simulation::close(MonitorLink& link, int end, Closure closure) {
   const Node& closer = *nodes_[link.ranks[end]];
   Node& other = *nodes_[link.ranks[1 - end]];

@@ -146,7 +146,7 @@ TEST(SimulatedAgreement, NeverMakesTwoGroupsAndAlwaysEnds) {
     decided += world.outcome(0).members ? 1 : 0;
     refused += world.outcome(0).error.empty() ? 0 : 1;
   });
-  // The schedules must be neither harmless nor hopeless.
+  // The schedules must cover both outcomes: agreements that succeed, and agreements that fail.
   EXPECT_GT(decided, 1000);
   EXPECT_GT(refused, 100);
 }

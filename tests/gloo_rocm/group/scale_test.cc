@@ -25,7 +25,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Also gives up root's privileges, which exempt from some of what a limit means.
+// Also drops root's privileges, since root is exempt from some effects of a limit.
 void set_limit(int resource, rlim_t value) {
   const rlimit limit{value, value};
   ASSERT_EQ(::setrlimit(resource, &limit), 0);

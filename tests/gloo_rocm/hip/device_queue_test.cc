@@ -4,8 +4,8 @@
 #include <barrier>
 #include <latch>
 
-#include "tests/fixtures/casualties.h"
 #include "tests/fixtures/eventually.h"
+#include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
@@ -166,8 +166,8 @@ class StrickenOnDevice : public PerTransport {};
 GLOO_ROCM_FOR_TCP_AND_SHM(StrickenOnDevice);
 
 TEST_P(StrickenOnDevice, ARankThatIsKilledOrStoppedIsNamedAndLeftOut) {
-  Casualties group(4, {1, 3}, options(),
-                   [](Communicator& comm) { static Communicator part = comm.split(0); });
+  KillableGroup group(4, {1, 3}, options(),
+                      [](Communicator& comm) { static Communicator part = comm.split(0); });
   if (const std::string why = gpu_obstacle(); !why.empty()) GTEST_SKIP() << why;
   std::barrier has_started(2, [&]() noexcept { group.stop(1); });
   group.run([&](Communicator& comm) {

@@ -60,14 +60,14 @@ GLOO_ROCM_FOR_TCP_AND_SHM(DeviceValues);
 
 TEST_P(DeviceValues, EveryAlgorithmWorksInEveryGroup) {
   for (const int size : {1, 2, 3, 4})
-    play(every_algorithm(size, {0, 1, 1031}), size, options(), GpuMemory::upload);
+    run_scenarios(every_algorithm(size, {0, 1, 1031}), size, options(), GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, EveryTypeAndOperatorGivesTheOrderedResult) {
   for (const int size : {2, 3, 4})
-    play(every_reduction({.count = 4099}), size, options(), GpuMemory::upload);
+    run_scenarios(every_reduction({.count = 4099}), size, options(), GpuMemory::upload);
   // The CPU combines up to 32 KiB.
-  play(half_of(every_reduction({.count = 32'771})), 2, options(), GpuMemory::upload);
+  run_scenarios(half_of(every_reduction({.count = 32'771})), 2, options(), GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, EveryFormTakesEveryTypeAndOperator) {
@@ -80,17 +80,17 @@ TEST_P(DeviceValues, EveryFormTakesEveryTypeAndOperator) {
        }) {
     std::ranges::copy(every_reduction(model), std::back_inserter(scenarios));
   }
-  play(half_of(scenarios), 2, options(), GpuMemory::upload);
-  play(half_of(every_reduction({.count = 301, .in_place = kNoRanks})), 1, options(),
-       GpuMemory::upload);
+  run_scenarios(half_of(scenarios), 2, options(), GpuMemory::upload);
+  run_scenarios(half_of(every_reduction({.count = 301, .in_place = kNoRanks})), 1, options(),
+                GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, CallsThatOnlyMoveDataCarryAnyBytes) {
-  play(half_of(every_move(2, 2053)), 2, options(), GpuMemory::upload);
+  run_scenarios(half_of(every_move(2, 2053)), 2, options(), GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, FusedCallsTakeManyTensorsOfAllSizes) {
-  play(large_fusions(3), 3, options(), GpuMemory::upload);
+  run_scenarios(large_fusions(3), 3, options(), GpuMemory::upload);
 }
 
 // --gtest_random_seed=N draws others.
@@ -99,8 +99,8 @@ TEST_P(OnDevice, RandomCallsMatchTheSerialReference) {
   for (const auto& [least, most] : {std::pair{2, 3}, {4, 6}, {17, 20}}) {
     if (least > 16 && GetParam() == Transport::tls) continue;  // Its handshakes take long.
     const int size = least + static_cast<int>(random() % (most - least + 1));
-    play(random_scenarios(size, 200 / size, random(), Memory::device), size, options(),
-         GpuMemory::upload);
+    run_scenarios(random_scenarios(size, 200 / size, random(), Memory::device), size, options(),
+                  GpuMemory::upload);
   }
 }
 
@@ -121,17 +121,17 @@ TEST_P(DeviceValues, LanesAreReusedForManySlices) {
         .in_place = ~kOddRanks,
         .shift = 8};
   };
-  play(half_of({large(Collective::allreduce, Form::plain, Algorithm::direct),
-                large(Collective::allreduce, Form::plain, Algorithm::bruck),
-                large(Collective::allreduce, Form::replicas, Algorithm::automatic),
-                large(Collective::broadcast, Form::plain, Algorithm::ring),
-                large(Collective::reduce, Form::plain, Algorithm::tree),
-                large(Collective::allgather, Form::uneven, Algorithm::ring),
-                large(Collective::reduce_scatter, Form::uneven, Algorithm::direct),
-                large(Collective::all_to_all, Form::uneven, Algorithm::direct),
-                large(Collective::gather, Form::uneven, Algorithm::direct),
-                large(Collective::scatter, Form::uneven, Algorithm::direct)}),
-       3, options(), GpuMemory::upload);
+  run_scenarios(half_of({large(Collective::allreduce, Form::plain, Algorithm::direct),
+                         large(Collective::allreduce, Form::plain, Algorithm::bruck),
+                         large(Collective::allreduce, Form::replicas, Algorithm::automatic),
+                         large(Collective::broadcast, Form::plain, Algorithm::ring),
+                         large(Collective::reduce, Form::plain, Algorithm::tree),
+                         large(Collective::allgather, Form::uneven, Algorithm::ring),
+                         large(Collective::reduce_scatter, Form::uneven, Algorithm::direct),
+                         large(Collective::all_to_all, Form::uneven, Algorithm::direct),
+                         large(Collective::gather, Form::uneven, Algorithm::direct),
+                         large(Collective::scatter, Form::uneven, Algorithm::direct)}),
+                3, options(), GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, EachRailHasLanesOfItsOwn) {
@@ -145,8 +145,8 @@ TEST_P(DeviceValues, EachRailHasLanesOfItsOwn) {
   scenarios[1].algorithm = Algorithm::relay;
   scenarios[2].collective = Collective::allgather;
   scenarios[3].form = Form::replicas;
-  play(scenarios, 2, settings, GpuMemory::upload);
-  play(large_fusions(2), 2, settings, GpuMemory::upload);
+  run_scenarios(scenarios, 2, settings, GpuMemory::upload);
+  run_scenarios(large_fusions(2), 2, settings, GpuMemory::upload);
 }
 
 // Memory on a GPU that need not be the thread's current one.
@@ -182,7 +182,7 @@ TEST_P(DeviceValues, OnlyReplicasMayLieOnDifferentGpus) {
       scenarios.emplace_back(model).op = op;
     scenarios.emplace_back(model).collective = Collective::broadcast;
   }
-  play(scenarios, 3, options(), on_each_in_turn);
+  run_scenarios(scenarios, 3, options(), on_each_in_turn);
 
   run_ranks(1, options(), [](Communicator& comm) {
     MemoryOnGpu first(0, Bytes(8));
@@ -221,8 +221,8 @@ TEST_P(DeviceValues, UnorderedAlgorithmsRoundAsOnTheHostInSharedMemory) {
 TEST_P(DeviceValues, MoreSourcesThanAKernelArgumentHoldsAreStillOrdered) {
   Options settings = options();
   settings.ordered = true;
-  play({{.count = 3}, {.count = 400'003}}, KernelArguments::kInlineSources + 2, settings,
-       GpuMemory::upload);
+  run_scenarios({{.count = 3}, {.count = 400'003}}, KernelArguments::kInlineSources + 2, settings,
+                GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, ACallWaitsForASlowKernelThatIsStillWritingItsBuffer) {

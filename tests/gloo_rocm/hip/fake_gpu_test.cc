@@ -29,7 +29,7 @@ class FakeGpu : public testing::Test {
 
 TEST_F(FakeGpu, AllRanksStreamsCanShareOneHardwareQueue) {
   fake::reset({.has_one_queue = true});
-  play(every_algorithm(4, {1031}), 4, {}, GpuMemory::upload);
+  run_scenarios(every_algorithm(4, {1031}), 4, {}, GpuMemory::upload);
   run_ranks(3, {}, [](Communicator& comm) { sum_ones(comm, 30 << 20); });
 }
 

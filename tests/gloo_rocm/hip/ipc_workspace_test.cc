@@ -33,7 +33,7 @@ class SharedGpuMemory : public testing::Test {
 
   static void play_on_own_gpus(const std::vector<Scenario>& scenarios) {
     std::atomic<int> next_gpu = 0;
-    play(scenarios, 3, {}, [&next_gpu](const Bytes& bytes) {
+    run_scenarios(scenarios, 3, {}, [&next_gpu](const Bytes& bytes) {
       thread_local const hipError_t status = hipSetDevice(next_gpu++);
       EXPECT_EQ(status, hipSuccess);
       return GpuMemory::upload(bytes);

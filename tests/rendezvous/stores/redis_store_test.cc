@@ -158,7 +158,7 @@ TEST_F(RedisStore, AServerThatDiesIsNamedAtTheDeadlineAndRaisesNoSignal) {
 TEST_F(RedisStore, WhatIsSilentOrNotRedisIsNamedByTheDeadline) {
   const auto wait = [&] { open(url(), 10ms)->wait("key", kAmple); };
   for (const char* words : {"HTTP/1.1 400 Bad Request\r\n\r\n", "*2000000000\r\n", "$x\r\n"}) {
-    const auto other = impostor(port_.endpoint(), words);
+    const auto other = fake_server(port_.endpoint(), words);
     EXPECT_THAT(wait, throws_saying<TimeoutError>("not a Redis server")) << words;
   }
   const Descriptor silent = listen_on(port_.endpoint());

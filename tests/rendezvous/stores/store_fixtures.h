@@ -50,8 +50,8 @@ class ReservedPort {
   Descriptor holder_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
 };
 
-/// Answers whatever it is sent with `words`, and hangs up.
-inline std::jthread impostor(const Endpoint& endpoint, const std::string& words) {
+/// A server that answers any request with `words`, and closes the connection.
+inline std::jthread fake_server(const Endpoint& endpoint, const std::string& words) {
   return std::jthread([listener = listen_on(endpoint), words](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       pollfd event{listener.get(), POLLIN, 0};
@@ -96,7 +96,7 @@ inline bool become_a_host() {
   return shell("mount --make-rprivate / && ip link set lo up");
 }
 
-/// Runs `body` in a process that is such a host, or skips the test.
+/// Runs `body` in a process with its own network, host name and mounts, or skips the test.
 inline void on_own_host(const std::function<void()>& body) {
   if (!ChildProcess([] { ::_exit(become_a_host() ? 0 : 1); }).succeeds()) {
     GTEST_SKIP() << "needs the ip program and the right to make namespaces";

@@ -63,7 +63,7 @@ TEST_F(TcpStoreTest, ALoopbackStoreListensOnThatAddressAlone) {
 TEST_F(TcpStoreTest, AClientResolvesItsHost) {
   const auto server = open(0);
   server->set("key", "value");
-  // A name to us, which the resolver answers without asking the network.
+  // The library takes this for a host name, and the resolver answers it without the network.
   EXPECT_EQ(open_store(TcpStoreUrl{"127.1", port_.endpoint().port()}, 1, kAmple)->get("key"),
             "value");
 }
@@ -199,7 +199,7 @@ TEST_F(TcpStoreTest, WithASecretARequestIsGoodOnceAndOnItsOwnConnection) {
 
 TEST_F(TcpStoreTest, WithASecretAServerThatCannotProveItIsNotBelieved) {
   const HelloReply reply{HelloReply::Code::accept, TcpStoreService({}).config().info, "nonce"};
-  const std::jthread server = impostor(port_.endpoint(), framed(HmacKey().sign(reply.encode())));
+  const std::jthread server = fake_server(port_.endpoint(), framed(HmacKey().sign(reply.encode())));
   EXPECT_THAT(
       [&] {
         open_store(port_.url(), 1, kAmple, {JobKey::of_secret("secret")})->wait("key", kAmple);
@@ -233,7 +233,7 @@ class TcpStoreOnOddHosts : public testing::Test {
 
   // Moves this thread to a new host, 10.0.0.2, that is wired to the one it was on, 10.0.0.1. It
   // drops what it sends to 10.0.0.3, which the resolver puts first as the nearer address.
-  void move_next_door() {
+  void move_to_second_host() {
     home_ = Descriptor(::open("/proc/thread-self/ns/net", O_RDONLY));
     const std::string path = concat("/proc/self/fd/", home_.get());
     ASSERT_EQ(::unshare(CLONE_NEWNET), 0);
@@ -246,7 +246,7 @@ class TcpStoreOnOddHosts : public testing::Test {
   }
 
   TemporaryDirectory directory_;
-  Descriptor home_;  // Keeps the first host, and so the wire, in being.
+  Descriptor home_;  // Keeps the first host's network namespace, and so the veth pair, alive.
 };
 
 TEST_F(TcpStoreOnOddHosts, TheHostsNameMayResolveToLoopbackOrToNothing) {
@@ -277,7 +277,7 @@ TEST_F(TcpStoreOnOddHosts, ASecondRank0OnAnotherHostUsesTheRealStore) {
     name_this_host("node7", "127.0.1.1 node7\n");
     const auto real = open("node7", 0);
     real->set("key", "real");
-    move_next_door();
+    move_to_second_host();
     name_this_host("node8", "10.0.0.1 node7\n");
     const auto second = open("node7", 0);
     EXPECT_EQ(second->get("key"), "real");
@@ -288,7 +288,7 @@ TEST_F(TcpStoreOnOddHosts, ASecondRank0OnAnotherHostUsesTheRealStore) {
 
 TEST_F(TcpStoreOnOddHosts, Rank0ServesAnAddressThatItCannotReachItself) {
   on_own_host([&] {
-    move_next_door();
+    move_to_second_host();
     const auto start = Clock::now();
     const auto server = open("10.0.0.3", 0);
     server->set("key", "value");
@@ -301,7 +301,7 @@ TEST_F(TcpStoreOnOddHosts, AShortWaitGetsPastAnAddressThatDropsPackets) {
   on_own_host([&] {
     const auto server = open("10.0.0.1", 0);
     server->set("key", "value");
-    move_next_door();
+    move_to_second_host();
     name_this_host("node8", "10.0.0.3 node7\n10.0.0.1 node7\n");
     ::setenv("RESOLV_MULTI", "on", 1);  // Or the resolver stops at the first line.
     EXPECT_TRUE(open("node7", 1)->wait("key", 1ms));

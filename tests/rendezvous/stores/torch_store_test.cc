@@ -51,7 +51,7 @@ TEST(TorchStore, WhatIsNotOneIsNamedByTheDeadline) {
   const ReservedPort port;
   const auto wait = [&] { open_store(TorchStoreUrl{port.url()}, 0, 20ms)->wait("key", kAmple); };
   EXPECT_THAT(wait, throws_saying<TimeoutError>("torchrun", port.endpoint().text(), "refused"));
-  const auto web_server = impostor(port.endpoint(), "HTTP/1.1 400 Bad Request\r\n\r\n");
+  const auto web_server = fake_server(port.endpoint(), "HTTP/1.1 400 Bad Request\r\n\r\n");
   EXPECT_THAT(wait, throws_saying<TimeoutError>("not a PyTorch store", "2.2 or later"));
 }
 

@@ -2,7 +2,7 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-add_executable(chaos_rank rank.cc round.cc)
+add_executable(chaos_rank batch.cc rank.cc)
 gloo_rocm_configure_target(chaos_rank)
 target_link_libraries(chaos_rank PRIVATE gloo_rocm::gloo_rocm)
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from cluster import Cluster, enter_sandbox, run
 from episode import KINDS, STARVED_SECONDS, Episode
-from job import Broken, Job
+from job import Job, Violation
 
 SKIPPED = 77
 TRANSPORTS = ["auto", "tcp", "tls", "uv"]
@@ -40,22 +40,22 @@ class Chaos:
             job = Job(seed, random.Random(seed), cluster, self.settings)
             self.count("jobs")
             try:
-                self.torment(job, seed)
-            except Broken as broken:
-                self.show("failures", seed, job, [str(broken)])
+                self.run_job(job, seed)
+            except Violation as violation:
+                self.show("failures", seed, job, [str(violation)])
                 cluster.heal()
             finally:
                 job.close()
 
-    def torment(self, job, seed):
+    def run_job(self, job, seed):
         job.wait_until(lambda: all(rank.state == "ready" for rank in job.ranks), "launch")
-        is_attacked_at_start = random.Random(f"{seed} start").random() < 0.3
+        has_fault_at_start = random.Random(f"{seed} start").random() < 0.3
         for number in itertools.count():
             episode = Episode(job, random.Random(f"{seed} {number}"), self.settings)
             is_last = len(job.members()) < 2 or len(self.faults) >= self.settings.faults
-            if number == 0 and not is_attacked_at_start:
+            if number == 0 and not has_fault_at_start:
                 for rank in job.ranks:
-                    rank.tell("go")
+                    rank.send("go")
                 job.settle()
                 episode.expect_no_errors(job.failures, episode.before)
             elif number > 0 and is_last:
@@ -63,7 +63,7 @@ class Chaos:
                 episode.expect_no_errors(job.failures, episode.before)
             else:
                 try:
-                    episode.play(is_at_start=number == 0)
+                    episode.run(is_at_start=number == 0)
                 finally:
                     self.faults += episode.faults
             self.review(seed, job, episode)
@@ -76,7 +76,7 @@ class Chaos:
             self.count("stores with the key of a rank killed at start-up")
             left = [path for path in left if job.store not in path.parents]
         if left:
-            raise Broken(f"files remain: {', '.join(map(str, left))}")
+            raise Violation(f"files remain: {', '.join(map(str, left))}")
 
     def review(self, seed, job, episode):
         for remark in episode.remarks:

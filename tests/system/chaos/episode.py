@@ -16,7 +16,7 @@ ERROR_TYPES = {
 }
 UNLINKED = "cannot be reached from"
 
-# A rank has 400 ms to answer, for which it and the one that asks each need the processor twice.
+# A rank has 400 ms to answer a query, for which it and the asking rank each need a core twice.
 STARVED_SECONDS = 0.2
 
 
@@ -31,48 +31,49 @@ class Fault:
 
 
 class Episode:
-    def __init__(self, job, chance, settings):
+    def __init__(self, job, rng, settings):
         self.job = job
-        self.chance = chance
+        self.rng = rng
         self.settings = settings
         self.faults = []
         self.complaints = []
         self.before = {rank.number for rank in job.members()}
         self.is_at_start = False
-        self.is_mended_early = False
+        self.is_repaired_early = False
         self.remarks = set()  # What is counted, though it is not wrong.
 
-    def play(self, is_at_start):
-        job, chance = self.job, self.chance
+    def run(self, is_at_start):
+        job, rng = self.job, self.rng
         self.is_at_start = is_at_start
         for rank in job.members():
-            rank.tell("go" if is_at_start else "hurry")
-        time.sleep(chance.uniform(0, 0.015 if is_at_start else 0.04))
+            rank.send("go" if is_at_start else "hurry")
+        time.sleep(rng.uniform(0, 0.015 if is_at_start else 0.04))
         kinds = self.settings.kinds
-        first = self.inject(chance.choices(kinds, [KINDS[kind] for kind in kinds])[0])
+        first = self.inject(rng.choices(kinds, [KINDS[kind] for kind in kinds])[0])
 
-        sequel = chance.random()
-        if not is_at_start and sequel < 0.25 and len(job.members()) > 2:
+        draw = rng.random()
+        if not is_at_start and draw < 0.25 and len(job.members()) > 2:
             job.wait_until(lambda: job.failures, "error")
             # A shrink takes milliseconds after a death, and far longer if a rank is silent.
-            time.sleep(chance.random() ** 2 * (0.002 if first.kind == "kill" else 0.5))
+            time.sleep(rng.random() ** 2 * (0.002 if first.kind == "kill" else 0.5))
             kinds = ["kill", "stop"] + ([] if first.kind in PARTITIONS else list(PARTITIONS))
-            self.inject(chance.choice(kinds))
-        elif first.kind != "kill" and sequel > 0.85:
-            time.sleep(chance.uniform(0, self.settings.timeout + 1))
-            self.is_mended_early = True
-            self.mend(may_kill=False)
+            self.inject(rng.choice(kinds))
+        elif first.kind != "kill" and draw > 0.85:
+            time.sleep(rng.uniform(0, self.settings.timeout + 1))
+            self.is_repaired_early = True
+            self.repair(may_kill=False)
         job.settle()
         self.judge()
 
-        # Those left out come back to life, and must neither form a group nor harm this one.
+        # The ranks that were left out resume, and must neither form a group nor harm the survivors'
+        # group.
         group, failures = self.group(), len(job.failures)
-        self.mend(may_kill=True)
+        self.repair(may_kill=True)
         job.settle()
         for rank in job.running():
             if rank.state == "refused":
                 rank.state = "shrinking"
-                rank.tell("go")
+                rank.send("go")
         job.settle()
         job.dismiss([rank for rank in job.running() if rank.is_outside])
         job.settle()
@@ -90,17 +91,17 @@ class Episode:
             kind = "kill"
         moment = time.monotonic()
         if kind in PARTITIONS:
-            side = self.chance.sample(hosts, self.chance.randint(1, len(hosts) // 2))
+            side = self.rng.sample(hosts, self.rng.randint(1, len(hosts) // 2))
             ranks = {rank.number for rank in job.ranks if rank.host in side}
             job.cluster.cut(side, PARTITIONS[kind])
             job.note(f"{kind} between {sorted(ranks)} and the rest")
         else:
-            victim = self.chance.choice(targets)
+            victim = self.rng.choice(targets)
             ranks = {victim.number}
             job.signal(victim, signal.SIGKILL if kind == "kill" else signal.SIGSTOP)
 
         # The phase is what the ranks turn out to have been doing, whatever was aimed at.
-        job.listen(0)
+        job.read_events(0)
         states = {rank.state for rank in targets}
         if self.is_at_start and states & {"ready", "unstarted"}:
             phase = "start-up"
@@ -111,13 +112,13 @@ class Episode:
         self.faults.append(Fault(kind, phase, moment, ranks))
         return self.faults[-1]
 
-    def mend(self, may_kill):
+    def repair(self, may_kill):
         if any(fault.kind in PARTITIONS for fault in self.faults):
             self.job.cluster.heal()
             self.job.note("healed")
         for rank in self.job.ranks:
             if rank.is_stopped:
-                is_killed = may_kill and self.chance.random() < 0.3
+                is_killed = may_kill and self.rng.random() < 0.3
                 self.job.signal(rank, signal.SIGKILL if is_killed else signal.SIGCONT)
 
     def victims(self, *kinds):
@@ -126,10 +127,10 @@ class Episode:
     def judge(self):
         failures = [each for each in self.job.failures if self.job.ranks[each.rank].is_running]
         last = self.faults[-1]
-        is_alone = len(self.faults) == 1 and not self.is_at_start and not self.is_mended_early
+        is_alone = len(self.faults) == 1 and not self.is_at_start and not self.is_repaired_early
         if is_alone:
             self.check_diagnosis(last, failures)
-        elif not self.victims(*PARTITIONS) and not self.is_mended_early:
+        elif not self.victims(*PARTITIONS) and not self.is_repaired_early:
             for failure in failures:
                 if not failure.blamed <= self.victims("kill", "stop"):
                     self.complain("a survivor is blamed", failure)
@@ -138,7 +139,7 @@ class Episode:
         if expected is not None and self.group() != expected:
             self.complaints.append(f"wrong group: {sorted(self.group())}, not {sorted(expected)}")
 
-        if self.is_mended_early:
+        if self.is_repaired_early:
             last.phase = "mended early"
         elif len(self.faults) == 1:
             firsts = {failure.rank: failure.time for failure in reversed(failures)}
@@ -152,7 +153,7 @@ class Episode:
             errors = [failure for failure in failures if failure.rank == rank]
             if len(errors) != 1:
                 self.complaints.append(f"not one error: rank {rank} had {len(errors)}")
-            # Of a far side, an inquiry finds only the ranks that someone waits for.
+            # Across a partition, the diagnosis finds only the ranks that some rank waits for.
             unreachable = self.before - fault.ranks if rank in fault.ranks else fault.ranks
             for failure in errors[:1]:
                 if failure.type == "PeerError" and is_silent and UNLINKED in failure.message:
@@ -168,7 +169,7 @@ class Episode:
 
     def expected_group(self, is_alone):
         """None where the order of events decides."""
-        if self.is_at_start or self.is_mended_early:
+        if self.is_at_start or self.is_repaired_early:
             return None
         alive = self.before - self.victims("kill")
         running = alive - self.victims("stop")

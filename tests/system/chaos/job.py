@@ -12,12 +12,12 @@ from typing import NamedTuple
 from cluster import SCRATCH
 
 
-class Broken(Exception):
+class Violation(Exception):
     """A hang, a crash, a wrong result or a second group. No load on the machine excuses it."""
 
 
 class Group(NamedTuple):
-    members: tuple[int, ...]  # By their first ranks, as everywhere here.
+    members: tuple[int, ...]  # By their ranks in the original job, as everywhere here.
     shrinks: tuple[int, ...]
 
 
@@ -28,7 +28,7 @@ class Failure(NamedTuple):
     rank: int
     type: str
     blamed: frozenset[int]
-    described: frozenset[int]  # Those of them whose number, host and pid the message has right.
+    described: frozenset[int]  # The blamed ranks whose host and pid the message has right.
     message: str
 
 
@@ -41,7 +41,7 @@ class Rank:
     number: int
     host: int
     process: object
-    members: tuple[int, ...] | None  # Unknown between a shrink and the roll call.
+    members: tuple[int, ...] | None  # Unknown between "shrunk" and "joined".
     state: str = "launched"  # The last event that says what it is doing.
     confirmed: int = 0
     is_stopped: bool = False
@@ -56,15 +56,15 @@ class Rank:
     def is_outside(self):
         return self.state in ("refused", "unstarted")
 
-    def tell(self, order):
+    def send(self, command):
         with contextlib.suppress(BrokenPipeError):  # The end of its output shows the crash.
-            os.write(self.process.stdin.fileno(), f"{order}\n".encode())
+            os.write(self.process.stdin.fileno(), f"{command}\n".encode())
 
 
 class Job:
-    def __init__(self, seed, chance, cluster, settings):
+    def __init__(self, seed, rng, cluster, settings):
         self.cluster = cluster
-        self.patience = 20 * settings.timeout + 10
+        self.hang_timeout = 20 * settings.timeout + 10
         self.directory = SCRATCH / f"job{seed}"
         self.store = self.directory / "store"
         self.store.mkdir(parents=True)
@@ -77,11 +77,11 @@ class Job:
         self.log = []
         self.begun = time.monotonic()
 
-        size = chance.randint(3, 6)
-        layout = [0, 1, *(chance.randrange(cluster.SIZE) for _ in range(size - 2))]
-        chance.shuffle(layout)
-        transport = chance.choice(settings.transports)
-        store = chance.choice([f"file://{self.store}", f"tcp://{cluster.address(layout[0])}:29500"])
+        size = rng.randint(3, 6)
+        layout = [0, 1, *(rng.randrange(cluster.SIZE) for _ in range(size - 2))]
+        rng.shuffle(layout)
+        transport = rng.choice(settings.transports)
+        store = rng.choice([f"file://{self.store}", f"tcp://{cluster.address(layout[0])}:29500"])
         variables = {
             "CHAOS_SEED": str(seed),
             "WORLD_SIZE": str(size),
@@ -126,18 +126,18 @@ class Job:
         self.note(f"{number.name} to {rank.number}")
 
     def wait_until(self, condition, what):
-        deadline = time.monotonic() + self.patience
-        self.listen(0)
+        deadline = time.monotonic() + self.hang_timeout
+        self.read_events(0)
         while not condition():
             if time.monotonic() > deadline:
-                raise Broken(f"hang: no {what} within {self.patience:.0f} s")
-            self.listen(1)
+                raise Violation(f"hang: no {what} within {self.hang_timeout:.0f} s")
+            self.read_events(1)
 
     def settle(self):
         """Waits until each running rank is without a group, or in one that has just worked."""
         self.pings += 1
         for rank in self.running():
-            rank.tell(f"ping {self.pings}")
+            rank.send(f"ping {self.pings}")
         self.wait_until(
             lambda: all(rank.confirmed == self.pings for rank in self.members()), "recovery"
         )
@@ -150,12 +150,12 @@ class Job:
         self.wait_until(lambda: all(rank.state == "gone" for rank in ranks), "exit")
         for rank in ranks:
             if status := rank.process.wait():
-                raise Broken(f"crash: rank {rank.number} left with status {status}")
+                raise Violation(f"crash: rank {rank.number} left with status {status}")
 
-    def listen(self, patience):
+    def read_events(self, timeout):
         events = []
-        while ready := self.selector.select(patience):
-            patience = 0
+        while ready := self.selector.select(timeout):
+            timeout = 0
             for key, _ in ready:
                 rank = key.data
                 data = os.read(key.fd, 1 << 16)
@@ -168,13 +168,13 @@ class Job:
                     events.append((float(moment), rank, fields))
         for moment, rank, fields in sorted(events, key=lambda event: event[0]):
             self.note(f"  {rank.number}: {' | '.join(fields)}", moment)
-            self.hear(moment, rank, *fields)
+            self.on_event(moment, rank, *fields)
 
-    def hear(self, moment, rank, event, *details):
+    def on_event(self, moment, rank, event, *details):
         if event == "wrong":
-            raise Broken(f"wrong result on rank {rank.number}: {details[0]}")
+            raise Violation(f"wrong result on rank {rank.number}: {details[0]}")
         if event == "gone" and not rank.is_ending:
-            raise Broken(f"crash: rank {rank.number} ended with status {rank.process.wait()}")
+            raise Violation(f"crash: rank {rank.number} ended with status {rank.process.wait()}")
         if event == "stalled":
             self.stalls.append((rank.number, float(details[0])))
         elif event == "confirmed":
@@ -215,7 +215,7 @@ class Job:
     def join(self, rank, position, group):
         """Of any two groups, one must have come of the other by shrinking."""
         if group.members[position] != rank.number or sorted(group.members) != list(group.members):
-            raise Broken(f"wrong result: {rank.number} is rank {position} of {group.members}")
+            raise Violation(f"wrong result: {rank.number} is rank {position} of {group.members}")
         if group not in self.groups:
             for other in self.groups:
                 ours, theirs = (dict(zip(*each, strict=True)) for each in (group, other))
@@ -223,6 +223,6 @@ class Job:
                     (ours, theirs), key=lambda each: (-len(each), [*each.values()])
                 )
                 if any(member not in older or newer[member] <= older[member] for member in newer):
-                    raise Broken(f"two groups: {other.members} and {group.members}")
+                    raise Violation(f"two groups: {other.members} and {group.members}")
             self.groups.append(group)
         rank.members = group.members

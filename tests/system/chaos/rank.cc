@@ -1,9 +1,9 @@
-// One rank of the chaos run. It plays rounds of calls, and after an error shrinks and goes on.
+// One rank of the chaos run. It runs batches of calls, and after an error shrinks and goes on.
 //
-// It obeys these lines on its input, and leaves with its group once that ends:
+// It reads these commands on its input, and leaves with its group once that ends:
 //   go        start the group, or try again to shrink it
-//   hurry     stop resting between rounds, until the next error
-//   ping N    say "confirmed N" once the whole group has played a round after hearing this
+//   hurry     stop resting between batches, until the next error
+//   ping N    say "confirmed N" once the whole group has run a batch after hearing this
 //
 // Each line of its output is an event: the monotonic time, a word, and details, between tabs.
 
@@ -25,7 +25,7 @@
 #include <vector>
 
 #include "gloo_rocm/gloo_rocm.h"
-#include "tests/system/chaos/round.h"
+#include "tests/system/chaos/batch.h"
 
 namespace gloo_rocm::chaos {
 namespace {
@@ -72,21 +72,21 @@ void report_stalls(const std::stop_token& token) {
   }
 }
 
-class Orders {
+class Commands {
  public:
   static constexpr int kLeave = INT_MAX;
 
   int ping = 0;
   bool is_hurried = false;
 
-  void read(int patience_ms) {
+  void read(int timeout_ms) {
     pollfd input{STDIN_FILENO, POLLIN, 0};
-    for (; ping != kLeave && ::poll(&input, 1, patience_ms) > 0; patience_ms = 0) {
+    for (; ping != kLeave && ::poll(&input, 1, timeout_ms) > 0; timeout_ms = 0) {
       char letter = 0;
       if (::read(STDIN_FILENO, &letter, 1) != 1) {
         ping = kLeave;
       } else if (letter == '\n') {
-        obey(std::exchange(line_, {}));
+        execute(std::exchange(line_, {}));
       } else {
         line_ += letter;
       }
@@ -100,7 +100,7 @@ class Orders {
   }
 
  private:
-  void obey(const std::string& line) {
+  void execute(const std::string& line) {
     if (line == "go") may_go_ = true;
     if (line == "hurry") is_hurried = true;
     if (line.starts_with("ping ")) ping = std::stoi(line.substr(5));
@@ -110,14 +110,14 @@ class Orders {
   bool may_go_ = false;
 };
 
-class Player {
+class ChaosRank {
  public:
-  explicit Player(std::uint64_t seed) : seed_(seed) {}
+  explicit ChaosRank(std::uint64_t seed) : seed_(seed) {}
 
   void run() {
     report("ready");
-    if (!orders_.await_go() || !start()) return;
-    while (!play() && shrink()) round_.check_reclaimed_buffers();
+    if (!commands_.await_go() || !start()) return;
+    while (!run_batches() && shrink()) batch_.check_reclaimed_buffers();
   }
 
  private:
@@ -127,13 +127,13 @@ class Player {
     return true;
   } catch (const Error& error) {
     report_error("unstarted", error);
-    orders_.await_go();
+    commands_.await_go();
     return false;
   }
 
-  // Members go by their first ranks. With how often each has shrunk, that tells any two groups
-  // apart.
-  std::string call_the_roll() {
+  // Reports the group. Members are named by their ranks in the original job. Together with how
+  // often each member has shrunk, that tells any two groups apart.
+  std::string report_group() {
     std::vector<int> members(comm_->size());
     std::vector<int> shrinks(comm_->size());
     comm_->allgather(std::span(&first_rank_, 1), std::span(members));
@@ -143,21 +143,21 @@ class Player {
   }
 
   // False after an error.
-  bool play() try {
-    std::mt19937_64 seeds(seed_ ^ std::hash<std::string>()(call_the_roll()));
-    for (int confirmed = 0; confirmed != Orders::kLeave;) {
-      orders_.read(orders_.is_hurried ? 0 : 50);
-      round_.play(*comm_, seeds());
-      int ping = orders_.ping;
+  bool run_batches() try {
+    std::mt19937_64 seeds(seed_ ^ std::hash<std::string>()(report_group()));
+    for (int confirmed = 0; confirmed != Commands::kLeave;) {
+      commands_.read(commands_.is_hurried ? 0 : 50);
+      batch_.run(*comm_, seeds());
+      int ping = commands_.ping;
       comm_->allreduce(std::span(&ping, 1), ReduceOp::min);
       if (std::exchange(confirmed, ping) != ping) report("confirmed", ping);
     }
     return true;
   } catch (const Error& error) {
     report_error("failed", error);
-    round_.reclaim_buffers();
-    orders_.read(0);
-    orders_.is_hurried = false;
+    batch_.reclaim_buffers();
+    commands_.read(0);
+    commands_.is_hurried = false;
     return false;
   }
 
@@ -173,13 +173,13 @@ class Player {
       } catch (const Error& error) {
         report_error("refused", error);
       }
-    } while (orders_.await_go());
+    } while (commands_.await_go());
     return false;
   }
 
   const std::uint64_t seed_;
-  Orders orders_;
-  Round round_;
+  Commands commands_;
+  Batch batch_;
   std::optional<Communicator> comm_;
   int first_rank_ = 0;
   int shrinks_ = 0;
@@ -191,7 +191,7 @@ class Player {
 int main() try {
   const char* seed = std::getenv("CHAOS_SEED");
   const std::jthread watch(gloo_rocm::chaos::report_stalls);
-  gloo_rocm::chaos::Player(seed != nullptr ? std::stoull(seed) : 0).run();
+  gloo_rocm::chaos::ChaosRank(seed != nullptr ? std::stoull(seed) : 0).run();
 } catch (const gloo_rocm::chaos::WrongResult& wrong) {
   gloo_rocm::chaos::report("wrong", wrong.what());
   return 1;

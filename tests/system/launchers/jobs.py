@@ -17,7 +17,7 @@ from sandbox import enter_sandbox
 EXAMPLE = os.environ["EXAMPLE"]
 BENCH = os.environ["BENCH"]
 QUICK = "--memory", "host", "--sizes", "8,64K", "--iterations", "2", "--warmup", "0"
-PATIENCE = 120
+TIMEOUT_SECONDS = 120
 
 # The tests may themselves run under a launcher.
 SETTINGS = ("GLOO_", "MASTER_", "OMPI_", "PMI", "SLURM", "TORCHELASTIC_", "RANK", "WORLD_SIZE")
@@ -79,7 +79,7 @@ class JobTest(unittest.TestCase):
     def attempt(self, *command, **variables):
         """The exit code, standard output and standard error of a job."""
         job = self.launch(*command, **variables)
-        output, errors = job.communicate(timeout=PATIENCE)
+        output, errors = job.communicate(timeout=TIMEOUT_SECONDS)
         return job.returncode, output, errors
 
     def output_of(self, *command, **variables):
@@ -111,7 +111,7 @@ class JobTest(unittest.TestCase):
         errors = self.errors_of(*launcher, "sh", "-c", alone, EXAMPLE, **variables)
         self.assertRegex(errors, r'belongs to another job: .* job ".+", and .* job ".+"')
         gate.touch()
-        output, errors = first.communicate(timeout=PATIENCE)
+        output, errors = first.communicate(timeout=TIMEOUT_SECONDS)
         self.assertEqual((first.returncode, output.count(" of 2: loss")), (0, 2), errors)
 
     def check_bench(self, ranks, *launcher, flags=(), **variables):

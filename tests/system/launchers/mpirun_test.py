@@ -50,7 +50,7 @@ class Cases:
         shared = {"GLOO_ROCM_JOB": "pairs", "XDG_CONFIG_HOME": str(self.directory)}
         first = self.launch(*command, SIDE="0", **shared)
         self.assertEqual(self.output_of(*command, SIDE="1", **shared).count("rank 1 of 2"), 2)
-        self.assertEqual(first.communicate(timeout=jobs.PATIENCE)[0].count("rank 0 of 2"), 2)
+        self.assertEqual(first.communicate(timeout=jobs.TIMEOUT_SECONDS)[0].count("rank 0 of 2"), 2)
 
     def test_it_wins_over_an_inherited_rank(self):
         for size in "1", "3", "4":
@@ -78,7 +78,7 @@ class Cases:
         shared = {"WORLD_SIZE": "2", "GLOO_ROCM_STORE": self.store}
         first = self.launch(*self.launcher(1), EXAMPLE, RANK="0", **shared)
         self.assertIn("rank 1 of 2", self.output_of(*self.launcher(1), EXAMPLE, RANK="1", **shared))
-        self.assertIn("rank 0 of 2", first.communicate(timeout=jobs.PATIENCE)[0])
+        self.assertIn("rank 0 of 2", first.communicate(timeout=jobs.TIMEOUT_SECONDS)[0])
 
     def test_the_inner_of_two_mpis_wins(self):
         other = "mpich" if self.mpi == "openmpi" else "openmpi"

@@ -53,7 +53,7 @@ class Torchrun(jobs.JobTest):
 
         first = self.launch(*node(0))
         self.assertIn("rank 1 of 2", self.output_of(*node(1)))
-        self.assertIn("rank 0 of 2", first.communicate(timeout=jobs.PATIENCE)[0])
+        self.assertIn("rank 0 of 2", first.communicate(timeout=jobs.TIMEOUT_SECONDS)[0])
 
     def test_the_inner_of_it_and_mpirun_wins(self):
         if not mpirun.find("openmpi"):

@@ -23,7 +23,7 @@ constexpr std::array kReducing{Collective::allreduce, Collective::reduce,
                                Collective::reduce_scatter};
 
 TEST(Layout, EveryAlgorithmWorksOverBothKindsOfLink) {
-  play_across_hosts(every_algorithm(job().size(), {0, 1, 1031}, {kOddRanks}), job());
+  run_scenarios_across_hosts(every_algorithm(job().size(), {0, 1, 1031}, {kOddRanks}), job());
 }
 
 TEST(Layout, CallsGoHostByHostAtEverySizeAndFromEveryRoot) {
@@ -52,7 +52,7 @@ TEST(Layout, CallsGoHostByHostAtEverySizeAndFromEveryRoot) {
     add(Collective::allgather, Form::uneven);
     add(Collective::broadcast, Form::plain);
   }
-  play_across_hosts(scenarios, job(), Algorithm::hierarchical);
+  run_scenarios_across_hosts(scenarios, job(), Algorithm::hierarchical);
 }
 
 // On the fake runtime.
@@ -68,7 +68,7 @@ TEST(Layout, DeviceBuffersGoHostByHostToo) {
       scenarios.push_back({.collective = collective, .form = Form::uneven, .count = count});
   }
   Communicator part = job().split(0);
-  play_across_hosts(scenarios, part, Algorithm::hierarchical, GpuMemory::upload);
+  run_scenarios_across_hosts(scenarios, part, Algorithm::hierarchical, GpuMemory::upload);
 }
 
 TEST(Layout, EveryTypeAndOperatorIsReduced) {
@@ -78,7 +78,7 @@ TEST(Layout, EveryTypeAndOperatorIsReduced) {
     for (const auto& list : {every_reduction(model), every_custom_reduction(model)})
       scenarios.insert(scenarios.end(), list.begin(), list.end());
   }
-  play_across_hosts(scenarios, job());
+  run_scenarios_across_hosts(scenarios, job());
 }
 
 TEST(Layout, AnAverageOfLargeHalvesIsFinite) {
@@ -101,13 +101,13 @@ TEST(Layout, AnAverageOfSmallEightBitFloatsIsNotLost) {
 }
 
 // All amounts are in buffers: one is what an allreduce takes, or all shares together.
-class Wire : public testing::Test {
+class HostTraffic : public testing::Test {
  protected:
   static constexpr std::size_t kBytes = 2520 << 12;  // Many numbers of shares divide it.
   static constexpr double kOverhead = 0.1;           // Headers, answers and segments sent twice.
 
   struct Amounts {
-    double sent;  // By this rank's host, as is the next.
+    double sent;  // Both count the traffic of this rank's host.
     double received;
     double in_all;
   };
@@ -174,14 +174,14 @@ class Wire : public testing::Test {
   const std::span<std::uint8_t> spare = std::span(memory).last(kBytes);
 };
 
-TEST_F(Wire, AnAllreduceSendsFromAHostWhatASingleRankWould) {
+TEST_F(HostTraffic, AnAllreduceSendsFromAHostWhatASingleRankWould) {
   const Amounts amounts = measure_against(Algorithm::direct, 2 * (hosts - 1), [&](const auto& how) {
     comm.allreduce(all, ReduceOp::sum, how);
   });
   EXPECT_NEAR(amounts.sent, 2 * (hosts - 1) / hosts, kOverhead);
 }
 
-TEST_F(Wire, ABroadcastEntersEachOtherHostOnce) {
+TEST_F(HostTraffic, ABroadcastEntersEachOtherHostOnce) {
   for (const int root : {0, 1}) {
     const Amounts amounts = measure_against(
         Algorithm::direct, hosts - 1, [&](const auto& how) { comm.broadcast(all, root, how); });
@@ -189,7 +189,7 @@ TEST_F(Wire, ABroadcastEntersEachOtherHostOnce) {
   }
 }
 
-TEST_F(Wire, AReduceLeavesEachOtherHostOnce) {
+TEST_F(HostTraffic, AReduceLeavesEachOtherHostOnce) {
   for (const int root : {0, 1}) {
     const Amounts amounts = measure_against(Algorithm::star, hosts - 1, [&](const auto& how) {
       comm.reduce(all, root, ReduceOp::sum, how);
@@ -198,7 +198,7 @@ TEST_F(Wire, AReduceLeavesEachOtherHostOnce) {
   }
 }
 
-TEST_F(Wire, AnAllgatherBringsEachShareToEachOtherHostOnce) {
+TEST_F(HostTraffic, AnAllgatherBringsEachShareToEachOtherHostOnce) {
   for (const auto& counts : cuts()) {
     const auto own = spare.first(counts[rank]);
     const Amounts amounts = measure_against(Algorithm::direct, hosts - 1, [&](const auto& how) {
@@ -209,7 +209,7 @@ TEST_F(Wire, AnAllgatherBringsEachShareToEachOtherHostOnce) {
   }
 }
 
-TEST_F(Wire, AReduceScatterMovesHalfOfWhatAnAllreduceDoes) {
+TEST_F(HostTraffic, AReduceScatterMovesHalfOfWhatAnAllreduceDoes) {
   const Amounts allreduce = measure([&](const auto&) { comm.allreduce(all); });
   for (const auto& counts : cuts()) {
     const auto own = spare.first(counts[rank]);

@@ -12,7 +12,7 @@ from hosts import SCRATCH, Host, Switch, enter_sandbox, remove_all
 
 OBSTACLE = enter_sandbox()
 FILE_STORE = {"GLOO_ROCM_STORE": f"file://{SCRATCH}/store"}
-# Rank 1 tires first, while rank 0 is still there to be tried.
+# Rank 1 times out first, while rank 0 is still listening.
 BRIEF = {0: {"GLOO_ROCM_TIMEOUT": "3s"}, 1: {"GLOO_ROCM_TIMEOUT": "1.5s"}}
 # A tap that falls behind drops packets, and may see only the hosts' partial sums.
 SUMS = [value.to_bytes(4, "little") * 8 for value in (1 + 3, 2 + 4, 1 + 2 + 3 + 4)]
@@ -52,20 +52,20 @@ class Network(unittest.TestCase):
     def assert_works(self, hosts, *arguments, **keywords):
         self.assertEqual(self.job(hosts, *arguments, **keywords), ["ok"] * len(hosts))
 
-    def overhear(self, hosts, settings):
+    def capture(self, hosts, settings):
         """The packets between two hosts, while each runs two ranks."""
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as tap, ThreadPoolExecutor() as pool:
             tap.bind((hosts[0].ports["eth0"], 3))  # Every protocol.
             tap.settimeout(0.1)
             job = pool.submit(self.assert_works, [*hosts, *hosts], settings)
-            heard = bytearray()
+            packets = bytearray()
             while True:
                 try:
-                    heard += tap.recv(1 << 17)
+                    packets += tap.recv(1 << 17)
                 except TimeoutError:
                     if job.done():
                         job.result()
-                        return bytes(heard)
+                        return bytes(packets)
 
     def check_layout(self, layout):
         """Runs layout_test.cc with rank r on host layout[r]."""
@@ -102,7 +102,7 @@ class Network(unittest.TestCase):
     def test_only_one_of_several_interfaces_reaches_the_peer(self):
         hosts = []
         for i in range(3):
-            # The first network swallows packets, and to the second the others have no route.
+            # The first network drops packets, and the other hosts have no route to the second.
             host = Host(f"node{i}").plug(Switch(f"void{i}"), f"10.9.0.{i + 1}/24")
             host.plug(Switch(f"private{i}"), f"192.168.{i}.1/24")
             hosts.append(host.plug(self.lan, f"10.0.0.{i + 1}/24"))
@@ -135,20 +135,20 @@ class Network(unittest.TestCase):
         for i, host in enumerate(hosts):
             host.plug(self.lan, f"10.0.0.{i + 1}/24")
         self.assert_works(hosts, master("10.0.0.1"))
-        # With one port for all, that address would lead each rank to its own door.
+        # With one port for all ranks, that address would lead each rank to its own listener.
         self.assert_works(hosts, {**FILE_STORE, "GLOO_ROCM_PORTS": "40000"})
 
-    def test_a_peers_private_address_belongs_to_a_stranger_here(self):
+    def test_a_peers_private_address_belongs_to_another_job_here(self):
         first = Host("node0").plug(Switch("private0"), "192.168.0.9/24")
         private = Switch("private1")
         second = Host("node1").plug(private, "192.168.0.2/24")
-        stranger = Host("other").plug(private, "192.168.0.9/24").plug(self.lan, "10.0.0.9/24")
+        other_host = Host("other").plug(private, "192.168.0.9/24").plug(self.lan, "10.0.0.9/24")
         first.plug(self.lan, "10.0.0.1/24")
         second.plug(self.lan, "10.0.0.2/24")
         one_port = {"GLOO_ROCM_PORTS": "40000"}
         other_job = {"RANK": "0", "WORLD_SIZE": "2", "GLOO_ROCM_STORE": "file:///run/other"}
-        with stranger.start(os.environ["RANK_PROGRAM"], {**other_job, **one_port}) as waiting:
-            while not stranger.listeners():
+        with other_host.start(os.environ["RANK_PROGRAM"], {**other_job, **one_port}) as waiting:
+            while not other_host.listeners():
                 self.assertIsNone(waiting.poll())
             outcomes = self.job([first, second], {**FILE_STORE, **one_port})
             is_undisturbed = waiting.poll() is None
@@ -190,11 +190,11 @@ class Network(unittest.TestCase):
             "ip daddr 10.0.0.1 drop\n"
             "ip daddr 10.0.0.7 meta l4proto tcp reject with tcp reset; }; }",
         )
-        host, guest = self.job([first, second], FILE_STORE, BRIEF)
-        self.assertIn("rank 1 did not arrive", host)
-        self.assertRegex(guest, r"rank 0 \(node0, .* cannot be reached from rank 1 \(node1, ")
+        of_first, of_second = self.job([first, second], FILE_STORE, BRIEF)
+        self.assertIn("rank 1 did not arrive", of_first)
+        self.assertRegex(of_second, r"rank 0 \(node0, .* cannot be reached from rank 1 \(node1, ")
         self.assertEqual(
-            sorted(re.findall(r"([\d.]+):\d+: ([\w ]+)", guest)),
+            sorted(re.findall(r"([\d.]+):\d+: ([\w ]+)", of_second)),
             [
                 ("10.0.0.1", "no answer in time"),
                 ("10.0.0.7", "Connection refused"),
@@ -333,11 +333,13 @@ class Network(unittest.TestCase):
             self.assert_works([hosts[0]] * 2, {**homeless, **master(loopback)})
 
     def test_the_key_neither_crosses_the_network_nor_encrypts_the_data(self):
-        heard = self.overhear(self.on_lan(2), master("10.0.0.1"))
+        packets = self.capture(self.on_lan(2), master("10.0.0.1"))
         key = (SCRATCH / "shared/gloo_rocm/key").read_text().strip()
-        self.assertIn(b"gloo_rocm.invitation", heard)
-        self.assertTrue(any(text in heard for text in SUMS))
-        self.assertEqual([text for text in (key.encode(), bytes.fromhex(key)) if text in heard], [])
+        self.assertIn(b"gloo_rocm.invitation", packets)
+        self.assertTrue(any(text in packets for text in SUMS))
+        self.assertEqual(
+            [text for text in (key.encode(), bytes.fromhex(key)) if text in packets], []
+        )
 
     @needs_uv
     def test_libuv_crosses_hosts(self):
@@ -346,9 +348,9 @@ class Network(unittest.TestCase):
     @needs_tls
     def test_a_secret_encrypts_all_data_that_leaves_a_host(self):
         settings = {**master("10.0.0.1"), "GLOO_ROCM_SECRET": "open sesame"}
-        heard = self.overhear(self.on_lan(2), settings)
-        self.assertGreater(len(heard), 100_000)
-        self.assertEqual([text for text in (*SUMS, b"wiretap", b"sesame") if text in heard], [])
+        packets = self.capture(self.on_lan(2), settings)
+        self.assertGreater(len(packets), 100_000)
+        self.assertEqual([text for text in (*SUMS, b"wiretap", b"sesame") if text in packets], [])
 
 
 if __name__ == "__main__":

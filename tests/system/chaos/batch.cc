@@ -1,4 +1,4 @@
-#include "tests/system/chaos/round.h"
+#include "tests/system/chaos/batch.h"
 
 #include <algorithm>
 #include <exception>
@@ -60,7 +60,7 @@ struct Blocks {
 }  // namespace
 
 template <class Result>
-void Round::start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& generator) {
+void Batch::start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& generator) {
   const int self = comm.rank();
   const int size = comm.size();
   const int root = static_cast<int>(generator() % size);
@@ -68,15 +68,15 @@ void Round::start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& gen
   const auto at_root = [&](const Values& values) { return self == root ? values : Values(); };
 
   const auto attempt = [&](const char* name, Values input, const Values& expected, auto call) {
-    trials_.push_back({name, std::move(input), Values(expected.size()), expected});
-    Trial& trial = trials_.back();
-    const ConstBuffer in = std::span(trial.input);
-    const Buffer out = std::span(trial.output);
+    calls_.push_back({name, std::move(input), Values(expected.size()), expected});
+    CheckedCall& checked = calls_.back();
+    const ConstBuffer in = std::span(checked.input);
+    const Buffer out = std::span(checked.output);
     if constexpr (std::is_void_v<Result>) {
       call(in, out);
-      trial.work = Work();
+      checked.work = Work();
     } else {
-      trial.work = call(in, out);
+      checked.work = call(in, out);
     }
   };
 
@@ -121,8 +121,8 @@ void Round::start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& gen
   }
 }
 
-void Round::play(Communicator& comm, std::uint64_t seed) {
-  trials_.clear();
+void Batch::run(Communicator& comm, std::uint64_t seed) {
+  calls_.clear();
   sends_.clear();
   std::mt19937_64 generator(seed);
   std::mt19937_64 own_choice(seed + comm.rank() + 1);
@@ -143,25 +143,26 @@ void Round::play(Communicator& comm, std::uint64_t seed) {
   for (const Work& send : sends_) note_error([&] { send.wait(); });
 
   // A call that ends well must be right even if the next one fails.
-  for (const Trial& trial : trials_) {
-    if (!trial.work) continue;
+  for (const CheckedCall& checked : calls_) {
+    if (!checked.work) continue;
     note_error([&] {
-      trial.work->wait();
-      if (trial.output != trial.expected)
-        throw WrongResult(trial.name + " of " + std::to_string(trial.output.size()) + " values");
+      checked.work->wait();
+      if (checked.output != checked.expected)
+        throw WrongResult(checked.name + " of " + std::to_string(checked.output.size()) +
+                          " values");
     });
   }
   if (error) std::rethrow_exception(error);
 }
 
-void Round::reclaim_buffers() {
-  for (Trial& trial : trials_) std::ranges::fill(trial.output, kReclaimed);
+void Batch::reclaim_buffers() {
+  for (CheckedCall& checked : calls_) std::ranges::fill(checked.output, kReclaimed);
 }
 
-void Round::check_reclaimed_buffers() const {
-  for (const Trial& trial : trials_) {
-    if (trial.output != Values(trial.output.size(), kReclaimed))
-      throw WrongResult(trial.name + " wrote to its output after it had ended");
+void Batch::check_reclaimed_buffers() const {
+  for (const CheckedCall& checked : calls_) {
+    if (checked.output != Values(checked.output.size(), kReclaimed))
+      throw WrongResult(checked.name + " wrote to its output after it had ended");
   }
 }
 

@@ -6,8 +6,8 @@
 #include "support/names.h"
 #include "support/text.h"
 #include "tests/fixtures/ranks.h"
+#include "tests/gloo_rocm/oracle.h"
 #include "tests/gloo_rocm/scenario.h"
-#include "tests/gloo_rocm/script.h"
 
 namespace gloo_rocm {
 namespace {
@@ -26,17 +26,19 @@ class HostMemory final : public TestMemory {
   Bytes bytes_;
 };
 
-// The place of one piece. Without a `before` it starts blank, and without an `after` it must stay.
+// The memory of one piece. Without a `before` it starts as filler bytes, and without an `after` the
+// call must leave it unchanged.
 struct Slot {
   std::optional<Piece> before;
   std::optional<Piece> after;
   Piece shape;
 };
 
-// One allocation. Its slots are adjacent, or else they lie apart and in reverse order.
-class Arena {
+// One allocation with guard bytes. Its slots are adjacent, or else lie apart and in reverse order.
+class GuardedAllocation {
  public:
-  Arena(const std::vector<Slot>& slots, bool is_spread, std::size_t shift, const Upload& upload) {
+  GuardedAllocation(const std::vector<Slot>& slots, bool is_spread, std::size_t shift,
+                    const Upload& upload) {
     constexpr std::size_t kGuard = 64;
     std::vector<std::size_t> offsets(slots.size());
     std::size_t end = kGuard + shift;
@@ -91,19 +93,20 @@ struct Argument {
 };
 
 // One rank's memory for one scenario, and its call.
-class Performance {
+class ScenarioRun {
  public:
-  Performance(const Scenario& scenario, const Part& part, int turn, int rank, const Upload& upload)
-      : scenario_(scenario), part_(part), rank_(rank), is_terse_((turn / 2 + rank) % 2 == 1) {
-    const bool is_bystander = has_root(scenario.collective) && rank != scenario.root;
+  ScenarioRun(const Scenario& scenario, const RankData& data, int turn, int rank,
+              const Upload& upload)
+      : scenario_(scenario), data_(data), rank_(rank), is_terse_((turn / 2 + rank) % 2 == 1) {
+    const bool is_non_root = has_root(scenario.collective) && rank != scenario.root;
     const bool is_to_root =
         scenario.collective == Collective::reduce || scenario.collective == Collective::gather;
     std::vector<Slot> sources;
     std::vector<Slot> targets;
-    for (const Piece& piece : part.inputs) sources.push_back({piece, {}, piece});
-    for (const Piece& piece : part.outputs) {
+    for (const Piece& piece : data.inputs) sources.push_back({piece, {}, piece});
+    for (const Piece& piece : data.outputs) {
       targets.push_back({{}, piece, piece});
-      if (scenario.collective == Collective::barrier || (is_bystander && is_to_root))
+      if (scenario.collective == Collective::barrier || (is_non_root && is_to_root))
         targets.back().after.reset();
     }
 
@@ -113,7 +116,7 @@ class Performance {
       input_ = add(sources, upload);
       output_ = add(targets, upload);
     }
-    if (is_bystander && is_terse_) (is_to_root ? output_ : input_) = {};
+    if (is_non_root && is_terse_) (is_to_root ? output_ : input_) = {};
   }
 
   void run(Communicator& comm) const {
@@ -123,8 +126,9 @@ class Performance {
     } else {
       start(comm);
     }
-    for (std::size_t i = 0; i < arenas_.size(); ++i)
-      EXPECT_TRUE(arenas_[i].is_as_expected()) << "in allocation " << i << " of " << arenas_.size();
+    for (std::size_t i = 0; i < allocations_.size(); ++i)
+      EXPECT_TRUE(allocations_[i].is_as_expected())
+          << "in allocation " << i << " of " << allocations_.size();
   }
 
  private:
@@ -133,11 +137,12 @@ class Performance {
   Argument add(const std::vector<Slot>& slots, const Upload& upload) {
     const bool is_spread = scenario_.form == Form::fused ||
                            (scenario_.form == Form::uneven && is_in(scenario_.separate));
-    const std::size_t shift = scenario_.shift * (rank_ + 1) * (arenas_.size() + 1);
-    return {arenas_.emplace_back(slots, is_spread, shift, upload).buffers(), is_spread};
+    const std::size_t shift = scenario_.shift * (rank_ + 1) * (allocations_.size() + 1);
+    return {allocations_.emplace_back(slots, is_spread, shift, upload).buffers(), is_spread};
   }
 
-  // A side with a single piece has this rank's place among the pieces of the other.
+  // For an in-place call. If the input or the output is a single piece, that piece lies at this
+  // rank's place among the pieces of the other side.
   void share_memory(const std::vector<Slot>& sources, const std::vector<Slot>& targets,
                     const Upload& upload) {
     std::vector<Slot> slots = sources.size() > targets.size() ? sources : targets;
@@ -158,7 +163,7 @@ class Performance {
 
   template <class Result>
   Result start(Calls<Result>& calls) const {
-    const Reduction& op = part_.reduction;
+    const Reduction& op = data_.reduction;
     const int root = scenario_.root;
     const CallOptions how{.algorithm = scenario_.algorithm};
     const bool reduces = has_operator(scenario_.collective);
@@ -200,10 +205,10 @@ class Performance {
   }
 
   const Scenario& scenario_;
-  const Part& part_;
+  const RankData& data_;
   int rank_;
-  bool is_terse_;  // Whether it leaves out every argument that it may.
-  std::vector<Arena> arenas_;
+  bool is_terse_;  // Whether the call omits every optional argument.
+  std::vector<GuardedAllocation> allocations_;
   Argument input_;
   Argument output_;
 };
@@ -215,23 +220,23 @@ std::string describe_scenario(const Scenario& scenario) {
                 scenario.shift);
 }
 
-std::vector<Part> parts_of(Script& script, const std::vector<Scenario>& scenarios, int rank) {
-  std::vector<Part> parts;
+std::vector<RankData> data_of(Oracle& oracle, const std::vector<Scenario>& scenarios, int rank) {
+  std::vector<RankData> data;
   for (const Scenario& scenario : scenarios)
-    parts.push_back(script.part(scenario, static_cast<int>(parts.size()), rank));
-  return parts;
+    data.push_back(oracle.data_for(scenario, static_cast<int>(data.size()), rank));
+  return data;
 }
 
-void perform(Communicator& comm, const std::vector<Scenario>& scenarios,
-             const std::vector<Part>& parts, const Upload& upload,
-             Algorithm choice = Algorithm::automatic) {
+void run_on_rank(Communicator& comm, const std::vector<Scenario>& scenarios,
+                 const std::vector<RankData>& data, const Upload& upload,
+                 Algorithm choice = Algorithm::automatic) {
   for (int turn = 0; turn < std::ssize(scenarios); ++turn) {
     const Scenario& scenario = scenarios[turn];
     SCOPED_TRACE(concat("scenario ", turn, " on rank ", comm.rank(), " of ", comm.size(), ": ",
                         describe_scenario(scenario)));
-    Performance(scenario, parts[turn], turn, comm.rank(), upload).run(comm);
-    const Algorithm due = choice == Algorithm::automatic ? scenario.algorithm : choice;
-    EXPECT_TRUE(due == Algorithm::automatic || comm.last_algorithm() == due);
+    ScenarioRun(scenario, data[turn], turn, comm.rank(), upload).run(comm);
+    const Algorithm expected = choice == Algorithm::automatic ? scenario.algorithm : choice;
+    EXPECT_TRUE(expected == Algorithm::automatic || comm.last_algorithm() == expected);
   }
 }
 
@@ -241,21 +246,21 @@ std::unique_ptr<TestMemory> in_host_memory(const Bytes& bytes) {
   return std::make_unique<HostMemory>(bytes);
 }
 
-void play(const std::vector<Scenario>& scenarios, int size, const Options& options,
-          const Upload& upload) {
+void run_scenarios(const std::vector<Scenario>& scenarios, int size, const Options& options,
+                   const Upload& upload) {
   ASSERT_FALSE(scenarios.empty());
-  Script script({.size = size, .is_always_ordered = options.ordered.value_or(false)});
-  std::vector<std::vector<Part>> parts;
-  for (int rank = 0; rank < size; ++rank) parts.push_back(parts_of(script, scenarios, rank));
+  Oracle oracle({.size = size, .is_always_ordered = options.ordered.value_or(false)});
+  std::vector<std::vector<RankData>> data;
+  for (int rank = 0; rank < size; ++rank) data.push_back(data_of(oracle, scenarios, rank));
   run_ranks(size, options,
-            [&](Communicator& comm) { perform(comm, scenarios, parts[comm.rank()], upload); });
+            [&](Communicator& comm) { run_on_rank(comm, scenarios, data[comm.rank()], upload); });
 }
 
-void play_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm, Algorithm choice,
-                       const Upload& upload) {
+void run_scenarios_across_hosts(const std::vector<Scenario>& scenarios, Communicator& comm,
+                                Algorithm choice, const Upload& upload) {
   ASSERT_FALSE(scenarios.empty());
-  Script script({.size = comm.size(), .is_layered = true});
-  perform(comm, scenarios, parts_of(script, scenarios, comm.rank()), upload, choice);
+  Oracle oracle({.size = comm.size(), .is_layered = true});
+  run_on_rank(comm, scenarios, data_of(oracle, scenarios, comm.rank()), upload, choice);
 }
 
 }  // namespace gloo_rocm

@@ -1,4 +1,4 @@
-#include "tests/gloo_rocm/script.h"
+#include "tests/gloo_rocm/oracle.h"
 
 #include <algorithm>
 #include <array>
@@ -39,7 +39,8 @@ Reduction reduction_for(const Scenario& scenario, bool is_ordered) {
   return Reduction::custom(function, scenario.is_commutative);
 }
 
-// Of what `from` has for `to`. In place, an all-to-all must get as much from a rank as it gives.
+// The elements that rank `from` has for rank `to`. In place, an all-to-all must receive as much
+// from a rank as it sends to that rank.
 std::size_t share_count(const Scenario& scenario, int size, int turn, int from, int to) {
   const std::size_t most = scenario.count;
   if (scenario.form != Form::uneven) return most;
@@ -61,16 +62,16 @@ void Piece::copy_to(std::byte* target) const {
 }
 
 // What docs/arithmetic.md promises.
-bool Script::is_ordered(const Scenario& scenario) const {
+bool Oracle::is_ordered(const Scenario& scenario) const {
   if (scenario.algorithm == Algorithm::hierarchical)
-    return !setting_.is_layered && setting_.size <= 16;
+    return !config_.is_layered && config_.size <= 16;
   if (scenario.algorithm != Algorithm::automatic)
     return find_algorithm(scenario.collective, scenario.algorithm)->order == Order::by_rank;
-  return setting_.is_always_ordered || (!setting_.is_layered && setting_.size <= 16);
+  return config_.is_always_ordered || (!config_.is_layered && config_.size <= 16);
 }
 
 // Input number `index` of the `total` that are reduced.
-Bytes Script::input(const Key& key, int index, int total) {
+Bytes Oracle::input(const Key& key, int index, int total) {
   if (key.values == Values::rounding) return reference::random_elements(key.type, kPeriod, index);
   if (key.values == Values::any_bytes) {
     // With so many set bits, there are NaNs of all kinds in every floating-point type.
@@ -82,7 +83,7 @@ Bytes Script::input(const Key& key, int index, int total) {
   }
   Bytes bytes = reference::small_elements(key.type, kPeriod, index);
   if (size_of(key.type) == 1 && key.op != ReduceOp::product) {
-    // An 8-bit float counts only to eight, so the inputs take turns.
+    // An 8-bit float holds whole numbers only up to 8, so at most 8 inputs are nonzero at an index.
     for (std::size_t i = 0; i < kPeriod; ++i) {
       if ((i + index) % total >= 8) bytes[i] = std::byte{0};
     }
@@ -92,7 +93,7 @@ Bytes Script::input(const Key& key, int index, int total) {
   return reference::reduce(key.type, ReduceOp::scaled_sum, {bytes}, key.replicas[0]);
 }
 
-const Script::Periods& Script::periods(const Scenario& scenario, DataType type, int turn) {
+const Oracle::Periods& Oracle::periods(const Scenario& scenario, DataType type, int turn) {
   const bool reduces = has_operator(scenario.collective);
   const bool folds = scenario.form == Form::replicas;
   Key key{type,
@@ -100,13 +101,13 @@ const Script::Periods& Script::periods(const Scenario& scenario, DataType type, 
           scenario.is_commutative,
           folds,
           Values::any_bytes,
-          std::vector(setting_.size, 1)};
+          std::vector(config_.size, 1)};
   if (reduces && key.op != ReduceOp::custom) {
-    // Where the order is open and would matter, the values are such that it does not.
+    // If the order of the reduction is unspecified and could change the rounding, use exact values.
     const bool rounds = is_floating(type) && key.op != ReduceOp::min && key.op != ReduceOp::max;
     key.values = rounds && !is_ordered(scenario) ? Values::exact : Values::rounding;
   }
-  for (int rank = 0; folds && rank < setting_.size; ++rank) {
+  for (int rank = 0; folds && rank < config_.size; ++rank) {
     key.replicas[rank] =
         key.op == ReduceOp::average ? scenario.replicas : 1 + (rank + turn) % scenario.replicas;
   }
@@ -138,11 +139,11 @@ const Script::Periods& Script::periods(const Scenario& scenario, DataType type, 
   return periods;
 }
 
-Part Script::part(const Scenario& scenario, int turn, int rank) {
-  const int size = setting_.size;
+RankData Oracle::data_for(const Scenario& scenario, int turn, int rank) {
+  const int size = config_.size;
   const int root = scenario.root;
   const bool reduces = has_operator(scenario.collective);
-  Part part{{}, {}, reduction_for(scenario, is_ordered(scenario))};
+  RankData result{{}, {}, reduction_for(scenario, is_ordered(scenario))};
 
   // No two pieces of a call start alike, nor do two calls in a row, so stale data shows.
   const auto piece = [turn](const Bytes& period, DataType type, std::size_t index,
@@ -156,12 +157,12 @@ Part Script::part(const Scenario& scenario, int turn, int rank) {
       const auto [type, count] = tensors[i];
       const Periods& data = periods(scenario, type, turn);
       for (const Bytes& replica : data.inputs[rank]) {
-        part.inputs.push_back(piece(replica, type, i, count));
-        part.outputs.push_back(
+        result.inputs.push_back(piece(replica, type, i, count));
+        result.outputs.push_back(
             piece(reduces ? data.result : data.inputs.at(root)[0], type, i, count));
       }
     }
-    return part;
+    return result;
   }
 
   const Periods& data = periods(scenario, scenario.type, turn);
@@ -174,16 +175,16 @@ Part Script::part(const Scenario& scenario, int turn, int rank) {
     return share(data.inputs.at(from)[0], from, index);
   };
   if (scenario.collective == Collective::allgather || scenario.collective == Collective::gather) {
-    part.inputs = {given(rank, rank)};
-    for (int peer = 0; peer < size; ++peer) part.outputs.push_back(given(peer, peer));
-    return part;
+    result.inputs = {given(rank, rank)};
+    for (int peer = 0; peer < size; ++peer) result.outputs.push_back(given(peer, peer));
+    return result;
   }
   for (int peer = 0; peer < size; ++peer) {
-    part.inputs.push_back(given(rank, peer));
-    if (is_exchange) part.outputs.push_back(given(peer, rank));
+    result.inputs.push_back(given(rank, peer));
+    if (is_exchange) result.outputs.push_back(given(peer, rank));
   }
-  if (!is_exchange) part.outputs = {reduces ? share(data.result, 0, rank) : given(root, rank)};
-  return part;
+  if (!is_exchange) result.outputs = {reduces ? share(data.result, 0, rank) : given(root, rank)};
+  return result;
 }
 
 }  // namespace gloo_rocm

@@ -18,11 +18,11 @@ class WrongResult : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-class Round {
+class Batch {
  public:
   /// All ranks pass the same seed. Throws WrongResult, or the first error once all calls have
   /// ended.
-  void play(Communicator& comm, std::uint64_t seed);
+  void run(Communicator& comm, std::uint64_t seed);
 
   /// After an error the buffers are the caller's again. The first overwrites them, and the second
   /// throws WrongResult if anything else has done so since.
@@ -32,7 +32,7 @@ class Round {
  private:
   using Values = std::vector<std::uint32_t>;
 
-  struct Trial {
+  struct CheckedCall {
     std::string name;
     Values input, output, expected;
     std::optional<Work> work{};  // None if the call has thrown.
@@ -41,7 +41,7 @@ class Round {
   template <class Result>
   void start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& generator);
 
-  std::deque<Trial> trials_;
+  std::deque<CheckedCall> calls_;
   std::vector<Work> sends_;
 };
 

@@ -1,4 +1,4 @@
-// What each rank of a scenario puts in and must get out, by the serial reference.
+// A test oracle: each rank's inputs in a scenario, and the outputs that the serial reference gives.
 #pragma once
 
 #include <map>
@@ -20,28 +20,28 @@ struct Piece {
   void copy_to(std::byte* target) const;
 };
 
-/// One rank's part in a scenario. A side has one piece, or one for each share, tensor or replica.
-/// Both sides are there even if only the root needs one.
-struct Part {
+/// One rank's inputs and expected outputs. Each list has one piece, or a piece for each share,
+/// tensor or replica. Both lists are filled even if only the root needs one of them.
+struct RankData {
   std::vector<Piece> inputs;
   std::vector<Piece> outputs;
   Reduction reduction;
 };
 
 /// The reference is slow, so it works on one period of each sequence, which scenarios share.
-class Script {
+class Oracle {
  public:
-  struct Setting {
+  struct Config {
     int size = 1;
     bool is_always_ordered = false;
     bool is_layered = false;
   };
 
-  explicit Script(Setting setting) : setting_(setting) {}
+  explicit Oracle(Config config) : config_(config) {}
 
-  /// `turn` varies the data, the uneven counts and the numbers of replicas. The part lasts as long
-  /// as the script.
-  Part part(const Scenario& scenario, int turn, int rank);
+  /// `turn` varies the data, the uneven counts and the numbers of replicas. The result points into
+  /// the oracle.
+  RankData data_for(const Scenario& scenario, int turn, int rank);
 
  private:
   enum class Values : std::uint8_t { any_bytes, rounding, exact };
@@ -71,7 +71,7 @@ class Script {
   const Periods& periods(const Scenario& scenario, DataType type, int turn);
   static reference::Bytes input(const Key& key, int index, int total);
 
-  Setting setting_;
+  Config config_;
   std::map<Key, Periods> known_;
 };
 

@@ -1,4 +1,4 @@
-// Whole jobs, and those who come to their ports without belonging there.
+// Whole jobs, and clients that connect to their ports without belonging to the job.
 
 #include <sys/resource.h>
 
@@ -26,22 +26,22 @@ UniqueId read_unique_id(Store& store) {
   return UniqueId::decode(store.get(kUniqueIdKey));
 }
 
-// Returns once every port has got through its share, and leaves the connections open.
+// Opens 250 junk connections to each port, and returns them open once the ports have handled them.
 std::vector<Descriptor> flood(const std::vector<Endpoint>& ports) {
   const std::array<std::string, 5> kinds{"", "\x08", WireWriter().put<std::uint32_t>(60).bytes(),
                                          "\xff\xff\xff\xff", WireWriter().put("junk").bytes()};
-  std::vector<Descriptor> strangers;
+  std::vector<Descriptor> clients;
   for (const Endpoint& port : ports) {
     for (std::size_t index = 0; index < 250; ++index) {
-      strangers.push_back(connect_to(port, ample()));
+      clients.push_back(connect_to(port, ample()));
       const std::string& bytes = kinds[index % kinds.size()];
-      // It may have been dropped already.
-      ::send(strangers.back().get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+      // The listener may have closed the connection already.
+      ::send(clients.back().get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
       // Some kernels queue no more than 128.
-      if (index % 50 == 49) wait_until_ready(strangers.back().get(), POLLRDHUP, ample());
+      if (index % 50 == 49) wait_until_ready(clients.back().get(), POLLRDHUP, ample());
     }
   }
-  return strangers;
+  return clients;
 }
 
 class Flooded : public PerTransport {};
@@ -84,7 +84,7 @@ TEST_P(Flooded, AJobStartsWithFewDescriptorsAndGoesOnWithNoneLeft) {
 
 #if GLOO_ROCM_HAS_TLS
 
-class Outsider : public testing::Test {
+class UnauthorizedRank : public testing::Test {
  protected:
   Communicator join(int rank, const std::string& secret, const StoreUrl& store,
                     std::chrono::milliseconds timeout = kAmple) const {
@@ -104,7 +104,7 @@ class Outsider : public testing::Test {
   const StoreUrl files_ = FileStoreUrl{directory_.path()};
 };
 
-TEST_F(Outsider, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
+TEST_F(UnauthorizedRank, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
   for (const StoreUrl& store : {files_, StoreUrl(port_.url())}) {
     for (const auto& [ours, theirs] : {std::pair{"a", "b"}, {"a", ""}, {"", "b"}}) {
       std::future<void> rank_0 = start_rank(0, ours, store);
@@ -117,7 +117,7 @@ TEST_F(Outsider, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
   }
 }
 
-TEST_F(Outsider, ThatIsAnotherJobsRank0DoesNotUseTheStoreOnItsPort) {
+TEST_F(UnauthorizedRank, ThatIsAnotherJobsRank0DoesNotUseTheStoreOnItsPort) {
   std::future<void> rank_0 = start_rank(0, "a", port_.url());
   read_unique_id(*open_store(port_.url(), 1, kAmple, {JobKey::of_secret("a")}));
   EXPECT_THAT([&] { join(0, "b", port_.url()); },
@@ -126,14 +126,14 @@ TEST_F(Outsider, ThatIsAnotherJobsRank0DoesNotUseTheStoreOnItsPort) {
   rank_0.get();
 }
 
-TEST_F(Outsider, IsMentionedWhenItsRankNeverComes) {
+TEST_F(UnauthorizedRank, IsMentionedWhenItsRankNeverComes) {
   auto outsider = in_background([&] { join(1, "b", files_); });
   EXPECT_THAT([&] { join(0, "a", files_, 1s); },
               throws_saying<TimeoutError>("rank 1 did not arrive", "different secrets"));
   EXPECT_THROW(outsider.get(), MismatchError);
 }
 
-TEST_F(Outsider, ThatHasDiedLeavesAUniqueIdThatDoesNoHarm) {
+TEST_F(UnauthorizedRank, ThatHasDiedLeavesAUniqueIdThatDoesNoHarm) {
   ChildProcess killed([&] { join(0, "old", files_); });
   read_unique_id(*open_store(files_, 1, kAmple));
   killed.kill();
@@ -143,7 +143,7 @@ TEST_F(Outsider, ThatHasDiedLeavesAUniqueIdThatDoesNoHarm) {
   rank_1.get();
 }
 
-TEST_F(Outsider, ThatClaimsARanksNumberIsNoDuplicate) {
+TEST_F(UnauthorizedRank, WithARanksNumberIsNoDuplicate) {
   MemoryStore store;
   std::vector<std::unique_ptr<Rendezvous>> waiting;
   for (const char* secret : {"a", "b"}) {
@@ -158,7 +158,7 @@ TEST_F(Outsider, ThatClaimsARanksNumberIsNoDuplicate) {
   }
 }
 
-TEST_F(Outsider, ThatHasReadTheTokenCannotPassOnAFailure) {
+TEST_F(UnauthorizedRank, ThatHasReadTheTokenCannotPassOnAFailure) {
   std::future<void> rank_0 = start_rank(0, "a", files_);
   const UniqueId id = read_unique_id(*open_store(files_, 1, kAmple));
   const auto send_notice = [&] {
