@@ -65,6 +65,7 @@ bool Connector::step() {
         attempt.connection.send(target_.hello.sign(target_.token));
         attempt.stage = hello_sent;
         next_hello_ = Deadline::after(kTimeToAnswer);
+        if (are_earlier_failed && attempt.retries == 0) allow_time_to_answer();
       }
       if (has_succeeded(attempt)) connection_ = std::move(attempt.connection);
     });
@@ -117,6 +118,13 @@ void Connector::read_hello_reply(Attempt& attempt) {
   attempt.stage = Attempt::Stage::confirmed;
   accepted_route_ = attempt.route;
   target_.connect_deadline = Deadline::never();
+  allow_time_to_answer();
+}
+
+// If this process was slow to send its part of a query, the server must not count as silent.
+void Connector::allow_time_to_answer() {
+  if (target_.longest_reply > 0)
+    target_.deadline = std::max(target_.deadline, Deadline::after(kTimeToAnswer));
 }
 
 Deadline Connector::watch(std::vector<pollfd>& events) const {

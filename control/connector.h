@@ -82,6 +82,7 @@ class Connector final : public Handler {
   static void guard(Attempt& attempt, const std::function<void()>& action);
   bool has_succeeded(Attempt& attempt);
   void read_hello_reply(Attempt& attempt);
+  void allow_time_to_answer();
   bool is_any_connected() const;
 
   Target target_;

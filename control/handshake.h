@@ -2,8 +2,7 @@
 // Listener the server's.
 //
 //   1. The client sends a Hello, signed with the token's key. The signature keeps strangers out,
-//   but
-//      proves little, since the message could be a recording.
+//      but proves little, since the message could be a recording.
 //   2. The server sends a HelloReply. To accept, it signs the reply with the session key, which
 //      depends on the nonces of both ends.
 //   3. The client confirms with its first message under the session key. A client that has tried

@@ -38,10 +38,10 @@ class BootstrapPeer final : public BootstrapNode {
     try {
       // From here on, the root notices a second rank with this number.
       EventLoop::unlocked(lock, [this] { rendezvous_.leave(); });
+      while (!wait(lock, poll(lock), [this] { return answer_.has_value(); })) continue;
     } catch (const std::exception&) {
       fail(std::current_exception());
     }
-    wait(lock, Deadline::never(), [this] { return answer_.has_value(); });
     flush_answer(lock, Deadline::after(error_ ? kTimeForLastAnswer : timeout_));
     if (error_) std::rethrow_exception(error_);
     return {token_, std::move(peers_)};

@@ -102,6 +102,7 @@ class StoreRendezvous final : public Rendezvous {
   }
 
   Deadline poll() override {
+    if (has_left_) return Deadline::never();
     if (!next_poll_.has_passed()) return next_poll_;
     duplicates_.run();
     if (!published_.empty() && published_key_ == kUniqueIdKey) restore_unique_id();
@@ -148,7 +149,7 @@ class BroadcastRendezvous final : public Rendezvous {
 
   Deadline poll() override {
     broadcast_.poll();
-    return Deadline::after(kPollInterval);
+    return Deadline::after(50ms);
   }
 
  private:

@@ -39,7 +39,7 @@ class Rendezvous {
   /// call it again.
   virtual Deadline poll() = 0;
 
-  /// Removes what this rank has written. It may be called again, but no other function may.
+  /// Removes what this rank has written. After it, only it and poll() may be called.
   virtual void leave() {}
 
   const std::string name;

@@ -15,7 +15,8 @@ AcceptorState Agreements::on_proposal(const std::string& path, const Proposal& p
   // Paths grow with every shrink, and a monitoring connection carries all that have had a vote.
   const std::string agreement = fingerprint(path);
   Monitor* monitor = owner_.monitor();
-  if (monitor != nullptr && proposal.ballot > 0) monitor->announce_vote(agreement);
+  if (monitor != nullptr && proposal.ballot > 0 && !monitor->announce_vote(agreement))
+    return {.abstains = true};
   states_[path].consider(proposal);
   AcceptorState state = states_[path];
   state.has_group = owner_.has_group(path);

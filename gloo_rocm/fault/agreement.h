@@ -32,7 +32,7 @@ class Agreements final : public Handler {
 
   Agreements(EventLoop& loop, Owner& owner) : Handler(loop), owner_(owner) {}
 
-  /// The acceptor's side, for the group at `path`. The event loop plays it, so a rank has a say
+  /// The acceptor's side, for the group at `path`. It runs on the event loop, so a rank votes
   /// whatever its other threads are doing.
   AcceptorState on_proposal(const std::string& path, const Proposal& proposal);
   void on_decision(const std::string& path, const Proposal& decision);

@@ -49,10 +49,12 @@ void Monitor::skip(const std::vector<int>& ranks) {
   wake();
 }
 
-void Monitor::announce_vote(const std::string& agreement) {
-  if (votes_.contains(agreement)) return;
+bool Monitor::announce_vote(const std::string& agreement) {
+  if (votes_.contains(agreement)) return true;
+  if (has_left_) return false;
   for (Peer& peer : peers_) peer.connection.send(encode_votes({agreement}));
   votes_.insert(agreement);
+  return true;
 }
 
 // A client may already rely on a connection whose confirmation this rank has not read.

@@ -32,8 +32,9 @@ class Monitor final : public Handler, private FailureDetector::Owner {
   /// Monitors none of these ranks from now on.
   void skip(const std::vector<int>& ranks);
 
-  /// Must be called before this rank's first vote in `agreement` is sent.
-  void announce_vote(const std::string& agreement);
+  /// Must be called before this rank votes in `agreement`. False if it must not vote, because its
+  /// goodbye has said that it has not.
+  bool announce_vote(const std::string& agreement);
 
   /// Closes all connections for good.
   void say_goodbye() noexcept;

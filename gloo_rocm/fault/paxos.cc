@@ -18,14 +18,20 @@ Proposal Proposal::read(WireReader& reader) {
 }
 
 void AcceptorState::write(WireWriter& writer) const {
-  accepted.write(writer.put(has_group).put(is_shrinking).put(is_decided).put(promised));
+  accepted.write(
+      writer.put(has_group).put(is_shrinking).put(is_decided).put(abstains).put(promised));
   write_ranks(writer, lost);
   write_ranks(writer, lost_without_vote);
 }
 
 AcceptorState AcceptorState::read(WireReader& reader) {
-  return {reader.get<bool>(),           reader.get<bool>(),     reader.get<bool>(),
-          reader.get<std::uint64_t>(),  Proposal::read(reader), read_ranks(reader, kMaxRanks),
+  return {reader.get<bool>(),
+          reader.get<bool>(),
+          reader.get<bool>(),
+          reader.get<bool>(),
+          reader.get<std::uint64_t>(),
+          Proposal::read(reader),
+          read_ranks(reader, kMaxRanks),
           read_ranks(reader, kMaxRanks)};
 }
 
@@ -38,11 +44,12 @@ void AcceptorState::consider(const Proposal& proposal) {
 // The notice may be from a leader that has died with all its voters. A later ballot then counts
 // them out, and may decide on something else.
 void AcceptorState::learn(const Proposal& decision) {
-  if (decision.ballot >= promised) decide(decision);
+  if (!is_decided && decision.ballot >= promised) decide(decision);
 }
 
 void AcceptorState::decide(const Proposal& decision) {
-  if (!std::exchange(is_decided, true)) accepted = decision;
+  is_decided = true;
+  accepted = decision;
 }
 
 Proposer::Proposer(Config config, Time now)
@@ -61,6 +68,7 @@ std::optional<Proposer::Round> Proposer::next(const std::vector<Reply>& replies,
     case Phase::wait: searched_ = 0; return find_leader();
     case Phase::find_leader:
       return std::ranges::any_of(replies, is_leader) ? wait() : find_leader();
+    case Phase::pre_vote: return has_quorum(replies) ? prepare() : wait();
     case Phase::prepare: return has_quorum(replies) ? propose(replies, now) : wait();
     case Phase::accept: break;
   }
@@ -76,6 +84,12 @@ void Proposer::note(const Reply& reply, Time now) {
     return;
   }
   const AcceptorState& state = reply.state;
+  if (state.abstains) {
+    if (reply.rank == config_.group.rank) throw Error("this process is exiting");
+    absent_[reply.rank] = {RpcOutcome::refused, now};
+    lost_.insert(config_.job_rank(reply.rank));
+    lost_without_vote_.insert(config_.job_rank(reply.rank));
+  }
   lost_.insert(state.lost.begin(), state.lost.end());
   lost_without_vote_.insert(state.lost_without_vote.begin(), state.lost_without_vote.end());
   highest_ballot_ = std::max(highest_ballot_, state.promised);
@@ -98,7 +112,7 @@ Proposer::Round Proposer::wait() {
 // A rank that has failed to answer is not asked again, since each silence takes a while.
 Proposer::Round Proposer::ask(Phase phase, int first, int end) {
   phase_ = phase;
-  Round round{{}, phase == Phase::find_leader ? Proposal() : proposal_};
+  Round round{{}, phase >= Phase::prepare ? proposal_ : Proposal()};
   for (int rank = first; rank < std::min(end, config_.group.size); ++rank) {
     if (!absent_.contains(rank)) round.ranks.push_back(rank);
   }
@@ -106,13 +120,23 @@ Proposer::Round Proposer::ask(Phase phase, int first, int end) {
 }
 
 // Most ranks find a leader in the first batch, so a large group does not ask everyone about
-// everyone. A rank that finds none leads, with a ballot that no other rank can have.
+// everyone. A rank that finds no leader leads.
 Proposer::Round Proposer::find_leader() {
   constexpr int kBatch = 16;
   if (searched_ < config_.group.rank) {
     searched_ += kBatch;
     return ask(Phase::find_leader, searched_ - kBatch, searched_);
   }
+  return has_won_pre_vote_ ? prepare() : ask(Phase::pre_vote, 0, config_.group.size);
+}
+
+// No other rank can have the same ballot.
+//
+// As in Raft, a pre-vote comes first, so that nobody votes where there is no quorum. A vote is
+// announced to the voter's neighbours. If one of them is killed before it has read that, its kernel
+// resets the connection instead of closing it, and so its death can no longer be proved.
+Proposer::Round Proposer::prepare() {
+  has_won_pre_vote_ = true;
   proposal_ = {(highest_ballot_ / kMaxRanks + 1) * kMaxRanks + config_.group.rank};
   return ask(Phase::prepare, 0, config_.group.size);
 }
@@ -151,8 +175,8 @@ Proposer::Round Proposer::propose(const std::vector<Reply>& promises, Time now) 
 bool Proposer::has_quorum(const std::vector<Reply>& replies) {
   std::vector<int> voters;
   for (const Reply& reply : replies) {
-    if (reply.outcome != RpcOutcome::answered) continue;
-    if (reply.state.promised != proposal_.ballot) return false;
+    if (absent_.contains(reply.rank)) continue;
+    if (phase_ != Phase::pre_vote && reply.state.promised != proposal_.ballot) return false;
     voters.push_back(reply.rank);
   }
   std::vector<int> maybe_alive;

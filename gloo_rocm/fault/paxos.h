@@ -37,6 +37,7 @@ struct AcceptorState {
   bool has_group = false;     ///< The rank has not destroyed its communicator.
   bool is_shrinking = false;  ///< The rank is in shrink().
   bool is_decided = false;    ///< `accepted` is final.
+  bool abstains = false;      ///< The rank is exiting, has not voted, and never will.
   std::uint64_t promised = 0;
   Proposal accepted{};
 
@@ -98,7 +99,7 @@ class Proposer {
   bool has_led() const { return has_led_; }
 
  private:
-  enum class Phase : std::uint8_t { wait, find_leader, prepare, accept };
+  enum class Phase : std::uint8_t { wait, find_leader, pre_vote, prepare, accept };
 
   struct Absence {
     RpcOutcome outcome;
@@ -109,6 +110,7 @@ class Proposer {
   Round wait();
   Round ask(Phase phase, int first, int end);
   Round find_leader();
+  Round prepare();
   Round propose(const std::vector<Reply>& promises, Time now);
   bool has_quorum(const std::vector<Reply>& replies);
 
@@ -124,6 +126,7 @@ class Proposer {
   std::set<int> lost_;
   std::set<int> lost_without_vote_;
   bool has_asked_twice_ = false;
+  bool has_won_pre_vote_ = false;
   std::uint64_t highest_ballot_ = 0;
   std::optional<Proposal> decision_;
   bool has_led_ = false;

@@ -23,6 +23,9 @@ namespace {
 using std::chrono::milliseconds;
 using namespace std::chrono_literals;
 
+// How long a rank that has failed tries to tell the others.
+constexpr milliseconds kTimeToReport = 5s;
+
 void check_mpi(const char* function, int code) {
   if (code == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING + 1> words{};
@@ -64,6 +67,8 @@ class ReturnErrors {
   std::vector<std::pair<MPI_Comm, MPI_Errhandler>> saved_;
 };
 
+// Around the broadcast, the ranks hold rounds of MPI_Iallreduce, which show the lowest rank that
+// has failed. Until the group has started, that is a rank's only way to tell the others.
 class MpiBroadcast final : public UniqueIdBroadcast {
  public:
   MpiBroadcast(MPI_Comm comm, int rank, int size) : comm_(comm), rank_(rank), size_(size) {}
@@ -79,80 +84,132 @@ class MpiBroadcast final : public UniqueIdBroadcast {
 
   bool has_called_mpi() const { return has_called_mpi_; }
 
-  void publish(const std::string& bytes, milliseconds timeout) override {
-    share(bytes, /*has_failed=*/false, timeout);
-  }
+  /// The failure of another rank, if this rank has heard of it without having reported its own.
+  const std::optional<PeerError>& earlier_failure() const { return earlier_failure_; }
 
-  std::string fetch(milliseconds timeout) override {
-    return share("", /*has_failed=*/false, timeout);
-  }
+  void publish(const std::string& bytes, milliseconds timeout) override { share(bytes, timeout); }
+  std::string fetch(milliseconds timeout) override { return share("", timeout); }
 
   void abandon(const std::string& cause, milliseconds timeout) noexcept override try {
-    share(cause, /*has_failed=*/true, std::min<milliseconds>(timeout, 5s));
+    timeout_ = std::min({timeout, timeout_, kTimeToReport});
+    synchronize(cause);
   } catch (const std::exception&) {
     return;  // This rank's own error is the one to throw.
+  }
+
+  // Rank 0 gives up first, because its error, which reaches the others by socket, is more exact.
+  void poll() override {
+    if (!is_over_ && buffers_->request == MPI_REQUEST_NULL) start_round(busy());
+    if (!is_over_ && is_complete()) end_round(std::nullopt);
+    if (earlier_failure_ && (rank_ == 0 || end_of_grace_.has_passed()))
+      throw PeerError(*earlier_failure_);
+  }
+
+  /// Returns once every rank has called it. Throws PeerError if another rank has failed.
+  void synchronize(const std::optional<std::string>& own_failure = std::nullopt) {
+    if (!is_over_ && buffers_->request != MPI_REQUEST_NULL) {
+      await();
+      end_round(std::nullopt);
+    }
+    while (!is_over_) {
+      start_round(own_failure ? rank_ : busy() + 1);
+      await();
+      if (buffers_->number > busy()) return;
+      end_round(own_failure);
+    }
+    if (earlier_failure_) throw PeerError(*earlier_failure_);
   }
 
  private:
   // What MPI may read or write until the request is complete.
   struct Buffers {
     MPI_Request request = MPI_REQUEST_NULL;
-    int first_failed = 0;
-    int length = 0;
+    int number = 0;
     std::string bytes;
     Buffers* next_abandoned = nullptr;
   };
 
-  // Returns the bytes of rank 0, or throws those of the lowest rank that has failed.
-  std::string share(const std::string& bytes, bool has_failed, milliseconds timeout) {
-    has_called_mpi_ = true;
-    Buffers& buffers = *buffers_ = {MPI_REQUEST_NULL, has_failed ? rank_ : size_,
-                                    static_cast<int>(bytes.size()), bytes};
-    run("MPI_Iallreduce", timeout, [&] {
-      return MPI_Iallreduce(MPI_IN_PLACE, &buffers.first_failed, 1, MPI_INT, MPI_MIN, comm_,
-                            &buffers.request);
-    });
-    const int root = buffers.first_failed % size_;
-    run("MPI_Ibcast", timeout,
-        [&] { return MPI_Ibcast(&buffers.length, 1, MPI_INT, root, comm_, &buffers.request); });
-    buffers.bytes.resize(buffers.length);
-    run("MPI_Ibcast", timeout, [&] {
-      return MPI_Ibcast(buffers.bytes.data(), buffers.length, MPI_BYTE, root, comm_,
-                        &buffers.request);
-    });
-    if (buffers.first_failed < size_)
-      throw PeerError(root, concat("rank ", root, " failed: ", buffers.bytes));
-    return buffers.bytes;
+  // In a round, a rank that has failed gives its number, and a rank that is ready gives more than
+  // this.
+  int busy() const { return size_; }
+
+  std::string share(const std::string& bytes, milliseconds timeout) {
+    timeout_ = timeout;
+    synchronize();
+    return broadcast(bytes, 0);
   }
 
-  // MPI offers nothing to sleep on. A step of its protocols takes several calls, so they come in
-  // bursts, with pauses that leave the core to ranks that share it.
-  template <class Start>
-  void run(const char* function, milliseconds timeout, Start start) {
+  void start_round(int status) {
+    buffers_->number = status;
+    start("MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, &buffers_->number, 1, MPI_INT, MPI_MIN);
+  }
+
+  void end_round(const std::optional<std::string>& own_failure) {
+    const int failed = buffers_->number;
+    if (failed >= busy()) return;
+    const std::string cause = broadcast(own_failure.value_or(""), failed);
+    is_over_ = true;
+    end_of_grace_ = Deadline::after(1s);
+    if (!own_failure) earlier_failure_.emplace(failed, concat("rank ", failed, " failed: ", cause));
+  }
+
+  std::string broadcast(const std::string& bytes, int root) {
+    buffers_->number = static_cast<int>(bytes.size());
+    start("MPI_Ibcast", MPI_Ibcast, &buffers_->number, 1, MPI_INT, root);
+    await();
+    (buffers_->bytes = bytes).resize(buffers_->number);
+    start("MPI_Ibcast", MPI_Ibcast, buffers_->bytes.data(), buffers_->number, MPI_BYTE, root);
+    await();
+    return buffers_->bytes;
+  }
+
+  template <class Function, class... Arguments>
+  void start(const char* name, Function function, Arguments... arguments) {
+    has_called_mpi_ = true;
+    pending_ = name;
+    const ReturnErrors return_errors(comm_);
+    check(function(arguments..., comm_, &buffers_->request));
+  }
+
+  // A step of MPI's protocols takes several calls, so they come in bursts.
+  bool is_complete() {
     constexpr int kBurst = 16;
-    const Deadline deadline = Deadline::after(timeout);
-    {
+    int is_done = 0;
+    for (int call = 0; call < kBurst && is_done == 0; ++call) {
       const ReturnErrors return_errors(comm_);
-      check_mpi(function, start());
+      check(MPI_Test(&buffers_->request, &is_done, MPI_STATUS_IGNORE));
     }
-    for (Clock::duration pause = 10us;; pause = std::min<Clock::duration>(2 * pause, 1ms)) {
-      for (int call = 0, is_done = 0; call < kBurst; ++call) {
-        const ReturnErrors return_errors(comm_);
-        check_mpi(function, MPI_Test(&buffers_->request, &is_done, MPI_STATUS_IGNORE));
-        if (is_done != 0) return;
-      }
-      if (deadline.has_passed()) {
+    return is_done != 0;
+  }
+
+  // MPI offers nothing to sleep on. The pauses leave the core to ranks that share it.
+  void await() {
+    const Deadline deadline = Deadline::after(timeout_);
+    for (Clock::duration pause = 10us; !is_complete();
+         pause = std::min<Clock::duration>(2 * pause, 1ms)) {
+      is_over_ = deadline.has_passed();
+      if (is_over_) {
         throw TimeoutError(concat("not every rank of the MPI communicator called from_mpi within ",
-                                  describe(timeout)));
+                                  describe(timeout_)));
       }
       sleep_for(pause, deadline);
     }
   }
 
+  void check(int code) {
+    is_over_ = code != MPI_SUCCESS;
+    check_mpi(pending_, code);
+  }
+
   MPI_Comm comm_;
   int rank_;
   int size_;
+  milliseconds timeout_ = kTimeToReport;
   bool has_called_mpi_ = false;
+  bool is_over_ = false;  // There will be no further round.
+  const char* pending_ = "";
+  std::optional<PeerError> earlier_failure_;
+  Deadline end_of_grace_ = Deadline::never();
   std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
 };
 
@@ -199,12 +256,21 @@ Communicator from_mpi(MPI_Comm comm, const Options& options) {
   require_usable(comm);
   const Options placed = place_in(comm, load_options(options));
   MpiBroadcast broadcast(comm, *placed.rank, *placed.size);
+  const std::string context = could_not_start(*placed.rank, *placed.size) + ": ";
   try {
-    return {broadcast, placed};
-  } catch (const InvalidArgument& error) {
-    // That class promises that the other ranks have heard nothing.
+    Communicator communicator(broadcast, placed);
+    if (communicator.size() > 1) broadcast.synchronize();
+    return communicator;
+  } catch (const std::exception& error) {
+    // InvalidArgument promises that the other ranks have heard nothing.
     if (!broadcast.has_called_mpi()) throw;
-    throw Error(concat(could_not_start(*placed.rank, *placed.size), ": ", error.what()));
+    std::string cause = explain(error);
+    if (cause.starts_with(context)) cause.erase(0, context.size());
+    broadcast.abandon(cause, kTimeToReport);
+    if (dynamic_cast<const InvalidArgument*>(&error) != nullptr) throw Error(context + cause);
+    const std::optional<PeerError>& earlier = broadcast.earlier_failure();
+    if (!earlier || dynamic_cast<const PeerError*>(&error) == nullptr) throw;
+    throw PeerError(earlier->rank(), context + earlier->what());
   }
 }
 

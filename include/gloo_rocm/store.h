@@ -86,8 +86,8 @@ class GLOO_ROCM_API UniqueIdBroadcast {
   virtual void abandon(const std::string& /*cause*/,
                        std::chrono::milliseconds /*timeout*/) noexcept {}
 
-  /// Called twice a second while rank 0 waits for the others, or another rank waits to reach rank
-  /// 0. It may throw to give up.
+  /// Called every 50 ms after the broadcast, while this rank waits for others. It may throw to give
+  /// up.
   virtual void poll() {}
 };
 

@@ -87,6 +87,20 @@ TEST_F(Connecting, AClientThatIsToldToRetryConnectsAgain) {
   EXPECT_NO_THROW(client.get());
 }
 
+TEST_F(Connecting, TimeThatAQuerysClientLosesIsNotHeldAgainstTheServer) {
+  server_.serve(token_);
+  EventLoop::Lock lock = server_.loop->lock();
+  Connector connector(*server_.loop, {.routes = {first_},
+                                      .token = token_,
+                                      .hello = {Purpose::query},
+                                      .request = "this",
+                                      .longest_reply = 100,
+                                      .deadline = Deadline::after(10ms)});
+  std::this_thread::sleep_for(50ms);  // With the lock held, the event loop stands still.
+  connector.finish(lock);
+  EXPECT_EQ(connector.take_reply().bytes().substr(0, 13), "reply to this");
+}
+
 TEST_F(Connecting, AServerThatCannotProveTheTokenIsNotBelieved) {
   auto client = std::async(std::launch::async, [&] { connect(target({silent_})); });
   Connection connection(accept_next(mute_));

@@ -105,6 +105,7 @@ struct Simulation::Node final : FailureDetector::Owner {
   void on_all_peers_gone() override { outcome.is_alone = true; }
 
   AcceptorState on_proposal(const Proposal& proposal) {
+    if (proposal.ballot > 0 && outcome.has_left && !has_voted) return {.abstains = true};
     has_voted = has_voted || proposal.ballot > 0;
     acceptor.consider(proposal);
     AcceptorState state = acceptor;
@@ -118,6 +119,7 @@ struct Simulation::Node final : FailureDetector::Owner {
   const int rank;
   Outcome outcome;
   Time resume{};
+  Time end_of_exit{};
 
   FailureDetector detector;
   Time timer{};
@@ -179,8 +181,11 @@ void Simulation::kill(int rank) {
   if (!nodes_[rank]->has_ended()) end(rank, Closure::closed);
 }
 
-void Simulation::leave(int rank) {
-  on_rank(rank, [this, rank] { end(rank, Closure::goodbye); });
+void Simulation::leave(int rank, Duration exit_time) {
+  on_rank(rank, [=, this] {
+    nodes_[rank]->end_of_exit = now_ + exit_time;
+    end(rank, Closure::goodbye);
+  });
 }
 
 void Simulation::stop(int rank, Duration duration) {
@@ -293,12 +298,14 @@ void Simulation::query_next(const std::shared_ptr<Call>& call) {
   };
   after(timers::kQuery, [=] { finish(RpcOutcome::silent, {}); });
   send(from, to, [=, this] {
-    if (nodes_[to]->has_ended()) return send(to, from, [=] { finish(RpcOutcome::refused, {}); });
-    on_rank(to, [=, this] {
+    const auto answer = [=, this] {
       send(to, from, [=, state = nodes_[to]->on_proposal(call->round.proposal)] {
         finish(RpcOutcome::answered, state);
       });
-    });
+    };
+    if (now_ < nodes_[to]->end_of_exit) return answer();
+    if (nodes_[to]->has_ended()) return send(to, from, [=] { finish(RpcOutcome::refused, {}); });
+    on_rank(to, answer);
   });
 }
 

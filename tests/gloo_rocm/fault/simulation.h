@@ -64,7 +64,10 @@ class Simulation {
   bool run();
 
   void kill(int rank);
-  void leave(int rank);
+
+  /// The rank says goodbye, and its process ends after `exit_time`.
+  void leave(int rank, Duration exit_time = {});
+
   void stop(int rank, Duration duration);
   void shrink(int rank);
 

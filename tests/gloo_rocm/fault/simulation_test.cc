@@ -131,6 +131,10 @@ TEST(SimulatedAgreement, NeverMakesTwoGroupsAndAlwaysEnds) {
       for (int calls = world.random(10) == 0 ? 0 : 1 + world.random(3); calls > 0; --calls)
         world.after(world.random(Duration(calls * 2s)), [&world, rank] { world.shrink(rank); });
     }
+    if (seed % 3 == 0) {
+      world.after(world.random(Duration(2s)),
+                  [&] { world.leave(world.random(config.size), world.random(Duration(4s))); });
+    }
     // The worst moment for a rank to go is when few others know what it has helped to decide.
     world.on_decision = [&](int rank) {
       const int fate = world.random(2 * config.size);
@@ -207,6 +211,24 @@ TEST(SimulatedAgreement, DoesNotCountOutRanksThatDiedAfterVotingOnTheOtherSide) 
     EXPECT_THAT(world.violations(), IsEmpty());
     EXPECT_EQ(world.outcome(2).members, have_voted ? std::nullopt : std::optional(second));
   }
+}
+
+// Rank 2 is exiting. It votes on neither side, so both sides know that it does not count.
+TEST(SimulatedAgreement, TakesNoVoteFromARankThatHasSaidGoodbye) {
+  Simulation world({.size = 3}, 0);
+  world.run();
+  world.leave(2, 1min);
+  world.run();
+  world.move_host(0, 1);
+  world.shrink(1);
+  world.run();
+  world.after(1min, [&world] {
+    world.move_host(2, 1);
+    world.shrink(0);
+  });
+  world.run();
+  EXPECT_THAT(world.outcome(1).error, HasSubstr("only 1 of the 2 ranks"));
+  EXPECT_EQ(world.outcome(0).members, std::vector{0});
 }
 
 TEST(Simulation, RunsASeedAlikeEveryTime) {

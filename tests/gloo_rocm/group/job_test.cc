@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "gloo_rocm/fault/protocol.h"
 #include "gloo_rocm/group/connections.h"
 
 namespace gloo_rocm {
@@ -28,6 +29,14 @@ class JobDispatch : public testing::Test {
     return job_->screen({Purpose::link, from, 0, path}, nullptr);
   }
 
+  AcceptorState propose(const std::string& path, const Proposal& proposal) const {
+    WireWriter request;
+    proposal.write(request.put(Topic::proposal).put(path));
+    const EventLoop::Lock lock = job_->loop().lock();
+    WireReader reply(job_->on_query({Purpose::query, 1}, WireReader(request.bytes())));
+    return AcceptorState::read(reply);
+  }
+
   const std::shared_ptr<Job> job_ = std::make_shared<Job>(two_ranks());
 };
 
@@ -49,6 +58,14 @@ TEST_F(JobDispatch, APathOrARankThatNoGroupHasIsRejected) {
   for (const char* path : {"shrunk", "shrunk/shrunk", "/", "//shrunk"})
     EXPECT_EQ(link_for(path), Admission::reject) << path;
   for (const int from : {-1, 0, 2}) EXPECT_EQ(link_for("", from), Admission::reject) << from;
+}
+
+TEST_F(JobDispatch, AfterItsGoodbyeARankVotesOnlyWhereItHasVotedBefore) {
+  EXPECT_EQ(propose("/before", {1}).promised, 1);
+  job_->say_goodbye();
+  EXPECT_EQ(propose("/before", {2}).promised, 2);
+  EXPECT_TRUE(propose("/after", {2}).abstains);
+  EXPECT_EQ(propose("/after", {0}).promised, 0);
 }
 
 }  // namespace

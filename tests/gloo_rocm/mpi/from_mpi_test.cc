@@ -165,6 +165,24 @@ TEST(FromMpi, ARankThatCannotListenIsNamedToAll) {
   }
 }
 
+TEST(FromMpi, ARankThatFailsAfterTheBroadcastIsNamedToAllAtOnce) {
+  const Split comm;
+  const Deadline deadline = Deadline::after(30s);
+  {
+    const ScopedEnvironment environment(
+        {{"GLOO_ROCM_SECRET", rank_in() == 2 ? "another long secret" : "the group's long secret"}});
+    if (rank_in() == 2) {
+      EXPECT_THAT([&] { from_mpi(comm); }, throws_saying<MismatchError>("different secrets"));
+    } else {
+      EXPECT_THAT([&] { from_mpi(comm, {.timeout = 1min}); },
+                  throws_saying<PeerError>("of 4 could not start: rank 2 failed: rank 0 (",
+                                           "different secrets"));
+    }
+  }
+  EXPECT_FALSE(deadline.has_passed());
+  EXPECT_EQ(from_mpi(comm).size(), 4);
+}
+
 TEST(FromMpi, AFailureInMpiIsThrownInMpisWords) {
   const Split comm;
   const WatchedHandler handler(comm);
