@@ -1,8 +1,8 @@
 // The handshake that opens every control connection. A Connector plays the client's part, and a
 // Listener the server's.
 //
-//   1. The client sends a Hello, signed with the token's key. The signature keeps strangers out,
-//      but proves little, since the message could be a recording.
+//   1. The client sends a Hello, signed with the token's key. That keeps out clients without the
+//      key, but proves little, since the message could be a recording.
 //   2. The server sends a HelloReply. To accept, it signs the reply with the session key, which
 //      depends on the nonces of both ends.
 //   3. The client confirms with its first message under the session key. A client that has tried

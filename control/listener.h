@@ -1,8 +1,8 @@
 // Accepts connections, plays the server's part of the handshake, and hands the result to a service.
 //
-// A listener holds a few spare descriptors, and closes one before each accept(). So strangers cost
-// the process no descriptor, however many connect, and a process that has run out of descriptors
-// can still hear its peers and tell them so.
+// A listener holds a few spare descriptors, and closes one before each accept(). So clients without
+// the token cost the process no descriptor, however many connect, and a process that has run out of
+// descriptors can still hear its peers and tell them so.
 #pragma once
 
 #include <cstdint>

@@ -52,7 +52,7 @@ void meet_at_url(Job& job, const StoreUrl& url, std::atomic<bool>& has_rejected)
       open_store(url, settings.rank, settings.timeout, {key, settings.job, &has_rejected});
   const Participant self = listen(job, config, key.hmac);
   bootstrap(job, self,
-            *meet_in_store(*store, self, describe(url), Rendezvous::Scope::any_job,
+            *meet_in_store(*store, self, describe(url), Rendezvous::Users::any_job,
                            [&store] { store.reset(); }));
 }
 
@@ -77,7 +77,7 @@ std::shared_ptr<Job> meet_through(UniqueIdBroadcast& broadcast, const Settings& 
 std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
   const Settings settings = resolve_settings(options);
   const std::string context = could_not_start(settings.rank, settings.size);
-  const std::string& doubt = settings.launcher_doubt;
+  const std::string& ambiguity = settings.launcher_ambiguity;
   std::atomic<bool> has_rejected = false;
   try {
     if (std::holds_alternative<UniqueIdBroadcast*>(own) && settings.size > 1)
@@ -88,7 +88,7 @@ std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
     } else if (Store* const* store = std::get_if<Store*>(&own)) {
       const Participant self = listen(*job, settings.listen, HmacKey(settings.credentials.secret));
       bootstrap(*job, self,
-                *meet_in_store(**store, self, "the store", Rendezvous::Scope::this_program));
+                *meet_in_store(**store, self, "the store", Rendezvous::Users::this_program));
     } else {
       meet_at_url(*job, resolve_store(options), has_rejected);
     }
@@ -98,14 +98,14 @@ std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
   } catch (const TimeoutError& error) {
     // The store's own error, which is in whole sentences.
     throw TimeoutError(
-        concat(context, ": ", error.what(), doubt.empty() ? "" : " On this rank, ", doubt),
+        concat(context, ": ", error.what(), ambiguity.empty() ? "" : " On this rank, ", ambiguity),
         error.ranks());
   } catch (const std::exception&) {
     std::rethrow_exception(as_public(std::current_exception(), context, [&] {
       return concat(has_rejected ? ". The store has turned away a caller with another key or of "
                                    "another job. If that was a rank, its own error says what to do"
                                  : "",
-                    doubt.empty() ? "" : ". On this rank, ", doubt);
+                    ambiguity.empty() ? "" : ". On this rank, ", ambiguity);
     }));
   }
 }

@@ -59,7 +59,7 @@ class BootstrapPeer final : public BootstrapNode {
       try {
         if (!text.empty() && try_to_join(lock, text)) return;
       } catch (const ConnectionError& error) {
-        if (rendezvous_.scope == Rendezvous::Scope::this_start && !deadline_.has_passed())
+        if (rendezvous_.users == Rendezvous::Users::this_start && !deadline_.has_passed())
           throw RemoteError::peer(0, error.what());
         problem = concat("the unique ID in ", rendezvous_.name, " leads nowhere: ", error.what());
       }

@@ -203,7 +203,7 @@ class BootstrapRoot final : public BootstrapNode {
   // root and all ranks that came before. A large job that arrives steadily makes no such pause.
   void allow_for_duplicates(const JoinRequest& latest) {
     is_one_attempt_ = is_one_attempt_ && self_.job.is_same_attempt(latest.from.job);
-    if (rendezvous_.scope == Rendezvous::Scope::any_job && !is_one_attempt_ &&
+    if (rendezvous_.users == Rendezvous::Users::any_job && !is_one_attempt_ &&
         (latest.has_waited_long || long_pause_.has_passed())) {
       time_for_duplicates_ = Deadline::after(kTimeForDuplicates);
     }
@@ -242,7 +242,7 @@ class BootstrapRoot final : public BootstrapNode {
     std::string cause = concat(describe_ranks(ranks), " did not arrive ", when);
     if (std::ranges::all_of(self_.info.endpoints, &Endpoint::is_loopback))
       cause += "; rank 0 listens on loopback only";
-    // The clients with a wrong key may have been strangers, so this is no more than a hint.
+    // A client with a wrong key need not have been a rank, so this is no more than a hint.
     std::erase_if(ranks, [this](int rank) { return !wrong_keys_.contains(rank); });
     if (!ranks.empty()) {
       cause += concat("; rank 0 turned away what claimed to be ", describe_ranks(ranks),

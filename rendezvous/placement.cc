@@ -33,7 +33,7 @@ Launcher innermost(const std::vector<Launcher>& launchers) {
 
 // Describes the conflict if another launcher may as well be the innermost, and would give another
 // rank or size. Otherwise empty.
-std::string doubt_about(const Launcher& inner, const std::vector<Launcher>& launchers) {
+std::string describe_ambiguity(const Launcher& inner, const std::vector<Launcher>& launchers) {
   for (const Launcher& other : launchers) {
     const bool agrees =
         other.rank() == inner.rank() &&
@@ -112,11 +112,11 @@ Placement find_placement(std::optional<int> rank, std::optional<int> size,
   const std::vector<Launcher> launchers = find_launchers();
   const Launcher inner = innermost(launchers);
   Placement placement = read_numbers(rank, size, inner, max_size);
-  if (!rank || !size) placement.doubt = doubt_about(inner, launchers);
+  if (!rank || !size) placement.ambiguity = describe_ambiguity(inner, launchers);
   // In a larger group, the duplicate-rank check finds ranks that have inherited the same number. In
   // a group of one, nothing would reveal the mistake.
-  if (!placement.doubt.empty() && placement.size == 1 && !size)
-    throw InvalidArgument("this process has two ranks: " + placement.doubt);
+  if (!placement.ambiguity.empty() && placement.size == 1 && !size)
+    throw InvalidArgument("this process has two ranks: " + placement.ambiguity);
 
   const Launcher* certain_source = rank ? nullptr : job_source_of(inner, launchers);
   const Launcher* source =

@@ -17,7 +17,7 @@ struct Placement {
   std::string launcher_key{};
 
   /// If it is unclear which of two disagreeing launchers is the innermost: text for an error.
-  std::string doubt{};
+  std::string ambiguity{};
 };
 
 /// Takes `rank`, `size` and `job` where they are given, and what is missing from the launchers.

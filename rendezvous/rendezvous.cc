@@ -82,9 +82,9 @@ class DuplicateRankCheck {
 // again under a key of its job, and so two jobs can start in one store at the same time.
 class StoreRendezvous final : public Rendezvous {
  public:
-  StoreRendezvous(Store& store, Participant self, std::string description, Scope users,
+  StoreRendezvous(Store& store, Participant self, std::string description, Users used_by,
                   std::function<void()> close)
-      : Rendezvous(std::move(description), users),
+      : Rendezvous(std::move(description), used_by),
         store_(store),
         self_(std::move(self)),
         close_(std::move(close)) {}
@@ -139,7 +139,7 @@ class StoreRendezvous final : public Rendezvous {
 class BroadcastRendezvous final : public Rendezvous {
  public:
   BroadcastRendezvous(UniqueIdBroadcast& broadcast, int rank, milliseconds timeout)
-      : Rendezvous("the broadcast", Scope::this_start),
+      : Rendezvous("the broadcast", Users::this_start),
         broadcast_(broadcast),
         timeout_(timeout),
         fetched_(rank == 0 ? "" : broadcast.fetch(timeout)) {}
@@ -161,8 +161,8 @@ class BroadcastRendezvous final : public Rendezvous {
 }  // namespace
 
 std::unique_ptr<Rendezvous> meet_in_store(Store& store, const Participant& self, std::string name,
-                                          Rendezvous::Scope scope, std::function<void()> close) {
-  return std::make_unique<StoreRendezvous>(store, self, std::move(name), scope, std::move(close));
+                                          Rendezvous::Users users, std::function<void()> close) {
+  return std::make_unique<StoreRendezvous>(store, self, std::move(name), users, std::move(close));
 }
 
 std::unique_ptr<Rendezvous> meet_by_broadcast(UniqueIdBroadcast& broadcast, int rank,

@@ -18,13 +18,14 @@ inline constexpr const char* kUniqueIdKey = "gloo_rocm.invitation";
 class Rendezvous {
  public:
   /// Who else may have used this rendezvous.
-  enum class Scope : std::uint8_t {
+  enum class Users : std::uint8_t {
     this_start,    ///< Nobody, so the unique ID is never stale.
     this_program,  ///< The store is an object of the caller's.
     any_job,       ///< The store has a URL.
   };
 
-  Rendezvous(std::string description, Scope users) : name(std::move(description)), scope(users) {}
+  Rendezvous(std::string description, Users used_by)
+      : name(std::move(description)), users(used_by) {}
   Rendezvous(const Rendezvous&) = delete;
   Rendezvous& operator=(const Rendezvous&) = delete;
   virtual ~Rendezvous() = default;
@@ -43,13 +44,13 @@ class Rendezvous {
   virtual void leave() {}
 
   const std::string name;
-  const Scope scope;
+  const Users users;
 };
 
 /// `close` is called on leaving. The root leaves before any rank can go on, so a store that the
 /// root serves is closed before the next group can meet in it.
 std::unique_ptr<Rendezvous> meet_in_store(Store& store, const Participant& self, std::string name,
-                                          Rendezvous::Scope scope,
+                                          Rendezvous::Users users,
                                           std::function<void()> close = {});
 
 /// On every rank but the root, this already waits for the broadcast.

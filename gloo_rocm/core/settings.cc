@@ -166,7 +166,7 @@ Settings resolve_settings(const Options& options) {
   settings.size = placement.size;
   settings.job = placement.job;
   settings.launcher_key = placement.launcher_key;
-  settings.launcher_doubt = placement.doubt;
+  settings.launcher_ambiguity = placement.ambiguity;
   merge(settings.trusts_network, options.trust_network, "GLOO_ROCM_TRUST_NETWORK", parse_boolean);
   merge(settings.transport, options.transport, "GLOO_ROCM_TRANSPORT", parse_enum<Transport>);
   merge(settings.timeout, options.timeout, "GLOO_ROCM_TIMEOUT", parse_duration);

@@ -32,8 +32,8 @@ struct Settings {
 
   JobId job;
   bool trusts_network = false;
-  std::string launcher_key;    ///< The launcher's random key for the job, or empty.
-  std::string launcher_doubt;  ///< For errors: which launchers disagree on the rank.
+  std::string launcher_key;        ///< The launcher's random key for the job, or empty.
+  std::string launcher_ambiguity;  ///< For errors: which launchers disagree on the rank.
 
   /// Null when off. A trace that records nothing leaves no file.
   std::shared_ptr<Trace> trace;

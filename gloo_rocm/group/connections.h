@@ -59,7 +59,7 @@ class Connections {
   /// Gives up on the group because of `error`, and tells the other ranks. The first error follows.
   void report(const std::exception_ptr& error) noexcept;
 
-  /// Has the ranks that the flight recorder names as awaited asked whether the collective can end.
+  /// Starts to ask the ranks that this rank is waiting for whether the collective can still end.
   void probe() noexcept;
 
   /// As of the last take_events().

@@ -15,7 +15,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// The listener's. With them, a rank that has run out can hear a few peers at once and tell them.
+// With these, the listener of a rank that has run out can hear a few peers at once and tell them.
 constexpr std::size_t kSpareDescriptors = Listener::kMostIncomplete + 3;
 
 // A process may have many groups, so each gets a small part of the limit.

@@ -9,8 +9,8 @@
 
 #include "gloo_rocm/plan/plan.h"
 #include "gloo_rocm/plan/tiling.h"
-#include "transport/loop_links.h"
 #include "transport/provider.h"
+#include "transport/self_links.h"
 
 namespace gloo_rocm {
 
@@ -70,7 +70,7 @@ class LinkSet {
   void attach(const NewLink& link);
 
   int group_size_;
-  LoopLinks loop_;
+  SelfLinks loop_;
   std::array<TrafficLinks, kTraffics> traffics_;
   std::vector<NewLink> set_aside_;
 };

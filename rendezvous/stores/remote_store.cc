@@ -45,7 +45,7 @@ void RemoteStore::set(const std::string& key, const std::string& value) {
   }
   for (auto pause = kFirstPause; !attempt({StoreRequest::Verb::set, key, value}, end_of_start_);
        pause = longer(pause)) {
-    if (may_have_left()) return;  // As if it had left a moment later, with the key.
+    if (may_have_left()) return;  // The key would have gone with the server anyway.
     if (end_of_start_.has_passed()) give_up();
     sleep_for(pause, end_of_start_);
   }

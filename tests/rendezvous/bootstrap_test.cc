@@ -30,7 +30,7 @@ struct TestRank {
   PeerTable bootstrap(Store& store, const std::function<void()>& on_leaving = {},
                       milliseconds timeout = 1min) {
     const auto rendezvous =
-        meet_in_store(store, self, "", Rendezvous::Scope::this_program, on_leaving);
+        meet_in_store(store, self, "", Rendezvous::Users::this_program, on_leaving);
     EventLoop::Lock lock = server.loop->lock();
     return (self.rank == 0 ? bootstrap_root : bootstrap_peer)(lock, *server.listener, self,
                                                               *rendezvous, timeout);

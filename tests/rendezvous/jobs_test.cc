@@ -33,7 +33,7 @@ class TwoJobs : public testing::Test {
   static void await_rank_0(const std::string& job, const StoreUrl& url) {
     const auto store = open_store(url, 1, kAmple, {.job = JobId(job)});
     const Participant reader{.rank = 1, .job = JobId(job)};
-    const auto rendezvous = meet_in_store(*store, reader, "", Rendezvous::Scope::any_job);
+    const auto rendezvous = meet_in_store(*store, reader, "", Rendezvous::Users::any_job);
     const Deadline deadline = ample();
     while (!UniqueId::is_for(reader, rendezvous->fetch(kAmple))) {
       ASSERT_FALSE(deadline.has_passed());

@@ -148,7 +148,7 @@ TEST_F(UnauthorizedRank, WithARanksNumberIsNoDuplicate) {
   std::vector<std::unique_ptr<Rendezvous>> waiting;
   for (const char* secret : {"a", "b"}) {
     waiting.push_back(meet_in_store(store, {.rank = 1, .group_size = 2, .key = HmacKey(secret)}, "",
-                                    Rendezvous::Scope::any_job));
+                                    Rendezvous::Users::any_job));
   }
   // The first poll that is due writes a name, and the second finds the other's.
   for (int due = 0; due < 2; ++due) {

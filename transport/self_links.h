@@ -10,7 +10,7 @@
 namespace gloo_rocm {
 
 /// Only this rank's own send() and receive() make progress, so there is no event to watch.
-class LoopLinks final : public Links {
+class SelfLinks final : public Links {
  public:
   Progress send(std::span<const int> /*peers*/, const Label& label, Outgoing& message) override {
     if (frames_.size() == kMostFrames) return Progress::none;
