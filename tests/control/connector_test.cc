@@ -98,7 +98,7 @@ TEST_F(Connecting, TimeThatAQuerysClientLosesIsNotHeldAgainstTheServer) {
                                       .deadline = Deadline::after(10ms)});
   std::this_thread::sleep_for(50ms);  // With the lock held, the event loop stands still.
   connector.finish(lock);
-  EXPECT_EQ(connector.take_reply().bytes().substr(0, 13), "reply to this");
+  EXPECT_EQ(connector.take_reply().bytes(), "reply to this");
 }
 
 TEST_F(Connecting, AServerThatCannotProveTheTokenIsNotBelieved) {
