@@ -18,7 +18,7 @@ std::string describe(Traffic traffic) {
 LinkSet::LinkSet(Group group) : group_size_(group.size) {
   std::vector<Links*>& for_messages = traffics_[index_of(Traffic::messages)].by_peer;
   for_messages.resize(group.size);
-  for_messages[group.rank] = &loop_;
+  for_messages[group.rank] = &self_;
 }
 
 void LinkSet::add(NewLink link) {

@@ -70,7 +70,7 @@ class LinkSet {
   void attach(const NewLink& link);
 
   int group_size_;
-  SelfLinks loop_;
+  SelfLinks self_;
   std::array<TrafficLinks, kTraffics> traffics_;
   std::vector<NewLink> set_aside_;
 };

@@ -56,6 +56,28 @@ class OwnStore : public Store {
   std::map<std::string, std::string> values_;
 };
 
+// One rank's end of a broadcast between threads. It gives up once some rank has.
+class OwnBroadcast : public UniqueIdBroadcast {
+ public:
+  explicit OwnBroadcast(Store& shared) : shared_(shared) {}
+
+  void publish(const std::string& bytes, std::chrono::milliseconds /*timeout*/) override {
+    shared_.set("id", bytes);
+  }
+  std::string fetch(std::chrono::milliseconds timeout) override {
+    return shared_.wait("id", timeout) ? shared_.get("id") : throw Error("no id came");
+  }
+  void abandon(const std::string& cause, std::chrono::milliseconds /*timeout*/) noexcept override {
+    shared_.set("cause", cause);
+  }
+  void poll() override {
+    if (shared_.wait("cause", 1ms)) throw Error("a rank has given up: " + shared_.get("cause"));
+  }
+
+ private:
+  Store& shared_;
+};
+
 class Start : public testing::Test {
  protected:
   ScopedEnvironment environment_;
@@ -93,6 +115,30 @@ TEST_F(Start, GroupsFollowEachOtherInOneStoreAndLeaveItEmpty) {
     });
   }
   EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
+}
+
+TEST_F(Start, ABroadcastServesInPlaceOfAStore) {
+  MemoryStore shared;
+  run_threads(3, [&](int rank) {
+    OwnBroadcast broadcast(shared);
+    expect_to_work(Communicator(broadcast, {.rank = rank, .size = 3}));
+  });
+}
+
+TEST_F(Start, ARankThatFailsBeforeTheBroadcastCanEndTheOthersWait) {
+  MemoryStore shared;
+  const Descriptor taken = listen_on_loopback();
+  const std::string port = concat(Endpoint::of_socket(taken.get()).port());
+  run_threads(3, [&](int rank) {
+    OwnBroadcast broadcast(shared);
+    const Options options{.rank = rank, .size = 3, .ports = rank == 2 ? port : ""};
+    try {
+      const Communicator comm(broadcast, options);
+      ADD_FAILURE() << "rank " << rank << " has started";
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), testing::HasSubstr("no port from " + port));
+    }
+  });
 }
 
 TEST_F(Start, AFrameworksStoreServesEvenIfItCannotForget) {
