@@ -10,7 +10,7 @@
 #include <mutex>
 #include <vector>
 
-#include "gloo_rocm/plan/layout.h"
+#include "gloo_rocm/plan/tiling.h"
 
 namespace gloo_rocm {
 

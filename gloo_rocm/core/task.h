@@ -10,8 +10,8 @@
 #include <span>
 
 #include "gloo_rocm/core/schedule.h"
-#include "gloo_rocm/plan/layout.h"
 #include "gloo_rocm/plan/selection.h"
+#include "gloo_rocm/plan/tiling.h"
 #include "gloo_rocm/reduce/cpu.h"
 #include "gloo_rocm/reduction.h"
 

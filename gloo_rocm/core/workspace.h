@@ -77,7 +77,7 @@ struct IpcHandle {
 };
 
 /// A device workspace whose area other ranks map through IPC and read directly. Its schedules end
-/// with the acks of plan/acks.h.
+/// with the rounds of add_acks().
 class MappedWorkspace : public DeviceWorkspace {
  public:
   virtual const IpcHandle& ipc_handle() const = 0;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "gloo_rocm/plan/acks.h"
-
 namespace gloo_rocm {
 namespace {
 

@@ -16,7 +16,7 @@ Connections::Connections(std::shared_ptr<Job> job, RankMap ranks)
   if (group().rank == 0 && settings().tuning.is_for_others_than(topology_)) {
     log(LogLevel::info, "the tuning file has no rules for ", group().size, " ranks on ",
         topology_.hosts.count(), " hosts with the links ",
-        TuningFormat::kLinks[topology_.has_sockets ? 1 : 0]);
+        kTuningLinks[topology_.has_sockets ? 1 : 0]);
   }
   const EventLoop::Lock lock = job_->loop().lock();
   // It is local until nothing can throw, since it must be destroyed under the lock.

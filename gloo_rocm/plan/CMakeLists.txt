@@ -1,3 +1,2 @@
-target_sources(gloo_rocm_objects PRIVATE
-  acks.cc algorithms.cc all_to_all.cc allgather.cc allreduce.cc broadcast.cc gather_scatter.cc
-  hosts.cc multilevel.cc patterns.cc plan.cc reduce.cc reduce_scatter.cc selection.cc tuning.cc)
+target_sources(gloo_rocm_objects PRIVATE algorithms.cc allreduce.cc broadcast_reduce.cc hosts.cc
+               multilevel.cc patterns.cc plan.cc selection.cc shares.cc tuning.cc)

@@ -9,11 +9,6 @@ namespace {
 using enum Algorithm;
 constexpr bool kEqualShares = true;
 
-template <Plan (*by_levels)(const PlanArgs&, const Hosts*)>
-Plan without_hosts(const PlanArgs& args) {
-  return by_levels(args, nullptr);
-}
-
 constexpr auto kEntries = std::to_array<AlgorithmEntry>({
     {Collective::allreduce, all_pairs, all_pairs_allreduce},
     {Collective::allreduce, star, star_allreduce},
@@ -23,7 +18,7 @@ constexpr auto kEntries = std::to_array<AlgorithmEntry>({
     {Collective::allreduce, recursive_doubling, recursive_doubling_allreduce, Order::any},
     {Collective::allreduce, halving_doubling, halving_doubling_allreduce, Order::any},
     {Collective::allreduce, ring, ring_allreduce, Order::any},
-    {Collective::allreduce, multilevel, without_hosts<allreduce_by_levels>, Order::by_level},
+    {Collective::allreduce, multilevel, multilevel_allreduce, Order::by_level},
     {Collective::allreduce, hierarchical, hierarchical_allreduce, Order::by_level},
 
     {Collective::broadcast, direct, direct_broadcast},
@@ -34,7 +29,7 @@ constexpr auto kEntries = std::to_array<AlgorithmEntry>({
     {Collective::reduce, star, star_reduce},
     {Collective::reduce, direct, direct_reduce},
     {Collective::reduce, tree, tree_reduce, Order::any},
-    {Collective::reduce, multilevel, without_hosts<reduce_by_levels>, Order::by_level},
+    {Collective::reduce, multilevel, multilevel_reduce, Order::by_level},
     {Collective::reduce, hierarchical, hierarchical_reduce, Order::by_level},
 
     // A barrier is an allreduce of no bytes: no rank can finish before all ranks have sent.
@@ -53,8 +48,7 @@ constexpr auto kEntries = std::to_array<AlgorithmEntry>({
     {Collective::reduce_scatter, relay, relay_reduce_scatter, Order::by_rank, kEqualShares},
     {Collective::reduce_scatter, bruck, bruck_reduce_scatter, Order::any, kEqualShares},
     {Collective::reduce_scatter, ring, ring_reduce_scatter, Order::any},
-    {Collective::reduce_scatter, multilevel, without_hosts<reduce_scatter_by_levels>,
-     Order::by_level},
+    {Collective::reduce_scatter, multilevel, multilevel_reduce_scatter, Order::by_level},
     {Collective::reduce_scatter, hierarchical, hierarchical_reduce_scatter, Order::by_level},
 
     {Collective::all_to_all, direct, direct_all_to_all},
@@ -79,7 +73,8 @@ const AlgorithmEntry* find_algorithm(Collective collective, Algorithm algorithm)
   return nullptr;
 }
 
-Plan make_plan(const AlgorithmEntry& entry, const PlanArgs& args) {
+Plan make_plan(const AlgorithmEntry& entry, PlanArgs args) {
+  if (entry.algorithm != hierarchical) args.hosts = nullptr;
   if (args.group.size > 1) return entry.build(args);
   const bool reduces = has_operator(entry.collective) || entry.collective == Collective::barrier;
   return reduces ? fold_shares(1, /*fetches=*/false) : copy_shares(1);

@@ -73,7 +73,7 @@ struct Hierarchy {
 struct PlanArgs {
   Group group;
   int root = 0;
-  const Hosts* hosts = nullptr;
+  const Hosts* hosts = nullptr;  ///< make_plan() passes them to hierarchical algorithms only.
   Hierarchy hierarchy{};
 
   /// Whether an all-to-all overwrites its input. Ranks may differ in this.
@@ -102,7 +102,7 @@ std::span<const AlgorithmEntry> algorithm_entries();
 const AlgorithmEntry* find_algorithm(Collective collective, Algorithm algorithm);
 
 /// Calls `entry.build`, except in a group of one rank, whose plan is the same for all algorithms.
-Plan make_plan(const AlgorithmEntry& entry, const PlanArgs& args);
+Plan make_plan(const AlgorithmEntry& entry, PlanArgs args);
 
 Plan all_pairs_allreduce(const PlanArgs& args);
 Plan star_allreduce(const PlanArgs& args);
@@ -112,6 +112,7 @@ Plan direct_allreduce(const PlanArgs& args);
 Plan recursive_doubling_allreduce(const PlanArgs& args);
 Plan halving_doubling_allreduce(const PlanArgs& args);
 Plan ring_allreduce(const PlanArgs& args);
+Plan multilevel_allreduce(const PlanArgs& args);
 Plan hierarchical_allreduce(const PlanArgs& args);
 
 Plan direct_broadcast(const PlanArgs& args);
@@ -122,6 +123,7 @@ Plan hierarchical_broadcast(const PlanArgs& args);
 Plan star_reduce(const PlanArgs& args);
 Plan direct_reduce(const PlanArgs& args);
 Plan tree_reduce(const PlanArgs& args);
+Plan multilevel_reduce(const PlanArgs& args);
 Plan hierarchical_reduce(const PlanArgs& args);
 
 Plan direct_allgather(const PlanArgs& args);
@@ -133,6 +135,7 @@ Plan direct_reduce_scatter(const PlanArgs& args);
 Plan relay_reduce_scatter(const PlanArgs& args);
 Plan bruck_reduce_scatter(const PlanArgs& args);
 Plan ring_reduce_scatter(const PlanArgs& args);
+Plan multilevel_reduce_scatter(const PlanArgs& args);
 Plan hierarchical_reduce_scatter(const PlanArgs& args);
 
 Plan direct_all_to_all(const PlanArgs& args);
@@ -142,11 +145,6 @@ Plan direct_gather(const PlanArgs& args);
 Plan tree_gather(const PlanArgs& args);
 Plan direct_scatter(const PlanArgs& args);
 Plan tree_scatter(const PlanArgs& args);
-
-/// The multilevel algorithms, or with `hosts` the hierarchical algorithms that have levels.
-Plan allreduce_by_levels(const PlanArgs& args, const Hosts* hosts);
-Plan reduce_by_levels(const PlanArgs& args, const Hosts* hosts);
-Plan reduce_scatter_by_levels(const PlanArgs& args, const Hosts* hosts);
 
 /// Within one rank: copies each of `count` shares of the input to the same share of the output.
 Plan copy_shares(int count);

@@ -216,7 +216,7 @@ Plan ring_allreduce(const PlanArgs& args) {
 // within the host, allreduces it with the other hosts' leaders, and sends it to the other local
 // ranks. So a host sends only as much as a single rank would.
 Plan hierarchical_allreduce(const PlanArgs& args) {
-  if (args.hierarchy.levels > 0) return allreduce_by_levels(args, args.hosts);
+  if (args.hierarchy.levels > 0) return multilevel_allreduce(args);
   const Hosts& hosts = *args.hosts;
   const int rank = args.group.rank;
   const std::vector<int>& local = hosts.local_ranks(rank);

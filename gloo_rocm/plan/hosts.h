@@ -1,7 +1,6 @@
 // Which ranks share a host. A host may have any number of ranks, and they need not be consecutive.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "gloo_rocm/plan/plan.h"
@@ -43,33 +42,6 @@ class Hosts {
   std::vector<int> ranks_before_{0};
   int fewest_;
   int most_ = 0;
-};
-
-/// Passes shares around a ring of hosts, so that each share crosses the network once per host.
-///
-/// K rings run side by side, where K is the fewest ranks on any host. Local rank k forwards ring k.
-/// A host with n > K ranks needs ceil(n / K) passes to send all its shares.
-class HostRing {
- public:
-  explicit HostRing(const Hosts& hosts) : hosts_(hosts) {}
-
-  int rings() const { return hosts_.fewest(); }
-  int passes() const { return (hosts_.most() + rings() - 1) / rings(); }
-
-  /// The rank of `host` whose share travels on `ring` in `pass`, if the host has that many ranks.
-  std::optional<int> owner(int host, int pass, int ring) const {
-    const std::vector<int>& ranks = hosts_.ranks_on(host);
-    const int index = pass * rings() + ring;
-    return index < std::ssize(ranks) ? std::optional(ranks[index]) : std::nullopt;
-  }
-
-  /// The rank of `host` that forwards the share of `owner`. On the owner's host, it is the owner.
-  int forwarder(int host, int owner, int ring) const {
-    return hosts_.host_of(owner) == host ? owner : hosts_.ranks_on(host)[ring];
-  }
-
- private:
-  const Hosts& hosts_;
 };
 
 }  // namespace gloo_rocm

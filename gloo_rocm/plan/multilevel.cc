@@ -37,12 +37,14 @@ int count_teams(int members, int levels) {
 // The arithmetic of the tree of teams. A member's "place" is its index within its team.
 class Levels {
  public:
-  // The teams of level 0 are the `hosts`, unless `hosts` is null or has one rank per host. Above
-  // them come `levels` more levels, whose teams are runs of about equally many members.
-  Levels(int size, const Hosts* hosts, int levels)
-      : hosts_(hosts != nullptr && hosts->most() > 1 ? hosts : nullptr), members_{size} {
+  // The teams of level 0 are the hosts, unless there are none or each has one rank. Above them come
+  // Hierarchy::levels more levels, whose teams are runs of about equally many members.
+  explicit Levels(const PlanArgs& args)
+      : hosts_(args.hosts != nullptr && args.hosts->most() > 1 ? args.hosts : nullptr),
+        members_{args.group.size} {
     if (hosts_ != nullptr) members_.push_back(hosts_->count());
-    while (members_.back() > 1) members_.push_back(count_teams(members_.back(), levels--));
+    for (int left = args.hierarchy.levels; members_.back() > 1; --left)
+      members_.push_back(count_teams(members_.back(), left));
   }
 
   int count() const { return static_cast<int>(members_.size()) - 1; }
@@ -108,8 +110,7 @@ class Levels {
 // level.
 class LevelReduce {
  public:
-  LevelReduce(const PlanArgs& args, const Hosts* hosts)
-      : args_(args), levels_(args.group.size, hosts, args.hierarchy.levels) {
+  explicit LevelReduce(const PlanArgs& args) : args_(args), levels_(args) {
     for (int level = 0; level < levels_.count(); ++level) blocks_ *= parts_on(level);
     Blocks held{0, blocks_};
     for (int level = 0; level < levels_.count(); ++level) {
@@ -263,8 +264,7 @@ class LevelReduce {
 // round.
 class LevelReduceScatter {
  public:
-  LevelReduceScatter(const PlanArgs& args, const Hosts* hosts)
-      : group_(args.group), levels_(args.group.size, hosts, args.hierarchy.levels) {
+  explicit LevelReduceScatter(const PlanArgs& args) : group_(args.group), levels_(args) {
     for (int level = 0; level < levels_.count(); ++level) {
       first_slots_.push_back(first_slots_.back() + (level == 0 ? 0 : levels_.fewest(level)));
       loans_ = std::max(loans_, levels_.most(level) - 1);
@@ -345,16 +345,16 @@ class LevelReduceScatter {
 
 }  // namespace
 
-Plan allreduce_by_levels(const PlanArgs& args, const Hosts* hosts) {
-  return LevelReduce(args, hosts).allreduce();
+Plan multilevel_allreduce(const PlanArgs& args) {
+  return LevelReduce(args).allreduce();
 }
 
-Plan reduce_by_levels(const PlanArgs& args, const Hosts* hosts) {
-  return LevelReduce(args, hosts).reduce();
+Plan multilevel_reduce(const PlanArgs& args) {
+  return LevelReduce(args).reduce();
 }
 
-Plan reduce_scatter_by_levels(const PlanArgs& args, const Hosts* hosts) {
-  return LevelReduceScatter(args, hosts).reduce_scatter();
+Plan multilevel_reduce_scatter(const PlanArgs& args) {
+  return LevelReduceScatter(args).reduce_scatter();
 }
 
 }  // namespace gloo_rocm

@@ -1,7 +1,6 @@
 #include "gloo_rocm/plan/patterns.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -76,52 +75,6 @@ void reduce_relayed_block(PlanBuilder& plan, Group group, Operand target) {
   std::vector<Operand> sources(group.size);
   for (int slot = 0; slot < group.size; ++slot) sources[group.at(-slot)] = bundle(slot);
   plan.reduce(target, std::move(sources));
-}
-
-// The round depends only on the sum of the two ranks, so both ranks find the same round.
-int exchange_round(Group group, int peer) {
-  return group.at(peer) / kPeersPerRound;
-}
-
-std::vector<int> exchange_order(Group group) {
-  std::vector<int> ranks;
-  for (int sum = 0; sum < group.size; ++sum) {
-    const int peer = (sum - group.rank + group.size) % group.size;
-    if (peer != group.rank) ranks.push_back(peer);
-  }
-  return ranks;
-}
-
-Shape exchange_shape(Group group) {
-  return {.blocks = group.size, .width = std::clamp(group.size - 1, 1, kPeersPerRound)};
-}
-
-Node binary_tree(Group group, int root) {
-  // The root is node 1, and node n has the children 2n and 2n + 1.
-  const auto number = static_cast<unsigned>(group.at(-root) + 1);
-  const auto rank_of = [&](unsigned other) { return group.at(static_cast<int>(other - number)); };
-  Node node{std::countr_zero(std::bit_floor(number)), rank_of(number / 2), {}};
-  for (const unsigned child : {2 * number, 2 * number + 1}) {
-    if (child <= static_cast<unsigned>(group.size)) node.children.push_back(rank_of(child));
-  }
-  return node;
-}
-
-Node chain(Group group, int root) {
-  Node node{group.at(-root), group.at(-1), {}};
-  if (group.at(1) != root) node.children.push_back(group.at(1));
-  return node;
-}
-
-int leader_of(const Hosts& hosts, int host, int root) {
-  return host == hosts.host_of(root) ? root : hosts.ranks_on(host).front();
-}
-
-Node among_leaders(const Hosts& hosts, int rank, int root, Node (*tree)(Group, int)) {
-  Node node = tree(hosts.host_group(rank), hosts.host_of(root));
-  node.parent = leader_of(hosts, node.parent, root);
-  for (int& child : node.children) child = leader_of(hosts, child, root);
-  return node;
 }
 
 }  // namespace gloo_rocm

@@ -3,7 +3,6 @@
 
 #include <vector>
 
-#include "gloo_rocm/plan/hosts.h"
 #include "gloo_rocm/plan/plan.h"
 
 namespace gloo_rocm {
@@ -32,33 +31,5 @@ void deliver_in_slots(PlanBuilder& plan, Group group);
 
 /// Like reduce_own_block(), but in log P messages.
 void reduce_relayed_block(PlanBuilder& plan, Group group, Operand target);
-
-/// A direct exchange meets this many peers per round, so that tiles do not shrink with the group.
-inline constexpr int kPeersPerRound = 16;
-
-/// The round of a direct exchange in which two ranks meet.
-int exchange_round(Group group, int peer);
-
-/// All other ranks, in the order of their rounds. No two ranks start with the same peer.
-std::vector<int> exchange_order(Group group);
-
-/// The shape of a direct exchange of shares.
-Shape exchange_shape(Group group);
-
-/// A rank's position in a tree.
-struct Node {
-  int depth = 0;
-  int parent = 0;  ///< Meaningless for the root.
-  std::vector<int> children;
-};
-
-Node binary_tree(Group group, int root);
-Node chain(Group group, int root);
-
-/// The rank that represents a host in a rooted collective: the root, or else the host's first rank.
-int leader_of(const Hosts& hosts, int host, int root);
-
-/// The node of the leader of `rank`'s host, in a `tree` of leaders.
-Node among_leaders(const Hosts& hosts, int rank, int root, Node (*tree)(Group, int));
 
 }  // namespace gloo_rocm

@@ -121,6 +121,18 @@ struct Plan {
   std::vector<int> peers() const;
 };
 
+/// Appends the acknowledgements for ranks that read each other's GPU memory through IPC. A transfer
+/// between such ranks only says where its payload is, so the sender must learn when it was read.
+///
+/// There are two rounds without data. In the first, each reader tells the writers that they may
+/// reuse their memory. In the second, the writers confirm: a writer that has failed may have reused
+/// its memory early, and then no reader may return a result. With `may_pass_on`, ranks forward what
+/// they have read, so the confirmation goes to the whole group.
+void add_acks(Plan& plan, Group group, bool may_pass_on);
+
+/// The blocks that a rank holds during one slice: all that it sends, and its scratch without loans.
+int blocks_held(const Plan& plan);
+
 /// Writes a plan from its first round to its last.
 class PlanBuilder {
  public:
@@ -129,12 +141,12 @@ class PlanBuilder {
       : plan_{shape, {}}, own_slots_(own_slots), next_slot_(own_slots) {}
 
   void send(std::vector<int> peers, Operand source);
-  void receive(int peer, Operand target);
+  void receive(int peer, Operand target) { round_.receives.push_back({peer, target}); }
 
   /// Receives the peer's version of `like` for a combine of this round, and says where it is.
   Operand borrow(int peer, Operand like = {});
 
-  void copy(Operand target, Operand source);
+  void copy(Operand target, Operand source) { combine(target, {source}); }
 
   /// Combines operands of which some may be partial results.
   void combine(Operand target, std::vector<Operand> sources, bool is_last = false,

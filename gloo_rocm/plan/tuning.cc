@@ -4,17 +4,20 @@
 #include <cstdint>
 #include <iterator>
 #include <limits>
-#include <optional>
 #include <utility>
 
 #include "support/parse.h"
 #include "support/sha256.h"
 
 namespace gloo_rocm {
-
-using Format = TuningFormat;
-
 namespace {
+
+constexpr std::string_view kTitle = "gloo_rocm tuning";
+constexpr int kFormatVersion = 1;
+constexpr std::string_view kEnd = "end";
+constexpr std::array<std::string_view, 7> kColumns{"ranks",      "hosts", "links",    "memory",
+                                                   "collective", "from",  "algorithm"};
+constexpr std::array<std::string_view, 2> kMemories{"host", "device"};
 
 // An editor may begin a UTF-8 file with this mark, and `cat` may then put it on any line.
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -26,96 +29,80 @@ std::string_view take_line(std::string_view& rest) {
   return line;
 }
 
+// Says what is wrong with a line. Tuning::parse() adds the file and the line's number.
+template <class... Parts>
+[[noreturn]] void fault(const Parts&... parts) {
+  throw InvalidArgument(concat(parts..., "."));
+}
+
+void check_title(std::vector<std::string_view> words) {
+  const std::optional<std::int64_t> version = to_integer(words.back());
+  words.pop_back();
+  if (!version || to_lower(join(words, " ")) != kTitle)
+    fault("expected '", kTitle, " ", kFormatVersion, "', as gloo-rocm-bench --tune writes");
+  if (version != kFormatVersion) {
+    fault("its format is version ", *version, ", but gloo_rocm ", kVersion, " reads version ",
+          kFormatVersion);
+  }
+}
+
 }  // namespace
 
-// Each method throws InvalidArgument with what is wrong with the line.
-class Tuning::Parser {
- public:
-  void read(std::string_view line) {
-    const std::vector<std::string_view> words = split(line.substr(0, line.find('#')), " \t,;");
-    if (words.empty()) return;
-    if (!is_in_section_) return read_title(words);
-    if (words.size() > 1 || to_lower(words[0]) != Format::kEnd) return read_rule(words);
-    is_in_section_ = false;
-    has_section_ = true;
-    last_key_.reset();
-  }
+Tuning::RuleKey Tuning::add_rule(const std::vector<std::string_view>& words,
+                                 std::optional<RuleKey> previous) {
+  if (words.size() != kColumns.size())
+    fault("it has ", words.size(), " words, but a rule has these: ", join(kColumns, ", "));
+  const int ranks = parse_integer(kColumns[0], words[0], 1, std::numeric_limits<int>::max());
+  const RuleKey key{ranks, parse_integer(kColumns[1], words[1], 1, ranks),
+                    parse_choice(kColumns[2], words[2], kTuningLinks) == 1,
+                    parse_choice(kColumns[3], words[3], kMemories) == 1,
+                    parse_enum<Collective>(kColumns[4], words[4])};
+  const std::int64_t from = to_integer(words[5]).value_or(-1);
+  if (from < 0) refuse(kColumns[5], words[5], "a number of bytes");
+  const auto algorithm = parse_enum<Algorithm>(kColumns[6], words[6]);
+  if (key.hosts > 1 && !key.has_sockets) fault("shared memory does not join hosts");
+  if (algorithm != Algorithm::automatic && find_algorithm(key.collective, algorithm) == nullptr)
+    fault(name_of(key.collective), " has no algorithm ", name_of(algorithm));
 
-  Tuning finish() {
-    if (is_in_section_)
-      fault("the file has been cut short: the line '", Format::kEnd, "' is missing");
-    if (!has_section_) fault("the file is empty");
-    return std::move(tuning_);
-  }
-
- private:
-  template <class... Parts>
-  [[noreturn]] static void fault(const Parts&... parts) {
-    throw InvalidArgument(concat(parts..., "."));
-  }
-
-  void read_title(std::vector<std::string_view> words) {
-    const std::optional<std::int64_t> version = to_integer(words.back());
-    words.pop_back();
-    if (!version || to_lower(join(words, " ")) != Format::kTitle)
-      fault("expected '", Format::kTitle, " ", Format::kVersion,
-            "', as gloo-rocm-bench --tune writes");
-    if (version != Format::kVersion) {
-      fault("its format is version ", *version, ", but gloo_rocm ", kVersion, " reads version ",
-            Format::kVersion);
-    }
-    is_in_section_ = true;
-  }
-
-  void read_rule(const std::vector<std::string_view>& words) {
-    const auto& columns = Format::kColumns;
-    if (words.size() != columns.size())
-      fault("it has ", words.size(), " words, but a rule has these: ", join(columns, ", "));
-    const int ranks = parse_integer(columns[0], words[0], 1, std::numeric_limits<int>::max());
-    const RuleKey key{ranks, parse_integer(columns[1], words[1], 1, ranks),
-                      parse_choice(columns[2], words[2], Format::kLinks) == 1,
-                      parse_choice(columns[3], words[3], Format::kMemories) == 1,
-                      parse_enum<Collective>(columns[4], words[4])};
-    const std::int64_t from = to_integer(words[5]).value_or(-1);
-    if (from < 0) refuse(columns[5], words[5], "a number of bytes");
-    const auto algorithm = parse_enum<Algorithm>(columns[6], words[6]);
-    if (key.hosts > 1 && !key.has_sockets) fault("shared memory does not join hosts");
-    if (algorithm != Algorithm::automatic && find_algorithm(key.collective, algorithm) == nullptr)
-      fault(name_of(key.collective), " has no algorithm ", name_of(algorithm));
-    add(key, static_cast<std::size_t>(from), algorithm);
-  }
-
-  // Refuses a second list for the same key, which would mix two measurements.
-  void add(const RuleKey& key, std::size_t from, Algorithm algorithm) {
-    std::map<std::size_t, Algorithm>& rules = tuning_.rules_[key];
-    if (!rules.empty() && key != last_key_)
-      fault("an earlier list has rules for the same ", name_of(key.collective), " already");
-    if (!rules.empty() && from <= rules.rbegin()->first)
-      fault("sizes must grow, but ", from, " follows ", rules.rbegin()->first);
-    rules[from] = algorithm;
-    last_key_ = key;
-  }
-
-  Tuning tuning_;
-  bool is_in_section_ = false;
-  bool has_section_ = false;
-  std::optional<RuleKey> last_key_;  // The key of the previous rule.
-};
+  // A second list for the same key would mix two measurements.
+  std::map<std::size_t, Algorithm>& rules = rules_[key];
+  if (!rules.empty() && key != previous)
+    fault("an earlier list has rules for the same ", name_of(key.collective), " already");
+  if (!rules.empty() && std::cmp_less_equal(from, rules.rbegin()->first))
+    fault("sizes must grow, but ", from, " follows ", rules.rbegin()->first);
+  rules[from] = algorithm;
+  return key;
+}
 
 Tuning Tuning::parse(const NamedFile& file, std::string_view text) {
   const bool has_nul = text.find('\0') != std::string_view::npos;
-  Parser parser;
+  Tuning tuning;
+  enum class Place : std::uint8_t { start, in_section, after_section } place = Place::start;
+  std::optional<RuleKey> previous;
   std::size_t number = 0;
   try {
     for (std::string_view rest = text; !rest.empty();) {
       std::string_view line = take_line(rest);
       ++number;
       if (line.find('\0') != std::string_view::npos)
-        throw InvalidArgument("it holds NUL bytes, so it is damaged, or is UTF-16 and not UTF-8.");
+        fault("it holds NUL bytes, so it is damaged, or is UTF-16 and not UTF-8");
       if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-      if (!has_nul) parser.read(line);  // Otherwise the NUL is the fault to report.
+      const std::vector<std::string_view> words = split(line.substr(0, line.find('#')), " \t,;");
+      if (words.empty() || has_nul) continue;  // A later line's NUL is the fault to report.
+      if (place != Place::in_section) {
+        check_title(words);
+        place = Place::in_section;
+        previous.reset();
+      } else if (words.size() == 1 && to_lower(words[0]) == kEnd) {
+        place = Place::after_section;
+      } else {
+        previous = tuning.add_rule(words, previous);
+      }
     }
-    return parser.finish();
+    if (place == Place::start) fault("the file is empty");
+    if (place == Place::in_section)
+      fault("the file has been cut short: the line '", kEnd, "' is missing");
+    return tuning;
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(concat(file.setting, "=", file.path, ", line ",
                                  std::max<std::size_t>(number, 1), ": ", error.what()));
@@ -150,8 +137,8 @@ std::string Tuning::describe() const {
   std::string text;
   for (const auto& [key, rules] : rules_) {
     for (const auto& [from, algorithm] : rules) {
-      text += concat(key.ranks, " ", key.hosts, Format::kLinks[key.has_sockets ? 1 : 0],
-                     Format::kMemories[key.is_on_device ? 1 : 0], name_of(key.collective), from,
+      text += concat(key.ranks, " ", key.hosts, kTuningLinks[key.has_sockets ? 1 : 0],
+                     kMemories[key.is_on_device ? 1 : 0], name_of(key.collective), from,
                      name_of(algorithm));
     }
   }

@@ -6,24 +6,18 @@
 #include <compare>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gloo_rocm/plan/selection.h"
 #include "support/named_file.h"
 
 namespace gloo_rocm {
 
-/// The words of a tuning file.
-struct TuningFormat {
-  static constexpr std::string_view kTitle = "gloo_rocm tuning";
-  static constexpr int kVersion = 1;
-  static constexpr std::string_view kEnd = "end";
-  static constexpr std::array<std::string_view, 7> kColumns{
-      "ranks", "hosts", "links", "memory", "collective", "from", "algorithm"};
-  static constexpr std::array<std::string_view, 2> kLinks{"shm", "sockets"};
-  static constexpr std::array<std::string_view, 2> kMemories{"host", "device"};
-};
+/// The words of a tuning file for a group without sockets, and with them.
+inline constexpr std::array<std::string_view, 2> kTuningLinks{"shm", "sockets"};
 
 class Tuning {
  public:
@@ -42,8 +36,6 @@ class Tuning {
   std::string describe() const;
 
  private:
-  class Parser;
-
   // The calls that one list of switch points is for.
   struct RuleKey {
     int ranks;
@@ -54,6 +46,9 @@ class Tuning {
 
     auto operator<=>(const RuleKey&) const = default;
   };
+
+  // `previous` is the key of the section's previous rule, if any. Returns the key of this rule.
+  RuleKey add_rule(const std::vector<std::string_view>& words, std::optional<RuleKey> previous);
 
   // The inner key is the size from which a rule applies.
   std::map<RuleKey, std::map<std::size_t, Algorithm>> rules_;

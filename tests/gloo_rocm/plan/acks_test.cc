@@ -1,4 +1,4 @@
-#include "gloo_rocm/plan/acks.h"
+#include "gloo_rocm/plan/plan.h"
 
 #include <array>
 #include <set>

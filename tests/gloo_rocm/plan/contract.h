@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "gloo_rocm/plan/algorithms.h"
-#include "gloo_rocm/plan/layout.h"
+#include "gloo_rocm/plan/tiling.h"
 
 namespace gloo_rocm {
 

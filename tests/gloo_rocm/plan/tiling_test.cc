@@ -7,7 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "gloo_rocm/core/settings.h"
-#include "gloo_rocm/plan/layout.h"
+#include "gloo_rocm/plan/tiling.h"
 #include "support/text.h"
 #include "tests/gloo_rocm/plan/groups.h"
 #include "tests/gloo_rocm/plan/trial.h"

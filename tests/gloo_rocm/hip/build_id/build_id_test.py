@@ -98,7 +98,7 @@ class HeaderHash(unittest.TestCase):
         (copy.root / "gloo_rocm/core/new.h").touch()
         for name, line in (
             ("gloo_rocm/core/workspace.h", "struct Added {};"),
-            ("gloo_rocm/plan/layout.h", "struct Added {};"),
+            ("gloo_rocm/plan/tiling.h", "struct Added {};"),
             ("include/gloo_rocm/buffer.h", "struct Added {};"),
             ("gloo_rocm/hip/backend.cc", '#include "gloo_rocm/core/new.h"'),
             ("gloo_rocm/core/new.h", "struct Added {};"),
