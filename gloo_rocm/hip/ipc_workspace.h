@@ -6,38 +6,86 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
+#include <random>
+#include <utility>
 #include <vector>
 
-#include "gloo_rocm/hip/lane_streams.h"
+#include "gloo_rocm/hip/stream_workspace.h"
 #include "gloo_rocm/plan/selection.h"
 
 namespace gloo_rocm {
 
-class IpcWorkspace final : public MappedWorkspace {
+class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
  public:
   /// `device` must be the thread's current GPU.
-  explicit IpcWorkspace(int device);
+  explicit IpcWorkspace(int device)
+      : StreamWorkspace(device, kMaxLanes, kMaxSources),
+        area_(own(allocate_for_peers(kAreaBytes))),
+        stamp_(own(allocate_pinned(sizeof ipc_handle_.stamp))) {
+    // The address of a borrowed operand may lie beyond the lane's scratch, but is never used.
+    for (int lane = 0; lane < kMaxLanes; ++lane) scratch_[lane] = area_ + lane_start(lane);
+    hipIpcMemHandle_t handle;
+    check(hipIpcGetMemHandle(&handle, area_), "export GPU memory");
+    ipc_handle_ = {new_stamp(), std::bit_cast<IpcHandle::Bytes>(handle)};
+    std::memcpy(stamp_, &ipc_handle_.stamp, sizeof ipc_handle_.stamp);
+    lanes_[0].copy(area_, stamp_, sizeof ipc_handle_.stamp);
+    lanes_[0].synchronize();
+  }
 
-  const std::byte* area() const { return area_.get(); }
-
-  /// Reads the stamp at the start of any rank's area, to compare with that rank's IpcHandle.
-  std::uint64_t stamp_of(const std::byte* area);
-
-  /// Gives up the memory without freeing it.
-  void leak();
-
+  const std::byte* area() const { return area_; }
   const IpcHandle& ipc_handle() const override { return ipc_handle_; }
   void set_peer_areas(std::vector<const std::byte*> areas) override { areas_ = std::move(areas); }
-  std::byte* bucket() override { return lanes_.bucket(); }
 
-  void begin(const ScheduledTask& task) override;
-  bool prepare(const Step& step) override;
-  Outgoing outgoing(const Step& step, const Schedule::Send& send) override;
-  Incoming incoming(const Step& step, const Schedule::Receive& receive) override;
-  void combine(const Step& step, std::span<const Incoming> received) override;
-  bool is_finished() override { return lanes_.are_idle(); }
-  void abandon() noexcept override;
+  /// Reads the stamp at the start of any rank's area, to compare with that rank's IpcHandle.
+  std::uint64_t stamp_of(const std::byte* area) {
+    std::uint64_t stamp = 0;
+    lanes_[0].copy(stamp_, area, sizeof stamp);
+    lanes_[0].synchronize();
+    std::memcpy(&stamp, stamp_, sizeof stamp);
+    return stamp;
+  }
+
+  void begin(const ScheduledTask& task) override {
+    StreamWorkspace::begin(task);
+    for (LaneArea& lane_area : lane_areas_) {
+      lane_area.sent.resize(task.schedule->most_transfers);
+      lane_area.received.resize(task.schedule->most_transfers);
+    }
+  }
+
+  Outgoing outgoing(const Step& step, const Schedule::Send& send) override {
+    const Offset& offset = lane_areas_[step.lane].sent[&send - step.round->sends.data()];
+    return {reinterpret_cast<const std::byte*>(&offset), message_bytes(step, send.source)};
+  }
+
+  Incoming incoming(const Step& step, const Schedule::Receive& receive) override {
+    Offset& offset = lane_areas_[step.lane].received[&receive - step.round->receives.data()];
+    return {reinterpret_cast<std::byte*>(&offset), message_bytes(step, receive.target)};
+  }
+
+  void combine(const Step& step, std::span<const Incoming> received) override {
+    has_staged_[step.lane] = false;
+    if (step.round->is_ack || (received.empty() && step.round->combines.empty())) return;
+
+    const CurrentDevice current(device_);
+    LaneStream& lane = lanes_[step.lane];
+    for (std::size_t i = 0; i < received.size(); ++i) {
+      const Schedule::Receive& receive = step.round->receives[i];
+      if (receive.borrows) continue;
+      const auto [target, bytes] = locate(step, receive.target);
+      lane.copy(target, find_payload(step, i), bytes);
+    }
+    for (const Schedule::Combine& each : step.round->combines) {
+      sources_.clear();
+      for (const auto& [operand, lender] : each.sources)
+        sources_.push_back(lender >= 0 ? find_payload(step, lender) : locate(step, operand).data);
+      lane.combine(locate(step, each.target), sources_, task_->arithmetic, each);
+    }
+    lane.record();
+  }
 
  private:
   using Offset = std::uint64_t;  // Within an area.
@@ -47,24 +95,69 @@ class IpcWorkspace final : public MappedWorkspace {
     Offset lowest_sent = 0;
     std::vector<Offset> sent;      // By the index of the send in its round.
     std::vector<Offset> received;  // By the index of the receive.
-    bool has_staged = false;
   };
 
-  Extent locate(const Step& step, const Operand& operand) const;
-  void stage(const Step& step);
-  std::size_t message_bytes(const Step& step, const Operand& operand) const;
-  const std::byte* find_payload(const Step& step, std::size_t index) const;
+  // Each lane's part of the area has slack, so that a payload can keep the misalignment of its
+  // source. The stamp lies in the slack before the first lane.
+  static constexpr std::size_t kSlack = 64 << 10;
+  static constexpr std::size_t kLaneBytes = kIpcSliceBytes + kSlack;
+  static constexpr std::size_t kAreaBytes = kSlack + kMaxLanes * kLaneBytes;
 
-  LaneStreams lanes_;
-  DeviceMemory area_;
-  PinnedMemory stamp_;
+  static constexpr std::size_t lane_start(int lane) { return kSlack + lane * kLaneBytes; }
+
+  // No call has more than 64 replicas, and a group that uses IPC has fewer ranks.
+  static constexpr std::size_t kMaxSources = 64;
+
+  // Never zero, which stands for no area.
+  static std::uint64_t new_stamp() {
+    std::random_device random;
+    return std::uint64_t{random()} << 32 | random() | 1;
+  }
+
+  void stage(const Step& step) override {
+    LaneArea& lane_area = lane_areas_[step.lane];
+    if (step.round == task_->schedule->rounds.data())
+      lane_area.lowest_sent = lane_start(step.lane + 1);
+    const std::vector<Schedule::Send>& sends = step.round->sends;
+    if (sends.empty() || step.round->is_ack) return;
+
+    const CurrentDevice current(device_);
+    for (std::size_t i = 0; i < sends.size(); ++i) {
+      if (i > 0 && sends[i].place == sends[i - 1].place) {
+        lane_area.sent[i] = lane_area.sent[i - 1];
+        continue;
+      }
+      const auto [data, bytes] = locate(step, sends[i].source);
+      lane_area.lowest_sent = (lane_area.lowest_sent - bytes - misalignment_of(data)) /
+                              kBlockAlignment * kBlockAlignment;
+      lane_area.sent[i] = lane_area.lowest_sent + misalignment_of(data);
+      lanes_[step.lane].copy(area_ + lane_area.sent[i], data, bytes);
+    }
+    lanes_[step.lane].record();
+  }
+
+  // Empty messages are left out of later slices. Unless all ranks have the same slices, an ack must
+  // be left out with the transfer that it acknowledges.
+  std::size_t message_bytes(const Step& step, const Operand& operand) const {
+    const bool is_always_due = step.round->is_ack && !task_->is_pairwise;
+    return is_always_due || locate(step, operand).bytes > 0 ? sizeof(Offset) : 0;
+  }
+
+  const std::byte* find_payload(const Step& step, std::size_t index) const {
+    const Schedule::Receive& receive = step.round->receives[index];
+    const std::size_t bytes = locate(step, receive.target).bytes;
+    if (bytes == 0) return nullptr;
+    const Offset offset = lane_areas_[step.lane].received[index];
+    if (areas_[receive.peer] == nullptr || offset > kAreaBytes || bytes > kAreaBytes - offset)
+      throw LinkError(receive.peer, "has pointed beyond the GPU memory that it shares");
+    return areas_[receive.peer] + offset;
+  }
+
+  std::byte* area_;
+  std::byte* stamp_;  // In pinned memory.
   IpcHandle ipc_handle_;
   std::array<LaneArea, kMaxLanes> lane_areas_;
-
   std::vector<const std::byte*> areas_;  // By rank.
-  const ScheduledTask* task_ = nullptr;
-  std::size_t misalignment_ = 0;
-  std::vector<const std::byte*> sources_;
 };
 
 }  // namespace gloo_rocm

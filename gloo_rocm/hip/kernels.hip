@@ -38,7 +38,7 @@ hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
   const auto blocks = static_cast<unsigned>((arguments.threads - 1) / kBlockThreads + 1);
   void* argument = const_cast<KernelArguments*>(&arguments);
   // Unlike <<< >>>, this call returns only its own error, never an earlier call's.
-  return hipLaunchKernel(find_instance<DeviceKernels>(type, op), dim3(blocks), dim3(kBlockThreads),
+  return hipLaunchKernel(Dispatch<DeviceKernels>::find(type, op), dim3(blocks), dim3(kBlockThreads),
                          &argument, 0, stream);
 }
 

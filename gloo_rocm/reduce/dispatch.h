@@ -18,6 +18,8 @@ class Dispatch {
  public:
   using Instance = decltype(Kernels::template instance<float, ReduceOp::sum>());
 
+  /// Null for `custom` and for a pair that is undefined. The instance's T may be only a part of an
+  /// element of `type`.
   static Instance find(DataType type, ReduceOp op) {
     if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) return nullptr;
     switch (type) {
@@ -100,12 +102,5 @@ class Dispatch {
     return for_real<Part>(op);
   }
 };
-
-/// Returns `Kernels::instance<T, op>()`, where T may be only a part of an element of `type`. Null
-/// for `custom` and for a pair that is undefined.
-template <class Kernels>
-auto find_instance(DataType type, ReduceOp op) {
-  return Dispatch<Kernels>::find(type, op);
-}
 
 }  // namespace gloo_rocm

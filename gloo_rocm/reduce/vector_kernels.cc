@@ -221,7 +221,7 @@ struct Kernels {
 }  // namespace
 
 CpuKernel GLOO_ROCM_FIND_KERNEL(DataType type, ReduceOp op) {
-  return find_instance<Kernels>(type, op);
+  return Dispatch<Kernels>::find(type, op);
 }
 
 }  // namespace gloo_rocm

@@ -2,8 +2,7 @@ set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
 
 # The GPU library's host code and the loader, built against the fake runtime.
 gloo_rocm_add_test_library(fake_gpu fake/fake_kernels.cc fake/fake_runtime.cc
-  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/ipc_workspace.cc" "${hip}/loader.cc"
-  "${hip}/staging_workspace.cc")
+  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc")
 target_link_libraries(fake_gpu PRIVATE gloo_rocm_header_hash)
 target_include_directories(fake_gpu BEFORE PUBLIC fake)
 target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED GLOO_ROCM_TARGETS="gfx90a,gfx1030")

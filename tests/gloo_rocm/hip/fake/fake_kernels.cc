@@ -33,7 +33,7 @@ void run_grid(KernelArguments args, DataType type, ReduceOp op, int device) {
   std::copy_n(sources.begin(), std::min(args.count, KernelArguments::kInlineSources), args.sources);
   args.table = sources.data();
   args.target = fake::resolve(args.target, bytes, device);
-  const auto run = find_instance<Threads>(type, op);
+  const auto run = Dispatch<Threads>::find(type, op);
   // A real grid also has idle threads after the last.
   for (std::size_t thread = 0; thread < args.threads + 3; ++thread) run(args, thread);
 }
