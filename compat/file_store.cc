@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "gloo/rendezvous/file_store.h"
-#include "support/fnv.h"
+#include "support/hash.h"
 
 namespace gloo::compat {
 namespace {

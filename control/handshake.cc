@@ -1,6 +1,6 @@
 #include "control/handshake.h"
 
-#include "support/socket_owner.h"
+#include "support/socket.h"
 
 namespace gloo_rocm {
 namespace {

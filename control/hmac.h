@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/sha256.h"
+#include "support/hash.h"
 
 namespace gloo_rocm {
 

@@ -5,9 +5,9 @@
 
 #include "gloo_rocm/communicator_impl.h"
 #include "gloo_rocm/plan/patterns.h"
+#include "support/hash.h"
 #include "support/log.h"
 #include "support/remote_error.h"
-#include "support/sha256.h"
 
 namespace gloo_rocm::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "rendezvous/job_id.h"
 
-#include "support/sha256.h"
+#include "support/hash.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

@@ -13,7 +13,7 @@
 #include "support/descriptor.h"
 #include "support/host.h"
 #include "support/parse.h"
-#include "support/socket_owner.h"
+#include "support/socket.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

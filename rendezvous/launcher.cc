@@ -7,13 +7,18 @@
 #include <fstream>
 #include <initializer_list>
 #include <string_view>
+#include <vector>
 
+#include "gloo_rocm/error.h"
+#include "support/hash.h"
 #include "support/parse.h"
-#include "support/sha256.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
+
+constexpr const char* kRankOption = "Options::rank";
+constexpr const char* kSizeOption = "Options::size";
 
 // The entries of a file in /proc/<process>; none if it cannot be read.
 std::vector<std::string> read_proc_entries(const auto& process, const char* file, char separator) {
@@ -23,13 +28,18 @@ std::vector<std::string> read_proc_entries(const auto& process, const char* file
   return entries;
 }
 
-int parent_process(int pid) {
-  constexpr std::string_view kLabel = "PPid:";
-  for (const std::string& line : read_proc_entries(pid, "status", '\n')) {
-    if (line.starts_with(kLabel))
-      return static_cast<int>(to_integer(line.substr(kLabel.size())).value_or(0));
+// What follows `label` in the first entry that starts with `label`; none if there is no such entry.
+std::optional<std::string> find_value(const std::vector<std::string>& entries,
+                                      const std::string& label) {
+  for (const std::string& entry : entries) {
+    if (entry.starts_with(label)) return std::string(trim(entry.substr(label.size())));
   }
-  return 0;
+  return std::nullopt;
+}
+
+int parent_process(int pid) {
+  const auto parent = find_value(read_proc_entries(pid, "status", '\n'), "PPid:");
+  return static_cast<int>(to_integer(parent.value_or("")).value_or(0));
 }
 
 // The ids of this process's ancestors, its parent first.
@@ -57,15 +67,6 @@ int inheritance_depth(std::initializer_list<const char*> names) {
   return static_cast<int>(origin - lineage.begin());
 }
 
-// The value that a variable had when this process was started; none if that cannot be read.
-std::optional<std::string> initial_value(const char* name) {
-  const std::string label = concat(name, "=");
-  for (const std::string& entry : read_proc_entries("self", "environ", '\0')) {
-    if (entry.starts_with(label)) return std::string(trim(entry.substr(label.size())));
-  }
-  return std::nullopt;
-}
-
 bool is_set(const char* variable) {
   return read_variable(variable).has_value();
 }
@@ -82,6 +83,51 @@ std::string first_value(std::initializer_list<const char*> variables) {
 std::string labelled(std::string_view label, const std::string& value) {
   return value.empty() ? "" : concat(label, value);
 }
+
+// The rank, size and job name that one launcher gives this process.
+struct Launcher {
+  // For messages. Null for RANK and WORLD_SIZE that no known launcher has set.
+  const char* name = nullptr;
+
+  const char* rank_variable = "RANK";
+  const char* size_variable = "WORLD_SIZE";
+
+  // The name of the launcher's job, without `restart`. It is the same on all hosts, or empty.
+  std::string job{};
+
+  // A random key that the launcher has given to all of its ranks and to nobody else, or empty.
+  std::string key{};
+
+  JobId::Scope scope = JobId::Scope::one_attempt;  // Of `job`.
+
+  // ", restart 2" if torchrun has started all ranks again and they agree on the count, or empty.
+  std::string restart{};
+
+  // Through how many processes this process has inherited the launcher's variables. Of two nested
+  // launchers, the inner launcher has the lower depth. Equal depths tell nothing.
+  int depth = 0;
+
+  // Nothing if the variable is unset or no integer.
+  std::optional<std::int64_t> rank() const { return to_integer(first_value({rank_variable})); }
+  std::optional<std::int64_t> size() const { return to_integer(first_value({size_variable})); }
+
+  // True unless some variable shows that the launcher has started other processes too.
+  bool has_one_process() const {
+    if (size()) return size() == 1;
+    return rank().value_or(0) == 0 &&
+           to_integer(first_value({"PALS_LOCAL_SIZE", "MPI_LOCALNRANKS"})).value_or(1) == 1;
+  }
+
+  // "Open MPI's mpirun has set OMPI_COMM_WORLD_RANK=1 and OMPI_COMM_WORLD_SIZE=3".
+  std::string describe() const {
+    std::vector<std::string> values;
+    for (const char* variable : {rank_variable, size_variable}) {
+      if (is_set(variable)) values.push_back(concat(variable, "=", first_value({variable})));
+    }
+    return concat(name != nullptr ? concat(name, " has set ") : "the environment has ",
+                  join(values, " and "));
+  }
+};
 
 // torchrun's agent makes a directory for its logs, named with the run's id and random letters.
 std::string log_directory_of_agent() {
@@ -100,7 +146,8 @@ Launcher torchrun_or_by_hand() {
   // The run's id is "none" unless the user has chosen an id, so MASTER_PORT must tell such runs
   // apart. The program may have changed that variable, so its initial value counts. MASTER_ADDR is
   // of no use, since it can differ from node to node.
-  const std::string port = initial_value("MASTER_PORT").value_or(first_value({"MASTER_PORT"}));
+  const std::string port = find_value(read_proc_entries("self", "environ", '\0'), "MASTER_PORT=")
+                               .value_or(first_value({"MASTER_PORT"}));
   Launcher torchrun{.name = "torchrun",
                     .job = concat("torchrun ", run, labelled(", port ", port)),
                     .scope = JobId::Scope::any_attempt};
@@ -162,6 +209,17 @@ std::string slurm_step() {
   return first_value({"SLURM_STEP_ID", "SLURM_STEPID"});
 }
 
+// Whether this process is in a Slurm job, but is none of its tasks: the shell of sbatch or salloc.
+bool is_outside_slurm_step() {
+  // Slurm's special steps, such as the batch script, have the highest 32-bit numbers, which Slurm
+  // prints with or without a sign.
+  constexpr std::int64_t kFirstSpecialStep = 0xfffffff0;
+  const std::string step = slurm_step();
+  if (step.empty()) return is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_NUM_TASKS");
+  const std::int64_t number = to_integer(step).value_or(-1);
+  return number < 0 || number >= kFirstSpecialStep;
+}
+
 Launcher slurm() {
   // A job that is requeued keeps its id.
   const std::string job =
@@ -177,31 +235,7 @@ Launcher pals() {
   return {"PALS", "PALS_RANKID", "PMI_SIZE", labelled("PALS ", first_value({"PALS_APID"}))};
 }
 
-}  // namespace
-
-std::optional<std::int64_t> Launcher::rank() const {
-  return to_integer(first_value({rank_variable}));
-}
-
-std::optional<std::int64_t> Launcher::size() const {
-  return to_integer(first_value({size_variable}));
-}
-
-bool Launcher::has_one_process() const {
-  if (size()) return size() == 1;
-  return rank().value_or(0) == 0 &&
-         to_integer(first_value({"PALS_LOCAL_SIZE", "MPI_LOCALNRANKS"})).value_or(1) == 1;
-}
-
-std::string Launcher::describe() const {
-  std::vector<std::string> values;
-  for (const char* variable : {rank_variable, size_variable}) {
-    if (is_set(variable)) values.push_back(concat(variable, "=", first_value({variable})));
-  }
-  return concat(name != nullptr ? concat(name, " has set ") : "the environment has ",
-                join(values, " and "));
-}
-
+// The launchers that have set a rank or a size, in their usual order of nesting, innermost first.
 std::vector<Launcher> find_launchers() {
   std::vector<Launcher> launchers{torchrun_or_by_hand(), open_mpi(), pmi(), flux()};
   if (!is_outside_slurm_step()) launchers.push_back(slurm());
@@ -222,14 +256,125 @@ std::vector<Launcher> find_launchers() {
   return launchers;
 }
 
-bool is_outside_slurm_step() {
-  // Slurm's special steps, such as the batch script, have the highest 32-bit numbers, which Slurm
-  // prints with or without a sign.
-  constexpr std::int64_t kFirstSpecialStep = 0xfffffff0;
-  const std::string step = slurm_step();
-  if (step.empty()) return is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_NUM_TASKS");
-  const std::int64_t number = to_integer(step).value_or(-1);
-  return number < 0 || number >= kFirstSpecialStep;
+// Whether `launcher` only wraps one process and leaves it the rank that `numbers` has set, as in
+// `RANK=1 WORLD_SIZE=2 mpirun -n 1`. A launcher that sets no size may only seem to have one
+// process. It does not count as a wrapper of WORLD_SIZE=1, since no other rank would reveal that
+// mistake.
+bool is_wrapper_of(const Launcher& launcher, const Launcher& numbers) {
+  const bool is_alone_by_hand = numbers.name == nullptr && numbers.size() == 1;
+  return launcher.has_one_process() && (launcher.size() || !is_alone_by_hand);
+}
+
+Launcher innermost(const std::vector<Launcher>& launchers) {
+  Launcher inner = launchers.empty() ? Launcher() : launchers.front();
+  for (const Launcher& launcher : launchers) {
+    if (launcher.depth < inner.depth && !is_wrapper_of(launcher, inner)) inner = launcher;
+  }
+  return inner;
+}
+
+// Describes the conflict if another launcher may as well be the innermost, and would give another
+// rank or size. Otherwise empty.
+std::string describe_ambiguity(const Launcher& inner, const std::vector<Launcher>& launchers) {
+  for (const Launcher& other : launchers) {
+    const bool agrees =
+        other.rank() == inner.rank() &&
+        (other.size() == inner.size() || (!other.size() && !inner.has_one_process()));
+    if (other.depth != inner.depth || is_wrapper_of(other, inner) || agrees) continue;
+    return concat(inner.describe(), ", but ", other.describe(),
+                  ", and nothing shows which came last. Unset those that are not meant for this "
+                  "process, or set ",
+                  kRankOption, " and ", kSizeOption, ".");
+  }
+  return "";
+}
+
+Placement read_numbers(std::optional<int> rank, std::optional<int> size, const Launcher& launcher,
+                       int max_size) {
+  const char* rank_name = rank ? kRankOption : launcher.rank_variable;
+  const char* size_name = size ? kSizeOption : launcher.size_variable;
+  const std::optional<std::string> rank_text = rank ? concat(*rank) : read_variable(rank_name);
+  const std::optional<std::string> size_text = size ? concat(*size) : read_variable(size_name);
+
+  if (!rank_text && !size_text) {
+    throw InvalidArgument(concat(
+        "this process has no rank. Set RANK and WORLD_SIZE, or Options::rank and Options::size, or "
+        "start it with torchrun, mpirun or srun.",
+        is_outside_slurm_step() ? " It is in a Slurm job, but srun did not start it." : ""));
+  }
+  if (!rank_text) {
+    throw InvalidArgument(concat(size_name, "=", *size_text, " is set, but no rank. Set ",
+                                 rank_name, " or ", kRankOption, " too."));
+  }
+  if (!size_text) {
+    throw InvalidArgument(concat(rank_name, "=", *rank_text, " is set, but no size. Set ",
+                                 size_name, " or ", kSizeOption, " too."));
+  }
+
+  Placement placement{.rank = parse_integer(rank_name, *rank_text, 0, max_size - 1),
+                      .size = parse_integer(size_name, *size_text, 1, max_size)};
+  if (placement.rank >= placement.size) {
+    refuse(rank_name, *rank_text,
+           concat("a rank from 0 to ", placement.size - 1, ", since ", size_name, "=",
+                  placement.size));
+  }
+  return placement;
+}
+
+// The launcher that names the job, given that `inner` has set the rank; or null. PMI's variables
+// name no job, but Slurm, Flux and PALS set them together with their own variables, which do.
+const Launcher* job_source_of(const Launcher& inner, const std::vector<Launcher>& launchers) {
+  if (inner.name == nullptr) return nullptr;
+  if (!inner.job.empty()) return &inner;
+  const auto companion = std::ranges::find_if(launchers, [&inner](const Launcher& other) {
+    return other.depth == inner.depth && other.size() == inner.size() && !other.job.empty();
+  });
+  return companion != launchers.end() ? &*companion : nullptr;
+}
+
+// For a rank that was set by a script or by the program: the launcher that seems to have started
+// the whole group, or null.
+const Launcher* presumed_job_source(const Placement& placement, const Launcher& inner,
+                                    const std::vector<Launcher>& launchers) {
+  // If the group is only a part of the inner launcher's job, another launcher's size matches by
+  // chance.
+  if (inner.size() > placement.size) return nullptr;
+  const auto found = std::ranges::find_if(launchers, [&placement](const Launcher& launcher) {
+    if (launcher.job.empty()) return false;
+    if (launcher.size()) return launcher.size() == placement.size;
+    return !launcher.has_one_process() || placement.rank == 0;
+  });
+  return found != launchers.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+Placement find_placement(std::optional<int> rank, std::optional<int> size,
+                         const std::optional<std::string>& job, int max_size) {
+  const std::vector<Launcher> launchers = find_launchers();
+  const Launcher inner = innermost(launchers);
+  Placement placement = read_numbers(rank, size, inner, max_size);
+  if (!rank || !size) placement.ambiguity = describe_ambiguity(inner, launchers);
+  // In a larger group, the duplicate-rank check finds ranks that have inherited the same number. In
+  // a group of one, nothing would reveal the mistake.
+  if (!placement.ambiguity.empty() && placement.size == 1 && !size)
+    throw InvalidArgument("this process has two ranks: " + placement.ambiguity);
+
+  const Launcher* certain_source = rank ? nullptr : job_source_of(inner, launchers);
+  const Launcher* source =
+      certain_source ? certain_source : presumed_job_source(placement, inner, launchers);
+  const bool fits = source && source->size().value_or(placement.size) == placement.size;
+  if (job) {
+    // Ranks of several launchers may share this name, so no launcher's key is common to them.
+    placement.job = JobId(fits && !job->empty() ? *job + source->restart : *job);
+  } else if (source) {
+    // In a group of another size, some ranks may have been started in another way.
+    const std::string name = source->job + source->restart;
+    placement.job =
+        certain_source && fits ? JobId(name, source->scope) : JobId::presumed(name, source->scope);
+    if (fits) placement.launcher_key = source->key;
+  }
+  return placement;
 }
 
 }  // namespace gloo_rocm

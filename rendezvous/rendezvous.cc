@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "support/hash.h"
 #include "support/host.h"
-#include "support/sha256.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

@@ -1,5 +1,7 @@
-// A deleter for std::unique_ptr that calls a C library's function.
+// A std::unique_ptr that frees its object with a C library's function.
 #pragma once
+
+#include <memory>
 
 namespace gloo_rocm {
 
@@ -11,5 +13,8 @@ struct Destroy {
     static_cast<void>(destroy(handle));
   }
 };
+
+template <class Object, auto destroy>
+using Owned = std::unique_ptr<Object, Destroy<destroy>>;
 
 }  // namespace gloo_rocm

@@ -9,10 +9,10 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
-#include <memory>
 
 #include "gloo_rocm/error.h"
 #include "support/descriptor.h"
+#include "support/destroy.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -33,7 +33,7 @@ int look_up(const std::string& host, std::uint16_t port, int flags, std::vector<
   hints.ai_flags = flags | AI_NUMERICSERV;
   addrinfo* first = nullptr;
   const int status = ::getaddrinfo(host.c_str(), concat(port).c_str(), &hints, &first);
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, ::freeaddrinfo);
+  const Owned<addrinfo, ::freeaddrinfo> owner(first);
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
     found.emplace_back(entry->ai_addr, entry->ai_addrlen);
   }

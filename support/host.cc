@@ -1,7 +1,6 @@
 #include "support/host.h"
 
 #include <sched.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,8 +64,7 @@ std::string host_name() {
 }
 
 std::string host_identity() {
-  std::string boot;
-  std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot);
+  const std::string boot(trim(read_text("/proc/sys/kernel/random/boot_id")));
   // Sandboxes may hide parts of /proc. The rest is still the same for all processes in one sandbox.
   struct stat network{};
   if (::stat("/proc/thread-self/ns/net", &network) != 0) ::stat("/proc/self/ns/net", &network);
@@ -75,8 +73,7 @@ std::string host_identity() {
 
 bool has_ended(int pid) {
   if (::kill(pid, 0) != 0) return errno == ESRCH;
-  std::string status;
-  std::getline(std::ifstream(concat("/proc/", pid, "/stat")), status);
+  const std::string status = read_text(concat("/proc/", pid, "/stat"));
   // In /proc/<pid>/stat the state follows the name. A process whose main thread is a zombie has not
   // ended while its other threads run.
   const std::size_t name_end = status.rfind(") ");
@@ -127,11 +124,7 @@ int core_quota(const std::string& root) {
 
 std::string random_hex(std::size_t size) {
   std::string bytes(size, '\0');
-  for (std::size_t filled = 0; filled < size;) {
-    const ssize_t count = ::getrandom(&bytes[filled], size - filled, 0);
-    if (count < 0 && errno != EINTR) throw_system_error("cannot get random bytes");
-    if (count > 0) filled += static_cast<std::size_t>(count);
-  }
+  if (::getentropy(bytes.data(), size) != 0) throw_system_error("cannot get random bytes");
   return to_hex(bytes);
 }
 

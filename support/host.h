@@ -24,7 +24,7 @@ std::vector<int> usable_cores();
 /// rounded up; 0 if there is no limit. `root` goes before every path that is read, for tests.
 int core_quota(const std::string& root = "");
 
-/// `size` bytes from the kernel's random source, as twice as many hexadecimal digits.
+/// `size` bytes from the kernel's random source, 256 at most, as twice as many hexadecimal digits.
 std::string random_hex(std::size_t size);
 
 }  // namespace gloo_rocm

@@ -8,12 +8,12 @@
 #include <bitset>
 #include <cstddef>
 #include <iterator>
-#include <memory>
 #include <optional>
 #include <set>
 
 #include "gloo_rocm/error.h"
 #include "support/descriptor.h"
+#include "support/destroy.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -84,7 +84,7 @@ std::string describe(const Addresses& available) {
 std::vector<InterfaceAddress> list_interfaces() {
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) throw_system_error("cannot list the network interfaces");
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  const Owned<ifaddrs, ::freeifaddrs> owner(first);
   Addresses found;
   for (const int family : {AF_INET, AF_INET6}) {
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {

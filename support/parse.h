@@ -13,7 +13,9 @@
 #include <string_view>
 #include <vector>
 
+#include "gloo_rocm/error.h"
 #include "support/names.h"
+#include "support/text.h"
 
 namespace gloo_rocm {
 
@@ -62,5 +64,20 @@ template <class Enum>
 Enum parse_enum(std::string_view setting, std::string_view text) {
   return static_cast<Enum>(parse_choice(setting, text, kNames<Enum>));
 }
+
+/// The file that a setting names.
+struct NamedFile {
+  std::string setting;
+  std::string path;
+
+  /// The contents, at most 16 MiB. A pipe must end within a minute. Throws as reject() does.
+  std::string read() const;
+
+  /// Throws InvalidArgument("`setting`=`path` `predicate`.").
+  template <class... Parts>
+  [[noreturn]] void reject(const Parts&... predicate) const {
+    throw InvalidArgument(concat(setting, "=", path, " ", predicate..., "."));
+  }
+};
 
 }  // namespace gloo_rocm

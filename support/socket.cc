@@ -1,12 +1,18 @@
 #include "support/socket.h"
 
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <fstream>
+#include <optional>
 
 #include "support/text.h"
 
@@ -16,8 +22,8 @@ namespace {
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 // Options that do not apply to a socket's family fail harmlessly.
-void set_option(const Descriptor& socket, int level, int option, int value) {
-  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+void set_option(int socket, int level, int option, int value) {
+  ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
 // Returns an empty Descriptor if the kernel lacks the address family, as it may lack IPv6.
@@ -25,15 +31,15 @@ Descriptor open_socket(int family) {
   Descriptor socket =
       Descriptor::uninherited([family] { return ::socket(family, SOCK_STREAM | kSocketFlags, 0); });
   if (!socket && errno != EAFNOSUPPORT) throw_system_error("cannot open a socket");
-  if (socket) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (socket) set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;
 }
 
 Descriptor listen_with(Descriptor socket, const Endpoint& endpoint) {
   const std::string failure = concat("cannot listen on ", endpoint.text());
   if (!socket) throw_system_error(failure, EAFNOSUPPORT);
-  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-  set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (::bind(socket.get(), endpoint.address(), endpoint.length()) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
     const int code = errno;
@@ -61,6 +67,52 @@ struct SocketMessage {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
 };
 
+// The TCP socket at `local` that is connected to `remote`, or else the listener at `local`.
+std::optional<inet_diag_msg> look_up_socket(const Endpoint& local, const Endpoint& remote) {
+  const Descriptor kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (!kernel && (errno == EMFILE || errno == ENFILE)) throw_system_error("cannot open a socket");
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{};
+  request.header.nlmsg_len = sizeof request;
+  request.header.nlmsg_type = SOCK_DIAG_BY_FAMILY;
+  request.header.nlmsg_flags = NLM_F_REQUEST;
+  request.body.sdiag_family = static_cast<std::uint8_t>(local.family());
+  request.body.sdiag_protocol = IPPROTO_TCP;
+  inet_diag_sockid& id = request.body.id;
+  id.idiag_sport = htons(local.port());
+  id.idiag_dport = htons(remote.port());
+  local.ip_bytes().copy(reinterpret_cast<char*>(id.idiag_src), sizeof id.idiag_src);
+  remote.ip_bytes().copy(reinterpret_cast<char*>(id.idiag_dst), sizeof id.idiag_dst);
+  id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
+
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } reply{};
+  // The kernel has answered by the time that write() returns.
+  if (::write(kernel.get(), &request, sizeof request) < 0 ||
+      ::recv(kernel.get(), &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply ||
+      reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
+    return std::nullopt;
+  }
+  return reply.body;
+}
+
+// The kernel reports all users that this process's user namespace does not map under one id, the
+// overflow id. This checks whether this process's own user has that id too.
+bool shares_id_with_unmapped_users() {
+  uid_t overflow_id = 65534;
+  std::ifstream("/proc/sys/kernel/overflowuid") >> overflow_id;
+  if (::geteuid() != overflow_id) return false;
+  std::uint32_t inside = 0;
+  std::uint32_t outside = 0;
+  std::uint32_t mapped = 0;
+  std::ifstream("/proc/self/uid_map") >> inside >> outside >> mapped;
+  return mapped != UINT32_MAX;
+}
+
 }  // namespace
 
 Descriptor listen_on(const Endpoint& endpoint) {
@@ -75,15 +127,15 @@ Descriptor listen_everywhere(std::uint16_t port) {
 }
 
 void defer_accepts(int listener) {
-  const int seconds = 30;
-  ::setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+  constexpr int kSeconds = 30;
+  set_option(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, kSeconds);
 }
 
 Descriptor accept_waiting(int listener) {
   Descriptor socket = Descriptor::uninherited(
       [listener] { return ::accept4(listener, nullptr, nullptr, kSocketFlags); });
   if (socket) {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
     // Only a lack of resources is an error. Any other errno concerns a connection that is gone.
     throw_system_error("cannot accept a connection");
@@ -178,14 +230,32 @@ bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor
   return true;
 }
 
-bool is_ready(int socket, short events) {
+bool is_ready(int socket, short events, Deadline deadline) {
   pollfd event{socket, events, 0};
-  return wait_for({&event, 1}, Deadline::passed());
+  return wait_for({&event, 1}, deadline);
 }
 
 void wait_until_ready(int socket, short events, Deadline deadline) {
-  pollfd event{socket, events, 0};
-  if (!wait_for({&event, 1}, deadline)) throw ConnectionError("no answer in time");
+  if (!is_ready(socket, events, deadline)) throw ConnectionError("no answer in time");
+}
+
+bool can_tell_socket_owners(const Endpoint& loopback) {
+  if (shares_id_with_unmapped_users()) return false;
+  const Descriptor listener = listen_on(loopback.with_port(0));
+  const auto found = look_up_socket(Endpoint::of_socket(listener.get()), loopback);
+  return found && found->idiag_uid == ::geteuid();
+}
+
+bool is_peer_own_user(int socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  auto* peer = reinterpret_cast<sockaddr*>(&storage);
+  if (::getpeername(socket, peer, &length) != 0) throw ConnectionError(errno);
+  const auto found = look_up_socket({peer, length}, Endpoint::of_socket(socket));
+  // A socket that its owner has closed is reported as root's.
+  if (!found || found->idiag_state != TCP_ESTABLISHED || found->idiag_inode == 0)
+    throw ConnectionError("the connection was closed");
+  return found->idiag_uid == ::geteuid();
 }
 
 }  // namespace gloo_rocm

@@ -79,10 +79,18 @@ void send_all(int socket, std::string_view bytes, Deadline deadline, int attachm
 bool receive_up_to(int socket, std::string& bytes, std::size_t limit,
                    Descriptor* attachment = nullptr);
 
-/// Whether one of these poll() `events` has happened on a socket.
-bool is_ready(int socket, short events);
+/// Whether one of these poll() `events` has happened on a socket, or happens before `deadline`.
+bool is_ready(int socket, short events, Deadline deadline = Deadline::passed());
 
 /// Waits for poll() `events` on a socket, and throws ConnectionError at the deadline.
 void wait_until_ready(int socket, short events, Deadline deadline);
+
+/// Whether the kernel says who owns a socket at `loopback`'s address. Some sandboxes do not, and in
+/// some user namespaces other users appear with the id of this process's user.
+bool can_tell_socket_owners(const Endpoint& loopback);
+
+/// Whether the other end of the TCP `socket` belongs to this process's user. Throws ConnectionError
+/// unless that end is on this host and open.
+bool is_peer_own_user(int socket);
 
 }  // namespace gloo_rocm

@@ -1,18 +1,64 @@
-// Starting the library's threads, and the objects that all communicators of a process share.
+// Starting and waking the library's threads, and the objects that all communicators of a process
+// share.
 #pragma once
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
+
+#include "support/descriptor.h"
 
 namespace gloo_rocm {
 
+/// Blocks `signals` in the calling thread for as long as it lives.
+class BlockedSignals {
+ public:
+  explicit BlockedSignals(const sigset_t& signals) {
+    ::pthread_sigmask(SIG_BLOCK, &signals, &previous_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
 /// Starts a thread that takes no signals. If it cannot, throws an Error that names the ulimits.
 std::thread start_thread(const char* name, std::function<void()> body);
+
+/// Wakes a thread that sleeps in poll(). Notifying costs a system call only if the thread is
+/// asleep. Any thread may notify. One thread at a time waits.
+class Notifier {
+ public:
+  Notifier();
+
+  void notify() noexcept;
+
+  /// Whether notify() has been called since the last take().
+  bool is_notified() const { return is_notified_; }
+  bool take() { return is_notified_.load() && is_notified_.exchange(false); }
+
+  /// To sleep: call watch(), then poll `events` unless is_notified(), and then call unwatch() with
+  /// the polled `events`.
+  void watch(std::vector<pollfd>& events);
+  void unwatch(const std::vector<pollfd>& events);
+
+ private:
+  // No wake-up is lost: the notifier and the waiter each set their own flag and then read the other
+  // flag, so at least one of them sees both flags set.
+  std::atomic<bool> is_notified_ = false;
+  std::atomic<bool> is_watched_ = false;
+  Descriptor counter_;
+  std::size_t index_ = 0;
+};
 
 /// The process's single instance of T, which lives from its first user to its last. A forked child
 /// has none of its parent's threads, so it gets an instance of its own.

@@ -1,10 +1,9 @@
-target_sources(gloo_rocm_objects PRIVATE factory.cc socket_links.cc socket_stream.cc
-                                         shm/arena_writer.cc shm/segment.cc shm/shm.cc
-                                         shm/shm_links.cc tcp/tcp.cc)
+target_sources(gloo_rocm_objects PRIVATE factory.cc socket_links.cc shm/arena_writer.cc
+                                         shm/segment.cc shm/shm.cc shm/shm_links.cc tcp/tcp.cc)
 
 gloo_rocm_use_feature(TLS OpenSSL::SSL OpenSSL::Crypto)
 if(GLOO_ROCM_HAS_TLS)
-  target_sources(gloo_rocm_objects PRIVATE tls/certificates.cc tls/session.cc tls/tls.cc)
+  target_sources(gloo_rocm_objects PRIVATE tls/certificates.cc tls/tls.cc)
 endif()
 
 gloo_rocm_use_feature(UV gloo_rocm_uv)

@@ -4,25 +4,24 @@
 
 #include "support/host.h"
 #include "support/socket.h"
-#include "transport/shm/shm.h"
-#include "transport/tcp/tcp.h"
-#include "transport/tls/tls.h"
-#include "transport/uv/uv.h"
+#include "transport/shm/shm_links.h"
+#include "transport/socket_links.h"
 
 namespace gloo_rocm {
 namespace {
 
 // Reading the settings has already refused a transport that is not built in.
-std::unique_ptr<LinkProvider> make_remote_provider([[maybe_unused]] Transport transport,
-                                                   [[maybe_unused]] bool has_credentials,
-                                                   int group_size) {
+LinkProvider make_remote_provider([[maybe_unused]] Transport transport,
+                                  [[maybe_unused]] bool has_credentials, int group_size) {
   if constexpr (GLOO_ROCM_HAS_UV) {
-    if (transport == Transport::uv) return make_uv_provider(group_size);
+    if (transport == Transport::uv)
+      return make_socket_provider(group_size, "over TCP", make_uv_opener());
   }
   if constexpr (GLOO_ROCM_HAS_TLS) {
-    if (has_credentials && transport != Transport::tcp) return make_tls_provider(group_size);
+    if (has_credentials && transport != Transport::tcp)
+      return make_socket_provider(group_size, "over TLS", open_tls_stream);
   }
-  return make_tcp_provider(group_size);
+  return make_socket_provider(group_size, "over TCP", open_tcp_stream);
 }
 
 }  // namespace
@@ -34,7 +33,7 @@ LinkFactory::LinkFactory(Transport transport, bool has_credentials, int rank, in
 std::string LinkFactory::listen_locally(Transport transport, int group_size,
                                         std::vector<Descriptor>& sockets) try {
   if (transport != Transport::automatic && transport != Transport::shm) return {};
-  require_shared_memory(group_size);
+  const Segment trial(Segment::create(group_size), group_size);
   std::string name = "gloo_rocm-" + random_hex(12);
   sockets.push_back(listen_on(Endpoint::local(name)));
   return name;
@@ -45,7 +44,7 @@ std::string LinkFactory::listen_locally(Transport transport, int group_size,
 
 std::unique_ptr<PendingLink> LinkFactory::start(LinkRequest request) {
   const bool is_local = Endpoint::of_socket(request.socket.get()).family() == AF_UNIX;
-  return (is_local ? local_ : remote_)->start(std::move(request));
+  return (is_local ? local_ : remote_)(std::move(request));
 }
 
 }  // namespace gloo_rocm

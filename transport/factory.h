@@ -1,5 +1,5 @@
-// Chooses the transport of each link. Only factory.cc knows which transports there are, so a new
-// transport is a new folder with a LinkProvider, and a line there.
+// Chooses the transport of each link. Only factory.cc calls the transports, so a new transport is a
+// new folder with a LinkProvider or a SocketStream, and a line there.
 #pragma once
 
 #include <memory>
@@ -25,8 +25,8 @@ class LinkFactory {
   std::unique_ptr<PendingLink> start(LinkRequest request);
 
  private:
-  std::unique_ptr<LinkProvider> local_;   // For Unix sockets.
-  std::unique_ptr<LinkProvider> remote_;  // For TCP sockets.
+  LinkProvider local_;   // For Unix sockets.
+  LinkProvider remote_;  // For TCP sockets.
 };
 
 }  // namespace gloo_rocm

@@ -2,6 +2,7 @@
 // through a socket, and the transport turns that socket into a link, or uses it to swap addresses.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -58,15 +59,8 @@ class PendingLink {
   virtual std::string_view describe() const = 0;
 };
 
-/// One transport's state for one communicator. It outlives its pending links.
-class LinkProvider {
- public:
-  LinkProvider() = default;
-  LinkProvider(const LinkProvider&) = delete;
-  LinkProvider& operator=(const LinkProvider&) = delete;
-  virtual ~LinkProvider() = default;
-
-  virtual std::unique_ptr<PendingLink> start(LinkRequest request) = 0;
-};
+/// Starts to set up a link. It holds one transport's state for one communicator, and outlives its
+/// pending links.
+using LinkProvider = std::function<std::unique_ptr<PendingLink>(LinkRequest)>;
 
 }  // namespace gloo_rocm

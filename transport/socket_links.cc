@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <utility>
 
+#include "support/socket.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -48,45 +48,51 @@ Progress progress_of(std::size_t moved, std::size_t wanted) {
   return moved > 0 ? Progress::some : Progress::none;
 }
 
-struct SocketProvider final : LinkProvider {
-  struct Pending final : PendingLink {
-    Pending(SocketProvider& owner, LinkRequest wanted)
-        : provider(owner), request(std::move(wanted)) {}
+class PendingSocketLink final : public PendingLink {
+ public:
+  PendingSocketLink(LinkRequest request, int group_size, std::string_view description,
+                    const OpenStream& open)
+      : request_(std::move(request)), size_(group_size), description_(description), open_(open) {}
 
-    Links& attach(LinkList& list) override {
-      SocketLinks*& links = provider.by_traffic[request.traffic];
-      if (links == nullptr) {
-        list.push_back(std::make_unique<SocketLinks>(provider.group_size));
-        links = static_cast<SocketLinks*>(list.back().get());
-      }
-      links->add(provider.open(request));
-      return *links;
-    }
-
-    std::string_view describe() const override { return provider.description; }
-
-    SocketProvider& provider;
-    LinkRequest request;
-  };
-
-  SocketProvider(int size, std::string_view words, OpenStream opener)
-      : group_size(size), description(words), open(std::move(opener)) {}
-
-  std::unique_ptr<PendingLink> start(LinkRequest request) override {
-    return std::make_unique<Pending>(*this, std::move(request));
+  // The sockets of one list share a SocketLinks.
+  Links& attach(LinkList& list) override {
+    auto found = std::ranges::find_if(
+        list, [](const auto& links) { return dynamic_cast<SocketLinks*>(links.get()) != nullptr; });
+    if (found == list.end()) found = list.insert(found, std::make_unique<SocketLinks>(size_));
+    static_cast<SocketLinks&>(**found).add(open_(request_));
+    return **found;
   }
 
-  int group_size;
-  std::string_view description;
-  OpenStream open;
-  std::map<int, SocketLinks*> by_traffic;
+  std::string_view describe() const override { return description_; }
+
+ private:
+  LinkRequest request_;
+  int size_;
+  std::string_view description_;
+  const OpenStream& open_;  // The provider's.
 };
 
 }  // namespace
 
-std::unique_ptr<LinkProvider> make_socket_provider(int group_size, std::string_view description,
-                                                   OpenStream open) {
-  return std::make_unique<SocketProvider>(group_size, description, std::move(open));
+LinkProvider make_socket_provider(int group_size, std::string_view description, OpenStream open) {
+  return [group_size, description, opener = std::move(open)](LinkRequest request) {
+    return std::make_unique<PendingSocketLink>(std::move(request), group_size, description, opener);
+  };
+}
+
+void IoVectors::skip(std::size_t bytes) {
+  for (iovec& part : parts) {
+    const std::size_t dropped = std::min(part.iov_len, bytes);
+    part = {static_cast<std::byte*>(part.iov_base) + dropped, part.iov_len - dropped};
+    bytes -= dropped;
+  }
+}
+
+std::size_t SocketStream::bytes_moved(ssize_t result, int code) const {
+  if (result > 0) return static_cast<std::size_t>(result);
+  if (result == 0 || code == ECONNRESET || code == EPIPE) throw LinkError(peer_);
+  if (is_transient(code)) return 0;
+  throw LinkError(peer_, concat("cannot be reached: ", describe_errno(code)));
 }
 
 bool SocketLinks::Link::read_more() {
@@ -155,8 +161,7 @@ void SocketLinks::linger(int peer, Deadline deadline) {
   const int socket = links_[peer].stream->socket();
   for (int unacknowledged = 0; ::ioctl(socket, SIOCOUTQ, &unacknowledged) == 0;) {
     if (unacknowledged == 0 || deadline.has_passed()) return;
-    pollfd event{socket, POLLIN, 0};
-    if (!wait_for({&event, 1}, deadline.at_most(std::chrono::milliseconds(1)))) continue;
+    if (!is_ready(socket, POLLIN, deadline.at_most(std::chrono::milliseconds(1)))) continue;
     std::array<std::byte, kSmallFrame> discarded;
     const ssize_t result = ::recv(socket, discarded.data(), discarded.size(), 0);
     if (result == 0 || (result < 0 && !is_transient(errno))) return;

@@ -1,15 +1,59 @@
-// Links over socket streams, for TCP, TLS and libuv. A frame is a label, a length and the payload,
-// written in one go.
+// Links over a reliable stream of bytes to each peer. TCP, TLS and libuv differ only in the stream.
+// A frame is a label, a length and the payload, written in one go.
 #pragma once
 
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include <array>
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "transport/provider.h"
-#include "transport/socket_stream.h"
 
 namespace gloo_rocm {
+
+/// A scatter/gather list of two buffers, either of which may be empty.
+struct IoVectors {
+  std::array<iovec, 2> parts{};
+
+  std::size_t size() const { return parts[0].iov_len + parts[1].iov_len; }
+
+  /// The first part that is not empty.
+  iovec front() const { return parts[parts[0].iov_len > 0 ? 0 : 1]; }
+
+  /// Drops the first `bytes`.
+  void skip(std::size_t bytes);
+};
+
+/// Neither write() nor read() blocks. Each returns how many bytes it moved; after 0, call it again
+/// only when the socket is ready. Each throws LinkError if the stream is broken.
+class SocketStream {
+ public:
+  /// Takes over a connected, non-blocking socket.
+  SocketStream(int peer, Descriptor socket) : peer_(peer), socket_(std::move(socket)) {}
+  SocketStream(const SocketStream&) = delete;
+  SocketStream& operator=(const SocketStream&) = delete;
+  virtual ~SocketStream() = default;
+
+  int peer() const { return peer_; }
+  int socket() const { return socket_.get(); }
+
+  /// The bytes that it reports have reached the kernel. The rest must be passed again unchanged.
+  virtual std::size_t write(IoVectors from) = 0;
+
+  virtual std::size_t read(IoVectors to) = 0;
+
+ protected:
+  /// Turns a socket call's `result` and errno into the bytes moved, which is 0 if it would block.
+  std::size_t bytes_moved(ssize_t result, int code) const;
+
+ private:
+  int peer_;
+  Descriptor socket_;
+};
 
 class SocketLinks final : public Links {
  public:
@@ -41,10 +85,15 @@ class SocketLinks final : public Links {
   std::vector<Link> links_;
 };
 
-/// The provider for a transport that only wraps each connected socket in a SocketStream, by calling
-/// `open` on the thread that drives the links. PendingLink::describe() returns `description`.
+/// Wraps a request's socket in a stream. It is called on the thread that drives the links.
 using OpenStream = std::function<std::unique_ptr<SocketStream>(LinkRequest&)>;
-std::unique_ptr<LinkProvider> make_socket_provider(int group_size, std::string_view description,
-                                                   OpenStream open);
+
+/// The provider of links over the streams of `open`. PendingLink::describe() returns `description`.
+LinkProvider make_socket_provider(int group_size, std::string_view description, OpenStream open);
+
+/// The streams of tcp/, tls/ and uv/. A TLS stream takes its keys from the request's handshake.
+std::unique_ptr<SocketStream> open_tcp_stream(LinkRequest& request);
+std::unique_ptr<SocketStream> open_tls_stream(LinkRequest& request);
+OpenStream make_uv_opener();
 
 }  // namespace gloo_rocm

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "gloo_rocm/error.h"
-#include "rendezvous/placement.h"
+#include "rendezvous/launcher.h"
 #include "support/deadline.h"
 #include "support/interfaces.h"
 #include "support/log.h"

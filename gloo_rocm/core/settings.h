@@ -10,7 +10,7 @@
 #include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/job_id.h"
 #include "support/trace.h"
-#include "transport/tls/credentials.h"
+#include "transport/tls/tls.h"
 
 namespace gloo_rocm {
 

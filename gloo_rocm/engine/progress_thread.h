@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "support/deadline.h"
-#include "support/notifier.h"
+#include "support/thread.h"
 
 namespace gloo_rocm {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "gloo_rocm/fault/protocol.h"
+#include "support/hash.h"
 #include "support/host.h"
-#include "support/sha256.h"
 #include "support/text.h"
 
 namespace gloo_rocm {

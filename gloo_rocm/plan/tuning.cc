@@ -6,8 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "support/hash.h"
 #include "support/parse.h"
-#include "support/sha256.h"
 
 namespace gloo_rocm {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "gloo_rocm/plan/selection.h"
-#include "support/named_file.h"
+#include "support/parse.h"
 
 namespace gloo_rocm {
 

@@ -1,5 +1,4 @@
-target_sources(gloo_rocm_objects PRIVATE file_store.cc memory_store.cc prefix_store.cc
-                                         remote_store.cc server_address.cc store_url.cc
+target_sources(gloo_rocm_objects PRIVATE file_store.cc remote_store.cc store.cc store_url.cc
                                          tcp_store.cc torch_store.cc)
 
 gloo_rocm_use_feature(REDIS gloo_rocm_hiredis)

@@ -6,6 +6,7 @@
 #include <new>
 #include <vector>
 
+#include "support/destroy.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -30,7 +31,7 @@ void send_command(StoreSocket server, std::initializer_list<std::string_view> co
   const long long size =
       ::redisFormatCommandArgv(&bytes, static_cast<int>(words.size()), words.data(), sizes.data());
   if (size < 0) throw std::bad_alloc();
-  const std::unique_ptr<char, void (*)(char*)> owner(bytes, ::redisFreeCommand);
+  const Owned<char, ::redisFreeCommand> owner(bytes);
   send_all(server.socket, {bytes, static_cast<std::size_t>(size)}, server.deadline);
 }
 
@@ -49,8 +50,7 @@ std::string receive_some(StoreSocket server) {
 }
 
 RedisReply receive_reply(StoreSocket server) {
-  const std::unique_ptr<redisReader, void (*)(redisReader*)> reader(::redisReaderCreate(),
-                                                                    ::redisReaderFree);
+  const Owned<redisReader, ::redisReaderFree> reader(::redisReaderCreate());
   if (!reader) throw std::bad_alloc();
   void* parsed = nullptr;
   for (std::size_t total = 0; parsed == nullptr;) {
@@ -65,8 +65,7 @@ RedisReply receive_reply(StoreSocket server) {
       throw ConnectionError(kNoRedis);
     }
   }
-  const std::unique_ptr<redisReply, void (*)(void*)> reply(static_cast<redisReply*>(parsed),
-                                                           ::freeReplyObject);
+  const Owned<redisReply, ::freeReplyObject> reply(static_cast<redisReply*>(parsed));
   return {.is_error = reply->type == REDIS_REPLY_ERROR,
           .text = reply->str != nullptr ? std::string(reply->str, reply->len) : "",
           .integer = reply->integer};

@@ -5,9 +5,7 @@
 #include <optional>
 
 #include "gloo_rocm/error.h"
-#include "rendezvous/stores/file_store.h"
 #include "rendezvous/stores/redis_store.h"
-#include "rendezvous/stores/server_address.h"
 #include "rendezvous/stores/tcp_store.h"
 #include "rendezvous/stores/torch_store.h"
 #include "support/parse.h"
@@ -194,9 +192,7 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url) {
 
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
                                   const StoreAccess& access) {
-  if (const auto* file = std::get_if<FileStoreUrl>(&url)) {
-    return std::make_unique<FileStore>(file->directory);
-  }
+  if (const auto* file = std::get_if<FileStoreUrl>(&url)) return open_file_store(*file);
   if (std::holds_alternative<RedisStoreUrl>(url)) {
     if constexpr (GLOO_ROCM_HAS_REDIS)
       return open_redis_store(std::get<RedisStoreUrl>(url), timeout);

@@ -71,4 +71,7 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url);
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
                                   const StoreAccess& access = {});
 
+/// What open_store() does for a directory, which is created if it is missing.
+std::unique_ptr<Store> open_file_store(const FileStoreUrl& url);
+
 }  // namespace gloo_rocm

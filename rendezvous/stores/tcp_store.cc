@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "rendezvous/stores/server_address.h"
 #include "support/text.h"
 #include "support/thread.h"
 

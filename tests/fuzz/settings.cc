@@ -6,7 +6,7 @@
 
 #include "control/listen_config.h"
 #include "gloo_rocm/plan/tuning.h"
-#include "rendezvous/placement.h"
+#include "rendezvous/launcher.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/interfaces.h"
 #include "support/parse.h"

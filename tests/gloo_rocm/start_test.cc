@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "rendezvous/rendezvous.h"
-#include "rendezvous/stores/file_store.h"
+#include "rendezvous/stores/store_url.h"
 #include "support/text.h"
 #include "tests/control/blocking.h"
 #include "tests/fixtures/child_process.h"
@@ -278,7 +278,7 @@ TEST_F(Start, ASlowStartLeavesNoKeyBehindAndIgnoresThoseOfAKilledJob) {
     return std::distance(std::filesystem::directory_iterator(directory_.path()), {});
   };
   const auto has_duplicate_check_key = [&](int rank) {
-    return FileStore(directory_.path()).wait(concat("gloo_rocm.claim.", rank), 1min);
+    return open_file_store({directory_.path()})->wait(concat("gloo_rocm.claim.", rank), 1min);
   };
   ChildProcess killed([&] { Communicator(place(1, 3, directory_)); });
   ASSERT_TRUE(has_duplicate_check_key(1));

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "rendezvous/rendezvous.h"
-#include "support/socket_owner.h"
+#include "support/socket.h"
 #include "tests/control/blocking.h"
 #include "tests/fixtures/scoped_environment.h"
 #include "tests/rendezvous/stores/store_fixtures.h"

@@ -1,4 +1,4 @@
-#include "rendezvous/placement.h"
+#include "rendezvous/launcher.h"
 
 #include <iostream>
 

@@ -6,7 +6,7 @@
 
 #include "support/socket.h"
 #include "support/text.h"
-#include "transport/tls/tls.h"
+#include "transport/socket_links.h"
 
 namespace gloo_rocm {
 
@@ -50,8 +50,9 @@ inline std::unique_ptr<TlsHandshake> authenticate(const Tls& tls, int socket,
 }
 
 inline std::unique_ptr<SocketStream> encrypt(const Tls& tls, int rank, Descriptor socket) {
-  const auto authentication = authenticate(tls, socket.get(), as_rank(rank));
-  return authentication->encrypt(1 - rank, std::move(socket));
+  LinkRequest request{std::move(socket), 1 - rank};
+  request.handshake = authenticate(tls, request.socket.get(), as_rank(rank));
+  return open_tls_stream(request);
 }
 
 }  // namespace gloo_rocm

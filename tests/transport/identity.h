@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "transport/tls/openssl.h"
+#include "transport/tls/certificates.h"
 
 namespace gloo_rocm {
 

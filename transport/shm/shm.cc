@@ -1,5 +1,5 @@
-#include "transport/shm/shm.h"
-
+// Sets up links through shared memory: two ranks swap the descriptors of their segments over a Unix
+// socket.
 #include <map>
 #include <string>
 #include <utility>
@@ -77,30 +77,15 @@ class PendingShmLink final : public PendingLink {
   std::shared_ptr<Segment> theirs_;
 };
 
-class ShmProvider final : public LinkProvider {
- public:
-  ShmProvider(int rank, int group_size) : rank_(rank), size_(group_size) {}
-
-  std::unique_ptr<PendingLink> start(LinkRequest request) override {
-    auto own = std::make_shared<OwnSegment>();
-    if (!request.is_exclusive) own = by_traffic_.try_emplace(request.traffic, own).first->second;
-    return std::make_unique<PendingShmLink>(std::move(request), std::move(own), rank_, size_);
-  }
-
- private:
-  int rank_;
-  int size_;
-  std::map<int, std::shared_ptr<OwnSegment>> by_traffic_;
-};
-
 }  // namespace
 
-std::unique_ptr<LinkProvider> make_shm_provider(int rank, int group_size) {
-  return std::make_unique<ShmProvider>(rank, group_size);
-}
-
-void require_shared_memory(int group_size) {
-  const Segment trial(Segment::create(group_size), group_size);
+LinkProvider make_shm_provider(int rank, int group_size) {
+  std::map<int, std::shared_ptr<OwnSegment>> by_traffic;
+  return [rank, group_size, by_traffic](LinkRequest request) mutable {
+    auto own = std::make_shared<OwnSegment>();
+    if (!request.is_exclusive) own = by_traffic.try_emplace(request.traffic, own).first->second;
+    return std::make_unique<PendingShmLink>(std::move(request), std::move(own), rank, group_size);
+  };
 }
 
 }  // namespace gloo_rocm

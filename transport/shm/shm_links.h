@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "transport/links.h"
+#include "transport/provider.h"
 #include "transport/shm/arena_writer.h"
 #include "transport/shm/segment.h"
 
@@ -84,5 +84,7 @@ class ShmLinks final : public Links {
   std::vector<Link*> to_wake_;                          // Links with has_posted or has_taken.
   std::vector<std::pair<Link*, std::size_t>> watched_;  // With the index of the link's pollfd.
 };
+
+LinkProvider make_shm_provider(int rank, int group_size);
 
 }  // namespace gloo_rocm

@@ -1,5 +1,4 @@
-#include "transport/tcp/tcp.h"
-
+// The TCP transport: a stream that is just its socket.
 #include <sys/socket.h>
 
 #include "transport/socket_links.h"
@@ -41,10 +40,8 @@ class TcpStream final : public SocketStream {
 
 }  // namespace
 
-std::unique_ptr<LinkProvider> make_tcp_provider(int group_size) {
-  return make_socket_provider(group_size, "over TCP", [](LinkRequest& request) {
-    return std::make_unique<TcpStream>(request.peer, std::move(request.socket));
-  });
+std::unique_ptr<SocketStream> open_tcp_stream(LinkRequest& request) {
+  return std::make_unique<TcpStream>(request.peer, std::move(request.socket));
 }
 
 }  // namespace gloo_rocm

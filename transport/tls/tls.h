@@ -6,14 +6,24 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "gloo_rocm/error.h"
-#include "transport/socket_stream.h"
-#include "transport/tls/credentials.h"
+#include "support/parse.h"
 
 namespace gloo_rocm {
 
-class LinkProvider;
+/// How the ranks of a job prove to each other that they belong to it: with certificates if
+/// `certificate` is set, and otherwise with the secret.
+struct Credentials {
+  std::string secret;
+  NamedFile certificate;               ///< This rank's certificate, then any intermediate CAs.
+  NamedFile key;                       ///< The certificate's private key.
+  std::vector<NamedFile> authorities;  ///< Files or directories of the CAs to trust.
+
+  bool has_certificate() const { return !certificate.path.empty(); }
+  bool is_empty() const { return secret.empty() && !has_certificate(); }
+};
 
 /// One end rejects the other's secret or certificate. The message names both ends and the reason.
 class AuthenticationError : public Error {
@@ -42,15 +52,11 @@ class TlsHandshake {
   TlsHandshake& operator=(const TlsHandshake&) = delete;
   virtual ~TlsHandshake() = default;
 
-  /// Call it after each event(), until it returns true: both ends have then accepted
-  /// each other, and the socket is free for plain bytes. Throws AuthenticationError or
-  /// ConnectionError.
+  /// Call it after each event(), until it returns true: both ends have then accepted each other. It
+  /// reads no byte beyond the handshake, so the socket is then free for plain bytes or for
+  /// open_tls_stream(). Throws AuthenticationError or ConnectionError.
   virtual bool advance() = 0;
   virtual pollfd event() const = 0;
-
-  /// After the handshake, makes an encrypted stream of the socket instead of using it for plain
-  /// bytes.
-  virtual std::unique_ptr<SocketStream> encrypt(int peer, Descriptor socket) = 0;
 };
 
 /// A rank's credentials, ready for use.
@@ -70,8 +76,5 @@ class Tls {
 
   virtual std::unique_ptr<TlsHandshake> authenticate(int socket, TlsRole role) const = 0;
 };
-
-/// The transport that encrypts each link with the keys of its request's handshake.
-std::unique_ptr<LinkProvider> make_tls_provider(int group_size);
 
 }  // namespace gloo_rocm

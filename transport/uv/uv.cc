@@ -1,7 +1,7 @@
-#include "transport/uv/uv.h"
-
+// The libuv transport: streams that libuv reads and writes. On the wire they are plain TCP.
+//
+// libuv's loop has no thread of its own. Each read of a stream runs one iteration of the loop.
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 #include <uv.h>
@@ -11,6 +11,7 @@
 #include <optional>
 #include <vector>
 
+#include "support/thread.h"
 #include "transport/socket_links.h"
 
 namespace gloo_rocm {
@@ -39,28 +40,6 @@ std::vector<Descriptor> reserve_descriptors_for_loop() {
                 [](const Descriptor& placeholder) { return placeholder.get() > STDERR_FILENO; });
   return placeholders;
 }
-
-// libuv has no way to pass MSG_NOSIGNAL, and the signal's disposition is the program's to choose.
-class BlockedSigpipe {
- public:
-  BlockedSigpipe() {
-    ::sigemptyset(&sigpipe_);
-    ::sigaddset(&sigpipe_, SIGPIPE);
-    ::pthread_sigmask(SIG_BLOCK, &sigpipe_, &previous_);
-  }
-  BlockedSigpipe(const BlockedSigpipe&) = delete;
-  BlockedSigpipe& operator=(const BlockedSigpipe&) = delete;
-  ~BlockedSigpipe() { ::pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
-  void discard() const {
-    const timespec now{};
-    ::sigtimedwait(&sigpipe_, nullptr, &now);
-  }
-
- private:
-  sigset_t sigpipe_{};
-  sigset_t previous_{};
-};
 
 uv_buf_t buffer_of(const iovec& part) {
   return {static_cast<char*>(part.iov_base), part.iov_len};
@@ -116,9 +95,14 @@ class UvStream final : public SocketStream {
   // Uses uv_try_write(): a queued write would keep pointing at the buffer after a call has failed.
   std::size_t write(IoVectors from) override {
     const std::array buffers{buffer_of(from.parts[0]), buffer_of(from.parts[1])};
-    const BlockedSigpipe blocked;
+    // libuv has no way to pass MSG_NOSIGNAL, and the signal's disposition is the program's to
+    // choose.
+    sigset_t sigpipe{};
+    ::sigemptyset(&sigpipe);
+    ::sigaddset(&sigpipe, SIGPIPE);
+    const BlockedSignals blocked(sigpipe);
     const int result = ::uv_try_write(stream(), buffers.data(), buffers.size());
-    if (result == UV_EPIPE) blocked.discard();
+    if (const timespec now{}; result == UV_EPIPE) ::sigtimedwait(&sigpipe, nullptr, &now);
     return bytes_moved(result, -result);
   }
 
@@ -156,15 +140,15 @@ class UvStream final : public SocketStream {
 }  // namespace
 
 // A loop is not thread-safe, so each rail has its own.
-std::unique_ptr<LinkProvider> make_uv_provider(int group_size) {
+OpenStream make_uv_opener() {
   std::map<int, std::shared_ptr<UvLoop>> loops{{0, std::make_shared<UvLoop>()}};
-  return make_socket_provider(group_size, "over TCP", [loops](LinkRequest& request) mutable {
+  return [loops](LinkRequest& request) mutable {
     std::shared_ptr<UvLoop>& loop = loops[request.rail];
     if (!loop) loop = std::make_shared<UvLoop>();
     auto stream = std::make_unique<UvStream>(loop, request.peer, std::move(request.socket));
     stream->open();
     return stream;
-  });
+  };
 }
 
 }  // namespace gloo_rocm

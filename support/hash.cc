@@ -1,4 +1,4 @@
-#include "support/sha256.h"
+#include "support/hash.h"
 
 #include <array>
 #include <bit>

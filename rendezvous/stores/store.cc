@@ -1,8 +1,12 @@
+// The stores that gloo_rocm/store.h declares.
+#include "gloo_rocm/store.h"
+
+#include <algorithm>
 #include <condition_variable>
 #include <map>
 #include <mutex>
 
-#include "gloo_rocm/store.h"
+#include "gloo_rocm/error.h"
 #include "support/deadline.h"
 
 namespace gloo_rocm {
@@ -42,6 +46,36 @@ bool MemoryStore::wait(const std::string& key, std::chrono::milliseconds timeout
 void MemoryStore::remove(const std::string& key) {
   const std::lock_guard lock(state_->mutex);
   state_->values.erase(key);
+}
+
+struct PrefixStore::State {
+  std::string prefix;  // With its slash.
+  Store& store;
+};
+
+PrefixStore::PrefixStore(const std::string& prefix, Store& store)
+    : state_(new State{prefix + "/", store}) {
+  if (!std::ranges::all_of(prefix, [](char c) { return c >= ' ' && c <= '~'; })) {
+    throw InvalidArgument("the prefix of a PrefixStore must be printable ASCII, as keys are");
+  }
+}
+
+PrefixStore::~PrefixStore() = default;
+
+void PrefixStore::set(const std::string& key, const std::string& value) {
+  state_->store.set(state_->prefix + key, value);
+}
+
+std::string PrefixStore::get(const std::string& key) {
+  return state_->store.get(state_->prefix + key);
+}
+
+bool PrefixStore::wait(const std::string& key, std::chrono::milliseconds timeout) {
+  return state_->store.wait(state_->prefix + key, timeout);
+}
+
+void PrefixStore::remove(const std::string& key) {
+  state_->store.remove(state_->prefix + key);
 }
 
 }  // namespace gloo_rocm
