@@ -17,7 +17,14 @@ LAYERS = [
     "transport",
     "control",
     "rendezvous",
-    *(f"gloo_rocm/{name}" for name in "plan reduce core fault group p2p engine hip".split()),
+    "gloo_rocm/plan",
+    "gloo_rocm/reduce",
+    "gloo_rocm/core",
+    "gloo_rocm/fault",
+    "gloo_rocm/group",
+    "gloo_rocm/p2p",
+    "gloo_rocm/engine",
+    "gloo_rocm/hip",
     "gloo_rocm",
 ]
 

@@ -1,4 +1,5 @@
-// The collectives that have a share for each rank.
+// The collectives that have a share for each rank: gather, allgather, scatter, reduce-scatter and
+// all-to-all.
 //
 // In an allgather or a gather, a rank's input is the block that has its number. In a reduce-scatter
 // or a scatter, its output is. In an all-to-all, input block r is for rank r, and output block r is
