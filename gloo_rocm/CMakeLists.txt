@@ -2,8 +2,8 @@ foreach(folder plan reduce core fault group p2p engine hip)
   add_subdirectory(${folder})
 endforeach()
 
-target_sources(gloo_rocm_objects PRIVATE calls.cc communicator.cc communicator_impl.cc at_exit.cc
-                                         library.cc shrink.cc split.cc start.cc submit.cc tools.cc work.cc)
+target_sources(gloo_rocm_objects PRIVATE
+  calls.cc communicator.cc library.cc shrink.cc split.cc start.cc submit.cc work.cc)
 
 add_library(gloo_rocm)
 add_library(gloo_rocm::gloo_rocm ALIAS gloo_rocm)

@@ -2,7 +2,6 @@
 
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/sized_options.h"
-#include "gloo_rocm/split.h"
 #include "gloo_rocm/submit.h"
 
 namespace gloo_rocm {
@@ -209,25 +208,6 @@ Result Calls<Result>::broadcast_replicas(std::span<const Buffer> replicas, int r
                           call.root(root);
                           call.replicas(replicas);
                         });
-}
-
-template <class Result>
-auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Part {
-  std::shared_ptr<detail::Split> split;
-  const auto start = [&] {
-    return submit<Result>(self(), Collective::allgather, Form::split, options,
-                          [&](CallBuilder& call) {
-                            split = std::make_shared<detail::Split>(self(), color, key);
-                            split->set_buffers(call);
-                            call.continuation(split);
-                          });
-  };
-  if constexpr (std::is_void_v<Result>) {
-    start();
-    return split->take();
-  } else {
-    return start();
-  }
 }
 
 template <class Result>

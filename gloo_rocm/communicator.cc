@@ -1,12 +1,145 @@
 #include "gloo_rocm/communicator.h"
 
+#include <array>
+#include <cstdlib>
+#include <thread>
 #include <utility>
 
 #include "gloo_rocm/communicator_impl.h"
 #include "gloo_rocm/sized_options.h"
+#include "gloo_rocm/submit.h"
+#include "support/log.h"
 #include "support/text.h"
+#include "support/thread.h"
 
 namespace gloo_rocm {
+namespace detail {
+
+/// The engines of the process's live communicators.
+struct EngineList {
+  std::vector<std::weak_ptr<Engine>> copy() {
+    const std::lock_guard lock(mutex);
+    std::vector<std::weak_ptr<Engine>> all;
+    for (Engine* engine : engines) all.push_back(engine->weak_from_this());
+    return all;
+  }
+
+  std::mutex mutex;
+  std::list<Engine*> engines;
+};
+
+namespace {
+
+// The exit handler, for communicators that have not been destroyed. It finishes their pending
+// sends, and then tells the failure detector of other ranks that this rank is leaving, not dying.
+// In a forked child it finds an empty list.
+void leave_groups() noexcept try {
+  const std::shared_ptr<EngineList> live = per_process<EngineList>();
+  // Flushes without the lock: a pending split may make or destroy a communicator meanwhile.
+  for (const std::weak_ptr<Engine>& each : live->copy()) {
+    if (const std::shared_ptr<Engine> engine = each.lock()) engine->flush();
+  }
+  const std::lock_guard lock(live->mutex);
+  for (const Engine* engine : live->engines) engine->connections().job()->say_goodbye();
+} catch (const std::exception&) {
+  return;  // Without a goodbye, the other ranks report this rank as dead.
+}
+
+// Libraries that pending calls need, and that have exit handlers of their own.
+enum class Library : std::uint8_t { none, openssl, gpu };
+
+// Makes leave_groups() run before the exit handler of `library`, which must be initialised already.
+// Exit handlers run in reverse order of registration.
+void leave_groups_before(Library library) {
+  static std::array<std::atomic<bool>, 3> have_handlers;
+  std::atomic<bool>& has_handler = have_handlers[static_cast<std::size_t>(library)];
+  if (!has_handler.exchange(true) && std::atexit(leave_groups) != 0) has_handler = false;
+}
+
+}  // namespace
+
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options,
+                                                         OwnRendezvous own) {
+  const std::shared_ptr<Job> job = start_job(options, own);
+  const auto [rank, size] = job->ranks().group();
+  std::unique_ptr<CommunicatorImpl> world;
+  try {
+    world = std::make_unique<CommunicatorImpl>(job, job->ranks());
+  } catch (const std::exception&) {
+    std::rethrow_exception(as_public(std::current_exception(), could_not_start(rank, size)));
+  }
+  world->run_first_barrier();
+  log(LogLevel::info, job->ranks().own_name(), " has joined a group of ", size);
+  return world;
+}
+
+// The barrier makes the links that small calls need, so that bad credentials and most firewalls
+// show at start-up. After it, the failure detector monitors every rank.
+void CommunicatorImpl::run_first_barrier() {
+  connections().job()->await_monitoring();
+  submit<void>(*this, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
+}
+
+CommunicatorImpl::CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks)
+    : group_(ranks.group()),
+      settings_(job->settings()),
+      pending_buffers_(per_process<PendingBuffers>()),
+      engine_(std::make_shared<Engine>(std::move(job), std::move(ranks))),
+      live_(per_process<EngineList>()) {
+  leave_groups_before(connections().job()->tls() != nullptr ? Library::openssl : Library::none);
+  const std::lock_guard lock(live_->mutex);
+  live_entry_ = live_->engines.insert(live_->engines.end(), engine_.get());
+}
+
+// Waits for threads that still hold the engine as they return from a wait, so that the links are
+// closed here and not on one of those threads.
+CommunicatorImpl::~CommunicatorImpl() {
+  {
+    const std::lock_guard lock(live_->mutex);
+    live_->engines.erase(live_entry_);
+  }
+  engine_->close();
+  while (engine_.use_count() > 1) std::this_thread::yield();
+}
+
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& name,
+                                                              const std::vector<int>& ranks) const {
+  auto part = std::make_unique<CommunicatorImpl>(connections().job(),
+                                                 connections().ranks().subgroup(name, ranks));
+  part->parent_ranks_ = ranks;
+  return part;
+}
+
+void CommunicatorImpl::refuse_inherited() {
+  throw InvalidArgument("a forked child cannot use its parent's communicator; make a new one");
+}
+
+void CommunicatorImpl::count_refusals(std::uint64_t tag, std::uint32_t count) {
+  const std::lock_guard lock(refusals_mutex_);
+  refusals_[tag] += count;
+  has_refusals_ = true;
+}
+
+std::uint32_t CommunicatorImpl::remove_refusals(std::uint64_t tag) {
+  const std::lock_guard lock(refusals_mutex_);
+  const auto entry = refusals_.extract(tag);
+  has_refusals_ = !refusals_.empty();
+  return entry ? entry.mapped() : 0;
+}
+
+void CommunicatorImpl::await_stream(Operation& operation, int device, void* stream) {
+  std::unique_lock lock(devices_mutex_);
+  std::shared_ptr<Device>& opened = devices_[device];
+  if (!opened) {
+    opened = device_backend().open(device);
+    leave_groups_before(Library::gpu);
+  }
+  lock.unlock();
+  if (!operation.device) operation.device = opened;
+  operation.marks.push_back(opened->mark(stream));
+}
+
+}  // namespace detail
 
 Communicator Communicator::from_environment() {
   return Communicator(Options{});

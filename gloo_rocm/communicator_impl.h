@@ -2,11 +2,11 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 
-#include "gloo_rocm/at_exit.h"
 #include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/engine/engine.h"
@@ -14,6 +14,8 @@
 #include "support/descriptor.h"
 
 namespace gloo_rocm::detail {
+
+struct EngineList;
 
 /// Thread-safe.
 class CommunicatorImpl {
@@ -97,7 +99,8 @@ class CommunicatorImpl {
   std::map<int, std::shared_ptr<Device>> devices_;
 
   std::shared_ptr<Engine> engine_;
-  std::optional<AtExit> at_exit_;
+  const std::shared_ptr<EngineList> live_;  // For the exit handler.
+  std::list<Engine*>::iterator live_entry_;
 };
 
 }  // namespace gloo_rocm::detail

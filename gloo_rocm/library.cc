@@ -1,8 +1,13 @@
-// The functions of the API that need no communicator: the version, names and logging.
+// The functions of the API that need no communicator: the version, names, logging and tools.
 
 #include <utility>
 
+#include "gloo_rocm/core/device.h"
+#include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/log.h"
+#include "gloo_rocm/reduce/rules.h"
+#include "gloo_rocm/sized_options.h"
+#include "gloo_rocm/tools.h"
 #include "gloo_rocm/version.h"
 #include "support/log.h"
 #include "support/names.h"
@@ -43,4 +48,28 @@ void set_log_callback(std::function<void(LogLevel, std::string_view)> callback) 
   redirect_log(std::move(callback));
 }
 
+namespace tools {
+
+static_assert(kMaxRanks == gloo_rocm::kMaxRanks);
+
+const char* why_undefined(DataType type, ReduceOp op) noexcept {
+  return gloo_rocm::why_undefined(type, op);
+}
+
+std::chrono::milliseconds startup_timeout(const Options& given) {
+  Options options = load_options(given);
+  options.rank = 0;  // The timeout does not depend on the launcher.
+  options.size = 1;
+  try {
+    return resolve_settings(options).timeout;
+  } catch (const InvalidArgument&) {
+    return options.timeout.value_or(Settings{}.timeout);
+  }
+}
+
+const GpuRuntime& gpu_runtime() {
+  return device_backend();
+}
+
+}  // namespace tools
 }  // namespace gloo_rocm

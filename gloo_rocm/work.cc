@@ -2,7 +2,6 @@
 
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/error.h"
-#include "gloo_rocm/split.h"
 
 namespace gloo_rocm {
 
@@ -27,13 +26,6 @@ int Work::sender() const {
   if (!completion_ || completion_->sender() < 0)
     throw InvalidArgument("sender: this Work is not that of a recv");
   return completion_->sender();
-}
-
-Communicator Work::take_part() const {
-  wait();
-  auto* split = completion_ ? dynamic_cast<detail::Split*>(completion_->continuation()) : nullptr;
-  if (split == nullptr) throw InvalidArgument("take_part: this Work is not that of a split");
-  return split->take();
 }
 
 void Work::on_done(Callback callback) const {
