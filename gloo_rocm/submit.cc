@@ -41,10 +41,6 @@ inline Extent check_buffer(const BasicBuffer<Void>& buffer, Refuse refuse) {
           buffer.count() * size_of(buffer.type())};
 }
 
-std::uintptr_t address_of(const Extent& extent) {
-  return reinterpret_cast<std::uintptr_t>(extent.data);
-}
-
 bool overlap(const Extent& a, const Extent& b) {
   return a.bytes > 0 && b.bytes > 0 && address_of(a) < address_of(b) + b.bytes &&
          address_of(b) < address_of(a) + a.bytes;

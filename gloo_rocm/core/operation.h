@@ -26,12 +26,15 @@ inline Extent extent_of(const Buffer& buffer) {
   return {static_cast<std::byte*>(buffer.data()), buffer.count() * size_of(buffer.type())};
 }
 
+inline std::uintptr_t address_of(const Extent& extent) {
+  return reinterpret_cast<std::uintptr_t>(extent.data);
+}
+
 /// Owns an operation that may outlast its caller's stay in the engine, and is told how it ends.
 class CompletionHandler {
  public:
-  /// Destroys the operation.
-  virtual void finish(std::exception_ptr error, int sender,
-                      std::shared_ptr<Continuation> continuation) noexcept = 0;
+  /// Keeps the operation's `sender` and `continuation`, and destroys the operation.
+  virtual void finish(const std::exception_ptr& error) noexcept = 0;
   virtual bool is_awaited() const = 0;
 
  protected:
@@ -81,7 +84,7 @@ struct Operation {
  private:
   // Not inlined, so that a blocking call does not pay for its stack frame.
   [[gnu::noinline]] void complete(const std::exception_ptr& failure) noexcept {
-    std::exchange(completion, nullptr)->finish(failure, sender, std::move(continuation));
+    std::exchange(completion, nullptr)->finish(failure);
   }
 };
 

@@ -12,14 +12,6 @@ namespace {
 
 constexpr std::size_t kMostSpare = 64;
 
-std::uintptr_t start_of(Extent extent) {
-  return reinterpret_cast<std::uintptr_t>(extent.data);
-}
-
-int width_of(std::size_t bytes) {
-  return static_cast<int>(std::bit_width(bytes));
-}
-
 }  // namespace
 
 struct PendingBuffers::Entry {
@@ -80,7 +72,8 @@ PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group g
   const bool is_one_buffer = !layout.has_shares && layout.input.first == layout.output.first;
   const auto for_each_use = [&](auto visit) {
     const auto add = [&](Extent extent, bool writes) {
-      visit(Use{start_of(extent), extent.bytes, communicator, call.tag, /*is_p2p=*/false, writes});
+      visit(
+          Use{address_of(extent), extent.bytes, communicator, call.tag, /*is_p2p=*/false, writes});
     };
     const auto add_side = [&](const Side& side, bool writes) {
       add(side.stride > 0 ? Extent{side.first.data, side.stride * group.size} : side.first, writes);
@@ -98,13 +91,13 @@ PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group g
 
 PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group /*group*/,
                                             const P2pCall& call) {
-  const Use use{start_of(call.extent), call.extent.bytes, communicator, 0,
-                /*is_p2p=*/true,       !call.is_send};
+  const Use use{address_of(call.extent), call.extent.bytes, communicator, 0,
+                /*is_p2p=*/true,         !call.is_send};
   return claim([&](auto visit) { visit(use); }, [&] { return call.is_send ? "send" : "recv"; });
 }
 
 void PendingBuffers::enter(Entry& entry, const Use& use) {
-  Counts& counts = uses_[width_of(use.bytes)];
+  Counts& counts = uses_[static_cast<int>(std::bit_width(use.bytes))];
   auto place = counts.lower_bound(use);
   if (place == counts.end() || place->first != use) {
     if (entry.spare_node) entry.spare_node.key() = use;
@@ -131,7 +124,8 @@ bool PendingBuffers::is_being_sent(CommunicatorId communicator, Extent extent) c
   const auto is_send = [communicator](const Use& /*use*/, const Use& other) {
     return other.is_p2p && !other.writes && other.communicator == communicator;
   };
-  return extent.bytes > 0 && find_overlapping({start_of(extent), extent.bytes}, is_send) != nullptr;
+  return extent.bytes > 0 &&
+         find_overlapping({address_of(extent), extent.bytes}, is_send) != nullptr;
 }
 
 template <class Test>

@@ -5,6 +5,7 @@
 #include <exception>
 #include <string>
 
+#include "gloo_rocm/core/rank_map.h"
 #include "gloo_rocm/core/settings.h"
 #include "support/log.h"
 
@@ -15,20 +16,19 @@ inline bool is_tracing(const Settings& settings) {
   return settings.trace || is_logged(LogLevel::debug);
 }
 
-/// `path` names the group within its job, and `rank` is the rank in that group. `describe_call`
-/// returns the call's name and its description.
+/// `describe_call` returns the call's name and its description.
 template <class Describe>
-void record_call(const Settings& settings, const std::string& path, int rank,
-                 Clock::time_point began, const std::exception_ptr& error, bool may_overlap,
-                 Describe describe_call) noexcept try {
+void record_call(const Settings& settings, const RankMap& ranks, Clock::time_point began,
+                 const std::exception_ptr& error, bool may_overlap, Describe describe_call) noexcept
+    try {
   const Clock::time_point now = Clock::now();
   const auto [name, description] = describe_call();
-  const std::string group = "world" + path;
+  const std::string group = "world" + ranks.path();
   const char* outcome = error ? " failed" : "";
   if (settings.trace)
     settings.trace->record(group, name, description + outcome, began, now, may_overlap);
-  log(LogLevel::debug, "rank ", rank, " of ", group, ": ", description, outcome, " in ",
-      std::chrono::floor<std::chrono::microseconds>(now - began).count(), " us");
+  log(LogLevel::debug, "rank ", ranks.group().rank, " of ", group, ": ", description, outcome,
+      " in ", std::chrono::floor<std::chrono::microseconds>(now - began).count(), " us");
 } catch (const std::exception&) {
   return;  // A record that cannot be written must not fail the call.
 }

@@ -176,8 +176,8 @@ void Collectives::end_task() {
 }
 
 void Collectives::trace(const std::exception_ptr& error) noexcept {
-  record_call(connections_.settings(), connections_.ranks().path(), connections_.group().rank,
-              *std::exchange(began_, std::nullopt), error, /*may_overlap=*/is_tagged_,
+  record_call(connections_.settings(), connections_.ranks(), *std::exchange(began_, std::nullopt),
+              error, /*may_overlap=*/is_tagged_,
               [&] { return std::pair(name_of(current_->header.signature), describe_current()); });
 }
 

@@ -64,14 +64,13 @@ void CallbackThread::run(std::list<DueCallback>& callbacks) noexcept {
 
 namespace detail {
 
-void Completion::finish(std::exception_ptr error, int sender,
-                        std::shared_ptr<Continuation> continuation) noexcept {
+void Completion::finish(const std::exception_ptr& error) noexcept {
+  sender_ = operation_->sender;
+  continuation_ = std::move(operation_->continuation);
   operation_.reset();
   {
     const std::lock_guard lock(mutex_);
-    error_ = std::move(error);
-    sender_ = sender;
-    continuation_ = std::move(continuation);
+    error_ = error;
     is_done_ = true;
     for (DueCallback& due : callbacks_) due.error = error_;
     if (!callbacks_.empty()) callback_thread_->run(callbacks_);

@@ -48,12 +48,11 @@ namespace detail {
 /// Thread-safe.
 class Completion final : public CompletionHandler {
  public:
-  Completion(std::shared_ptr<void> operation, std::weak_ptr<Engine> engine)
+  Completion(std::shared_ptr<Operation> operation, std::weak_ptr<Engine> engine)
       : operation_(std::move(operation)), engine_(std::move(engine)) {}
 
   /// Destroys the operation first, and then wakes the waiting threads and queues the callbacks.
-  void finish(std::exception_ptr error, int sender,
-              std::shared_ptr<Continuation> continuation) noexcept override;
+  void finish(const std::exception_ptr& error) noexcept override;
 
   bool is_done() const { return is_done_; }
   bool is_awaited() const override { return is_awaited_; }
@@ -70,7 +69,7 @@ class Completion final : public CompletionHandler {
   void on_done(Work::Callback callback);
 
  private:
-  std::shared_ptr<void> operation_;
+  std::shared_ptr<Operation> operation_;
   const std::weak_ptr<Engine> engine_;
 
   std::mutex mutex_;

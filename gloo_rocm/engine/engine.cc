@@ -224,22 +224,17 @@ Pollable::Activity Engine::poll() noexcept {
   return {steps > 0, is_worth_spinning() && !is_idle()};
 }
 
-Deadline Engine::watch(std::vector<pollfd>& events) noexcept {
-  try {
-    connections_.notifier().watch(events);
-    if (has_stopped()) return Deadline::never();
-    std::vector<int> awaited;
-    for_each_queue(
-        [&](auto& queue) { std::ranges::copy(queue.awaited(), std::back_inserter(awaited)); });
-    connections_.recorder().await(distinct_ranks(std::move(awaited)));
-    has_recorded_awaited_ = true;
-    Deadline due = end_of_grace_.value_or(Deadline::never());
-    for_each_queue([&](auto& queue) { due = std::min(due, queue.watch(events)); });
-    return due;
-  } catch (const std::exception&) {
-    fail(std::current_exception());
-    return Deadline::passed();
-  }
+Deadline Engine::watch(std::vector<pollfd>& events) {
+  connections_.notifier().watch(events);
+  if (has_stopped()) return Deadline::never();
+  std::vector<int> awaited;
+  for_each_queue(
+      [&](auto& queue) { std::ranges::copy(queue.awaited(), std::back_inserter(awaited)); });
+  connections_.recorder().await(distinct_ranks(std::move(awaited)));
+  has_recorded_awaited_ = true;
+  Deadline due = end_of_grace_.value_or(Deadline::never());
+  for_each_queue([&](auto& queue) { due = std::min(due, queue.watch(events)); });
+  return due;
 }
 
 bool Engine::recheck() noexcept {

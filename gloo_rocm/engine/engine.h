@@ -151,7 +151,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool advance_p2p();
 
   Activity poll() noexcept override;
-  Deadline watch(std::vector<pollfd>& events) noexcept override;
+  Deadline watch(std::vector<pollfd>& events) override;
   bool recheck() noexcept override;
   void unwatch(const std::vector<pollfd>& events) noexcept override;
 

@@ -34,14 +34,14 @@ class Pollable {
   virtual Activity poll() noexcept = 0;
 
   /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
-  virtual Deadline watch(std::vector<pollfd>& events) noexcept = 0;
+  virtual Deadline watch(std::vector<pollfd>& events) = 0;
 
   /// Advances once more, because what happened before watch() wakes nobody. True on progress.
   virtual bool recheck() noexcept = 0;
 
   virtual void unwatch(const std::vector<pollfd>& events) noexcept = 0;
 
-  /// Called if the sleep itself fails.
+  /// Called if watch() throws, or if the sleep itself fails.
   virtual void fail(const std::exception_ptr& error) noexcept = 0;
 
  protected:
@@ -55,7 +55,12 @@ template <class ForEach>
 bool await_pollables(ForEach for_each, std::vector<pollfd>& events, Deadline deadline) {
   bool has_moved = false;
   for_each([&](Pollable& pollable) {
-    deadline = std::min(deadline, pollable.watch(events));
+    try {
+      deadline = std::min(deadline, pollable.watch(events));
+    } catch (const std::exception&) {
+      pollable.fail(std::current_exception());
+      deadline = Deadline::passed();
+    }
     has_moved |= pollable.recheck();
   });
   try {

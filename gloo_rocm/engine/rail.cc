@@ -121,14 +121,11 @@ Pollable::Activity ThreadedRail::poll() noexcept {
   return {steps > 0 || error_, !rail_.is_done()};
 }
 
-Deadline ThreadedRail::watch(std::vector<pollfd>& events) noexcept try {
+Deadline ThreadedRail::watch(std::vector<pollfd>& events) {
   if (!stalled_since_) stalled_since_ = Clock::now();
   publish(rail_.awaited());
   const Deadline never = Deadline::never();
   return rail_.watch(events) ? never.at_most(gpu_polling_interval(*stalled_since_)) : never;
-} catch (const std::exception&) {
-  error_ = std::current_exception();
-  return Deadline::passed();
 }
 
 }  // namespace gloo_rocm

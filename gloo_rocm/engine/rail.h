@@ -115,7 +115,7 @@ class ThreadedRail final : private Pollable {
   bool try_acquire() override { return is_running_.load(std::memory_order_acquire); }
   bool release() override;
   Activity poll() noexcept override;
-  Deadline watch(std::vector<pollfd>& events) noexcept override;
+  Deadline watch(std::vector<pollfd>& events) override;
   bool recheck() noexcept override { return poll().has_moved; }
   void unwatch(const std::vector<pollfd>& events) noexcept override { rail_.unwatch(events); }
   void fail(const std::exception_ptr& error) noexcept override { error_ = error; }

@@ -88,8 +88,7 @@ void PointToPoint::match(P2pCall& receive, std::shared_ptr<IncomingMessage> mess
 
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
   if (call.began) {
-    record_call(connections_.settings(), connections_.ranks().path(), connections_.group().rank,
-                *call.began, error,
+    record_call(connections_.settings(), connections_.ranks(), *call.began, error,
                 /*may_overlap=*/true,
                 [&call] { return std::pair(call.is_send ? "send" : "recv", describe(call)); });
   }
