@@ -9,13 +9,13 @@ namespace {
 
 // Starts a send or a receive. Returns the Work, or for a blocking call the sender.
 template <class Result>
-auto submit_message(detail::CommunicatorImpl& impl, bool is_send, const ConstBuffer& data, int peer,
-                    std::uint64_t tag, const CallOptions& given) try {
+typename Calls<Result>::Receipt submit_message(detail::CommunicatorImpl& impl, bool is_send,
+                                               const ConstBuffer& data, int peer, std::uint64_t tag,
+                                               const CallOptions& options) try {
   impl.require_own();
-  CallOptionsStorage storage;
-  const CallOptions& options = given.struct_size == StructSize{sizeof given}
-                                   ? given
-                                   : storage.emplace(load_options(given, "CallOptions"));
+  if (options.struct_size != StructSize{sizeof options}) [[unlikely]]
+    return submit_message<Result>(impl, is_send, data, peer, tag,
+                                  load_options(options, "CallOptions"));
   P2pCall message;
   message.is_send = is_send;
   check_message(impl, message, data, peer, tag, options);

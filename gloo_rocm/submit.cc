@@ -185,7 +185,7 @@ void CallBuilder::pair_shares(const Side& own, const Side* all) {
     signature_.count += share.bytes / element;
     digest(share.bytes);
   }
-  if (&own == &layout_.input && signature_.collective == Collective::all_to_all) return;
+  if (is_gathering && signature_.collective == Collective::all_to_all) return;
 
   const Extent whole{all->first.data, all->first.bytes * group_.size};
   if (all->table.empty() && (mine == place || !overlap(mine, whole))) return;

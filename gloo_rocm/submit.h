@@ -103,17 +103,6 @@ class CallBuilder {
 void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const ConstBuffer& data,
                    int peer, std::uint64_t tag, const CallOptions& options);
 
-/// Room for CallOptions of another size. Unlike std::optional, it costs no stores while it is
-/// unused.
-union CallOptionsStorage {
-  CallOptionsStorage() {}
-  const CallOptions& emplace(const CallOptions& loaded) {
-    return *std::construct_at(&options, loaded);
-  }
-
-  CallOptions options;
-};
-
 /// load_options() for a collective, which counts as refused if its options cannot be read.
 [[gnu::cold]] CallOptions load_collective_options(detail::CommunicatorImpl& impl,
                                                   const CallOptions& given);
@@ -144,15 +133,13 @@ auto outcome_of(const Operation& operation, std::shared_ptr<detail::Completion> 
 }
 
 /// Starts a collective. `Result` is void to wait for its end, or Work. `describe` gives a
-/// CallBuilder the arguments.
+/// CallBuilder the arguments. Options of another release are converted, and submitted again.
 template <class Result, class Describe>
 Result submit(detail::CommunicatorImpl& impl, Collective collective, Form form,
-              const CallOptions& given, Describe describe) {
+              const CallOptions& options, Describe describe) {
   impl.require_own();
-  CallOptionsStorage storage;
-  const CallOptions& options = given.struct_size == StructSize{sizeof given}
-                                   ? given
-                                   : storage.emplace(load_collective_options(impl, given));
+  if (options.struct_size != StructSize{sizeof options}) [[unlikely]]
+    return submit<Result>(impl, collective, form, load_collective_options(impl, options), describe);
   CollectiveCall call;
   call.tag = options.tag;
   const std::uint32_t refused_before = call.refused_before = impl.take_refusals(options.tag);
