@@ -115,9 +115,9 @@ TEST(LocalPlans, CopyEachShareAndFoldThemInOrder) {
   const AlgorithmEntry copy{Collective::all_to_all, Algorithm::direct, nullptr};
   const AlgorithmEntry fold{Collective::reduce_scatter, Algorithm::direct, nullptr, Order::by_rank,
                             /*needs_equal_shares=*/true};
-  for (const Placement placement : {Placement::apart, Placement::in_place}) {
-    const auto fault_of = [placement](const Plan& plan, const AlgorithmEntry& entry) {
-      return find_fault({{0, plan}}, {.entry = entry, .placement = placement, .is_local = true});
+  for (const Aliasing aliasing : {Aliasing::apart, Aliasing::in_place}) {
+    const auto fault_of = [aliasing](const Plan& plan, const AlgorithmEntry& entry) {
+      return find_fault({{0, plan}}, {.entry = entry, .aliasing = aliasing, .is_local = true});
     };
     for (int count = 1; count <= 64; ++count) {
       EXPECT_EQ(copy_shares(count).shape.blocks, count);

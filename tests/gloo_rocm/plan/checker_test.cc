@@ -225,12 +225,12 @@ TEST_F(Checker, RejectsPassingAnUnevenShareThroughScratchThatCannotKnowItsSize) 
               HasSubstr("another's size"));
 }
 
-TEST_F(Checker, RejectsAnAllToAllPlanForTheOtherPlacement) {
+TEST_F(Checker, RejectsAnAllToAllPlanForTheOtherAliasing) {
   Goal goal = goal_of(all_to_all, direct);
-  EXPECT_EQ(fault_as(goal, [](Goal& mixed) { mixed.placement = Placement::mixed; }),
+  EXPECT_EQ(fault_as(goal, [](Goal& mixed) { mixed.aliasing = Aliasing::mixed; }),
             "rank 1 receives into what another transfer uses in round 0");
-  goal.placement = Placement::in_place;
-  EXPECT_THAT(fault_as(goal, [](Goal& apart) { apart.placement = Placement::apart; }),
+  goal.aliasing = Aliasing::in_place;
+  EXPECT_THAT(fault_as(goal, [](Goal& apart) { apart.aliasing = Aliasing::apart; }),
               HasSubstr("another's size"));
 }
 
@@ -238,7 +238,7 @@ TEST_F(Checker, RejectsAPlanThatReadsItsInputAfterWritingItsOutputInPlace) {
   const auto reuse_input = [](auto& r) { r[0].combines.push_back(r[0].combines[0]); };
   Goal goal = goal_of(reduce_scatter, direct);
   EXPECT_EQ(fault_after(goal, 1, reuse_input), "");
-  goal.placement = Placement::in_place;
+  goal.aliasing = Aliasing::in_place;
   EXPECT_THAT(fault_after(goal, 1, reuse_input), HasSubstr("exactly once"));
 }
 

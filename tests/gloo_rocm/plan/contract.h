@@ -26,7 +26,7 @@ inline void require(bool holds, const char* fault) {
 }
 
 /// Which ranks have input block b and output block b in the same memory.
-enum class Placement : std::uint8_t { apart, in_place, mixed };
+enum class Aliasing : std::uint8_t { apart, in_place, mixed };
 
 /// One call of a whole group.
 struct Goal {
@@ -35,7 +35,7 @@ struct Goal {
   int root = 0;
   const Hosts* hosts = nullptr;
   Hierarchy hierarchy{};
-  Placement placement = Placement::apart;
+  Aliasing aliasing = Aliasing::apart;
 
   /// The shares are those of one rank: an all-to-all copies them, and a reduce-scatter folds them.
   bool is_local = false;
@@ -44,7 +44,7 @@ struct Goal {
   int most_roundings = std::numeric_limits<int>::max();
 
   bool is_in_place(int rank) const {
-    return placement == Placement::mixed ? rank % 3 == 1 : placement == Placement::in_place;
+    return aliasing == Aliasing::mixed ? rank % 3 == 1 : aliasing == Aliasing::in_place;
   }
 };
 

@@ -10,19 +10,19 @@ namespace gloo_rocm {
 namespace {
 
 std::string named_fault(const Plans& plans, const Goal& goal) {
-  constexpr std::array kPlacements{"out of place", "in place", "some in place"};
+  constexpr std::array kAliasings{"out of place", "in place", "some in place"};
   const std::string fault = find_fault(plans, goal);
   if (fault.empty()) return "";
   return concat(fault, " (", goal.size, " ranks, root ", goal.root, ", across ",
                 name_of(goal.hierarchy.algorithm), " in ", goal.hierarchy.levels, " levels and ",
-                goal.hierarchy.shards, " shards, ", kPlacements[static_cast<int>(goal.placement)],
+                goal.hierarchy.shards, " shards, ", kAliasings[static_cast<int>(goal.aliasing)],
                 ")");
 }
 
 std::string fault_either_way(const Plans& plans, Goal goal) {
-  goal.placement = Placement::apart;
+  goal.aliasing = Aliasing::apart;
   const std::string fault = named_fault(plans, goal);
-  goal.placement = Placement::in_place;
+  goal.aliasing = Aliasing::in_place;
   return fault.empty() ? named_fault(plans, goal) : fault;
 }
 
@@ -96,8 +96,8 @@ std::string check_goal(Goal goal, const std::vector<int>& ranks) {
   if (goal.entry.collective != Collective::all_to_all) {
     return fault_either_way(plans_of(goal, ranks), goal);
   }
-  for (const Placement placement : {Placement::apart, Placement::in_place, Placement::mixed}) {
-    goal.placement = placement;
+  for (const Aliasing aliasing : {Aliasing::apart, Aliasing::in_place, Aliasing::mixed}) {
+    goal.aliasing = aliasing;
     if (std::string fault = named_fault(plans_of(goal, ranks), goal); !fault.empty()) return fault;
   }
   return "";

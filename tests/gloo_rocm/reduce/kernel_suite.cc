@@ -50,10 +50,9 @@ TEST_P(KernelSuite, TakesAnyLengthAndAlignment) {
     for (const std::size_t count : {1, 2, 7, 8, 9, 31, 32, 33, 64, 127, 128, 129, 300}) {
       const std::vector<Bytes> inputs = random_inputs(type, 3, count);
       for (const std::size_t shift : {1, 2, 8, 14}) {
-        for (const Placement placement :
-             {Placement{shift, shift, shift}, Placement{shift, 0, 0}, Placement{0, 0, shift},
-              Placement{0, shift, shift, true}}) {
-          ASSERT_TRUE(matches_reference(type, op, inputs, placement)) << shift;
+        for (const Offsets offsets : {Offsets{shift, shift, shift}, Offsets{shift, 0, 0},
+                                      Offsets{0, 0, shift}, Offsets{0, shift, shift, true}}) {
+          ASSERT_TRUE(matches_reference(type, op, inputs, offsets)) << shift;
         }
       }
     }

@@ -16,7 +16,7 @@
 namespace gloo_rocm {
 
 /// Where the operands lie, in bytes past a 64-byte boundary.
-struct Placement {
+struct Offsets {
   std::size_t target = 0;
   std::size_t first_source = 0;
   std::size_t other_sources = 0;
@@ -49,17 +49,17 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
 
   /// The result. Fails the test if the kernel wrote anything else.
   static Bytes reduce(DataType type, ReduceOp op, const std::vector<Bytes>& inputs, Scaling scaling,
-                      Placement placement = {}) {
+                      Offsets offsets = {}) {
     const std::size_t bytes = inputs[0].size();
     const std::size_t stride = (bytes / 64 + 3) * 64;
     Bytes memory(stride * (inputs.size() + 1), std::byte{0x5a});
     std::vector<std::size_t> sources;
     for (const Bytes& input : inputs) {
-      const std::size_t shift = sources.empty() ? placement.first_source : placement.other_sources;
+      const std::size_t shift = sources.empty() ? offsets.first_source : offsets.other_sources;
       sources.push_back(stride * (sources.size() + 1) + shift);
       std::copy(input.begin(), input.end(), memory.data() + sources.back());
     }
-    const std::size_t target = placement.is_in_place ? sources[0] : 64 + placement.target;
+    const std::size_t target = offsets.is_in_place ? sources[0] : 64 + offsets.target;
     Bytes untouched = memory;
     GetParam().run(type, op, memory, target, sources, bytes, scaling);
     Bytes result(memory.data() + target, memory.data() + target + bytes);
@@ -71,15 +71,15 @@ class KernelSuite : public testing::TestWithParam<KernelUnderTest> {
 
   static testing::AssertionResult matches_reference(DataType type, ReduceOp op,
                                                     const std::vector<Bytes>& inputs,
-                                                    Placement placement = {}) {
-    return matches_reference(type, op, inputs, {divisor_of(op, inputs), -0.3}, placement);
+                                                    Offsets offsets = {}) {
+    return matches_reference(type, op, inputs, {divisor_of(op, inputs), -0.3}, offsets);
   }
 
   static testing::AssertionResult matches_reference(DataType type, ReduceOp op,
                                                     const std::vector<Bytes>& inputs,
-                                                    Scaling scaling, Placement placement) {
+                                                    Scaling scaling, Offsets offsets) {
     return reference::same_elements(
-               type, reduce(type, op, inputs, scaling, placement),
+               type, reduce(type, op, inputs, scaling, offsets),
                reference::combine(type, op, inputs, scaling.divisor, scaling.factor))
            << " (" << name_of(type) << ", " << name_of(op) << ", " << inputs.size()
            << " sources of " << inputs[0].size() << " bytes)";
