@@ -36,6 +36,7 @@ TEST_F(ControlConnection, MessagesLargerThanTheSocketsBufferArriveWholeAndInOrde
   });
   EXPECT_TRUE(await_message(server_, 8 << 20).bytes() == large);
   EXPECT_EQ(await_message(server_).bytes(), "next");
+  sender.get();
 }
 
 TEST_F(ControlConnection, AMessageIsCollectedByteByByteAndNothingBeyondIt) {
