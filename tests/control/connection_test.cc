@@ -54,7 +54,7 @@ TEST_F(ControlConnection, AMessageIsCollectedByteByByteAndNothingBeyondIt) {
 
 TEST_F(ControlConnection, AMessageOverTheLimitIsRefused) {
   client_.send("12345");
-  EXPECT_THAT([&] { await_message(server_, 4); }, throws_saying<ConnectionError>("protocol"));
+  EXPECT_THAT_CALL([&] { await_message(server_, 4); }, throws_saying<ConnectionError>("protocol"));
 }
 
 TEST_F(ControlConnection, ASignedMessageIsGoodOnce) {
@@ -62,13 +62,13 @@ TEST_F(ControlConnection, ASignedMessageIsGoodOnce) {
   const std::string bytes = intercept("message");
   send_all(client_.socket(), bytes + bytes, in_a_minute());
   EXPECT_EQ(await_message(server_).bytes(), "message");
-  EXPECT_THAT([&] { await_message(server_); }, throws_saying<ConnectionError>("forged"));
+  EXPECT_THAT_CALL([&] { await_message(server_); }, throws_saying<ConnectionError>("forged"));
 }
 
 TEST_F(ControlConnection, ASignedMessageIsGoodInOneDirection) {
   sign_both_ends();
   send_all(server_.socket(), intercept("message"), in_a_minute());
-  EXPECT_THAT([&] { await_message(client_); }, throws_saying<ConnectionError>("forged"));
+  EXPECT_THAT_CALL([&] { await_message(client_); }, throws_saying<ConnectionError>("forged"));
 }
 
 TEST_F(ControlConnection, AResetIsNoOrderlyCloseEvenIfASendHasMetItFirst) {
@@ -77,18 +77,18 @@ TEST_F(ControlConnection, AResetIsNoOrderlyCloseEvenIfASendHasMetItFirst) {
   server_ = {};
   ASSERT_TRUE(is_closed_soon(client_.socket()));
   client_.send("too late");
-  EXPECT_THAT([&] { await_message(client_); },
-              testing::Throws<ConnectionError>(
-                  testing::Property(&ConnectionError::cause, ConnectionError::Cause::other)));
+  EXPECT_THAT_CALL([&] { await_message(client_); },
+                   testing::Throws<ConnectionError>(
+                       testing::Property(&ConnectionError::cause, ConnectionError::Cause::other)));
 }
 
 TEST_F(ControlConnection, AnOrderlyCloseStaysOneWhateverIsSentAfterIt) {
   server_ = {};
   ASSERT_TRUE(is_closed_soon(client_.socket()));
   for (int i = 0; i < 3; ++i) client_.send("too late");
-  EXPECT_THAT([&] { await_message(client_); },
-              testing::Throws<ConnectionError>(
-                  testing::Property(&ConnectionError::cause, ConnectionError::Cause::closed)));
+  EXPECT_THAT_CALL([&] { await_message(client_); },
+                   testing::Throws<ConnectionError>(
+                       testing::Property(&ConnectionError::cause, ConnectionError::Cause::closed)));
 }
 
 }  // namespace

@@ -61,9 +61,9 @@ TEST_F(Connecting, AClientThatHasGivenUpIsNotHandedToTheService) {
 }
 
 TEST_F(Connecting, AFailureGivesEachRoutesOutcome) {
-  EXPECT_THAT([&] { connect(target({closed_, silent_}, Deadline::after(200ms))); },
-              throws_saying<ConnectionError>(closed_.text() + ": Connection refused",
-                                             silent_.text() + ": connected, but no answer"));
+  EXPECT_THAT_CALL([&] { connect(target({closed_, silent_}, Deadline::after(200ms))); },
+                   throws_saying<ConnectionError>(closed_.text() + ": Connection refused",
+                                                  silent_.text() + ": connected, but no answer"));
 }
 
 TEST_F(Connecting, ARefusalCountsOnlyIfNoOtherRouteIsConnected) {
@@ -106,7 +106,7 @@ TEST_F(Connecting, AServerThatCannotProveTheTokenIsNotBelieved) {
   Connection connection(accept_next(mute_));
   await_message(connection);
   connection.send(HmacKey("other").sign(HelloReply{HelloReply::Code::accept}.encode()));
-  EXPECT_THAT([&] { client.get(); }, throws_saying<ConnectionError>("another secret"));
+  EXPECT_THAT_CALL([&] { client.get(); }, throws_saying<ConnectionError>("another secret"));
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ TEST_F(Querying, EndsWithTheErrorOfItsCallback) {
            [](Rpc::Reply& /*reply*/) -> bool { throw Error("no use"); }});
   rpc.finish(lock);
   ASSERT_TRUE(rpc.error());
-  EXPECT_THAT([&] { std::rethrow_exception(rpc.error()); }, throws_saying<Error>("no use"));
+  EXPECT_THAT_CALL([&] { std::rethrow_exception(rpc.error()); }, throws_saying<Error>("no use"));
 }
 
 }  // namespace

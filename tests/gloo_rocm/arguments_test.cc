@@ -17,7 +17,7 @@ using Buffers = std::vector<Buffer>;
 
 void refuses(const std::function<void()>& call, const std::string& words,
              std::source_location where = std::source_location::current()) {
-  EXPECT_THAT(call, throws_saying(words)) << "at line " << where.line();
+  EXPECT_THAT_CALL(call, throws_saying(words)) << "at line " << where.line();
 }
 
 // Gives each of two ranks 16 floats. The refused calls must leave them and the group as they were.
@@ -247,8 +247,9 @@ TEST(Arguments, ACallThatIsRefusedOnOneRankIsNotPairedWithTheNext) {
     if (comm.rank() == 0) {
       EXPECT_THROW(comm.allreduce({nullptr, 1, DataType::int32}), InvalidArgument);
     }
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}); },
-                throws_saying<MismatchError>("allreduce #1 ", "allreduce #2 ", "refused count"));
+    EXPECT_THAT_CALL(
+        [&] { comm.allreduce({&value, 1}); },
+        throws_saying<MismatchError>("allreduce #1 ", "allreduce #2 ", "refused count"));
   });
 }
 
@@ -274,7 +275,7 @@ TEST(Arguments, AMovedFromCommunicatorSaysSo) {
     const Communicator other = std::move(comm);
     EXPECT_EQ(other.size(), 1);
     // NOLINTNEXTLINE(bugprone-use-after-move)
-    EXPECT_THAT([&] { comm.rank(); }, throws_saying("moved from"));
+    EXPECT_THAT_CALL([&] { comm.rank(); }, throws_saying("moved from"));
   });
 }
 

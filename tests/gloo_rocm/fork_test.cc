@@ -44,8 +44,8 @@ TEST_P(Forking, AChildDoesNotHideItsParentsDeath) {
   comm.recv(std::span(word), 1);
   victim.kill();
   const Clock::time_point killed = Clock::now();
-  EXPECT_THAT([&] { comm.barrier({.timeout = 5s}); },
-              testing::Throws<PeerError>(testing::Property(&PeerError::rank, 1)));
+  EXPECT_THAT_CALL([&] { comm.barrier({.timeout = 5s}); },
+                   testing::Throws<PeerError>(testing::Property(&PeerError::rank, 1)));
   EXPECT_LT(Clock::now() - killed, 1s);
 
   pollfd hung_up{tests_end.get(), 0, 0};
@@ -57,10 +57,10 @@ TEST_P(Forking, AChildIsToldNotToUseItsParentsCommunicator) {
     if (comm.rank() == 0) {
       ChildProcess child([&comm] {
         const auto is_refused = throws_saying<InvalidArgument>("a forked child cannot use");
-        EXPECT_THAT([&] { comm.barrier(); }, is_refused);
-        EXPECT_THAT([&] { comm.async().send({}, 1); }, is_refused);
-        EXPECT_THAT([&] { comm.abort(); }, is_refused);
-        EXPECT_THAT([&] { std::ignore = comm.shrink(); }, is_refused);
+        EXPECT_THAT_CALL([&] { comm.barrier(); }, is_refused);
+        EXPECT_THAT_CALL([&] { comm.async().send({}, 1); }, is_refused);
+        EXPECT_THAT_CALL([&] { comm.abort(); }, is_refused);
+        EXPECT_THAT_CALL([&] { std::ignore = comm.shrink(); }, is_refused);
       });
       EXPECT_TRUE(child.succeeds());
     }

@@ -1,5 +1,7 @@
 // Calls on buffers of several GiB.
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <fstream>
 #include <string>
@@ -38,7 +40,12 @@ TEST_P(Large, CountsBeyond32BitsTakeNoMoreMemoryThanSmallOnes) {
   };
   const TemporaryDirectory directory;
   const auto run_rank = [&](int rank) {
-    std::vector<std::uint8_t> data(kCount);
+    // With small pages, faulting them in would take as long as the calls do.
+    void* const memory =
+        ::mmap(nullptr, kCount, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ASSERT_NE(memory, MAP_FAILED);
+    ::madvise(memory, kCount, MADV_HUGEPAGE);
+    const std::span data(static_cast<std::uint8_t*>(memory), kCount);
     const auto fill = [&](int factor) {
       const auto period = pattern(factor);
       for (std::size_t i = 0; i < kCount; i += kPeriod)
@@ -52,10 +59,10 @@ TEST_P(Large, CountsBeyond32BitsTakeNoMoreMemoryThanSmallOnes) {
     fill(rank + 1);
     const std::size_t before = read_figure("/proc/self/status", "VmRSS:");
     Communicator comm(place(rank, 2, directory, options()));
-    comm.allreduce(std::span(data));
+    comm.allreduce(data);
     EXPECT_TRUE(holds(3));
     if (rank == 1) fill(5);
-    comm.broadcast(std::span(data), 1);
+    comm.broadcast(data, 1);
     EXPECT_TRUE(holds(5));
     EXPECT_GT(before, kCount);
     EXPECT_LT(read_figure("/proc/self/status", "VmHWM:") - before, 32 << 20);

@@ -134,19 +134,20 @@ TEST(SizedOptions, ANewerProgramIsToldToUpdateTheLibrary) {
   };
   MemoryStore store;
   const Newer<Options> options;
-  EXPECT_THAT([&] { Communicator{options.known}; }, is_refused("Options", sizeof(Options)));
-  EXPECT_THAT([&] { Communicator(store, options.known); }, is_refused("Options", sizeof(Options)));
+  EXPECT_THAT_CALL([&] { Communicator{options.known}; }, is_refused("Options", sizeof(Options)));
+  EXPECT_THAT_CALL([&] { Communicator(store, options.known); },
+                   is_refused("Options", sizeof(Options)));
 
   run_ranks(1, {}, [&](Communicator& comm) {
     const Newer<CallOptions> call;
     const auto refuses_call = is_refused("CallOptions", sizeof(CallOptions));
-    EXPECT_THAT([&] { comm.barrier(call.known); }, refuses_call);
-    EXPECT_THAT([&] { comm.async().send({}, 0, 0, call.known); }, refuses_call);
+    EXPECT_THAT_CALL([&] { comm.barrier(call.known); }, refuses_call);
+    EXPECT_THAT_CALL([&] { comm.async().send({}, 0, 0, call.known); }, refuses_call);
 
     const Newer<ShrinkOptions> shrink;
     const auto refuses_shrink = is_refused("ShrinkOptions", sizeof(ShrinkOptions));
-    EXPECT_THAT([&] { comm.shrink(shrink.known); }, refuses_shrink);
-    EXPECT_THAT([&] { comm.shrink_to({0}, shrink.known); }, refuses_shrink);
+    EXPECT_THAT_CALL([&] { comm.shrink(shrink.known); }, refuses_shrink);
+    EXPECT_THAT_CALL([&] { comm.shrink_to({0}, shrink.known); }, refuses_shrink);
     comm.barrier();
   });
 }
@@ -154,8 +155,8 @@ TEST(SizedOptions, ANewerProgramIsToldToUpdateTheLibrary) {
 TEST(SizedOptions, ACollectiveWhoseOptionsAreRefusedStillCounts) {
   run_ranks(2, {}, [](Communicator& comm) {
     if (comm.rank() == 0) {
-      EXPECT_THAT([&] { comm.barrier({.struct_size = StructSize{0}}); },
-                  throws_saying("CallOptions::struct_size is 0"));
+      EXPECT_THAT_CALL([&] { comm.barrier({.struct_size = StructSize{0}}); },
+                       throws_saying("CallOptions::struct_size is 0"));
     }
     EXPECT_THROW(comm.barrier(), MismatchError);
   });

@@ -74,7 +74,7 @@ TEST(Parts, FailWithoutHarmToTheirParentOrEachOther) {
     if (world.rank() < 2) {
       reduce();
     } else {
-      EXPECT_THAT(reduce, throws_saying<MismatchError>("rank 0 (", "rank 1 (", "product"));
+      EXPECT_THAT_CALL(reduce, throws_saying<MismatchError>("rank 0 (", "rank 1 (", "product"));
     }
     EXPECT_EQ(roll_call(world, world.rank() < 2 ? value : 0), (std::vector{2, 2, 0, 0}));
   });
@@ -86,7 +86,8 @@ TEST(Parts, NameARankThatHasDestroyedItsOwn) {
     if (world.rank() == 1) part.reset();
     world.barrier();
     if (part) {
-      EXPECT_THAT([&] { part->barrier(); }, throws_saying<PeerError>("rank 1 (", "left the group"));
+      EXPECT_THAT_CALL([&] { part->barrier(); },
+                       throws_saying<PeerError>("rank 1 (", "left the group"));
     }
     world.barrier();
   });
@@ -94,9 +95,9 @@ TEST(Parts, NameARankThatHasDestroyedItsOwn) {
 
 TEST(Parts, AreNotMadeIfOnlySomeRanksSplit) {
   run_ranks(2, {}, [](Communicator& world) {
-    EXPECT_THAT([&] { world.split(-1); }, throws_saying("the color is -1"));
-    EXPECT_THAT([&] { world.rank() == 0 ? void(world.split(0)) : world.barrier(); },
-                throws_saying<MismatchError>("split #2", "barrier #2"));
+    EXPECT_THAT_CALL([&] { world.split(-1); }, throws_saying("the color is -1"));
+    EXPECT_THAT_CALL([&] { world.rank() == 0 ? void(world.split(0)) : world.barrier(); },
+                     throws_saying<MismatchError>("split #2", "barrier #2"));
   });
 }
 
@@ -134,12 +135,12 @@ TEST(SplitWork, HandsItsPartOverOnceAmongAllCopiesEvenAfterTheParentIsGone) {
     const Work work = Communicator(std::move(world)).async().split(0);
     Communicator part = Work(work).take_part();
     EXPECT_EQ(roll_call(part, part.rank()), (std::vector{0, 1}));
-    EXPECT_THAT([&] { work.take_part(); }, throws_saying("has been taken already"));
+    EXPECT_THAT_CALL([&] { work.take_part(); }, throws_saying("has been taken already"));
     EXPECT_NO_THROW(work.wait());
     const Work barrier = part.async().barrier();
-    EXPECT_THAT([&] { barrier.take_part(); }, throws_saying("not that of a split"));
+    EXPECT_THAT_CALL([&] { barrier.take_part(); }, throws_saying("not that of a split"));
   });
-  EXPECT_THAT([] { Work().take_part(); }, throws_saying("not that of a split"));
+  EXPECT_THAT_CALL([] { Work().take_part(); }, throws_saying("not that of a split"));
 }
 
 TEST(SplitWork, ThatIsDroppedStillEndsAndItsPartLeaves) {
@@ -153,7 +154,8 @@ TEST(SplitWork, ThatIsDroppedStillEndsAndItsPartLeaves) {
     } else {
       has_dropped.wait();
       Communicator part = world.split(0);
-      EXPECT_THAT([&] { part.barrier(); }, throws_saying<PeerError>("rank 1 (", "left the group"));
+      EXPECT_THAT_CALL([&] { part.barrier(); },
+                       throws_saying<PeerError>("rank 1 (", "left the group"));
       has_failed.count_down();
     }
     EXPECT_EQ(roll_call(world, world.rank()), (std::vector{0, 1}));
@@ -164,10 +166,10 @@ TEST(SplitWork, ThrowsTheErrorOfItsParent) {
   std::latch has_failed(1);
   run_ranks(2, {}, [&](Communicator& world) {
     if (world.rank() == 1) return has_failed.wait();
-    EXPECT_THAT([&] { world.async().split(-1); }, throws_saying("the color is -1"));
+    EXPECT_THAT_CALL([&] { world.async().split(-1); }, throws_saying("the color is -1"));
     const Work work = world.async().split(0);
     world.abort("enough");
-    EXPECT_THAT([&] { work.take_part(); }, throws_saying<AbortError>("split #2", "enough"));
+    EXPECT_THAT_CALL([&] { work.take_part(); }, throws_saying<AbortError>("split #2", "enough"));
     has_failed.count_down();
   });
 }

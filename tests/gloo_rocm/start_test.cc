@@ -155,8 +155,8 @@ TEST_F(Start, AStoresOwnExceptionBecomesAnError) {
       throw std::logic_error("disk full");
     }
   } store;
-  EXPECT_THAT([&] { Communicator(store, place(0, 2, directory_)); },
-              throws_saying<Error>("rank 0 of 2", "disk full"));
+  EXPECT_THAT_CALL([&] { Communicator(store, place(0, 2, directory_)); },
+                   throws_saying<Error>("rank 0 of 2", "disk full"));
 }
 
 TEST_F(Start, AKilledJobsUniqueIdDoesNotStopTheNext) {
@@ -168,9 +168,9 @@ TEST_F(Start, AKilledJobsUniqueIdDoesNotStopTheNext) {
     std::this_thread::yield();
   }
   killed.kill();
-  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 50ms})); },
-              throws_saying<TimeoutError>("rank 0 (", "cannot be reached from rank 1 (",
-                                          "127.0.0.1:", "refused"));
+  EXPECT_THAT_CALL([&] { Communicator(place(1, 2, directory_, {.timeout = 50ms})); },
+                   throws_saying<TimeoutError>("rank 0 (", "cannot be reached from rank 1 (",
+                                               "127.0.0.1:", "refused"));
   run_threads(2, [&](int rank) {
     if (rank == 0) std::this_thread::sleep_for(20ms);
     expect_to_work(Communicator(place(rank, 2, directory_)));
@@ -182,8 +182,9 @@ TEST_F(Start, AMissingRankIsNamedByWhoeverTimesOutFirst) {
     run_threads(2, [&](int rank) {
       const Options options =
           place(rank, 4, directory_, {.timeout = rank == first_to_time_out ? 500ms : 1min});
-      EXPECT_THAT([&] { Communicator{options}; },
-                  throws_saying<TimeoutError>("ranks 2 and 3 did not arrive", "on loopback only"));
+      EXPECT_THAT_CALL(
+          [&] { Communicator{options}; },
+          throws_saying<TimeoutError>("ranks 2 and 3 did not arrive", "on loopback only"));
     });
   }
 }
@@ -194,13 +195,14 @@ TEST_F(Start, ARankThatGivesUpLeavesNoKeyBehind) {
 }
 
 TEST_F(Start, AMissingRank0IsNamedWithTheStore) {
-  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, {.timeout = 30ms})); },
-              throws_saying<TimeoutError>("rank 0 has not arrived at file://" + directory_.path()));
+  EXPECT_THAT_CALL(
+      [&] { Communicator(place(1, 2, directory_, {.timeout = 30ms})); },
+      throws_saying<TimeoutError>("rank 0 has not arrived at file://" + directory_.path()));
 }
 
 void expect_mismatch(const std::vector<Options>& ranks, const char* words) {
   run_threads(static_cast<int>(ranks.size()), [&](int index) {
-    EXPECT_THAT([&] { Communicator{ranks[index]}; }, throws_saying<MismatchError>(words));
+    EXPECT_THAT_CALL([&] { Communicator{ranks[index]}; }, throws_saying<MismatchError>(words));
   });
 }
 
@@ -267,8 +269,8 @@ TEST_F(Start, ARankThatComesAfterAMismatchIsToldOfIt) {
   std::latch has_failed(1);
   run_threads(3, [&](int rank) {
     if (rank == 2) has_failed.wait();
-    EXPECT_THAT([&] { Communicator(place(rank, 3, directory_, {.ordered = rank == 1})); },
-                throws_saying<MismatchError>("rank 1 (", "ordered=true"));
+    EXPECT_THAT_CALL([&] { Communicator(place(rank, 3, directory_, {.ordered = rank == 1})); },
+                     throws_saying<MismatchError>("rank 1 (", "ordered=true"));
     if (rank == 1) has_failed.count_down();
   });
 }
@@ -295,8 +297,9 @@ TEST_F(Start, ASlowStartLeavesNoKeyBehindAndIgnoresThoseOfAKilledJob) {
 TEST_F(Start, RanksTakePortsFromTheirRangeAndLeaveTheStoreItsOwn) {
   const std::uint16_t port = free_port();
   const Options options{.store = concat("tcp://127.0.0.1:", port), .ports = concat(port)};
-  EXPECT_THAT([&] { Communicator(place(1, 2, directory_, options)); },
-              throws_saying<Error>(concat("no port from ", port, " to ", port), "GLOO_ROCM_PORTS"));
+  EXPECT_THAT_CALL(
+      [&] { Communicator(place(1, 2, directory_, options)); },
+      throws_saying<Error>(concat("no port from ", port, " to ", port), "GLOO_ROCM_PORTS"));
 
   OwnStore store;
   run_threads(2, [&](int rank) {
@@ -312,8 +315,8 @@ TEST_F(Start, LibuvDoesNotAbortWhenDescriptorsRunOut) {
     const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(STDERR_FILENO)).get());
     const rlimit limit{lowest_free + 3, lowest_free + 3};
     ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
-    EXPECT_THAT([] { Communicator({.rank = 0, .size = 1, .transport = Transport::uv}); },
-                throws_saying<Error>("libuv", "ulimit -n"));
+    EXPECT_THAT_CALL([] { Communicator({.rank = 0, .size = 1, .transport = Transport::uv}); },
+                     throws_saying<Error>("libuv", "ulimit -n"));
   });
   EXPECT_TRUE(confined.succeeds());
 }
@@ -363,8 +366,8 @@ TEST_F(Start, ARankWithoutSharedMemoryUsesSocketsBesideThoseWithIt) {
   ChildProcess confined([&] {
     const rlimit limit{1 << 16, 1 << 16};
     ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
-    EXPECT_THAT([&] { Communicator(place(1, 4, directory_, {.transport = Transport::shm})); },
-                throws_saying<Error>("ulimit -f"));
+    EXPECT_THAT_CALL([&] { Communicator(place(1, 4, directory_, {.transport = Transport::shm})); },
+                     throws_saying<Error>("ulimit -f"));
     work(1);
   });
   run_threads(3, [&](int index) { work(index == 0 ? 0 : index + 1); });

@@ -314,11 +314,11 @@ TEST(Bootstrap, RunningOutOfDescriptorsNamesTheLimit) {
   const auto store = open_store(FileStoreUrl{directory.path()}, 0, 1min);
   ChildProcess confined([&] {
     allow_descriptors(6);  // The event loop, the listener with its spares, and the store.
-    EXPECT_THAT([&] { TestRank(0, 9).bootstrap(*store); }, throws_saying<Error>("ulimit -n"));
+    EXPECT_THAT_CALL([&] { TestRank(0, 9).bootstrap(*store); }, throws_saying<Error>("ulimit -n"));
   });
   run_threads(8, [&](int index) {
-    EXPECT_THAT([&] { TestRank(index + 1, 9).bootstrap(*store); },
-                throws_saying<RemoteError>("rank 0 (node, pid 1000) failed", "ulimit -n"));
+    EXPECT_THAT_CALL([&] { TestRank(index + 1, 9).bootstrap(*store); },
+                     throws_saying<RemoteError>("rank 0 (node, pid 1000) failed", "ulimit -n"));
   });
   EXPECT_TRUE(confined.succeeds());
 }

@@ -7,6 +7,7 @@
 #include "support/socket.h"
 #include "tests/control/blocking.h"
 #include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -52,9 +53,10 @@ TEST_F(TwoJobs, ARankOfAnotherIsToldWhyAndTheJobGoesOn) {
     await_rank_0("new", store);
     const auto began = Clock::now();
     auto nameless = start(1, "", store);
-    EXPECT_THAT([&] { run(1, "older", store); },
-                throws_saying<MismatchError>("another job", "\"new\"", "\"older\""));
-    EXPECT_THAT([&] { nameless.get(); }, throws_saying<MismatchError>("\"new\"", "without a name"));
+    EXPECT_THAT_CALL([&] { run(1, "older", store); },
+                     throws_saying<MismatchError>("another job", "\"new\"", "\"older\""));
+    EXPECT_THAT_CALL([&] { nameless.get(); },
+                     throws_saying<MismatchError>("\"new\"", "without a name"));
     EXPECT_LT(Clock::now() - began, 20s);
     run(1, "new", store);
     rank_0.get();
@@ -63,16 +65,17 @@ TEST_F(TwoJobs, ARankOfAnotherIsToldWhyAndTheJobGoesOn) {
 
 TEST_F(TwoJobs, Rank0MentionsWhomItTurnedAwayIfItsOwnRankNeverComes) {
   auto other = start(1, "older", files_);
-  EXPECT_THAT([&] { run(0, "new", files_, 1s); },
-              throws_saying<TimeoutError>("rank 1 did not arrive", "turned away", "\"older\""));
+  EXPECT_THAT_CALL(
+      [&] { run(0, "new", files_, 1s); },
+      throws_saying<TimeoutError>("rank 1 did not arrive", "turned away", "\"older\""));
   EXPECT_THROW(other.get(), MismatchError);
 }
 
 TEST_F(TwoJobs, TheFirstKeepsThePort) {
   std::future<void> rank_0 = start(0, "first", port_.url());
   await_rank_0("first", port_.url());
-  EXPECT_THAT([&] { run(0, "second", port_.url()); },
-              throws_saying<MismatchError>("\"first\"", "\"second\""));
+  EXPECT_THAT_CALL([&] { run(0, "second", port_.url()); },
+                   throws_saying<MismatchError>("\"first\"", "\"second\""));
   run(1, "first", port_.url());
   rank_0.get();
 }
@@ -93,8 +96,8 @@ TEST_F(TwoJobs, BothStartInOneDirectoryAndLeaveItEmpty) {
 
 TEST_F(TwoJobs, TheirRanksWaitSideBySideUnderOneNumber) {
   std::future<void> other = in_background([&] { run(1, "older", files_, 1700ms); });
-  EXPECT_THAT([&] { run(1, "new", files_, 1700ms); },
-              throws_saying<TimeoutError>("rank 0 has not arrived", "\"new\""));
+  EXPECT_THAT_CALL([&] { run(1, "new", files_, 1700ms); },
+                   throws_saying<TimeoutError>("rank 0 has not arrived", "\"new\""));
   EXPECT_THROW(other.get(), TimeoutError);
 }
 
@@ -102,7 +105,8 @@ TEST_F(TwoJobs, AKilledJobTurnsNobodyAway) {
   ChildProcess killed([&] { run(0, "older", files_); });
   await_rank_0("older", files_);
   killed.kill();
-  EXPECT_THAT([&] { run(1, "new", files_, 50ms); }, throws_saying<TimeoutError>("leads nowhere"));
+  EXPECT_THAT_CALL([&] { run(1, "new", files_, 50ms); },
+                   throws_saying<TimeoutError>("leads nowhere"));
   std::future<void> rank_1 = start(1, "new", files_);
   run(0, "new", files_);
   rank_1.get();
@@ -114,8 +118,8 @@ TEST_F(TwoJobs, WithoutNamesASecondRank0FailsBothBeforeEitherTakesARank) {
     await_rank_0("", store);
     const auto names_both = throws_saying<MismatchError>("one number", "GLOO_ROCM_JOB");
     // This is less time than the duplicate check takes to begin.
-    EXPECT_THAT([&] { run(0, "", store, 400ms); }, names_both);
-    EXPECT_THAT([&] { first.get(); }, names_both);
+    EXPECT_THAT_CALL([&] { run(0, "", store, 400ms); }, names_both);
+    EXPECT_THAT_CALL([&] { first.get(); }, names_both);
   }
 }
 
@@ -142,9 +146,9 @@ TEST_F(TwoJobs, ARankThatHasWaitedLongIsNotTakenBeforeItsDuplicateCanCome) {
     // By now the waiting rank has connected again.
     std::this_thread::sleep_for(250ms);
     const auto names_both = throws_saying<MismatchError>("two ranks have one number");
-    EXPECT_THAT([&] { run(1, job, store, 2s); }, names_both);
-    EXPECT_THAT([&] { rank_0.get(); }, names_both);
-    EXPECT_THAT([&] { left_over.get(); }, names_both);
+    EXPECT_THAT_CALL([&] { run(1, job, store, 2s); }, names_both);
+    EXPECT_THAT_CALL([&] { rank_0.get(); }, names_both);
+    EXPECT_THAT_CALL([&] { left_over.get(); }, names_both);
   }
 }
 
@@ -156,8 +160,8 @@ TEST_F(TwoJobs, ARank0ThatHasWaitedLongTakesNobodyBeforeItsDuplicateCanCome) {
     std::future<void> rank_1 = in_background([&] { run(1, "", store, 2s); });
     std::this_thread::sleep_for(50ms);
     const auto names_both = throws_saying<MismatchError>("two ranks have one number");
-    EXPECT_THAT([&] { run(0, "", store, 2s); }, names_both);
-    EXPECT_THAT([&] { left_over.get(); }, names_both);
+    EXPECT_THAT_CALL([&] { run(0, "", store, 2s); }, names_both);
+    EXPECT_THAT_CALL([&] { left_over.get(); }, names_both);
     EXPECT_THROW(rank_1.get(), Error);
   }
 }
@@ -167,7 +171,7 @@ TEST_F(TwoJobs, TheirRanksDoNotMeetThroughARank0WithoutAName) {
     Communicator(place(rank, 3, directory_, {.store = describe(files_)}));
   };
   const auto expect_refusal = [&](int rank) {
-    EXPECT_THAT([&] { join(rank); }, throws_saying<MismatchError>("Flux f1", "Flux f2"));
+    EXPECT_THAT_CALL([&] { join(rank); }, throws_saying<MismatchError>("Flux f1", "Flux f2"));
   };
   const auto in_flux_job = [&](int rank) {
     const ScopedEnvironment launcher({{"FLUX_TASK_RANK", concat(rank)},
@@ -272,8 +276,8 @@ TEST_F(LoopbackJob, AdmitsNoOtherUserAndBelievesNone) {
   await_rank_0("", port_.url());
   EXPECT_TRUE(ChildProcess([&] {
                 ASSERT_EQ(::setuid(kOtherUser), 0);
-                EXPECT_THAT([&] { run(1, "", port_.url()); },
-                            throws_saying<MismatchError>("different users"));
+                EXPECT_THAT_CALL([&] { run(1, "", port_.url()); },
+                                 throws_saying<MismatchError>("different users"));
                 // A client that makes no check of its own is refused too.
                 EXPECT_THROW(open_store(port_.url(), 1, kAmple)->wait(kUniqueIdKey, kAmple),
                              MismatchError);
@@ -286,7 +290,8 @@ TEST_F(LoopbackJob, AdmitsNoOtherUserAndBelievesNone) {
     Communicator(
         place(0, 2, directory_, {.store = describe(StoreUrl(port_.url())), .trust_network = true}));
   });
-  EXPECT_THAT([&] { run(1, "", port_.url()); }, throws_saying<MismatchError>("different keys"));
+  EXPECT_THAT_CALL([&] { run(1, "", port_.url()); },
+                   throws_saying<MismatchError>("different keys"));
 }
 
 }  // namespace

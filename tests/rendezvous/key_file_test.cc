@@ -68,32 +68,32 @@ TEST_F(KeyFile, MayHaveAnyLineEnd) {
 TEST_F(KeyFile, ThatOthersCanReadOrWriteIsRefused) {
   for (const mode_t mode : {0640, 0604, 0620}) {
     write("0123456789abcdef", mode);
-    EXPECT_THAT([&] { read(); }, throws_saying(path_, "open to other users", "chmod 600"));
+    EXPECT_THAT_CALL([&] { read(); }, throws_saying(path_, "open to other users", "chmod 600"));
   }
 }
 
 TEST_F(KeyFile, ThatHoldsNoKeyIsRefused) {
   for (const std::string& text : {std::string(), std::string("short\n"), std::string(5000, 'x')}) {
     write(text);
-    EXPECT_THAT([&] { read(); }, throws_saying(path_, "holds no key", "Remove it"));
+    EXPECT_THAT_CALL([&] { read(); }, throws_saying(path_, "holds no key", "Remove it"));
   }
   std::filesystem::remove(path_);
   ASSERT_EQ(::mkfifo(path_.c_str(), 0600), 0);
-  EXPECT_THAT([&] { read(); }, throws_saying(path_, "is not a file"));
+  EXPECT_THAT_CALL([&] { read(); }, throws_saying(path_, "is not a file"));
 }
 
 TEST_F(KeyFile, ThatIsADanglingLinkIsCalledOne) {
   std::filesystem::create_directories(directory_);
   std::filesystem::create_symlink(home_.path() + "/target", path_);
-  EXPECT_THAT([&] { read(); }, throws_saying(path_, "symbolic link", "Restore its target"));
+  EXPECT_THAT_CALL([&] { read(); }, throws_saying(path_, "symbolic link", "Restore its target"));
   const std::string key = read_or_create_key_file(home_.path() + "/target");
   EXPECT_EQ(read(), key);
 }
 
 TEST_F(KeyFile, ThatCannotBeMadeSaysWhatToSet) {
   for (const char* path : {"/proc/gloo_rocm/key", "/dev/null/gloo_rocm/key"}) {
-    EXPECT_THAT([&] { read_or_create_key_file(path); },
-                throws_saying(path, "XDG_CONFIG_HOME", "GLOO_ROCM_TRUST_NETWORK=1"));
+    EXPECT_THAT_CALL([&] { read_or_create_key_file(path); },
+                     throws_saying(path, "XDG_CONFIG_HOME", "GLOO_ROCM_TRUST_NETWORK=1"));
   }
 }
 

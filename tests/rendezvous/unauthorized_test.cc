@@ -8,6 +8,7 @@
 #include "gloo_rocm/fault/protocol.h"
 #include "rendezvous/rendezvous.h"
 #include "tests/control/blocking.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -109,8 +110,8 @@ TEST_F(UnauthorizedRank, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
     for (const auto& [ours, theirs] : {std::pair{"a", "b"}, {"a", ""}, {"", "b"}}) {
       std::future<void> rank_0 = start_rank(0, ours, store);
       const std::string other = theirs;
-      EXPECT_THAT([&] { join(1, other, store); },
-                  throws_saying<MismatchError>("different secrets"));
+      EXPECT_THAT_CALL([&] { join(1, other, store); },
+                       throws_saying<MismatchError>("different secrets"));
       start_rank(1, ours, store).get();
       rank_0.get();
     }
@@ -120,16 +121,16 @@ TEST_F(UnauthorizedRank, WithAnotherSecretIsToldSoAndTheJobGoesOn) {
 TEST_F(UnauthorizedRank, ThatIsAnotherJobsRank0DoesNotUseTheStoreOnItsPort) {
   std::future<void> rank_0 = start_rank(0, "a", port_.url());
   read_unique_id(*open_store(port_.url(), 1, kAmple, {JobKey::of_secret("a")}));
-  EXPECT_THAT([&] { join(0, "b", port_.url()); },
-              throws_saying<MismatchError>("different secrets"));
+  EXPECT_THAT_CALL([&] { join(0, "b", port_.url()); },
+                   throws_saying<MismatchError>("different secrets"));
   start_rank(1, "a", port_.url()).get();
   rank_0.get();
 }
 
 TEST_F(UnauthorizedRank, IsMentionedWhenItsRankNeverComes) {
   auto outsider = in_background([&] { join(1, "b", files_); });
-  EXPECT_THAT([&] { join(0, "a", files_, 1s); },
-              throws_saying<TimeoutError>("rank 1 did not arrive", "different secrets"));
+  EXPECT_THAT_CALL([&] { join(0, "a", files_, 1s); },
+                   throws_saying<TimeoutError>("rank 1 did not arrive", "different secrets"));
   EXPECT_THROW(outsider.get(), MismatchError);
 }
 
@@ -137,7 +138,8 @@ TEST_F(UnauthorizedRank, ThatHasDiedLeavesAUniqueIdThatDoesNoHarm) {
   ChildProcess killed([&] { join(0, "old", files_); });
   read_unique_id(*open_store(files_, 1, kAmple));
   killed.kill();
-  EXPECT_THAT([&] { join(1, "new", files_, 50ms); }, throws_saying<TimeoutError>("leads nowhere"));
+  EXPECT_THAT_CALL([&] { join(1, "new", files_, 50ms); },
+                   throws_saying<TimeoutError>("leads nowhere"));
   std::future<void> rank_1 = start_rank(1, "new", files_);
   start_rank(0, "new", files_).get();
   rank_1.get();

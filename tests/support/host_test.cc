@@ -182,17 +182,18 @@ TEST(Interfaces, CaseBlanksAndStraySeparatorsDoNotMatter) {
 }
 
 TEST(Interfaces, NoMatchListsWhatThisHostHas) {
-  EXPECT_THAT([] { pick("eht0"); },
-              throws_saying("IFNAME=eht0 matches no interface. This host has: lo (127.0.0.1), eth1 "
-                            "(10.0.1.7, fd00::7), eth10 (10.0.10.7), ibP2 (192.168.0.7)."));
+  EXPECT_THAT_CALL(
+      [] { pick("eht0"); },
+      throws_saying("IFNAME=eht0 matches no interface. This host has: lo (127.0.0.1), eth1 "
+                    "(10.0.1.7, fd00::7), eth10 (10.0.10.7), ibP2 (192.168.0.7)."));
   for (const char* text : {",", "10.0.1.70", "^lo,eth,ib"}) {
-    EXPECT_THAT([&] { pick(text); }, throws_saying("matches no interface")) << text;
+    EXPECT_THAT_CALL([&] { pick(text); }, throws_saying("matches no interface")) << text;
   }
 }
 
 TEST(Interfaces, AMalformedEntryIsRefusedEvenIfAnotherMatches) {
   for (const std::string text : {"lo,10.0.0.0/33", "lo,10.0.0.0/", "lo,10.0/8", "lo,^"}) {
-    EXPECT_THAT([&] { pick(text); }, throws_saying("IFNAME=" + text, "not valid", "lo (127"));
+    EXPECT_THAT_CALL([&] { pick(text); }, throws_saying("IFNAME=" + text, "not valid", "lo (127"));
   }
 }
 

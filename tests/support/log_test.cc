@@ -43,9 +43,9 @@ TEST(Log, TheVariableHoldsUntilTheProgramSetsALevel) {
     set_variable_and_read_it(" Info");
     EXPECT_TRUE(is_logged(LogLevel::info));
     EXPECT_FALSE(is_logged(LogLevel::debug));
-    EXPECT_THAT([] { set_variable_and_read_it("loud"); },
-                throws_saying("GLOO_ROCM_LOG=loud", "off, error, warning, info, debug"));
-    EXPECT_THAT([] { set_log_level(LogLevel{5}); }, throws_saying("level=5"));
+    EXPECT_THAT_CALL([] { set_variable_and_read_it("loud"); },
+                     throws_saying("GLOO_ROCM_LOG=loud", "off, error, warning, info, debug"));
+    EXPECT_THAT_CALL([] { set_log_level(LogLevel{5}); }, throws_saying("level=5"));
 
     set_log_level(LogLevel::off);
     set_variable_and_read_it("debug");

@@ -31,7 +31,8 @@ TEST(Parse, IntegersAreDecimalHoweverTyped) {
 TEST(Parse, ABadIntegerNamesTheSettingTheValueAndTheRange) {
   for (const std::string text : {"", "x", "11", "-1", "+-0", "1.0", "1 0", "0x1", "1,0",
                                  "4294967297", "99999999999999999999"}) {
-    EXPECT_THAT([&] { parse_integer("N", text, 0, 10); }, throws_saying("N=" + text, "0 to 10"));
+    EXPECT_THAT_CALL([&] { parse_integer("N", text, 0, 10); },
+                     throws_saying("N=" + text, "0 to 10"));
   }
 }
 
@@ -45,7 +46,8 @@ TEST(Parse, BooleansTakeTheUsualWords) {
   for (const char* text : {"1", "TRUE", " Yes\r", "on,"}) EXPECT_TRUE(parse_boolean("B", text));
   for (const char* text : {"0", "False", "NO ", "off"}) EXPECT_FALSE(parse_boolean("B", text));
   for (const std::string text : {"", "2", "tru", "true yes"}) {
-    EXPECT_THAT([&] { parse_boolean("B", text); }, throws_saying("B=" + text, "true", "false"));
+    EXPECT_THAT_CALL([&] { parse_boolean("B", text); },
+                     throws_saying("B=" + text, "true", "false"));
   }
 }
 
@@ -65,15 +67,16 @@ TEST(Parse, AHugeDurationSaturates) {
 TEST(Parse, ADurationMustBeATimeAboveZero) {
   for (const std::string text :
        {"", "0", "0.0ms", "-1s", "s", ".", "1,5s", "1.2.3", "1e3", "nan", "5 parsecs", "1h30m"}) {
-    EXPECT_THAT([&] { parse_duration("T", text); },
-                throws_saying("T=" + text, "above zero", "30s"));
+    EXPECT_THAT_CALL([&] { parse_duration("T", text); },
+                     throws_saying("T=" + text, "above zero", "30s"));
   }
 }
 
 TEST(Parse, EnumeratorsAreFoundByName) {
   EXPECT_EQ(parse_enum<Algorithm>("A", " Recursive-Doubling\r"), Algorithm::recursive_doubling);
   EXPECT_EQ(parse_enum<Transport>("A", "AUTO,"), Transport::automatic);
-  EXPECT_THAT([] { parse_enum<ReduceOp>("A", "su"); }, throws_saying("A=su", "sum, product, min"));
+  EXPECT_THAT_CALL([] { parse_enum<ReduceOp>("A", "su"); },
+                   throws_saying("A=su", "sum, product, min"));
 }
 
 TEST(Parse, HostsAreNamesOrAddressesWithoutAPort) {

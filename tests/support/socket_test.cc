@@ -94,29 +94,29 @@ TEST(Socket, APortInUseIsNamed) {
   const Descriptor listener = listen_on(loopback());
   const Endpoint taken = Endpoint::of_socket(listener.get());
   EXPECT_FALSE(accept_waiting(listener.get()));
-  EXPECT_THAT([&] { listen_on(taken); }, throws_saying<Error>(taken.text(), "in use"));
+  EXPECT_THAT_CALL([&] { listen_on(taken); }, throws_saying<Error>(taken.text(), "in use"));
 }
 
 TEST(Socket, APortWithNoListenerRefuses) {
   const Descriptor holder(::socket(AF_INET, SOCK_STREAM, 0));
   ASSERT_EQ(::bind(holder.get(), loopback().address(), loopback().length()), 0);
-  EXPECT_THAT([&] { connect_to(Endpoint::of_socket(holder.get()), ample()); },
-              throws_saying<ConnectionError>("refused"));
+  EXPECT_THAT_CALL([&] { connect_to(Endpoint::of_socket(holder.get()), ample()); },
+                   throws_saying<ConnectionError>("refused"));
 }
 
 TEST(Socket, AClosedPeerIsAnErrorAndNoSignal) {
   SocketPair connection(Endpoint::local(random_hex(8)));
   connection.far = {};
   std::string bytes;
-  EXPECT_THAT([&] { receive_up_to(connection.near.get(), bytes, 8); },
-              throws_saying<ConnectionError>("closed"));
+  EXPECT_THAT_CALL([&] { receive_up_to(connection.near.get(), bytes, 8); },
+                   throws_saying<ConnectionError>("closed"));
   EXPECT_THROW(send_all(connection.near.get(), "x", ample()), ConnectionError);
 }
 
 TEST(Socket, ASilentPeerIsAnErrorAtTheDeadline) {
   const SocketPair connection;
-  EXPECT_THAT([&] { wait_until_ready(connection.near.get(), POLLIN, Deadline::after(5ms)); },
-              throws_saying<ConnectionError>("in time"));
+  EXPECT_THAT_CALL([&] { wait_until_ready(connection.near.get(), POLLIN, Deadline::after(5ms)); },
+                   throws_saying<ConnectionError>("in time"));
 }
 
 TEST(Socket, ADescriptorTravelsWithAMessage) {

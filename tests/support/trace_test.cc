@@ -155,10 +155,10 @@ TEST_F(Traces, EndWholeWithOneWarningWhenThereIsNoRoom) {
 }
 
 TEST_F(Traces, AreRefusedWhereNoFileCanBeMade) {
-  EXPECT_THAT([] { Trace::open("TRACE", "/dev/null/x", 0); },
-              throws_saying("TRACE=/dev/null/x", "Not a directory"));
-  EXPECT_THAT([] { Trace::open("TRACE", "/proc", 0); },
-              throws_saying("TRACE=/proc", "cannot create /proc/rank0-"));
+  EXPECT_THAT_CALL([] { Trace::open("TRACE", "/dev/null/x", 0); },
+                   throws_saying("TRACE=/dev/null/x", "Not a directory"));
+  EXPECT_THAT_CALL([] { Trace::open("TRACE", "/proc", 0); },
+                   throws_saying("TRACE=/proc", "cannot create /proc/rank0-"));
 }
 
 }  // namespace

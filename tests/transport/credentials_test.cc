@@ -161,20 +161,22 @@ TEST_F(WithCredentials, AFileThatCannotBeUsedIsNamedWithItsSetting) {
     return loading(options);
   };
   const std::string damaged = save(node_.certificate().erase(100, 9));
-  EXPECT_THAT(with(&Options::tls_key, save(ca_.key())),
-              throws_saying("Options::tls_key=", "does not match the certificate", "CN=node"));
-  EXPECT_THAT(with(&Options::tls_key, save(node_.key("password"))), throws_saying("is encrypted"));
+  EXPECT_THAT_CALL(with(&Options::tls_key, save(ca_.key())),
+                   throws_saying("Options::tls_key=", "does not match the certificate", "CN=node"));
+  EXPECT_THAT_CALL(with(&Options::tls_key, save(node_.key("password"))),
+                   throws_saying("is encrypted"));
   const std::string old_style = node_.key("password", PEM_write_bio_PrivateKey_traditional);
-  EXPECT_THAT(loading({.tls_cert = save(old_style + node_.certificate()),
-                       .tls_ca = save(ca_.certificate())}),
-              throws_saying("is encrypted"));
-  EXPECT_THAT(with(&Options::tls_key, damaged), throws_saying("no readable PEM private key"));
-  EXPECT_THAT(with(&Options::tls_cert, damaged), throws_saying(damaged, "damaged certificate"));
-  EXPECT_THAT(with(&Options::tls_cert, save("")), throws_saying("holds no PEM certificate"));
-  EXPECT_THAT(with(&Options::tls_cert, files_.path()), throws_saying("Is a directory"));
-  EXPECT_THAT(with(&Options::tls_cert, "/dev/zero"), throws_saying("limit of 16 MiB"));
-  EXPECT_THAT(with(&Options::tls_ca, damaged + ".missing"),
-              throws_saying("Options::tls_ca=", "No such file"));
+  EXPECT_THAT_CALL(loading({.tls_cert = save(old_style + node_.certificate()),
+                            .tls_ca = save(ca_.certificate())}),
+                   throws_saying("is encrypted"));
+  EXPECT_THAT_CALL(with(&Options::tls_key, damaged), throws_saying("no readable PEM private key"));
+  EXPECT_THAT_CALL(with(&Options::tls_cert, damaged),
+                   throws_saying(damaged, "damaged certificate"));
+  EXPECT_THAT_CALL(with(&Options::tls_cert, save("")), throws_saying("holds no PEM certificate"));
+  EXPECT_THAT_CALL(with(&Options::tls_cert, files_.path()), throws_saying("Is a directory"));
+  EXPECT_THAT_CALL(with(&Options::tls_cert, "/dev/zero"), throws_saying("limit of 16 MiB"));
+  EXPECT_THAT_CALL(with(&Options::tls_ca, damaged + ".missing"),
+                   throws_saying("Options::tls_ca=", "No such file"));
   EXPECT_EQ(ERR_peek_error(), 0);
 }
 
@@ -186,10 +188,10 @@ TEST_F(WithCredentials, AWrongSecretIsNamedOnEveryTransportButNotShown) {
     };
     run_threads(2, [&](int rank) {
       if (rank == 0) return join_with(0, "Sesame");
-      EXPECT_THAT([&] { join_with(1, "sesame"); },
-                  testing::ThrowsMessage<MismatchError>(AllOf(HasSubstr("have different secrets"),
-                                                              HasSubstr("rank 1 ("),
-                                                              testing::Not(HasSubstr("esame")))));
+      EXPECT_THAT_CALL([&] { join_with(1, "sesame"); },
+                       testing::ThrowsMessage<MismatchError>(
+                           AllOf(HasSubstr("have different secrets"), HasSubstr("rank 1 ("),
+                                 testing::Not(HasSubstr("esame")))));
       join_with(1, " Sesame\r\n");
     });
   }

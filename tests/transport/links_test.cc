@@ -8,6 +8,7 @@
 
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/reference.h"
+#include "tests/fixtures/throws.h"
 #include "tests/transport/connection.h"
 #include "transport/factory.h"
 #include "transport/shm/shm_links.h"
@@ -148,20 +149,20 @@ TEST_P(EveryLink, DeliversWhatAPeerSentBeforeItLeftAndThenNamesIt) {
   send(*ranks_[0], kRank1, payload(100));
   ranks_[0].reset();
   EXPECT_EQ(receive(*ranks_[1], 0, 100), payload(100));
-  EXPECT_THAT([&] { receive(*ranks_[1], 0, 1); },
-              testing::Throws<LinkError>(testing::Field(&LinkError::peer, 0)));
+  EXPECT_THAT_CALL([&] { receive(*ranks_[1], 0, 1); },
+                   testing::Throws<LinkError>(testing::Field(&LinkError::peer, 0)));
 }
 
 TEST_P(EveryLink, NamesAPeerThatLeftWithoutReading) {
   ranks_[1].reset();
-  EXPECT_THAT([&] { send(*ranks_[0], kRank1, Bytes(32 << 20)); },
-              testing::Throws<LinkError>(testing::Field(&LinkError::peer, 1)));
+  EXPECT_THAT_CALL([&] { send(*ranks_[0], kRank1, Bytes(32 << 20)); },
+                   testing::Throws<LinkError>(testing::Field(&LinkError::peer, 1)));
 }
 
 TEST_P(EveryLink, ShowsTheLabelOfAnUnexpectedMessageEvenIfItIsShorter) {
   send(*ranks_[0], kRank1, payload(8), {7, 8, 9});
-  EXPECT_THAT([&] { receive(*ranks_[1], 0, 100'000); },
-              testing::Throws<WrongLabel>(testing::Field(&WrongLabel::label, Label{7, 8, 9})));
+  EXPECT_THAT_CALL([&] { receive(*ranks_[1], 0, 100'000); },
+                   testing::Throws<WrongLabel>(testing::Field(&WrongLabel::label, Label{7, 8, 9})));
 }
 
 TEST_P(EveryLink, RefusesAMessageOfTheWrongSize) {

@@ -102,7 +102,8 @@ TEST_F(Wiretap, AFlippedBitIsAnError) {
   std::string bytes = record();
   bytes[10] ^= 1;
   deliver(0, bytes);
-  EXPECT_THAT([&] { read(*streams_[0], kText.size()); }, throws_saying<LinkError>("TLS rejects"));
+  EXPECT_THAT_CALL([&] { read(*streams_[0], kText.size()); },
+                   throws_saying<LinkError>("TLS rejects"));
 }
 
 TEST_F(Wiretap, AReplayedRecordIsAnError) {
@@ -110,13 +111,15 @@ TEST_F(Wiretap, AReplayedRecordIsAnError) {
   deliver(0, bytes);
   EXPECT_EQ(read(*streams_[0], kText.size()), kText);
   deliver(0, bytes);
-  EXPECT_THAT([&] { read(*streams_[0], kText.size()); }, throws_saying<LinkError>("TLS rejects"));
+  EXPECT_THAT_CALL([&] { read(*streams_[0], kText.size()); },
+                   throws_saying<LinkError>("TLS rejects"));
 }
 
 TEST_F(Wiretap, ARecordThatIsCutShortIsAPeerThatDied) {
   deliver(0, record().substr(0, 20));
   taps_[0] = {};
-  EXPECT_THAT([&] { read(*streams_[0], kText.size()); }, throws_saying<LinkError>(kPeerIsGone));
+  EXPECT_THAT_CALL([&] { read(*streams_[0], kText.size()); },
+                   throws_saying<LinkError>(kPeerIsGone));
 }
 
 TEST(TlsHandshake, FailsIfTheEndsMeanDifferentConnections) {
@@ -124,8 +127,8 @@ TEST(TlsHandshake, FailsIfTheEndsMeanDifferentConnections) {
   const std::unique_ptr<Tls> tls = Tls::load(with_secret(kSecret));
   run_threads(2, [&](int rank) {
     if (rank == 0) return void(authenticate(*tls, ends[0].get(), as_rank(0, "from 1 to 0")));
-    EXPECT_THAT([&] { authenticate(*tls, ends[1].get(), as_rank(1, "from 1 to 2")); },
-                throws_saying<AuthenticationError>("leads somewhere else"));
+    EXPECT_THAT_CALL([&] { authenticate(*tls, ends[1].get(), as_rank(1, "from 1 to 2")); },
+                     throws_saying<AuthenticationError>("leads somewhere else"));
   });
 }
 
@@ -154,11 +157,11 @@ TEST(TlsHandshake, DoesNotFallBackWhenTheOtherEndIsPlainOrSilent) {
   for (const int rank : {0, 1}) {
     const std::array<Descriptor, 2> ends = socket_pair();
     const Deadline soon = Deadline::after(std::chrono::milliseconds(20));
-    EXPECT_THAT([&] { authenticate(*tls, ends[0].get(), as_rank(rank), soon); },
-                throws_saying<ConnectionError>("no answer in time"));
+    EXPECT_THAT_CALL([&] { authenticate(*tls, ends[0].get(), as_rank(rank), soon); },
+                     throws_saying<ConnectionError>("no answer in time"));
     send_all(ends[1].get(), kText, in_a_minute());
-    EXPECT_THAT([&] { authenticate(*tls, ends[0].get(), as_rank(rank)); },
-                throws_saying<AuthenticationError>("TLS between", "failed"));
+    EXPECT_THAT_CALL([&] { authenticate(*tls, ends[0].get(), as_rank(rank)); },
+                     throws_saying<AuthenticationError>("TLS between", "failed"));
   }
 }
 

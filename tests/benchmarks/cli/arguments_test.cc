@@ -5,14 +5,13 @@
 #include "benchmarks/cli/arguments.h"
 #include "benchmarks/cli/values.h"
 #include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm::bench {
 namespace {
 
 using namespace std::chrono_literals;
 using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::ThrowsMessage;
 
 Arguments parse(std::vector<const char*> words) {
   words.insert(words.begin(), "bench");
@@ -93,8 +92,8 @@ TEST(BenchmarkArguments, AProgramRefusesACollectiveThatItLacks) {
     return parse_arguments(program, 2, words)->collectives;
   };
   EXPECT_THAT(listed("--collective=ALL"), ElementsAre(Collective::broadcast));
-  EXPECT_THAT([&] { listed("--collective=alltoall"); },
-              ThrowsMessage<InvalidArgument>(HasSubstr("no all_to_all. It measures broadcast.")));
+  EXPECT_THAT_CALL([&] { listed("--collective=alltoall"); },
+                   throws_saying("no all_to_all. It measures broadcast."));
 }
 
 TEST(BenchmarkRows, SharesAreWholeAndNoRowIsRepeated) {
@@ -137,8 +136,7 @@ TEST(BenchmarkArguments, MpiIsAStoreByFlagOrVariableAndTheFlagWins) {
   const ScopedEnvironment environment({{"GLOO_ROCM_STORE", "Mpi \r"}});
   EXPECT_TRUE(parse({}).bootstraps_over_mpi);
   EXPECT_FALSE(parse({"--ranks", "2", "--store", "file:///directory"}).bootstraps_over_mpi);
-  EXPECT_THAT([] { parse({"--ranks", "2"}); },
-              ThrowsMessage<InvalidArgument>(HasSubstr("GLOO_ROCM_STORE=mpi needs")));
+  EXPECT_THAT_CALL([] { parse({"--ranks", "2"}); }, throws_saying("GLOO_ROCM_STORE=mpi needs"));
 }
 
 TEST(BenchmarkArguments, OnlyTlsWithoutASecretOrACertificateLacksCredentials) {
@@ -156,8 +154,8 @@ TEST(BenchmarkArguments, OnlyTlsWithoutASecretOrACertificateLacksCredentials) {
 
 TEST(BenchmarkArguments, ARefusalHidesAStoresPassword) {
   for (const char* flag : {"--stor", "--transport"}) {
-    EXPECT_THAT([&] { parse({flag, "redis://me:hunter@2@localhost/job"}); },
-                ThrowsMessage<InvalidArgument>(HasSubstr("redis://***@localhost/job")));
+    EXPECT_THAT_CALL([&] { parse({flag, "redis://me:hunter@2@localhost/job"}); },
+                     throws_saying("redis://***@localhost/job"));
   }
 }
 
@@ -189,8 +187,7 @@ TEST(BenchmarkArguments, ARefusalNamesTheCause) {
       {{"--ranks", "2", "--store", "mpi"}, "excludes --ranks. Use mpirun -n 2"},
       {{"--colour"}, "--colour"}};
   for (const auto& refused : cases) {
-    EXPECT_THAT([&] { parse(refused.first); },
-                ThrowsMessage<InvalidArgument>(HasSubstr(refused.second)));
+    EXPECT_THAT_CALL([&] { parse(refused.first); }, throws_saying(refused.second));
   }
 }
 

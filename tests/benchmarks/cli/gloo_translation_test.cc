@@ -6,6 +6,7 @@
 #include "support/parse.h"
 #include "support/text.h"
 #include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 
 namespace gloo_rocm::bench {
 namespace {
@@ -213,8 +214,7 @@ TEST_F(GlooLines, TheBenchmarksOwnLinesKeepTheirMeaning) {
 
 TEST_F(GlooLines, APeerDoesNotTakeThem) {
   program_.takes_gloo_lines = false;
-  EXPECT_THAT([&] { read("--ranks 2 reduce"); },
-              ThrowsMessage<InvalidArgument>(HasSubstr("not expected: reduce")));
+  EXPECT_THAT_CALL([&] { read("--ranks 2 reduce"); }, throws_saying("not expected: reduce"));
 }
 
 TEST_F(GlooLines, ARefusalNamesTheCause) {
@@ -245,17 +245,15 @@ TEST_F(GlooLines, ARefusalNamesTheCause) {
       {"reduce --elements 1 --sizes 8", "--elements excludes --sizes"},
       {"reduce --collective reduce", "reduce excludes --collective"}};
   for (const auto& refused : cases) {
-    EXPECT_THAT([&] { in_job(refused.first); },
-                ThrowsMessage<InvalidArgument>(HasSubstr(refused.second)));
+    EXPECT_THAT_CALL([&] { in_job(refused.first); }, throws_saying(refused.second));
   }
-  EXPECT_THAT([&] { read("-h localhost reduce"); },
-              ThrowsMessage<InvalidArgument>(HasSubstr("needs --size")));
+  EXPECT_THAT_CALL([&] { read("-h localhost reduce"); }, throws_saying("needs --size"));
 }
 
 TEST_F(GlooLines, ARefusalHidesAPassword) {
   for (const char* line : {"reduce -h me:hunter2@cache", "redis://me:hunter2@cache"}) {
-    EXPECT_THAT([&] { in_job(line); },
-                ThrowsMessage<InvalidArgument>(AllOf(HasSubstr("***@"), Not(HasSubstr("hunter")))));
+    EXPECT_THAT_CALL([&] { in_job(line); }, ThrowsMessage<InvalidArgument>(AllOf(
+                                                HasSubstr("***@"), Not(HasSubstr("hunter")))));
   }
 }
 

@@ -88,10 +88,10 @@ TEST(Settings, ATraceIsOpenedOnlyIfAskedFor) {
   EXPECT_EQ(
       settings_with({{"GLOO_ROCM_TRACE", "/dev/null"}}, {.rank = 0, .size = 1, .trace = ""}).trace,
       nullptr);
-  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRACE", "/dev/null"}}); },
-              throws_saying("GLOO_ROCM_TRACE=/dev/null"));
-  EXPECT_THAT([] { settings_with({}, {.rank = 0, .size = 1, .trace = "/dev/null"}); },
-              throws_saying("Options::trace=/dev/null"));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_TRACE", "/dev/null"}}); },
+                   throws_saying("GLOO_ROCM_TRACE=/dev/null"));
+  EXPECT_THAT_CALL([] { settings_with({}, {.rank = 0, .size = 1, .trace = "/dev/null"}); },
+                   throws_saying("Options::trace=/dev/null"));
 }
 
 TEST(Settings, ABadVariableIsNamed) {
@@ -99,21 +99,22 @@ TEST(Settings, ABadVariableIsNamed) {
        {"GLOO_ROCM_TRANSPORT", "GLOO_ROCM_TIMEOUT", "GLOO_ROCM_ORDERED", "GLOO_SOCKET_IFNAME",
         "GLOO_ROCM_PORTS", "GLOO_ROCM_LOG", "GLOO_ROCM_GPU_IPC", "GLOO_ROCM_RAILS",
         "GLOO_ROCM_TUNING", "GLOO_ROCM_TRUST_NETWORK"}) {
-    EXPECT_THAT([&] { settings_with({{name, "junk"}}, kAlone); }, throws_saying(name + "=junk"));
+    EXPECT_THAT_CALL([&] { settings_with({{name, "junk"}}, kAlone); },
+                     throws_saying(name + "=junk"));
   }
 }
 
 TEST(Settings, ABadOptionIsNamed) {
-  EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .transport = Transport{99}}); },
-              throws_saying("Options::transport=99", "auto, tcp, shm"));
-  EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .timeout = 0s}); },
-              throws_saying("Options::timeout=0 ms"));
-  EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .timeout = -2s}); },
-              throws_saying("Options::timeout=-2 s"));
-  EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .interfaces = "junk"}); },
-              throws_saying("Options::interfaces=junk"));
-  EXPECT_THAT([&] { settings_with({}, {.rank = 0, .size = 1, .rails = 7}); },
-              throws_saying("Options::rails=7", "0 to 6"));
+  EXPECT_THAT_CALL([&] { settings_with({}, {.rank = 0, .size = 1, .transport = Transport{99}}); },
+                   throws_saying("Options::transport=99", "auto, tcp, shm"));
+  EXPECT_THAT_CALL([&] { settings_with({}, {.rank = 0, .size = 1, .timeout = 0s}); },
+                   throws_saying("Options::timeout=0 ms"));
+  EXPECT_THAT_CALL([&] { settings_with({}, {.rank = 0, .size = 1, .timeout = -2s}); },
+                   throws_saying("Options::timeout=-2 s"));
+  EXPECT_THAT_CALL([&] { settings_with({}, {.rank = 0, .size = 1, .interfaces = "junk"}); },
+                   throws_saying("Options::interfaces=junk"));
+  EXPECT_THAT_CALL([&] { settings_with({}, {.rank = 0, .size = 1, .rails = 7}); },
+                   throws_saying("Options::rails=7", "0 to 6"));
 }
 
 TEST(Settings, PortsAreARangeOrOnePortHoweverTyped) {
@@ -125,7 +126,8 @@ TEST(Settings, PortsAreARangeOrOnePortHoweverTyped) {
   EXPECT_EQ(ports("1:65535"), std::pair(1, 65535));
   EXPECT_EQ(ports("8080"), std::pair(8080, 8080));
   for (const char* bad : {"0", "0-9", "9-8", "1-65536", "1-", "-1", "1-2-3", "1,2", "http"}) {
-    EXPECT_THAT([&] { ports(bad); }, throws_saying(concat("GLOO_ROCM_PORTS=", bad), "40000-40099"));
+    EXPECT_THAT_CALL([&] { ports(bad); },
+                     throws_saying(concat("GLOO_ROCM_PORTS=", bad), "40000-40099"));
   }
 }
 
@@ -137,47 +139,51 @@ TEST(Settings, AdvertisedAddressesMayHavePorts) {
   EXPECT_EQ(advertised("192.0.2.1, 192.0.2.2:80;2001:DB8::1,[2001:db8::2]:81,\r"),
             "192.0.2.1:0 192.0.2.2:80 [2001:db8::1]:0 [2001:db8::2]:81");
   for (const char* bad : {"0.0.0.0", "[::]:80", "192.0.2.1:0", "192.0.2.1:", "tcp://192.0.2.1"}) {
-    EXPECT_THAT([&] { advertised(bad); }, throws_saying(concat("_ADVERTISE=", bad), "host:port"));
+    EXPECT_THAT_CALL([&] { advertised(bad); },
+                     throws_saying(concat("_ADVERTISE=", bad), "host:port"));
   }
 }
 
 TEST(Settings, HalfATlsConfigurationIsNotTakenForNone) {
   const auto with = [](const char* name) { return [=] { settings_with({{name, "a.pem"}}); }; };
-  EXPECT_THAT(with("GLOO_ROCM_TLS_CERT"), throws_saying("_CERT=a.pem", "Set GLOO_ROCM_TLS_CA"));
+  EXPECT_THAT_CALL(with("GLOO_ROCM_TLS_CERT"),
+                   throws_saying("_CERT=a.pem", "Set GLOO_ROCM_TLS_CA"));
   for (const char* name :
        {"GLOO_ROCM_TLS_KEY", "GLOO_ROCM_TLS_CA", "GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY",
         "GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_PATH"}) {
-    EXPECT_THAT(with(name), throws_saying(concat(name, "=a.pem"), "Set GLOO_ROCM_TLS_CERT"));
+    EXPECT_THAT_CALL(with(name), throws_saying(concat(name, "=a.pem"), "Set GLOO_ROCM_TLS_CERT"));
   }
 }
 
 TEST(Settings, ABlankSecretIsNotTakenForNone) {
-  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_SECRET", ""}}); }, throws_saying("set, but blank"));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_SECRET", ""}}); },
+                   throws_saying("set, but blank"));
 }
 
 TEST(Settings, AKeyInPlaceOfItsPathIsNotShown) {
-  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TLS_KEY", "-----BEGIN PRIVATE KEY----- MIGH"}}); },
-              testing::ThrowsMessage<InvalidArgument>(testing::StrEq(
-                  "GLOO_ROCM_TLS_KEY must be the path of a file, not its contents.")));
+  EXPECT_THAT_CALL(
+      [] { settings_with({{"GLOO_ROCM_TLS_KEY", "-----BEGIN PRIVATE KEY----- MIGH"}}); },
+      testing::ThrowsMessage<InvalidArgument>(
+          testing::StrEq("GLOO_ROCM_TLS_KEY must be the path of a file, not its contents.")));
 }
 
 TEST(Settings, TlsNeedsOpensslAndSomethingToAuthenticateWith) {
   const char* remedy = GLOO_ROCM_HAS_TLS ? "Set GLOO_ROCM_SECRET" : "-DUSE_TCP_OPENSSL_LINK=ON";
-  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "TLS"}}); }, throws_saying(remedy));
-  EXPECT_THAT([] { settings_with({{"GLOO_DEVICE_TRANSPORT", "TCP_TLS;"}}); },
-              throws_saying(remedy));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_TRANSPORT", "TLS"}}); }, throws_saying(remedy));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_DEVICE_TRANSPORT", "TCP_TLS;"}}); },
+                   throws_saying(remedy));
 }
 
 TEST(Settings, AFeatureThatIsNotBuiltInNamesItsOption) {
   if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV || GLOO_ROCM_HAS_REDIS) {
     GTEST_SKIP() << "needs a build without OpenSSL, libuv and hiredis";
   }
-  EXPECT_THAT([] { open_store(resolve_store({.store = "redis://localhost"}), 0, 1s); },
-              throws_saying("-DUSE_REDIS=ON"));
-  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_TRANSPORT", "uv"}}); },
-              throws_saying("-DUSE_LIBUV=ON"));
-  EXPECT_THAT([] { settings_with({{"GLOO_ROCM_SECRET", "x"}}); },
-              throws_saying("-DUSE_TCP_OPENSSL_LINK=ON"));
+  EXPECT_THAT_CALL([] { open_store(resolve_store({.store = "redis://localhost"}), 0, 1s); },
+                   throws_saying("-DUSE_REDIS=ON"));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_TRANSPORT", "uv"}}); },
+                   throws_saying("-DUSE_LIBUV=ON"));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_SECRET", "x"}}); },
+                   throws_saying("-DUSE_TCP_OPENSSL_LINK=ON"));
 }
 
 }  // namespace

@@ -26,12 +26,12 @@ TEST_P(PendingMemory, OfACollectiveIsRefusedToCallsThatAreNotOrderedAfterIt) {
     if (comm.rank() == 1) tried.wait();
     const Work first = comm.async().allreduce(input, output);
     if (comm.rank() == 0) {
-      EXPECT_THAT([&] { comm.send(output.last(1), 1); }, overlaps("collective writes"));
-      EXPECT_THAT([&] { comm.async().recv(input.last(1), 1); }, overlaps("collective reads"));
-      EXPECT_THAT([&] { comm.allreduce(output, ReduceOp::sum, {.tag = 1}); },
-                  overlaps("collective writes"));
-      EXPECT_THAT([&] { alone.allreduce(std::span(memory).last(5)); },
-                  overlaps("collective of another communicator writes"));
+      EXPECT_THAT_CALL([&] { comm.send(output.last(1), 1); }, overlaps("collective writes"));
+      EXPECT_THAT_CALL([&] { comm.async().recv(input.last(1), 1); }, overlaps("collective reads"));
+      EXPECT_THAT_CALL([&] { comm.allreduce(output, ReduceOp::sum, {.tag = 1}); },
+                       overlaps("collective writes"));
+      EXPECT_THAT_CALL([&] { alone.allreduce(std::span(memory).last(5)); },
+                       overlaps("collective of another communicator writes"));
       alone.allreduce(input, std::span(memory).last(4));
       alone.broadcast(input, 0);
       tried.count_down();
@@ -47,8 +47,8 @@ TEST_P(PendingMemory, OfAReceiveCannotBeSentOrReduced) {
   run_ranks(1, options(), [](Communicator& comm) {
     int value = 0;
     const Work receiving = comm.async().recv({&value, 1}, 0);
-    EXPECT_THAT([&] { comm.send({&value, 1}, 0, 1); }, overlaps("recv writes"));
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}); }, overlaps("recv writes"));
+    EXPECT_THAT_CALL([&] { comm.send({&value, 1}, 0, 1); }, overlaps("recv writes"));
+    EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}); }, overlaps("recv writes"));
     const int sent = 7;
     comm.send({&sent, 1}, 0);
     receiving.wait();

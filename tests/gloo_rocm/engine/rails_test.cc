@@ -128,7 +128,7 @@ TEST_P(Rails, ADeathAmidCallsIsNamedAndTheRestGoOn) {
       work.wait();
       while (true) check_sum(comm);
     };
-    EXPECT_THAT(go_on, blames_rank(1, group.name(1)));
+    EXPECT_THAT_CALL(go_on, blames_rank(1, group.name(1)));
     Communicator rest = comm.shrink();
     check_sum(rest);
   });
@@ -140,8 +140,8 @@ TEST_P(Rails, ALateRankIsNamed) {
     check_sum(comm);
     if (comm.rank() == 1) return has_failed.wait();
     std::vector<int> data(kIntsForFourRails);
-    EXPECT_THAT([&] { comm.allreduce(std::span(data), ReduceOp::sum, {.timeout = 300ms}); },
-                finds_late({1}, "has not entered it"));
+    EXPECT_THAT_CALL([&] { comm.allreduce(std::span(data), ReduceOp::sum, {.timeout = 300ms}); },
+                     finds_late({1}, "has not entered it"));
     has_failed.count_down();
   });
 }
@@ -149,9 +149,9 @@ TEST_P(Rails, ALateRankIsNamed) {
 TEST_P(Rails, RanksThatDisagreeAreToldOnAnyNumberOfThem) {
   for (const std::size_t other_count : {std::size_t{1}, kIntsForFourRails + 1}) {
     run_ranks(2, with_rails(4), [&](Communicator& comm) {
-      EXPECT_THAT([&] { check_sum(comm, comm.rank() == 0 ? kIntsForFourRails : other_count); },
-                  throws_saying<MismatchError>(concat("int32 x ", kIntsForFourRails, ","),
-                                               concat("int32 x ", other_count, ",")));
+      EXPECT_THAT_CALL([&] { check_sum(comm, comm.rank() == 0 ? kIntsForFourRails : other_count); },
+                       throws_saying<MismatchError>(concat("int32 x ", kIntsForFourRails, ","),
+                                                    concat("int32 x ", other_count, ",")));
     });
   }
 }
@@ -164,7 +164,7 @@ TEST_P(Rails, AnAbortTakesTheBufferFromAllThreads) {
     std::vector<Work> works;
     while (works.size() < 1000) works.push_back(comm.async().allreduce(std::span(data)));
     if (comm.rank() == 0) comm.abort();
-    EXPECT_THAT([&] { works.back().wait(); }, throws_saying<Error>("abort"));
+    EXPECT_THAT_CALL([&] { works.back().wait(); }, throws_saying<Error>("abort"));
     std::ranges::fill(data, 7);
     std::this_thread::sleep_for(10ms);
     EXPECT_TRUE(data == std::vector(data.size(), 7));

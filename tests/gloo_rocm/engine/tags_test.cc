@@ -75,7 +75,7 @@ TEST_P(Tags, ThatAnotherRankNeverStartsTimeOutAndAreNamed) {
         const Work other = has_other_tag ? comm.async().barrier({.tag = 6}) : Work();
         return failed.wait();
       }
-      EXPECT_THAT(
+      EXPECT_THAT_CALL(
           [&] { comm.barrier({.timeout = 300ms, .tag = 5}); },
           throws_saying<TimeoutError>("for all ranks to start a collective with the tag 5"));
       failed.count_down();
@@ -87,15 +87,15 @@ TEST_P(Tags, EndWithTheRestOfAFailedCommunicator) {
   run_ranks(2, options(), [](Communicator& comm) {
     const Work work = comm.async().barrier({.tag = comm.rank() + 1U});
     if (comm.rank() == 1) comm.abort("enough");
-    EXPECT_THAT([&] { work.wait(); }, throws_saying<Error>("enough"));
+    EXPECT_THAT_CALL([&] { work.wait(); }, throws_saying<Error>("enough"));
   });
 }
 
 TEST_P(Tags, DoNotHideADisagreement) {
   run_ranks(2, options(), [](Communicator& comm) {
     std::vector<int> data(1 + comm.rank());
-    EXPECT_THAT([&] { comm.allreduce(std::span(data), ReduceOp::sum, {.tag = 9}); },
-                throws_saying<MismatchError>("with the tag 9 failed"));
+    EXPECT_THAT_CALL([&] { comm.allreduce(std::span(data), ReduceOp::sum, {.tag = 9}); },
+                     throws_saying<MismatchError>("with the tag 9 failed"));
   });
 }
 
@@ -106,17 +106,17 @@ TEST_P(Tags, CountACallThatIsRefusedOnOneRank) {
       EXPECT_THROW(comm.broadcast({&value, 1}, -1, {.tag = 4}), InvalidArgument);
     }
     comm.barrier({.tag = 3});
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}, ReduceOp::sum, {.tag = 4}); },
-                throws_saying<MismatchError>("calls that were refused count too"));
+    EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}, ReduceOp::sum, {.tag = 4}); },
+                     throws_saying<MismatchError>("calls that were refused count too"));
   });
 }
 
 TEST(ATag, IsRefusedForASplitAndAsTheOptionOfAMessage) {
   run_ranks(1, {}, [](Communicator& comm) {
-    EXPECT_THAT([&] { std::ignore = comm.split(0, 0, {.tag = 1}); },
-                throws_saying<InvalidArgument>("split: it cannot have a tag"));
-    EXPECT_THAT([&] { comm.send({}, 0, 0, {.tag = 1}); },
-                throws_saying<InvalidArgument>("is an argument, and not an option"));
+    EXPECT_THAT_CALL([&] { std::ignore = comm.split(0, 0, {.tag = 1}); },
+                     throws_saying<InvalidArgument>("split: it cannot have a tag"));
+    EXPECT_THAT_CALL([&] { comm.send({}, 0, 0, {.tag = 1}); },
+                     throws_saying<InvalidArgument>("is an argument, and not an option"));
   });
 }
 

@@ -222,8 +222,8 @@ TEST_P(Asynchronous, AFailureEndsEveryCallThoughNobodyWaits) {
     second.on_done([&](const std::exception_ptr& error) { has_error.set_value(error != nullptr); });
     EXPECT_TRUE(has_error.get_future().get());
     for (const Work& work : {first, first, second, receive, comm.async().barrier()}) {
-      EXPECT_THAT([&] { work.wait(); },
-                  throws_saying<TimeoutError>("allreduce #1 (", "waited 30 ms", "rank 1 ("));
+      EXPECT_THAT_CALL([&] { work.wait(); },
+                       throws_saying<TimeoutError>("allreduce #1 (", "waited 30 ms", "rank 1 ("));
     }
     has_failed.count_down();
   });
@@ -250,11 +250,12 @@ TEST(Work, ARefusedCallThrowsAtOnceAndCountsInItsPlace) {
   run_ranks(2, {}, [](Communicator& comm) {
     int value = 1;
     comm.async().allreduce({&value, 1});
-    EXPECT_THAT([&] { comm.async().broadcast({&value, 1}, 2); }, throws_saying("the root is 2"));
+    EXPECT_THAT_CALL([&] { comm.async().broadcast({&value, 1}, 2); },
+                     throws_saying("the root is 2"));
     comm.async().allreduce({&value, 1}).wait();
     EXPECT_EQ(value, 4);
-    EXPECT_THAT([&] { comm.async().allreduce({&value, 1}, ReduceOp(comm.rank())).wait(); },
-                throws_saying<MismatchError>("allreduce #4 "));
+    EXPECT_THAT_CALL([&] { comm.async().allreduce({&value, 1}, ReduceOp(comm.rank())).wait(); },
+                     throws_saying<MismatchError>("allreduce #4 "));
   });
 }
 
@@ -273,7 +274,7 @@ TEST_P(Asynchronous, DestroyingACommunicatorFinishesItsCallsAndCancelsIdleReceiv
       if (rank == 1) comm.recv(std::span(message), 0);
     }
     EXPECT_TRUE(works[0].is_done() && works[1].is_done());
-    EXPECT_THAT([&] { works[0].wait(); }, throws_saying<Error>("recv (", "was destroyed"));
+    EXPECT_THAT_CALL([&] { works[0].wait(); }, throws_saying<Error>("recv (", "was destroyed"));
     works[1].wait();
     EXPECT_EQ(data, std::vector(data.size(), 2));
     EXPECT_EQ(message, std::vector(message.size(), 0));
@@ -283,9 +284,9 @@ TEST_P(Asynchronous, DestroyingACommunicatorFinishesItsCallsAndCancelsIdleReceiv
 TEST(Work, OfNoCallIsDoneAndOnlyThatOfAReceiveHasASender) {
   const Work work;
   EXPECT_TRUE(work.is_done() && work.wait_for(0ms));
-  EXPECT_THAT([&] { work.on_done({}); }, throws_saying("the callback is empty"));
+  EXPECT_THAT_CALL([&] { work.on_done({}); }, throws_saying("the callback is empty"));
   run_ranks(1, {}, [](Communicator& comm) {
-    EXPECT_THAT([&] { comm.async().barrier().sender(); }, throws_saying("not that of a recv"));
+    EXPECT_THAT_CALL([&] { comm.async().barrier().sender(); }, throws_saying("not that of a recv"));
   });
 }
 

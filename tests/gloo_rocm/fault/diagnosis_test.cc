@@ -31,7 +31,7 @@ TEST_P(Diagnosis, ADeathReachesARankThatWaitsForALateOne) {
     const auto reduce = [&] {
       comm.allreduce(std::span(data), ReduceOp::sum, {.algorithm = Algorithm::ring});
     };
-    EXPECT_THAT(reduce, blames_rank(2, group.name(2) + " has died"));
+    EXPECT_THAT_CALL(reduce, blames_rank(2, group.name(2) + " has died"));
     if (comm.rank() == 0) has_failed.count_down();
   });
 }
@@ -48,9 +48,9 @@ TEST_P(Diagnosis, ADeathEndsAReceiveFromAnyRankInEveryGroupThatHadIt) {
     has_started.arrive_and_wait();
     if (comm.rank() == 0) group.kill(2);
     int other = 0;
-    EXPECT_THAT([&] { comm.recv({&other, 1}, kAnyRank); }, blames_rank(2, group.name(2)));
+    EXPECT_THAT_CALL([&] { comm.recv({&other, 1}, kAnyRank); }, blames_rank(2, group.name(2)));
     if (comm.rank() == 0) {
-      EXPECT_THAT([&] { in_part.wait(); }, blames_rank(1, "has died"));
+      EXPECT_THAT_CALL([&] { in_part.wait(); }, blames_rank(1, "has died"));
     } else {
       part.send({&other, 1}, 1 - part.rank());
       EXPECT_EQ(in_part.sender(), 1 - part.rank());
@@ -131,8 +131,8 @@ TEST_P(Diagnosis, EveryRankNamesTheLateOneAndItsLastCall) {
     EXPECT_THAT(
         reduce,
         finds_late({3}, ") has not entered it; its last call was allreduce #1 (int32 x 12, max"));
-    EXPECT_THAT(reduce, throws_saying<TimeoutError>(
-                            concat("Before that, rank ", comm.rank(), " called allreduce #1")));
+    EXPECT_THAT_CALL(reduce, throws_saying<TimeoutError>(concat("Before that, rank ", comm.rank(),
+                                                                " called allreduce #1")));
     has_failed.count_down();
   });
 }
@@ -149,7 +149,7 @@ TEST_P(Diagnosis, EveryRankNamesTheStoppedOne) {
                      {.timeout = 400ms, .algorithm = Algorithm::ring})
           .wait();
     };
-    EXPECT_THAT(reduce, finds_late({1}, group.name(1) + " does not answer"));
+    EXPECT_THAT_CALL(reduce, finds_late({1}, group.name(1) + " does not answer"));
   });
 }
 
@@ -161,7 +161,7 @@ TEST(Timeout, OfAReceiveFollowsItsSenderToTheRankThatHoldsThatUp) {
     const auto receive = [&] {
       comm.recv({&value, 1}, comm.rank() + 1, 0, {.timeout = comm.rank() == 0 ? 400ms : 1min});
     };
-    EXPECT_THAT(receive, finds_late({2}, "is waiting for no rank"));
+    EXPECT_THAT_CALL(receive, finds_late({2}, "is waiting for no rank"));
     has_failed.count_down();
   });
 }
@@ -175,7 +175,8 @@ TEST(Timeout, NamesALateRankEvenIfThatHasAReceivePosted) {
       EXPECT_THROW(posted.wait(), TimeoutError);
       return;
     }
-    EXPECT_THAT([&] { comm.barrier({.timeout = 400ms}); }, finds_late({2}, "has not entered it"));
+    EXPECT_THAT_CALL([&] { comm.barrier({.timeout = 400ms}); },
+                     finds_late({2}, "has not entered it"));
     has_failed.count_down();
   });
 }
@@ -190,7 +191,7 @@ TEST(Timeout, DoesNotNameARankThatIsLateOnlyBecauseOfAStoppedOne) {
       comm.rank() == 0 ? comm.broadcast({&value, 1}, 1, {.timeout = 400ms})
                        : void(comm.recv({&value, 1}, 2));
     };
-    EXPECT_THAT(wait, finds_late({2}, "does not answer"));
+    EXPECT_THAT_CALL(wait, finds_late({2}, "does not answer"));
   });
 }
 
@@ -200,16 +201,16 @@ TEST(Timeout, OfAReceiveFromAnyRankNamesTheStoppedOne) {
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
     int value = 0;
-    EXPECT_THAT([&] { comm.recv({&value, 1}, kAnyRank, 0, {.timeout = 50ms}); },
-                finds_late({2}, "does not answer"));
+    EXPECT_THAT_CALL([&] { comm.recv({&value, 1}, kAnyRank, 0, {.timeout = 50ms}); },
+                     finds_late({2}, "does not answer"));
   });
 }
 
 TEST(Leaving, OfAllOtherRanksEndsAReceiveFromAnyRank) {
   run_ranks(3, {}, [](Communicator& comm) {
     if (int value = 0; comm.rank() == 1) {
-      EXPECT_THAT([&] { comm.recv({&value, 1}, kAnyRank); },
-                  throws_saying<PeerError>("left the group"));
+      EXPECT_THAT_CALL([&] { comm.recv({&value, 1}, kAnyRank); },
+                       throws_saying<PeerError>("left the group"));
     }
   });
 }
@@ -220,15 +221,15 @@ TEST(Timeout, OfRanksThatWaitForEachOtherSaysSo) {
     const auto wait = [&] {
       comm.rank() == 0 ? comm.barrier({.timeout = 400ms}) : void(comm.recv({&value, 1}, 0));
     };
-    EXPECT_THAT(wait, finds_late({1}, "has a message pending with rank 0"));
+    EXPECT_THAT_CALL(wait, finds_late({1}, "has a message pending with rank 0"));
   });
 }
 
 TEST_P(Diagnosis, RanksThatDisagreeFindOutThoughNoneSendsAnything) {
   run_ranks(2, options(), [](Communicator& comm) {
     int value = 0;
-    EXPECT_THAT([&] { comm.broadcast({&value, 1}, 1 - comm.rank()); },
-                throws_saying<MismatchError>("rank 0 (", "rank 1 (", "root 0)", "root 1)"));
+    EXPECT_THAT_CALL([&] { comm.broadcast({&value, 1}, 1 - comm.rank()); },
+                     throws_saying<MismatchError>("rank 0 (", "rank 1 (", "root 0)", "root 1)"));
   });
   run_ranks(3, options(), [](Communicator& comm) {
     int value = 0;
@@ -236,7 +237,7 @@ TEST_P(Diagnosis, RanksThatDisagreeFindOutThoughNoneSendsAnything) {
       comm.rank() == 0 ? comm.reduce({&value, 1}, 0)
                        : comm.async().broadcast({&value, 1}, 0).wait();
     };
-    EXPECT_THAT(call, throws_saying<MismatchError>("reduce #1 (", "broadcast #1 ("));
+    EXPECT_THAT_CALL(call, throws_saying<MismatchError>("reduce #1 (", "broadcast #1 ("));
   });
 }
 
@@ -249,8 +250,8 @@ TEST_P(Diagnosis, ARootWhosePartWasCompleteLearnsAtItsNextCall) {
       broadcast();
       has_failed.wait();
       // The notice may still be in flight, and these calls need no other rank.
-      EXPECT_THAT([&] { eventually([&] { return comm.send({values.data(), 0}, 0), false; }); },
-                  throws_saying<MismatchError>("(int32 x 1, root 0)", "(int32 x 2, root 0)"));
+      EXPECT_THAT_CALL([&] { eventually([&] { return comm.send({values.data(), 0}, 0), false; }); },
+                       throws_saying<MismatchError>("(int32 x 1, root 0)", "(int32 x 2, root 0)"));
     }
     EXPECT_THROW(broadcast(), MismatchError);
     if (comm.rank() == 1) has_failed.count_down();
@@ -265,7 +266,7 @@ TEST_P(Diagnosis, AbortWakesEveryWaiterAndLeavesTheirBuffersAlone) {
     if (comm.rank() == 1) {
       has_aborted.wait();
       const auto go_on = [&] { comm.allreduce(std::span(data)), comm.barrier(); };
-      EXPECT_THAT(go_on, blames_rank(0, "failed: the communicator was aborted"));
+      EXPECT_THAT_CALL(go_on, blames_rank(0, "failed: the communicator was aborted"));
       return;
     }
     const Work queued = comm.async().allreduce(std::span(data));
@@ -276,8 +277,8 @@ TEST_P(Diagnosis, AbortWakesEveryWaiterAndLeavesTheirBuffersAlone) {
       const auto wait = [&] {
         thread == 2 ? queued.wait() : void(comm.recv({&values[thread], 1}, 1));
       };
-      EXPECT_THAT(wait,
-                  throws_saying<AbortError>("failed on rank 0: the communicator was aborted"));
+      EXPECT_THAT_CALL(wait,
+                       throws_saying<AbortError>("failed on rank 0: the communicator was aborted"));
     });
     // The sanitizers would see any further use.
     data = std::vector<int>();
@@ -292,7 +293,8 @@ TEST(Abort, EndsACallThatIsMakingProgress) {
     std::vector<Work> works;
     while (works.size() < 5000) works.push_back(comm.async().allreduce(std::span(data)));
     if (comm.rank() == 0) works[1].wait(), comm.abort("the loss is NaN");
-    EXPECT_THAT([&] { works.back().wait(); }, throws_saying<Error>("was aborted: the loss is NaN"));
+    EXPECT_THAT_CALL([&] { works.back().wait(); },
+                     throws_saying<Error>("was aborted: the loss is NaN"));
   });
 }
 

@@ -45,7 +45,7 @@ TEST_P(Failures, EverySurvivorNamesARankThatIsKilledMidCall) {
     const auto kill = [&](int call) {
       if (rank == 1 && call == 2) victim.kill();
     };
-    EXPECT_THAT([&] { work(comm, kill); }, blames(kSize - 1, words)) << "rank " << rank;
+    EXPECT_THAT_CALL([&] { work(comm, kill); }, blames(kSize - 1, words)) << "rank " << rank;
   });
 }
 
@@ -54,8 +54,8 @@ TEST_P(Failures, ARankThatLeftIsNamedAndTheErrorSticks) {
     if (comm.rank() == 1) return;
     std::vector<BFloat16> data(10);
     const auto fails = blames(1, "allreduce #1 (bfloat16 x 10, sum) failed on rank 0: rank 1 (");
-    EXPECT_THAT([&] { comm.allreduce(std::span(data)); }, fails);
-    EXPECT_THAT([&] { comm.broadcast(std::span(data), 0); }, fails);
+    EXPECT_THAT_CALL([&] { comm.allreduce(std::span(data)); }, fails);
+    EXPECT_THAT_CALL([&] { comm.broadcast(std::span(data), 0); }, fails);
   });
 }
 
@@ -63,7 +63,7 @@ TEST_P(Failures, ARootThatNobodyReadsFromNamesTheRankThatLeft) {
   run_ranks(2, options(), [](Communicator& comm) {
     if (comm.rank() == 1) return;
     std::vector<char> data(32 << 20);
-    EXPECT_THAT([&] { comm.broadcast(std::span(data), 0); }, blames(1, "has died or left"));
+    EXPECT_THAT_CALL([&] { comm.broadcast(std::span(data), 0); }, blames(1, "has died or left"));
   });
 }
 
@@ -76,8 +76,8 @@ TEST_P(Failures, ATimeoutNamesTheLateRankOnAllRanks) {
     const CallOptions call{.timeout = comm.rank() == 0 ? 50ms : 1min,
                            .algorithm = Algorithm::all_pairs};
     const auto start = std::chrono::steady_clock::now();
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}, ReduceOp::sum, call); },
-                throws_saying<TimeoutError>("rank 0 waited 50 ms in call #1 for rank"));
+    EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}, ReduceOp::sum, call); },
+                     throws_saying<TimeoutError>("rank 0 waited 50 ms in call #1 for rank"));
     if (comm.rank() == 0) {
       EXPECT_GE(std::chrono::steady_clock::now() - start, 50ms);
     }
@@ -90,8 +90,8 @@ TEST_P(Failures, ASendThatIsNeverReadTimesOut) {
   run_ranks(2, options(), [&](Communicator& comm) {
     if (comm.rank() == 1) return root_done.wait();
     std::vector<char> data(32 << 20);
-    EXPECT_THAT([&] { comm.broadcast(std::span(data), 0, {.timeout = 30ms}); },
-                throws_saying<TimeoutError>("for rank 1 ("));
+    EXPECT_THAT_CALL([&] { comm.broadcast(std::span(data), 0, {.timeout = 30ms}); },
+                     throws_saying<TimeoutError>("for rank 1 ("));
     root_done.count_down();
   });
 }
@@ -123,8 +123,8 @@ TEST_P(Failures, RanksThatDisagreeAllSeeBothCalls) {
     run_ranks(4, options(), [&](Communicator& comm) {
       const Case mine = comm.rank() == 2 ? odd : Case{100, DataType::float32, ReduceOp::sum, ""};
       std::vector<float> data(mine.count);
-      EXPECT_THAT([&] { comm.allreduce({data.data(), mine.count, mine.type}, mine.op); },
-                  throws_saying<MismatchError>("(float32 x 100, sum)", odd.words, "rank 2 ("));
+      EXPECT_THAT_CALL([&] { comm.allreduce({data.data(), mine.count, mine.type}, mine.op); },
+                       throws_saying<MismatchError>("(float32 x 100, sum)", odd.words, "rank 2 ("));
     });
   }
 }
@@ -133,8 +133,9 @@ TEST_P(Failures, TwoRootsFindOutAtTheirNextCall) {
   run_ranks(2, options(), [](Communicator& comm) {
     int value = 0;
     comm.broadcast({&value, 1}, comm.rank());
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}); },
-                throws_saying<MismatchError>("broadcast #1 (int32 x 1, root ", "allreduce #2"));
+    EXPECT_THAT_CALL(
+        [&] { comm.allreduce({&value, 1}); },
+        throws_saying<MismatchError>("broadcast #1 (int32 x 1, root ", "allreduce #2"));
   });
 }
 
@@ -159,7 +160,7 @@ class Disagreements : public PerTransport {
         call(comm, comm.rank() == 2);
         comm.barrier();
       };
-      EXPECT_THAT(both, throws_saying<MismatchError>(phrases...)) << "rank " << comm.rank();
+      EXPECT_THAT_CALL(both, throws_saying<MismatchError>(phrases...)) << "rank " << comm.rank();
     });
   }
 
@@ -292,9 +293,9 @@ TEST_P(Failures, ACustomOperatorThatThrowsFailsTheCallOnAllRanks) {
       const char* words = is_asynchronous ? "the custom operator threw what is not a std::exception"
                                           : "the custom operator threw: no such sum";
       if (comm.rank() != 1) {
-        EXPECT_THAT(call, blames(1, words));
+        EXPECT_THAT_CALL(call, blames(1, words));
       }
-      EXPECT_THAT(call, throws_saying<Error>("allreduce #1 (int32 x 3000, custom", words));
+      EXPECT_THAT_CALL(call, throws_saying<Error>("allreduce #1 (int32 x 3000, custom", words));
     });
   }
 }

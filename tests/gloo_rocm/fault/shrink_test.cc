@@ -46,13 +46,13 @@ TEST_P(Shrink, SurvivorsGoOnWithoutTheRankThatServedTheStore) {
   std::barrier has_started(3, [&]() noexcept { group.kill(0); });
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
-    EXPECT_THAT([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
+    EXPECT_THAT_CALL([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
     Communicator survivors = comm.shrink();
     EXPECT_EQ(members_of(survivors, comm.rank()), (std::vector{1, 2, 3}));
     EXPECT_EQ(survivors.rank(), comm.rank() - 1);
     EXPECT_EQ(survivors.parent_ranks(), (std::vector{1, 2, 3}));
-    EXPECT_THAT([&] { comm.shrink(); }, throws_saying("has been shrunk"));
-    EXPECT_THAT([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
+    EXPECT_THAT_CALL([&] { comm.shrink(); }, throws_saying("has been shrunk"));
+    EXPECT_THAT_CALL([&] { comm.barrier(); }, blames_rank(0, group.name(0)));
   });
 }
 
@@ -95,8 +95,8 @@ TEST(Shrinking, SurvivesADeathAtAnyMoment) {
 TEST(Shrinking, LeavesOutAStoppedRankWhichLearnsSoWhenItWakes) {
   KillableGroup group(3, {0}, {}, [](Communicator& comm) {
     EXPECT_THROW(comm.barrier(), Error);
-    EXPECT_THAT([&] { comm.shrink(); },
-                throws_saying<ExcludedError>("gone on without it, with ranks 1 and 2"));
+    EXPECT_THAT_CALL([&] { comm.shrink(); },
+                     throws_saying<ExcludedError>("gone on without it, with ranks 1 and 2"));
     ::_exit(testing::Test::HasFailure() ? 1 : 0);
   });
   std::barrier has_started(2, [&]() noexcept { group.stop(0); });
@@ -115,7 +115,8 @@ TEST(Shrinking, WaitsForARankThatIsBusyButOnlyUntilTheTimeout) {
       const std::vector<int> expected = comes ? std::vector{0, 1, 2} : std::vector{1, 2};
       if (comm.rank() == 0 && !comes) {
         is_over.wait();
-        EXPECT_THAT([&] { comm.shrink(); }, throws_saying<ExcludedError>("gone on without it"));
+        EXPECT_THAT_CALL([&] { comm.shrink(); },
+                         throws_saying<ExcludedError>("gone on without it"));
         return;
       }
       if (comm.rank() == 0) std::this_thread::sleep_for(50ms);
@@ -134,8 +135,9 @@ TEST(Shrinking, AMinorityMustListItsMembers) {
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
     if (comm.rank() == 2) {
-      EXPECT_THAT([&] { comm.shrink(); },
-                  throws_saying<PeerError>("only 2 of the 5", "ranks 0, 1 and 3", "shrink_to"));
+      EXPECT_THAT_CALL(
+          [&] { comm.shrink(); },
+          throws_saying<PeerError>("only 2 of the 5", "ranks 0, 1 and 3", "shrink_to"));
     }
     Communicator survivors = comm.shrink_to({4, 2});
     EXPECT_EQ(members_of(survivors, comm.rank()), (std::vector{2, 4}));
@@ -146,7 +148,8 @@ TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
   std::latch is_over(2);
   run_ranks(3, {}, [&](Communicator& comm) {
     if (comm.rank() == 1) return is_over.wait();
-    EXPECT_THAT([&] { comm.barrier({.timeout = 400ms}); }, finds_late({1}, "has not entered it"));
+    EXPECT_THAT_CALL([&] { comm.barrier({.timeout = 400ms}); },
+                     finds_late({1}, "has not entered it"));
     EXPECT_EQ(comm.shrink({.timeout = 1h}).parent_ranks(), (std::vector{0, 2}));
     is_over.count_down();
   });
@@ -158,7 +161,7 @@ TEST(Shrinking, BlamesTheDeadRankOnThoseThatHadNotNoticed) {
   group.run([&](Communicator& comm) {
     has_started.arrive_and_wait();
     if (int value = 0; comm.rank() == 1) {
-      EXPECT_THAT([&] { comm.recv({&value, 1}, 0); }, blames_rank(2, group.name(2)));
+      EXPECT_THAT_CALL([&] { comm.recv({&value, 1}, 0); }, blames_rank(2, group.name(2)));
     }
     EXPECT_EQ(comm.shrink().size(), 2);
   });
@@ -168,8 +171,8 @@ TEST(Shrinking, ToAListMayBeTriedAgain) {
   std::latch has_tired(1);
   run_ranks(2, {}, [&](Communicator& comm) {
     if (comm.rank() == 0) {
-      EXPECT_THAT([&] { comm.shrink_to({0, 1}, {.timeout = 20ms}); },
-                  finds_late({1}, "did not ask"));
+      EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1}, {.timeout = 20ms}); },
+                       finds_late({1}, "did not ask"));
       has_tired.count_down();
     }
     has_tired.wait();
@@ -184,7 +187,7 @@ TEST(Shrinking, ToAListThatHasFailedHalfwayWaitsForARankThatIsLateToTryAgain) {
     ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &usual), 0);
     const rlimit low{1 << 16, usual.rlim_max};
     ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &low), 0);
-    EXPECT_THAT([&] { comm.shrink_to({0, 1}); }, throws_saying<Error>("ulimit -f"));
+    EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1}); }, throws_saying<Error>("ulimit -f"));
     ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &usual), 0);
     std::this_thread::sleep_for(1s);  // Being late is what is tested.
     comm.shrink_to({0, 1}).barrier();
@@ -202,11 +205,11 @@ TEST(Shrinking, ToABadListIsRefusedAndCostsNothing) {
     const auto to = [&](std::vector<int> members) {
       return [&, members] { comm.shrink_to(members); };
     };
-    EXPECT_THAT(to({}), throws_saying("must include this rank"));
-    EXPECT_THAT(to({0, 1, 2}), throws_saying("a member is 2"));
-    EXPECT_THAT(to({0, 1, -1}), throws_saying("a member is -1"));
-    EXPECT_THAT(to({0, 1, 1}), throws_saying("rank 1 is listed twice"));
-    EXPECT_THAT([&] { comm.shrink({.timeout = 0ms}); }, throws_saying("must be positive"));
+    EXPECT_THAT_CALL(to({}), throws_saying("must include this rank"));
+    EXPECT_THAT_CALL(to({0, 1, 2}), throws_saying("a member is 2"));
+    EXPECT_THAT_CALL(to({0, 1, -1}), throws_saying("a member is -1"));
+    EXPECT_THAT_CALL(to({0, 1, 1}), throws_saying("rank 1 is listed twice"));
+    EXPECT_THAT_CALL([&] { comm.shrink({.timeout = 0ms}); }, throws_saying("must be positive"));
     comm.barrier();
   });
 }

@@ -119,8 +119,8 @@ TEST(DescriptorsInFlight, AreNamedIfNobodyReceivesThem) {
       const Descriptor held = exceed_descriptors_in_flight();
       const Options options =
           place(rank, 2, directory, {.transport = Transport::shm, .timeout = 3s});
-      EXPECT_THAT([&] { Communicator{options}; },
-                  throws_saying<Error>("too many in flight (ulimit -n is 64)"));
+      EXPECT_THAT_CALL([&] { Communicator{options}; },
+                       throws_saying<Error>("too many in flight (ulimit -n is 64)"));
     });
   }
   for (ChildProcess& rank : ranks) EXPECT_TRUE(rank.succeeds());
@@ -142,7 +142,8 @@ TEST_P(AtTheLimit, OfDescriptorsEveryRankNamesIt) {
       comm.barrier({.algorithm = Algorithm::all_pairs});
       comm.barrier();
     };
-    EXPECT_THAT(link_to_all, throws_saying<Error>("the limit is 100; raise it with ulimit -n"));
+    EXPECT_THAT_CALL(link_to_all,
+                     throws_saying<Error>("the limit is 100; raise it with ulimit -n"));
   });
 }
 
@@ -150,16 +151,16 @@ TEST(Limit, OfMemoryIsNamedByEveryRank) {
   run_processes(2, {.transport = Transport::tcp}, [](Communicator& comm) {
     std::vector<int> data(1 << 20);
     if (comm.rank() == 1) set_limit(RLIMIT_AS, (status_of("VmSize:") + 1024) << 10);
-    EXPECT_THAT([&] { comm.allreduce(std::span(data)); },
-                throws_saying<Error>("Cannot allocate memory (ulimit -v is "));
+    EXPECT_THAT_CALL([&] { comm.allreduce(std::span(data)); },
+                     throws_saying<Error>("Cannot allocate memory (ulimit -v is "));
   });
 }
 
 TEST(Limit, OfThreadsRefusesAnAsynchronousCallByName) {
   run_processes(1, {}, [](Communicator& comm) {
     set_limit(RLIMIT_AS, (status_of("VmSize:") + 1024) << 10);
-    EXPECT_THAT([&] { comm.async().barrier(); },
-                throws_saying<Error>("cannot start a thread", "ulimit -u is", "ulimit -v is"));
+    EXPECT_THAT_CALL([&] { comm.async().barrier(); },
+                     throws_saying<Error>("cannot start a thread", "ulimit -u is", "ulimit -v is"));
     comm.barrier();
   });
 }
@@ -169,7 +170,8 @@ TEST(Limit, ThatKeepsACallFromStartingBesideAnotherThreadsStillCountsIt) {
   run_processes(2, {}, [](Communicator& comm) {
     int value = 1;
     if (comm.rank() == 1) {
-      EXPECT_THAT([&] { comm.allreduce({&value, 1}); }, throws_saying<MismatchError>("#1", "#2"));
+      EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}); },
+                       throws_saying<MismatchError>("#1", "#2"));
       return;
     }
     std::latch is_driving(1);
@@ -185,7 +187,7 @@ TEST(Limit, ThatKeepsACallFromStartingBesideAnotherThreadsStillCountsIt) {
     set_limit(RLIMIT_NOFILE, 100);
     std::vector<Descriptor> fillers;
     while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
-    EXPECT_THAT([&] { comm.allreduce({&value, 1}); }, throws_saying<Error>("ulimit -n"));
+    EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}); }, throws_saying<Error>("ulimit -n"));
     fillers.clear();
     EXPECT_THROW(comm.allreduce({&value, 1}), MismatchError);
   });
@@ -233,8 +235,8 @@ TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
       while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
     }
     const auto fails = throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 (");
-    EXPECT_THAT([&] { comm.split(0); }, fails);
-    EXPECT_THAT([&] { comm.async().split(0).take_part(); }, fails);
+    EXPECT_THAT_CALL([&] { comm.split(0); }, fails);
+    EXPECT_THAT_CALL([&] { comm.async().split(0).take_part(); }, fails);
     fillers.clear();
     comm.split(0).barrier();
   });

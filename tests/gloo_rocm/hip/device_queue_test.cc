@@ -74,8 +74,8 @@ TEST_P(QueuedOnDevice, ACallOnAStreamThatIsBeingCapturedIsRefused) {
     GpuMemory data{Bytes(8)};
     data.read();
     ASSERT_EQ(hipStreamBeginCapture(data.stream(), hipStreamCaptureModeThreadLocal), hipSuccess);
-    EXPECT_THAT([&] { comm.allreduce(data.view(0, 8, DataType::uint8)); },
-                throws_saying<InvalidArgument>("is being captured"));
+    EXPECT_THAT_CALL([&] { comm.allreduce(data.view(0, 8, DataType::uint8)); },
+                     throws_saying<InvalidArgument>("is being captured"));
     hipGraph_t graph = nullptr;
     ASSERT_EQ(hipStreamEndCapture(data.stream(), &graph), hipSuccess);
     comm.allreduce(data.view(0, 8, DataType::uint8));
@@ -139,7 +139,8 @@ TEST_P(QueuedOnDevice, AFailureLeavesTheBuffersAloneAndTheSurvivorsGoOn) {
       EXPECT_THROW(works.back().wait(), AbortError);
       return;
     }
-    EXPECT_THAT([&] { works.back().wait(); }, throws_saying<PeerError>("on a GPU", "rank 2 ("));
+    EXPECT_THAT_CALL([&] { works.back().wait(); },
+                     throws_saying<PeerError>("on a GPU", "rank 2 ("));
     check(hipMemcpyAsync(data.data(), ones.data(), kSize, hipMemcpyDefault, data.stream()), "copy");
     comm.shrink().allreduce(buffer);
     EXPECT_TRUE(data.read() == Bytes(kSize, std::byte{2}));
@@ -153,7 +154,7 @@ TEST_P(QueuedOnDevice, ARankThatIsLateOrHasLeftIsNamed) {
       if (comm.rank() == 1) return is_late ? has_failed.wait() : void();
       GpuMemory data{Bytes(1 << 20)};
       const CallOptions call{.timeout = std::chrono::milliseconds(is_late ? 100 : 60'000)};
-      EXPECT_THAT(
+      EXPECT_THAT_CALL(
           [&] { comm.allreduce(data.view(0, 1 << 20, DataType::uint8), {}, call); },
           throws_saying<Error>("rank 1 (", is_late ? "has not entered it" : "left the group"));
       has_failed.count_down();
@@ -176,7 +177,7 @@ TEST_P(StrickenOnDevice, ARankThatIsKilledOrStoppedIsNamedAndLeftOut) {
     const Buffer buffer = data.view(0, 8, DataType::uint8);
     has_started.arrive_and_wait();
     if (comm.rank() == 0) {
-      EXPECT_THAT(
+      EXPECT_THAT_CALL(
           [&] {
             other.broadcast(
                 buffer, 1,
@@ -185,7 +186,7 @@ TEST_P(StrickenOnDevice, ARankThatIsKilledOrStoppedIsNamedAndLeftOut) {
           finds_late({1}, "does not answer"));
       group.kill(3);
     }
-    EXPECT_THAT([&] { comm.async().allreduce(buffer).wait(); }, blames_rank(3, group.name(3)));
+    EXPECT_THAT_CALL([&] { comm.async().allreduce(buffer).wait(); }, blames_rank(3, group.name(3)));
     comm.shrink().allreduce(buffer);
     EXPECT_EQ(data.read(), Bytes(8, std::byte{2}));
   });

@@ -188,8 +188,8 @@ TEST_P(DeviceValues, OnlyReplicasMayLieOnDifferentGpus) {
     MemoryOnGpu first(0, Bytes(8));
     MemoryOnGpu second(1, Bytes(8));
     const std::array tensors{first.view(0, 8, DataType::uint8), second.view(0, 8, DataType::uint8)};
-    EXPECT_THAT([&] { comm.allreduce_fused(tensors); },
-                throws_saying("a tensor is on GPU 0, but another is on GPU 1"));
+    EXPECT_THAT_CALL([&] { comm.allreduce_fused(tensors); },
+                     throws_saying("a tensor is on GPU 0, but another is on GPU 1"));
   });
 }
 
@@ -260,10 +260,11 @@ TEST_P(OnDevice, HostMemoryOrTooShortABufferIsRefusedAndCostsNothing) {
   run_ranks(2, options(), [](Communicator& comm) {
     std::vector<float> host(4);
     GpuMemory device(Bytes(16, std::byte{1}));
-    EXPECT_THAT([&] { comm.allreduce(Buffer(std::span(host)).on_device()); },
-                throws_saying("not GPU memory"));
-    EXPECT_THAT([&] { comm.allreduce(device.view(0, std::size_t{1} << 44, DataType::float32)); },
-                throws_saying("runs past the end"));
+    EXPECT_THAT_CALL([&] { comm.allreduce(Buffer(std::span(host)).on_device()); },
+                     throws_saying("not GPU memory"));
+    EXPECT_THAT_CALL(
+        [&] { comm.allreduce(device.view(0, std::size_t{1} << 44, DataType::float32)); },
+        throws_saying("runs past the end"));
     comm.allreduce(device.view(0, 16, DataType::uint8));
     EXPECT_EQ(device.read(), Bytes(16, std::byte{2}));
   });
@@ -280,8 +281,9 @@ TEST_P(OnDevice, AThreadThatHasNotUsedAGpuMayMakeACall) {
 TEST_P(OnDevice, RanksMustAgreeOnTheKindOfMemory) {
   run_ranks(2, options(), [](Communicator& comm) {
     const auto memory = comm.rank() == 0 ? GpuMemory::upload(Bytes(8)) : in_host_memory(Bytes(8));
-    EXPECT_THAT([&] { comm.allreduce(memory->view(0, 2, DataType::float32)); },
-                throws_saying<MismatchError>("(float32 x 2, sum, on a GPU)", "(float32 x 2, sum)"));
+    EXPECT_THAT_CALL(
+        [&] { comm.allreduce(memory->view(0, 2, DataType::float32)); },
+        throws_saying<MismatchError>("(float32 x 2, sum, on a GPU)", "(float32 x 2, sum)"));
   });
 }
 

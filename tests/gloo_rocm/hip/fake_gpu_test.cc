@@ -84,7 +84,7 @@ TEST_F(FakeGpu, ACallUsesItsBuffersGpuAndLeavesTheCurrentOneAlone) {
     GpuMemory on_gpu_1(Bytes(8, std::byte{1}));
     {
       const CurrentDevice other(0);
-      EXPECT_THAT(
+      EXPECT_THAT_CALL(
           [&] {
             comm.allreduce(on_gpu_0.view(0, 8, DataType::uint8),
                            on_gpu_1.view(0, 8, DataType::uint8));
@@ -102,7 +102,7 @@ TEST_F(FakeGpu, ACallUsesItsBuffersGpuAndLeavesTheCurrentOneAlone) {
 TEST_F(FakeGpu, AGpuThatWasNotBuiltForIsRefusedBeforeAnyLaunch) {
   fake::reset({.architectures = {"gfx1100"}});
   run_ranks(2, {}, [](Communicator& comm) {
-    EXPECT_THAT(
+    EXPECT_THAT_CALL(
         [&] { sum_ones(comm, 8); },
         throws_saying<DeviceError>("GPU 0 (Fake GPU) is a gfx1100", "built for gfx90a, gfx1030",
                                    "-DGLOO_ROCM_ARCH=\"gfx90a;gfx1030;gfx1100\""));
@@ -118,11 +118,11 @@ TEST_F(FakeGpu, AnUnusedGpuMattersOnlyToTheRuntimeThatWouldAbortOverIt) {
   run_ranks(2, {}, [](Communicator& comm) { sum_ones(comm, 8); });
   fake::reset({.architectures = {"gfx1030", "gfx1036"}, .runtime_version = 5'02'21153});
   run_ranks(1, {}, [](Communicator& comm) {
-    EXPECT_THAT([&] { sum_ones(comm, 8); },
-                throws_saying<DeviceError>("GPU 1", "gfx1036", "HIP_VISIBLE_DEVICES"));
+    EXPECT_THAT_CALL([&] { sum_ones(comm, 8); },
+                     throws_saying<DeviceError>("GPU 1", "gfx1036", "HIP_VISIBLE_DEVICES"));
     int host = 0;
-    EXPECT_THAT([&] { comm.allreduce(Buffer(&host, 1).on_device()); },
-                throws_saying("not GPU memory"));
+    EXPECT_THAT_CALL([&] { comm.allreduce(Buffer(&host, 1).on_device()); },
+                     throws_saying("not GPU memory"));
     EXPECT_EQ(hipGetLastError(), hipSuccess);
   });
 }
@@ -130,8 +130,8 @@ TEST_F(FakeGpu, AnUnusedGpuMattersOnlyToTheRuntimeThatWouldAbortOverIt) {
 TEST_F(FakeGpu, AFullGpuIsNamedAndLeaksNothing) {
   fake::reset({.device_bytes_left = 260 << 10});
   run_ranks(1, {}, [](Communicator& comm) {
-    EXPECT_THAT([&] { sum_ones(comm, 8); },
-                throws_saying<DeviceError>("bytes of GPU memory: out of memory"));
+    EXPECT_THAT_CALL([&] { sum_ones(comm, 8); },
+                     throws_saying<DeviceError>("bytes of GPU memory: out of memory"));
     EXPECT_EQ(fake::usage().pinned_bytes + fake::usage().device_bytes, 0);
   });
 }
@@ -147,9 +147,9 @@ TEST_F(FakeGpu, AFailedLaunchReachesTheOtherRanks) {
                      {.algorithm = Algorithm::star});
     };
     if (comm.rank() == 0) {
-      EXPECT_THAT(call, throws_saying<DeviceError>("allreduce #1", "launch failure"));
+      EXPECT_THAT_CALL(call, throws_saying<DeviceError>("allreduce #1", "launch failure"));
     } else {
-      EXPECT_THAT(call, throws_saying<PeerError>("rank 0 (", "launch failure"));
+      EXPECT_THAT_CALL(call, throws_saying<PeerError>("rank 0 (", "launch failure"));
     }
   });
 }
@@ -160,7 +160,7 @@ TEST_F(FakeGpu, AStreamThatNeverFinishesTimesOutWithNothingLeftQueued) {
     GpuMemory output(Bytes(8));
     std::atomic<bool> is_released = false;
     fake::enqueue(input.stream(), [] {}, [&] { return is_released.load(); });
-    EXPECT_THAT(
+    EXPECT_THAT_CALL(
         [&] {
           comm.allreduce(input.view(0, 8, DataType::uint8), output.view(0, 8, DataType::uint8),
                          ReduceOp::sum, {.timeout = 30ms});
@@ -201,8 +201,8 @@ TEST(Architecture, AmdTargetsMatchByProcessorFamilyAndFeatures) {
   EXPECT_TRUE(runs_on("gfx9-4-generic", "gfx942:sramecc+:xnack-"));
   EXPECT_FALSE(runs_on("gfx9-generic", "gfx90a"));
   EXPECT_TRUE(runs_on("amdgcnspirv", "gfx1201"));
-  EXPECT_THAT([] { require_architecture("gfx90a:xnack+,gfx1030", "gfx90a:xnack-", "GPU 0"); },
-              throws_saying<DeviceError>("-DGLOO_ROCM_ARCH=\"gfx1030;gfx90a\""));
+  EXPECT_THAT_CALL([] { require_architecture("gfx90a:xnack+,gfx1030", "gfx90a:xnack-", "GPU 0"); },
+                   throws_saying<DeviceError>("-DGLOO_ROCM_ARCH=\"gfx1030;gfx90a\""));
 }
 
 TEST(Architecture, NvidiaMachineCodeKeepsToItsGenerationAndPtxDoesNot) {

@@ -11,7 +11,7 @@ TEST(WithoutAGpu, DeviceBuffersAreRefusedAndHostCollectivesRun) {
   const ScopedEnvironment hidden({{"HIP_VISIBLE_DEVICES", "-1"}, {"CUDA_VISIBLE_DEVICES", "-1"}});
   run_ranks(2, {}, [](Communicator& comm) {
     BFloat16 value(1.5F);
-    EXPECT_THAT(
+    EXPECT_THAT_CALL(
         [&] { comm.allreduce(Buffer(&value, 1).on_device()); },
         throws_saying<DeviceError>(GLOO_ROCM_HAS_GPU ? "cannot find a GPU" : "-DUSE_ROCM=ON"));
     comm.allreduce({&value, 1});

@@ -121,33 +121,33 @@ TEST(FromMpi, TheErrorHandlerStays) {
 
 TEST(FromMpi, OptionsMayRepeatTheCommunicatorButNotContradictIt) {
   const int rank = rank_in();
-  EXPECT_THAT([&] { from_mpi(MPI_COMM_WORLD, {.rank = (rank + 1) % 4}); },
-              throws_saying("Options::rank=", "expected " + std::to_string(rank)));
+  EXPECT_THAT_CALL([&] { from_mpi(MPI_COMM_WORLD, {.rank = (rank + 1) % 4}); },
+                   throws_saying("Options::rank=", "expected " + std::to_string(rank)));
   // A refusal sends nothing, so one rank's does not put it out of step.
   if (rank == 1) {
-    EXPECT_THAT([] { from_mpi(MPI_COMM_WORLD, {.size = 5}); },
-                throws_saying("Options::size=5", "expected 4"));
-    EXPECT_THAT([] { from_mpi(MPI_COMM_WORLD, {.timeout = 0s}); },
-                throws_saying("Options::timeout"));
+    EXPECT_THAT_CALL([] { from_mpi(MPI_COMM_WORLD, {.size = 5}); },
+                     throws_saying("Options::size=5", "expected 4"));
+    EXPECT_THAT_CALL([] { from_mpi(MPI_COMM_WORLD, {.timeout = 0s}); },
+                     throws_saying("Options::timeout"));
   }
   EXPECT_THAT(members(from_mpi(MPI_COMM_WORLD, {.rank = rank, .size = 4})),
               ElementsAre(0, 1, 2, 3));
 }
 
 TEST(FromMpi, NullAndIntercommunicatorsAreRefused) {
-  EXPECT_THAT([] { from_mpi(MPI_COMM_NULL); }, throws_saying("MPI_COMM_NULL"));
+  EXPECT_THAT_CALL([] { from_mpi(MPI_COMM_NULL); }, throws_saying("MPI_COMM_NULL"));
   const Split half(rank_in() % 2);
   MPI_Comm bridge = MPI_COMM_NULL;
   MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank_in() % 2, 0, &bridge);
-  EXPECT_THAT([&] { from_mpi(bridge); }, throws_saying("intercommunicator"));
+  EXPECT_THAT_CALL([&] { from_mpi(bridge); }, throws_saying("intercommunicator"));
   MPI_Comm_free(&bridge);
 }
 
 TEST(FromMpi, RanksThatDisagreeAllSaySoAndLeaveNothingBehind) {
   const Split comm;
   // Rank 0 turns all away at the first of these, which is often before the last has joined.
-  EXPECT_THAT([&] { from_mpi(comm, {.timeout = 20s, .ordered = rank_in() != 0}); },
-              throws_saying<MismatchError>("of 4 could not start: rank 0", "ordered"));
+  EXPECT_THAT_CALL([&] { from_mpi(comm, {.timeout = 20s, .ordered = rank_in() != 0}); },
+                   throws_saying<MismatchError>("of 4 could not start: rank 0", "ordered"));
   EXPECT_EQ(from_mpi(comm).size(), 4);
 }
 
@@ -157,10 +157,12 @@ TEST(FromMpi, ARankThatCannotListenIsNamedToAll) {
   const std::string port = std::to_string(Endpoint::of_socket(taken.get()).port());
   for (const int culprit : {0, 2}) {
     if (rank_in() == culprit) {
-      EXPECT_THAT([&] { from_mpi(comm, {.ports = port}); }, throws_saying<Error>("no port from"));
+      EXPECT_THAT_CALL([&] { from_mpi(comm, {.ports = port}); },
+                       throws_saying<Error>("no port from"));
     } else {
-      EXPECT_THAT([&] { from_mpi(comm); },
-                  throws_saying<PeerError>("rank " + std::to_string(culprit) + " failed: no port"));
+      EXPECT_THAT_CALL(
+          [&] { from_mpi(comm); },
+          throws_saying<PeerError>("rank " + std::to_string(culprit) + " failed: no port"));
     }
   }
 }
@@ -172,11 +174,11 @@ TEST(FromMpi, ARankThatFailsAfterTheBroadcastIsNamedToAllAtOnce) {
     const ScopedEnvironment environment(
         {{"GLOO_ROCM_SECRET", rank_in() == 2 ? "another long secret" : "the group's long secret"}});
     if (rank_in() == 2) {
-      EXPECT_THAT([&] { from_mpi(comm); }, throws_saying<MismatchError>("different secrets"));
+      EXPECT_THAT_CALL([&] { from_mpi(comm); }, throws_saying<MismatchError>("different secrets"));
     } else {
-      EXPECT_THAT([&] { from_mpi(comm, {.timeout = 1min}); },
-                  throws_saying<PeerError>("of 4 could not start: rank 2 failed: rank 0 (",
-                                           "different secrets"));
+      EXPECT_THAT_CALL([&] { from_mpi(comm, {.timeout = 1min}); },
+                       throws_saying<PeerError>("of 4 could not start: rank 2 failed: rank 0 (",
+                                                "different secrets"));
     }
   }
   EXPECT_FALSE(deadline.has_passed());
@@ -190,8 +192,8 @@ TEST(FromMpi, AFailureInMpiIsThrownInMpisWords) {
   std::array<char, MPI_MAX_ERROR_STRING> words{};
   int length = 0;
   MPI_Error_string(MPI_ERR_ROOT, words.data(), &length);
-  EXPECT_THAT([&] { from_mpi(comm); },
-              throws_saying<Error>("of 4 could not start: MPI_Ibcast failed", words.data()));
+  EXPECT_THAT_CALL([&] { from_mpi(comm); },
+                   throws_saying<Error>("of 4 could not start: MPI_Ibcast failed", words.data()));
   breaks_broadcasts = false;
 }
 
@@ -210,9 +212,9 @@ TEST(FromMpi, ARankThatNeverCallsIsATimeout) {
   const WatchedHandler handler(comm);
   if (rank_in() != 3) {
     const Options options = rank_in() == 1 ? Options{.timeout = 70ms} : Options{};
-    EXPECT_THAT([&] { from_mpi(comm, options); },
-                throws_saying<TimeoutError>("of 4 could not start", "called from_mpi",
-                                            rank_in() == 1 ? "within 70 ms" : "within 50 ms"));
+    EXPECT_THAT_CALL([&] { from_mpi(comm, options); },
+                     throws_saying<TimeoutError>("of 4 could not start", "called from_mpi",
+                                                 rank_in() == 1 ? "within 70 ms" : "within 50 ms"));
   }
   barrier();
 }

@@ -15,7 +15,8 @@ namespace {
 class Lifetime : public testing::Environment {
  public:
   void SetUp() override {
-    EXPECT_THAT([] { from_mpi(MPI_COMM_WORLD); }, throws_saying("not initialised", "MPI_Init"));
+    EXPECT_THAT_CALL([] { from_mpi(MPI_COMM_WORLD); },
+                     throws_saying("not initialised", "MPI_Init"));
     MPI_Init(nullptr, nullptr);
     ASSERT_EQ(size_in(), 4) << "start this program with mpirun -n 4";
     survivor_ = from_mpi(MPI_COMM_WORLD);
@@ -24,7 +25,7 @@ class Lifetime : public testing::Environment {
   void TearDown() override {
     barrier();
     MPI_Finalize();
-    EXPECT_THAT([] { from_mpi(MPI_COMM_WORLD); }, throws_saying("finalised", "MPI_Finalize"));
+    EXPECT_THAT_CALL([] { from_mpi(MPI_COMM_WORLD); }, throws_saying("finalised", "MPI_Finalize"));
     if (!survivor_) return;
     int sum = survivor_->rank();
     survivor_->allreduce(std::span(&sum, 1));

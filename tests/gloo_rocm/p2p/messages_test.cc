@@ -206,7 +206,7 @@ TEST(Message, TimesOutOnlyIfNothingAheadOfItMoves) {
       comm.barrier();
     };
     exchange(0);
-    EXPECT_THAT([&] { exchange(1); }, throws_saying<TimeoutError>("waited 400 ms in a recv"));
+    EXPECT_THAT_CALL([&] { exchange(1); }, throws_saying<TimeoutError>("waited 400 ms in a recv"));
   });
 }
 
@@ -254,7 +254,7 @@ TEST_P(Messages, OfAnotherSizeThanTheReceiveAreAnErrorWithBoth) {
         if (comm.rank() == 0) comm.send(std::span(bytes), 1, 5);
         comm.rank() == 0 ? comm.barrier() : void(comm.recv(std::span(bytes), 0, 5));
       };
-      EXPECT_THAT(exchange, throws_saying<MismatchError>(both, "receives 8"));
+      EXPECT_THAT_CALL(exchange, throws_saying<MismatchError>(both, "receives 8"));
     });
   }
 }
@@ -268,7 +268,7 @@ TEST_P(Messages, ToOrFromARankThatHasLeftNameIt) {
       if (has_link) rank == 0 ? post_letter(*comm, 1, 0, 1, 0) : expect_letter(*comm, 0, 0, 1, 0);
       if (rank == 1) return comm.reset(), has_left.count_down();
       has_left.wait();
-      EXPECT_THAT(
+      EXPECT_THAT_CALL(
           [&] { has_link ? expect_letter(*comm, 1, 3, 4, 0) : post_letter(*comm, 1, 3, 4, 0); },
           throws_saying<PeerError>("(uint8 x 4, ", " rank 1, tag 3) failed on rank 0: rank 1 (",
                                    "left"));
@@ -301,8 +301,9 @@ TEST(Message, ThatNeverComesOrIsNeverAskedForTimesOut) {
         peer == 0 ? comm.send(std::span(bytes), 1, 6, {.timeout = 30ms})
                   : void(comm.recv(std::span(bytes), peer, 6, {.timeout = 30ms}));
       };
-      EXPECT_THAT(call, throws_saying<TimeoutError>("waited 30 ms in a ", "with tag 6 for ",
-                                                    peer == kAnyRank ? "any rank" : "rank 1 ("));
+      EXPECT_THAT_CALL(call,
+                       throws_saying<TimeoutError>("waited 30 ms in a ", "with tag 6 for ",
+                                                   peer == kAnyRank ? "any rank" : "rank 1 ("));
       has_failed.count_down();
     });
   }
@@ -312,15 +313,15 @@ TEST(Message, WithABadArgumentIsRefusedAndCostsNothing) {
   run_ranks(2, {}, [](Communicator& comm) {
     int value = 1;
     if (comm.rank() == 0) {
-      EXPECT_THAT([&] { comm.send({&value, 1}, 2); }, throws_saying("send: the peer is 2"));
-      EXPECT_THAT([&] { comm.send({&value, 1}, kAnyRank); }, throws_saying("the peer is -1"));
-      EXPECT_THAT([&] { comm.async().recv({&value, 1}, -2); },
-                  throws_saying("recv: the peer is -2"));
-      EXPECT_THAT([&] { comm.recv({nullptr, 1, DataType::int8}, 1); }, throws_saying("null"));
-      EXPECT_THAT([&] { comm.send({&value, 1}, 1, 0, {.timeout = 0ms}); },
-                  throws_saying("positive"));
-      EXPECT_THAT([&] { comm.send({&value, 1}, 1, 0, {.algorithm = Algorithm::ring}); },
-                  throws_saying("ring does not apply"));
+      EXPECT_THAT_CALL([&] { comm.send({&value, 1}, 2); }, throws_saying("send: the peer is 2"));
+      EXPECT_THAT_CALL([&] { comm.send({&value, 1}, kAnyRank); }, throws_saying("the peer is -1"));
+      EXPECT_THAT_CALL([&] { comm.async().recv({&value, 1}, -2); },
+                       throws_saying("recv: the peer is -2"));
+      EXPECT_THAT_CALL([&] { comm.recv({nullptr, 1, DataType::int8}, 1); }, throws_saying("null"));
+      EXPECT_THAT_CALL([&] { comm.send({&value, 1}, 1, 0, {.timeout = 0ms}); },
+                       throws_saying("positive"));
+      EXPECT_THAT_CALL([&] { comm.send({&value, 1}, 1, 0, {.algorithm = Algorithm::ring}); },
+                       throws_saying("ring does not apply"));
     }
     comm.allreduce({&value, 1});
     EXPECT_EQ(value, 2);

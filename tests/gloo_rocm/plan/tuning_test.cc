@@ -98,7 +98,7 @@ TEST(TuningFile, WithADamagedRuleIsRefusedWithItsLineAndTheCause) {
            {"8 1 shm host reduce 8 direct", "sizes must grow, but 8 follows 8"},
            {"4 1 shm host reduce 9 direct", "an earlier list has rules for the same reduce"},
        }) {
-    EXPECT_THAT(
+    EXPECT_THAT_CALL(
         [&] { with_rules("4 1 shm host reduce 0 star\n8 1 shm host reduce 8 star\n\n" + rule); },
         throws_saying("TUNING=file, line 5: ", cause));
   }
@@ -115,7 +115,8 @@ TEST(TuningFile, KnowsWhenItHasNothingForAGroup) {
 TEST(TuningFile, WithAZeroedStretchIsRefusedAtItsLine) {
   const std::string whole = "gloo_rocm tuning 1\r\n2 1 shm host reduce 2048 direct\r\nend\r\n";
   const auto refusal = throws_saying("line 2: it holds NUL bytes");
-  EXPECT_THAT([&] { parsed(std::string(whole).replace(whole.find("48"), 1, 1, '\0')); }, refusal);
+  EXPECT_THAT_CALL([&] { parsed(std::string(whole).replace(whole.find("48"), 1, 1, '\0')); },
+                   refusal);
 }
 
 TEST(TuningFile, InUtf16IsRefusedAsSuch) {
@@ -126,22 +127,22 @@ TEST(TuningFile, InUtf16IsRefusedAsSuch) {
       little_endian += {letter, '\0'};
       big_endian += {'\0', letter};
     }
-    EXPECT_THAT([&] { parsed(little_endian); }, throws_saying("is UTF-16 and not UTF-8"));
-    EXPECT_THAT([&] { parsed(big_endian); }, throws_saying("is UTF-16 and not UTF-8"));
+    EXPECT_THAT_CALL([&] { parsed(little_endian); }, throws_saying("is UTF-16 and not UTF-8"));
+    EXPECT_THAT_CALL([&] { parsed(big_endian); }, throws_saying("is UTF-16 and not UTF-8"));
   }
 }
 
 TEST(TuningFile, ThatIsCutShortAnywhereOrIsAnotherKindIsRefused) {
   const std::string whole = kFileOfVersion1;
   for (std::size_t length = 0; length + 1 < whole.size(); ++length)
-    EXPECT_THAT([&] { parsed(whole.substr(0, length)); }, throws_saying("TUNING=file, line "));
-  EXPECT_THAT([&] { parsed(whole.substr(0, whole.size() - 4)); },
-              throws_saying("line 7", "cut short"));
-  EXPECT_THAT([] { parsed("{\"version\": 1}"); },
-              throws_saying("line 1: expected 'gloo_rocm tuning 1'"));
-  EXPECT_THAT([] { parsed("gloo_rocm tuning 2\nend"); },
-              throws_saying("version 2", "reads version 1"));
-  EXPECT_THAT([] { Tuning::load({"TUNING", "/"}); }, throws_saying("TUNING=/ cannot be read"));
+    EXPECT_THAT_CALL([&] { parsed(whole.substr(0, length)); }, throws_saying("TUNING=file, line "));
+  EXPECT_THAT_CALL([&] { parsed(whole.substr(0, whole.size() - 4)); },
+                   throws_saying("line 7", "cut short"));
+  EXPECT_THAT_CALL([] { parsed("{\"version\": 1}"); },
+                   throws_saying("line 1: expected 'gloo_rocm tuning 1'"));
+  EXPECT_THAT_CALL([] { parsed("gloo_rocm tuning 2\nend"); },
+                   throws_saying("version 2", "reads version 1"));
+  EXPECT_THAT_CALL([] { Tuning::load({"TUNING", "/"}); }, throws_saying("TUNING=/ cannot be read"));
 }
 
 }  // namespace

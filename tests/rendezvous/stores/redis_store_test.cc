@@ -1,5 +1,6 @@
 // Against a real redis-server, which each test starts on loopback.
 #include "rendezvous/stores/redis_store.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -124,7 +125,8 @@ TEST_F(RedisStore, AServerThatIsLoadingIsWaitedFor) {
   ASSERT_EQ(tell({"SAVE"}).text, "OK");
   serve("--key-load-delay 20000 --loading-process-events-interval-bytes 1024");
   ASSERT_TRUE(tell({"GET", "job/0"}).is("LOADING"));
-  EXPECT_THAT([&] { open(url(), 1ms)->wait("0", 1ms); }, throws_saying<TimeoutError>("LOADING"));
+  EXPECT_THAT_CALL([&] { open(url(), 1ms)->wait("0", 1ms); },
+                   throws_saying<TimeoutError>("LOADING"));
   EXPECT_TRUE(open(url())->wait("0", kAmple));
 }
 
@@ -151,19 +153,19 @@ TEST_F(RedisStore, AServerThatDiesIsNamedAtTheDeadlineAndRaisesNoSignal) {
   server_.reset();
   const auto explains =
       throws_saying<TimeoutError>(port_.endpoint().text() + ": Connection refused");
-  EXPECT_THAT([&] { store->set("key", std::string(8 << 20, 'x')); }, explains);
-  EXPECT_THAT([&] { store->wait("key", 1ms); }, explains);
+  EXPECT_THAT_CALL([&] { store->set("key", std::string(8 << 20, 'x')); }, explains);
+  EXPECT_THAT_CALL([&] { store->wait("key", 1ms); }, explains);
 }
 
 TEST_F(RedisStore, WhatIsSilentOrNotRedisIsNamedByTheDeadline) {
   const auto wait = [&] { open(url(), 10ms)->wait("key", kAmple); };
   for (const char* words : {"HTTP/1.1 400 Bad Request\r\n\r\n", "*2000000000\r\n", "$x\r\n"}) {
     const auto other = fake_server(port_.endpoint(), words);
-    EXPECT_THAT(wait, throws_saying<TimeoutError>("not a Redis server")) << words;
+    EXPECT_THAT_CALL(wait, throws_saying<TimeoutError>("not a Redis server")) << words;
   }
   const Descriptor silent = listen_on(port_.endpoint());
   const auto start = Clock::now();
-  EXPECT_THAT(wait, throws_saying<TimeoutError>("no answer"));
+  EXPECT_THAT_CALL(wait, throws_saying<TimeoutError>("no answer"));
   EXPECT_LT(Clock::now() - start, 3s);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace {
@@ -97,10 +98,10 @@ TEST(FileStore, ADirectoryThatCannotBeUsedIsNamed) {
   const auto store = open_store(FileStoreUrl{path}, 0, kAmple);
   fs::remove(path);
   std::ofstream(path) << "a file";
-  EXPECT_THAT([&] { store->set("key", ""); }, throws_saying<Error>("cannot write", path));
-  EXPECT_THAT([&] { store->wait("key", kAmple); }, throws_saying<Error>("cannot read", path));
-  EXPECT_THAT([&] { open_store(FileStoreUrl{path}, 0, kAmple); },
-              throws_saying<Error>("cannot create", path));
+  EXPECT_THAT_CALL([&] { store->set("key", ""); }, throws_saying<Error>("cannot write", path));
+  EXPECT_THAT_CALL([&] { store->wait("key", kAmple); }, throws_saying<Error>("cannot read", path));
+  EXPECT_THAT_CALL([&] { open_store(FileStoreUrl{path}, 0, kAmple); },
+                   throws_saying<Error>("cannot create", path));
 }
 
 TEST(FileStore, ARenameThatSucceedsButReportsFailureIsNoError) {
@@ -135,7 +136,7 @@ TEST(PrefixStore, PutsItsPrefixAndASlashBeforeEachKey) {
   group.set("key", "value");
   EXPECT_EQ(whole.get("job/group 1/key"), "value");
   EXPECT_FALSE(job.wait("key", 0ms));
-  EXPECT_THAT([&] { PrefixStore("job\n", whole); }, throws_saying("printable ASCII"));
+  EXPECT_THAT_CALL([&] { PrefixStore("job\n", whole); }, throws_saying("printable ASCII"));
 }
 
 TEST(PrefixStore, GroupsMeetInOneStoreAtOnce) {

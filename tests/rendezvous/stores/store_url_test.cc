@@ -38,10 +38,10 @@ TEST(StoreUrl, AMissingOrBadMasterIsNamed) {
   const auto with = [](const char* address, const char* port) {
     return [=] { store_with({{"MASTER_ADDR", address}, {"MASTER_PORT", port}}); };
   };
-  EXPECT_THAT(with("", ""), throws_saying("GLOO_ROCM_STORE", "MASTER_ADDR and MASTER_PORT"));
-  EXPECT_THAT(with("node", ""), throws_saying("Only MASTER_ADDR"));
-  EXPECT_THAT(with("node:80", "80"), throws_saying("MASTER_ADDR=node:80", "no port"));
-  EXPECT_THAT(with("node", "65536"), throws_saying("MASTER_PORT=65536", "1 to 65535"));
+  EXPECT_THAT_CALL(with("", ""), throws_saying("GLOO_ROCM_STORE", "MASTER_ADDR and MASTER_PORT"));
+  EXPECT_THAT_CALL(with("node", ""), throws_saying("Only MASTER_ADDR"));
+  EXPECT_THAT_CALL(with("node:80", "80"), throws_saying("MASTER_ADDR=node:80", "no port"));
+  EXPECT_THAT_CALL(with("node", "65536"), throws_saying("MASTER_PORT=65536", "1 to 65535"));
 }
 
 TEST(StoreUrl, IsReadHoweverItIsTyped) {
@@ -60,17 +60,17 @@ TEST(StoreUrl, IsReadHoweverItIsTyped) {
 TEST(StoreUrl, AMalformedOneIsNamedWithWhatIsAccepted) {
   for (const std::string text : {"", "/job", "node:80", "http://node:80", "file://", "file://job/a",
                                  "file:///a%2", "file:///a%", "file:///a%zz", "file:///a%00"}) {
-    EXPECT_THAT([&] { url(text); }, throws_saying("STORE=" + text, "file:///directory"));
+    EXPECT_THAT_CALL([&] { url(text); }, throws_saying("STORE=" + text, "file:///directory"));
   }
   for (const std::string text :
        {"tcp://", "tcp://node", "tcp://node:", "tcp://:80", "tcp://node:0", "tcp://node:65536",
         "tcp://node:80/a", "tcp://fd00::1:80", "tcp://[::1]", "tcp://[::1:80"}) {
-    EXPECT_THAT([&] { url(text); }, throws_saying("STORE=" + text, "tcp://host:port"));
+    EXPECT_THAT_CALL([&] { url(text); }, throws_saying("STORE=" + text, "tcp://host:port"));
   }
 }
 
 TEST(StoreUrl, AnErrorDoesNotShowAPassword) {
-  EXPECT_THAT([] { url("other://me:p@ss@node"); }, throws_saying("STORE=other://***@node "));
+  EXPECT_THAT_CALL([] { url("other://me:p@ss@node"); }, throws_saying("STORE=other://***@node "));
 }
 
 TEST(StoreUrl, NoRedisErrorShowsAPassword) {
@@ -80,8 +80,8 @@ TEST(StoreUrl, NoRedisErrorShowsAPassword) {
         "redis://node?password=secret", "redis://node/job?password=a@secret/@secret",
         "redis://:secret?more@node:0", "redis://me:secret%40node", "redis://:secret",
         "redis://me@node:1,password=secret"}) {
-    EXPECT_THAT([&] { url(text); },
-                testing::ThrowsMessage<InvalidArgument>(testing::Not(testing::HasSubstr("secret"))))
+    EXPECT_THAT_CALL([&] { url(text); }, testing::ThrowsMessage<InvalidArgument>(
+                                             testing::Not(testing::HasSubstr("secret"))))
         << text;
   }
 }
@@ -108,20 +108,23 @@ TEST(StoreUrl, ARedisUrlIsReadHoweverItIsTyped) {
   }
   for (const char* text : {"redis://", "redis:///job", "redis://node:", "redis://node:65536",
                            "redis://fd00::1", "redis://node/a%", "redis://node/job@1"}) {
-    EXPECT_THAT([&] { url(text); }, throws_saying("redis://[user:password@]host[:port][/prefix]"))
+    EXPECT_THAT_CALL([&] { url(text); },
+                     throws_saying("redis://[user:password@]host[:port][/prefix]"))
         << text;
   }
 }
 
 TEST(StoreUrl, WhatCannotBeUsedSaysWhatCan) {
-  EXPECT_THAT([] { url("rediss://node"); }, throws_saying("rediss://", "TLS", "not supported"));
+  EXPECT_THAT_CALL([] { url("rediss://node"); },
+                   throws_saying("rediss://", "TLS", "not supported"));
   for (const char* text : {"mpi", " MPI;", "mpi://"}) {
-    EXPECT_THAT(
+    EXPECT_THAT_CALL(
         [&] { store_with({{"GLOO_ROCM_STORE", text}}); },
         throws_saying("gloo-rocm-bench", "-DUSE_MPI=ON", "from_mpi()", "<gloo_rocm/mpi.h>"));
   }
 #if !GLOO_ROCM_HAS_REDIS
-  EXPECT_THAT([] { open_store(url("redis://localhost"), 0, {}); }, throws_saying("-DUSE_REDIS=ON"));
+  EXPECT_THAT_CALL([] { open_store(url("redis://localhost"), 0, {}); },
+                   throws_saying("-DUSE_REDIS=ON"));
 #endif
 }
 

@@ -1,6 +1,7 @@
 #include "rendezvous/stores/tcp_store.h"
 
 #include "tests/control/blocking.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -51,8 +52,9 @@ class TcpStoreTest : public testing::Test {
 
 TEST_F(TcpStoreTest, APortInUseSuggestsTheRemedy) {
   const Descriptor agent = listen_on(port_.endpoint());
-  EXPECT_THAT([&] { open(0); }, throws_saying<Error>(port_.endpoint().text(), "in use", "torchrun",
-                                                     "MASTER_PORT", "GLOO_ROCM_STORE"));
+  EXPECT_THAT_CALL([&] { open(0); },
+                   throws_saying<Error>(port_.endpoint().text(), "in use", "torchrun",
+                                        "MASTER_PORT", "GLOO_ROCM_STORE"));
 }
 
 TEST_F(TcpStoreTest, ALoopbackStoreListensOnThatAddressAlone) {
@@ -70,14 +72,15 @@ TEST_F(TcpStoreTest, AClientResolvesItsHost) {
 
 TEST_F(TcpStoreTest, NeverReachingAServerIsATimeoutWithTheReason) {
   const auto explains = throws_saying<TimeoutError>(port_.endpoint().text(), "30 ms", "refused");
-  EXPECT_THAT([&] { open(1, 30ms)->wait("key", 28ms); }, explains);
-  EXPECT_THAT([&] { open(1, 30ms)->wait("key", 1h); }, explains);
-  EXPECT_THAT([&] { open(1, 30ms)->set("key", ""); }, explains);
+  EXPECT_THAT_CALL([&] { open(1, 30ms)->wait("key", 28ms); }, explains);
+  EXPECT_THAT_CALL([&] { open(1, 30ms)->wait("key", 1h); }, explains);
+  EXPECT_THAT_CALL([&] { open(1, 30ms)->set("key", ""); }, explains);
 }
 
 TEST_F(TcpStoreTest, AListenerThatNeverAnswersIsNoServer) {
   const Descriptor silent = listen_on(port_.endpoint());
-  EXPECT_THAT([&] { open(1, 10ms)->wait("key", 10ms); }, throws_saying<TimeoutError>("no answer"));
+  EXPECT_THAT_CALL([&] { open(1, 10ms)->wait("key", 10ms); },
+                   throws_saying<TimeoutError>("no answer"));
 }
 
 TEST_F(TcpStoreTest, OnceRank0HasLeftItsStoreIsEmptyAndDelaysNobody) {
@@ -112,7 +115,8 @@ TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
     connection.send(HelloReply{.version = 99}.encode());
     return connection;
   });
-  EXPECT_THAT([&] { open(1)->wait("key", kAmple); }, throws_saying<MismatchError>("version 99"));
+  EXPECT_THAT_CALL([&] { open(1)->wait("key", kAmple); },
+                   throws_saying<MismatchError>("version 99"));
   server.get();
 }
 
@@ -200,7 +204,7 @@ TEST_F(TcpStoreTest, WithASecretARequestIsGoodOnceAndOnItsOwnConnection) {
 TEST_F(TcpStoreTest, WithASecretAServerThatCannotProveItIsNotBelieved) {
   const HelloReply reply{HelloReply::Code::accept, TcpStoreService({}).config().info, "nonce"};
   const std::jthread server = fake_server(port_.endpoint(), framed(HmacKey().sign(reply.encode())));
-  EXPECT_THAT(
+  EXPECT_THAT_CALL(
       [&] {
         open_store(port_.url(), 1, kAmple, {JobKey::of_secret("secret")})->wait("key", kAmple);
       },
@@ -208,8 +212,8 @@ TEST_F(TcpStoreTest, WithASecretAServerThatCannotProveItIsNotBelieved) {
 }
 
 TEST_F(TcpStoreTest, AnOversizedValueIsRefusedBeforeItIsSent) {
-  EXPECT_THAT([&] { open(1)->set("key", std::string(16 << 20, 'x')); },
-              throws_saying("at most 16777216"));
+  EXPECT_THAT_CALL([&] { open(1)->set("key", std::string(16 << 20, 'x')); },
+                   throws_saying("at most 16777216"));
 }
 
 // Hosts that the tests make, on which every port is free.
@@ -256,8 +260,8 @@ TEST_F(TcpStoreOnOddHosts, TheHostsNameMayResolveToLoopbackOrToNothing) {
     name_this_host("node8.cluster", "");
     expect_to_meet_at("node8.cluster");
     expect_to_meet_at("node8");
-    EXPECT_THAT([] { open_store(TcpStoreUrl{"node", 1}, 1, 1ms)->wait("key", 1ms); },
-                throws_saying<TimeoutError>("cannot resolve", "\"node\""));
+    EXPECT_THAT_CALL([] { open_store(TcpStoreUrl{"node", 1}, 1, 1ms)->wait("key", 1ms); },
+                     throws_saying<TimeoutError>("cannot resolve", "\"node\""));
   });
 }
 
@@ -305,7 +309,7 @@ TEST_F(TcpStoreOnOddHosts, AShortWaitGetsPastAnAddressThatDropsPackets) {
     name_this_host("node8", "10.0.0.3 node7\n10.0.0.1 node7\n");
     ::setenv("RESOLV_MULTI", "on", 1);  // Or the resolver stops at the first line.
     EXPECT_TRUE(open("node7", 1)->wait("key", 1ms));
-    EXPECT_THAT(
+    EXPECT_THAT_CALL(
         [] { open_store(TcpStoreUrl{"node7", 1}, 1, 1ms)->wait("key", 1ms); },
         throws_saying<TimeoutError>("10.0.0.3:1: no answer", "10.0.0.1:1: Connection refused"));
   });

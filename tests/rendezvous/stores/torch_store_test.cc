@@ -1,6 +1,7 @@
 // Against real PyTorch, from the interpreter that GLOO_ROCM_TEST_PYTHON names. Its servers listen
 // on every address and look up their clients' names, so they get a host of their own.
 #include "tests/fixtures/scoped_environment.h"
+#include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
 namespace gloo_rocm {
@@ -50,9 +51,10 @@ TEST_F(RealTorch, TorchrunStartsAndRestartsAProgramWithNoSettings) {
 TEST(TorchStore, WhatIsNotOneIsNamedByTheDeadline) {
   const ReservedPort port;
   const auto wait = [&] { open_store(TorchStoreUrl{port.url()}, 0, 20ms)->wait("key", kAmple); };
-  EXPECT_THAT(wait, throws_saying<TimeoutError>("torchrun", port.endpoint().text(), "refused"));
+  EXPECT_THAT_CALL(wait,
+                   throws_saying<TimeoutError>("torchrun", port.endpoint().text(), "refused"));
   const auto web_server = fake_server(port.endpoint(), "HTTP/1.1 400 Bad Request\r\n\r\n");
-  EXPECT_THAT(wait, throws_saying<TimeoutError>("not a PyTorch store", "2.2 or later"));
+  EXPECT_THAT_CALL(wait, throws_saying<TimeoutError>("not a PyTorch store", "2.2 or later"));
 }
 
 }  // namespace
