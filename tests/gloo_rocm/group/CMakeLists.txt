@@ -1,5 +1,6 @@
 gloo_rocm_add_test(group_test job_test.cc)
 
-# These count descriptors, threads and memory, which sanitizers have ideas of their own about.
-gloo_rocm_add_test(scale_test scale_test.cc PROPERTIES LABELS large)
+# These count descriptors, threads and memory, which a sanitizer would add to. They run alone,
+# because ranks that spin take many times as long when they share their cores with other tests.
+gloo_rocm_add_test(scale_test scale_test.cc PROPERTIES LABELS large RUN_SERIAL ON)
 target_link_libraries(scale_test PRIVATE scenario reference)
