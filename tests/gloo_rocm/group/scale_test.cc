@@ -165,9 +165,28 @@ TEST(Limit, OfThreadsRefusesAnAsynchronousCallByName) {
   });
 }
 
+// Each rank takes all descriptors below the limit before it makes its communicator. Taking the free
+// ones later would not do: the event loop may still have to close the second connection of a
+// link that both ranks have started at once, and that would free a descriptor.
+class NoDescriptorLeft : public testing::Test {
+ protected:
+  void run_two_ranks(const std::function<void(Communicator&)>& body) {
+    const auto fill = [this](int /*rank*/) {
+      while (fillers_.emplace_back(::dup(STDERR_FILENO)).get() < kLimit - 1) continue;
+    };
+    run_processes(2, {}, fill, body);
+  }
+  static void run_out() { set_limit(RLIMIT_NOFILE, kLimit); }
+  void make_room() { fillers_.clear(); }
+
+ private:
+  static constexpr int kLimit = 100;
+  std::vector<Descriptor> fillers_;
+};
+
 // Otherwise the rank's next call would be paired with the other's first.
-TEST(Limit, ThatKeepsACallFromStartingBesideAnotherThreadsStillCountsIt) {
-  run_processes(2, {}, [](Communicator& comm) {
+TEST_F(NoDescriptorLeft, KeepsACallFromStartingBesideAnotherThreadsButCountsIt) {
+  run_two_ranks([this](Communicator& comm) {
     int value = 1;
     if (comm.rank() == 1) {
       EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}); },
@@ -184,12 +203,22 @@ TEST(Limit, ThatKeepsACallFromStartingBesideAnotherThreadsStillCountsIt) {
       EXPECT_THROW(comm.recv({&never, 1}, 1), MismatchError);
     });
     is_driving.wait();
-    set_limit(RLIMIT_NOFILE, 100);
-    std::vector<Descriptor> fillers;
-    while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
+    run_out();
     EXPECT_THAT_CALL([&] { comm.allreduce({&value, 1}); }, throws_saying<Error>("ulimit -n"));
-    fillers.clear();
+    make_room();
     EXPECT_THROW(comm.allreduce({&value, 1}), MismatchError);
+  });
+}
+
+TEST_F(NoDescriptorLeft, OnOneRankFailsASplitOnAllAndLeavesTheParent) {
+  run_two_ranks([this](Communicator& comm) {
+    comm.async().barrier().wait();  // Without its thread, an asynchronous call would be refused.
+    if (comm.rank() == 1) run_out();
+    const auto fails = throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 (");
+    EXPECT_THAT_CALL([&] { comm.split(0); }, fails);
+    EXPECT_THAT_CALL([&] { comm.async().split(0).take_part(); }, fails);
+    make_room();
+    comm.split(0).barrier();
   });
 }
 
@@ -223,22 +252,6 @@ TEST(Memory, IsFlatOverAMillionCalls) {
       }
     }
     EXPECT_LT(status_of("VmRSS:"), warm + 256) << "KiB";
-  });
-}
-
-TEST(Limit, ThatOneRankMeetsInASplitFailsItOnAllAndLeavesTheParent) {
-  run_processes(2, {}, [](Communicator& comm) {
-    comm.async().barrier().wait();  // Without its thread, an asynchronous call would be refused.
-    std::vector<Descriptor> fillers;
-    if (comm.rank() == 1) {
-      set_limit(RLIMIT_NOFILE, 100);
-      while (fillers.emplace_back(::dup(STDERR_FILENO))) continue;
-    }
-    const auto fails = throws_saying<Error>(comm.rank() == 1 ? "ulimit -n" : "rank 1 (");
-    EXPECT_THAT_CALL([&] { comm.split(0); }, fails);
-    EXPECT_THAT_CALL([&] { comm.async().split(0).take_part(); }, fails);
-    fillers.clear();
-    comm.split(0).barrier();
   });
 }
 
