@@ -181,7 +181,7 @@ TEST(NewerApi, RanksMeetInRedis) {
 #if GLOO_USE_REDIS
   if (!gloo_rocm::shell("command -v redis-server >/dev/null")) GTEST_SKIP() << "needs redis-server";
   const gloo_rocm::ReservedPort reserved;
-  const int port = reserved.endpoint().port();
+  const int port = reserved.number();
   const auto open = [port] { return gloo::rendezvous::RedisStore("127.0.0.1", port); };
   EXPECT_THROW(open(), gloo::IoException);
   const gloo_rocm::TemporaryDirectory directory;

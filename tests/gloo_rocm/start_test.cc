@@ -15,6 +15,7 @@
 #include "tests/control/blocking.h"
 #include "tests/fixtures/child_process.h"
 #include "tests/fixtures/ranks.h"
+#include "tests/fixtures/reserved_port.h"
 #include "tests/fixtures/scoped_environment.h"
 #include "tests/fixtures/throws.h"
 
@@ -27,10 +28,6 @@ void expect_to_work(Communicator comm) {
   int total = comm.rank() + 1;
   comm.allreduce({&total, 1});
   EXPECT_EQ(total, comm.size() * (comm.size() + 1) / 2);
-}
-
-std::uint16_t free_port() {
-  return Endpoint::of_socket(listen_on(Endpoint::parse("127.0.0.1", 0).value()).get()).port();
 }
 
 // A framework's store: only the three calls that are required.
@@ -88,7 +85,8 @@ class EveryTransport : public PerTransport {};
 GLOO_ROCM_FOR_EACH_TRANSPORT(EveryTransport);
 
 TEST_F(Start, ProcessesMeetThroughTorchrunsVariables) {
-  const std::string port = concat(free_port());
+  const ReservedPort reserved;
+  const std::string port = concat(reserved.number());
   const auto run_rank = [&port](const char* rank) {
     const ScopedEnvironment variables({{"RANK", rank},
                                        {"WORLD_SIZE", "2"},
@@ -107,8 +105,9 @@ TEST_F(Start, OneRankNeedsNoStore) {
 }
 
 TEST_F(Start, GroupsFollowEachOtherInOneStoreAndLeaveItEmpty) {
+  const ReservedPort port;
   for (const std::string& url :
-       {"file://" + directory_.path(), concat("tcp://127.0.0.1:", free_port())}) {
+       {"file://" + directory_.path(), "tcp://" + port.endpoint().text()}) {
     run_threads(3, [&](int rank) {
       for (int group = 0; group < 5; ++group)
         expect_to_work(Communicator(place(rank, 3, directory_, {.store = url})));
@@ -245,8 +244,8 @@ TEST_F(Start, TwoRanksWithOneNumberFindOutEvenIfRank0CannotTellThem) {
                     "two ranks have one number");
   }
   EXPECT_TRUE(std::filesystem::is_empty(directory_.path()));
-  const Options server =
-      place(0, 2, directory_, {.store = concat("tcp://127.0.0.1:", free_port())});
+  const ReservedPort port;
+  const Options server = place(0, 2, directory_, {.store = "tcp://" + port.endpoint().text()});
   expect_mismatch({server, server}, "two ranks have one number");
 }
 
@@ -295,7 +294,8 @@ TEST_F(Start, ASlowStartLeavesNoKeyBehindAndIgnoresThoseOfAKilledJob) {
 }
 
 TEST_F(Start, RanksTakePortsFromTheirRangeAndLeaveTheStoreItsOwn) {
-  const std::uint16_t port = free_port();
+  const ReservedPort reserved;
+  const std::uint16_t port = reserved.number();
   const Options options{.store = concat("tcp://127.0.0.1:", port), .ports = concat(port)};
   EXPECT_THAT_CALL(
       [&] { Communicator(place(1, 2, directory_, options)); },

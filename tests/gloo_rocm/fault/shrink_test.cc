@@ -3,8 +3,8 @@
 #include <barrier>
 #include <latch>
 
-#include "support/socket.h"
 #include "tests/fixtures/killable_group.h"
+#include "tests/fixtures/reserved_port.h"
 #include "tests/fixtures/throws.h"
 
 namespace gloo_rocm {
@@ -39,9 +39,8 @@ GLOO_ROCM_FOR_EACH_TRANSPORT(Shrink);
 
 TEST_P(Shrink, SurvivorsGoOnWithoutTheRankThatServedTheStore) {
   Options settings = options();
-  const Endpoint free =
-      Endpoint::of_socket(listen_on(Endpoint::parse("127.0.0.1", 0).value()).get());
-  settings.store = "tcp://" + free.text();
+  const ReservedPort port;
+  settings.store = "tcp://" + port.endpoint().text();
   KillableGroup group(4, {0}, settings);
   std::barrier has_started(3, [&]() noexcept { group.kill(0); });
   group.run([&](Communicator& comm) {

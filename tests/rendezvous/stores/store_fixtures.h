@@ -1,4 +1,4 @@
-// What the stores' tests share: ports, servers, hosts and the checks that several stores must pass.
+// What the stores' tests share: servers, hosts and the checks that several stores must pass.
 #pragma once
 
 #include <fcntl.h>
@@ -16,6 +16,7 @@
 #include "support/text.h"
 #include "tests/fixtures/child_process.h"
 #include "tests/fixtures/ranks.h"
+#include "tests/fixtures/reserved_port.h"
 #include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_suite.h"
 
@@ -31,24 +32,6 @@ template <class Work>
 auto in_background(Work work) {
   return std::async(std::launch::async, work);
 }
-
-// A loopback port that is bound but not listening: it refuses connections, no other test is given
-// it, and a server can still take it.
-class ReservedPort {
- public:
-  ReservedPort() {
-    const int on = 1;
-    const Endpoint any_port = Endpoint::parse("127.0.0.1", 0).value();
-    EXPECT_EQ(::setsockopt(holder_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), 0);
-    EXPECT_EQ(::bind(holder_.get(), any_port.address(), any_port.length()), 0);
-  }
-
-  Endpoint endpoint() const { return Endpoint::of_socket(holder_.get()); }
-  TcpStoreUrl url() const { return {"localhost", endpoint().port()}; }
-
- private:
-  Descriptor holder_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-};
 
 /// A server that answers any request with `words`, and closes the connection.
 inline std::jthread fake_server(const Endpoint& endpoint, const std::string& words) {
