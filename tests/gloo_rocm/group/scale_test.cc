@@ -172,7 +172,7 @@ class NoDescriptorLeft : public testing::Test {
  protected:
   void run_two_ranks(const std::function<void(Communicator&)>& body) {
     const auto fill = [this](int /*rank*/) {
-      while (fillers_.emplace_back(::dup(STDERR_FILENO)).get() < kLimit - 1) continue;
+      for (int i = 0; i < kLimit; ++i) fillers_.emplace_back(::dup(STDERR_FILENO));
     };
     run_processes(2, {}, fill, body);
   }
