@@ -58,6 +58,9 @@
 #include <hip/hip_runtime.h>
 #else
 #include <hip/hip_runtime_api.h>
+// Before release 7, HIP defines this name as nothing for a host compiler. That breaks the headers
+// of GCC's library that use [[__gnu__::__noinline__]], such as <format> and <chrono>.
+#undef __noinline__
 #endif
 
 #endif
