@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdlib>
+#include <future>
+#include <map>
 #include <thread>
 #include <utility>
 
@@ -56,6 +58,22 @@ void leave_groups_before(Library library) {
   if (!has_handler.exchange(true) && std::atexit(leave_groups) != 0) has_handler = false;
 }
 
+// Closing a GPU waits for all its work. After a failure some of that work may never end, such as
+// another library's kernel that waits for a dead rank, and the program must still get to handle the
+// error. So a thread of its own then does the closing, and the caller waits only briefly for it.
+void close_devices(std::map<int, Device*> devices, bool has_failed) noexcept try {
+  if (devices.empty()) return;
+  const auto task = std::make_shared<std::packaged_task<void()>>([devices = std::move(devices)] {
+    for (const auto& [number, device] : devices) device->close();
+  });
+  if (!has_failed) return (*task)();
+  const std::future<void> closed = task->get_future();
+  start_thread("gloo_rocm free", [task] { (*task)(); }).detach();
+  closed.wait_for(std::chrono::seconds(1));
+} catch (const std::exception&) {
+  return;  // The GPU stays open, and later communicators use what it holds.
+}
+
 }  // namespace
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options,
@@ -100,6 +118,9 @@ CommunicatorImpl::~CommunicatorImpl() {
   }
   engine_->close();
   while (engine_.use_count() > 1) std::this_thread::yield();
+  const bool has_failed = engine_->has_group_failed();
+  engine_.reset();  // It holds mappings.
+  close_devices(std::move(devices_), has_failed);
 }
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& name,
@@ -129,13 +150,14 @@ std::uint32_t CommunicatorImpl::remove_refusals(std::uint64_t tag) {
 
 void CommunicatorImpl::await_stream(Operation& operation, int device, void* stream) {
   std::unique_lock lock(devices_mutex_);
-  std::shared_ptr<Device>& opened = devices_[device];
-  if (!opened) {
-    opened = device_backend().open(device);
+  auto entry = devices_.find(device);
+  if (entry == devices_.end()) {
+    entry = devices_.emplace(device, &device_backend().open(device)).first;
     leave_groups_before(Library::gpu);
   }
+  Device* opened = entry->second;
   lock.unlock();
-  if (!operation.device) operation.device = opened;
+  if (operation.device == nullptr) operation.device = opened;
   operation.marks.push_back(opened->mark(stream));
 }
 

@@ -96,7 +96,7 @@ class CommunicatorImpl {
   std::atomic<bool> has_refusals_ = false;
 
   std::mutex devices_mutex_;
-  std::map<int, std::shared_ptr<Device>> devices_;
+  std::map<int, Device*> devices_;  // The GPUs that this communicator has opened.
 
   std::shared_ptr<Engine> engine_;
   const std::shared_ptr<EngineList> live_;  // For the exit handler.

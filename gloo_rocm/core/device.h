@@ -28,9 +28,14 @@ class StreamMark {
 };
 
 /// What all communicators of a process share on one GPU. It is thread-safe, and keeps what it has
-/// allocated for the next lease. Every call throws DeviceError on failure.
+/// allocated for the next lease. Only close() waits for the GPU. The other calls throw DeviceError
+/// on failure.
 class Device {
  public:
+  /// Undoes one DeviceBackend::open(), whose leases and mappings must have been dropped. It frees
+  /// what no other user needs, which waits for all work on the GPU.
+  virtual void close() noexcept = 0;
+
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
   /// A workspace with kMaxLanes lanes of kLargePinnedRoundBytes. The number of such workspaces is
@@ -45,10 +50,8 @@ class Device {
   /// Null at that limit.
   virtual std::shared_ptr<MappedWorkspace> lease_ipc(int ranks) = 0;
 
-  /// Maps the area of any rank on this host. `own`, a workspace leased from this Device, reads the
-  /// area's stamp to verify the mapping. The last user's unmapping waits for the whole GPU.
-  virtual std::shared_ptr<const std::byte> map(const IpcHandle& ipc_handle,
-                                               MappedWorkspace& own) = 0;
+  /// Maps the area of any rank on this host. Null if that is not possible at the moment.
+  virtual std::shared_ptr<const std::byte> map(const IpcHandle& ipc_handle) = 0;
 
  protected:
   ~Device() = default;
@@ -60,8 +63,8 @@ class DeviceBackend : public tools::GpuRuntime {
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if no GPU does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
 
-  /// Calls require_kernels() first. The last user frees the Device.
-  virtual std::shared_ptr<Device> open(int device) const = 0;
+  /// Calls require_kernels() first. The Device lasts as long as the process.
+  virtual Device& open(int device) const = 0;
 
  protected:
   ~DeviceBackend() = default;

@@ -45,7 +45,7 @@ struct Operation {
   std::chrono::milliseconds timeout{};
 
   /// The GPU that does the work; null if the call has no device memory.
-  std::shared_ptr<Device> device;
+  Device* device = nullptr;
 
   /// The work that was on the caller's streams at the start of the call, and may still be running.
   std::vector<std::shared_ptr<StreamMark>> marks;

@@ -22,8 +22,8 @@ struct Step {
   Slice slice;
 };
 
-/// Runs one task at a time, and never blocks except in abandon(). Each step goes through prepare(),
-/// the transfers and combine(). The steps of a lane are sequential, and different lanes overlap.
+/// Runs one task at a time, and never blocks except briefly in abandon(). Each step goes through
+/// prepare(), the transfers and combine(). The steps of a lane are sequential, and lanes overlap.
 class Workspace {
  public:
   Workspace() = default;
@@ -48,7 +48,8 @@ class Workspace {
   /// Called after the last step until it returns true: the output is then complete.
   virtual bool is_finished() = 0;
 
-  /// After a failure: returns once nothing will touch the task's buffers any more.
+  /// After a failure: returns once nothing will write to the task's buffers any more. It does not
+  /// wait for work that is stuck on a GPU, but cancels that work.
   virtual void abandon() noexcept = 0;
 };
 
@@ -65,22 +66,37 @@ class PinnedWorkspace : public DeviceWorkspace {
   /// For use outside a task: a round's worth of pinned memory, and an asynchronous copy to or from
   /// that memory. is_finished() says when the copy is done.
   virtual std::byte* pinned() = 0;
-  virtual void start_copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void start_download(const std::byte* from, std::size_t bytes) = 0;
+  virtual void start_upload(std::byte* to, std::size_t bytes) = 0;
 };
+
+/// A number that is unique to an area of GPU memory, and lies at its start. Zero means no area.
+using Stamp = std::uint64_t;
 
 /// What another rank on this host needs to map an area of GPU memory.
 struct IpcHandle {
   using Bytes = std::array<std::byte, 64>;
+  using BusId = std::array<char, 24>;
 
-  std::uint64_t stamp = 0;  ///< Unique to the area. Zero means no area.
+  /// The GPUs whose kernels are sure to see the area's latest contents.
+  enum class Coherence : std::uint64_t { own_gpu, all_gpus };
+
+  Stamp stamp = 0;
   Bytes bytes{};
+  BusId bus_id{};  ///< The PCI address of the area's GPU.
+  Coherence coherence = Coherence::own_gpu;
 };
 
 /// A device workspace whose area other ranks map through IPC and read directly. Its schedules end
 /// with the rounds of add_acks().
 class MappedWorkspace : public DeviceWorkspace {
  public:
+  /// Other ranks may use the handle once is_finished().
   virtual const IpcHandle& ipc_handle() const = 0;
+
+  /// To verify a mapping: reads the stamp of a rank's area. It has arrived once is_finished().
+  virtual void start_reading_stamp(int rank, const std::byte* area) = 0;
+  virtual Stamp stamp_of(int rank) const = 0;
 
   /// Call before the first task, with the address of each rank's area, or null if it has none.
   virtual void set_peer_areas(std::vector<const std::byte*> areas) = 0;

@@ -47,6 +47,10 @@ void Collectives::begin_call(CollectiveCall& call) {
 bool Collectives::step() {
   const Stage before = stage_;
   if (stage_ == Stage::awaiting_buffers && !try_to_repeat() && !try_to_prepare()) return false;
+  if (stage_ == Stage::awaiting_negotiation) {
+    if (!negotiation_.is_task_ready()) return before != stage_;
+    stage_ = Stage::awaiting_links;
+  }
   if (stage_ == Stage::awaiting_links && !try_to_start_rails()) return before != stage_;
   const bool has_moved = rail_.advance() || before != Stage::running;
   if (!are_threaded_rails_done() || !rail_.is_done()) return has_moved;
@@ -123,7 +127,7 @@ void Collectives::begin_task(const PlanKey& key, const Arithmetic& arithmetic,
   task.layout = &layout;
   task.arithmetic = arithmetic;
   task.is_pairwise = key.traits.is_pairwise();
-  stage_ = Stage::awaiting_links;
+  stage_ = is_negotiating_ ? Stage::awaiting_negotiation : Stage::awaiting_links;
   if (key.kind == PlanKey::Kind::collective && !is_negotiating_ &&
       current_->header.signature.form < Form::start) {
     last_algorithm_.store(planner_.algorithm(), std::memory_order_relaxed);
@@ -203,7 +207,7 @@ Deadline Collectives::watch(std::vector<pollfd>& events) {
   }
   const Deadline due = std::min(deadline_, next_probe_);
   if (stage_ == Stage::awaiting_links) return due;
-  const bool awaits_gpu = stage_ == Stage::awaiting_buffers || rail_.watch(events);
+  const bool awaits_gpu = stage_ != Stage::running || rail_.watch(events);
   return awaits_gpu ? due.at_most(gpu_polling_interval(stalled_since_)) : due;
 }
 

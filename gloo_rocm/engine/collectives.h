@@ -53,7 +53,12 @@ class Collectives {
   void fail_all(const std::exception_ptr& error) noexcept;
 
  private:
-  enum class Stage : std::uint8_t { awaiting_buffers, awaiting_links, running };
+  enum class Stage : std::uint8_t {
+    awaiting_buffers,
+    awaiting_negotiation,
+    awaiting_links,
+    running
+  };
 
   void begin_call(CollectiveCall& call);
   bool step();

@@ -12,7 +12,7 @@ PathNegotiation::PathNegotiation(Connections& connections)
                    connections.group().size <= kLargestIpcGroup) {}
 
 const Task* PathNegotiation::begin(const CollectiveCall& call) {
-  device_ = call.device.get();
+  device_ = call.device;
   path_ = GpuPath::small_pinned;
   const CallTraits& traits = call.traits;
   most_rails_ = most_rails(traits, connections_.topology());
@@ -26,12 +26,22 @@ const Task* PathNegotiation::begin(const CollectiveCall& call) {
 const Task* PathNegotiation::next() {
   if (question_ == Question::is_small) return answer_ != 0 ? nullptr : try_best();
   if (question_ == Question::ipc_offers) return check_offers();
-  if (question_ == Question::is_mapped && answer_ == 0) {
-    may_use_ipc_ = false;
-    return try_large_pinned();
+  if (question_ == Question::is_mapped) {
+    may_use_ipc_ = answer_ != as_answer(Readiness::never);
+    if (answer_ != as_answer(Readiness::ready)) return try_large_pinned();
+    path_ = GpuPath::ipc;
+  } else if (answer_ != 0) {
+    path_ = GpuPath::large_pinned;
   }
-  if (answer_ != 0) path_ = question_ == Question::is_mapped ? GpuPath::ipc : GpuPath::large_pinned;
   return nullptr;
+}
+
+bool PathNegotiation::is_task_ready() {
+  if (!ipc_lease_) return true;
+  if (!ipc_lease_->is_finished()) return false;
+  if (question_ == Question::is_mapped && answer_ == as_answer(Readiness::ready))
+    answer_ = as_answer(check_stamps());
+  return true;
 }
 
 const Task* PathNegotiation::try_ipc() {
@@ -44,7 +54,7 @@ const Task* PathNegotiation::try_ipc() {
       if (ipc_lease_) own.ipc_handle = ipc_lease_->ipc_handle();
       own.readiness = ipc_lease_ || device_ == nullptr ? Readiness::ready : Readiness::not_now;
     } catch (const DeviceError& error) {
-      warn_of_fallback(error);
+      warn_of_fallback(error.what());
     }
   }
   const auto extent = [](IpcOffer& offer) {
@@ -60,25 +70,42 @@ const Task* PathNegotiation::try_ipc() {
 const Task* PathNegotiation::check_offers() {
   const Readiness worst = std::ranges::min(offers_, {}, &IpcOffer::readiness).readiness;
   if (worst == Readiness::ready)
-    return ask(Question::is_mapped, !ipc_lease_ || map_areas() ? 1 : 0);
+    return ask(Question::is_mapped, as_answer(ipc_lease_ ? map_areas() : Readiness::ready));
   may_use_ipc_ = worst != Readiness::never;
   return try_large_pinned();
 }
 
-bool PathNegotiation::map_areas() try {
+PathNegotiation::Readiness PathNegotiation::map_areas() try {
   std::vector<const std::byte*> areas(offers_.size());
-  for (std::size_t rank = 0; rank < offers_.size(); ++rank) {
+  unverified_.clear();
+  for (int rank = 0; rank < std::ssize(offers_); ++rank) {
     const IpcHandle& ipc_handle = offers_[rank].ipc_handle;
     if (ipc_handle.stamp == 0) continue;
-    std::shared_ptr<const std::byte>& mapping = mappings_[{device_, ipc_handle.stamp}];
-    if (!mapping) mapping = device_->map(ipc_handle, *ipc_lease_);
-    areas[rank] = mapping.get();
+    Mapping& mapping = mappings_[{device_, ipc_handle.stamp}];
+    if (!mapping.area) mapping.area = device_->map(ipc_handle);
+    if (!mapping.area) return Readiness::not_now;
+    areas[rank] = mapping.area.get();
+    if (mapping.is_verified) continue;
+    ipc_lease_->start_reading_stamp(rank, areas[rank]);
+    unverified_.push_back(rank);
   }
   ipc_lease_->set_peer_areas(std::move(areas));
-  return true;
+  return Readiness::ready;
 } catch (const DeviceError& error) {
-  warn_of_fallback(error);
-  return false;
+  warn_of_fallback(error.what());
+  return Readiness::never;
+}
+
+PathNegotiation::Readiness PathNegotiation::check_stamps() {
+  for (const int rank : unverified_) {
+    const Stamp stamp = offers_[rank].ipc_handle.stamp;
+    if (ipc_lease_->stamp_of(rank) != stamp) {
+      warn_of_fallback("the mapping of another rank's GPU memory shows other memory");
+      return Readiness::never;
+    }
+    mappings_[{device_, stamp}].is_verified = true;
+  }
+  return Readiness::ready;
 }
 
 const Task* PathNegotiation::try_large_pinned() {
@@ -112,13 +139,14 @@ std::vector<std::shared_ptr<DeviceWorkspace>> PathNegotiation::take_workspaces()
 }
 
 void PathNegotiation::abandon() noexcept {
+  if (ipc_lease_) ipc_lease_->abandon();
   ipc_lease_.reset();
   pinned_leases_.clear();
 }
 
-void PathNegotiation::warn_of_fallback(const std::exception& error) const {
+void PathNegotiation::warn_of_fallback(std::string_view cause) const {
   log(LogLevel::warning, connections_.name(connections_.group().rank),
-      " cannot share GPU memory, so its group's data goes through the host: ", error.what());
+      " cannot share GPU memory, so its group's data goes through the host: ", cause);
 }
 
 }  // namespace gloo_rocm

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,9 @@ class PathNegotiation {
   const Task* begin(const CollectiveCall& call);
   const Task* next();
 
+  /// A task must not start before this returns true, since it may tell of work on the GPU.
+  bool is_task_ready();
+
   GpuPath path() const { return path_; }
   int rails() const { return path_ == GpuPath::large_pinned ? answer_ : 1; }
 
@@ -42,9 +46,18 @@ class PathNegotiation {
   // From worst to best. A rank that is on no GPU needs no workspace, and is always ready.
   enum class Readiness : std::uint64_t { never, not_now, ready };
 
+  static std::uint8_t as_answer(Readiness readiness) {
+    return static_cast<std::uint8_t>(readiness);
+  }
+
   struct IpcOffer {
     Readiness readiness = Readiness::never;
     IpcHandle ipc_handle;
+  };
+
+  struct Mapping {
+    std::shared_ptr<const std::byte> area;
+    bool is_verified = false;
   };
 
   const Task* try_best() { return may_use_ipc_ ? try_ipc() : try_large_pinned(); }
@@ -52,12 +65,13 @@ class PathNegotiation {
   const Task* check_offers();
   const Task* try_large_pinned();
   const Task* ask(Question question, int own_answer);
-  bool map_areas();
-  void warn_of_fallback(const std::exception& error) const;
+  Readiness map_areas();
+  Readiness check_stamps();
+  void warn_of_fallback(std::string_view cause) const;
 
   Connections& connections_;
   bool may_use_ipc_;  // Equal on all ranks.
-  std::map<std::pair<const Device*, std::uint64_t>, std::shared_ptr<const std::byte>> mappings_;
+  std::map<std::pair<const Device*, Stamp>, Mapping> mappings_;
 
   Device* device_ = nullptr;
   std::shared_ptr<MappedWorkspace> ipc_lease_;
@@ -68,7 +82,8 @@ class PathNegotiation {
   Question question_ = Question::large_pinned_leases;
   Task task_;
   std::vector<IpcOffer> offers_;
-  std::uint8_t answer_ = 0;  // This rank's answer, and then the minimum over all ranks. Yes is 1.
+  std::vector<int> unverified_;  // The ranks whose stamps are being read.
+  std::uint8_t answer_ = 0;      // This rank's answer, and then the minimum over all ranks.
 };
 
 }  // namespace gloo_rocm

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/error.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -71,20 +70,24 @@ bool runs_on(std::string_view target, std::string_view architecture) {
                                          : runs_on_amd(target, architecture);
 }
 
-void require_architecture(std::string_view targets, std::string_view architecture,
-                          std::string_view gpu) {
-  const std::vector<std::string_view> built = split_at(targets, ',');
+bool any_runs_on(std::string_view targets, std::string_view architecture) {
+  return std::ranges::any_of(split_at(targets, ','), [&](std::string_view target) {
+    return runs_on(target, architecture);
+  });
+}
+
+std::string describe_targets(std::string_view targets) {
+  return join(split_at(targets, ','), ", ");
+}
+
+std::string option_to_build_for(std::string_view targets, std::string_view architecture) {
   const std::string_view processor = split_at(architecture, ':').front();
-  std::vector<std::string_view> advice;
-  for (const std::string_view target : built) {
-    if (runs_on(target, architecture)) return;
-    // A compiler refuses one processor both with and without feature suffixes.
-    if (split_at(target, ':').front() != processor) advice.push_back(target);
-  }
-  advice.push_back(processor);
-  throw DeviceError(concat(gpu, " is a ", architecture, ", but gloo_rocm was built for ",
-                           join(built, ", "), ". Build it with -DGLOO_ROCM_ARCH=\"",
-                           join(advice, ";"), "\"."));
+  std::vector<std::string_view> wanted = split_at(targets, ',');
+  // A compiler refuses one processor both with and without feature suffixes.
+  std::erase_if(
+      wanted, [&](std::string_view target) { return split_at(target, ':').front() == processor; });
+  wanted.push_back(processor);
+  return concat("-DGLOO_ROCM_ARCH=\"", join(wanted, ";"), "\"");
 }
 
 }  // namespace gloo_rocm

@@ -2,6 +2,7 @@
 // code, a crash or an abort, so the library decides before it asks the runtime.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace gloo_rocm {
@@ -12,9 +13,14 @@ namespace gloo_rocm {
 /// architecture is "gfx90a:sramecc+:xnack-" or "sm_90".
 bool runs_on(std::string_view target, std::string_view architecture);
 
-/// Throws DeviceError, with the GLOO_ROCM_ARCH to build with, unless one of the comma-separated
-/// `targets` runs on `architecture`. `gpu` names the GPU.
-void require_architecture(std::string_view targets, std::string_view architecture,
-                          std::string_view gpu);
+// The next three functions take targets that are separated by commas.
+
+bool any_runs_on(std::string_view targets, std::string_view architecture);
+
+/// The targets as a list in a sentence.
+std::string describe_targets(std::string_view targets);
+
+/// The CMake option for a build that has the targets and also runs on `architecture`.
+std::string option_to_build_for(std::string_view targets, std::string_view architecture);
 
 }  // namespace gloo_rocm

@@ -6,13 +6,11 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
-#include <cstring>
-#include <random>
 #include <utility>
 #include <vector>
 
+#include "gloo_rocm/hip/peer_memory.h"
 #include "gloo_rocm/hip/stream_workspace.h"
 #include "gloo_rocm/plan/selection.h"
 
@@ -20,33 +18,29 @@ namespace gloo_rocm {
 
 class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
  public:
-  /// `device` must be the thread's current GPU.
+  /// `device` must be the thread's current GPU. The area gets its stamp by is_finished().
   explicit IpcWorkspace(int device)
-      : StreamWorkspace(device, kMaxLanes, kMaxSources),
-        area_(own(allocate_for_peers(kAreaBytes))),
-        stamp_(own(allocate_pinned(sizeof ipc_handle_.stamp))) {
+      : StreamWorkspace(device, kMaxLanes, kMaxSources, /*upload_bytes=*/0),
+        stamps_(own(allocate_pinned(kLargestIpcGroup * sizeof(Stamp)))) {
+    auto [area, ipc_handle] = export_area(device, kAreaBytes);
+    area_ = own(std::move(area));
+    ipc_handle_ = ipc_handle;
     // The address of a borrowed operand may lie beyond the lane's scratch, but is never used.
     for (int lane = 0; lane < kMaxLanes; ++lane) scratch_[lane] = area_ + lane_start(lane);
-    hipIpcMemHandle_t handle;
-    check(hipIpcGetMemHandle(&handle, area_), "export GPU memory");
-    ipc_handle_ = {new_stamp(), std::bit_cast<IpcHandle::Bytes>(handle)};
-    std::memcpy(stamp_, &ipc_handle_.stamp, sizeof ipc_handle_.stamp);
-    lanes_[0].copy(area_, stamp_, sizeof ipc_handle_.stamp);
-    lanes_[0].synchronize();
+    store(stamps_, ipc_handle_.stamp);
+    lanes_[0].copy_to_own_memory({area_, stamps_, sizeof(Stamp)});
   }
 
   const std::byte* area() const { return area_; }
   const IpcHandle& ipc_handle() const override { return ipc_handle_; }
+
   void set_peer_areas(std::vector<const std::byte*> areas) override { areas_ = std::move(areas); }
 
-  /// Reads the stamp at the start of any rank's area, to compare with that rank's IpcHandle.
-  std::uint64_t stamp_of(const std::byte* area) {
-    std::uint64_t stamp = 0;
-    lanes_[0].copy(stamp_, area, sizeof stamp);
-    lanes_[0].synchronize();
-    std::memcpy(&stamp, stamp_, sizeof stamp);
-    return stamp;
+  void start_reading_stamp(int rank, const std::byte* area) override {
+    const DeviceScope scope(device_);
+    lanes_[0].copy_to_own_memory({stamps_ + rank * sizeof(Stamp), area, sizeof(Stamp)});
   }
+  Stamp stamp_of(int rank) const override { return load<Stamp>(stamps_ + rank * sizeof(Stamp)); }
 
   void begin(const ScheduledTask& task) override {
     StreamWorkspace::begin(task);
@@ -70,21 +64,20 @@ class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
     has_staged_[step.lane] = false;
     if (step.round->is_ack || (received.empty() && step.round->combines.empty())) return;
 
-    const CurrentDevice current(device_);
-    LaneStream& lane = lanes_[step.lane];
+    const DeviceScope scope(device_);
+    copies_.clear();
     for (std::size_t i = 0; i < received.size(); ++i) {
       const Schedule::Receive& receive = step.round->receives[i];
-      if (receive.borrows) continue;
       const auto [target, bytes] = locate(step, receive.target);
-      lane.copy(target, find_payload(step, i), bytes);
+      if (!receive.borrows && bytes > 0) copies_.push_back({target, find_payload(step, i), bytes});
     }
+    lanes_[step.lane].copy(copies_);
     for (const Schedule::Combine& each : step.round->combines) {
       sources_.clear();
       for (const auto& [operand, lender] : each.sources)
         sources_.push_back(lender >= 0 ? find_payload(step, lender) : locate(step, operand).data);
-      lane.combine(locate(step, each.target), sources_, task_->arithmetic, each);
+      queue_combine(step, each);
     }
-    lane.record();
   }
 
  private:
@@ -108,12 +101,6 @@ class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
   // No call has more than 64 replicas, and a group that uses IPC has fewer ranks.
   static constexpr std::size_t kMaxSources = 64;
 
-  // Never zero, which stands for no area.
-  static std::uint64_t new_stamp() {
-    std::random_device random;
-    return std::uint64_t{random()} << 32 | random() | 1;
-  }
-
   void stage(const Step& step) override {
     LaneArea& lane_area = lane_areas_[step.lane];
     if (step.round == task_->schedule->rounds.data())
@@ -121,7 +108,7 @@ class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
     const std::vector<Schedule::Send>& sends = step.round->sends;
     if (sends.empty() || step.round->is_ack) return;
 
-    const CurrentDevice current(device_);
+    const DeviceScope scope(device_);
     for (std::size_t i = 0; i < sends.size(); ++i) {
       if (i > 0 && sends[i].place == sends[i - 1].place) {
         lane_area.sent[i] = lane_area.sent[i - 1];
@@ -131,9 +118,8 @@ class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
       lane_area.lowest_sent = (lane_area.lowest_sent - bytes - misalignment_of(data)) /
                               kBlockAlignment * kBlockAlignment;
       lane_area.sent[i] = lane_area.lowest_sent + misalignment_of(data);
-      lanes_[step.lane].copy(area_ + lane_area.sent[i], data, bytes);
+      lanes_[step.lane].copy_to_own_memory({area_ + lane_area.sent[i], data, bytes});
     }
-    lanes_[step.lane].record();
   }
 
   // Empty messages are left out of later slices. Unless all ranks have the same slices, an ack must
@@ -153,8 +139,8 @@ class IpcWorkspace final : public StreamWorkspace<MappedWorkspace> {
     return areas_[receive.peer] + offset;
   }
 
-  std::byte* area_;
-  std::byte* stamp_;  // In pinned memory.
+  std::byte* stamps_;  // By rank, in pinned memory.
+  std::byte* area_ = nullptr;
   IpcHandle ipc_handle_;
   std::array<LaneArea, kMaxLanes> lane_areas_;
   std::vector<const std::byte*> areas_;  // By rank.

@@ -1,13 +1,15 @@
-// The GPU's reduction: what a launch is told, and what each of its threads does.
+// The GPU's reduction and its copy: what a launch is told, and what each of its threads does.
 //
-// A thread reduces 16 bytes of every source, or one of the elements at the ragged ends. Threads
-// share nothing, so the size of a wave does not matter.
+// A thread handles 16 bytes of every source, or one of the elements at the ragged ends. Threads
+// share no data, so the size of a wave does not matter.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "gloo_rocm/hip/cancellation.h"
 #include "gloo_rocm/hip/runtime.h"
 #include "gloo_rocm/reduce/arithmetic.h"
 #include "gloo_rocm/reduce/rules.h"
@@ -20,7 +22,7 @@ struct alignas(16) Pack {
 };
 
 /// How far an address lies past the start of a pack.
-inline std::size_t misalignment_of(const std::byte* address) {
+GLOO_ROCM_KERNEL_INLINE std::size_t misalignment_of(const std::byte* address) {
   return reinterpret_cast<std::uintptr_t>(address) % sizeof(Pack);
 }
 
@@ -30,9 +32,11 @@ struct KernelArguments {
   static constexpr int kInlineSources = 16;
 
   /// `device_table` holds a copy of `all` if there are more than kInlineSources sources.
-  KernelArguments(std::byte* to, std::span<const std::byte* const> all, std::size_t size,
-                  DataType type, Scaling scaling, const std::byte* const* device_table = nullptr)
-      : target(to),
+  KernelArguments(const CancelToken& cancel_token, std::byte* to,
+                  std::span<const std::byte* const> all, std::size_t size, DataType type,
+                  Scaling scaling, const std::byte* const* device_table = nullptr)
+      : token(cancel_token),
+        target(to),
         table(device_table),
         parameters{scaling, float8_format_of(type)},
         element_bytes(static_cast<unsigned>(size_of(type))),
@@ -54,6 +58,7 @@ struct KernelArguments {
     return source;
   }
 
+  CancelToken token;
   std::byte* target;
   const std::byte* sources[kInlineSources] = {};
   const std::byte* const* table;
@@ -65,12 +70,48 @@ struct KernelArguments {
   int count;
 };
 
+/// A copy between places that do not overlap. Both may have any alignment.
+struct Copy {
+  std::byte* to = nullptr;
+  const std::byte* from = nullptr;
+  std::size_t bytes = 0;
+
+  /// The bytes before the target's first pack.
+  GLOO_ROCM_KERNEL_INLINE std::size_t head() const {
+    return (sizeof(Pack) - misalignment_of(to)) % sizeof(Pack);
+  }
+  GLOO_ROCM_KERNEL_INLINE std::size_t packs() const {
+    return bytes > head() ? (bytes - head()) / sizeof(Pack) : 0;
+  }
+  GLOO_ROCM_KERNEL_INLINE std::size_t threads() const {
+    return packs() + (bytes - packs() * sizeof(Pack));
+  }
+};
+
+/// The one parameter of the copy kernel. It makes all its copies at once, which keeps the links to
+/// all peers busy.
+struct CopyArguments {
+  static constexpr unsigned kMostCopies = 16;
+
+  CopyArguments(const CancelToken& cancel_token, std::span<const Copy> all)
+      : token(cancel_token), count(static_cast<unsigned>(all.size())) {
+    std::copy(all.begin(), all.end(), copies);
+  }
+
+  CancelToken token;
+  Copy copies[kMostCopies];
+  unsigned count;
+};
+
 /// Hands the kernels to the runtime. Call it before launch(), and only after require_kernels().
 void register_kernels();
 
 /// Queues a reduction of at least one element and at most 2 GiB per source. The pair of type
 /// and operator must be defined, and the operator must not be `custom`.
 hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op, hipStream_t stream);
+
+/// Queues 1 to kMostCopies copies, of 1 byte to 2 GiB each.
+hipError_t launch(const CopyArguments& arguments, hipStream_t stream);
 
 #if defined(__HIP_DEVICE_COMPILE__)
 // Told that memory is global, the compiler omits the address checks of a flat access.
@@ -172,6 +213,18 @@ GLOO_ROCM_KERNEL_INLINE void run_thread(const KernelArguments& args, std::size_t
       reduce_element<T, op>(args.target, args, args.count, offset, args.parameters);
       offset += sizeof(T);
     } while (offset < end);
+  }
+}
+
+GLOO_ROCM_KERNEL_INLINE void run_thread(const Copy& copy, std::size_t thread) {
+  if (thread < copy.packs()) {
+    const std::size_t offset = copy.head() + thread * sizeof(Pack);
+    const std::byte* from = copy.from + offset;
+    store_pack(copy.to + offset, misalignment_of(from) == 0 ? load_pack(from) : load<Pack>(from));
+  } else if (thread < copy.threads()) {
+    std::size_t offset = thread - copy.packs();
+    if (offset >= copy.head()) offset += copy.packs() * sizeof(Pack);
+    copy.to[offset] = copy.from[offset];
   }
 }
 

@@ -1,9 +1,10 @@
-// The kernels that reduce/dispatch.h chooses from. This is the project's only device code.
+// The copy kernel, and the kernels that reduce/dispatch.h chooses from. This is the project's only
+// device code.
 
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/dispatch.h"
 
-// The kernel indexes its argument with a variable, so compilers would copy the argument to each
+// A kernel indexes its argument with a variable, so compilers would copy the argument to each
 // thread's scratch memory. Each vendor has a way to read the argument in place instead.
 #if defined(GLOO_ROCM_CUDA)
 #define GLOO_ROCM_IN_PLACE __grid_constant__
@@ -15,16 +16,46 @@ namespace gloo_rocm {
 
 constexpr unsigned kBlockThreads = 256;
 
+template <class Arguments>
+GLOO_ROCM_KERNEL_INLINE const Arguments& in_place([[maybe_unused]] const Arguments& argument) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  return *(const Arguments*)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+  return argument;
+#endif
+}
+
 template <class T, ReduceOp op>
 __global__ void __launch_bounds__(kBlockThreads)
-    combine_kernel([[maybe_unused]] const GLOO_ROCM_IN_PLACE KernelArguments argument) {
-#if defined(__HIP_DEVICE_COMPILE__)
-  const KernelArguments& args = *(const KernelArguments*)__builtin_amdgcn_kernarg_segment_ptr();
-#else
-  const KernelArguments& args = argument;
-#endif
+    combine_kernel(const GLOO_ROCM_IN_PLACE KernelArguments argument) {
+  const KernelArguments& args = in_place(argument);
+  if (is_cancelled(args.token, blockIdx.x == 0)) return;
   run_thread<T, op>(args, std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x);
 }
+
+// Neighbouring blocks serve different copies.
+__global__ void __launch_bounds__(kBlockThreads)
+    copy_kernel(const GLOO_ROCM_IN_PLACE CopyArguments argument) {
+  const CopyArguments& args = in_place(argument);
+  if (is_cancelled(args.token, blockIdx.x == 0)) return;
+  run_thread(args.copies[blockIdx.x % args.count],
+             std::size_t{blockIdx.x / args.count} * kBlockThreads + threadIdx.x);
+}
+
+namespace {
+
+unsigned blocks_for(std::size_t threads) {
+  return static_cast<unsigned>((threads - 1) / kBlockThreads + 1);
+}
+
+// Unlike <<< >>>, hipLaunchKernel returns only its own error, never an earlier call's.
+hipError_t launch_blocks(const void* kernel, unsigned blocks, const void* arguments,
+                         hipStream_t stream) {
+  void* argument = const_cast<void*>(arguments);
+  return hipLaunchKernel(kernel, dim3(blocks), dim3(kBlockThreads), &argument, 0, stream);
+}
+
+}  // namespace
 
 struct DeviceKernels {
   template <class T, ReduceOp op>
@@ -35,11 +66,15 @@ struct DeviceKernels {
 
 hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
                   hipStream_t stream) {
-  const auto blocks = static_cast<unsigned>((arguments.threads - 1) / kBlockThreads + 1);
-  void* argument = const_cast<KernelArguments*>(&arguments);
-  // Unlike <<< >>>, this call returns only its own error, never an earlier call's.
-  return hipLaunchKernel(Dispatch<DeviceKernels>::find(type, op), dim3(blocks), dim3(kBlockThreads),
-                         &argument, 0, stream);
+  return launch_blocks(Dispatch<DeviceKernels>::find(type, op), blocks_for(arguments.threads),
+                       &arguments, stream);
+}
+
+hipError_t launch(const CopyArguments& arguments, hipStream_t stream) {
+  std::size_t threads = 0;
+  for (const Copy& copy : arguments.copies) threads = std::max(threads, copy.threads());
+  return launch_blocks(reinterpret_cast<const void*>(&copy_kernel),
+                       arguments.count * blocks_for(threads), &arguments, stream);
 }
 
 }  // namespace gloo_rocm

@@ -48,27 +48,54 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
+/// While any thread captures a graph, the runtime answers an allocation or a query on any other
+/// thread by ruining the capture. A thread is exempt for the life of this object.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { exchange(); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { exchange(); }
+
+ private:
+  void exchange() { static_cast<void>(hipThreadExchangeStreamCaptureMode(&other_mode_)); }
+
+  hipStreamCaptureMode other_mode_ = hipStreamCaptureModeRelaxed;
+};
+
+/// The state in which a thread does the library's work on a GPU.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device) : current_(device) {}
+
+ private:
+  CurrentDevice current_;
+  RelaxedCapture relaxed_;
+};
+
+// Destroying any of these waits for the GPU: a stream for its own work, and memory for all work.
 using GpuStream = std::unique_ptr<std::remove_pointer_t<hipStream_t>, Destroy<hipStreamDestroy>>;
-using GpuEvent = std::unique_ptr<std::remove_pointer_t<hipEvent_t>, Destroy<hipEventDestroy>>;
 using DeviceMemory = std::unique_ptr<std::byte, Destroy<hipFree>>;
 using PinnedMemory = std::unique_ptr<std::byte, Destroy<hipHostFree>>;
 
-/// A stream that does not wait for the default stream.
+/// A stream of the highest priority that does not wait for the default stream. On AMD each priority
+/// has hardware queues of its own, so its work does not queue behind a framework's compute.
 inline GpuStream make_stream() {
+  int lowest = 0;
+  int highest = 0;
+  check(hipDeviceGetStreamPriorityRange(&lowest, &highest), "read the GPU's stream priorities");
   hipStream_t stream = nullptr;
-  check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a GPU stream");
+  check(hipStreamCreateWithPriority(&stream, hipStreamNonBlocking, highest), "create a GPU stream");
   return GpuStream(stream);
 }
 
-/// By default, an event after which the CPU sees all that the GPU wrote before it.
-inline GpuEvent make_event(unsigned flags = hipEventDisableTiming | hipEventReleaseToSystem) {
-  hipEvent_t event = nullptr;
-  check(hipEventCreateWithFlags(&event, flags), "create a GPU event");
-  return GpuEvent(event);
-}
-
-inline bool has_completed(const GpuEvent& event) {
-  const hipError_t status = hipEventQuery(event.get());
+/// Whether a stream of the library's has done all its work. Throws if the GPU has failed.
+///
+/// The library uses no events. HIP's query of an event touches the event's last stream, which the
+/// caller may have destroyed, and in some releases it ruins a capture even in the relaxed mode.
+inline bool has_completed(const GpuStream& stream) {
+  const RelaxedCapture relaxed;
+  const hipError_t status = hipStreamQuery(stream.get());
   if (status == hipErrorNotReady) {
     forget_not_ready();
     return false;
@@ -81,19 +108,6 @@ inline DeviceMemory allocate_on_device(std::size_t bytes) {
   void* memory = nullptr;
   check(hipMalloc(&memory, bytes), concat("allocate ", bytes, " bytes of GPU memory"));
   return DeviceMemory(static_cast<std::byte*>(memory));
-}
-
-/// Memory for other GPUs to read. On AMD it is fine-grained, or their caches could hold stale data.
-inline DeviceMemory allocate_for_peers(std::size_t bytes) {
-#if defined(GLOO_ROCM_CUDA)
-  return allocate_on_device(bytes);
-#else
-  void* memory = nullptr;
-  const hipError_t status = hipExtMallocWithFlags(&memory, bytes, hipDeviceMallocFinegrained);
-  check(status == hipSuccess && memory == nullptr ? hipErrorOutOfMemory : status,
-        "allocate fine-grained GPU memory (over PCIe, that may need HSA_FORCE_FINE_GRAIN_PCIE=1)");
-  return DeviceMemory(static_cast<std::byte*>(memory));
-#endif
 }
 
 /// Coherent, because on AMD the CPU could otherwise miss writes that are in the GPU's cache.

@@ -4,20 +4,20 @@
 #if defined(GLOO_ROCM_CUDA)
 
 #include <cuda_runtime.h>
+#include <dlfcn.h>
+
+#include <cstdint>
 
 #define GLOO_ROCM_PLATFORM "CUDA"
 #define HIP_VERSION CUDART_VERSION
+#define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
+#define hipDeviceGetByPCIBusId cudaDeviceGetByPCIBusId
+#define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
+#define hipDeviceGetStreamPriorityRange cudaDeviceGetStreamPriorityRange
 #define hipDeviceProp_t cudaDeviceProp
 #define hipErrorInvalidValue cudaErrorInvalidValue
 #define hipErrorNotReady cudaErrorNotReady
 #define hipError_t cudaError_t
-#define hipEventCreateWithFlags cudaEventCreateWithFlags
-#define hipEventDestroy cudaEventDestroy
-#define hipEventDisableTiming cudaEventDisableTiming
-#define hipEventQuery cudaEventQuery
-#define hipEventRecord cudaEventRecord
-#define hipEventReleaseToSystem 0U
-#define hipEvent_t cudaEvent_t
 #define hipFree cudaFree
 #define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
@@ -36,20 +36,37 @@
 #define hipMalloc cudaMalloc
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
+#define hipMemsetAsync cudaMemsetAsync
 #define hipPeekAtLastError cudaPeekAtLastError
 #define hipPointerAttribute_t cudaPointerAttributes
 #define hipPointerGetAttributes cudaPointerGetAttributes
 #define hipRuntimeGetVersion cudaRuntimeGetVersion
 #define hipSetDevice cudaSetDevice
+#define hipStreamCaptureMode cudaStreamCaptureMode
+#define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed
 #define hipStreamCaptureStatus cudaStreamCaptureStatus
 #define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
-#define hipStreamCreateWithFlags cudaStreamCreateWithFlags
+#define hipStreamCreateWithPriority cudaStreamCreateWithPriority
 #define hipStreamDestroy cudaStreamDestroy
 #define hipStreamIsCapturing cudaStreamIsCapturing
 #define hipStreamNonBlocking cudaStreamNonBlocking
+#define hipStreamQuery cudaStreamQuery
 #define hipStreamSynchronize cudaStreamSynchronize
 #define hipStream_t cudaStream_t
 #define hipSuccess cudaSuccess
+#define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
+
+/// Only CUDA's driver has this call. The runtime has loaded the driver by the time a stream exists.
+inline cudaError_t hipStreamWriteValue64(cudaStream_t stream, void* word, std::uint64_t value,
+                                         unsigned flags) {
+  using Write = int (*)(cudaStream_t, void*, std::uint64_t, unsigned);
+  static const auto write = reinterpret_cast<Write>(
+      ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), "cuStreamWriteValue64_v2"));
+  // Any call on a stream gives the thread a context, which the driver needs.
+  cudaStreamCaptureStatus capture{};
+  if (const cudaError_t status = cudaStreamIsCapturing(stream, &capture)) return status;
+  return static_cast<cudaError_t>(write(stream, word, value, flags));  // The codes are the same.
+}
 
 #else
 

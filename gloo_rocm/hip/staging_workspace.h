@@ -13,7 +13,7 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
   /// Allocates all its memory except the bucket. `device` must be the thread's current GPU.
   /// A round has room for two cache lines per rank, and a combine has at most one source per rank.
   StagingWorkspace(int device, int lanes, std::size_t round_bytes)
-      : StreamWorkspace(device, lanes, round_bytes / (2 * kBlockAlignment)) {
+      : StreamWorkspace(device, lanes, round_bytes / (2 * kBlockAlignment), round_bytes) {
     for (int lane = 0; lane < lanes; ++lane) {
       buffers_[lane].send_buffer = own(allocate_pinned(round_bytes));
       buffers_[lane].receive_buffer = own(allocate_pinned(round_bytes));
@@ -24,10 +24,14 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
 
   std::byte* pinned() override { return buffers_[0].send_buffer; }
 
-  void start_copy(void* to, const void* from, std::size_t bytes) override {
-    const CurrentDevice current(device_);
-    lanes_[0].copy(to, from, bytes);
-    lanes_[0].record();
+  void start_download(const std::byte* from, std::size_t bytes) override {
+    const DeviceScope scope(device_);
+    lanes_[0].copy_to_own_memory({pinned(), from, bytes});
+  }
+
+  void start_upload(std::byte* to, std::size_t bytes) override {
+    const DeviceScope scope(device_);
+    lanes_[0].upload(std::array{Copy{to, pinned(), bytes}});
   }
 
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override {
@@ -44,30 +48,30 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
     has_staged_[step.lane] = false;
     if (received.empty() && step.round->combines.empty()) return;
 
-    const CurrentDevice current(device_);
+    const DeviceScope scope(device_);
     LaneStream& lane = lanes_[step.lane];
     const bool is_on_host = buffers_[step.lane].input_on_host != nullptr;
+    copies_.clear();
     for (std::size_t i = 0; i < received.size(); ++i) {
       const Schedule::Receive& receive = step.round->receives[i];
       if (is_on_host && receive.borrows) continue;
-      lane.copy(locate(step, receive.target).data, received[i].data, received[i].size);
+      const Copy copy{locate(step, receive.target).data, received[i].data, received[i].size};
+      receive.target.area == Area::scratch ? lane.copy_to_own_memory(copy)
+                                           : copies_.push_back(copy);
     }
-    if (is_on_host) {
-      combine_on_host(step, received);
-    } else {
-      for (const Schedule::Combine& each : step.round->combines) {
-        sources_.clear();
-        for (const Schedule::Source& source : each.sources)
-          sources_.push_back(locate(step, source.operand).data);
-        lane.combine(locate(step, each.target), sources_, task_->arithmetic, each);
-      }
+    if (is_on_host) copies_.push_back(combine_on_host(step, received));
+    lane.upload(copies_);
+    if (is_on_host) return;
+    for (const Schedule::Combine& each : step.round->combines) {
+      sources_.clear();
+      for (const Schedule::Source& source : each.sources)
+        sources_.push_back(locate(step, source.operand).data);
+      queue_combine(step, each);
     }
-    lane.record();
   }
 
  private:
-  // The CPU combines this many bytes sooner than a kernel can start, above all on a GPU that
-  // processes time-slice: a kernel waits for a time slice, and a copy does not.
+  // The CPU combines this many bytes sooner than each peer's payload can be uploaded.
   static constexpr std::size_t kMaxHostCombineBytes = 32 << 10;
 
   // A lane's pinned memory.
@@ -86,26 +90,26 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
     buffers.input_on_host = nullptr;
     if (step.round->sends.empty() && input.bytes == 0) return;
 
-    const CurrentDevice current(device_);
+    const DeviceScope scope(device_);
     LaneStream& lane = lanes_[step.lane];
     int last_place = -1;
     for (const Schedule::Send& send : step.round->sends) {
       if (std::exchange(last_place, send.place) == send.place) continue;
       const Extent source = locate(step, send.source);
       std::byte* place = buffers.send_buffer + send.place * step.slice.block_bytes;
-      lane.copy(place, source.data, source.bytes);
+      lane.copy_to_own_memory({place, source.data, source.bytes});
       if (input.bytes > 0 && source == input) buffers.input_on_host = place;
     }
     if (input.bytes > 0 && buffers.input_on_host == nullptr) {
-      lane.copy(buffers.combine_buffer, input.data, input.bytes);
+      lane.copy_to_own_memory({buffers.combine_buffer, input.data, input.bytes});
       buffers.input_on_host = buffers.combine_buffer;
     }
-    lane.record();
   }
 
-  // Empty unless the step has one small combine, of this rank's input and borrowed payloads.
+  // Empty unless the step receives and has one small combine, of this rank's input and borrowed
+  // payloads.
   Extent input_to_combine_on_host(const Step& step) const {
-    if (step.round->combines.size() != 1) return {};
+    if (step.round->combines.size() != 1 || step.round->receives.empty()) return {};
     const Schedule::Combine& combine = step.round->combines.front();
     Extent input;
     for (const auto& [operand, lender] : combine.sources) {
@@ -118,7 +122,8 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
     return is_needless || input.bytes > kMaxHostCombineBytes ? Extent{} : input;
   }
 
-  void combine_on_host(const Step& step, std::span<const Incoming> received) {
+  // Returns the upload of the result.
+  Copy combine_on_host(const Step& step, std::span<const Incoming> received) {
     const StagingBuffers& buffers = buffers_[step.lane];
     const Schedule::Combine& combine = step.round->combines.front();
     const Arithmetic& arithmetic = task_->arithmetic;
@@ -133,7 +138,7 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
                                               static_cast<int>(sources_.size()), bytes, scaling);
       result = buffers.combine_buffer;
     }
-    lanes_[step.lane].copy(target, result, bytes);
+    return {target, result, bytes};
   }
 
   std::array<StagingBuffers, kMaxLanes> buffers_;

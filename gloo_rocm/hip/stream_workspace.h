@@ -7,92 +7,22 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
-#include <tuple>
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "gloo_rocm/core/workspace.h"
-#include "gloo_rocm/hip/kernels.h"
-#include "gloo_rocm/hip/resources.h"
+#include "gloo_rocm/hip/devices.h"
+#include "gloo_rocm/hip/lane_stream.h"
 
 namespace gloo_rocm {
-
-/// The stream's GPU must be the thread's current GPU, except in is_idle().
-class LaneStream {
- public:
-  /// The tables are for the pointers of combines with more sources than KernelArguments holds.
-  LaneStream(std::byte* host_table, std::byte* device_table, std::size_t table_bytes)
-      : host_table_(host_table), device_table_(device_table), table_bytes_(table_bytes) {}
-
-  void copy(void* to, const void* from, std::size_t bytes) const {
-    if (bytes > 0 && to != from)
-      check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream_.get()), "copy GPU memory");
-  }
-
-  void combine(Extent target, std::span<const std::byte* const> sources,
-               const Arithmetic& arithmetic, const Schedule::Combine& combine) {
-    if (target.bytes == 0) return;
-    if (arithmetic.is_copy(combine)) return copy(target.data, sources[0], target.bytes);
-
-    std::byte* table = device_table_ + table_used_;
-    if (sources.size() > KernelArguments::kInlineSources) {
-      const std::span pointers = std::as_bytes(sources);
-      if (table_used_ + pointers.size() > table_bytes_)
-        throw Error("a round combines too many sources");
-      std::copy(pointers.begin(), pointers.end(), host_table_ + table_used_);
-      copy(table, host_table_ + table_used_, pointers.size());
-      table_used_ += pointers.size();
-    }
-    const auto [op, scaling] = arithmetic.kernel_for(combine);
-    const KernelArguments arguments(target.data, sources, target.bytes, arithmetic.type, scaling,
-                                    reinterpret_cast<const std::byte* const*>(table));
-    check(launch(arguments, arithmetic.type, op, stream_.get()), "launch a reduction kernel");
-  }
-
-  /// Ends the work of a step. No further combine may be queued until is_idle().
-  void record() {
-    check(hipEventRecord(recorded_.get(), stream_.get()), "record a GPU event");
-    is_busy_ = true;
-    table_used_ = 0;
-  }
-
-  bool is_idle() {
-    is_busy_ = is_busy_ && !has_completed(recorded_);
-    return !is_busy_;
-  }
-
-  void synchronize() const { check(hipStreamSynchronize(stream_.get()), "finish the GPU's work"); }
-
-  /// Cannot hang: the stream holds at most one step of the library's work, which awaits no peer.
-  void abandon() noexcept {
-    if (hipStreamSynchronize(stream_.get()) != hipSuccess) forget_last_error();
-    table_used_ = 0;
-  }
-
- private:
-  GpuStream stream_ = make_stream();
-  GpuEvent recorded_ = make_event();  // Follows all work on the stream.
-  bool is_busy_ = false;              // `recorded_` has not been seen to complete.
-
-  std::byte* host_table_;
-  std::byte* device_table_;
-  std::size_t table_bytes_;
-  std::size_t table_used_ = 0;
-};
 
 /// Owns a workspace's streams and all its memory. `Interface` is a kind of DeviceWorkspace.
 template <class Interface>
 class StreamWorkspace : public Interface {
  public:
-  /// Gives up the memory without freeing it.
-  void leak() {
-    for (DeviceMemory& memory : device_memory_) std::ignore = memory.release();
-    for (PinnedMemory& memory : pinned_memory_) std::ignore = memory.release();
-  }
-
   std::byte* bucket() override {
-    const CurrentDevice current(device_);
+    const DeviceScope scope(device_);
     if (bucket_ == nullptr) bucket_ = own(allocate_on_device(kBucketBytes));
     return bucket_;
   }
@@ -111,20 +41,33 @@ class StreamWorkspace : public Interface {
     return lanes_[step.lane].is_idle();
   }
 
-  bool is_finished() override { return std::ranges::all_of(lanes_, &LaneStream::is_idle); }
+  bool is_finished() override {
+    return std::ranges::all_of(lanes_, &LaneStream::is_idle) &&
+           std::ranges::all_of(other_gpus_, [](auto& entry) { return entry.second.is_idle(); });
+  }
 
+  // All streams are cancelled before the first wait, so that their waits overlap.
   void abandon() noexcept override {
-    for (LaneStream& lane : lanes_) lane.abandon();
+    const Clock::time_point start = Clock::now();
+    for_each_stream([](LaneStream& stream) { stream.cancel(); });
+    for_each_stream([start](LaneStream& stream) { stream.await_started_kernels(start); });
     has_staged_ = {};
+    is_abandoned_ = true;
+  }
+
+  /// False while work that was abandoned is still queued.
+  bool is_reusable() noexcept try {
+    is_abandoned_ = is_abandoned_ && !StreamWorkspace::is_finished();
+    return !is_abandoned_;
+  } catch (const std::exception&) {
+    return true;  // A GPU that has failed runs nothing more, and the next call will report it.
   }
 
  protected:
-  /// `device` must be the thread's current GPU. `max_sources` bounds the sources of all of a step's
-  /// combines together.
-  StreamWorkspace(int device, int lanes, std::size_t max_sources) : device_(device) {
-    const std::size_t bytes = max_sources * sizeof(const std::byte*);
-    while (std::ssize(lanes_) < lanes)
-      lanes_.emplace_back(own(allocate_pinned(bytes)), own(allocate_on_device(bytes)), bytes);
+  /// `device` must be the thread's current GPU. LaneStream explains the last two arguments.
+  StreamWorkspace(int device, int lanes, std::size_t max_sources, std::size_t upload_bytes)
+      : device_(device) {
+    while (std::ssize(lanes_) < lanes) lanes_.emplace_back(max_sources, upload_bytes);
   }
 
   /// Queues the copies that must precede a step's transfers.
@@ -141,18 +84,50 @@ class StreamWorkspace : public Interface {
     return task_->layout->locate(operand, step.slice, scratch_[step.lane] + misalignment_);
   }
 
+  /// Queues one of a step's combines, whose sources are in `sources_`.
+  void queue_combine(const Step& step, const Schedule::Combine& combine) {
+    const auto [target, bytes] = locate(step, combine.target);
+    const Arithmetic& arithmetic = task_->arithmetic;
+    LaneStream& lane = lanes_[step.lane];
+    if (bytes == 0) return;
+    if (!arithmetic.is_copy(combine))
+      return lane.combine({target, bytes}, sources_, arithmetic.type,
+                          arithmetic.kernel_for(combine));
+    if (target == sources_[0]) return;
+
+    // A replica may lie on another GPU, which this GPU's kernels cannot reach. Replicas are read
+    // through scratch, and written by a task that does nothing but copy a finished result.
+    const Copy copy{target, sources_[0], bytes};
+    if (combine.target.area == Area::scratch) return lane.copy_to_own_memory(copy);
+    const int holder = device_holding(target).value_or(device_);
+    if (holder == device_) return lane.copy({&copy, 1});
+    const DeviceScope scope(holder);
+    other_gpus_.try_emplace(holder, 0, kOtherGpuBytes).first->second.upload({&copy, 1});
+  }
+
   const int device_;
   std::vector<LaneStream> lanes_;
   std::array<std::byte*, kMaxLanes> scratch_{};  ///< The derived class provides it.
   std::array<bool, kMaxLanes> has_staged_{};     ///< stage() has run for the lane's current step.
   const ScheduledTask* task_ = nullptr;
   std::vector<const std::byte*> sources_;
+  std::vector<Copy> copies_;
 
  private:
+  static constexpr std::size_t kOtherGpuBytes = 4 << 20;
+
+  template <class Visit>
+  void for_each_stream(Visit visit) {
+    for (LaneStream& lane : lanes_) visit(lane);
+    for (auto& [device, stream] : other_gpus_) visit(stream);
+  }
+
+  std::map<int, LaneStream> other_gpus_;  // By GPU.
   std::vector<DeviceMemory> device_memory_;
   std::vector<PinnedMemory> pinned_memory_;
   std::byte* bucket_ = nullptr;
   std::size_t misalignment_ = 0;
+  bool is_abandoned_ = false;
 };
 
 }  // namespace gloo_rocm

@@ -83,7 +83,7 @@ bool P2pChannel::choose_chunk() {
         cleared_sends_, [](const auto& cleared) { return cleared.second->are_buffers_ready(); });
     if (ready == cleared_sends_.end()) return false;
     current_send_ = *ready;
-    source_.emplace(current_send_.second->extent, current_send_.second->device.get());
+    source_.emplace(current_send_.second->extent, current_send_.second->device);
     cleared_sends_.erase(ready);
     source_->fetch();
   }
@@ -151,7 +151,7 @@ Extent P2pChannel::destination_of(const Envelope& envelope) {
     if (chunked_message_->buffer) {
       sink_.emplace(Extent{chunked_message_->buffer->data(), chunked_message_->size}, nullptr);
     } else {
-      sink_.emplace(chunked_message_->receiver->extent, chunked_message_->receiver->device.get());
+      sink_.emplace(chunked_message_->receiver->extent, chunked_message_->receiver->device);
     }
   }
   require(number == chunked_message_->rts);

@@ -48,17 +48,18 @@ class ChunkStager {
   }
 
   /// fetch() copies from the message to chunk(), and store() from chunk() to the message.
-  void fetch() { copy(chunk().data, rest_.data); }
-  void store() { copy(rest_.data, chunk().data); }
+  void fetch() {
+    is_copying_ = is_on_device();
+    if (is_copying_) workspace_->start_download(rest_.data, chunk().bytes);
+  }
+  void store() {
+    is_copying_ = is_on_device();
+    if (is_copying_) workspace_->start_upload(rest_.data, chunk().bytes);
+  }
 
   void next() { rest_ = {rest_.data + chunk().bytes, rest_.bytes - chunk().bytes}; }
 
  private:
-  void copy(std::byte* to, const std::byte* from) {
-    is_copying_ = is_on_device();
-    if (is_copying_) workspace_->start_copy(to, from, chunk().bytes);
-  }
-
   Extent rest_;
   std::shared_ptr<PinnedWorkspace> workspace_;
   bool is_copying_ = false;

@@ -171,7 +171,7 @@ bool PointToPoint::copy_to_receiver(const IncomingMessage& message) {
     return true;
   }
   if (!uploader_) {
-    uploader_.emplace(receive.extent, receive.device.get());
+    uploader_.emplace(receive.extent, receive.device);
     uploading_ = &message;
     uploaded_bytes_ = 0;
   }

@@ -1,11 +1,13 @@
 set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
 
 # The GPU library's host code and the loader, built against the fake runtime.
-gloo_rocm_add_test_library(fake_gpu fake/fake_kernels.cc fake/fake_runtime.cc
-  "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/loader.cc")
+gloo_rocm_add_test_library(fake_gpu fake/fake_kernels.cc fake/fake_memory.cc fake/fake_runtime.cc
+  fake/fake_streams.cc "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/device_pool.cc"
+  "${hip}/loader.cc" "${hip}/peer_memory.cc")
 target_link_libraries(fake_gpu PRIVATE gloo_rocm_header_hash)
 target_include_directories(fake_gpu BEFORE PUBLIC fake)
-target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED GLOO_ROCM_TARGETS="gfx90a,gfx1030")
+target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED
+                           GLOO_ROCM_TARGETS="gfx90a,gfx942,gfx1030,gfx1201")
 
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER device_queue_test.cc device_test.cc fake_gpu_test.cc
                    ipc_workspace_test.cc TEST_PREFIX fake.)

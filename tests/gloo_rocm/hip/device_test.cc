@@ -5,7 +5,7 @@
 #include <latch>
 #include <random>
 
-#include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/hip/lane_stream.h"
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
@@ -23,13 +23,11 @@ void run_kernel(DataType type, ReduceOp op, Bytes& memory, std::size_t target,
   GpuMemory device(memory);
   std::vector<const std::byte*> sources;
   for (const std::size_t offset : offsets) sources.push_back(device.data() + offset);
-  const auto pointers = std::as_bytes(std::span(sources));
-  GpuMemory table({pointers.begin(), pointers.end()});
-  table.read();
-  const KernelArguments arguments(device.data() + target, sources, bytes, type, scaling,
-                                  reinterpret_cast<const std::byte* const*>(table.data()));
+  check(hipStreamSynchronize(device.stream()), "upload");
   register_kernels();
-  check(launch(arguments, type, op, device.stream()), "launch a kernel");
+  LaneStream lane(sources.size(), 0);
+  lane.combine({device.data() + target, bytes}, sources, type, {op, scaling});
+  check(hipStreamSynchronize(lane.stream()), "run a kernel");
   memory = device.read();
 }
 
@@ -245,10 +243,9 @@ TEST_P(DeviceValues, ACallWaitsForASlowKernelThatIsStillWritingItsBuffer) {
 
       // Odd ranks work in place. On even ones, the input has another stream than the output.
       GpuMemory& written = comm.rank() % 2 == 1 ? output : input;
-      const GpuEvent copied = make_event();
       copy_slowly(written.data(), late.data(), 2 * kCount, written.stream());
-      check(hipEventRecord(copied.get(), written.stream()), "record");
-      EXPECT_FALSE(has_completed(copied)) << "the kernel is too quick to test anything";
+      EXPECT_EQ(hipStreamQuery(written.stream()), hipErrorNotReady) << "the kernel is too quick";
+      forget_not_ready();
       comm.allreduce(written.view(0, kCount, kType), output.view(0, kCount, kType));
       EXPECT_TRUE(reference::same_elements(kType, output.read(), expected));
       EXPECT_EQ(hipGetLastError(), hipSuccess);

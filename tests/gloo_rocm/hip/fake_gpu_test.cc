@@ -74,7 +74,7 @@ TEST_F(FakeGpu, AHundredCommunicatorsShareTheirStagingMemory) {
   });
   EXPECT_LE(per_rank[0], 64 << 20);
   EXPECT_LE(per_rank[1], 128 << 20);
-  EXPECT_EQ(fake::usage().pinned_bytes, buffers);
+  EXPECT_LE(fake::usage().pinned_bytes - buffers, 16 << 10) << "more than IPC workspaces is left";
 }
 
 TEST_F(FakeGpu, ACallUsesItsBuffersGpuAndLeavesTheCurrentOneAlone) {
@@ -102,10 +102,10 @@ TEST_F(FakeGpu, ACallUsesItsBuffersGpuAndLeavesTheCurrentOneAlone) {
 TEST_F(FakeGpu, AGpuThatWasNotBuiltForIsRefusedBeforeAnyLaunch) {
   fake::reset({.architectures = {"gfx1100"}});
   run_ranks(2, {}, [](Communicator& comm) {
-    EXPECT_THAT_CALL(
-        [&] { sum_ones(comm, 8); },
-        throws_saying<DeviceError>("GPU 0 (Fake GPU) is a gfx1100", "built for gfx90a, gfx1030",
-                                   "-DGLOO_ROCM_ARCH=\"gfx90a;gfx1030;gfx1100\""));
+    EXPECT_THAT_CALL([&] { sum_ones(comm, 8); },
+                     throws_saying<DeviceError>(
+                         "GPU 0 (Fake GPU) is a gfx1100", "built for gfx90a, gfx942, gfx1030",
+                         "-DGLOO_ROCM_ARCH=\"gfx90a;gfx942;gfx1030;gfx1201;gfx1100\""));
     int value = 1;
     comm.allreduce({&value, 1});
     EXPECT_EQ(value, 2);
@@ -132,8 +132,9 @@ TEST_F(FakeGpu, AFullGpuIsNamedAndLeaksNothing) {
   run_ranks(1, {}, [](Communicator& comm) {
     EXPECT_THAT_CALL([&] { sum_ones(comm, 8); },
                      throws_saying<DeviceError>("bytes of GPU memory: out of memory"));
-    EXPECT_EQ(fake::usage().pinned_bytes + fake::usage().device_bytes, 0);
+    EXPECT_EQ(fake::usage().device_bytes, 0);
   });
+  EXPECT_EQ(fake::usage().pinned_bytes, 0);
 }
 
 TEST_F(FakeGpu, AFailedLaunchReachesTheOtherRanks) {
@@ -187,7 +188,7 @@ TEST_F(FakeGpu, ACommunicatorWhoseCallersStreamIsStuckFreesNothing) {
   EXPECT_EQ(fake::usage().pinned_bytes, before.pinned_bytes);
   is_released = true;
   data.reset();
-  fake::free_all_memory();
+  fake::reset_gpus();
 }
 
 TEST(Architecture, AmdTargetsMatchByProcessorFamilyAndFeatures) {
@@ -201,8 +202,8 @@ TEST(Architecture, AmdTargetsMatchByProcessorFamilyAndFeatures) {
   EXPECT_TRUE(runs_on("gfx9-4-generic", "gfx942:sramecc+:xnack-"));
   EXPECT_FALSE(runs_on("gfx9-generic", "gfx90a"));
   EXPECT_TRUE(runs_on("amdgcnspirv", "gfx1201"));
-  EXPECT_THAT_CALL([] { require_architecture("gfx90a:xnack+,gfx1030", "gfx90a:xnack-", "GPU 0"); },
-                   throws_saying<DeviceError>("-DGLOO_ROCM_ARCH=\"gfx1030;gfx90a\""));
+  EXPECT_EQ(option_to_build_for("gfx90a:xnack+,gfx1030", "gfx90a:xnack-"),
+            "-DGLOO_ROCM_ARCH=\"gfx1030;gfx90a\"");
 }
 
 TEST(Architecture, NvidiaMachineCodeKeepsToItsGenerationAndPtxDoesNot) {

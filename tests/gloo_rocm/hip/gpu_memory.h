@@ -13,7 +13,9 @@
 #if defined(GLOO_ROCM_CUDA)
 #define hipGraph_t cudaGraph_t
 #define hipStreamBeginCapture cudaStreamBeginCapture
+#define hipStreamCaptureModeGlobal cudaStreamCaptureModeGlobal
 #define hipStreamCaptureModeThreadLocal cudaStreamCaptureModeThreadLocal
+#define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamEndCapture cudaStreamEndCapture
 #endif
 
@@ -28,6 +30,13 @@ inline std::string gpu_obstacle() {
   }
   device_backend().require_kernels(0);  // A build for another GPU is a failure, not an obstacle.
   return "";
+}
+
+/// A stream of the normal priority, as programs have.
+inline GpuStream make_user_stream() {
+  hipStream_t stream = nullptr;
+  check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a stream");
+  return GpuStream(stream);
 }
 
 /// Has a stream of its own. Nothing waits for the upload, so a call must order itself after it.
@@ -58,7 +67,7 @@ class GpuMemory final : public TestMemory {
 
  private:
   std::size_t size_;
-  GpuStream stream_ = make_stream();
+  GpuStream stream_ = make_user_stream();
   PinnedMemory pinned_ = allocate_pinned(size_);
   DeviceMemory memory_ = allocate_on_device(size_);
 };

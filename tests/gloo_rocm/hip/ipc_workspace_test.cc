@@ -92,7 +92,7 @@ TEST_F(SharedGpuMemory, WhereMappingFailsInAnyWayAllRanksGoThroughTheHostFromThe
       EXPECT_EQ(hipGetLastError(), hipSuccess);
     });
     EXPECT_TRUE(has_gone_through_host(3 * 2));
-    EXPECT_EQ(fake::usage().mappings, fault == opens_other_memory ? 3 : 0);
+    EXPECT_EQ(fake::usage().mappings, fault == opens_other_memory ? 3 * 2 : 0);
   }
 }
 
@@ -133,7 +133,7 @@ TEST_F(SharedGpuMemory, RanksMayHaveDifferentNumbersOfSlicesOrNoGpu) {
   EXPECT_EQ(fake::usage().mappings, 2);
 }
 
-TEST_F(SharedGpuMemory, SmallCallsLaunchNoKernelAndMapNothing) {
+TEST_F(SharedGpuMemory, SmallCallsLaunchNoReductionAndMapNothing) {
   use_three_gpus();
   std::vector<Scenario> small{
       {.collective = Collective::all_to_all, .form = Form::uneven, .count = 1000}};
@@ -141,7 +141,7 @@ TEST_F(SharedGpuMemory, SmallCallsLaunchNoKernelAndMapNothing) {
        {Collective::allreduce, Collective::reduce, Collective::reduce_scatter})
     small.push_back({.collective = collective, .count = 1000});
   play_on_own_gpus(small);
-  EXPECT_EQ(fake::usage().launches + fake::usage().mappings, 0);
+  EXPECT_EQ(fake::usage().reductions + fake::usage().mappings, 0);
 }
 
 }  // namespace

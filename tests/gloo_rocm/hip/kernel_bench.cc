@@ -7,13 +7,16 @@
 #include <vector>
 
 #include "gloo_rocm/core/device.h"
-#include "gloo_rocm/hip/kernels.h"
-#include "gloo_rocm/hip/resources.h"
+#include "gloo_rocm/hip/lane_stream.h"
 #include "gloo_rocm/reduce/cpu.h"
 #include "support/names.h"
 
 #if defined(GLOO_ROCM_CUDA)
+#define hipEventCreate cudaEventCreate
+#define hipEventDestroy cudaEventDestroy
 #define hipEventElapsedTime cudaEventElapsedTime
+#define hipEventRecord cudaEventRecord
+#define hipEvent_t cudaEvent_t
 #endif
 
 namespace gloo_rocm {
@@ -39,15 +42,23 @@ std::vector<std::byte> data_for(DataType type, int source) {
   return bytes;
 }
 
-float milliseconds_of(const std::function<void()>& work) {
-  const GpuEvent start = make_event(0);
-  const GpuEvent end = make_event(0);
+using GpuEvent = std::unique_ptr<std::remove_pointer_t<hipEvent_t>, Destroy<hipEventDestroy>>;
+
+GpuEvent make_event() {
+  hipEvent_t event = nullptr;
+  check(hipEventCreate(&event), "create an event");
+  return GpuEvent(event);
+}
+
+float milliseconds_of(hipStream_t stream, const std::function<void()>& work) {
+  const GpuEvent start = make_event();
+  const GpuEvent end = make_event();
   // The first run keeps the GPU busy while the timed one is queued.
   work();
-  check(hipEventRecord(start.get(), nullptr), "record an event");
+  check(hipEventRecord(start.get(), stream), "record an event");
   work();
-  check(hipEventRecord(end.get(), nullptr), "record an event");
-  check(hipStreamSynchronize(nullptr), "finish the work");
+  check(hipEventRecord(end.get(), stream), "record an event");
+  check(hipStreamSynchronize(stream), "finish the work");
   float time = 0;
   check(hipEventElapsedTime(&time, start.get(), end.get()), "read the time");
   return time;
@@ -71,21 +82,21 @@ bool measure(const DeviceBackend& gpu, DataType type) {
     gpu.copy(0, memory.get() + i * kBytes, on_host.back(), kBytes);
   }
 
+  LaneStream lane(kMostSources, 0);
   bool all_agree = true;
   std::vector<std::byte> expected(kBytes);
   std::vector<std::byte> actual(kBytes);
   for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::average}) {
     for (const int count : {2, kMostSources}) {
-      const KernelArguments args(target, std::span(on_device).first(count), kBytes, type,
-                                 {.divisor = count});
       std::vector<float> copy_times;
       std::vector<float> kernel_times;
       for (int run = 0; run < kRuns; ++run) {
-        copy_times.push_back(milliseconds_of([&] {
-          check(hipMemcpyAsync(target, on_device[0], kBytes, hipMemcpyDefault, nullptr), "copy");
+        copy_times.push_back(milliseconds_of(
+            lane.stream(), [&] { lane.copy_to_own_memory({target, on_device[0], kBytes}); }));
+        kernel_times.push_back(milliseconds_of(lane.stream(), [&] {
+          lane.combine({target, kBytes}, std::span(on_device).first(count), type,
+                       {op, {.divisor = count}});
         }));
-        kernel_times.push_back(
-            milliseconds_of([&] { check(launch(args, type, op, nullptr), "launch a kernel"); }));
       }
       gpu.copy(0, actual.data(), target, kBytes);
       find_cpu_kernel(type, op)(expected.data(), on_host.data(), count, kBytes, {.divisor = count});

@@ -48,7 +48,7 @@ namespace gloo_rocm {
 namespace {
 
 TEST(AmdLibrary, RegistersItsKernelsOnceAndOnlyForAGpuThatFits) {
-  const auto make_workspace = [] { device_backend().open(0)->lease_small_pinned(256 << 10); };
+  const auto make_workspace = [] { device_backend().open(0).lease_small_pinned(256 << 10); };
   EXPECT_THAT_CALL(make_workspace, throws_saying<DeviceError>("gfx000", GLOO_ROCM_FIRST_TARGET,
                                                               "-DGLOO_ROCM_ARCH="));
   EXPECT_EQ(bundles, 0);

@@ -1,4 +1,4 @@
-// The kernels' own thread function, run thread by thread on the fake runtime's queue.
+// The kernels' own thread functions, run thread by thread on the fake runtime's queue.
 
 #include <algorithm>
 #include <chrono>
@@ -6,7 +6,7 @@
 
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/dispatch.h"
-#include "tests/gloo_rocm/hip/fake/fake_runtime.h"
+#include "tests/gloo_rocm/hip/fake/fake_state.h"
 #include "tests/gloo_rocm/hip/slow_copy.h"
 
 namespace gloo_rocm {
@@ -19,7 +19,29 @@ struct Threads {
   }
 };
 
+bool is_grid_cancelled(CancelToken token, int device) {
+  token.state = reinterpret_cast<CancelState*>(fake::resolve(token.state, sizeof(CancelState)));
+  token.verdict =
+      reinterpret_cast<std::uint64_t*>(fake::resolve(token.verdict, sizeof *token.verdict, device));
+  return is_cancelled(token, /*is_first_block=*/true);
+}
+
+int current_gpu() {
+  int device = 0;
+  hipGetDevice(&device);
+  return device;
+}
+
+void run_grid(const CopyArguments& args, int device) {
+  if (is_grid_cancelled(args.token, device)) return;
+  for (const auto& [to, from, bytes] : std::span(args.copies, args.count)) {
+    const Copy copy{fake::resolve(to, bytes, device), fake::resolve(from, bytes, device), bytes};
+    for (std::size_t thread = 0; thread < copy.threads() + 3; ++thread) run_thread(copy, thread);
+  }
+}
+
 void run_grid(KernelArguments args, DataType type, ReduceOp op, int device) {
+  if (is_grid_cancelled(args.token, device)) return;
   const std::size_t bytes = args.packs * sizeof(Pack) + (args.threads - args.packs) * size_of(type);
   std::vector<const std::byte*> sources(args.sources,
                                         args.sources + KernelArguments::kInlineSources);
@@ -42,11 +64,13 @@ void run_grid(KernelArguments args, DataType type, ReduceOp op, int device) {
 
 hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
                   hipStream_t stream) {
-  int device = 0;
-  hipGetDevice(&device);
-  const hipError_t status = fake::begin_launch();
-  if (status == hipSuccess) fake::enqueue(stream, [=] { run_grid(arguments, type, op, device); });
-  return status;
+  ++fake::Locked()->usage.reductions;
+  return fake::launch(stream,
+                      [=, device = current_gpu()] { run_grid(arguments, type, op, device); });
+}
+
+hipError_t launch(const CopyArguments& arguments, hipStream_t stream) {
+  return fake::launch(stream, [=, device = current_gpu()] { run_grid(arguments, device); });
 }
 
 void copy_slowly(void* to, const void* from, std::size_t bytes, hipStream_t stream) {

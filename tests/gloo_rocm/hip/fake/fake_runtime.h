@@ -1,7 +1,8 @@
 // A stand-in for the HIP runtime, so that staging and ordering are tested without a GPU.
 //
-// Work runs later, on a thread of its own. Device memory faults if the host touches it. Pinned
-// memory and events must have the flags that make them coherent on AMD.
+// Work runs later, on a thread of its own, and device memory faults if the host touches it. Where
+// AMD's runtime would hang or ruin a graph capture, so does this one. Where AMD's would abort,
+// crash or read stale data, this one fails the test.
 #pragma once
 
 #include <cstddef>
@@ -24,42 +25,63 @@ enum class Ipc : std::uint8_t {
   opens_other_memory
 };
 
+/// How the GPUs are connected. Only xGMI has fine-grained memory.
+enum class Link : std::uint8_t {
+  xgmi,
+  pcie,
+  pcie_without_peer_access,
+  hidden,   ///< No process sees the GPU of another.
+  same_gpu  ///< All processes use one GPU.
+};
+
 struct Machine {
   std::vector<std::string> architectures{"gfx90a:sramecc+:xnack-", "gfx1030"};
   int runtime_version = 6'02'00000;
 
-  /// All streams share one queue, as they may on AMD. Otherwise they overtake each other at random.
+  /// Streams overtake each other at random, unless they share a hardware queue. On AMD, streams of
+  /// one priority may do so, and in releases that ignore priorities any streams may.
   bool has_one_queue = false;
+  bool has_one_queue_per_priority = false;
 
+  Link link = Link::xgmi;
   Ipc ipc = Ipc::works;
   std::size_t device_bytes_left = SIZE_MAX;
   std::size_t launches_left = SIZE_MAX;
 };
 
 struct Usage {
-  std::size_t device_bytes = 0;  ///< In use now, as are the next two.
+  std::size_t device_bytes = 0;  ///< In use now, as are the next three.
   std::size_t pinned_bytes = 0;
   std::size_t streams_and_events = 0;
+  std::size_t open_mappings = 0;
   std::size_t allocations = 0;
   std::size_t launches = 0;
+  std::size_t reductions = 0;  ///< The launches that were not copies.
   std::size_t queued = 0;
   std::size_t mappings = 0;  ///< Opened so far.
   std::size_t bytes_through_host = 0;
 };
 
-/// Starts afresh on another machine. Nothing may be allocated or queued.
+/// Starts afresh on another machine. No mapping may be open, and unless memory has been exported,
+/// which has to outlive its users, nothing may be allocated.
 void reset(const Machine& machine = {});
 
-Usage usage();
+/// Destroys all memory and streams, as hipDeviceReset() would.
+void reset_gpus();
 
-/// What the end of the process would do.
-void free_all_memory();
+/// A kernel faults: the queued work is dropped, and every query fails until the next reset.
+void break_gpus();
+
+Usage usage();
 
 /// Queues `work`, which holds up its queue for as long as `may_start` says no.
 void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool()> may_start = {});
 
-/// Counts a launch, or fails it.
-hipError_t begin_launch();
+/// Calls `action` with the stream after each launch or copy that is queued, until the next reset.
+void after_each_command(std::function<void(hipStream_t)> action);
+
+/// Queues a kernel, or fails to.
+hipError_t launch(hipStream_t stream, std::function<void()> kernel);
 
 /// Where queued work finds `bytes` at `address`, which must lie within one allocation. A kernel
 /// gives its `device`, since it cannot reach another GPU's memory.

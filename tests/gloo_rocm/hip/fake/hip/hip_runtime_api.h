@@ -1,7 +1,8 @@
-// The part of HIP that the library uses, for fake_runtime.cc to implement.
+// The part of HIP that the library uses, for the fake runtime to implement.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // NOLINTBEGIN: the names are HIP's.
 enum hipError_t {
@@ -10,11 +11,22 @@ enum hipError_t {
   hipErrorOutOfMemory,
   hipErrorNoDevice,
   hipErrorNotReady,
-  hipErrorLaunchFailure
+  hipErrorLaunchFailure,
+  hipErrorStreamCaptureUnsupported,
+  hipErrorStreamCaptureInvalidated
 };
 enum hipMemcpyKind { hipMemcpyDefault };
-enum hipStreamCaptureStatus { hipStreamCaptureStatusNone, hipStreamCaptureStatusActive };
-enum hipStreamCaptureMode { hipStreamCaptureModeThreadLocal };
+enum hipStreamCaptureStatus {
+  hipStreamCaptureStatusNone,
+  hipStreamCaptureStatusActive,
+  hipStreamCaptureStatusInvalidated
+};
+enum hipStreamCaptureMode {
+  hipStreamCaptureModeGlobal,
+  hipStreamCaptureModeThreadLocal,
+  hipStreamCaptureModeRelaxed
+};
+enum hipDeviceAttribute_t { hipDeviceAttributeFineGrainSupport };
 using hipGraph_t = struct FakeGraph*;
 using hipStream_t = struct FakeStream*;
 using hipEvent_t = struct FakeEvent*;
@@ -23,7 +35,8 @@ inline constexpr unsigned hipStreamNonBlocking = 1;
 inline constexpr unsigned hipEventDisableTiming = 2;
 inline constexpr unsigned hipEventReleaseToSystem = 4;
 inline constexpr unsigned hipHostMallocCoherent = 8;
-inline constexpr unsigned hipDeviceMallocFinegrained = 16;
+inline constexpr unsigned hipDeviceMallocFinegrained = 1;
+inline constexpr unsigned hipDeviceMallocUncached = 3;
 inline constexpr unsigned hipIpcMemLazyEnablePeerAccess = 32;
 
 struct hipIpcMemHandle_t {
@@ -39,6 +52,7 @@ struct hipDeviceProp_t {
 struct hipPointerAttribute_t {
   int device;
   const void* devicePointer;
+  const void* hostPointer;
 };
 
 #define HIP_VERSION 60200000
@@ -50,6 +64,10 @@ hipError_t hipGetDeviceCount(int* count);
 hipError_t hipGetDevice(int* device);
 hipError_t hipSetDevice(int device);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device);
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device);
+hipError_t hipDeviceGetPCIBusId(char* bus_id, int size, int device);
+hipError_t hipDeviceGetByPCIBusId(int* device, const char* bus_id);
+hipError_t hipDeviceCanAccessPeer(int* has_access, int device, int peer);
 hipError_t hipMalloc(void** memory, std::size_t bytes);
 hipError_t hipExtMallocWithFlags(void** memory, std::size_t bytes, unsigned flags);
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory);
@@ -61,9 +79,16 @@ hipError_t hipHostFree(void* memory);
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer);
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
                           hipStream_t stream);
+hipError_t hipMemsetAsync(void* to, int value, std::size_t bytes, hipStream_t stream);
+hipError_t hipStreamWriteValue64(hipStream_t stream, void* word, std::uint64_t value,
+                                 unsigned flags);
+hipError_t hipDeviceGetStreamPriorityRange(int* lowest, int* highest);
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags);
+hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int priority);
+hipError_t hipStreamQuery(hipStream_t stream);
 hipError_t hipStreamDestroy(hipStream_t stream);
 hipError_t hipStreamSynchronize(hipStream_t stream);
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode);
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph);
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status);

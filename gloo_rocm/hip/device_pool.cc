@@ -1,0 +1,101 @@
+#include "gloo_rocm/hip/device_pool.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+// Enough for one communicator's call to overlap another's, as in sharded training.
+constexpr std::size_t kOverlappingCalls = 2;
+
+}  // namespace
+
+bool DevicePool::open() {
+  const DeviceScope scope(device_);
+  const std::lock_guard lock(mutex_);
+  if (!marks_) marks_ = std::make_unique<StreamMarks>();
+  if (users_ == 0 && marks_->has_been_reset()) return false;
+  ++users_;
+  return true;
+}
+
+// Freeing and unmapping wait for the whole GPU, so they happen outside the lock, and not at all
+// while the GPU is known to be stuck.
+void DevicePool::close() noexcept try {
+  std::unique_lock lock(mutex_);
+  --users_;
+  const DeviceScope scope(device_);
+  if (is_stuck()) return;
+
+  Mappings unused;
+  for (auto next = mappings_.begin(); next != mappings_.end();) {
+    const auto mapping = next++;
+    if (mapping->second.use_count() == 1) unused.insert(mappings_.extract(mapping));
+  }
+  const StagingLists staging = users_ == 0 ? std::exchange(staging_, {}) : StagingLists();
+  const auto marks = users_ == 0 && ipc_.is_empty() ? std::move(marks_) : nullptr;
+  const int unmaps = unused.empty() ? 0 : 1;
+  closing_ += unmaps;
+  lock.unlock();
+  unused.clear();
+  closing_ -= unmaps;
+} catch (const DeviceError&) {
+  return;  // The runtime is shutting down, or the GPU is lost.
+}
+
+bool DevicePool::is_stuck() {
+  return marks_->is_stuck() || ipc_.is_stuck() ||
+         std::ranges::any_of(staging_, [](auto& entry) { return entry.second.is_stuck(); });
+}
+
+std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
+  const DeviceScope scope(device_);
+  return marks_->mark(static_cast<hipStream_t>(stream));
+}
+
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_large_pinned(int rails) try {
+  return lease_pinned(kOverlappingCalls * rails, kMaxLanes, kLargePinnedRoundBytes);
+} catch (const DeviceError&) {
+  return nullptr;  // A small workspace may still fit, or its lease will report the fault.
+}
+
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_small_pinned(std::size_t round_bytes) {
+  return lease_pinned(SIZE_MAX, 1, round_bytes);
+}
+
+std::shared_ptr<PinnedWorkspace> DevicePool::lease_pinned(std::size_t limit, int lanes,
+                                                          std::size_t round_bytes) {
+  std::unique_lock lock(mutex_);
+  FreeList<StagingWorkspace>& list = staging_[round_bytes];
+  lock.unlock();
+  return list.lease(limit, [&](std::list<StagingWorkspace>& made) {
+    const DeviceScope scope(device_);
+    made.emplace_back(device_, lanes, round_bytes);
+  });
+}
+
+std::shared_ptr<MappedWorkspace> DevicePool::lease_ipc(int ranks) {
+  return ipc_.lease(kOverlappingCalls * ranks, [this](std::list<IpcWorkspace>& made) {
+    const DeviceScope scope(device_);
+    made.emplace_back(device_);
+  });
+}
+
+std::shared_ptr<const std::byte> DevicePool::map(const IpcHandle& ipc_handle) {
+  // A process cannot open its own handles, as ranks that are threads would.
+  const IpcWorkspace* own = ipc_.find_if(
+      [&](const IpcWorkspace& each) { return each.ipc_handle().stamp == ipc_handle.stamp; });
+  if (own != nullptr) return {own->area(), [](const std::byte* /*area*/) {}};
+
+  const DeviceScope scope(device_);
+  const std::lock_guard lock(mutex_);
+  if (const auto found = mappings_.find(ipc_handle.stamp); found != mappings_.end())
+    return found->second;
+  if (closing_ > 0) return nullptr;  // This very handle may still be open.
+  return mappings_.emplace(ipc_handle.stamp, open_area(device_, ipc_handle)).first->second;
+}
+
+}  // namespace gloo_rocm

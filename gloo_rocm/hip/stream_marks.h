@@ -1,0 +1,103 @@
+// Marks on the callers' streams. A stream passes a mark by writing to a counter in pinned memory,
+// so polling never touches the stream, which its owner may by then have destroyed or be capturing.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "gloo_rocm/core/device.h"
+#include "gloo_rocm/hip/devices.h"
+#include "gloo_rocm/hip/free_list.h"
+#include "gloo_rocm/hip/peer_memory.h"
+#include "support/deadline.h"
+
+namespace gloo_rocm {
+
+/// One GPU's marks. Thread-safe. Construct it, and call mark(), within a DeviceScope of that GPU.
+class StreamMarks {
+ public:
+  StreamMarks() { *stamp_word_ = stamp_; }
+
+  std::shared_ptr<StreamMark> mark(hipStream_t stream) {
+    // The call would run now, on data that the graph has yet to compute, and never on a replay.
+    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+    if (stream != nullptr)
+      check(hipStreamIsCapturing(stream, &capture), "query the buffer's stream");
+    if (capture != hipStreamCaptureStatusNone)
+      throw InvalidArgument(
+          "the buffer's stream is being captured, and a call cannot be part of a graph");
+    const std::shared_ptr<Counter> counter = counters_.lease(
+        SIZE_MAX,
+        [this](std::list<Counter>& made) { made.emplace_back(new_word(), idle_stream_); });
+    counter->advance_on(stream);
+    return counter;
+  }
+
+  /// Whether a caller's stream has yet to pass a mark of a call that has failed.
+  bool is_stuck() { return counters_.is_stuck(); }
+
+  /// Whether hipDeviceReset() has freed the memory of these marks, and all else on their GPU.
+  bool has_been_reset() const {
+    const auto attributes = look_up(stamp_word_);
+    return !attributes || attributes->hostPointer != stamp_word_ || *stamp_word_ != stamp_;
+  }
+
+ private:
+  class Counter final : public StreamMark {
+   public:
+    Counter(std::uint64_t* word, const GpuStream& idle_stream)
+        : word_(word), idle_stream_(idle_stream) {}
+
+    void advance_on(hipStream_t stream) {
+      check(hipStreamWriteValue64(stream, word_, expected_ + 1, 0), "mark the buffer's stream");
+      ++expected_;
+      next_check_ = Clock::now() + kCheckInterval;
+    }
+
+    // A GPU that has failed never writes the counter, but then reports its error on every stream.
+    bool has_passed() override {
+      if (is_reusable()) return true;
+      if (Clock::now() >= next_check_) {
+        has_completed(idle_stream_);
+        next_check_ = Clock::now() + kCheckInterval;
+      }
+      return false;
+    }
+
+    bool is_reusable() const noexcept { return std::atomic_ref(*word_).load() == expected_; }
+
+   private:
+    static constexpr std::chrono::milliseconds kCheckInterval{10};
+
+    std::uint64_t* word_;
+    const GpuStream& idle_stream_;
+    std::uint64_t expected_ = 0;
+    Clock::time_point next_check_;
+  };
+
+  static constexpr std::size_t kPageWords = 512;
+
+  std::uint64_t* new_word() {
+    const std::lock_guard lock(pages_mutex_);
+    if (words_ == pages_.size() * kPageWords)
+      pages_.push_back(allocate_pinned(kPageWords * sizeof(std::uint64_t)));
+    auto* page = reinterpret_cast<std::uint64_t*>(pages_.back().get());
+    return std::construct_at(page + words_++ % kPageWords, 0);
+  }
+
+  std::mutex pages_mutex_;
+  std::vector<PinnedMemory> pages_;
+  std::size_t words_ = 0;
+
+  const Stamp stamp_ = new_stamp();
+  std::uint64_t* const stamp_word_ = new_word();
+  GpuStream idle_stream_ = make_stream();
+  FreeList<Counter> counters_;
+};
+
+}  // namespace gloo_rocm
