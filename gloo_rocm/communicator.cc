@@ -68,8 +68,9 @@ void close_devices(std::map<int, Device*> devices, bool has_failed) noexcept try
   });
   if (!has_failed) return (*task)();
   const std::future<void> closed = task->get_future();
-  start_thread("gloo_rocm free", [task] { (*task)(); }).detach();
-  closed.wait_for(std::chrono::seconds(1));
+  std::thread closer = start_thread("gloo_rocm free", [task] { (*task)(); });
+  closed.wait_for(std::chrono::seconds(1)) == std::future_status::ready ? closer.join()
+                                                                        : closer.detach();
 } catch (const std::exception&) {
   return;  // The GPU stays open, and later communicators use what it holds.
 }

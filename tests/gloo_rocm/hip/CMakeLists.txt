@@ -9,8 +9,9 @@ target_include_directories(fake_gpu BEFORE PUBLIC fake)
 target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED
                            GLOO_ROCM_TARGETS="gfx90a,gfx942,gfx1030,gfx1201")
 
-gloo_rocm_add_test(fake_gpu_test OWN_LOADER device_queue_test.cc device_test.cc fake_gpu_test.cc
-                   ipc_workspace_test.cc TEST_PREFIX fake.)
+set(on_any_gpu callers_stream_test.cc device_queue_test.cc device_test.cc lane_stream_test.cc)
+gloo_rocm_add_test(fake_gpu_test OWN_LOADER ${on_any_gpu} fake_gpu_test.cc ipc_workspace_test.cc
+                   stuck_gpu_test.cc TEST_PREFIX fake.)
 target_link_libraries(fake_gpu_test PRIVATE fake_gpu kernel_suite scenario reference)
 
 gloo_rocm_add_test(no_gpu_test no_gpu_test.cc PROPERTIES LABELS gpu)
@@ -23,8 +24,7 @@ if(NOT GLOO_ROCM_HAS_GPU)
 endif()
 
 # Without a GPU these are skipped.
-gloo_rocm_add_test(gpu_test device_queue_test.cc device_test.cc
-                   PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
+gloo_rocm_add_test(gpu_test ${on_any_gpu} PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
 gloo_rocm_add_kernels(gpu_test slow_copy.hip)
 target_link_libraries(gpu_test PRIVATE gloo_rocm_hip_hidden kernel_suite scenario reference)
 

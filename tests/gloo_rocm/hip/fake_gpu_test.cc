@@ -1,10 +1,10 @@
 // What only a fake runtime can show: other machines, faults, and what is allocated when.
 
-#include <atomic>
 #include <barrier>
 
 #include "gloo_rocm/hip/architecture.h"
 #include "tests/fixtures/ranks.h"
+#include "tests/fixtures/scoped_environment.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
@@ -13,7 +13,6 @@ namespace gloo_rocm {
 namespace {
 
 using reference::Bytes;
-using namespace std::chrono_literals;
 
 class FakeGpu : public testing::Test {
  protected:
@@ -113,18 +112,29 @@ TEST_F(FakeGpu, AGpuThatWasNotBuiltForIsRefusedBeforeAnyLaunch) {
   EXPECT_EQ(fake::usage().launches, 0);
 }
 
-TEST_F(FakeGpu, AnUnusedGpuMattersOnlyToTheRuntimeThatWouldAbortOverIt) {
-  fake::reset({.architectures = {"gfx1030", "gfx1036"}});
+TEST_F(FakeGpu, AnUnusedGpuWithoutCodeIsRefusedByTheReleasesThatWouldFailOverIt) {
+  fake::reset({.architectures = {"gfx1030", "gfx1035"}, .runtime_version = 6'03'42134});
   run_ranks(2, {}, [](Communicator& comm) { sum_ones(comm, 8); });
-  fake::reset({.architectures = {"gfx1030", "gfx1036"}, .runtime_version = 5'02'21153});
-  run_ranks(1, {}, [](Communicator& comm) {
-    EXPECT_THAT_CALL([&] { sum_ones(comm, 8); },
-                     throws_saying<DeviceError>("GPU 1", "gfx1036", "HIP_VISIBLE_DEVICES"));
-    int host = 0;
-    EXPECT_THAT_CALL([&] { comm.allreduce(Buffer(&host, 1).on_device()); },
-                     throws_saying("not GPU memory"));
-    EXPECT_EQ(hipGetLastError(), hipSuccess);
-  });
+  for (const int version : {5'02'21153, 6'00'32830, 6'04'43484, 7'02'26015}) {
+    fake::reset({.architectures = {"gfx1030", "gfx1035", "gfx1201"}, .runtime_version = version});
+    run_ranks(2, {}, [](Communicator& comm) {
+      EXPECT_THAT_CALL([&] { sum_ones(comm, 100'000); },
+                       throws_saying<DeviceError>("GPU 1 (Fake GPU) is a gfx1035", "not used",
+                                                  "Hide it with HIP_VISIBLE_DEVICES=0,2, or build",
+                                                  "gfx1201;gfx1035"));
+      int host = 0;
+      EXPECT_THAT_CALL([&] { comm.allreduce(Buffer(&host, 1).on_device()); },
+                       throws_saying("not GPU memory"));
+      EXPECT_EQ(hipGetLastError(), hipSuccess);
+    });
+  }
+}
+
+TEST_F(FakeGpu, TheAdviceNamesNoNumbersIfSomeGpusAreHiddenAlready) {
+  fake::reset({.architectures = {"gfx1030", "gfx1035"}, .runtime_version = 6'04'43484});
+  const ScopedEnvironment environment{{"HIP_VISIBLE_DEVICES", "3,5"}};
+  EXPECT_THAT_CALL([] { device_backend().require_kernels(0); },
+                   throws_saying<DeviceError>("Remove it from HIP_VISIBLE_DEVICES"));
 }
 
 TEST_F(FakeGpu, AFullGpuIsNamedAndLeaksNothing) {
@@ -153,42 +163,6 @@ TEST_F(FakeGpu, AFailedLaunchReachesTheOtherRanks) {
       EXPECT_THAT_CALL(call, throws_saying<PeerError>("rank 0 (", "launch failure"));
     }
   });
-}
-
-TEST_F(FakeGpu, AStreamThatNeverFinishesTimesOutWithNothingLeftQueued) {
-  run_ranks(1, {}, [](Communicator& comm) {
-    GpuMemory input(Bytes(8, std::byte{1}));
-    GpuMemory output(Bytes(8));
-    std::atomic<bool> is_released = false;
-    fake::enqueue(input.stream(), [] {}, [&] { return is_released.load(); });
-    EXPECT_THAT_CALL(
-        [&] {
-          comm.allreduce(input.view(0, 8, DataType::uint8), output.view(0, 8, DataType::uint8),
-                         ReduceOp::sum, {.timeout = 30ms});
-        },
-        throws_saying<TimeoutError>("for its GPU"));
-    is_released = true;
-    input.read();
-    EXPECT_EQ(output.read(), Bytes(8));
-    EXPECT_EQ(fake::usage().queued, 0);
-  });
-}
-
-// The real runtimes wait for the whole GPU before they free anything.
-TEST_F(FakeGpu, ACommunicatorWhoseCallersStreamIsStuckFreesNothing) {
-  std::optional<GpuMemory> data(Bytes(8));
-  std::atomic<bool> is_released = false;
-  fake::enqueue(data->stream(), [] {}, [&] { return is_released.load(); });
-  fake::Usage before;
-  run_ranks(1, {.timeout = 30ms}, [&](Communicator& comm) {
-    EXPECT_THROW(comm.allreduce(data->view(0, 8, DataType::uint8)), TimeoutError);
-    before = fake::usage();
-  });
-  EXPECT_EQ(fake::usage().device_bytes, before.device_bytes);
-  EXPECT_EQ(fake::usage().pinned_bytes, before.pinned_bytes);
-  is_released = true;
-  data.reset();
-  fake::reset_gpus();
 }
 
 TEST(Architecture, AmdTargetsMatchByProcessorFamilyAndFeatures) {

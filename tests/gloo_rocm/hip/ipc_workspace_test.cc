@@ -3,8 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <barrier>
 #include <cstring>
+#include <optional>
+#include <string>
 
+#include <gmock/gmock.h>
+
+#include "gloo_rocm/log.h"
 #include "tests/fixtures/ranks.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
@@ -69,18 +75,76 @@ TEST_F(SharedGpuMemory, EveryAlgorithmWorksThroughMappings) {
   EXPECT_EQ(fake::usage().mappings, 3 * 2);
 }
 
-TEST_F(SharedGpuMemory, AnAreaThatWasFreedAndMadeAgainIsMappedAgain) {
+// In each round rank 1 destroys its last communicator first, while rank 0 still maps its area.
+TEST_F(SharedGpuMemory, AnAreaOutlivesItsCommunicatorsAndServesTheNext) {
   use_three_gpus();
-  on_own_gpus(2, [](Communicator& world) {
-    // Rank 0 keeps its GPU open, and rank 1 frees its own with each part.
-    Communicator alone = world.split(world.rank());
-    if (world.rank() == 0) check_sum(alone);
+  std::vector<fake::Usage> seen;
+  std::barrier has_left(2);
+  std::barrier have_left(2, [&seen]() noexcept { seen.push_back(fake::usage()); });
+  on_own_gpus(2, [&](Communicator& world) {
     for (int round = 0; round < 3; ++round) {
-      Communicator part = world.split(0);
-      check_sum(part, round);
+      std::optional part(world.split(0));
+      check_sum(*part, round);
+      if (world.rank() == 1) part.reset();
+      has_left.arrive_and_wait();
+      part.reset();
+      have_left.arrive_and_wait();
     }
   });
-  EXPECT_EQ(fake::usage().mappings, 3 * 2);
+  EXPECT_FALSE(has_gone_through_host(2 * 3));
+  for (const fake::Usage& usage : seen) {
+    EXPECT_EQ(usage.open_mappings, 0);
+    EXPECT_EQ(usage.device_bytes, seen[0].device_bytes);
+  }
+  EXPECT_LE(seen[0].device_bytes, 2 * (65 << 20));
+}
+
+TEST_F(SharedGpuMemory, AProgramMayResetItsGpusBetweenCommunicators) {
+  use_three_gpus();
+  for (int round = 0; round < 3; ++round) {
+    on_own_gpus(2, [round](Communicator& comm) { check_sum(comm, round); });
+    fake::reset_gpus();
+  }
+  EXPECT_FALSE(has_gone_through_host(2 * 3));
+}
+
+// The fake runtime fails the test if a kernel could read stale data, or has no access.
+TEST_F(SharedGpuMemory, GpusReadEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhyNot) {
+  using enum fake::Link;
+  constexpr int kHip5 = 5'07'31921;
+  constexpr int kHip6 = 6'04'43484;
+  constexpr const char* kStale = "no memory that other GPUs can read without stale data";
+  const struct {
+    const char* architecture;
+    int runtime_version;
+    fake::Link link;
+    const char* obstacle;
+  } machines[] = {
+      {"gfx942", kHip6, xgmi, nullptr},
+      {"gfx942", kHip5, xgmi, kStale},
+      {"gfx90a", kHip5, xgmi, nullptr},
+      {"gfx1030", kHip6, pcie, nullptr},
+      {"gfx1030", kHip5, pcie, kStale},
+      {"gfx1201", kHip6, pcie, kStale},
+      {"gfx1201", kHip6, same_gpu, nullptr},
+      {"gfx1030", kHip6, pcie_without_peer_access, "is not open to peer access from GPU"},
+      {"gfx942", kHip6, hidden, "is hidden from this process"},
+  };
+  for (const auto& [architecture, runtime_version, link, obstacle] : machines) {
+    SCOPED_TRACE(
+        concat(architecture, ", HIP ", runtime_version, ", link ", static_cast<int>(link)));
+    fake::reset({.architectures = {architecture, architecture},
+                 .runtime_version = runtime_version,
+                 .link = link});
+    std::string warnings;
+    set_log_level(LogLevel::warning);
+    set_log_callback([&](LogLevel /*level*/, std::string_view line) { warnings += line; });
+    on_own_gpus(2, [](Communicator& comm) { check_sum(comm); });
+    set_log_level(LogLevel::off);
+    set_log_callback({});
+    EXPECT_EQ(has_gone_through_host(2), obstacle != nullptr);
+    EXPECT_THAT(warnings, testing::HasSubstr(obstacle != nullptr ? obstacle : ""));
+  }
 }
 
 TEST_F(SharedGpuMemory, WhereMappingFailsInAnyWayAllRanksGoThroughTheHostFromThenOn) {

@@ -77,8 +77,8 @@ Usage usage();
 /// Queues `work`, which holds up its queue for as long as `may_start` says no.
 void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool()> may_start = {});
 
-/// Calls `action` with the stream after each launch or copy that is queued, until the next reset.
-void after_each_command(std::function<void(hipStream_t)> action);
+/// Calls `action` after each launch or copy that is queued, until the next reset.
+void after_each_command(std::function<void()> action);
 
 /// Queues a kernel, or fails to.
 hipError_t launch(hipStream_t stream, std::function<void()> kernel);

@@ -57,7 +57,7 @@ struct Runtime {
   Machine machine;
   Usage usage;
   bool is_broken = false;
-  std::function<void(hipStream_t)> after_each_command;
+  std::function<void()> after_each_command;
   std::map<const std::byte*, Allocation> allocations;
   std::deque<FakeStream> streams;  ///< Never shrinks, so that the use of a destroyed stream shows.
   std::deque<Work> queue;

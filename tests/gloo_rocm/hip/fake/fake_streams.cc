@@ -76,13 +76,13 @@ void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool(
   runtime->changed.notify_all();
 }
 
-void after_each_command(std::function<void(hipStream_t)> action) {
+void after_each_command(std::function<void()> action) {
   Locked()->after_each_command = std::move(action);
 }
 
 void enqueue_command(hipStream_t stream, std::function<void()> work) {
   enqueue(stream, std::move(work));
-  if (const auto action = Locked()->after_each_command) action(stream);
+  if (const auto action = Locked()->after_each_command) action();
 }
 
 }  // namespace gloo_rocm::fake
