@@ -1,0 +1,187 @@
+#include "tests/gloo_rocm/hip/amd_isa/stream.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <utility>
+
+#include "gloo_rocm/core/device.h"
+#include "gloo_rocm/error.h"
+#include "gloo_rocm/hip/kernels.h"
+#include "tests/gloo_rocm/hip/amd_isa/code_object.h"
+
+namespace gloo_rocm::amd_isa {
+namespace {
+
+// What clang passes to __hipRegisterFatBinary.
+struct BundleWrapper {
+  std::uint32_t magic;
+  std::uint32_t version;
+  const char* bundle;
+};
+
+struct Function {
+  const char* bundle;
+  std::string name;
+};
+
+struct Registry {
+  std::vector<const char*> bundles;
+  std::map<const void*, Function> functions;  // By the host address that stands for the kernel.
+  std::map<std::pair<const char*, std::string>, CodeObject> code_objects;  // By bundle and target.
+  std::map<std::pair<std::string, std::string>, Kernel> kernels;           // By target and name.
+};
+
+// The test's own kernels are registered by a static constructor, before other globals may exist.
+Registry& registry() {
+  static Registry registry;
+  return registry;
+}
+
+// Loads the GPU library as a user's program does, and returns the bundle that it registers.
+const char* library_bundle() {
+  static const char* const kBundle = [] {
+    const std::size_t before = registry().bundles.size();
+    std::string complaint;
+    try {
+      device_backend().open(0);
+    } catch (const DeviceError& error) {
+      // The library registers its kernels before it makes calls that need a real GPU.
+      complaint = error.what();
+    }
+    if (registry().bundles.size() != before + 1)
+      throw Fault("the GPU library has not registered one bundle. ", complaint);
+    const char* bundle = registry().bundles.back();
+    // A shared library hides launch(), so this program has a second copy of the library's objects.
+    // Registering that copy tells the names of the kernels that launch() asks for.
+    register_kernels();
+    return bundle;
+  }();
+  return kBundle;
+}
+
+const CodeObject& code_object_of(const char* bundle, const std::string& target) {
+  return registry().code_objects.try_emplace({bundle, target}, bundle, target).first->second;
+}
+
+// A kernel that the library has always comes from the library's bundle, never from the copy's.
+const char* bundle_of(const Function& function) {
+  const bool is_in_library = std::ranges::any_of(registry().functions, [&](const auto& other) {
+    return other.second.bundle == library_bundle() && other.second.name == function.name;
+  });
+  return is_in_library ? library_bundle() : function.bundle;
+}
+
+int replace_all(std::string& listing, const Replacement& replacement) {
+  int count = 0;
+  for (std::size_t at = 0; (at = listing.find(replacement.from, at)) != listing.npos;) {
+    if (std::isalnum(static_cast<unsigned char>(listing[at + replacement.from.size()])) != 0) {
+      ++at;
+      continue;
+    }
+    listing.replace(at, replacement.from.size(), replacement.to);
+    at += replacement.to.size();
+    ++count;
+  }
+  return count;
+}
+
+}  // namespace
+
+Stream::Stream(std::string target, std::vector<Replacement> replacements, std::uint64_t seed)
+    : gpu(seed), target_(std::move(target)), replacements_(std::move(replacements)) {
+  library_bundle();
+}
+
+void Stream::launch(const void* function, Grid grid, const void* const* arguments) {
+  const auto found = registry().functions.find(function);
+  if (found == registry().functions.end()) throw Fault("a launch of an unregistered kernel");
+  const std::string& name = found->second.name;
+  const CodeObject& code = code_object_of(bundle_of(found->second), target_);
+  Kernel* kernel = nullptr;
+  if (replacements_.empty()) {
+    auto& kernels = registry().kernels;
+    const std::pair key(target_, name);
+    if (!kernels.contains(key)) kernels.emplace(key, code.load(name, code.disassemble(name)));
+    kernel = &kernels.at(key);
+  } else {
+    std::string listing = code.disassemble(name);
+    for (const Replacement& change : replacements_) replaced_ += replace_all(listing, change);
+    kernel = &changed_kernels_.emplace_back(code.load(name, listing));
+  }
+  gpu.launch(*kernel, grid, arguments, std::exchange(memory, {}));
+}
+
+Coverage library_coverage(const std::string& target) {
+  Coverage coverage;
+  if (!registry().code_objects.contains({library_bundle(), target})) return coverage;
+  for (const std::string& name : code_object_of(library_bundle(), target).kernel_names()) {
+    const auto kernel = registry().kernels.find({target, name});
+    if (kernel == registry().kernels.end() || !kernel->second.code.front().was_reached) {
+      coverage.kernels_not_started.push_back(name);
+      continue;
+    }
+    ++coverage.kernels_started;
+    for (const Instruction& instruction : kernel->second.code) {
+      ++coverage.instructions;
+      if (instruction.was_reached) ++coverage.instructions_reached;
+    }
+  }
+  return coverage;
+}
+
+}  // namespace gloo_rocm::amd_isa
+
+namespace isa = gloo_rocm::amd_isa;
+
+// NOLINTBEGIN(readability-identifier-naming): the names are HIP's.
+#pragma GCC visibility push(default)
+extern "C" {
+
+// The library checks that it has code for the GPU, so the GPU claims to be the first target.
+hipError_t hipGetDeviceCount(int* count) {
+  *count = 1;
+  return hipSuccess;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*device*/) {
+  *properties = {};
+  const std::string_view targets = GLOO_ROCM_TARGETS;
+  targets.copy(properties->gcnArchName, targets.find(','));
+  return hipSuccess;
+}
+
+hipError_t hipRuntimeGetVersion(int* version) {
+  *version = HIP_VERSION;
+  return hipSuccess;
+}
+
+// On a machine that has a real GPU, this keeps the library from using that GPU.
+hipError_t hipGetDevice(int* /*device*/) {
+  return hipErrorNoDevice;
+}
+
+const void* __hipRegisterFatBinary(const isa::BundleWrapper* wrapper) {
+  isa::registry().bundles.push_back(wrapper->bundle);
+  return wrapper;
+}
+
+// Clang passes more arguments, which are of no use here.
+void __hipRegisterFunction(const isa::BundleWrapper* wrapper, const void* function,
+                           const char* name) {
+  isa::registry().functions[function] = {wrapper->bundle, name};
+}
+
+void __hipUnregisterFatBinary(const void* /*wrapper*/) {}
+
+hipError_t hipLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments,
+                           std::size_t shared_bytes, hipStream_t stream) {
+  if (blocks.y * blocks.z * threads.y * threads.z != 1 || shared_bytes != 0)
+    throw isa::Fault("a launch with several dimensions or with dynamic LDS is not modelled");
+  if (blocks.x == 0 || threads.x == 0) return hipErrorInvalidConfiguration;
+  reinterpret_cast<isa::Stream*>(stream)->launch(function, {blocks.x, threads.x}, arguments);
+  return hipSuccess;
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming)
