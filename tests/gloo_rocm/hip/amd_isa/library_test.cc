@@ -185,7 +185,7 @@ class PlantedFault : public OnTarget {
 
   static void expect_refusal(const Replacement& fault, const std::string& message) {
     Stream stream(target(), {fault});
-    EXPECT_THAT_CALL([&] { matches_cpu(stream, special_sums(DataType::bfloat16)); },
+    EXPECT_THAT_CALL([&] { (void)matches_cpu(stream, special_sums(DataType::bfloat16)); },
                      throws_saying<Fault>(message));
     EXPECT_GT(stream.replaced(), 0) << "the listing has no " << fault.from;
   }
