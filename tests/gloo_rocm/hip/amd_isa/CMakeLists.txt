@@ -12,7 +12,7 @@ foreach(tool LLVM_OBJDUMP LLVM_READELF OFFLOAD_BUNDLER)
   target_compile_definitions(amd_isa PRIVATE GLOO_ROCM_${tool}="${GLOO_ROCM_${tool}}")
 endforeach()
 
-gloo_rocm_add_test(amd_isa_test library_test.cc signalling_test.cc stream.cc
+gloo_rocm_add_test(amd_isa_test cancellation_test.cc library_test.cc signalling_test.cc stream.cc
                    PROPERTIES LABELS amd_isa)
 gloo_rocm_add_kernels(amd_isa_test signalling.hip)
 list(JOIN GLOO_ROCM_TARGETS "," targets)

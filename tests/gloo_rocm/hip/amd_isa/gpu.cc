@@ -105,10 +105,14 @@ void Gpu::launch(Kernel& kernel, Grid grid, const void* const* arguments, Memory
   }
 }
 
-bool Gpu::advance(std::uint64_t steps) {
+bool Gpu::advance(std::uint64_t steps, std::optional<unsigned> held) {
   while (steps > 0 && !live_waves_.empty()) {
     const std::size_t chosen = random_() % live_waves_.size();
     Wave& wave = *live_waves_[chosen];
+    if (wave.workgroup.id == held) {
+      --steps;
+      continue;
+    }
     // Short turns split a wave's accesses, and long turns let a wave get far ahead of the others.
     std::uint64_t turn = std::uint64_t{1} << random_() % 9;
     wave.state = Wave::State::running;

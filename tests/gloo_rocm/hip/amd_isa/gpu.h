@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -41,8 +42,9 @@ class Gpu {
   void launch(Kernel& kernel, Grid grid, const void* const* arguments, Memory memory);
 
   /// Runs at most `steps` steps, and returns whether all waves have ended. Between two calls, a
-  /// test can act as the host does while a kernel runs.
-  bool advance(std::uint64_t steps);
+  /// test can act as the host does while a kernel runs. The block `held` of each launch gets no
+  /// turn.
+  bool advance(std::uint64_t steps, std::optional<unsigned> held = {});
 
   /// Runs until all waves have ended, and throws a Fault if that takes more than `max_steps`.
   void finish(std::uint64_t max_steps = kMaxSteps);

@@ -51,8 +51,8 @@ void run_kernel(Stream& stream, DataType type, ReduceOp op, Bytes& memory, std::
   }
   stream.memory.allow_loads(sources.data(), std::span(sources).size_bytes());
   stream.memory.allow_loads_and_stores(device.data() + target, bytes);
-  const KernelArguments arguments(device.data() + target, sources, bytes, type, scaling,
-                                  sources.data());
+  const KernelArguments arguments(stream.next_token(), device.data() + target, sources, bytes, type,
+                                  scaling, sources.data());
   ASSERT_EQ(launch(arguments, type, op, stream.handle()), hipSuccess);
   stream.gpu.finish();
   memory = device.read();
@@ -174,6 +174,31 @@ TEST_P(LibraryKernels, DivideAtEveryExponentAsTheCpuDoes) {
   }
 }
 
+TEST_P(LibraryKernels, CopySeveralPiecesOfAnyLengthAndAlignment) {
+  constexpr std::size_t kLengths[] = {1, 15, 16, 17, 47, 300, 4200};
+  constexpr std::size_t kStride = 4288;
+  constexpr std::size_t kHalf = CopyArguments::kMostCopies * kStride;
+  const Bytes before = reference::random_elements(DataType::uint8, 2 * kHalf, 1);
+  Stream stream(target());
+  for (std::size_t count = 1; count <= CopyArguments::kMostCopies; ++count) {
+    AlignedBytes device(before);
+    Bytes expected = before;
+    std::vector<Copy> copies;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t to = i * kStride + i;
+      const std::size_t from = kHalf + i * kStride + i * count % 16;
+      const std::size_t bytes = kLengths[(i + count) % std::size(kLengths)];
+      std::copy_n(&before[from], bytes, &expected[to]);
+      copies.push_back({device.data() + to, device.data() + from, bytes});
+      stream.memory.allow_loads(copies.back().from, bytes);
+      stream.memory.allow_loads_and_stores(copies.back().to, bytes);
+    }
+    ASSERT_EQ(launch(CopyArguments(stream.next_token(), copies), stream.handle()), hipSuccess);
+    stream.gpu.finish();
+    EXPECT_TRUE(reference::same_elements(DataType::uint8, device.read(), expected)) << count;
+  }
+}
+
 class PlantedFault : public OnTarget {
  protected:
   // The tests above show that the same samples pass without the fault.
@@ -237,7 +262,8 @@ class CheckedMemory : public OnTarget {
     stream.memory.allow_loads(sources[0], readable);
     stream.memory.allow_loads(device.data(), 100);
     stream.memory.allow_loads_and_stores(device.data(), writable);
-    const KernelArguments arguments(device.data(), sources, 100, DataType::uint8, {});
+    const KernelArguments arguments(stream.next_token(), device.data(), sources, 100,
+                                    DataType::uint8, {});
     ASSERT_EQ(launch(arguments, DataType::uint8, ReduceOp::sum, stream.handle()), hipSuccess);
     stream.gpu.finish();
   }

@@ -93,6 +93,13 @@ Stream::Stream(std::string target, std::vector<Replacement> replacements, std::u
   library_bundle();
 }
 
+CancelToken Stream::next_token() {
+  memory.allow_loads(&cancel_state.last_cancelled, sizeof cancel_state.last_cancelled);
+  memory.allow_loads_and_stores(&cancel_state.last_started, sizeof cancel_state.last_started);
+  memory.allow_loads_and_stores(&verdict_, sizeof verdict_);
+  return {++last_launch_, &cancel_state, &verdict_};
+}
+
 void Stream::launch(const void* function, Grid grid, const void* const* arguments) {
   const auto found = registry().functions.find(function);
   if (found == registry().functions.end()) throw Fault("a launch of an unregistered kernel");

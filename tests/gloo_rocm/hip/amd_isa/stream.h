@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "gloo_rocm/hip/cancellation.h"
 #include "gloo_rocm/hip/runtime.h"
 #include "tests/gloo_rocm/hip/amd_isa/gpu.h"
 
@@ -17,7 +18,8 @@ struct Replacement {
   std::string to;
 };
 
-/// A launch on this stream goes to `gpu`, with the machine code for `target`.
+/// A launch on this stream goes to `gpu`, with the machine code for `target`. Unlike the launches
+/// of a real stream, launches are not ordered: call gpu.finish() between those that must be.
 class Stream {
  public:
   /// The replacements plant a fault in each kernel that is launched on this stream.
@@ -25,6 +27,9 @@ class Stream {
                   std::uint64_t seed = 0);
 
   hipStream_t handle() { return reinterpret_cast<hipStream_t>(this); }
+
+  /// The token for the next launch of a kernel of the library, which may then access its words.
+  CancelToken next_token();
 
   /// What hipLaunchKernel does.
   void launch(const void* function, Grid grid, const void* const* arguments);
@@ -34,12 +39,15 @@ class Stream {
 
   Gpu gpu;
   Memory memory;  ///< What the next launch may access.
+  CancelState cancel_state;
 
  private:
   std::string target_;
   std::vector<Replacement> replacements_;
   std::list<Kernel> changed_kernels_;
   int replaced_ = 0;
+  std::uint64_t last_launch_ = 0;
+  std::uint64_t verdict_ = 0;
 };
 
 /// How much of the library's code for a target has run in this process, without planted faults.
