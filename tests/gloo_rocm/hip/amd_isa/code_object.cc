@@ -99,7 +99,7 @@ CodeObject::CodeObject(const char* bundle, std::string_view target)
 }
 
 // A kernel has a symbol for its code, and a symbol with the suffix ".kd" for its descriptor.
-void CodeObject::read_symbols(std::string_view image) {
+void CodeObject::read_symbols(const std::string& image) {
   const auto header = read_at<Elf64_Ehdr>(image.data(), 0);
   const auto section = [&](unsigned index) {
     return read_at<Elf64_Shdr>(image.data(), header.e_shoff + index * sizeof(Elf64_Shdr));

@@ -37,7 +37,7 @@ class CodeObject {
     std::vector<Parameter> parameters;
   };
 
-  void read_symbols(std::string_view image);
+  void read_symbols(const std::string& image);
   void read_metadata();
   const Entry& entry(const std::string& name) const;
 

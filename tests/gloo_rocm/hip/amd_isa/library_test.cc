@@ -49,7 +49,8 @@ void run_kernel(Stream& stream, DataType type, ReduceOp op, Bytes& memory, std::
     sources.push_back(device.data() + offset);
     stream.memory.allow_loads(sources.back(), bytes);
   }
-  stream.memory.allow_loads(sources.data(), std::span(sources).size_bytes());
+  const std::span table = std::as_bytes(std::span(sources));
+  stream.memory.allow_loads(table.data(), table.size());
   stream.memory.allow_loads_and_stores(device.data() + target, bytes);
   const KernelArguments arguments(stream.next_token(), device.data() + target, sources, bytes, type,
                                   scaling, sources.data());
