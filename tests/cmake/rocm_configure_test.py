@@ -14,12 +14,27 @@ HEADERS = Path(os.environ["HIP_INCLUDE_DIR"], "hip")
 DEVICE_LIBRARIES = Path(os.environ["HIP_DEVICE_LIBRARIES"])
 ON = "-DUSE_ROCM=ON"
 ONE = "-DGLOO_ROCM_ARCH=gfx90a"
+CANNOT_SPAWN = "unable to execute command: posix_spawn failed: No such file or directory"
 needs_device_libraries = unittest.skipUnless(
     DEVICE_LIBRARIES.is_absolute(), "only the compiler knows where its device libraries are"
 )
 
 for name in "GLOO_ROCM_ARCH", "CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS":
     os.environ.pop(name, None)
+
+
+def write_compiler_without(path, tool, target, complaint):
+    """A compiler that needs a missing program for one target. Its dry run is like clang 22's."""
+    commands = write(path.with_name("commands"), f' "/bin/clang" "-cc1"\n "{tool}" "-o" "a.out"\n')
+    message = write(path.with_name("message"), f"clang++: error: {complaint}\n")
+    return write_script(
+        path,
+        f"""case "$*" in
+          *--offload-arch={target}*-###*" -c "*) cat {commands} >&2;;
+          *--offload-arch={target}*probe.hip*) cat {message} >&2; exit 1;;
+          *) exec {CLANG} "$@";;
+        esac""",
+    )
 
 
 class Toolchain(Project):
@@ -99,6 +114,14 @@ class Toolchain(Project):
         output = self.configure(ON, ONE, HIPCXX=compiler)
         self.assertRegex(output, "^error: .* said: language hip not recognized .*Fix: set HIPCXX")
 
+    def test_a_missing_program_of_the_compiler_is_named_with_its_package(self):
+        for tool, package in ("lld", "lld-N"), ("clang-offload-bundler", "clang-tools-N"):
+            for complaint in CANNOT_SPAWN, f'Executable "{tool}" doesn\'t exist!':
+                with self.subTest(tool=tool, complaint=complaint):
+                    compiler = write_compiler_without(self.work / "c++", tool, "gfx90a", complaint)
+                    output = self.configure(ON, ONE, HIPCXX=compiler)
+                    self.assertRegex(output, f"^error: .* Fix: install .*{tool} .*: {package}")
+
     def test_flags_that_the_compiler_refuses_are_blamed(self):
         output = self.configure(ON, ONE, f"-DCMAKE_HIP_FLAGS={os.environ['HIPFLAGS']} -fgcc-only")
         self.assertRegex(output, "^error: .* said: .*-fgcc-only.* Fix: correct HIPFLAGS")
@@ -162,6 +185,20 @@ class Targets(Project):
     def test_only_the_unknown_target_is_named(self):
         output = self.configure(ON, "-DAMDGPU_TARGETS=gfx90a;gfx9999")
         self.assertRegex(output, r"^error: .*for gfx9999\..* said: .*gfx9999.* GLOO_ROCM_ARCH")
+
+    def test_a_program_that_spirv_needs_is_named_instead_of_a_later_rocm(self):
+        older = "/usr/bin/llvm-link: a.bc: error: (Producer: 'LLVM22.1.8' Reader: 'LLVM 14.0.6')"
+        for tool, package, complaint in (
+            ("llvm-spirv", "llvm-spirv-N", CANNOT_SPAWN),
+            ("llvm-spirv", "llvm-spirv-N", 'Executable "llvm-spirv" doesn\'t exist!'),
+            ("llvm-link", "llvm-N", CANNOT_SPAWN),
+            ("llvm-link", "llvm-N", older),
+        ):
+            with self.subTest(tool=tool, complaint=complaint):
+                compiler = write_compiler_without(self.work / "c++", tool, "amdgcnspirv", complaint)
+                output = self.configure(ON, "-DGLOO_ROCM_ARCH=gfx90a,amdgcnspirv", HIPCXX=compiler)
+                self.assertRegex(output, rf"^error: .*for amdgcnspirv\..* Fix: install .*{package}")
+                self.assertNotIn("later ROCm", output)
 
     def test_targets_that_exclude_each_other_are_named_together(self):
         output = self.configure(ON, "-DGLOO_ROCM_ARCH=gfx90a gfx90a:xnack+")
