@@ -141,7 +141,10 @@ function(gloo_rocm_try_targets error)
 endfunction()
 
 if(GLOO_ROCM_TARGETS STREQUAL "")
-  foreach(name gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1151 gfx1200 gfx1201)
+  # gfx1036 is the GPU inside Ryzen 7000 and 9000 desktop processors. Few will compute on it, but
+  # ROCm 6.4 aborts the process if any visible GPU has no code.
+  foreach(name gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1036 gfx1100 gfx1101 gfx1151 gfx1200
+               gfx1201)
     gloo_rocm_try_targets(error ${name})
     if(NOT error)
       list(APPEND GLOO_ROCM_TARGETS ${name})

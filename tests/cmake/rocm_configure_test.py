@@ -210,7 +210,7 @@ class Targets(Project):
         if not shutil.which("strace") or attempt(*strace, "true").returncode != 0:
             self.skipTest("strace is not installed, or not allowed")
         output = run(*strace, CMAKE, "-S", self.source, "-B", self.build, ON)
-        self.assertRegex(output, "Architectures: .*gfx90a, .*gfx1030")
+        self.assertRegex(output, "Architectures: .*gfx90a, .*gfx1030, gfx1036")
         calls = trace.read_text()
         self.assertIn("probe.hip", calls)
         listers = "rocm_agent_enumerator|rocminfo|amdgpu-arch|offload-arch|nvidia-smi"
