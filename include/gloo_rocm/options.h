@@ -1,12 +1,12 @@
 // The settings of a communicator and of one call, as structs for designated initializers.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
 
 namespace gloo_rocm {

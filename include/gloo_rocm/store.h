@@ -1,10 +1,10 @@
 // The key-value store in which ranks find each other. Implement it to use a framework's own.
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <string>
 
+#include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
 
 namespace gloo_rocm {

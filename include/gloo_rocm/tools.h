@@ -3,11 +3,11 @@
 // here is thread-safe.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <string>
 
+#include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/types.h"

@@ -1,12 +1,12 @@
 // The handle on an asynchronous call.
 #pragma once
 
-#include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
 #include <utility>
 
+#include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
 
 namespace gloo_rocm {

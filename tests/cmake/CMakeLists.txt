@@ -34,6 +34,12 @@ if(BUILD_GLOO_COMPAT)
     "REPLACES_GLOO=$<BOOL:${GLOO_ROCM_REPLACE_GLOO}>")
   list(APPEND installs packaging.compat)
 endif()
+if(USE_ROCM)
+  gloo_rocm_add_packaging_test(noinline ${project}
+    "BUILD_DIR=${PROJECT_BINARY_DIR}" "HAS_COMPAT=$<BOOL:${BUILD_GLOO_COMPAT}>"
+    "HIP_INCLUDE_DIR=${GLOO_ROCM_HIP_INCLUDE_DIR}")
+  list(APPEND installs packaging.noinline)
+endif()
 if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" OR IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
   message(STATUS "Disabled, since this prefix cannot be moved: ${installs}")
   set_tests_properties(${installs} PROPERTIES DISABLED ON)

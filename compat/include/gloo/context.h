@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstring>
 #include <memory>
@@ -16,6 +15,7 @@
 #include <vector>
 
 #include "gloo/common/logging.h"
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/connect.h"
 #include "gloo/transport/device.h"
 #include "gloo/types.h"

@@ -2,6 +2,19 @@
 // without streams on the default one, and returns once the result is complete.
 #pragma once
 
+// HIP 5 and 6 define __noinline__ as nothing, which breaks these two headers of GCC's library. The
+// program may use that macro, so it stays. Once the headers have been read without the macro, the
+// program can include them at any point.
+#pragma push_macro("__noinline__")
+#undef __noinline__
+#if __cplusplus >= 202002L && __has_include(<format>)
+#include <format>
+#endif
+#if __cplusplus > 202002L && __has_include(<stacktrace>)
+#include <stacktrace>
+#endif
+#pragma pop_macro("__noinline__")
+
 #include <hip/hip_runtime_api.h>
 
 #include <cstddef>

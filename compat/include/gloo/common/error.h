@@ -1,11 +1,11 @@
 // What is thrown when a call fails for another reason than its arguments.
 #pragma once
 
-#include <chrono>
 #include <stdexcept>
 #include <string>
 
 #include "gloo/common/string.h"
+#include "gloo/compat/chrono.h"
 
 namespace gloo {
 

@@ -1,11 +1,12 @@
 // The interface of a key-value store. Derive from rendezvous::Store, which has defaults.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
+
+#include "gloo/compat/chrono.h"
 
 // PyTorch asks whether stores are passed as shared pointers.
 #define GLOO_SHARED_STORE

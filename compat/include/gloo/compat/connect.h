@@ -1,12 +1,12 @@
 // The one function behind every way of connecting a context.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/export.h"
 #include "gloo/transport/device.h"
 

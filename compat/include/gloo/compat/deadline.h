@@ -2,7 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
+
+#include "gloo/compat/chrono.h"
 
 namespace gloo {
 namespace compat {

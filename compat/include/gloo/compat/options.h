@@ -2,7 +2,6 @@
 // that it has in Gloo.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -10,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/request.h"
 
 namespace gloo {

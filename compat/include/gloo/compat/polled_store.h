@@ -2,13 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <memory>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/deadline.h"
 #include "gloo/compat/export.h"
 #include "gloo/rendezvous/store.h"

@@ -1,7 +1,6 @@
 // A collective with its types erased. Every options class and algorithm fills one in.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -10,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/element.h"
 #include "gloo/context.h"
 

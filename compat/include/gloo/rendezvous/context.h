@@ -1,12 +1,12 @@
 // Contexts whose ranks meet in a store, or through another context.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/request.h"
 #include "gloo/context.h"
 #include "gloo/rendezvous/store.h"

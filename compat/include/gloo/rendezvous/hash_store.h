@@ -2,13 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/compat/deadline.h"
 #include "gloo/rendezvous/store.h"
 

@@ -1,13 +1,13 @@
 // A part of another store, in which `key` is kept as `prefix/key`.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/rendezvous/store.h"
 
 namespace gloo {

@@ -1,13 +1,13 @@
 // The base of the stores in which ranks meet. Connecting sets one key, once, and waits for it.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "gloo/common/logging.h"
 #include "gloo/common/store.h"
+#include "gloo/compat/chrono.h"
 
 // PyTorch asks whether the calls from has_v2_support() on are there to be overridden.
 #define GLOO_STORE_HAS_STORE_V2 1

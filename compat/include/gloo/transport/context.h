@@ -1,10 +1,10 @@
 // The connected part of a context. Its buffers share it, and so may outlive the context.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <memory>
 
+#include "gloo/compat/chrono.h"
 #include "gloo/transport/pair.h"
 #include "gloo/transport/unbound_buffer.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "gloo/common/error.h"
+#include "gloo/compat/chrono.h"
 #include "gloo/transport/remote_key.h"
 
 namespace gloo {
