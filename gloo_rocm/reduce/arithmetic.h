@@ -174,9 +174,11 @@ GLOO_ROCM_KERNEL_INLINE IntsOf<Value> narrow_float8(Value value,
 /// What a scaled sum multiplies a source by.
 template <class T>
 GLOO_ROCM_KERNEL_INLINE Wide<T> weight_of(int source, const Scaling& scaling) {
-  const std::uint64_t exponents = source < 16   ? scaling.low_exponents
-                                  : source < 32 ? scaling.high_exponents
-                                                : 0;
+  // Both are read first, so that choosing takes no branch. Clang 22 would repeat the branches for
+  // each element of a pack, and an AMD GPU would run out of scalar registers.
+  const std::uint64_t low = scaling.low_exponents;
+  const std::uint64_t high = scaling.high_exponents;
+  const std::uint64_t exponents = source < 16 ? low : source < 32 ? high : 0;
   const int power = 1 << (exponents >> (source % 16 * 4) & 15);
   return static_cast<Wide<T>>(scaling.factor) * static_cast<Wide<T>>(power);
 }
