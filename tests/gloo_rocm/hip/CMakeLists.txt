@@ -31,7 +31,8 @@ target_link_libraries(gpu_test PRIVATE gloo_rocm_hip_hidden kernel_suite scenari
 if(USE_ROCM)
   list(GET GLOO_ROCM_TARGETS 0 first)
   gloo_rocm_add_test(registration_test registration_test.cc PROPERTIES LABELS gpu)
-  target_compile_definitions(registration_test PRIVATE GLOO_ROCM_FIRST_TARGET="${first}")
+  target_compile_definitions(registration_test PRIVATE GLOO_ROCM_FIRST_TARGET="${first}"
+    "GLOO_ROCM_HAS_SPIRV=$<IN_LIST:amdgcnspirv,${GLOO_ROCM_TARGETS}>")
   target_link_libraries(registration_test PRIVATE gloo_rocm_hip_runtime)
   set_target_properties(registration_test PROPERTIES ENABLE_EXPORTS ON)
   add_subdirectory(amd_isa)

@@ -49,11 +49,14 @@ namespace {
 
 TEST(AmdLibrary, RegistersItsKernelsOnceAndOnlyForAGpuThatFits) {
   const auto make_workspace = [] { device_backend().open(0).lease_small_pinned(256 << 10); };
-  EXPECT_THAT_CALL(make_workspace, throws_saying<DeviceError>("gfx000", GLOO_ROCM_FIRST_TARGET,
-                                                              "-DGLOO_ROCM_ARCH="));
+  // SPIR-V fits every GPU, so a library that has it must accept the unknown GPU.
+  if (!GLOO_ROCM_HAS_SPIRV) {
+    EXPECT_THAT_CALL(make_workspace, throws_saying<DeviceError>("gfx000", GLOO_ROCM_FIRST_TARGET,
+                                                                "-DGLOO_ROCM_ARCH="));
+    architecture = GLOO_ROCM_FIRST_TARGET;
+  }
   EXPECT_EQ(bundles, 0);
 
-  architecture = GLOO_ROCM_FIRST_TARGET;
   for (int attempt = 0; attempt < 2; ++attempt) {
     EXPECT_THAT_CALL(make_workspace, throws_saying<DeviceError>("cannot find the current GPU"));
     EXPECT_EQ(bundles, 1);
