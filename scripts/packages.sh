@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 # Sourced by the other scripts to get the tools and libraries that they need.
 
+debian_keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
 # Whether what a Debian package provides is here already, from that package or any other source.
 is_present() {
   case $1 in
     clang-tools-19) command -v clang-offload-bundler-19 ;;
+    debian-archive-keyring) test -f "$debian_keyring" ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     g++) command -v "${CXX:-c++}" ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
