@@ -140,6 +140,7 @@ TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
     fake::after_each_command([&] {
       if (++commands == position) foreign.queue_on(nullptr);
     });
+    std::atomic<int> settled_ranks = 0;
     std::atomic<bool> has_aborted = false;
     run_ranks(2, {.gpu_ipc = uses_ipc}, [&, count = bytes, sends = is_message](Communicator& comm) {
       const Buffer buffer = data[comm.rank()].view(0, count, DataType::uint8);
@@ -147,7 +148,10 @@ TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
                         : comm.rank() == 0 ? comm.async().send(buffer, 1)
                                            : comm.async().recv(buffer, 0);
       EXPECT_TRUE(eventually([&] { return work.is_done() || foreign.has_started(); }));
-      if (!foreign.has_started()) return;
+      // Destroying a healthy communicator would wait for a kernel that the other rank holds up.
+      ++settled_ranks;
+      EXPECT_TRUE(eventually([&] { return settled_ranks == 2; }));
+      if (commands < position) return;
       has_aborted = true;
       comm.abort();
       if (!has_ended(work)) ADD_FAILURE() << "stuck after command " << position, foreign.release();
