@@ -83,12 +83,6 @@ void Descriptor::release() {
   number_ = -1;
 }
 
-std::string describe_limit(std::string_view command, int resource, rlim_t unit) {
-  rlimit limit{};
-  const bool is_set = ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-  return concat(command, " is ", is_set ? concat(limit.rlim_cur / unit) : "unlimited");
-}
-
 std::string describe_errno(int code) {
   std::string words = std::generic_category().message(code);
   rlimit limit{};

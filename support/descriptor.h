@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "support/text.h"
+
 namespace gloo_rocm {
 
 /// fork() waits while any thread holds a ForkLock. The holder must not block, and must not make or
@@ -80,7 +82,11 @@ class Descriptor {
 
 /// Describes the limit on `resource` as the shell's `command` shows it, in multiples of `unit`:
 /// "ulimit -v is 65536".
-std::string describe_limit(std::string_view command, int resource, rlim_t unit = 1);
+inline std::string describe_limit(std::string_view command, int resource, rlim_t unit = 1) {
+  rlimit limit{};
+  const bool is_set = ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  return concat(command, " is ", is_set ? concat(limit.rlim_cur / unit) : "unlimited");
+}
 
 /// The system's message for an errno value, and the limit to raise if a limit was reached.
 std::string describe_errno(int code);

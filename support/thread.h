@@ -3,6 +3,7 @@
 #pragma once
 
 #include <poll.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,10 +11,14 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "gloo_rocm/error.h"
 #include "support/descriptor.h"
+#include "support/text.h"
 
 namespace gloo_rocm {
 
@@ -32,7 +37,25 @@ class BlockedSignals {
 };
 
 /// Starts a thread that takes no signals. If it cannot, throws an Error that names the ulimits.
-std::thread start_thread(const char* name, std::function<void()> body);
+/// It is inline because the GPU library, which does not link the core, needs it too.
+inline std::thread start_thread(const char* name, std::function<void()> body) {
+  // The new thread inherits the mask. SIGSEGV and the like stay unblocked, or the program's
+  // handlers for them would not run.
+  sigset_t signals{};
+  ::sigfillset(&signals);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) ::sigdelset(&signals, fault);
+  const BlockedSignals blocked(signals);
+  try {
+    return std::thread([name, run = std::move(body)] {
+      ::pthread_setname_np(::pthread_self(), name);
+      run();
+    });
+  } catch (const std::system_error& error) {
+    throw Error(concat("cannot start a thread: ", error.code().message(), " (",
+                       describe_limit("ulimit -u", RLIMIT_NPROC), " and ",
+                       describe_limit("ulimit -v", RLIMIT_AS, 1024), ")"));
+  }
+}
 
 /// Wakes a thread that sleeps in poll(). Notifying costs a system call only if the thread is
 /// asleep. Any thread may notify. One thread at a time waits.

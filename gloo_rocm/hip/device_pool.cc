@@ -16,7 +16,7 @@ constexpr std::size_t kOverlappingCalls = 2;
 bool DevicePool::open() {
   const DeviceScope scope(device_);
   const std::lock_guard lock(mutex_);
-  if (!marks_) marks_ = std::make_unique<StreamMarks>();
+  if (!marks_) marks_ = std::make_unique<StreamMarks>(device_);
   if (users_ == 0 && marks_->has_been_reset()) return false;
   ++users_;
   return true;

@@ -106,6 +106,9 @@ struct CopyArguments {
 /// Hands the kernels to the runtime. Call it before launch(), and only after require_kernels().
 void register_kernels();
 
+/// Loads all kernels onto the current GPU, or as many as it can. This may wait for the whole GPU.
+void load_kernels();
+
 /// Queues a reduction of at least one element and at most 2 GiB per source. The pair of type
 /// and operator must be defined, and the operator must not be `custom`.
 hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op, hipStream_t stream);

@@ -3,6 +3,7 @@
 
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/dispatch.h"
+#include "support/names.h"
 
 // A kernel indexes its argument with a variable, so compilers would copy the argument to each
 // thread's scratch memory. Each vendor has a way to read the argument in place instead.
@@ -63,6 +64,17 @@ struct DeviceKernels {
     return reinterpret_cast<const void*>(&combine_kernel<KernelElement<T>, op>);
   }
 };
+
+void load_kernels() {
+  const auto load = [](const void* kernel) {
+    hipFuncAttributes attributes;
+    if (kernel != nullptr) static_cast<void>(hipFuncGetAttributes(&attributes, kernel));
+  };
+  load(reinterpret_cast<const void*>(&copy_kernel));
+  for (const DataType type : enumerators<DataType>()) {
+    for (const ReduceOp op : enumerators<ReduceOp>()) load(Dispatch<DeviceKernels>::find(type, op));
+  }
+}
 
 hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
                   hipStream_t stream) {

@@ -19,6 +19,8 @@
 #define hipErrorNotReady cudaErrorNotReady
 #define hipError_t cudaError_t
 #define hipFree cudaFree
+#define hipFuncAttributes cudaFuncAttributes
+#define hipFuncGetAttributes cudaFuncGetAttributes
 #define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties

@@ -13,15 +13,19 @@
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/hip/devices.h"
 #include "gloo_rocm/hip/free_list.h"
+#include "gloo_rocm/hip/kernel_loader.h"
 #include "gloo_rocm/hip/peer_memory.h"
 #include "support/deadline.h"
 
 namespace gloo_rocm {
 
 /// One GPU's marks. Thread-safe. Construct it, and call mark(), within a DeviceScope of that GPU.
+///
+/// No mark passes before the kernels are loaded. Loading starts once a stream has reached a mark,
+/// since until then the GPU may be waiting for runtime calls that the loading would block.
 class StreamMarks {
  public:
-  StreamMarks() { *stamp_word_ = stamp_; }
+  explicit StreamMarks(int device) : kernels_(device) { *stamp_word_ = stamp_; }
 
   std::shared_ptr<StreamMark> mark(hipStream_t stream) {
     // The call would run now, on data that the graph has yet to compute, and never on a replay.
@@ -32,8 +36,7 @@ class StreamMarks {
       throw InvalidArgument(
           "the buffer's stream is being captured, and a call cannot be part of a graph");
     const std::shared_ptr<Counter> counter = counters_.lease(
-        SIZE_MAX,
-        [this](std::list<Counter>& made) { made.emplace_back(new_word(), idle_stream_); });
+        SIZE_MAX, [this](std::list<Counter>& made) { made.emplace_back(new_word(), *this); });
     counter->advance_on(stream);
     return counter;
   }
@@ -50,8 +53,7 @@ class StreamMarks {
  private:
   class Counter final : public StreamMark {
    public:
-    Counter(std::uint64_t* word, const GpuStream& idle_stream)
-        : word_(word), idle_stream_(idle_stream) {}
+    Counter(std::uint64_t* word, StreamMarks& owner) : word_(word), owner_(owner) {}
 
     void advance_on(hipStream_t stream) {
       check(hipStreamWriteValue64(stream, word_, expected_ + 1, 0), "mark the buffer's stream");
@@ -61,9 +63,9 @@ class StreamMarks {
 
     // A GPU that has failed never writes the counter, but then reports its error on every stream.
     bool has_passed() override {
-      if (is_reusable()) return true;
-      if (Clock::now() >= next_check_) {
-        has_completed(idle_stream_);
+      if (is_reusable()) return owner_.kernels_.poll();
+      if (Clock::now() >= next_check_ && !owner_.kernels_.is_loading()) {
+        has_completed(owner_.idle_stream_);
         next_check_ = Clock::now() + kCheckInterval;
       }
       return false;
@@ -75,7 +77,7 @@ class StreamMarks {
     static constexpr std::chrono::milliseconds kCheckInterval{10};
 
     std::uint64_t* word_;
-    const GpuStream& idle_stream_;
+    StreamMarks& owner_;
     std::uint64_t expected_ = 0;
     Clock::time_point next_check_;
   };
@@ -98,6 +100,7 @@ class StreamMarks {
   std::uint64_t* const stamp_word_ = new_word();
   GpuStream idle_stream_ = make_stream();
   FreeList<Counter> counters_;
+  KernelLoader kernels_;
 };
 
 }  // namespace gloo_rocm

@@ -111,6 +111,20 @@ TEST_F(StuckGpu, ACallBehindAnotherStreamsKernelTimesOutAndNeverWritesLater) {
   }
 }
 
+TEST_F(StuckGpu, AFirstCallTimesOutWhileLoadingTheKernelsWaitsForTheGpu) {
+  fake::reset({.loading_waits = true});
+  GpuMemory input(Bytes(8, std::byte{1}));
+  GpuMemory output(Bytes(8));
+  const StuckKernel foreign;
+  run_ranks(1, {}, [&](Communicator& comm) {
+    const Work work = copy_behind(foreign, comm, input, output, 8, {.timeout = 50ms});
+    if (!has_ended(work)) ADD_FAILURE() << "the timeout does not fire";
+    foreign.release();
+    EXPECT_THAT_CALL([&] { work.wait(); }, throws_saying<TimeoutError>("for its GPU"));
+  });
+  EXPECT_EQ(output.read(), Bytes(8));
+}
+
 struct StuckCall {
   const char* name;
   std::size_t bytes;
@@ -170,20 +184,28 @@ TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
 TEST_F(StuckGpu, WhatFailedCallsLeaveBehindIsUsedAgainAndThenFreed) {
   fake::reset({.has_one_queue = true});
   std::vector<fake::Usage> seen;
+  std::atomic<bool> has_queued_work = false;
   {
     GpuMemory input(Bytes(8, std::byte{1}));
     GpuMemory output(Bytes(8));
+    fake::after_each_command([&] { has_queued_work = true; });
     for (int round = 0; round < 3; ++round) {
       const StuckKernel foreign;
       run_ranks(1, {}, [&](Communicator& comm) {
-        Work last = copy_behind(foreign, comm, input, output, 8, {.timeout = 20ms});
+        has_queued_work = false;
+        Work last = copy_behind(foreign, comm, input, output, 8);
         for (int call = 0; call < 600; ++call)
           last = comm.async().allreduce(output.view(0, 8, DataType::uint8));
-        if (!has_ended(last)) ADD_FAILURE() << "the timeout does not fire", foreign.release();
+        EXPECT_TRUE(eventually([&] { return has_queued_work.load(); }));
+        comm.abort();
+        if (!has_ended(last))
+          ADD_FAILURE() << "the abort does not end the calls", foreign.release();
         seen.push_back(fake::usage());
       });
+      foreign.release();
+      ASSERT_TRUE(has_drained());
     }
-    ASSERT_TRUE(has_drained());
+    fake::after_each_command(nullptr);
     run_ranks(1, {}, [&](Communicator& comm) {
       comm.allreduce(input.view(0, 8, DataType::uint8), output.view(0, 8, DataType::uint8));
     });

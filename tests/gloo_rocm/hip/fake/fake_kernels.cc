@@ -62,6 +62,14 @@ void run_grid(KernelArguments args, DataType type, ReduceOp op, int device) {
 
 }  // namespace
 
+void load_kernels() {
+  fake::Locked runtime;
+  const int device = fake::current_device;
+  if (runtime->machine.loading_waits && !runtime->gpus_with_kernels.contains(device))
+    runtime.wait([&] { return runtime->queue.empty(); });
+  runtime->gpus_with_kernels.insert(device);
+}
+
 hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op,
                   hipStream_t stream) {
   ++fake::Locked()->usage.reductions;

@@ -53,10 +53,8 @@ void remove(const Locked& runtime, const std::byte* memory) {
   if (allocation.device >= 0) ::munmap(const_cast<std::byte*>(memory), allocation.bytes + 4096);
 }
 
-// The first word is zero, as it is in a fresh page, so that no stamp survives a reset.
 std::shared_ptr<std::byte> make_contents(std::size_t bytes) {
   auto* contents = static_cast<std::byte*>(::operator new(bytes, std::align_val_t{256}));
-  std::fill_n(contents, std::min<std::size_t>(bytes, 8), std::byte{0});
   return {contents, [](std::byte* freed) { ::operator delete(freed, std::align_val_t{256}); }};
 }
 
@@ -110,9 +108,14 @@ void check_read_of_peer(const Machine& machine, const Allocation& mapping) {
 
 }  // namespace
 
+// A reset unmaps pinned memory, so later allocations at its addresses never show its contents.
 void free_all_memory() {
   const Locked runtime;
-  while (!runtime->allocations.empty()) remove(runtime, runtime->allocations.begin()->first);
+  while (!runtime->allocations.empty()) {
+    const auto& [memory, allocation] = *runtime->allocations.begin();
+    if (allocation.device < 0) ::explicit_bzero(allocation.contents.get(), allocation.bytes);
+    remove(runtime, memory);
+  }
 }
 
 std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> device) {
@@ -223,7 +226,7 @@ hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemc
 }
 
 hipError_t hipMemsetAsync(void* to, int value, std::size_t bytes, hipStream_t stream) {
-  enqueue(stream, [=] { std::memset(resolve(to, bytes), value, bytes); });
+  enqueue_command(stream, [=] { std::memset(resolve(to, bytes), value, bytes); });
   return hipSuccess;
 }
 

@@ -10,6 +10,7 @@
 
 #include <gtest/gtest.h>
 
+#include "gloo_rocm/hip/kernels.h"
 #include "tests/gloo_rocm/hip/fake/fake_state.h"
 
 namespace gloo_rocm::fake {
@@ -45,6 +46,7 @@ void reset_gpus() {
     for (FakeStream& stream : runtime->streams) stream.is_destroyed = true;
     runtime->usage.streams_and_events = 0;
     runtime->is_broken = false;
+    runtime->gpus_with_kernels.clear();
   }
   free_all_memory();
 }
@@ -60,6 +62,7 @@ Usage usage() {
 }
 
 hipError_t launch(hipStream_t stream, std::function<void()> kernel) {
+  load_kernels();
   {
     const Locked runtime;
     const Machine& machine = runtime->machine;

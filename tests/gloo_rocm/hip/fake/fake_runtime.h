@@ -43,6 +43,9 @@ struct Machine {
   bool has_one_queue = false;
   bool has_one_queue_per_priority = false;
 
+  /// Loading the kernels onto a GPU waits for all its work, as CUDA's does.
+  bool loading_waits = false;
+
   Link link = Link::xgmi;
   Ipc ipc = Ipc::works;
   std::size_t device_bytes_left = SIZE_MAX;
@@ -77,7 +80,7 @@ Usage usage();
 /// Queues `work`, which holds up its queue for as long as `may_start` says no.
 void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool()> may_start = {});
 
-/// Calls `action` after each launch or copy that is queued, until the next reset.
+/// Calls `action` after each launch, copy or fill that is queued, until the next reset.
 void after_each_command(std::function<void()> action);
 
 /// Queues a kernel, or fails to.

@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
@@ -57,6 +58,7 @@ struct Runtime {
   Machine machine;
   Usage usage;
   bool is_broken = false;
+  std::set<int> gpus_with_kernels;
   std::function<void()> after_each_command;
   std::map<const std::byte*, Allocation> allocations;
   std::deque<FakeStream> streams;  ///< Never shrinks, so that the use of a destroyed stream shows.
@@ -86,7 +88,7 @@ class Locked {
   std::unique_lock<std::mutex> lock_{instance().mutex};
 };
 
-/// Queues a launch or a copy.
+/// Queues a launch, a copy or a fill.
 void enqueue_command(hipStream_t stream, std::function<void()> work);
 
 void free_all_memory();
