@@ -2,8 +2,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <future>
-#include <map>
 #include <thread>
 #include <utility>
 
@@ -58,23 +56,6 @@ void leave_groups_before(Library library) {
   if (!has_handler.exchange(true) && std::atexit(leave_groups) != 0) has_handler = false;
 }
 
-// Closing a GPU waits for all its work. After a failure some of that work may never end, such as
-// another library's kernel that waits for a dead rank, and the program must still get to handle the
-// error. So a thread of its own then does the closing, and the caller waits only briefly for it.
-void close_devices(std::map<int, Device*> devices, bool has_failed) noexcept try {
-  if (devices.empty()) return;
-  const auto task = std::make_shared<std::packaged_task<void()>>([devices = std::move(devices)] {
-    for (const auto& [number, device] : devices) device->close();
-  });
-  if (!has_failed) return (*task)();
-  const std::future<void> closed = task->get_future();
-  std::thread closer = start_thread("gloo_rocm free", [task] { (*task)(); });
-  closed.wait_for(std::chrono::seconds(1)) == std::future_status::ready ? closer.join()
-                                                                        : closer.detach();
-} catch (const std::exception&) {
-  return;  // The GPU stays open, and later communicators use what it holds.
-}
-
 }  // namespace
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options,
@@ -121,7 +102,7 @@ CommunicatorImpl::~CommunicatorImpl() {
   while (engine_.use_count() > 1) std::this_thread::yield();
   const bool has_failed = engine_->has_group_failed();
   engine_.reset();  // It holds mappings.
-  close_devices(std::move(devices_), has_failed);
+  for (const auto& [number, device] : devices_) device->close(has_failed);
 }
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& name,

@@ -33,8 +33,9 @@ class StreamMark {
 class Device {
  public:
   /// Undoes one DeviceBackend::open(), whose leases and mappings must have been dropped. It frees
-  /// what no other user needs, which waits for all work on the GPU.
-  virtual void close() noexcept = 0;
+  /// what no other user needs, which waits for all work on the GPU. If the user `has_failed`, some
+  /// of that work may never end, so the freeing goes on in the background after a short wait.
+  virtual void close(bool has_failed) noexcept = 0;
 
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 

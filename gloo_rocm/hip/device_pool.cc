@@ -5,6 +5,8 @@
 #include <list>
 #include <utility>
 
+#include "gloo_rocm/hip/background_thread.h"
+
 namespace gloo_rocm {
 namespace {
 
@@ -22,9 +24,20 @@ bool DevicePool::open() {
   return true;
 }
 
+// After a failure, another library's kernel may be waiting for a dead rank, and the program must
+// still get to handle the error.
+void DevicePool::close(bool has_failed) noexcept try {
+  if (!has_failed) return remove_user();
+  BackgroundThread("gloo_rocm free", [this] {
+    remove_user();
+  }).join_within(BackgroundThread::kLongestWait);
+} catch (const std::exception&) {
+  return;  // The runtime is shutting down, the GPU is lost, or there is no thread to be had.
+}
+
 // Freeing and unmapping wait for the whole GPU, so they happen outside the lock, and not at all
 // while the GPU is known to be stuck.
-void DevicePool::close() noexcept try {
+void DevicePool::remove_user() {
   std::unique_lock lock(mutex_);
   --users_;
   const DeviceScope scope(device_);
@@ -42,8 +55,6 @@ void DevicePool::close() noexcept try {
   lock.unlock();
   unused.clear();
   closing_ -= unmaps;
-} catch (const DeviceError&) {
-  return;  // The runtime is shutting down, or the GPU is lost.
 }
 
 bool DevicePool::is_stuck() {

@@ -26,7 +26,7 @@ class DevicePool final : public Device {
   /// while the pool held anything.
   bool open();
 
-  void close() noexcept override;
+  void close(bool has_failed) noexcept override;
   std::shared_ptr<StreamMark> mark(void* stream) override;
   std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) override;
   std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) override;
@@ -39,6 +39,7 @@ class DevicePool final : public Device {
 
   std::shared_ptr<PinnedWorkspace> lease_pinned(std::size_t limit, int lanes,
                                                 std::size_t round_bytes);
+  void remove_user();
   bool is_stuck();
 
   const int device_;
@@ -52,7 +53,7 @@ class DevicePool final : public Device {
   std::unique_ptr<StreamMarks> marks_;  // Null only if the pool holds nothing and has no user.
   StagingLists staging_;
   Mappings mappings_;  // Shared, because a runtime may not let a process open a handle twice.
-  std::atomic<int> closing_ = 0;  // The calls of close() that are unmapping.
+  std::atomic<int> closing_ = 0;  // The calls of remove_user() that are unmapping.
 };
 
 }  // namespace gloo_rocm

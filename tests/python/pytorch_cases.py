@@ -21,6 +21,10 @@ os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_
 
 import gloo_rocm.torch
 import torch.distributed as dist
+
+# Each case would import this module, which starts the GPU's driver if Numba is installed. In a
+# forked process that crashes, so it has to happen here.
+import torch.testing._internal.common_device_type  # noqa: F401
 from torch.testing._internal.distributed import distributed_test as cases
 
 # Much of their time goes into waiting.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -13,6 +14,7 @@
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
+#include "tests/gloo_rocm/hip/slow_copy.h"
 
 namespace gloo_rocm {
 namespace {
@@ -254,6 +256,26 @@ TEST_F(StuckGpu, AFailedCommunicatorCanBeDestroyedAndFreesItsMemoryLater) {
   ASSERT_TRUE(eventually([] { return library_threads() == 0; }));
   EXPECT_EQ(fake::usage().pinned_bytes, buffers.pinned_bytes);
   EXPECT_EQ(fake::usage().device_bytes, buffers.device_bytes);
+}
+
+TEST_F(StuckGpu, TheRuntimeIsNotTornDownWhileMemoryIsAboutToBeFreed) {
+  const auto fail_and_exit = [] {
+    fake::reset();
+    // This handler stands for the runtime's own, which are registered before the library's.
+    if (std::atexit([] { std::_Exit(fake::usage().pinned_bytes == 8 ? 0 : 1); }) != 0) return;
+    GpuMemory data(Bytes(8));
+    const StuckKernel foreign;
+    run_ranks(1, {}, [&](Communicator& comm) {
+      comm.allreduce(data.view(0, 8, DataType::uint8));
+      foreign.queue_on(nullptr);
+      comm.abort();
+    });
+    copy_slowly(data.data(), data.data() + 4, 4, nullptr);
+    foreign.release();
+    std::exit(2);  // NOLINT(concurrency-mt-unsafe): that is what is being tested.
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(fail_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(StuckGpu, AFaultOfTheCallersKernelIsReportedWithoutWaitingForTheTimeout) {
