@@ -100,9 +100,8 @@ CommunicatorImpl::~CommunicatorImpl() {
   }
   engine_->close();
   while (engine_.use_count() > 1) std::this_thread::yield();
-  const bool has_failed = engine_->has_group_failed();
   engine_.reset();  // It holds mappings.
-  for (const auto& [number, device] : devices_) device->close(has_failed);
+  for (const auto& [number, device] : devices_) device->close();
 }
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& name,

@@ -28,14 +28,13 @@ class StreamMark {
 };
 
 /// What all communicators of a process share on one GPU. It is thread-safe, and keeps what it has
-/// allocated for the next lease. Only close() waits for the GPU. The other calls throw DeviceError
-/// on failure.
+/// allocated for the next lease. A call waits for the GPU only to free memory, and after a second
+/// leaves that to a background thread. All but close() throw DeviceError on failure.
 class Device {
  public:
   /// Undoes one DeviceBackend::open(), whose leases and mappings must have been dropped. It frees
-  /// what no other user needs, which waits for all work on the GPU. If the user `has_failed`, some
-  /// of that work may never end, so the freeing goes on in the background after a short wait.
-  virtual void close(bool has_failed) noexcept = 0;
+  /// what no other user needs, which waits for all work on the GPU.
+  virtual void close() noexcept = 0;
 
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 

@@ -48,7 +48,7 @@ class Collectives {
   /// The start of an error's message: which call failed, and on which rank.
   std::string error_context() const;
 
-  /// After a failure: abandon() stops touching the call's buffers, and fail_all() ends all calls.
+  /// After a failure: abandon() stops writing to the call's buffers, and fail_all() ends all calls.
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 

@@ -66,9 +66,6 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   /// Lets all operations end, and refuses any further operation.
   void close() noexcept;
 
-  /// Only after close().
-  bool has_group_failed() { return has_stopped() || connections_.first_error().cause; }
-
  private:
   using Posted = std::variant<CollectiveCall*, P2pCall*>;
 

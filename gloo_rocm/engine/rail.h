@@ -67,7 +67,7 @@ class Rail {
 
   AwaitedRanks awaited() const;
 
-  /// Stops touching the task's buffers.
+  /// Stops writing to the task's buffers.
   void abandon() noexcept;
 
  private:
@@ -96,7 +96,7 @@ class ThreadedRail final : private Pollable {
   ThreadedRail(const ThreadedRail&) = delete;
   ThreadedRail& operator=(const ThreadedRail&) = delete;
 
-  /// Returns once nothing touches the task's buffers any more.
+  /// Returns once nothing writes to the task's buffers any more.
   ~ThreadedRail();
 
   /// Wakes the engine when the task has ended.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <exception>
 #include <functional>
 #include <future>
 #include <memory>
@@ -61,5 +62,13 @@ class BackgroundThread {
   std::future<void> ended_;
   std::thread thread_;
 };
+
+/// For freeing: waits for `body`, but not for long. Without a thread to be had, it is left undone.
+template <class Body>
+void run_in_background(const char* name, Body body) noexcept try {
+  BackgroundThread(name, std::move(body)).join_within(BackgroundThread::kLongestWait);
+} catch (const std::exception&) {
+  return;
+}
 
 }  // namespace gloo_rocm

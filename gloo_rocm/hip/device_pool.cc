@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <list>
 #include <utility>
+#include <vector>
 
 #include "gloo_rocm/hip/background_thread.h"
 
@@ -17,6 +18,7 @@ constexpr std::size_t kOverlappingCalls = 2;
 
 bool DevicePool::open() {
   const DeviceScope scope(device_);
+  const DeferredFrees frees(device_);
   const std::lock_guard lock(mutex_);
   if (!marks_) marks_ = std::make_unique<StreamMarks>(device_);
   if (users_ == 0 && marks_->has_been_reset()) return false;
@@ -24,15 +26,10 @@ bool DevicePool::open() {
   return true;
 }
 
-// After a failure, another library's kernel may be waiting for a dead rank, and the program must
-// still get to handle the error.
-void DevicePool::close(bool has_failed) noexcept try {
-  if (!has_failed) return remove_user();
-  BackgroundThread("gloo_rocm free", [this] {
-    remove_user();
-  }).join_within(BackgroundThread::kLongestWait);
-} catch (const std::exception&) {
-  return;  // The runtime is shutting down, the GPU is lost, or there is no thread to be had.
+// The GPU may never finish: another library's kernel may be waiting for a dead rank. The program
+// must still get to handle its error, which destroys healthy communicators too.
+void DevicePool::close() noexcept {
+  run_in_background("gloo_rocm free", [this] { remove_user(); });
 }
 
 // Freeing and unmapping wait for the whole GPU, so they happen outside the lock, and not at all
@@ -49,6 +46,9 @@ void DevicePool::remove_user() {
     if (mapping->second.use_count() == 1) unused.insert(mappings_.extract(mapping));
   }
   const StagingLists staging = users_ == 0 ? std::exchange(staging_, {}) : StagingLists();
+  std::vector<IpcWorkspace::OtherGpus> other_gpus;
+  if (users_ == 0)
+    ipc_.for_each_free([&](IpcWorkspace& each) { other_gpus.push_back(each.take_other_gpus()); });
   const auto marks = users_ == 0 && ipc_.is_empty() ? std::move(marks_) : nullptr;
   const int unmaps = unused.empty() ? 0 : 1;
   closing_ += unmaps;
@@ -84,6 +84,7 @@ std::shared_ptr<PinnedWorkspace> DevicePool::lease_pinned(std::size_t limit, int
   lock.unlock();
   return list.lease(limit, [&](std::list<StagingWorkspace>& made) {
     const DeviceScope scope(device_);
+    const DeferredFrees frees(device_);
     made.emplace_back(device_, lanes, round_bytes);
   });
 }
@@ -91,6 +92,7 @@ std::shared_ptr<PinnedWorkspace> DevicePool::lease_pinned(std::size_t limit, int
 std::shared_ptr<MappedWorkspace> DevicePool::lease_ipc(int ranks) {
   return ipc_.lease(kOverlappingCalls * ranks, [this](std::list<IpcWorkspace>& made) {
     const DeviceScope scope(device_);
+    const DeferredFrees frees(device_);
     made.emplace_back(device_);
   });
 }

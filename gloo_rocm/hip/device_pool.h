@@ -26,7 +26,7 @@ class DevicePool final : public Device {
   /// while the pool held anything.
   bool open();
 
-  void close(bool has_failed) noexcept override;
+  void close() noexcept override;
   std::shared_ptr<StreamMark> mark(void* stream) override;
   std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) override;
   std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) override;

@@ -1,6 +1,7 @@
 // What the runtime says about its GPUs, in the same terms for every release and vendor.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -34,7 +35,7 @@ inline int runtime_version() {
 ///
 /// Releases of HIP differ in how they describe such an address, and in the name of the field for
 /// its kind. No release gives it a device address.
-inline std::optional<hipPointerAttribute_t> look_up(const void* address) {
+inline std::optional<int> device_holding(const void* address) {
   hipPointerAttribute_t attributes{};
   const hipError_t status = hipPointerGetAttributes(&attributes, address);
   if (status == hipErrorInvalidValue) {
@@ -48,12 +49,19 @@ inline std::optional<hipPointerAttribute_t> look_up(const void* address) {
 #else
   if (attributes.devicePointer == nullptr || attributes.device < 0) return std::nullopt;
 #endif
-  return attributes;
+  return attributes.device;
 }
 
-inline std::optional<int> device_holding(const void* address) {
-  const std::optional<hipPointerAttribute_t> attributes = look_up(address);
-  return attributes ? std::optional(attributes->device) : std::nullopt;
+/// A number that no other allocation of the process has had. Empty if there is no allocation.
+inline std::optional<std::uint64_t> allocation_id(void* address) {
+  std::uint64_t id = 0;  // HIP writes only the low half.
+  const hipError_t status = hipPointerGetAttribute(&id, HIP_POINTER_ATTRIBUTE_BUFFER_ID, address);
+  if (status == hipErrorInvalidValue) {
+    forget_last_error();
+    return std::nullopt;
+  }
+  check(status, "identify GPU memory");
+  return id;
 }
 
 }  // namespace gloo_rocm

@@ -60,6 +60,12 @@ class FreeList {
     return count_ == 0;
   }
 
+  template <class Visit>
+  void for_each_free(Visit visit) {
+    const std::lock_guard lock(mutex_);
+    std::ranges::for_each(free_, visit);
+  }
+
   /// Null if no object passes `test`.
   template <class Test>
   const T* find_if(Test test) {

@@ -23,6 +23,9 @@ IpcHandle::BusId bus_id_of(int device) {
 std::optional<DeviceMemory> allocate_coherent(int /*device*/, std::size_t bytes) {
   return allocate_on_device(bytes);
 }
+
+// CUDA checks for peer access when it opens a handle, even that of a hidden GPU.
+void require_access(int /*device*/, const IpcHandle& /*ipc_handle*/) {}
 #else
 // HIP replaces a kind of memory that the GPU lacks with a weaker kind, and reports success. So the
 // kind has to be worked out beforehand.
@@ -49,9 +52,8 @@ std::optional<DeviceMemory> allocate_coherent(int device, std::size_t bytes) {
         concat("allocate ", bytes, " bytes of GPU memory for other GPUs to read"));
   return DeviceMemory(static_cast<std::byte*>(memory));
 }
-#endif
 
-// Opening a handle does not check any of this on AMD, where a bad access ends the process.
+// Opening a handle checks none of this, and a bad access ends the process.
 void require_access(int device, const IpcHandle& ipc_handle) {
   if (ipc_handle.bus_id == bus_id_of(device)) return;  // Processes on one GPU share its cache.
   const std::string_view field(ipc_handle.bus_id.data(), ipc_handle.bus_id.size());
@@ -70,13 +72,14 @@ void require_access(int device, const IpcHandle& ipc_handle) {
   check(hipDeviceCanAccessPeer(&has_access, device, peer), "ask for peer access");
   if (has_access == 0) refuse(concat("is not open to peer access from GPU ", device));
 }
-
-}  // namespace
+#endif
 
 Stamp new_stamp() {
   std::random_device random;
   return std::uint64_t{random()} << 32 | random() | 1;
 }
+
+}  // namespace
 
 ExportedArea export_area(int device, std::size_t bytes) {
   using enum IpcHandle::Coherence;

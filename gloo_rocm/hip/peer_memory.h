@@ -6,11 +6,9 @@
 
 #include "gloo_rocm/core/workspace.h"
 #include "gloo_rocm/hip/resources.h"
+#include "support/destroy.h"
 
 namespace gloo_rocm {
-
-/// A random number that is never zero.
-Stamp new_stamp();
 
 struct ExportedArea {
   DeviceMemory memory;

@@ -5,10 +5,12 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/hip/background_thread.h"
 #include "gloo_rocm/hip/runtime.h"
-#include "support/destroy.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -73,10 +75,44 @@ class DeviceScope {
   RelaxedCapture relaxed_;
 };
 
-// Destroying any of these waits for the GPU: a stream for its own work, and memory for all work.
-using GpuStream = std::unique_ptr<std::remove_pointer_t<hipStream_t>, Destroy<hipStreamDestroy>>;
-using DeviceMemory = std::unique_ptr<std::byte, Destroy<hipFree>>;
-using PinnedMemory = std::unique_ptr<std::byte, Destroy<hipHostFree>>;
+/// Destroying a stream or memory waits for the GPU, which a call must not do. But a workspace that
+/// fails to be constructed destroys its parts. So while this object lives, the thread's owners hand
+/// their objects to it, and at its end a background thread destroys them.
+class DeferredFrees {
+ public:
+  explicit DeferredFrees(int device) : device_(device) { current = this; }
+  DeferredFrees(const DeferredFrees&) = delete;
+  DeferredFrees& operator=(const DeferredFrees&) = delete;
+  ~DeferredFrees() {
+    current = nullptr;
+    if (frees_.empty()) return;
+    run_in_background("gloo_rocm free", [device = device_, frees = std::move(frees_)] {
+      const DeviceScope scope(device);
+      for (const auto& [destroy, object] : frees) destroy(object);
+    });
+  }
+
+  template <auto destroy>
+  struct Deleter {
+    template <class T>
+    void operator()(T* object) const {
+      const auto now = [](void* each) { static_cast<void>(destroy(static_cast<T*>(each))); };
+      if (current == nullptr) return now(object);
+      current->frees_.emplace_back(now, object);
+    }
+  };
+
+ private:
+  static inline thread_local DeferredFrees* current = nullptr;
+
+  int device_;
+  std::vector<std::pair<void (*)(void*), void*>> frees_;
+};
+
+using GpuStream =
+    std::unique_ptr<std::remove_pointer_t<hipStream_t>, DeferredFrees::Deleter<hipStreamDestroy>>;
+using DeviceMemory = std::unique_ptr<std::byte, DeferredFrees::Deleter<hipFree>>;
+using PinnedMemory = std::unique_ptr<std::byte, DeferredFrees::Deleter<hipHostFree>>;
 
 /// A stream of the highest priority that does not wait for the default stream. On AMD each priority
 /// has hardware queues of its own, so its work does not queue behind a framework's compute.

@@ -10,8 +10,6 @@
 
 #define GLOO_ROCM_PLATFORM "CUDA"
 #define HIP_VERSION CUDART_VERSION
-#define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
-#define hipDeviceGetByPCIBusId cudaDeviceGetByPCIBusId
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceGetStreamPriorityRange cudaDeviceGetStreamPriorityRange
 #define hipDeviceProp_t cudaDeviceProp
@@ -58,16 +56,31 @@
 #define hipSuccess cudaSuccess
 #define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
 
-/// Only CUDA's driver has this call. The runtime has loaded the driver by the time a stream exists.
+// The calls below exist only in CUDA's driver, whose error codes are the runtime's.
+template <class... Arguments>
+auto* driver_function(const char* name) {
+  return reinterpret_cast<cudaError_t (*)(Arguments...)>(
+      ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), name));
+}
+
 inline cudaError_t hipStreamWriteValue64(cudaStream_t stream, void* word, std::uint64_t value,
                                          unsigned flags) {
-  using Write = int (*)(cudaStream_t, void*, std::uint64_t, unsigned);
-  static const auto write = reinterpret_cast<Write>(
-      ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), "cuStreamWriteValue64_v2"));
+  static auto* const write =
+      driver_function<cudaStream_t, void*, std::uint64_t, unsigned>("cuStreamWriteValue64_v2");
   // Any call on a stream gives the thread a context, which the driver needs.
   cudaStreamCaptureStatus capture{};
   if (const cudaError_t status = cudaStreamIsCapturing(stream, &capture)) return status;
-  return static_cast<cudaError_t>(write(stream, word, value, flags));  // The codes are the same.
+  return write(stream, word, value, flags);
+}
+
+#define HIP_POINTER_ATTRIBUTE_BUFFER_ID 7
+inline cudaError_t hipPointerGetAttribute(void* value, int attribute, void* address) {
+  static auto* const get = driver_function<void*, int, void*>("cuPointerGetAttribute");
+  // Setting the current GPU gives the thread a context too.
+  int device = 0;
+  if (const cudaError_t status = cudaGetDevice(&device)) return status;
+  if (const cudaError_t status = cudaSetDevice(device)) return status;
+  return get(value, attribute, address);
 }
 
 #else

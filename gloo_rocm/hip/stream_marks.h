@@ -8,13 +8,13 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/hip/devices.h"
 #include "gloo_rocm/hip/free_list.h"
 #include "gloo_rocm/hip/kernel_loader.h"
-#include "gloo_rocm/hip/peer_memory.h"
 #include "support/deadline.h"
 
 namespace gloo_rocm {
@@ -25,7 +25,7 @@ namespace gloo_rocm {
 /// since until then the GPU may be waiting for runtime calls that the loading would block.
 class StreamMarks {
  public:
-  explicit StreamMarks(int device) : kernels_(device) { *stamp_word_ = stamp_; }
+  explicit StreamMarks(int device) : kernels_(device) {}
 
   std::shared_ptr<StreamMark> mark(hipStream_t stream) {
     // The call would run now, on data that the graph has yet to compute, and never on a replay.
@@ -44,11 +44,9 @@ class StreamMarks {
   /// Whether a caller's stream has yet to pass a mark of a call that has failed.
   bool is_stuck() { return counters_.is_stuck(); }
 
-  /// Whether hipDeviceReset() has freed the memory of these marks, and all else on their GPU.
-  bool has_been_reset() const {
-    const auto attributes = look_up(stamp_word_);
-    return !attributes || attributes->hostPointer != stamp_word_ || *stamp_word_ != stamp_;
-  }
+  /// Whether hipDeviceReset() has destroyed the streams and the memory on this GPU. Pinned memory
+  /// would not tell, because on a host with several GPUs HIP keeps it.
+  bool has_been_reset() const { return allocation_id(sample_.get()) != sample_id_; }
 
  private:
   class Counter final : public StreamMark {
@@ -96,8 +94,8 @@ class StreamMarks {
   std::vector<PinnedMemory> pages_;
   std::size_t words_ = 0;
 
-  const Stamp stamp_ = new_stamp();
-  std::uint64_t* const stamp_word_ = new_word();
+  const DeviceMemory sample_ = allocate_on_device(1);
+  const std::optional<std::uint64_t> sample_id_ = allocation_id(sample_.get());
   GpuStream idle_stream_ = make_stream();
   FreeList<Counter> counters_;
   KernelLoader kernels_;

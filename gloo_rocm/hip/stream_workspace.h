@@ -63,6 +63,11 @@ class StreamWorkspace : public Interface {
     return true;  // A GPU that has failed runs nothing more, and the next call will report it.
   }
 
+  /// The streams that write to replicas, by GPU. They must not outlive the communicators that use
+  /// those GPUs, since the program may then reset them.
+  using OtherGpus = std::map<int, LaneStream>;
+  OtherGpus take_other_gpus() { return std::exchange(other_gpus_, {}); }
+
  protected:
   /// `device` must be the thread's current GPU. LaneStream explains the last two arguments.
   StreamWorkspace(int device, int lanes, std::size_t max_sources, std::size_t upload_bytes)
@@ -102,6 +107,7 @@ class StreamWorkspace : public Interface {
     const int holder = device_holding(target).value_or(device_);
     if (holder == device_) return lane.copy({&copy, 1});
     const DeviceScope scope(holder);
+    const DeferredFrees frees(holder);
     other_gpus_.try_emplace(holder, 0, kOtherGpuBytes).first->second.upload({&copy, 1});
   }
 
@@ -122,7 +128,7 @@ class StreamWorkspace : public Interface {
     for (auto& [device, stream] : other_gpus_) visit(stream);
   }
 
-  std::map<int, LaneStream> other_gpus_;  // By GPU.
+  OtherGpus other_gpus_;
   std::vector<DeviceMemory> device_memory_;
   std::vector<PinnedMemory> pinned_memory_;
   std::byte* bucket_ = nullptr;

@@ -49,7 +49,7 @@ class PointToPoint final : private P2pChannel::Observer {
   /// The start of an error's message: which call failed, and on which rank.
   std::string error_context() const;
 
-  /// After a failure: abandon() stops touching the calls' buffers, and fail_all() ends the calls.
+  /// After a failure: abandon() stops writing to the calls' buffers, and fail_all() ends the calls.
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 

@@ -24,7 +24,7 @@ if(NOT GLOO_ROCM_HAS_GPU)
 endif()
 
 # Without a GPU these are skipped.
-gloo_rocm_add_test(gpu_test ${on_any_gpu} busy_gpu_test.cc PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
+gloo_rocm_add_test(gpu_test ${on_any_gpu} real_runtime_test.cc PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
 gloo_rocm_add_kernels(gpu_test slow_copy.hip)
 target_link_libraries(gpu_test PRIVATE gloo_rocm_hip_hidden kernel_suite scenario reference)
 

@@ -142,9 +142,9 @@ TEST_F(FakeGpu, AFullGpuIsNamedAndLeaksNothing) {
   run_ranks(1, {}, [](Communicator& comm) {
     EXPECT_THAT_CALL([&] { sum_ones(comm, 8); },
                      throws_saying<DeviceError>("bytes of GPU memory: out of memory"));
-    EXPECT_EQ(fake::usage().device_bytes, 0);
+    EXPECT_EQ(fake::usage().device_bytes, 1);  // The byte by which a reset would show.
   });
-  EXPECT_EQ(fake::usage().pinned_bytes, 0);
+  EXPECT_EQ(fake::usage().pinned_bytes + fake::usage().device_bytes, 0);
 }
 
 TEST_F(FakeGpu, AFailedLaunchReachesTheOtherRanks) {

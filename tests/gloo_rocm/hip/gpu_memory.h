@@ -11,6 +11,7 @@
 
 // The HIP names that the tests use and the library does not.
 #if defined(GLOO_ROCM_CUDA)
+#define hipDeviceReset cudaDeviceReset
 #define hipGraph_t cudaGraph_t
 #define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamCaptureModeGlobal cudaStreamCaptureModeGlobal

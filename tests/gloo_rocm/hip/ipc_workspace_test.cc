@@ -102,8 +102,8 @@ TEST_F(SharedGpuMemory, AnAreaOutlivesItsCommunicatorsAndServesTheNext) {
 TEST_F(SharedGpuMemory, AProgramMayResetItsGpusBetweenCommunicators) {
   use_three_gpus();
   for (int round = 0; round < 3; ++round) {
-    on_own_gpus(2, [round](Communicator& comm) { check_sum(comm, round); });
     fake::reset_gpus();
+    on_own_gpus(2, [round](Communicator& comm) { check_sum(comm, round); });
   }
   EXPECT_FALSE(has_gone_through_host(2 * 3));
 }
@@ -143,7 +143,11 @@ TEST_F(SharedGpuMemory, GpusReadEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhyNot)
     set_log_level(LogLevel::off);
     set_log_callback({});
     EXPECT_EQ(has_gone_through_host(2), obstacle != nullptr);
-    EXPECT_THAT(warnings, testing::HasSubstr(obstacle != nullptr ? obstacle : ""));
+    if (obstacle == nullptr) {
+      EXPECT_EQ(warnings, "");
+    } else {
+      EXPECT_THAT(warnings, testing::HasSubstr(obstacle));
+    }
   }
 }
 

@@ -9,6 +9,7 @@
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/hip/lane_stream.h"
 #include "gloo_rocm/reduce/cpu.h"
+#include "support/destroy.h"
 #include "support/names.h"
 
 #if defined(GLOO_ROCM_CUDA)

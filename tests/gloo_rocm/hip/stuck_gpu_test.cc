@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <barrier>
 #include <cstdlib>
 #include <memory>
 #include <optional>
@@ -51,12 +52,12 @@ class StuckKernel {
 
 class StuckGpu : public testing::Test {
  protected:
-  void TearDown() override { reset_gpus(); }
+  void TearDown() override { clear(); }
 
   // A failed communicator may have left a thread behind to free its memory.
-  static void reset_gpus() {
+  static void clear() {
     EXPECT_TRUE(eventually([] { return library_threads() == 0; }));
-    fake::reset_gpus();
+    fake::clear();
   }
 
   // What the GPU holds now, whatever is queued.
@@ -103,6 +104,8 @@ TEST_F(StuckGpu, ACallBehindAnotherStreamsKernelTimesOutAndNeverWritesLater) {
     GpuMemory output{Bytes(bytes)};
     const StuckKernel foreign;
     run_ranks(1, {}, [&](Communicator& comm) {
+      // A new workspace would be stuck before it could queue a kernel.
+      comm.allreduce(output.view(0, bytes, DataType::uint8));
       const Work work = copy_behind(foreign, comm, input, output, bytes, {.timeout = 50ms});
       if (!has_ended(work)) return ADD_FAILURE() << "the timeout does not fire", foreign.release();
       EXPECT_THAT_CALL([&] { work.wait(); }, throws_saying<TimeoutError>("for its GPU"));
@@ -148,7 +151,7 @@ TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
   const auto [name, bytes, is_message, uses_ipc] = GetParam();
   int aborted_calls = 0;
   for (int position = 1; aborted_calls == position - 1; ++position) {
-    reset_gpus();
+    clear();
     fake::reset({.has_one_queue = true});
     std::array data{GpuMemory(Bytes(bytes, std::byte{1})), GpuMemory(Bytes(bytes, std::byte{2}))};
     const StuckKernel foreign;
@@ -164,7 +167,7 @@ TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
                         : comm.rank() == 0 ? comm.async().send(buffer, 1)
                                            : comm.async().recv(buffer, 0);
       EXPECT_TRUE(eventually([&] { return work.is_done() || foreign.has_started(); }));
-      // Destroying a healthy communicator would wait for a kernel that the other rank holds up.
+      // Until the other rank has settled too, its commands may still bring in the kernel.
       ++settled_ranks;
       EXPECT_TRUE(eventually([&] { return settled_ranks == 2; }));
       if (commands < position) return;
@@ -214,7 +217,7 @@ TEST_F(StuckGpu, WhatFailedCallsLeaveBehindIsUsedAgainAndThenFreed) {
     EXPECT_EQ(output.read(), Bytes(8, std::byte{1}));
   }
   EXPECT_EQ(seen[2].allocations, seen[0].allocations);
-  EXPECT_EQ(seen[2].streams_and_events, seen[0].streams_and_events);
+  EXPECT_EQ(seen[2].streams, seen[0].streams);
   EXPECT_EQ(fake::usage().pinned_bytes + fake::usage().device_bytes, 0);
 }
 
@@ -238,8 +241,69 @@ TEST_F(StuckGpu, AStreamThatNeverFinishesTimesOutWithNothingLeftQueued) {
   });
 }
 
+TEST_F(StuckGpu, AnAbortWaitsForAKernelThatHasStarted) {
+  std::atomic<bool> has_started = false;
+  fake::reset({.on_kernel_start = [&] { has_started = true, std::this_thread::sleep_for(100ms); }});
+  run_ranks(1, {}, [&](Communicator& comm) {
+    GpuMemory input(Bytes(8, std::byte{1}));
+    GpuMemory output(Bytes(8));
+    const Work work = comm.async().allreduce(input.view(0, 8, DataType::uint8),
+                                             output.view(0, 8, DataType::uint8));
+    ASSERT_TRUE(eventually([&] { return has_started.load(); }));
+    comm.abort();
+    ASSERT_TRUE(has_ended(work));
+    EXPECT_EQ(peek(output, 8), Bytes(8, std::byte{1}));
+  });
+}
+
+// The parts of the IPC workspace that were allocated cannot be freed while the GPU is stuck.
+TEST_F(StuckGpu, AWorkspaceThatCannotBeMadeDoesNotHoldUpTheCall) {
+  fake::reset({.ipc = fake::Ipc::cannot_export});
+  constexpr std::size_t kBytes = 1 << 20;
+  std::array data{GpuMemory(Bytes(kBytes, std::byte{1})), GpuMemory(Bytes(kBytes, std::byte{2}))};
+  const StuckKernel foreign;
+  foreign.queue_on(nullptr);
+  std::barrier together(2);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    std::atomic<bool> is_done = false;
+    const std::jthread caller([&] {
+      comm.allreduce(data[comm.rank()].view(0, kBytes, DataType::uint8));
+      is_done = true;
+    });
+    EXPECT_TRUE(eventually([&] { return is_done.load(); }));
+    together.arrive_and_wait();
+    foreign.release();
+  });
+  EXPECT_TRUE(data[0].read() == Bytes(kBytes, std::byte{3}));
+}
+
+// If the root failed meanwhile, its next call could overwrite the area that the others are reading.
+TEST_F(StuckGpu, NoReaderOfAnIpcAreaSucceedsBeforeItsOwner) {
+  fake::reset(
+      {.architectures = {"gfx90a", "gfx90a", "gfx90a"}, .has_one_queue_per_priority = true});
+  constexpr std::size_t kBytes = 1 << 20;
+  const StuckKernel foreign;
+  run_ranks(3, {}, [&](Communicator& comm) {
+    const CurrentDevice own(comm.rank());
+    GpuMemory first{Bytes(kBytes)};
+    GpuMemory data(Bytes(kBytes, std::byte(comm.rank())));
+    data.read();
+    comm.allreduce(first.view(0, kBytes, DataType::uint8));
+    const GpuStream urgent = make_stream();
+    if (comm.rank() == 2) foreign.queue_on(urgent.get());
+    const Work work = comm.async().broadcast(data.view(0, kBytes, DataType::uint8), 0,
+                                             {.algorithm = Algorithm::direct});
+    if (comm.rank() == 1) {
+      EXPECT_FALSE(work.wait_for(200ms));
+      foreign.release();
+    }
+    work.wait();
+    EXPECT_TRUE(data.read() == Bytes(kBytes));
+  });
+}
+
 // None of the library's work is stuck, but freeing its memory waits for the whole GPU.
-TEST_F(StuckGpu, AFailedCommunicatorCanBeDestroyedAndFreesItsMemoryLater) {
+TEST_F(StuckGpu, ACommunicatorCanBeDestroyedAndFreesItsMemoryLater) {
   fake::reset();
   GpuMemory data(Bytes(8));
   const fake::Usage buffers = fake::usage();
@@ -247,7 +311,6 @@ TEST_F(StuckGpu, AFailedCommunicatorCanBeDestroyedAndFreesItsMemoryLater) {
   std::optional<Communicator> comm(std::in_place, Options{.rank = 0, .size = 1});
   comm->allreduce(data.view(0, 8, DataType::uint8));
   foreign.queue_on(nullptr);
-  comm->abort();
   std::atomic<bool> is_destroyed = false;
   const std::jthread destroyer([&] { comm.reset(), is_destroyed = true; });
   EXPECT_TRUE(eventually([&] { return is_destroyed.load(); }));
@@ -259,7 +322,7 @@ TEST_F(StuckGpu, AFailedCommunicatorCanBeDestroyedAndFreesItsMemoryLater) {
 }
 
 TEST_F(StuckGpu, TheRuntimeIsNotTornDownWhileMemoryIsAboutToBeFreed) {
-  const auto fail_and_exit = [] {
+  const auto destroy_and_exit = [] {
     fake::reset();
     // This handler stands for the runtime's own, which are registered before the library's.
     if (std::atexit([] { std::_Exit(fake::usage().pinned_bytes == 8 ? 0 : 1); }) != 0) return;
@@ -268,14 +331,13 @@ TEST_F(StuckGpu, TheRuntimeIsNotTornDownWhileMemoryIsAboutToBeFreed) {
     run_ranks(1, {}, [&](Communicator& comm) {
       comm.allreduce(data.view(0, 8, DataType::uint8));
       foreign.queue_on(nullptr);
-      comm.abort();
     });
     copy_slowly(data.data(), data.data() + 4, 4, nullptr);
     foreign.release();
     std::exit(2);  // NOLINT(concurrency-mt-unsafe): that is what is being tested.
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(fail_and_exit(), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(destroy_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(StuckGpu, AFaultOfTheCallersKernelIsReportedWithoutWaitingForTheTimeout) {

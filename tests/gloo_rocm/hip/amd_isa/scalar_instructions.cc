@@ -79,6 +79,8 @@ void add_scalar_instructions(InstructionTable& table) {
   add_scalar_bit_instructions<U64>(table, "b64");
   table.add("s_movk_i32", scalar(+[](I16 a) { return I32{a}; }));
   table.add("s_brev_b32", scalar(reverse_bits));
+  table.add("s_pack_ll_b32_b16",
+            scalar(+[](U32 low, U32 high) { return low % 0x10000 | high << 16; }));
   table.add("s_bfe_u32", scalar_testing_result(extract_packed_field));
   table.add("s_ashr_i32", scalar_testing_result(+[](I32 a, U32 n) { return a >> n % 32; }));
   table.add("s_abs_i32", scalar_testing_result(+[](I32 a) { return U32(std::abs(I64{a})); }));

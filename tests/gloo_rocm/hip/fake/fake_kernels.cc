@@ -23,7 +23,9 @@ bool is_grid_cancelled(CancelToken token, int device) {
   token.state = reinterpret_cast<CancelState*>(fake::resolve(token.state, sizeof(CancelState)));
   token.verdict =
       reinterpret_cast<std::uint64_t*>(fake::resolve(token.verdict, sizeof *token.verdict, device));
-  return is_cancelled(token, /*is_first_block=*/true);
+  if (is_cancelled(token, /*is_first_block=*/true)) return true;
+  if (const auto action = fake::Locked()->machine.on_kernel_start) action();
+  return false;
 }
 
 int current_gpu() {

@@ -30,7 +30,7 @@ void* enter(const Allocation& allocation) {
                                        : ::mmap(nullptr, allocation.bytes + 4096, PROT_NONE,
                                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const Locked runtime;
-  runtime->allocations[static_cast<std::byte*>(memory)] = allocation;
+  (runtime->allocations[static_cast<std::byte*>(memory)] = allocation).id = ++runtime->last_id;
   Usage& usage = runtime->usage;
   if (allocation.is_mapping) {
     ++usage.mappings;
@@ -108,13 +108,11 @@ void check_read_of_peer(const Machine& machine, const Allocation& mapping) {
 
 }  // namespace
 
-// A reset unmaps pinned memory, so later allocations at its addresses never show its contents.
-void free_all_memory() {
+void free_all_memory(bool keeps_pinned) {
   const Locked runtime;
-  while (!runtime->allocations.empty()) {
-    const auto& [memory, allocation] = *runtime->allocations.begin();
-    if (allocation.device < 0) ::explicit_bzero(allocation.contents.get(), allocation.bytes);
-    remove(runtime, memory);
+  for (auto next = runtime->allocations.begin(); next != runtime->allocations.end();) {
+    const auto& [memory, allocation] = *next++;
+    if (allocation.device >= 0 || !keeps_pinned) remove(runtime, memory);
   }
 }
 
@@ -206,11 +204,19 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void
   const auto* entry = find(runtime, pointer);
   if (entry == nullptr && runtime->machine.runtime_version < 6'00'00000)
     return fail(hipErrorInvalidValue);
-  *attributes = {-2, nullptr, nullptr};
+  *attributes = {-2, nullptr};
   if (entry != nullptr) {
     const int device = entry->second.device;
-    *attributes = {std::max(device, 0), pointer, device < 0 ? pointer : nullptr};
+    *attributes = {std::max(device, 0), pointer};
   }
+  return hipSuccess;
+}
+
+hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute /*attribute*/, void* pointer) {
+  const Locked runtime;
+  const auto* entry = find(runtime, pointer);
+  if (entry == nullptr) return fail(hipErrorInvalidValue);
+  std::memcpy(value, &entry->second.id, sizeof entry->second.id);
   return hipSuccess;
 }
 

@@ -21,6 +21,18 @@ bool has_code(const std::string& architecture) {
   return targets.find("," + architecture.substr(0, architecture.find(':')) + ",") != targets.npos;
 }
 
+void destroy_everything(bool keeps_pinned) {
+  {
+    Locked runtime;
+    runtime.wait([&] { return runtime->queue.empty(); });
+    for (FakeStream& stream : runtime->streams) stream.is_destroyed = true;
+    runtime->usage.streams = 0;
+    runtime->is_broken = false;
+    runtime->gpus_with_kernels.clear();
+  }
+  free_all_memory(keeps_pinned);
+}
+
 }  // namespace
 
 void reset(const Machine& machine) {
@@ -29,26 +41,23 @@ void reset(const Machine& machine) {
     runtime.wait([&] { return runtime->queue.empty(); });
     const bool has_exported = std::ranges::any_of(
         runtime->allocations, [](const auto& entry) { return entry.second.is_exported; });
-    const std::size_t objects = runtime->allocations.size() + runtime->usage.streams_and_events;
+    const std::size_t objects = runtime->allocations.size() + runtime->usage.streams;
     EXPECT_EQ(has_exported ? runtime->usage.open_mappings : objects, 0) << "leaked";
   }
-  reset_gpus();
+  clear();
   const Locked runtime;
   runtime->machine = machine;
   runtime->usage = {};
   runtime->after_each_command = nullptr;
 }
 
+void clear() {
+  destroy_everything(/*keeps_pinned=*/false);
+}
+
 void reset_gpus() {
-  {
-    Locked runtime;
-    runtime.wait([&] { return runtime->queue.empty(); });
-    for (FakeStream& stream : runtime->streams) stream.is_destroyed = true;
-    runtime->usage.streams_and_events = 0;
-    runtime->is_broken = false;
-    runtime->gpus_with_kernels.clear();
-  }
-  free_all_memory();
+  const bool has_several_gpus = Locked()->machine.architectures.size() > 1;
+  destroy_everything(/*keeps_pinned=*/has_several_gpus);
 }
 
 void break_gpus() {

@@ -46,6 +46,9 @@ struct Machine {
   /// Loading the kernels onto a GPU waits for all its work, as CUDA's does.
   bool loading_waits = false;
 
+  /// Called by each kernel once it has found that it is not cancelled.
+  std::function<void()> on_kernel_start{};
+
   Link link = Link::xgmi;
   Ipc ipc = Ipc::works;
   std::size_t device_bytes_left = SIZE_MAX;
@@ -55,7 +58,7 @@ struct Machine {
 struct Usage {
   std::size_t device_bytes = 0;  ///< In use now, as are the next three.
   std::size_t pinned_bytes = 0;
-  std::size_t streams_and_events = 0;
+  std::size_t streams = 0;
   std::size_t open_mappings = 0;
   std::size_t allocations = 0;
   std::size_t launches = 0;
@@ -69,7 +72,10 @@ struct Usage {
 /// which has to outlive its users, nothing may be allocated.
 void reset(const Machine& machine = {});
 
-/// Destroys all memory and streams, as hipDeviceReset() would.
+/// Destroys all memory and streams.
+void clear();
+
+/// hipDeviceReset() for every GPU. It is like clear(), but with several GPUs pinned memory stays.
 void reset_gpus();
 
 /// A kernel faults: the queued work is dropped, and every query fails until the next reset.

@@ -42,6 +42,7 @@ struct Allocation {
   MemoryKind kind = MemoryKind::ordinary;
   bool is_exported = false;
   bool is_mapping = false;
+  std::uint32_t id = 0;
 };
 
 struct Work {
@@ -64,6 +65,7 @@ struct Runtime {
   std::deque<FakeStream> streams;  ///< Never shrinks, so that the use of a destroyed stream shows.
   std::deque<Work> queue;
   std::uint64_t works = 0;
+  std::uint32_t last_id = 0;
   std::mt19937 random{1};
   std::jthread gpu{[this](const std::stop_token& stop) { serve(stop); }};
 
@@ -91,6 +93,6 @@ class Locked {
 /// Queues a launch, a copy or a fill.
 void enqueue_command(hipStream_t stream, std::function<void()> work);
 
-void free_all_memory();
+void free_all_memory(bool keeps_pinned);
 
 }  // namespace gloo_rocm::fake

@@ -8,12 +8,6 @@
 
 #include "tests/gloo_rocm/hip/fake/fake_state.h"
 
-struct FakeEvent {
-  int device = 0;
-  hipStream_t stream = nullptr;
-  std::shared_ptr<std::atomic<bool>> has_happened = std::make_shared<std::atomic<bool>>(true);
-};
-
 namespace gloo_rocm::fake {
 namespace {
 
@@ -27,7 +21,10 @@ bool has_work(const Locked& runtime, hipStream_t stream) {
   return std::ranges::count(runtime->queue, stream, &Work::stream) > 0;
 }
 
-bool share_a_queue(const Machine& machine, hipStream_t a, hipStream_t b) {
+bool share_a_queue(const Machine& machine, const Work& first, const Work& second) {
+  if (first.device != second.device) return false;
+  hipStream_t a = first.stream;
+  hipStream_t b = second.stream;
   const auto priority = [](hipStream_t stream) { return stream != nullptr ? stream->priority : 0; };
   return a == b || machine.has_one_queue ||
          (machine.has_one_queue_per_priority && priority(a) == priority(b));
@@ -38,9 +35,9 @@ bool share_a_queue(const Machine& machine, hipStream_t a, hipStream_t b) {
 void Runtime::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex);
   while (changed.wait(lock, stop, [this] { return !queue.empty(); }) && !stop.stop_requested()) {
-    hipStream_t stream = queue[random() % queue.size()].stream;
+    const Work& drawn = queue[random() % queue.size()];
     const Work work = *std::ranges::find_if(
-        queue, [&](const Work& each) { return share_a_queue(machine, each.stream, stream); });
+        queue, [&](const Work& each) { return share_a_queue(machine, each, drawn); });
     if (!is_broken) {
       lock.unlock();
       const bool may_start = !work.may_start || work.may_start();
@@ -99,7 +96,7 @@ hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int 
   if (flags != hipStreamNonBlocking) return fail(hipErrorInvalidValue);
   const Locked runtime;
   *stream = &runtime->streams.emplace_back(FakeStream{current_device, priority});
-  ++runtime->usage.streams_and_events;
+  ++runtime->usage.streams;
   return hipSuccess;
 }
 
@@ -112,7 +109,7 @@ hipError_t hipStreamDestroy(hipStream_t stream) {
   const Locked runtime;
   require_alive(runtime, stream);
   stream->is_destroyed = true;
-  --runtime->usage.streams_and_events;
+  --runtime->usage.streams;
   return hipSuccess;
 }
 
@@ -158,37 +155,4 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* stat
   require_alive(runtime, stream);
   *status = stream->capture;
   return hipSuccess;
-}
-
-hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
-  if ((flags & hipEventReleaseToSystem) == 0) return fail(hipErrorInvalidValue);
-  *event = new FakeEvent{current_device};
-  ++Locked()->usage.streams_and_events;
-  return hipSuccess;
-}
-
-hipError_t hipEventDestroy(hipEvent_t event) {
-  delete event;
-  --Locked()->usage.streams_and_events;
-  return hipSuccess;
-}
-
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
-  if (event->device != (stream != nullptr ? stream->device : current_device))
-    return fail(hipErrorInvalidValue);
-  *event = {event->device, stream, std::make_shared<std::atomic<bool>>(false)};
-  enqueue(stream, [flag = event->has_happened] { *flag = true; });
-  return hipSuccess;
-}
-
-// It looks at the event's last stream, and in HIP 7.0 to 7.2.0 it ignores the relaxed mode.
-hipError_t hipEventQuery(hipEvent_t event) {
-  const Locked runtime;
-  require_alive(runtime, event->stream);
-  const hipStreamCaptureMode mode = std::exchange(thread_mode, hipStreamCaptureModeGlobal);
-  const bool has_ruined = runtime->ruin_captures();
-  thread_mode = mode;
-  if (has_ruined) return fail(hipErrorStreamCaptureUnsupported);
-  if (runtime->is_broken) return fail(hipErrorLaunchFailure);
-  return *event->has_happened ? hipSuccess : fail(hipErrorNotReady);
 }

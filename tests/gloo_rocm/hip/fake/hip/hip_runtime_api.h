@@ -1,4 +1,5 @@
-// The part of HIP that the library uses, for the fake runtime to implement.
+// The part of HIP that the library uses, for the fake runtime to implement. It has no events on
+// purpose: has_completed() in hip/resources.h says why the library must not use them.
 #pragma once
 
 #include <cstddef>
@@ -27,13 +28,11 @@ enum hipStreamCaptureMode {
   hipStreamCaptureModeRelaxed
 };
 enum hipDeviceAttribute_t { hipDeviceAttributeFineGrainSupport };
+enum hipPointer_attribute { HIP_POINTER_ATTRIBUTE_BUFFER_ID };
 using hipGraph_t = struct FakeGraph*;
 using hipStream_t = struct FakeStream*;
-using hipEvent_t = struct FakeEvent*;
 
 inline constexpr unsigned hipStreamNonBlocking = 1;
-inline constexpr unsigned hipEventDisableTiming = 2;
-inline constexpr unsigned hipEventReleaseToSystem = 4;
 inline constexpr unsigned hipHostMallocCoherent = 8;
 inline constexpr unsigned hipDeviceMallocFinegrained = 1;
 inline constexpr unsigned hipDeviceMallocUncached = 3;
@@ -52,7 +51,6 @@ struct hipDeviceProp_t {
 struct hipPointerAttribute_t {
   int device;
   const void* devicePointer;
-  const void* hostPointer;
 };
 
 #define HIP_VERSION 60200000
@@ -77,6 +75,7 @@ hipError_t hipFree(void* memory);
 hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned flags);
 hipError_t hipHostFree(void* memory);
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer);
+hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attribute, void* pointer);
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
                           hipStream_t stream);
 hipError_t hipMemsetAsync(void* to, int value, std::size_t bytes, hipStream_t stream);
@@ -92,8 +91,4 @@ hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode);
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph);
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status);
-hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags);
-hipError_t hipEventDestroy(hipEvent_t event);
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream);
-hipError_t hipEventQuery(hipEvent_t event);
 // NOLINTEND

@@ -1,5 +1,5 @@
-// Calls on a real GPU that another stream keeps busy for seconds. Each runs in a new process, in
-// which the library's kernels are not loaded yet.
+// What only a real runtime shows: how its loading of kernels, its teardown at exit and its reset of
+// a context meet the library.
 
 #include <cstdlib>
 
@@ -20,6 +20,7 @@ class BusyGpu : public testing::TestWithParam<bool> {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
   }
 
+  // Needs a new process, in which the library's kernels are not loaded yet.
   // Exits with 0 if the GPU is still busy once the communicator has been destroyed.
   [[noreturn]] static void call_and_exit(bool drains_the_gpu) {
     GpuMemory input(Bytes(8, std::byte{1}));
@@ -32,9 +33,8 @@ class BusyGpu : public testing::TestWithParam<bool> {
       try {
         comm.allreduce(input.view(0, 8, DataType::uint8), output.view(0, 8, DataType::uint8),
                        ReduceOp::sum, {.timeout = 100ms});
-        comm.abort();  // The runtime had no reason to wait for the other stream.
       } catch (const TimeoutError&) {
-        return;
+        return;  // Whether the call is held up depends on the runtime.
       }
     });
     const bool was_busy = hipStreamQuery(foreign.stream()) == hipErrorNotReady;
@@ -47,6 +47,19 @@ INSTANTIATE_TEST_SUITE_P(, BusyGpu, testing::Bool(),
 
 TEST_P(BusyGpu, AFirstCallEndsInTimeAndTheProcessExitsCleanly) {
   EXPECT_EXIT(call_and_exit(GetParam()), testing::ExitedWithCode(0), "");
+}
+
+TEST(ResetGpu, ServesNewCommunicators) {
+  if (const std::string why = gpu_obstacle(); !why.empty()) GTEST_SKIP() << why;
+  constexpr std::size_t kBytes = 1 << 20;
+  for (int round = 0; round < 4; ++round) {
+    if (round % 2 == 0) check(hipDeviceReset(), "reset the GPU");
+    run_ranks(2, {}, [&](Communicator& comm) {
+      GpuMemory data(Bytes(kBytes, std::byte(round)));
+      comm.allreduce(data.view(0, kBytes, DataType::uint8));
+      EXPECT_TRUE(data.read() == Bytes(kBytes, std::byte(2 * round)));
+    });
+  }
 }
 
 }  // namespace
