@@ -33,7 +33,8 @@ class GpuLane : public testing::Test {
 // uploads do not fit the lane's space.
 TEST_F(GpuLane, CopiesAndUploadsMoveExactlyTheirBytes) {
   constexpr std::size_t kPlace = 10'240;
-  constexpr std::size_t kCopies = sizeof(Pack) * sizeof(Pack);
+  constexpr std::size_t kMisalignments = sizeof(Pack);
+  constexpr std::size_t kCopies = kMisalignments * kMisalignments;
   const Bytes contents = reference::random_elements(DataType::uint8, kCopies * kPlace, 1);
   GpuMemory on_device(contents);
   on_device.read();
