@@ -58,7 +58,7 @@ class LaneStream {
   }
 
   /// From the host or another GPU to this GPU. The runtime's copy engine crosses the bus, and a
-  /// kernel takes the last step, so no kernel has to read memory that the GPU may have cached.
+  /// kernel takes the last step.
   void upload(std::span<const Copy> copies) {
     std::byte* const start = memory_.get() + kTableStart + table_bytes_;
     std::size_t used = 0;

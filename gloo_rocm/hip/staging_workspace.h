@@ -13,7 +13,8 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
   /// Allocates all its memory except the bucket. `device` must be the thread's current GPU.
   /// A round has room for two cache lines per rank, and a combine has at most one source per rank.
   StagingWorkspace(int device, int lanes, std::size_t round_bytes)
-      : StreamWorkspace(device, lanes, round_bytes / (2 * kBlockAlignment), round_bytes) {
+      : StreamWorkspace(device, lanes, round_bytes / (2 * kBlockAlignment),
+                        /*upload_bytes=*/lanes > 1 ? round_bytes : 0) {
     for (int lane = 0; lane < lanes; ++lane) {
       buffers_[lane].send_buffer = own(allocate_pinned(round_bytes));
       buffers_[lane].receive_buffer = own(allocate_pinned(round_bytes));
@@ -31,7 +32,8 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
 
   void start_upload(std::byte* to, std::size_t bytes) override {
     const DeviceScope scope(device_);
-    lanes_[0].upload(std::array{Copy{to, pinned(), bytes}});
+    copies_.assign(1, {to, pinned(), bytes});
+    upload_copies(lanes_[0]);
   }
 
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override {
@@ -60,7 +62,7 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
                                            : copies_.push_back(copy);
     }
     if (is_on_host) copies_.push_back(combine_on_host(step, received));
-    lane.upload(copies_);
+    upload_copies(lane);
     if (is_on_host) return;
     for (const Schedule::Combine& each : step.round->combines) {
       sources_.clear();
@@ -104,6 +106,13 @@ class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
       lane.copy_to_own_memory({buffers.combine_buffer, input.data, input.bytes});
       buffers.input_on_host = buffers.combine_buffer;
     }
+  }
+
+  // A workspace with one lane serves small calls, for which one command is faster than two. Its
+  // kernel reads the pinned memory in place. Large calls leave the bus to the copy engine.
+  void upload_copies(LaneStream& lane) {
+    std::erase_if(copies_, [](const Copy& copy) { return copy.bytes == 0; });
+    lanes_.size() == 1 ? lane.copy(copies_) : lane.upload(copies_);
   }
 
   // Empty unless the step receives and has one small combine, of this rank's input and borrowed
