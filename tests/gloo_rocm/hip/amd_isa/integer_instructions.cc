@@ -203,6 +203,7 @@ void add_integer_instructions(InstructionTable& table) {
 
   table.add("v_pk_add_u16", packed(+[](U16 a, U16 b) { return U16(a + b); }));
   table.add("v_pk_mul_lo_u16", packed(+[](U16 a, U16 b) { return U16(U32{a} * b); }));
+  table.add("v_pk_lshlrev_b16", packed(+[](U16 n, U16 a) { return U16(a << n % 16); }));
   table.add("v_pk_lshrrev_b16", packed(+[](U16 n, U16 a) { return U16(a >> n % 16); }));
   table.add("v_pk_mov_b32", [](Wave& wave, const Instruction& instruction) {
     write_halves(wave, instruction[0], read_half<U32>(wave, instruction, 0, instruction.op_sel, 0),
