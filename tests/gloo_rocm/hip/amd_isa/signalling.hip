@@ -2,18 +2,25 @@
 
 namespace gloo_rocm::amd_isa {
 
+// HIP 5.2's __syncthreads() needs a function that the device libraries of ROCm 6 lack.
+__device__ __forceinline__ void block_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
 __global__ void __launch_bounds__(kSignallingThreads) reversal_kernel(const Reversal args) {
   __shared__ std::uint32_t staged[kSignallingThreads];
   __shared__ std::uint32_t sum;
   std::uint32_t* own = args.values + blockIdx.x * blockDim.x + threadIdx.x;
   staged[threadIdx.x] = *own;
   if (threadIdx.x == 0) sum = 0;
-  __syncthreads();
+  block_barrier();
 
   const std::uint32_t mirrored = staged[kSignallingThreads - 1 - threadIdx.x];
   *own = mirrored;
   __hip_atomic_fetch_add(&sum, mirrored, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
-  __syncthreads();
+  block_barrier();
 
   if (threadIdx.x != 0) return;
   __hip_atomic_fetch_add(args.total, sum, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
@@ -34,13 +41,13 @@ __global__ void __launch_bounds__(kSignallingThreads) chain_kernel(const Chain a
     }
     outcome = flag == 0 ? Chain::kTimedOut : flag;
   }
-  __syncthreads();
+  block_barrier();
 
   std::uint32_t* own = args.rows + place * kSignallingThreads + threadIdx.x;
   if (outcome == Chain::kDone) *own += own[kSignallingThreads];
   // On gfx90a and gfx942, a barrier alone does not wait for the stores of the block's other waves.
-  __threadfence_system();
-  __syncthreads();
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  block_barrier();
 
   if (threadIdx.x == 0)
     __hip_atomic_store(args.flags + place, outcome, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
