@@ -18,18 +18,18 @@ namespace gloo_rocm {
 constexpr unsigned kBlockThreads = 256;
 
 template <class Arguments>
-GLOO_ROCM_KERNEL_INLINE const Arguments& in_place([[maybe_unused]] const Arguments& argument) {
+GLOO_ROCM_KERNEL_INLINE const Arguments& in_place([[maybe_unused]] const Arguments* argument) {
 #if defined(__HIP_DEVICE_COMPILE__)
   return *(const Arguments*)__builtin_amdgcn_kernarg_segment_ptr();
 #else
-  return argument;
+  return *argument;
 #endif
 }
 
 template <class T, ReduceOp op>
 __global__ void __launch_bounds__(kBlockThreads)
     combine_kernel(const GLOO_ROCM_IN_PLACE KernelArguments argument) {
-  const KernelArguments& args = in_place(argument);
+  const KernelArguments& args = in_place(&argument);
   if (is_cancelled(args.token, blockIdx.x == 0)) return;
   run_thread<T, op>(args, std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x);
 }
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 // Neighbouring blocks serve different copies.
 __global__ void __launch_bounds__(kBlockThreads)
     copy_kernel(const GLOO_ROCM_IN_PLACE CopyArguments argument) {
-  const CopyArguments& args = in_place(argument);
+  const CopyArguments& args = in_place(&argument);
   if (is_cancelled(args.token, blockIdx.x == 0)) return;
   run_thread(args.copies[blockIdx.x % args.count],
              std::size_t{blockIdx.x / args.count} * kBlockThreads + threadIdx.x);
