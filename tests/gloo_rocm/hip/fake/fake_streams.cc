@@ -1,4 +1,4 @@
-// The fake runtime's streams, hardware queues, events and graph captures.
+// The fake runtime's streams, hardware queues and graph captures.
 
 #include <algorithm>
 #include <chrono>
