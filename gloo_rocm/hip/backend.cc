@@ -12,6 +12,7 @@
 #include "gloo_rocm/hip/architecture.h"
 #include "gloo_rocm/hip/device_pool.h"
 #include "gloo_rocm/hip/devices.h"
+#include "gloo_rocm/hip/graph.h"
 #include "gloo_rocm/hip/kernels.h"
 #include "support/names.h"
 
@@ -125,6 +126,21 @@ class HipBackend final : public DeviceBackend {
     const CurrentDevice current(device);
     check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, nullptr), "copy GPU memory");
     check(hipStreamSynchronize(nullptr), "copy GPU memory");
+  }
+
+  std::shared_ptr<void> make_stream(int device) const override {
+    const CurrentDevice current(device);
+    return gloo_rocm::make_stream();
+  }
+
+  void synchronize(int device, void* stream) const override {
+    const DeviceScope scope(device);
+    check(hipStreamSynchronize(static_cast<hipStream_t>(stream)), "finish the GPU's work");
+  }
+
+  std::function<void()> capture(int device, void* stream,
+                                const std::function<void()>& body) const override {
+    return capture_graph(device, static_cast<hipStream_t>(stream), body);
   }
 
  private:

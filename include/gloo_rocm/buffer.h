@@ -50,7 +50,7 @@ class BasicBuffer {
 
   /// The same elements, declared to be GPU memory. `stream` is a hipStream_t (in a CUDA build, a
   /// cudaStream_t); null is the default stream. A call sees all work queued on the stream before
-  /// it, and is done only once its result is complete.
+  /// it.
   [[nodiscard]] constexpr BasicBuffer on_device(void* stream = nullptr) const noexcept {
     BasicBuffer result = *this;
     result.stream_ = stream;

@@ -1,7 +1,8 @@
-// Every collective and message, declared once for both of its forms:
+// Every collective and message, declared once for all three of its forms:
 //
-//     comm.allreduce(data);                       // returns when this rank's part is done
-//     Work work = comm.async().allreduce(data);   // returns at once
+//     comm.allreduce(data);                               // returns when this rank's part is done
+//     Work work = comm.async().allreduce(data);           // returns at once
+//     comm.enqueue().allreduce(data.on_device(stream));   // queued on the stream, like a kernel
 #pragma once
 
 #include <cstdint>
@@ -24,27 +25,31 @@ class CommunicatorImpl;
 /// For recv(): whichever rank has a message with the tag.
 inline constexpr int kAnyRank = -1;
 
-/// `Result` is void for the blocking calls of a Communicator, and Work for the calls of async().
+/// What the calls of enqueue() return. The stream is the handle on such a call.
+struct Enqueued {};
+
+/// `Result` is void for the blocking calls of a Communicator, Work for the calls of async(), and
+/// Enqueued for the calls of enqueue().
 ///
 /// All ranks start the same collectives in the same order, with the same count, type, operator,
-/// root and kind of memory; each may use either form. A communicator runs them in that order. An
-/// input is never written, unless it is the output too, in the way that its call describes;
+/// root and kind of memory. Each rank may use the blocking or the asynchronous form, and a
+/// communicator runs those in order. A collective that one rank enqueues, all ranks must enqueue.
+/// An input is never written, unless it is the output too, in the way that its call describes;
 /// otherwise the two must not overlap. An argument that only the root needs is ignored elsewhere,
-/// and may be `{}`. Lists and counts are copied, so only the elements have to outlast an
-/// asynchronous call.
+/// and may be `{}`. Lists and counts are copied, so only the elements have to outlast the call.
 ///
 /// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
-/// cannot be used, in either form. It sends and writes nothing, but a collective still counts: if
+/// cannot be used, in any form. It sends and writes nothing, but a collective still counts: if
 /// it was not refused on all ranks, the next collective is a MismatchError. A failure after the
 /// start leaves the output unspecified, reaches the other ranks, and fails every further call.
 template <class Result>
 class GLOO_ROCM_API Calls {
  public:
   /// The sender of a message, or the Work that knows it.
-  using Receipt = std::conditional_t<std::is_void_v<Result>, int, Work>;
+  using Receipt = std::conditional_t<std::is_void_v<Result>, int, Result>;
 
   /// The communicator that a split makes, or the Work that hands it over.
-  using Part = std::conditional_t<std::is_void_v<Result>, Communicator, Work>;
+  using Part = std::conditional_t<std::is_void_v<Result>, Communicator, Result>;
 
   /// Replaces `data` with the element-wise reduction of all ranks' data. All get the same bits.
   Result allreduce(const Buffer& data, const Reduction& op = {}, const CallOptions& options = {});
@@ -117,7 +122,7 @@ class GLOO_ROCM_API Calls {
   /// Gives each rank a new communicator of the ranks with the same `color`, which is not negative,
   /// ordered by `key` and then by their rank here. It has the parent's settings, needs no store,
   /// and may outlive the parent. If any rank cannot make its communicator, the split fails on all
-  /// ranks; unlike other failures, that leaves the parent usable.
+  /// ranks; unlike other failures, that leaves the parent usable. It cannot be enqueued.
   Part split(int color, int key = 0, const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Messages with one `peer` and `tag` arrive in

@@ -39,9 +39,9 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   Communicator(Communicator&& other) noexcept;
   Communicator& operator=(Communicator&& other) noexcept;
 
-  /// Lets this rank's asynchronous calls end, cancels receives that have no message by then, and
-  /// leaves without waiting for the other ranks. What this rank has sent is still delivered; over a
-  /// socket, only to a rank that reads it within a few minutes.
+  /// Lets this rank's asynchronous and enqueued calls end, cancels receives that have no message by
+  /// then, and leaves without waiting for the other ranks. What this rank has sent is still
+  /// delivered; over a socket, only to a rank that reads it within a few minutes.
   ~Communicator();
 
   /// This rank's number, from 0 to size() - 1.
@@ -52,6 +52,20 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
 
   /// The same calls, returning at once. The result is valid for as long as this communicator is.
   Calls<Work> async() { return Calls<Work>(impl_); }
+
+  /// The same calls for device buffers, queued on the buffers' stream: a call returns at once, and
+  /// later work on that stream sees its result. It may be captured in a graph. Only the first
+  /// collective waits, for all ranks to make theirs. A call that fails fills its output with NaN,
+  /// or with an extreme integer, and every later call throws. docs/streams.md has the rules.
+  Calls<Enqueued> enqueue() { return Calls<Enqueued>(impl_); }
+
+  /// Waits until the calls that have been enqueued so far have ended, and then does check(). It
+  /// does not wait for the replays of a graph.
+  void synchronize();
+
+  /// Throws the error with which this communicator has failed, if it has. Once a stream has passed
+  /// an enqueued call or a replay, this tells whether that call has succeeded.
+  void check();
 
   /// Counts a collective with this `tag` as refused on this rank, and sends nothing. A wrapper
   /// calls it when its own checks reject a collective. Unless all ranks skip or refuse that

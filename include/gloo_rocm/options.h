@@ -147,8 +147,12 @@ struct CallOptions {
   std::chrono::milliseconds block_for{0};
 
   /// For a collective other than split. All ranks start the calls of one tag in the same order, but
-  /// may order different tags differently. A tag other than 0 costs two small collectives.
+  /// may order different tags differently. A tag other than 0 costs two small collectives. An
+  /// enqueued collective cannot have one.
   std::uint64_t tag = 0;
+
+  /// For an enqueued call that has no device buffer to name a stream, such as a barrier.
+  void* stream = nullptr;
 };
 
 }  // namespace gloo_rocm

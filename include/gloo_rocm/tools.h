@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -52,6 +53,14 @@ class GpuRuntime {
 
   /// Copies between any two kinds of memory on the default stream, and waits for the copy.
   virtual void copy(int device, void* to, const void* from, std::size_t bytes) const = 0;
+
+  /// A stream for BasicBuffer::on_device(), which does not wait for the default stream.
+  virtual std::shared_ptr<void> make_stream(int device) const = 0;
+  virtual void synchronize(int device, void* stream) const = 0;
+
+  /// Captures what `body` queues on `stream` in a graph. The result queues a replay on `stream`.
+  virtual std::function<void()> capture(int device, void* stream,
+                                        const std::function<void()>& body) const = 0;
 
  protected:
   ~GpuRuntime() = default;

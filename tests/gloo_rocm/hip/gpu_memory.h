@@ -12,12 +12,8 @@
 // The HIP names that the tests use and the library does not.
 #if defined(GLOO_ROCM_CUDA)
 #define hipDeviceReset cudaDeviceReset
-#define hipGraph_t cudaGraph_t
-#define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamCaptureModeGlobal cudaStreamCaptureModeGlobal
-#define hipStreamCaptureModeThreadLocal cudaStreamCaptureModeThreadLocal
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
-#define hipStreamEndCapture cudaStreamEndCapture
 #endif
 
 namespace gloo_rocm {
