@@ -1,9 +1,9 @@
-foreach(folder plan reduce core fault group p2p engine hip)
+foreach(folder plan reduce core fault group p2p stream engine hip)
   add_subdirectory(${folder})
 endforeach()
 
 target_sources(gloo_rocm_objects PRIVATE
-  calls.cc communicator.cc library.cc shrink.cc split.cc start.cc submit.cc work.cc)
+  calls.cc communicator.cc enqueue.cc library.cc shrink.cc split.cc start.cc submit.cc work.cc)
 
 add_library(gloo_rocm)
 add_library(gloo_rocm::gloo_rocm ALIAS gloo_rocm)

@@ -7,7 +7,7 @@
 namespace gloo_rocm {
 namespace {
 
-// Starts a send or a receive. Returns the Work, or for a blocking call the sender.
+// Starts a send or a receive. A blocking call returns the sender.
 template <class Result>
 typename Calls<Result>::Receipt submit_message(detail::CommunicatorImpl& impl, bool is_send,
                                                const ConstBuffer& data, int peer, std::uint64_t tag,
@@ -19,7 +19,14 @@ typename Calls<Result>::Receipt submit_message(detail::CommunicatorImpl& impl, b
   P2pCall message;
   message.is_send = is_send;
   check_message(impl, message, data, peer, tag, options);
-  return outcome_of<Result>(message, hand_to<Result>(impl, message, options));
+  if constexpr (std::is_same_v<Result, Enqueued>) {
+    enqueue(impl, message, stream_for_message(impl, message, data, options));
+    return {};
+  } else {
+    if (data.is_on_device() && data.count() > 0)
+      impl.await_stream(message, device_backend().device_of(data), data.stream());
+    return outcome_of<Result>(message, hand_to<Result>(impl, message, options));
+  }
 } catch (const std::bad_alloc&) {
   rethrow_as_error();
 }
@@ -225,5 +232,6 @@ auto Calls<Result>::recv(const Buffer& data, int peer, std::uint64_t tag,
 
 template class Calls<void>;
 template class Calls<Work>;
+template class Calls<Enqueued>;
 
 }  // namespace gloo_rocm

@@ -116,9 +116,10 @@ void CommunicatorImpl::refuse_inherited() {
   throw InvalidArgument("a forked child cannot use its parent's communicator; make a new one");
 }
 
-void CommunicatorImpl::count_refusals(std::uint64_t tag, std::uint32_t count) {
+void CommunicatorImpl::count_refusal(std::uint64_t tag, std::uint32_t taken) {
   const std::lock_guard lock(refusals_mutex_);
-  refusals_[tag] += count;
+  if (tag == 0) ++untagged_refusals_;
+  refusals_[tag] += taken + 1;
   has_refusals_ = true;
 }
 
@@ -129,15 +130,18 @@ std::uint32_t CommunicatorImpl::remove_refusals(std::uint64_t tag) {
   return entry ? entry.mapped() : 0;
 }
 
-void CommunicatorImpl::await_stream(Operation& operation, int device, void* stream) {
-  std::unique_lock lock(devices_mutex_);
+Device& CommunicatorImpl::open_device(int device) {
+  const std::lock_guard lock(devices_mutex_);
   auto entry = devices_.find(device);
   if (entry == devices_.end()) {
     entry = devices_.emplace(device, &device_backend().open(device)).first;
     leave_groups_before(Library::gpu);
   }
-  Device* opened = entry->second;
-  lock.unlock();
+  return *entry->second;
+}
+
+void CommunicatorImpl::await_stream(Operation& operation, int device, void* stream) {
+  Device* opened = &open_device(device);
   if (operation.device == nullptr) operation.device = opened;
   operation.marks.push_back(opened->mark(stream));
 }
@@ -177,9 +181,19 @@ int Communicator::size() const {
   return self().group().size;
 }
 
+void Communicator::synchronize() {
+  self().require_own();
+  await_enqueued(self(), self().engine().queue().last_serial());
+}
+
+void Communicator::check() {
+  self().require_own();
+  if (self().engine().may_have_failed()) await_enqueued(self(), 0);
+}
+
 void Communicator::skip_collective(std::uint64_t tag) {
   self().require_own();
-  self().count_refusals(tag, 1);
+  self().count_refusal(tag);
 }
 
 void Communicator::abort(std::string_view reason) {

@@ -62,6 +62,9 @@ class CommunicatorImpl {
 
   PendingBuffers& pending_buffers() const { return *pending_buffers_; }
 
+  /// The communicator keeps the GPU open until it is destroyed.
+  Device& open_device(int device);
+
   /// Makes `operation` wait for the work that is queued on `stream` now. The operation runs on the
   /// `device` of the first such call.
   void await_stream(Operation& operation, int device, void* stream);
@@ -69,10 +72,14 @@ class CommunicatorImpl {
   /// A collective that is refused on this rank alone still uses up its sequence number. Otherwise
   /// this rank's next collective would be paired with the collective that the other ranks have
   /// started.
-  void count_refusals(std::uint64_t tag, std::uint32_t count);
+  /// `taken` is what take_refusals() has returned for that collective.
+  void count_refusal(std::uint64_t tag, std::uint32_t taken = 0);
   std::uint32_t take_refusals(std::uint64_t tag) {
     return has_refusals_ ? remove_refusals(tag) : 0;
   }
+
+  /// Enqueued collectives have numbers of their own, and every such refusal counts among them too.
+  std::uint32_t untagged_refusals() const { return untagged_refusals_; }
 
  private:
   [[noreturn]] static void refuse_inherited();
@@ -94,6 +101,7 @@ class CommunicatorImpl {
   std::mutex refusals_mutex_;
   std::map<std::uint64_t, std::uint32_t> refusals_;  // By tag.
   std::atomic<bool> has_refusals_ = false;
+  std::atomic<std::uint32_t> untagged_refusals_ = 0;
 
   std::mutex devices_mutex_;
   std::map<int, Device*> devices_;  // The GPUs that this communicator has opened.

@@ -109,13 +109,18 @@ auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Par
   if constexpr (std::is_void_v<Result>) {
     submit<void>(self(), Collective::allgather, Form::split, options, describe);
     return split->take();
-  } else {
+  } else if constexpr (std::is_same_v<Result, Work>) {
     return submit<Work>(self(), Collective::allgather, Form::split, options, describe);
+  } else {
+    self().require_own();
+    self().count_refusal(0);
+    throw InvalidArgument("split: it cannot be enqueued");
   }
 }
 
 template Communicator Calls<void>::split(int, int, const CallOptions&);
 template Work Calls<Work>::split(int, int, const CallOptions&);
+template Enqueued Calls<Enqueued>::split(int, int, const CallOptions&);
 
 Communicator Work::take_part() const {
   wait();

@@ -29,6 +29,14 @@ std::string describe_buffer(const ConstBuffer& buffer) {
                 buffer.is_on_device() ? " on a GPU" : " on the host");
 }
 
+constexpr const char* kNotOnDevice =
+    "only buffers on a GPU can be enqueued; mark them with on_device(stream)";
+
+std::string describe_other_gpu(int gpu, int bound) {
+  return concat("the data is on GPU ", gpu, ", but this communicator's enqueued calls run on GPU ",
+                bound);
+}
+
 // Returns the buffer's memory, or calls `refuse` with what is wrong with the buffer.
 template <class Void, class Refuse>
 inline Extent check_buffer(const BasicBuffer<Void>& buffer, Refuse refuse) {
@@ -350,12 +358,39 @@ void CallBuilder::check_algorithm(Algorithm algorithm) const {
          "; use one of ", join(alternatives, ", "));
 }
 
-void CallBuilder::finish(const CallOptions& options) {
+void CallBuilder::take_options(const CallOptions& options) {
   call_.timeout =
       impl_.timeout_of(options, [this](const auto&... parts) { this->refuse(parts...); });
   if (options.tag != 0 && signature_.form == Form::split) refuse("it cannot have a tag");
   signature_.algorithm = options.algorithm;
   if (options.algorithm != Algorithm::automatic) check_algorithm(options.algorithm);
+}
+
+void* CallBuilder::finish_for_enqueue(const CallOptions& options) {
+  take_options(options);
+  if (options.tag != 0) refuse("an enqueued collective cannot have a tag");
+  if (!model_.is_on_device() && call_.traits.bytes > 0) refuse(kNotOnDevice);
+  signature_.memory = Memory::stream;
+  call_.traits.is_on_device = call_.traits.is_enqueued = true;
+
+  void* stream = model_.is_on_device() ? model_.stream() : options.stream;
+  std::optional<int> first_gpu;
+  for (const auto& [buffer, role] : on_device_) {
+    const int gpu = device_backend().device_of(buffer);
+    const char* other = role == model_role_ ? "another" : role;
+    if (first_gpu.value_or(gpu) != gpu)
+      refuse(model_role_, " is on GPU ", *first_gpu, ", but ", other, " is on GPU ", gpu);
+    if (buffer.stream() != stream)
+      refuse(model_role_, " and ", other, " name different streams, and a call is enqueued on one");
+    first_gpu = gpu;
+  }
+  if (const int bound = bind_queue(impl_, first_gpu); first_gpu.value_or(bound) != bound)
+    refuse(describe_other_gpu(*first_gpu, bound));
+  return stream;
+}
+
+void CallBuilder::finish(const CallOptions& options) {
+  take_options(options);
   if (!model_.is_on_device()) return;
   signature_.memory = Memory::device;
   call_.traits.is_on_device = true;
@@ -377,7 +412,7 @@ void CallBuilder::finish(const CallOptions& options) {
 CallOptions load_collective_options(detail::CommunicatorImpl& impl, const CallOptions& given) try {
   return load_options(given, "CallOptions");
 } catch (const InvalidArgument&) {
-  impl.count_refusals(given.tag, 1);
+  impl.count_refusal(given.tag);
   throw;
 }
 
@@ -397,8 +432,19 @@ void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const Const
   message.type = data.type();
   message.peer = peer;
   message.tag = tag;
-  if (data.is_on_device() && data.count() > 0)
-    impl.await_stream(message, device_backend().device_of(data), data.stream());
+}
+
+void* stream_for_message(detail::CommunicatorImpl& impl, const P2pCall& message,
+                         const ConstBuffer& data, const CallOptions& options) {
+  const char* name = message.is_send ? "send: " : "recv: ";
+  std::optional<int> gpu;
+  if (data.count() > 0) {
+    if (!data.is_on_device()) throw InvalidArgument(concat(name, kNotOnDevice));
+    gpu = device_backend().device_of(data);
+  }
+  if (const int bound = bind_queue(impl, gpu); gpu.value_or(bound) != bound)
+    throw InvalidArgument(name + describe_other_gpu(*gpu, bound));
+  return data.is_on_device() ? data.stream() : options.stream;
 }
 
 }  // namespace gloo_rocm

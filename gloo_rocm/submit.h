@@ -8,8 +8,10 @@
 #include <utility>
 #include <vector>
 
+#include "gloo_rocm/calls.h"
 #include "gloo_rocm/communicator_impl.h"
 #include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/enqueue.h"
 #include "gloo_rocm/plan/algorithms.h"
 #include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/shares.h"
@@ -67,8 +69,9 @@ class CallBuilder {
     call_.continuation = std::move(continuation);
   }
 
-  /// Call it last. It may also throw DeviceError.
+  /// Call one of these last. They may also throw DeviceError. The second returns the stream.
   void finish(const CallOptions& options);
+  void* finish_for_enqueue(const CallOptions& options);
 
  private:
   template <class Void>
@@ -80,6 +83,7 @@ class CallBuilder {
   void pair_shares(const Side& own, const Side* all);
   void take_tensors(std::span<const Buffer> tensors, const char* role);
   void require_apart(std::vector<Extent> outputs, std::span<const Extent> inputs) const;
+  void take_options(const CallOptions& options);
   void check_algorithm(Algorithm algorithm) const;
   void digest(std::uint64_t value);
 
@@ -99,9 +103,13 @@ class CallBuilder {
   std::vector<std::pair<ConstBuffer, const char*>> on_device_;
 };
 
-/// Fills in the rest of a P2pCall that has its `is_send`. Throws InvalidArgument or DeviceError.
+/// Fills in the rest of a P2pCall that has its `is_send`. Throws InvalidArgument.
 void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const ConstBuffer& data,
                    int peer, std::uint64_t tag, const CallOptions& options);
+
+/// The stream for a checked message that is to be enqueued. Throws InvalidArgument or DeviceError.
+void* stream_for_message(detail::CommunicatorImpl& impl, const P2pCall& message,
+                         const ConstBuffer& data, const CallOptions& options);
 
 /// load_options() for a collective, which counts as refused if its options cannot be read.
 [[gnu::cold]] CallOptions load_collective_options(detail::CommunicatorImpl& impl,
@@ -132,7 +140,7 @@ auto outcome_of(const Operation& operation, std::shared_ptr<detail::Completion> 
   }
 }
 
-/// Starts a collective. `Result` is void to wait for its end, or Work. `describe` gives a
+/// Starts a collective. `Result` is that of its form. `describe` gives a
 /// CallBuilder the arguments. Options of another release are converted, and submitted again.
 template <class Result, class Describe>
 Result submit(detail::CommunicatorImpl& impl, Collective collective, Form form,
@@ -140,20 +148,31 @@ Result submit(detail::CommunicatorImpl& impl, Collective collective, Form form,
   impl.require_own();
   if (options.struct_size != StructSize{sizeof options}) [[unlikely]]
     return submit<Result>(impl, collective, form, load_collective_options(impl, options), describe);
+  constexpr bool kEnqueues = std::is_same_v<Result, Enqueued>;
   CollectiveCall call;
-  call.tag = options.tag;
-  const std::uint32_t refused_before = call.refused_before = impl.take_refusals(options.tag);
+  call.tag = kEnqueues ? 0 : options.tag;
+  const std::uint32_t taken = call.refused_before = kEnqueues ? 0 : impl.take_refusals(call.tag);
   std::shared_ptr<detail::Completion> completion;
+  void* stream = nullptr;
   try {
     CallBuilder builder(impl, call, collective, form);
     describe(builder);
-    builder.finish(options);
-    completion = hand_to<Result>(impl, call, options);
+    if constexpr (kEnqueues) {
+      stream = builder.finish_for_enqueue(options);
+    } else {
+      builder.finish(options);
+      completion = hand_to<Result>(impl, call, options);
+    }
   } catch (const std::exception&) {
-    impl.count_refusals(options.tag, refused_before + 1);
+    impl.count_refusal(kEnqueues ? 0 : options.tag, taken);
     rethrow_as_error();
   }
-  return static_cast<Result>(outcome_of<Result>(call, std::move(completion)));
+  if constexpr (kEnqueues) {
+    enqueue(impl, call, stream);
+    return {};
+  } else {
+    return static_cast<Result>(outcome_of<Result>(call, std::move(completion)));
+  }
 }
 
 }  // namespace gloo_rocm

@@ -23,6 +23,7 @@ LAYERS = [
     "gloo_rocm/fault",
     "gloo_rocm/group",
     "gloo_rocm/p2p",
+    "gloo_rocm/stream",
     "gloo_rocm/engine",
     "gloo_rocm/hip",
     "gloo_rocm",

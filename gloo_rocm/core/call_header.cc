@@ -35,6 +35,7 @@ std::string describe(const CallHeader& header) {
   if (has_operator(signature.collective)) details.emplace_back(name_of(signature.op));
   if (has_root(signature.collective)) details.push_back(concat("root ", signature.root));
   if (signature.memory == Memory::device) details.emplace_back("on a GPU");
+  if (signature.memory == Memory::stream) details.emplace_back("enqueued");
   if (signature.algorithm != Algorithm::automatic)
     details.emplace_back(name_of(signature.algorithm));
   return details.empty() ? name : concat(name, " (", join(details, ", "), ")");
@@ -44,7 +45,8 @@ std::string describe_disagreement(const std::string& self, CallHeader expected,
                                   const std::string& peer, CallHeader found) {
   const std::string calls = concat("ranks disagree: ", self, " called ", describe(expected),
                                    ", but ", peer, " called ", describe(found));
-  if (found.sequence != expected.sequence) return calls + "; calls that were refused count too";
+  if (found.sequence != expected.sequence && found.signature.memory == expected.signature.memory)
+    return calls + "; calls that were refused count too";
   if (expected.signature.is_pairwise() && expected.agrees_with(found)) {
     const auto share_of = [](const Signature& signature) {
       return signature.count == 0 ? "nothing"

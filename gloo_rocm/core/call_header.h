@@ -14,7 +14,8 @@
 
 namespace gloo_rocm {
 
-enum class Memory : std::uint8_t { host, device };
+/// Enqueued calls have `stream`. They are numbered apart from the others.
+enum class Memory : std::uint8_t { host, device, stream };
 
 /// Which variant of a collective a call is: allgather is `plain`, and allgatherv is `uneven`.
 enum class Form : std::uint8_t {

@@ -14,6 +14,7 @@
 
 namespace gloo_rocm {
 
+class QueueDevice;
 class PinnedWorkspace;
 class MappedWorkspace;
 struct IpcHandle;
@@ -37,6 +38,9 @@ class Device {
   virtual void close() noexcept = 0;
 
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
+
+  /// For one communicator's enqueued calls. Destroy it before close().
+  virtual std::unique_ptr<QueueDevice> make_queue() = 0;
 
   /// A workspace with kMaxLanes lanes of kLargePinnedRoundBytes. The number of such workspaces is
   /// limited in proportion to `rails`, the rails in this process. Null at that limit, or if there
@@ -62,6 +66,9 @@ class DeviceBackend : public tools::GpuRuntime {
  public:
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if no GPU does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
+
+  /// The calling thread's current GPU.
+  virtual int current_device() const = 0;
 
   /// Calls require_kernels() first. The Device lasts as long as the process.
   virtual Device& open(int device) const = 0;

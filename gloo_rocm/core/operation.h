@@ -13,6 +13,7 @@
 
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/core/call_header.h"
+#include "gloo_rocm/core/chunk_stager.h"
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/task.h"
@@ -123,6 +124,9 @@ struct P2pCall : Operation {
   std::uint64_t tag = 0;
   Extent extent;
   DataType type = DataType::uint8;
+  QueuedPayload* queued = nullptr;  ///< Set for an enqueued message, unless it is empty.
+
+  bool is_on_device() const { return device != nullptr || queued != nullptr; }
 
   // Set while the call is pending.
   std::list<P2pCall*>::iterator position;  ///< In the list of pending calls.

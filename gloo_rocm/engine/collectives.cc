@@ -5,20 +5,11 @@
 #include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/core/tracing.h"
 #include "gloo_rocm/engine/multi_tensor.h"
-#include "support/log.h"
 #include "support/remote_error.h"
 #include "support/text.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
-namespace {
-
-// A stalled call is probed soon, and then at longer intervals.
-constexpr std::chrono::milliseconds kFirstProbe{100};
-constexpr std::chrono::milliseconds kLongestBetweenProbes{600};
-constexpr std::chrono::seconds kStallWarning{10};
-
-}  // namespace
 
 static_assert(kBucketBytes <= ScratchPool::kBytes &&
               kMaxLanes * kSocketRoundBytes <= ScratchPool::kBytes);
@@ -99,6 +90,9 @@ void Collectives::begin_first_task() {
   const Group group = connections_.group();
   if (call.traits.is_on_device) device_workspaces_ = negotiation_.take_workspaces();
 
+  // The set-up of enqueued calls has the header of the first such call, and a task of its own.
+  if (call.header.signature.memory == Memory::stream)
+    return begin_task({call.traits}, {}, call.layout);
   const Form form = call.header.signature.form;
   if (form != Form::fused && form != Form::replicas)
     return begin_task(call.plan_key(), call.arithmetic(group.size), call.layout);
@@ -145,7 +139,8 @@ bool Collectives::try_to_start_rails() {
                    header_.signature.memory == Memory::host && rails == 1;
   while (std::ssize(threaded_rails_) + 1 < rails) {
     const int index = static_cast<int>(threaded_rails_.size()) + 1;
-    threaded_rails_.push_back(std::make_unique<ThreadedRail>(connections_, index, *pool_));
+    threaded_rails_.push_back(
+        std::make_unique<ThreadedRail>(connections_, Traffic::collectives, index, *pool_));
   }
   ScheduledTask& task = rail_.task();
   for (int index = rails - 1; index >= 0; --index) {
@@ -199,16 +194,11 @@ void Collectives::release_memory() noexcept {
 Deadline Collectives::watch(std::vector<pollfd>& events) {
   if (current_ == nullptr) return Deadline::never();
   for (const auto& rail : threaded_rails_) has_moved_ |= rail->take_progress();
-  if (std::exchange(has_moved_, false)) {
-    stalled_since_ = Clock::now();
-    deadline_ = Deadline::after(current_->timeout);
-    next_probe_ = Deadline::after(kFirstProbe);
-    has_warned_ = false;
-  }
-  const Deadline due = std::min(deadline_, next_probe_);
+  if (std::exchange(has_moved_, false)) stall_.restart();
+  const Deadline due = stall_.due(current_->timeout);
   if (stage_ == Stage::awaiting_links) return due;
   const bool awaits_gpu = stage_ != Stage::running || rail_.watch(events);
-  return awaits_gpu ? due.at_most(gpu_polling_interval(stalled_since_)) : due;
+  return awaits_gpu ? due.at_most(gpu_polling_interval(stall_.start())) : due;
 }
 
 std::vector<int> Collectives::awaited() const {
@@ -221,25 +211,13 @@ std::vector<int> Collectives::awaited() const {
 }
 
 void Collectives::check_stall() {
-  if (current_ == nullptr || has_moved_ || !std::min(deadline_, next_probe_).has_passed()) return;
-  const std::vector<int> late = distinct_ranks(awaited());
-  const auto waited = [&](std::chrono::milliseconds time) {
-    const CallHeader& header = current_->header;
-    return concat("rank ", connections_.group().rank, " waited ", describe(time),
-                  header.signature.form == Form::start ? " at the start"
-                                                       : concat(" in call #", header.sequence),
-                  " for ",
-                  late.empty()       ? kWaitsForGpu
-                  : late.size() == 1 ? connections_.name(late.front())
-                                     : describe_ranks(late));
-  };
-  if (deadline_.has_passed())
-    throw CallTimeout(waited(current_->timeout), late, /*in_collective=*/!is_tagged_);
-  const Clock::duration stall = Clock::now() - stalled_since_;
-  if (stall >= kStallWarning && !std::exchange(has_warned_, true))
-    log(LogLevel::warning, waited(kStallWarning), ", and still does: ", describe_current());
-  connections_.probe();
-  next_probe_ = Deadline::after(kLongestBetweenProbes).at_most(stall);
+  if (current_ == nullptr || has_moved_ || !stall_.due(current_->timeout).has_passed()) return;
+  const CallHeader& header = current_->header;
+  stall_.check(
+      connections_, current_->timeout, describe_current(),
+      header.signature.form == Form::start ? "at the start" : concat("in call #", header.sequence),
+      distinct_ranks(awaited()),
+      is_tagged_ ? CallTimeout::Kind::other : CallTimeout::Kind::collective);
 }
 
 std::string Collectives::error_context() const {

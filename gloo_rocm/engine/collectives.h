@@ -11,6 +11,7 @@
 #include "gloo_rocm/engine/path_negotiation.h"
 #include "gloo_rocm/engine/planner.h"
 #include "gloo_rocm/engine/rail.h"
+#include "gloo_rocm/engine/stall_timer.h"
 
 namespace gloo_rocm {
 
@@ -94,10 +95,7 @@ class Collectives {
   PathNegotiation negotiation_;
 
   bool has_moved_ = false;  // Since the last watch().
-  Clock::time_point stalled_since_;
-  Deadline deadline_ = Deadline::never();
-  Deadline next_probe_ = Deadline::never();
-  bool has_warned_ = false;
+  StallTimer stall_;
   std::optional<Clock::time_point> began_;  // Set only if calls are traced or logged.
 
   // The current task.

@@ -15,6 +15,9 @@ namespace {
 // to end.
 constexpr std::chrono::milliseconds kGracePeriod{250};
 
+// A process that exits gives up on its enqueued calls once they have not moved for this long.
+constexpr std::chrono::seconds kLongestStallAtExit{2};
+
 // Describes the calls before the current call, for an error that says that ranks disagree.
 std::string describe_history(const RankStatus& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
@@ -32,6 +35,12 @@ Engine::Engine(std::shared_ptr<Job> job, RankMap ranks)
     : connections_(std::move(job), std::move(ranks)),
       is_oversubscribed_(connections_.ranks().self().is_oversubscribed()),
       collectives_(connections_, Traffic::collectives, last_algorithm_),
+      queue_(connections_, last_algorithm_,
+             [this] {
+               connections_.notifier().notify();
+               progress_thread().add(registration_);
+             }),
+      monitor_(connections_, queue_, p2p_),
       p2p_(connections_) {}
 
 ProgressThread& Engine::progress_thread() {
@@ -117,7 +126,15 @@ void Engine::flush() noexcept {
     connections_.notifier().notify();
     std::this_thread::yield();
   }
-  drive_until([this] { return !p2p_.is_sending(); }, Deadline::never());
+  const Clock::time_point start = Clock::now();
+  drive_until(
+      [&] {
+        return monitor_.is_idle() ||
+               Clock::now() - std::max(start, monitor_.last_progress()) > kLongestStallAtExit;
+      },
+      Deadline::never());
+  monitor_.close();
+  drive_until([this] { return !p2p_.is_sending() || has_stopped(); }, Deadline::never());
   p2p_.linger();
   hand_over();
 }
@@ -133,6 +150,7 @@ void Engine::close() noexcept {
   // Another thread may be driving the engine while it waits for a Work.
   while (!try_acquire()) std::this_thread::sleep_for(std::chrono::microseconds(100));
   drive_until([this] { return is_idle() && try_to_close(); }, Deadline::never());
+  monitor_.close();
 }
 
 // From now on, unmatched receives are cancelled once all other operations are done.
@@ -178,6 +196,15 @@ void Engine::admit(P2pCall& call) noexcept {
   }
 }
 
+void Engine::admit(QueueFence& fence) noexcept {
+  if (failure_) return fence.finish(failure_);
+  try {
+    monitor_.add(fence);
+  } catch (const std::exception&) {
+    fence.finish(as_public(std::current_exception(), "a wait for enqueued calls"));
+  }
+}
+
 // Runs `action`, which returns whether it made progress. An exception from it fails the engine.
 template <class Action>
 bool Engine::attempt(Origin origin, Action action) noexcept {
@@ -197,6 +224,7 @@ bool Engine::handle_notifications() {
     fail(std::current_exception());
   }
   if (is_shutting_down_) p2p_.begin_closing();
+  if (is_shutting_down_) monitor_.begin_closing();
   return true;
 }
 
@@ -207,6 +235,8 @@ bool Engine::advance() noexcept {
   if (has_stopped()) return fail_calls() || has_moved;
   has_moved |= attempt(Origin::collectives, [this] { return collectives_.advance(); });
   if (tagged_) has_moved |= attempt(Origin::tagged, [this] { return tagged_->advance(); });
+  if (monitor_.needs_advance())
+    has_moved |= attempt(Origin::enqueued, [this] { return monitor_.advance(); });
   if (p2p_.needs_advance()) has_moved |= attempt(Origin::p2p, [this] { return advance_p2p(); });
   if (has_moved && !has_stopped() && std::exchange(has_recorded_awaited_, false))
     connections_.recorder().await({});
@@ -214,14 +244,16 @@ bool Engine::advance() noexcept {
 }
 
 bool Engine::advance_p2p() {
-  return p2p_.advance() || (is_shutting_down_ && are_collectives_idle() && p2p_.cancel_unmatched());
+  return p2p_.advance() || (is_shutting_down_ && are_collectives_idle() && monitor_.is_idle() &&
+                            p2p_.cancel_unmatched());
 }
 
 Pollable::Activity Engine::poll() noexcept {
   int steps = 0;
   while (steps < kStepsPerPoll && advance()) ++steps;
   wake_peers();
-  return {steps > 0, is_worth_spinning() && !is_idle()};
+  const bool is_busy = !are_collectives_idle() || !p2p_.is_idle() || monitor_.is_worth_spinning();
+  return {steps > 0, is_worth_spinning() && is_busy};
 }
 
 Deadline Engine::watch(std::vector<pollfd>& events) {
@@ -245,7 +277,7 @@ bool Engine::recheck() noexcept {
   };
   return has_timed_out(Origin::collectives, collectives_) ||
          (tagged_ && has_timed_out(Origin::tagged, *tagged_)) || has_timed_out(Origin::p2p, p2p_) ||
-         has_moved;
+         has_timed_out(Origin::enqueued, monitor_) || has_moved;
 }
 
 void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
@@ -256,7 +288,7 @@ void Engine::unwatch(const std::vector<pollfd>& events) noexcept {
 // Whether to stop now for a failure elsewhere in the group. A rank that is slightly behind first
 // finishes its current collective, so that all ranks fail in the same call.
 bool Engine::must_stop_for_group() {
-  if (is_idle()) return is_shutting_down_;
+  if (is_idle() && !monitor_.needs_advance()) return is_shutting_down_;
   const std::optional<std::uint32_t> sequence = connections_.first_error().sequence;
   if (collectives_.is_idle() || !sequence || !precedes(collectives_.sequence(), *sequence))
     return true;
@@ -272,6 +304,9 @@ void Engine::fail(const std::exception_ptr& error, Origin origin) noexcept {
 
 std::string Engine::error_context(Origin origin) const {
   if (origin == Origin::p2p && !p2p_.is_idle()) return p2p_.error_context();
+  const bool are_others_idle = are_collectives_idle() && p2p_.is_idle();
+  if (origin == Origin::enqueued || (are_others_idle && monitor_.has_calls()))
+    return monitor_.error_context();
   if (!are_tagged_idle() && (origin == Origin::tagged || collectives_.is_idle()))
     return tagged_->error_context();
   return collectives_.is_idle() ? p2p_.error_context() : collectives_.error_context();
@@ -283,6 +318,7 @@ void Engine::stop(Origin origin) noexcept {
   } catch (const std::bad_alloc&) {
     error_context_.emplace("a call failed");  // Short enough to need no allocation.
   }
+  has_failed_enqueued_calls_ = monitor_.has_calls();
   for_each_queue([](auto& queue) { queue.abandon(); });
 }
 
@@ -296,7 +332,7 @@ bool Engine::fail_calls() noexcept {
   try {
     std::rethrow_exception(failure_);
   } catch (const std::exception& error) {
-    if (!is_idle()) log(LogLevel::error, error.what());
+    if (!is_idle() || has_failed_enqueued_calls_) log(LogLevel::error, error.what());
   }
   for_each_queue([this](auto& queue) { queue.fail_all(failure_); });
   return true;

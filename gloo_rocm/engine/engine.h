@@ -19,6 +19,7 @@
 #include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/engine/collectives.h"
 #include "gloo_rocm/engine/completion.h"
+#include "gloo_rocm/engine/queue_monitor.h"
 #include "gloo_rocm/engine/tagged_collectives.h"
 #include "gloo_rocm/p2p/point_to_point.h"
 
@@ -31,6 +32,11 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   const Connections& connections() const { return connections_; }
   Algorithm last_algorithm() const { return last_algorithm_.load(std::memory_order_relaxed); }
+
+  StreamQueue& queue() { return queue_; }
+
+  /// Cheap enough for every enqueued call. If it is true, a QueueFence ends with the error.
+  bool may_have_failed() const { return connections_.has_failed() || queue_.has_kernel_failed(); }
 
   /// Runs an operation to its end and returns true, unless another thread is driving the engine.
   template <class Op>
@@ -60,17 +66,17 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   CallbackThread& callback_thread();
 
-  /// For a process that exits: lets the pending sends end.
+  /// For a process that exits: lets the pending sends end, and the enqueued calls while they move.
   void flush() noexcept;
 
   /// Lets all operations end, and refuses any further operation.
   void close() noexcept;
 
  private:
-  using Posted = std::variant<CollectiveCall*, P2pCall*>;
+  using Posted = std::variant<CollectiveCall*, P2pCall*, QueueFence*>;
 
   // The queue in which an error arose. It decides which call the error's message names.
-  enum class Origin : std::uint8_t { collectives, tagged, p2p, unknown };
+  enum class Origin : std::uint8_t { collectives, tagged, p2p, enqueued, unknown };
 
   // Who drives.
 
@@ -80,7 +86,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool release() override {
     const bool was_idle = is_idle();
     is_acquired_ = false;
-    return !was_idle || has_posted_;
+    return !was_idle || has_posted_ || queue_.is_watched();
   }
 
   void hand_over() noexcept {
@@ -127,11 +133,12 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
     visit(collectives_);
     if (tagged_) visit(*tagged_);
     visit(p2p_);
+    visit(monitor_);
   }
 
   bool are_tagged_idle() const { return !tagged_ || tagged_->is_idle(); }
   bool are_collectives_idle() const { return collectives_.is_idle() && are_tagged_idle(); }
-  bool is_idle() const { return are_collectives_idle() && p2p_.is_idle(); }
+  bool is_idle() const { return are_collectives_idle() && p2p_.is_idle() && monitor_.is_idle(); }
   bool has_stopped() const { return error_context_.has_value(); }
 
   // False while progress depends on the control plane, which is too slow to spin for.
@@ -141,10 +148,12 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void wake_peers() {
     collectives_.wake_peers();
     if (tagged_) tagged_->wake_peers();
+    monitor_.wake_peers();
   }
 
   void admit(CollectiveCall& call) noexcept;
   void admit(P2pCall& call) noexcept;
+  void admit(QueueFence& fence) noexcept;
   void admit_posted() noexcept;
   bool advance() noexcept;
   bool handle_notifications();
@@ -173,6 +182,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;
   Collectives collectives_;
   std::unique_ptr<TaggedCollectives> tagged_;  // Made on first use.
+  StreamQueue queue_;
+  QueueMonitor monitor_;  // It owns the enqueued messages that `p2p_` has.
   PointToPoint p2p_;
   std::vector<pollfd> events_;
 
@@ -185,6 +196,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool has_recorded_awaited_ = false;  // The flight recorder lists ranks that this rank waits for.
   std::optional<Deadline> end_of_grace_;
   std::optional<std::string> error_context_;  // Set when the engine stops.
+  bool has_failed_enqueued_calls_ = false;    // The log may be all that tells of their error.
   std::exception_ptr failure_;                // Once it is set, every call ends with this error.
 
   std::mutex threads_mutex_;

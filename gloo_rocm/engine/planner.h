@@ -8,8 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "gloo_rocm/core/task.h"
-#include "gloo_rocm/group/connections.h"
+#include "gloo_rocm/engine/schedule.h"
 
 namespace gloo_rocm {
 
@@ -30,19 +29,12 @@ class Planner {
 
   /// A schedule for each rail that the task uses. Empty until all links exist.
   std::span<const Schedule> schedules() {
-    if (cached_->schedules.empty()) try_to_schedule();
-    return std::span(cached_->schedules).first(cached_->schedules.empty() ? 0 : rails_);
+    const std::span all(cached_->get());
+    return all.first(all.empty() ? 0 : rails_);
   }
-  const std::vector<int>& missing_peers() const { return cached_->missing_peers; }
+  const std::vector<int>& missing_peers() const { return cached_->missing_peers(); }
 
  private:
-  struct CachedPlan {
-    Plan plan;  // Its rounds are freed once the schedules exist.
-    int rails;
-    std::vector<int> missing_peers;
-    std::vector<Schedule> schedules{};
-  };
-
   // What a plan depends on, which does not include the size. The last four are: the root; whether
   // the call is in place, or a fold fetches; whether the path is IPC; the number of rails.
   using CacheKey =
@@ -51,14 +43,12 @@ class Planner {
   void resolve(const PlanKey& key, std::chrono::milliseconds timeout);
   Plan plan_for(const PlanKey& key, const PlanArgs& args) const;
   Plan plan_for_ipc(const PlanKey& key, PlanArgs args) const;
-  void update_missing_peers(CachedPlan& cached) const;
-  void try_to_schedule();
 
   Connections& connections_;
   const Traffic traffic_;
-  std::map<CacheKey, CachedPlan> cache_;
+  std::map<CacheKey, PendingSchedules> cache_;
   PlanKey key_;
-  CachedPlan* cached_ = nullptr;
+  PendingSchedules* cached_ = nullptr;
   Algorithm algorithm_ = Algorithm::automatic;
   Tiling tiling_;
   std::size_t rails_ = 1;

@@ -65,10 +65,10 @@ void Rail::throw_disagreement(const WrongLabel& error) const {
                             connections_.name(error.peer), CallHeader::of(error.label)));
 }
 
-ThreadedRail::ThreadedRail(Connections& connections, int index, ScratchPool& pool)
+ThreadedRail::ThreadedRail(Connections& connections, Traffic traffic, int index, ScratchPool& pool)
     : notifier_(connections.notifier()),
       thread_(thread_of_rail(index)),
-      rail_(connections, on_rail(Traffic::collectives, index), pool) {}
+      rail_(connections, on_rail(traffic, index), pool) {}
 
 ThreadedRail::~ThreadedRail() {
   thread_->remove(registration_);

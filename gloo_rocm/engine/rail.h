@@ -92,7 +92,7 @@ class Rail {
 /// so timeouts and failures stay with the engine. The public functions are for the engine's thread.
 class ThreadedRail final : private Pollable {
  public:
-  ThreadedRail(Connections& connections, int index, ScratchPool& pool);
+  ThreadedRail(Connections& connections, Traffic traffic, int index, ScratchPool& pool);
   ThreadedRail(const ThreadedRail&) = delete;
   ThreadedRail& operator=(const ThreadedRail&) = delete;
 

@@ -99,7 +99,7 @@ void TaggedCollectives::check_stall() {
   const CollectiveCall& call = most_urgent();
   throw CallTimeout(concat("rank ", connections_.group().rank, " waited ", describe(call.timeout),
                            " for all ranks to start a collective with the tag ", call.tag),
-                    distinct_ranks(awaited()), /*in_collective=*/false);
+                    distinct_ranks(awaited()), CallTimeout::Kind::other);
 }
 
 std::string TaggedCollectives::error_context() const {

@@ -12,6 +12,34 @@ namespace {
 constexpr std::size_t kMostProbed = 8;
 constexpr std::size_t kMostDescribed = 4;
 
+bool is_about_enqueued(const RankStatus& own, const std::optional<CallTimeout>& timeout) {
+  return timeout ? timeout->kind == CallTimeout::Kind::enqueued : !own.is_in_call;
+}
+
+std::optional<CallHeader> call_in_question(const RankStatus& own,
+                                           const std::optional<CallTimeout>& timeout) {
+  if (is_about_enqueued(own, timeout)) return own.stalled;
+  const bool is_collective = !timeout || timeout->kind == CallTimeout::Kind::collective;
+  return own.is_in_call && is_collective ? std::optional(own.calls.back()) : std::nullopt;
+}
+
+// Whether one rank's kernel waits in a call that the other has not enqueued, while the other is in
+// a call of the host's that the first has not made. They have then ordered the two differently.
+bool differ_in_form(const RankStatus& enqueuer, const RankStatus& other) {
+  return enqueuer.stalled && !enqueuer.has_graphs && !enqueuer.is_in_call && other.is_in_call &&
+         !other.may_have_enqueued(enqueuer.stalled->sequence) &&
+         !enqueuer.has_entered(other.calls.back().sequence);
+}
+
+std::string describe_activity(const RankStatus& status, bool of_enqueued) {
+  if (status.stalled && (of_enqueued || !status.is_in_call))
+    return "it is in " + describe(*status.stalled);
+  if (status.is_in_call) return "it is in " + describe(status.calls.back());
+  if (of_enqueued && status.last_enqueued)
+    return "its last enqueued call was " + describe(*status.last_enqueued);
+  return "its last call was " + (status.calls.empty() ? "none" : describe(status.calls.back()));
+}
+
 }  // namespace
 
 Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, RankStatus own, std::optional<int> dead,
@@ -20,7 +48,8 @@ Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, RankStatus own, std:
       own_(std::move(own)),
       dead_(dead),
       timeout_(std::move(timeout)),
-      is_in_collective_(own_.is_in_call && (!timeout_ || timeout_->is_in_collective)),
+      call_(call_in_question(own_, timeout_)),
+      is_enqueued_(is_about_enqueued(own_, timeout_)),
       asked_{ranks.group().rank},
       rpc_(loop, {},
            query_rpc(
@@ -50,13 +79,15 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
   }
   const RankStatus theirs = RankStatus::read(reply.body, ranks_.group().size);
   if (std::optional<RemoteError> mismatch = find_disagreement(rank, theirs)) return mismatch;
-  const bool is_late = is_in_collective_ && !theirs.has_entered(own_.calls.back().sequence);
+  if (std::optional<RemoteError> mismatch = compare_enqueued(rank, theirs)) return mismatch;
+  const bool is_late =
+      call_ && (is_enqueued_ ? !own_.has_graphs && !theirs.may_have_enqueued(call_->sequence)
+                             : !theirs.has_entered(call_->sequence));
   if (is_late && dead_ && cannot_have_finished(*dead_, rank)) return ranks_.loss_of(*dead_);
 
-  const std::string last = theirs.calls.empty() ? "none" : describe(theirs.calls.back());
-  const std::string doing = theirs.is_in_call ? "it is in " + last : "its last call was " + last;
+  const std::string doing = describe_activity(theirs, is_enqueued_);
   if (timeout_) ask(theirs.awaited);
-  if (is_late && !theirs.is_in_call) {
+  if (is_late && !theirs.is_in_call && !theirs.stalled) {
     const std::string instead = theirs.awaited.empty() ? ""
                                                        : ", and has a message pending with " +
                                                              describe_ranks(theirs.awaited);
@@ -64,10 +95,11 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
         concat("has not entered it", instead, "; ", doing);
   } else if (theirs.awaited.empty()) {
     findings_[is_late ? Suspicion::absent : Suspicion::idle][rank] =
-        "is waiting for no rank; " + doing;
+        concat(is_enqueued_ && !is_late ? "has a stream that has not reached it; "
+                                        : "is waiting for no rank; ",
+               doing);
   } else {
-    findings_[is_in_collective_ && !is_late ? Suspicion::waiting_here
-                                            : Suspicion::waiting_elsewhere][rank] =
+    findings_[call_ && !is_late ? Suspicion::waiting_here : Suspicion::waiting_elsewhere][rank] =
         concat("is waiting for ", describe_ranks(theirs.awaited), "; ", doing);
   }
   return std::nullopt;
@@ -89,11 +121,28 @@ std::optional<RemoteError> Diagnosis::find_disagreement(int rank, const RankStat
   return std::nullopt;
 }
 
+// Kernels find a disagreement themselves, unless neither of two ranks sends the other anything.
+std::optional<RemoteError> Diagnosis::compare_enqueued(int rank, const RankStatus& theirs) const {
+  const auto disagreement = [&](const CallHeader& mine, const CallHeader& other) {
+    return RemoteError::mismatch(
+        describe_disagreement(ranks_.own_name(), mine, ranks_.name(rank), other));
+  };
+  if (differ_in_form(own_, theirs)) return disagreement(*own_.stalled, theirs.calls.back());
+  if (differ_in_form(theirs, own_)) return disagreement(own_.calls.back(), *theirs.stalled);
+  if (!own_.stalled) return std::nullopt;
+  for (const auto& other :
+       {theirs.stalled, theirs.has_graphs ? std::nullopt : theirs.last_enqueued}) {
+    if (other && other->sequence == own_.stalled->sequence && !other->agrees_with(*own_.stalled))
+      return disagreement(*own_.stalled, *other);
+  }
+  return std::nullopt;
+}
+
 // A process that ends without a goodbye may just have called _exit() after its last call. So its
 // end fails the current call only if that process needed a rank which has not even entered the
 // call.
 bool Diagnosis::cannot_have_finished(int dead, int late) const {
-  const Signature& signature = own_.calls.back().signature;
+  const Signature& signature = call_->signature;
   if (!has_root(signature.collective)) return true;
   const bool flows_from_root =
       signature.collective == Collective::broadcast || signature.collective == Collective::scatter;

@@ -20,11 +20,14 @@ namespace gloo_rocm {
 /// A call has gone without progress for its timeout. The message says who has waited for whom.
 class CallTimeout : public Error {
  public:
-  CallTimeout(const std::string& cause, std::vector<int> ranks, bool in_collective)
-      : Error(cause), awaited(std::move(ranks)), is_in_collective(in_collective) {}
+  /// The flight recorder knows the first two kinds of call.
+  enum class Kind : std::uint8_t { collective, enqueued, other };
+
+  CallTimeout(const std::string& cause, std::vector<int> ranks, Kind of_call)
+      : Error(cause), awaited(std::move(ranks)), kind(of_call) {}
 
   std::vector<int> awaited;
-  bool is_in_collective;
+  Kind kind;
 };
 
 class Diagnosis {
@@ -45,13 +48,15 @@ class Diagnosis {
   void ask(const std::vector<int>& ranks);
   std::optional<RemoteError> examine(Rpc::Reply& reply);
   std::optional<RemoteError> find_disagreement(int rank, const RankStatus& theirs) const;
+  std::optional<RemoteError> compare_enqueued(int rank, const RankStatus& theirs) const;
   bool cannot_have_finished(int dead, int late) const;
 
   const RankMap& ranks_;
   const RankStatus own_;
   const std::optional<int> dead_;
   const std::optional<CallTimeout> timeout_;
-  const bool is_in_collective_;
+  const std::optional<CallHeader> call_;  // The collective that makes no progress, if it is one.
+  const bool is_enqueued_;
   std::set<int> asked_;
   std::optional<RemoteError> found_;
   std::map<Suspicion, std::map<int, std::string>> findings_;  // What is to be said of each rank.

@@ -20,6 +20,16 @@ struct RankStatus {
   bool is_in_call = false;        ///< The last of `calls` has not ended.
   std::vector<int> awaited;       ///< The ranks that the rank is asleep for, in any call.
 
+  // Enqueued calls, which have numbers of their own.
+  std::optional<CallHeader> last_enqueued{};
+  std::optional<CallHeader> stalled{};  ///< Its kernel is waiting for another rank.
+  bool has_graphs = false;              ///< Replays make the number of `last_enqueued` too low.
+
+  /// False only if that is certain.
+  bool may_have_enqueued(std::uint32_t sequence) const {
+    return has_graphs || (last_enqueued && !precedes(last_enqueued->sequence, sequence));
+  }
+
   /// The first call that has not ended on that rank.
   std::uint32_t next_sequence() const {
     return calls.empty() ? 0 : calls.back().sequence + (is_in_call ? 0 : 1);
@@ -50,6 +60,10 @@ class FlightRecorder {
 
   void await(std::vector<int> ranks);
 
+  /// Any thread may call enqueue().
+  void enqueue(const CallHeader& call, bool is_captured);
+  void stall(const std::optional<CallHeader>& enqueued_call);
+
   RankStatus read() const;
 
  private:
@@ -61,7 +75,7 @@ class FlightRecorder {
   std::atomic<std::uint64_t> left_ = 0;
 
   mutable std::mutex mutex_;
-  std::vector<int> awaited_;
+  RankStatus rest_;  // All but the calls in the ring.
 };
 
 }  // namespace gloo_rocm

@@ -70,7 +70,8 @@ void ErrorPropagation::on_timeout(const CallTimeout& timeout) {
 void ErrorPropagation::probe() noexcept try {
   if (diagnosis_ || has_failed()) return;
   RankStatus status = recorder_.read();
-  if (status.is_in_call && !status.awaited.empty()) diagnose(std::move(status), std::nullopt);
+  if ((status.is_in_call || status.stalled) && !status.awaited.empty())
+    diagnose(std::move(status), std::nullopt);
 } catch (const std::exception&) {
   return;  // The next probe may have the memory.
 }

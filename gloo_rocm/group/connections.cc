@@ -29,6 +29,7 @@ Connections::Connections(std::shared_ptr<Job> job, RankMap ranks)
                   setup ? setup->accept(std::move(connection)) : LinkSetup::decline(connection);
                 }});
   errors_ = std::move(errors);
+  has_failed_ = errors_->health().error.cause != nullptr;
 }
 
 Connections::~Connections() {
@@ -66,6 +67,7 @@ void Connections::on_setup_done(NewLink link) {
 void Connections::post_event() noexcept {
   has_events_ = true;
   notifier_.notify();
+  if (errors_ && errors_->health().error.cause) has_failed_ = true;
 }
 
 std::vector<int> Connections::take_events() {

@@ -43,6 +43,9 @@ class Connections {
   /// that an earlier timeout has found to be late.
   std::vector<int> abort_to_shrink() const;
 
+  /// Whether there is a first error, even if take_events() has yet to take it.
+  bool has_failed() const { return has_failed_; }
+
   LinkSet& links() { return links_; }
   FlightRecorder& recorder() { return recorder_; }
 
@@ -81,6 +84,7 @@ class Connections {
   FlightRecorder recorder_;
   Health health_;
   std::atomic<bool> has_events_ = false;
+  std::atomic<bool> has_failed_ = false;
 
   // These need the event loop's lock.
   std::unique_ptr<ErrorPropagation> errors_;

@@ -10,7 +10,9 @@ namespace gloo_rocm {
 static_assert(kSharedMemoryRoundBytes <= Links::kMostLentPerRound);
 
 std::string describe(Traffic traffic) {
-  if (rail_of(traffic) > 0) return concat("rail ", rail_of(traffic));
+  const char* of_enqueued = traffic >= Traffic::enqueued ? " of enqueued collectives" : "";
+  if (rail_of(traffic) > 0) return concat("rail ", rail_of(traffic), of_enqueued);
+  if (traffic == Traffic::enqueued) return "enqueued collectives";
   if (traffic == Traffic::tagged_collectives) return "tagged collectives";
   return traffic == Traffic::messages ? "messages" : "collectives";
 }
@@ -26,8 +28,11 @@ void LinkSet::add(NewLink link) {
   set_aside_.push_back(std::move(link));
 }
 
-void LinkSet::catch_up() {
-  for (const NewLink& link : std::exchange(set_aside_, {})) attach(link);
+void LinkSet::catch_up(Traffic traffic) {
+  for (NewLink& link : std::exchange(set_aside_, {})) {
+    const bool is_due = link.traffic == on_rail(traffic, rail_of(link.traffic));
+    is_due ? attach(link) : set_aside_.push_back(std::move(link));
+  }
 }
 
 void LinkSet::attach(const NewLink& link) {

@@ -14,10 +14,15 @@
 
 namespace gloo_rocm {
 
-/// Two ranks have a link for each kind of traffic, so that none holds up another. `collectives` is
-/// the first rail's traffic, and the values after it are the other rails'.
-enum class Traffic : std::uint8_t { messages, tagged_collectives, collectives };
-inline constexpr int kTraffics = 2 + kMaxRails;
+/// Two ranks have a link for each kind of traffic, so that none holds up another. `collectives` and
+/// `enqueued` are the first rail's traffic, and the values after them are the other rails'.
+enum class Traffic : std::uint8_t {
+  messages,
+  tagged_collectives,
+  collectives,
+  enqueued = collectives + kMaxRails
+};
+inline constexpr int kTraffics = 2 + 2 * kMaxRails;
 
 constexpr int index_of(Traffic traffic) {
   return static_cast<int>(traffic);
@@ -30,7 +35,8 @@ constexpr Traffic on_rail(Traffic traffic, int rail) {
 
 /// Messages and tagged collectives count as the first rail's, since one thread drives them all.
 constexpr int rail_of(Traffic traffic) {
-  return traffic < Traffic::collectives ? 0 : index_of(traffic) - index_of(Traffic::collectives);
+  if (traffic < Traffic::collectives) return 0;
+  return (index_of(traffic) - index_of(Traffic::collectives)) % kMaxRails;
 }
 
 std::string describe(Traffic traffic);
@@ -49,8 +55,8 @@ class LinkSet {
   /// A link of any rail but the first is set aside, since that rail's thread may be at work.
   void add(NewLink link);
 
-  /// Adds the links that were set aside. No rail may be running.
-  void catch_up();
+  /// Adds the links that were set aside for the rails of `traffic`, of which none may be running.
+  void catch_up(Traffic traffic);
 
   /// Null until the link has been added.
   Links* to(Traffic traffic, int peer) const {

@@ -18,7 +18,8 @@ if(NOT GLOO_ROCM_HAS_GPU)
 endif()
 
 # The GPU library. Only kernels.hip has device code; the host compiler builds the rest.
-add_library(gloo_rocm_hip architecture.cc backend.cc device_pool.cc peer_memory.cc)
+add_library(gloo_rocm_hip architecture.cc backend.cc device_pool.cc hip_queue.cc peer_memory.cc
+                          process.cc window.cc)
 gloo_rocm_configure_target(gloo_rocm_hip)
 target_link_libraries(gloo_rocm_hip PRIVATE $<BUILD_INTERFACE:gloo_rocm_header_hash>)
 gloo_rocm_add_kernels(gloo_rocm_hip kernels.hip DEFER_REGISTRATION)

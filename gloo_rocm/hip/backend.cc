@@ -92,6 +92,11 @@ class HipBackend final : public DeviceBackend {
     return *device;
   }
 
+  int current_device() const override {
+    device_count();
+    return current_gpu();
+  }
+
   void require_kernels(int device) const override {
     if (!has_code(device))
       throw DeviceError(
@@ -136,6 +141,10 @@ class HipBackend final : public DeviceBackend {
   void synchronize(int device, void* stream) const override {
     const DeviceScope scope(device);
     check(hipStreamSynchronize(static_cast<hipStream_t>(stream)), "finish the GPU's work");
+  }
+
+  bool is_capturing(void* stream) const override {
+    return capture_of(static_cast<hipStream_t>(stream)).has_value();
   }
 
   std::function<void()> capture(int device, void* stream,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gloo_rocm/hip/background_thread.h"
+#include "gloo_rocm/hip/hip_queue.h"
 
 namespace gloo_rocm {
 namespace {
@@ -49,7 +50,9 @@ void DevicePool::remove_user() {
   std::vector<IpcWorkspace::OtherGpus> other_gpus;
   if (users_ == 0)
     ipc_.for_each_free([&](IpcWorkspace& each) { other_gpus.push_back(each.take_other_gpus()); });
-  const auto marks = users_ == 0 && ipc_.is_empty() ? std::move(marks_) : nullptr;
+  const std::list<Window> unmapped = windows_.take_unmapped();
+  const bool is_empty = users_ == 0 && ipc_.is_empty() && windows_.is_empty();
+  const auto marks = is_empty ? std::move(marks_) : nullptr;
   const int unmaps = unused.empty() ? 0 : 1;
   closing_ += unmaps;
   lock.unlock();
@@ -65,6 +68,10 @@ bool DevicePool::is_stuck() {
 std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
   const DeviceScope scope(device_);
   return marks_->mark(static_cast<hipStream_t>(stream));
+}
+
+std::unique_ptr<QueueDevice> DevicePool::make_queue() {
+  return make_hip_queue(device_, marks_->kernels(), windows_);
 }
 
 std::shared_ptr<PinnedWorkspace> DevicePool::lease_large_pinned(int rails) try {

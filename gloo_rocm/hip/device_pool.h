@@ -13,6 +13,7 @@
 #include "gloo_rocm/hip/ipc_workspace.h"
 #include "gloo_rocm/hip/staging_workspace.h"
 #include "gloo_rocm/hip/stream_marks.h"
+#include "gloo_rocm/hip/window.h"
 
 namespace gloo_rocm {
 
@@ -28,6 +29,7 @@ class DevicePool final : public Device {
 
   void close() noexcept override;
   std::shared_ptr<StreamMark> mark(void* stream) override;
+  std::unique_ptr<QueueDevice> make_queue() override;
   std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) override;
   std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) override;
   std::shared_ptr<MappedWorkspace> lease_ipc(int ranks) override;
@@ -47,6 +49,7 @@ class DevicePool final : public Device {
   // The exporter of an area cannot tell when the last peer has unmapped it, and freeing it earlier
   // is undefined. So these workspaces last as long as the process.
   FreeList<IpcWorkspace> ipc_;
+  RetiredWindows windows_;
 
   std::mutex mutex_;
   int users_ = 0;

@@ -1,14 +1,27 @@
-// Capturing and replaying a graph, for tools that do not link a GPU runtime.
+// Graphs: whether a stream is being captured, and captures for tools that link no GPU runtime.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <type_traits>
 
 #include "gloo_rocm/hip/resources.h"
 #include "support/destroy.h"
 
 namespace gloo_rocm {
+
+/// The ID of the capture that `stream` is in. The default stream cannot be captured, and asking
+/// about it may ruin another stream's capture.
+inline std::optional<std::uint64_t> capture_of(hipStream_t stream) {
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  unsigned long long id = 0;  // NOLINT(google-runtime-int): the runtime's type.
+  if (stream != nullptr)
+    check(hipStreamGetCaptureInfo(stream, &status, &id), "query the buffer's stream");
+  if (status == hipStreamCaptureStatusNone) return std::nullopt;
+  return id;
+}
 
 /// Returns a function that queues one replay on `stream`. Other threads may capture meanwhile.
 inline std::function<void()> capture_graph(int device, hipStream_t stream,

@@ -1,7 +1,10 @@
-// The copy kernel, and the kernels that reduce/dispatch.h chooses from. This is the project's only
-// device code.
+// The entry points of all kernels, and their launches. This is the library's only file that a GPU
+// compiler builds.
 
+#include "gloo_rocm/hip/gpu_block.h"
 #include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/hip/message_kernel.h"
+#include "gloo_rocm/hip/plan_kernel.h"
 #include "gloo_rocm/reduce/dispatch.h"
 #include "support/names.h"
 
@@ -11,6 +14,14 @@
 #define GLOO_ROCM_IN_PLACE __grid_constant__
 #else
 #define GLOO_ROCM_IN_PLACE
+#endif
+
+// Two blocks of a waiting kernel must fit on one of NVIDIA's multiprocessors, so that ranks which
+// share a GPU can run two calls at once. To HIP the second number means something else.
+#if defined(GLOO_ROCM_CUDA)
+#define GLOO_ROCM_WAITING_KERNEL __launch_bounds__(GpuBlock::kThreads, 2)
+#else
+#define GLOO_ROCM_WAITING_KERNEL __launch_bounds__(GpuBlock::kThreads)
 #endif
 
 namespace gloo_rocm {
@@ -43,6 +54,18 @@ __global__ void __launch_bounds__(kBlockThreads)
              std::size_t{blockIdx.x / args.count} * kBlockThreads + threadIdx.x);
 }
 
+__global__ void GLOO_ROCM_WAITING_KERNEL
+plan_kernel(const GLOO_ROCM_IN_PLACE PlanArguments argument) {
+  __shared__ PlanShared shared;
+  PlanChannel<GpuBlock>(in_place(&argument), shared).run();
+}
+
+__global__ void GLOO_ROCM_WAITING_KERNEL
+message_kernel(const GLOO_ROCM_IN_PLACE MessageArguments argument) {
+  __shared__ MessageShared shared;
+  MessageChannel<GpuBlock>(in_place(&argument), shared).run();
+}
+
 namespace {
 
 unsigned blocks_for(std::size_t threads) {
@@ -51,9 +74,9 @@ unsigned blocks_for(std::size_t threads) {
 
 // Unlike <<< >>>, hipLaunchKernel returns only its own error, never an earlier call's.
 hipError_t launch_blocks(const void* kernel, unsigned blocks, const void* arguments,
-                         hipStream_t stream) {
+                         hipStream_t stream, unsigned threads = kBlockThreads) {
   void* argument = const_cast<void*>(arguments);
-  return hipLaunchKernel(kernel, dim3(blocks), dim3(kBlockThreads), &argument, 0, stream);
+  return hipLaunchKernel(kernel, dim3(blocks), dim3(threads), &argument, 0, stream);
 }
 
 }  // namespace
@@ -71,6 +94,8 @@ void load_kernels() {
     if (kernel != nullptr) static_cast<void>(hipFuncGetAttributes(&attributes, kernel));
   };
   load(reinterpret_cast<const void*>(&copy_kernel));
+  load(reinterpret_cast<const void*>(&plan_kernel));
+  load(reinterpret_cast<const void*>(&message_kernel));
   for (const DataType type : enumerators<DataType>()) {
     for (const ReduceOp op : enumerators<ReduceOp>()) load(Dispatch<DeviceKernels>::find(type, op));
   }
@@ -87,6 +112,16 @@ hipError_t launch(const CopyArguments& arguments, hipStream_t stream) {
   for (const Copy& copy : arguments.copies) threads = std::max(threads, copy.threads());
   return launch_blocks(reinterpret_cast<const void*>(&copy_kernel),
                        arguments.count * blocks_for(threads), &arguments, stream);
+}
+
+hipError_t launch(const PlanArguments& arguments, unsigned channels, hipStream_t stream) {
+  return launch_blocks(reinterpret_cast<const void*>(&plan_kernel), channels, &arguments, stream,
+                       GpuBlock::kThreads);
+}
+
+hipError_t launch(const MessageArguments& arguments, hipStream_t stream) {
+  return launch_blocks(reinterpret_cast<const void*>(&message_kernel), arguments.channels,
+                       &arguments, stream, GpuBlock::kThreads);
 }
 
 }  // namespace gloo_rocm

@@ -11,13 +11,6 @@
 namespace gloo_rocm {
 namespace {
 
-IpcHandle::BusId bus_id_of(int device) {
-  IpcHandle::BusId bus_id{};
-  check(hipDeviceGetPCIBusId(bus_id.data(), static_cast<int>(bus_id.size()), device),
-        concat("read the PCI address of GPU ", device));
-  return bus_id;
-}
-
 // Memory of which no other GPU keeps stale copies in its cache; empty if this GPU has none.
 #if defined(GLOO_ROCM_CUDA)
 std::optional<DeviceMemory> allocate_coherent(int /*device*/, std::size_t bytes) {
@@ -74,12 +67,19 @@ void require_access(int device, const IpcHandle& ipc_handle) {
 }
 #endif
 
+}  // namespace
+
+IpcHandle::BusId bus_id_of(int device) {
+  IpcHandle::BusId bus_id{};
+  check(hipDeviceGetPCIBusId(bus_id.data(), static_cast<int>(bus_id.size()), device),
+        concat("read the PCI address of GPU ", device));
+  return bus_id;
+}
+
 Stamp new_stamp() {
   std::random_device random;
   return std::uint64_t{random()} << 32 | random() | 1;
 }
-
-}  // namespace
 
 ExportedArea export_area(int device, std::size_t bytes) {
   using enum IpcHandle::Coherence;
@@ -99,6 +99,16 @@ MappedArea open_area(int device, const IpcHandle& ipc_handle) {
                             hipIpcMemLazyEnablePeerAccess),
         "map another rank's GPU memory");
   return MappedArea(static_cast<std::byte*>(address));
+}
+
+void enable_access(int device, const IpcHandle& ipc_handle) {
+  if (ipc_handle.bus_id == bus_id_of(device)) return;
+  require_access(device, ipc_handle);
+  int peer = 0;
+  check(hipDeviceGetByPCIBusId(&peer, ipc_handle.bus_id.data()), "find another rank's GPU");
+  const hipError_t status = hipDeviceEnablePeerAccess(peer, 0);
+  if (status == hipErrorPeerAccessAlreadyEnabled) return forget_last_error();
+  check(status, concat("reach GPU ", peer, " from GPU ", device));
 }
 
 }  // namespace gloo_rocm

@@ -10,6 +10,11 @@
 
 namespace gloo_rocm {
 
+IpcHandle::BusId bus_id_of(int device);
+
+/// A random number other than 0.
+Stamp new_stamp();
+
 struct ExportedArea {
   DeviceMemory memory;
   IpcHandle ipc_handle;  ///< Has a new stamp, which the owner must write to the area's start.
@@ -24,5 +29,8 @@ using MappedArea = std::unique_ptr<std::byte, Destroy<hipIpcCloseMemHandle>>;
 /// Maps another process's area. Throws DeviceError, with the cause, unless the kernels of `device`
 /// can read that area and always see its latest contents.
 MappedArea open_area(int device, const IpcHandle& ipc_handle);
+
+/// The same for an area of this process, at its own address.
+void enable_access(int device, const IpcHandle& ipc_handle);
 
 }  // namespace gloo_rocm

@@ -32,11 +32,16 @@ inline void check(hipError_t status, std::string_view action) {
   throw DeviceError(concat("cannot ", action, ": ", hipGetErrorString(status)));
 }
 
+inline int current_gpu() {
+  int device = 0;
+  check(hipGetDevice(&device), "find the current GPU");
+  return device;
+}
+
 /// Makes a GPU the thread's current GPU for the life of this object.
 class CurrentDevice {
  public:
   explicit CurrentDevice(int device) : device_(device) {
-    check(hipGetDevice(&previous_), "find the current GPU");
     if (previous_ != device) check(hipSetDevice(device), concat("use GPU ", device));
   }
   CurrentDevice(const CurrentDevice&) = delete;
@@ -47,7 +52,7 @@ class CurrentDevice {
 
  private:
   int device_;
-  int previous_ = 0;
+  int previous_ = current_gpu();
 };
 
 /// While any thread captures a graph, the runtime answers an allocation or a query on any other

@@ -98,6 +98,14 @@ inline cudaError_t hipStreamWriteValue64(cudaStream_t stream, void* word, std::u
   return write(stream, word, value, flags);
 }
 
+#define hipStreamWaitValueGte 0U
+inline cudaError_t hipStreamWaitValue64(cudaStream_t stream, void* word, std::uint64_t value,
+                                        unsigned flags, std::uint64_t /*mask*/) {
+  static auto* const wait =
+      driver_function<cudaStream_t, void*, std::uint64_t, unsigned>("cuStreamWaitValue64_v2");
+  return wait(stream, word, value, flags);  // The library has just asked about this stream.
+}
+
 #define HIP_POINTER_ATTRIBUTE_BUFFER_ID 7
 inline cudaError_t hipPointerGetAttribute(void* value, int attribute, void* address) {
   static auto* const get = driver_function<void*, int, void*>("cuPointerGetAttribute");

@@ -14,6 +14,7 @@
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/hip/devices.h"
 #include "gloo_rocm/hip/free_list.h"
+#include "gloo_rocm/hip/graph.h"
 #include "gloo_rocm/hip/kernel_loader.h"
 #include "support/deadline.h"
 
@@ -29,17 +30,17 @@ class StreamMarks {
 
   std::shared_ptr<StreamMark> mark(hipStream_t stream) {
     // The call would run now, on data that the graph has yet to compute, and never on a replay.
-    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
-    if (stream != nullptr)
-      check(hipStreamIsCapturing(stream, &capture), "query the buffer's stream");
-    if (capture != hipStreamCaptureStatusNone)
+    if (capture_of(stream))
       throw InvalidArgument(
-          "the buffer's stream is being captured, and a call cannot be part of a graph");
+          "the buffer's stream is being captured, and only the calls of enqueue() can be part of a "
+          "graph");
     const std::shared_ptr<Counter> counter = counters_.lease(
         SIZE_MAX, [this](std::list<Counter>& made) { made.emplace_back(new_word(), *this); });
     counter->advance_on(stream);
     return counter;
   }
+
+  KernelLoader& kernels() { return kernels_; }
 
   /// Whether a caller's stream has yet to pass a mark of a call that has failed.
   bool is_stuck() { return counters_.is_stuck(); }

@@ -1,6 +1,9 @@
 #include "gloo_rocm/p2p/channel.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "gloo_rocm/p2p/stagers.h"
 
 namespace gloo_rocm {
 namespace {
@@ -10,9 +13,9 @@ constexpr int kFramesPerTurn = 16;
 
 }  // namespace
 
-void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> message) {
+void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> message, QueuedPayload::Ticket ticket) {
   const std::uint64_t rts = *message->rts;
-  unsent_cts_.push_back(rts);
+  unsent_cts_.push_back(label_of(Kind::cts, rts, ticket));
   awaiting_payload_.emplace(rts, std::move(message));
   --unanswered_rts_;
 }
@@ -50,7 +53,7 @@ bool P2pChannel::write() {
 
 bool P2pChannel::choose_frame() {
   if (!unsent_cts_.empty()) {
-    outgoing_ = OutgoingFrame{label_of(Kind::cts, unsent_cts_.front())};
+    outgoing_ = OutgoingFrame{unsent_cts_.front()};
     unsent_cts_.pop_front();
   } else if (owed_credit_ >= kCredit / 2) {
     outgoing_ = OutgoingFrame{label_of(Kind::credit, owed_credit_)};
@@ -68,13 +71,14 @@ bool P2pChannel::choose_frame() {
 void P2pChannel::start_send(P2pCall& call) {
   has_sent_ = true;
   const auto [data, size] = call.extent;
-  if (!call.device && size <= kEagerLimit && cost_of(size) <= credit_) {
+  if (!call.is_on_device() && size <= kEagerLimit && cost_of(size) <= credit_) {
     credit_ -= cost_of(size);
     outgoing_ = OutgoingFrame{label_of(Kind::eager, call.tag), {data, size}, &call};
     return;
   }
   awaiting_cts_.emplace(rts_sent_++, &call);
-  outgoing_ = OutgoingFrame{label_of(Kind::rts, call.tag, size)};
+  const bool is_direct = call.queued != nullptr && call.queued->can_go_directly(peer_);
+  outgoing_ = OutgoingFrame{label_of(is_direct ? Kind::direct_rts : Kind::rts, call.tag, size)};
 }
 
 bool P2pChannel::choose_chunk() {
@@ -83,9 +87,8 @@ bool P2pChannel::choose_chunk() {
         cleared_sends_, [](const auto& cleared) { return cleared.second->are_buffers_ready(); });
     if (ready == cleared_sends_.end()) return false;
     current_send_ = *ready;
-    source_.emplace(current_send_.second->extent, current_send_.second->device);
+    source_ = make_stager(*current_send_.second);
     cleared_sends_.erase(ready);
-    source_->fetch();
   }
   if (!source_->is_ready()) return false;
   const auto [data, size] = source_->chunk();
@@ -96,8 +99,7 @@ bool P2pChannel::choose_chunk() {
 void P2pChannel::on_frame_sent(const OutgoingFrame& frame) {
   if (frame.completes != nullptr) observer_.on_done(*frame.completes);
   if (static_cast<Kind>(frame.label[0]) != Kind::chunk) return;
-  source_->next();
-  if (!source_->is_at_end()) return source_->fetch();
+  if (source_->next()) return;
   source_.reset();
   observer_.on_done(*current_send_.second);
 }
@@ -126,6 +128,10 @@ bool P2pChannel::read_frame() {
   if (!incoming_) {
     const std::optional<Envelope> envelope = links_->peek(peer_);
     if (!envelope) return false;
+    if (static_cast<Kind>(envelope->label[0]) == Kind::chunk && !sink_) {
+      open_sink(envelope->label[1]);
+      if (!sink_->is_ready()) return false;
+    }
     const auto [data, size] = destination_of(*envelope);
     require(size == envelope->size);
     incoming_ = {envelope->label, {data, size}};
@@ -133,6 +139,15 @@ bool P2pChannel::read_frame() {
   const Progress progress = links_->receive(peer_, incoming_->label, incoming_->payload);
   if (progress == Progress::done) on_frame_received(std::exchange(incoming_, std::nullopt)->label);
   return progress != Progress::none;
+}
+
+void P2pChannel::open_sink(std::uint64_t rts) {
+  auto awaited = awaiting_payload_.extract(rts);
+  require(!awaited.empty());
+  chunked_message_ = std::move(awaited.mapped());
+  IncomingMessage& message = *chunked_message_;
+  sink_ = message.buffer ? make_stager({message.buffer->data(), message.size})
+                         : make_stager(*message.receiver);
 }
 
 Extent P2pChannel::destination_of(const Envelope& envelope) {
@@ -144,16 +159,6 @@ Extent P2pChannel::destination_of(const Envelope& envelope) {
     return {eager_message_->buffer.emplace(envelope.size).data(), envelope.size};
   }
   if (static_cast<Kind>(kind) != Kind::chunk) return {};
-  if (!sink_) {
-    auto awaited = awaiting_payload_.extract(number);
-    require(!awaited.empty());
-    chunked_message_ = std::move(awaited.mapped());
-    if (chunked_message_->buffer) {
-      sink_.emplace(Extent{chunked_message_->buffer->data(), chunked_message_->size}, nullptr);
-    } else {
-      sink_.emplace(chunked_message_->receiver->extent, chunked_message_->receiver->device);
-    }
-  }
   require(number == chunked_message_->rts);
   return sink_->chunk();
 }
@@ -165,19 +170,20 @@ void P2pChannel::on_frame_received(const Label& label) {
       eager_message_->is_complete = true;
       return observer_.on_arrival(std::move(eager_message_));
     case Kind::rts:
+    case Kind::direct_rts:
       require(++unanswered_rts_ <= kMostUnansweredRts);
-      return observer_.on_arrival(
-          std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, size, rts_received_++}));
+      return observer_.on_arrival(std::make_shared<IncomingMessage>(IncomingMessage{
+          peer_, number, size, rts_received_++, static_cast<Kind>(kind) == Kind::direct_rts}));
     case Kind::cts: {
       const auto send = awaiting_cts_.extract(number);
       require(!send.empty());
+      if (QueuedPayload* payload = send.mapped()->queued; size != 0) {
+        require(payload != nullptr && payload->can_go_directly(peer_));
+        payload->send_directly(size);
+      }
       return cleared_sends_.push_back({number, send.mapped()});
     }
-    case Kind::chunk:
-      sink_->store();
-      sink_->next();
-      has_last_chunk_ = sink_->is_at_end();
-      return;
+    case Kind::chunk: has_last_chunk_ = !sink_->next(); return;
     case Kind::credit:
       require(number <= kCredit - credit_);
       credit_ += number;

@@ -6,7 +6,6 @@
 // unexpected messages, and the memory that those messages take is bounded.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <list>
@@ -17,53 +16,8 @@
 #include <vector>
 
 #include "gloo_rocm/core/operation.h"
-#include "gloo_rocm/core/workspace.h"
 
 namespace gloo_rocm {
-
-/// Presents a message's memory to a link one chunk at a time: host memory in place, and GPU memory
-/// through a pinned buffer. The caller's GPU work on the memory must have ended.
-class ChunkStager {
- public:
-  /// `device` is null for host memory.
-  ChunkStager(Extent memory, Device* device)
-      : rest_(memory),
-        workspace_(device ? device->lease_small_pinned(small_pinned_round_bytes(1)) : nullptr) {}
-  ChunkStager(const ChunkStager&) = delete;
-  ChunkStager& operator=(const ChunkStager&) = delete;
-  ~ChunkStager() {
-    if (is_copying_) workspace_->abandon();
-  }
-
-  bool is_on_device() const { return workspace_ != nullptr; }
-  bool is_at_end() const { return rest_.bytes == 0; }
-
-  /// Whether the last fetch() or store() is done. Until then, the chunk must not be touched.
-  bool is_ready() { return !(is_copying_ = is_copying_ && !workspace_->is_finished()); }
-
-  /// The current chunk, in host memory.
-  Extent chunk() const {
-    return {workspace_ ? workspace_->pinned() : rest_.data,
-            std::min(rest_.bytes, Links::kLongestPeeked)};
-  }
-
-  /// fetch() copies from the message to chunk(), and store() from chunk() to the message.
-  void fetch() {
-    is_copying_ = is_on_device();
-    if (is_copying_) workspace_->start_download(rest_.data, chunk().bytes);
-  }
-  void store() {
-    is_copying_ = is_on_device();
-    if (is_copying_) workspace_->start_upload(rest_.data, chunk().bytes);
-  }
-
-  void next() { rest_ = {rest_.data + chunk().bytes, rest_.bytes - chunk().bytes}; }
-
- private:
-  Extent rest_;
-  std::shared_ptr<PinnedWorkspace> workspace_;
-  bool is_copying_ = false;
-};
 
 /// A message from a peer, eager or announced by an RTS. It is "unexpected" until a receive matches.
 struct IncomingMessage {
@@ -73,6 +27,7 @@ struct IncomingMessage {
 
   /// The number of its RTS, counted per peer. An eager message has none.
   std::optional<std::uint64_t> rts{};
+  bool can_go_directly = false;  ///< From the sender's GPU to this rank's: see QueuedPayload.
 
   /// Holds the payload, unless the payload goes straight to the receiver's memory.
   std::optional<std::vector<std::byte>> buffer{};
@@ -107,7 +62,8 @@ class P2pChannel {
   void send(P2pCall& call) { queued_sends_.push_back(&call); }
 
   /// Answers an RTS. The payload goes to the message's buffer if it has one, else to its receiver.
-  void send_cts(std::shared_ptr<IncomingMessage> message);
+  /// With a `ticket` it goes there directly.
+  void send_cts(std::shared_ptr<IncomingMessage> message, QueuedPayload::Ticket ticket = 0);
 
   /// Call once an eager message has been consumed.
   void return_credit(const IncomingMessage& message) { owed_credit_ += cost_of(message.size); }
@@ -135,7 +91,7 @@ class P2pChannel {
   void linger(Deadline deadline);
 
  private:
-  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit };
+  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit, direct_rts };
 
   static constexpr std::size_t kEagerLimit = 16 << 10;
   static constexpr std::size_t kCredit = 64 << 10;
@@ -145,7 +101,7 @@ class P2pChannel {
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
   // `number` is the tag of an eager message or an RTS, the RTS that a CTS or a chunk belongs to, or
-  // the credit that is returned. Only an RTS has a `size`.
+  // the credit that is returned. Only an RTS has a `size`, and a CTS has its ticket there.
   static Label label_of(Kind kind, std::uint64_t number, std::uint64_t size = 0) {
     return {static_cast<std::uint64_t>(kind), number, size};
   }
@@ -168,6 +124,7 @@ class P2pChannel {
   void on_frame_sent(const OutgoingFrame& frame);
 
   bool read_frame();
+  void open_sink(std::uint64_t rts);
   Extent destination_of(const Envelope& envelope);
   void on_frame_received(const Label& label);
   void finish_payload();
@@ -184,17 +141,17 @@ class P2pChannel {
   std::map<std::uint64_t, P2pCall*> awaiting_cts_;
   std::deque<std::pair<std::uint64_t, P2pCall*>> cleared_sends_;
   std::pair<std::uint64_t, P2pCall*> current_send_{};  // The send that `source_` reads.
-  std::optional<ChunkStager> source_;
+  std::unique_ptr<ChunkStager> source_;
   std::optional<OutgoingFrame> outgoing_;
   std::uint64_t rts_sent_ = 0;
   std::size_t credit_ = kCredit;
   bool has_sent_ = false;
 
   // Incoming messages.
-  std::deque<std::uint64_t> unsent_cts_;
+  std::deque<Label> unsent_cts_;
   std::map<std::uint64_t, std::shared_ptr<IncomingMessage>> awaiting_payload_;
   std::shared_ptr<IncomingMessage> chunked_message_;  // The message that `sink_` writes.
-  std::optional<ChunkStager> sink_;
+  std::unique_ptr<ChunkStager> sink_;
   bool has_last_chunk_ = false;  // Even an empty message has one chunk.
   std::shared_ptr<IncomingMessage> eager_message_;
   std::optional<IncomingFrame> incoming_;

@@ -6,6 +6,7 @@
 #include "gloo_rocm/calls.h"
 #include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/core/tracing.h"
+#include "gloo_rocm/p2p/stagers.h"
 #include "support/remote_error.h"
 #include "support/text.h"
 #include "support/thread.h"
@@ -150,7 +151,13 @@ bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
   }
   P2pChannel& channel = peers_.at(message->peer).channel;
   if (!message->buffer) {
-    channel.send_cts(message);
+    QueuedPayload::Ticket ticket = 0;
+    if (message->can_go_directly && receive.queued != nullptr &&
+        receive.queued->can_go_directly(message->peer)) {
+      ticket = receive.queued->receive_directly(message->peer);
+      if (ticket == 0) return false;
+    }
+    channel.send_cts(message, ticket);
     return true;
   }
   if (!message->is_complete || !copy_to_receiver(*message)) return false;
@@ -166,24 +173,23 @@ bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
 // Copies a buffered message to the memory of its receive. Returns true once the copy is done.
 bool PointToPoint::copy_to_receiver(const IncomingMessage& message) {
   const P2pCall& receive = *message.receiver;
-  if (!receive.device) {
+  if (!receive.is_on_device()) {
     std::ranges::copy(*message.buffer, receive.extent.data);
     return true;
   }
   if (!uploader_) {
-    uploader_.emplace(receive.extent, receive.device);
+    uploader_ = make_stager(receive);
     uploading_ = &message;
     uploaded_bytes_ = 0;
   }
   while (uploading_ == &message && uploader_->is_ready()) {
-    if (uploader_->is_at_end()) {
+    if (uploaded_bytes_ == message.size) {
       uploader_.reset();
       return true;
     }
     const auto [data, size] = uploader_->chunk();
     std::copy_n(message.buffer->data() + uploaded_bytes_, size, data);
     uploaded_bytes_ += size;
-    uploader_->store();
     uploader_->next();
   }
   return false;
@@ -234,7 +240,7 @@ std::vector<int> PointToPoint::awaited() const {
 Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   is_about_to_sleep_ = !peers_.empty() || !is_idle();
   bool awaits_gpu = std::ranges::any_of(
-      matched_, [](const auto& message) { return message->receiver->device != nullptr; });
+      matched_, [](const auto& message) { return message->receiver->is_on_device(); });
   for (auto& [peer, state] : peers_) {
     state.channel.watch(events);
     awaits_gpu |= state.channel.awaits_gpu();
@@ -267,7 +273,7 @@ void PointToPoint::check_stall() {
       return CallTimeout(
           concat("rank ", connections_.group().rank, " waited ", describe(call->timeout), " in a ",
                  call->is_send ? "send" : "recv", " with tag ", call->tag, " for ", awaited),
-          std::move(ranks), /*in_collective=*/false);
+          std::move(ranks), CallTimeout::Kind::other);
     };
     if (!call->are_buffers_ready()) throw overdue(kWaitsForGpu, {});
     if (peer == kAnyRank) throw overdue("any rank", connections_.group().others());

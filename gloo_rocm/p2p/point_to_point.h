@@ -98,7 +98,7 @@ class PointToPoint final : private P2pChannel::Observer {
 
   // The copy of a buffered message to a GPU. One such copy runs at a time.
   const IncomingMessage* uploading_ = nullptr;
-  std::optional<ChunkStager> uploader_;
+  std::unique_ptr<ChunkStager> uploader_;
   std::size_t uploaded_bytes_ = 0;
 
   std::list<std::shared_ptr<IncomingMessage>> unexpected_rts_;  // Neither matched nor answered.

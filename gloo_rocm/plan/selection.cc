@@ -9,9 +9,6 @@ using enum Algorithm;
 
 constexpr std::size_t kKiB = 1024;
 
-// Where the cut affects the rounding, all transports and devices use this tile and give equal bits.
-constexpr std::size_t kFixedTile = 255 * kKiB;
-
 // Up to this size, a call gains more from few messages than from sharing its work among ranks.
 constexpr std::size_t kLargestUncutCall = 16 * kKiB;
 
@@ -88,7 +85,8 @@ class Selector {
     if (is_large_group()) return up_to(512 * kKiB / size_, bruck);
     // A round through the GPU costs more than moving this much, so it is rounds that count. Two
     // ranks move no more in one round than in two.
-    if (traits_.is_on_device) return size_ == 2 ? all_pairs : up_to(4096 * kKiB / size_, all_pairs);
+    const std::size_t round = traits_.is_enqueued ? 640 * kKiB : 4096 * kKiB;
+    if (traits_.is_on_device) return size_ == 2 ? all_pairs : up_to(round / size_, all_pairs);
     if (!topology_.has_sockets) return up_to(size_ <= 4 ? 16 * kKiB : 4 * kKiB, all_pairs);
     // Ranks that share cores pay for each other's messages, so the fewest in all win.
     if (topology_.is_oversubscribed && size_ > 2) return up_to(64 * kKiB, star);
@@ -219,19 +217,23 @@ int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm a
   return links_all && topology.size > kLargestOrderedGroup ? 1 : most_rails(traits, topology);
 }
 
+Tiling cut_into_tiles(const CallTraits& traits, Shape shape, std::size_t tile, int lanes,
+                      int rails) {
+  const int blocks = has_shares(traits.collective) ? 1 : shape.blocks;
+  if (shape.is_order_per_block) return {traits.bytes, blocks, kFixedTile, lanes};
+  const Tiling tiling(traits.bytes, blocks, tile, lanes);
+  if (rails == 1) return tiling;
+  // Smaller tiles, so that all rails have as many slices.
+  const std::size_t slices = divide_up(tiling.slice_count(), rails) * rails;
+  tile = divide_up(traits.bytes, slices * blocks * kBlockAlignment) * kBlockAlignment;
+  return {traits.bytes, blocks, tile, lanes};
+}
+
 Tiling choose_tiling(const CallTraits& traits, const Topology& topology, Shape shape,
                      GpuPath gpu_path, int rails) {
   const Limits limits = limits_of(traits, topology, gpu_path);
-  const int blocks = has_shares(traits.collective) ? 1 : shape.blocks;
-  std::size_t tile =
-      std::min(shape.is_order_per_block ? kFixedTile : limits.tile, limits.round / shape.width);
-  Tiling tiling(traits.bytes, blocks, tile, limits.lanes);
-  if (rails > 1 && !shape.is_order_per_block) {
-    // Smaller tiles, so that all rails have as many slices.
-    const std::size_t slices = divide_up(tiling.slice_count(), rails) * rails;
-    tile = divide_up(traits.bytes, slices * blocks * kBlockAlignment) * kBlockAlignment;
-    tiling = {traits.bytes, blocks, tile, limits.lanes};
-  }
+  const std::size_t tile = std::min(limits.tile, limits.round / shape.width);
+  Tiling tiling = cut_into_tiles(traits, shape, tile, limits.lanes, rails);
   if (shape.has_equal_blocks) tiling.overlap_last_blocks();
   const std::size_t largest_block = traits.is_pairwise() ? tile : tiling.slice(0).block_bytes;
   tiling.may_lend = largest_block * shape.width <= kSharedMemoryRoundBytes;

@@ -37,6 +37,8 @@ struct CallTraits {
   /// Whether a rank's input is a reduction of replicas, and so has been rounded once already.
   bool has_replicas = false;
 
+  bool is_enqueued = false;
+
   bool operator==(const CallTraits&) const = default;
   Order default_order() const { return std::min(loosest_order, loosest_default); }
   bool is_pairwise() const { return is_uneven && gloo_rocm::is_pairwise(collective); }
@@ -54,6 +56,10 @@ inline constexpr int kLargestOrderedGroup = 16;
 inline constexpr std::size_t kSharedMemoryRoundBytes = 512 << 10;
 inline constexpr std::size_t kSocketRoundBytes = 2 << 20;
 inline constexpr std::size_t kLargePinnedRoundBytes = 2 << 20;
+
+/// Where the cut affects the rounding, all transports and devices use this tile and give equal
+/// bits.
+inline constexpr std::size_t kFixedTile = 255 << 10;
 
 /// The bound of a round for GpuPath::small_pinned, which has one lane.
 std::size_t small_pinned_round_bytes(int group_size);
@@ -75,6 +81,10 @@ Hierarchy choose_hierarchy(const CallTraits& traits, const Topology& topology, A
 /// How many rails a call is large enough for, and how many of them an algorithm uses.
 int most_rails(const CallTraits& traits, const Topology& topology);
 int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm algorithm);
+
+/// Cuts a call into tiles of at most `tile` bytes, or of kFixedTile if the shape needs that.
+Tiling cut_into_tiles(const CallTraits& traits, Shape shape, std::size_t tile, int lanes,
+                      int rails);
 
 /// For GpuPath::ipc, `shape.width` must be the most blocks_held() of any rank.
 Tiling choose_tiling(const CallTraits& traits, const Topology& topology, Shape shape,

@@ -129,21 +129,23 @@ struct Layout {
     return (operand.area == Area::output ? output : input).share(operand.blocks.first);
   }
 
+  std::size_t size_of(const Operand& operand, const Slice& slice) const {
+    const std::size_t whole = operand.width() * slice.block_bytes;
+    if (operand.is_bundle) return whole;
+    if (!has_shares) return std::min(whole, slice.bytes - slice.start_of(operand.blocks.first));
+    const std::size_t share = share_of(operand).bytes;
+    return std::min(share - std::min(slice.start, share), whole);
+  }
+
   Extent locate(const Operand& operand, const Slice& slice, std::byte* scratch) const {
-    Extent extent;
-    if (operand.is_bundle) {
-      extent.bytes = operand.width() * slice.block_bytes;
-    } else if (has_shares) {
+    const std::size_t bytes = size_of(operand, slice);
+    if (operand.area == Area::scratch) return {scratch + operand.slot * slice.block_bytes, bytes};
+    if (has_shares) {
       const Extent share = share_of(operand);
-      const std::size_t start = std::min(slice.start, share.bytes);
-      extent = {share.data + start, std::min(share.bytes - start, slice.block_bytes)};
-    } else {
-      const std::size_t start = slice.start_of(operand.blocks.first);
-      extent = {(operand.area == Area::output ? output : input).first.data + slice.start + start,
-                std::min(operand.width() * slice.block_bytes, slice.bytes - start)};
+      return {share.data + std::min(slice.start, share.bytes), bytes};
     }
-    if (operand.area == Area::scratch) extent.data = scratch + operand.slot * slice.block_bytes;
-    return extent;
+    std::byte* buffer = (operand.area == Area::output ? output : input).first.data;
+    return {buffer + slice.start + slice.start_of(operand.blocks.first), bytes};
   }
 };
 

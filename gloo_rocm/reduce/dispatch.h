@@ -20,8 +20,8 @@ class Dispatch {
 
   /// Null for `custom` and for a pair that is undefined. The instance's T may be only a part of an
   /// element of `type`.
-  static Instance find(DataType type, ReduceOp op) {
-    if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) return nullptr;
+  static constexpr Instance find(DataType type, ReduceOp op) {
+    if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) return {};
     switch (type) {
       case DataType::int8: return for_integer<std::int8_t>(op);
       case DataType::uint8: return for_integer<std::uint8_t>(op);
@@ -43,17 +43,17 @@ class Dispatch {
       case DataType::float8_e4m3_fnuz: return for_real<Float8E4M3Fnuz>(op);
       case DataType::float8_e5m2_fnuz: return for_real<Float8E5M2Fnuz>(op);
     }
-    return nullptr;
+    return {};
   }
 
  private:
   template <class T, ReduceOp op>
-  static Instance instance() {
+  static constexpr Instance instance() {
     return Kernels::template instance<T, op>();
   }
 
   template <class T>
-  static Instance for_integer(ReduceOp op) {
+  static constexpr Instance for_integer(ReduceOp op) {
     // Signed sums and products wrap, so the unsigned kernels serve them.
     using Unsigned = std::make_unsigned_t<T>;
     switch (op) {
@@ -65,11 +65,11 @@ class Dispatch {
       case ReduceOp::bit_and: return instance<std::uint8_t, ReduceOp::bit_and>();
       case ReduceOp::bit_or: return instance<std::uint8_t, ReduceOp::bit_or>();
       case ReduceOp::bit_xor: return instance<std::uint8_t, ReduceOp::bit_xor>();
-      default: return nullptr;
+      default: return {};
     }
   }
 
-  static Instance for_bool(ReduceOp op) {
+  static constexpr Instance for_bool(ReduceOp op) {
     switch (op) {
       case ReduceOp::product:
       case ReduceOp::min:
@@ -78,12 +78,12 @@ class Dispatch {
       case ReduceOp::max:
       case ReduceOp::bit_or: return instance<BoolByte, ReduceOp::bit_or>();
       case ReduceOp::bit_xor: return instance<BoolByte, ReduceOp::bit_xor>();
-      default: return nullptr;
+      default: return {};
     }
   }
 
   template <class T>
-  static Instance for_real(ReduceOp op) {
+  static constexpr Instance for_real(ReduceOp op) {
     switch (op) {
       case ReduceOp::sum: return instance<T, ReduceOp::sum>();
       case ReduceOp::product: return instance<T, ReduceOp::product>();
@@ -91,13 +91,13 @@ class Dispatch {
       case ReduceOp::max: return instance<T, ReduceOp::max>();
       case ReduceOp::average: return instance<T, ReduceOp::average>();
       case ReduceOp::scaled_sum: return instance<T, ReduceOp::scaled_sum>();
-      default: return nullptr;
+      default: return {};
     }
   }
 
   // Only a product mixes the two parts.
   template <class Part>
-  static Instance for_complex(ReduceOp op) {
+  static constexpr Instance for_complex(ReduceOp op) {
     if (op == ReduceOp::product) return instance<Complex<Part>, ReduceOp::product>();
     return for_real<Part>(op);
   }

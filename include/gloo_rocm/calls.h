@@ -26,7 +26,7 @@ class CommunicatorImpl;
 inline constexpr int kAnyRank = -1;
 
 /// What the calls of enqueue() return. The stream is the handle on such a call.
-struct Enqueued {};
+struct GLOO_ROCM_API Enqueued{};
 
 /// `Result` is void for the blocking calls of a Communicator, Work for the calls of async(), and
 /// Enqueued for the calls of enqueue().

@@ -58,6 +58,8 @@ class GpuRuntime {
   virtual std::shared_ptr<void> make_stream(int device) const = 0;
   virtual void synchronize(int device, void* stream) const = 0;
 
+  virtual bool is_capturing(void* stream) const = 0;
+
   /// Captures what `body` queues on `stream` in a graph. The result queues a replay on `stream`.
   virtual std::function<void()> capture(int device, void* stream,
                                         const std::function<void()>& body) const = 0;

@@ -1,0 +1,53 @@
+// How a link gets at the payload of a message, wherever that payload lies.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "gloo_rocm/plan/tiling.h"
+
+namespace gloo_rocm {
+
+/// Presents a message's memory to a link, one chunk at a time. Even an empty message has a chunk.
+class ChunkStager {
+ public:
+  ChunkStager() = default;
+  ChunkStager(const ChunkStager&) = delete;
+  ChunkStager& operator=(const ChunkStager&) = delete;
+  virtual ~ChunkStager() = default;
+
+  virtual bool is_on_device() const = 0;
+
+  /// Whether chunk() may be read for a send, or written for a receive. After a receive's last
+  /// chunk: whether the message is complete.
+  virtual bool is_ready() = 0;
+
+  /// The current chunk, in host memory.
+  virtual Extent chunk() const = 0;
+
+  /// Call it when the link is done with the chunk. Returns false if that was the last.
+  virtual bool next() = 0;
+};
+
+/// The payload of an enqueued message, which a running kernel serves.
+///
+/// Between two such kernels on one host it goes directly from GPU to GPU. The link then carries
+/// only one empty chunk, which tells the receiver that the sender's kernel has ended.
+class QueuedPayload {
+ public:
+  /// Tells the direct messages between two ranks apart. It is never 0.
+  using Ticket = std::uint64_t;
+
+  virtual bool can_go_directly(int peer) const = 0;
+
+  /// For a receive. Returns 0 while the last direct message from `peer` is still under way.
+  virtual Ticket receive_directly(int peer) = 0;
+  virtual void send_directly(Ticket ticket) = 0;
+
+  virtual std::unique_ptr<ChunkStager> make_stager() = 0;
+
+ protected:
+  ~QueuedPayload() = default;
+};
+
+}  // namespace gloo_rocm

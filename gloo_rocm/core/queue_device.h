@@ -1,0 +1,88 @@
+// What enqueued calls need from the GPU library.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "gloo_rocm/core/plan_table.h"
+#include "gloo_rocm/core/workspace.h"
+
+namespace gloo_rocm {
+
+/// What a rank tells the others about its GPU.
+struct GpuOffer {
+  std::array<std::byte, 24> gpu{};  ///< Equal for ranks that use one GPU.
+  std::uint64_t process = 0;        ///< Equal for ranks that are threads of one process.
+  std::uint32_t multiprocessors = 0;
+  std::uint32_t is_time_sliced = 0;  ///< Processes that share this GPU take turns on it.
+};
+
+/// What a neighbour needs to map a rank's window.
+struct WindowOffer {
+  IpcHandle ipc_handle;  ///< Its stamp is 0 if the rank has no window.
+  std::byte* address = nullptr;
+  std::uint64_t process = 0;
+  std::int64_t gates = -1;  ///< The ID of the shared memory that holds the rank's NeighbourGates.
+};
+
+/// A neighbour's window and gates, or this rank's own.
+struct MappedWindow {
+  NeighbourMemory for_kernels;
+  NeighbourGates* gates = nullptr;  ///< For the host.
+};
+
+/// What the library knows of a caller's stream.
+struct StreamState {
+  void* handle = nullptr;
+  std::uint64_t identity = 0;  ///< Differs between the per-thread streams, which share a handle.
+  std::optional<std::uint64_t> capture{};  ///< The ID of the capture that the stream is in.
+};
+
+/// One communicator's memory on one GPU, and its launches there. One thread at a time uses it. No
+/// function waits for a stream, and all throw DeviceError on failure.
+class QueueDevice {
+ public:
+  /// Frees the memory once the GPU has finished all its work. After a second it leaves that to a
+  /// background thread.
+  virtual ~QueueDevice() = default;
+
+  virtual GpuOffer describe() const = 0;
+
+  /// Starts to load the kernels, and returns whether that has ended.
+  virtual bool are_kernels_loaded() = 0;
+
+  /// A graph may be replayed at any time. So once a call has been captured, the memory that such a
+  /// replay reads before it fails is never freed.
+  enum class Lifetime : std::uint8_t { communicator, graphs };
+
+  /// Both are zeroed, device memory by the time is_idle().
+  virtual std::byte* allocate(std::size_t bytes, Lifetime lifetime) = 0;
+  virtual std::byte* allocate_pinned(std::size_t bytes, Lifetime lifetime) = 0;
+
+  /// Makes this rank's window. Its header is zeroed by the time is_idle().
+  virtual WindowOffer make_window() = 0;
+
+  /// Only with `is_gated` can kernels and streams reach the gates.
+  virtual MappedWindow map_window(const WindowOffer& offer, bool is_gated) = 0;
+
+  /// The library's own stream, for the set-up. upload() copies from pinned memory on that stream.
+  virtual void* own_stream() = 0;
+  virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
+  virtual bool is_idle() = 0;
+
+  virtual StreamState inspect(void* stream) = 0;
+
+  /// For a capture: makes `stream` wait for the stream of the last mark_captured(), as it was then.
+  virtual void mark_captured(void* stream) = 0;
+  virtual void await_captured(void* stream) = 0;
+
+  /// Makes `stream` wait until the gate is open or its count is at least `count`.
+  virtual void await_gate(void* stream, Gate* gate, std::uint32_t count) = 0;
+
+  virtual void launch(const PlanArguments& arguments, unsigned channels, void* stream) = 0;
+  virtual void launch(const MessageArguments& arguments, void* stream) = 0;
+};
+
+}  // namespace gloo_rocm

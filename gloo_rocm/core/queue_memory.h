@@ -1,0 +1,183 @@
+// The memory through which the kernels of enqueued calls talk to each other and to the host.
+// docs/architecture.md has the protocol.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gloo_rocm/plan/tiling.h"
+#include "gloo_rocm/reduce/arithmetic.h"
+
+namespace gloo_rocm {
+
+/// Neighbours are the ranks of one host that write to each other's GPU memory. They are numbered in
+/// rank order, and a rank counts among its own neighbours.
+inline constexpr unsigned kMaxNeighbours = 16;
+
+/// A channel is one thread block of a kernel. It handles the same piece of every block of the plan,
+/// and talks only to the channel with its number on other ranks.
+inline constexpr unsigned kMaxChannels = 128;
+inline constexpr unsigned kMaxMessageChannels = 8;
+
+/// A sender may fill this many slots before the receiver has emptied the first.
+inline constexpr unsigned kMaxSlots = kMaxLanes + 1;
+
+/// A CallHeader, for device code.
+struct LabelWords {
+  std::uint64_t words[3];
+};
+
+/// What one neighbour tells one channel. Both counts only grow.
+struct alignas(128) Signal {
+  std::uint64_t sent;   ///< The transfers that the neighbour has put into this window.
+  std::uint64_t acked;  ///< The transfers that it has finished reading from its own window.
+  LabelWords labels[kMaxSlots];
+};
+
+/// The chunks of a message that each channel has written to a ring, or has read from it.
+struct ChunkCounts {
+  std::uint64_t by_channel[kMaxMessageChannels];
+};
+
+/// The start of a window: GPU memory that its owner only reads, and its neighbours only write. The
+/// rings for messages follow, and then the slots for collectives.
+struct WindowHeader {
+  Signal signals[kMaxChannels][kMaxNeighbours];
+  ChunkCounts written[kMaxNeighbours];
+  ChunkCounts read[kMaxNeighbours];
+};
+
+inline constexpr std::size_t kMessageRingsBytes = 8 << 20;
+inline constexpr std::size_t kSlotsBytes = 64 << 20;
+inline constexpr std::size_t kSlotsStart = sizeof(WindowHeader) + kMessageRingsBytes;
+inline constexpr std::size_t kWindowBytes = kSlotsStart + kSlotsBytes;
+
+/// A window has no slots and no ring for its owner. This is the index of those for `sender`.
+GLOO_ROCM_KERNEL_INLINE unsigned index_in_window(unsigned sender, unsigned owner) {
+  return sender > owner ? sender - 1 : sender;
+}
+
+/// A count in host memory that a stream can wait for, as one 64-bit word. By setting the upper half
+/// the host ends all such waits, and a kernel's write to the count cannot undo that.
+struct alignas(8) Gate {
+  std::uint32_t count;
+  std::uint32_t is_open;
+};
+
+/// Semaphores by neighbour, in host memory that the neighbours share. Where processes take turns on
+/// a GPU, a stream waits for these, so that no kernel spins away its turn. They are only hints: a
+/// kernel still waits for the signals.
+struct NeighbourGates {
+  Gate filled_slots[kMaxNeighbours];
+  Gate free_slots[kMaxNeighbours];
+  std::uint32_t has_left;  ///< The owner has destroyed its communicator.
+};
+
+/// How this rank's kernels reach one neighbour.
+struct NeighbourMemory {
+  std::byte* window = nullptr;
+  NeighbourGates* gates = nullptr;  ///< Null unless that neighbour takes turns on this rank's GPU.
+};
+
+/// What one kernel leaves to the next, in device memory. So a graph's replay needs no host.
+struct QueueState {
+  /// The upper half counts the turns that have ended. The lower half is the ID of the launch that
+  /// is running, or 0.
+  std::uint64_t lock;
+  std::uint32_t exits;  ///< The channels of the running launch that have ended.
+  std::uint32_t has_failed;
+  std::uint32_t calls;
+  std::uint32_t runs;  ///< The launches that have ended, counting every replay.
+
+  NeighbourMemory neighbours[kMaxNeighbours];
+
+  struct Counts {
+    std::uint64_t sent;
+    std::uint64_t received;
+  } counts[kMaxChannels][kMaxNeighbours];
+};
+
+enum class KernelFailure : std::uint32_t { none, aborted, host_is_silent, wrong_label };
+
+/// What a communicator's kernels and its host share, in pinned memory.
+struct QueueControl {
+  static constexpr std::uint32_t kAbort = UINT32_MAX;
+
+  /// The host counts here while it watches the kernels, or writes kAbort.
+  alignas(128) std::uint32_t heartbeat;
+
+  alignas(128) Gate turns;  ///< The turns that have ended.
+  std::uint32_t progress;   ///< Changes whenever a kernel or a long wait ends.
+
+  /// The launch that last waited long or needed the proxy: its ID, and above it its call's number.
+  std::uint64_t current;
+
+  /// Which run last needed the proxy, counting from 1. It is written after `current`.
+  std::uint32_t proxied_run;
+
+  /// During a long wait for a neighbour, the last heartbeat that the kernel has seen; else 0.
+  std::uint32_t awaited[kMaxNeighbours];
+
+  std::uint32_t failure;  ///< A KernelFailure.
+
+  /// For KernelFailure::wrong_label, which only the first channel to find one reports.
+  std::uint32_t disagreeing_neighbour;
+  LabelWords expected;
+  LabelWords found;
+
+  /// The steps of the running launch whose data each channel has put into pinned memory, and the
+  /// steps whose transfers each rail of the proxy has done.
+  alignas(128) std::uint32_t steps_put[kMaxChannels];
+  alignas(128) Gate steps_moved[kMaxRails];
+};
+
+/// The proxy's pinned memory has an outgoing and an incoming buffer for each lane of each rail.
+inline constexpr std::size_t kProxyBufferBytes = 2 << 20;
+
+GLOO_ROCM_KERNEL_INLINE std::size_t proxy_buffer_start(unsigned rail, unsigned lane,
+                                                       bool is_incoming) {
+  return ((rail * kMaxLanes + lane) * 2 + (is_incoming ? 1 : 0)) * kProxyBufferBytes;
+}
+
+/// A kernel that waits reads the heartbeat at most this often.
+inline constexpr unsigned kMicrosecondsPerCheck = 16;
+
+/// What bounds a kernel's waits, and what the kernel does when one fails.
+struct FailureArguments {
+  QueueControl* control;
+  std::uint32_t patience;  ///< The kernel gives up after this many checks without a new heartbeat.
+  std::uint64_t poison;    ///< The bytes that fill the output then, repeated.
+};
+
+/// Messages pass through rings of chunks. A link carries one such chunk at a time.
+inline constexpr std::size_t kChunkBytes = 255 << 10;
+
+/// Where a message's kernel exchanges its chunks: with the host, or with a neighbour's kernel.
+struct MessageRoute {
+  std::byte* ring;  ///< Null if there is nothing to move.
+  ChunkCounts* own;
+  ChunkCounts* other;
+  std::uint64_t base;  ///< The counts of this message start here.
+  std::uint64_t slots;
+};
+
+/// What the host and the kernel of one enqueued message share, in pinned memory. The numbers count
+/// the kernel's runs, of which a graph makes many.
+struct Mailbox {
+  std::uint32_t started;
+  std::uint32_t routed;
+  std::uint32_t ended[kMaxMessageChannels];
+  MessageRoute route;
+};
+
+/// The one parameter of the message kernel.
+struct MessageArguments {
+  FailureArguments failure;
+  Mailbox* mailbox;
+  std::byte* data;
+  std::uint64_t bytes;
+  std::uint32_t channels;
+  std::uint32_t is_send;
+};
+
+}  // namespace gloo_rocm

@@ -1,0 +1,138 @@
+#include "gloo_rocm/engine/proxy.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "support/thread.h"
+
+namespace gloo_rocm {
+namespace {
+
+constexpr std::size_t kMostCachedSchedules = 256;
+
+bool has_transfers(const Step& step) {
+  return !step.round->sends.empty() || !step.round->receives.empty();
+}
+
+}  // namespace
+
+void ProxyWorkspace::serve(const ProxiedTask& proxied, QueueControl& control, unsigned rail) {
+  proxied_ = &proxied;
+  control_ = &control;
+  rail_ = rail;
+}
+
+void ProxyWorkspace::begin(const ScheduledTask& task) {
+  task_ = &task;
+  for (std::uint32_t lane = 0; lane < steps_.size(); ++lane) steps_[lane] = lane;
+}
+
+// A channel that has put this step has finished the lane's last, so the incoming buffer is free.
+bool ProxyWorkspace::prepare(const Step& step) {
+  const std::uint32_t channels = proxied_->planned.geometry.channels_per_rail;
+  const std::span counts =
+      std::span(control_->steps_put).subspan(std::size_t{rail_} * channels, channels);
+  return !has_transfers(step) || std::ranges::all_of(counts, [&](std::uint32_t& count) {
+    return std::atomic_ref(count).load(std::memory_order_acquire) > steps_[step.lane];
+  });
+}
+
+// A plan with equal blocks may send a short block to a rank that receives a whole one.
+Extent ProxyWorkspace::locate(const Step& step, Operand operand, int place,
+                              bool is_incoming) const {
+  std::byte* buffer = proxied_->buffers + proxy_buffer_start(rail_, step.lane, is_incoming);
+  operand.is_bundle |= proxied_->planned.program->proxied.shape.has_equal_blocks;
+  return {buffer + place * step.slice.block_bytes, task_->layout->size_of(operand, step.slice)};
+}
+
+Outgoing ProxyWorkspace::outgoing(const Step& step, const Schedule::Send& send) {
+  const auto [data, bytes] = locate(step, send.source, send.place, /*is_incoming=*/false);
+  return {data, bytes};
+}
+
+Incoming ProxyWorkspace::incoming(const Step& step, const Schedule::Receive& receive) {
+  const auto [data, bytes] = locate(step, receive.target, receive.place, /*is_incoming=*/true);
+  return {data, bytes};
+}
+
+void ProxyWorkspace::combine(const Step& step, std::span<const Incoming> /*received*/) {
+  std::uint32_t& number = steps_[step.lane];
+  if (has_transfers(step))
+    std::atomic_ref(control_->steps_moved[rail_].count)
+        .store(number + 1, std::memory_order_release);
+  number += proxied_->planned.geometry.lanes;
+}
+
+Proxy::Proxy(Connections& connections)
+    : connections_(connections),
+      pool_(per_process<ScratchPool>()),
+      rail_(connections, Traffic::enqueued, *pool_) {}
+
+void Proxy::begin(const LaunchRecord& launch, const CallHeader& header, QueueControl& control) {
+  const PlannedTask& planned = launch.proxied->planned;
+  const auto rails = static_cast<int>(planned.geometry.rails);
+  if (cache_.size() == kMostCachedSchedules) cache_.clear();
+  schedules_ = &cache_
+                    .try_emplace({planned.program, rails}, connections_, Traffic::enqueued,
+                                 planned.program->proxied, rails, launch.timeout)
+                    .first->second;
+  task_ = launch.proxied;
+  header_ = header;
+  control_ = &control;
+  is_running_ = false;
+}
+
+bool Proxy::try_to_start_rails() {
+  const std::vector<Schedule>& schedules = schedules_->get();
+  if (schedules.empty()) return false;
+  const int rails = static_cast<int>(schedules.size());
+  while (std::ssize(threaded_rails_) + 1 < rails) {
+    const int index = static_cast<int>(threaded_rails_.size()) + 1;
+    threaded_rails_.push_back(
+        std::make_unique<ThreadedRail>(connections_, Traffic::enqueued, index, *pool_));
+  }
+  ScheduledTask& task = rail_.task();
+  task.layout = &task_->layout;
+  task.is_pairwise = header_.signature.is_pairwise();
+  for (int index = rails - 1; index >= 0; --index) {
+    task.schedule = &schedules[index];
+    task.tiling = task_->planned.tiling.on_rail(index, rails);
+    ProxyWorkspace& workspace = workspaces_[index];
+    workspace.serve(*task_, *control_, index);
+    index == 0 ? rail_.begin(header_, &workspace)
+               : threaded_rails_[index - 1]->begin(task, header_, &workspace);
+  }
+  return is_running_ = true;
+}
+
+bool Proxy::advance() {
+  if (is_idle() || (!is_running_ && !try_to_start_rails())) return false;
+  const bool has_moved = rail_.advance();
+  bool is_done = rail_.is_done();
+  for (const auto& rail : threaded_rails_) is_done &= rail->is_done();
+  if (is_done) task_.reset();
+  has_moved_ |= has_moved || is_done;
+  return has_moved || is_done;
+}
+
+bool Proxy::take_progress() {
+  for (const auto& rail : threaded_rails_) has_moved_ |= rail->take_progress();
+  return std::exchange(has_moved_, false);
+}
+
+std::vector<int> Proxy::awaited() const {
+  if (is_idle()) return {};
+  if (!is_running_) return schedules_->missing_peers();
+  AwaitedRanks ranks = rail_.awaited();
+  for (const auto& rail : threaded_rails_) rail->add_awaited(ranks);
+  return std::move(ranks.senders.empty() ? ranks.receivers : ranks.senders);
+}
+
+void Proxy::abandon() noexcept {
+  threaded_rails_.clear();
+  rail_.abandon();
+  task_.reset();
+}
+
+}  // namespace gloo_rocm

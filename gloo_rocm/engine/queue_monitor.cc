@@ -1,0 +1,245 @@
+#include "gloo_rocm/engine/queue_monitor.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <utility>
+
+#include "gloo_rocm/core/backoff.h"
+#include "gloo_rocm/core/tracing.h"
+#include "support/remote_error.h"
+#include "support/text.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How often the kernels are looked at: while one may need the host, and otherwise.
+constexpr auto kProxyInterval = 20us;
+constexpr auto kWatchInterval = 2ms;
+
+// Watching goes on for this long after the last call, so that the next need not wake a thread.
+constexpr auto kLinger = 20ms;
+
+// A stream that waits at a gate cannot say for whom. So after this long it passes, and its kernel
+// does the waiting.
+constexpr auto kLongestAtGate = 200ms;
+
+template <class Word>
+Word read(Word& word) {
+  return std::atomic_ref(word).load(std::memory_order_acquire);
+}
+
+}  // namespace
+
+bool QueueMonitor::is_idle() const {
+  return is_abandoned_ ? fences_.empty()
+                       : !queue_.has_news() && pending_.empty() && fences_.empty() &&
+                             messages_.is_idle() && (!proxy_ || proxy_->is_idle());
+}
+
+bool QueueMonitor::is_proxy_due() const {
+  return pending_proxied_ > 0 || !messages_.is_idle() || (proxy_ && !proxy_->is_idle()) ||
+         !fences_.empty();
+}
+
+void QueueMonitor::take_news() {
+  if (pending_.empty() && !is_stalled_) has_moved_ = true;
+  queue_.take_news(news_);
+  for (LaunchRecord& launch : news_.launches) {
+    const bool is_captured = (launch.id & LaunchRecord::kCaptured) != 0;
+    if (launch.proxied && is_captured) has_captured_proxy_ = true;
+    if (launch.proxied && !is_captured) ++pending_proxied_;
+    (is_captured ? captured_ : pending_).push_back(std::move(launch));
+  }
+  for (MessageRecord& message : news_.messages) messages_.add(std::move(message));
+  news_.launches.clear();
+  news_.messages.clear();
+  if (news_.error) std::rethrow_exception(std::exchange(news_.error, nullptr));
+}
+
+// Only a proxy's progress counts as the engine's, since nothing else is worth spinning for.
+bool QueueMonitor::advance() {
+  QueueControl* control = queue_.control();
+  // A record is posted before its kernel starts. So it is found for any run that shows by now.
+  const std::uint32_t proxied_run = control != nullptr ? read(control->proxied_run) : 0;
+  if (queue_.has_news()) take_news();
+  if (control == nullptr) return finish_fences();
+
+  heartbeat_ = heartbeat_ % (QueueControl::kAbort - 1) + 1;
+  if (!is_abandoned_) std::atomic_ref(control->heartbeat).store(heartbeat_);
+  throw_kernel_failure(*control);
+  retire_launches(*control);
+  bool has_moved = messages_.advance(queue_.neighbourhood());
+  has_moved_ |= has_moved;
+  if (proxy_) has_moved |= proxy_->advance();
+  if (proxied_run != proxied_run_ && (!proxy_ || proxy_->is_idle())) {
+    proxied_run_ = proxied_run;
+    if (!proxy_) proxy_ = std::make_unique<Proxy>(connections_);
+    const auto [launch, header] = current_call();
+    proxy_->begin(*launch, header, *control);
+    has_moved = has_moved_ = true;
+  }
+  return finish_fences() || has_moved;
+}
+
+void QueueMonitor::throw_kernel_failure(QueueControl& control) const {
+  const auto failure = static_cast<KernelFailure>(read(control.failure));
+  if (failure == KernelFailure::none) return;
+  if (failure == KernelFailure::aborted) throw Error("its process has begun to exit");
+  if (failure == KernelFailure::host_is_silent) {
+    throw Error(
+        "its kernel has given up waiting, because the process was stopped or the library's thread "
+        "did not run for longer than the timeout");
+  }
+  const int peer = queue_.neighbourhood()->ranks.at(control.disagreeing_neighbour);
+  throw RemoteError::mismatch(describe_disagreement(
+      connections_.ranks().own_name(), std::bit_cast<CallHeader>(control.expected),
+      connections_.name(peer), std::bit_cast<CallHeader>(control.found)));
+}
+
+void QueueMonitor::retire_launches(QueueControl& control) {
+  const std::uint32_t ended = read(control.turns.count);
+  for (; !pending_.empty() && !precedes(ended, pending_.front().turn); pending_.pop_front()) {
+    if (pending_.front().proxied) --pending_proxied_;
+    trace(pending_.front(), nullptr);
+    has_moved_ = true;
+  }
+  const std::uint32_t progress = read(control.progress);
+  has_moved_ |= std::exchange(progress_, progress) != progress;
+}
+
+bool QueueMonitor::finish_fences() {
+  const std::uint64_t oldest =
+      std::min(pending_.empty() ? UINT64_MAX : pending_.front().serial, messages_.oldest_serial());
+  return fences_.remove_if([oldest](QueueFence* fence) {
+    if (fence->serial >= oldest) return false;
+    fence->finish();
+    return true;
+  }) > 0;
+}
+
+// The call whose kernel has last spoken, unless that has ended; else the oldest call.
+QueueMonitor::CurrentCall QueueMonitor::current_call() const {
+  QueueControl* control = queue_.control();
+  const std::uint64_t current = control != nullptr ? read(control->current) : 0;
+  const auto id = static_cast<std::uint32_t>(current);
+  const LaunchRecord* launch = nullptr;
+  if (const std::uint32_t index = id ^ LaunchRecord::kCaptured; index < captured_.size()) {
+    launch = &captured_[index];
+  } else if (const auto found = std::ranges::find(pending_, id, &LaunchRecord::id);
+             found != pending_.end()) {
+    launch = &*found;
+  } else {
+    return pending_.empty() ? CurrentCall{}
+                            : CurrentCall{&pending_.front(), pending_.front().header};
+  }
+  CallHeader header = launch->header;
+  header.sequence = static_cast<std::uint32_t>(current >> 32);
+  return {launch, header};
+}
+
+std::vector<int> QueueMonitor::awaited() const {
+  if (!needs_advance() || is_abandoned_) return {};
+  std::vector<int> ranks = proxy_ ? proxy_->awaited() : std::vector<int>();
+  const Neighbourhood* near = queue_.neighbourhood();
+  for (std::size_t i = 0; near != nullptr && i < near->ranks.size(); ++i) {
+    if (read(queue_.control()->awaited[i]) != 0) ranks.push_back(near->ranks[i]);
+  }
+  return ranks;
+}
+
+void QueueMonitor::note_progress() {
+  if (proxy_) has_moved_ |= proxy_->take_progress();
+  const bool has_moved = std::exchange(has_moved_, false);
+  if (has_moved) last_progress_ = Clock::now();
+
+  // A call whose stream has not reached it is not stalled, unless a thread is waiting for it.
+  const bool is_waiting = !awaited().empty();
+  const bool is_awaited = (is_closing_ || !fences_.empty()) && !is_idle() && !messages_.has_runs();
+  if (!std::exchange(is_stalled_, is_waiting || is_awaited) || has_moved) stall_.restart();
+  connections_.recorder().stall(is_waiting ? std::optional(current_call().header) : std::nullopt);
+}
+
+Deadline QueueMonitor::watch(std::vector<pollfd>& events) {
+  if (!needs_advance()) return Deadline::never();
+  note_progress();
+  if (proxy_) proxy_->watch(events);
+  if (is_idle() && !has_graphs() && Clock::now() - last_progress_ > kLinger)
+    queue_.try_to_stop_watching();
+  Clock::duration interval = kWatchInterval;
+  if (is_worth_spinning()) interval = gpu_polling_interval(last_progress_);
+  if (pending_proxied_ > 0 && !is_stalled_) interval = kProxyInterval;
+  if (!messages_.is_idle() && Clock::now() - last_progress_ < 1s) interval = kProxyInterval;
+  return Deadline::never().at_most(interval);
+}
+
+// A neighbour may have ended right after its part of the call. So its end is an error only if the
+// kernel is still waiting for it after a later heartbeat.
+void QueueMonitor::check_neighbours() {
+  const Neighbourhood* near = queue_.neighbourhood();
+  if (near == nullptr || near->windows.empty()) return;
+  bool is_any_gone = false;
+  for (std::size_t i = 0; i < near->ranks.size(); ++i) {
+    const int rank = near->ranks[i];
+    if (connections_.dead_rank() != rank && read(near->windows[i].gates->has_left) == 0) continue;
+    is_any_gone = true;
+    if (gone_since_[i] == 0) gone_since_[i] = heartbeat_;
+    const std::uint32_t seen = read(queue_.control()->awaited[i]);
+    if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(rank);
+  }
+  const bool opens = is_any_gone || Clock::now() - last_progress_ > kLongestAtGate;
+  if (near->is_time_sliced && std::exchange(are_gates_open_, opens) != opens)
+    set_gates_open(*near, opens);
+}
+
+void QueueMonitor::check_stall() {
+  if (!needs_advance() || is_abandoned_) return;
+  check_neighbours();
+  if (!is_stalled_ || has_moved_) return;
+  const auto [launch, header] = current_call();
+  const std::chrono::milliseconds timeout =
+      launch != nullptr ? launch->timeout : connections_.timeout();
+  if (!stall_.due(timeout).has_passed()) return;
+  stall_.check(
+      connections_, timeout, launch != nullptr ? describe(header) : "a message",
+      launch != nullptr ? concat("in enqueued call #", header.sequence) : "in an enqueued message",
+      distinct_ranks(awaited()), CallTimeout::Kind::enqueued);
+}
+
+std::string QueueMonitor::error_context() const {
+  const auto [launch, header] = current_call();
+  return concat(launch != nullptr ? describe(header) : "an enqueued call", " failed on rank ",
+                connections_.group().rank);
+}
+
+void QueueMonitor::trace(const LaunchRecord& launch,
+                         const std::exception_ptr& error) const noexcept {
+  if (!launch.began) return;
+  record_call(connections_.settings(), connections_.ranks(), *launch.began, error,
+              /*may_overlap=*/true,
+              [&] { return std::pair(name_of(launch.header.signature), describe(launch.header)); });
+}
+
+void QueueMonitor::abandon() noexcept {
+  is_abandoned_ = true;
+  queue_.abort_kernels();
+  queue_.try_to_stop_watching();
+  if (proxy_) proxy_->abandon();
+}
+
+// The records stay, since their kernels may yet run, and read their tables and their mailboxes.
+void QueueMonitor::fail_all(const std::exception_ptr& error) noexcept {
+  for (const LaunchRecord& launch : pending_) trace(launch, error);
+  for (QueueFence* fence : std::exchange(fences_, {})) fence->finish(error);
+}
+
+void QueueMonitor::close() noexcept {
+  abandon();
+  const Neighbourhood* near = queue_.neighbourhood();
+  if (near != nullptr && !near->windows.empty())
+    std::atomic_ref(near->windows[near->self].gates->has_left).store(1);
+}
+
+}  // namespace gloo_rocm

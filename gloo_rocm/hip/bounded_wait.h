@@ -1,0 +1,42 @@
+// The only loop in which a kernel waits. It ends when the host says so, or has fallen silent.
+#pragma once
+
+#include <cstdint>
+
+#include "gloo_rocm/core/queue_memory.h"
+#include "gloo_rocm/hip/block_kernels.h"
+
+namespace gloo_rocm {
+
+/// Polls until `has_come`. A wait that lasts calls `on_check` with the host's heartbeat now and
+/// then, and fails if that returns false. The bound counts polls, so it needs no clock, and time in
+/// which the GPU ran another process does not count.
+template <class Block, class HasCome, class OnCheck>
+GLOO_ROCM_DEVICE KernelFailure bounded_wait(const FailureArguments& failure, HasCome has_come,
+                                            OnCheck on_check) {
+  constexpr unsigned kPollsPerCheck = 4 * kMicrosecondsPerCheck;
+  std::uint32_t last_heartbeat = 0;
+  std::uint32_t silent_checks = 0;
+  GLOO_ROCM_KEEP_LOOP
+  for (std::uint64_t polls = 1; !has_come(); ++polls) {
+    if (polls > kPollsPerCheck) Block::pause();
+    if (polls <= kPollsPerCheck || polls % kPollsPerCheck != 0) continue;
+    const std::uint32_t heartbeat = Block::poll(&failure.control->heartbeat);
+    if (heartbeat == QueueControl::kAbort) return KernelFailure::aborted;
+    silent_checks = heartbeat == last_heartbeat ? silent_checks + 1 : 0;
+    last_heartbeat = heartbeat;
+    if (silent_checks > failure.patience) return KernelFailure::host_is_silent;
+    // The host may conclude that what a rank wrote before this heartbeat has not been enough.
+    if (has_come()) break;
+    if (!on_check(heartbeat)) return KernelFailure::aborted;
+  }
+  Block::after_poll();
+  return KernelFailure::none;
+}
+
+template <class Block>
+GLOO_ROCM_DEVICE void report(const FailureArguments& failure, KernelFailure cause) {
+  Block::signal(&failure.control->failure, static_cast<std::uint32_t>(cause));
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,173 @@
+#include "gloo_rocm/hip/hip_queue.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+#include <list>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "gloo_rocm/hip/graph.h"
+#include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/hip/process.h"
+
+namespace gloo_rocm {
+namespace {
+
+// Members are destroyed from the last. Freeing waits for this rank's kernels, so the mappings come
+// before the memory.
+struct QueueResources {
+  AttachedPage own_page;
+  std::list<WindowMapping> mappings;
+  std::vector<DeviceMemory> device_memory;
+  std::vector<PinnedMemory> pinned_memory;
+  std::vector<DeviceMemory> graphs_device_memory;
+  std::vector<PinnedMemory> graphs_pinned_memory;
+  GpuStream stream;
+  Owned<std::remove_pointer_t<hipEvent_t>, hipEventDestroy> last_captured;
+};
+
+class HipQueue final : public QueueDevice {
+ public:
+  HipQueue(int device, KernelLoader& kernels, RetiredWindows& retired)
+      : device_(device), kernels_(kernels), retired_(retired) {}
+  HipQueue(const HipQueue&) = delete;
+  HipQueue& operator=(const HipQueue&) = delete;
+
+  ~HipQueue() override {
+    if (has_captured_) {
+      for (DeviceMemory& memory : owned_->graphs_device_memory) std::ignore = memory.release();
+      for (PinnedMemory& memory : owned_->graphs_pinned_memory) std::ignore = memory.release();
+    }
+    retired_.add(windows_);
+    run_in_background("gloo_rocm free", [device = device_, owned = owned_.release()] {
+      const DeviceScope scope(device);
+      delete owned;
+    });
+  }
+
+  GpuOffer describe() const override {
+    hipDeviceProp_t properties{};
+    check(hipGetDeviceProperties(&properties, device_), concat("identify GPU ", device_));
+    GpuOffer offer{.process = process_stamp(),
+                   .multiprocessors = static_cast<std::uint32_t>(properties.multiProcessorCount),
+                   .is_time_sliced = are_processes_time_sliced() ? 1U : 0U};
+    offer.gpu = std::bit_cast<decltype(offer.gpu)>(bus_id_of(device_));
+    return offer;
+  }
+
+  bool are_kernels_loaded() override { return kernels_.poll(); }
+
+  std::byte* allocate(std::size_t bytes, Lifetime lifetime) override {
+    const DeviceScope scope(device_);
+    auto& list =
+        lifetime == Lifetime::graphs ? owned_->graphs_device_memory : owned_->device_memory;
+    return clear(list.emplace_back(allocate_on_device(bytes)).get(), bytes);
+  }
+
+  std::byte* allocate_pinned(std::size_t bytes, Lifetime lifetime) override {
+    const DeviceScope scope(device_);
+    auto& list =
+        lifetime == Lifetime::graphs ? owned_->graphs_pinned_memory : owned_->pinned_memory;
+    std::byte* memory = list.emplace_back(gloo_rocm::allocate_pinned(bytes)).get();
+    std::fill_n(memory, bytes, std::byte{0});
+    return memory;
+  }
+
+  WindowOffer make_window() override {
+    const DeviceScope scope(device_);
+    const DeferredFrees frees(device_);
+    auto [window, offer, page] = gloo_rocm::make_window(device_);
+    windows_.push_back(std::move(window));
+    owned_->own_page = std::move(page);
+    clear(offer.address, sizeof(WindowHeader));
+    return offer;
+  }
+
+  MappedWindow map_window(const WindowOffer& offer, bool is_gated) override {
+    const DeviceScope scope(device_);
+    return owned_->mappings.emplace_back(device_, offer, is_gated).addresses();
+  }
+
+  void* own_stream() override {
+    const DeviceScope scope(device_);
+    if (!owned_->stream) owned_->stream = make_stream();
+    return owned_->stream.get();
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    const DeviceScope scope(device_);
+    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, as_stream(own_stream())),
+          "copy GPU memory");
+  }
+
+  bool is_idle() override { return !owned_->stream || has_completed(owned_->stream); }
+
+  StreamState inspect(void* stream) override {
+    const CurrentDevice current(device_);
+    StreamState state{stream, reinterpret_cast<std::uintptr_t>(stream),
+                      capture_of(as_stream(stream))};
+    if (stream == hipStreamPerThread) state.identity = ::pthread_self();
+    has_captured_ |= state.capture.has_value();
+    return state;
+  }
+
+  // Inside a capture an event is only an edge of the graph, and is never queried.
+  void mark_captured(void* stream) override {
+    const DeviceScope scope(device_);
+    if (hipEvent_t event = nullptr; !owned_->last_captured) {
+      check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create a GPU event");
+      owned_->last_captured.reset(event);
+    }
+    check(hipEventRecord(owned_->last_captured.get(), as_stream(stream)), "order a graph's calls");
+  }
+
+  void await_captured(void* stream) override {
+    const CurrentDevice current(device_);
+    check(hipStreamWaitEvent(as_stream(stream), owned_->last_captured.get(), 0),
+          "order a graph's calls");
+  }
+
+  void await_gate(void* stream, Gate* gate, std::uint32_t count) override {
+    const CurrentDevice current(device_);
+    check(hipStreamWaitValue64(as_stream(stream), gate, count, hipStreamWaitValueGte, UINT64_MAX),
+          "make the buffer's stream wait");
+  }
+
+  void launch(const PlanArguments& arguments, unsigned channels, void* stream) override {
+    const CurrentDevice current(device_);
+    check(gloo_rocm::launch(arguments, channels, as_stream(stream)),
+          "launch a collective's kernel");
+  }
+
+  void launch(const MessageArguments& arguments, void* stream) override {
+    const CurrentDevice current(device_);
+    check(gloo_rocm::launch(arguments, as_stream(stream)), "launch a message's kernel");
+  }
+
+ private:
+  static hipStream_t as_stream(void* stream) { return static_cast<hipStream_t>(stream); }
+
+  std::byte* clear(std::byte* memory, std::size_t bytes) {
+    check(hipMemsetAsync(memory, 0, bytes, as_stream(own_stream())), "clear GPU memory");
+    return memory;
+  }
+
+  const int device_;
+  KernelLoader& kernels_;
+  RetiredWindows& retired_;
+  std::list<Window> windows_;
+  std::unique_ptr<QueueResources> owned_ = std::make_unique<QueueResources>();
+  bool has_captured_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels,
+                                            RetiredWindows& retired) {
+  return std::make_unique<HipQueue>(device, kernels, retired);
+}
+
+}  // namespace gloo_rocm

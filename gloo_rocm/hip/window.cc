@@ -1,0 +1,98 @@
+#include "gloo_rocm/hip/window.h"
+
+#include <sys/mman.h>
+#include <sys/shm.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <system_error>
+#include <utility>
+
+#include "gloo_rocm/hip/process.h"
+
+namespace gloo_rocm {
+namespace {
+
+// The stamp shows that an ID has led to the right page, and not to one of another IPC namespace.
+struct Page {
+  NeighbourGates gates;
+  Stamp stamp;
+};
+
+[[noreturn]] void fail_to(const char* action) {
+  throw DeviceError(concat("cannot ", action,
+                           " System V shared memory: ", std::generic_category().message(errno)));
+}
+
+AttachedPage attach(int id) {
+  void* address = ::shmat(id, nullptr, 0);
+  if (reinterpret_cast<std::intptr_t>(address) == -1) fail_to("attach");
+  ::madvise(address, sizeof(Page), MADV_DONTFORK);  // A child would keep the window from its end.
+  return AttachedPage(static_cast<NeighbourGates*>(address));
+}
+
+Stamp& stamp_in(const AttachedPage& page) {
+  return reinterpret_cast<Page*>(page.get())->stamp;
+}
+
+}  // namespace
+
+void DetachPage::operator()(NeighbourGates* page) const {
+  ::shmdt(page);
+}
+
+NewWindow make_window(int device) {
+  auto [memory, ipc_handle] = export_area(device, kWindowBytes);
+  const int id = ::shmget(IPC_PRIVATE, sizeof(Page), IPC_CREAT | 0600);
+  if (id < 0) fail_to("create");
+  // Linux lets others attach a page that is marked for removal, so a crash leaves nothing behind.
+  const auto mark = [](const int* marked) { ::shmctl(*marked, IPC_RMID, nullptr); };
+  const std::unique_ptr<const int, decltype(mark)> removal(&id);
+  AttachedPage page = attach(id);
+  stamp_in(page) = ipc_handle.stamp;
+  const WindowOffer offer{ipc_handle, memory.get(), process_stamp(), id};
+  return {{std::move(memory), id}, offer, std::move(page)};
+}
+
+WindowMapping::WindowMapping(int device, const WindowOffer& offer, bool is_gated)
+    : page_(attach(static_cast<int>(offer.gates))) {
+  if (stamp_in(page_) != offer.ipc_handle.stamp)
+    throw DeviceError("another rank is in another IPC namespace");
+  addresses_.gates = page_.get();
+  if (offer.process == process_stamp()) {
+    enable_access(device, offer.ipc_handle);
+    addresses_.for_kernels.window = offer.address;
+  } else {
+    area_ = open_area(device, offer.ipc_handle);
+    addresses_.for_kernels.window = area_.get();
+  }
+  if (!is_gated) return;
+  check(hipHostRegister(page_.get(), sizeof(Page), hipHostRegisterMapped), "pin shared memory");
+  registration_.reset(page_.get());
+  void* address = nullptr;
+  check(hipHostGetDevicePointer(&address, page_.get(), 0), "pin shared memory");
+  addresses_.for_kernels.gates = static_cast<NeighbourGates*>(address);
+}
+
+void RetiredWindows::add(std::list<Window>& windows) {
+  const std::lock_guard lock(mutex_);
+  windows_.splice(windows_.end(), windows);
+}
+
+std::list<Window> RetiredWindows::take_unmapped() {
+  const std::lock_guard lock(mutex_);
+  std::list<Window> unmapped;
+  for (auto next = windows_.begin(); next != windows_.end();) {
+    const auto window = next++;
+    if (shmid_ds status{}; ::shmctl(window->page, IPC_STAT, &status) != 0)
+      unmapped.splice(unmapped.end(), windows_, window);
+  }
+  return unmapped;
+}
+
+bool RetiredWindows::is_empty() {
+  const std::lock_guard lock(mutex_);
+  return windows_.empty();
+}
+
+}  // namespace gloo_rocm

@@ -1,0 +1,80 @@
+#include "gloo_rocm/stream/neighbourhood.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <utility>
+
+namespace gloo_rocm {
+namespace {
+
+// A rank with a GPU of its own is limited by its links, and leaves the rest to other kernels.
+constexpr std::uint32_t kMostChannelsAlone = 64;
+
+// The ranks that use one GPU.
+struct GpuUsers {
+  std::uint32_t ranks = 0;
+  std::map<std::uint64_t, std::uint32_t> ranks_by_process;
+};
+
+}  // namespace
+
+std::vector<int> possible_neighbours(const RankMap& ranks, const Hosts& hosts, int rank) {
+  std::vector<int> near = hosts.local_ranks(rank);
+  std::erase_if(near, [&](int other) { return !ranks.can_share_memory(rank, other); });
+  return near.empty() || near.size() > kMaxNeighbours ? std::vector{rank} : near;
+}
+
+Neighbourhood::Neighbourhood(const RankMap& map, const Hosts& hosts, std::span<const GpuOffer> gpus,
+                             bool has_windows)
+    : group(map.group()) {
+  const int rank = group.rank;
+  const int size = group.size;
+  // Network namespaces of one machine count as hosts, but may still share a GPU.
+  const auto gpu_of = [&](int each) {
+    return std::pair(std::string_view(map.peer(each).host_name), gpus[each].gpu);
+  };
+  std::map<decltype(gpu_of(0)), GpuUsers> users;
+  for (int each = 0; each < size; ++each) {
+    GpuUsers& same_gpu = users[gpu_of(each)];
+    ++same_gpu.ranks;
+    ++same_gpu.ranks_by_process[gpus[each].process];
+  }
+
+  std::size_t most_neighbours = 1;
+  for (int each = 0; each < size; ++each) {
+    const GpuOffer& gpu = gpus[each];
+    GpuUsers& same_gpu = users[gpu_of(each)];
+    const bool takes_turns = gpu.is_time_sliced != 0 && same_gpu.ranks_by_process.size() > 1;
+    const std::uint32_t together =
+        takes_turns ? same_gpu.ranks_by_process[gpu.process] : same_gpu.ranks;
+    const std::uint32_t own_share = same_gpu.ranks > 1
+                                        ? gpu.multiprocessors / together
+                                        : std::min(gpu.multiprocessors / 2, kMostChannelsAlone);
+    channels = std::clamp(own_share, 1U, channels);
+    has_time_sliced_gpu |= takes_turns;
+    if (each == rank) is_time_sliced = takes_turns;
+    if (has_windows && std::cmp_less(most_neighbours, hosts.local_ranks(each).size()))
+      most_neighbours = std::max(most_neighbours, possible_neighbours(map, hosts, each).size());
+  }
+
+  ranks = has_windows ? possible_neighbours(map, hosts, rank) : std::vector{rank};
+  self = *number_of(rank);
+  for (const int each : ranks) is_gated.push_back(is_time_sliced && gpu_of(each) == gpu_of(rank));
+
+  // With two lanes, the GPU works on one slice while the proxy moves another.
+  needs_proxy = std::ssize(ranks) < size;
+  lanes = needs_proxy ? kMaxLanes : 1;
+  slots = lanes + 1;
+  if (most_neighbours == 1) return;
+  const std::size_t bytes = kSlotsBytes / (channels * (most_neighbours - 1) * slots);
+  slot_bytes = static_cast<std::uint32_t>(bytes - bytes % 256);
+}
+
+std::optional<unsigned> Neighbourhood::number_of(int rank) const {
+  const auto found = std::ranges::find(ranks, rank);
+  if (found == ranks.end()) return std::nullopt;
+  return static_cast<unsigned>(found - ranks.begin());
+}
+
+}  // namespace gloo_rocm
