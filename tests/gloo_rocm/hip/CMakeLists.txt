@@ -1,7 +1,8 @@
 set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
 
 # The GPU library's host code and the loader, built against the fake runtime.
-gloo_rocm_add_test_library(fake_gpu fake/fake_kernels.cc fake/fake_memory.cc fake/fake_runtime.cc
+gloo_rocm_add_test_library(fake_gpu fake/fake_graphs.cc
+  fake/fake_kernels.cc fake/fake_memory.cc fake/fake_runtime.cc
   fake/fake_streams.cc "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/device_pool.cc"
   "${hip}/loader.cc" "${hip}/peer_memory.cc")
 target_link_libraries(fake_gpu PRIVATE gloo_rocm_header_hash)
@@ -11,7 +12,7 @@ target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED
 
 set(on_any_gpu callers_stream_test.cc device_queue_test.cc device_test.cc lane_stream_test.cc)
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER ${on_any_gpu} fake_gpu_test.cc ipc_workspace_test.cc
-                   stuck_gpu_test.cc TEST_PREFIX fake.)
+                   stuck_gpu_test.cc fake/fake_runtime_test.cc TEST_PREFIX fake.)
 target_link_libraries(fake_gpu_test PRIVATE fake_gpu kernel_suite scenario reference)
 
 gloo_rocm_add_test(no_gpu_test no_gpu_test.cc PROPERTIES LABELS gpu)

@@ -46,6 +46,7 @@ TEST_P(CallersStream, ACaptureSurvivesTheCallsOfAllThreads) {
     together.arrive_and_wait();
     if (hipGraph_t graph = nullptr; world.rank() == 0) {
       EXPECT_EQ(hipStreamEndCapture(data.stream(), &graph), hipSuccess);
+      EXPECT_EQ(hipGraphDestroy(graph), hipSuccess);
     }
     together.arrive_and_wait();
     EXPECT_TRUE(data.read() == Bytes(bytes, std::byte{2}));

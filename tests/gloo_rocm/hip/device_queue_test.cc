@@ -78,6 +78,7 @@ TEST_P(QueuedOnDevice, ACallOnAStreamThatIsBeingCapturedIsRefused) {
                      throws_saying<InvalidArgument>("is being captured"));
     hipGraph_t graph = nullptr;
     ASSERT_EQ(hipStreamEndCapture(data.stream(), &graph), hipSuccess);
+    EXPECT_EQ(hipGraphDestroy(graph), hipSuccess);
     comm.allreduce(data.view(0, 8, DataType::uint8));
   });
 }

@@ -36,6 +36,15 @@ inline GpuStream make_user_stream() {
   return GpuStream(stream);
 }
 
+/// Makes `later` wait for what `earlier` has queued so far. In a capture, this forks or joins.
+inline void order_after(hipStream_t later, hipStream_t earlier) {
+  hipEvent_t event = nullptr;
+  check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create an event");
+  check(hipEventRecord(event, earlier), "record an event");
+  check(hipStreamWaitEvent(later, event, 0), "wait for an event");
+  check(hipEventDestroy(event), "destroy an event");
+}
+
 /// Has a stream of its own. Nothing waits for the upload, so a call must order itself after it.
 class GpuMemory final : public TestMemory {
  public:

@@ -68,7 +68,7 @@ void load_kernels() {
   fake::Locked runtime;
   const int device = fake::current_device;
   if (runtime->machine.loading_waits && !runtime->gpus_with_kernels.contains(device))
-    runtime.wait([&] { return runtime->queue.empty(); });
+    runtime.wait([&] { return runtime->queues.empty(); });
   runtime->gpus_with_kernels.insert(device);
 }
 

@@ -25,10 +25,26 @@ const std::pair<const std::byte* const, Allocation>* find(const Locked& runtime,
   return address < after->first + after->second.bytes ? &*after : nullptr;
 }
 
+// The device address of `host`, or null if none of the `bytes` from there on is registered.
+const std::byte* find_registered(const Locked& runtime, const void* host, std::size_t bytes = 1) {
+  const auto* first = static_cast<const std::byte*>(host);
+  for (const auto& [address, allocation] : runtime->allocations) {
+    const std::byte* start = allocation.contents.get();
+    if (allocation.is_registered && first < start + allocation.bytes && start < first + bytes)
+      return address + std::max<std::ptrdiff_t>(first - start, 0);
+  }
+  return nullptr;
+}
+
+bool lies_at_its_address(const Allocation& allocation) {
+  return allocation.device < 0 && !allocation.is_registered;
+}
+
 void* enter(const Allocation& allocation) {
-  void* memory = allocation.device < 0 ? allocation.contents.get()
-                                       : ::mmap(nullptr, allocation.bytes + 4096, PROT_NONE,
-                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* memory =
+      lies_at_its_address(allocation)
+          ? allocation.contents.get()
+          : ::mmap(nullptr, allocation.bytes + 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const Locked runtime;
   (runtime->allocations[static_cast<std::byte*>(memory)] = allocation).id = ++runtime->last_id;
   Usage& usage = runtime->usage;
@@ -50,7 +66,8 @@ void remove(const Locked& runtime, const std::byte* memory) {
   } else {
     (allocation.device < 0 ? usage.pinned_bytes : usage.device_bytes) -= allocation.bytes;
   }
-  if (allocation.device >= 0) ::munmap(const_cast<std::byte*>(memory), allocation.bytes + 4096);
+  if (!lies_at_its_address(allocation))
+    ::munmap(const_cast<std::byte*>(memory), allocation.bytes + 4096);
 }
 
 std::shared_ptr<std::byte> make_contents(std::size_t bytes) {
@@ -71,14 +88,15 @@ hipError_t allocate(void** memory, std::size_t bytes, int device,
 }
 
 // Freeing and unmapping first wait for all work that is queued on the GPU.
-hipError_t release(void* address) {
+hipError_t release(const void* address) {
   const auto* memory = static_cast<const std::byte*>(address);
   Locked runtime;
   if (runtime->ruin_captures()) return fail(hipErrorStreamCaptureUnsupported);
   const Allocation& allocation = runtime->allocations.at(memory);
   const std::uint64_t queued = runtime->works;
   runtime.wait([&] {
-    return std::ranges::none_of(runtime->queue, [&](const Work& work) {
+    return std::ranges::none_of(runtime->queues, [&](const auto& queue) {
+      const Work& work = queue.second.front();
       return work.number < queued && (allocation.device < 0 || work.device == allocation.device);
     });
   });
@@ -95,14 +113,14 @@ MemoryKind granted(const Machine& machine, MemoryKind kind) {
   return machine.link == Link::xgmi ? MemoryKind::fine_grained : MemoryKind::ordinary;
 }
 
-void check_read_of_peer(const Machine& machine, const Allocation& mapping) {
+void check_read_of_peer(const Machine& machine, int device, MemoryKind kind) {
   if (machine.link == Link::same_gpu) return;
   EXPECT_TRUE(machine.link == Link::xgmi || machine.link == Link::pcie)
       << "a GPU faults on the memory of a GPU to which it has no peer access";
-  const std::string& reader = machine.architectures.at(mapping.device);
+  const std::string& reader = machine.architectures.at(device);
   const bool caches_fine_grained =
       reader.starts_with("gfx94") || reader.starts_with("gfx95") || reader.starts_with("gfx120");
-  EXPECT_GE(mapping.kind, caches_fine_grained ? MemoryKind::uncached : MemoryKind::fine_grained)
+  EXPECT_GE(kind, caches_fine_grained ? MemoryKind::uncached : MemoryKind::fine_grained)
       << "a " << reader << " may read stale copies of a peer's memory from its cache";
 }
 
@@ -125,10 +143,15 @@ std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> de
     ADD_FAILURE() << "the GPU touches " << bytes << " bytes at " << address << ", which it may not";
     std::abort();
   }
-  const int owner = entry->second.device;
-  EXPECT_TRUE(owner < 0 || owner == device.value_or(owner)) << "a kernel uses another GPU's memory";
-  if (entry->second.is_mapping) check_read_of_peer(runtime->machine, entry->second);
-  return entry->second.contents.get() + offset;
+  const Allocation& allocation = entry->second;
+  const int user = device.value_or(allocation.device);
+  const bool is_foreign = allocation.device >= 0 && allocation.device != user;
+  EXPECT_TRUE(!is_foreign ||
+              (!allocation.is_mapping && runtime->peer_access.contains({user, allocation.device})))
+      << "a kernel uses another GPU's memory";
+  if (is_foreign || allocation.is_mapping)
+    check_read_of_peer(runtime->machine, user, allocation.kind);
+  return allocation.contents.get() + offset;
 }
 
 }  // namespace gloo_rocm::fake
@@ -162,6 +185,33 @@ hipError_t hipFree(void* memory) {
 
 hipError_t hipHostFree(void* memory) {
   return release(memory);
+}
+
+// The GPU finds the memory at another address than the host does.
+hipError_t hipHostRegister(void* memory, std::size_t bytes, unsigned flags) {
+  if (flags != hipHostRegisterMapped || bytes == 0) return fail(hipErrorInvalidValue);
+  {
+    const Locked runtime;
+    if (runtime->ruin_captures()) return fail(hipErrorStreamCaptureUnsupported);
+    EXPECT_EQ(find_registered(runtime, memory, bytes), nullptr) << "memory is registered twice";
+  }
+  enter({.bytes = bytes,
+         .contents = {static_cast<std::byte*>(memory), [](std::byte* /*callers*/) {}},
+         .is_registered = true});
+  return hipSuccess;
+}
+
+hipError_t hipHostUnregister(void* memory) {
+  const std::byte* address = find_registered(Locked(), memory);
+  return address != nullptr ? release(address) : fail(hipErrorInvalidValue);
+}
+
+hipError_t hipHostGetDevicePointer(void** address, void* memory, unsigned flags) {
+  const Locked runtime;
+  const auto* entry = find(runtime, memory);
+  const bool is_pinned = entry != nullptr && lies_at_its_address(entry->second);
+  *address = is_pinned ? memory : const_cast<std::byte*>(find_registered(runtime, memory));
+  return *address != nullptr && flags == 0 ? hipSuccess : fail(hipErrorInvalidValue);
 }
 
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t* handle, void* memory) {
@@ -227,20 +277,10 @@ hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemc
     const auto* entry = find(runtime, end);
     if (entry != nullptr && entry->second.device < 0) runtime->usage.bytes_through_host += bytes;
   }
-  enqueue_command(stream, [=] { std::memcpy(resolve(to, bytes), resolve(from, bytes), bytes); });
-  return hipSuccess;
+  return enqueue_command(stream,
+                         {[=] { std::memcpy(resolve(to, bytes), resolve(from, bytes), bytes); }});
 }
 
 hipError_t hipMemsetAsync(void* to, int value, std::size_t bytes, hipStream_t stream) {
-  enqueue_command(stream, [=] { std::memset(resolve(to, bytes), value, bytes); });
-  return hipSuccess;
-}
-
-// It does not ask whether the stream is being captured.
-hipError_t hipStreamWriteValue64(hipStream_t stream, void* word, std::uint64_t value,
-                                 unsigned /*flags*/) {
-  enqueue(stream, [=] {
-    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(resolve(word, sizeof value))).store(value);
-  });
-  return hipSuccess;
+  return enqueue_command(stream, {[=] { std::memset(resolve(to, bytes), value, bytes); }});
 }

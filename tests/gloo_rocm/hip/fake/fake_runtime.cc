@@ -24,13 +24,32 @@ bool has_code(const std::string& architecture) {
 void destroy_everything(bool keeps_pinned) {
   {
     Locked runtime;
-    runtime.wait([&] { return runtime->queue.empty(); });
+    runtime.wait([&] { return runtime->queues.empty(); });
     for (FakeStream& stream : runtime->streams) stream.is_destroyed = true;
+    for (FakeEvent& event : runtime->events) event.is_destroyed = true;
     runtime->usage.streams = 0;
+    runtime->usage.events = 0;
+    runtime->peer_access.clear();
     runtime->is_broken = false;
     runtime->gpus_with_kernels.clear();
   }
   free_all_memory(keeps_pinned);
+}
+
+hipError_t launch_command(hipStream_t stream, Command kernel) {
+  load_kernels();
+  {
+    const Locked runtime;
+    const Machine& machine = runtime->machine;
+    const int release = machine.runtime_version / 1'00000;
+    EXPECT_TRUE(release == 6'02 || release == 6'03
+                    ? has_code(machine.architectures.at(current_device))
+                    : std::ranges::all_of(machine.architectures, has_code))
+        << "HIP aborts, because a visible GPU has no code";
+    if (runtime->usage.launches == machine.launches_left) return fail(hipErrorLaunchFailure);
+    ++runtime->usage.launches;
+  }
+  return enqueue_command(stream, std::move(kernel));
 }
 
 }  // namespace
@@ -38,10 +57,11 @@ void destroy_everything(bool keeps_pinned) {
 void reset(const Machine& machine) {
   {
     Locked runtime;
-    runtime.wait([&] { return runtime->queue.empty(); });
+    runtime.wait([&] { return runtime->queues.empty(); });
     const bool has_exported = std::ranges::any_of(
         runtime->allocations, [](const auto& entry) { return entry.second.is_exported; });
-    const std::size_t objects = runtime->allocations.size() + runtime->usage.streams;
+    const std::size_t objects =
+        runtime->allocations.size() + runtime->usage.streams + runtime->usage.events;
     EXPECT_EQ(has_exported ? runtime->usage.open_mappings : objects, 0) << "leaked";
   }
   clear();
@@ -61,30 +81,27 @@ void reset_gpus() {
 }
 
 void break_gpus() {
-  Locked()->is_broken = true;
+  const Locked runtime;
+  runtime->is_broken = true;
+  ++runtime->progress;
+  runtime->changed.notify_all();
 }
 
 Usage usage() {
   const Locked runtime;
-  runtime->usage.queued = runtime->queue.size();
+  runtime->usage.queued = 0;
+  for (const auto& [id, queue] : runtime->queues) runtime->usage.queued += queue.size();
   return runtime->usage;
 }
 
 hipError_t launch(hipStream_t stream, std::function<void()> kernel) {
-  load_kernels();
-  {
-    const Locked runtime;
-    const Machine& machine = runtime->machine;
-    const int release = machine.runtime_version / 1'00000;
-    EXPECT_TRUE(release == 6'02 || release == 6'03
-                    ? has_code(machine.architectures.at(current_device))
-                    : std::ranges::all_of(machine.architectures, has_code))
-        << "HIP aborts, because a visible GPU has no code";
-    if (runtime->usage.launches == machine.launches_left) return fail(hipErrorLaunchFailure);
-    ++runtime->usage.launches;
-  }
-  enqueue_command(stream, std::move(kernel));
-  return hipSuccess;
+  return launch_command(stream, {std::move(kernel)});
+}
+
+hipError_t launch_blocks(hipStream_t stream, unsigned blocks,
+                         std::function<void(unsigned block)> body) {
+  if (blocks == 0) return fail(hipErrorInvalidValue);
+  return launch_command(stream, {.blocks = blocks, .run_block = std::move(body)});
 }
 
 }  // namespace gloo_rocm::fake
@@ -110,6 +127,10 @@ const char* hipGetErrorString(hipError_t error) {
     case hipErrorNoDevice: return "no device";
     case hipErrorLaunchFailure: return "launch failure";
     case hipErrorStreamCaptureUnsupported: return "not allowed during a capture";
+    case hipErrorStreamCaptureInvalidated: return "the capture has been ruined";
+    case hipErrorStreamCaptureIsolation: return "a wait leads out of the capture";
+    case hipErrorStreamCaptureUnjoined: return "a branch of the capture has not been joined";
+    case hipErrorInvalidDevice: return "invalid device";
     default: return "invalid value";
   }
 }
@@ -130,7 +151,9 @@ hipError_t hipSetDevice(int device) {
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
-  *properties = {"Fake GPU", Locked()->machine.architectures.at(device).c_str()};
+  const Locked runtime;
+  const Machine& machine = runtime->machine;
+  *properties = {"Fake GPU", machine.architectures.at(device).c_str(), machine.multiprocessors};
   return hipSuccess;
 }
 
@@ -153,4 +176,13 @@ hipError_t hipDeviceGetByPCIBusId(int* device, const char* bus_id) {
 hipError_t hipDeviceCanAccessPeer(int* has_access, int device, int peer) {
   *has_access = device != peer && Locked()->machine.link != Link::pcie_without_peer_access ? 1 : 0;
   return hipSuccess;
+}
+
+hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+  if (flags != 0) return fail(hipErrorInvalidValue);
+  int has_access = 0;
+  hipDeviceCanAccessPeer(&has_access, current_device, peer);
+  if (has_access == 0) return fail(hipErrorInvalidDevice);
+  const bool is_new = Locked()->peer_access.emplace(current_device, peer).second;
+  return is_new ? hipSuccess : fail(hipErrorPeerAccessAlreadyEnabled);
 }

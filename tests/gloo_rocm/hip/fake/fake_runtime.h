@@ -37,9 +37,11 @@ enum class Link : std::uint8_t {
 struct Machine {
   std::vector<std::string> architectures{"gfx90a:sramecc+:xnack-", "gfx1030"};
   int runtime_version = 6'02'00000;
+  int multiprocessors = 4;
 
   /// Streams overtake each other at random, unless they share a hardware queue. On AMD, streams of
-  /// one priority may do so, and in releases that ignore priorities any streams may.
+  /// one priority may do so, and in releases that ignore priorities any streams may. Parallel
+  /// branches of a graph that share a queue enter it in a random order.
   bool has_one_queue = false;
   bool has_one_queue_per_priority = false;
 
@@ -56,9 +58,10 @@ struct Machine {
 };
 
 struct Usage {
-  std::size_t device_bytes = 0;  ///< In use now, as are the next three.
+  std::size_t device_bytes = 0;  ///< In use now, as are the next four.
   std::size_t pinned_bytes = 0;
   std::size_t streams = 0;
+  std::size_t events = 0;
   std::size_t open_mappings = 0;
   std::size_t allocations = 0;
   std::size_t launches = 0;
@@ -72,7 +75,7 @@ struct Usage {
 /// which has to outlive its users, nothing may be allocated.
 void reset(const Machine& machine = {});
 
-/// Destroys all memory and streams.
+/// Destroys all memory, streams and events.
 void clear();
 
 /// hipDeviceReset() for every GPU. It is like clear(), but with several GPUs pinned memory stays.
@@ -83,7 +86,8 @@ void break_gpus();
 
 Usage usage();
 
-/// Queues `work`, which holds up its queue for as long as `may_start` says no.
+/// Queues `work`, which holds up its queue for as long as `may_start` says no. Like every
+/// launch, copy and fill, it is only recorded if the stream is being captured.
 void enqueue(hipStream_t stream, std::function<void()> work, std::function<bool()> may_start = {});
 
 /// Calls `action` after each launch, copy or fill that is queued, until the next reset.
@@ -92,8 +96,13 @@ void after_each_command(std::function<void()> action);
 /// Queues a kernel, or fails to.
 hipError_t launch(hipStream_t stream, std::function<void()> kernel);
 
+/// Queues a kernel that may wait for other kernels or for the host. Each block runs on a thread of
+/// its own. The kernel holds up its queue until all blocks have returned, and other queues go on.
+hipError_t launch_blocks(hipStream_t stream, unsigned blocks,
+                         std::function<void(unsigned block)> body);
+
 /// Where queued work finds `bytes` at `address`, which must lie within one allocation. A kernel
-/// gives its `device`, since it cannot reach another GPU's memory.
+/// gives its `device`, since it cannot reach another GPU's memory without peer access.
 std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> device = {});
 
 }  // namespace gloo_rocm::fake
