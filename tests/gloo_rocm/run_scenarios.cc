@@ -92,12 +92,21 @@ struct Argument {
   }
 };
 
-// One rank's memory for one scenario, and its call.
-class ScenarioRun {
+std::string describe_scenario(const Scenario& scenario) {
+  return concat(name_of(Signature{.collective = scenario.collective, .form = scenario.form}),
+                " by ", name_of(scenario.algorithm), ", ", name_of(scenario.type), " x ",
+                scenario.count, ", ", name_of(scenario.op), ", root ", scenario.root, ", shift ",
+                scenario.shift);
+}
+
+class ScenarioRun final : public PreparedCall {
  public:
   ScenarioRun(const Scenario& scenario, const RankData& data, int turn, int rank,
               const Upload& upload)
-      : scenario_(scenario), data_(data), rank_(rank), is_terse_((turn / 2 + rank) % 2 == 1) {
+      : scenario_(scenario),
+        reduction_(data.reduction),
+        rank_(rank),
+        is_terse_((turn / 2 + rank) % 2 == 1) {
     const bool is_non_root = has_root(scenario.collective) && rank != scenario.root;
     const bool is_to_root =
         scenario.collective == Collective::reduce || scenario.collective == Collective::gather;
@@ -119,17 +128,26 @@ class ScenarioRun {
     if (is_non_root && is_terse_) (is_to_root ? output_ : input_) = {};
   }
 
-  void run(Communicator& comm) const {
-    if (is_in(scenario_.asynchronous)) {
-      Calls<Work> calls = comm.async();
-      start(calls).wait();
-    } else {
-      start(comm);
-    }
+  void run(Communicator& comm) const override { call(comm); }
+
+  Work start(Communicator& comm) const override {
+    Calls<Work> calls = comm.async();
+    return call(calls);
+  }
+
+  void enqueue(Communicator& comm, void* stream) const override {
+    Calls<Enqueued> calls = comm.enqueue();
+    call(calls, stream);
+  }
+
+  void check() const override {
     for (std::size_t i = 0; i < allocations_.size(); ++i)
       EXPECT_TRUE(allocations_[i].is_as_expected())
-          << "in allocation " << i << " of " << allocations_.size();
+          << "in allocation " << i << " of " << allocations_.size() << " on rank " << rank_
+          << ", after " << describe_scenario(scenario_);
   }
+
+  bool is_asynchronous() const { return is_in(scenario_.asynchronous); }
 
  private:
   bool is_in(RankSet set) const { return (set >> rank_ % 32 & 1) != 0; }
@@ -162,10 +180,10 @@ class ScenarioRun {
   }
 
   template <class Result>
-  Result start(Calls<Result>& calls) const {
-    const Reduction& op = data_.reduction;
+  Result call(Calls<Result>& calls, void* stream = nullptr) const {
+    const Reduction& op = reduction_;
     const int root = scenario_.root;
-    const CallOptions how{.algorithm = scenario_.algorithm};
+    const CallOptions how{.algorithm = scenario_.algorithm, .stream = stream};
     const bool reduces = has_operator(scenario_.collective);
     if (scenario_.form == Form::fused) {
       return reduces ? calls.allreduce_fused(output_.buffers, op, how)
@@ -204,21 +222,14 @@ class ScenarioRun {
     return calls.barrier(how);
   }
 
-  const Scenario& scenario_;
-  const RankData& data_;
+  Scenario scenario_;
+  Reduction reduction_;
   int rank_;
   bool is_terse_;  // Whether the call omits every optional argument.
   std::vector<GuardedAllocation> allocations_;
   Argument input_;
   Argument output_;
 };
-
-std::string describe_scenario(const Scenario& scenario) {
-  return concat(name_of(Signature{.collective = scenario.collective, .form = scenario.form}),
-                " by ", name_of(scenario.algorithm), ", ", name_of(scenario.type), " x ",
-                scenario.count, ", ", name_of(scenario.op), ", root ", scenario.root, ", shift ",
-                scenario.shift);
-}
 
 std::vector<RankData> data_of(Oracle& oracle, const std::vector<Scenario>& scenarios, int rank) {
   std::vector<RankData> data;
@@ -234,7 +245,9 @@ void run_on_rank(Communicator& comm, const std::vector<Scenario>& scenarios,
     const Scenario& scenario = scenarios[turn];
     SCOPED_TRACE(concat("scenario ", turn, " on rank ", comm.rank(), " of ", comm.size(), ": ",
                         describe_scenario(scenario)));
-    ScenarioRun(scenario, data[turn], turn, comm.rank(), upload).run(comm);
+    const ScenarioRun call(scenario, data[turn], turn, comm.rank(), upload);
+    call.is_asynchronous() ? call.start(comm).wait() : call.run(comm);
+    call.check();
     const Algorithm expected = choice == Algorithm::automatic ? scenario.algorithm : choice;
     EXPECT_TRUE(expected == Algorithm::automatic || comm.last_algorithm() == expected);
   }
@@ -244,6 +257,11 @@ void run_on_rank(Communicator& comm, const std::vector<Scenario>& scenarios,
 
 std::unique_ptr<TestMemory> in_host_memory(const Bytes& bytes) {
   return std::make_unique<HostMemory>(bytes);
+}
+
+std::unique_ptr<PreparedCall> prepare_call(const Scenario& scenario, const RankData& data, int turn,
+                                           int rank, const Upload& upload) {
+  return std::make_unique<ScenarioRun>(scenario, data, turn, rank, upload);
 }
 
 void run_scenarios(const std::vector<Scenario>& scenarios, int size, const Options& options,

@@ -71,6 +71,29 @@ void run_scenarios_across_hosts(const std::vector<Scenario>& scenarios, Communic
                                 Algorithm choice = Algorithm::automatic,
                                 const Upload& upload = in_host_memory);
 
+struct RankData;
+
+/// One rank's memory for one scenario, and its call in each form, for a test that chooses for
+/// itself when to make the call and when to check.
+class PreparedCall {
+ public:
+  PreparedCall() = default;
+  PreparedCall(const PreparedCall&) = delete;
+  PreparedCall& operator=(const PreparedCall&) = delete;
+  virtual ~PreparedCall() = default;
+
+  virtual void run(Communicator& comm) const = 0;
+  virtual Work start(Communicator& comm) const = 0;
+  virtual void enqueue(Communicator& comm, void* stream) const = 0;
+
+  /// Checks every byte in and around the buffers.
+  virtual void check() const = 0;
+};
+
+/// `data` is what an Oracle gives for the same `turn` and `rank`.
+std::unique_ptr<PreparedCall> prepare_call(const Scenario& scenario, const RankData& data, int turn,
+                                           int rank, const Upload& upload);
+
 /// Every algorithm of every collective, even and uneven, and the fused and replica calls: at each
 /// count and with each set of ranks in place. Roots and the other sets change from call to call.
 std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& counts,

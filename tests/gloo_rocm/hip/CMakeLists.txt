@@ -10,9 +10,18 @@ target_include_directories(fake_gpu BEFORE PUBLIC fake)
 target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED
                            GLOO_ROCM_TARGETS="gfx90a,gfx942,gfx1030,gfx1201")
 
-set(on_any_gpu callers_stream_test.cc device_queue_test.cc device_test.cc lane_stream_test.cc)
+set(on_any_gpu callers_stream_test.cc device_queue_test.cc device_test.cc lane_stream_test.cc
+  enqueue_failure_test.cc enqueue_message_test.cc enqueue_program_test.cc enqueue_stream_test.cc
+  enqueue_values_test.cc gpu_rank.cc random_program.cc)
+
+# gpu_rank.cc stands in for host_identity(), whose symbol depends on the standard library.
+set(pretend_hosts LINKER:--wrap=_ZN9gloo_rocm13host_identityB5cxx11Ev
+                  LINKER:--wrap=_ZN9gloo_rocm13host_identityEv)
+
 gloo_rocm_add_test(fake_gpu_test OWN_LOADER ${on_any_gpu} fake_gpu_test.cc ipc_workspace_test.cc
-                   stuck_gpu_test.cc fake/fake_runtime_test.cc TEST_PREFIX fake.)
+                   stuck_gpu_test.cc enqueue_machine_test.cc fake/fake_runtime_test.cc
+                   TEST_PREFIX fake.)
+target_link_options(fake_gpu_test PRIVATE ${pretend_hosts})
 target_link_libraries(fake_gpu_test PRIVATE fake_gpu kernel_suite scenario reference)
 
 gloo_rocm_add_test(no_gpu_test no_gpu_test.cc PROPERTIES LABELS gpu)
@@ -25,7 +34,9 @@ if(NOT GLOO_ROCM_HAS_GPU)
 endif()
 
 # Without a GPU these are skipped.
-gloo_rocm_add_test(gpu_test ${on_any_gpu} real_runtime_test.cc PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
+gloo_rocm_add_test(gpu_test ${on_any_gpu} enqueue_process_test.cc real_runtime_test.cc
+                   PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
+target_link_options(gpu_test PRIVATE ${pretend_hosts})
 gloo_rocm_add_kernels(gpu_test slow_copy.hip)
 target_link_libraries(gpu_test PRIVATE gloo_rocm_hip_hidden kernel_suite scenario reference)
 

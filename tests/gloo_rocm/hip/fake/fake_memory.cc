@@ -144,6 +144,7 @@ std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> de
     std::abort();
   }
   const Allocation& allocation = entry->second;
+  if (device && allocation.device < 0) runtime->usage.pinned_operand_bytes += bytes;
   const int user = device.value_or(allocation.device);
   const bool is_foreign = allocation.device >= 0 && allocation.device != user;
   EXPECT_TRUE(!is_foreign ||

@@ -69,6 +69,7 @@ struct Usage {
   std::size_t queued = 0;
   std::size_t mappings = 0;  ///< Opened so far.
   std::size_t bytes_through_host = 0;
+  std::size_t pinned_operand_bytes = 0;  ///< What kernels have resolved in pinned memory.
 };
 
 /// Starts afresh on another machine. No mapping may be open, and unless memory has been exported,

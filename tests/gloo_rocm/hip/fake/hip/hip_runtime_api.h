@@ -67,6 +67,7 @@ struct hipPointerAttribute_t {
   const void* devicePointer;
 };
 
+#define GLOO_ROCM_FAKE_HIP 1
 #define HIP_VERSION 60200000
 hipError_t hipRuntimeGetVersion(int* version);
 hipError_t hipGetLastError();

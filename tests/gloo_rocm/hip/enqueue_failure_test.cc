@@ -1,0 +1,319 @@
+// Enqueued calls that fail, on the fake runtime and on a GPU. Each test reads the output before it
+// asks for the error, as a program that never asks would.
+
+#include <map>
+#include <thread>
+
+#include "support/names.h"
+#include "tests/fixtures/killable_group.h"
+#include "tests/fixtures/throws.h"
+#include "tests/gloo_rocm/hip/gpu_rank.h"
+#include "tests/gloo_rocm/hip/poison.h"
+
+namespace gloo_rocm {
+namespace {
+
+using reference::Bytes;
+using namespace std::chrono_literals;
+
+class EnqueuedFailure : public EnqueueTestPerLayout {
+ protected:
+  using ErrorMatcher = testing::Matcher<const std::function<void()>&>;
+  static constexpr DataType kFloat = DataType::float32;
+
+  static void expect_failed(GpuRank& gpu, const ErrorMatcher& error) {
+    Communicator& comm = gpu.comm();
+    gpu.drain();
+    EXPECT_THAT_CALL([&] { comm.check(); }, error);
+    EXPECT_THAT_CALL([&] { comm.synchronize(); }, error);
+    EXPECT_THAT_CALL([&] { comm.enqueue().barrier({.stream = gpu.stream()}); }, error);
+    EXPECT_THAT_CALL([&] { comm.barrier(); }, error);
+    EXPECT_EQ(hipGetLastError(), hipSuccess);
+  }
+
+  // All ranks but the last enqueue an allreduce. Then the last does `fault` instead.
+  static void fail_a_call(GpuRank& gpu, const std::function<void()>& fault,
+                          const ErrorMatcher& error, const CallOptions& how = {}) {
+    const bool is_culprit = gpu.rank() == gpu.size() - 1;
+    GpuArray data = gpu.filled(400'004, 0);
+    if (!is_culprit) gpu.comm().enqueue().allreduce(data.all(kFloat), ReduceOp::sum, how);
+    gpu.meet();
+    if (is_culprit) return fault();
+    EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+    expect_failed(gpu, error);
+  }
+
+  // `call` returns the type of its output.
+  static void disagree(const std::function<DataType(GpuRank&, GpuArray&)>& call,
+                       const ErrorMatcher& error) {
+    run_gpu_ranks(size(), GetParam(), [&](GpuRank& gpu) {
+      GpuArray data = gpu.filled(gpu.rank() == 1 ? 32 : 64, 0);
+      // Rank 1 is the odd one out and comes last, so no rank has the error before it has its call.
+      if (gpu.rank() == 1) gpu.meet();
+      const DataType type = call(gpu, data);
+      if (gpu.rank() != 1) gpu.meet();
+      Bytes output = data.read();
+      output.resize(32);
+      EXPECT_TRUE(is_poisoned(type, output)) << "on rank " << gpu.rank();
+      expect_failed(gpu, error);
+    });
+  }
+
+  static int size() { return GetParam().ranks_per_host > 0 ? 4 : 2; }
+};
+GLOO_ROCM_FOR_LAYOUTS(EnqueuedFailure, kOneHost, kOverTcp, kTwoPerHost);
+
+TEST_P(EnqueuedFailure, RanksThatDisagreeOnTheCountSeeBothCalls) {
+  disagree(
+      [](GpuRank& gpu, GpuArray& data) {
+        gpu.comm().enqueue().allreduce(data.all(kFloat));
+        return kFloat;
+      },
+      throws_saying<MismatchError>("allreduce", "float32 x 8", "float32 x 16"));
+}
+
+TEST_P(EnqueuedFailure, RanksThatDisagreeOnTheTypeSeeBothCalls) {
+  disagree(
+      [](GpuRank& gpu, GpuArray& data) {
+        const DataType type = gpu.rank() == 1 ? DataType::int32 : kFloat;
+        gpu.comm().enqueue().allreduce(data.view(0, 8, type));
+        return type;
+      },
+      throws_saying<MismatchError>("int32 x 8", "float32 x 8"));
+}
+
+TEST_P(EnqueuedFailure, RanksThatDisagreeOnTheCollectiveSeeBothCalls) {
+  disagree(
+      [](GpuRank& gpu, GpuArray& data) {
+        if (gpu.rank() == 1) {
+          gpu.comm().enqueue().broadcast(data.view(0, 8, kFloat), 0);
+        } else {
+          gpu.comm().enqueue().allreduce(data.view(0, 8, kFloat));
+        }
+        return kFloat;
+      },
+      throws_saying<MismatchError>("allreduce", "broadcast"));
+}
+
+// No rank takes itself for the root, so no rank has anything to send.
+TEST_P(EnqueuedFailure, RanksThatDisagreeOnTheRootSeeBothCalls) {
+  disagree(
+      [](GpuRank& gpu, GpuArray& data) {
+        gpu.comm().enqueue().broadcast(data.view(0, 8, kFloat), gpu.rank() == 1 ? 0 : 1);
+        return kFloat;
+      },
+      throws_saying<MismatchError>("broadcast", "root 0", "root 1"));
+}
+
+TEST_P(EnqueuedFailure, RanksThatDisagreeOnEnqueuingSeeBothCalls) {
+  for (const bool is_on_device : {false, true}) {
+    run_gpu_ranks(2, GetParam(), [&](GpuRank& gpu) {
+      const auto error = throws_saying<MismatchError>("float32 x 8", "enqueued");
+      GpuArray data = gpu.filled(32, 0);
+      std::vector<float> host(8);
+      const Buffer buffer = is_on_device ? data.all(kFloat) : std::span(host);
+      gpu.comm().allreduce(buffer);  // The first blocking call allocates.
+      gpu.meet();
+      if (gpu.rank() == 0) {
+        gpu.comm().enqueue().allreduce(data.all(kFloat));
+        EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+      } else {
+        EXPECT_THAT_CALL([&] { gpu.comm().allreduce(buffer); }, error);
+      }
+      expect_failed(gpu, error);
+    });
+  }
+}
+
+TEST_P(EnqueuedFailure, RanksThatDisagreeOnCapturingSeeBothCalls) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(32, 0);
+    const std::function<void()> call = [&] { gpu.comm().enqueue().allreduce(data.all(kFloat)); };
+    const std::function<void()> replay = gpu.capture([&] {
+      if (gpu.rank() == 0) call();
+    });
+    (gpu.rank() == 0 ? replay : call)();
+    EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+    expect_failed(gpu, throws_saying<MismatchError>("float32 x 8", "captured"));
+  });
+}
+
+TEST_P(EnqueuedFailure, AMessageOfAnotherSizeIsAMismatch) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(gpu.rank() == 0 ? 32 : 64, 0);
+    if (gpu.rank() == 0) {
+      gpu.comm().enqueue().send(data.all(kFloat), 1);
+      EXPECT_EQ(data.read(), Bytes(32));
+    } else {
+      gpu.comm().enqueue().recv(data.all(kFloat), 0);
+      EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+      expect_failed(gpu, testing::Throws<MismatchError>());
+    }
+  });
+}
+
+TEST_P(EnqueuedFailure, ALateRankIsNamed) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    fail_a_call(gpu, [] {}, finds_late({3}, "rank 3"), {.timeout = 300ms});
+  });
+}
+
+TEST_P(EnqueuedFailure, AReceiveThatGetsNoMessageTimesOut) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    if (gpu.rank() == 1) return;
+    GpuArray data = gpu.filled(32, 0);
+    gpu.comm().enqueue().recv(data.all(kFloat), 1, 0, {.timeout = 100ms});
+    EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+    expect_failed(gpu, throws_saying<TimeoutError>("rank 1"));
+  });
+}
+
+TEST_P(EnqueuedFailure, ARankThatLeavesIsNamed) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    fail_a_call(gpu, [&] { gpu.destroy_communicator(); }, blames_rank(3, "rank 3"));
+  });
+}
+
+TEST_P(EnqueuedFailure, AfterAnAbortTheSurvivorsShrinkAndEnqueueAgain) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    fail_a_call(gpu, [&] { gpu.comm().abort("out of data"); }, blames_rank(3, "out of data"));
+    gpu.meet();
+    std::optional<Communicator> rest;
+    if (gpu.rank() < 3) rest = gpu.comm().shrink_to({0, 1, 2});
+    gpu.meet();
+    for (int round = 0; rest && round < 3; ++round) gpu.expect_sum(*rest, 100'003, round);
+    gpu.meet();
+  });
+}
+
+TEST_P(EnqueuedFailure, AShrinkEndsThePendingCallsAndLeavesOutARankThatHasGone) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(32, 0);
+    if (gpu.rank() < 3) gpu.comm().enqueue().allreduce(data.all(kFloat));
+    gpu.meet();
+    if (gpu.rank() == 3) return gpu.destroy_communicator();
+    Communicator rest = gpu.comm().shrink();
+    EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+    EXPECT_EQ(rest.size(), 3);
+    gpu.expect_sum(rest, 100'003);
+  });
+}
+
+TEST_P(EnqueuedFailure, AReplayAfterTheFailureOrTheCommunicatorsEndPoisonsAndEnds) {
+  for (const bool fails : {true, false}) {
+    run_gpu_ranks(size(), GetParam(), [&](GpuRank& gpu) {
+      GpuArray data = gpu.filled(400, 0);
+      GpuArray received = gpu.filled(400, 0);
+      const auto replay = gpu.capture([&] {
+        gpu.comm().enqueue().allreduce(data.all(kFloat));
+        gpu.comm().enqueue().send(data.all(kFloat), gpu.rank() ^ 1);
+        gpu.comm().enqueue().recv(received.all(kFloat), gpu.rank() ^ 1);
+      });
+      const auto expect_poison = [&] {
+        data.write(Bytes(400));
+        received.write(Bytes(400));
+        replay();
+        EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+        EXPECT_TRUE(is_poisoned(kFloat, received.read()));
+        gpu.meet();
+      };
+      replay();
+      EXPECT_EQ(received.read(), Bytes(400));
+      gpu.meet();
+      if (fails) {
+        gpu.comm().abort();
+        expect_poison();
+      }
+      gpu.destroy_communicator();
+      gpu.meet();
+      expect_poison();
+    });
+  }
+}
+
+using EnqueuedTimeout = EnqueueTest;
+
+TEST_F(EnqueuedTimeout, CountsFromWhenTheStreamReachesTheCall) {
+  constexpr auto kTimeout = 700ms;
+  run_gpu_ranks(2, {}, [&](GpuRank& gpu) {
+    GpuArray data = gpu.filled(32, 1);
+    const std::byte go{};
+    gpu.comm().enqueue().recv(gpu.filled(1, 0).all(), gpu.rank());
+    gpu.comm().enqueue().allreduce(data.all(), ReduceOp::sum, {.timeout = kTimeout});
+    std::this_thread::sleep_for(kTimeout + 200ms);  // Only time can show this.
+    gpu.meet();
+    gpu.comm().send({&go, 1}, gpu.rank());
+    EXPECT_EQ(data.read(), bytes_of(32, 2));
+    gpu.comm().check();
+  });
+}
+
+// Rank 0 enqueues calls that rank 1 never makes, and then aborts.
+class Poison : public EnqueueTestPerLayout {};
+GLOO_ROCM_FOR_LAYOUTS(Poison, kOneHost, kOverTcp);
+
+TEST_P(Poison, FillsAnOutputOfEveryType) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    if (gpu.rank() == 1) return;
+    std::map<DataType, std::unique_ptr<TestMemory>> outputs;
+    for (const DataType type : enumerators<DataType>()) {
+      if (type == DataType::boolean) continue;
+      outputs[type] = gpu.uploader()(Bytes(1031 * size_of(type)));
+      gpu.comm().enqueue().allreduce(outputs[type]->view(0, 1031, type));
+    }
+    gpu.comm().abort("enough");
+    for (const auto& [type, output] : outputs) EXPECT_TRUE(is_poisoned(type, output->read()));
+    EXPECT_THAT_CALL([&] { gpu.comm().check(); }, throws_saying<AbortError>("enough"));
+  });
+}
+
+TEST_P(Poison, FillsTheOutputOfEveryCollectiveAndSparesInputsAndABroadcastRootsData) {
+  using enum Collective;
+  const Bytes lowest_int32{std::byte{0}, std::byte{0}, std::byte{0}, std::byte{0x80}};
+  const std::vector<Scenario::Tensor> tensors{
+      {DataType::int32, 5}, {DataType::int32, 100'003}, {DataType::int32, 9}};
+  std::vector<Scenario> scenarios{
+      {.in_place = kNoRanks},
+      {.form = Form::fused, .tensors = tensors},
+      {.form = Form::replicas},
+      {.collective = broadcast, .root = 0},
+      {.collective = broadcast, .root = 1},
+      {.collective = broadcast, .form = Form::fused, .tensors = tensors, .root = 0},
+      {.collective = broadcast, .form = Form::fused, .tensors = tensors, .root = 1},
+      {.collective = reduce, .root = 0},
+      {.collective = reduce, .root = 1},
+  };
+  for (const Collective collective : {allgather, reduce_scatter, all_to_all, gather, scatter}) {
+    for (const Form form : {Form::plain, Form::uneven}) {
+      for (const int root : {0, 1}) {
+        if (root == 1 && !has_root(collective)) continue;
+        scenarios.push_back({.collective = collective,
+                             .form = form,
+                             .root = root,
+                             .in_place = kNoRanks,
+                             .separate = kAllRanks});
+      }
+    }
+  }
+  run_gpu_ranks(2, GetParam(), [&](GpuRank& gpu) {
+    if (gpu.rank() == 1) return;
+    std::vector<std::unique_ptr<PreparedCall>> calls;
+    for (Scenario scenario : scenarios) {
+      const int turn = static_cast<int>(calls.size());
+      scenario.type = DataType::int32;
+      scenario.count = 10'007;
+      scenario.shift = turn % 3;
+      RankData data = gpu.data_for(scenario, turn);
+      if (scenario.collective != broadcast || scenario.root != 0) {
+        for (Piece& output : data.outputs) output.period = &lowest_int32;
+      }
+      calls.push_back(prepare_call(scenario, data, turn, 0, gpu.uploader()));
+      calls.back()->enqueue(gpu.comm(), gpu.stream());
+    }
+    gpu.comm().abort();
+    for (const auto& call : calls) call->check();
+  });
+}
+
+}  // namespace
+}  // namespace gloo_rocm

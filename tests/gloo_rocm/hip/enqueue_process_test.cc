@@ -1,0 +1,106 @@
+// Enqueued calls between ranks that are processes, on a GPU.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <deque>
+
+#include "tests/fixtures/killable_group.h"
+#include "tests/gloo_rocm/hip/poison.h"
+#include "tests/gloo_rocm/hip/random_program.h"
+
+namespace gloo_rocm {
+namespace {
+
+class EnqueuedInProcesses : public EnqueueTest {
+ protected:
+  // A child cannot use its parent's GPU runtime, so each rank runs this program and test afresh.
+  static void run_processes(int size, const GroupLayout& layout,
+                            const std::function<void(GpuRank&)>& body, int victim = -1) {
+    if (const char* rank = std::getenv("TEST_RANK"))
+      return be_rank(std::stoi(rank), size, layout, body);
+    const TemporaryDirectory directory;
+    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+    std::deque<ChildProcess> children;
+    for (int rank = 0; rank < size; ++rank) {
+      std::vector<std::string> variables{
+          concat("TEST_RANK=", rank), concat("TEST_STORE=file://", directory.path()),
+          concat("GTEST_FILTER=", test.test_suite_name(), ".", test.name()), "GTEST_BRIEF=1"};
+      for (char** entry = environ; *entry != nullptr; ++entry) {
+        if (!std::string_view(*entry).starts_with("GTEST_")) variables.emplace_back(*entry);
+      }
+      std::vector<char*> environment;
+      for (std::string& variable : variables) environment.push_back(variable.data());
+      environment.push_back(nullptr);
+      children.emplace_back([&environment] {
+        ::execle("/proc/self/exe", "gpu_test", nullptr, environment.data());
+        ::_exit(127);
+      });
+    }
+    for (int rank = 0; rank < size; ++rank)
+      EXPECT_EQ(children[rank].succeeds(), rank != victim) << "rank " << rank;
+  }
+
+ private:
+  static void be_rank(int rank, int size, const GroupLayout& layout,
+                      const std::function<void(GpuRank&)>& body) {
+    const CurrentDevice own(rank % device_backend().device_count());
+    GpuGroup group(size, /*threads=*/1, layout);
+    GpuRank gpu(group, {.rank = rank,
+                        .size = size,
+                        .store = std::getenv("TEST_STORE"),
+                        .timeout = kGpuTimeout,
+                        .interfaces = "lo"});
+    gpu.set_up(gpu.comm());
+    body(gpu);
+  }
+};
+
+TEST_F(EnqueuedInProcesses, SmallAndLargeCallsGiveTheReferencesResult) {
+  run_processes(3, {.memory_bytes = 81 << 20}, [](GpuRank& gpu) {
+    gpu.play(every_algorithm(3, {1, 10'007}, {kOddRanks}));
+    gpu.play({{.count = 20'000'003, .in_place = kOddRanks, .shift = 2},
+              {.collective = Collective::all_to_all, .form = Form::uneven, .count = 5'000'011}});
+  });
+}
+
+TEST_F(EnqueuedInProcesses, ARandomProgramWithGraphsMatchesTheSerialReference) {
+  constexpr int kSteps = 40;
+  run_processes(4, {.memory_bytes = kSteps * kMostBytesPerStep},
+                [&](GpuRank& gpu) { run_random_program(gpu, 1, kSteps); });
+}
+
+// The victim is killed while its GPU is at work on the first half of the calls.
+TEST_F(EnqueuedInProcesses, ARankThatIsKilledInMidCallIsNamedAndTheSurvivorsGoOn) {
+  constexpr int kVictim = 2;
+  constexpr int kCalls = 20;
+  const auto body = [&](GpuRank& gpu) {
+    Communicator& comm = gpu.comm();
+    GpuArray data = gpu.filled(16 << 20, 0);
+    const auto enqueue_calls = [&](int calls) {
+      for (int call = 0; call < calls; ++call)
+        comm.enqueue().allreduce(data.all(DataType::float32));
+    };
+    int is_ready = 1;
+    if (gpu.rank() == kVictim) {
+      for (const int survivor : {0, 1}) comm.recv({&is_ready, 1}, survivor);
+      enqueue_calls(1);
+      gpu.drain();
+      enqueue_calls(kCalls / 2);
+      ::raise(SIGKILL);
+    }
+    enqueue_calls(kCalls);
+    comm.async().send({&is_ready, 1}, kVictim);
+    EXPECT_TRUE(is_poisoned(DataType::float32, data.read()));
+    EXPECT_THAT(std::function<void()>([&] { comm.check(); }), blames_rank(kVictim, "rank 2"));
+
+    Communicator rest = comm.shrink();
+    EXPECT_EQ(rest.size(), 2);
+    for (int round = 0; round < 3; ++round) gpu.expect_sum(rest, 100'003, round);
+  };
+  run_processes(3, {.memory_bytes = 17 << 20}, body, kVictim);
+}
+
+}  // namespace
+}  // namespace gloo_rocm
