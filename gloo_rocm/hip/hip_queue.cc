@@ -49,6 +49,7 @@ class HipQueue final : public QueueDevice {
   }
 
   GpuOffer describe() const override {
+    const DeviceScope scope(device_);
     hipDeviceProp_t properties{};
     check(hipGetDeviceProperties(&properties, device_), concat("identify GPU ", device_));
     GpuOffer offer{.process = process_stamp(),

@@ -332,8 +332,8 @@ class PlanChannel {
     puts ? Block::signal(&signal.sent, ++neighbour.counts.sent)
          : Block::write(&signal.acked, ++neighbour.counts.received);
     if (neighbour.gates == nullptr || Block::channel() != 0) return;
-    NeighbourGates& own = *shared_.neighbours[args_.self].gates;
-    NeighbourGates& other = *neighbour.gates;
+    NeighbourGates& own = *Block::reach(shared_.neighbours[args_.self].gates);
+    NeighbourGates& other = *Block::reach(neighbour.gates);
     Block::add(&(puts ? own.free_slots : own.filled_slots)[transfer.neighbour].count, UINT32_MAX);
     Block::add(&(puts ? other.filled_slots : other.free_slots)[args_.self].count, 1);
   }

@@ -2,9 +2,9 @@ set(hip "${PROJECT_SOURCE_DIR}/gloo_rocm/hip")
 
 # The GPU library's host code and the loader, built against the fake runtime.
 gloo_rocm_add_test_library(fake_gpu fake/fake_graphs.cc
-  fake/fake_kernels.cc fake/fake_memory.cc fake/fake_runtime.cc
+  fake/fake_kernels.cc fake/fake_memory.cc fake/fake_plan_kernel.cc fake/fake_runtime.cc
   fake/fake_streams.cc "${hip}/architecture.cc" "${hip}/backend.cc" "${hip}/device_pool.cc"
-  "${hip}/loader.cc" "${hip}/peer_memory.cc")
+  "${hip}/hip_queue.cc" "${hip}/loader.cc" "${hip}/peer_memory.cc" "${hip}/window.cc")
 target_link_libraries(fake_gpu PRIVATE gloo_rocm_header_hash)
 target_include_directories(fake_gpu BEFORE PUBLIC fake)
 target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED

@@ -51,6 +51,10 @@ struct Machine {
   /// Called by each kernel once it has found that it is not cancelled.
   std::function<void()> on_kernel_start{};
 
+  /// For enqueued calls: all GPUs belong to one process; or processes say that they take turns.
+  bool has_one_process = false;
+  bool is_time_sliced = false;
+
   Link link = Link::xgmi;
   Ipc ipc = Ipc::works;
   std::size_t device_bytes_left = SIZE_MAX;
