@@ -174,7 +174,7 @@ GLOO_ROCM_DEVICE void reduce_pieces(const PieceReduction& work) {
   }
 
   GLOO_ROCM_KEEP_LOOP
-  for (offset = work.packed_bytes + Block::thread() * sizeof(T); offset < work.bytes;
+  for (offset = work.packed_bytes + Block::thread() * unsigned{sizeof(T)}; offset < work.bytes;
        offset += Block::kThreads * sizeof(T)) {
     Accumulator<T, op> total;
     total.start(load<T>(work[0] + offset), work.parameters);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/hip/resources.h"
 #include "gloo_rocm/reduce/dispatch.h"
 #include "tests/gloo_rocm/hip/fake/fake_state.h"
 #include "tests/gloo_rocm/hip/slow_copy.h"
@@ -26,12 +27,6 @@ bool is_grid_cancelled(CancelToken token, int device) {
   if (is_cancelled(token, /*is_first_block=*/true)) return true;
   if (const auto action = fake::Locked()->machine.on_kernel_start) action();
   return false;
-}
-
-int current_gpu() {
-  int device = 0;
-  hipGetDevice(&device);
-  return device;
 }
 
 void run_grid(const CopyArguments& args, int device) {
