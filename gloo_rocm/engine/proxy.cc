@@ -38,11 +38,12 @@ bool ProxyWorkspace::prepare(const Step& step) {
   });
 }
 
-// A plan with equal blocks may send a short block to a rank that receives a whole one.
+// A plan may send a short block to a rank that receives it into a bundle. So blocks travel whole,
+// unless shares are uneven, which no plan with bundles allows.
 Extent ProxyWorkspace::locate(const Step& step, Operand operand, int place,
                               bool is_incoming) const {
   std::byte* buffer = proxied_->buffers + proxy_buffer_start(rail_, step.lane, is_incoming);
-  operand.is_bundle |= proxied_->planned.program->proxied.shape.has_equal_blocks;
+  operand.is_bundle |= !proxied_->is_uneven;
   return {buffer + place * step.slice.block_bytes, task_->layout->size_of(operand, step.slice)};
 }
 

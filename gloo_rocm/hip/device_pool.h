@@ -49,7 +49,7 @@ class DevicePool final : public Device {
   // The exporter of an area cannot tell when the last peer has unmapped it, and freeing it earlier
   // is undefined. So these workspaces last as long as the process.
   FreeList<IpcWorkspace> ipc_;
-  RetiredWindows windows_;
+  WindowPool windows_;
 
   std::mutex mutex_;
   int users_ = 0;

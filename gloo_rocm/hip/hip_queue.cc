@@ -31,8 +31,8 @@ struct QueueResources {
 
 class HipQueue final : public QueueDevice {
  public:
-  HipQueue(int device, KernelLoader& kernels, RetiredWindows& retired)
-      : device_(device), kernels_(kernels), retired_(retired) {}
+  HipQueue(int device, KernelLoader& kernels, WindowPool& pool)
+      : device_(device), kernels_(kernels), pool_(pool) {}
   HipQueue(const HipQueue&) = delete;
   HipQueue& operator=(const HipQueue&) = delete;
 
@@ -41,7 +41,7 @@ class HipQueue final : public QueueDevice {
       for (DeviceMemory& memory : owned_->graphs_device_memory) std::ignore = memory.release();
       for (PinnedMemory& memory : owned_->graphs_pinned_memory) std::ignore = memory.release();
     }
-    retired_.add(windows_);
+    pool_.retire(windows_);
     run_in_background("gloo_rocm free", [device = device_, owned = owned_.release()] {
       const DeviceScope scope(device);
       delete owned;
@@ -89,7 +89,7 @@ class HipQueue final : public QueueDevice {
 
   MappedWindow map_window(const WindowOffer& offer, bool is_gated) override {
     const DeviceScope scope(device_);
-    return owned_->mappings.emplace_back(device_, offer, is_gated).addresses();
+    return owned_->mappings.emplace_back(device_, pool_, offer, is_gated).addresses();
   }
 
   void* own_stream() override {
@@ -158,7 +158,7 @@ class HipQueue final : public QueueDevice {
 
   const int device_;
   KernelLoader& kernels_;
-  RetiredWindows& retired_;
+  WindowPool& pool_;
   std::list<Window> windows_;
   std::unique_ptr<QueueResources> owned_ = std::make_unique<QueueResources>();
   bool has_captured_ = false;
@@ -166,9 +166,8 @@ class HipQueue final : public QueueDevice {
 
 }  // namespace
 
-std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels,
-                                            RetiredWindows& retired) {
-  return std::make_unique<HipQueue>(device, kernels, retired);
+std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels, WindowPool& pool) {
+  return std::make_unique<HipQueue>(device, kernels, pool);
 }
 
 }  // namespace gloo_rocm

@@ -9,8 +9,7 @@
 
 namespace gloo_rocm {
 
-/// `kernels` must outlive the result, and `retired` its background thread too.
-std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels,
-                                            RetiredWindows& retired);
+/// `kernels` must outlive the result, and `pool` its background thread too.
+std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels, WindowPool& pool);
 
 }  // namespace gloo_rocm

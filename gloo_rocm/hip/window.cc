@@ -54,7 +54,7 @@ NewWindow make_window(int device) {
   return {{std::move(memory), id}, offer, std::move(page)};
 }
 
-WindowMapping::WindowMapping(int device, const WindowOffer& offer, bool is_gated)
+WindowMapping::WindowMapping(int device, WindowPool& pool, const WindowOffer& offer, bool is_gated)
     : page_(attach(static_cast<int>(offer.gates))) {
   if (stamp_in(page_) != offer.ipc_handle.stamp)
     throw DeviceError("another rank is in another IPC namespace");
@@ -63,7 +63,7 @@ WindowMapping::WindowMapping(int device, const WindowOffer& offer, bool is_gated
     enable_access(device, offer.ipc_handle);
     addresses_.for_kernels.window = offer.address;
   } else {
-    area_ = open_area(device, offer.ipc_handle);
+    area_ = pool.map(device, offer.ipc_handle);
     addresses_.for_kernels.window = area_.get();
   }
   if (!is_gated) return;
@@ -74,12 +74,21 @@ WindowMapping::WindowMapping(int device, const WindowOffer& offer, bool is_gated
   addresses_.for_kernels.gates = static_cast<NeighbourGates*>(address);
 }
 
-void RetiredWindows::add(std::list<Window>& windows) {
+std::shared_ptr<std::byte> WindowPool::map(int device, const IpcHandle& ipc_handle) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(mappings_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<std::byte>& known = mappings_[ipc_handle.stamp];
+  std::shared_ptr<std::byte> area = known.lock();
+  if (!area) known = area = open_area(device, ipc_handle);
+  return area;
+}
+
+void WindowPool::retire(std::list<Window>& windows) {
   const std::lock_guard lock(mutex_);
   windows_.splice(windows_.end(), windows);
 }
 
-std::list<Window> RetiredWindows::take_unmapped() {
+std::list<Window> WindowPool::take_unmapped() {
   const std::lock_guard lock(mutex_);
   std::list<Window> unmapped;
   for (auto next = windows_.begin(); next != windows_.end();) {
@@ -90,7 +99,7 @@ std::list<Window> RetiredWindows::take_unmapped() {
   return unmapped;
 }
 
-bool RetiredWindows::is_empty() {
+bool WindowPool::is_empty() {
   const std::lock_guard lock(mutex_);
   return windows_.empty();
 }

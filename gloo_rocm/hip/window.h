@@ -7,6 +7,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -34,32 +35,37 @@ struct NewWindow {
 /// `device` must be the thread's current GPU, here and for WindowMapping.
 NewWindow make_window(int device);
 
-/// Destroy it only once this rank's kernels have ended.
-class WindowMapping {
+/// What a process holds of windows on one GPU, beyond its communicators. Thread-safe.
+class WindowPool {
  public:
-  WindowMapping(int device, const WindowOffer& offer, bool is_gated);
+  /// Ranks that are threads share the mapping, since a process may not open a handle twice.
+  std::shared_ptr<std::byte> map(int device, const IpcHandle& ipc_handle);
 
-  MappedWindow addresses() const { return addresses_; }
+  /// Takes the windows of a communicator that is being destroyed.
+  void retire(std::list<Window>& windows);
 
- private:
-  AttachedPage page_;  // Detached last.
-  Owned<NeighbourGates, hipHostUnregister> registration_;
-  MappedArea area_;
-  MappedWindow addresses_;
-};
-
-/// One GPU's windows whose communicators have been destroyed. Thread-safe.
-class RetiredWindows {
- public:
-  void add(std::list<Window>& windows);
-
-  /// Those that no rank can reach any more.
+  /// The retired windows that no rank can reach any more.
   std::list<Window> take_unmapped();
   bool is_empty();
 
  private:
   std::mutex mutex_;
   std::list<Window> windows_;
+  std::map<Stamp, std::weak_ptr<std::byte>> mappings_;
+};
+
+/// Destroy it only once this rank's kernels have ended.
+class WindowMapping {
+ public:
+  WindowMapping(int device, WindowPool& pool, const WindowOffer& offer, bool is_gated);
+
+  MappedWindow addresses() const { return addresses_; }
+
+ private:
+  AttachedPage page_;  // Detached last.
+  Owned<NeighbourGates, hipHostUnregister> registration_;
+  std::shared_ptr<std::byte> area_;
+  MappedWindow addresses_;
 };
 
 }  // namespace gloo_rocm

@@ -38,7 +38,7 @@ class PinnedArena {
     std::atomic<std::size_t> pieces = 0;
   };
 
-  static constexpr std::size_t kLeastChunkBytes = 1 << 20;
+  static constexpr std::size_t kLeastChunkBytes = 64 << 10;
 
   Chunk& add_chunk(std::size_t bytes) {
     return chunks_.emplace_back(

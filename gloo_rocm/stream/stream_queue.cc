@@ -59,7 +59,7 @@ void StreamQueue::set_up(const SetupWaits& waits) {
   planner_.emplace(connections_.group(), connections_.topology(), near);
   memory_.state = setup_.state;
   memory_.scratch = device_->allocate(planner_->scratch_bytes(), Lifetime::communicator);
-  bucket_ = device_->allocate(kBucketBytes, Lifetime::graphs);
+  bucket_ = device_->allocate(kBucketBytes, Lifetime::communicator);
   if (near.needs_proxy) {
     memory_.proxy_buffers = device_->allocate_pinned(
         proxy_buffer_start(planner_->most_rails(), 0, false), Lifetime::communicator);
@@ -122,6 +122,8 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
     Launcher::Prepared prepared = launcher_->prepare(task, planned, unnumbered);
     PlanArguments& arguments = prepared.arguments;
     arguments.failure = failure_arguments(control_, call.timeout, task.arithmetic.type);
+    // A replay may come after the bucket has been freed.
+    if (task.layout.output.share(0).data == bucket_) arguments.poisoned_blocks = 0;
     arguments.starts_call = &task == &tasks.front() ? 1 : 0;
     arguments.is_captured = state.capture ? 1 : 0;
     arguments.turn = state.capture ? 0 : ++turn_;
@@ -137,7 +139,8 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
                         {}};
     if (&task == &tasks.back() && is_tracing(connections_.settings())) record.began = Clock::now();
     if (planned.program->needs_proxy)
-      record.proxied = std::make_shared<ProxiedTask>(planned, task.layout, memory_.proxy_buffers);
+      record.proxied = std::make_shared<ProxiedTask>(
+          planned, task.layout, task.key.traits.is_uneven, memory_.proxy_buffers);
     post(planned.program->needs_proxy, [&] { news_.launches.push_back(std::move(record)); });
     order_after_last(arguments, state);
     launcher_->launch(arguments, *planned.program, stream);

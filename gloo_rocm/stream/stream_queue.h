@@ -23,6 +23,7 @@ namespace gloo_rocm {
 struct ProxiedTask {
   PlannedTask planned;
   Layout layout;
+  bool is_uneven;
   std::byte* buffers;
 };
 
