@@ -18,6 +18,13 @@ add_custom_target(peers)
 gloo_rocm_add_peer(loop)
 gloo_rocm_add_peer(socket)
 
+if(USE_CUDA)
+  add_executable(peer-kernel)
+  gloo_rocm_add_kernels(peer-kernel kernel.cu)
+  set_target_properties(peer-kernel PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
+  add_dependencies(peers peer-kernel)
+endif()
+
 find_package(Gloo QUIET)
 if(Gloo_FOUND)
   gloo_rocm_add_peer(gloo gloo)
