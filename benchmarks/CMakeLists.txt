@@ -10,7 +10,7 @@
 #   run/       A whole program: starts the ranks and runs every row
 #
 # The programs are in main/ (gloo-rocm-bench), peers/ and startup/. compare/ runs them all.
-option(GLOO_ROCM_BUILD_PEERS "Also build the benchmark for Gloo, MPI and two bare limits" OFF)
+option(GLOO_ROCM_BUILD_PEERS "Also build the benchmark for Gloo, MPI and the bare limits" OFF)
 
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
@@ -35,7 +35,7 @@ set_target_properties(gloo_rocm_bench_untimed PROPERTIES UNITY_BUILD_MODE GROUP)
 
 # The timing loop, and the checks, which work on every element. -O3 would only slow their build.
 add_library(gloo_rocm_bench_harness STATIC check/check.cc check/memory.cc check/pattern.cc
-            measure/runner.cc $<TARGET_OBJECTS:gloo_rocm_bench_untimed>)
+            measure/queued_calls.cc measure/runner.cc $<TARGET_OBJECTS:gloo_rocm_bench_untimed>)
 gloo_rocm_configure_target(gloo_rocm_bench_harness)
 
 # These flags override the builder's, so a distribution's build does not get them.

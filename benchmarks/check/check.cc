@@ -51,6 +51,7 @@ std::uint64_t check_call(Backend& backend, const Memory& memory, const Workload&
   }
   backend.barrier();
   call();
+  if (memory.gpu()) backend.barrier();
 
   std::uint64_t wrong = 0;
   for (const Operands& each : operands) {

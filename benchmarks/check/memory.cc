@@ -13,7 +13,7 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-std::shared_ptr<void> allocate(std::uint64_t bytes, std::optional<Gpu> gpu) {
+std::shared_ptr<void> allocate(std::uint64_t bytes, const std::optional<Gpu>& gpu) {
   if (gpu) return gpu->runtime->allocate(gpu->number, std::max<std::uint64_t>(bytes, 1));
   constexpr std::size_t kPage = 4096;
   void* data = std::aligned_alloc(kPage, (bytes / kPage + 1) * kPage);
@@ -43,7 +43,7 @@ std::uint64_t bytes_of(const Buffer& buffer) {
 
 }  // namespace
 
-Memory::Memory(int count, std::uint64_t bytes, std::optional<Gpu> gpu)
+Memory::Memory(int count, std::uint64_t bytes, const std::optional<Gpu>& gpu)
     : gpu_(gpu), storage_(count) {
   for (std::shared_ptr<void>& storage : storage_) storage = allocate(bytes, gpu);
 }
@@ -52,7 +52,7 @@ std::vector<Buffer> Memory::buffers(const Workload& work) const {
   std::vector<Buffer> buffers(work.buffers());
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     const Buffer buffer(storage_.at(i).get(), work.count(), work.type);
-    buffers[i] = gpu_ ? buffer.on_device() : buffer;
+    buffers[i] = gpu_ ? buffer.on_device(gpu_->stream.get()) : buffer;
   }
   return buffers;
 }

@@ -1,4 +1,5 @@
 // The benchmark's buffers, on the host or on a GPU: filling them and finding wrong elements.
+// On a GPU both use the default stream, so no rank of this process may have a call under way.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +20,9 @@ class Memory {
  public:
   /// `count` buffers of `bytes` each. Host memory is resident on return. Throws if there is not
   /// enough memory.
-  Memory(int count, std::uint64_t bytes, std::optional<Gpu> gpu);
+  Memory(int count, std::uint64_t bytes, const std::optional<Gpu>& gpu);
+
+  const std::optional<Gpu>& gpu() const { return gpu_; }
 
   /// As many buffers as `work` needs, cut to its length.
   std::vector<Buffer> buffers(const Workload& work) const;

@@ -91,6 +91,24 @@ void complete_for_tuning(Arguments& arguments, const FlagTest& was_given) {
   arguments.options.tuning = "";  // The tuner's baseline is the library's own choice.
 }
 
+void complete_for_queueing(Arguments& arguments) {
+  Workload& work = arguments.work;
+  const auto exclude = [&work](bool is_given, std::string_view what, std::string_view reason) {
+    if (!is_given) return;
+    throw InvalidArgument(concat(queueing_flag(work), " excludes ", what, ": ", reason, '.'));
+  };
+  exclude(arguments.memory == MemoryKind::host, "host memory",
+          "only calls on device memory can be queued on a stream");
+  exclude(work.op == ReduceOp::custom, "--op custom", "that operator runs on the host");
+  exclude(work.in_flight > 0, "--in-flight", "use --batch to say how many calls are queued");
+  exclude(arguments.tune.has_value(), "--tune", "the tuner times blocking calls");
+  exclude(arguments.as_threads && arguments.options.size > kHardwareQueues,
+          concat("more than ", kHardwareQueues, " ranks with --as-threads"),
+          "each rank needs its own hardware queue");
+  arguments.memory = MemoryKind::device;
+  if (work.batch == 0) work.batch = kDefaultBatch;
+}
+
 // A one-word setting in lower case, without the blanks and separators around it.
 std::string to_word(std::string_view text) {
   return to_lower(join(split(text, ",;"), ","));
@@ -126,6 +144,14 @@ Workload fitted(Workload work, Collective call, std::uint64_t bytes) {
 
 void complete_arguments(const Program& program, const FlagTest& was_given, Arguments& arguments) {
   arguments.bootstraps_over_mpi = asks_for_mpi(arguments);
+  if (arguments.as_threads && !arguments.starts_ranks) {
+    throw InvalidArgument("--as-threads needs --ranks N, which says how many threads to start.");
+  }
+  if (arguments.work.is_enqueued) {
+    complete_for_queueing(arguments);
+  } else if (arguments.work.batch > 0) {
+    throw InvalidArgument("--batch is for --enqueue or --graph.");
+  }
   if (arguments.tune) complete_for_tuning(arguments, was_given);
   if (arguments.sizes.empty()) {
     arguments.sizes = parse_sizes(size_of(arguments.work.type) > 8 ? "16:64M" : "8:64M");

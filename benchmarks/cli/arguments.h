@@ -27,6 +27,11 @@ inline constexpr int kMaxIterations = 100'000'000;
 
 inline constexpr int kMaxReplicas = 64;
 
+inline constexpr int kDefaultBatch = 20;
+
+/// The most hardware queues that CUDA gives a process on one GPU.
+inline constexpr int kHardwareQueues = 32;
+
 /// What is left of a command line of Gloo's once it has been translated.
 struct GlooOrigin {
   std::string benchmark;
@@ -44,6 +49,9 @@ struct Arguments {
 
   /// Whether all `options.size` ranks are started here, as --ranks asks.
   bool starts_ranks = false;
+
+  /// Whether those ranks are threads of one process.
+  bool as_threads = false;
 
   /// Whether the store is `mpi`, which is the benchmark's own and no URL of the library's.
   bool bootstraps_over_mpi = false;
@@ -86,7 +94,7 @@ struct Program {
   /// What --algorithm accepts. The first is the default.
   std::vector<std::string_view> algorithms;
 
-  /// Called once in each rank's process.
+  /// Called once for each rank, in its process or thread.
   std::function<std::unique_ptr<Backend>(const Arguments&)> join;
 
   /// What --collective accepts.
@@ -97,6 +105,13 @@ struct Program {
 
   /// Whether the program has --tune. Its Backend must then heed Workload::algorithm.
   bool is_tunable = false;
+
+  /// Whether the program has --enqueue, --graph and --batch. Its Backend must then heed
+  /// Workload::is_enqueued.
+  bool can_enqueue = false;
+
+  /// Whether the program has --as-threads.
+  bool can_use_threads = false;
 
   /// The reason why the library refuses an operator for a type, or null. Without this function,
   /// the command line accepts every pair.
@@ -119,6 +134,11 @@ void complete_arguments(const Program& program, const FlagTest& was_given, Argum
 /// The rows of a run: every collective at every size, rounded to a size that the collective
 /// allows. Throws InvalidArgument if a flag does not suit a job of this many ranks.
 std::vector<Workload> rows_of(const Arguments& arguments, int ranks);
+
+/// The flag that asks for an enqueued workload, for use in an error.
+inline const char* queueing_flag(const Workload& work) {
+  return work.is_captured ? "--graph" : "--enqueue";
+}
 
 /// The transport that the command line or the environment asks for.
 std::string transport_name(const Arguments& arguments);

@@ -20,6 +20,7 @@ namespace {
 
 constexpr int kMaxTensors = 1'000'000;
 constexpr int kMaxInFlight = 4096;
+constexpr int kMaxBatch = 4096;
 
 std::vector<Collective> parse_collectives(const Program& program, std::string_view flag,
                                           std::string_view text) {
@@ -111,7 +112,17 @@ void add_workload_flags(CLI::App& app, const Program& program, Arguments& to) {
       "Split the ranks into N groups that run side by side (default 1)");
 }
 
-void add_group_flags(CLI::App& app, Arguments& to) {
+void add_queueing_flags(CLI::App& app, Workload& to) {
+  app.add_flag_callback(
+      "--enqueue", [&to] { to.is_enqueued = true; }, "Queue the calls on a GPU stream");
+  app.add_flag_callback(
+      "--graph", [&to] { to.is_enqueued = to.is_captured = true; },
+      "Capture the queued calls in a graph, and time its replays");
+  add(app, "--batch", "N", to.batch, integer(1, kMaxBatch),
+      concat("Queue N calls, then wait for the stream (default ", kDefaultBatch, ")"));
+}
+
+void add_group_flags(CLI::App& app, const Program& program, Arguments& to) {
   const auto url = [](auto, const auto& text) { return std::string(trim(text)); };
   const auto transport = [](auto flag, const auto& text) {
     refuse_gloo_transport(text);
@@ -119,6 +130,10 @@ void add_group_flags(CLI::App& app, Arguments& to) {
   };
   add(app, "--ranks", "N", to.options.size, integer(1, tools::kMaxRanks),
       "Start N ranks here (default: be one rank of a launcher's job)");
+  if (program.can_use_threads) {
+    app.add_flag_callback(
+        "--as-threads", [&to] { to.as_threads = true; }, "Make those ranks threads of one process");
+  }
   app.add_flag_callback(
       "--no-bind", [&to] { to.bind = false; }, "Do not bind those ranks to cores of their own");
   add(app, "--transport", "NAME", to.options.transport, transport, choices<Transport>());
@@ -197,7 +212,8 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
     app.add_flag_callback("--info", answer, "Describe the build, the GPUs and the interfaces");
   }
   add_workload_flags(app, program, arguments);
-  add_group_flags(app, arguments);
+  if (program.can_enqueue) add_queueing_flags(app, arguments.work);
+  add_group_flags(app, program, arguments);
   add_length_flags(app, arguments.length);
   const auto path = [](auto, const std::string& text) {
     return text.empty() ? std::string(kStandardOutput) : text;

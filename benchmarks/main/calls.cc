@@ -24,7 +24,8 @@ class BoundCall {
       : collective_(work.collective),
         root_(work.root),
         op_(reduction_of(work)),
-        options_{.algorithm = algorithm},
+        options_{.algorithm = algorithm,
+                 .stream = work.is_enqueued ? operands.input.stream() : nullptr},
         input_(operands.input),
         output_(operands.output),
         inputs_(input_, operands.counts),
@@ -82,6 +83,26 @@ std::function<void()> start_and_wait(Start start) {
   };
 }
 
+// On one stream a receive holds up the calls behind it, so in a ring every rank sends first.
+std::function<void()> prepare_queued_messages(Communicator& comm, const Workload& work,
+                                              const Operands& message) {
+  const auto send = [&comm, data = message.input](int peer) { comm.enqueue().send(data, peer); };
+  const auto recv = [&comm, data = message.output](int peer) { comm.enqueue().recv(data, peer); };
+  const int rank = comm.rank();
+  if (work.collective == Collective::send_recv) {
+    return [=, size = comm.size()] {
+      send((rank + 1) % size);
+      recv((rank + size - 1) % size);
+    };
+  }
+  const int partner = rank ^ 1;
+  if (partner == comm.size()) return [] {};
+  return [=, is_answered = work.collective == Collective::ping_pong, messages = work.messages] {
+    for (int sent = 0; sent < messages; ++sent) rank < partner ? send(partner) : recv(partner);
+    if (is_answered) rank < partner ? recv(partner) : send(partner);
+  };
+}
+
 // The receive is asynchronous even without --in-flight: a ring of ranks that all wait in send()
 // never moves.
 std::function<void()> prepare_ring_exchange(Communicator& comm, const Workload& work,
@@ -134,6 +155,9 @@ std::function<void()> prepare_one_way(Communicator& comm, const Workload& work,
 
 std::function<void()> prepare_calls(Communicator& comm, const Workload& work,
                                     std::span<const Operands> operands, Algorithm algorithm) {
+  if (work.is_enqueued && is_message(work.collective)) {
+    return prepare_queued_messages(comm, work, operands.front());
+  }
   if (work.collective == Collective::ping_pong) return prepare_ping_pong(comm, operands.front());
   if (work.collective == Collective::send_recv) {
     return prepare_ring_exchange(comm, work, {operands.begin(), operands.end()});
@@ -143,6 +167,12 @@ std::function<void()> prepare_calls(Communicator& comm, const Workload& work,
   }
   std::vector<BoundCall> calls;
   for (const Operands& each : operands) calls.emplace_back(work, each, algorithm);
+  if (work.is_enqueued) {
+    return [&comm, call = calls.front()] {
+      Calls<Enqueued> stream = comm.enqueue();
+      call(stream);
+    };
+  }
   if (work.in_flight == 0) return [&comm, call = calls.front()] { call(comm); };
   return start_and_wait([&comm, calls](std::vector<Work>& pending) {
     Calls<Work> async = comm.async();

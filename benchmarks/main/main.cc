@@ -54,11 +54,13 @@ class GlooRocmBackend : public Backend {
     return {std::string(to_string(algorithm)), guarantee_of(prepared_, algorithm)};
   }
 
+  void check_queued_calls() override { (subgroup_ ? *subgroup_ : job_).check(); }
+
   Gpu find_gpu(int local_rank) const override {
     const tools::GpuRuntime& runtime = tools::gpu_runtime();
     const int number = local_rank % runtime.device_count();
     runtime.require_kernels(number);
-    return {&runtime, number};
+    return {&runtime, number, runtime.make_stream(number)};
   }
 
  private:
@@ -66,6 +68,7 @@ class GlooRocmBackend : public Backend {
   // before the first row is printed.
   void dry_run(Arguments arguments) {
     arguments.sizes = {size_of(arguments.work.type)};
+    arguments.work.is_enqueued = false;
     for (const Workload& work : rows_of(arguments, size())) {
       const Memory memory(work.buffers(), work.bytes, std::nullopt);
       prepare(work, lay_out(work, rank(), memory.buffers(work)))();
@@ -93,6 +96,8 @@ int main(int argc, char** argv) {
           [](const auto& arguments) { return std::make_unique<bench::GlooRocmBackend>(arguments); },
       .takes_gloo_lines = true,
       .is_tunable = true,
+      .can_enqueue = true,
+      .can_use_threads = true,
       .why_undefined = tools::why_undefined,
       .info = bench::describe_installation};
   const int code = run_program(program, argc, argv);

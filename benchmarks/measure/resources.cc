@@ -32,6 +32,11 @@ void require_host_memory(std::uint64_t bytes, std::int64_t buffers) {
                                " MiB available"));
 }
 
+std::string demand_for_gpu(const Arguments& arguments) {
+  if (arguments.work.is_enqueued) return concat(queueing_flag(arguments.work), " needs a GPU");
+  return arguments.gloo ? arguments.gloo->benchmark + " on device memory" : "--memory device";
+}
+
 }  // namespace
 
 std::int64_t resident_memory() {
@@ -61,9 +66,7 @@ std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int 
     gpu = backend.find_gpu(local_rank);
   } catch (const DeviceError& error) {
     if (arguments.memory == MemoryKind::device) {
-      throw InvalidArgument(concat(
-          arguments.gloo ? arguments.gloo->benchmark + " on device memory" : "--memory device",
-          ": ", error.what()));
+      throw InvalidArgument(concat(demand_for_gpu(arguments), ": ", error.what()));
     }
     notes << "# host memory, since there is no usable GPU: " << error.what() << '\n';
   }
@@ -71,8 +74,8 @@ std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int 
   return any_lacks ? std::nullopt : gpu;
 }
 
-Memory allocate_buffers(std::span<const Workload> rows, Backend& backend, std::optional<Gpu> gpu,
-                        int local_ranks) {
+Memory allocate_buffers(std::span<const Workload> rows, Backend& backend,
+                        const std::optional<Gpu>& gpu, int local_ranks) {
   const std::uint64_t bytes = std::ranges::max(rows, {}, &Workload::bytes).bytes;
   const int buffers = std::ranges::max(rows, {}, &Workload::buffers).buffers();
   if (!gpu) require_host_memory(bytes, std::int64_t{local_ranks} * buffers);

@@ -34,7 +34,7 @@ std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int 
                               std::ostream& notes);
 
 /// Buffers that are large enough for any of the rows.
-Memory allocate_buffers(std::span<const Workload> rows, Backend& backend, std::optional<Gpu> gpu,
-                        int local_ranks);
+Memory allocate_buffers(std::span<const Workload> rows, Backend& backend,
+                        const std::optional<Gpu>& gpu, int local_ranks);
 
 }  // namespace gloo_rocm::bench

@@ -8,6 +8,7 @@
 
 #include "benchmarks/check/check.h"
 #include "benchmarks/check/pattern.h"
+#include "benchmarks/measure/queued_calls.h"
 
 namespace gloo_rocm::bench {
 
@@ -27,7 +28,7 @@ constexpr std::uint64_t kMinCalls = 5;
 constexpr std::uint64_t kMaxCalls = 1'000'000;
 
 // How many calls to add to the `done` that took `spent`. An early estimate is rough, so the calls
-// grow at most fivefold in a batch.
+// grow at most fivefold in a series.
 std::uint64_t calls_that_fit(Seconds time, std::uint64_t done, Seconds spent) {
   if (done < kMinCalls) return kMinCalls - done;
   const double calls = static_cast<double>(done) * std::clamp((time - spent) / spent, 0.0, 4.0);
@@ -45,10 +46,19 @@ void time_back_to_back(const std::function<void()>& call, std::span<float> micro
   }
 }
 
+// A batch of queued calls starts on an idle GPU, so all ranks must start it together.
+void time_after_barriers(Backend& backend, const std::function<void()>& batch,
+                         std::span<float> microseconds) {
+  for (float& time : microseconds) {
+    backend.barrier();
+    time_back_to_back(batch, {&time, 1});
+  }
+}
+
 // One sample may cover several calls or messages, or both directions of a ping-pong.
 Times per_call(Times times, const Workload& work) {
   const double each = work.collective == Collective::ping_pong ? 2 : work.messages;
-  const double calls = each * work.calls_at_once();
+  const double calls = each * work.calls_at_once() * work.calls_in_turn();
   return {times.median / calls, times.p99 / calls, times.mean / calls};
 }
 
@@ -75,31 +85,43 @@ Runner::Runner(Backend& backend, const RunLength& length, Memory memory)
       memory_(std::move(memory)),
       microseconds_(std::max(length.warmup, length.iterations.value_or(kMaxCalls))) {}
 
-Row Runner::measure(const Workload& work) {
+Row Runner::measure(Workload work) {
+  // The data cannot be refilled within a batch.
+  work.batch = static_cast<int>(std::min<std::uint64_t>(work.batch, calls_per_fill(work)));
   const std::vector<Operands> operands = lay_out(work, backend_.rank(), memory_.buffers(work));
-  const Call call = backend_.prepare(work, operands);
-  time_calls(work, operands, call, length_.warmup);
-  const std::uint64_t iterations = time_calls(work, operands, call, length_.iterations);
+  std::optional<QueuedCalls> queued;
+  if (work.is_enqueued) {
+    algorithm_ = queued.emplace(backend_, memory_.gpu().value(), work, operands).algorithm();
+  }
+  const Call call = queued ? [&] { queued->run_one(); } : backend_.prepare(work, operands);
+  const Call timed = queued ? [&] { queued->run_batch(); } : call;
+
+  time_calls(work, operands, timed, length_.warmup);
+  const std::uint64_t iterations = time_calls(work, operands, timed, length_.iterations);
   const Times own = per_call(summarize(std::span(microseconds_).first(iterations)), work);
+  std::vector<float> queueing = queued ? queued->time_queueing() : std::vector<float>();
+  const double own_queue_time = queueing.empty() ? -1 : summarize(queueing).median;
 
   const bool checks = length_.check && algorithm_.guarantee != Guarantee::nothing;
   const std::uint64_t wrong =
       checks ? check_call(backend_, memory_, work, algorithm_.guarantee, operands, call) : 0;
 
-  std::array worst{own.median, own.p99, own.mean, static_cast<double>(wrong)};
+  std::array worst{own.median, own.p99, own.mean, static_cast<double>(wrong), own_queue_time};
   backend_.allreduce_max(worst);
-  const auto [median, p99, mean, most_wrong] = worst;
+  const auto [median, p99, mean, most_wrong, queue_time] = worst;
   Row row{work,        algorithm_.algorithm, iterations, {median, p99, mean}, bandwidth(work, mean),
           std::nullopt};
   // A library that gets results wrong cannot be relied on to reduce the count of wrong elements.
   if (checks) row.wrong = std::max(wrong, static_cast<std::uint64_t>(most_wrong));
+  if (queue_time >= 0) row.queue_time = queue_time;
   return row;
 }
 
-// Runs batches of calls, each on fresh data, and returns the number of calls.
+// Runs series of iterations, each series on fresh data, and returns the number of iterations.
 std::uint64_t Runner::time_calls(const Workload& work, std::span<const Operands> operands,
                                  const Call& call, std::optional<std::uint64_t> iterations) {
   const Pattern data = timed_input(work, backend_.rank());
+  const std::uint64_t per_fill = calls_per_fill(work) / work.calls_in_turn();
   const Call with_barrier = [&] {
     call();
     algorithm_ = backend_.last_algorithm();
@@ -111,16 +133,23 @@ std::uint64_t Runner::time_calls(const Workload& work, std::span<const Operands>
     for (const Operands& each : operands) {
       for (const Segment& segment : each.inputs) memory_.fill(segment.buffer, data);
     }
-    // The maximum serves as a barrier, and makes all ranks choose the same batch.
+    // The maximum serves as a barrier, and makes all ranks choose the same length.
     const Seconds spent(backend_.max(Seconds(Clock::now() - start).count()));
     const std::uint64_t wanted =
         iterations ? *iterations - done : calls_that_fit(length_.time, done, spent);
     if (wanted == 0) break;
-    const std::uint64_t batch = std::min(wanted, calls_per_fill(work));
-    time_back_to_back(work.has_barrier_after ? with_barrier : call,
-                      std::span(microseconds_).subspan(done, batch));
-    if (!work.has_barrier_after) algorithm_ = backend_.last_algorithm();
-    done += batch;
+    const std::span series = std::span(microseconds_).subspan(done, std::min(wanted, per_fill));
+    if (work.is_enqueued) {
+      time_after_barriers(backend_, call, series);
+    } else if (work.has_barrier_after) {
+      time_back_to_back(with_barrier, series);
+    } else {
+      time_back_to_back(call, series);
+      algorithm_ = backend_.last_algorithm();
+    }
+    // Every rank's calls must have ended before any rank refills its device memory.
+    if (memory_.gpu()) backend_.barrier();
+    done += series.size();
   }
   return done;
 }

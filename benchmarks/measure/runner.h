@@ -44,6 +44,9 @@ struct Row {
 
   /// Unset if the result was not checked.
   std::optional<std::uint64_t> wrong;
+
+  /// The host's median microseconds to queue a call on a busy stream. Unset if not measured.
+  std::optional<double> queue_time{};
 };
 
 class Runner {
@@ -51,7 +54,7 @@ class Runner {
   Runner(Backend& backend, const RunLength& length, Memory memory);
 
   /// All ranks call this together.
-  Row measure(const Workload& work);
+  Row measure(Workload work);
 
   /// The algorithm of the calls that were timed last.
   const AlgorithmInfo& algorithm() const { return algorithm_; }

@@ -14,7 +14,8 @@ using Json = nlohmann::ordered_json;
 // Adding a field keeps the version. Removing a field or changing its meaning does not.
 constexpr int kFormatVersion = 1;
 
-Json or_null(std::optional<std::uint64_t> value) {
+template <class T>
+Json or_null(std::optional<T> value) {
   return value ? Json(*value) : Json();
 }
 
@@ -24,6 +25,7 @@ Json settings_of(const Report& report) {
   const RunLength& length = arguments.length;
   return {{"ranks", report.ranks},
           {"hosts", report.hosts},
+          {"as_threads", arguments.as_threads},
           {"bound", arguments.bind},
           {"transport", transport_name(arguments)},
           {"algorithm", arguments.algorithm},
@@ -36,6 +38,8 @@ Json settings_of(const Report& report) {
           {"replicas", work.replicas},
           {"messages", work.messages},
           {"groups", work.groups},
+          {"enqueue", work.is_enqueued},
+          {"graph", work.is_captured},
           {"warmup", length.warmup},
           {"iterations", or_null(length.iterations)},
           {"time_ms", length.iterations ? Json() : Json(length.time.count())},
@@ -53,11 +57,13 @@ Json result_of(const Row& row) {
           {"count", row.work.count()},
           {"in_place", row.work.in_place},
           {"in_flight", row.work.in_flight},
+          {"batch", row.work.batch},
           {"algorithm", row.algorithm},
           {"iterations", row.iterations},
           {"median_us", row.times.median},
           {"p99_us", row.times.p99},
           {"mean_us", row.times.mean},
+          {"queue_us", or_null(row.queue_time)},
           {"algbw_gb_s", row.bandwidth.algorithm},
           {"busbw_gb_s", row.bandwidth.bus},
           {"wrong", or_null(row.wrong)}};

@@ -28,7 +28,8 @@ constexpr auto kColumns = std::to_array<Column>({{"collective", 18},
                                                  {"mean", 11, true},
                                                  {"algbw GB/s", 10},
                                                  {"busbw GB/s", 10},
-                                                 {"wrong", 6}});
+                                                 {"wrong", 6},
+                                                 {"queue", 9, true}});
 
 std::string decimal(double value, int places) {
   std::array<char, 32> text{};
@@ -56,12 +57,19 @@ std::string describe_calls(const Arguments& arguments) {
   if (any(takes_replicas)) text << counted(work.replicas, "replica") << ", ";
   if (work.messages > 1) text << work.messages << " messages per call, ";
   if (work.in_flight > 0) text << counted(work.in_flight, "call") << " in flight, ";
+  if (work.is_enqueued) {
+    text << (work.is_captured ? "replayed in graphs" : "queued in batches") << " of up to "
+         << counted(work.batch, "call") << ", ";
+  }
   if (work.groups > 1) text << work.groups << " groups, ";
   return text.str();
 }
 
-void print_cells(std::ostream& out, const std::array<std::string, kColumns.size()>& cells) {
-  for (std::size_t i = 0; i < cells.size(); ++i) {
+// Only queued calls have the last column.
+void print_cells(std::ostream& out, const Report& report,
+                 const std::array<std::string, kColumns.size()>& cells) {
+  const std::size_t columns = cells.size() - (report.arguments.work.is_enqueued ? 0 : 1);
+  for (std::size_t i = 0; i < columns; ++i) {
     out << (i == 0 ? "" : " ") << std::setw(kColumns[i].width) << cells[i];
   }
   out << '\n' << std::flush;
@@ -73,14 +81,16 @@ void print_header(std::ostream& out, const Report& report) {
   const Arguments& arguments = report.arguments;
   const RunLength& length = arguments.length;
   out << "# " << report.library << ' ' << report.version << ": " << counted(report.ranks, "rank")
-      << " on " << (report.hosts == 1 ? report.host : counted(report.hosts, "host"))
+      << (arguments.as_threads ? " as threads" : "") << " on "
+      << (report.hosts == 1 ? report.host : counted(report.hosts, "host"))
       << (arguments.bind ? ", bound to cores of their own" : "") << ", transport "
       << transport_name(arguments) << ", algorithm " << arguments.algorithm << '\n';
   out << "# " << describe_calls(arguments)
       << (report.gpu.empty() ? "host memory" : "device memory on " + report.gpu) << '\n';
-  out << "# per row: " << length.warmup << " warm-up calls, "
+  const char* iterations = arguments.work.is_enqueued ? "batches" : "calls";
+  out << "# per row: " << length.warmup << " warm-up " << iterations << ", "
       << (length.iterations ? concat(*length.iterations, " timed")
-                            : concat(length.time.count(), " ms of timed calls"))
+                            : concat(length.time.count(), " ms of timed ", iterations))
       << (length.check ? ", 1 checked" : ", no check") << "; times are the slowest rank's\n";
   if (arguments.gloo) {
     out << "# Gloo's " << arguments.gloo->benchmark << " runs as "
@@ -93,7 +103,7 @@ void print_header(std::ostream& out, const Report& report) {
   std::ranges::transform(kColumns, titles.begin(), [unit](const Column& column) {
     return concat(column.title, column.is_time ? unit : "");
   });
-  print_cells(out, titles);
+  print_cells(out, report, titles);
 }
 
 void print_row(std::ostream& out, const Report& report, const Row& row) {
@@ -101,10 +111,11 @@ void print_row(std::ostream& out, const Report& report, const Row& row) {
     return report.arguments.shows_nanoseconds ? decimal(1000 * microseconds, 0)
                                               : decimal(microseconds, 2);
   };
-  print_cells(out, {std::string(name_of(row.work.collective)), format_size(row.work.bytes),
-                    row.algorithm, time(row.times.median), time(row.times.p99),
-                    time(row.times.mean), decimal(row.bandwidth.algorithm, 3),
-                    decimal(row.bandwidth.bus, 3), row.wrong ? concat(*row.wrong) : "-"});
+  print_cells(out, report,
+              {std::string(name_of(row.work.collective)), format_size(row.work.bytes),
+               row.algorithm, time(row.times.median), time(row.times.p99), time(row.times.mean),
+               decimal(row.bandwidth.algorithm, 3), decimal(row.bandwidth.bus, 3),
+               row.wrong ? concat(*row.wrong) : "-", row.queue_time ? time(*row.queue_time) : "-"});
 }
 
 void print_footer(std::ostream& out, const Report& report) {

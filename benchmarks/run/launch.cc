@@ -14,7 +14,9 @@
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -80,27 +82,42 @@ class Children {
   Children& operator=(const Children&) = delete;
 
   ~Children() {
-    for (const auto& [pid, rank] : ranks_) kill(pid, SIGKILL);
-    for (const auto& [pid, rank] : ranks_) waitpid(pid, nullptr, 0);
+    for (const auto& [pid, name] : names_) kill(pid, SIGKILL);
+    for (const auto& [pid, name] : names_) waitpid(pid, nullptr, 0);
     pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
   }
 
-  void start(int rank, const std::function<void()>& body) {
+  // `name` says in an error which ranks the process ran.
+  void start(const std::string& name, const std::function<void()>& body) {
     const pid_t parent = getpid();
     std::fflush(nullptr);
     const pid_t pid = fork();
-    if (pid < 0) throw_system_error(concat("cannot start rank ", rank));
+    if (pid < 0) throw_system_error(concat("cannot start ", name));
     if (pid == 0) run_child(parent, body);
-    ranks_[pid] = rank;
+    names_[pid] = name;
+  }
+
+  // For any thread of a child. If `body` throws, the parent gets the error and the child ends at
+  // once, since its other threads may be waiting for this thread.
+  void run_or_exit(const std::function<void()>& body) const noexcept {
+    try {
+      body();
+    } catch (const std::exception& error) {
+      ErrorMessage message{.is_bad_input = dynamic_cast<const InvalidArgument*>(&error) != nullptr};
+      std::string_view(error.what()).copy(message.text.data(), message.text.size() - 1);
+      // Only the first message is read, so a full pipe does no harm.
+      [[maybe_unused]] const auto written = write(to_parent_.get(), &message, sizeof message);
+      _exit(EXIT_FAILURE);
+    }
   }
 
   void wait() {
-    while (!ranks_.empty()) {
+    while (!names_.empty()) {
       const int number = sigwaitinfo(&signals_, nullptr);
       if (number > 0 && number != SIGCHLD) throw Interrupted{number};
       int status = 0;
       for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        const auto child = ranks_.extract(pid);
+        const auto child = names_.extract(pid);
         if (child && status != 0) throw_failure(child.mapped(), pid, status);
       }
     }
@@ -112,20 +129,12 @@ class Children {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(EXIT_FAILURE);
     pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
-    try {
-      body();
-    } catch (const std::exception& error) {
-      ErrorMessage message{.is_bad_input = dynamic_cast<const InvalidArgument*>(&error) != nullptr};
-      std::string_view(error.what()).copy(message.text.data(), message.text.size() - 1);
-      // Only the first message is read, so a full pipe does no harm.
-      [[maybe_unused]] const auto written = write(to_parent_.get(), &message, sizeof message);
-      _exit(EXIT_FAILURE);
-    }
+    run_or_exit(body);
     std::exit(EXIT_SUCCESS);
   }
 
-  [[noreturn]] void throw_failure(int rank, pid_t pid, int status) const {
-    const std::string who = concat("rank ", rank, " (pid ", pid, ")");
+  [[noreturn]] void throw_failure(const std::string& name, pid_t pid, int status) const {
+    const std::string who = concat(name, " (pid ", pid, ")");
     if (WIFSIGNALED(status)) throw Error(concat(who, " died: ", strsignal(WTERMSIG(status))));
     ErrorMessage message;
     if (read(from_children_.get(), &message, sizeof message) <= 0) {
@@ -135,7 +144,7 @@ class Children {
     throw Error(message.text.data());
   }
 
-  std::map<pid_t, int> ranks_;
+  std::map<pid_t, std::string> names_;
   Descriptor from_children_;
   Descriptor to_parent_;
   sigset_t signals_{};
@@ -144,15 +153,28 @@ class Children {
 
 }  // namespace
 
-void launch(int ranks, bool bind, const std::function<void(int rank)>& body) {
+void launch(const LaunchOptions& options, const std::function<void(int rank)>& body) {
+  const int ranks = options.ranks;
   const std::vector<int> cores =
-      bind && has_core_for_each(ranks) ? cores_by_preference() : std::vector<int>{};
+      options.bind && has_core_for_each(ranks) ? cores_by_preference() : std::vector<int>{};
+  const auto run_rank = [&](int rank) {
+    if (!cores.empty()) bind_to_share(cores, rank, ranks);
+    body(rank);
+  };
   Children children;
-  for (int rank = 0; rank < ranks; ++rank) {
-    children.start(rank, [&] {
-      if (!cores.empty()) bind_to_share(cores, rank, ranks);
-      body(rank);
+  if (options.as_threads) {
+    // Outside the child's function, so that a failure to start a thread does not wait for the rest.
+    std::vector<std::thread> threads;
+    children.start("the process of all ranks", [&] {
+      for (int rank = 0; rank < ranks; ++rank) {
+        threads.emplace_back([&, rank] { children.run_or_exit([&] { run_rank(rank); }); });
+      }
+      for (std::thread& thread : threads) thread.join();
     });
+  } else {
+    for (int rank = 0; rank < ranks; ++rank) {
+      children.start(concat("rank ", rank), [&] { run_rank(rank); });
+    }
   }
   children.wait();
 }

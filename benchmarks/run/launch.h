@@ -10,13 +10,22 @@ struct Interrupted {
   int signal;
 };
 
-/// Runs `body(rank)` in `ranks` child processes, and returns or throws once all have ended.
-/// If `bind` is set and there are enough cores, each child gets an equal share of the cores.
+struct LaunchOptions {
+  int ranks = 1;
+
+  /// Whether each rank gets an equal share of the cores, if there are enough.
+  bool bind = false;
+
+  /// Whether the ranks are threads of one child process, instead of a child process each.
+  bool as_threads = false;
+};
+
+/// Runs `body(rank)` for every rank, and returns or throws once all ranks have ended.
 ///
 /// The first failure ends the other ranks and is thrown here, as InvalidArgument if the child threw
 /// that type, and otherwise as Error. Call launch() before this process starts a thread or touches
 /// a GPU.
-void launch(int ranks, bool bind, const std::function<void(int rank)>& body);
+void launch(const LaunchOptions& options, const std::function<void(int rank)>& body);
 
 /// Whether launch() can give each of `ranks` its own core.
 bool has_core_for_each(int ranks);

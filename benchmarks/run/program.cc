@@ -68,10 +68,13 @@ void run_sweep(const Program& program, const Arguments& arguments, Backend& back
   Outputs outputs(arguments.json, backend.rank());
   const HostLayout layout = find_host_layout(backend, host_name());
 
+  // Ranks that are threads read one figure, so none may allocate while another reads it.
   const std::int64_t before = resident_memory();
+  backend.barrier();
   const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, outputs.table);
   Runner runner(backend, arguments.length,
                 allocate_buffers(rows, backend, gpu, layout.local_ranks));
+  backend.barrier();
   const std::int64_t own_memory = resident_memory() - before;
 
   Report report{program.library, program.version, arguments,
@@ -87,7 +90,8 @@ void run_sweep(const Program& program, const Arguments& arguments, Backend& back
   }
 
   const auto overhead = static_cast<double>(peak_resident_memory() - own_memory);
-  report.overhead = static_cast<std::int64_t>(backend.max(overhead));
+  const int sharers = arguments.as_threads ? backend.size() : 1;
+  report.overhead = static_cast<std::int64_t>(backend.max(overhead)) / sharers;
   outputs.finish(report);
 
   // A launcher ends rank 0 as soon as another rank fails, so let rank 0 finish writing first.
@@ -129,25 +133,36 @@ void run_rank(const Program& program, const Arguments& arguments, Backend& backe
   arguments.tune ? run_tuner(arguments, backend) : run_sweep(program, arguments, backend);
 }
 
+// A kernel that waits for another rank's kernel must not be ahead of it in one hardware queue. The
+// runtimes read these variables when they start.
+void ask_for_hardware_queues() {
+  for (const char* name : {"CUDA_DEVICE_MAX_CONNECTIONS", "GPU_MAX_HW_QUEUES"}) {
+    setenv(name, concat(kHardwareQueues).c_str(), /*overwrite=*/0);
+  }
+}
+
 void run_local_ranks(const Program& program, Arguments arguments) {
   const TemporaryDirectory directory;
   Options& options = arguments.options;
   if (!options.store) options.store = "file://" + directory.path();
   if (!options.interfaces && !read_variable("GLOO_SOCKET_IFNAME")) options.interfaces = "lo";
   if (lacks_tls_credentials(arguments)) setenv("GLOO_ROCM_SECRET", random_hex(32).c_str(), 1);
+  if (arguments.as_threads) ask_for_hardware_queues();
   arguments.bind = arguments.bind && has_core_for_each(*options.size);
 
   // A rank that fails keeps its links until it has sent its error, so the first error that the
   // parent reads is the cause.
-  std::unique_ptr<Backend> backend;
-  launch(*options.size, arguments.bind, [&](int rank) {
-    options.rank = rank;
-    backend = program.join(arguments);
+  std::vector<std::unique_ptr<Backend>> backends(*options.size);
+  launch({*options.size, arguments.bind, arguments.as_threads}, [&](int rank) {
+    Arguments own = arguments;
+    own.options.rank = rank;
+    std::unique_ptr<Backend>& backend = backends[rank];
+    backend = program.join(own);
     // Once all ranks have joined, not even SIGKILL should leave the store behind.
     backend->barrier();
     if (rank == 0) directory.remove();
-    remove_shared_path(arguments, *backend);
-    run_rank(program, arguments, *backend);
+    remove_shared_path(own, *backend);
+    run_rank(program, own, *backend);
     backend.reset();
   });
 }

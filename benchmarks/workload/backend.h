@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -29,6 +30,9 @@ struct AlgorithmInfo {
 struct Gpu {
   const tools::GpuRuntime* runtime = nullptr;
   int number = 0;
+
+  /// The rank's own stream. Ranks that are threads would share the default stream.
+  std::shared_ptr<void> stream{};
 };
 
 class Backend {
@@ -46,12 +50,16 @@ class Backend {
   virtual void allreduce_max(std::span<double> values) = 0;
 
   /// The function to time. It makes a call on each of `operands`, and returns when all calls have
-  /// ended. There are several operands only if the workload has calls in flight.
+  /// ended. There are several operands only if the workload has calls in flight. If the workload
+  /// is enqueued, the function only queues its call on the operands' stream.
   virtual std::function<void()> prepare(const Workload& work,
                                         std::span<const Operands> operands) = 0;
 
   /// Describes the prepared call that has just returned.
   virtual AlgorithmInfo last_algorithm() const = 0;
+
+  /// Throws if a queued call that its stream has passed has failed.
+  virtual void check_queued_calls() {}
 
   /// The GPU for the `local_rank`th rank of this host. Throws DeviceError if no GPU is usable.
   virtual Gpu find_gpu(int /*local_rank*/) const {

@@ -24,7 +24,7 @@ std::vector<std::uint64_t> divide(std::uint64_t total, int parts, bool is_uneven
 Buffer slice(const Buffer& whole, std::uint64_t first, std::uint64_t count) {
   std::byte* data = static_cast<std::byte*>(whole.data()) + (first * size_of(whole.type()));
   const Buffer part(data, count, whole.type());
-  return whole.is_on_device() ? part.on_device() : part;
+  return whole.is_on_device() ? part.on_device(whole.stream()) : part;
 }
 
 std::vector<Buffer> cut(const Buffer& whole, std::span<const std::uint64_t> counts) {

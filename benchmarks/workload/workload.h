@@ -29,6 +29,13 @@ struct Workload {
   /// How many asynchronous calls are started before any is waited for; 0 for blocking calls.
   int in_flight = 0;
 
+  /// Whether calls are queued on the rank's stream, and whether they are captured in a graph too.
+  bool is_enqueued = false;
+  bool is_captured = false;
+
+  /// How many calls are queued before the host waits for the stream; 0 unless they are enqueued.
+  int batch = 0;
+
   /// Rank r of the job is rank r / groups of group r % groups. All groups run at the same time.
   int groups = 1;
   int ranks = 1;  ///< In each group.
@@ -45,6 +52,9 @@ struct Workload {
   /// The inputs that a rank gives to a reduction, and that all ranks give.
   int own_sources() const { return takes_replicas(collective) ? replicas : 1; }
   int sources() const { return ranks * own_sources(); }
+
+  /// How many calls in a row each buffer takes part in during one timed iteration.
+  int calls_in_turn() const { return std::max(batch, 1); }
 
   /// Calls in flight share no memory.
   int calls_at_once() const { return std::max(in_flight, 1); }

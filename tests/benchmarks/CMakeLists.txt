@@ -1,6 +1,7 @@
 # The harness is a client of the library, so its tests do without gloo_rocm_add_test.
 add_executable(benchmark_test check/check_test.cc check/pattern_test.cc cli/arguments_test.cc
-               cli/gloo_translation_test.cc measure/runner_test.cc tune/switch_points_test.cc)
+               cli/gloo_translation_test.cc measure/queued_calls_test.cc measure/runner_test.cc
+               tune/switch_points_test.cc)
 gloo_rocm_configure_test(benchmark_test)
 target_link_libraries(benchmark_test PRIVATE gloo_rocm_bench_harness gloo_rocm::gloo_rocm
                                              GTest::gtest_main)

@@ -2,13 +2,13 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <cstdlib>
 #include <cstring>
 
 #include "benchmarks/check/pattern.h"
 #include "benchmarks/cli/arguments.h"
 #include "benchmarks/measure/runner.h"
 #include "benchmarks/run/program.h"
+#include "tests/benchmarks/host_memory_as_gpu.h"
 
 namespace gloo_rocm::bench {
 namespace {
@@ -50,29 +50,16 @@ class FakeBackend : public Backend {
   Call call_;
 };
 
-class HostMemoryAsGpu final : public tools::GpuRuntime {
- public:
-  tools::GpuBuild build() const override { std::abort(); }
-  int device_count() const override { return 1; }
-  std::string describe(int /*device*/) const override { return "fake"; }
-  void require_kernels(int /*device*/) const override {}
-  std::shared_ptr<void> allocate(int /*device*/, std::size_t bytes) const override {
-    return {std::malloc(bytes), std::free};
-  }
-  void copy(int /*device*/, void* to, const void* from, std::size_t bytes) const override {
-    std::memcpy(to, from, bytes);
-  }
-};
-
 // Many periods, several copies from a GPU, and a part of each left over.
 constexpr Workload kWork{.bytes = 5'000'000, .in_place = false};
 
-std::uint64_t wrong_in(const Workload& work, FakeBackend backend, std::optional<Gpu> gpu = {}) {
+std::uint64_t wrong_in(const Workload& work, FakeBackend backend,
+                       const std::optional<Gpu>& gpu = {}) {
   Runner runner(backend, {.warmup = 0, .iterations = 1}, Memory(work.buffers(), work.bytes, gpu));
   return runner.measure(work).wrong.value();
 }
 
-std::uint64_t wrong_after(const Collect& collect, std::optional<Gpu> gpu = {}) {
+std::uint64_t wrong_after(const Collect& collect, const std::optional<Gpu>& gpu = {}) {
   return wrong_in(kWork, FakeBackend(collect), gpu);
 }
 

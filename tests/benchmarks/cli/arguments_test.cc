@@ -16,6 +16,7 @@ using testing::ElementsAre;
 Arguments parse(std::vector<const char*> words) {
   words.insert(words.begin(), "bench");
   Program program{"bench", "library", "1", {"auto", "all_pairs"}, {}};
+  program.is_tunable = program.can_enqueue = program.can_use_threads = true;
   program.why_undefined = tools::why_undefined;
   return parse_arguments(program, static_cast<int>(words.size()), words.data()).value();
 }
@@ -121,6 +122,26 @@ TEST(BenchmarkArguments, NumbersAndSwitchesAreStored) {
   EXPECT_FALSE(parse({"--ranks", "3", "--no-bind"}).bind);
 }
 
+TEST(BenchmarkArguments, AGraphImpliesQueuedCallsWhichImplyDeviceMemory) {
+  const Arguments arguments = parse({"--graph"});
+  EXPECT_TRUE(arguments.work.is_enqueued && arguments.work.is_captured);
+  EXPECT_EQ(arguments.memory, MemoryKind::device);
+  EXPECT_EQ(arguments.work.batch, 20);
+
+  const Workload work = parse({"--batch", "7", "--enqueue"}).work;
+  EXPECT_TRUE(work.is_enqueued && !work.is_captured);
+  EXPECT_EQ(work.batch, 7);
+  EXPECT_EQ(parse({}).work.batch, 0);
+}
+
+TEST(BenchmarkArguments, APeerHasNeitherQueuedCallsNorThreads) {
+  const Program program{"peer", "library", "1", {"auto"}, {}};
+  for (const char* flag : {"--enqueue", "--graph", "--as-threads"}) {
+    const char* words[] = {"peer", "--ranks=2", flag};
+    EXPECT_THAT_CALL([&] { parse_arguments(program, 3, words); }, throws_saying(flag));
+  }
+}
+
 TEST(BenchmarkArguments, JsonGoesToStandardOutputUnlessAFileIsNamed) {
   EXPECT_EQ(parse({"--json"}).json, "-");
   EXPECT_EQ(parse({"--json", "--no-check"}).json, "-");
@@ -185,6 +206,14 @@ TEST(BenchmarkArguments, ARefusalNamesTheCause) {
       {{"--iterations", "0"}, "--iterations=0"},
       {{"--iterations", "5", "--time", "1"}, "excludes"},
       {{"--ranks", "2", "--store", "mpi"}, "excludes --ranks. Use mpirun -n 2"},
+      {{"--enqueue", "--memory=host"}, "--enqueue excludes host memory"},
+      {{"--graph", "--op=custom"}, "--graph excludes --op custom"},
+      {{"--enqueue", "--in-flight=2"}, "excludes --in-flight: use --batch"},
+      {{"--enqueue", "--tune=file"}, "excludes --tune"},
+      {{"--enqueue", "--ranks=33", "--as-threads"}, "more than 32 ranks"},
+      {{"--enqueue", "--batch=0"}, "--batch=0"},
+      {{"--batch=4"}, "--batch is for --enqueue or --graph"},
+      {{"--as-threads"}, "--as-threads needs --ranks"},
       {{"--colour"}, "--colour"}};
   for (const auto& refused : cases) {
     EXPECT_THAT_CALL([&] { parse(refused.first); }, throws_saying(refused.second));

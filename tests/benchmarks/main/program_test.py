@@ -151,6 +151,8 @@ class ProgramTest(ProgramCase):
             "--ranks 3 --root 2 --out-of-place --transport tcp",
             "--ranks 2 --in-flight 3 --type half --tensors 5 --replicas 3",
             "--ranks 4 --groups 2 --in-flight 2 --out-of-place --transport tcp",
+            "--ranks 3 --as-threads",
+            "--ranks 4 --as-threads --groups 2 --in-flight 2 --transport tcp",
         ):
             with self.subTest(flags):
                 rows = self.report(f"--collective all --sizes 0,20,300K {QUICK} {flags}")["results"]
@@ -226,6 +228,9 @@ class ProgramTest(ProgramCase):
             ("--op avg --type bfloat16 --algorithm ring", "ring rounds"),
             ("--collective allgather,allgatherv --algorithm bruck", "bruck"),
             (f"--json {self.directory}/missing/results.json", "No such file"),
+            (f"--as-threads --json {self.directory}/missing/results.json", "No such file"),
+            ("--as-threads --collective broadcast --algorithm bruck", "bruck"),
+            ("--enqueue", "--enqueue excludes host memory"),
         ):
             with self.subTest(flags):
                 output, errors = self.finish(self.start(f"--ranks 3 {QUICK} {flags}"), code=2)
@@ -233,6 +238,12 @@ class ProgramTest(ProgramCase):
                 self.assertEqual(len(errors.splitlines()), 1, errors)
                 self.assertIn(cause, errors)
         self.assertEqual(list(self.directory.iterdir()), [])
+
+    def test_without_a_gpu_queued_calls_are_refused(self) -> None:
+        hidden = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+        for flag in ("--enqueue", "--graph"):
+            process = self.start(f"--ranks 2 --as-threads {flag}", **hidden)
+            self.assertIn(f"{flag} needs a GPU: ", self.finish(process, code=2)[1])
 
     def test_without_a_launcher_it_suggests_ranks(self) -> None:
         self.assertIn("--ranks N", self.finish(self.start(QUICK), code=2)[1])
@@ -245,9 +256,18 @@ class ProgramTest(ProgramCase):
             self.assertEqual(list(self.directory.iterdir()), [])
 
     def test_a_dead_rank_fails_the_run(self) -> None:
-        process, ranks = self.start_long_run()
-        os.kill(ranks[1], signal.SIGKILL)
-        self.assertIn(str(ranks[1]), self.finish(process, code=1)[1])
+        for flags in ("", "--as-threads"):
+            process, children = self.start_long_run(flags)
+            os.kill(children[-1], signal.SIGKILL)
+            self.assertIn(str(children[-1]), self.finish(process, code=1)[1])
+
+    def test_ranks_as_threads_share_one_process(self) -> None:
+        self.assertEqual(len(self.start_long_run("--as-threads")[1]), 1)
+        report = self.report(f"--ranks 2 --as-threads --sizes 64M {QUICK}")
+        settings, (row,) = report["settings"], report["results"]
+        self.assertEqual([settings[key] for key in ("as_threads", "enqueue")], [True, False])
+        self.assertEqual((row["batch"], row["queue_us"]), (0, None))
+        self.assertLess(report["peak_overhead_bytes"], 64 << 20, "it counts a rank's buffer")
 
     @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "needs two cores")
     def test_ranks_get_a_core_each_unless_told_otherwise(self) -> None:
