@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from . import cpu, gpu, idle, links, memory, startup
+from . import cpu, gpu, idle, links, memory, queued, startup
 from .harness import Harness
 from .sizes import GIB, KIB, MIB, Sizes
 
@@ -15,6 +15,7 @@ MICROSECONDS = "µs"
 TRANSPORTS = {"shm": "shared memory", "tcp": "TCP"}
 COLLECTIVES = ("broadcast", "allgather", "reduce-scatter", "all-to-all")
 HALVES = ("float16", "bfloat16")
+THREADS = (2, 4, 8)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,22 @@ EXPERIMENTS = {
         )
         for dtype in HALVES
     },
+    **{
+        f"queued-{ranks}-threads": Experiment(
+            f"Queued allreduce on one GPU, {ranks} threads",
+            partial(queued.threads, ranks),
+            (*queued.SMALL, *queued.LARGE),
+        )
+        for ranks in THREADS
+    },
+    "queued-processes": Experiment(
+        "Queued allreduce of bfloat16 on one GPU, 2 processes",
+        queued.processes,
+        (*queued.SMALL, 256 * MIB),
+    ),
+    "queued-tcp": Experiment(
+        "Queued allreduce of bfloat16 on one GPU, 2 processes, TCP", queued.over_tcp, (256 * MIB,)
+    ),
     "host-memory": Experiment(
         "Memory per rank, buffers on the host", memory.on_host, (64 * MIB, 4 * GIB), "MiB"
     ),

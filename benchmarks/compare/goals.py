@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from . import idle, memory, startup
-from .experiments import COLLECTIVES, HALVES, LARGE, TRANSPORTS
+from . import idle, memory, queued, startup
+from .experiments import COLLECTIVES, HALVES, LARGE, THREADS, TRANSPORTS
 from .gpu import NCCL, OURS_ON_TCP, TORCH_GLOO, kernel_series
 from .interleave import OURS
 from .links import IDEAL
@@ -38,6 +38,11 @@ def _speed(
 ) -> Target:
     """The peer's time divided by ours."""
     return Target(experiment, (peer,), ours, least, mean, sizes=sizes)
+
+
+def _time(experiment: str, base: str, most: float, sizes: Sizes = ()) -> Target:
+    """Our time divided by that of `base`."""
+    return Target(experiment, (OURS,), base, most=most, sizes=sizes)
 
 
 def _collectives(ranks: int) -> list[Target]:
@@ -98,6 +103,24 @@ GOALS = {
         for dtype in HALVES
         for peer, least in ((TORCH_GLOO, 4), (NCCL, 2.5))
     ],
+    "queued-threads": [
+        _time(f"queued-{ranks}-threads", base, most, sizes)
+        for ranks in THREADS
+        for base, most, sizes in (
+            (queued.KERNELS, 1.2, queued.SMALL),
+            (queued.BLOCKING, 1, queued.LARGE),
+            (queued.COPY, 4, queued.LARGE),
+        )
+    ],
+    "time-to-queue": [
+        Target(experiment, (queued.QUEUEING,), most=10, sizes=queued.SMALL, label="µs to queue")
+        for experiment in (*(f"queued-{ranks}-threads" for ranks in THREADS), "queued-processes")
+    ],
+    "queued-processes": [
+        _time("queued-processes", queued.KERNELS, 1.3, queued.SMALL),
+        Target("queued-processes", (OURS,), most=1600, sizes=(256 * MIB,), label="µs"),
+    ],
+    "queued-tcp": [_time("queued-tcp", queued.BLOCKING, 1)],
     "memory": [
         *_memory("host-memory", "host", 32, "on the host"),
         *_memory("gpu-memory", "host", 64, "on the host, pinned or not"),

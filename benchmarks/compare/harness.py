@@ -50,12 +50,16 @@ class Harness:
         return report
 
     @contextmanager
-    def attempt(self, series: str = "") -> Iterator[None]:
-        """If the body cannot measure the series, the record says why and the work goes on."""
+    def attempt(self, *series: str) -> Iterator[None]:
+        """If the body cannot measure the series, the record says why and the work goes on.
+
+        Without a series, the reason applies to the whole experiment.
+        """
         try:
             yield
         except (UnavailableError, RunError) as error:
             reasons = self.record.failed if isinstance(error, RunError) else self.record.unavailable
-            reasons[series] = str(error)
-            self.record.samples.pop(series, None)
-            log(f"  no result{series and ' for '}{series}: {error}")
+            for name in series or ("",):
+                reasons[name] = str(error)
+                self.record.samples.pop(name, None)
+            log(f"  no result{' for ' if series else ''}{', '.join(series)}: {error}")

@@ -12,7 +12,13 @@ LEFT, RIGHT, TOP, BOTTOM = 64, 560, 56, 364
 
 # Mid-tones, which show on white and on black. The dashes tell the curves apart without colour.
 INK = "#7d8590"
-STYLES = (("#2f81f7", "none"), ("#db6d28", "8 4"), ("#2ea043", "2 4"), ("#a371f7", "10 4 2 4"))
+STYLES = (
+    ("#2f81f7", "none"),
+    ("#db6d28", "8 4"),
+    ("#2ea043", "2 4"),
+    ("#a371f7", "10 4 2 4"),
+    ("#db61a2", "4 2"),
+)
 
 
 def has_curves(record: Record) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from .experiments import EXPERIMENTS, Experiment
 from .goals import GOALS, Target
+from .queued import QUEUEING
 from .results import Record
 from .sizes import format_size
 from .verdicts import bounds, judge
@@ -28,9 +29,10 @@ def quotients_of(record: Record) -> list[tuple[str, str]]:
         if target.experiment == record.experiment and target.base
         for series in target.series
     ]
-    involved = {name for pair in pairs for name in pair}
+    # The host's time to queue a call is not comparable with the time of a whole call.
+    left_out = {QUEUEING, *(name for pair in pairs for name in pair)}
     if pairs:
-        pairs += [(series, pairs[0][1]) for series in record.samples if series not in involved]
+        pairs += [(series, pairs[0][1]) for series in record.samples if series not in left_out]
     return [pair for pair in dict.fromkeys(pairs) if record.ratios(*pair)]
 
 

@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
+import textwrap
 import threading
 import time
 import unittest
@@ -186,6 +188,47 @@ class Logic(Case):
             path.write_text(text)
             with self.assertRaisesRegex(ValueError, f"results.json.*{cause}"):
                 results.load(path)
+
+    def write_gpu_programs(self, kernel):
+        """Ours takes 11 µs queued and 10 µs blocking, and 3 µs to queue."""
+        bench = """
+            sizes = sys.argv[sys.argv.index("--sizes") + 1].split(",")
+            times = (11, 3) if "--enqueue" in sys.argv else (10, None)
+            rows = [dict(bytes=int(s), median_us=times[0], queue_us=times[1]) for s in sizes]
+            library = dict(name="gloo_rocm", version="1")
+            print(json.dumps(dict(library=library, gpu="Fake GPU", results=rows)))
+        """
+        for name, text in (("gloo-rocm-bench", bench), ("peer-kernel", kernel)):
+            program = self.directory / name
+            program.write_text(f"#!{sys.executable} -S\nimport json, sys\n{textwrap.dedent(text)}")
+            program.chmod(0o700)
+
+    def test_queued_calls_are_judged_against_each_reference(self):
+        self.write_gpu_programs("""
+            split = sys.argv.index("copy")
+            for size in sys.argv[4:split]: print("allreduce", size, 10)
+            for size in sys.argv[split + 1:]: print("copy", size, 2.2)
+        """)
+        goals = "queued-threads time-to-queue queued-processes queued-tcp"
+        output, records = self.measure(goals, programs=self.directory)
+        for verdict in (
+            r"8 threads: gloo_rocm / Bare kernels at .* most 1.2 \| 1.10 .* met",
+            r"4 threads: gloo_rocm / Blocking calls at .* most 1 \| 1.10 .* missed",
+            r"2 threads: gloo_rocm / Device copy at .* most 4 \| 5.00 .* missed",
+            r"2 processes: µs to queue at .* most 10 \| 3.00 .* met",
+            r"2 processes: gloo_rocm / Bare kernels at .* most 1.3 \| 1.10 .* met",
+            r"2 processes: µs at 256 MiB \| most 1600 \| 11.0 .* met",
+            r"TCP: gloo_rocm / Blocking calls \| most 1 \| 1.10 .* missed",
+        ):
+            self.assertRegex(output, verdict)
+        self.assertNotIn("Time to queue /", output)
+        self.assertEqual(records[0].samples["Time to queue"][16], [3] * 3)
+
+    def test_a_launch_that_fails_loses_all_its_series_and_no_others(self):
+        self.write_gpu_programs("print('allreduce 16 10')")
+        _, records = self.measure("queued-threads", status=1, programs=self.directory)
+        self.assertEqual(list(records[0].failed), ["Bare kernels", "Device copy"])
+        self.assertEqual(list(records[0].samples), ["gloo_rocm", "Time to queue", "Blocking calls"])
 
     def test_the_run_goes_on_after_a_failure(self):
         program = self.directory / "gloo-rocm-bench"
