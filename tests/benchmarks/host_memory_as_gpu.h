@@ -44,6 +44,8 @@ class HostMemoryAsGpu final : public tools::GpuRuntime {
     for (const auto& work : std::exchange(*static_cast<Stream*>(stream), {})) work();
   }
 
+  bool is_capturing(void* /*stream*/) const override { std::abort(); }
+
   std::function<void()> capture(int /*device*/, void* stream,
                                 const std::function<void()>& body) const override {
     events += 'c';
