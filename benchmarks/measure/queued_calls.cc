@@ -2,26 +2,33 @@
 
 #include <chrono>
 #include <thread>
-#include <utility>
 
 namespace gloo_rocm::bench {
 
 namespace {
 
-Workload barrier_among_ranks_of(Workload work) {
-  work.collective = Collective::barrier;
-  work.algorithm = Algorithm::automatic;
-  return work;
+// An allreduce of one byte serves as the barrier, because a buffer tells the library which GPU the
+// rank uses. A real barrier would run on the thread's current GPU.
+std::function<void()> prepare_queued_barrier(Backend& backend, const Memory& memory,
+                                             const Workload& work) {
+  const Workload barrier{.collective = Collective::allreduce,
+                         .bytes = 1,
+                         .type = DataType::uint8,
+                         .is_enqueued = true,
+                         .groups = work.groups,
+                         .ranks = work.ranks,
+                         .algorithm = Algorithm::automatic};
+  return backend.prepare(barrier, lay_out(barrier, backend.rank(), memory.buffers(barrier)));
 }
 
 }  // namespace
 
-QueuedCalls::QueuedCalls(Backend& backend, Gpu gpu, const Workload& work,
+QueuedCalls::QueuedCalls(Backend& backend, const Memory& memory, const Workload& work,
                          std::span<const Operands> operands)
     : backend_(backend),
-      gpu_(std::move(gpu)),
+      gpu_(memory.gpu().value()),
       work_(work),
-      queue_barrier_(backend.prepare(barrier_among_ranks_of(work), operands)),
+      queue_barrier_(prepare_queued_barrier(backend, memory, work)),
       queue_one_(backend.prepare(work, operands)),
       queue_batch_([queue = queue_one_, batch = work.batch] {
         for (int call = 0; call < batch; ++call) queue();

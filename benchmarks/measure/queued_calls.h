@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "benchmarks/check/memory.h"
 #include "benchmarks/workload/backend.h"
 #include "benchmarks/workload/operands.h"
 #include "benchmarks/workload/workload.h"
@@ -21,7 +22,9 @@ namespace gloo_rocm::bench {
 class QueuedCalls {
  public:
   /// Runs one call outside any graph, so that the library's set-up is neither timed nor captured.
-  QueuedCalls(Backend& backend, Gpu gpu, const Workload& work, std::span<const Operands> operands);
+  /// The `operands` lie in `memory`, which is on a GPU.
+  QueuedCalls(Backend& backend, const Memory& memory, const Workload& work,
+              std::span<const Operands> operands);
 
   /// Describes that first call, since the library does not see a replay.
   const AlgorithmInfo& algorithm() const { return algorithm_; }

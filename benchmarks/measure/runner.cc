@@ -91,7 +91,7 @@ Row Runner::measure(Workload work) {
   const std::vector<Operands> operands = lay_out(work, backend_.rank(), memory_.buffers(work));
   std::optional<QueuedCalls> queued;
   if (work.is_enqueued) {
-    algorithm_ = queued.emplace(backend_, memory_.gpu().value(), work, operands).algorithm();
+    algorithm_ = queued.emplace(backend_, memory_, work, operands).algorithm();
   }
   const Call call = queued ? [&] { queued->run_one(); } : backend_.prepare(work, operands);
   const Call timed = queued ? [&] { queued->run_batch(); } : call;

@@ -31,7 +31,7 @@ class BenchmarkQueue : public testing::Test, public Backend {
   }
 
   std::function<void()> prepare(const Workload& call, std::span<const Operands> operands) override {
-    if (call.collective == Collective::barrier) return [this] { runtime.events += 'e'; };
+    if (call.bytes == 1) return [this] { runtime.events += 'e'; };
     return [this, from = operands[0].input, to = operands[0].output, bytes = call.bytes] {
       runtime.events += 'q';
       std::this_thread::sleep_for(host_time);
