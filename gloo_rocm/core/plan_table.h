@@ -29,10 +29,11 @@ struct Transfer {
 struct InstructionHeader {
   /// Such an instruction's places are pairs of a target and a source, all independent. Any other
   /// instruction has a target and then its sources.
-  static constexpr std::uint32_t kCopies = UINT32_MAX;
+  static constexpr std::uint16_t kCopies = UINT16_MAX;
 
-  std::uint32_t reducer;
   std::uint32_t places;
+  std::uint16_t reducer;
+  std::uint16_t sized_by;  ///< The place that has a reduction's size.
 };
 
 /// The most places whose addresses a channel keeps in its shared memory.
@@ -57,7 +58,7 @@ struct Place {
 
 struct Reducer {
   /// It has one source, and leaves it as it is.
-  static constexpr std::uint64_t kCopy = UINT64_MAX;
+  static constexpr std::uint32_t kCopy = UINT32_MAX;
 
   std::uint64_t instance;  ///< From reduce/instances.h.
   Scaling scaling;
@@ -66,15 +67,20 @@ struct Reducer {
 template <class Entry>
 inline constexpr unsigned kWordsOf = sizeof(Entry) / sizeof(std::uint64_t);
 
+static_assert(kMaxLanes == 2);
+GLOO_ROCM_KERNEL_INLINE std::uint32_t lane_of(std::uint32_t slice, std::uint32_t lanes) {
+  return slice & (lanes - 1);
+}
+
 /// One round of one slice. Lanes take turns as in engine/executor.h, whose order the proxy follows.
 struct StepCursor {
-  std::uint32_t slice = 0;  ///< Counts the slices of one rail.
-  std::uint32_t round = 0;  ///< The index of the round's first word.
+  std::uint32_t slice;  ///< Counts the slices of one rail.
+  std::uint32_t round;  ///< The index of the round's first word.
 
   /// `next_round` is the index of the word after this round, and `end` that after the last round.
   GLOO_ROCM_KERNEL_INLINE void advance(unsigned lanes, std::uint32_t next_round,
                                        std::uint32_t end) {
-    if (++slice % lanes != 0) return;
+    if (lane_of(++slice, lanes) != 0) return;
     round = next_round < end ? next_round : 0;
     if (round != 0) slice -= lanes;
   }
@@ -99,8 +105,8 @@ struct Geometry {
 
 /// The part of a launch that one kernel runs. Action i finishes step i - lanes, and puts step i.
 struct KernelSegment {
-  std::uint32_t first_action = 0;
-  std::uint32_t end_action = 0;
+  std::uint32_t first_action;
+  std::uint32_t end_action;
   StepCursor finishing;
   StepCursor putting;
 };
@@ -120,6 +126,7 @@ struct PlanArguments {
 
   FailureArguments failure;
   QueueState* state;
+  std::byte* window;  ///< This rank's own, or null.
   std::byte* scratch;
   std::byte* proxy_buffers;
   std::byte** unstaged;  ///< Room for `most_places` addresses per channel.
@@ -134,6 +141,7 @@ struct PlanArguments {
   std::uint8_t needs_proxy;
   std::uint8_t has_shares;
   std::uint8_t is_pairwise;
+  Alignment alignment;  ///< Of the caller's buffers. All other memory is aligned.
 
   /// The kernel adds the count of the calls so far to the sequence number.
   LabelWords label;
@@ -145,7 +153,7 @@ struct PlanArguments {
   std::uint32_t neighbours;
   std::uint32_t slots;
   std::uint32_t slot_bytes;
-  std::uint32_t scratch_slots;
+  std::uint32_t scratch_lane_bytes;  ///< For one lane of one channel.
   std::uint32_t most_places;
 
   Geometry geometry;

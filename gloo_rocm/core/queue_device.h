@@ -61,8 +61,11 @@ class QueueDevice {
   virtual std::byte* allocate(std::size_t bytes, Lifetime lifetime) = 0;
   virtual std::byte* allocate_pinned(std::size_t bytes, Lifetime lifetime) = 0;
 
+  /// Once the communicator is gone, sets this word of device memory, so that replays fail at once.
+  virtual void set_when_closed(std::uint32_t* word) = 0;
+
   /// Makes this rank's window. Its header is zeroed by the time is_idle().
-  virtual WindowOffer make_window() = 0;
+  virtual WindowOffer make_window(std::size_t bytes) = 0;
 
   /// Only with `is_gated` can kernels and streams reach the gates.
   virtual MappedWindow map_window(const WindowOffer& offer, bool is_gated) = 0;

@@ -27,16 +27,24 @@ struct LabelWords {
   std::uint64_t words[3];
 };
 
-/// What one neighbour tells one channel. Both counts only grow.
+/// What one neighbour tells one channel.
 struct alignas(128) Signal {
-  std::uint64_t sent;   ///< The transfers that the neighbour has put into this window.
-  std::uint64_t acked;  ///< The transfers that it has finished reading from its own window.
+  /// By slot: a hash of the label, and below it the count of the transfers that the neighbour has
+  /// put into this window.
+  std::uint64_t filled[kMaxSlots];
   LabelWords labels[kMaxSlots];
+
+  std::uint32_t acked;  ///< The transfers that it has finished reading from its own window.
 };
 
-/// The chunks of a message that each channel has written to a ring, or has read from it.
+/// The chunks of a message that one channel has written to a ring, or has read from it. A GPU reads
+/// one line of the host's memory for one block at a time, so each channel polls a line of its own.
+struct alignas(128) ChunkCount {
+  std::uint64_t chunks;
+};
+
 struct ChunkCounts {
-  std::uint64_t by_channel[kMaxMessageChannels];
+  ChunkCount by_channel[kMaxMessageChannels];
 };
 
 /// The start of a window: GPU memory that its owner only reads, and its neighbours only write. The
@@ -48,9 +56,7 @@ struct WindowHeader {
 };
 
 inline constexpr std::size_t kMessageRingsBytes = 8 << 20;
-inline constexpr std::size_t kSlotsBytes = 64 << 20;
 inline constexpr std::size_t kSlotsStart = sizeof(WindowHeader) + kMessageRingsBytes;
-inline constexpr std::size_t kWindowBytes = kSlotsStart + kSlotsBytes;
 
 /// A window has no slots and no ring for its owner. This is the index of those for `sender`.
 GLOO_ROCM_KERNEL_INLINE unsigned index_in_window(unsigned sender, unsigned owner) {
@@ -91,9 +97,13 @@ struct QueueState {
 
   NeighbourMemory neighbours[kMaxNeighbours];
 
-  struct Counts {
-    std::uint64_t sent;
-    std::uint64_t received;
+  struct Count {
+    std::uint32_t transfers;
+    std::uint32_t slot;  ///< Of the next transfer.
+  };
+  struct alignas(16) Counts {
+    Count sent;
+    Count received;
   } counts[kMaxChannels][kMaxNeighbours];
 };
 
@@ -107,7 +117,7 @@ struct QueueControl {
   alignas(128) std::uint32_t heartbeat;
 
   alignas(128) Gate turns;  ///< The turns that have ended.
-  std::uint32_t progress;   ///< Changes whenever a kernel or a long wait ends.
+  std::uint32_t progress;   ///< Changes when a long wait ends, or a kernel that ends no turn.
 
   /// The launch that last waited long or needed the proxy: its ID, and above it its call's number.
   std::uint64_t current;
@@ -125,10 +135,12 @@ struct QueueControl {
   LabelWords expected;
   LabelWords found;
 
-  /// The steps of the running launch whose data each channel has put into pinned memory, and the
-  /// steps whose transfers each rail of the proxy has done.
-  alignas(128) std::uint32_t steps_put[kMaxChannels];
-  alignas(128) Gate steps_moved[kMaxRails];
+  /// By channel: the steps of the running launch whose data it has put into pinned memory, and the
+  /// steps whose transfers its rail of the proxy has done.
+  struct alignas(128) Steps {
+    Gate moved;
+    std::uint32_t put;
+  } steps[kMaxChannels];
 };
 
 /// The proxy's pinned memory has an outgoing and an incoming buffer for each lane of each rail.
@@ -139,13 +151,19 @@ GLOO_ROCM_KERNEL_INLINE std::size_t proxy_buffer_start(unsigned rail, unsigned l
   return ((rail * kMaxLanes + lane) * 2 + (is_incoming ? 1 : 0)) * kProxyBufferBytes;
 }
 
-/// A kernel that waits reads the heartbeat at most this often.
-inline constexpr unsigned kMicrosecondsPerCheck = 16;
+/// A kernel that has waited for a while polls at most this often.
+inline constexpr unsigned kPollsPerMicrosecond = 4;
+
+/// The largest powers of two, up to 16, that divide all of some addresses and all of some sizes.
+struct Alignment {
+  std::uint8_t of_addresses;
+  std::uint8_t of_sizes;
+};
 
 /// What bounds a kernel's waits, and what the kernel does when one fails.
 struct FailureArguments {
   QueueControl* control;
-  std::uint32_t patience;  ///< The kernel gives up after this many checks without a new heartbeat.
+  std::uint32_t patience;  ///< The kernel gives up after this many polls without a new heartbeat.
   std::uint64_t poison;    ///< The bytes that fill the output then, repeated.
 };
 
@@ -178,6 +196,7 @@ struct MessageArguments {
   std::uint64_t bytes;
   std::uint32_t channels;
   std::uint32_t is_send;
+  Alignment alignment;
 };
 
 }  // namespace gloo_rocm

@@ -19,7 +19,8 @@ bool has_transfers(const Step& step) {
 
 void ProxyWorkspace::serve(const ProxiedTask& proxied, QueueControl& control, unsigned rail) {
   proxied_ = &proxied;
-  control_ = &control;
+  const std::size_t channels = proxied.planned.geometry.channels_per_rail;
+  channels_ = std::span(control.steps).subspan(rail * channels, channels);
   rail_ = rail;
 }
 
@@ -30,11 +31,8 @@ void ProxyWorkspace::begin(const ScheduledTask& task) {
 
 // A channel that has put this step has finished the lane's last, so the incoming buffer is free.
 bool ProxyWorkspace::prepare(const Step& step) {
-  const std::uint32_t channels = proxied_->planned.geometry.channels_per_rail;
-  const std::span counts =
-      std::span(control_->steps_put).subspan(std::size_t{rail_} * channels, channels);
-  return !has_transfers(step) || std::ranges::all_of(counts, [&](std::uint32_t& count) {
-    return std::atomic_ref(count).load(std::memory_order_acquire) > steps_[step.lane];
+  return !has_transfers(step) || std::ranges::all_of(channels_, [&](QueueControl::Steps& steps) {
+    return std::atomic_ref(steps.put).load(std::memory_order_acquire) > steps_[step.lane];
   });
 }
 
@@ -59,9 +57,8 @@ Incoming ProxyWorkspace::incoming(const Step& step, const Schedule::Receive& rec
 
 void ProxyWorkspace::combine(const Step& step, std::span<const Incoming> /*received*/) {
   std::uint32_t& number = steps_[step.lane];
-  if (has_transfers(step))
-    std::atomic_ref(control_->steps_moved[rail_].count)
-        .store(number + 1, std::memory_order_release);
+  for (QueueControl::Steps& steps : channels_.first(has_transfers(step) ? channels_.size() : 0))
+    std::atomic_ref(steps.moved.count).store(number + 1, std::memory_order_release);
   number += proxied_->planned.geometry.lanes;
 }
 

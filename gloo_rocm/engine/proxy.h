@@ -34,7 +34,7 @@ class ProxyWorkspace final : public Workspace {
   Extent locate(const Step& step, Operand operand, int place, bool is_incoming) const;
 
   const ProxiedTask* proxied_ = nullptr;
-  QueueControl* control_ = nullptr;
+  std::span<QueueControl::Steps> channels_;
   unsigned rail_ = 0;
   const ScheduledTask* task_ = nullptr;
   std::array<std::uint32_t, kMaxLanes> steps_{};  // The kernel's number for each lane's step.

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "gloo_rocm/core/plan_table.h"
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/reduce/instances.h"
 
@@ -20,18 +21,11 @@
 
 namespace gloo_rocm {
 
-inline constexpr unsigned kLoadsPerBatch = 4;
-
 /// A stretch of memory of less than 2 GiB. It has no initializers, so that it can be __shared__.
-struct Piece {
+struct alignas(16) Piece {
   std::byte* data;
   std::uint32_t bytes;
 };
-
-/// The low bits of an address. Their bitwise or gives the alignment of several addresses.
-GLOO_ROCM_DEVICE unsigned low_bits(const std::byte* address) {
-  return static_cast<unsigned>(misalignment_of(address));
-}
 
 template <class Word>
 GLOO_ROCM_DEVICE Word load_word(const std::byte* from) {
@@ -51,55 +45,64 @@ GLOO_ROCM_DEVICE void store_word(std::byte* to, const Word& word) {
   }
 }
 
+/// The bytes to copy between a target and its source, which may be the same memory.
+GLOO_ROCM_DEVICE unsigned bytes_to_copy(Piece to, Piece from) {
+  return to.data == from.data ? 0 : to.bytes < from.bytes ? to.bytes : from.bytes;
+}
+
 /// Copies the whole words of each pair. The threads serve all pairs at once, and so all neighbours.
 template <class Block, class Word>
 GLOO_ROCM_DEVICE void copy_words(const Piece* pairs, unsigned count, unsigned longest) {
-  unsigned offset = Block::thread() * sizeof(Word);
-  unsigned pair = 0;
-  while (offset < longest) {
-    Word words[kLoadsPerBatch] = {};
-    std::byte* targets[kLoadsPerBatch];
+  constexpr unsigned kBatch = 8;
+  struct Position {
+    unsigned pair;
+    unsigned offset;
+  };
+  // Calls `visit` for each word of the batch that starts at `at`, and returns the next batch's
+  // start.
+  const auto for_batch = [&](Position at, auto visit) {
     GLOO_ROCM_UNROLL
-    for (unsigned i = 0; i < kLoadsPerBatch; ++i) {
-      targets[i] = nullptr;
-      if (offset + sizeof(Word) <= pairs[pair].bytes) {
-        words[i] = load_word<Word>(pairs[pair + 1].data + offset);
-        targets[i] = pairs[pair].data + offset;
-      }
-      pair = pair + 2 == count ? 0 : pair + 2;
-      if (pair == 0) offset += Block::kThreads * sizeof(Word);
+    for (unsigned i = 0; i < kBatch; ++i) {
+      if (at.offset >= longest) break;
+      const Piece to = pairs[at.pair];
+      const Piece from = pairs[at.pair + 1];
+      if (at.offset + sizeof(Word) <= bytes_to_copy(to, from))
+        visit(i, to.data + at.offset, from.data + at.offset);
+      at.pair = at.pair + 2 == count ? 0 : at.pair + 2;
+      if (at.pair == 0) at.offset += Block::kThreads * sizeof(Word);
     }
-    GLOO_ROCM_UNROLL
-    for (unsigned i = 0; i < kLoadsPerBatch; ++i) {
-      if (targets[i] != nullptr) store_word(targets[i], words[i]);
-    }
+    return at;
+  };
+  GLOO_ROCM_KEEP_LOOP
+  for (Position at{0, Block::thread() * unsigned{sizeof(Word)}}; at.offset < longest;) {
+    Word words[kBatch] = {};
+    for_batch(at, [&](unsigned i, std::byte* /*to*/, const std::byte* from) {
+      words[i] = load_word<Word>(from);
+    });
+    // Reading the pairs again takes fewer registers than keeping them.
+    asm volatile("" ::: "memory");
+    at = for_batch(at, [&](unsigned i, std::byte* to, const std::byte* /*from*/) {
+      store_word(to, words[i]);
+    });
   }
 }
 
-/// `pairs` has `count` pieces: a target, its source, the next target and so on. A target has the
-/// number of bytes to copy.
+/// `pairs` has `count` pieces: a target, its source, the next target and so on. None is longer than
+/// `longest`.
 template <class Block>
-GLOO_ROCM_DEVICE void copy_pieces(const Piece* pairs, unsigned count) {
-  unsigned longest = 0;
-  unsigned address_bits = 0;
-  unsigned size_bits = 0;
-  GLOO_ROCM_KEEP_LOOP
-  for (unsigned pair = 0; pair < count; pair += 2) {
-    const unsigned bytes = pairs[pair].bytes;
-    if (bytes > 0) address_bits |= low_bits(pairs[pair].data) | low_bits(pairs[pair + 1].data);
-    longest = bytes > longest ? bytes : longest;
-    size_bits |= bytes;
-  }
-  if (address_bits % 4 != 0) return copy_words<Block, std::uint8_t>(pairs, count, longest);
-  const unsigned word = address_bits == 0 ? sizeof(Pack) : 4;
+GLOO_ROCM_DEVICE void copy_pieces(const Piece* pairs, unsigned count, unsigned longest,
+                                  Alignment alignment) {
+  if (alignment.of_addresses < 4) return copy_words<Block, std::uint8_t>(pairs, count, longest);
+  const unsigned word = alignment.of_addresses == sizeof(Pack) ? sizeof(Pack) : 4;
   word == 4 ? copy_words<Block, std::uint32_t>(pairs, count, longest)
             : copy_words<Block, Pack>(pairs, count, longest);
-  if (size_bits % word == 0) return;
+  if (alignment.of_sizes >= word) return;
   GLOO_ROCM_KEEP_LOOP
   for (unsigned i = Block::thread(); i < count / 2 * sizeof(Pack); i += Block::kThreads) {
     const Piece* pair = pairs + i / sizeof(Pack) * 2;
-    const unsigned offset = (pair->bytes & -word) + i % sizeof(Pack);
-    if (offset < pair->bytes) pair[0].data[offset] = pair[1].data[offset];
+    const unsigned bytes = bytes_to_copy(pair[0], pair[1]);
+    const unsigned offset = (bytes & -word) + i % sizeof(Pack);
+    if (offset < bytes) pair[0].data[offset] = pair[1].data[offset];
   }
 }
 
@@ -114,22 +117,22 @@ GLOO_ROCM_DEVICE void fill_piece(Piece piece, std::uint64_t pattern) {
 /// The operands of one reduction.
 struct PieceReduction {
   const Piece* staged;         ///< The target, and then the first sources.
-  std::byte* const* unstaged;  ///< The sources from index `staged_sources` on.
-  unsigned staged_sources;
+  std::byte* const* unstaged;  ///< The sources beyond kMostStagedPlaces.
   unsigned sources;
   unsigned bytes;
   unsigned packed_bytes;  ///< What is reduced in packs; 0 unless all are aligned and staged.
-  KernelParameters parameters;
+  const KernelParameters& parameters;
 
   GLOO_ROCM_KERNEL_INLINE const std::byte* operator[](unsigned source) const {
-    if (source < staged_sources) return staged[1 + source].data;
-    return unstaged[source - staged_sources];
+    if (1 + source < kMostStagedPlaces) return staged[1 + source].data;
+    return unstaged[1 + source - kMostStagedPlaces];
   }
 };
 
 template <class Block, class T, ReduceOp op>
 GLOO_ROCM_DEVICE void reduce_pieces(const PieceReduction& work) {
   constexpr unsigned kElements = sizeof(Pack) / sizeof(T);
+  constexpr unsigned kLoadsPerBatch = sizeof(T) == 1 ? 4 : 6;  // Bytes need more accumulators.
   constexpr unsigned kStride = Block::kThreads * sizeof(Pack);
   struct Elements {
     T at[kElements];

@@ -14,18 +14,27 @@ namespace gloo_rocm {
 template <class Block, class HasCome, class OnCheck>
 GLOO_ROCM_DEVICE KernelFailure bounded_wait(const FailureArguments& failure, HasCome has_come,
                                             OnCheck on_check) {
-  constexpr unsigned kPollsPerCheck = 4 * kMicrosecondsPerCheck;
+  // The blocks' reads of the heartbeat cross the bus one after the other, and delay their polls. So
+  // all but the first block read it seldom, and at different times.
+  constexpr unsigned kPollsWithoutPause = Block::kPollsPerCheck / 4;
+  const std::uint32_t polls_per_check = Block::kPollsPerCheck * (Block::channel() == 0 ? 1 : 16);
+  std::uint32_t polls_left = polls_per_check + Block::kPollsPerCheck / 8 * Block::channel();
   std::uint32_t last_heartbeat = 0;
-  std::uint32_t silent_checks = 0;
+  std::uint32_t silent_polls = 0;
   GLOO_ROCM_KEEP_LOOP
-  for (std::uint64_t polls = 1; !has_come(); ++polls) {
-    if (polls > kPollsPerCheck) Block::pause();
-    if (polls <= kPollsPerCheck || polls % kPollsPerCheck != 0) continue;
+  for (unsigned eager_polls = kPollsWithoutPause; !has_come();) {
+    if (eager_polls > 0) {
+      --eager_polls;
+      continue;
+    }
+    Block::pause();
+    if (--polls_left > 0) continue;
+    polls_left = polls_per_check;
     const std::uint32_t heartbeat = Block::poll(&failure.control->heartbeat);
     if (heartbeat == QueueControl::kAbort) return KernelFailure::aborted;
-    silent_checks = heartbeat == last_heartbeat ? silent_checks + 1 : 0;
+    silent_polls = heartbeat == last_heartbeat ? silent_polls + polls_per_check : 0;
     last_heartbeat = heartbeat;
-    if (silent_checks > failure.patience) return KernelFailure::host_is_silent;
+    if (silent_polls > failure.patience) return KernelFailure::host_is_silent;
     // The host may conclude that what a rank wrote before this heartbeat has not been enough.
     if (has_come()) break;
     if (!on_check(heartbeat)) return KernelFailure::aborted;

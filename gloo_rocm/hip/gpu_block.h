@@ -13,6 +13,7 @@ namespace gloo_rocm {
 
 struct GpuBlock {
   static constexpr unsigned kThreads = 512;
+  static constexpr unsigned kPollsPerCheck = 512;  ///< Between two reads of the host's heartbeat.
 
   GLOO_ROCM_DEVICE static unsigned thread() { return threadIdx.x; }
   GLOO_ROCM_DEVICE static unsigned channel() { return blockIdx.x; }

@@ -42,8 +42,10 @@ class HipQueue final : public QueueDevice {
       for (PinnedMemory& memory : owned_->graphs_pinned_memory) std::ignore = memory.release();
     }
     pool_.retire(windows_);
-    run_in_background("gloo_rocm free", [device = device_, owned = owned_.release()] {
+    run_in_background("gloo_rocm free", [device = device_, owned = owned_.release(),
+                                         word = has_captured_ ? closed_word_ : nullptr] {
       const DeviceScope scope(device);
+      if (word != nullptr) std::ignore = hipMemsetAsync(word, 1, sizeof *word, owned->stream.get());
       delete owned;
     });
   }
@@ -77,10 +79,12 @@ class HipQueue final : public QueueDevice {
     return memory;
   }
 
-  WindowOffer make_window() override {
+  void set_when_closed(std::uint32_t* word) override { closed_word_ = word; }
+
+  WindowOffer make_window(std::size_t bytes) override {
     const DeviceScope scope(device_);
     const DeferredFrees frees(device_);
-    auto [window, offer, page] = gloo_rocm::make_window(device_);
+    auto [window, offer, page] = gloo_rocm::make_window(device_, bytes);
     windows_.push_back(std::move(window));
     owned_->own_page = std::move(page);
     clear(offer.address, sizeof(WindowHeader));
@@ -162,6 +166,7 @@ class HipQueue final : public QueueDevice {
   std::list<Window> windows_;
   std::unique_ptr<QueueResources> owned_ = std::make_unique<QueueResources>();
   bool has_captured_ = false;
+  std::uint32_t* closed_word_ = nullptr;
 };
 
 }  // namespace

@@ -36,7 +36,7 @@ class MessageChannel {
       if (leads && shared_.has_failed == 0) await_slot(chunk);
       Block::barrier();
       if (shared_.has_failed != 0) return poison_output(chunks);
-      copy_pieces<Block>(shared_.pair, 2);
+      copy_pieces<Block>(shared_.pair, 2, shared_.pair[0].bytes, args_.alignment);
       Block::finish_writes();
       if (leads) Block::signal(count_in(route_.own), route_.base + chunk + 1);
     }
@@ -46,7 +46,7 @@ class MessageChannel {
 
  private:
   GLOO_ROCM_DEVICE static std::uint64_t* count_in(ChunkCounts* counts) {
-    return Block::reach(&counts->by_channel[Block::channel()]);
+    return Block::reach(&counts->by_channel[Block::channel()].chunks);
   }
 
   template <class HasCome>

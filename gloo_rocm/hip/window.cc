@@ -41,8 +41,8 @@ void DetachPage::operator()(NeighbourGates* page) const {
   ::shmdt(page);
 }
 
-NewWindow make_window(int device) {
-  auto [memory, ipc_handle] = export_area(device, kWindowBytes);
+NewWindow make_window(int device, std::size_t bytes) {
+  auto [memory, ipc_handle] = export_area(device, bytes);
   const int id = ::shmget(IPC_PRIVATE, sizeof(Page), IPC_CREAT | 0600);
   if (id < 0) fail_to("create");
   // Linux lets others attach a page that is marked for removal, so a crash leaves nothing behind.

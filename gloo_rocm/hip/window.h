@@ -33,7 +33,7 @@ struct NewWindow {
 };
 
 /// `device` must be the thread's current GPU, here and for WindowMapping.
-NewWindow make_window(int device);
+NewWindow make_window(int device, std::size_t bytes);
 
 /// What a process holds of windows on one GPU, beyond its communicators. Thread-safe.
 class WindowPool {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/reduce/instances.h"
 
 namespace gloo_rocm {
@@ -54,8 +55,24 @@ FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseco
   using namespace std::chrono_literals;
   const std::chrono::microseconds patience =
       std::min<std::chrono::milliseconds>(timeout, 5min) + 2s;
-  return {control, static_cast<std::uint32_t>(patience.count() / kMicrosecondsPerCheck),
+  return {control, static_cast<std::uint32_t>(patience.count() * kPollsPerMicrosecond),
           poison_of(type)};
+}
+
+Alignment alignment_of(const Layout& layout) {
+  std::uintptr_t addresses = 16;
+  std::size_t sizes = 16;
+  const auto add = [&](const Extent& extent) {
+    if (extent.bytes > 0) addresses |= address_of(extent);
+    sizes |= extent.bytes;
+  };
+  for (const Side* side : {&layout.input, &layout.output}) {
+    add(side->first);
+    addresses |= side->stride;
+    std::ranges::for_each(side->table, add);
+  }
+  return {static_cast<std::uint8_t>(addresses & -addresses),
+          static_cast<std::uint8_t>(sizes & -sizes)};
 }
 
 SideArguments Launcher::add_side(const Side& side) {
@@ -71,6 +88,8 @@ Launcher::Prepared Launcher::prepare(const Task& task, const PlannedTask& planne
   Prepared prepared;
   PlanArguments& arguments = prepared.arguments;
   arguments.state = memory_.state;
+  if (!near_.windows.empty()) arguments.window = near_.windows[near_.self].for_kernels.window;
+  arguments.alignment = alignment_of(task.layout);
   arguments.scratch = memory_.scratch;
   arguments.proxy_buffers = memory_.proxy_buffers;
   arguments.unstaged = memory_.unstaged;
@@ -85,7 +104,7 @@ Launcher::Prepared Launcher::prepare(const Task& task, const PlannedTask& planne
   arguments.neighbours = static_cast<std::uint32_t>(near_.ranks.size());
   arguments.slots = near_.slots;
   arguments.slot_bytes = near_.slot_bytes;
-  arguments.scratch_slots = program.scratch_slots;
+  arguments.scratch_lane_bytes = program.scratch_slots * geometry.piece_bytes;
   arguments.most_places = program.most_places;
   arguments.geometry = geometry;
   arguments.segment.end_action = geometry.steps + geometry.lanes;
@@ -119,8 +138,9 @@ void Launcher::add_gates(const PlanArguments& arguments, const Program& program,
       puts ? cursor.round : load<PhaseHeader>(&program.words[cursor.round]).end;
   const auto phase = load<PhaseHeader>(&program.words[start]);
   for (std::uint32_t rail = 0; phase.is_proxied != 0 && !puts && rail < geometry.rails; ++rail) {
+    const std::uint32_t channel = rail * geometry.channels_per_rail;
     if (slice + rail < geometry.slices)
-      gates_.push_back({&arguments.failure.control->steps_moved[rail], step + 1});
+      gates_.push_back({&arguments.failure.control->steps[channel].moved, step + 1});
   }
   for (std::uint32_t i = 0; i < phase.transfers; ++i) {
     const auto transfer = load<Transfer>(&program.words[start + 1 + i]);
@@ -133,6 +153,10 @@ void Launcher::add_gates(const PlanArguments& arguments, const Program& program,
               : load<Extent>(&words_[side.table + transfer.share * kWordsOf<Extent>]).bytes;
       if (bytes <= slice * geometry.slice_bytes) continue;
     }
+    // A neighbour that sends has emptied all slots but those of the steps that are under way.
+    std::uint32_t& full = full_slots_[transfer.neighbour];
+    full = puts ? std::min(full, near_.slots) + 1 : std::min(full, geometry.lanes);
+    if (puts && full <= near_.slots) continue;
     NeighbourGates& own = *near_.windows[near_.self].for_kernels.gates;
     gates_.push_back({&(puts ? own.free_slots : own.filled_slots)[transfer.neighbour], 1});
   }
@@ -146,6 +170,7 @@ void Launcher::launch(PlanArguments& arguments, const Program& program, void* st
     cursor.advance(geometry.lanes, load<PhaseHeader>(&program.words[second_phase]).end,
                    arguments.end_of_rounds);
   };
+  if (arguments.is_captured != 0) full_slots_.fill(near_.slots);
   KernelSegment next = arguments.segment;
   for (; near_.is_time_sliced && next.first_action < next.end_action; ++next.first_action) {
     const std::uint32_t action = next.first_action;

@@ -1,6 +1,7 @@
 // Turns a planned task into a kernel's argument, and puts that kernel on a stream.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -15,6 +16,8 @@ namespace gloo_rocm {
 /// What bounds the waits of a call with this timeout, and what fills its output of this type.
 FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseconds timeout,
                                    DataType type);
+
+Alignment alignment_of(const Layout& layout);
 
 /// The device memory and the pinned memory that all of a communicator's launches use.
 struct KernelMemory {
@@ -61,6 +64,9 @@ class Launcher {
   PinnedArena& arena_;
   const Neighbourhood& near_;
   const KernelMemory& memory_;
+
+  // By neighbour: how many of its slots may be full, as far as the launches so far show.
+  std::array<std::uint32_t, kMaxNeighbours> full_slots_{};
 
   // Kept from call to call, for their capacity.
   std::vector<std::uint64_t> words_;

@@ -10,9 +10,13 @@ namespace {
 
 using Kind = Place::Kind;
 
+bool is_in_buffer(const Place& place) {
+  return place.kind <= Kind::output;
+}
+
 // The input and the output may be the same memory.
 bool may_overlap(const Place& a, const Place& b) {
-  const bool are_buffers = a.kind <= Kind::output && b.kind <= Kind::output;
+  const bool are_buffers = is_in_buffer(a) && is_in_buffer(b);
   return a.index == b.index && (are_buffers || (a.kind == b.kind && a.neighbour == b.neighbour));
 }
 
@@ -128,14 +132,14 @@ class Lowering {
     }
   }
 
-  std::uint32_t reducer_for(const Combine& combine) {
+  std::uint16_t reducer_for(const Combine& combine) {
     std::vector<Schedule::Combine>& known = program_.reducers;
     const bool is_alone = combine.sources.size() == 1;
     const auto found = std::ranges::find_if(known, [&](const Schedule::Combine& each) {
       return (each.sources.size() == 1) == is_alone && each.is_last == combine.is_last &&
              each.inputs == combine.inputs;
     });
-    const auto index = static_cast<std::uint32_t>(found - known.begin());
+    const auto index = static_cast<std::uint16_t>(found - known.begin());
     if (found == known.end()) {
       known.push_back(
           {{}, std::vector<Schedule::Source>(is_alone ? 1 : 2), combine.is_last, combine.inputs});
@@ -175,10 +179,12 @@ class Lowering {
     if (!copies_.empty()) add_instruction(InstructionHeader::kCopies, std::exchange(copies_, {}));
   }
 
-  void add_instruction(std::uint32_t reducer, const std::vector<Place>& places) {
+  void add_instruction(std::uint16_t reducer, const std::vector<Place>& places) {
     const auto count = static_cast<std::uint32_t>(places.size());
     program_.most_places = std::max(program_.most_places, count);
-    append(program_.words, InstructionHeader{reducer, count});
+    const auto buffer = std::ranges::find_if(places, is_in_buffer);
+    const auto sized_by = static_cast<std::uint16_t>((buffer - places.begin()) % count);
+    append(program_.words, InstructionHeader{count, reducer, sized_by});
     for (const Place& place : places) append(program_.words, place);
   }
 

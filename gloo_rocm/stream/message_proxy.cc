@@ -145,8 +145,8 @@ class MessageProxy::PinnedStager final : public ChunkStager {
 
   bool next() override {
     ++index_;
-    for (std::uint64_t& count : ring_->host.by_channel)
-      std::atomic_ref(count).store(base_ + index_, std::memory_order_release);
+    for (ChunkCount& count : ring_->host.by_channel)
+      std::atomic_ref(count.chunks).store(base_ + index_, std::memory_order_release);
     return !is_at_end();
   }
 
@@ -168,8 +168,8 @@ class MessageProxy::PinnedStager final : public ChunkStager {
 
   bool has_kernel_moved(std::size_t chunks) const {
     return std::ranges::all_of(
-        std::span(ring_->kernel.by_channel, record_.channels), [&](std::uint64_t& count) {
-          return std::atomic_ref(count).load(std::memory_order_acquire) >= base_ + chunks;
+        std::span(ring_->kernel.by_channel, record_.channels), [&](ChunkCount& count) {
+          return std::atomic_ref(count.chunks).load(std::memory_order_acquire) >= base_ + chunks;
         });
   }
 

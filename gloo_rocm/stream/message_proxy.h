@@ -39,9 +39,9 @@ struct PinnedRings {
   static constexpr unsigned kEachWay = 3;
 
   struct Ring {
-    alignas(128) ChunkCounts kernel;
-    alignas(128) ChunkCounts host;
-    alignas(128) std::array<std::byte, kSlots * kChunkBytes> chunks;
+    ChunkCounts kernel;
+    ChunkCounts host;
+    std::array<std::byte, kSlots * kChunkBytes> chunks;
   };
   static constexpr std::size_t kBytes = sizeof(Ring) * 2 * kEachWay;
 

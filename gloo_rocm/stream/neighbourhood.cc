@@ -11,6 +11,10 @@ namespace {
 // A rank with a GPU of its own is limited by its links, and leaves the rest to other kernels.
 constexpr std::uint32_t kMostChannelsAlone = 64;
 
+// A process that takes turns on its GPU can fill the slots only once in each turn.
+constexpr std::size_t kSlotsBytes = 64 << 20;
+constexpr std::size_t kSlotsBytesIfTimeSliced = 128 << 20;
+
 // The ranks that use one GPU.
 struct GpuUsers {
   std::uint32_t ranks = 0;
@@ -67,7 +71,9 @@ Neighbourhood::Neighbourhood(const RankMap& map, const Hosts& hosts, std::span<c
   lanes = needs_proxy ? kMaxLanes : 1;
   slots = lanes + 1;
   if (most_neighbours == 1) return;
-  const std::size_t bytes = kSlotsBytes / (channels * (most_neighbours - 1) * slots);
+  const std::size_t all_slots = has_time_sliced_gpu ? kSlotsBytesIfTimeSliced : kSlotsBytes;
+  window_bytes = kSlotsStart + all_slots;
+  const std::size_t bytes = all_slots / (channels * (most_neighbours - 1) * slots);
   slot_bytes = static_cast<std::uint32_t>(bytes - bytes % 256);
 }
 

@@ -30,6 +30,7 @@ struct Neighbourhood {
   std::uint32_t slots = 2;
   std::uint32_t slot_bytes = 0;  ///< For one channel and one neighbour. 0 if no rank has a window.
   bool has_time_sliced_gpu = false;
+  std::size_t window_bytes = 0;
 
   // This rank's own.
 

@@ -18,7 +18,6 @@ constexpr std::uint32_t kTrialPieceBytes = 256;
 
 struct Offer {
   GpuOffer gpu;
-  WindowOffer window;
   std::uint64_t may_share = 0;
 };
 
@@ -29,12 +28,10 @@ class Setup {
       : connections_(connections), device_(device), arena_(arena), waits_(waits) {}
 
   QueueSetup run() {
-    exchange_offers();
-    const bool may_share =
-        std::ranges::all_of(offers_, [](const Offer& offer) { return offer.may_share != 0; });
-    begin_with(may_share);
-    if (may_share && result_.neighbourhood->slot_bytes > 0 &&
-        !(do_all_succeed([this] { map_windows(); }) && do_all_succeed([this] { try_windows(); })))
+    offers_[group_.rank] = {device_.describe(), connections_.settings().gpu_ipc};
+    waits_.allgather(std::as_writable_bytes(std::span(offers_)));
+    begin_with(std::ranges::all_of(offers_, [](const Offer& each) { return each.may_share != 0; }));
+    if (result_.neighbourhood->window_bytes > 0 && !share_windows())
       begin_with(/*has_windows=*/false);
     await_stream();
     return std::move(result_);
@@ -63,14 +60,11 @@ class Setup {
     return std::ranges::count(outcomes, std::byte{0}) == 0;
   }
 
-  void exchange_offers() {
-    Offer& own = offers_[group_.rank];
-    own.gpu = device_.describe();
-    const bool is_alone =
-        possible_neighbours(connections_.ranks(), hosts_, group_.rank).size() == 1;
-    own.may_share = connections_.settings().gpu_ipc &&
-                    (is_alone || succeeds([&] { own.window = device_.make_window(); }));
-    waits_.allgather(std::as_writable_bytes(std::span(offers_)));
+  bool share_windows() {
+    const std::size_t bytes = result_.neighbourhood->window_bytes;
+    if (!do_all_succeed([&] { windows_[group_.rank] = device_.make_window(bytes); })) return false;
+    waits_.allgather(std::as_writable_bytes(std::span(windows_)));
+    return do_all_succeed([this] { map_windows(); }) && do_all_succeed([this] { try_windows(); });
   }
 
   // A trial that has failed leaves its state behind.
@@ -86,8 +80,8 @@ class Setup {
     Neighbourhood& near = *result_.neighbourhood;
     uploaded_ = arena_.allocate(sizeof result_.state->neighbours);
     for (std::size_t i = 0; i < near.ranks.size(); ++i) {
-      const MappedWindow& window = near.windows.emplace_back(
-          device_.map_window(offers_[near.ranks[i]].window, near.is_gated[i]));
+      const MappedWindow& window =
+          near.windows.emplace_back(device_.map_window(windows_[near.ranks[i]], near.is_gated[i]));
       store(uploaded_.get() + i * sizeof(NeighbourMemory), window.for_kernels);
     }
     for (Gate& gate : near.windows[near.self].gates->free_slots) gate.count = near.slots;
@@ -105,7 +99,7 @@ class Setup {
     const std::uint32_t block_bytes = near.channels * kTrialPieceBytes;
     const std::size_t share_words = std::size_t{slices} * block_bytes / sizeof(std::uint64_t);
     const auto word_at = [&](std::size_t index) {
-      return offers_[near.ranks[index / share_words]].window.ipc_handle.stamp * (2 * index + 1);
+      return windows_[near.ranks[index / share_words]].ipc_handle.stamp * (2 * index + 1);
     };
 
     // A trial that is stuck may run at any later time, so its memory is never used again.
@@ -162,6 +156,7 @@ class Setup {
   PinnedArena& arena_;
   const SetupWaits& waits_;
   std::vector<Offer> offers_ = std::vector<Offer>(group_.size);
+  std::vector<WindowOffer> windows_ = std::vector<WindowOffer>(group_.size);
   std::shared_ptr<std::byte> uploaded_;
   QueueSetup result_{};
 };

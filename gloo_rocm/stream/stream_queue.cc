@@ -20,7 +20,7 @@ void abort_all(QueueControl* control, const Neighbourhood* neighbourhood) {
   if (control == nullptr) return;
   std::atomic_ref(control->heartbeat).store(QueueControl::kAbort);
   std::atomic_ref(control->turns.is_open).store(1);
-  for (Gate& gate : control->steps_moved) std::atomic_ref(gate.is_open).store(1);
+  for (QueueControl::Steps& steps : control->steps) std::atomic_ref(steps.moved.is_open).store(1);
 }
 
 }  // namespace
@@ -58,6 +58,7 @@ void StreamQueue::set_up(const SetupWaits& waits) {
   const Neighbourhood& near = *setup_.neighbourhood;
   planner_.emplace(connections_.group(), connections_.topology(), near);
   memory_.state = setup_.state;
+  device_->set_when_closed(&setup_.state->has_failed);
   memory_.scratch = device_->allocate(planner_->scratch_bytes(), Lifetime::communicator);
   bucket_ = device_->allocate(kBucketBytes, Lifetime::communicator);
   if (near.needs_proxy) {
@@ -170,7 +171,8 @@ void StreamQueue::enqueue(const P2pCall& message, void* stream) {
                                    message.extent.data,
                                    message.extent.bytes,
                                    record.channels,
-                                   message.is_send ? 1U : 0U};
+                                   message.is_send ? 1U : 0U,
+                                   alignment_of({{message.extent}})};
   post(/*needs_host=*/true, [&] { news_.messages.push_back(std::move(record)); });
   device_->launch(arguments, stream);
 }

@@ -16,6 +16,7 @@ namespace {
 // thread sanitizer knows no fences. The interpreter in amd_isa/ checks the real orderings.
 struct CpuBlock {
   static constexpr unsigned kThreads = 1;
+  static constexpr unsigned kPollsPerCheck = 16;
   static inline thread_local unsigned number = 0;
 
   static unsigned thread() { return 0; }
