@@ -172,7 +172,7 @@ void StreamQueue::enqueue(const P2pCall& message, void* stream) {
                                    message.extent.bytes,
                                    record.channels,
                                    message.is_send ? 1U : 0U,
-                                   alignment_of({{message.extent}})};
+                                   alignment_of({{message.extent}, {}})};
   post(/*needs_host=*/true, [&] { news_.messages.push_back(std::move(record)); });
   device_->launch(arguments, stream);
 }
