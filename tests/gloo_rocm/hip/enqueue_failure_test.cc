@@ -168,6 +168,19 @@ TEST_P(EnqueuedFailure, AReceiveThatGetsNoMessageTimesOut) {
   });
 }
 
+TEST_P(EnqueuedFailure, TheDestructorEndsAReceiveThatHasNoMessage) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    if (gpu.rank() == 1) return;
+    GpuArray data = gpu.filled(32, 0);
+    gpu.drain();
+    gpu.comm().enqueue().recv(data.all(kFloat), 1);
+    const auto start = std::chrono::steady_clock::now();
+    gpu.destroy_communicator();
+    EXPECT_TRUE(is_poisoned(kFloat, data.read()));
+    EXPECT_LT(std::chrono::steady_clock::now() - start, kGpuTimeout / 2);
+  });
+}
+
 TEST_P(EnqueuedFailure, ARankThatLeavesIsNamed) {
   run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
     fail_a_call(gpu, [&] { gpu.destroy_communicator(); }, blames_rank(3, "rank 3"));

@@ -5,6 +5,7 @@
 
 #include "gloo_rocm/log.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
+#include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
 
 namespace gloo_rocm {
@@ -47,33 +48,66 @@ TEST_P(OneHardwareQueue, LargeCallsAndMessagesDoNotDeadlock) {
   });
 }
 
+// Each wait for another rank is then the stream's own, between two kernels.
+class ProcessesThatTakeTurns : public EnqueueTestPerLayout {
+ protected:
+  void SetUp() override {
+    fake::Machine machine = gpus(4);
+    machine.link = fake::Link::same_gpu;
+    machine.is_time_sliced = true;
+    fake::reset(machine);
+  }
+};
+GLOO_ROCM_FOR_LAYOUTS(ProcessesThatTakeTurns, kOneHost, kTwoPerHost);
+
+TEST_P(ProcessesThatTakeTurns, GetTheReferencesResults) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    gpu.play(every_algorithm(4, {1031}, {kOddRanks}));
+    gpu.play({{.type = DataType::int64, .count = 900'001},
+              {.collective = Collective::all_to_all, .form = Form::uneven, .count = 1'500'007}});
+  });
+}
+
+TEST_P(ProcessesThatTakeTurns, HaveTheirStreamsReleasedByAFailure) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    GpuArray first = gpu.filled(400, 0);
+    GpuArray second = gpu.filled(400, 0, 1);
+    if (gpu.rank() != 3) {
+      gpu.comm().enqueue().allreduce(first.all());
+      gpu.comm().enqueue().allreduce(second.all());
+    }
+    gpu.meet();
+    if (gpu.rank() == 3) return gpu.comm().abort();
+    EXPECT_TRUE(is_poisoned(DataType::uint8, first.read()));
+    EXPECT_TRUE(is_poisoned(DataType::uint8, second.read()));
+    EXPECT_THROW(gpu.comm().check(), PeerError);
+  });
+}
+
 class EnqueuedOnFakeGpus : public EnqueueTest {
  protected:
-  static constexpr std::size_t kShare = 1 << 20;
+  static constexpr std::size_t kShare = 64 << 10;
 
-  // How many bytes pass between GPUs and pinned memory when each rank sends kShare to rank ^
-  // `mask`.
-  static std::size_t bytes_through_pinned_memory(int size, const GroupLayout& layout, int mask) {
-    const auto so_far = [] {
-      const fake::Usage usage = fake::usage();
-      return usage.bytes_through_host + usage.pinned_operand_bytes;
-    };
+  // Each rank sends kShare bytes to rank ^ `mask`. Returns how many copies of such bytes that has
+  // left in pinned memory, through which the host and the links see a GPU's data.
+  static std::size_t bytes_through_pinned_memory(int size, GroupLayout layout, int mask) {
+    constexpr int kMark = 0xc3;
     std::size_t bytes = 0;
+    layout.memory_bytes = 3 * kShare;
     run_gpu_ranks(size, layout, [&](GpuRank& gpu) {
-      const int partner = gpu.rank() ^ mask;
-      GpuArray input = gpu.filled(kShare, gpu.rank());
+      GpuArray input = gpu.filled(kShare, kMark);
       GpuArray output = gpu.filled(kShare, 9);
       std::vector<std::uint64_t> counts(size);
-      counts[partner] = kShare;
+      counts[gpu.rank() ^ mask] = kShare;
       gpu.meet();
-      const std::size_t before = so_far();
+      const std::size_t before = gpu.rank() == 0 ? fake::count_in_pinned_memory(kMark) : 0;
       gpu.meet();
       gpu.comm().enqueue().all_to_allv({input.all(), counts}, {output.all(), counts});
       gpu.drain();
       gpu.meet();
-      if (gpu.rank() == 0) bytes = so_far() - before;
+      if (gpu.rank() == 0) bytes = fake::count_in_pinned_memory(kMark) - before;
       gpu.meet();
-      EXPECT_TRUE(output.read() == bytes_of(kShare, partner));
+      EXPECT_TRUE(output.read() == bytes_of(kShare, kMark));
       EXPECT_EQ(hipGetLastError(), hipSuccess);
     });
     return bytes;
@@ -89,7 +123,7 @@ class EnqueuedOnFakeGpus : public EnqueueTest {
     set_log_level(LogLevel::off);
     set_log_callback({});
     if (obstacle == nullptr) {
-      EXPECT_LT(bytes, kShare / 4);
+      EXPECT_EQ(bytes, 0);
       EXPECT_EQ(warnings, "");
     } else {
       EXPECT_GE(bytes, 2 * kShare);
@@ -99,7 +133,7 @@ class EnqueuedOnFakeGpus : public EnqueueTest {
 };
 
 TEST_F(EnqueuedOnFakeGpus, OnlyWhatCrossesTheNetworkPassesThroughPinnedMemory) {
-  EXPECT_LT(bytes_through_pinned_memory(4, kTwoPerHost, 1), kShare / 4);
+  EXPECT_EQ(bytes_through_pinned_memory(4, kTwoPerHost, 1), 0);
   EXPECT_GE(bytes_through_pinned_memory(4, kTwoPerHost, 2), 4 * kShare);
 }
 
@@ -125,6 +159,7 @@ TEST_F(EnqueuedOnFakeGpus, GpusReachEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhy
       {"gfx1030", kHip6, pcie, nullptr},
       {"gfx1030", kHip5, pcie, "stale"},
       {"gfx1201", kHip6, pcie, "stale"},
+      {"gfx1201", kHip6, same_gpu, nullptr},
       {"gfx1030", kHip6, pcie_without_peer_access, "peer access"},
   };
   for (const auto& [architecture, runtime_version, link, obstacle] : machines) {
@@ -133,15 +168,55 @@ TEST_F(EnqueuedOnFakeGpus, GpusReachEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhy
     fake::Machine machine = gpus(2, architecture);
     machine.runtime_version = runtime_version;
     machine.link = link;
-    expect_path(machine, obstacle);
+    for (const bool has_one_process : {false, true}) {
+      if (has_one_process && link == same_gpu) continue;  // One process sees one GPU only once.
+      machine.has_one_process = has_one_process;
+      expect_path(machine, obstacle);
+    }
   }
 }
 
-TEST_F(EnqueuedOnFakeGpus, RanksMayShareGpus) {
+TEST_F(EnqueuedOnFakeGpus, WhereMappingFailsInAnyWayTheDataGoesThroughTheHostAndTheLogSaysWhy) {
+  using enum fake::Ipc;
+  for (const auto& [fault, obstacle] : {std::pair{lacks_memory, "out of memory"},
+                                        {cannot_export, "cannot export"},
+                                        {cannot_open, "cannot map"},
+                                        {opens_other_memory, "a trial exchange"}}) {
+    fake::Machine machine = gpus(2);
+    machine.ipc = fault;
+    expect_path(machine, obstacle);
+  }
+  fake::Machine machine = gpus(2);
+  machine.link = fake::Link::hidden;
+  expect_path(machine, "is hidden from this process");
+}
+
+TEST_F(EnqueuedOnFakeGpus, ThreadsOfOneProcessUsePeerAccessAndMapNothing) {
+  fake::Machine machine = gpus(3);
+  machine.has_one_process = true;
+  fake::reset(machine);
+  run_gpu_ranks(3, {}, [](GpuRank& gpu) { gpu.play(every_algorithm(3, {10'007}, {kOddRanks})); });
+  EXPECT_EQ(fake::usage().mappings, 0);
+}
+
+TEST_F(EnqueuedOnFakeGpus, AProcessMayHaveSeveralRanks) {
   for (const int count : {1, 2}) {
     fake::reset(gpus(count));
     run_gpu_ranks(4, {}, [](GpuRank& gpu) { gpu.play(every_algorithm(4, {1031}, {kOddRanks})); });
   }
+}
+
+// A replay that comes after the communicator's end still reads some of its memory.
+TEST_F(EnqueuedOnFakeGpus, LittleMemoryOutlastsACommunicatorThatHasCapturedACall) {
+  run_gpu_ranks(2, kOverTcp, [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(16, 1);
+    gpu.capture([&] { gpu.comm().enqueue().allreduce(data.all()); })();
+    EXPECT_EQ(data.read(), bytes_of(16, 2));
+  });
+  const fake::Usage left = fake::usage();
+  EXPECT_LE(left.device_bytes / 2, 5 << 20);
+  EXPECT_LE(left.pinned_bytes / 2, 2 << 20);
+  EXPECT_EQ(left.streams, 0);
 }
 
 TEST_F(EnqueuedOnFakeGpus, ManyCommunicatorsNeedNoMoreThanAFew) {

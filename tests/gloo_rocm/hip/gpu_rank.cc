@@ -179,6 +179,11 @@ void EnqueueTest::SetUp() {
 
 void EnqueueTest::TearDown() {
 #if defined(GLOO_ROCM_FAKE_HIP)
+  // The library keeps some memory for good, for graphs that outlive their communicator.
+  if (const fake::Usage left = fake::usage(); left.captures > 0) {
+    EXPECT_EQ(left.open_mappings + left.events, 0) << "leaked";
+    fake::clear();
+  }
   fake::reset();
 #endif
 }

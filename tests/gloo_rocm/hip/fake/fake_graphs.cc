@@ -102,6 +102,7 @@ hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) 
   if (stream == nullptr) return fail(hipErrorStreamCaptureUnsupported);
   if (capture_of(stream) != nullptr) return fail(hipErrorIllegalState);
   stream->point = {std::make_shared<Capture>(Capture{++runtime->last_id, stream, mode}), {}};
+  ++runtime->usage.captures;
   runtime->captures.push_back(stream->point.capture);
   return hipSuccess;
 }

@@ -134,6 +134,19 @@ void free_all_memory(bool keeps_pinned) {
   }
 }
 
+// The library's threads go on writing their counters meanwhile.
+[[gnu::no_sanitize_thread]] std::size_t count_in_pinned_memory(std::uint8_t value) {
+  const Locked runtime;
+  std::size_t bytes = 0;
+  for (const auto& [address, allocation] : runtime->allocations) {
+    if (allocation.device >= 0) continue;
+    const auto* words = reinterpret_cast<const std::uint64_t*>(allocation.contents.get());
+    for (std::size_t i = 0; i < allocation.bytes / 8; ++i)
+      bytes += words[i] == value * std::uint64_t{0x0101'0101'0101'0101} ? 8 : 0;
+  }
+  return bytes;
+}
+
 std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> device) {
   const Locked runtime;
   const auto* entry = find(runtime, address);
@@ -144,7 +157,6 @@ std::byte* resolve(const void* address, std::size_t bytes, std::optional<int> de
     std::abort();
   }
   const Allocation& allocation = entry->second;
-  if (device && allocation.device < 0) runtime->usage.pinned_operand_bytes += bytes;
   const int user = device.value_or(allocation.device);
   const bool is_foreign = allocation.device >= 0 && allocation.device != user;
   EXPECT_TRUE(!is_foreign ||

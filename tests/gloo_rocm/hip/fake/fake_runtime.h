@@ -68,12 +68,12 @@ struct Usage {
   std::size_t events = 0;
   std::size_t open_mappings = 0;
   std::size_t allocations = 0;
+  std::size_t captures = 0;
   std::size_t launches = 0;
   std::size_t reductions = 0;  ///< The launches that were not copies.
   std::size_t queued = 0;
   std::size_t mappings = 0;  ///< Opened so far.
   std::size_t bytes_through_host = 0;
-  std::size_t pinned_operand_bytes = 0;  ///< What kernels have resolved in pinned memory.
 };
 
 /// Starts afresh on another machine. No mapping may be open, and unless memory has been exported,
@@ -90,6 +90,9 @@ void reset_gpus();
 void break_gpus();
 
 Usage usage();
+
+/// How many bytes of all pinned memory lie in aligned words that only have bytes of this value.
+std::size_t count_in_pinned_memory(std::uint8_t value);
 
 /// Queues `work`, which holds up its queue for as long as `may_start` says no. Like every
 /// launch, copy and fill, it is only recorded if the stream is being captured.
