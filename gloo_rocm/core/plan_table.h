@@ -139,6 +139,7 @@ struct PlanArguments {
   std::uint8_t only_waits;
   std::uint8_t starts_call;  ///< A fused or a replica call has several launches.
   std::uint8_t needs_proxy;
+  std::uint8_t may_put_first;  ///< The plan is one round, all of it through the proxy.
   std::uint8_t has_shares;
   std::uint8_t is_pairwise;
   Alignment alignment;  ///< Of the caller's buffers. All other memory is aligned.

@@ -172,7 +172,7 @@ inline constexpr std::size_t kChunkBytes = 255 << 10;
 
 /// Where a message's kernel exchanges its chunks: with the host, or with a neighbour's kernel.
 struct MessageRoute {
-  std::byte* ring;  ///< Null if there is nothing to move.
+  std::byte* ring;  ///< Null if the message is empty, or has been cancelled.
   ChunkCounts* own;
   ChunkCounts* other;
   std::uint64_t base;  ///< The counts of this message start here.

@@ -244,8 +244,8 @@ bool Engine::advance() noexcept {
 }
 
 bool Engine::advance_p2p() {
-  return p2p_.advance() || (is_shutting_down_ && are_collectives_idle() && monitor_.is_idle() &&
-                            p2p_.cancel_unmatched());
+  return p2p_.advance() || (is_shutting_down_ && are_collectives_idle() &&
+                            monitor_.has_only_receives() && p2p_.cancel_unmatched());
 }
 
 Pollable::Activity Engine::poll() noexcept {

@@ -33,6 +33,10 @@ class QueueMonitor {
   bool is_idle() const;
   bool needs_advance() const { return queue_.is_watched() || !fences_.empty(); }
 
+  bool has_only_receives() const {
+    return !queue_.has_news() && pending_.empty() && !messages_.has_sends();
+  }
+
   /// Whether a call is pending, or a replay may be.
   bool has_calls() const {
     return queue_.has_news() || !pending_.empty() || !messages_.is_idle() || has_graphs();

@@ -1,5 +1,6 @@
 // Implements core/device.h: finds and checks the GPUs, and keeps a pool of resources for each GPU.
 
+#include <atomic>
 #include <cstdlib>
 #include <list>
 #include <map>
@@ -80,7 +81,7 @@ class HipBackend final : public DeviceBackend {
   }
 
   int device_of(const ConstBuffer& buffer) const override {
-    device_count();
+    if (!has_gpu_) has_gpu_ = device_count() > 0;
     const auto* first = static_cast<const std::byte*>(buffer.data());
     const std::optional<int> device = device_holding(first);
     if (!device)
@@ -167,6 +168,7 @@ class HipBackend final : public DeviceBackend {
     return option_to_build_for(GLOO_ROCM_TARGETS, identify(device).architecture);
   }
 
+  mutable std::atomic<bool> has_gpu_ = false;
   mutable std::mutex mutex_;
   mutable std::map<int, std::list<DevicePool>>
       pools_;  // By GPU. Resets have ended all but the last.

@@ -23,7 +23,7 @@ GLOO_ROCM_DEVICE KernelFailure bounded_wait(const FailureArguments& failure, Has
   std::uint32_t silent_polls = 0;
   GLOO_ROCM_KEEP_LOOP
   for (unsigned eager_polls = kPollsWithoutPause; !has_come();) {
-    if (eager_polls > 0) {
+    if (eager_polls > 0) [[likely]] {
       --eager_polls;
       continue;
     }

@@ -35,13 +35,16 @@ class MessageChannel {
     for (std::uint64_t chunk = 0; chunk < chunks; ++chunk) {
       if (leads && shared_.has_failed == 0) await_slot(chunk);
       Block::barrier();
-      if (shared_.has_failed != 0) return poison_output(chunks);
+      if (shared_.has_failed != 0) {
+        poison_output(chunks);
+        Block::finish_writes();
+        break;
+      }
       copy_pieces<Block>(shared_.pair, 2, shared_.pair[0].bytes, args_.alignment);
       Block::finish_writes();
       if (leads) Block::signal(count_in(route_.own), route_.base + chunk + 1);
     }
-    if (leads && shared_.has_failed == 0)
-      Block::signal(&args_.mailbox->ended[Block::channel()], run_);
+    if (leads) Block::signal(&args_.mailbox->ended[Block::channel()], run_);
   }
 
  private:
@@ -63,6 +66,7 @@ class MessageChannel {
     if (Block::channel() == 0) Block::signal(&mailbox.started, run_);
     await([&] { return Block::poll(&mailbox.routed) == run_; });
     if (shared_.has_failed == 0) route_ = mailbox.route;
+    if (route_.ring == nullptr) shared_.has_failed = 1;
   }
 
   GLOO_ROCM_DEVICE void await_slot(std::uint64_t chunk) {

@@ -39,7 +39,7 @@ class PlanChannel : private PlanTransfers<Block> {
     const bool is_last = args_.segment.end_action == args_.geometry.steps + args_.geometry.lanes;
     if (is_healthy) {
       end(is_last);
-    } else if (is_last) {
+    } else if (is_last) [[unlikely]] {
       poison_output();
     }
   }
@@ -79,7 +79,7 @@ class PlanChannel : private PlanTransfers<Block> {
       shared_.rail = args_.geometry.rails == 1 ? 0 : Block::channel() / per_rail;
       shared_.piece_index = Block::channel() - shared_.rail * per_rail;
       shared_.rest = args_.segment;
-      shared_.is_put_due = 0;
+      shared_.is_half_done = 0;
     }
     Block::barrier();
     if (args_.only_waits || shared_.has_failed != 0) return;
@@ -87,7 +87,7 @@ class PlanChannel : private PlanTransfers<Block> {
     if (Block::thread() == kFirstStager) {
       shared_.calls = state().calls + args_.starts_call;
       shared_.runs = state().runs + 1;
-      if (args_.needs_proxy && Block::channel() == 0) {
+      if (args_.needs_proxy && Block::channel() == 0) [[unlikely]] {
         Base::announce();
         Block::signal(&control().proxied_run, shared_.runs);
       }
@@ -110,7 +110,7 @@ class PlanChannel : private PlanTransfers<Block> {
     };
     const KernelFailure failure = bounded_wait<Block>(
         args_.failure, has_turn, [&](std::uint32_t /*heartbeat*/) { return is_healthy(); });
-    if (failure != KernelFailure::none || !was_healthy)
+    if (failure != KernelFailure::none || !was_healthy) [[unlikely]]
       Base::fail(was_healthy ? failure : KernelFailure::aborted);
   }
 
@@ -151,9 +151,15 @@ class PlanChannel : private PlanTransfers<Block> {
     PlanShared::Phase& phase = shared_.phase;
     GLOO_ROCM_KEEP_LOOP
     while (rest.first_action < rest.end_action) {
-      const bool puts = shared_.is_put_due != 0;
-      const std::uint32_t step = puts ? rest.first_action++ : rest.first_action - geometry.lanes;
-      shared_.is_put_due = puts ? 0 : 1;
+      const bool is_second = shared_.is_half_done != 0;
+      const std::uint32_t action = is_second ? rest.first_action++ : rest.first_action;
+      shared_.is_half_done = is_second ? 0 : 1;
+      // The bus to the host works both ways at once, so half of the channels put first.
+      const bool puts_first = args_.may_put_first && Block::channel() % 2 == 1 &&
+                              action * geometry.rails + shared_.rail < geometry.slices &&
+                              action >= geometry.lanes;
+      const bool puts = is_second != puts_first;
+      const std::uint32_t step = puts ? action : action - geometry.lanes;
       if (step >= geometry.steps) continue;
       StepCursor& cursor = puts ? rest.putting : rest.finishing;
       const StepCursor here = cursor;
@@ -163,7 +169,12 @@ class PlanChannel : private PlanTransfers<Block> {
       const PhaseHeader header = puts ? first : second;
       const std::uint32_t start = (puts ? here.round : first.end) + 1;
       if ((start == header.end && !header.is_proxied) || !begin_slice(here.slice)) continue;
-      phase = {start, header.end, header.transfers, header.is_proxied, puts, step};
+      phase = {start,
+               header.end,
+               header.transfers,
+               puts,
+               header.is_proxied && !is_second ? action - geometry.lanes + 1 : 0,
+               header.is_proxied && is_second ? action + 1 : 0};
       return;
     }
     phase.end = 0;
@@ -190,8 +201,10 @@ class PlanChannel : private PlanTransfers<Block> {
   // Returns false if any thread has failed.
   GLOO_ROCM_DEVICE bool run_phase() {
     const PlanShared::Phase& phase = shared_.phase;
-    in_parallel(phase.transfers + (phase.is_proxied && !phase.puts ? 1 : 0), [&](unsigned i) {
-      i < phase.transfers ? Base::await(entry<Transfer>(phase.start + i), i) : Base::await_proxy();
+    in_parallel(phase.transfers + (phase.steps_moved != 0 ? 1 : 0), [&](unsigned i) {
+      if (i < phase.transfers) [[likely]]
+        return Base::await(entry<Transfer>(phase.start + i), i);
+      Base::await_proxy();
     });
     std::uint32_t next = phase.start + phase.transfers;
     GLOO_ROCM_KEEP_LOOP
@@ -208,9 +221,9 @@ class PlanChannel : private PlanTransfers<Block> {
     // A slot's loads have all returned by the barrier, so freeing the slot needs no fence.
     const PlanShared::Phase ended = phase;
     ended.puts ? Block::finish_writes() : Block::barrier();
-    in_parallel(ended.transfers + (ended.is_proxied && ended.puts ? 1 : 0), [&](unsigned i) {
+    in_parallel(ended.transfers + (ended.steps_put != 0 ? 1 : 0), [&](unsigned i) {
       i < ended.transfers ? Base::conclude(i, ended.puts)
-                          : Block::signal(&control().steps[Block::channel()].put, ended.step + 1);
+                          : Block::signal(&control().steps[Block::channel()].put, ended.steps_put);
     });
     if (Block::thread() == kFinder) find_phase();
     return true;

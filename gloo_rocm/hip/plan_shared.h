@@ -18,8 +18,8 @@ struct PlanShared {
   std::uint32_t calls;        ///< Including this launch's call.
   std::uint32_t runs;         ///< Including this run.
   std::uint32_t has_failed;
-  KernelSegment rest;  ///< The actions that are left. The first has finished if `is_put_due`.
-  std::uint32_t is_put_due;
+  KernelSegment rest;          ///< The actions that are left.
+  std::uint32_t is_half_done;  ///< Of the first of those actions.
 
   struct Neighbour {
     std::byte* window;
@@ -33,9 +33,12 @@ struct PlanShared {
     std::uint32_t start;  ///< The index of the word after the header.
     std::uint32_t end;
     std::uint32_t transfers;
-    std::uint32_t is_proxied;
     std::uint32_t puts;
-    std::uint32_t step;
+
+    /// The proxy's count that the phase waits for, and the count that it then gives the proxy; or
+    /// 0.
+    std::uint32_t steps_moved;
+    std::uint32_t steps_put;
   } phase;
 
   struct Slice {
@@ -67,7 +70,7 @@ GLOO_ROCM_DEVICE Entry table_entry(const PlanArguments& args, const PlanShared& 
   struct {
     std::uint64_t at[kWordsOf<Entry>];
   } words;
-  if (index + kWordsOf<Entry> <= PlanArguments::kInlineWords) {
+  if (index + kWordsOf<Entry> <= PlanArguments::kInlineWords) [[likely]] {
     GLOO_ROCM_UNROLL
     for (unsigned i = 0; i < kWordsOf<Entry>; ++i) words.at[i] = shared.table[index + i];
   } else {

@@ -29,7 +29,8 @@ class PlanTransfers {
 
   GLOO_ROCM_DEVICE Extent share_of(bool is_of_output, std::uint32_t share) const {
     const SideArguments& side = is_of_output ? args_.output : args_.input;
-    if (side.table == 0) return {side.data + share * side.stride, side.bytes};
+    if (side.table == 0) [[likely]]
+      return {side.data + share * side.stride, side.bytes};
     return table_entry<Block, Extent>(args_, shared_, side.table + share * kWordsOf<Extent>);
   }
 
@@ -49,7 +50,7 @@ class PlanTransfers {
     PlanShared::BegunTransfer& begun = shared_.transfers[index];
     LabelWords label = args_.label;
     label.words[0] = label.words[0] >> 32 << 32 | call_number();
-    if (args_.is_pairwise) {
+    if (args_.is_pairwise) [[unlikely]] {
       // The two ranks may have different numbers of slices.
       const std::uint64_t bytes = share_of(transfer.is_of_output, transfer.share).bytes;
       begun.neighbour = PlanShared::BegunTransfer::kSkipped;
@@ -72,14 +73,14 @@ class PlanTransfers {
     const bool has_credit = puts && count.transfers - other.acked < args_.slots;
     if (!has_credit && !await_neighbour(transfer.neighbour, count.transfers, has_come)) return;
     if (puts) return write_label(signal_in(other.window, args_.self).labels[count.slot], label);
-    if (filled >> 32 != begun.label_hash)
+    if (filled >> 32 != begun.label_hash) [[unlikely]]
       report_disagreement(transfer.neighbour, label, signal.labels[count.slot]);
   }
 
   GLOO_ROCM_DEVICE void await_proxy() {
     const std::uint32_t* moved = &control().steps[Block::channel()].moved.count;
     const KernelFailure failure = bounded_wait<Block>(
-        args_.failure, [&] { return Block::poll(moved) > shared_.phase.step; },
+        args_.failure, [&] { return Block::poll(moved) >= shared_.phase.steps_moved; },
         [&](std::uint32_t /*heartbeat*/) { return Block::read(&state().has_failed) == 0; });
     if (failure != KernelFailure::none) fail(failure);
   }
@@ -97,7 +98,8 @@ class PlanTransfers {
     puts ? Block::signal(&signal.filled[slot], std::uint64_t{label_hash} << 32 | transfers)
          : Block::write(&signal.acked, transfers);
 
-    if (other.gates == nullptr || Block::channel() != 0) return;
+    if (other.gates == nullptr || Block::channel() != 0) [[likely]]
+      return;
     NeighbourGates& own = *Block::reach(shared_.neighbours[args_.self].gates);
     NeighbourGates& theirs = *Block::reach(other.gates);
     Block::add(&(puts ? own.free_slots : own.filled_slots)[neighbour].count, UINT32_MAX);
@@ -158,9 +160,9 @@ class PlanTransfers {
           Block::signal(&control().awaited[neighbour], heartbeat);
           return Block::read(&state().has_failed) == 0;
         });
-    if (failure != KernelFailure::none) {
+    if (failure != KernelFailure::none) [[unlikely]] {
       fail(failure);
-    } else if (was_long) {
+    } else if (was_long) [[unlikely]] {
       Block::write(&control().awaited[neighbour], 0U);
       note_progress(2 * transfers + shared_.phase.puts);
     }

@@ -94,6 +94,8 @@ Launcher::Prepared Launcher::prepare(const Task& task, const PlannedTask& planne
   arguments.proxy_buffers = memory_.proxy_buffers;
   arguments.unstaged = memory_.unstaged;
   arguments.needs_proxy = program.needs_proxy ? 1 : 0;
+  arguments.may_put_first =
+      program.rounds == 1 && program.needs_proxy && !program.uses_windows ? 1 : 0;
   arguments.has_shares = task.layout.has_shares ? 1 : 0;
   arguments.is_pairwise = task.key.traits.is_pairwise() ? 1 : 0;
   arguments.label = std::bit_cast<LabelWords>(header);

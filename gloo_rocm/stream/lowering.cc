@@ -60,6 +60,7 @@ class Lowering {
     }
     const bool is_proxied = !proxied.sends.empty() || !proxied.receives.empty();
     program_.needs_proxy |= is_proxied;
+    program_.uses_windows |= !sends.empty() || !receives.empty();
     ++program_.rounds;
     add_phase(sends, is_proxied, [&] { add_sends(round, proxied); });
     add_phase(receives, is_proxied, [&] {

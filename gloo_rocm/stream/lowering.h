@@ -17,6 +17,7 @@ struct Program {
   std::uint32_t scratch_slots = 0;
   std::uint32_t most_places = 0;
   bool writes_output = false;
+  bool uses_windows = false;
 
   /// The kinds of combine that the instructions refer to. A call turns each into a Reducer.
   std::vector<Schedule::Combine> reducers;

@@ -55,7 +55,7 @@ class MessageProxy::Run final : public QueuedPayload {
         });
   }
 
-  // An empty message's kernel only waits to be told that the message is done.
+  // The kernel of an empty or a cancelled message only waits to be told that.
   bool advance() {
     if (call_.is_done && !is_routed_) route({});
     return call_.is_done && has_kernel_ended();
@@ -194,6 +194,7 @@ MessageProxy::~MessageProxy() = default;
 void MessageProxy::add(MessageRecord record) {
   if (record.stream.capture) return captured_.push_back(std::move(record));
   serials_.insert(record.serial);
+  if (record.is_send) ++sends_;
   waiting_[record.stream.identity].push_back(std::move(record));
 }
 
@@ -209,9 +210,8 @@ bool MessageProxy::try_to_start(MessageRecord& record) {
 bool MessageProxy::advance(const Neighbourhood* neighbourhood) {
   near_ = neighbourhood;
   bool has_moved = runs_.remove_if([this](Run& run) {
-    if (run.call().error) std::rethrow_exception(run.call().error);
     if (!run.advance()) return false;
-    serials_.erase(run.record().serial);
+    if (serials_.erase(run.record().serial) > 0 && run.record().is_send) --sends_;
     return true;
   }) > 0;
   for (MessageRecord& record : captured_) has_moved |= try_to_start(record);

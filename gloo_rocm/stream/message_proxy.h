@@ -65,6 +65,7 @@ class MessageProxy {
   std::uint64_t oldest_serial() const { return serials_.empty() ? UINT64_MAX : *serials_.begin(); }
   bool is_idle() const { return serials_.empty() && runs_.empty(); }
   bool has_graphs() const { return !captured_.empty(); }
+  bool has_sends() const { return sends_ > 0; }
   bool has_runs() const { return !runs_.empty(); }
 
  private:
@@ -80,6 +81,7 @@ class MessageProxy {
   std::deque<MessageRecord> captured_;
   std::list<Run> runs_;
   std::set<std::uint64_t> serials_;
+  std::size_t sends_ = 0;  // Among those serials.
 
   PinnedRings rings_;
   std::array<bool, kMaxNeighbours> is_receiving_directly_{};

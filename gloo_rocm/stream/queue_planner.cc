@@ -1,7 +1,6 @@
 #include "gloo_rocm/stream/queue_planner.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 namespace gloo_rocm {
@@ -10,11 +9,11 @@ namespace {
 constexpr std::size_t kMostCachedPlans = 256;
 
 // A channel is worth its signals once each of its threads has a pack to move.
-const std::size_t kSmallestPiece = getenv("X_SMALL") ? atoi(getenv("X_SMALL")) : 8 << 10;
+constexpr std::size_t kSmallestPiece = 8 << 10;
 
 // Larger pieces need fewer signals, and smaller pieces are still in the cache when they are read.
 // Where processes take turns on a GPU, each signal costs a turn, and pieces fill their slots.
-const std::size_t kLargestPiece = getenv("X_LARGE") ? atoi(getenv("X_LARGE")) : 128 << 10;
+constexpr std::size_t kLargestPiece = 128 << 10;
 
 // This many channels saturate the bus to the host.
 constexpr std::uint32_t kMostChannelsForProxy = 24;
