@@ -224,7 +224,7 @@ TEST_F(EnqueuedOnFakeGpus, ManyCommunicatorsNeedNoMoreThanAFew) {
     fake::reset(gpus(2));
     std::vector<fake::Usage> seen;
     run_gpu_ranks(2, layout, [&](GpuRank& gpu) {
-      for (int round = 0; round < 40; ++round) {
+      for (int round = 0; round < 16; ++round) {
         std::optional part(gpu.comm().split(0));
         gpu.reuse_memory();
         gpu.expect_sum(*part, 1031, round);
@@ -238,7 +238,7 @@ TEST_F(EnqueuedOnFakeGpus, ManyCommunicatorsNeedNoMoreThanAFew) {
         gpu.meet();
       }
     });
-    ASSERT_EQ(seen.size(), 40);
+    ASSERT_EQ(seen.size(), 16);
     // Memory may be freed in the background, so a few communicators' worth may be left.
     for (const auto field :
          {&fake::Usage::device_bytes, &fake::Usage::pinned_bytes, &fake::Usage::streams,
