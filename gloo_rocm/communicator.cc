@@ -200,7 +200,7 @@ void Communicator::abort(std::string_view reason) {
   self().require_own();
   self().connections().abort(
       concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
-  self().engine().queue().abort_kernels();
+  self().engine().queue().news().abort_kernels();
 }
 
 Communicator Communicator::shrink(const ShrinkOptions& options) {

@@ -41,15 +41,25 @@ void await_gpu(detail::CommunicatorImpl& impl, std::chrono::milliseconds timeout
 // The set-up's transfers carry the call's signature, so a rank that is in another call is named.
 void allgather_for(detail::CommunicatorImpl& impl, const CollectiveCall& call,
                    std::span<std::byte> all) {
-  const auto [rank, size] = impl.group();
-  const std::size_t each = all.size() / size;
+  Task task = allgather_in_place(all, impl.group());
   CollectiveCall gathering;
   gathering.timeout = call.timeout;
   gathering.refused_before = impl.take_refusals(0);
   gathering.header = call.header.signature.is_pairwise() ? call.header.with_share(0) : call.header;
-  gathering.traits = {Collective::allgather, each};
-  gathering.layout = {{{&all[rank * each], each}}, {{all.data(), each}, each}, /*has_shares=*/true};
+  gathering.traits = task.key.traits;
+  gathering.layout = std::move(task.layout);
   run_to_end(impl.engine(), std::move(gathering));
+}
+
+void set_up(detail::CommunicatorImpl& impl, StreamQueue& queue, const CollectiveCall& call) {
+  queue.reserve();
+  const auto release = [](StreamQueue* reserved) { reserved->release(); };
+  const std::unique_ptr<StreamQueue, decltype(release)> reservation(&queue);
+  for (auto all = queue.setup_exchange(); !all.empty(); all = queue.setup_exchange()) {
+    await_gpu(impl, call.timeout, [&queue] { return queue.prepare_setup_stage(); });
+    allgather_for(impl, call, all);
+    queue.end_setup_stage();
+  }
 }
 
 // A call that fails half way would leave the other ranks waiting, so it fails the communicator.
@@ -60,7 +70,7 @@ void launch_or_fail(detail::CommunicatorImpl& impl, Launch launch) {
   try {
     launch(engine.queue());
   } catch (const std::exception&) {
-    engine.queue().fail(std::current_exception());
+    engine.queue().news().post(std::current_exception());
     await_enqueued(impl, 0);
     throw;
   }
@@ -69,34 +79,24 @@ void launch_or_fail(detail::CommunicatorImpl& impl, Launch launch) {
 }  // namespace
 
 int bind_queue(detail::CommunicatorImpl& impl, std::optional<int> gpu) {
-  return impl.engine().queue().bind(
-      gpu, [&impl](int chosen) { return impl.open_device(chosen).make_queue(); });
+  StreamQueue& queue = impl.engine().queue();
+  if (const std::optional<int> bound = queue.gpu()) return *bound;
+  return queue.bind(impl.open_device(gpu ? *gpu : device_backend().current_device()));
 }
 
 void enqueue(detail::CommunicatorImpl& impl, const CollectiveCall& call, void* stream) {
   launch_or_fail(impl, [&](StreamQueue& queue) {
-    if (!queue.is_set_up()) {
-      queue.set_up({[&](std::span<std::byte> all) { allgather_for(impl, call, all); },
-                    [&](const auto& condition) { await_gpu(impl, call.timeout, condition); }});
-    }
-    const auto launch = [&](std::span<const Task> tasks) {
-      queue.enqueue(call, tasks, impl.untagged_refusals(), stream);
-    };
-    const Group group = impl.group();
-    const Form form = call.header.signature.form;
-    if (form == Form::fused) return launch(tasks_for_fusion(call, group, queue.bucket()));
-    if (form == Form::replicas) return launch(tasks_for_replicas(call, group));
-    const Task task{call.plan_key(), call.arithmetic(group.size), call.layout};
-    launch({&task, 1});
+    if (queue.neighbourhood() == nullptr) set_up(impl, queue, call);
+    if (!queue.obstacle().empty()) throw DeviceError(queue.obstacle());
+    queue.enqueue(call, tasks_for(call, impl.group(), queue.bucket()), impl.untagged_refusals(),
+                  stream);
   });
 }
 
 void enqueue(detail::CommunicatorImpl& impl, const P2pCall& message, void* stream) {
   launch_or_fail(impl, [&](StreamQueue& queue) {
-    if (!queue.has_kernels()) {
-      queue.load_kernels(
-          {{}, [&](const auto& condition) { await_gpu(impl, message.timeout, condition); }});
-    }
+    if (!queue.are_kernels_loaded())
+      await_gpu(impl, message.timeout, [&queue] { return queue.are_kernels_loaded(); });
     queue.enqueue(message, stream);
   });
 }

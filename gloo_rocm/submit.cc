@@ -405,6 +405,7 @@ void CallBuilder::finish(const CallOptions& options) {
              role == first_role ? "another" : role, " is on GPU ", stream.first);
     }
     marked.push_back(stream);
+    call_.spans_gpus |= stream.first != marked[0].first;
     impl_.await_stream(call_, stream.first, stream.second);
   }
 }

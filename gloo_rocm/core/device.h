@@ -15,9 +15,7 @@
 namespace gloo_rocm {
 
 class QueueDevice;
-class PinnedWorkspace;
-class MappedWorkspace;
-struct IpcHandle;
+class DeviceWorkspace;
 
 /// The work that was on a stream at some moment.
 class StreamMark {
@@ -33,29 +31,26 @@ class StreamMark {
 /// leaves that to a background thread. All but close() throw DeviceError on failure.
 class Device {
  public:
-  /// Undoes one DeviceBackend::open(), whose leases and mappings must have been dropped. It frees
+  /// Undoes one DeviceBackend::open(), whose leases must have been dropped. It frees
   /// what no other user needs, which waits for all work on the GPU.
   virtual void close() noexcept = 0;
 
+  virtual int number() const = 0;
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
   /// For one communicator's enqueued calls. Destroy it before close().
   virtual std::unique_ptr<QueueDevice> make_queue() = 0;
 
+  /// How many of those queues have a window.
+  virtual int count_windows() const = 0;
+
   /// A workspace with kMaxLanes lanes of kLargePinnedRoundBytes. The number of such workspaces is
   /// limited in proportion to `rails`, the rails in this process. Null at that limit, or if there
   /// is no memory for another workspace.
-  virtual std::shared_ptr<PinnedWorkspace> lease_large_pinned(int rails) = 0;
+  virtual std::shared_ptr<DeviceWorkspace> lease_large_pinned(int rails) = 0;
 
   /// A workspace with one lane.
-  virtual std::shared_ptr<PinnedWorkspace> lease_small_pinned(std::size_t round_bytes) = 0;
-
-  /// The number of IPC workspaces is limited in proportion to `ranks`, the ranks in this process.
-  /// Null at that limit.
-  virtual std::shared_ptr<MappedWorkspace> lease_ipc(int ranks) = 0;
-
-  /// Maps the area of any rank on this host. Null if that is not possible at the moment.
-  virtual std::shared_ptr<const std::byte> map(const IpcHandle& ipc_handle) = 0;
+  virtual std::shared_ptr<DeviceWorkspace> lease_small_pinned(std::size_t round_bytes) = 0;
 
  protected:
   ~Device() = default;

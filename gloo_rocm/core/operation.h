@@ -104,6 +104,8 @@ struct CollectiveCall : Operation {
   /// The tensors of a fused call, or the replicas. Such calls do not use `layout`.
   std::vector<Buffer> tensors;
 
+  bool spans_gpus = false;  ///< Only replicas may.
+
   PlanKey plan_key() const {
     return {.traits = traits,
             .algorithm = header.signature.algorithm,

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "gloo_rocm/core/cancel_token.h"
 #include "gloo_rocm/core/queue_memory.h"
 
 namespace gloo_rocm {
@@ -67,25 +68,6 @@ struct Reducer {
 template <class Entry>
 inline constexpr unsigned kWordsOf = sizeof(Entry) / sizeof(std::uint64_t);
 
-static_assert(kMaxLanes == 2);
-GLOO_ROCM_KERNEL_INLINE std::uint32_t lane_of(std::uint32_t slice, std::uint32_t lanes) {
-  return slice & (lanes - 1);
-}
-
-/// One round of one slice. Lanes take turns as in engine/executor.h, whose order the proxy follows.
-struct StepCursor {
-  std::uint32_t slice;  ///< Counts the slices of one rail.
-  std::uint32_t round;  ///< The index of the round's first word.
-
-  /// `next_round` is the index of the word after this round, and `end` that after the last round.
-  GLOO_ROCM_KERNEL_INLINE void advance(unsigned lanes, std::uint32_t next_round,
-                                       std::uint32_t end) {
-    if (lane_of(++slice, lanes) != 0) return;
-    round = next_round < end ? next_round : 0;
-    if (round != 0) slice -= lanes;
-  }
-};
-
 /// How a call is cut: into slices, each slice into blocks, and each block into a piece per channel.
 struct Geometry {
   std::uint64_t slice_bytes = 0;
@@ -101,14 +83,8 @@ struct Geometry {
   /// The slices of the rail that has the most, rounded up to a multiple of the lanes, times the
   /// rounds. Steps of slices that a rail lacks do nothing.
   std::uint32_t steps = 0;
-};
 
-/// The part of a launch that one kernel runs. Action i finishes step i - lanes, and puts step i.
-struct KernelSegment {
-  std::uint32_t first_action;
-  std::uint32_t end_action;
-  StepCursor finishing;
-  StepCursor putting;
+  GLOO_ROCM_KERNEL_INLINE unsigned channels() const { return rails * channels_per_rail; }
 };
 
 /// A Side, for device code.
@@ -137,6 +113,7 @@ struct PlanArguments {
   std::uint32_t turn;
   std::uint8_t is_captured;
   std::uint8_t only_waits;
+  std::uint8_t resumes;      ///< It yields, and has been launched before.
   std::uint8_t starts_call;  ///< A fused or a replica call has several launches.
   std::uint8_t needs_proxy;
   std::uint8_t may_put_first;  ///< The plan is one round, all of it through the proxy.
@@ -165,6 +142,8 @@ struct PlanArguments {
   /// A failure fills the first `poisoned_blocks` blocks of each slice of the output, but this one.
   std::uint32_t poisoned_blocks;
   std::uint32_t spared_block;
+
+  CancelToken cancel_token;  ///< Only for a kernel that yields.
 
   std::uint32_t end_of_rounds;
   std::uint32_t table_words;

@@ -7,9 +7,25 @@
 #include <optional>
 
 #include "gloo_rocm/core/plan_table.h"
-#include "gloo_rocm/core/workspace.h"
 
 namespace gloo_rocm {
+
+/// A number that is unique to an area of GPU memory. Zero means no area.
+using Stamp = std::uint64_t;
+
+/// What another rank on this host needs to map an area of GPU memory.
+struct IpcHandle {
+  using Bytes = std::array<std::byte, 64>;
+  using BusId = std::array<char, 24>;
+
+  /// The GPUs whose kernels are sure to see the area's latest contents.
+  enum class Coherence : std::uint64_t { own_gpu, all_gpus };
+
+  Stamp stamp = 0;
+  Bytes bytes{};
+  BusId bus_id{};  ///< The PCI address of the area's GPU.
+  Coherence coherence = Coherence::own_gpu;
+};
 
 /// What a rank tells the others about its GPU.
 struct GpuOffer {
@@ -40,8 +56,9 @@ struct StreamState {
   std::optional<std::uint64_t> capture{};  ///< The ID of the capture that the stream is in.
 };
 
-/// One communicator's memory on one GPU, and its launches there. One thread at a time uses it. No
-/// function waits for a stream, and all throw DeviceError on failure.
+/// One communicator's memory on one GPU, and its launches there. One thread at a time uses it, and
+/// another may meanwhile use the own stream. No function waits for a caller's stream, and all throw
+/// DeviceError on failure.
 class QueueDevice {
  public:
   /// Frees the memory once the GPU has finished all its work. After a second it leaves that to a
@@ -70,10 +87,13 @@ class QueueDevice {
   /// Only with `is_gated` can kernels and streams reach the gates.
   virtual MappedWindow map_window(const WindowOffer& offer, bool is_gated) = 0;
 
-  /// The library's own stream, for the set-up. upload() copies from pinned memory on that stream.
-  virtual void* own_stream() = 0;
+  /// These use the library's own stream. upload() copies from pinned memory.
   virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void launch_cancellable(PlanArguments& arguments) = 0;
   virtual bool is_idle() = 0;
+
+  /// Returns once no kernel on that stream will write anything more. It may wait for a second.
+  virtual void cancel() noexcept = 0;
 
   virtual StreamState inspect(void* stream) = 0;
 

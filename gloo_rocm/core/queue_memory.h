@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "gloo_rocm/core/step_cursor.h"
 #include "gloo_rocm/plan/tiling.h"
 #include "gloo_rocm/reduce/arithmetic.h"
 
@@ -105,9 +106,12 @@ struct QueueState {
     Count sent;
     Count received;
   } counts[kMaxChannels][kMaxNeighbours];
+
+  /// Where each channel of a kernel that yields is to go on. An `end_action` of 0 means nowhere.
+  ChannelPosition positions[kMaxChannels];
 };
 
-enum class KernelFailure : std::uint32_t { none, aborted, host_is_silent, wrong_label };
+enum class KernelFailure : std::uint32_t { none, aborted, host_is_silent, wrong_label, yielded };
 
 /// What a communicator's kernels and its host share, in pinned memory.
 struct QueueControl {
@@ -127,6 +131,10 @@ struct QueueControl {
 
   /// During a long wait for a neighbour, the last heartbeat that the kernel has seen; else 0.
   std::uint32_t awaited[kMaxNeighbours];
+
+  /// Set by the channels of a kernel that yields: one has work left; one has done some work.
+  std::uint32_t has_yielded;
+  std::uint32_t has_moved;
 
   std::uint32_t failure;  ///< A KernelFailure.
 
@@ -164,7 +172,11 @@ struct Alignment {
 struct FailureArguments {
   QueueControl* control;
   std::uint32_t patience;  ///< The kernel gives up after this many polls without a new heartbeat.
-  std::uint64_t poison;    ///< The bytes that fill the output then, repeated.
+
+  /// The kernel then just returns, to be launched again, and reads no heartbeat: see YieldingRun.
+  std::uint32_t yields;
+
+  std::uint64_t poison;  ///< The bytes that fill the output then, repeated.
 };
 
 /// Messages pass through rings of chunks. A link carries one such chunk at a time.

@@ -54,7 +54,6 @@ struct Schedule {
     std::vector<Send> sends;
     std::vector<Receive> receives;
     std::vector<Combine> combines;
-    bool is_ack = false;
   };
 
   std::vector<Round> rounds;

@@ -2,11 +2,8 @@
 // bytes that links can reach, and it runs the combines.
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
 #include <span>
-#include <vector>
 
 #include "gloo_rocm/core/task.h"
 
@@ -53,53 +50,18 @@ class Workspace {
   virtual void abandon() noexcept = 0;
 };
 
-/// Streams and staging memory on one GPU, which a call leases from the Device.
+/// Streams and staging memory on one GPU, which a call leases from the Device. Its payloads pass
+/// through pinned host memory.
 class DeviceWorkspace : public Workspace {
  public:
   /// kBucketBytes of device memory.
   virtual std::byte* bucket() = 0;
-};
 
-/// A device workspace whose payloads pass through pinned host memory.
-class PinnedWorkspace : public DeviceWorkspace {
- public:
   /// For use outside a task: a round's worth of pinned memory, and an asynchronous copy to or from
   /// that memory. is_finished() says when the copy is done.
   virtual std::byte* pinned() = 0;
   virtual void start_download(const std::byte* from, std::size_t bytes) = 0;
   virtual void start_upload(std::byte* to, std::size_t bytes) = 0;
-};
-
-/// A number that is unique to an area of GPU memory, and lies at its start. Zero means no area.
-using Stamp = std::uint64_t;
-
-/// What another rank on this host needs to map an area of GPU memory.
-struct IpcHandle {
-  using Bytes = std::array<std::byte, 64>;
-  using BusId = std::array<char, 24>;
-
-  /// The GPUs whose kernels are sure to see the area's latest contents.
-  enum class Coherence : std::uint64_t { own_gpu, all_gpus };
-
-  Stamp stamp = 0;
-  Bytes bytes{};
-  BusId bus_id{};  ///< The PCI address of the area's GPU.
-  Coherence coherence = Coherence::own_gpu;
-};
-
-/// A device workspace whose area other ranks map through IPC and read directly. Its schedules end
-/// with the rounds of add_acks().
-class MappedWorkspace : public DeviceWorkspace {
- public:
-  /// Other ranks may use the handle once is_finished().
-  virtual const IpcHandle& ipc_handle() const = 0;
-
-  /// To verify a mapping: reads the stamp of a rank's area. It has arrived once is_finished().
-  virtual void start_reading_stamp(int rank, const std::byte* area) = 0;
-  virtual Stamp stamp_of(int rank) const = 0;
-
-  /// Call before the first task, with the address of each rank's area, or null if it has none.
-  virtual void set_peer_areas(std::vector<const std::byte*> areas) = 0;
 };
 
 }  // namespace gloo_rocm

@@ -14,14 +14,16 @@ namespace gloo_rocm {
 static_assert(kBucketBytes <= ScratchPool::kBytes &&
               kMaxLanes * kSocketRoundBytes <= ScratchPool::kBytes);
 
-Collectives::Collectives(Connections& connections, Traffic traffic,
+Collectives::Collectives(Connections& connections, Traffic traffic, StreamQueue& stream_queue,
                          std::atomic<Algorithm>& last_algorithm)
     : connections_(connections),
+      traffic_(traffic),
+      stream_queue_(stream_queue),
       is_tagged_(traffic == Traffic::tagged_collectives),
       pool_(per_process<ScratchPool>()),
       planner_(connections, traffic),
       last_algorithm_(last_algorithm),
-      negotiation_(connections),
+      negotiation_(connections, stream_queue),
       rail_(connections, traffic, *pool_) {}
 
 void Collectives::begin_call(CollectiveCall& call) {
@@ -38,6 +40,7 @@ void Collectives::begin_call(CollectiveCall& call) {
 bool Collectives::step() {
   const Stage before = stage_;
   if (stage_ == Stage::awaiting_buffers && !try_to_repeat() && !try_to_prepare()) return false;
+  if (stage_ > Stage::running) return step_kernel_task() || before != stage_;
   if (stage_ == Stage::awaiting_negotiation) {
     if (!negotiation_.is_task_ready()) return before != stage_;
     stage_ = Stage::awaiting_links;
@@ -46,6 +49,25 @@ bool Collectives::step() {
   const bool has_moved = rail_.advance() || before != Stage::running;
   if (!are_threaded_rails_done() || !rail_.is_done()) return has_moved;
   end_task();
+  return true;
+}
+
+bool Collectives::step_kernel_task() {
+  if (stage_ == Stage::awaiting_kernel) {
+    Task& task = tasks_[next_task_];
+    if (is_tagged_) task.key.most_rails = 1;
+    if (task.key.kind == PlanKey::Kind::collective && task.key.algorithm == Algorithm::automatic)
+      task.key.algorithm =
+          connections_.settings().tuning.choose(task.key.traits, connections_.topology());
+    if (!kernel_task_)
+      kernel_task_ = std::make_unique<KernelTask>(connections_, traffic_, stream_queue_);
+    if (!kernel_task_->try_to_begin(task, current_->header, current_->timeout)) return false;
+    stage_ = Stage::in_kernel;
+  }
+  const Progress progress = kernel_task_->advance();
+  if (progress != Progress::done) return progress == Progress::some;
+  stage_ = Stage::awaiting_kernel;
+  if (++next_task_ == tasks_.size()) end_task();
   return true;
 }
 
@@ -93,16 +115,22 @@ void Collectives::begin_first_task() {
   // The set-up of enqueued calls has the header of the first such call, and a task of its own.
   if (call.header.signature.memory == Memory::stream)
     return begin_task({call.traits}, {}, call.layout);
+  if (call.traits.is_on_device && negotiation_.path() == GpuPath::windows) {
+    tasks_ = tasks_for(call, group, stream_queue_.bucket());
+    next_task_ = 0;
+    is_repeatable_ = false;
+    stage_ = Stage::awaiting_kernel;
+    return;
+  }
   const Form form = call.header.signature.form;
   if (form != Form::fused && form != Form::replicas)
     return begin_task(call.plan_key(), call.arithmetic(group.size), call.layout);
-  if (form == Form::replicas) {
-    tasks_ = tasks_for_replicas(call, group);
-  } else {
+  std::byte* bucket = nullptr;
+  if (form == Form::fused) {
     if (device_workspaces_.empty()) bucket_ = pool_->lease();
-    tasks_ =
-        tasks_for_fusion(call, group, bucket_ ? bucket_.get() : device_workspaces_[0]->bucket());
+    bucket = bucket_ ? bucket_.get() : device_workspaces_[0]->bucket();
   }
+  tasks_ = tasks_for(call, group, bucket);
   next_task_ = 1;
   begin_task(tasks_[0]);
 }
@@ -186,6 +214,7 @@ std::string Collectives::describe_current() const {
 }
 
 void Collectives::release_memory() noexcept {
+  negotiation_.release();
   device_workspaces_.clear();
   bucket_.reset();
   tasks_.clear();
@@ -194,6 +223,10 @@ void Collectives::release_memory() noexcept {
 Deadline Collectives::watch(std::vector<pollfd>& events) {
   if (current_ == nullptr) return Deadline::never();
   for (const auto& rail : threaded_rails_) has_moved_ |= rail->take_progress();
+  if (stage_ == Stage::in_kernel) {
+    has_moved_ |= kernel_task_->proxy().take_progress();
+    kernel_task_->proxy().watch(events);
+  }
   if (std::exchange(has_moved_, false)) stall_.restart();
   const Deadline due = stall_.due(current_->timeout);
   if (stage_ == Stage::awaiting_links) return due;
@@ -204,6 +237,7 @@ Deadline Collectives::watch(std::vector<pollfd>& events) {
 std::vector<int> Collectives::awaited() const {
   if (current_ == nullptr) return {};
   if (stage_ == Stage::awaiting_links) return planner_.missing_peers();
+  if (stage_ == Stage::in_kernel) return kernel_task_->awaited();
   AwaitedRanks ranks = rail_.awaited();
   for (const auto& rail : threaded_rails_) rail->add_awaited(ranks);
   // The ranks that have yet to send are the likelier cause of a stall.
@@ -229,7 +263,7 @@ std::string Collectives::error_context() const {
 void Collectives::abandon() noexcept {
   threaded_rails_.clear();
   rail_.abandon();
-  negotiation_.abandon();
+  if (kernel_task_) kernel_task_->abandon();
   release_memory();
 }
 

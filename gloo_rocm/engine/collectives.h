@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "gloo_rocm/engine/kernel_task.h"
 #include "gloo_rocm/engine/path_negotiation.h"
 #include "gloo_rocm/engine/planner.h"
 #include "gloo_rocm/engine/rail.h"
@@ -18,7 +19,8 @@ namespace gloo_rocm {
 class Collectives {
  public:
   /// Stores the algorithm of each call in `last_algorithm`.
-  Collectives(Connections& connections, Traffic traffic, std::atomic<Algorithm>& last_algorithm);
+  Collectives(Connections& connections, Traffic traffic, StreamQueue& stream_queue,
+              std::atomic<Algorithm>& last_algorithm);
 
   void add(CollectiveCall& call) {
     current_ == nullptr ? begin_call(call) : queue_.push_back(&call);
@@ -31,6 +33,7 @@ class Collectives {
   /// Does what can be done without waiting, up to the end of one step. True on progress.
   bool advance() { return current_ != nullptr && step() && (has_moved_ = true); }
 
+  // The proxy of a kernel's task uses the same links as the rail.
   void wake_peers() const { rail_.wake_peers(); }
 
   /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
@@ -58,7 +61,9 @@ class Collectives {
     awaiting_buffers,
     awaiting_negotiation,
     awaiting_links,
-    running
+    running,
+    awaiting_kernel,
+    in_kernel
   };
 
   void begin_call(CollectiveCall& call);
@@ -69,6 +74,7 @@ class Collectives {
   void begin_first_task();
   void begin_task(const Task& task) { begin_task(task.key, task.arithmetic, task.layout); }
   void begin_task(const PlanKey& key, const Arithmetic& arithmetic, const Layout& layout);
+  bool step_kernel_task();
   bool try_to_start_rails();
   bool are_threaded_rails_done() const;
   void end_task();
@@ -77,6 +83,8 @@ class Collectives {
   void trace(const std::exception_ptr& error) noexcept;
 
   Connections& connections_;
+  const Traffic traffic_;
+  StreamQueue& stream_queue_;
   const bool is_tagged_;  // Tagged calls have one rail, and are not in the flight recorder.
   std::shared_ptr<ScratchPool> pool_;
   Planner planner_;
@@ -87,7 +95,7 @@ class Collectives {
   // The current call.
   CollectiveCall* current_ = nullptr;
   Stage stage_ = Stage::awaiting_buffers;
-  std::vector<Task> tasks_;  // Only for a fused or replica call.
+  std::vector<Task> tasks_;  // Only for a fused or replica call, or for the plan kernel.
   std::size_t next_task_ = 0;
   ScratchPool::Lease bucket_{nullptr, {pool_.get()}};
   std::vector<std::shared_ptr<DeviceWorkspace>> device_workspaces_;  // By rail.
@@ -101,6 +109,7 @@ class Collectives {
   // The current task.
   CallHeader header_;  // Labels the task's transfers.
   bool is_repeatable_ = false;
+  std::unique_ptr<KernelTask> kernel_task_;  // Made on first use.
   Rail rail_;
   std::vector<std::unique_ptr<ThreadedRail>> threaded_rails_;  // Made on first use.
 };

@@ -34,12 +34,12 @@ std::string describe_history(const RankStatus& status, int rank) {
 Engine::Engine(std::shared_ptr<Job> job, RankMap ranks)
     : connections_(std::move(job), std::move(ranks)),
       is_oversubscribed_(connections_.ranks().self().is_oversubscribed()),
-      collectives_(connections_, Traffic::collectives, last_algorithm_),
       queue_(connections_, last_algorithm_,
              [this] {
                connections_.notifier().notify();
                progress_thread().add(registration_);
              }),
+      collectives_(connections_, Traffic::collectives, queue_, last_algorithm_),
       monitor_(connections_, queue_, p2p_),
       p2p_(connections_) {}
 
@@ -178,7 +178,8 @@ void Engine::admit(CollectiveCall& call) noexcept {
   if (failure_) return call.finish(failure_);
   try {
     if (call.tag == 0) return collectives_.add(call);
-    if (!tagged_) tagged_ = std::make_unique<TaggedCollectives>(connections_, last_algorithm_);
+    if (!tagged_)
+      tagged_ = std::make_unique<TaggedCollectives>(connections_, queue_, last_algorithm_);
     tagged_->add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());

@@ -86,7 +86,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool release() override {
     const bool was_idle = is_idle();
     is_acquired_ = false;
-    return !was_idle || has_posted_ || queue_.is_watched();
+    return !was_idle || has_posted_ || queue_.news().is_watched();
   }
 
   void hand_over() noexcept {
@@ -180,10 +180,10 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   Connections connections_;
   const bool is_oversubscribed_;
   std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;
+  StreamQueue queue_;
   Collectives collectives_;
   std::unique_ptr<TaggedCollectives> tagged_;  // Made on first use.
-  StreamQueue queue_;
-  QueueMonitor monitor_;  // It owns the enqueued messages that `p2p_` has.
+  QueueMonitor monitor_;                       // It owns the enqueued messages that `p2p_` has.
   PointToPoint p2p_;
   std::vector<pollfd> events_;
 

@@ -83,12 +83,6 @@ class Fusion {
   std::vector<Task> tasks_;
 };
 
-}  // namespace
-
-std::vector<Task> tasks_for_fusion(const CollectiveCall& call, Group group, std::byte* bucket) {
-  return Fusion(call, group, bucket).tasks();
-}
-
 std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group) {
   std::vector<Extent> replicas;
   for (const Buffer& replica : call.tensors) replicas.push_back(extent_of(replica));
@@ -109,6 +103,15 @@ std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group) {
                                {replicas.begin() + 1, replicas.end()}));
   }
   return tasks;
+}
+
+}  // namespace
+
+std::vector<Task> tasks_for(const CollectiveCall& call, Group group, std::byte* bucket) {
+  const Form form = call.header.signature.form;
+  if (form == Form::fused) return Fusion(call, group, bucket).tasks();
+  if (form == Form::replicas) return tasks_for_replicas(call, group);
+  return {{call.plan_key(), call.arithmetic(group.size), call.layout}};
 }
 
 }  // namespace gloo_rocm

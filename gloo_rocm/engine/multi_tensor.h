@@ -8,12 +8,13 @@
 
 namespace gloo_rocm {
 
-/// Small tensors of one type are packed into `bucket` and share a collective. Each large tensor has
-/// a collective of its own.
-std::vector<Task> tasks_for_fusion(const CollectiveCall& call, Group group, std::byte* bucket);
-
-/// The replicas are folded into the first replica, which takes part in the collective and is then
+/// A plain or an uneven call is one task.
+///
+/// In a fused call, small tensors of one type are packed into `bucket` and share a collective. Each
+/// large tensor has a collective of its own.
+///
+/// Replicas are folded into the first replica, which takes part in the collective and is then
 /// copied to the other replicas.
-std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group);
+std::vector<Task> tasks_for(const CollectiveCall& call, Group group, std::byte* bucket);
 
 }  // namespace gloo_rocm

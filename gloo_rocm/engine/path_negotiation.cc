@@ -1,152 +1,126 @@
 #include "gloo_rocm/engine/path_negotiation.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "support/log.h"
+#include "gloo_rocm/plan/patterns.h"
 
 namespace gloo_rocm {
+namespace {
 
-PathNegotiation::PathNegotiation(Connections& connections)
-    : connections_(connections),
-      may_use_ipc_(!connections.topology().has_sockets && connections.group().size > 1 &&
-                   connections.group().size <= kLargestIpcGroup) {}
+// A window lasts as long as its communicator. Programs with hundreds of communicators must not run
+// out of GPU memory for them, so the later ones go through the host.
+constexpr int kMostWindowsPerRank = 8;
+
+}  // namespace
 
 const Task* PathNegotiation::begin(const CollectiveCall& call) {
-  device_ = call.device;
+  call_ = &call;
   path_ = GpuPath::small_pinned;
   const CallTraits& traits = call.traits;
   most_rails_ = most_rails(traits, connections_.topology());
   const int size = connections_.group().size;
   const bool is_small = traits.bytes <= small_pinned_round_bytes(size) / size;
   // In a pairwise call a rank knows only its own shares, so it must ask whether all are small.
-  if (traits.is_pairwise()) return ask(Question::is_small, is_small ? 1 : 0);
+  if (traits.is_pairwise()) return ask(Question::is_small, {is_small});
   return is_small ? nullptr : try_best();
 }
 
 const Task* PathNegotiation::next() {
-  if (question_ == Question::is_small) return answer_ != 0 ? nullptr : try_best();
-  if (question_ == Question::ipc_offers) return check_offers();
-  if (question_ == Question::is_mapped) {
-    may_use_ipc_ = answer_ != as_answer(Readiness::never);
-    if (answer_ != as_answer(Readiness::ready)) return try_large_pinned();
-    path_ = GpuPath::ipc;
-  } else if (answer_ != 0) {
-    path_ = GpuPath::large_pinned;
+  const bool is_yes = answers_[0] != 0;
+  switch (question_) {
+    case Question::is_small: return is_yes ? nullptr : try_best();
+    case Question::may_share:
+      may_use_windows_ = is_yes;
+      return is_yes ? try_to_reserve() : try_large_pinned();
+    case Question::is_reserved:
+      return is_yes && answers_[1] == -answers_[2] ? continue_setup() : try_large_pinned();
+    case Question::setup: queue_.end_setup_stage(); return continue_setup();
+    case Question::large_pinned_leases: break;
   }
+  if (is_yes) path_ = GpuPath::large_pinned;
   return nullptr;
 }
 
 bool PathNegotiation::is_task_ready() {
-  if (!ipc_lease_) return true;
-  if (!ipc_lease_->is_finished()) return false;
-  if (question_ == Question::is_mapped && answer_ == as_answer(Readiness::ready))
-    answer_ = as_answer(check_stamps());
-  return true;
+  return question_ != Question::setup || queue_.prepare_setup_stage();
 }
 
-const Task* PathNegotiation::try_ipc() {
-  const auto [rank, size] = connections_.group();
-  offers_.assign(size, {});
-  IpcOffer& own = offers_[rank];
-  if (connections_.settings().gpu_ipc) {
-    try {
-      if (device_ != nullptr) ipc_lease_ = device_->lease_ipc(connections_.ranks_in_this_process());
-      if (ipc_lease_) own.ipc_handle = ipc_lease_->ipc_handle();
-      own.readiness = ipc_lease_ || device_ == nullptr ? Readiness::ready : Readiness::not_now;
-    } catch (const DeviceError& error) {
-      warn_of_fallback(error.what());
-    }
+bool PathNegotiation::may_use_windows() {
+  if (!may_use_windows_) {
+    may_use_windows_ = std::ranges::any_of(everyone(connections_.group()), [this](int rank) {
+      return possible_neighbours(connections_.ranks(), connections_.topology().hosts, rank).size() >
+             1;
+    });
   }
-  const auto extent = [](IpcOffer& offer) {
-    return Extent{reinterpret_cast<std::byte*>(&offer), sizeof offer};
-  };
-  question_ = Question::ipc_offers;
-  task_ = {{.traits = {.collective = Collective::allgather, .bytes = sizeof(IpcOffer)}},
-           {},
-           {{extent(own)}, {extent(offers_.front()), sizeof(IpcOffer)}, /*has_shares=*/true}};
-  return &task_;
+  return *may_use_windows_;
 }
 
-const Task* PathNegotiation::check_offers() {
-  const Readiness worst = std::ranges::min(offers_, {}, &IpcOffer::readiness).readiness;
-  if (worst == Readiness::ready)
-    return ask(Question::is_mapped, as_answer(ipc_lease_ ? map_areas() : Readiness::ready));
-  may_use_ipc_ = worst != Readiness::never;
-  return try_large_pinned();
+// A reservation holds up enqueued calls. So it is made only after this first question, which also
+// shows that all ranks have arrived.
+const Task* PathNegotiation::try_best() {
+  if (!may_use_windows()) return try_large_pinned();
+  return ask(Question::may_share, {connections_.settings().gpu_ipc});
 }
 
-PathNegotiation::Readiness PathNegotiation::map_areas() try {
-  std::vector<const std::byte*> areas(offers_.size());
-  unverified_.clear();
-  for (int rank = 0; rank < std::ssize(offers_); ++rank) {
-    const IpcHandle& ipc_handle = offers_[rank].ipc_handle;
-    if (ipc_handle.stamp == 0) continue;
-    Mapping& mapping = mappings_[{device_, ipc_handle.stamp}];
-    if (!mapping.area) mapping.area = device_->map(ipc_handle);
-    if (!mapping.area) return Readiness::not_now;
-    areas[rank] = mapping.area.get();
-    if (mapping.is_verified) continue;
-    ipc_lease_->start_reading_stamp(rank, areas[rank]);
-    unverified_.push_back(rank);
+// The windows have this call's data next only if all ranks have ended the same enqueued calls.
+const Task* PathNegotiation::try_to_reserve() {
+  const bool would_be_too_many =
+      queue_.neighbourhood() == nullptr && call_->device != nullptr &&
+      call_->device->count_windows() >= kMostWindowsPerRank * connections_.ranks_in_this_process();
+  const std::optional<std::uint32_t> calls =
+      call_->spans_gpus || would_be_too_many ? std::nullopt : queue_.try_to_reserve(call_->device);
+  has_reserved_ = calls.has_value();
+  const std::int64_t count = calls.value_or(0);
+  return ask(Question::is_reserved, {has_reserved_, count, -count});
+}
+
+const Task* PathNegotiation::continue_setup() {
+  if (const std::span<std::byte> all = queue_.setup_exchange(); !all.empty()) {
+    question_ = Question::setup;
+    task_ = allgather_in_place(all, connections_.group());
+    return &task_;
   }
-  ipc_lease_->set_peer_areas(std::move(areas));
-  return Readiness::ready;
-} catch (const DeviceError& error) {
-  warn_of_fallback(error.what());
-  return Readiness::never;
-}
-
-PathNegotiation::Readiness PathNegotiation::check_stamps() {
-  for (const int rank : unverified_) {
-    const Stamp stamp = offers_[rank].ipc_handle.stamp;
-    if (ipc_lease_->stamp_of(rank) != stamp) {
-      warn_of_fallback("the mapping of another rank's GPU memory shows other memory");
-      return Readiness::never;
-    }
-    mappings_[{device_, stamp}].is_verified = true;
-  }
-  return Readiness::ready;
+  may_use_windows_ = queue_.has_windows();
+  if (!*may_use_windows_) return try_large_pinned();
+  path_ = GpuPath::windows;
+  return nullptr;
 }
 
 const Task* PathNegotiation::try_large_pinned() {
-  ipc_lease_.reset();
-  if (device_ == nullptr) return ask(Question::large_pinned_leases, most_rails_);
+  release();
+  if (call_->device == nullptr) return ask(Question::large_pinned_leases, {most_rails_});
   const int users = connections_.ranks_in_this_process() * connections_.topology().rails;
   while (std::ssize(pinned_leases_) < most_rails_) {
-    std::shared_ptr<DeviceWorkspace> lease = device_->lease_large_pinned(users);
+    std::shared_ptr<DeviceWorkspace> lease = call_->device->lease_large_pinned(users);
     if (!lease) break;
     pinned_leases_.push_back(std::move(lease));
   }
-  return ask(Question::large_pinned_leases, static_cast<int>(pinned_leases_.size()));
+  return ask(Question::large_pinned_leases, {std::ssize(pinned_leases_)});
 }
 
-const Task* PathNegotiation::ask(Question question, int own_answer) {
+const Task* PathNegotiation::ask(Question question, std::array<std::int64_t, 3> own_answers) {
   question_ = question;
-  answer_ = static_cast<std::uint8_t>(own_answer);
-  const Extent answer{reinterpret_cast<std::byte*>(&answer_), 1};
-  task_ = {{.traits = {.bytes = 1}}, {.op = ReduceOp::min}, {{answer}, {answer}}};
+  answers_ = own_answers;
+  const Extent answers{reinterpret_cast<std::byte*>(answers_.data()), sizeof answers_};
+  task_ = {{.traits = {.bytes = answers.bytes}},
+           {.type = DataType::int64, .op = ReduceOp::min},
+           {{answers}, {answers}}};
   return &task_;
 }
 
 std::vector<std::shared_ptr<DeviceWorkspace>> PathNegotiation::take_workspaces() {
-  if (device_ == nullptr) return {};
-  if (path_ == GpuPath::ipc) return {std::move(ipc_lease_)};
+  if (call_->device == nullptr || path_ == GpuPath::windows) return {};
   pinned_leases_.resize(rails());
   if (path_ == GpuPath::small_pinned)
     pinned_leases_[0] =
-        device_->lease_small_pinned(small_pinned_round_bytes(connections_.group().size));
+        call_->device->lease_small_pinned(small_pinned_round_bytes(connections_.group().size));
   return std::exchange(pinned_leases_, {});
 }
 
-void PathNegotiation::abandon() noexcept {
-  if (ipc_lease_) ipc_lease_->abandon();
-  ipc_lease_.reset();
+void PathNegotiation::release() noexcept {
+  if (std::exchange(has_reserved_, false)) queue_.release();
   pinned_leases_.clear();
-}
-
-void PathNegotiation::warn_of_fallback(std::string_view cause) const {
-  log(LogLevel::warning, connections_.name(connections_.group().rank),
-      " cannot share GPU memory, so its group's data goes through the host: ", cause);
 }
 
 }  // namespace gloo_rocm

@@ -23,18 +23,16 @@ void Planner::resolve(const PlanKey& key, std::chrono::milliseconds timeout) {
   const PlanArgs args{connections_.group(), key.root, &topology.hosts,
                       choose_hierarchy(traits, topology, algorithm_), key.is_in_place};
   const bool fetches = key.kind == PlanKey::Kind::fold && traits.is_on_device;
-  const bool is_ipc = key.gpu_path == GpuPath::ipc;
 
   cached_ = nullptr;
   const CacheKey cache_key{key.kind,  traits.collective,           algorithm_, args.hierarchy,
-                           args.root, args.is_in_place || fetches, is_ipc,     rails};
+                           args.root, args.is_in_place || fetches, rails};
   auto found = cache_.find(cache_key);
   if (found == cache_.end()) {
     if (cache_.size() == kMostCachedPlans) cache_.clear();
-    found = cache_
-                .try_emplace(cache_key, connections_, traffic_,
-                             is_ipc ? plan_for_ipc(key, args) : plan_for(key, args), rails, timeout)
-                .first;
+    found =
+        cache_.try_emplace(cache_key, connections_, traffic_, plan_for(key, args), rails, timeout)
+            .first;
   }
   cached_ = &found->second;
   tiling_ = choose_tiling(traits, topology, cached_->shape(), key.gpu_path, rails);
@@ -46,22 +44,6 @@ Plan Planner::plan_for(const PlanKey& key, const PlanArgs& args) const {
   if (key.kind == PlanKey::Kind::copy) return copy_shares(key.root);
   if (key.kind == PlanKey::Kind::fold) return fold_shares(key.root, key.traits.is_on_device);
   return make_plan(*find_algorithm(key.traits.collective, algorithm_), args);
-}
-
-// All ranks must choose the same tiles, so each rank works out how many blocks every rank holds.
-// That is cheap, because IPC groups are small.
-Plan Planner::plan_for_ipc(const PlanKey& key, PlanArgs args) const {
-  Plan plan = plan_for(key, args);
-  plan.shape.width = 1;
-  for (args.group.rank = 0; args.group.rank < args.group.size; ++args.group.rank) {
-    for (const bool is_in_place : {false, true}) {
-      args.is_in_place = is_in_place;
-      plan.shape.width = std::max(plan.shape.width, blocks_held(plan_for(key, args)));
-    }
-  }
-  const bool is_one_hop = is_pairwise(key.traits.collective) && algorithm_ == Algorithm::direct;
-  add_acks(plan, connections_.group(), !is_one_hop);
-  return plan;
 }
 
 }  // namespace gloo_rocm

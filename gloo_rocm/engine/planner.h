@@ -35,14 +35,12 @@ class Planner {
   const std::vector<int>& missing_peers() const { return cached_->missing_peers(); }
 
  private:
-  // What a plan depends on, which does not include the size. The last four are: the root; whether
-  // the call is in place, or a fold fetches; whether the path is IPC; the number of rails.
-  using CacheKey =
-      std::tuple<PlanKey::Kind, Collective, Algorithm, Hierarchy, int, bool, bool, int>;
+  // What a plan depends on, which does not include the size. The last three are: the root; whether
+  // the call is in place, or a fold fetches; the number of rails.
+  using CacheKey = std::tuple<PlanKey::Kind, Collective, Algorithm, Hierarchy, int, bool, int>;
 
   void resolve(const PlanKey& key, std::chrono::milliseconds timeout);
   Plan plan_for(const PlanKey& key, const PlanArgs& args) const;
-  Plan plan_for_ipc(const PlanKey& key, PlanArgs args) const;
 
   Connections& connections_;
   const Traffic traffic_;

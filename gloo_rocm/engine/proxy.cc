@@ -62,20 +62,22 @@ void ProxyWorkspace::combine(const Step& step, std::span<const Incoming> /*recei
   number += proxied_->planned.geometry.lanes;
 }
 
-Proxy::Proxy(Connections& connections)
+Proxy::Proxy(Connections& connections, Traffic traffic)
     : connections_(connections),
+      traffic_(traffic),
       pool_(per_process<ScratchPool>()),
-      rail_(connections, Traffic::enqueued, *pool_) {}
+      rail_(connections, traffic, *pool_) {}
 
-void Proxy::begin(const LaunchRecord& launch, const CallHeader& header, QueueControl& control) {
-  const PlannedTask& planned = launch.proxied->planned;
+void Proxy::begin(std::shared_ptr<const ProxiedTask> task, const CallHeader& header,
+                  QueueControl& control, std::chrono::milliseconds timeout) {
+  const PlannedTask& planned = task->planned;
   const auto rails = static_cast<int>(planned.geometry.rails);
   if (cache_.size() == kMostCachedSchedules) cache_.clear();
   schedules_ = &cache_
-                    .try_emplace({planned.program, rails}, connections_, Traffic::enqueued,
-                                 planned.program->proxied, rails, launch.timeout)
+                    .try_emplace({planned.program, rails}, connections_, traffic_,
+                                 planned.program->proxied, rails, timeout)
                     .first->second;
-  task_ = launch.proxied;
+  task_ = std::move(task);
   header_ = header;
   control_ = &control;
   is_running_ = false;
@@ -88,7 +90,7 @@ bool Proxy::try_to_start_rails() {
   while (std::ssize(threaded_rails_) + 1 < rails) {
     const int index = static_cast<int>(threaded_rails_.size()) + 1;
     threaded_rails_.push_back(
-        std::make_unique<ThreadedRail>(connections_, Traffic::enqueued, index, *pool_));
+        std::make_unique<ThreadedRail>(connections_, traffic_, index, *pool_));
   }
   ScheduledTask& task = rail_.task();
   task.layout = &task_->layout;

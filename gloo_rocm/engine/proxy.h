@@ -1,4 +1,4 @@
-// The host's side of an enqueued collective's transfers with ranks that are no neighbours. The
+// The host's side of the plan kernel's transfers with ranks that are no neighbours. The
 // usual executor moves them between pinned memory and the links.
 //
 // The proxy makes no call of the GPU's runtime: any such call could be stuck behind the very kernel
@@ -43,9 +43,10 @@ class ProxyWorkspace final : public Workspace {
 /// Runs one task at a time, and never blocks. For the thread that drives the engine.
 class Proxy {
  public:
-  explicit Proxy(Connections& connections);
+  Proxy(Connections& connections, Traffic traffic);
 
-  void begin(const LaunchRecord& launch, const CallHeader& header, QueueControl& control);
+  void begin(std::shared_ptr<const ProxiedTask> task, const CallHeader& header,
+             QueueControl& control, std::chrono::milliseconds timeout);
   bool is_idle() const { return !task_; }
 
   /// Does what can be done without waiting. True on progress.
@@ -64,6 +65,7 @@ class Proxy {
   bool try_to_start_rails();
 
   Connections& connections_;
+  const Traffic traffic_;
   std::shared_ptr<ScratchPool> pool_;
   std::map<std::pair<std::shared_ptr<const Program>, int>, PendingSchedules> cache_;  // By rails.
 

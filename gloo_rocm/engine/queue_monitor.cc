@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <utility>
 
 #include "gloo_rocm/core/backoff.h"
@@ -35,7 +34,7 @@ Word read(Word& word) {
 
 bool QueueMonitor::is_idle() const {
   return is_abandoned_ ? fences_.empty()
-                       : !queue_.has_news() && pending_.empty() && fences_.empty() &&
+                       : !queue_.news().has_items() && pending_.empty() && fences_.empty() &&
                              messages_.is_idle() && (!proxy_ || proxy_->is_idle());
 }
 
@@ -46,7 +45,7 @@ bool QueueMonitor::is_proxy_due() const {
 
 void QueueMonitor::take_news() {
   if (pending_.empty() && !is_stalled_) has_moved_ = true;
-  queue_.take_news(news_);
+  queue_.news().take(news_);
   for (LaunchRecord& launch : news_.launches) {
     const bool is_captured = (launch.id & LaunchRecord::kCaptured) != 0;
     if (launch.proxied && is_captured) has_captured_proxy_ = true;
@@ -64,39 +63,24 @@ bool QueueMonitor::advance() {
   QueueControl* control = queue_.control();
   // A record is posted before its kernel starts. So it is found for any run that shows by now.
   const std::uint32_t proxied_run = control != nullptr ? read(control->proxied_run) : 0;
-  if (queue_.has_news()) take_news();
+  if (queue_.news().has_items()) take_news();
   if (control == nullptr) return finish_fences();
 
   heartbeat_ = heartbeat_ % (QueueControl::kAbort - 1) + 1;
-  if (!is_abandoned_) std::atomic_ref(control->heartbeat).store(heartbeat_);
-  throw_kernel_failure(*control);
+  queue_.news().beat(heartbeat_);
+  queue_.throw_kernel_failure();
   retire_launches(*control);
   bool has_moved = messages_.advance(queue_.neighbourhood());
   has_moved_ |= has_moved;
   if (proxy_) has_moved |= proxy_->advance();
   if (proxied_run != proxied_run_ && (!proxy_ || proxy_->is_idle())) {
     proxied_run_ = proxied_run;
-    if (!proxy_) proxy_ = std::make_unique<Proxy>(connections_);
+    if (!proxy_) proxy_ = std::make_unique<Proxy>(connections_, Traffic::enqueued);
     const auto [launch, header] = current_call();
-    proxy_->begin(*launch, header, *control);
+    proxy_->begin(launch->proxied, header, *control, launch->timeout);
     has_moved = has_moved_ = true;
   }
   return finish_fences() || has_moved;
-}
-
-void QueueMonitor::throw_kernel_failure(QueueControl& control) const {
-  const auto failure = static_cast<KernelFailure>(read(control.failure));
-  if (failure == KernelFailure::none) return;
-  if (failure == KernelFailure::aborted) throw Error("its process has begun to exit");
-  if (failure == KernelFailure::host_is_silent) {
-    throw Error(
-        "its kernel has given up waiting, because the process was stopped or the library's thread "
-        "did not run for longer than the timeout");
-  }
-  const int peer = queue_.neighbourhood()->ranks.at(control.disagreeing_neighbour);
-  throw RemoteError::mismatch(describe_disagreement(
-      connections_.ranks().own_name(), std::bit_cast<CallHeader>(control.expected),
-      connections_.name(peer), std::bit_cast<CallHeader>(control.found)));
 }
 
 void QueueMonitor::retire_launches(QueueControl& control) {
@@ -141,7 +125,8 @@ QueueMonitor::CurrentCall QueueMonitor::current_call() const {
 }
 
 std::vector<int> QueueMonitor::awaited() const {
-  if (!needs_advance() || is_abandoned_) return {};
+  // Without enqueued calls, it is the kernel of a blocking or asynchronous call that waits.
+  if (!needs_advance() || is_abandoned_ || (pending_.empty() && captured_.empty())) return {};
   std::vector<int> ranks = proxy_ ? proxy_->awaited() : std::vector<int>();
   const Neighbourhood* near = queue_.neighbourhood();
   for (std::size_t i = 0; near != nullptr && i < near->ranks.size(); ++i) {
@@ -167,7 +152,7 @@ Deadline QueueMonitor::watch(std::vector<pollfd>& events) {
   note_progress();
   if (proxy_) proxy_->watch(events);
   if (is_idle() && !has_graphs() && Clock::now() - last_progress_ > kLinger)
-    queue_.try_to_stop_watching();
+    queue_.news().try_to_stop_watching();
   Clock::duration interval = kWatchInterval;
   if (is_worth_spinning()) interval = gpu_polling_interval(last_progress_);
   if (pending_proxied_ > 0 && !is_stalled_) interval = kProxyInterval;
@@ -182,16 +167,16 @@ void QueueMonitor::check_neighbours() {
   if (near == nullptr || near->windows.empty()) return;
   bool is_any_gone = false;
   for (std::size_t i = 0; i < near->ranks.size(); ++i) {
-    const int rank = near->ranks[i];
-    if (connections_.dead_rank() != rank && read(near->windows[i].gates->has_left) == 0) continue;
+    if (!near->is_gone(i, connections_.dead_rank())) continue;
     is_any_gone = true;
     if (gone_since_[i] == 0) gone_since_[i] = heartbeat_;
-    const std::uint32_t seen = read(queue_.control()->awaited[i]);
-    if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(rank);
+    const std::uint32_t seen =
+        pending_.empty() && captured_.empty() ? 0 : read(queue_.control()->awaited[i]);
+    if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(near->ranks[i]);
   }
   const bool opens = is_any_gone || Clock::now() - last_progress_ > kLongestAtGate;
   if (near->is_time_sliced && std::exchange(are_gates_open_, opens) != opens)
-    set_gates_open(*near, opens);
+    queue_.news().set_gates_open(opens);
 }
 
 void QueueMonitor::check_stall() {
@@ -224,8 +209,8 @@ void QueueMonitor::trace(const LaunchRecord& launch,
 
 void QueueMonitor::abandon() noexcept {
   is_abandoned_ = true;
-  queue_.abort_kernels();
-  queue_.try_to_stop_watching();
+  queue_.news().abort_kernels();
+  queue_.news().try_to_stop_watching();
   if (proxy_) proxy_->abandon();
 }
 
@@ -237,9 +222,7 @@ void QueueMonitor::fail_all(const std::exception_ptr& error) noexcept {
 
 void QueueMonitor::close() noexcept {
   abandon();
-  const Neighbourhood* near = queue_.neighbourhood();
-  if (near != nullptr && !near->windows.empty())
-    std::atomic_ref(near->windows[near->self].gates->has_left).store(1);
+  if (const Neighbourhood* near = queue_.neighbourhood()) near->announce_leaving();
 }
 
 }  // namespace gloo_rocm

@@ -31,15 +31,15 @@ class QueueMonitor {
 
   /// Even an idle monitor needs to advance for a while, and for good once there are graphs.
   bool is_idle() const;
-  bool needs_advance() const { return queue_.is_watched() || !fences_.empty(); }
+  bool needs_advance() const { return queue_.news().is_watched() || !fences_.empty(); }
 
   bool has_only_receives() const {
-    return !queue_.has_news() && pending_.empty() && !messages_.has_sends();
+    return !queue_.news().has_items() && pending_.empty() && !messages_.has_sends();
   }
 
   /// Whether a call is pending, or a replay may be.
   bool has_calls() const {
-    return queue_.has_news() || !pending_.empty() || !messages_.is_idle() || has_graphs();
+    return queue_.news().has_items() || !pending_.empty() || !messages_.is_idle() || has_graphs();
   }
 
   /// Whether a kernel may be waiting for this thread at any moment.
@@ -73,7 +73,6 @@ class QueueMonitor {
   bool is_proxy_due() const;
 
   void take_news();
-  void throw_kernel_failure(QueueControl& control) const;
   void retire_launches(QueueControl& control);
   bool finish_fences();
   void note_progress();
@@ -88,7 +87,7 @@ class QueueMonitor {
 
   Connections& connections_;
   StreamQueue& queue_;
-  QueueNews news_;
+  QueueNews::Items news_;
   std::deque<LaunchRecord> pending_;
   std::deque<LaunchRecord> captured_;
   std::size_t pending_proxied_ = 0;

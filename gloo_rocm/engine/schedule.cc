@@ -28,7 +28,7 @@ std::vector<Schedule::Send> schedule_sends(const Round& round, const LinkSet& li
 }
 
 Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traffic traffic) {
-  Schedule::Round result{schedule_sends(round, link_set, traffic), {}, {}, round.is_ack};
+  Schedule::Round result{schedule_sends(round, link_set, traffic), {}, {}};
   std::map<int, int> lender_of_slot;
   int place = 0;
   for (const auto& [peer, target, borrows] : round.receives) {
@@ -54,10 +54,9 @@ Schedule make_schedule(const Plan& plan, const LinkSet& link_set, Traffic traffi
     if (target.area == Area::scratch) slots = std::max(slots, target.slot + target.width());
   };
   for (const Round& planned : plan.rounds) {
-    const auto& [sends, receives, combines, is_ack] =
+    const auto& [sends, receives, combines] =
         schedule.rounds.emplace_back(schedule_round(planned, link_set, traffic));
     schedule.most_transfers = std::max({schedule.most_transfers, sends.size(), receives.size()});
-    if (is_ack) continue;
     for (const Schedule::Receive& receive : receives) make_room(receive.target);
     for (const Schedule::Combine& combine : combines) {
       make_room(combine.target);

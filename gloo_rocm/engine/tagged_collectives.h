@@ -19,9 +19,10 @@ namespace gloo_rocm {
 /// The public functions mean the same as in Collectives, which runs the calls once they are agreed.
 class TaggedCollectives {
  public:
-  TaggedCollectives(Connections& connections, std::atomic<Algorithm>& last_algorithm)
+  TaggedCollectives(Connections& connections, StreamQueue& stream_queue,
+                    std::atomic<Algorithm>& last_algorithm)
       : connections_(connections),
-        queue_(connections, Traffic::tagged_collectives, last_algorithm) {}
+        queue_(connections, Traffic::tagged_collectives, stream_queue, last_algorithm) {}
 
   void add(CollectiveCall& call);
   bool is_idle() const { return waiting_.empty() && queue_.is_idle(); }

@@ -23,6 +23,10 @@ GLOO_ROCM_DEVICE KernelFailure bounded_wait(const FailureArguments& failure, Has
   std::uint32_t silent_polls = 0;
   GLOO_ROCM_KEEP_LOOP
   for (unsigned eager_polls = kPollsWithoutPause; !has_come();) {
+    if (failure.yields) [[unlikely]] {
+      if (silent_polls++ == failure.patience) return KernelFailure::yielded;
+      continue;
+    }
     if (eager_polls > 0) [[likely]] {
       --eager_polls;
       continue;

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <list>
 #include <utility>
-#include <vector>
 
 #include "gloo_rocm/hip/background_thread.h"
 #include "gloo_rocm/hip/hip_queue.h"
@@ -33,7 +32,7 @@ void DevicePool::close() noexcept {
   run_in_background("gloo_rocm free", [this] { remove_user(); });
 }
 
-// Freeing and unmapping wait for the whole GPU, so they happen outside the lock, and not at all
+// Freeing waits for the whole GPU, so it happens outside the lock, and not at all
 // while the GPU is known to be stuck.
 void DevicePool::remove_user() {
   std::unique_lock lock(mutex_);
@@ -41,27 +40,14 @@ void DevicePool::remove_user() {
   const DeviceScope scope(device_);
   if (is_stuck()) return;
 
-  Mappings unused;
-  for (auto next = mappings_.begin(); next != mappings_.end();) {
-    const auto mapping = next++;
-    if (mapping->second.use_count() == 1) unused.insert(mappings_.extract(mapping));
-  }
   const StagingLists staging = users_ == 0 ? std::exchange(staging_, {}) : StagingLists();
-  std::vector<IpcWorkspace::OtherGpus> other_gpus;
-  if (users_ == 0)
-    ipc_.for_each_free([&](IpcWorkspace& each) { other_gpus.push_back(each.take_other_gpus()); });
   const std::list<Window> unmapped = windows_.take_unmapped();
-  const bool is_empty = users_ == 0 && ipc_.is_empty() && windows_.is_empty();
-  const auto marks = is_empty ? std::move(marks_) : nullptr;
-  const int unmaps = unused.empty() ? 0 : 1;
-  closing_ += unmaps;
+  const auto marks = users_ == 0 && windows_.is_empty() ? std::move(marks_) : nullptr;
   lock.unlock();
-  unused.clear();
-  closing_ -= unmaps;
 }
 
 bool DevicePool::is_stuck() {
-  return marks_->is_stuck() || ipc_.is_stuck() ||
+  return marks_->is_stuck() ||
          std::ranges::any_of(staging_, [](auto& entry) { return entry.second.is_stuck(); });
 }
 
@@ -74,17 +60,17 @@ std::unique_ptr<QueueDevice> DevicePool::make_queue() {
   return make_hip_queue(device_, marks_->kernels(), windows_);
 }
 
-std::shared_ptr<PinnedWorkspace> DevicePool::lease_large_pinned(int rails) try {
+std::shared_ptr<DeviceWorkspace> DevicePool::lease_large_pinned(int rails) try {
   return lease_pinned(kOverlappingCalls * rails, kMaxLanes, kLargePinnedRoundBytes);
 } catch (const DeviceError&) {
   return nullptr;  // A small workspace may still fit, or its lease will report the fault.
 }
 
-std::shared_ptr<PinnedWorkspace> DevicePool::lease_small_pinned(std::size_t round_bytes) {
+std::shared_ptr<DeviceWorkspace> DevicePool::lease_small_pinned(std::size_t round_bytes) {
   return lease_pinned(SIZE_MAX, 1, round_bytes);
 }
 
-std::shared_ptr<PinnedWorkspace> DevicePool::lease_pinned(std::size_t limit, int lanes,
+std::shared_ptr<DeviceWorkspace> DevicePool::lease_pinned(std::size_t limit, int lanes,
                                                           std::size_t round_bytes) {
   std::unique_lock lock(mutex_);
   FreeList<StagingWorkspace>& list = staging_[round_bytes];
@@ -94,28 +80,6 @@ std::shared_ptr<PinnedWorkspace> DevicePool::lease_pinned(std::size_t limit, int
     const DeferredFrees frees(device_);
     made.emplace_back(device_, lanes, round_bytes);
   });
-}
-
-std::shared_ptr<MappedWorkspace> DevicePool::lease_ipc(int ranks) {
-  return ipc_.lease(kOverlappingCalls * ranks, [this](std::list<IpcWorkspace>& made) {
-    const DeviceScope scope(device_);
-    const DeferredFrees frees(device_);
-    made.emplace_back(device_);
-  });
-}
-
-std::shared_ptr<const std::byte> DevicePool::map(const IpcHandle& ipc_handle) {
-  // A process cannot open its own handles, as ranks that are threads would.
-  const IpcWorkspace* own = ipc_.find_if(
-      [&](const IpcWorkspace& each) { return each.ipc_handle().stamp == ipc_handle.stamp; });
-  if (own != nullptr) return {own->area(), [](const std::byte* /*area*/) {}};
-
-  const DeviceScope scope(device_);
-  const std::lock_guard lock(mutex_);
-  if (const auto found = mappings_.find(ipc_handle.stamp); found != mappings_.end())
-    return found->second;
-  if (closing_ > 0) return nullptr;  // This very handle may still be open.
-  return mappings_.emplace(ipc_handle.stamp, open_area(device_, ipc_handle)).first->second;
 }
 
 }  // namespace gloo_rocm

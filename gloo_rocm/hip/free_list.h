@@ -55,28 +55,6 @@ class FreeList {
     return !set_aside_.empty();
   }
 
-  bool is_empty() {
-    const std::lock_guard lock(mutex_);
-    return count_ == 0;
-  }
-
-  template <class Visit>
-  void for_each_free(Visit visit) {
-    const std::lock_guard lock(mutex_);
-    std::ranges::for_each(free_, visit);
-  }
-
-  /// Null if no object passes `test`.
-  template <class Test>
-  const T* find_if(Test test) {
-    const std::lock_guard lock(mutex_);
-    for (const auto* list : {&leased_, &free_, &set_aside_}) {
-      if (const auto found = std::ranges::find_if(*list, test); found != list->end())
-        return &*found;
-    }
-    return nullptr;
-  }
-
  private:
   void reclaim() {
     for (auto next = set_aside_.begin(); next != set_aside_.end();) {

@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <bit>
 #include <list>
+#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "gloo_rocm/hip/graph.h"
-#include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/hip/lane_stream.h"
 #include "gloo_rocm/hip/process.h"
 
 namespace gloo_rocm {
@@ -25,7 +26,7 @@ struct QueueResources {
   std::vector<PinnedMemory> pinned_memory;
   std::vector<DeviceMemory> graphs_device_memory;
   std::vector<PinnedMemory> graphs_pinned_memory;
-  GpuStream stream;
+  std::optional<LaneStream> lane;
   Owned<std::remove_pointer_t<hipEvent_t>, hipEventDestroy> last_captured;
 };
 
@@ -45,7 +46,8 @@ class HipQueue final : public QueueDevice {
     run_in_background("gloo_rocm free", [device = device_, owned = owned_.release(),
                                          word = has_captured_ ? closed_word_ : nullptr] {
       const DeviceScope scope(device);
-      if (word != nullptr) std::ignore = hipMemsetAsync(word, 1, sizeof *word, owned->stream.get());
+      if (word != nullptr)
+        std::ignore = hipMemsetAsync(word, 1, sizeof *word, owned->lane->stream());
       delete owned;
     });
   }
@@ -83,9 +85,11 @@ class HipQueue final : public QueueDevice {
 
   WindowOffer make_window(std::size_t bytes) override {
     const DeviceScope scope(device_);
+    lane();
     const DeferredFrees frees(device_);
     auto [window, offer, page] = gloo_rocm::make_window(device_, bytes);
     windows_.push_back(std::move(window));
+    pool_.note_new_window();
     owned_->own_page = std::move(page);
     clear(offer.address, sizeof(WindowHeader));
     return offer;
@@ -96,19 +100,24 @@ class HipQueue final : public QueueDevice {
     return owned_->mappings.emplace_back(device_, pool_, offer, is_gated).addresses();
   }
 
-  void* own_stream() override {
-    const DeviceScope scope(device_);
-    if (!owned_->stream) owned_->stream = make_stream();
-    return owned_->stream.get();
-  }
-
   void upload(void* to, const void* from, std::size_t bytes) override {
     const DeviceScope scope(device_);
-    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, as_stream(own_stream())),
-          "copy GPU memory");
+    lane().copy_to_own_memory(
+        {static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes});
   }
 
-  bool is_idle() override { return !owned_->stream || has_completed(owned_->stream); }
+  void launch_cancellable(PlanArguments& arguments) override {
+    const DeviceScope scope(device_);
+    arguments.cancel_token = lane().next_token();
+    launch(arguments, arguments.geometry.channels(), lane().use_stream());
+  }
+
+  bool is_idle() override { return !owned_->lane || owned_->lane->is_idle(); }
+
+  void cancel() noexcept override {
+    owned_->lane->cancel();
+    owned_->lane->await_started_kernels(Clock::now());
+  }
 
   StreamState inspect(void* stream) override {
     const CurrentDevice current(device_);
@@ -155,8 +164,14 @@ class HipQueue final : public QueueDevice {
  private:
   static hipStream_t as_stream(void* stream) { return static_cast<hipStream_t>(stream); }
 
+  LaneStream& lane() {
+    if (owned_->lane) return *owned_->lane;
+    const DeferredFrees frees(device_);
+    return owned_->lane.emplace(/*max_sources=*/0, /*upload_bytes=*/0);
+  }
+
   std::byte* clear(std::byte* memory, std::size_t bytes) {
-    check(hipMemsetAsync(memory, 0, bytes, as_stream(own_stream())), "clear GPU memory");
+    check(hipMemsetAsync(memory, 0, bytes, lane().use_stream()), "clear GPU memory");
     return memory;
   }
 

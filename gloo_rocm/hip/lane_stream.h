@@ -35,6 +35,12 @@ class LaneStream {
 
   hipStream_t stream() const { return stream_.get(); }
 
+  /// The stream, for queueing work that is_idle() is to wait for.
+  hipStream_t use_stream() {
+    is_busy_ = true;
+    return stream_.get();
+  }
+
   /// Each kernel that is launched on the stream needs a token.
   CancelToken next_token() {
     return {++last_launch_, state_, reinterpret_cast<std::uint64_t*>(memory_.get())};
@@ -129,11 +135,6 @@ class LaneStream {
   // sources than KernelArguments holds. The device memory holds the verdict, a copy of that table,
   // and then the space for uploads.
   static constexpr std::size_t kTableStart = 256;
-
-  hipStream_t use_stream() {
-    is_busy_ = true;
-    return stream_.get();
-  }
 
   std::size_t table_bytes_;
   std::size_t upload_bytes_;

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "gloo_rocm/core/workspace.h"
+#include "gloo_rocm/core/queue_device.h"
 #include "gloo_rocm/hip/resources.h"
 #include "support/destroy.h"
 
@@ -17,7 +17,7 @@ Stamp new_stamp();
 
 struct ExportedArea {
   DeviceMemory memory;
-  IpcHandle ipc_handle;  ///< Has a new stamp, which the owner must write to the area's start.
+  IpcHandle ipc_handle;  ///< Has a new stamp.
 };
 
 /// `device` must be the thread's current GPU, here and in open_area().

@@ -27,6 +27,8 @@ class PlanChannel : private PlanTransfers<Block> {
       : PlanTransfers<Block>(args, shared) {}
 
   GLOO_ROCM_DEVICE void run() {
+    if (args_.resumes && position().rest.end_action == 0) [[unlikely]]
+      return;
     begin();
     if (args_.only_waits) return;
     bool is_healthy = shared_.has_failed == 0;
@@ -34,12 +36,14 @@ class PlanChannel : private PlanTransfers<Block> {
     while (is_healthy) {
       Block::barrier();
       if (shared_.phase.end == 0) break;
-      is_healthy = run_phase();
+      is_healthy = !(args_.failure.yields && shared_.phases > kMostPhasesAtOnce) && run_phase();
     }
     const bool is_last = args_.segment.end_action == args_.geometry.steps + args_.geometry.lanes;
+    if (args_.failure.yields) [[unlikely]]
+      save_position(/*is_done=*/is_healthy);
     if (is_healthy) {
       end(is_last);
-    } else if (is_last) [[unlikely]] {
+    } else if (is_last && args_.poisoned_blocks > 0) [[unlikely]] {
       poison_output();
     }
   }
@@ -54,6 +58,9 @@ class PlanChannel : private PlanTransfers<Block> {
   // The first threads do the transfers, and the last thread finds the phases.
   static constexpr unsigned kFirstStager = Block::kThreads / 8;
   static constexpr unsigned kFinder = Block::kThreads - 1;
+
+  // A host that cancels a kernel has to wait for it, so a kernel that yields does not run for long.
+  static constexpr unsigned kMostPhasesAtOnce = 256;
 
   // Shares the indices below `count` among the threads from `first` on.
   template <class Visit>
@@ -78,8 +85,8 @@ class PlanChannel : private PlanTransfers<Block> {
       const std::uint32_t per_rail = args_.geometry.channels_per_rail;
       shared_.rail = args_.geometry.rails == 1 ? 0 : Block::channel() / per_rail;
       shared_.piece_index = Block::channel() - shared_.rail * per_rail;
-      shared_.rest = args_.segment;
-      shared_.is_half_done = 0;
+      shared_.next = args_.resumes ? position() : ChannelPosition{args_.segment, 0};
+      shared_.phases = 0;
     }
     Block::barrier();
     if (args_.only_waits || shared_.has_failed != 0) return;
@@ -87,7 +94,7 @@ class PlanChannel : private PlanTransfers<Block> {
     if (Block::thread() == kFirstStager) {
       shared_.calls = state().calls + args_.starts_call;
       shared_.runs = state().runs + 1;
-      if (args_.needs_proxy && Block::channel() == 0) [[unlikely]] {
+      if (args_.needs_proxy && !args_.failure.yields && Block::channel() == 0) [[unlikely]] {
         Base::announce();
         Block::signal(&control().proxied_run, shared_.runs);
       }
@@ -95,11 +102,40 @@ class PlanChannel : private PlanTransfers<Block> {
     if (Block::thread() == kFinder) find_phase();
   }
 
+  GLOO_ROCM_DEVICE ChannelPosition& position() const { return state().positions[Block::channel()]; }
+
+  // A channel that has not begun a phase has failed, and is never resumed.
+  GLOO_ROCM_DEVICE void save_position(bool is_done) {
+    if (!is_done && shared_.phases > 0) save_counts();
+    if (Block::thread() != 0) return;
+    position() = is_done ? ChannelPosition{} : shared_.current;
+    if (is_done || shared_.phases > 1) Block::write(&control().has_moved, 1U);
+    if (!is_done) Block::write(&control().has_yielded, 1U);
+  }
+
+  GLOO_ROCM_DEVICE void save_counts() {
+    in_parallel(args_.neighbours, [&](unsigned i) {
+      state().counts[Block::channel()][i] = shared_.neighbours[i].counts;
+    });
+  }
+
+  // The host can refuse to enqueue a call after a failure, but it cannot stop a replay. One channel
+  // asks for all, because they would otherwise take turns on the bus.
+  GLOO_ROCM_DEVICE bool is_called_off() const {
+    if (args_.failure.yields) [[unlikely]] {
+      CancelToken token = args_.cancel_token;
+      token.verdict = Block::reach(token.verdict);
+      return is_cancelled(token, Block::channel() == 0);
+    }
+    return args_.is_captured && Block::channel() == 0 &&
+           Block::read(&control().heartbeat) == QueueControl::kAbort;
+  }
+
   // A failure is final, so a launch that fails never gives the lock back.
   GLOO_ROCM_DEVICE void take_turn() {
     shared_.has_failed = 0;
     const auto is_healthy = [&] { return Block::read(&state().has_failed) == 0; };
-    const bool was_healthy = is_healthy();
+    const bool was_healthy = is_healthy() && !is_called_off();
     std::uint64_t free = std::uint64_t{args_.turn - 1} << 32;
     const auto has_turn = [&] {
       const std::uint64_t found =
@@ -117,9 +153,7 @@ class PlanChannel : private PlanTransfers<Block> {
   // The next launch may be on another stream, and start as soon as the lock is free. The writes to
   // the host come last, so that no fence waits for them.
   GLOO_ROCM_DEVICE void end(bool is_last) {
-    in_parallel(args_.neighbours, [&](unsigned i) {
-      state().counts[Block::channel()][i] = shared_.neighbours[i].counts;
-    });
+    save_counts();
     Block::finish_writes();
     if (Block::thread() != 0) return;
     if (!is_last) return Base::note_progress(args_.segment.end_action);
@@ -128,7 +162,7 @@ class PlanChannel : private PlanTransfers<Block> {
       Block::write(&steps.put, 0U);
       Block::write(&steps.moved.count, 0U);
     }
-    const unsigned channels = args_.geometry.rails * args_.geometry.channels_per_rail;
+    const unsigned channels = args_.geometry.channels();
     if (channels > 1) {
       Block::fence_within_gpu();
       if (Block::add(&state().exits, 1) != channels - 1) return;
@@ -147,13 +181,17 @@ class PlanChannel : private PlanTransfers<Block> {
   // Describes the next phase that has work for this channel's rail, or sets its `end` to 0.
   GLOO_ROCM_DEVICE void find_phase() {
     const Geometry& geometry = args_.geometry;
-    KernelSegment& rest = shared_.rest;
+    if (args_.failure.yields) [[unlikely]] {
+      shared_.current = shared_.next;
+      ++shared_.phases;
+    }
+    KernelSegment& rest = shared_.next.rest;
     PlanShared::Phase& phase = shared_.phase;
     GLOO_ROCM_KEEP_LOOP
     while (rest.first_action < rest.end_action) {
-      const bool is_second = shared_.is_half_done != 0;
+      const bool is_second = shared_.next.is_half_done != 0;
       const std::uint32_t action = is_second ? rest.first_action++ : rest.first_action;
-      shared_.is_half_done = is_second ? 0 : 1;
+      shared_.next.is_half_done = is_second ? 0 : 1;
       // The bus to the host works both ways at once, so half of the channels put first.
       const bool puts_first = args_.may_put_first && Block::channel() % 2 == 1 &&
                               action * geometry.rails + shared_.rail < geometry.slices &&

@@ -18,8 +18,9 @@ struct PlanShared {
   std::uint32_t calls;        ///< Including this launch's call.
   std::uint32_t runs;         ///< Including this run.
   std::uint32_t has_failed;
-  KernelSegment rest;          ///< The actions that are left.
-  std::uint32_t is_half_done;  ///< Of the first of those actions.
+  ChannelPosition next;     ///< After the phase.
+  ChannelPosition current;  ///< Before the phase.
+  std::uint32_t phases;     ///< The phases that this kernel has begun.
 
   struct Neighbour {
     std::byte* window;

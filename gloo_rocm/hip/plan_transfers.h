@@ -117,6 +117,7 @@ class PlanTransfers {
   }
 
   GLOO_ROCM_DEVICE void fail(KernelFailure cause) {
+    if (cause == KernelFailure::yielded) return Block::write(&shared_.has_failed, 1U);
     if (note_failure()) report<Block>(args_.failure, cause);
   }
 
@@ -161,6 +162,7 @@ class PlanTransfers {
           return Block::read(&state().has_failed) == 0;
         });
     if (failure != KernelFailure::none) [[unlikely]] {
+      if (failure == KernelFailure::yielded) Block::write(&control().awaited[neighbour], 1U);
       fail(failure);
     } else if (was_long) [[unlikely]] {
       Block::write(&control().awaited[neighbour], 0U);

@@ -8,7 +8,7 @@
 
 namespace gloo_rocm {
 
-class StagingWorkspace final : public StreamWorkspace<PinnedWorkspace> {
+class StagingWorkspace final : public StreamWorkspace {
  public:
   /// Allocates all its memory except the bucket. `device` must be the thread's current GPU.
   /// A round has room for two cache lines per rank, and a combine has at most one source per rank.

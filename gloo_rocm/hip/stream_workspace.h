@@ -17,9 +17,8 @@
 
 namespace gloo_rocm {
 
-/// Owns a workspace's streams and all its memory. `Interface` is a kind of DeviceWorkspace.
-template <class Interface>
-class StreamWorkspace : public Interface {
+/// Owns a workspace's streams and all its memory.
+class StreamWorkspace : public DeviceWorkspace {
  public:
   std::byte* bucket() override {
     const DeviceScope scope(device_);
@@ -35,7 +34,7 @@ class StreamWorkspace : public Interface {
   }
 
   // An idle lane has also finished reading what its previous step received. So the receive buffer
-  // may be filled again, and an ack may be sent.
+  // may be filled again.
   bool prepare(const Step& step) override {
     if (!std::exchange(has_staged_[step.lane], true)) stage(step);
     return lanes_[step.lane].is_idle();
@@ -62,11 +61,6 @@ class StreamWorkspace : public Interface {
   } catch (const std::exception&) {
     return true;  // A GPU that has failed runs nothing more, and the next call will report it.
   }
-
-  /// The streams that write to replicas, by GPU. They must not outlive the communicators that use
-  /// those GPUs, since the program may then reset them.
-  using OtherGpus = std::map<int, LaneStream>;
-  OtherGpus take_other_gpus() { return std::exchange(other_gpus_, {}); }
 
  protected:
   /// `device` must be the thread's current GPU. LaneStream explains the last two arguments.
@@ -128,7 +122,7 @@ class StreamWorkspace : public Interface {
     for (auto& [device, stream] : other_gpus_) visit(stream);
   }
 
-  OtherGpus other_gpus_;
+  std::map<int, LaneStream> other_gpus_;  // The streams that write to replicas, by GPU.
   std::vector<DeviceMemory> device_memory_;
   std::vector<PinnedMemory> pinned_memory_;
   std::byte* bucket_ = nullptr;

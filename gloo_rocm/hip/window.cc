@@ -85,6 +85,7 @@ std::shared_ptr<std::byte> WindowPool::map(int device, const IpcHandle& ipc_hand
 
 void WindowPool::retire(std::list<Window>& windows) {
   const std::lock_guard lock(mutex_);
+  in_use_ -= static_cast<int>(windows.size());
   windows_.splice(windows_.end(), windows);
 }
 

@@ -6,6 +6,7 @@
 // Linux removes the page when the last user has detached it or died. Only then is the window freed.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
@@ -41,6 +42,9 @@ class WindowPool {
   /// Ranks that are threads share the mapping, since a process may not open a handle twice.
   std::shared_ptr<std::byte> map(int device, const IpcHandle& ipc_handle);
 
+  void note_new_window() { ++in_use_; }
+  int count_in_use() const { return in_use_; }
+
   /// Takes the windows of a communicator that is being destroyed.
   void retire(std::list<Window>& windows);
 
@@ -49,6 +53,7 @@ class WindowPool {
   bool is_empty();
 
  private:
+  std::atomic<int> in_use_ = 0;
   std::mutex mutex_;
   std::list<Window> windows_;
   std::map<Stamp, std::weak_ptr<std::byte>> mappings_;

@@ -60,7 +60,7 @@ class DeviceStager final : public HostStager {
     is_send_ ? workspace_->start_download(data, bytes) : workspace_->start_upload(data, bytes);
   }
 
-  std::shared_ptr<PinnedWorkspace> workspace_;
+  std::shared_ptr<DeviceWorkspace> workspace_;
   bool is_send_;
   bool is_copying_ = false;
 };

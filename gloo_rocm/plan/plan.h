@@ -93,7 +93,6 @@ struct Round {
   std::vector<Send> sends{};
   std::vector<Receive> receives{};
   std::vector<Combine> combines{};
-  bool is_ack = false;  ///< The transfers are acknowledgements, and carry no data.
 };
 
 /// What the tile size depends on. All ranks' plans have the same shape, so that they cut alike.
@@ -120,18 +119,6 @@ struct Plan {
   /// The ranks that the plan sends to or receives from, in ascending order.
   std::vector<int> peers() const;
 };
-
-/// Appends the acknowledgements for ranks that read each other's GPU memory through IPC. A transfer
-/// between such ranks only says where its payload is, so the sender must learn when it was read.
-///
-/// There are two rounds without data. In the first, each reader tells the writers that they may
-/// reuse their memory. In the second, the writers confirm: a writer that has failed may have reused
-/// its memory early, and then no reader may return a result. With `may_pass_on`, ranks forward what
-/// they have read, so the confirmation goes to the whole group.
-void add_acks(Plan& plan, Group group, bool may_pass_on);
-
-/// The blocks that a rank holds during one slice: all that it sends, and its scratch without loans.
-int blocks_held(const Plan& plan);
 
 /// Writes a plan from its first round to its last.
 class PlanBuilder {

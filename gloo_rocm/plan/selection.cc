@@ -179,7 +179,6 @@ Limits limits_of(const CallTraits& traits, const Topology& topology, GpuPath gpu
   if (traits.is_on_device) {
     if (gpu_path == GpuPath::small_pinned)
       return {256 * kKiB, small_pinned_round_bytes(topology.size), 1};
-    if (gpu_path == GpuPath::ipc) return {kIpcSliceBytes, kIpcSliceBytes};
     return {kLargePinnedRoundBytes, kLargePinnedRoundBytes};
   }
   // A socket's tile is just short of a power of two, so that its header needs no packet of its own.

@@ -64,14 +64,9 @@ inline constexpr std::size_t kFixedTile = 255 << 10;
 /// The bound of a round for GpuPath::small_pinned, which has one lane.
 std::size_t small_pinned_round_bytes(int group_size);
 
-/// A group on one host with up to this many ranks may use GpuPath::ipc. All the blocks that a slice
-/// then holds in one lane fit in kIpcSliceBytes.
-inline constexpr int kLargestIpcGroup = 16;
-inline constexpr std::size_t kIpcSliceBytes = 32 << 20;
-
-/// What a device call's payloads pass through: a small or a large area of pinned memory, or GPU
-/// memory that all ranks have mapped through IPC.
-enum class GpuPath : std::uint8_t { small_pinned, large_pinned, ipc };
+/// What a blocking or asynchronous device call's payloads pass through: a small or a large area of
+/// pinned memory, or the windows of the plan kernel, which has its own tiles.
+enum class GpuPath : std::uint8_t { small_pinned, large_pinned, windows };
 
 Algorithm choose_algorithm(const CallTraits& traits, const Topology& topology);
 
@@ -86,7 +81,6 @@ int choose_rails(const CallTraits& traits, const Topology& topology, Algorithm a
 Tiling cut_into_tiles(const CallTraits& traits, Shape shape, std::size_t tile, int lanes,
                       int rails);
 
-/// For GpuPath::ipc, `shape.width` must be the most blocks_held() of any rank.
 Tiling choose_tiling(const CallTraits& traits, const Topology& topology, Shape shape,
                      GpuPath gpu_path = GpuPath::large_pinned, int rails = 1);
 

@@ -56,7 +56,7 @@ FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseco
   const std::chrono::microseconds patience =
       std::min<std::chrono::milliseconds>(timeout, 5min) + 2s;
   return {control, static_cast<std::uint32_t>(patience.count() * kPollsPerMicrosecond),
-          poison_of(type)};
+          /*yields=*/0, poison_of(type)};
 }
 
 Alignment alignment_of(const Layout& layout) {
@@ -166,7 +166,7 @@ void Launcher::add_gates(const PlanArguments& arguments, const Program& program,
 
 void Launcher::launch(PlanArguments& arguments, const Program& program, void* stream) {
   const Geometry& geometry = arguments.geometry;
-  const unsigned channels = geometry.rails * geometry.channels_per_rail;
+  const unsigned channels = geometry.channels();
   const auto advance = [&](StepCursor& cursor) {
     const std::uint32_t second_phase = load<PhaseHeader>(&program.words[cursor.round]).end;
     cursor.advance(geometry.lanes, load<PhaseHeader>(&program.words[second_phase]).end,

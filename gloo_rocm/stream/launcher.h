@@ -23,6 +23,7 @@ Alignment alignment_of(const Layout& layout);
 struct KernelMemory {
   QueueState* state = nullptr;
   std::byte* scratch = nullptr;
+  std::byte* bucket = nullptr;  ///< For fused calls.
   std::byte* proxy_buffers = nullptr;
   std::byte** unstaged = nullptr;
 };

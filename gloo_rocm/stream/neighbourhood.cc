@@ -1,6 +1,7 @@
 #include "gloo_rocm/stream/neighbourhood.h"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -81,6 +82,23 @@ std::optional<unsigned> Neighbourhood::number_of(int rank) const {
   const auto found = std::ranges::find(ranks, rank);
   if (found == ranks.end()) return std::nullopt;
   return static_cast<unsigned>(found - ranks.begin());
+}
+
+bool Neighbourhood::is_gone(std::size_t neighbour, std::optional<int> dead) const {
+  return dead == ranks[neighbour] ||
+         std::atomic_ref(windows[neighbour].gates->has_left).load() != 0;
+}
+
+void Neighbourhood::announce_leaving() const {
+  if (!windows.empty()) std::atomic_ref(windows[self].gates->has_left).store(1);
+}
+
+void Neighbourhood::set_gates_open(bool is_open) const {
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    NeighbourGates& gates = *windows[self].gates;
+    std::atomic_ref(gates.filled_slots[i].is_open).store(is_open ? 1 : 0);
+    std::atomic_ref(gates.free_slots[i].is_open).store(is_open ? 1 : 0);
+  }
 }
 
 }  // namespace gloo_rocm

@@ -22,6 +22,13 @@ struct Neighbourhood {
 
   std::optional<unsigned> number_of(int rank) const;
 
+  /// Whether a neighbour is the `dead` rank, or has destroyed its communicator.
+  bool is_gone(std::size_t neighbour, std::optional<int> dead) const;
+  void announce_leaving() const;
+
+  /// Makes this rank's streams pass all the gates of its neighbours, or heed them again.
+  void set_gates_open(bool is_open) const;
+
   // The same on all ranks.
 
   std::uint32_t channels = kMaxChannels;  ///< So few that all ranks' blocks run at the same time.

@@ -111,7 +111,9 @@ PlannedTask QueuePlanner::plan(const PlanKey& key) {
   const Shape& shape = cached.plan.shape;
   const bool may_need_proxy = is_collective && near_.needs_proxy;
   int rails =
-      may_need_proxy ? std::min(choose_rails(traits, topology_, algorithm), most_rails()) : 1;
+      may_need_proxy
+          ? std::min({choose_rails(traits, topology_, algorithm), most_rails(), key.most_rails})
+          : 1;
 
   std::size_t piece_limit = align_down(near_.slot_bytes / cached.widths.transfer);
   if (!near_.has_time_sliced_gpu && !shape.is_order_per_block)

@@ -1,96 +1,138 @@
 #include "gloo_rocm/stream/stream_queue.h"
 
-#include <algorithm>
-#include <utility>
+#include <bit>
 
 #include "gloo_rocm/core/tracing.h"
 
 namespace gloo_rocm {
 namespace {
 
-using Lifetime = QueueDevice::Lifetime;
+// A shorter message is not worth more than one channel.
+constexpr std::size_t kLongestOnOneChannel = 32 << 10;
 
 // An ID is never 0, and no two launches that may be running have the same.
 std::uint32_t id_of_turn(std::uint32_t turn) {
   return turn % (1U << 30) | 1U << 30;
 }
 
-void abort_all(QueueControl* control, const Neighbourhood* neighbourhood) {
-  if (neighbourhood != nullptr) set_gates_open(*neighbourhood, true);
-  if (control == nullptr) return;
-  std::atomic_ref(control->heartbeat).store(QueueControl::kAbort);
-  std::atomic_ref(control->turns.is_open).store(1);
-  for (QueueControl::Steps& steps : control->steps) std::atomic_ref(steps.moved.is_open).store(1);
-}
-
 }  // namespace
 
-void StreamQueue::attach(std::unique_ptr<QueueDevice> device) {
-  std::byte* control = device->allocate_pinned(sizeof(QueueControl), Lifetime::graphs);
-  device_ = std::move(device);
+Task allgather_in_place(std::span<std::byte> all, Group group) {
+  const std::size_t each = all.size() / group.size;
+  return {{{Collective::allgather, each}},
+          {},
+          {{{&all[group.rank * each], each}}, {{all.data(), each}, each}, /*has_shares=*/true}};
+}
+
+bool StreamQueue::has_kernel_failed() const {
+  return control() != nullptr && std::atomic_ref(control()->failure).load() != 0;
+}
+
+void StreamQueue::throw_kernel_failure() const {
+  if (!has_kernel_failed()) return;
+  QueueControl& shared = *control();
+  const auto failure = static_cast<KernelFailure>(std::atomic_ref(shared.failure).load());
+  // Any other abort follows an error that the engine knows of.
+  if (failure == KernelFailure::aborted) throw Error("its process has begun to exit");
+  if (failure == KernelFailure::host_is_silent) {
+    throw Error(
+        "its kernel has given up waiting, because the process was stopped or the library's thread "
+        "did not run for longer than the timeout");
+  }
+  const int peer = neighbourhood()->ranks.at(shared.disagreeing_neighbour);
+  throw RemoteError::mismatch(describe_disagreement(
+      connections_.ranks().own_name(), std::bit_cast<CallHeader>(shared.expected),
+      connections_.name(peer), std::bit_cast<CallHeader>(shared.found)));
+}
+
+void StreamQueue::attach(Device& device) {
+  std::unique_ptr<QueueDevice> made = device.make_queue();
+  std::byte* control = made->allocate_pinned(sizeof(QueueControl), QueueDevice::Lifetime::graphs);
+  device_ = std::move(made);
   arena_.emplace(*device_);
-  control_ = reinterpret_cast<QueueControl*>(control);
+  setup_.emplace(connections_, *device_, *arena_);
+  news_.publish(reinterpret_cast<QueueControl*>(control));
+  gpu_ = device.number();
 }
 
-// A runtime that loaded a kernel at its launch might wait for a kernel that waits for that launch.
-void StreamQueue::load_kernels(const SetupWaits& waits) {
-  if (are_kernels_loaded_) return;
-  waits.await_gpu([this] { return device_->are_kernels_loaded(); });
-  are_kernels_loaded_ = true;
+int StreamQueue::bind(Device& device) {
+  const std::lock_guard lock(mutex_);
+  if (!device_) attach(device);
+  return gpu_;
 }
 
-void StreamQueue::set_up(const SetupWaits& waits) {
-  const std::lock_guard setting_up(setup_mutex_);
-  if (is_set_up()) return;
-  load_kernels(waits);
-
-  // Other threads may enqueue messages while this one waits, and the other ranks may need those.
-  std::unique_lock lock(launch_mutex_);
-  const auto unlocked = [&lock](const auto& wait) {
-    return [&lock, &wait](const auto& argument) {
-      lock.unlock();
-      wait(argument);
-      lock.lock();
-    };
-  };
-  setup_ = set_up_queue(connections_, *device_, *arena_,
-                        {unlocked(waits.allgather), unlocked(waits.await_gpu)});
-  const Neighbourhood& near = *setup_.neighbourhood;
-  planner_.emplace(connections_.group(), connections_.topology(), near);
-  memory_.state = setup_.state;
-  device_->set_when_closed(&setup_.state->has_failed);
-  memory_.scratch = device_->allocate(planner_->scratch_bytes(), Lifetime::communicator);
-  bucket_ = device_->allocate(kBucketBytes, Lifetime::communicator);
-  if (near.needs_proxy) {
-    memory_.proxy_buffers = device_->allocate_pinned(
-        proxy_buffer_start(planner_->most_rails(), 0, false), Lifetime::communicator);
+std::unique_lock<std::mutex> StreamQueue::lock_unreserved() {
+  for (;; is_reserved_.wait(true)) {
+    if (std::unique_lock lock(mutex_); !is_reserved_) return lock;
   }
-  if (const std::size_t most_places = connections_.group().size + 1;
-      most_places > kMostStagedPlaces) {
-    memory_.unstaged = reinterpret_cast<std::byte**>(device_->allocate(
-        near.channels * most_places * sizeof(std::byte*), Lifetime::communicator));
-  }
-  launcher_.emplace(*device_, *arena_, near, memory_);
-  lock.unlock();
-  waits.await_gpu([this] { return device_->is_idle(); });
-
-  // No rank may launch a kernel that waits while a thread on its GPU still has to allocate.
-  std::vector<std::byte> arrivals(connections_.group().size);
-  waits.allgather(arrivals);
-  neighbourhood_ = &near;
 }
 
-// The engine looks at the news only now and then, unless a kernel is going to need it. It is woken
-// before the launch, which may block until earlier kernels have been served.
-template <class Add>
-void StreamQueue::post(bool needs_host, Add add) {
-  std::unique_lock lock(news_mutex_);
-  add();
-  if (is_aborted_) return abort_all(control_, neighbourhood_);
-  has_news_ = true;
-  const bool was_watched = is_watched_.exchange(true);
-  lock.unlock();
-  if (needs_host || !was_watched) wake_engine_();
+void StreamQueue::reserve() {
+  const std::unique_lock lock = lock_unreserved();
+  is_reserved_ = true;
+}
+
+bool StreamQueue::is_idle() const {
+  return std::atomic_ref(control()->turns.count).load() == turn_;
+}
+
+std::optional<std::uint32_t> StreamQueue::try_to_reserve(Device* device) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || is_reserved_) return std::nullopt;
+  if (!device_ && device != nullptr) attach(*device);
+  const bool is_elsewhere = !device_ || (device != nullptr && device->number() != gpu_);
+  if (is_elsewhere || captured_ > 0 || !is_idle()) return std::nullopt;
+  is_reserved_ = true;
+  return calls_;
+}
+
+void StreamQueue::release() noexcept {
+  setup_->abandon();
+  is_reserved_ = false;
+  is_reserved_.notify_all();
+}
+
+std::span<std::byte> StreamQueue::setup_exchange() {
+  return setup_->is_done() ? std::span<std::byte>() : setup_->exchange();
+}
+
+bool StreamQueue::prepare_setup_stage() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock && setup_->prepare();
+}
+
+void StreamQueue::end_setup_stage() {
+  setup_->next();
+  if (!setup_->is_done()) return;
+  launcher_.emplace(*device_, *arena_, setup_->neighbourhood(), setup_->memory());
+  news_.publish(&setup_->neighbourhood());
+}
+
+PlannedTask StreamQueue::plan(const Task& task) {
+  PlannedTask planned = setup_->planner().plan(task.key);
+  if (task.key.kind == PlanKey::Kind::collective)
+    last_algorithm_.store(planned.algorithm, std::memory_order_relaxed);
+  return planned;
+}
+
+std::shared_ptr<const ProxiedTask> StreamQueue::proxied_part(const Task& task,
+                                                             const PlannedTask& planned) const {
+  if (!planned.program->needs_proxy) return nullptr;
+  return std::make_shared<ProxiedTask>(
+      ProxiedTask{planned, task.layout, task.key.traits.is_uneven, setup_->memory().proxy_buffers});
+}
+
+std::pair<std::unique_ptr<YieldingRun>, std::shared_ptr<const ProxiedTask>>
+StreamQueue::try_to_start(const Task& task, const CallHeader& header) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return {};
+  const PlannedTask planned = plan(task);
+  Launcher::Prepared prepared = launcher_->prepare(task, planned, header);
+  prepared.arguments.turn = ++turn_;
+  prepared.arguments.id = id_of_turn(turn_);
+  return {std::make_unique<YieldingRun>(*device_, std::move(prepared), *control(),
+                                        neighbourhood()->is_time_sliced),
+          proxied_part(task, planned)};
 }
 
 // The kernel would wait for its turn anyway, but with all its blocks. Those of many streams could
@@ -108,7 +150,7 @@ void StreamQueue::order_after_last(const PlanArguments& arguments, const StreamS
 
 void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> tasks,
                           std::uint32_t refusals, void* stream) {
-  const std::lock_guard lock(launch_mutex_);
+  const std::unique_lock lock = lock_unreserved();
   const StreamState state = device_->inspect(stream);
   CallHeader unnumbered = call.header;
   unnumbered.sequence = refusals;
@@ -117,32 +159,26 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
   connections_.recorder().enqueue(header, state.capture.has_value());
 
   for (const Task& task : tasks) {
-    const PlannedTask planned = planner_->plan(task.key);
-    if (task.key.kind == PlanKey::Kind::collective)
-      last_algorithm_.store(planned.algorithm, std::memory_order_relaxed);
+    const PlannedTask planned = plan(task);
     Launcher::Prepared prepared = launcher_->prepare(task, planned, unnumbered);
     PlanArguments& arguments = prepared.arguments;
-    arguments.failure = failure_arguments(control_, call.timeout, task.arithmetic.type);
+    arguments.failure = failure_arguments(control(), call.timeout, task.arithmetic.type);
     // A replay may come after the bucket has been freed.
-    if (task.layout.output.share(0).data == bucket_) arguments.poisoned_blocks = 0;
+    if (task.layout.output.share(0).data == bucket()) arguments.poisoned_blocks = 0;
     arguments.starts_call = &task == &tasks.front() ? 1 : 0;
     arguments.is_captured = state.capture ? 1 : 0;
     arguments.turn = state.capture ? 0 : ++turn_;
     arguments.id = state.capture ? LaunchRecord::kCaptured | captured_++ : id_of_turn(turn_);
 
-    LaunchRecord record{arguments.id,
-                        arguments.turn,
-                        ++serial_,
-                        header,
-                        call.timeout,
-                        {},
-                        std::move(prepared.far_table),
-                        {}};
+    LaunchRecord record{.id = arguments.id,
+                        .turn = arguments.turn,
+                        .serial = ++serial_,
+                        .header = header,
+                        .timeout = call.timeout,
+                        .far_table = std::move(prepared.far_table),
+                        .proxied = proxied_part(task, planned)};
     if (&task == &tasks.back() && is_tracing(connections_.settings())) record.began = Clock::now();
-    if (planned.program->needs_proxy)
-      record.proxied = std::make_shared<ProxiedTask>(
-          planned, task.layout, task.key.traits.is_uneven, memory_.proxy_buffers);
-    post(planned.program->needs_proxy, [&] { news_.launches.push_back(std::move(record)); });
+    news_.post(std::move(record));
     order_after_last(arguments, state);
     launcher_->launch(arguments, *planned.program, stream);
   }
@@ -150,57 +186,32 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
 }
 
 void StreamQueue::enqueue(const P2pCall& message, void* stream) {
-  const std::lock_guard lock(launch_mutex_);
-  const StreamState state = device_->inspect(stream);
-  if (message_rings_ == nullptr)
-    message_rings_ = device_->allocate_pinned(PinnedRings::kBytes, Lifetime::communicator);
+  const std::lock_guard lock(mutex_);
+  if (message_rings_ == nullptr) {
+    message_rings_ =
+        device_->allocate_pinned(PinnedRings::kBytes, QueueDevice::Lifetime::communicator);
+  }
   const std::shared_ptr<std::byte> memory = arena_->allocate(sizeof(Mailbox));
-  MessageRecord record{++serial_,
-                       state,
-                       message.is_send,
-                       message.peer,
-                       message.tag,
-                       message.extent,
-                       message.type,
-                       message.timeout,
-                       message.extent.bytes <= (32 << 10) ? 1 : kMaxMessageChannels,
-                       {memory, std::construct_at(reinterpret_cast<Mailbox*>(memory.get()))},
-                       message_rings_};
-  const MessageArguments arguments{failure_arguments(control_, message.timeout, message.type),
-                                   record.mailbox.get(),
-                                   message.extent.data,
-                                   message.extent.bytes,
-                                   record.channels,
-                                   message.is_send ? 1U : 0U,
-                                   alignment_of({{message.extent}, {}})};
-  post(/*needs_host=*/true, [&] { news_.messages.push_back(std::move(record)); });
+  const MessageArguments arguments{
+      .failure = failure_arguments(control(), message.timeout, message.type),
+      .mailbox = std::construct_at(reinterpret_cast<Mailbox*>(memory.get())),
+      .data = message.extent.data,
+      .bytes = message.extent.bytes,
+      .channels = message.extent.bytes <= kLongestOnOneChannel ? 1 : kMaxMessageChannels,
+      .is_send = message.is_send ? 1U : 0U,
+      .alignment = alignment_of({{message.extent}, {}})};
+  news_.post(MessageRecord{.serial = ++serial_,
+                           .stream = device_->inspect(stream),
+                           .is_send = message.is_send,
+                           .peer = message.peer,
+                           .tag = message.tag,
+                           .extent = message.extent,
+                           .type = message.type,
+                           .timeout = message.timeout,
+                           .channels = arguments.channels,
+                           .mailbox = {memory, arguments.mailbox},
+                           .rings = message_rings_});
   device_->launch(arguments, stream);
-}
-
-void StreamQueue::fail(const std::exception_ptr& error) {
-  post(/*needs_host=*/true, [&] { news_.error = error; });
-}
-
-bool StreamQueue::has_kernel_failed() const {
-  QueueControl* shared = control_;
-  return shared != nullptr && std::atomic_ref(shared->failure).load() != 0;
-}
-
-void StreamQueue::take_news(QueueNews& news) {
-  const std::lock_guard lock(news_mutex_);
-  std::swap(news, news_);
-  has_news_ = false;
-}
-
-void StreamQueue::try_to_stop_watching() {
-  const std::lock_guard lock(news_mutex_);
-  is_watched_ = has_news_ && !is_aborted_;
-}
-
-void StreamQueue::abort_kernels() noexcept {
-  const std::lock_guard lock(news_mutex_);
-  is_aborted_ = true;
-  abort_all(control_, neighbourhood_);
 }
 
 }  // namespace gloo_rocm

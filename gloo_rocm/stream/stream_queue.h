@@ -1,52 +1,27 @@
-// The callers' side of a communicator's enqueued calls. A caller launches the kernels itself, and
-// leaves a record for the engine, which watches them, keeps their timeouts and is their proxy.
+// A communicator's use of the plan kernel and the message kernel, on one GPU.
+//
+// The caller of an enqueued call launches the kernels itself, and leaves a record for the engine.
+// The engine may also reserve the queue while it is idle, and run a call of its own.
 #pragma once
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <vector>
+#include <utility>
 
 #include "gloo_rocm/core/operation.h"
-#include "gloo_rocm/stream/message_proxy.h"
+#include "gloo_rocm/stream/queue_news.h"
 #include "gloo_rocm/stream/queue_setup.h"
 
 namespace gloo_rocm {
 
-/// What the proxy needs to move one launch's transfers.
-struct ProxiedTask {
-  PlannedTask planned;
-  Layout layout;
-  bool is_uneven;
-  std::byte* buffers;
-};
-
-/// One task of an enqueued collective.
-struct LaunchRecord {
-  static constexpr std::uint32_t kCaptured = 1U << 31;
-
-  std::uint32_t id;  ///< With kCaptured, the other bits count the captured launches from 0.
-  std::uint32_t turn;
-  std::uint64_t serial;  ///< Counts launches and messages.
-  CallHeader header;
-  std::chrono::milliseconds timeout;
-  std::optional<Clock::time_point> began;  ///< Set only for a call's last launch, if it is traced.
-  std::shared_ptr<std::byte> far_table;
-  std::shared_ptr<const ProxiedTask> proxied;
-};
-
-/// What has been enqueued since the engine last looked.
-struct QueueNews {
-  std::vector<LaunchRecord> launches;
-  std::vector<MessageRecord> messages;
-  std::exception_ptr error;  ///< A caller has failed in the middle of a call.
-};
+/// The task that allgathers a stage's exchange.
+Task allgather_in_place(std::span<std::byte> all, Group group);
 
 /// Thread-safe.
 class StreamQueue {
@@ -54,80 +29,81 @@ class StreamQueue {
   /// Stores the algorithm of each call in `last_algorithm`.
   StreamQueue(Connections& connections, std::atomic<Algorithm>& last_algorithm,
               std::function<void()> wake_engine)
-      : connections_(connections),
-        last_algorithm_(last_algorithm),
-        wake_engine_(std::move(wake_engine)) {}
+      : connections_(connections), last_algorithm_(last_algorithm), news_(std::move(wake_engine)) {}
+
+  /// Null until the queue has a GPU.
+  QueueControl* control() const { return news_.control(); }
+
+  /// Null until the set-up is done.
+  const Neighbourhood* neighbourhood() const { return news_.neighbourhood(); }
+
+  QueueNews& news() { return news_; }
+  const QueueNews& news() const { return news_; }
+  bool has_kernel_failed() const;
+  void throw_kernel_failure() const;
 
   // For callers.
 
-  /// Ties the queue to a GPU, unless it has one. Returns the number of the queue's GPU.
-  template <class Open>
-  int bind(std::optional<int> gpu, Open open) {
-    if (const int bound = gpu_; bound >= 0) return bound;
-    const std::lock_guard lock(launch_mutex_);
-    if (gpu_ >= 0) return gpu_;
-    const int chosen = gpu ? *gpu : device_backend().current_device();
-    attach(open(chosen));
-    return gpu_ = chosen;
-  }
+  /// Ties the queue to `device`, unless it has a GPU. Returns the number of the queue's GPU.
+  int bind(Device& device);
+  std::optional<int> gpu() const { return gpu_ < 0 ? std::nullopt : std::optional<int>(gpu_); }
 
-  /// Both may wait, the first time.
-  void load_kernels(const SetupWaits& waits);
-  void set_up(const SetupWaits& waits);
-  bool has_kernels() const { return are_kernels_loaded_; }
-  bool is_set_up() const { return neighbourhood_ != nullptr; }
+  /// A runtime that loaded a kernel at its launch might wait for a kernel that waits for that
+  /// launch. So nothing may be enqueued before this is true.
+  bool are_kernels_loaded() { return device_->are_kernels_loaded(); }
 
-  /// For fused calls, once it is set up.
-  std::byte* bucket() const { return bucket_; }
+  /// Waits for the reservation that the set-up needs.
+  void reserve();
 
   /// `refusals` counts all the untagged collectives that have been refused.
   void enqueue(const CollectiveCall& call, std::span<const Task> tasks, std::uint32_t refusals,
                void* stream);
   void enqueue(const P2pCall& message, void* stream);
-  void fail(const std::exception_ptr& error);
 
   std::uint64_t last_serial() const { return serial_; }
-  bool has_kernel_failed() const;
 
-  // For the engine.
+  // For whoever has the reservation. These never block, since the engine may be needed to unblock a
+  // caller's launch.
 
-  /// Null until there is one.
-  QueueControl* control() const { return control_; }
-  const Neighbourhood* neighbourhood() const { return neighbourhood_; }
+  /// Fails unless the queue is idle and has no graphs, and is on `device` or can be tied to it.
+  /// With null, any GPU will do. Returns the number of the collectives that have been enqueued.
+  std::optional<std::uint32_t> try_to_reserve(Device* device);
+  void release() noexcept;
 
-  bool is_watched() const { return is_watched_; }
-  bool has_news() const { return has_news_; }
-  void take_news(QueueNews& news);
+  /// As in QueueSetup. The exchange is empty once the set-up is done.
+  std::span<std::byte> setup_exchange();
+  bool prepare_setup_stage();
+  void end_setup_stage();
 
-  /// Fails if there is news.
-  void try_to_stop_watching();
+  /// These three need the set-up to be done.
+  const std::string& obstacle() const { return setup_->obstacle(); }
+  bool has_windows() const { return obstacle().empty() && neighbourhood()->window_bytes > 0; }
+  std::byte* bucket() const { return setup_->memory().bucket; }
 
-  /// Ends every wait of every kernel and stream, now and from now on.
-  void abort_kernels() noexcept;
+  /// Returns no run if it is to be tried again.
+  std::pair<std::unique_ptr<YieldingRun>, std::shared_ptr<const ProxiedTask>> try_to_start(
+      const Task& task, const CallHeader& header);
 
  private:
-  void attach(std::unique_ptr<QueueDevice> device);
+  void attach(Device& device);
+  std::unique_lock<std::mutex> lock_unreserved();
+  PlannedTask plan(const Task& task);
+  std::shared_ptr<const ProxiedTask> proxied_part(const Task& task,
+                                                  const PlannedTask& planned) const;
+  bool is_idle() const;
   void order_after_last(const PlanArguments& arguments, const StreamState& stream);
-
-  template <class Add>
-  void post(bool needs_host, Add add);
 
   Connections& connections_;
   std::atomic<Algorithm>& last_algorithm_;
-  const std::function<void()> wake_engine_;
 
-  // Launches happen under this lock, which the engine never takes: a launch may block.
-  std::mutex launch_mutex_;
+  // Launches happen under this lock. A launch may block, so the engine only ever tries the lock.
+  std::mutex mutex_;
+  std::atomic<bool> is_reserved_ = false;
   std::atomic<int> gpu_ = -1;
   std::unique_ptr<QueueDevice> device_;
   std::optional<PinnedArena> arena_;
-  std::atomic<bool> are_kernels_loaded_ = false;
-  std::mutex setup_mutex_;
-  QueueSetup setup_{};
-  KernelMemory memory_;
-  std::optional<QueuePlanner> planner_;
+  std::optional<QueueSetup> setup_;
   std::optional<Launcher> launcher_;
-  std::byte* bucket_ = nullptr;
   std::byte* message_rings_ = nullptr;
   std::uint32_t turn_ = 0;
   std::uint32_t captured_ = 0;
@@ -136,14 +112,7 @@ class StreamQueue {
   StreamState last_captured_;
   std::atomic<std::uint64_t> serial_ = 0;
 
-  std::atomic<QueueControl*> control_ = nullptr;
-  std::atomic<const Neighbourhood*> neighbourhood_ = nullptr;
-
-  std::mutex news_mutex_;
-  QueueNews news_;
-  bool is_aborted_ = false;
-  std::atomic<bool> has_news_ = false;
-  std::atomic<bool> is_watched_ = false;
+  QueueNews news_;  // Its records hold pieces of the arena.
 };
 
 }  // namespace gloo_rocm

@@ -18,7 +18,7 @@ set(on_any_gpu callers_stream_test.cc device_queue_test.cc device_test.cc lane_s
 set(pretend_hosts LINKER:--wrap=_ZN9gloo_rocm13host_identityB5cxx11Ev
                   LINKER:--wrap=_ZN9gloo_rocm13host_identityEv)
 
-gloo_rocm_add_test(fake_gpu_test OWN_LOADER ${on_any_gpu} fake_gpu_test.cc ipc_workspace_test.cc
+gloo_rocm_add_test(fake_gpu_test OWN_LOADER ${on_any_gpu} fake_gpu_test.cc blocking_windows_test.cc
                    stuck_gpu_test.cc enqueue_machine_test.cc fake/fake_runtime_test.cc
                    TEST_PREFIX fake.)
 target_link_options(fake_gpu_test PRIVATE ${pretend_hosts})

@@ -125,16 +125,17 @@ TEST_P(EnqueuedFailure, RanksThatDisagreeOnEnqueuingSeeBothCalls) {
   }
 }
 
-TEST_P(EnqueuedFailure, RanksThatDisagreeOnCapturingSeeBothCalls) {
+TEST_P(EnqueuedFailure, ItIsNoDisagreementIfOnlyOneRankReplaysAGraph) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
-    GpuArray data = gpu.filled(32, 0);
-    const std::function<void()> call = [&] { gpu.comm().enqueue().allreduce(data.all(kFloat)); };
+    GpuArray data = gpu.filled(32, 1);
+    const std::function<void()> call = [&] { gpu.comm().enqueue().allreduce(data.all()); };
     const std::function<void()> replay = gpu.capture([&] {
       if (gpu.rank() == 0) call();
     });
-    (gpu.rank() == 0 ? replay : call)();
-    EXPECT_TRUE(is_poisoned(kFloat, data.read()));
-    expect_failed(gpu, throws_saying<MismatchError>("float32 x 8", "captured"));
+    for (int round = 0; round < 3; ++round) (gpu.rank() == 0 ? replay : call)();
+    call();
+    EXPECT_EQ(data.read(), bytes_of(32, 16));
+    gpu.comm().check();
   });
 }
 

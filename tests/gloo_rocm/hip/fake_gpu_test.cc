@@ -55,8 +55,11 @@ TEST_F(FakeGpu, AHundredCommunicatorsShareTheirStagingMemory) {
   std::array<GpuMemory, 2> data{GpuMemory(Bytes(100 * kCount)), GpuMemory(Bytes(100 * kCount))};
   const std::size_t buffers = fake::usage().pinned_bytes;
   std::vector<std::size_t> per_rank;
-  std::barrier together(
-      2, [&]() noexcept { per_rank.push_back((fake::usage().pinned_bytes - buffers) / 2); });
+  std::barrier together(2, [&]() noexcept {
+    per_rank.push_back((fake::usage().pinned_bytes - buffers) / 2);
+    // Eight of the communicators have a window.
+    EXPECT_LE(fake::usage().device_bytes / 2, 100 * kCount + (std::size_t{8 * 86 + 64} << 20));
+  });
   run_ranks(2, {}, [&](Communicator& world) {
     std::vector<Communicator> comms;
     while (comms.size() < 100) comms.push_back(world.split(0));
@@ -73,7 +76,7 @@ TEST_F(FakeGpu, AHundredCommunicatorsShareTheirStagingMemory) {
   });
   EXPECT_LE(per_rank[0], 64 << 20);
   EXPECT_LE(per_rank[1], 128 << 20);
-  EXPECT_LE(fake::usage().pinned_bytes - buffers, 16 << 10) << "more than IPC workspaces is left";
+  EXPECT_LE(fake::usage().pinned_bytes - buffers, 16 << 10) << "pinned memory is left";
 }
 
 TEST_F(FakeGpu, ACallUsesItsBuffersGpuAndLeavesTheCurrentOneAlone) {

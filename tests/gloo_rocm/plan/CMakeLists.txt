@@ -4,7 +4,7 @@ target_compile_options(checker PRIVATE $<$<CONFIG:Release>:-O2>)
 
 # The names of the long sweeps start with EveryAlgorithm, so that slow builds can leave them out.
 gloo_rocm_add_test(plan_test accuracy_test.cc algorithms_test.cc checker_test.cc cost_model_test.cc
-                   acks_test.cc selection_test.cc tiling_test.cc traffic_test.cc tuning_test.cc)
+                   selection_test.cc tiling_test.cc traffic_test.cc tuning_test.cc)
 target_link_libraries(plan_test PRIVATE checker)
 target_compile_definitions(plan_test PRIVATE
   GLOO_ROCM_ALGORITHMS_PAGE="${gloo_rocm_SOURCE_DIR}/docs/algorithms.md")

@@ -33,7 +33,6 @@ void expect_tiles_to_fit(const CallTraits& traits, const Topology& topology, Sha
             lends ? kSharedMemoryRoundBytes : kSocketRoundBytes);
   EXPECT_LE(round_bytes(true, GpuPath::large_pinned), kLargePinnedRoundBytes);
   EXPECT_LE(round_bytes(true, GpuPath::small_pinned), small_pinned_round_bytes(topology.size));
-  EXPECT_LE(round_bytes(true, GpuPath::ipc), kIpcSliceBytes);
 }
 
 TEST(EveryAlgorithmsTiles, FitTheRoundLimitsInAnyGroup) {
@@ -67,7 +66,7 @@ TEST(Tiles, FallAlikeOnEveryPathWhereTheCutAffectsRounding) {
   std::set<std::size_t> tiles;
   for (const Topology& topology : topologies_of(hosts_of(20, 20), 20)) {
     for (const bool is_on_device : {false, true}) {
-      for (const GpuPath gpu_path : {GpuPath::small_pinned, GpuPath::large_pinned, GpuPath::ipc}) {
+      for (const GpuPath gpu_path : {GpuPath::small_pinned, GpuPath::large_pinned}) {
         const CallTraits traits{.bytes = kHugeCall, .is_on_device = is_on_device};
         tiles.insert(choose_tiling(traits, topology, shape, gpu_path).slice(0).block_bytes);
       }

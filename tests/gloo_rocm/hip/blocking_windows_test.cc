@@ -1,4 +1,5 @@
-// Ranks that read each other's GPU memory. Each of the fake runtime's GPUs stands for a process.
+// Blocking and asynchronous calls that go from GPU to GPU. Each of the fake runtime's GPUs stands
+// for a process.
 
 #include <algorithm>
 #include <array>
@@ -66,7 +67,7 @@ TEST_F(SharedGpuMemory, DataNeverVisitsTheHostAndFreshBuffersNeedNoNewMapping) {
     for (int round = 0; round < 4; ++round) check_sum(round % 2 == 0 ? world : other, round);
   });
   EXPECT_FALSE(has_gone_through_host(3 * 4));
-  EXPECT_EQ(fake::usage().mappings, 3 * 2);
+  EXPECT_EQ(fake::usage().mappings, 2 * 3 * 2) << "each communicator maps each neighbour once";
 }
 
 TEST_F(SharedGpuMemory, EveryAlgorithmWorksThroughMappings) {
@@ -75,8 +76,8 @@ TEST_F(SharedGpuMemory, EveryAlgorithmWorksThroughMappings) {
   EXPECT_EQ(fake::usage().mappings, 3 * 2);
 }
 
-// In each round rank 1 destroys its last communicator first, while rank 0 still maps its area.
-TEST_F(SharedGpuMemory, AnAreaOutlivesItsCommunicatorsAndServesTheNext) {
+// In each round rank 1 destroys its last communicator first, while rank 0 still maps its window.
+TEST_F(SharedGpuMemory, AWindowIsFreedOnlyOnceNoRankMapsIt) {
   use_three_gpus();
   std::vector<fake::Usage> seen;
   std::barrier has_left(2);
@@ -96,7 +97,7 @@ TEST_F(SharedGpuMemory, AnAreaOutlivesItsCommunicatorsAndServesTheNext) {
     EXPECT_EQ(usage.open_mappings, 0);
     EXPECT_EQ(usage.device_bytes, seen[0].device_bytes);
   }
-  EXPECT_LE(seen[0].device_bytes, 2 * (65 << 20));
+  EXPECT_LE(seen[0].device_bytes, 73 << 20);
 }
 
 TEST_F(SharedGpuMemory, AProgramMayResetItsGpusBetweenCommunicators) {
@@ -176,7 +177,7 @@ TEST_F(SharedGpuMemory, OneRankCanForbidIt) {
   EXPECT_EQ(fake::usage().mappings, 0);
 }
 
-// Rank 0's share takes three slices and rank 1's one. Rank 2 has a single slice, and is on no GPU.
+// Rank 0's share takes many slices and rank 1's one. Rank 2 has a single slice, and is on no GPU.
 TEST_F(SharedGpuMemory, RanksMayHaveDifferentNumbersOfSlicesOrNoGpu) {
   use_three_gpus();
   const std::array<std::size_t, 3> counts{(32 << 20) + 5, 77, 0};
@@ -185,6 +186,7 @@ TEST_F(SharedGpuMemory, RanksMayHaveDifferentNumbersOfSlicesOrNoGpu) {
     std::memcpy(&whole[at], &at, sizeof at);
   const auto all = std::span(whole);
   on_own_gpus(3, [&](Communicator& comm) {
+    check_sum(comm);  // A rank takes part in the set-up only with a buffer that names its GPU.
     const int rank = comm.rank();
     const Buffer nothing = Buffer().on_device();
     std::array inputs{nothing, nothing, nothing};
@@ -198,7 +200,40 @@ TEST_F(SharedGpuMemory, RanksMayHaveDifferentNumbersOfSlicesOrNoGpu) {
     comm.all_to_allv(inputs, outputs);
     EXPECT_TRUE(std::ranges::equal(other.read(), shares[1 - rank]));
   });
-  EXPECT_EQ(fake::usage().mappings, 2);
+  EXPECT_LT(fake::usage().bytes_through_host, 3 * 2 * kLarge + 3 * whole.size() + 4096)
+      << "only the test's own copies may pass through the host";
+}
+
+// The kernels of two communicators reach one hardware queue in opposite orders.
+TEST_F(SharedGpuMemory, CommunicatorsStayIndependentWithOneHardwareQueue) {
+  fake::reset({.architectures = {"gfx90a", "gfx90a"}, .has_one_queue = true});
+  on_own_gpus(2, [](Communicator& world) {
+    std::array comms{world.split(0), world.split(0)};
+    for (int round = 0; round < 8; ++round) {
+      std::array data{GpuMemory(Bytes(kLarge, std::byte{1})),
+                      GpuMemory(Bytes(kLarge, std::byte{2}))};
+      std::array<Work, 2> works;
+      for (const int i : {world.rank(), 1 - world.rank()})
+        works[i] = comms[i].async().allreduce(data[i].view(0, kLarge, DataType::uint8));
+      for (const int i : {0, 1}) {
+        works[i].wait();
+        EXPECT_TRUE(data[i].read() == Bytes(kLarge, std::byte(2 * (i + 1))));
+      }
+    }
+  });
+  EXPECT_FALSE(has_gone_through_host(2 * 2 * 8));
+}
+
+TEST_F(SharedGpuMemory, TaggedCallsUseTheWindowsToo) {
+  use_three_gpus();
+  on_own_gpus(3, [](Communicator& comm) {
+    for (const std::uint64_t tag : {5, 0, 7}) {
+      GpuMemory data(Bytes(kLarge, std::byte{3}));
+      comm.allreduce(data.view(0, kLarge, DataType::uint8), ReduceOp::sum, {.tag = tag});
+      EXPECT_TRUE(data.read() == Bytes(kLarge, std::byte{9}));
+    }
+  });
+  EXPECT_FALSE(has_gone_through_host(3 * 3));
 }
 
 TEST_F(SharedGpuMemory, SmallCallsLaunchNoReductionAndMapNothing) {
