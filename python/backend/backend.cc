@@ -6,11 +6,24 @@
 
 #include "python/backend/bootstrap.h"
 #include "python/backend/errors.h"
+#include "support/parse.h"
 
 namespace gloo_rocm::pytorch {
+namespace {
+
+bool blocking_wait_from_environment() try {
+  constexpr const char* kName = "GLOO_ROCM_BLOCKING_WAIT";
+  const std::optional<std::string> text = read_variable(kName);
+  return text && parse_boolean(kName, *text);
+} catch (const Error&) {
+  std::rethrow_exception(as_torch_error(std::current_exception()));
+}
+
+}  // namespace
 
 c10::intrusive_ptr<Backend> Backend::join(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
-                                          const BackendOptions& options) {
+                                          BackendOptions options) {
+  if (!options.blocking_wait) options.blocking_wait = blocking_wait_from_environment();
   gloo_rocm::Options settings = options.settings;
   settings.rank = rank;
   settings.size = size;
@@ -23,18 +36,25 @@ Backend::Backend(Communicator communicator, const BackendOptions& options)
     : c10d::Backend(communicator.rank(), communicator.size()),
       runner_(Runner::make(
           std::make_shared<Group>(std::move(communicator), options.global_ranks_in_group),
-          options.timeout)),
+          options.timeout, options.blocking_wait.value_or(false))),
       options_(options) {
   init();
 }
 
 Backend::~Backend() {
+  std::exception_ptr failure;
   try {
-    runner_->close();
+    failure = runner_->close();
   } catch (const std::exception&) {
     // A signal has interrupted close(), which has aborted the group. Now close() need not wait.
     runner_->close();
   }
+  if (failure) print_error(failure);
+}
+
+void Backend::shutdown() {
+  runner_->await_callbacks();
+  if (const std::exception_ptr failure = runner_->close()) std::rethrow_exception(failure);
 }
 
 // Returns a copy, because PyTorch changes it to make the options of a subgroup.
@@ -61,6 +81,7 @@ BackendOptions Backend::options_for_subgroup(const c10::intrusive_ptr<Options>& 
   const auto* own = dynamic_cast<const BackendOptions*>(given.get());
   BackendOptions options = own != nullptr ? *own : options_;
   if (given) options.timeout = given->timeout;
+  if (!options.blocking_wait) options.blocking_wait = options_.blocking_wait;
   const std::vector<std::uint64_t>& global = options_.global_ranks_in_group;
   options.global_ranks_in_group.clear();
   for (const int rank : ranks) {
@@ -100,17 +121,12 @@ Backend::Pointer Backend::shrink(const std::vector<std::int64_t>& excluded, int 
   try {
     return c10::make_intrusive<Backend>(
         make_interruptibly([group, members, timeout = library_timeout(own_options.timeout)] {
-          return group->communicator.shrink_to(members, {.timeout = timeout});
+          return group->shrink_to(members, timeout);
         }),
         own_options);
   } catch (const Error&) {
     std::rethrow_exception(group->explain(std::current_exception()));
   }
-}
-
-Backend::WorkPointer Backend::endCoalescing() {
-  return runner_->run({c10d::OpType::COALESCED, "gloo_rocm:coalesced"}, {}, {}, {},
-                      [this](CallContext& call) { call.work.follow(runner_->end_batch()); });
 }
 
 }  // namespace gloo_rocm::pytorch

@@ -7,6 +7,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
@@ -27,6 +28,9 @@ struct BackendOptions : c10d::Backend::Options {
   }
 
   gloo_rocm::Options settings;
+
+  /// Whether the host drives GPU calls and waits for them. GLOO_ROCM_BLOCKING_WAIT.
+  std::optional<bool> blocking_wait;
 };
 
 class Backend final : public c10d::Backend {
@@ -37,7 +41,7 @@ class Backend final : public c10d::Backend {
 
   /// Returns once all ranks have arrived.
   static c10::intrusive_ptr<Backend> join(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
-                                          const BackendOptions& options);
+                                          BackendOptions options);
 
   Backend(Communicator communicator, const BackendOptions& options);
   Backend(const Backend&) = delete;
@@ -51,10 +55,7 @@ class Backend final : public c10d::Backend {
   std::uint64_t getSequenceNumberForGroup() override { return runner_->sequence(); }
   c10d::ErrorType getError() override { return runner_->state(); }
   void abort() override;
-  void shutdown() override {
-    runner_->await_callbacks();
-    runner_->close();
-  }
+  void shutdown() override;
 
   bool supportsSplitting() const override { return true; }
   Pointer split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
@@ -67,7 +68,7 @@ class Backend final : public c10d::Backend {
   // Calls do not hold each other up, so a batch only has to gather them in one Work.
   // supportsCoalescing() stays false, so that batch_isend_irecv returns a Work for each call.
   void startCoalescing() override { runner_->begin_batch(); }
-  WorkPointer endCoalescing() override;
+  WorkPointer endCoalescing() override { return runner_->end_batch(); }
 
   WorkPointer broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
   WorkPointer allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;

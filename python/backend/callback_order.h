@@ -28,6 +28,10 @@ inline constexpr std::size_t kCallerTags = 3;
 inline constexpr std::uint64_t kMessageOrigin = 0;
 inline constexpr std::uint64_t kNoGroup = UINT64_MAX;
 
+/// The future of a queued call is complete on all ranks, so its callbacks run where they are
+/// attached, and need no place in the order.
+inline constexpr std::uint64_t kQueuedOrigin = UINT64_MAX - 1;
+
 /// A callback's place in the order, from when it is attached until it has run.
 class AttachedCallback {
  public:

@@ -3,11 +3,14 @@
 // Forms that take a list always use the library's uneven calls: a rank cannot know whether the
 // others' tensors are all of one size too.
 
+#include <ATen/ops/empty.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "python/backend/backend.h"
 #include "python/backend/errors.h"
+#include "python/backend/streams.h"
 
 namespace gloo_rocm::pytorch {
 namespace {
@@ -63,22 +66,22 @@ constexpr Access opposite(Access access) {
   return access == Access::read ? Access::write : Access::read;
 }
 
-ShareBuffers<std::vector<Buffer>> share(CallContext& call, const Backend& backend,
+ShareBuffers<std::vector<Buffer>> share(Operands& operands, const Backend& backend,
                                         const Tensors& all, const at::Tensor& own,
                                         Access own_access) {
   require_length(all, backend.getSize(), "tensors in its list, one for each rank");
-  std::vector<Buffer> shares = call.operands.take(all, opposite(own_access));
+  std::vector<Buffer> shares = operands.take(all, opposite(own_access));
   const void* place = shares[backend.getRank()].data();
-  const Buffer buffer = call.operands.take_apart_from(shares, place, own, own_access);
+  const Buffer buffer = operands.take_apart_from(shares, place, own, own_access);
   return {std::move(shares), buffer};
 }
 
-ShareBuffers<Buffer> share(CallContext& call, const Backend& backend, const at::Tensor& all,
+ShareBuffers<Buffer> share(Operands& operands, const Backend& backend, const at::Tensor& all,
                            const at::Tensor& own, Access own_access) {
-  const Buffer whole = call.operands.take(all, opposite(own_access));
+  const Buffer whole = operands.take(all, opposite(own_access));
   const void* place = static_cast<const std::byte*>(whole.data()) +
                       all.nbytes() / backend.getSize() * backend.getRank();
-  return {whole, call.operands.take_apart_from({&whole, 1}, place, own, own_access)};
+  return {whole, operands.take_apart_from({&whole, 1}, place, own, own_access)};
 }
 
 // `rows` counts along dimension 0, and is empty for equal shares.
@@ -99,14 +102,28 @@ Shares cut_by_rows(const Buffer& whole, const at::Tensor& tensor, std::vector<st
   return {whole, rows};
 }
 
-std::uint64_t tag_of(int tag) {
+std::uint32_t tag_of(int tag) {
   return static_cast<std::uint32_t>(tag);
+}
+
+// The program asks a receive from any rank for its source, which only the host can answer.
+CallMode message_mode(const Envelope& message) {
+  CallMode mode;
+  mode.message = message;
+  mode.may_be_queued = message.peer != kAnyRank;
+  return mode;
+}
+
+// Another rank's replicas may be on several GPUs, even if this rank's are not.
+CallMode replica_mode(CallMode mode, const Tensors& replicas) {
+  mode.may_be_queued = replicas.size() == 1;
+  return mode;
 }
 
 }  // namespace
 
 Backend::WorkPointer Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     const int root = root_of(options.rootRank, size_);
     if (options.rootTensor < 0 || options.rootTensor >= std::ssize(tensors))
       refuse_call("the root tensor is ", options.rootTensor, " in a list of ", tensors.size());
@@ -119,15 +136,17 @@ Backend::WorkPointer Backend::broadcast(Tensors& tensors, const c10d::BroadcastO
     call.add(replicas.size() == 1 ? call.calls.broadcast(replicas.front(), root, call.options)
                                   : call.calls.broadcast_replicas(replicas, root, call.options));
   };
-  return runner_->run({OpType::BROADCAST, "gloo_rocm:broadcast"}, tensors, tensors, options, start);
+  return runner_->enqueue_or_run({OpType::BROADCAST, "gloo_rocm:broadcast"}, tensors, tensors,
+                                 replica_mode(options, tensors), start);
 }
 
 Backend::WorkPointer Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
   if (!tensors.empty() && tensors.front().is_sparse()) return allreduce_sparse(tensors, options);
-  return runner_->run(
-      {OpType::ALLREDUCE, kAllReduce}, tensors, tensors, options, [&](CallContext& call) {
+  return runner_->enqueue_or_run(
+      {OpType::ALLREDUCE, kAllReduce}, tensors, tensors, replica_mode(options, tensors),
+      [&](auto& call) {
         const Reduction op = reduction_of(options.reduceOp, tensors);
-        call.work.note_operator(op);
+        call.note_operator(op);
         const std::vector<Buffer> replicas = call.operands.take(tensors, Access::update);
         call.add(replicas.size() == 1 ? call.calls.allreduce(replicas.front(), op, call.options)
                                       : call.calls.allreduce_replicas(replicas, op, call.options));
@@ -136,51 +155,55 @@ Backend::WorkPointer Backend::allreduce(Tensors& tensors, const c10d::AllreduceO
 
 Backend::WorkPointer Backend::allreduce_coalesced(Tensors& tensors,
                                                   const c10d::AllreduceCoalescedOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     const Reduction op = reduction_of(options.reduceOp, tensors);
     call.add(
         call.calls.allreduce_fused(call.operands.take(tensors, Access::update), op, call.options));
   };
-  return runner_->run({OpType::ALLREDUCE_COALESCED, kAllReduce}, tensors, tensors, options, start);
+  return runner_->enqueue_or_run({OpType::ALLREDUCE_COALESCED, kAllReduce}, tensors, tensors,
+                                 options, start);
 }
 
 Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     const int root = root_of(options.rootRank, size_);
     const Reduction op = reduction_of(options.reduceOp, tensors);
-    call.work.note_operator(op);
+    call.note_operator(op);
     const Buffer data =
         call.operands.take(only(tensors), rank_ == root ? Access::update : Access::read);
     call.add(call.calls.reduce(data, root, op, call.options));
   };
-  return runner_->run({OpType::REDUCE, "gloo_rocm:reduce"}, tensors, tensors, options, start);
+  return runner_->enqueue_or_run({OpType::REDUCE, "gloo_rocm:reduce"}, tensors, tensors, options,
+                                 start);
 }
 
 Backend::WorkPointer Backend::allgather(TensorLists& outputs, Tensors& inputs,
                                         const c10d::AllgatherOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     require_length(outputs, 1, "list of outputs");
-    const auto [all, own] = share(call, *this, outputs.front(), only(inputs), Access::read);
+    const auto [all, own] =
+        share(call.operands, *this, outputs.front(), only(inputs), Access::read);
     call.add(call.calls.allgatherv(own, all, call.options));
   };
-  return runner_->run({OpType::ALLGATHER, kAllGather}, inputs, flatten(outputs), options, start);
+  return runner_->enqueue_or_run({OpType::ALLGATHER, kAllGather}, inputs, flatten(outputs), options,
+                                 start);
 }
 
 Backend::WorkPointer Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
                                                   const c10d::AllgatherOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     for (const Tensors& list : outputs)
       require_length(list, inputs.size(), "outputs for each rank, one for each input");
     const Tensors apart = apart_from(inputs.size() > 1 ? flatten(outputs) : Tensors(), inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       Tensors column;
       for (const Tensors& list : outputs) column.push_back(list[i]);
-      const auto [all, own] = share(call, *this, column, apart[i], Access::read);
+      const auto [all, own] = share(call.operands, *this, column, apart[i], Access::read);
       call.add(call.calls.allgatherv(own, all, call.options));
     }
   };
-  return runner_->run({OpType::ALLGATHER_COALESCED, kAllGather}, inputs, flatten(outputs), options,
-                      start);
+  return runner_->enqueue_or_run({OpType::ALLGATHER_COALESCED, kAllGather}, inputs,
+                                 flatten(outputs), options, start);
 }
 
 Backend::WorkPointer Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
@@ -192,25 +215,27 @@ Backend::WorkPointer Backend::_allgather_base(at::Tensor& output, at::Tensor& in
 
 Backend::WorkPointer Backend::allgather_into_tensor_coalesced(
     Tensors& outputs, Tensors& inputs, const c10d::AllgatherOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     require_length(outputs, inputs.size(), "outputs, one for each input");
     const Tensors apart = apart_from_earlier(outputs, inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const auto [all, own] = share(call, *this, outputs[i], apart[i], Access::read);
+      const auto [all, own] = share(call.operands, *this, outputs[i], apart[i], Access::read);
       call.add(call.calls.allgather(own, all, call.options));
     }
   };
-  return runner_->run({OpType::_ALLGATHER_BASE, kAllGather}, inputs, outputs, options, start);
+  return runner_->enqueue_or_run({OpType::_ALLGATHER_BASE, kAllGather}, inputs, outputs, options,
+                                 start);
 }
 
 Backend::WorkPointer Backend::gather(TensorLists& outputs, Tensors& inputs,
                                      const c10d::GatherOptions& options) {
   const Tensors list = rank_ == options.rootRank ? flatten(outputs) : Tensors();
-  return runner_->run({OpType::GATHER, kGather}, inputs, list, options, [&](CallContext& call) {
+  return runner_->enqueue_or_run({OpType::GATHER, kGather}, inputs, list, options, [&](auto& call) {
     const int root = root_of(options.rootRank, size_);
-    const auto [all, own] = rank_ == root ? share(call, *this, list, only(inputs), Access::read)
-                                          : ShareBuffers<std::vector<Buffer>>{
-                                                {}, call.operands.take(only(inputs), Access::read)};
+    const auto [all, own] =
+        rank_ == root
+            ? share(call.operands, *this, list, only(inputs), Access::read)
+            : ShareBuffers<std::vector<Buffer>>{{}, call.operands.take(only(inputs), Access::read)};
     call.add(call.calls.gatherv(own, all, root, call.options));
   });
 }
@@ -218,44 +243,46 @@ Backend::WorkPointer Backend::gather(TensorLists& outputs, Tensors& inputs,
 Backend::WorkPointer Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
                                                  const c10d::GatherOptions& options) {
   const Tensors outputs = rank_ == options.rootRank ? Tensors{output} : Tensors();
-  return runner_->run({OpType::GATHER, kGather}, {input}, outputs, options, [&](CallContext& call) {
-    const int root = root_of(options.rootRank, size_);
-    const auto [all, own] = rank_ == root
-                                ? share(call, *this, output, input, Access::read)
-                                : ShareBuffers<Buffer>{{}, call.operands.take(input, Access::read)};
-    call.add(call.calls.gather(own, all, root, call.options));
-  });
+  return runner_->enqueue_or_run(
+      {OpType::GATHER, kGather}, {input}, outputs, options, [&](auto& call) {
+        const int root = root_of(options.rootRank, size_);
+        const auto [all, own] =
+            rank_ == root ? share(call.operands, *this, output, input, Access::read)
+                          : ShareBuffers<Buffer>{{}, call.operands.take(input, Access::read)};
+        call.add(call.calls.gather(own, all, root, call.options));
+      });
 }
 
 Backend::WorkPointer Backend::scatter(Tensors& outputs, TensorLists& inputs,
                                       const c10d::ScatterOptions& options) {
   const Tensors list = flatten(inputs);
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     const int root = root_of(options.rootRank, size_);
     const auto [all, own] = rank_ == root
-                                ? share(call, *this, list, only(outputs), Access::write)
+                                ? share(call.operands, *this, list, only(outputs), Access::write)
                                 : ShareBuffers<std::vector<Buffer>>{
                                       {}, call.operands.take(only(outputs), Access::write)};
     call.add(call.calls.scatterv(all, own, root, call.options));
   };
-  return runner_->run({OpType::SCATTER, "gloo_rocm:scatter"}, list, outputs, options, start);
+  return runner_->enqueue_or_run({OpType::SCATTER, "gloo_rocm:scatter"}, list, outputs, options,
+                                 start);
 }
 
 Backend::WorkPointer Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
                                              const c10d::ReduceScatterOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     require_length(inputs, outputs.size(), "lists of inputs, one for each output");
     const Reduction op = reduction_of(options.reduceOp, outputs);
     TensorLists apart;
     for (const Tensors& list : inputs)
       apart.push_back(apart_from(at::TensorList(outputs).slice(0, apart.size()), list));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const auto [all, own] = share(call, *this, apart[i], outputs[i], Access::write);
+      const auto [all, own] = share(call.operands, *this, apart[i], outputs[i], Access::write);
       call.add(call.calls.reduce_scatterv(all, own, op, call.options));
     }
   };
-  return runner_->run({OpType::REDUCE_SCATTER, kReduceScatter}, flatten(inputs), outputs, options,
-                      start);
+  return runner_->enqueue_or_run({OpType::REDUCE_SCATTER, kReduceScatter}, flatten(inputs), outputs,
+                                 options, start);
 }
 
 Backend::WorkPointer Backend::_reduce_scatter_base(at::Tensor& output, at::Tensor& input,
@@ -267,23 +294,23 @@ Backend::WorkPointer Backend::_reduce_scatter_base(at::Tensor& output, at::Tenso
 
 Backend::WorkPointer Backend::reduce_scatter_tensor_coalesced(
     Tensors& outputs, Tensors& inputs, const c10d::ReduceScatterOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     require_length(inputs, outputs.size(), "inputs, one for each output");
     const Reduction op = reduction_of(options.reduceOp, outputs);
     const Tensors apart = apart_from_earlier(outputs, inputs);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const auto [all, own] = share(call, *this, apart[i], outputs[i], Access::write);
+      const auto [all, own] = share(call.operands, *this, apart[i], outputs[i], Access::write);
       call.add(call.calls.reduce_scatter(all, own, op, call.options));
     }
   };
-  return runner_->run({OpType::_REDUCE_SCATTER_BASE, kReduceScatter}, inputs, outputs, options,
-                      start);
+  return runner_->enqueue_or_run({OpType::_REDUCE_SCATTER_BASE, kReduceScatter}, inputs, outputs,
+                                 options, start);
 }
 
 Backend::WorkPointer Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                        const c10d::AllToAllOptions& options) {
-  return runner_->run(
-      {OpType::ALLTOALL, kAllToAll}, inputs, outputs, options, [&](CallContext& call) {
+  return runner_->enqueue_or_run(
+      {OpType::ALLTOALL, kAllToAll}, inputs, outputs, options, [&](auto& call) {
         const std::vector<Buffer> from = call.operands.take(inputs, Access::read);
         std::vector<Buffer> to;
         for (const at::Tensor& output : outputs)
@@ -296,39 +323,64 @@ Backend::WorkPointer Backend::alltoall_base(at::Tensor& output, at::Tensor& inpu
                                             std::vector<std::int64_t>& output_rows,
                                             std::vector<std::int64_t>& input_rows,
                                             const c10d::AllToAllOptions& options) {
-  const auto start = [&](CallContext& call) {
+  const auto start = [&](auto& call) {
     const Buffer from = call.operands.take(input, Access::read);
     const Buffer to = call.operands.take_apart_from({&from, 1}, nullptr, output, Access::write);
     call.add(call.calls.all_to_allv(cut_by_rows(from, input, input_rows, size_),
                                     cut_by_rows(to, output, output_rows, size_), call.options));
   };
-  return runner_->run({OpType::ALLTOALL_BASE, kAllToAll}, {input}, {output}, options, start);
+  return runner_->enqueue_or_run({OpType::ALLTOALL_BASE, kAllToAll}, {input}, {output}, options,
+                                 start);
 }
 
-// After a barrier, the results of all earlier collectives are complete.
+// After a barrier, the results of all earlier collectives are complete. In a group with queued
+// calls, the work that was on this rank's current stream is complete too. Once a collective has
+// been queued, which all ranks know alike, that holds for every rank's current stream.
 Backend::WorkPointer Backend::barrier(const c10d::BarrierOptions& options) {
-  return runner_->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options,
-                      [&](CallContext& call) {
-                        call.work.follow(runner_->unordered_collectives(call.work.tag()));
-                        call.add(call.calls.barrier(call.options));
-                      });
+  const auto start = [&](CallContext& call) {
+    call.work.follow(runner_->unordered_collectives(call.work.tag()));
+    const std::optional<c10::Device> gpu = runner_->queues().gpu();
+    if (!gpu || call.work.tag() != CallerTag::program)
+      return call.add(call.calls.barrier(call.options));
+
+    refuse_capture(*gpu, "a barrier");
+    const std::shared_ptr<CallQueue> collectives = runner_->queues().queue_for(std::nullopt);
+    const c10::Stream stream = current_stream(*gpu);
+    if (!collectives->last()) {
+      Completion::of(stream)->await();
+      return call.add(call.calls.barrier(call.options));
+    }
+    if (const Completion::Pointer last = collectives->last_uncaptured()) last->block(stream);
+    // The library's barrier has no stream, but a call on a device buffer waits for the buffer's.
+    const at::Tensor byte = at::empty({1}, at::device(*gpu).dtype(at::kByte));
+    call.add(call.calls.allreduce(call.operands.take(byte, Access::update), ReduceOp::max,
+                                  call.options));
+  };
+  return runner_->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options, start);
 }
 
 Backend::WorkPointer Backend::send(Tensors& tensors, int peer, int tag) {
-  return runner_->run({OpType::SEND, "gloo_rocm:send"}, tensors, tensors, {},
-                      [&](CallContext& call) {
-                        const Buffer data = call.operands.take(only(tensors), Access::read);
-                        call.add(call.calls.send(data, peer, tag_of(tag), call.options));
-                      });
+  const auto start = [&](auto& call) {
+    const Buffer data = call.operands.take(only(tensors), Access::read);
+    call.add(call.calls.send(data, peer, tag_of(tag), call.options));
+  };
+  return runner_->enqueue_or_run({OpType::SEND, "gloo_rocm:send"}, tensors, tensors,
+                                 message_mode({false, peer, tag_of(tag)}), start);
 }
 
 Backend::WorkPointer Backend::recv(Tensors& tensors, int peer, int tag) {
   const OpKind kind = peer == kAnyRank ? OpKind{OpType::RECVANYSOURCE, "gloo_rocm:recvAnySource"}
                                        : OpKind{OpType::RECV, "gloo_rocm:recv"};
-  return runner_->run(kind, tensors, tensors, {}, [&](CallContext& call) {
-    const Buffer data = call.operands.take(only(tensors), Access::write);
+  const auto start = [&](auto& call) {
+    // CUDA loads a kernel at its first launch, and waits for the whole GPU to do so. Copying into
+    // a staging tensor loads the kernel that copies back before this receive can hold that up.
+    const at::Tensor& tensor = only(tensors);
+    const Buffer data =
+        call.operands.take(tensor, tensor.is_cpu() ? Access::write : Access::update);
     call.add(call.calls.recv(data, peer, tag_of(tag), call.options));
-  });
+  };
+  return runner_->enqueue_or_run(kind, tensors, tensors, message_mode({true, peer, tag_of(tag)}),
+                                 start);
 }
 
 Backend::WorkPointer Backend::recvAnysource(Tensors& tensors, int tag) {

@@ -1,5 +1,7 @@
 #include "python/backend/errors.h"
 
+#include <iostream>
+
 #include "gloo_rocm/error.h"
 
 namespace gloo_rocm::pytorch {
@@ -21,6 +23,21 @@ const char* class_of(const Error& error) {
 }
 
 }  // namespace
+
+void give_up_waiting(const char* title, std::chrono::milliseconds timeout) {
+  throw torch_error("timeout error", c10::str(title, " has not ended within the ", timeout.count(),
+                                              " ms given to wait(). It goes on."));
+}
+
+void print_error(const std::exception_ptr& error) noexcept {
+  try {
+    std::rethrow_exception(error);
+  } catch (const c10::Error& cause) {
+    std::cerr << cause.what_without_backtrace() << '\n';
+  } catch (const std::exception& cause) {
+    std::cerr << cause.what() << '\n';
+  }
+}
 
 std::exception_ptr as_torch_error(const std::exception_ptr& error, const std::string& location) {
   try {

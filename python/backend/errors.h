@@ -3,6 +3,7 @@
 
 #include <c10/util/Exception.h>
 
+#include <chrono>
 #include <exception>
 #include <string>
 #include <string_view>
@@ -20,6 +21,12 @@ template <class... Parts>
 [[noreturn]] void refuse_call(const Parts&... parts) {
   throw torch_error("argument error", c10::str(parts...));
 }
+
+/// Throws the error of a wait() whose timeout has run out.
+[[noreturn]] void give_up_waiting(const char* title, std::chrono::milliseconds timeout);
+
+/// Writes an error that can no longer be thrown to standard error.
+void print_error(const std::exception_ptr& error) noexcept;
 
 /// An exception that is not the library's is returned as it is. `location` follows the heading.
 std::exception_ptr as_torch_error(const std::exception_ptr& error,

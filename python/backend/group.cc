@@ -42,6 +42,29 @@ std::exception_ptr Group::note_failure(const std::exception_ptr& error) {
   return explain(error);
 }
 
+std::exception_ptr Group::failure() try {
+  communicator.check();
+  return nullptr;
+} catch (const Error&) {
+  return note_failure(std::current_exception());
+}
+
+std::exception_ptr Group::report_failure() {
+  std::exception_ptr error = failure();
+  if (error) is_failure_known_ = true;
+  return error;
+}
+
+void Group::abort(std::string_view reason) {
+  is_failure_known_ = true;
+  communicator.abort(reason);
+}
+
+Communicator Group::shrink_to(std::vector<int> members, std::chrono::milliseconds timeout) {
+  is_failure_known_ = true;
+  return communicator.shrink_to(std::move(members), {.timeout = timeout});
+}
+
 void require_same_process(unsigned generation) {
   if (generation != ForkLock::generation())
     refuse_call("a forked child cannot use its parent's process group");

@@ -6,7 +6,9 @@
 #include <exception>
 #include <span>
 #include <string>
+#include <string_view>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <vector>
 
 #include "gloo_rocm/communicator.h"
 #include "support/descriptor.h"
@@ -25,6 +27,20 @@ class Group {
   std::exception_ptr note_failure(const std::exception_ptr& error);
   c10d::ErrorType state() const { return state_; }
 
+  /// The error with which the communicator has failed, or null.
+  std::exception_ptr failure();
+
+  /// failure(), for a caller that passes the error on to the program.
+  std::exception_ptr report_failure();
+
+  /// Whether the program has been told of the failure, or has caused it.
+  bool is_failure_known() const { return is_failure_known_; }
+
+  void abort(std::string_view reason);
+
+  /// Aborts this group, and returns the communicator of the `members`.
+  Communicator shrink_to(std::vector<int> members, std::chrono::milliseconds timeout);
+
   Communicator communicator;
 
   /// Unique among the groups of this process, and not 0.
@@ -33,6 +49,7 @@ class Group {
  private:
   std::string location_;
   std::atomic<c10d::ErrorType> state_ = c10d::ErrorType::SUCCESS;
+  std::atomic<bool> is_failure_known_ = false;
 };
 
 /// Throws in a forked child, which has none of the threads and descriptors that its parent's groups

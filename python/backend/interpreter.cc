@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <thread>
 #include <utility>
 
@@ -48,6 +49,11 @@ bool is_in_signal_handler() {
 
 void note_exiting_thread() {
   exiting_thread = std::this_thread::get_id();
+}
+
+void fail_at_exit() {
+  const pybind11::gil_scoped_acquire gil;
+  Py_AtExit([] { std::exit(EXIT_FAILURE); });
 }
 
 WithoutGil::WithoutGil()

@@ -23,6 +23,10 @@ bool is_in_signal_handler();
 /// Says that this thread is about to shut the interpreter down.
 void note_exiting_thread();
 
+/// Makes the process end with status 1 once the interpreter has shut down. An exception in an exit
+/// handler would leave the status at 0.
+void fail_at_exit();
+
 /// Releases the GIL for a scope, if this thread holds it. A daemon thread that has outlived
 /// the interpreter stays at the scope's end for ever.
 class WithoutGil {

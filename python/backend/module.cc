@@ -23,7 +23,8 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
                             std::optional<bool> ordered, const Text& ports, const Text& advertise,
                             const Text& secret, const Text& tls_cert, const Text& tls_key,
                             const Text& tls_ca, const Text& trace, std::optional<bool> gpu_ipc,
-                            std::optional<int> rails, const Text& tuning) try {
+                            std::optional<int> rails, const Text& tuning,
+                            std::optional<bool> blocking_wait) try {
   auto options = c10::make_intrusive<BackendOptions>();
   options->settings = {.interfaces = interfaces,
                        .ordered = ordered,
@@ -37,6 +38,7 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
                        .gpu_ipc = gpu_ipc,
                        .rails = rails,
                        .tuning = tuning};
+  options->blocking_wait = blocking_wait;
   if (transport) options->settings.transport = parse_enum<Transport>("transport", *transport);
   return options;
 } catch (const InvalidArgument& error) {
@@ -66,6 +68,9 @@ py::object run_callback(AttachedCallback& attached, const py::object& callback,
 
 std::optional<std::pair<std::uint64_t, std::vector<c10::Device>>> origin_of(
     const c10d::Work& work) {
+  if (dynamic_cast<const QueuedWork*>(&work) != nullptr ||
+      dynamic_cast<const QueuedBatch*>(&work) != nullptr)
+    return std::pair(kQueuedOrigin, std::vector<c10::Device>());
   const auto* own = dynamic_cast<const TensorWork*>(&work);
   if (own == nullptr) return std::nullopt;
   return std::pair(own->origin(), own->gpus());
@@ -90,7 +95,7 @@ void define(py::module_& module) {
       .def(py::init(&make_options), py::kw_only(), "transport"_a = none, "interfaces"_a = none,
            "ordered"_a = none, "ports"_a = none, "advertise"_a = none, "secret"_a = none,
            "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none,
-           "gpu_ipc"_a = none, "rails"_a = none, "tuning"_a = none)
+           "gpu_ipc"_a = none, "rails"_a = none, "tuning"_a = none, "blocking_wait"_a = none)
       .def("__copy__", &BackendOptions::clone)
       .def("__deepcopy__",
            [](const BackendOptions& self, const py::object& /*memo*/) { return self.clone(); });
@@ -100,6 +105,7 @@ void define(py::module_& module) {
            "timeout"_a = kBackendDefaultTimeout, "options"_a = none,
            "global_ranks"_a = std::vector<std::uint64_t>())
       .def_property_readonly("options", &Backend::getBackendOptions)
+      .def("get_error", &Backend::getError)
       // PyTorch calls this on the ranks that a new group leaves out. They have nothing to do.
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
 
@@ -110,6 +116,7 @@ void define(py::module_& module) {
       .def("run", &run_callback, "callback"_a, "future"_a, "before_waiting"_a);
   module.attr("MESSAGE") = kMessageOrigin;
   module.attr("NO_GROUP") = kNoGroup;
+  module.attr("QUEUED") = kQueuedOrigin;
   module.def("origin_of", &origin_of, "work"_a);
   module.def("post", &post, "task"_a);
   module.def("prepare_for_exit", &Runner::prepare_for_exit, "has_failed"_a,

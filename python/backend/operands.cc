@@ -3,14 +3,13 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
-#include <c10/core/StreamGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <algorithm>
 #include <bit>
 #include <optional>
 
 #include "python/backend/errors.h"
+#include "python/backend/streams.h"
 #include "python/backend/tensor_work.h"
 
 namespace gloo_rocm::pytorch {
@@ -95,8 +94,10 @@ std::vector<Region> regions_of(at::TensorList tensors) {
 double factor_of(const c10d::ReduceOp& op) {
   const auto* factor = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   if (factor == nullptr) refuse_call("PREMUL_SUM has no factor");
-  return factor->tensor_factor.defined() ? factor->tensor_factor.item<double>()
-                                         : factor->double_factor;
+  const at::Tensor& tensor = factor->tensor_factor;
+  if (!tensor.defined()) return factor->double_factor;
+  if (tensor.is_cuda()) refuse_capture(tensor.device(), "a PREMUL_SUM whose factor is on the GPU");
+  return tensor.item<double>();
 }
 
 }  // namespace
@@ -199,6 +200,13 @@ void Operands::write_back() const {
   }
 }
 
+void Operands::enqueue_write_back() const {
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  for (const auto& [hold, access, staging] : operands_) {
+    if (access != Access::read && staging.defined()) hold.region().view().copy_(staging);
+  }
+}
+
 void Operands::release() noexcept {
   for (Operand& operand : operands_) operand.hold.release();
 }
@@ -214,6 +222,12 @@ void require_apart(const Tensors& outputs) {
          ++next) {
       if ((*first)->overlaps(**next)) refuse_call("two buffers that it writes overlap");
     }
+  }
+}
+
+void tell_autograd(const Tensors& outputs) {
+  for (const at::Tensor& output : outputs) {
+    if (!output.is_inference()) output.unsafeGetTensorImpl()->bump_version();
   }
 }
 
@@ -248,24 +262,6 @@ Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors) {
     case c10d::ReduceOp::PREMUL_SUM: return Reduction::scaled_sum(factor_of(op));
     default: refuse_call(static_cast<int>(op.op_), " is not a ReduceOp");
   }
-}
-
-c10::Stream current_stream(c10::Device gpu) {
-  return c10::impl::VirtualGuardImpl(gpu.type()).getStream(gpu);
-}
-
-c10::Stream side_stream(c10::Device gpu) {
-  return c10::impl::VirtualGuardImpl(gpu.type())
-      .getStreamFromGlobalPool(gpu, /*isHighPriority=*/true);
-}
-
-void run_on_side_stream(c10::Device device, c10::function_ref<void()> operations) {
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  if (device.is_cpu()) return operations();
-  const c10::Stream stream = side_stream(device);
-  const c10::StreamGuard current(stream);
-  operations();
-  stream.synchronize();
 }
 
 }  // namespace gloo_rocm::pytorch

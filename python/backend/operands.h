@@ -1,7 +1,6 @@
 // A call's tensors as the library's buffers.
 // A tensor that is not contiguous goes through a contiguous staging tensor. All memory is held
-// until the call has ended on the GPU too, so the caching allocator cannot reuse it early, on any
-// stream.
+// for as long as the operands live, so the caching allocator cannot reuse it early, on any stream.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -49,6 +48,9 @@ class Operands {
   /// Brings the results to where their tensors' storages now are, and waits for that.
   void write_back() const;
 
+  /// Queues the copies from the staging tensors to the outputs on the current stream.
+  void enqueue_write_back() const;
+
   /// Gives the memory back to its storages.
   void release() noexcept;
 
@@ -71,19 +73,14 @@ class Operands {
 /// Refuses outputs that have a byte in common.
 void require_apart(const Tensors& outputs);
 
+/// Lets autograd know that the tensors have been overwritten.
+void tell_autograd(const Tensors& outputs);
+
 /// For a call of several steps: `inputs`, with a copy in place of each that overlaps one of the
 /// `outputs`, which earlier steps write.
 Tensors apart_from(at::TensorList outputs, at::TensorList inputs);
 
 /// Refuses tensors whose dtype the library cannot reduce.
 Reduction reduction_of(const c10d::ReduceOp& op, at::TensorList tensors);
-
-c10::Stream current_stream(c10::Device gpu);
-
-/// A stream for work that must not wait behind what the caller has queued since the call began.
-c10::Stream side_stream(c10::Device gpu);
-
-/// Runs PyTorch operations unseen by autograd, on a side stream, and waits for them.
-void run_on_side_stream(c10::Device device, c10::function_ref<void()> operations);
 
 }  // namespace gloo_rocm::pytorch

@@ -9,6 +9,7 @@
 #include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
 #include "python/backend/interpreter.h"
+#include "python/backend/streams.h"
 #include "support/thread.h"
 
 namespace gloo_rocm::pytorch {
@@ -16,6 +17,24 @@ namespace {
 
 bool is_receive(const TensorWork& work) {
   return c10d::isP2POp(work.retrieveOpType()) && work.retrieveOpType() != c10d::OpType::SEND;
+}
+
+// Returns the error that `start` throws. The library counts a collective that it refuses itself.
+std::exception_ptr refusal_of(Group& group, OpKind kind, CallerTag tag,
+                              c10::function_ref<void()> start) {
+  try {
+    start();
+    return nullptr;
+  } catch (const InvalidArgument&) {
+    return group.explain(std::current_exception());
+  } catch (const Error&) {
+    group.report_failure();
+    return group.explain(std::current_exception());
+  } catch (const std::exception&) {
+    if (is_collective(kind.type))
+      group.communicator.skip_collective(static_cast<std::uint64_t>(tag));
+    return std::current_exception();
+  }
 }
 
 }  // namespace
@@ -29,12 +48,16 @@ struct Runner::Process {
   const std::shared_ptr<CallbackThreads> callback_threads = per_process<CallbackThreads>();
 };
 
-Runner::Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout)
-    : process_(per_process<Process>()), timeout_(timeout), group_(std::move(group)) {}
+Runner::Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout, bool blocking_wait)
+    : process_(per_process<Process>()),
+      group_id_(group->id),
+      blocking_wait_(blocking_wait),
+      timeout_(timeout),
+      group_(std::move(group)) {}
 
 std::shared_ptr<Runner> Runner::make(std::shared_ptr<Group> group,
-                                     std::chrono::milliseconds timeout) {
-  const std::shared_ptr<Runner> runner(new Runner(std::move(group), timeout));
+                                     std::chrono::milliseconds timeout, bool blocking_wait) {
+  const std::shared_ptr<Runner> runner(new Runner(std::move(group), timeout, blocking_wait));
   const std::lock_guard lock(runner->process_->mutex);
   std::erase_if(runner->process_->runners, [](const auto& other) { return other.expired(); });
   runner->process_->runners.push_back(runner);
@@ -56,24 +79,80 @@ std::shared_ptr<Group> Runner::group() const {
 
 c10d::ErrorType Runner::state() const {
   const std::shared_ptr<Group> group = group_if_open();
-  return group ? group->state() : c10d::ErrorType::SUCCESS;
+  if (!group) return c10d::ErrorType::SUCCESS;
+  group->report_failure();
+  return group->state();
 }
 
-TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outputs, CallMode mode,
-                                c10::function_ref<void(CallContext&)> start) {
+std::chrono::milliseconds Runner::timeout_of(const CallMode& mode) const {
+  return library_timeout(mode.timeout == c10d::kUnsetTimeout ? timeout_.load() : mode.timeout);
+}
+
+// All ranks must decide alike for a collective, so nothing here depends on timing or on a tensor's
+// size or strides. A queued collective cannot have the tag that a callback's collective needs.
+bool Runner::can_enqueue(const Tensors& inputs, const Tensors& outputs, const CallMode& mode) {
+  if (blocking_wait_ || !mode.may_be_queued || (inputs.empty() && outputs.empty())) return false;
+  const c10::Device gpu = (inputs.empty() ? outputs : inputs).front().device();
+  const auto is_there = [gpu](const at::Tensor& tensor) { return tensor.device() == gpu; };
+  if (!gpu.is_cuda() || !std::ranges::all_of(inputs, is_there) ||
+      !std::ranges::all_of(outputs, is_there))
+    return false;
+  require_same_process(generation_);
+  return (mode.message || AttachedCallback::tag_on(group_id_) == CallerTag::program) &&
+         queues_.claim(gpu);
+}
+
+c10::intrusive_ptr<c10d::Work> Runner::enqueue(OpKind kind, const Tensors& inputs, Tensors outputs,
+                                               const CallMode& mode,
+                                               c10::function_ref<void(QueuedContext&)> start) {
+  const WithoutGil unlocked;
+  std::shared_ptr<Group> group = this->group();
+  std::atomic<std::uint64_t>& sequence = sequences_.front();
+  const auto work = c10::make_intrusive<QueuedWork>(group, queues_.queue_for(mode.message), kind,
+                                                    mode.message, inputs, std::move(outputs),
+                                                    mode.message ? sequence.load() : ++sequence);
+  const auto enqueue_steps = [&] {
+    // The library orders a queued call after none of the calls that the host drives.
+    Operands operands({call_of(kind.type), kNoGroup});
+    Calls<Enqueued> calls = group->communicator.enqueue();
+    QueuedContext context{operands, calls, {.timeout = timeout_of(mode)}};
+    require_apart(work->outputs());
+    start(context);
+    operands.enqueue_write_back();
+  };
+  const std::exception_ptr refusal = refusal_of(*group, kind, CallerTag::program, [&] {
+    work->launch(inputs, mode.is_async, enqueue_steps);
+  });
+  if (refusal) std::rethrow_exception(refusal);
+  group.reset();
+  if (const std::lock_guard lock(mutex_); batch_) batch_->queued.emplace_back(work);
+  if (!mode.message && process_->is_exiting) work->await(Deadline::never());
+  return work;
+}
+
+// The library would refuse too, but only after the copies that come before its call.
+void Runner::require_uncaptured(const Tensors& tensors) const {
+  for (const at::Tensor& tensor : tensors) {
+    if (!tensor.is_cuda()) continue;
+    refuse_capture(tensor.device(),
+                   blocking_wait_ ? "a call of a group with blocking_wait" : "this kind of call");
+  }
+}
+
+TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outputs,
+                                const CallMode& mode, c10::function_ref<void(CallContext&)> start) {
   const WithoutGil unlocked;
   std::shared_ptr<Group> group = this->group();
   const bool is_ordered = is_collective(kind.type);
   const bool blocks = !mode.is_async || (is_ordered && process_->is_exiting);
-  const auto timeout =
-      library_timeout(mode.timeout == c10d::kUnsetTimeout ? timeout_.load() : mode.timeout);
-  const CallerTag tag = is_ordered ? AttachedCallback::tag_on(group->id) : CallerTag::program;
+  const auto timeout = timeout_of(mode);
+  const CallerTag tag = is_ordered ? AttachedCallback::tag_on(group_id_) : CallerTag::program;
   if (tag != CallerTag::program) {
     // Other ranks may start the call, and would pair it with this rank's next.
     auto on_interruption =
         c10::make_scope_exit([this] { abort("a callback could not start its collective"); });
-    const std::uint64_t id = std::exchange(group, nullptr)->id;
-    AttachedCallback::await_turn(id, timeout);
+    group.reset();
+    AttachedCallback::await_turn(group_id_, timeout);
     on_interruption.release();
     group = this->group();
   }
@@ -85,16 +164,13 @@ TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outp
       *work, work->operands(), calls, {.timeout = timeout, .tag = static_cast<std::uint64_t>(tag)}};
   if (blocks) context.options.block_for = kSignalInterval;
 
-  std::exception_ptr refusal;
-  try {
+  const std::exception_ptr refusal = refusal_of(*group, kind, tag, [&] {
+    require_uncaptured(inputs);
+    require_uncaptured(work->outputs());
     require_apart(work->outputs());
+    if (mode.message) queues_.await_earlier(*mode.message);
     start(context);
-  } catch (const Error&) {
-    refusal = group->explain(std::current_exception());
-  } catch (const std::exception&) {
-    refusal = std::current_exception();
-    if (is_ordered) group->communicator.skip_collective(context.options.tag);
-  }
+  });
   work->fail(refusal);
   watch(work);
   group.reset();  // A signal handler may close the group during the wait.
@@ -108,7 +184,7 @@ void Runner::watch(const TensorWork::Pointer& work) {
   if (is_pending) work->publish();
   {
     const std::lock_guard lock(mutex_);
-    if (batch_ && work->retrieveOpType() != c10d::OpType::COALESCED) batch_->push_back(work);
+    if (batch_ && work->retrieveOpType() != c10d::OpType::COALESCED) batch_->driven.push_back(work);
     if (is_pending) pending_.emplace(work.get(), work);
   }
   if (is_pending) advance(work.get());
@@ -161,14 +237,24 @@ void Runner::begin_batch() {
   if (!batch_) batch_.emplace();
 }
 
-std::vector<TensorWork::Pointer> Runner::end_batch() {
-  const std::lock_guard lock(mutex_);
-  if (!batch_) refuse_call("coalescing has not been started");
-  return *std::exchange(batch_, std::nullopt);
+c10::intrusive_ptr<c10d::Work> Runner::end_batch() {
+  require_same_process(generation_);
+  std::unique_lock lock(mutex_);
+  std::optional<Batch> batch = std::exchange(batch_, std::nullopt);
+  lock.unlock();
+  if (!batch) refuse_call("coalescing has not been started");
+  TensorWork::Pointer driven =
+      run({c10d::OpType::COALESCED, "gloo_rocm:coalesced"}, {}, {}, {},
+          [&](CallContext& call) { call.work.follow(std::move(batch->driven)); });
+  const std::optional<c10::Device> gpu = queues_.gpu();
+  if (batch->queued.empty() || !gpu) return driven;
+  batch->queued.emplace_back(std::move(driven));
+  return c10::make_intrusive<QueuedBatch>(std::move(batch->queued), *gpu);
 }
 
 void Runner::abort(std::string_view reason) {
-  if (const std::shared_ptr<Group> group = group_if_open()) group->communicator.abort(reason);
+  is_aborted_ = true;
+  if (const std::shared_ptr<Group> group = group_if_open()) group->abort(reason);
 }
 
 // Waits for the pending calls, but aborts the group if a call is abandoned, since that call might
@@ -180,7 +266,7 @@ void Runner::drain(DrainReason reason) {
     return is_receive(*work) || work->retrieveOpType() == c10d::OpType::COALESCED ||
            !work->advance();
   });
-  if (works.empty()) return;
+  if (works.empty()) return drain_queues(reason);
   const bool ends_waits = is_in_signal_handler() || process_->is_exiting;
   const auto must_abort = [ends_waits](const TensorWork::Pointer& work) {
     return work->is_abandoned() || (ends_waits && work->is_awaited());
@@ -195,33 +281,58 @@ void Runner::drain(DrainReason reason) {
   auto interruption = c10::make_scope_exit([this] { abort("it was interrupted while leaving"); });
   for (const TensorWork::Pointer& work : works) work->await(Deadline::never());
   interruption.release();
+  drain_queues(reason);
+}
+
+// The library would wait for queued calls too, but could not be interrupted, and would cancel a
+// receive that the program has waited for if the stream has yet to reach that receive.
+void Runner::drain_queues(DrainReason reason) {
+  if (is_aborted_ || !group_if_open()) return;
+  auto interruption = c10::make_scope_exit([this] { abort("it was interrupted while leaving"); });
+  const std::vector<Completion::Pointer> ends = queues_.unfinished();
+  if (!ends.empty() && reason == DrainReason::failed_exit) {
+    abort("its process is exiting on an exception");
+  } else if (queues_.has_abandoned_call() || (!ends.empty() && is_in_signal_handler())) {
+    abort("a call was given up");
+  } else {
+    for (const Completion::Pointer& end : ends) end->await();
+  }
+  interruption.release();
+}
+
+// The program may have used a queued call's output without ever being told of a failure.
+std::exception_ptr Runner::take_unknown_failure() {
+  const std::shared_ptr<Group> group = group_if_open();
+  if (!group || !queues_.gpu() || group->is_failure_known()) return nullptr;
+  return group->report_failure();
 }
 
 void Runner::await_callbacks() {
-  std::shared_ptr<Group> group = group_if_open();
-  if (!group || is_in_signal_handler()) return;
-  const std::uint64_t id = std::exchange(group, nullptr)->id;
+  if (!group_if_open() || is_in_signal_handler()) return;
   const WithoutGil unlocked;
   drain(DrainReason::closing);
-  AttachedCallback::await_all(id, library_timeout(timeout_));
+  AttachedCallback::await_all(group_id_, library_timeout(timeout_));
 }
 
-void Runner::close() {
-  if (!group_if_open()) return;
+std::exception_ptr Runner::close() {
+  if (!group_if_open()) return nullptr;
   const WithoutGil unlocked;
   const std::vector<TensorWork::Pointer> works = pending();
   drain(DrainReason::closing);
+  std::exception_ptr failure = take_unknown_failure();
   std::shared_ptr<Group> group;
   {
     const std::lock_guard lock(mutex_);
     group.swap(group_);
   }
+  if (group) queues_.close(group->failure());
   // A thread that is starting a call still holds the group. Pending receives are cancelled only
   // when the group is destroyed.
   const std::weak_ptr<Group> last_use = std::exchange(group, nullptr);
   while (!last_use.expired() && !pending().empty()) std::this_thread::yield();
   for (const TensorWork::Pointer& work : pending()) advance(work.get());
   for (const TensorWork::Pointer& work : works) work->await_future();
+  return failure;
 }
 
 void Runner::prepare_for_exit(bool has_failed) {
@@ -233,8 +344,13 @@ void Runner::prepare_for_exit(bool has_failed) {
   std::exception_ptr interruption;
   for (const std::weak_ptr<Runner>& each : runners) {
     try {
-      if (const auto runner = each.lock())
-        runner->drain(has_failed || interruption ? DrainReason::failed_exit : DrainReason::exit);
+      const std::shared_ptr<Runner> runner = each.lock();
+      if (!runner) continue;
+      runner->drain(has_failed || interruption ? DrainReason::failed_exit : DrainReason::exit);
+      if (const std::exception_ptr failure = runner->take_unknown_failure()) {
+        print_error(failure);
+        fail_at_exit();
+      }
     } catch (const std::exception&) {
       interruption = std::current_exception();
     }

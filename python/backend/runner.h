@@ -1,4 +1,5 @@
-// Starts a process group's calls, and drives them to completion even if nobody waits for them.
+// Starts a process group's calls. It queues those on GPU tensors on a stream where it can, and
+// drives the others to completion even if nobody waits for them.
 #pragma once
 
 #include <array>
@@ -9,8 +10,11 @@
 #include <mutex>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "python/backend/call_queues.h"
+#include "python/backend/queued_work.h"
 #include "python/backend/tensor_work.h"
 
 namespace gloo_rocm::pytorch {
@@ -27,9 +31,24 @@ struct CallContext {
     work.add(std::move(step));
   }
 
+  void note_operator(const Reduction& op) { work.note_operator(op); }
+
   TensorWork& work;
   Operands& operands;
   Calls<gloo_rocm::Work>& calls;
+  CallOptions options;
+};
+
+/// What takes the place of a CallContext for a queued call.
+struct QueuedContext {
+  /// The stream keeps the steps in order, so there is nothing to keep.
+  static void add(Enqueued /*step*/) {}
+
+  /// Autograd is told of every output on a GPU, whatever the operator.
+  static void note_operator(const Reduction& /*op*/) {}
+
+  Operands& operands;
+  Calls<Enqueued>& calls;
   CallOptions options;
 };
 
@@ -41,6 +60,8 @@ struct CallMode {
 
   std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
   bool is_async = true;
+  bool may_be_queued = true;
+  std::optional<Envelope> message;
 };
 
 /// PyTorch's zero means no limit.
@@ -52,21 +73,34 @@ inline std::chrono::milliseconds library_timeout(std::chrono::milliseconds timeo
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
   static std::shared_ptr<Runner> make(std::shared_ptr<Group> group,
-                                      std::chrono::milliseconds timeout);
+                                      std::chrono::milliseconds timeout, bool blocking_wait);
 
-  /// Drains all of this process's runners, and ends their use of the interpreter.
+  /// Drains all of this process's runners, and ends their use of the interpreter. A failure that
+  /// close() would return is printed, and fails the process.
   static void prepare_for_exit(bool has_failed);
 
-  TensorWork::Pointer run(OpKind kind, const Tensors& inputs, Tensors outputs, CallMode mode,
+  /// Queues the call if it can, and otherwise does run(). `start` takes either kind of context.
+  template <class Start>
+  c10::intrusive_ptr<c10d::Work> enqueue_or_run(OpKind kind, const Tensors& inputs, Tensors outputs,
+                                                const CallMode& mode, const Start& start) {
+    if (can_enqueue(inputs, outputs, mode))
+      return enqueue(kind, inputs, std::move(outputs), mode, start);
+    return run(kind, inputs, std::move(outputs), mode, start);
+  }
+
+  /// Starts a call that the host drives.
+  TensorWork::Pointer run(OpKind kind, const Tensors& inputs, Tensors outputs, const CallMode& mode,
                           c10::function_ref<void(CallContext&)> start);
 
   /// The pending collectives whose results may be incomplete when a later collective with this tag
   /// ends.
   std::vector<TensorWork::Pointer> unordered_collectives(CallerTag tag) const;
 
-  /// end_batch() returns the calls that have been started since begin_batch().
+  CallQueues& queues() { return queues_; }
+
+  /// end_batch() returns one Work for the calls that have been started since begin_batch().
   void begin_batch();
-  std::vector<TensorWork::Pointer> end_batch();
+  c10::intrusive_ptr<c10d::Work> end_batch();
 
   /// Throws after close().
   std::shared_ptr<Group> group() const;
@@ -82,29 +116,48 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void await_callbacks();
 
   /// Lets pending calls end, cancels receives that have no message by then, and leaves the group.
-  void close();
+  /// Returns the group's error if it has queued calls and the program does not know of the error.
+  std::exception_ptr close();
 
  private:
   struct Process;
   enum class DrainReason : std::uint8_t { closing, exit, failed_exit };
 
-  Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout);
+  struct Batch {
+    std::vector<TensorWork::Pointer> driven;
+    std::vector<c10::intrusive_ptr<c10d::Work>> queued;
+  };
+
+  Runner(std::shared_ptr<Group> group, std::chrono::milliseconds timeout, bool blocking_wait);
+
+  bool can_enqueue(const Tensors& inputs, const Tensors& outputs, const CallMode& mode);
+  c10::intrusive_ptr<c10d::Work> enqueue(OpKind kind, const Tensors& inputs, Tensors outputs,
+                                         const CallMode& mode,
+                                         c10::function_ref<void(QueuedContext&)> start);
+  std::chrono::milliseconds timeout_of(const CallMode& mode) const;
+  void require_uncaptured(const Tensors& tensors) const;
 
   std::shared_ptr<Group> group_if_open() const;
   std::vector<TensorWork::Pointer> pending() const;
   void watch(const TensorWork::Pointer& work);
   void advance(TensorWork* key);
   void drain(DrainReason reason);
+  void drain_queues(DrainReason reason);
+  std::exception_ptr take_unknown_failure();
 
   const unsigned generation_ = ForkLock::generation();
   const std::shared_ptr<Process> process_;
+  const std::uint64_t group_id_;
+  const bool blocking_wait_;
   std::atomic<std::chrono::milliseconds> timeout_;
+  std::atomic<bool> is_aborted_ = false;
+  CallQueues queues_;
   std::array<std::atomic<std::uint64_t>, kCallerTags> sequences_{};
 
   mutable std::mutex mutex_;
   std::shared_ptr<Group> group_;
   std::map<TensorWork*, TensorWork::Pointer> pending_;
-  std::optional<std::vector<TensorWork::Pointer>> batch_;
+  std::optional<Batch> batch_;
 };
 
 }  // namespace gloo_rocm::pytorch

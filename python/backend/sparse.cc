@@ -13,6 +13,7 @@
 
 #include "python/backend/backend.h"
 #include "python/backend/errors.h"
+#include "python/backend/streams.h"
 
 namespace gloo_rocm::pytorch {
 namespace {

@@ -1,6 +1,7 @@
 #include "python/backend/storage_hold.h"
 
 #include <c10/core/impl/COW.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <pthread.h>
 
 #include <bit>
@@ -31,7 +32,10 @@ StorageHold::Table& StorageHold::table() {
 }
 
 StorageHold::StorageHold(c10::Storage shared, Region region, const void* data)
-    : storage_(std::move(shared)), data_(storage_.data()), region_(std::move(region)) {
+    : storage_(std::move(shared)),
+      data_(storage_.data()),
+      deleter_(storage_.data_ptr().get_deleter()),
+      region_(std::move(region)) {
   region_.shift(std::bit_cast<std::intptr_t>(data_) - std::bit_cast<std::intptr_t>(data));
   c10::StorageImpl& storage = *storage_.unsafeGetStorageImpl();
   const std::lock_guard lock(table().mutex);
@@ -76,6 +80,12 @@ auto StorageHold::pending_users(c10::function_ref<bool(const Usage&)> matters) c
     }
   }
   return found;
+}
+
+void StorageHold::record_stream(c10::Stream stream) const {
+  // The storage may have other memory by now. Without a context, this pointer frees nothing.
+  const c10::DataPtr held(const_cast<void*>(data_), nullptr, deleter_, stream.device());
+  c10::impl::VirtualGuardImpl(stream.device_type()).recordDataPtrOnStream(held, stream);
 }
 
 void StorageHold::release() noexcept {

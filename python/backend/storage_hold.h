@@ -6,6 +6,7 @@
 #pragma once
 
 #include <c10/core/Storage.h>
+#include <c10/core/Stream.h>
 
 #include <compare>
 #include <cstdint>
@@ -64,6 +65,10 @@ class StorageHold {
   using User = std::pair<Usage, c10::weak_intrusive_ptr<c10d::Work>>;
   std::vector<User> pending_users(c10::function_ref<bool(const Usage&)> matters) const;
 
+  /// Keeps the caching allocator from reusing the held memory before the work that is on `stream`
+  /// when the memory is freed has ended.
+  void record_stream(c10::Stream stream) const;
+
   /// Unlike the destructor, it never takes the GIL.
   void release() noexcept;
 
@@ -76,6 +81,7 @@ class StorageHold {
 
   c10::Storage storage_;
   const void* data_;
+  c10::DeleterFnPtr deleter_;
   Region region_;
   Memory* memory_;
   std::optional<std::pair<Usage, Users::iterator>> entry_;

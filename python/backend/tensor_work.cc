@@ -9,15 +9,11 @@
 #include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
 #include "python/backend/interpreter.h"
+#include "python/backend/streams.h"
 #include "support/thread.h"
 
 namespace gloo_rocm::pytorch {
 namespace {
-
-Usage::Call call_of(c10d::OpType type) {
-  if (!c10d::isP2POp(type)) return Usage::Call::collective;
-  return type == c10d::OpType::SEND ? Usage::Call::send : Usage::Call::receive;
-}
 
 // Stock Gloo lets autograd know where it copies a result to its output, which on a GPU is always.
 // Programs count on autograd not being told elsewhere, as when they reduce a saved activation in
@@ -66,10 +62,7 @@ std::vector<c10::Device> TensorWork::gpus() const {
 
 // The outputs change at any time between the start and the end, so this runs at both times.
 void TensorWork::note_overwriting() const {
-  if (!is_average_ && !tells_autograd(opType_, outputs_)) return;
-  for (const at::Tensor& output : outputs_) {
-    if (!output.is_inference()) output.unsafeGetTensorImpl()->bump_version();
-  }
+  if (is_average_ || tells_autograd(opType_, outputs_)) tell_autograd(outputs_);
 }
 
 void TensorWork::fail(const std::exception_ptr& error) {
@@ -81,6 +74,11 @@ void TensorWork::note_failure() {
   const std::shared_ptr<Group> group = group_.lock();
   error_ = group ? group->note_failure(std::current_exception())
                  : as_torch_error(std::current_exception());
+}
+
+void TensorWork::note_report() const {
+  if (!exception() || generation_ != ForkLock::generation()) return;
+  if (const std::shared_ptr<Group> group = group_.lock()) group->report_failure();
 }
 
 void TensorWork::publish() {
@@ -143,6 +141,7 @@ std::optional<TensorWork::Step> TensorWork::run_stages() {
 // The future records an event on the current streams, for its readers to wait for. The result is
 // complete by now, so the current streams should be idle ones.
 void TensorWork::complete_future() {
+  note_report();
   if (const std::exception_ptr error = exception()) return future_->setError(error);
   std::vector<c10::Stream> streams;
   for (const c10::Device& gpu : future_->devices()) streams.push_back(side_stream(gpu));
@@ -186,12 +185,10 @@ bool TensorWork::await(Deadline deadline) {
 }
 
 bool TensorWork::wait(std::chrono::milliseconds timeout) {
-  if (!await(timeout > kNoTimeout ? Deadline::after(timeout) : Deadline::never())) {
-    throw torch_error("timeout error",
-                      c10::str(title_, " has not ended within the ", timeout.count(),
-                               " ms given to wait(). It goes on."));
-  }
+  if (!await(timeout > kNoTimeout ? Deadline::after(timeout) : Deadline::never()))
+    give_up_waiting(title_, timeout);
   await_future();
+  note_report();
   return c10d::Work::wait();
 }
 
@@ -206,7 +203,7 @@ void TensorWork::await_future() {
 void TensorWork::abort() {
   const std::shared_ptr<Group> group = group_.lock();
   if (group && generation_ == ForkLock::generation() && !isCompleted())
-    group->communicator.abort("one of its calls was aborted");
+    group->abort("one of its calls was aborted");
 }
 
 int TensorWork::sourceRank() const {

@@ -1,4 +1,4 @@
-// One call of torch.distributed, from its start until its tensors hold the result.
+// One call of torch.distributed that the host drives, until its tensors hold the result.
 //
 // It consists of steps, which are the library's asynchronous calls, and of stages, which run once
 // all steps so far are done and may add more. It has no thread: any thread may advance it.
@@ -29,6 +29,11 @@ struct OpKind {
 
 inline bool is_collective(c10d::OpType type) {
   return !c10d::isP2POp(type) && type != c10d::OpType::COALESCED;
+}
+
+inline Usage::Call call_of(c10d::OpType type) {
+  if (!c10d::isP2POp(type)) return Usage::Call::collective;
+  return type == c10d::OpType::SEND ? Usage::Call::send : Usage::Call::receive;
 }
 
 class TensorWork final : public c10d::Work {
@@ -101,6 +106,7 @@ class TensorWork final : public c10d::Work {
   std::optional<Step> run_stages();
   void note_failure();
   void require_success() const;
+  void note_report() const;
   c10::ivalue::Future* future_if_made() const;
   void complete_future();
   void note_overwriting() const;

@@ -24,6 +24,7 @@ class Options(c10d.Backend.Options):
         gpu_ipc: bool | None = None,
         rails: int | None = None,
         tuning: str | None = None,
+        blocking_wait: bool | None = None,
     ) -> None: ...
 
 class Backend(c10d.Backend):
@@ -47,10 +48,14 @@ class Backend(c10d.Backend):
     def options(self) -> Options:
         """A copy of the group's options."""
 
+    def get_error(self) -> c10d.ErrorType:
+        """Whether the group has failed so far. It does not wait for queued calls."""
+
     def perform_nocolor_split(self, device: torch.device) -> None: ...
 
 MESSAGE: int
 NO_GROUP: int
+QUEUED: int
 
 class AttachedCallback:
     """A callback's place in the order of the collectives that callbacks start."""
@@ -63,10 +68,13 @@ class AttachedCallback:
     ) -> Any: ...
 
 def origin_of(work: c10d.Work) -> tuple[int, list[torch.device]] | None:
-    """The id of a collective's group, or MESSAGE, and its GPUs. None for another backend's."""
+    """The id of a collective's group, MESSAGE or QUEUED, and its GPUs. None for other backends."""
 
 def post(task: Callable[[], object]) -> None:
     """Runs a task, which must not raise, on one of the threads for callbacks."""
 
 def prepare_for_exit(has_failed: bool) -> None:
-    """Lets pending calls end, or aborts them if the program `has_failed`."""
+    """Lets pending calls end, or aborts them if the program `has_failed`.
+
+    A failure of queued calls that the program has not been told of makes the exit status 1.
+    """

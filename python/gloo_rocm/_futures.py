@@ -8,6 +8,9 @@ future. A callback that must wait for its turn to start a collective first hands
 callbacks to another thread, since it may be waiting for one of them. PyTorch's own callback list
 cannot be handed over. So each callback is attached to a trigger, which is a future of its own, and
 this module keeps lists of triggers.
+
+None of that applies to a call that is queued on a GPU stream. Its future is complete on all ranks,
+so its callbacks are part of whatever attaches them.
 """
 
 import contextlib
@@ -22,7 +25,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from gloo_rocm._backend import MESSAGE, NO_GROUP, AttachedCallback, origin_of, post
+from gloo_rocm._backend import MESSAGE, NO_GROUP, QUEUED, AttachedCallback, origin_of, post
 
 Future = torch._C.Future
 Callback = Callable[[Any], Any]
@@ -102,15 +105,22 @@ def _noting_source(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return get_future
 
 
+def _is_queued(future: Any) -> bool:
+    return future in _sources and _sources[future].origin == QUEUED
+
+
 def _merging_sources(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(original)
     def collect_all(futures: Any) -> Any:
         future = original(futures)
-        sources = [_sources[each] for each in futures if each in _sources]
+        timed = [each for each in futures if not _is_queued(each)]
+        sources = [_sources[each] for each in timed if each in _sources]
         origins = {each.origin for each in sources}
-        if MESSAGE in origins:
+        if futures and not timed:
+            _sources[future] = _sources[futures[0]]
+        elif MESSAGE in origins:
             _sources[future] = Source(MESSAGE, sources[0].gpus)
-        elif sources and len(sources) == len(futures):
+        elif sources and len(sources) == len(timed):
             origin = origins.pop() if len(origins) == 1 else NO_GROUP
             _sources[future] = Source(
                 origin, sources[0].gpus, [each for source in sources for each in source.needs]
@@ -118,6 +128,24 @@ def _merging_sources(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return future
 
     return collect_all
+
+
+def _keeping_closure(callback: Callback) -> Callback:
+    """Tells the caching allocator that the callback's stream uses the tensors of its closure.
+
+    PyTorch does that only for the future's value. PowerSGD's last callback reads a tensor that is
+    freed when it returns, and that the next bucket would overwrite before the GPU has read it.
+    """
+
+    def run(future: Any) -> Any:
+        for cell in getattr(callback, "__closure__", None) or ():
+            with contextlib.suppress(ValueError):  # The variable has no value yet.
+                value = cell.cell_contents
+                if type(value) is torch.Tensor and value.is_cuda and value.layout == torch.strided:
+                    value.record_stream(torch.cuda.current_stream(value.device))
+        return callback(future)
+
+    return run
 
 
 def _ordering(original: Callable[[Any, Callback], Any]) -> Callable[[Any, Callback], Any]:
@@ -128,6 +156,12 @@ def _ordering(original: Callable[[Any, Callback], Any]) -> Callable[[Any, Callba
             # Nothing says that this future will ever complete, so no callback waits for this one.
             attached = AttachedCallback(NO_GROUP, is_awaited=False)
             return original(future, functools.partial(_run, attached, callback))
+        if source.origin == QUEUED or source.gpus:
+            callback = _keeping_closure(callback)
+        if source.origin == QUEUED:
+            if (result := original(future, callback)) is not None:
+                _sources[result] = source
+            return result
         attached = AttachedCallback(source.origin, is_awaited=True)
 
         def run(_: Any) -> Any:

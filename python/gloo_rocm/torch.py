@@ -9,6 +9,7 @@ import atexit
 import functools
 import sys
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -70,6 +71,31 @@ def _open_monitored_barrier() -> None:
         vars(module)["monitored_barrier"] = monitored_barrier
 
 
+def _start_sends_first() -> None:
+    """Streams share hardware queues, where a waiting receive would hold up a later send."""
+    original = dist.batch_isend_irecv
+
+    def is_queued(operation: object) -> bool:
+        return (
+            isinstance(operation, dist.P2POp)
+            and operation.tensor.is_cuda
+            and not distributed_c10d._rank_not_in_group(operation.group)
+            and isinstance(operation.group._get_backend(operation.tensor.device), Backend)
+        )
+
+    @functools.wraps(original)
+    def batch_isend_irecv(p2p_op_list: Any) -> Any:
+        is_eager_list = isinstance(p2p_op_list, list) and not torch.compiler.is_compiling()
+        if not is_eager_list or not all(map(is_queued, p2p_op_list)):
+            return original(p2p_op_list)
+        order = sorted(range(len(p2p_op_list)), key=lambda i: p2p_op_list[i].op is dist.irecv)
+        works = dict(zip(order, original([p2p_op_list[i] for i in order]), strict=True))
+        return [works[i] for i in range(len(order))]
+
+    for module in (dist, distributed_c10d):
+        vars(module)["batch_isend_irecv"] = batch_isend_irecv
+
+
 @atexit.register
 def _exit() -> None:
     prepare_for_exit(has_failed=hasattr(sys, "last_value") and not hasattr(sys, "ps1"))
@@ -77,5 +103,6 @@ def _exit() -> None:
 
 register()
 _futures.install()
+_start_sends_first()
 if torch.__version__ < "2.14":
     _open_monitored_barrier()

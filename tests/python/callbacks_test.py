@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from ranks import RankTest, eventually, needs_gpu, on_ranks
+from ranks import QueuedTest, RankTest, eventually, needs_gpu, on_ranks
 from torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook import PowerSGDState, powerSGD_hook
 
 
@@ -262,5 +262,18 @@ class OnCpu(RankTest):
 
 
 @needs_gpu
-class OnGpu(OnCpu):
+class BlockingOnGpu(OnCpu):
     device = "cuda"
+    blocking_wait = True
+
+
+@needs_gpu
+class OnGpu(QueuedTest, OnCpu):
+    # These need callbacks that run later than they are attached.
+    test_many_callbacks_may_wait_for_the_future_of_a_later_call = None
+    test_a_callback_may_wait_for_a_later_chain_that_starts_collectives = None
+    test_errors_reach_callbacks_and_their_futures = None
+    test_a_callback_that_never_gets_its_turn_times_out = None
+
+    # The first queued collective of each group waits for all ranks.
+    test_ranks_may_make_the_chains_of_two_groups_in_opposite_orders = None

@@ -428,3 +428,9 @@ class OnCpu(RankTest):
 @needs_gpu
 class OnGpu(OnCpu):
     device = "cuda"
+
+
+@needs_gpu
+class BlockingOnGpu(OnCpu):
+    device = "cuda"
+    blocking_wait = True

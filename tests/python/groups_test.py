@@ -130,6 +130,14 @@ class OnCpu(Groups):
         )
 
     @on_ranks(1, joins=False)
+    def test_the_variable_for_a_blocking_wait_is_checked_unless_the_option_is_set(self):
+        os.environ["GLOO_ROCM_BLOCKING_WAIT"] = "ture"
+        with self.assertRaisesRegex(dist.DistBackendError, "BLOCKING_WAIT=ture is not valid"):
+            gloo_rocm.torch.Backend(dist.HashStore(), 0, 1)
+        self.join(pg_options=gloo_rocm.torch.Options(blocking_wait=True))
+        self.assertEqual(self.members(), [0])
+
+    @on_ranks(1, joins=False)
     def test_a_framework_can_make_backends_itself(self):
         store, tensors = dist.HashStore(), [self.full(1, 1), self.full(1, 2)]
 
@@ -230,8 +238,11 @@ class FailuresOnCpu(Groups):
             message = (
                 r"timeout error in the group of global ranks 1, 2: .*rank 1 \(.*has not entered"
             )
+            backend = group._get_backend(torch.device(self.device))
+            self.assertEqual(backend.get_error().name, "SUCCESS")
             with self.assertRaisesRegex(dist.DistBackendError, message):
                 dist.all_reduce(self.full(1, 1), group=group)
+            self.assertEqual(backend.get_error().name, "TIMEOUT")
         self.assertEqual(self.members(), [0, 1, 2])
 
     @on_ranks(2)
@@ -268,8 +279,9 @@ class FailuresOnCpu(Groups):
 
 
 @needs_gpu
-class FailuresOnGpu(FailuresOnCpu):
+class BlockingFailuresOnGpu(FailuresOnCpu):
     device = "cuda"
+    blocking_wait = True
 
 
 @needs_gpu

@@ -1,6 +1,5 @@
 """The backend in a Python process: signals, forked children, and the interpreter's exit."""
 
-import ctypes
 import os
 import signal
 import threading
@@ -8,7 +7,7 @@ import time
 
 import torch
 import torch.distributed as dist
-from ranks import RankTest, eventually, needs_gpu, on_ranks
+from ranks import RankTest, end_program, eventually, needs_gpu, on_ranks, signal_soon
 
 LARGE = 3_000_000
 
@@ -21,17 +20,6 @@ class Lingering:
         sleep(0.5)
 sys.modules["lingering"] = Lingering()
 """
-
-
-def end_program(last_statement="pass"):
-    """As a script ends: an uncaught exception is printed, and the interpreter shuts down."""
-    has_failed = ctypes.pythonapi.PyRun_SimpleString(last_statement.encode()) != 0
-    ctypes.pythonapi.Py_Exit(int(has_failed))
-
-
-def signal_soon(number=signal.SIGINT, handler=signal.default_int_handler):
-    signal.signal(number, handler)  # A shell's background jobs start with SIGINT ignored.
-    threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
 
 
 class Signals(RankTest):
@@ -204,5 +192,6 @@ class ExitOnCpu(RankTest):
 
 
 @needs_gpu
-class ExitOnGpu(ExitOnCpu):
+class BlockingExitOnGpu(ExitOnCpu):
     device = "cuda"
+    blocking_wait = True

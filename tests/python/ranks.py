@@ -1,5 +1,6 @@
 """Runs a test's body on every rank of a group of forked processes, which saves importing torch."""
 
+import ctypes
 import faulthandler
 import functools
 import os
@@ -7,6 +8,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
 import time
 import traceback
 import unittest
@@ -51,6 +53,23 @@ def status_of(child, deadline):
     return os.waitstatus_to_exitcode(found[1])
 
 
+def end_program(last_statement="pass"):
+    """As a script ends: an uncaught exception is printed, and the interpreter shuts down."""
+    has_failed = ctypes.pythonapi.PyRun_SimpleString(last_statement.encode()) != 0
+    ctypes.pythonapi.Py_Exit(int(has_failed))
+
+
+def signal_soon(number=signal.SIGINT, handler=signal.default_int_handler):
+    signal.signal(number, handler)  # A shell's background jobs start with SIGINT ignored.
+    threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
+
+
+def slowly(data, value, cycles=100_000_000):
+    """Fills a GPU tensor after a long kernel."""
+    torch.cuda._sleep(cycles)
+    return data.fill_(value)
+
+
 @functools.cache
 def has_gpu():
     """Asks in a child, since ranks cannot be forked from a process that has touched a GPU."""
@@ -69,6 +88,7 @@ class RankTest(unittest.TestCase):
     """In a method that is decorated with `on_ranks`, it knows its `rank` and `size`."""
 
     device = "cpu"
+    blocking_wait = False
 
     def join(self, timeout=TIMEOUT_SECONDS / 2, **options):
         dist.init_process_group(
@@ -108,6 +128,19 @@ class RankTest(unittest.TestCase):
             self.fail(f"{note}: {got} is not {wanted}")
 
 
+class QueuedTest(RankTest):
+    """For tests in which a queued call is pending while one rank waits for another elsewhere."""
+
+    device = "cuda"
+
+    def join(self, **options):
+        """The first collective waits for all ranks, and a kernel's first launch for the GPU."""
+        super().join(**options)
+        data = self.full(8, 0)
+        dist.all_reduce(data[::2])
+        slowly(data, 0, cycles=1).add_(data).mul_(2).cpu()
+
+
 def on_ranks(size, joins=True, statuses=None):
     """Each rank must end with status 0, or that of `statuses`. Their output is `self.output`."""
 
@@ -118,6 +151,7 @@ def on_ranks(size, joins=True, statuses=None):
             os.dup2(log, stream)
         faulthandler.enable()
         warnings.simplefilter("ignore", FutureWarning)
+        os.environ["GLOO_ROCM_BLOCKING_WAIT"] = str(test.blocking_wait)
         if joins:
             test.join()
         body(test)

@@ -5,7 +5,7 @@ import random
 
 import torch
 import torch.distributed as dist
-from ranks import RankTest, needs_gpu, on_ranks
+from ranks import QueuedTest, RankTest, needs_gpu, on_ranks
 
 LARGE = 3_000_000
 
@@ -194,5 +194,15 @@ class OnCpu(RankTest):
 
 
 @needs_gpu
-class OnGpu(OnCpu):
+class BlockingOnGpu(OnCpu):
     device = "cuda"
+    blocking_wait = True
+
+
+@needs_gpu
+class OnGpu(QueuedTest, OnCpu):
+    # Only the host can follow a storage, or order the calls of different groups.
+    test_a_call_keeps_its_memory_whatever_happens_to_the_tensor = None
+    test_a_call_follows_an_earlier_one_whose_storage_has_moved = None
+    test_calls_on_one_tensor_take_effect_in_the_order_of_their_start = None
+    test_a_pending_receive_shares_its_matrix_but_not_its_elements = None

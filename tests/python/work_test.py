@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from ranks import RankTest, eventually, needs_gpu, on_ranks
+from ranks import QueuedTest, RankTest, eventually, needs_gpu, on_ranks, slowly
 
 LARGE = 3_000_000
 
@@ -191,24 +191,19 @@ class OnCpu(RankTest):
         )
 
 
-@needs_gpu
-class OnGpu(OnCpu):
-    device = "cuda"
-
-    def slowly(self, data, value):
-        torch.cuda._sleep(100_000_000)
-        return data.fill_(value)
+class OnStreams:
+    """What holds on a GPU whether or not the host waits."""
 
     @on_ranks(2)
     def test_a_call_follows_the_work_on_its_stream_and_precedes_its_readers(self):
         for stream in (torch.cuda.Stream(), None):
             for step in (1, 2):
                 with torch.cuda.stream(stream) if stream else contextlib.nullcontext():
-                    data = self.slowly(self.full(step * LARGE, -1), self.rank + 1)[::step]
+                    data = slowly(self.full(step * LARGE, -1), self.rank + 1)[::step]
                     work = dist.all_reduce(data, async_op=True)
                     self.assertFalse(work.is_completed())
                 doubled = work.get_future().then(
-                    lambda done: self.slowly(self.full(LARGE, 0), 0).add_(done.value()[0], alpha=2)
+                    lambda done: slowly(self.full(LARGE, 0), 0).add_(done.value()[0], alpha=2)
                 )
                 with torch.cuda.stream(torch.cuda.Stream()):
                     self.assert_same(doubled.wait(), self.full(LARGE, 6))
@@ -217,13 +212,32 @@ class OnGpu(OnCpu):
                     self.assert_same(data, self.full(LARGE, 3))
 
     @on_ranks(2)
+    def test_the_allocator_does_not_reuse_a_tensor_that_a_callback_has_yet_to_read(self):
+        def attach(future):
+            term = self.full(LARGE, 5)
+            return future.then(lambda _: slowly(total, 0).add_(term))
+
+        total = slowly(self.full(LARGE, 0), 0, cycles=1)
+        total.add_(total)  # Loading its kernel may wait for the whole GPU.
+        (work := dist.all_reduce(self.full(1, 1), async_op=True)).wait()
+        future = attach(work.get_future())
+        others = [self.full(LARGE, -1) for _ in range(4)]
+        self.assert_same([future.wait(), *others], [self.full(LARGE, n) for n in [5] + [-1] * 4])
+
+    @on_ranks(2)
     def test_the_future_of_an_empty_call_follows_the_work_on_its_stream_too(self):
         data, copy = self.full(8, -1), self.full(8, 0)
         copy.add_(copy)  # Loading its kernel may wait for the whole GPU.
         torch.cuda.synchronize()
-        self.slowly(data, 5)
+        slowly(data, 5)
         future = dist.all_reduce(self.full(0, 0), async_op=True).get_future()
         self.assert_same(future.then(lambda _: copy.add_(data)).wait(), self.full(8, 5))
+
+
+@needs_gpu
+class BlockingOnGpu(OnStreams, OnCpu):
+    device = "cuda"
+    blocking_wait = True
 
     @on_ranks(2)
     def test_the_allocator_does_not_reuse_the_tensors_of_a_pending_call(self):
@@ -251,3 +265,10 @@ class OnGpu(OnCpu):
             self.assertEqual(data.tolist(), [0] * 5)
         with self.assertRaisesRegex(dist.DistBackendError, "ranks disagree"):
             dist.all_reduce(data)
+
+
+@needs_gpu
+class OnGpu(QueuedTest, OnStreams, OnCpu):
+    # These are about calls that the host drives. streams_test.py has the rest.
+    test_a_wait_that_runs_out_leaves_the_call_to_go_on = None
+    test_a_blocking_call_wakes_no_other_thread = None
