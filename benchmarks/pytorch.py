@@ -2,7 +2,9 @@
 
     torchrun --standalone --nproc-per-node=2 benchmarks/pytorch.py [--device cuda]
 
-Each figure is the median over the turns of the slowest rank's mean. Every result is checked.
+Each figure is the median over the turns of the slowest rank's mean. Every result is checked. A
+turn lasts until the GPU has finished its calls, except in the rows of `--calls host`: those give
+the time for which a call holds the host while a long kernel keeps the GPU busy.
 """
 
 import argparse
@@ -19,6 +21,10 @@ import torch.distributed as dist
 from torch import nn
 
 SIZES = [8, 4 << 10, 64 << 10, 1 << 20, 25 << 20, 64 << 20]
+
+# About 0.1 s. The calls behind it are few enough for the driver's queue, which blocks when full.
+LONG_KERNEL_CYCLES = 200_000_000
+QUEUED_CALLS = 50
 
 
 @dataclass
@@ -140,6 +146,36 @@ def compare(label: str, trials: dict[str, Trial], setting: Setting) -> None:
     report(label, f"{stock:,.1f}", *cells)
 
 
+def host_time(is_async: bool, setting: Setting, group: dist.ProcessGroup) -> float:
+    """Seconds to queue a small all_reduce and to wait() for it, behind a long kernel."""
+    data = torch.zeros(1024, device=setting.device, dtype=setting.dtype)
+    dist.all_reduce(data, group=group)
+    data[0] = 1 if group.rank() == 0 else 0
+    setting.synchronize()
+    dist.barrier()
+    torch.cuda._sleep(LONG_KERNEL_CYCLES)
+    (kernel := torch.cuda.Event()).record()
+    start = time.perf_counter()
+    for _ in range(QUEUED_CALLS):
+        if work := dist.all_reduce(data, dist.ReduceOp.MAX, group, is_async):
+            work.wait()
+    mean = torch.tensor((time.perf_counter() - start) / QUEUED_CALLS)
+    if kernel.query():
+        sys.exit(f"queueing took longer than the long kernel on rank {dist.get_rank()}")
+    if data.sum() != 1:
+        sys.exit(f"a queued all_reduce gave a wrong result on rank {dist.get_rank()}")
+    dist.all_reduce(mean, dist.ReduceOp.MAX)
+    return float(mean)
+
+
+def compare_host_times(groups: list[dist.ProcessGroup], setting: Setting) -> None:
+    """Stock Gloo has no figure, since it holds the host until the kernel has ended."""
+    for is_async in (False, True):
+        times = [[host_time(is_async, setting, g) for _ in range(setting.turns)] for g in groups]
+        cells = [f"{1e6 * statistics.median(each):,.1f}" for each in times]
+        report(f"host, async_op={is_async}", "", *cells)
+
+
 def report(label: str, *cells: str) -> None:
     if dist.get_rank() == 0:
         print(f"{label:<26}", *(f"{cell:>20}" for cell in cells), flush=True)
@@ -151,13 +187,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", type=str.lower, choices=["cpu", "cuda"], default="cpu")
     types = ["float32", "bfloat16", "float16"]
     parser.add_argument("--dtype", type=str.lower, choices=types, default="float32")
-    parser.add_argument("--calls", type=str.lower, nargs="+", choices=calls, default=calls)
+    parser.add_argument("--calls", type=str.lower, nargs="+", choices=[*calls, "host"])
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="in bytes")
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each turn")
     arguments = parser.parse_args()
     if min(arguments.turns, arguments.seconds, *arguments.sizes) <= 0:
         parser.error("--sizes, --turns and --seconds must be positive")
+    if arguments.calls is None:
+        arguments.calls = [*calls, "host"] if arguments.device == "cuda" else calls
+    if "host" in arguments.calls and arguments.device != "cuda":
+        parser.error("--calls host needs --device cuda")
     return arguments
 
 
@@ -179,6 +219,9 @@ def main() -> None:
     for call in arguments.calls:
         if call == "ddp":
             compare("DDP step", {name: ddp_step(setting, g) for name, g in groups.items()}, setting)
+            continue
+        if call == "host":
+            compare_host_times([g for name, g in groups.items() if name != "gloo"], setting)
             continue
         for size in arguments.sizes:
             trials = {name: collective(call, size, setting, g) for name, g in groups.items()}
