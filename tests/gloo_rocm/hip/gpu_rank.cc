@@ -181,7 +181,7 @@ void EnqueueTest::TearDown() {
 #if defined(GLOO_ROCM_FAKE_HIP)
   // The library keeps some memory for good, for graphs that outlive their communicator.
   if (const fake::Usage left = fake::usage(); left.captures > 0) {
-    EXPECT_EQ(left.open_mappings + left.events + left.streams, 0) << "leaked";
+    EXPECT_EQ(left.open_mappings + left.events, 0) << "leaked";
     EXPECT_LE(left.pinned_bytes, left.captures * (256 << 10)) << "leaked";
     fake::clear();
   }

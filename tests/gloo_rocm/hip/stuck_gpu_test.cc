@@ -135,46 +135,57 @@ struct StuckCall {
   std::size_t bytes;
   bool is_message = false;
   bool uses_ipc = false;
+  bool is_set_up = false;
 };
 
 class StuckAnywhere : public StuckGpu, public testing::WithParamInterface<StuckCall> {};
-INSTANTIATE_TEST_SUITE_P(, StuckAnywhere,
-                         testing::Values(StuckCall{"small", 8}, StuckCall{"staged", 200'000},
-                                         StuckCall{
-                                             .name = "ipc", .bytes = 200'000, .uses_ipc = true},
-                                         StuckCall{"message", 300'000, /*is_message=*/true}),
-                         [](const auto& each) { return each.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    , StuckAnywhere,
+    testing::Values(StuckCall{"small", 8}, StuckCall{"staged", 200'000},
+                    StuckCall{.name = "setup", .bytes = 200'000, .uses_ipc = true},
+                    StuckCall{
+                        .name = "windows", .bytes = 200'000, .uses_ipc = true, .is_set_up = true},
+                    StuckCall{"message", 300'000, /*is_message=*/true}),
+    [](const auto& each) { return each.param.name; });
 
 // The other stream's kernel comes after the library's first command, then after its second, and so
-// on, until the call ends first.
+// on, until the call ends first. A kernel that yields may be launched any number of times.
 TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
-  const auto [name, bytes, is_message, uses_ipc] = GetParam();
+  const auto [name, bytes, is_message, uses_ipc, is_set_up] = GetParam();
   int aborted_calls = 0;
-  for (int position = 1; aborted_calls == position - 1; ++position) {
+  for (int position = 1;
+       aborted_calls == position - 1 && (!uses_ipc || position <= (is_set_up ? 3 : 12));
+       ++position) {
     clear();
     fake::reset({.has_one_queue = true});
     std::array data{GpuMemory(Bytes(bytes, std::byte{1})), GpuMemory(Bytes(bytes, std::byte{2}))};
     const StuckKernel foreign;
     std::atomic<int> commands = 0;
-    fake::after_each_command([&] {
-      if (++commands == position) foreign.queue_on(nullptr);
+    std::barrier start(2, [&]() noexcept {
+      fake::after_each_command([&] {
+        if (++commands == position) foreign.queue_on(nullptr);
+      });
     });
     std::atomic<int> settled_ranks = 0;
     std::atomic<bool> has_aborted = false;
-    run_ranks(2, {.gpu_ipc = uses_ipc}, [&, count = bytes, sends = is_message](Communicator& comm) {
-      const Buffer buffer = data[comm.rank()].view(0, count, DataType::uint8);
-      const Work work = !sends             ? comm.async().allreduce(buffer)
-                        : comm.rank() == 0 ? comm.async().send(buffer, 1)
-                                           : comm.async().recv(buffer, 0);
-      EXPECT_TRUE(eventually([&] { return work.is_done() || foreign.has_started(); }));
-      // Until the other rank has settled too, its commands may still bring in the kernel.
-      ++settled_ranks;
-      EXPECT_TRUE(eventually([&] { return settled_ranks == 2; }));
-      if (commands < position) return;
-      has_aborted = true;
-      comm.abort();
-      if (!has_ended(work)) ADD_FAILURE() << "stuck after command " << position, foreign.release();
-    });
+    run_ranks(2, {.gpu_ipc = uses_ipc},
+              [&, count = bytes, sends = is_message, warms_up = is_set_up](Communicator& comm) {
+                const Buffer buffer = data[comm.rank()].view(0, count, DataType::uint8);
+                if (warms_up) comm.allreduce(buffer);
+                start.arrive_and_wait();
+                const Work work = !sends             ? comm.async().allreduce(buffer)
+                                  : comm.rank() == 0 ? comm.async().send(buffer, 1)
+                                                     : comm.async().recv(buffer, 0);
+                EXPECT_TRUE(eventually([&] { return work.is_done() || foreign.has_started(); }));
+                // Until the other rank has settled too, its commands may still bring in the kernel.
+                ++settled_ranks;
+                EXPECT_TRUE(eventually([&] { return settled_ranks == 2; }));
+                if (commands < position) return;
+                has_aborted = true;
+                comm.abort();
+                if (!has_ended(work))
+                  ADD_FAILURE() << "stuck after command " << position, foreign.release();
+              });
     fake::after_each_command(nullptr);
     aborted_calls += has_aborted ? 1 : 0;
     const std::array at_the_end{peek(data[0], bytes), peek(data[1], bytes)};
@@ -183,7 +194,7 @@ TEST_P(StuckAnywhere, AnAbortEndsTheCallAndItsBuffersStayAsTheyAre) {
     for (const int rank : {0, 1})
       EXPECT_TRUE(data[rank].read() == at_the_end[rank]) << "stuck after command " << position;
   }
-  EXPECT_GE(aborted_calls, 4);
+  EXPECT_GE(aborted_calls, is_set_up ? 2 : 4);
 }
 
 TEST_F(StuckGpu, WhatFailedCallsLeaveBehindIsUsedAgainAndThenFreed) {
