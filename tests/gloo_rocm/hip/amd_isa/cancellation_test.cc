@@ -50,13 +50,13 @@ TEST_P(Cancellation, ACancelledLaunchOfAnyKernelTouchesNoOperand) {
   Operands operands;
   ++stream.cancel_state.last_cancelled;
   operands.launch_copy(stream);
-  stream.gpu.finish();
+  stream.machine->finish();
   for (const DataType type : enumerators<DataType>()) {
     for (const ReduceOp op : enumerators<ReduceOp>()) {
       if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) continue;
       ++stream.cancel_state.last_cancelled;
       operands.launch_reduction(stream, type, op);
-      stream.gpu.finish();
+      stream.machine->finish();
     }
   }
   EXPECT_EQ(operands.bytes_written(), 0);
@@ -70,7 +70,7 @@ TEST_P(Cancellation, TheLaunchAfterACancelledLaunchRuns) {
   for (const std::ptrdiff_t expected : {std::ptrdiff_t{0}, Operands::kBytes}) {
     operands.allow(stream);
     operands.launch_reduction(stream, DataType::uint8, ReduceOp::sum);
-    stream.gpu.finish();
+    stream.machine->finish();
     EXPECT_EQ(operands.bytes_written(), expected);
   }
 }
@@ -82,7 +82,7 @@ TEST_P(Cancellation, BlocksAskTheHostThemselvesIfTheFirstBlockDoesNotRun) {
     stream.cancel_state.last_cancelled = is_cancelled ? 1 : 0;
     operands.allow(stream);
     operands.launch_copy(stream);
-    EXPECT_FALSE(stream.gpu.advance(1'000'000, /*held=*/0));
+    EXPECT_FALSE(stream.machine->advance(1'000'000, /*held=*/0));
     EXPECT_EQ(stream.cancel_state.last_started, 1U);
     EXPECT_EQ(operands.bytes_written(), is_cancelled ? 0 : 2 * Operands::kBlockBytes);
   }
@@ -97,10 +97,11 @@ TEST_P(Cancellation, AKernelThatTheHostHasNotSeenStartWritesNothing) {
       Operands operands;
       operands.allow(stream);
       operands.launch_copy(stream);
-      ASSERT_FALSE(stream.gpu.advance(steps)) << "the kernel ended without saying that it started";
+      ASSERT_FALSE(stream.machine->advance(steps))
+          << "the kernel ended without saying that it started";
       stream.cancel_state.last_cancelled = 1;
       has_started = stream.cancel_state.last_started == 1;
-      stream.gpu.finish();
+      stream.machine->finish();
       // Even at the step of its store, the kernel has yet to load the host's word.
       ASSERT_EQ(operands.bytes_written(), 0) << "seed " << seed << ", " << steps << " steps";
     }

@@ -144,7 +144,7 @@ To convert(From value) {
 void add_float_instructions(InstructionTable& table) {
   add_float_arithmetic<F32>(table, "f32");
   add_float_arithmetic<F64>(table, "f64");
-  table.add("v_madmk_f32", per_lane(multiply_add_unfused));
+  table.add("v_mad_f32 v_madmk_f32", per_lane(multiply_add_unfused));
   table.add("v_mac_f32", accumulating(per_lane(multiply_add_unfused)));
   table.add("v_pk_add_f32", packed(+[](F32 a, F32 b) { return a + b; }));
   table.add("v_pk_mul_f32", packed(+[](F32 a, F32 b) { return a * b; }));

@@ -49,6 +49,15 @@ constexpr Operand kExec{Operand::Kind::sgpr, 126, 2};
 // The messages that s_sendmsg can name.
 constexpr int kDeallocateVgprs = 3;
 
+// A flat address with these upper 32 bits lies in LDS. No address of the host has them.
+constexpr std::uint64_t kLdsAperture = std::uint64_t{1} << 48;
+
+// The bit fields of hardware registers that s_getreg can name.
+constexpr int kTopOfLdsAperture = 0x7c0f;
+
+/// Among whom an access is coherent, from few to many. No access has the scope `none`.
+enum class Scope { none, compute_unit, shader_engine, device, system };
+
 class Wave;
 struct Instruction;
 
@@ -56,16 +65,25 @@ struct Instruction;
 using Semantics = std::function<void(Wave&, const Instruction&)>;
 
 struct Instruction {
+  /// For a branch, whose operand counts words from the next instruction and is printed unsigned.
+  std::uint64_t branch_target() const {
+    return address + 4 + 4 * static_cast<std::int16_t>((*this)[0].integer);
+  }
+
   const Operand& operator[](std::size_t index) const {
     if (index >= operands.size()) throw Fault("too few operands");
     return operands[index];
   }
 
   std::string text;
+  std::string mnemonic;  ///< As the table of instructions has it.
   std::uint64_t address = 0;
   const Semantics* semantics = nullptr;
   std::vector<Operand> operands;  ///< In the order of the listing, so destinations come first.
   std::int64_t offset = 0;
+  std::int64_t second_offset = 0;  ///< Of an instruction that accesses two places in LDS.
+  Scope scope = Scope::compute_unit;
+  bool awaits_stores = false;  ///< It waits until the wave has no store or write-back under way.
 
   // The modifiers of packed instructions. Bit n is for source n.
   unsigned op_sel = 0;

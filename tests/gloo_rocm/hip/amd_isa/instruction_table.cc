@@ -13,8 +13,13 @@ void InstructionTable::add(std::string_view mnemonics, std::string_view type,
   insert(mnemonics, type, {semantics});
 }
 
+void InstructionTable::add_without_operands(std::string_view mnemonics,
+                                            const Semantics& semantics) {
+  insert(mnemonics, "", {semantics, true});
+}
+
 void InstructionTable::add_without_effect(std::string_view mnemonics) {
-  insert(mnemonics, "", {[](Wave& /*wave*/, const Instruction& /*instruction*/) {}, true});
+  add_without_operands(mnemonics, [](Wave& /*wave*/, const Instruction& /*instruction*/) {});
 }
 
 void InstructionTable::insert(std::string_view mnemonics, std::string_view type, const Row& row) {

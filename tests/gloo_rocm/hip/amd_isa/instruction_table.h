@@ -28,6 +28,9 @@ class InstructionTable {
   void add(std::string_view mnemonics, const Semantics& semantics);
   void add(std::string_view mnemonics, std::string_view type, const Semantics& semantics);
 
+  /// For instructions whose operands are not parsed.
+  void add_without_operands(std::string_view mnemonics, const Semantics& semantics);
+
   /// For instructions that affect only what is not modelled. Their operands are not parsed.
   void add_without_effect(std::string_view mnemonics);
 

@@ -176,6 +176,7 @@ void add_integer_instructions(InstructionTable& table) {
   table.add("v_lshrrev_b64", per_lane(+[](U32 n, U64 a) { return a >> n % 64; }));
   table.add("v_ashrrev_i16", per_lane(+[](U16 n, I16 a) { return I16(a >> n % 16); }));
   table.add("v_ashrrev_i32", per_lane(+[](U32 n, I32 a) { return a >> n % 32; }));
+  table.add("v_not_b32", per_lane(+[](U32 a) { return ~a; }));
   table.add("v_bfrev_b32", per_lane(reverse_bits));
   table.add("v_bfe_u32", per_lane(extract_unsigned));
   table.add("v_bfe_i32", per_lane(extract_signed));
@@ -192,6 +193,8 @@ void add_integer_instructions(InstructionTable& table) {
   table.add("v_add3_u32", per_lane(+[](U32 a, U32 b, U32 c) { return a + b + c; }));
   table.add("v_lshl_add_u32", per_lane(+[](U32 a, U32 n, U32 c) { return (a << n % 32) + c; }));
   table.add("v_lshl_add_u64", per_lane(+[](U64 a, U32 n, U64 c) { return (a << n % 8) + c; }));
+  table.add("v_mul_u32_u24",
+            per_lane(+[](U32 a, U32 b) { return (a & 0xffffff) * (b & 0xffffff); }));
   table.add("v_mul_hi_u32", per_lane(+[](U32 a, U32 b) { return U32(U64{a} * b >> 32); }));
   table.add("v_mad_u64_u32 v_mad_co_u64_u32", multiply_add_wide);
   table.add("v_add_co_u32 v_addc_co_u32 v_add_co_ci_u32",

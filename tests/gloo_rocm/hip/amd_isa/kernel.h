@@ -15,8 +15,10 @@ struct KernelDescriptor {
   int wave_size() const { return (kernel_code_properties >> 10 & 1) != 0 ? 32 : 64; }
   int user_sgprs() const { return static_cast<int>(compute_pgm_rsrc2 >> 1 & 31); }
 
-  /// Whether the kernel asks for the y or z of blockIdx (bits 8, 9) or threadIdx (bits 11, 12).
-  bool wants_y_or_z() const { return (compute_pgm_rsrc2 >> 8 & 0b11011) != 0; }
+  bool wants_block_y_or_z() const { return (compute_pgm_rsrc2 >> 8 & 3) != 0; }
+
+  /// How many of threadIdx's x, y and z the kernel asks for.
+  int thread_indices() const { return 1 + static_cast<int>(compute_pgm_rsrc2 >> 11 & 3); }
 
   /// Whether every float rounds to nearest even, and subnormals are kept.
   bool has_ieee_modes() const { return (compute_pgm_rsrc1 >> 12 & 0xff) == 0xf0; }

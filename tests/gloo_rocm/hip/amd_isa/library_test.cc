@@ -55,7 +55,7 @@ void run_kernel(Stream& stream, DataType type, ReduceOp op, Bytes& memory, std::
   const KernelArguments arguments(stream.next_token(), device.data() + target, sources, bytes, type,
                                   scaling, sources.data());
   ASSERT_EQ(launch(arguments, type, op, stream.handle()), hipSuccess);
-  stream.gpu.finish();
+  stream.machine->finish();
   memory = device.read();
 }
 
@@ -195,7 +195,7 @@ TEST_P(LibraryKernels, CopySeveralPiecesOfAnyLengthAndAlignment) {
       stream.memory.allow_loads_and_stores(copies.back().to, bytes);
     }
     ASSERT_EQ(launch(CopyArguments(stream.next_token(), copies), stream.handle()), hipSuccess);
-    stream.gpu.finish();
+    stream.machine->finish();
     EXPECT_TRUE(reference::same_elements(DataType::uint8, device.read(), expected)) << count;
   }
 }
@@ -266,7 +266,7 @@ class CheckedMemory : public OnTarget {
     const KernelArguments arguments(stream.next_token(), device.data(), sources, 100,
                                     DataType::uint8, {});
     ASSERT_EQ(launch(arguments, DataType::uint8, ReduceOp::sum, stream.handle()), hipSuccess);
-    stream.gpu.finish();
+    stream.machine->finish();
   }
 };
 INSTANTIATE_TEST_SUITE_P(AmdIsa, CheckedMemory, testing::ValuesIn(built_targets()), OnTarget::name);
@@ -306,7 +306,8 @@ TEST_P(WholeSuite, StartsEveryKernelOfTheLibrary) {
   const std::string name = test_name_of(target());
   const std::string output =
       output_of({std::filesystem::read_symlink("/proc/self/exe"), "--gtest_brief=1",
-                 concat("--gtest_filter=*/KernelSuite.*/", name, ":*/LibraryKernels.*/", name)});
+                 concat("--gtest_filter=*/KernelSuite.*/", name, ":*/LibraryKernels.*/", name,
+                        ":*/PlanReductions.*/", name, ":*/MessageKernel.*Window/", name)});
   EXPECT_THAT(output, testing::HasSubstr("; 0 kernels were not started"));
   for (const std::string_view line : split(output, "\n")) {
     if (line.starts_with(target())) std::cout << line << '\n';

@@ -27,6 +27,8 @@ constexpr std::pair<std::string_view, Operand> kNamedOperands[] = {
     {"1.0", {.kind = Kind::real, .real = 1}},
     {"2.0", {.kind = Kind::real, .real = 2}},
     {"4.0", {.kind = Kind::real, .real = 4}},
+    {"src_shared_base", {.kind = Kind::integer, .integer = kLdsAperture}},
+    {"hwreg(HW_REG_SH_MEM_BASES, 16, 16)", {.kind = Kind::integer, .integer = kTopOfLdsAperture}},
     {"sendmsg(MSG_DEALLOC_VGPRS)", {.kind = Kind::integer, .integer = kDeallocateVgprs}},
 };
 
@@ -35,9 +37,9 @@ constexpr std::pair<std::string_view, Field> kSdwaFields[] = {
     {"WORD_0", {0, 16}}, {"WORD_1", {16, 16}}, {"DWORD", {0, 32}},
 };
 
-// These modifiers choose the caches that an access uses. The interpreter has no caches.
-constexpr std::string_view kCachePolicies[] = {"glc", "slc", "dlc",   "sc0",
-                                               "sc1", "nt",  "scope", "th"};
+// These modifiers choose the caches that an access uses. The last three of them are only hints.
+constexpr std::string_view kCachePolicies[] = {"glc",   "dlc", "sc0", "sc1",
+                                               "scope", "slc", "nt",  "th"};
 
 bool remove_prefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -98,6 +100,7 @@ std::optional<Operand> to_register(std::string_view text) {
 }
 
 std::optional<Operand> to_operand(std::string_view text) {
+  if (remove_prefix(text, "lit(") && !remove_suffix(text, ")")) return std::nullopt;
   if (const std::optional number = to_number(text)) {
     return Operand{
         .kind = Kind::integer, .integer = *number, .is_literal = *number < -16 || *number > 64};
@@ -149,8 +152,10 @@ bool apply_modifier(Instruction& instruction, std::string_view mnemonic, std::st
   if (key == "src0_sel") return select_field(first_source);
   if (key == "src1_sel") return select_field(first_source + 1);
 
-  if (key == "offset" && number) {
+  if ((key == "offset" || key == "offset0") && number) {
     instruction.offset = *number;
+  } else if (key == "offset1" && number) {
+    instruction.second_offset = *number;
   } else if (key == "bitop3" && number) {
     instruction.truth_table = static_cast<unsigned>(*number);
   } else if (text == "dst_unused:UNUSED_PAD" && !operands.empty()) {
@@ -174,6 +179,25 @@ bool apply_modifier(Instruction& instruction, std::string_view mnemonic, std::st
   return true;
 }
 
+// In an atomic, glc and sc0 ask for the old value instead, and no cache before L2 takes part.
+Scope scope_of(const std::vector<std::string_view>& words, int generation) {
+  const auto has = [&](std::string_view word) { return std::ranges::count(words, word) > 0; };
+  if (has("scope:SCOPE_SYS")) return Scope::system;
+  if (words[0].find("_atomic_") != words[0].npos) return has("sc1") ? Scope::system : Scope::device;
+  if (has("sc1")) return has("sc0") ? Scope::system : Scope::device;
+  if (has("scope:SCOPE_DEV")) return Scope::device;
+  if (has("scope:SCOPE_SE")) return Scope::shader_engine;
+  if (has("glc")) return generation == 10 && !has("dlc") ? Scope::shader_engine : Scope::device;
+  return Scope::compute_unit;
+}
+
+// Only a wait for a count of 0 is trusted. From gfx10, stores have a counter of their own.
+bool awaits_stores(const std::vector<std::string_view>& words, int generation) {
+  if (words[0] == "s_waitcnt") return generation == 9 && std::ranges::count(words, "vmcnt(0)") > 0;
+  if (words[0] == "s_wait_storecnt_dscnt") return to_number(words.back()).value() >> 8 == 0;
+  return (words[0] == "s_waitcnt_vscnt" || words[0] == "s_wait_storecnt") && words.back() == "0x0";
+}
+
 Instruction parse_instruction(std::string_view text, std::uint64_t address, int generation) {
   Instruction instruction;
   instruction.text = text;
@@ -187,6 +211,8 @@ Instruction parse_instruction(std::string_view text, std::uint64_t address, int 
   const InstructionTable::Row* row = instruction_table().find(mnemonic);
   if (row == nullptr) throw Fault("unknown instruction: ", text);
   instruction.semantics = &row->semantics;
+  instruction.mnemonic = mnemonic;
+  instruction.awaits_stores = awaits_stores(words, generation);
   if (row->ignores_operands) return instruction;
 
   auto word = words.begin() + 1;
@@ -195,10 +221,13 @@ Instruction parse_instruction(std::string_view text, std::uint64_t address, int 
     if (!operand) break;
     instruction.operands.push_back(*operand);
   }
+  // This instruction extends its literal with zeros, so the literal is the value as it is printed.
+  if (mnemonic == "s_mov_b64") instruction.operands.at(1).is_literal = false;
   // On gfx9, a 16-bit result clears the upper half of its register, unless the instruction exists
   // only in the long encoding. Later generations always keep the other half.
   if (!instruction.operands.empty())
     instruction.operands[0].keeps_other_bits = generation >= 10 || !has_short_encoding;
+  instruction.scope = scope_of(words, generation);
   for (; word != words.end(); ++word) {
     if (!apply_modifier(instruction, mnemonic, *word))
       throw Fault("unknown operand or modifier '", *word, "': ", text);

@@ -31,6 +31,15 @@ Semantics scalar_with_carry(I64 (*compute)(I64 a, I64 b, bool scc)) {
   };
 }
 
+// SCC says whether the first source has been chosen.
+template <class T>
+Semantics select_first_if(bool (*is_chosen)(T a, T b)) {
+  return [is_chosen](Wave& wave, const Instruction& instruction) {
+    wave.scc = is_chosen(wave.read_scalar<T>(instruction[1]), wave.read_scalar<T>(instruction[2]));
+    wave.write_scalar(instruction[0], wave.read_scalar<T>(instruction[wave.scc ? 1 : 2]));
+  };
+}
+
 template <class T>
 Semantics save_exec(T (*compute)(T source, T exec)) {
   return [compute](Wave& wave, const Instruction& instruction) {
@@ -96,9 +105,18 @@ void add_scalar_instructions(InstructionTable& table) {
   table.add("s_subb_u32 s_sub_co_ci_u32",
             scalar_with_carry<U32>([](I64 a, I64 b, bool scc) { return a - b - scc; }));
 
-  table.add("s_min_u32", [](Wave& wave, const Instruction& instruction) {
-    wave.scc = wave.read_scalar<U32>(instruction[1]) < wave.read_scalar<U32>(instruction[2]);
-    wave.write_scalar(instruction[0], wave.read_scalar<U32>(instruction[wave.scc ? 1 : 2]));
+  table.add("s_lshl1_add_u32",
+            scalar_with_carry<U32>([](I64 a, I64 b, bool /*scc*/) { return 2 * a + b; }));
+
+  table.add("s_min_u32", select_first_if(+[](U32 a, U32 b) { return a < b; }));
+  table.add("s_max_u32", select_first_if(+[](U32 a, U32 b) { return a >= b; }));
+  table.add("s_bitcmp1_b32", [](Wave& wave, const Instruction& instruction) {
+    const U32 bit = wave.read_scalar<U32>(instruction[1]) % 32;
+    wave.scc = (wave.read_scalar<U32>(instruction[0]) >> bit & 1) != 0;
+  });
+  table.add("s_getreg_b32", [](Wave& wave, const Instruction& instruction) {
+    if (instruction[1].integer != kTopOfLdsAperture) throw Fault("this register is not modelled");
+    wave.write_scalar<U32>(instruction[0], kLdsAperture >> 48);
   });
 
   table.add("s_add_nc_u64", scalar(+[](U64 a, U64 b) { return a + b; }));

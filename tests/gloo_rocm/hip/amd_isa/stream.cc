@@ -1,6 +1,5 @@
 #include "tests/gloo_rocm/hip/amd_isa/stream.h"
 
-#include <algorithm>
 #include <cctype>
 #include <map>
 #include <utility>
@@ -20,19 +19,13 @@ struct BundleWrapper {
   const char* bundle;
 };
 
-struct Function {
-  const char* bundle;
-  std::string name;
-};
-
 struct Registry {
   std::vector<const char*> bundles;
-  std::map<const void*, Function> functions;  // By the host address that stands for the kernel.
-  std::map<std::pair<const char*, std::string>, CodeObject> code_objects;  // By bundle and target.
-  std::map<std::pair<std::string, std::string>, Kernel> kernels;           // By target and name.
+  std::map<const void*, std::string> names;  // By the host address that stands for the kernel.
+  std::map<std::string, CodeObject> code_objects;                 // By target.
+  std::map<std::pair<std::string, std::string>, Kernel> kernels;  // By target and name.
 };
 
-// The test's own kernels are registered by a static constructor, before other globals may exist.
 Registry& registry() {
   static Registry registry;
   return registry;
@@ -60,16 +53,9 @@ const char* library_bundle() {
   return kBundle;
 }
 
-const CodeObject& code_object_of(const char* bundle, const std::string& target) {
-  return registry().code_objects.try_emplace({bundle, target}, bundle, target).first->second;
-}
-
-// A kernel that the library has always comes from the library's bundle, never from the copy's.
-const char* bundle_of(const Function& function) {
-  const bool is_in_library = std::ranges::any_of(registry().functions, [&](const auto& other) {
-    return other.second.bundle == library_bundle() && other.second.name == function.name;
-  });
-  return is_in_library ? library_bundle() : function.bundle;
+// The code always comes from the library's bundle, never from the copy's.
+const CodeObject& code_object_of(const std::string& target) {
+  return registry().code_objects.try_emplace(target, library_bundle(), target).first->second;
 }
 
 int replace_all(std::string& listing, const Replacement& replacement) {
@@ -89,7 +75,13 @@ int replace_all(std::string& listing, const Replacement& replacement) {
 }  // namespace
 
 Stream::Stream(std::string target, std::vector<Replacement> replacements, std::uint64_t seed)
-    : gpu(seed), target_(std::move(target)), replacements_(std::move(replacements)) {
+    : machine(std::make_shared<Machine>(std::move(target), seed)),
+      replacements_(std::move(replacements)) {
+  library_bundle();
+}
+
+Stream::Stream(std::shared_ptr<Machine> shared_machine, int gpu, Mutation mutation)
+    : machine(std::move(shared_machine)), gpu_(gpu), mutation_(std::move(mutation)) {
   library_bundle();
 }
 
@@ -100,29 +92,34 @@ CancelToken Stream::next_token() {
   return {++last_launch_, &cancel_state, &verdict_};
 }
 
-void Stream::launch(const void* function, Grid grid, const void* const* arguments) {
-  const auto found = registry().functions.find(function);
-  if (found == registry().functions.end()) throw Fault("a launch of an unregistered kernel");
-  const std::string& name = found->second.name;
-  const CodeObject& code = code_object_of(bundle_of(found->second), target_);
-  Kernel* kernel = nullptr;
-  if (replacements_.empty()) {
-    auto& kernels = registry().kernels;
-    const std::pair key(target_, name);
-    if (!kernels.contains(key)) kernels.emplace(key, code.load(name, code.disassemble(name)));
-    kernel = &kernels.at(key);
-  } else {
+Kernel& Stream::load(const std::string& name) {
+  if (const auto found = changed_kernels_.find(name); found != changed_kernels_.end())
+    return found->second;
+  const CodeObject& code = code_object_of(machine->target());
+  if (!replacements_.empty()) {
     std::string listing = code.disassemble(name);
     for (const Replacement& change : replacements_) replaced_ += replace_all(listing, change);
-    kernel = &changed_kernels_.emplace_back(code.load(name, listing));
+    return changed_kernels_[name] = code.load(name, listing);
   }
-  gpu.launch(*kernel, grid, arguments, std::exchange(memory, {}));
+  auto& kernels = registry().kernels;
+  const std::pair key(machine->target(), name);
+  if (!kernels.contains(key)) kernels.emplace(key, code.load(name, code.disassemble(name)));
+  if (!mutation_) return kernels.at(key);
+  Kernel& changed = changed_kernels_[name] = kernels.at(key);
+  mutation_(changed);
+  return changed;
+}
+
+void Stream::launch(const void* function, Grid grid, const void* const* arguments) {
+  const auto found = registry().names.find(function);
+  if (found == registry().names.end()) throw Fault("a launch of an unregistered kernel");
+  machine->launch({gpu_, this}, load(found->second), grid, arguments, std::exchange(memory, {}));
 }
 
 Coverage library_coverage(const std::string& target) {
   Coverage coverage;
-  if (!registry().code_objects.contains({library_bundle(), target})) return coverage;
-  for (const std::string& name : code_object_of(library_bundle(), target).kernel_names()) {
+  if (!registry().code_objects.contains(target)) return coverage;
+  for (const std::string& name : code_object_of(target).kernel_names()) {
     const auto kernel = registry().kernels.find({target, name});
     if (kernel == registry().kernels.end() || !kernel->second.code.front().was_reached) {
       coverage.kernels_not_started.push_back(name);
@@ -174,9 +171,8 @@ const void* __hipRegisterFatBinary(const isa::BundleWrapper* wrapper) {
 }
 
 // Clang passes more arguments, which are of no use here.
-void __hipRegisterFunction(const isa::BundleWrapper* wrapper, const void* function,
-                           const char* name) {
-  isa::registry().functions[function] = {wrapper->bundle, name};
+void __hipRegisterFunction(const void* /*wrapper*/, const void* function, const char* name) {
+  isa::registry().names[function] = name;
 }
 
 void __hipUnregisterFatBinary(const void* /*wrapper*/) {}

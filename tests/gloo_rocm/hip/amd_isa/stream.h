@@ -2,13 +2,15 @@
 // kernels are registered and launched, so the real runtime never sees the kernels.
 #pragma once
 
-#include <list>
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "gloo_rocm/hip/cancellation.h"
 #include "gloo_rocm/hip/runtime.h"
-#include "tests/gloo_rocm/hip/amd_isa/gpu.h"
+#include "tests/gloo_rocm/hip/amd_isa/machine.h"
 
 namespace gloo_rocm::amd_isa {
 
@@ -18,13 +20,18 @@ struct Replacement {
   std::string to;
 };
 
-/// A launch on this stream goes to `gpu`, with the machine code for `target`. Unlike the launches
-/// of a real stream, launches are not ordered: call gpu.finish() between those that must be.
+/// A change to a kernel that has been decoded.
+using Mutation = std::function<void(Kernel&)>;
+
+/// A launch on this stream goes to one GPU of `machine`, with the code for the machine's target.
 class Stream {
  public:
-  /// The replacements plant a fault in each kernel that is launched on this stream.
+  /// On a machine of its own. The replacements plant a fault in each kernel that is launched.
   explicit Stream(std::string target, std::vector<Replacement> replacements = {},
                   std::uint64_t seed = 0);
+
+  /// The mutation, if there is one, plants a fault in each kernel that is launched.
+  Stream(std::shared_ptr<Machine> shared_machine, int gpu, Mutation mutation);
 
   hipStream_t handle() { return reinterpret_cast<hipStream_t>(this); }
 
@@ -37,14 +44,17 @@ class Stream {
   /// How many places in the listings have been changed.
   int replaced() const { return replaced_; }
 
-  Gpu gpu;
+  const std::shared_ptr<Machine> machine;
   Memory memory;  ///< What the next launch may access.
   CancelState cancel_state;
 
  private:
-  std::string target_;
+  Kernel& load(const std::string& name);
+
+  int gpu_ = 0;
   std::vector<Replacement> replacements_;
-  std::list<Kernel> changed_kernels_;
+  Mutation mutation_;
+  std::map<std::string, Kernel> changed_kernels_;
   int replaced_ = 0;
   std::uint64_t last_launch_ = 0;
   std::uint64_t verdict_ = 0;

@@ -44,8 +44,8 @@ U64 apply_modifiers(const Operand& source, Format format, U64 bits) {
 
 }  // namespace
 
-Wave::Wave(Workgroup& group, int vgprs)
-    : workgroup(group), size_(group.kernel.descriptor.wave_size()), vgprs_(vgprs) {
+Wave::Wave(Workgroup& group, ComputeUnit& home, int vgprs)
+    : workgroup(group), unit(home), size_(group.kernel.descriptor.wave_size()), vgprs_(vgprs) {
   sgprs_.fill(kGarbageWord);
   for (Vgpr& lanes : vgprs_) lanes.fill(kGarbageWord);
 }

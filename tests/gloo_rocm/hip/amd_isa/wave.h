@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "tests/gloo_rocm/hip/amd_isa/caches.h"
 #include "tests/gloo_rocm/hip/amd_isa/kernel.h"
 #include "tests/gloo_rocm/hip/amd_isa/memory.h"
 #include "tests/gloo_rocm/hip/amd_isa/values.h"
@@ -50,6 +51,7 @@ class Barrier {
 struct Workgroup {
   Kernel& kernel;
   Memory& memory;
+  int gpu;
   unsigned id;
   std::vector<std::byte> lds;
   Barrier barrier = {};
@@ -59,11 +61,12 @@ class Wave {
  public:
   enum class State {
     running,
-    yielding,  ///< The wave sleeps or waits, so another wave should have a turn.
+    sleeping,  ///< Another wave should have a turn.
+    at_barrier,
     ended,
   };
 
-  Wave(Workgroup& group, int vgprs);
+  Wave(Workgroup& group, ComputeUnit& home, int vgprs);
 
   /// Executes the next instruction. A Fault names the instruction.
   void step();
@@ -110,6 +113,7 @@ class Wave {
   }
 
   Workgroup& workgroup;
+  ComputeUnit& unit;
   State state = State::running;
   bool scc = false;
   U64 awaited_completion = 0;  ///< Of the barrier. It is 0 unless the wave has arrived there.

@@ -1,0 +1,406 @@
+// The AMD machine code of the plan kernel, on several GPUs whose caches are as stale as they may
+// be. Taking synchronisation out of that code shows that these tests can fail.
+
+#include <set>
+
+#include "gloo_rocm/reduce/rules.h"
+#include "support/names.h"
+#include "tests/fixtures/throws.h"
+#include "tests/gloo_rocm/hip/amd_isa/mutations.h"
+#include "tests/gloo_rocm/hip/amd_isa/targets.h"
+
+namespace gloo_rocm::amd_isa {
+namespace {
+
+using reference::Bytes;
+using testing::AssertionResult;
+
+// What all channels put into one slot each.
+constexpr std::size_t kTileBytes = SimulatedRank::kChannels * SimulatedRank::kSlotBytes;
+
+Task task_of(Collective collective, Algorithm algorithm, std::size_t bytes, Arithmetic arithmetic,
+             Layout layout) {
+  const CallTraits traits{
+      .collective = collective, .bytes = bytes, .is_on_device = true, .is_enqueued = true};
+  return {{traits, algorithm}, arithmetic, std::move(layout)};
+}
+
+Task allreduce_of(Algorithm algorithm, Arithmetic arithmetic, Extent input, Extent output) {
+  return task_of(Collective::allreduce, algorithm, input.bytes, arithmetic, {{input}, {output}});
+}
+
+// Enqueues calls on all ranks of a group, and remembers what the serial reference gives for them.
+class CheckedCalls {
+ public:
+  CheckedCalls(const Conditions& conditions, const std::vector<int>& hosts)
+      : group(conditions, hosts), seed_(1000 * conditions.seed) {}
+
+  Bytes random_bytes(DataType type, std::size_t bytes) {
+    return reference::random_elements(type, bytes / size_of(type), ++seed_);
+  }
+
+  void expect(int rank, DataType type, Extent output, Bytes expected) {
+    outputs_.push_back({rank, type, output, std::move(expected)});
+  }
+
+  void allreduce(Algorithm algorithm, DataType type, std::size_t bytes, bool is_in_place = false) {
+    std::vector<Bytes> inputs;
+    for (int rank = 0; rank < group.size(); ++rank) inputs.push_back(random_bytes(type, bytes));
+    const Bytes sum = reference::reduce(type, ReduceOp::sum, inputs);
+    for (int rank = 0; rank < group.size(); ++rank) {
+      const Extent output = group[rank].make_buffer(is_in_place ? inputs[rank] : Bytes(bytes));
+      const Extent input = is_in_place ? output : group[rank].make_input(inputs[rank]);
+      group[rank].enqueue(
+          allreduce_of(algorithm, {type, ReduceOp::sum, group.size()}, input, output));
+      expect(rank, type, output, sum);
+    }
+  }
+
+  // Each rank's buffer starts `shift` bytes into a line.
+  void broadcast(int root, std::size_t bytes, std::size_t shift = 0) {
+    const Bytes data = random_bytes(DataType::uint8, bytes);
+    for (int rank = 0; rank < group.size(); ++rank) {
+      const Extent buffer = group[rank].make_buffer(rank == root ? data : Bytes(bytes), shift);
+      Task task = task_of(Collective::broadcast, Algorithm::tree, bytes, {}, {{buffer}, {buffer}});
+      task.key.root = root;
+      group[rank].enqueue(task);
+      expect(rank, DataType::uint8, buffer, data);
+    }
+  }
+
+  AssertionResult run(std::uint64_t timeout = Machine::kMaxSteps) {
+    group.run({}, timeout);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const auto& [rank, type, output, expected] = outputs_[i];
+      if (AssertionResult result = reference::same_elements(type, bytes_in(output), expected);
+          !result)
+        return result << " in output " << i << ", on rank " << rank;
+    }
+    for (int rank = 0; rank < group.size(); ++rank) {
+      if (group[rank].control().failure != 0)
+        return testing::AssertionFailure() << "rank " << rank << " has reported a failure";
+    }
+    return testing::AssertionSuccess();
+  }
+
+  SimulatedGroup group;
+
+ private:
+  struct Output {
+    int rank;
+    DataType type;
+    Extent extent;
+    Bytes expected;
+  };
+
+  std::uint64_t seed_;
+  std::vector<Output> outputs_;
+};
+
+// The second call has more slices than there are slots, so one kernel reads a slot twice.
+AssertionResult allreduce_in_one_shot(const Conditions& conditions) {
+  CheckedCalls calls(conditions, {0, 0, 0});
+  calls.allreduce(Algorithm::all_pairs, DataType::float32, 100);
+  calls.allreduce(Algorithm::all_pairs, DataType::float32, 3 * kTileBytes + 20);
+  calls.allreduce(Algorithm::all_pairs, DataType::float32, kTileBytes, /*is_in_place=*/true);
+  return calls.run();
+}
+
+AssertionResult allreduce_in_two_shots(const Conditions& conditions) {
+  CheckedCalls calls(conditions, {0, 0, 0});
+  calls.allreduce(Algorithm::direct, DataType::float32, 5 * kTileBytes + 20, /*is_in_place=*/true);
+  calls.allreduce(Algorithm::direct, DataType::bfloat16, 1002);
+  return calls.run();
+}
+
+// A root receives nothing, so only the acknowledgements keep it from overwriting a slot.
+AssertionResult broadcast_many_slices(const Conditions& conditions) {
+  CheckedCalls calls(conditions, {0, 0});
+  calls.broadcast(0, 6 * kTileBytes + 7);
+  calls.broadcast(0, 3000, /*shift=*/4);
+  calls.broadcast(1, 1001, /*shift=*/1);
+  return calls.run();
+}
+
+// Ranks 0 and 1 share windows. The first call has more slices than the proxy has lanes.
+AssertionResult allreduce_across_hosts(const Conditions& conditions) {
+  CheckedCalls calls(conditions, {0, 0, 1});
+  calls.allreduce(Algorithm::all_pairs, DataType::float32, 3 * kTileBytes + 20);
+  calls.allreduce(Algorithm::hierarchical, DataType::int32, kTileBytes);
+  return calls.run();
+}
+
+// Each call sums the last call's output, and no kernel boundary need lie between the two.
+AssertionResult allreduce_on_alternating_streams(const Conditions& conditions) {
+  constexpr Arithmetic kSum{DataType::int32, ReduceOp::sum, 2};
+  using enum SimulatedRank::Turn;
+  CheckedCalls calls(conditions, {0, 0});
+  std::vector inputs{calls.random_bytes(kSum.type, kTileBytes),
+                     calls.random_bytes(kSum.type, kTileBytes)};
+  Extent last[] = {calls.group[0].make_input(inputs[0]), calls.group[1].make_input(inputs[1])};
+  int stream = 1;
+  for (const auto turn : {awaited_by_all_blocks, awaited_by_all_blocks, awaited_by_one_block}) {
+    stream = 1 - stream;
+    inputs.assign(2, reference::reduce(kSum.type, kSum.op, inputs));
+    for (const int rank : {0, 1}) {
+      const Extent output = calls.group[rank].make_buffer(Bytes(kTileBytes));
+      calls.group[rank].enqueue(
+          allreduce_of(Algorithm::all_pairs, kSum, std::exchange(last[rank], output), output),
+          stream, turn);
+      calls.expect(rank, kSum.type, output, inputs[0]);
+    }
+  }
+  return calls.run();
+}
+
+// One share is empty, and the pairs of ranks need different numbers of slices.
+AssertionResult exchange_uneven_shares(const Conditions& conditions) {
+  constexpr std::size_t kBytes[3][3] = {{5, 0, 2 * kTileBytes + 3}, {70, 0, 16}, {1, 300, 40}};
+  CheckedCalls calls(conditions, {0, 0, 0});
+  Layout layouts[3];
+  for (const int from : {0, 1, 2}) {
+    for (const int to : {0, 1, 2}) {
+      const Bytes share = calls.random_bytes(DataType::uint8, kBytes[from][to]);
+      layouts[from].input.table.push_back(calls.group[from].make_input(share));
+      layouts[to].output.table.push_back(calls.group[to].make_buffer(Bytes(share.size())));
+      calls.expect(to, DataType::uint8, layouts[to].output.table.back(), share);
+    }
+  }
+  for (const int rank : {0, 1, 2}) {
+    std::size_t largest = 0;
+    for (const int peer : {0, 1, 2})
+      largest = std::max({largest, kBytes[rank][peer], kBytes[peer][rank]});
+    layouts[rank].has_shares = true;
+    Task task = task_of(Collective::all_to_all, Algorithm::direct, largest, {}, layouts[rank]);
+    task.key.traits.is_uneven = true;
+    calls.group[rank].enqueue(task);
+  }
+  return calls.run();
+}
+
+class PlanKernel : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(AmdIsa, PlanKernel, testing::ValuesIn(built_targets()), OnTarget::name);
+
+TEST_P(PlanKernel, AllreducesInOneShotReuseTheSlots) {
+  EXPECT_TRUE(is_always_right(allreduce_in_one_shot, {target()}));
+}
+
+TEST_P(PlanKernel, AllreducesInTwoShotsReuseTheSlots) {
+  EXPECT_TRUE(is_always_right(allreduce_in_two_shots, {target()}));
+}
+
+TEST_P(PlanKernel, TheRootOfABroadcastWaitsForFreeSlots) {
+  EXPECT_TRUE(is_always_right(broadcast_many_slices, {target()}));
+}
+
+TEST_P(PlanKernel, AllreducesAcrossHostsGoThroughTheProxy) {
+  EXPECT_TRUE(is_always_right(allreduce_across_hosts, {target()}));
+}
+
+TEST_P(PlanKernel, ACallSeesTheResultOfTheLastCallOnAnotherStream) {
+  EXPECT_TRUE(is_always_right(allreduce_on_alternating_streams, {target()}));
+}
+
+TEST_P(PlanKernel, AnAllToAllExchangesUnevenShares) {
+  EXPECT_TRUE(is_always_right(exchange_uneven_shares, {target()}));
+}
+
+TEST_P(PlanKernel, EightRanksServeAllTheirPeersAtOnce) {
+  CheckedCalls calls({target()}, std::vector(8, 0));
+  calls.allreduce(Algorithm::direct, DataType::bfloat16, 4002);
+  EXPECT_TRUE(calls.run());
+}
+
+TEST_P(PlanKernel, TheSeedDecidesTheSchedule) {
+  const auto steps_with = [](std::uint64_t seed) {
+    CheckedCalls calls({target(), seed}, {0, 0});
+    calls.broadcast(0, 16);
+    EXPECT_TRUE(calls.run());
+    return calls.group.machine().steps_taken();
+  };
+  EXPECT_EQ(steps_with(1), steps_with(1));
+  EXPECT_GT((std::set{steps_with(1), steps_with(2), steps_with(3)}.size()), 1U);
+}
+
+// Two ranks, whose outputs of type int32 span two slices.
+class FailingPlanKernel : public OnTarget {
+ protected:
+  static constexpr std::size_t kBytes = kTileBytes + 20;
+
+  static Extent enqueue(SimulatedRank& rank, ReduceOp op = ReduceOp::sum) {
+    const Extent output = rank.make_buffer(Bytes(kBytes));
+    rank.enqueue(allreduce_of(Algorithm::all_pairs, {DataType::int32, op, 2},
+                              rank.make_input(Bytes(kBytes)), output));
+    return output;
+  }
+
+  static AssertionResult is_poisoned(Extent output) {
+    Bytes poison(kBytes);
+    for (std::size_t i = 0; i < kBytes; i += 4) store(&poison[i], INT32_MIN);
+    return reference::same_elements(DataType::int32, bytes_in(output), poison);
+  }
+
+  static KernelFailure failure_of(SimulatedRank& rank) {
+    return static_cast<KernelFailure>(rank.control().failure);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(AmdIsa, FailingPlanKernel, testing::ValuesIn(built_targets()),
+                         OnTarget::name);
+
+// The host reads both labels as soon as it sees the failure, while the kernel still runs.
+TEST_P(FailingPlanKernel, ReportsBothLabelsOfADisagreement) {
+  constexpr ReduceOp kOps[] = {ReduceOp::sum, ReduceOp::max};
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    SCOPED_TRACE(concat("seed ", seed));
+    SimulatedGroup group({target(), seed}, {0, 0});
+    const Extent outputs[] = {enqueue(group[0], kOps[0]), enqueue(group[1], kOps[1])};
+    while (group[0].control().failure == 0 && group[1].control().failure == 0) {
+      ASSERT_FALSE(group.machine().advance(20));
+      ASSERT_LT(group.machine().steps_taken(), Machine::kMaxSteps);
+      for (const int rank : {0, 1}) ++group[rank].control().heartbeat;
+    }
+    const int first = group[0].control().failure != 0 ? 0 : 1;
+    const QueueControl& control = group[first].control();
+    EXPECT_EQ(failure_of(group[first]), KernelFailure::wrong_label);
+    EXPECT_EQ(control.disagreeing_neighbour, 1U - first);
+    EXPECT_EQ(std::bit_cast<CallHeader>(control.expected).signature.op, kOps[first]);
+    EXPECT_EQ(std::bit_cast<CallHeader>(control.found).signature.op, kOps[1 - first]);
+    EXPECT_EQ(std::bit_cast<CallHeader>(control.found).sequence, 1U);
+    group.run();
+    for (const Extent output : outputs) EXPECT_TRUE(is_poisoned(output));
+  }
+}
+
+TEST_P(FailingPlanKernel, NamesALateRankAndEndsAtAnAbortAndSoDoesTheNextCall) {
+  SimulatedGroup group({target()}, {0, 0});
+  const Extent outputs[] = {enqueue(group[0]), enqueue(group[0])};
+  group.run({}, /*timeout=*/200'000);
+  EXPECT_EQ(failure_of(group[0]), KernelFailure::aborted);
+  EXPECT_EQ(group[0].control().awaited[0], 0U);
+  EXPECT_NE(group[0].control().awaited[1], 0U);
+  for (const Extent output : outputs) EXPECT_TRUE(is_poisoned(output));
+}
+
+TEST_P(FailingPlanKernel, EndsByItselfIfTheHostIsSilent) {
+  for (const int host_of_peer : {0, 1}) {
+    SimulatedGroup group({target()}, {0, host_of_peer});
+    const Extent output = enqueue(group[0]);
+    group.machine().finish();
+    EXPECT_EQ(failure_of(group[0]), KernelFailure::host_is_silent);
+    EXPECT_TRUE(is_poisoned(output));
+  }
+}
+
+// The plan kernel has its own copy of every reduction. A rank folds its shares with them.
+class PlanReductions : public OnTarget {
+ protected:
+  // Each source and the target start `shift` bytes into a line.
+  static void fold(CheckedCalls& calls, DataType type, ReduceOp op, int sources, std::size_t bytes,
+                   std::size_t shift) {
+    constexpr double kFactor = 0.3;
+    SimulatedRank& rank = calls.group[0];
+    std::vector<Bytes> inputs;
+    Layout layout{{}, {.table = {rank.make_buffer(Bytes(bytes), shift)}}, /*has_shares=*/true};
+    for (int source = 0; source < sources; ++source) {
+      inputs.push_back(calls.random_bytes(type, bytes));
+      layout.input.table.push_back(rank.make_input(inputs.back(), shift));
+    }
+    Task task = task_of(Collective::reduce_scatter, Algorithm::automatic, bytes,
+                        {type, op, sources, kFactor}, layout);
+    task.key.kind = PlanKey::Kind::fold;
+    task.key.root = sources;
+    rank.enqueue(task);
+    calls.expect(0, type, layout.output.table[0], reference::reduce(type, op, inputs, kFactor));
+  }
+};
+INSTANTIATE_TEST_SUITE_P(AmdIsa, PlanReductions, testing::ValuesIn(built_targets()),
+                         OnTarget::name);
+
+// Five sources take more than one batch of loads.
+TEST_P(PlanReductions, OfEveryTypeAndOperatorMatchTheReferenceAlignedOrNot) {
+  for (const DataType type : enumerators<DataType>()) {
+    for (const ReduceOp op : enumerators<ReduceOp>()) {
+      if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) continue;
+      CheckedCalls calls({target()}, {0});
+      const std::size_t element = size_of(type);
+      fold(calls, type, op, 5, 1024 - element, 0);
+      fold(calls, type, op, 3, 63 * element, std::min<std::size_t>(element, 8));
+      EXPECT_TRUE(calls.run()) << name_of(type) << ", " << name_of(op);
+    }
+  }
+}
+
+TEST_P(PlanReductions, TakeSeveralPacksPerThread) {
+  CheckedCalls calls({target()}, {0});
+  fold(calls, DataType::bfloat16, ReduceOp::average, 3, 40'002, 0);
+  EXPECT_TRUE(calls.run());
+}
+
+// The table then lies in pinned memory, and the last sources' addresses in GPU memory.
+TEST_P(PlanReductions, TakeMoreSourcesThanLdsHolds) {
+  CheckedCalls calls({target()}, {0});
+  fold(calls, DataType::int32, ReduceOp::sum, kMostStagedPlaces + 4, 400, 0);
+  EXPECT_TRUE(calls.run());
+}
+
+class MutatedPlanKernel : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(AmdIsa, MutatedPlanKernel, testing::ValuesIn(built_targets()),
+                         OnTarget::name);
+
+TEST_P(MutatedPlanKernel, FailsWithoutItsReleases) {
+  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop_releases}));
+  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, drop_releases}));
+}
+
+TEST_P(MutatedPlanKernel, FailsIfOnlyTheSignallingWaveWaitsForItsStores) {
+  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop_waits_before_barriers}));
+}
+
+TEST_P(MutatedPlanKernel, FailsWithoutItsAcquires) {
+  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop_invalidations}));
+  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, drop_invalidations}));
+}
+
+TEST_P(MutatedPlanKernel, FailsIfItsPollsMayHitInACache) {
+  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, cache_all_loads}));
+}
+
+TEST_P(MutatedPlanKernel, FailsWithoutItsWriteBacksWhereL2KeepsPinnedMemory) {
+  if (!does_l2_keep_pinned_memory(target())) GTEST_SKIP() << "L2 keeps nothing that others read";
+  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, drop_write_backs}));
+}
+
+TEST_P(MutatedPlanKernel, FailsWithFencesAtDeviceScopeWhereL2KeepsPinnedMemory) {
+  if (!does_l2_keep_pinned_memory(target())) GTEST_SKIP() << "L2 keeps nothing that others read";
+  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, narrow_fences}));
+}
+
+TEST_P(MutatedPlanKernel, FailsWithoutEitherInvalidationWhereTwoCachesComeBeforeL2) {
+  if (!cache_layout_of(target()).has_shader_array_cache) GTEST_SKIP() << "only one cache does";
+  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop("buffer_gl0_inv")}));
+  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop("buffer_gl1_inv")}));
+}
+
+TEST_P(MutatedPlanKernel, FailsWithWindowsOfOrdinaryMemoryWhereNoLoadBypassesL2) {
+  if (does_l2_keep_pinned_memory(target())) GTEST_SKIP() << "a load at system scope bypasses L2";
+  for (const MemoryKind windows : {MemoryKind::window, MemoryKind::ordinary}) {
+    CheckedCalls calls({.target = target(), .windows = windows}, {0, 0});
+    calls.allreduce(Algorithm::all_pairs, DataType::float32, 100);
+    EXPECT_EQ(static_cast<bool>(calls.run(/*timeout=*/300'000)), windows == MemoryKind::window);
+  }
+}
+
+// A wave then takes addresses from LDS before another wave has written them.
+TEST_P(MutatedPlanKernel, FailsWithoutItsBarriers) {
+  EXPECT_THAT_CALL([] { (void)allreduce_in_one_shot({target(), 0, drop_barriers}); },
+                   throws_saying<Fault>("plan_kernel"));
+}
+
+TEST_P(MutatedPlanKernel, FailsWithTooLittleLds) {
+  const auto shorten = [](Kernel& kernel) { kernel.descriptor.group_segment_fixed_size = 1024; };
+  EXPECT_THAT_CALL([&] { (void)allreduce_in_one_shot({target(), 0, shorten}); },
+                   throws_saying<Fault>("outside the workgroup's LDS"));
+}
+
+}  // namespace
+}  // namespace gloo_rocm::amd_isa

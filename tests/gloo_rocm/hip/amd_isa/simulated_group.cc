@@ -1,0 +1,210 @@
+#include "tests/gloo_rocm/hip/amd_isa/simulated_group.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <span>
+
+#include "gloo_rocm/hip/kernels.h"
+
+namespace gloo_rocm::amd_isa {
+namespace {
+
+// A kernel needs some hundred steps between two checks, so a host that beats is never given up.
+constexpr std::uint64_t kStepsPerHeartbeat = 1000;
+constexpr std::uint32_t kPatience = 16;
+
+// The most sources that a test reduces at once, and their target.
+constexpr std::size_t kMostPlaces = 2 * kMostStagedPlaces;
+
+Neighbourhood neighbourhood_of(const std::vector<int>& hosts, int rank) {
+  PeerTable table;
+  std::vector<GpuOffer> gpus;
+  for (const int host : hosts) {
+    PeerInfo& peer = table.peers.emplace_back();
+    peer.host_name = peer.host_identity = peer.local_name = concat("host", host);
+    gpus.push_back({.gpu = {static_cast<std::byte>(gpus.size())},
+                    .multiprocessors = 2 * SimulatedRank::kChannels});
+  }
+  Neighbourhood near(RankMap(std::move(table), rank), Hosts(hosts), gpus, /*has_windows=*/true);
+  near.slot_bytes = std::min(near.slot_bytes, SimulatedRank::kSlotBytes);
+  return near;
+}
+
+}  // namespace
+
+SimulatedRank::SimulatedRank(const std::shared_ptr<Machine>& machine, const Conditions& conditions,
+                             const std::vector<int>& hosts, int rank)
+    : window_kind_(conditions.windows),
+      streams_{{machine, rank, conditions.mutation}, {machine, rank, conditions.mutation}},
+      topology_{Hosts(hosts), static_cast<int>(hosts.size())},
+      near_(neighbourhood_of(hosts, rank)),
+      planner_(near_.group, topology_, near_),
+      control_(reinterpret_cast<QueueControl*>(allocate_pinned(sizeof(QueueControl), {}))),
+      window_(allocate_lines(kWindowBytes)) {
+  memory_.state = reinterpret_cast<QueueState*>(allocate(sizeof(QueueState), {}));
+  memory_.scratch = allocate(planner_.scratch_bytes(), {});
+  memory_.unstaged =
+      reinterpret_cast<std::byte**>(allocate(kChannels * kMostPlaces * sizeof(std::byte*), {}));
+  if (near_.needs_proxy)
+    memory_.proxy_buffers = allocate_pinned(proxy_buffer_start(1, 0, false), {});
+}
+
+// Large blocks from calloc cost nothing until they are touched.
+std::byte* SimulatedRank::allocate_lines(std::size_t bytes) {
+  std::size_t room = bytes + 2 * kLineBytes;
+  void* start = allocations_.emplace_back(std::calloc(room, 1)).get();
+  if (start == nullptr) throw std::bad_alloc();
+  return static_cast<std::byte*>(std::align(kLineBytes, bytes, start, room));
+}
+
+std::byte* SimulatedRank::allocate(std::size_t bytes, Lifetime /*lifetime*/) {
+  std::byte* start = allocate_lines(bytes);
+  allowed_.allow_loads_and_stores(start, bytes, MemoryKind::ordinary);
+  return start;
+}
+
+std::byte* SimulatedRank::allocate_pinned(std::size_t bytes, Lifetime /*lifetime*/) {
+  std::byte* start = allocate_lines(bytes);
+  allowed_.allow_loads_and_stores(start, bytes, MemoryKind::pinned);
+  return start;
+}
+
+Extent SimulatedRank::make_input(const reference::Bytes& bytes, std::size_t shift) {
+  std::byte* start = allocate_lines(shift + bytes.size()) + shift;
+  std::ranges::copy(bytes, start);
+  allowed_.allow_loads(start, bytes.size(), MemoryKind::ordinary);
+  return {start, bytes.size()};
+}
+
+Extent SimulatedRank::make_buffer(const reference::Bytes& bytes, std::size_t shift) {
+  const Extent extent = make_input(bytes, shift);
+  allowed_.allow_loads_and_stores(extent.data, extent.bytes, MemoryKind::ordinary);
+  return extent;
+}
+
+void SimulatedRank::map_windows(std::deque<SimulatedRank>& ranks) {
+  allowed_.allow_loads(window_, kWindowBytes, window_kind_);
+  for (std::size_t i = 0; i < near_.ranks.size(); ++i) {
+    std::byte* window = ranks[near_.ranks[i]].window_;
+    memory_.state->neighbours[i].window = window;
+    if (i != near_.self) allowed_.allow_loads_and_stores(window, kWindowBytes, window_kind_);
+  }
+}
+
+FailureArguments SimulatedRank::failure_for(DataType type) const {
+  FailureArguments failure = failure_arguments(control_, std::chrono::seconds(1), type);
+  failure.patience = kPatience;
+  return failure;
+}
+
+void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
+  const CallTraits& traits = task.key.traits;
+  const CallHeader header{.signature = {.count = traits.bytes / size_of(task.arithmetic.type),
+                                        .root = static_cast<std::int16_t>(task.key.root),
+                                        .collective = traits.collective,
+                                        .type = task.arithmetic.type,
+                                        .op = task.arithmetic.op,
+                                        .algorithm = task.key.algorithm,
+                                        .memory = gloo_rocm::Memory::stream,
+                                        .form = traits.is_uneven ? Form::uneven : Form::plain}};
+  const PlannedTask planned = planner_.plan(task.key);
+  auto [arguments, far_table] = launcher_.prepare(task, planned, header);
+  far_tables_.push_back(far_table);
+  arguments.failure = failure_for(task.arithmetic.type);
+  arguments.starts_call = 1;
+  arguments.id = arguments.turn = ++turns_;
+  if (planned.program->needs_proxy) proxied_.push_back({planned, turns_});
+  if (std::exchange(last_stream_, stream) != stream && turn == Turn::awaited_by_one_block)
+    launcher_.await_turn(arguments, &streams_[stream]);
+  launcher_.launch(arguments, *planned.program, &streams_[stream]);
+}
+
+void SimulatedRank::enqueue_message(Mailbox& mailbox, Extent data, bool is_send) {
+  launch({failure_for(DataType::uint8), &mailbox, data.data, data.bytes, kMaxMessageChannels,
+          is_send ? 1U : 0U},
+         &streams_[0]);
+}
+
+void SimulatedRank::launch(const PlanArguments& arguments, unsigned channels, void* stream) {
+  Stream& chosen = *static_cast<Stream*>(stream);
+  chosen.memory = allowed_;
+  if (gloo_rocm::launch(arguments, channels, chosen.handle()) != hipSuccess)
+    throw Fault("a launch has failed");
+}
+
+void SimulatedRank::launch(const MessageArguments& arguments, void* stream) {
+  Stream& chosen = *static_cast<Stream*>(stream);
+  chosen.memory = allowed_;
+  if (gloo_rocm::launch(arguments, chosen.handle()) != hipSuccess)
+    throw Fault("a launch has failed");
+}
+
+void SimulatedRank::serve_proxy(Network& network) {
+  while (!proxied_.empty() && control_->proxied_run >= proxied_.front().run) {
+    ProxiedCall& call = proxied_.front();
+    if (!try_to_move_step(call, network)) return;
+    if (++call.step == call.planned.geometry.steps) proxied_.pop_front();
+  }
+}
+
+bool SimulatedRank::try_to_move_step(ProxiedCall& call, Network& network) {
+  const Geometry& geometry = call.planned.geometry;
+  const std::vector<Round>& rounds = call.planned.program->proxied.rounds;
+  const std::uint32_t lane = call.step % geometry.lanes;
+  const std::uint32_t rounds_before = call.step / geometry.lanes;
+  const Round& round = rounds[rounds_before % rounds.size()];
+  const std::size_t slice = rounds_before / rounds.size() * geometry.lanes + lane;
+  if (slice >= geometry.slices || (round.sends.empty() && round.receives.empty())) return true;
+  if (std::ranges::min(std::span(control_->steps_put, geometry.channels_per_rail)) <= call.step)
+    return false;
+
+  const int rank = near_.group.rank;
+  if (!std::exchange(call.has_sent, true)) {
+    const std::byte* outgoing = memory_.proxy_buffers + proxy_buffer_start(0, lane, false);
+    for (const Send& send : round.sends) {
+      const std::size_t bytes = send.source.width() * call.planned.tiling.slice(slice).block_bytes;
+      for (const int peer : send.peers)
+        network[{rank, peer}].emplace_back(outgoing, outgoing + bytes);
+      outgoing += bytes;
+    }
+  }
+  for (const Receive& receive : round.receives) {
+    if (network[{receive.peer, rank}].empty()) return false;
+  }
+  std::byte* incoming = memory_.proxy_buffers + proxy_buffer_start(0, lane, true);
+  for (const Receive& receive : round.receives) {
+    std::deque<reference::Bytes>& arrived = network[{receive.peer, rank}];
+    incoming = std::ranges::copy(arrived.front(), incoming).out;
+    arrived.pop_front();
+  }
+  control_->steps_moved[0].count = call.step + 1;
+  call.has_sent = false;
+  return true;
+}
+
+SimulatedGroup::SimulatedGroup(const Conditions& conditions, const std::vector<int>& hosts)
+    : machine_(std::make_shared<Machine>(conditions.target, conditions.seed)) {
+  for (int rank = 0; rank < std::ssize(hosts); ++rank)
+    ranks_.emplace_back(machine_, conditions, hosts, rank);
+  for (SimulatedRank& rank : ranks_) rank.map_windows(ranks_);
+}
+
+void SimulatedGroup::run(const std::function<void()>& also, std::uint64_t timeout) {
+  const auto has_failed = [](SimulatedRank& rank) { return rank.control().failure != 0; };
+  for (std::uint64_t steps = 0; !machine_->advance(kStepsPerHeartbeat);
+       steps += kStepsPerHeartbeat) {
+    if (steps >= timeout || std::ranges::any_of(ranks_, has_failed)) {
+      for (SimulatedRank& rank : ranks_) rank.control().heartbeat = QueueControl::kAbort;
+      break;
+    }
+    for (SimulatedRank& rank : ranks_) {
+      ++rank.control().heartbeat;
+      rank.serve_proxy(network_);
+    }
+    if (also) also();
+  }
+  machine_->finish();
+}
+
+}  // namespace gloo_rocm::amd_isa
