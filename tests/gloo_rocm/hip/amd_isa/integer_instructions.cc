@@ -86,6 +86,10 @@ U32 permute_bytes(U32 high, U32 low, U32 selectors) {
   return static_cast<U32>(result);
 }
 
+U32 multiply_low_24_bits(U32 a, U32 b) {
+  return (a & 0xffffff) * (b & 0xffffff);
+}
+
 U32 extract_unsigned(U32 bits, U32 shift, U32 width) {
   return static_cast<U32>(bit_field(bits, shift % 32, width % 32));
 }
@@ -193,8 +197,9 @@ void add_integer_instructions(InstructionTable& table) {
   table.add("v_add3_u32", per_lane(+[](U32 a, U32 b, U32 c) { return a + b + c; }));
   table.add("v_lshl_add_u32", per_lane(+[](U32 a, U32 n, U32 c) { return (a << n % 32) + c; }));
   table.add("v_lshl_add_u64", per_lane(+[](U64 a, U32 n, U64 c) { return (a << n % 8) + c; }));
-  table.add("v_mul_u32_u24",
-            per_lane(+[](U32 a, U32 b) { return (a & 0xffffff) * (b & 0xffffff); }));
+  table.add("v_mul_u32_u24", per_lane(multiply_low_24_bits));
+  table.add("v_mad_u32_u24",
+            per_lane(+[](U32 a, U32 b, U32 c) { return multiply_low_24_bits(a, b) + c; }));
   table.add("v_mul_hi_u32", per_lane(+[](U32 a, U32 b) { return U32(U64{a} * b >> 32); }));
   table.add("v_mad_u64_u32 v_mad_co_u64_u32", multiply_add_wide);
   table.add("v_add_co_u32 v_addc_co_u32 v_add_co_ci_u32",

@@ -45,11 +45,12 @@ struct PinnedRing {
   MessageRoute route() { return {chunks[0], &kernel, &host, kFirstCount, kRingSlots}; }
 
   bool has_kernel_moved(std::size_t count) const {
-    return std::ranges::min(kernel.by_channel) >= kFirstCount + count;
+    return std::ranges::min(kernel.by_channel, {}, &ChunkCount::chunks).chunks >=
+           kFirstCount + count;
   }
 
-  alignas(kLineBytes) ChunkCounts kernel;
-  alignas(kLineBytes) ChunkCounts host;
+  ChunkCounts kernel;
+  ChunkCounts host;
   alignas(kLineBytes) std::byte chunks[kRingSlots][kChunkBytes];
 };
 
@@ -99,7 +100,7 @@ AssertionResult send_through_host(const Conditions& conditions) {
     std::ranges::copy(from.chunks[chunk % kRingSlots], to.chunks[chunk % kRingSlots]);
     ++chunk;
     for (PinnedRing* ring : {&from, &to})
-      std::ranges::fill(ring->host.by_channel, kFirstCount + chunk);
+      std::ranges::fill(ring->host.by_channel, ChunkCount{kFirstCount + chunk});
   });
   return message.has_arrived();
 }
@@ -122,11 +123,20 @@ TEST_P(MessageKernel, PoisonsOnlyTheReceiversBufferAtAnAbortOrIfTheHostIsSilent)
                                     : message.group.machine().finish();
     for (const int rank : {0, 1})
       EXPECT_EQ(static_cast<KernelFailure>(message.group[rank].control().failure), cause);
-    EXPECT_FALSE(message.sender.has_ended());
-    EXPECT_FALSE(message.receiver.has_ended());
     EXPECT_TRUE(reference::same_elements(DataType::uint8, bytes_in(message.output),
                                          Bytes(kMessageBytes, std::byte{0xff})));
   }
+}
+
+TEST_P(MessageKernel, PoisonsTheBufferOfACancelledReceiveWithoutAFailure) {
+  SimulatedGroup group({target()}, {0});
+  const Extent output = group[0].make_buffer(Bytes(40'003));
+  MessageEnd receiver(group[0], output, /*is_send=*/false);
+  group.run([&] { receiver.route_once_started({}); });
+  EXPECT_TRUE(receiver.has_ended());
+  EXPECT_EQ(group[0].control().failure, 0U);
+  EXPECT_TRUE(reference::same_elements(DataType::uint8, bytes_in(output),
+                                       Bytes(output.bytes, std::byte{0xff})));
 }
 
 class MutatedMessageKernel : public OnTarget {

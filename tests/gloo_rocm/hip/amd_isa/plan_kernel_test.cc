@@ -79,6 +79,9 @@ class CheckedCalls {
     for (int rank = 0; rank < group.size(); ++rank) {
       if (group[rank].control().failure != 0)
         return testing::AssertionFailure() << "rank " << rank << " has reported a failure";
+      if (const std::uint32_t turns = group[rank].control().turns.count;
+          turns != group[rank].turns())
+        return testing::AssertionFailure() << "rank " << rank << " ends with turn " << turns;
     }
     return testing::AssertionSuccess();
   }

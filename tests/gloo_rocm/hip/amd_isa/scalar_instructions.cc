@@ -40,6 +40,13 @@ Semantics select_first_if(bool (*is_chosen)(T a, T b)) {
   };
 }
 
+Semantics compare_bit_with(U32 value) {
+  return [value](Wave& wave, const Instruction& instruction) {
+    const U32 bit = wave.read_scalar<U32>(instruction[1]) % 32;
+    wave.scc = (wave.read_scalar<U32>(instruction[0]) >> bit & 1) == value;
+  };
+}
+
 template <class T>
 Semantics save_exec(T (*compute)(T source, T exec)) {
   return [compute](Wave& wave, const Instruction& instruction) {
@@ -86,7 +93,7 @@ U32 extract_packed_field(U32 bits, U32 field) {
 void add_scalar_instructions(InstructionTable& table) {
   add_scalar_bit_instructions<U32>(table, "b32");
   add_scalar_bit_instructions<U64>(table, "b64");
-  table.add("s_movk_i32", scalar(+[](I16 a) { return I32{a}; }));
+  table.add("s_movk_i32 s_sext_i32_i16", scalar(+[](I16 a) { return I32{a}; }));
   table.add("s_brev_b32", scalar(reverse_bits));
   table.add("s_pack_ll_b32_b16",
             scalar(+[](U32 low, U32 high) { return low % 0x10000 | high << 16; }));
@@ -110,10 +117,8 @@ void add_scalar_instructions(InstructionTable& table) {
 
   table.add("s_min_u32", select_first_if(+[](U32 a, U32 b) { return a < b; }));
   table.add("s_max_u32", select_first_if(+[](U32 a, U32 b) { return a >= b; }));
-  table.add("s_bitcmp1_b32", [](Wave& wave, const Instruction& instruction) {
-    const U32 bit = wave.read_scalar<U32>(instruction[1]) % 32;
-    wave.scc = (wave.read_scalar<U32>(instruction[0]) >> bit & 1) != 0;
-  });
+  table.add("s_bitcmp0_b32", compare_bit_with(0));
+  table.add("s_bitcmp1_b32", compare_bit_with(1));
   table.add("s_getreg_b32", [](Wave& wave, const Instruction& instruction) {
     if (instruction[1].integer != kTopOfLdsAperture) throw Fault("this register is not modelled");
     wave.write_scalar<U32>(instruction[0], kLdsAperture >> 48);

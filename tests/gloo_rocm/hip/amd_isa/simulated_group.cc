@@ -10,9 +10,9 @@
 namespace gloo_rocm::amd_isa {
 namespace {
 
-// A kernel needs some hundred steps between two checks, so a host that beats is never given up.
+// A kernel needs more steps than this between two checks, so it never gives up a host that beats.
 constexpr std::uint64_t kStepsPerHeartbeat = 1000;
-constexpr std::uint32_t kPatience = 16;
+constexpr std::uint32_t kPatienceInPolls = 1000;
 
 // The most sources that a test reduces at once, and their target.
 constexpr std::size_t kMostPlaces = 2 * kMostStagedPlaces;
@@ -41,7 +41,7 @@ SimulatedRank::SimulatedRank(const std::shared_ptr<Machine>& machine, const Cond
       near_(neighbourhood_of(hosts, rank)),
       planner_(near_.group, topology_, near_),
       control_(reinterpret_cast<QueueControl*>(allocate_pinned(sizeof(QueueControl), {}))),
-      window_(allocate_lines(kWindowBytes)) {
+      window_(allocate_lines(near_.window_bytes)) {
   memory_.state = reinterpret_cast<QueueState*>(allocate(sizeof(QueueState), {}));
   memory_.scratch = allocate(planner_.scratch_bytes(), {});
   memory_.unstaged =
@@ -84,17 +84,18 @@ Extent SimulatedRank::make_buffer(const reference::Bytes& bytes, std::size_t shi
 }
 
 void SimulatedRank::map_windows(std::deque<SimulatedRank>& ranks) {
-  allowed_.allow_loads(window_, kWindowBytes, window_kind_);
+  if (near_.ranks.size() == 1) return;
+  allowed_.allow_loads(window_, near_.window_bytes, window_kind_);
   for (std::size_t i = 0; i < near_.ranks.size(); ++i) {
     std::byte* window = ranks[near_.ranks[i]].window_;
-    memory_.state->neighbours[i].window = window;
-    if (i != near_.self) allowed_.allow_loads_and_stores(window, kWindowBytes, window_kind_);
+    memory_.state->neighbours[i] = near_.windows.emplace_back(MappedWindow{{window}}).for_kernels;
+    if (i != near_.self) allowed_.allow_loads_and_stores(window, near_.window_bytes, window_kind_);
   }
 }
 
 FailureArguments SimulatedRank::failure_for(DataType type) const {
   FailureArguments failure = failure_arguments(control_, std::chrono::seconds(1), type);
-  failure.patience = kPatience;
+  failure.patience = kPatienceInPolls;
   return failure;
 }
 
@@ -122,7 +123,7 @@ void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
 
 void SimulatedRank::enqueue_message(Mailbox& mailbox, Extent data, bool is_send) {
   launch({failure_for(DataType::uint8), &mailbox, data.data, data.bytes, kMaxMessageChannels,
-          is_send ? 1U : 0U},
+          is_send ? 1U : 0U, alignment_of({{data}, {}})},
          &streams_[0]);
 }
 
@@ -156,8 +157,8 @@ bool SimulatedRank::try_to_move_step(ProxiedCall& call, Network& network) {
   const Round& round = rounds[rounds_before % rounds.size()];
   const std::size_t slice = rounds_before / rounds.size() * geometry.lanes + lane;
   if (slice >= geometry.slices || (round.sends.empty() && round.receives.empty())) return true;
-  if (std::ranges::min(std::span(control_->steps_put, geometry.channels_per_rail)) <= call.step)
-    return false;
+  const std::span channels(control_->steps, geometry.channels_per_rail);
+  if (std::ranges::min(channels, {}, &QueueControl::Steps::put).put <= call.step) return false;
 
   const int rank = near_.group.rank;
   if (!std::exchange(call.has_sent, true)) {
@@ -178,7 +179,7 @@ bool SimulatedRank::try_to_move_step(ProxiedCall& call, Network& network) {
     incoming = std::ranges::copy(arrived.front(), incoming).out;
     arrived.pop_front();
   }
-  control_->steps_moved[0].count = call.step + 1;
+  for (QueueControl::Steps& channel : channels) channel.moved.count = call.step + 1;
   call.has_sent = false;
   return true;
 }

@@ -52,6 +52,9 @@ class SimulatedRank final : public QueueDevice {
   void enqueue(const Task& task, int stream = 0, Turn turn = Turn::awaited_by_one_block);
   void enqueue_message(Mailbox& mailbox, Extent data, bool is_send);
 
+  /// How many collectives have been enqueued.
+  std::uint32_t turns() const { return turns_; }
+
   QueueControl& control() { return *control_; }
   WindowHeader& window() { return *reinterpret_cast<WindowHeader*>(window_); }
 
@@ -73,7 +76,8 @@ class SimulatedRank final : public QueueDevice {
   }
   GpuOffer describe() const override { refuse(); }
   bool are_kernels_loaded() override { refuse(); }
-  WindowOffer make_window() override { refuse(); }
+  void set_when_closed(std::uint32_t* /*word*/) override { refuse(); }
+  WindowOffer make_window(std::size_t /*bytes*/) override { refuse(); }
   MappedWindow map_window(const WindowOffer& /*offer*/, bool /*is_gated*/) override { refuse(); }
   void* own_stream() override { refuse(); }
   void upload(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { refuse(); }
