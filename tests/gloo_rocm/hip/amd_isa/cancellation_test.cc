@@ -82,7 +82,8 @@ TEST_P(Cancellation, BlocksAskTheHostThemselvesIfTheFirstBlockDoesNotRun) {
     stream.cancel_state.last_cancelled = is_cancelled ? 1 : 0;
     operands.allow(stream);
     operands.launch_copy(stream);
-    EXPECT_FALSE(stream.machine->advance(1'000'000, /*held=*/0));
+    const auto is_first = [](const Workgroup& block) { return block.id == 0; };
+    EXPECT_FALSE(stream.machine->advance(1'000'000, is_first));
     EXPECT_EQ(stream.cancel_state.last_started, 1U);
     EXPECT_EQ(operands.bytes_written(), is_cancelled ? 0 : 2 * Operands::kBlockBytes);
   }

@@ -150,6 +150,9 @@ void add_float_instructions(InstructionTable& table) {
   table.add("v_pk_mul_f32", packed(+[](F32 a, F32 b) { return a * b; }));
 
   table.add("v_cvt_f16_f32", per_lane(F16::from));
+  table.add("v_cvt_pk_f16_f32", per_lane(+[](F32 low, F32 high) {
+              return U32{F16::from(high).bits} << 16 | F16::from(low).bits;
+            }));
   table.add("v_cvt_f32_f16", per_lane(convert<F32, F16>));
   table.add("v_cvt_f32_f64", per_lane(convert<F32, F64>));
   table.add("v_cvt_f32_i32", per_lane(convert<F32, I32>));

@@ -96,8 +96,9 @@ void Machine::launch(Queue queue, Kernel& kernel, Grid grid, const void* const* 
       .workgroup_size = {static_cast<std::uint16_t>(grid.threads_per_block), 1, 1},
       .grid_size = {grid.blocks * grid.threads_per_block, 1, 1}};
   const bool is_first = std::ranges::count(launches_, queue, &Launch::queue) == 0;
-  Launch& launch = launches_.emplace_back(Launch{queue, kernel, grid, std::move(memory), packet,
-                                                 make_kernarg_segment(kernel, grid, arguments)});
+  Launch& launch =
+      launches_.emplace_back(Launch{launched_++, queue, kernel, grid, std::move(memory), packet,
+                                    make_kernarg_segment(kernel, grid, arguments)});
   launch.memory.allow_loads(&launch.packet, sizeof launch.packet);
   launch.memory.allow_loads(launch.kernarg_segment.data(), launch.kernarg_segment.size());
   if (is_first) start(std::prev(launches_.end()));
@@ -125,7 +126,7 @@ void Machine::start(std::list<Launch>::iterator launch) {
     for (int unit = 0; unit < layout_.units_per_block; ++unit)
       busy_units_.push_back(&launch->units.emplace_back(shader_array_cache, l2));
     Workgroup& group = launch->workgroups.emplace_back(
-        Workgroup{kernel, launch->memory, launch->queue.gpu, block, lds});
+        Workgroup{kernel, launch->memory, launch->queue.gpu, launch->number, block, lds});
     for (unsigned thread = 0; thread < launch->grid.threads_per_block;
          thread += kernel.descriptor.wave_size()) {
       ComputeUnit& unit = *busy_units_[first_unit + random_() % layout_.units_per_block];
@@ -151,19 +152,40 @@ void Machine::end(std::list<Launch>::iterator launch) {
   if (next != launches_.end()) start(next);
 }
 
-// Without stalls, all ranks would keep nearly the same pace. One stall in four holds nothing, so
-// that even the last wave gets its turns.
+// One stall in four holds nothing, so that even the last wave gets its turns.
+void Machine::begin_stall(const Wave& wave) {
+  stall_ = {.turns_left = std::uint64_t{1} << random_() % 14};
+  const std::uint64_t extent = random_() % 4;
+  if (extent == 0) stall_.wave = &wave;
+  if (extent == 1) stall_.workgroup = &wave.workgroup;
+  if (extent == 2) stall_.gpu = wave.workgroup.gpu;
+}
+
+// Without stalls, all ranks would keep nearly the same pace.
 bool Machine::is_stalled(const Wave& wave) {
-  if (stall_.turns_left == 0) {
-    stall_ = {.turns_left = std::uint64_t{1} << random_() % 14};
-    const std::uint64_t extent = random_() % 4;
-    if (extent == 0) stall_.wave = &wave;
-    if (extent == 1) stall_.workgroup = &wave.workgroup;
-    if (extent == 2) stall_.gpu = wave.workgroup.gpu;
-  }
+  if (stall_.turns_left == 0) begin_stall(wave);
   --stall_.turns_left;
   return stall_.wave == &wave || stall_.workgroup == &wave.workgroup ||
          stall_.gpu == wave.workgroup.gpu;
+}
+
+// Short turns split a wave's accesses, and long turns let a wave get far ahead of the others. A
+// stall does most harm right after a signal, on which others then act.
+std::uint64_t Machine::give_turn(Wave& wave, std::uint64_t most_steps) {
+  most_steps = std::min(most_steps, std::uint64_t{1} << random_() % 9);
+  std::uint64_t steps = 0;
+  for (wave.state = Wave::State::running;
+       steps < most_steps && wave.state == Wave::State::running;) {
+    const std::size_t queued = wave.unit.queued();
+    wave.step();
+    ++steps;
+    if (wave.unit.queued() > queued && wave.unit.is_single_word(queued) && random_() % 8 == 0) {
+      begin_stall(wave);
+      break;
+    }
+  }
+  steps_taken_ += steps;
+  return steps;
 }
 
 // A store that no wave waits for still arrives. A signal does most harm when it overtakes the data,
@@ -175,26 +197,20 @@ void Machine::complete_a_store() {
   if (unit.is_single_word(index) || random_() % 32 == 0) unit.complete(index);
 }
 
-bool Machine::advance(std::uint64_t steps, std::optional<unsigned> held) {
+bool Machine::advance(std::uint64_t steps, const std::function<bool(const Workgroup&)>& is_held) {
   while (steps > 0 && !live_waves_.empty()) {
     const std::size_t chosen = random_() % live_waves_.size();
     const LiveWave live = live_waves_[chosen];
     Wave& wave = *live.wave;
     if (is_stalled(wave)) continue;
-    if (wave.workgroup.id == held) {
+    if (is_held && is_held(wave.workgroup)) {
       --steps;
       continue;
     }
     if (wave.state == Wave::State::at_barrier &&
         !wave.workgroup.barrier.has_completed(wave.awaited_completion))
       continue;
-    // Short turns split a wave's accesses, and long turns let a wave get far ahead of the others.
-    std::uint64_t turn = std::uint64_t{1} << random_() % 9;
-    wave.state = Wave::State::running;
-    for (; turn > 0 && steps > 0 && wave.state == Wave::State::running; --turn, --steps) {
-      wave.step();
-      ++steps_taken_;
-    }
+    steps -= give_turn(wave, steps);
     if (random_() % 2 == 0) complete_a_store();
     if (wave.state != Wave::State::ended) continue;
     live_waves_[chosen] = live_waves_.back();

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <optional>
@@ -56,9 +57,8 @@ class Machine {
   void launch(Queue queue, Kernel& kernel, Grid grid, const void* const* arguments, Memory memory);
 
   /// Runs at most `steps` steps, and returns whether all launches have ended. Between two calls, a
-  /// test can act as the host does while a kernel runs. The block `held` of each launch gets no
-  /// turn.
-  bool advance(std::uint64_t steps, std::optional<unsigned> held = {});
+  /// test can act as the host does while a kernel runs. The blocks that are held get no turn.
+  bool advance(std::uint64_t steps, const std::function<bool(const Workgroup&)>& is_held = {});
 
   /// Runs until all launches have ended, and throws a Fault if that takes more than `max_steps`.
   /// Then it fences at system scope, as the runtime does when the host waits for a stream.
@@ -66,6 +66,7 @@ class Machine {
 
  private:
   struct Launch {
+    unsigned number;
     Queue queue;
     Kernel& kernel;
     Grid grid;
@@ -95,7 +96,9 @@ class Machine {
   std::vector<Cache>& l2_caches_of(int gpu);
   void start(std::list<Launch>::iterator launch);
   void end(std::list<Launch>::iterator launch);
+  void begin_stall(const Wave& wave);
   bool is_stalled(const Wave& wave);
+  std::uint64_t give_turn(Wave& wave, std::uint64_t most_steps);
   void complete_a_store();
 
   std::string target_;
@@ -103,6 +106,7 @@ class Machine {
   std::mt19937_64 random_;
   std::map<int, std::vector<Cache>> l2_caches_;
   std::list<Launch> launches_;
+  unsigned launched_ = 0;
   std::vector<LiveWave> live_waves_;
   std::vector<ComputeUnit*> busy_units_;
   Stall stall_;

@@ -29,6 +29,15 @@ Task allreduce_of(Algorithm algorithm, Arithmetic arithmetic, Extent input, Exte
   return task_of(Collective::allreduce, algorithm, input.bytes, arithmetic, {{input}, {output}});
 }
 
+// Any collective with shares gives a copy or a fold within a rank the right tiling.
+Task local_task_of(PlanKey::Kind kind, Arithmetic arithmetic, const Layout& layout) {
+  const std::size_t bytes = std::ranges::max(layout.input.table, {}, &Extent::bytes).bytes;
+  Task task = task_of(Collective::reduce_scatter, Algorithm::automatic, bytes, arithmetic, layout);
+  task.key.kind = kind;
+  task.key.root = static_cast<int>(layout.input.table.size());
+  return task;
+}
+
 // Enqueues calls on all ranks of a group, and remembers what the serial reference gives for them.
 class CheckedCalls {
  public:
@@ -79,9 +88,6 @@ class CheckedCalls {
     for (int rank = 0; rank < group.size(); ++rank) {
       if (group[rank].control().failure != 0)
         return testing::AssertionFailure() << "rank " << rank << " has reported a failure";
-      if (const std::uint32_t turns = group[rank].control().turns.count;
-          turns != group[rank].turns())
-        return testing::AssertionFailure() << "rank " << rank << " ends with turn " << turns;
     }
     return testing::AssertionSuccess();
   }
@@ -204,6 +210,34 @@ TEST_P(PlanKernel, ACallSeesTheResultOfTheLastCallOnAnotherStream) {
   EXPECT_TRUE(is_always_right(allreduce_on_alternating_streams, {target()}));
 }
 
+// The first kernel stops for a while before each of its last instructions in turn. The second call
+// has time to run meanwhile, if the first kernel has let it.
+TEST_P(PlanKernel, TheHostSeesTheLastTurnOfCallsOnTwoStreams) {
+  const auto enqueue_copy = [](SimulatedRank& rank, int stream) {
+    const Layout layout{{.table = {rank.make_input(Bytes(16))}},
+                        {.table = {rank.make_buffer(Bytes(16))}},
+                        /*has_shares=*/true};
+    rank.enqueue(local_task_of(PlanKey::Kind::copy, {}, layout), stream);
+  };
+  for (std::uint64_t seed = 0; seed < 3; ++seed) {
+    SimulatedGroup alone({target(), seed}, {0});
+    enqueue_copy(alone[0], 0);
+    alone.machine().finish();
+    for (std::uint64_t steps_left = 1; steps_left <= 30; ++steps_left) {
+      SimulatedGroup group({target(), seed}, {0});
+      enqueue_copy(group[0], 0);
+      ASSERT_FALSE(group.machine().advance(alone.machine().steps_taken() - steps_left));
+      enqueue_copy(group[0], 1);
+      for (int beats = 0; beats < 30; ++beats) {
+        ++group[0].control().heartbeat;
+        group.machine().advance(1000, [](const Workgroup& block) { return block.launch == 0; });
+      }
+      group.run();
+      ASSERT_EQ(group[0].control().turns.count, 2U) << "seed " << seed << ", " << steps_left;
+    }
+  }
+}
+
 TEST_P(PlanKernel, AnAllToAllExchangesUnevenShares) {
   EXPECT_TRUE(is_always_right(exchange_uneven_shares, {target()}));
 }
@@ -212,6 +246,22 @@ TEST_P(PlanKernel, EightRanksServeAllTheirPeersAtOnce) {
   CheckedCalls calls({target()}, std::vector(8, 0));
   calls.allreduce(Algorithm::direct, DataType::bfloat16, 4002);
   EXPECT_TRUE(calls.run());
+}
+
+TEST_P(PlanKernel, CopiesManySharesOfAnyLengthAndAlignment) {
+  constexpr std::size_t kLengths[] = {1, 15, 16, 0, 17, 47, 300, 9001, 64, 130, 2000};
+  for (const std::size_t shift : {0, 4, 1}) {
+    CheckedCalls calls({target()}, {0});
+    Layout layout{{}, {}, /*has_shares=*/true};
+    for (std::size_t share = 0; share < kMostStagedPlaces; ++share) {
+      const Bytes data = calls.random_bytes(DataType::uint8, kLengths[share % std::size(kLengths)]);
+      layout.input.table.push_back(calls.group[0].make_input(data, shift));
+      layout.output.table.push_back(calls.group[0].make_buffer(Bytes(data.size())));
+      calls.expect(0, DataType::uint8, layout.output.table.back(), data);
+    }
+    calls.group[0].enqueue(local_task_of(PlanKey::Kind::copy, {}, layout));
+    EXPECT_TRUE(calls.run()) << "shift " << shift;
+  }
 }
 
 TEST_P(PlanKernel, TheSeedDecidesTheSchedule) {
@@ -308,26 +358,24 @@ class PlanReductions : public OnTarget {
       inputs.push_back(calls.random_bytes(type, bytes));
       layout.input.table.push_back(rank.make_input(inputs.back(), shift));
     }
-    Task task = task_of(Collective::reduce_scatter, Algorithm::automatic, bytes,
-                        {type, op, sources, kFactor}, layout);
-    task.key.kind = PlanKey::Kind::fold;
-    task.key.root = sources;
-    rank.enqueue(task);
+    rank.enqueue(local_task_of(PlanKey::Kind::fold, {type, op, sources, kFactor}, layout));
     calls.expect(0, type, layout.output.table[0], reference::reduce(type, op, inputs, kFactor));
   }
 };
 INSTANTIATE_TEST_SUITE_P(AmdIsa, PlanReductions, testing::ValuesIn(built_targets()),
                          OnTarget::name);
 
-// Five sources take more than one batch of loads.
+// Seven sources take more than one batch of loads. With more sources than LDS holds, the table lies
+// in pinned memory, and the last sources' addresses in GPU memory.
 TEST_P(PlanReductions, OfEveryTypeAndOperatorMatchTheReferenceAlignedOrNot) {
   for (const DataType type : enumerators<DataType>()) {
     for (const ReduceOp op : enumerators<ReduceOp>()) {
       if (op == ReduceOp::custom || why_undefined(type, op) != nullptr) continue;
       CheckedCalls calls({target()}, {0});
       const std::size_t element = size_of(type);
-      fold(calls, type, op, 5, 1024 - element, 0);
+      fold(calls, type, op, 7, 1024 - element, 0);
       fold(calls, type, op, 3, 63 * element, std::min<std::size_t>(element, 8));
+      fold(calls, type, op, kMostStagedPlaces + 2, 4 * element, 0);
       EXPECT_TRUE(calls.run()) << name_of(type) << ", " << name_of(op);
     }
   }
@@ -336,13 +384,6 @@ TEST_P(PlanReductions, OfEveryTypeAndOperatorMatchTheReferenceAlignedOrNot) {
 TEST_P(PlanReductions, TakeSeveralPacksPerThread) {
   CheckedCalls calls({target()}, {0});
   fold(calls, DataType::bfloat16, ReduceOp::average, 3, 40'002, 0);
-  EXPECT_TRUE(calls.run());
-}
-
-// The table then lies in pinned memory, and the last sources' addresses in GPU memory.
-TEST_P(PlanReductions, TakeMoreSourcesThanLdsHolds) {
-  CheckedCalls calls({target()}, {0});
-  fold(calls, DataType::int32, ReduceOp::sum, kMostStagedPlaces + 4, 400, 0);
   EXPECT_TRUE(calls.run());
 }
 

@@ -52,9 +52,6 @@ class SimulatedRank final : public QueueDevice {
   void enqueue(const Task& task, int stream = 0, Turn turn = Turn::awaited_by_one_block);
   void enqueue_message(Mailbox& mailbox, Extent data, bool is_send);
 
-  /// How many collectives have been enqueued.
-  std::uint32_t turns() const { return turns_; }
-
   QueueControl& control() { return *control_; }
   WindowHeader& window() { return *reinterpret_cast<WindowHeader*>(window_); }
 

@@ -52,6 +52,7 @@ struct Workgroup {
   Kernel& kernel;
   Memory& memory;
   int gpu;
+  unsigned launch;  ///< Counts the launches of the machine from 0.
   unsigned id;
   std::vector<std::byte> lds;
   Barrier barrier = {};
