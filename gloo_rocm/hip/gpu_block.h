@@ -81,10 +81,26 @@ struct GpuBlock {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
   }
 
-  // On gfx90a and gfx942 a barrier does not wait for the stores of the block's other waves, so each
-  // wave has a fence. The empty scope is the whole system.
-  GLOO_ROCM_DEVICE static void finish_writes() {
+  // Clang 19 to 22 leave out the wait for a release's write-back where they see no other access
+  // under way. The signal could then overtake the data.
+  GLOO_ROCM_DEVICE static void await_write_back() {
+#if defined(__GFX9__)
+    asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#elif defined(__GFX12__)
+    asm volatile("s_wait_storecnt 0" ::: "memory");
+#endif
+  }
+
+  // The empty scope is the whole system.
+  GLOO_ROCM_DEVICE static void release() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+    await_write_back();
+  }
+
+  // On gfx90a and gfx942 a barrier does not wait for the stores of the block's other waves, so each
+  // wave has a fence.
+  GLOO_ROCM_DEVICE static void finish_writes() {
+    release();
     barrier();
   }
 
@@ -102,7 +118,8 @@ struct GpuBlock {
   }
   template <class T>
   GLOO_ROCM_DEVICE static void signal(T* word, T value) {
-    __hip_atomic_store(word, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
+    release();
+    write(word, value);
   }
   template <class T>
   GLOO_ROCM_DEVICE static T poll(const T* word) {
@@ -119,6 +136,7 @@ struct GpuBlock {
   }
   GLOO_ROCM_DEVICE static void fence_within_gpu() {
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent");
+    await_write_back();
   }
 #endif
 };

@@ -116,6 +116,10 @@ TEST_P(MessageKernel, SendsAndReceivesThroughPinnedMemory) {
   EXPECT_TRUE(is_always_right(send_through_host, {target()}));
 }
 
+TEST_P(MessageKernel, WaitsForEachWriteBack) {
+  EXPECT_TRUE(send_through_window({target(), 0, require_waits_after_write_backs}));
+}
+
 TEST_P(MessageKernel, PoisonsOnlyTheReceiversBufferAtAnAbortOrIfTheHostIsSilent) {
   for (const auto cause : {KernelFailure::aborted, KernelFailure::host_is_silent}) {
     Message message({target()});

@@ -133,6 +133,16 @@ void cache_all_loads(Kernel& kernel) {
       [](Instruction& load) { load.scope = Scope::compute_unit; });
 }
 
+void require_waits_after_write_backs(Kernel& kernel) {
+  const Instruction* unawaited = nullptr;
+  for (const Instruction& instruction : kernel.code) {
+    if (is_write_back(instruction)) unawaited = &instruction;
+    if (instruction.awaits_stores) unawaited = nullptr;
+    if (unawaited != nullptr && (is_global_access(instruction) || is_barrier(instruction)))
+      throw Fault("no wait between '", unawaited->text, "' and '", instruction.text, "'");
+  }
+}
+
 testing::AssertionResult is_always_right(const Scenario& scenario, Conditions conditions) {
   for (conditions.seed = 0; conditions.seed < kSeeds; ++conditions.seed) {
     if (testing::AssertionResult result = scenario(conditions); !result)

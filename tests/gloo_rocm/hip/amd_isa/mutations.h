@@ -33,6 +33,10 @@ inline bool does_l2_keep_pinned_memory(std::string_view target) {
   return cache_layout_of(target).l2.pinned != Scope::none;
 }
 
+/// Changes nothing, but throws a Fault if a store or a barrier follows a write-back without a wait.
+/// Several releases of clang leave out that wait where they see no other access under way.
+void require_waits_after_write_backs(Kernel& kernel);
+
 /// Runs some kernels, and says whether their results are right.
 using Scenario = std::function<testing::AssertionResult(const Conditions&)>;
 

@@ -264,6 +264,10 @@ TEST_P(PlanKernel, CopiesManySharesOfAnyLengthAndAlignment) {
   }
 }
 
+TEST_P(PlanKernel, WaitsForEachWriteBack) {
+  EXPECT_TRUE(broadcast_many_slices({target(), 0, require_waits_after_write_backs}));
+}
+
 TEST_P(PlanKernel, TheSeedDecidesTheSchedule) {
   const auto steps_with = [](std::uint64_t seed) {
     CheckedCalls calls({target(), seed}, {0, 0});
