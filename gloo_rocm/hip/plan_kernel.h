@@ -138,8 +138,11 @@ class PlanChannel : private PlanTransfers<Block> {
     const bool was_healthy = is_healthy() && !is_called_off();
     std::uint64_t free = std::uint64_t{args_.turn - 1} << 32;
     const auto has_turn = [&] {
-      const std::uint64_t found =
-          Block::exchange(&state().lock, free, free | (args_.only_waits ? 0 : args_.id));
+      // The last launch tells the host after it has freed the lock. Waiting for the lock alone
+      // would let the next launch's count arrive first.
+      if (args_.only_waits) [[unlikely]]
+        return Block::poll(&control().turns.count) == args_.turn - 1 || !was_healthy;
+      const std::uint64_t found = Block::exchange(&state().lock, free, free | args_.id);
       if (found == free || static_cast<std::uint32_t>(found) == args_.id) return true;
       if (args_.is_captured) free = found >> 32 << 32;
       return !was_healthy;
