@@ -37,9 +37,11 @@ if(DEFINED CMAKE_HIP_FLAGS)
 endif()
 separate_arguments(user_flags UNIX_COMMAND "${user_flags}")
 # These flags come last, to override the user's. Those of the first line keep results identical to
-# the CPU's, and those of the second line let GCC link the object.
+# the CPU's, and those of the second line let GCC link the object. Without the third line, the plan
+# kernel hoists so many values out of its loop over phases that gfx9 runs out of scalar registers.
 set(fixed_flags -std=c++20 -O3 -fno-fast-math -ffp-contract=off -fno-gpu-flush-denormals-to-zero
-    -fno-lto -fno-gpu-rdc -fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
+    -fno-lto -fno-gpu-rdc -fPIC -fvisibility=hidden -fvisibility-inlines-hidden
+    -mllvm -disable-machine-licm)
 set(compile ${hip_compiler} -x hip ${flags} ${user_flags})
 set(GLOO_ROCM_DEVICE_COMMAND ${with_settings} ${compile} ${fixed_flags})
 
