@@ -1,6 +1,7 @@
 // The AMD machine code of the plan kernel, on several GPUs whose caches are as stale as they may
 // be. Taking synchronisation out of that code shows that these tests can fail.
 
+#include <map>
 #include <set>
 
 #include "gloo_rocm/reduce/rules.h"
@@ -162,6 +163,35 @@ AssertionResult allreduce_on_alternating_streams(const Conditions& conditions) {
   return calls.run();
 }
 
+// Two of the three ranks run at a time, so each kernel has to yield and to resume in mid-call.
+AssertionResult allreduce_with_yielding_kernels(const Conditions& conditions) {
+  constexpr Arithmetic kSum{DataType::float32, ReduceOp::sum, 3};
+  constexpr std::size_t kBytes = 5 * kTileBytes;
+  CheckedCalls calls(conditions, {0, 0, 0});
+  std::vector<Bytes> inputs(3);
+  for (Bytes& input : inputs) input = calls.random_bytes(kSum.type, kBytes);
+  const Bytes sum = reference::reduce(kSum.type, kSum.op, inputs);
+  std::map<int, std::unique_ptr<YieldingRun>> runs;
+  for (const int rank : {0, 1, 2}) {
+    const Extent buffer = calls.group[rank].make_buffer(inputs[rank]);
+    runs[rank] =
+        calls.group[rank].make_yielding_run(allreduce_of(Algorithm::direct, kSum, buffer, buffer));
+    calls.expect(rank, kSum.type, buffer, sum);
+  }
+  for (int round = 0; !runs.empty(); ++round) {
+    const int resting = round % 3;
+    for (const auto& [rank, run] : runs) {
+      if (rank != resting) run->advance();
+    }
+    if (round == 30 || !calls.group.machine().advance(Machine::kMaxSteps))
+      return testing::AssertionFailure() << "the call has not ended in round " << round;
+    std::erase_if(runs, [resting](const auto& each) {
+      return each.first != resting && each.second->advance() == Progress::done;
+    });
+  }
+  return calls.run();
+}
+
 // One share is empty, and the pairs of ranks need different numbers of slices.
 AssertionResult exchange_uneven_shares(const Conditions& conditions) {
   constexpr std::size_t kBytes[3][3] = {{5, 0, 2 * kTileBytes + 3}, {70, 0, 16}, {1, 300, 40}};
@@ -236,6 +266,22 @@ TEST_P(PlanKernel, TheHostSeesTheLastTurnOfCallsOnTwoStreams) {
       ASSERT_EQ(group[0].control().turns.count, 2U) << "seed " << seed << ", " << steps_left;
     }
   }
+}
+
+TEST_P(PlanKernel, AKernelThatYieldsResumesWhereItStopped) {
+  EXPECT_TRUE(is_always_right(allreduce_with_yielding_kernels, {target()}));
+}
+
+TEST_P(PlanKernel, AKernelThatYieldsWritesNothingIfItIsCancelledBeforeItStarts) {
+  SimulatedGroup group({target()}, {0});
+  const Extent output = group[0].make_buffer(Bytes(4 * kTileBytes));
+  const Extent input = group[0].make_input(Bytes(output.bytes, std::byte{1}));
+  const Layout layout{{.table = {input}}, {.table = {output}}, /*has_shares=*/true};
+  // The end of the run cancels its kernel.
+  group[0].make_yielding_run(local_task_of(PlanKey::Kind::copy, {}, layout))->advance();
+  group.machine().finish();
+  EXPECT_EQ(bytes_in(output), Bytes(output.bytes));
+  EXPECT_EQ(static_cast<KernelFailure>(group[0].control().failure), KernelFailure::aborted);
 }
 
 TEST_P(PlanKernel, AnAllToAllExchangesUnevenShares) {

@@ -41,7 +41,9 @@ SimulatedRank::SimulatedRank(const std::shared_ptr<Machine>& machine, const Cond
       near_(neighbourhood_of(hosts, rank)),
       planner_(near_.group, topology_, near_),
       control_(reinterpret_cast<QueueControl*>(allocate_pinned(sizeof(QueueControl), {}))),
-      window_(allocate_lines(near_.window_bytes)) {
+      window_(allocate_lines(near_.window_bytes)),
+      cancel_state_(reinterpret_cast<CancelState*>(allocate_pinned(sizeof(CancelState), {}))),
+      verdict_(reinterpret_cast<std::uint64_t*>(allocate(sizeof(std::uint64_t), {}))) {
   memory_.state = reinterpret_cast<QueueState*>(allocate(sizeof(QueueState), {}));
   memory_.scratch = allocate(planner_.scratch_bytes(), {});
   memory_.unstaged =
@@ -99,7 +101,7 @@ FailureArguments SimulatedRank::failure_for(DataType type) const {
   return failure;
 }
 
-void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
+Launcher::Prepared SimulatedRank::prepare(const Task& task, const PlannedTask& planned) {
   const CallTraits& traits = task.key.traits;
   const CallHeader header{.signature = {.count = traits.bytes / size_of(task.arithmetic.type),
                                         .root = static_cast<std::int16_t>(task.key.root),
@@ -109,12 +111,22 @@ void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
                                         .algorithm = task.key.algorithm,
                                         .memory = gloo_rocm::Memory::stream,
                                         .form = traits.is_uneven ? Form::uneven : Form::plain}};
+  Launcher::Prepared prepared = launcher_.prepare(task, planned, header);
+  far_tables_.push_back(prepared.far_table);
+  prepared.arguments.starts_call = 1;
+  prepared.arguments.id = prepared.arguments.turn = ++turns_;
+  return prepared;
+}
+
+std::unique_ptr<YieldingRun> SimulatedRank::make_yielding_run(const Task& task) {
+  return std::make_unique<YieldingRun>(*this, prepare(task, planner_.plan(task.key)), *control_,
+                                       /*is_time_sliced=*/true);
+}
+
+void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
   const PlannedTask planned = planner_.plan(task.key);
-  auto [arguments, far_table] = launcher_.prepare(task, planned, header);
-  far_tables_.push_back(far_table);
+  PlanArguments arguments = prepare(task, planned).arguments;
   arguments.failure = failure_for(task.arithmetic.type);
-  arguments.starts_call = 1;
-  arguments.id = arguments.turn = ++turns_;
   if (planned.program->needs_proxy) proxied_.push_back({planned, turns_});
   if (std::exchange(last_stream_, stream) != stream && turn == Turn::awaited_by_one_block)
     launcher_.await_turn(arguments, &streams_[stream]);
@@ -125,6 +137,11 @@ void SimulatedRank::enqueue_message(Mailbox& mailbox, Extent data, bool is_send)
   launch({failure_for(DataType::uint8), &mailbox, data.data, data.bytes, kMaxMessageChannels,
           is_send ? 1U : 0U, alignment_of({{data}, {}})},
          &streams_[0]);
+}
+
+void SimulatedRank::launch_cancellable(PlanArguments& arguments) {
+  arguments.cancel_token = {++cancellable_launches_, cancel_state_, verdict_};
+  launch(arguments, arguments.geometry.channels(), &streams_[0]);
 }
 
 void SimulatedRank::launch(const PlanArguments& arguments, unsigned channels, void* stream) {

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/stream/launcher.h"
+#include "gloo_rocm/stream/yielding_run.h"
 #include "tests/fixtures/reference.h"
 #include "tests/gloo_rocm/hip/amd_isa/stream.h"
 
@@ -52,6 +52,9 @@ class SimulatedRank final : public QueueDevice {
   void enqueue(const Task& task, int stream = 0, Turn turn = Turn::awaited_by_one_block);
   void enqueue_message(Mailbox& mailbox, Extent data, bool is_send);
 
+  /// The form of a task that blocking calls use. It sees its kernel end only once all have ended.
+  std::unique_ptr<YieldingRun> make_yielding_run(const Task& task);
+
   QueueControl& control() { return *control_; }
   WindowHeader& window() { return *reinterpret_cast<WindowHeader*>(window_); }
 
@@ -61,13 +64,16 @@ class SimulatedRank final : public QueueDevice {
   /// Does what the proxy can do without waiting.
   void serve_proxy(Network& network);
 
+  void launch_cancellable(PlanArguments& arguments) override;
+  bool is_idle() override { return streams_[0].machine->advance(0); }
+  void cancel() noexcept override { cancel_state_->last_cancelled = cancellable_launches_; }
   std::byte* allocate(std::size_t bytes, Lifetime lifetime) override;
   std::byte* allocate_pinned(std::size_t bytes, Lifetime lifetime) override;
   void launch(const PlanArguments& arguments, unsigned channels, void* stream) override;
   void launch(const MessageArguments& arguments, void* stream) override;
 
  private:
-  // A Launcher needs none of these, unless processes take turns on a GPU as they do on NVIDIA's.
+  // The launches need none of these, unless processes take turns on a GPU as they do on NVIDIA's.
   [[noreturn]] static void refuse() {
     throw Fault("the simulated GPU only allocates and launches");
   }
@@ -76,9 +82,7 @@ class SimulatedRank final : public QueueDevice {
   void set_when_closed(std::uint32_t* /*word*/) override { refuse(); }
   WindowOffer make_window(std::size_t /*bytes*/) override { refuse(); }
   MappedWindow map_window(const WindowOffer& /*offer*/, bool /*is_gated*/) override { refuse(); }
-  void* own_stream() override { refuse(); }
   void upload(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { refuse(); }
-  bool is_idle() override { refuse(); }
   StreamState inspect(void* /*stream*/) override { refuse(); }
   void mark_captured(void* /*stream*/) override { refuse(); }
   void await_captured(void* /*stream*/) override { refuse(); }
@@ -96,6 +100,7 @@ class SimulatedRank final : public QueueDevice {
   };
 
   std::byte* allocate_lines(std::size_t bytes);
+  Launcher::Prepared prepare(const Task& task, const PlannedTask& planned);
   FailureArguments failure_for(DataType type) const;
   bool try_to_move_step(ProxiedCall& call, Network& network);
 
@@ -111,6 +116,9 @@ class SimulatedRank final : public QueueDevice {
   Launcher launcher_{*this, arena_, near_, memory_};
   QueueControl* control_;
   std::byte* window_;
+  CancelState* cancel_state_;
+  std::uint64_t* verdict_;
+  std::uint64_t cancellable_launches_ = 0;
   std::vector<std::shared_ptr<std::byte>> far_tables_;
   std::deque<ProxiedCall> proxied_;
   std::uint32_t turns_ = 0;
