@@ -102,7 +102,7 @@ struct Options {
   /// The default, or an empty string, writes no trace.
   std::optional<std::string> trace{};
 
-  /// Whether ranks on one host may read each other's GPU memory. If any rank says no, device
+  /// Whether ranks on one host may write each other's GPU memory. If any rank says no, device
   /// buffers go through host memory. GLOO_ROCM_GPU_IPC. The default is true.
   std::optional<bool> gpu_ipc{};
 
