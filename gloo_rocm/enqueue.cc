@@ -60,6 +60,7 @@ void set_up(detail::CommunicatorImpl& impl, StreamQueue& queue, const Collective
     allgather_for(impl, call, all);
     queue.end_setup_stage();
   }
+  check(impl);  // A message that has failed by now has not told the new state.
 }
 
 // A call that fails half way would leave the other ranks waiting, so it fails the communicator.

@@ -146,7 +146,6 @@ struct PlanArguments {
   CancelToken cancel_token;  ///< Only for a kernel that yields.
 
   std::uint32_t end_of_rounds;
-  std::uint32_t table_words;
   const std::uint64_t* far_table;
   std::uint64_t table[kInlineWords];
 };

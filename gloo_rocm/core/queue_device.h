@@ -40,7 +40,11 @@ struct WindowOffer {
   IpcHandle ipc_handle;  ///< Its stamp is 0 if the rank has no window.
   std::byte* address = nullptr;
   std::uint64_t process = 0;
-  std::int64_t gates = -1;  ///< The ID of the shared memory that holds the rank's NeighbourGates.
+
+  /// The IDs of System V shared memory: the rank's NeighbourGates, and the page that the window's
+  /// users keep attached.
+  std::int32_t gates = -1;
+  std::int32_t users = -1;
 };
 
 /// A neighbour's window and gates, or this rank's own.

@@ -137,6 +137,7 @@ struct QueueControl {
   std::uint32_t has_moved;
 
   std::uint32_t failure;  ///< A KernelFailure.
+  QueueState* state;      ///< Null before the set-up. A message that fails says so there too.
 
   /// For KernelFailure::wrong_label, which only the first channel to find one reports.
   std::uint32_t disagreeing_neighbour;

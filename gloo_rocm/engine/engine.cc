@@ -122,19 +122,21 @@ void Engine::flush() noexcept {
   begin_shutdown();
   // A thread of the user's that is inside a call keeps the engine, so this wait is bounded.
   for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_acquire();) {
-    if (end.has_passed()) return;
+    if (end.has_passed()) return queue_.news().abort_kernels();
     connections_.notifier().notify();
     std::this_thread::yield();
   }
   const Clock::time_point start = Clock::now();
+  const auto has_stalled = [&] {
+    return Clock::now() - std::max({start, monitor_.last_progress(), p2p_.last_progress()}) >
+           kLongestStallAtExit;
+  };
   drive_until(
       [&] {
-        return monitor_.is_idle() ||
-               Clock::now() - std::max(start, monitor_.last_progress()) > kLongestStallAtExit;
+        return has_stopped() || (!p2p_.is_sending() && (monitor_.is_idle() || has_stalled()));
       },
       Deadline::never());
   monitor_.close();
-  drive_until([this] { return !p2p_.is_sending() || has_stopped(); }, Deadline::never());
   p2p_.linger();
   hand_over();
 }

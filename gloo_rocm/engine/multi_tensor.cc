@@ -69,11 +69,15 @@ class Fusion {
     const Signature& signature = call_.header.signature;
     const bool is_broadcast = signature.collective == Collective::broadcast;
     const bool is_root = group_.rank == signature.root;
-    if (!is_broadcast || is_root)
-      tasks_.push_back(local_task(PlanKey::Kind::copy, call_, tensors, places));
+    if (!is_broadcast || is_root) add_copy(tensors, places, type);
     tasks_.push_back(collective_on(call_, group_, {bucket_, bytes}, type));
-    if (!is_broadcast || !is_root)
-      tasks_.push_back(local_task(PlanKey::Kind::copy, call_, places, tensors));
+    if (!is_broadcast || !is_root) add_copy(places, tensors, type);
+  }
+
+  // The type decides the poison.
+  void add_copy(const std::vector<Extent>& from, const std::vector<Extent>& to, DataType type) {
+    tasks_.push_back(local_task(PlanKey::Kind::copy, call_, from, to));
+    tasks_.back().arithmetic.type = type;
   }
 
   const CollectiveCall& call_;

@@ -75,8 +75,10 @@ bool QueueMonitor::advance() {
   if (proxy_) has_moved |= proxy_->advance();
   if (proxied_run != proxied_run_ && (!proxy_ || proxy_->is_idle())) {
     proxied_run_ = proxied_run;
-    if (!proxy_) proxy_ = std::make_unique<Proxy>(connections_, Traffic::enqueued);
     const auto [launch, header] = current_call();
+    // The record of a launch that has come after an abort is not handed over.
+    if (launch == nullptr || !launch->proxied) return has_moved;
+    if (!proxy_) proxy_ = std::make_unique<Proxy>(connections_, Traffic::enqueued);
     proxy_->begin(launch->proxied, header, *control, launch->timeout);
     has_moved = has_moved_ = true;
   }

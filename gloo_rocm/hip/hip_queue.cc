@@ -20,7 +20,7 @@ namespace {
 // Members are destroyed from the last. Freeing waits for this rank's kernels, so the mappings come
 // before the memory.
 struct QueueResources {
-  AttachedPage own_page;
+  WindowPages own_pages;
   std::list<WindowMapping> mappings;
   std::vector<DeviceMemory> device_memory;
   std::vector<PinnedMemory> pinned_memory;
@@ -41,6 +41,7 @@ class HipQueue final : public QueueDevice {
     if (has_captured_) {
       for (DeviceMemory& memory : owned_->graphs_device_memory) std::ignore = memory.release();
       for (PinnedMemory& memory : owned_->graphs_pinned_memory) std::ignore = memory.release();
+      if (own_mapping_ != nullptr) own_mapping_->keep_gates();
     }
     pool_.retire(windows_);
     run_in_background("gloo_rocm free", [device = device_, owned = owned_.release(),
@@ -87,17 +88,19 @@ class HipQueue final : public QueueDevice {
     const DeviceScope scope(device_);
     lane();
     const DeferredFrees frees(device_);
-    auto [window, offer, page] = gloo_rocm::make_window(device_, bytes);
+    auto [window, offer, pages] = gloo_rocm::make_window(device_, bytes);
     windows_.push_back(std::move(window));
     pool_.note_new_window();
-    owned_->own_page = std::move(page);
+    owned_->own_pages = std::move(pages);
     clear(offer.address, sizeof(WindowHeader));
     return offer;
   }
 
   MappedWindow map_window(const WindowOffer& offer, bool is_gated) override {
     const DeviceScope scope(device_);
-    return owned_->mappings.emplace_back(device_, pool_, offer, is_gated).addresses();
+    WindowMapping& mapping = owned_->mappings.emplace_back(device_, pool_, offer, is_gated);
+    if (offer.users == windows_.back().page) own_mapping_ = &mapping;
+    return mapping.addresses();
   }
 
   void upload(void* to, const void* from, std::size_t bytes) override {
@@ -180,6 +183,7 @@ class HipQueue final : public QueueDevice {
   WindowPool& pool_;
   std::list<Window> windows_;
   std::unique_ptr<QueueResources> owned_ = std::make_unique<QueueResources>();
+  WindowMapping* own_mapping_ = nullptr;
   bool has_captured_ = false;
   std::uint32_t* closed_word_ = nullptr;
 };

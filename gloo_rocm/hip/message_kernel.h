@@ -57,7 +57,11 @@ class MessageChannel {
     const KernelFailure failure = bounded_wait<Block>(
         args_.failure, has_come, [](std::uint32_t /*heartbeat*/) { return true; });
     shared_.has_failed = failure != KernelFailure::none ? 1 : 0;
-    if (failure != KernelFailure::none) report<Block>(args_.failure, failure);
+    if (failure == KernelFailure::none) return;
+    report<Block>(args_.failure, failure);
+    // A collective that follows on the stream must not take the poison for data.
+    if (QueueState* state = Block::read(&args_.failure.control->state))
+      Block::write(&Block::reach(state)->has_failed, 1U);
   }
 
   GLOO_ROCM_DEVICE void await_route() {

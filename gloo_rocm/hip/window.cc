@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "gloo_rocm/hip/process.h"
@@ -14,7 +15,7 @@ namespace gloo_rocm {
 namespace {
 
 // The stamp shows that an ID has led to the right page, and not to one of another IPC namespace.
-struct Page {
+struct GatesPage {
   NeighbourGates gates;
   Stamp stamp;
 };
@@ -27,38 +28,44 @@ struct Page {
 AttachedPage attach(int id) {
   void* address = ::shmat(id, nullptr, 0);
   if (reinterpret_cast<std::intptr_t>(address) == -1) fail_to("attach");
-  ::madvise(address, sizeof(Page), MADV_DONTFORK);  // A child would keep the window from its end.
-  return AttachedPage(static_cast<NeighbourGates*>(address));
+  ::madvise(address, 1, MADV_DONTFORK);  // A child would keep the window from its end.
+  return AttachedPage(address);
 }
 
-Stamp& stamp_in(const AttachedPage& page) {
-  return reinterpret_cast<Page*>(page.get())->stamp;
+// Linux lets others attach a page that is marked for removal, so a crash leaves nothing behind.
+std::pair<int, AttachedPage> make_page() {
+  const int id = ::shmget(IPC_PRIVATE, sizeof(GatesPage), IPC_CREAT | 0600);
+  if (id < 0) fail_to("create");
+  const auto mark = [](const int* marked) { ::shmctl(*marked, IPC_RMID, nullptr); };
+  const std::unique_ptr<const int, decltype(mark)> removal(&id);
+  return {id, attach(id)};
+}
+
+GatesPage& contents_of(const AttachedPage& gates) {
+  return *static_cast<GatesPage*>(gates.get());
 }
 
 }  // namespace
 
-void DetachPage::operator()(NeighbourGates* page) const {
+void DetachPage::operator()(void* page) const {
   ::shmdt(page);
 }
 
 NewWindow make_window(int device, std::size_t bytes) {
   auto [memory, ipc_handle] = export_area(device, bytes);
-  const int id = ::shmget(IPC_PRIVATE, sizeof(Page), IPC_CREAT | 0600);
-  if (id < 0) fail_to("create");
-  // Linux lets others attach a page that is marked for removal, so a crash leaves nothing behind.
-  const auto mark = [](const int* marked) { ::shmctl(*marked, IPC_RMID, nullptr); };
-  const std::unique_ptr<const int, decltype(mark)> removal(&id);
-  AttachedPage page = attach(id);
-  stamp_in(page) = ipc_handle.stamp;
-  const WindowOffer offer{ipc_handle, memory.get(), process_stamp(), id};
-  return {{std::move(memory), id}, offer, std::move(page)};
+  auto [users_id, users] = make_page();
+  auto [gates_id, gates] = make_page();
+  contents_of(gates).stamp = ipc_handle.stamp;
+  const WindowOffer offer{ipc_handle, memory.get(), process_stamp(), gates_id, users_id};
+  return {{std::move(memory), users_id}, offer, {std::move(users), std::move(gates)}};
 }
 
 WindowMapping::WindowMapping(int device, WindowPool& pool, const WindowOffer& offer, bool is_gated)
-    : page_(attach(static_cast<int>(offer.gates))) {
-  if (stamp_in(page_) != offer.ipc_handle.stamp)
+    : pages_{attach(offer.users), attach(offer.gates)} {
+  GatesPage& page = contents_of(pages_.gates);
+  if (page.stamp != offer.ipc_handle.stamp)
     throw DeviceError("another rank is in another IPC namespace");
-  addresses_.gates = page_.get();
+  addresses_.gates = &page.gates;
   if (offer.process == process_stamp()) {
     enable_access(device, offer.ipc_handle);
     addresses_.for_kernels.window = offer.address;
@@ -67,11 +74,15 @@ WindowMapping::WindowMapping(int device, WindowPool& pool, const WindowOffer& of
     addresses_.for_kernels.window = area_.get();
   }
   if (!is_gated) return;
-  check(hipHostRegister(page_.get(), sizeof(Page), hipHostRegisterMapped), "pin shared memory");
-  registration_.reset(page_.get());
+  check(hipHostRegister(&page, sizeof page, hipHostRegisterMapped), "pin shared memory");
+  registration_.reset(&page);
   void* address = nullptr;
-  check(hipHostGetDevicePointer(&address, page_.get(), 0), "pin shared memory");
+  check(hipHostGetDevicePointer(&address, &page, 0), "pin shared memory");
   addresses_.for_kernels.gates = static_cast<NeighbourGates*>(address);
+}
+
+void WindowMapping::keep_gates() {
+  if (registration_.release() != nullptr) std::ignore = pages_.gates.release();
 }
 
 std::shared_ptr<std::byte> WindowPool::map(int device, const IpcHandle& ipc_handle) {

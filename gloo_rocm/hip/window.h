@@ -23,14 +23,19 @@ struct Window {
 };
 
 struct DetachPage {
-  void operator()(NeighbourGates* page) const;
+  void operator()(void* page) const;
 };
-using AttachedPage = std::unique_ptr<NeighbourGates, DetachPage>;
+using AttachedPage = std::unique_ptr<void, DetachPage>;
+
+struct WindowPages {
+  AttachedPage users;
+  AttachedPage gates;
+};
 
 struct NewWindow {
   Window window;
   WindowOffer offer;
-  AttachedPage page;
+  WindowPages pages;
 };
 
 /// `device` must be the thread's current GPU, here and for WindowMapping.
@@ -66,9 +71,12 @@ class WindowMapping {
 
   MappedWindow addresses() const { return addresses_; }
 
+  /// If streams can wait at the gates, leaves them in place for good.
+  void keep_gates();
+
  private:
-  AttachedPage page_;  // Detached last.
-  Owned<NeighbourGates, hipHostUnregister> registration_;
+  WindowPages pages_;  // Detached last.
+  Owned<void, hipHostUnregister> registration_;
   std::shared_ptr<std::byte> area_;
   MappedWindow addresses_;
 };

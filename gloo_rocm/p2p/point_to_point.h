@@ -31,6 +31,7 @@ class PointToPoint final : private P2pChannel::Observer {
 
   bool is_idle() const { return pending_.empty() && (buffers_filling_ == 0 || is_closing_); }
   bool is_sending() const { return pending_sends_ > 0; }
+  Clock::time_point last_progress() const { return last_progress_; }
   bool needs_advance() const { return !is_idle() || is_about_to_sleep_; }
 
   /// Does what can be done without waiting. Returns whether it made progress.

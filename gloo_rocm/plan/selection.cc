@@ -85,7 +85,7 @@ class Selector {
     if (is_large_group()) return up_to(512 * kKiB / size_, bruck);
     // A round through the GPU costs more than moving this much, so it is rounds that count. Two
     // ranks move no more in one round than in two.
-    const std::size_t round = traits_.is_enqueued ? 640 * kKiB : 4096 * kKiB;
+    const std::size_t round = traits_.is_enqueued ? 2048 * kKiB : 4096 * kKiB;
     if (traits_.is_on_device) return size_ == 2 ? all_pairs : up_to(round / size_, all_pairs);
     if (!topology_.has_sockets) return up_to(size_ <= 4 ? 16 * kKiB : 4 * kKiB, all_pairs);
     // Ranks that share cores pay for each other's messages, so the fewest in all win.

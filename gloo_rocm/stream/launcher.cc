@@ -118,8 +118,7 @@ Launcher::Prepared Launcher::prepare(const Task& task, const PlannedTask& planne
     append(words_, reducer_for(combine, task.arithmetic));
   arguments.input = add_side(task.layout.input);
   arguments.output = add_side(task.layout.output);
-  arguments.table_words = static_cast<std::uint32_t>(words_.size());
-  std::copy_n(words_.begin(), std::min(arguments.table_words, PlanArguments::kInlineWords),
+  std::copy_n(words_.begin(), std::min<std::size_t>(words_.size(), PlanArguments::kInlineWords),
               arguments.table);
   if (words_.size() > PlanArguments::kInlineWords) {
     const std::span bytes = std::as_bytes(std::span(words_));

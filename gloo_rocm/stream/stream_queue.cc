@@ -105,6 +105,7 @@ void StreamQueue::end_setup_stage() {
   setup_->next();
   if (!setup_->is_done()) return;
   launcher_.emplace(*device_, *arena_, setup_->neighbourhood(), setup_->memory());
+  std::atomic_ref(control()->state).store(setup_->memory().state);
   news_.publish(&setup_->neighbourhood());
 }
 

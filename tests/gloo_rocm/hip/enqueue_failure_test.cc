@@ -169,6 +169,21 @@ TEST_P(EnqueuedFailure, AReceiveThatGetsNoMessageTimesOut) {
   });
 }
 
+// The peer's part of the collective has long arrived, so that kernel has nothing to wait for.
+TEST_P(EnqueuedFailure, ACollectiveBehindAFailedReceiveFailsToo) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(400'000, 1);
+    const Buffer integers = data.all(DataType::int32);
+    if (gpu.rank() == 1) gpu.comm().enqueue().allreduce(integers, ReduceOp::max);
+    gpu.meet();
+    if (gpu.rank() == 0) {
+      gpu.comm().enqueue().recv(integers, 1, 0, {.timeout = 300ms});
+      gpu.comm().enqueue().allreduce(integers, ReduceOp::max);
+    }
+    EXPECT_TRUE(is_poisoned(DataType::int32, data.read()));
+  });
+}
+
 TEST_P(EnqueuedFailure, TheDestructorEndsAReceiveThatHasNoMessage) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
     if (gpu.rank() == 1) return;
@@ -278,6 +293,23 @@ TEST_P(Poison, FillsAnOutputOfEveryType) {
     gpu.comm().abort("enough");
     for (const auto& [type, output] : outputs) EXPECT_TRUE(is_poisoned(type, output->read()));
     EXPECT_THAT_CALL([&] { gpu.comm().check(); }, throws_saying<AbortError>("enough"));
+  });
+}
+
+TEST_P(Poison, SuitsEachTensorOfAFusedCall) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    if (gpu.rank() == 1) return;
+    using enum DataType;
+    std::vector<std::unique_ptr<TestMemory>> arrays;
+    std::vector<Buffer> tensors;
+    for (const DataType type : {int32, float32, float32, int64, int64, int32}) {
+      arrays.push_back(gpu.uploader()(Bytes(8 * size_of(type))));
+      tensors.push_back(arrays.back()->view(0, 8, type));
+    }
+    gpu.comm().enqueue().allreduce_fused(tensors);
+    gpu.comm().abort();
+    for (std::size_t i = 0; i < tensors.size(); ++i)
+      EXPECT_TRUE(is_poisoned(tensors[i].type(), arrays[i]->read()));
   });
 }
 

@@ -84,6 +84,17 @@ TEST_P(ProcessesThatTakeTurns, HaveTheirStreamsReleasedByAFailure) {
   });
 }
 
+TEST_P(ProcessesThatTakeTurns, MayReplayAGraphAfterTheCommunicatorsEnd) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(400, 0);
+    const auto replay = gpu.capture([&] { gpu.comm().enqueue().allreduce(data.all()); });
+    gpu.destroy_communicator();
+    gpu.meet();
+    replay();
+    EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+  });
+}
+
 class EnqueuedOnFakeGpus : public EnqueueTest {
  protected:
   static constexpr std::size_t kShare = 64 << 10;

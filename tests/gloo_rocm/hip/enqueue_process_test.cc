@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <deque>
+#include <thread>
 
 #include "tests/fixtures/killable_group.h"
 #include "tests/gloo_rocm/hip/poison.h"
@@ -69,6 +70,29 @@ TEST_F(EnqueuedInProcesses, ARandomProgramWithGraphsMatchesTheSerialReference) {
   constexpr int kSteps = 40;
   run_processes(4, {.memory_bytes = kSteps * kMostBytesPerStep},
                 [&](GpuRank& gpu) { run_random_program(gpu, 1, kSteps); });
+}
+
+TEST_F(EnqueuedInProcesses, AReplayAfterTheCommunicatorsEndPoisonsAndEnds) {
+  run_processes(2, {}, [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(400, 0);
+    const auto replay = gpu.capture([&] { gpu.comm().enqueue().allreduce(data.all()); });
+    gpu.destroy_communicator();
+    replay();
+    EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+  });
+}
+
+TEST_F(EnqueuedInProcesses, AProcessThatExitsLetsItsSendReachALateReceiver) {
+  run_processes(2, {}, [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(3 << 20, gpu.rank() + 1);
+    if (gpu.rank() == 0) {
+      gpu.comm().enqueue().send(data.all(), 1);
+      std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    }
+    std::this_thread::sleep_for(std::chrono::seconds(3));  // Longer than an exit waits for a stall.
+    gpu.comm().enqueue().recv(data.all(), 0);
+    EXPECT_TRUE(data.read() == bytes_of(3 << 20, 1));
+  });
 }
 
 // The victim is killed while its GPU is at work on the first half of the calls.
