@@ -85,7 +85,10 @@ class PlanChannel : private PlanTransfers<Block> {
       const std::uint32_t per_rail = args_.geometry.channels_per_rail;
       shared_.rail = args_.geometry.rails == 1 ? 0 : Block::channel() / per_rail;
       shared_.piece_index = Block::channel() - shared_.rail * per_rail;
-      shared_.next = args_.resumes ? position() : ChannelPosition{args_.segment, 0};
+      shared_.next.rest = args_.segment;
+      shared_.next.is_half_done = 0;
+      if (args_.resumes) [[unlikely]]
+        shared_.next = position();
       shared_.phases = 0;
     }
     Block::barrier();
@@ -108,7 +111,8 @@ class PlanChannel : private PlanTransfers<Block> {
   GLOO_ROCM_DEVICE void save_position(bool is_done) {
     if (!is_done && shared_.phases > 0) save_counts();
     if (Block::thread() != 0) return;
-    position() = is_done ? ChannelPosition{} : shared_.current;
+    position() = shared_.current;
+    if (is_done) position().rest.end_action = 0;
     if (is_done || shared_.phases > 1) Block::write(&control().has_moved, 1U);
     if (!is_done) Block::write(&control().has_yielded, 1U);
   }

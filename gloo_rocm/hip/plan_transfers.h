@@ -22,9 +22,13 @@ class PlanTransfers {
   GLOO_ROCM_DEVICE void load_neighbour(unsigned neighbour) {
     const std::uint32_t acked =
         args_.window == nullptr ? 0 : Block::read(&signal_in(args_.window, neighbour).acked);
+    // For a temporary struct, clang would give each thread scratch memory or shared memory.
+    PlanShared::Neighbour& loaded = shared_.neighbours[neighbour];
     const NeighbourMemory memory = state().neighbours[neighbour];
-    shared_.neighbours[neighbour] = {memory.window, memory.gates,
-                                     state().counts[Block::channel()][neighbour], acked};
+    loaded.counts = state().counts[Block::channel()][neighbour];
+    loaded.window = memory.window;
+    loaded.gates = memory.gates;
+    loaded.acked = acked;
   }
 
   GLOO_ROCM_DEVICE Extent share_of(bool is_of_output, std::uint32_t share) const {
