@@ -190,6 +190,10 @@ void ComputeUnit::invalidate(Level level, Scope scope) {
   if (cache != nullptr) cache->invalidate(scope);
 }
 
+bool ComputeUnit::has_queued_for(const Wave& wave) const {
+  return std::ranges::find(queue_, &wave, &Queued::wave) != queue_.end();
+}
+
 void ComputeUnit::complete(std::size_t index) {
   const Queued entry = queue_[index];
   queue_.erase(queue_.begin() + static_cast<std::ptrdiff_t>(index));

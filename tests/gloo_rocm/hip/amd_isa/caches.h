@@ -106,6 +106,7 @@ class ComputeUnit {
   void invalidate(Level level, Scope scope);
 
   std::size_t queued() const { return queue_.size(); }
+  bool has_queued_for(const Wave& wave) const;
   bool is_single_word(std::size_t index) const {
     return !queue_[index].is_write_back && queue_[index].write.mask.count() <= 8;
   }

@@ -171,7 +171,8 @@ bool Machine::is_stalled(const Wave& wave) {
 
 // Short turns split a wave's accesses, and long turns let a wave get far ahead of the others. A
 // stall does most harm right after a signal, on which others then act.
-std::uint64_t Machine::give_turn(Wave& wave, std::uint64_t most_steps) {
+std::uint64_t Machine::give_turn(LiveWave& live, std::uint64_t most_steps) {
+  Wave& wave = *live.wave;
   most_steps = std::min(most_steps, std::uint64_t{1} << random_() % 9);
   std::uint64_t steps = 0;
   for (wave.state = Wave::State::running;
@@ -181,6 +182,11 @@ std::uint64_t Machine::give_turn(Wave& wave, std::uint64_t most_steps) {
     ++steps;
     if (wave.unit.queued() > queued && wave.unit.is_single_word(queued) && random_() % 8 == 0) {
       begin_stall(wave);
+      break;
+    }
+    // Some waits are long. Otherwise a wait that comes too late would nearly always be in time.
+    if (wave.is_about_to_wait() && random_() % 16 == 0) {
+      live.waits_until = turns_ + (std::uint64_t{1024} << random_() % 5);
       break;
     }
   }
@@ -199,10 +205,9 @@ void Machine::complete_a_store() {
 
 bool Machine::advance(std::uint64_t steps, const std::function<bool(const Workgroup&)>& is_held) {
   while (steps > 0 && !live_waves_.empty()) {
-    const std::size_t chosen = random_() % live_waves_.size();
-    const LiveWave live = live_waves_[chosen];
+    LiveWave& live = live_waves_[random_() % live_waves_.size()];
     Wave& wave = *live.wave;
-    if (is_stalled(wave)) continue;
+    if (++turns_ < live.waits_until || is_stalled(wave)) continue;
     if (is_held && is_held(wave.workgroup)) {
       --steps;
       continue;
@@ -210,12 +215,13 @@ bool Machine::advance(std::uint64_t steps, const std::function<bool(const Workgr
     if (wave.state == Wave::State::at_barrier &&
         !wave.workgroup.barrier.has_completed(wave.awaited_completion))
       continue;
-    steps -= give_turn(wave, steps);
+    steps -= give_turn(live, steps);
     if (random_() % 2 == 0) complete_a_store();
     if (wave.state != Wave::State::ended) continue;
-    live_waves_[chosen] = live_waves_.back();
+    const auto launch = live.launch;
+    live = live_waves_.back();
     live_waves_.pop_back();
-    if (--live.launch->live_waves == 0) end(live.launch);
+    if (--launch->live_waves == 0) end(launch);
   }
   return live_waves_.empty();
 }

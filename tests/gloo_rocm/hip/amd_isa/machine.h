@@ -83,6 +83,7 @@ class Machine {
   struct LiveWave {
     Wave* wave;
     std::list<Launch>::iterator launch;
+    std::uint64_t waits_until = 0;  // In turns.
   };
 
   // For a while, one wave, one block or one GPU gets no turns.
@@ -98,7 +99,7 @@ class Machine {
   void end(std::list<Launch>::iterator launch);
   void begin_stall(const Wave& wave);
   bool is_stalled(const Wave& wave);
-  std::uint64_t give_turn(Wave& wave, std::uint64_t most_steps);
+  std::uint64_t give_turn(LiveWave& live, std::uint64_t most_steps);
   void complete_a_store();
 
   std::string target_;
@@ -110,6 +111,7 @@ class Machine {
   std::vector<LiveWave> live_waves_;
   std::vector<ComputeUnit*> busy_units_;
   Stall stall_;
+  std::uint64_t turns_ = 0;  // Including those that a wave could not take.
   std::uint64_t steps_taken_ = 0;
 };
 

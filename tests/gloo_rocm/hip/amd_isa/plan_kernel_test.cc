@@ -476,12 +476,14 @@ TEST_P(MutatedPlanKernel, FailsWithoutEitherInvalidationWhereTwoCachesComeBefore
 }
 
 TEST_P(MutatedPlanKernel, FailsWithWindowsOfOrdinaryMemoryWhereNoLoadBypassesL2) {
-  if (does_l2_keep_pinned_memory(target())) GTEST_SKIP() << "a load at system scope bypasses L2";
-  for (const MemoryKind windows : {MemoryKind::window, MemoryKind::ordinary}) {
+  const auto is_right_with = [](MemoryKind windows) -> bool {
     CheckedCalls calls({.target = target(), .windows = windows}, {0, 0});
     calls.allreduce(Algorithm::all_pairs, DataType::float32, 100);
-    EXPECT_EQ(static_cast<bool>(calls.run(/*timeout=*/300'000)), windows == MemoryKind::window);
-  }
+    return calls.run(/*timeout=*/300'000);
+  };
+  EXPECT_TRUE(is_right_with(MemoryKind::window));
+  // The targets whose L2 keeps pinned memory are those whose loads can bypass L2.
+  EXPECT_EQ(is_right_with(MemoryKind::ordinary), does_l2_keep_pinned_memory(target()));
 }
 
 // A wave then takes addresses from LDS before another wave has written them.

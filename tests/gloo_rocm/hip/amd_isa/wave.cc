@@ -73,6 +73,11 @@ void Wave::execute(Instruction& instruction) try {
               workgroup.kernel.name);
 }
 
+bool Wave::is_about_to_wait() const {
+  const std::vector<Instruction>& code = workgroup.kernel.code;
+  return next_ < code.size() && code[next_].awaits_stores && unit.has_queued_for(*this);
+}
+
 void Wave::jump(U64 address) {
   const std::vector<Instruction>& code = workgroup.kernel.code;
   const auto found = std::ranges::lower_bound(code, address, {}, &Instruction::address);

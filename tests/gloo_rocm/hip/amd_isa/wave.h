@@ -72,6 +72,9 @@ class Wave {
   /// Executes the next instruction. A Fault names the instruction.
   void step();
 
+  /// Whether the next instruction waits for stores that are still under way.
+  bool is_about_to_wait() const;
+
   /// Continues at the instruction that has this address.
   void jump(U64 address);
 
