@@ -103,6 +103,19 @@ std::vector<Scenario> every_reduction(const Scenario& model) {
   return scenarios;
 }
 
+std::vector<Scenario> every_reduction_in_other_forms() {
+  std::vector<Scenario> scenarios;
+  for (const Scenario& model : {
+           Scenario{.form = Form::fused, .count = 301},
+           Scenario{.form = Form::replicas, .count = 301, .replicas = 3},
+           Scenario{.collective = Collective::reduce, .count = 301, .root = 1},
+           Scenario{.collective = Collective::reduce_scatter, .form = Form::uneven, .count = 301},
+       }) {
+    std::ranges::copy(every_reduction(model), std::back_inserter(scenarios));
+  }
+  return scenarios;
+}
+
 std::vector<Scenario> every_custom_reduction(const Scenario& model) {
   std::vector<Scenario> scenarios;
   Scenario scenario = model;

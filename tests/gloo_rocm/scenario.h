@@ -102,6 +102,9 @@ std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& 
 /// `model` with every type and built-in operator that it can have.
 std::vector<Scenario> every_reduction(const Scenario& model);
 
+/// every_reduction() of small calls that are not a plain allreduce.
+std::vector<Scenario> every_reduction_in_other_forms();
+
 /// `model` with every type and a custom operator, commutative and not.
 std::vector<Scenario> every_custom_reduction(const Scenario& model);
 

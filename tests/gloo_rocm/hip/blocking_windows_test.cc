@@ -15,6 +15,7 @@
 #include "tests/fixtures/ranks.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
+#include "tests/gloo_rocm/hip/gpu_pairs.h"
 
 namespace gloo_rocm {
 namespace {
@@ -111,32 +112,10 @@ TEST_F(SharedGpuMemory, AProgramMayResetItsGpusBetweenCommunicators) {
 
 // The fake runtime fails the test if a kernel could read stale data, or has no access.
 TEST_F(SharedGpuMemory, GpusReadEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhyNot) {
-  using enum fake::Link;
-  constexpr int kHip5 = 5'07'31921;
-  constexpr int kHip6 = 6'04'43484;
-  constexpr const char* kStale = "no memory that other GPUs can read without stale data";
-  const struct {
-    const char* architecture;
-    int runtime_version;
-    fake::Link link;
-    const char* obstacle;
-  } machines[] = {
-      {"gfx942", kHip6, xgmi, nullptr},
-      {"gfx942", kHip5, xgmi, kStale},
-      {"gfx90a", kHip5, xgmi, nullptr},
-      {"gfx1030", kHip6, pcie, nullptr},
-      {"gfx1030", kHip5, pcie, kStale},
-      {"gfx1201", kHip6, pcie, kStale},
-      {"gfx1201", kHip6, same_gpu, nullptr},
-      {"gfx1030", kHip6, pcie_without_peer_access, "is not open to peer access from GPU"},
-      {"gfx942", kHip6, hidden, "is hidden from this process"},
-  };
-  for (const auto& [architecture, runtime_version, link, obstacle] : machines) {
-    SCOPED_TRACE(
-        concat(architecture, ", HIP ", runtime_version, ", link ", static_cast<int>(link)));
-    fake::reset({.architectures = {architecture, architecture},
-                 .runtime_version = runtime_version,
-                 .link = link});
+  for (const GpuPair& pair : gpu_pairs()) {
+    SCOPED_TRACE(pair.name());
+    fake::reset(pair.machine());
+    const char* obstacle = pair.obstacle;
     std::string warnings;
     set_log_level(LogLevel::warning);
     set_log_callback([&](LogLevel /*level*/, std::string_view line) { warnings += line; });

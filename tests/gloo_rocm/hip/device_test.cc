@@ -69,16 +69,7 @@ TEST_P(DeviceValues, EveryTypeAndOperatorGivesTheOrderedResult) {
 }
 
 TEST_P(DeviceValues, EveryFormTakesEveryTypeAndOperator) {
-  std::vector<Scenario> scenarios;
-  for (const Scenario& model : {
-           Scenario{.form = Form::fused, .count = 301},
-           Scenario{.form = Form::replicas, .count = 301, .replicas = 3},
-           Scenario{.collective = Collective::reduce, .count = 301, .root = 1},
-           Scenario{.collective = Collective::reduce_scatter, .form = Form::uneven, .count = 301},
-       }) {
-    std::ranges::copy(every_reduction(model), std::back_inserter(scenarios));
-  }
-  run_scenarios(half_of(scenarios), 2, options(), GpuMemory::upload);
+  run_scenarios(half_of(every_reduction_in_other_forms()), 2, options(), GpuMemory::upload);
   run_scenarios(half_of(every_reduction({.count = 301, .in_place = kNoRanks})), 1, options(),
                 GpuMemory::upload);
 }

@@ -5,6 +5,7 @@
 
 #include "gloo_rocm/log.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
+#include "tests/gloo_rocm/hip/gpu_pairs.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
 
@@ -155,35 +156,14 @@ TEST_F(EnqueuedOnFakeGpus, AllDataPassesThroughPinnedMemoryIfTheSettingsSaySo) {
 
 // The fake runtime fails the test if a kernel could read stale data, or has no access.
 TEST_F(EnqueuedOnFakeGpus, GpusReachEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhyNot) {
-  using enum fake::Link;
-  constexpr int kHip5 = 5'07'31921;
-  constexpr int kHip6 = 6'04'43484;
-  const struct {
-    const char* architecture;
-    int runtime_version;
-    fake::Link link;
-    const char* obstacle;
-  } machines[] = {
-      {"gfx942", kHip6, xgmi, nullptr},
-      {"gfx942", kHip5, xgmi, "stale"},
-      {"gfx90a", kHip5, xgmi, nullptr},
-      {"gfx1030", kHip6, pcie, nullptr},
-      {"gfx1030", kHip5, pcie, "stale"},
-      {"gfx1201", kHip6, pcie, "stale"},
-      {"gfx1201", kHip6, same_gpu, nullptr},
-      {"gfx1030", kHip6, pcie_without_peer_access, "peer access"},
-  };
-  for (const auto& [architecture, runtime_version, link, obstacle] : machines) {
-    SCOPED_TRACE(
-        concat(architecture, ", HIP ", runtime_version, ", link ", static_cast<int>(link)));
-    fake::Machine machine = gpus(2, architecture);
-    machine.runtime_version = runtime_version;
-    machine.link = link;
-    for (const bool has_one_process : {false, true}) {
-      if (has_one_process && link == same_gpu) continue;  // One process sees one GPU only once.
-      machine.has_one_process = has_one_process;
-      expect_path(machine, obstacle);
-    }
+  for (const GpuPair& pair : gpu_pairs()) {
+    SCOPED_TRACE(pair.name());
+    fake::Machine machine = pair.machine();
+    expect_path(machine, pair.obstacle);
+    // One process sees each of its ranks' GPUs, and sees it only once.
+    if (pair.link == fake::Link::same_gpu || pair.link == fake::Link::hidden) continue;
+    machine.has_one_process = true;
+    expect_path(machine, pair.obstacle);
   }
 }
 

@@ -52,16 +52,7 @@ TEST_P(EnqueuedValues, EveryTypeAndOperatorGivesTheReferencesResult) {
 }
 
 TEST_P(EnqueuedValues, EveryFormTakesEveryTypeAndOperator) {
-  std::vector<Scenario> scenarios;
-  for (const Scenario& model : {
-           Scenario{.form = Form::fused, .count = 301},
-           Scenario{.form = Form::replicas, .count = 301, .replicas = 3},
-           Scenario{.collective = Collective::reduce, .count = 301, .root = 1},
-           Scenario{.collective = Collective::reduce_scatter, .form = Form::uneven, .count = 301},
-       }) {
-    std::ranges::copy(every_reduction(model), std::back_inserter(scenarios));
-  }
-  play(sample(scenarios), ranks(2));
+  play(sample(every_reduction_in_other_forms()), ranks(2));
   if (is_one_host()) play(every_reduction({.count = 301, .in_place = kNoRanks}), 1);
 }
 
