@@ -136,7 +136,9 @@ void cache_all_loads(Kernel& kernel) {
 void require_waits_after_write_backs(Kernel& kernel) {
   const Instruction* unawaited = nullptr;
   for (const Instruction& instruction : kernel.code) {
-    if (is_write_back(instruction)) unawaited = &instruction;
+    // A write-back within a shader engine, which clang 19 puts before barriers, concerns no cache.
+    if (is_write_back(instruction) && instruction.scope != Scope::shader_engine)
+      unawaited = &instruction;
     if (instruction.awaits_stores) unawaited = nullptr;
     if (unawaited != nullptr && (is_global_access(instruction) || is_barrier(instruction)))
       throw Fault("no wait between '", unawaited->text, "' and '", instruction.text, "'");
