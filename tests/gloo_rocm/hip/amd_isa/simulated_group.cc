@@ -45,6 +45,7 @@ SimulatedRank::SimulatedRank(const std::shared_ptr<Machine>& machine, const Cond
       cancel_state_(reinterpret_cast<CancelState*>(allocate_pinned(sizeof(CancelState), {}))),
       verdict_(reinterpret_cast<std::uint64_t*>(allocate(sizeof(std::uint64_t), {}))) {
   memory_.state = reinterpret_cast<QueueState*>(allocate(sizeof(QueueState), {}));
+  control_->state = memory_.state;
   memory_.scratch = allocate(planner_.scratch_bytes(), {});
   memory_.unstaged =
       reinterpret_cast<std::byte**>(allocate(kChannels * kMostPlaces * sizeof(std::byte*), {}));
