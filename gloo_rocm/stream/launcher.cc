@@ -35,10 +35,10 @@ void choose_poisoned_blocks(PlanArguments& arguments, const Task& task, const Pr
   arguments.spared_block = UINT32_MAX;
   if (!program.writes_output) return;
   const bool has_all_shares = has_shares && (output.stride != 0 || !output.table.empty());
-  arguments.poisoned_blocks = !has_shares            ? program.proxied.shape.blocks
-                              : !has_all_shares      ? 1
-                              : output.table.empty() ? group.size
-                                                     : output.table.size();
+  const int shares = output.table.empty() ? group.size : static_cast<int>(output.table.size());
+  arguments.poisoned_blocks = !has_shares      ? program.proxied.shape.blocks
+                              : has_all_shares ? shares
+                                               : 1;
   const Signature& signature = header.signature;
   const bool only_moves =
       task.key.kind == PlanKey::Kind::collective && !has_operator(signature.collective);
