@@ -1,5 +1,7 @@
 // The kernels of enqueued calls on the fake runtime. Each block is one thread of the CPU.
 
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -78,8 +80,10 @@ hipError_t launch(const MessageArguments& arguments, hipStream_t stream) {
   });
 }
 
+// Real processes have a fake runtime each, and cannot reach each other's memory.
 std::uint64_t process_stamp() {
-  return fake::Locked()->machine.has_one_process ? 1 : 1 + fake::current_device;
+  return static_cast<std::uint64_t>(::getpid()) << 32 |
+         (fake::Locked()->machine.has_one_process ? 0 : fake::current_device);
 }
 
 bool are_processes_time_sliced() {
