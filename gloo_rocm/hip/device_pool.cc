@@ -42,7 +42,7 @@ void DevicePool::remove_user() {
 
   const StagingLists staging = users_ == 0 ? std::exchange(staging_, {}) : StagingLists();
   const std::list<Window> unmapped = windows_.take_unmapped();
-  const auto marks = users_ == 0 && windows_.is_empty() ? std::move(marks_) : nullptr;
+  const auto marks = users_ == 0 ? std::move(marks_) : nullptr;
   lock.unlock();
 }
 

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "gloo_rocm/hip/devices.h"
 #include "gloo_rocm/hip/process.h"
 
 namespace gloo_rocm {
@@ -57,7 +58,9 @@ NewWindow make_window(int device, std::size_t bytes) {
   auto [gates_id, gates] = make_page();
   contents_of(gates).stamp = ipc_handle.stamp;
   const WindowOffer offer{ipc_handle, memory.get(), process_stamp(), gates_id, users_id};
-  return {{std::move(memory), users_id}, offer, {std::move(users), std::move(gates)}};
+  return {{std::move(memory), users_id, allocation_id(offer.address)},
+          offer,
+          {std::move(users), std::move(gates)}};
 }
 
 WindowMapping::WindowMapping(int device, WindowPool& pool, const WindowOffer& offer, bool is_gated)
@@ -105,15 +108,13 @@ std::list<Window> WindowPool::take_unmapped() {
   std::list<Window> unmapped;
   for (auto next = windows_.begin(); next != windows_.end();) {
     const auto window = next++;
-    if (shmid_ds status{}; ::shmctl(window->page, IPC_STAT, &status) != 0)
+    // A reset of the GPU has freed the window already.
+    if (allocation_id(window->memory.get()) != window->allocation)
+      std::ignore = window->memory.release();
+    if (shmid_ds status{}; !window->memory || ::shmctl(window->page, IPC_STAT, &status) != 0)
       unmapped.splice(unmapped.end(), windows_, window);
   }
   return unmapped;
-}
-
-bool WindowPool::is_empty() {
-  const std::lock_guard lock(mutex_);
-  return windows_.empty();
 }
 
 }  // namespace gloo_rocm

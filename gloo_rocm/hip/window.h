@@ -7,10 +7,12 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "gloo_rocm/core/queue_device.h"
 #include "gloo_rocm/hip/peer_memory.h"
@@ -20,6 +22,7 @@ namespace gloo_rocm {
 struct Window {
   DeviceMemory memory;
   int page = -1;
+  std::optional<std::uint64_t> allocation;  ///< Its ID, which tells whether the GPU has been reset.
 };
 
 struct DetachPage {
@@ -55,7 +58,6 @@ class WindowPool {
 
   /// The retired windows that no rank can reach any more.
   std::list<Window> take_unmapped();
-  bool is_empty();
 
  private:
   std::atomic<int> in_use_ = 0;
