@@ -24,7 +24,8 @@ enum class Direction : std::uint8_t { in, out };
 
 struct Faults {
   std::mt19937_64 random;
-  std::uint64_t last_write;
+  FaultyNetwork::Cut cut;
+  std::map<int, std::uint64_t> bytes_by_socket{};
   std::map<std::pair<int, Direction>, Clock::time_point> stalls{};
   FaultyNetwork::Counters counters{};
 
@@ -44,10 +45,10 @@ struct Faults {
 
   void count(int socket, Direction direction, std::size_t bytes) {
     (direction == Direction::in ? counters.bytes_read : counters.bytes_written) += bytes;
-    if (direction == Direction::out && counters.writes++ == last_write) {
-      ::shutdown(socket, SHUT_RDWR);
-      counters.has_cut = true;
-    }
+    if (direction == Direction::in) return;
+    const bool is_due =
+        counters.writes++ == cut.last_write || (bytes_by_socket[socket] += bytes) > cut.most_bytes;
+    if (is_due && !std::exchange(counters.has_cut, true)) ::shutdown(socket, SHUT_RDWR);
   }
 };
 
@@ -107,9 +108,9 @@ decltype(Function) hidden_by(const char* name) {
 
 }  // namespace
 
-FaultyNetwork::FaultyNetwork(std::uint64_t seed, std::uint64_t last_write) {
+FaultyNetwork::FaultyNetwork(std::uint64_t seed, Cut cut) {
   const std::lock_guard lock(faults_mutex);
-  faults = new Faults{std::mt19937_64(seed), last_write};
+  faults = new Faults{std::mt19937_64(seed), cut};
 }
 
 FaultyNetwork::~FaultyNetwork() {

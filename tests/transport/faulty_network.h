@@ -21,8 +21,13 @@ class FaultyNetwork {
     bool has_cut = false;
   };
 
-  /// The socket that makes write number `last_write` of the process is shut down after it.
-  explicit FaultyNetwork(std::uint64_t seed, std::uint64_t last_write = kNever);
+  /// Which socket is shut down, right after a write.
+  struct Cut {
+    std::uint64_t last_write = kNever;  ///< The socket that makes this write of the process.
+    std::uint64_t most_bytes = kNever;  ///< The first socket that has written more than this.
+  };
+
+  FaultyNetwork(std::uint64_t seed, Cut cut);
   FaultyNetwork(const FaultyNetwork&) = delete;
   FaultyNetwork& operator=(const FaultyNetwork&) = delete;
   ~FaultyNetwork();

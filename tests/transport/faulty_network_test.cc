@@ -114,15 +114,15 @@ class OnFaultyNetwork : public PerTransport {
   }
 
   // Any error but a PeerError or a TimeoutError fails the test.
-  static Outcome run(std::uint64_t seed, std::uint64_t last_write,
+  static Outcome run(std::uint64_t seed, FaultyNetwork::Cut cut,
                      std::chrono::milliseconds timeout) {
     const TemporaryDirectory directory;
     const Descriptor port = reserve_port();
     Options settings = options();
     settings.timeout = timeout;
     settings.store = "tcp://" + Endpoint::of_socket(port.get()).text();
-    const std::string name = concat("seed ", seed, ", last write ", last_write);
-    const FaultyNetwork network(seed, last_write);
+    const std::string name = concat("seed ", seed, ", last write ", cut.last_write);
+    const FaultyNetwork network(seed, cut);
     std::vector<std::string> errors(kRanks);
     const auto run_rank = [&](int rank) {
       SCOPED_TRACE(name);
@@ -147,7 +147,7 @@ class OnFaultyNetwork : public PerTransport {
 
 TEST_P(OnFaultyNetwork, FragmentsAndDelaysChangeNothing) {
   for (std::uint64_t seed = first_seed(); seed < first_seed() + 3; ++seed) {
-    const auto [counters, errors] = run(seed, FaultyNetwork::kNever, 30s);
+    const auto [counters, errors] = run(seed, {}, 30s);
     EXPECT_EQ(errors, "") << "seed " << seed;
     // Less would mean that the transport has a way round the faults.
     EXPECT_GT(std::min(counters.bytes_written, counters.bytes_read),
@@ -157,20 +157,24 @@ TEST_P(OnFaultyNetwork, FragmentsAndDelaysChangeNothing) {
 
 TEST_P(OnFaultyNetwork, ACutEndsInTheRightResultOrACleanError) {
   constexpr std::uint64_t kCuts = 5;
-  const std::uint64_t writes = run(first_seed(), FaultyNetwork::kNever, 30s).counters.writes;
+  const std::uint64_t writes = run(first_seed(), {}, 30s).counters.writes;
   std::mt19937_64 random(first_seed());
   int cut_jobs = 0;
-  int failed_jobs = 0;
   for (std::uint64_t i = 0; i < kCuts; ++i) {
     // One cut in each stretch of the job. The stretches grow, since start-up has the most steps.
     const std::uint64_t point = i * writes + random() % (writes + 1);
     const std::uint64_t last_write = point * point / (kCuts * kCuts * writes + 1);
-    const auto [counters, errors] = run(first_seed() + i, last_write, 1s);
-    cut_jobs += counters.has_cut ? 1 : 0;
-    failed_jobs += errors.empty() ? 0 : 1;
+    cut_jobs += run(first_seed() + i, {.last_write = last_write}, 1s).counters.has_cut ? 1 : 0;
   }
   EXPECT_GT(cut_jobs, 0);
-  EXPECT_GT(failed_jobs, 0);
+}
+
+// The cuts above may all meet sockets that the job no longer needs, or can connect again.
+TEST_P(OnFaultyNetwork, ACutInTheMiddleOfAMessageIsAnError) {
+  const auto [counters, errors] =
+      run(first_seed(), {.most_bytes = kChunked * sizeof(std::int32_t) / 2}, 5s);
+  EXPECT_TRUE(counters.has_cut);
+  EXPECT_NE(errors, "");
 }
 
 INSTANTIATE_TEST_SUITE_P(, OnFaultyNetwork,
