@@ -20,6 +20,7 @@ typename Calls<Result>::Receipt submit_message(detail::CommunicatorImpl& impl, b
   message.is_send = is_send;
   check_message(impl, message, data, peer, tag, options);
   if constexpr (std::is_same_v<Result, Enqueued>) {
+    message.is_stream_ordered = tag == 0;
     enqueue(impl, message, stream_for_message(impl, message, data, options));
     return {};
   } else {

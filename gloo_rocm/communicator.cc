@@ -118,7 +118,7 @@ void CommunicatorImpl::refuse_inherited() {
 
 void CommunicatorImpl::count_refusal(std::uint64_t tag, std::uint32_t taken) {
   const std::lock_guard lock(refusals_mutex_);
-  if (tag == 0) ++untagged_refusals_;
+  if (tag == 0) engine().queue().inbox().count_refusal();
   refusals_[tag] += taken + 1;
   has_refusals_ = true;
 }
@@ -200,7 +200,7 @@ void Communicator::abort(std::string_view reason) {
   self().require_own();
   self().connections().abort(
       concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
-  self().engine().queue().news().abort_kernels();
+  self().engine().queue().inbox().abort_kernels();
 }
 
 Communicator Communicator::shrink(const ShrinkOptions& options) {

@@ -78,9 +78,6 @@ class CommunicatorImpl {
     return has_refusals_ ? remove_refusals(tag) : 0;
   }
 
-  /// Enqueued collectives have numbers of their own, and every such refusal counts among them too.
-  std::uint32_t untagged_refusals() const { return untagged_refusals_; }
-
  private:
   [[noreturn]] static void refuse_inherited();
   std::uint32_t remove_refusals(std::uint64_t tag);
@@ -101,7 +98,6 @@ class CommunicatorImpl {
   std::mutex refusals_mutex_;
   std::map<std::uint64_t, std::uint32_t> refusals_;  // By tag.
   std::atomic<bool> has_refusals_ = false;
-  std::atomic<std::uint32_t> untagged_refusals_ = 0;
 
   std::mutex devices_mutex_;
   std::map<int, Device*> devices_;  // The GPUs that this communicator has opened.

@@ -71,7 +71,7 @@ void launch_or_fail(detail::CommunicatorImpl& impl, Launch launch) {
   try {
     launch(engine.queue());
   } catch (const std::exception&) {
-    engine.queue().news().post(std::current_exception());
+    engine.queue().inbox().post(std::current_exception());
     await_enqueued(impl, 0);
     throw;
   }
@@ -89,16 +89,16 @@ void enqueue(detail::CommunicatorImpl& impl, const CollectiveCall& call, void* s
   launch_or_fail(impl, [&](StreamQueue& queue) {
     if (queue.neighbourhood() == nullptr) set_up(impl, queue, call);
     if (!queue.obstacle().empty()) throw DeviceError(queue.obstacle());
-    queue.enqueue(call, tasks_for(call, impl.group(), queue.bucket()), impl.untagged_refusals(),
-                  stream);
+    queue.enqueue(call, tasks_for(call, impl.group(), queue.bucket()), stream);
   });
 }
 
 void enqueue(detail::CommunicatorImpl& impl, const P2pCall& message, void* stream) {
   launch_or_fail(impl, [&](StreamQueue& queue) {
-    if (!queue.are_kernels_loaded())
-      await_gpu(impl, message.timeout, [&queue] { return queue.are_kernels_loaded(); });
-    queue.enqueue(message, stream);
+    const auto try_to_enqueue = [&] {
+      return queue.are_kernels_loaded() && queue.try_to_enqueue(message, stream);
+    };
+    if (!try_to_enqueue()) await_gpu(impl, message.timeout, try_to_enqueue);
   });
 }
 

@@ -438,6 +438,10 @@ void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const Const
 void* stream_for_message(detail::CommunicatorImpl& impl, const P2pCall& message,
                          const ConstBuffer& data, const CallOptions& options) {
   const char* name = message.is_send ? "send: " : "recv: ";
+  if (message.is_stream_ordered && message.peer == kAnyRank) {
+    throw InvalidArgument(
+        "recv: an enqueued receive from any rank needs a tag other than 0, and so do its senders");
+  }
   std::optional<int> gpu;
   if (data.count() > 0) {
     if (!data.is_on_device()) throw InvalidArgument(concat(name, kNotOnDevice));

@@ -1,7 +1,6 @@
 // How a link gets at the payload of a message, wherever that payload lies.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 
 #include "gloo_rocm/plan/tiling.h"
@@ -30,20 +29,8 @@ class ChunkStager {
 };
 
 /// The payload of an enqueued message, which a running kernel serves.
-///
-/// Between two such kernels on one host it goes directly from GPU to GPU. The link then carries
-/// only one empty chunk, which tells the receiver that the sender's kernel has ended.
 class QueuedPayload {
  public:
-  /// Tells the direct messages between two ranks apart. It is never 0.
-  using Ticket = std::uint64_t;
-
-  virtual bool can_go_directly(int peer) const = 0;
-
-  /// For a receive. Returns 0 while the last direct message from `peer` is still under way.
-  virtual Ticket receive_directly(int peer) = 0;
-  virtual void send_directly(Ticket ticket) = 0;
-
   virtual std::unique_ptr<ChunkStager> make_stager() = 0;
 
  protected:

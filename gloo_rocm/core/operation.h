@@ -124,6 +124,11 @@ struct P2pCall : Operation {
   bool is_send = false;
   int peer = 0;  ///< A receive may have kAnyRank.
   std::uint64_t tag = 0;
+
+  /// Set for an enqueued message without a tag. Neighbours' kernels match such messages themselves,
+  /// so the host too matches them only with each other.
+  bool is_stream_ordered = false;
+
   Extent extent;
   DataType type = DataType::uint8;
   QueuedPayload* queued = nullptr;  ///< Set for an enqueued message, unless it is empty.

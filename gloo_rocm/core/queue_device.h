@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -9,6 +10,12 @@
 #include "gloo_rocm/core/plan_table.h"
 
 namespace gloo_rocm {
+
+/// Reads a word that a kernel or another process writes, and acquires what was written before it.
+template <class Word>
+Word read_shared(Word& word) {
+  return std::atomic_ref(word).load(std::memory_order_acquire);
+}
 
 /// A number that is unique to an area of GPU memory. Zero means no area.
 using Stamp = std::uint64_t;

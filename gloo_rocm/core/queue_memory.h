@@ -20,6 +20,10 @@ inline constexpr unsigned kMaxNeighbours = 16;
 inline constexpr unsigned kMaxChannels = 128;
 inline constexpr unsigned kMaxMessageChannels = 8;
 
+/// Messages pass through rings of chunks. A link carries one such chunk at a time.
+inline constexpr std::size_t kChunkBytes = 255 << 10;
+inline constexpr std::size_t kMessageRingsBytes = 8 << 20;
+
 /// A sender may fill this many slots before the receiver has emptied the first.
 inline constexpr unsigned kMaxSlots = kMaxLanes + 1;
 
@@ -48,15 +52,35 @@ struct ChunkCounts {
   ChunkCount by_channel[kMaxMessageChannels];
 };
 
+/// What one neighbour's message kernels tell this rank's. The messages from one rank to another are
+/// numbered from 1, and the counts of their chunks go on from message to message.
+struct MessageSignals {
+  // As the sender.
+
+  /// The last message for which it has chosen between the window and the host.
+  alignas(128) std::uint64_t decided;
+
+  /// A message that comes through the window has an envelope, by the slot of its first chunk.
+  struct Envelope {
+    std::uint64_t number;
+    std::uint64_t bytes;
+  } envelopes[kMessageRingsBytes / kChunkBytes];
+  ChunkCounts written;
+
+  // As the receiver.
+
+  alignas(128) std::uint64_t reached;  ///< The last message whose receive has started.
+  std::uint64_t consumed;              ///< The chunks of the receives that have ended.
+  ChunkCounts read;
+};
+
 /// The start of a window: GPU memory that its owner only reads, and its neighbours only write. The
 /// rings for messages follow, and then the slots for collectives.
 struct WindowHeader {
   Signal signals[kMaxChannels][kMaxNeighbours];
-  ChunkCounts written[kMaxNeighbours];
-  ChunkCounts read[kMaxNeighbours];
+  MessageSignals messages[kMaxNeighbours];
 };
 
-inline constexpr std::size_t kMessageRingsBytes = 8 << 20;
 inline constexpr std::size_t kSlotsStart = sizeof(WindowHeader) + kMessageRingsBytes;
 
 /// A window has no slots and no ring for its owner. This is the index of those for `sender`.
@@ -77,13 +101,31 @@ struct alignas(8) Gate {
 struct NeighbourGates {
   Gate filled_slots[kMaxNeighbours];
   Gate free_slots[kMaxNeighbours];
+  Gate started_sends[kMaxNeighbours];
+
+  // The rest is for the neighbours' hosts.
+
   std::uint32_t has_left;  ///< The owner has destroyed its communicator.
+
+  /// A bit for each neighbour that one of the owner's enqueued sends is waiting for.
+  std::uint32_t blocked_sends;
+  static constexpr std::uint32_t kOtherRank = 1U << kMaxNeighbours;
 };
 
 /// How this rank's kernels reach one neighbour.
 struct NeighbourMemory {
   std::byte* window = nullptr;
   NeighbourGates* gates = nullptr;  ///< Null unless that neighbour takes turns on this rank's GPU.
+};
+
+/// Where the sends to one neighbour have got to, or the receives from it.
+struct MessageOrder {
+  /// 0, or the ID of the kernel that is running, times 4, plus the path that it has chosen.
+  std::uint64_t lock;
+  std::uint32_t exits;  ///< The channels of that kernel that have ended.
+  std::uint32_t slot;   ///< Of the next chunk.
+  std::uint64_t messages;
+  std::uint64_t chunks;
 };
 
 /// What one kernel leaves to the next, in device memory. So a graph's replay needs no host.
@@ -109,9 +151,19 @@ struct QueueState {
 
   /// Where each channel of a kernel that yields is to go on. An `end_action` of 0 means nowhere.
   ChannelPosition positions[kMaxChannels];
+
+  MessageOrder sends[kMaxNeighbours];
+  MessageOrder receives[kMaxNeighbours];
 };
 
-enum class KernelFailure : std::uint32_t { none, aborted, host_is_silent, wrong_label, yielded };
+enum class KernelFailure : std::uint32_t {
+  none,
+  aborted,
+  host_is_silent,
+  wrong_label,
+  wrong_size,
+  yielded
+};
 
 /// What a communicator's kernels and its host share, in pinned memory.
 struct QueueControl {
@@ -139,7 +191,8 @@ struct QueueControl {
   std::uint32_t failure;  ///< A KernelFailure.
   QueueState* state;      ///< Null before the set-up. A message that fails says so there too.
 
-  /// For KernelFailure::wrong_label, which only the first channel to find one reports.
+  /// For KernelFailure::wrong_label, which only the first channel to find one reports. For
+  /// KernelFailure::wrong_size, the first words are the bytes of a receive and of its message.
   std::uint32_t disagreeing_neighbour;
   LabelWords expected;
   LabelWords found;
@@ -149,6 +202,9 @@ struct QueueControl {
   struct alignas(128) Steps {
     Gate moved;
     std::uint32_t put;
+
+    /// The collectives that this rank has refused, which count as calls. A replay reads them here.
+    std::uint32_t refusals;
   } steps[kMaxChannels];
 };
 
@@ -180,35 +236,64 @@ struct FailureArguments {
   std::uint64_t poison;  ///< The bytes that fill the output then, repeated.
 };
 
-/// Messages pass through rings of chunks. A link carries one such chunk at a time.
-inline constexpr std::size_t kChunkBytes = 255 << 10;
-
 /// Where a message's kernel exchanges its chunks: with the host, or with a neighbour's kernel.
 struct MessageRoute {
   std::byte* ring;  ///< Null if the message is empty, or has been cancelled.
   ChunkCounts* own;
   ChunkCounts* other;
   std::uint64_t base;  ///< The counts of this message start here.
-  std::uint64_t slots;
+  std::uint32_t slots;
+  std::uint32_t slot;  ///< Of the next chunk.
 };
 
-/// What the host and the kernel of one enqueued message share, in pinned memory. The numbers count
-/// the kernel's runs, of which a graph makes many.
+/// What the host and the kernel of one enqueued message share, in pinned memory.
 struct Mailbox {
+  // For the runs of the kernel that the host matches. These numbers count such runs, of which a
+  // graph makes many.
+
   std::uint32_t started;
   std::uint32_t routed;
   std::uint32_t ended[kMaxMessageChannels];
   MessageRoute route;
+
+  // For the other runs.
+
+  std::uint32_t has_ended;
+
+  /// During a long wait for the neighbour, the last heartbeat that the kernel has seen; else 0.
+  std::uint32_t awaited;
+  std::uint32_t long_waits;  ///< Those that have ended.
+  std::uint64_t reached;     ///< MessageSignals::reached, as a waiting kernel has last seen it.
+
+  /// The host writes `long_waits` + 1 here to end a wait for the other end's start. A send then
+  /// goes through the host, and a receive is cancelled.
+  std::uint32_t recalled;
+};
+
+/// What a message's kernel needs to meet a neighbour's kernel without the host.
+struct PairArguments {
+  QueueState* state;  ///< Null if the host matches the message.
+  MessageOrder* order;
+  MessageSignals* own;  ///< In this rank's window.
+  MessageSignals* other;
+  std::byte* ring;
+  Gate* gate;        ///< The receiver's, if the two take turns on a GPU.
+  std::uint64_t id;  ///< Never 0, and unique in the communicator.
+  std::uint32_t slots;
+  std::uint32_t neighbour;
 };
 
 /// The one parameter of the message kernel.
 struct MessageArguments {
   FailureArguments failure;
+  PairArguments pair;
   Mailbox* mailbox;
   std::byte* data;
   std::uint64_t bytes;
+  std::uint64_t chunks;  ///< Even an empty message has one.
   std::uint32_t channels;
-  std::uint32_t is_send;
+  std::uint8_t is_send;
+  std::uint8_t is_captured;
   Alignment alignment;
 };
 

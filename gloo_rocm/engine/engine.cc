@@ -122,7 +122,7 @@ void Engine::flush() noexcept {
   begin_shutdown();
   // A thread of the user's that is inside a call keeps the engine, so this wait is bounded.
   for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_acquire();) {
-    if (end.has_passed()) return queue_.news().abort_kernels();
+    if (end.has_passed()) return queue_.inbox().abort_kernels();
     connections_.notifier().notify();
     std::this_thread::yield();
   }
@@ -239,16 +239,26 @@ bool Engine::advance() noexcept {
   has_moved |= attempt(Origin::collectives, [this] { return collectives_.advance(); });
   if (tagged_) has_moved |= attempt(Origin::tagged, [this] { return tagged_->advance(); });
   if (monitor_.needs_advance())
-    has_moved |= attempt(Origin::enqueued, [this] { return monitor_.advance(); });
+    has_moved |= attempt(Origin::enqueued, [this] { return advance_enqueued(); });
   if (p2p_.needs_advance()) has_moved |= attempt(Origin::p2p, [this] { return advance_p2p(); });
   if (has_moved && !has_stopped() && std::exchange(has_recorded_awaited_, false))
     connections_.recorder().await({});
   return has_moved;
 }
 
+bool Engine::may_cancel_receives() const {
+  return is_shutting_down_ && are_collectives_idle() && monitor_.has_only_receives() &&
+         !p2p_.is_sending();
+}
+
+bool Engine::advance_enqueued() {
+  const bool has_moved = monitor_.advance();
+  if (may_cancel_receives()) monitor_.cancel_receives();
+  return has_moved;
+}
+
 bool Engine::advance_p2p() {
-  return p2p_.advance() || (is_shutting_down_ && are_collectives_idle() &&
-                            monitor_.has_only_receives() && p2p_.cancel_unmatched());
+  return p2p_.advance() || (may_cancel_receives() && p2p_.cancel_unmatched());
 }
 
 Pollable::Activity Engine::poll() noexcept {

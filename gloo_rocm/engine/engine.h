@@ -86,7 +86,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool release() override {
     const bool was_idle = is_idle();
     is_acquired_ = false;
-    return !was_idle || has_posted_ || queue_.news().is_watched();
+    return !was_idle || has_posted_ || queue_.inbox().is_watched();
   }
 
   void hand_over() noexcept {
@@ -157,6 +157,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void admit_posted() noexcept;
   bool advance() noexcept;
   bool handle_notifications();
+  bool may_cancel_receives() const;
+  bool advance_enqueued();
   bool advance_p2p();
 
   Activity poll() noexcept override;

@@ -1,7 +1,6 @@
 #include "gloo_rocm/engine/queue_monitor.h"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 #include "gloo_rocm/core/backoff.h"
@@ -25,52 +24,50 @@ constexpr auto kLinger = 20ms;
 // does the waiting.
 constexpr auto kLongestAtGate = 200ms;
 
-template <class Word>
-Word read(Word& word) {
-  return std::atomic_ref(word).load(std::memory_order_acquire);
-}
-
 }  // namespace
 
 bool QueueMonitor::is_idle() const {
-  return is_abandoned_ ? fences_.empty()
-                       : !queue_.news().has_items() && pending_.empty() && fences_.empty() &&
-                             messages_.is_idle() && (!proxy_ || proxy_->is_idle());
+  return is_abandoned_
+             ? fences_.empty()
+             : !queue_.inbox().has_items() && pending_.empty() && fences_.empty() &&
+                   messages_.is_idle() && waits_.is_empty() && (!proxy_ || proxy_->is_idle());
 }
 
 bool QueueMonitor::is_proxy_due() const {
-  return pending_proxied_ > 0 || !messages_.is_idle() || (proxy_ && !proxy_->is_idle()) ||
+  return pending_proxied_ > 0 || messages_.is_needed() || (proxy_ && !proxy_->is_idle()) ||
          !fences_.empty();
 }
 
-void QueueMonitor::take_news() {
+void QueueMonitor::take_inbox() {
   if (pending_.empty() && !is_stalled_) has_moved_ = true;
-  queue_.news().take(news_);
-  for (LaunchRecord& launch : news_.launches) {
+  queue_.inbox().take(items_);
+  for (LaunchRecord& launch : items_.launches) {
     const bool is_captured = (launch.id & LaunchRecord::kCaptured) != 0;
     if (launch.proxied && is_captured) has_captured_proxy_ = true;
     if (launch.proxied && !is_captured) ++pending_proxied_;
     (is_captured ? captured_ : pending_).push_back(std::move(launch));
   }
-  for (MessageRecord& message : news_.messages) messages_.add(std::move(message));
-  news_.launches.clear();
-  news_.messages.clear();
-  if (news_.error) std::rethrow_exception(std::exchange(news_.error, nullptr));
+  for (MessageRecord& message : items_.messages) messages_.add(std::move(message));
+  items_.launches.clear();
+  items_.messages.clear();
+  if (items_.error) std::rethrow_exception(std::exchange(items_.error, nullptr));
 }
 
 // Only a proxy's progress counts as the engine's, since nothing else is worth spinning for.
 bool QueueMonitor::advance() {
   QueueControl* control = queue_.control();
   // A record is posted before its kernel starts. So it is found for any run that shows by now.
-  const std::uint32_t proxied_run = control != nullptr ? read(control->proxied_run) : 0;
-  if (queue_.news().has_items()) take_news();
+  const std::uint32_t proxied_run = control != nullptr ? read_shared(control->proxied_run) : 0;
+  if (queue_.inbox().has_items()) take_inbox();
   if (control == nullptr) return finish_fences();
 
   heartbeat_ = heartbeat_ % (QueueControl::kAbort - 1) + 1;
-  queue_.news().beat(heartbeat_);
+  queue_.inbox().beat(heartbeat_);
   queue_.throw_kernel_failure();
   retire_launches(*control);
-  bool has_moved = messages_.advance(queue_.neighbourhood());
+  bool has_moved = messages_.advance();
+  if (const Neighbourhood* near = queue_.neighbourhood(); near != nullptr && !near->windows.empty())
+    waits_.update(messages_, *near);
   has_moved_ |= has_moved;
   if (proxy_) has_moved |= proxy_->advance();
   if (proxied_run != proxied_run_ && (!proxy_ || proxy_->is_idle())) {
@@ -86,13 +83,13 @@ bool QueueMonitor::advance() {
 }
 
 void QueueMonitor::retire_launches(QueueControl& control) {
-  const std::uint32_t ended = read(control.turns.count);
+  const std::uint32_t ended = read_shared(control.turns.count);
   for (; !pending_.empty() && !precedes(ended, pending_.front().turn); pending_.pop_front()) {
     if (pending_.front().proxied) --pending_proxied_;
     trace(pending_.front(), nullptr);
     has_moved_ = true;
   }
-  const std::uint32_t progress = read(control.progress);
+  const std::uint32_t progress = read_shared(control.progress);
   has_moved_ |= std::exchange(progress_, progress) != progress;
 }
 
@@ -109,7 +106,7 @@ bool QueueMonitor::finish_fences() {
 // The call whose kernel has last spoken, unless that has ended; else the oldest call.
 QueueMonitor::CurrentCall QueueMonitor::current_call() const {
   QueueControl* control = queue_.control();
-  const std::uint64_t current = control != nullptr ? read(control->current) : 0;
+  const std::uint64_t current = control != nullptr ? read_shared(control->current) : 0;
   const auto id = static_cast<std::uint32_t>(current);
   const LaunchRecord* launch = nullptr;
   if (const std::uint32_t index = id ^ LaunchRecord::kCaptured; index < captured_.size()) {
@@ -127,12 +124,18 @@ QueueMonitor::CurrentCall QueueMonitor::current_call() const {
 }
 
 std::vector<int> QueueMonitor::awaited() const {
+  std::vector<int> ranks = awaited_by_collective();
+  if (!is_abandoned_) waits_.add_awaited(ranks);
+  return ranks;
+}
+
+std::vector<int> QueueMonitor::awaited_by_collective() const {
   // Without enqueued calls, it is the kernel of a blocking or asynchronous call that waits.
   if (!needs_advance() || is_abandoned_ || (pending_.empty() && captured_.empty())) return {};
   std::vector<int> ranks = proxy_ ? proxy_->awaited() : std::vector<int>();
   const Neighbourhood* near = queue_.neighbourhood();
   for (std::size_t i = 0; near != nullptr && i < near->ranks.size(); ++i) {
-    if (read(queue_.control()->awaited[i]) != 0) ranks.push_back(near->ranks[i]);
+    if (read_shared(queue_.control()->awaited[i]) != 0) ranks.push_back(near->ranks[i]);
   }
   return ranks;
 }
@@ -143,8 +146,9 @@ void QueueMonitor::note_progress() {
   if (has_moved) last_progress_ = Clock::now();
 
   // A call whose stream has not reached it is not stalled, unless a thread is waiting for it.
-  const bool is_waiting = !awaited().empty();
-  const bool is_awaited = (is_closing_ || !fences_.empty()) && !is_idle() && !messages_.has_runs();
+  const bool is_waiting = !awaited_by_collective().empty();
+  const bool is_awaited =
+      (is_closing_ || !fences_.empty()) && !is_idle() && !messages_.has_runs() && waits_.is_empty();
   if (!std::exchange(is_stalled_, is_waiting || is_awaited) || has_moved) stall_.restart();
   connections_.recorder().stall(is_waiting ? std::optional(current_call().header) : std::nullopt);
 }
@@ -154,11 +158,11 @@ Deadline QueueMonitor::watch(std::vector<pollfd>& events) {
   note_progress();
   if (proxy_) proxy_->watch(events);
   if (is_idle() && !has_graphs() && Clock::now() - last_progress_ > kLinger)
-    queue_.news().try_to_stop_watching();
+    queue_.inbox().try_to_stop_watching();
   Clock::duration interval = kWatchInterval;
-  if (is_worth_spinning()) interval = gpu_polling_interval(last_progress_);
+  if (is_worth_spinning() || waits_.has_sends()) interval = gpu_polling_interval(last_progress_);
   if (pending_proxied_ > 0 && !is_stalled_) interval = kProxyInterval;
-  if (!messages_.is_idle() && Clock::now() - last_progress_ < 1s) interval = kProxyInterval;
+  if (messages_.is_needed() && Clock::now() - last_progress_ < 1s) interval = kProxyInterval;
   return Deadline::never().at_most(interval);
 }
 
@@ -168,22 +172,25 @@ void QueueMonitor::check_neighbours() {
   const Neighbourhood* near = queue_.neighbourhood();
   if (near == nullptr || near->windows.empty()) return;
   bool is_any_gone = false;
-  for (std::size_t i = 0; i < near->ranks.size(); ++i) {
+  for (unsigned i = 0; i < near->ranks.size(); ++i) {
     if (!near->is_gone(i, connections_.dead_rank())) continue;
     is_any_gone = true;
     if (gone_since_[i] == 0) gone_since_[i] = heartbeat_;
-    const std::uint32_t seen =
-        pending_.empty() && captured_.empty() ? 0 : read(queue_.control()->awaited[i]);
-    if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(near->ranks[i]);
+    const std::uint32_t by_collective =
+        pending_.empty() && captured_.empty() ? 0 : read_shared(queue_.control()->awaited[i]);
+    for (const std::uint32_t seen : {by_collective, waits_.last_heartbeat_awaiting(i)}) {
+      if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(near->ranks[i]);
+    }
   }
-  const bool opens = is_any_gone || Clock::now() - last_progress_ > kLongestAtGate;
+  const bool opens = is_any_gone || is_closing_ || Clock::now() - last_progress_ > kLongestAtGate;
   if (near->is_time_sliced && std::exchange(are_gates_open_, opens) != opens)
-    queue_.news().set_gates_open(opens);
+    queue_.inbox().set_gates_open(opens);
 }
 
 void QueueMonitor::check_stall() {
   if (!needs_advance() || is_abandoned_) return;
   check_neighbours();
+  waits_.check_stall();
   if (!is_stalled_ || has_moved_) return;
   const auto [launch, header] = current_call();
   const std::chrono::milliseconds timeout =
@@ -192,13 +199,16 @@ void QueueMonitor::check_stall() {
   stall_.check(
       connections_, timeout, launch != nullptr ? describe(header) : "a message",
       launch != nullptr ? concat("in enqueued call #", header.sequence) : "in an enqueued message",
-      distinct_ranks(awaited()), CallTimeout::Kind::enqueued);
+      distinct_ranks(awaited_by_collective()), CallTimeout::Kind::enqueued);
 }
 
 std::string QueueMonitor::error_context() const {
   const auto [launch, header] = current_call();
-  return concat(launch != nullptr ? describe(header) : "an enqueued call", " failed on rank ",
-                connections_.group().rank);
+  const bool is_message = !waits_.is_empty() && awaited_by_collective().empty();
+  return concat(is_message          ? waits_.describe_failed()
+                : launch != nullptr ? describe(header)
+                                    : "an enqueued call",
+                " failed on rank ", connections_.group().rank);
 }
 
 void QueueMonitor::trace(const LaunchRecord& launch,
@@ -211,8 +221,8 @@ void QueueMonitor::trace(const LaunchRecord& launch,
 
 void QueueMonitor::abandon() noexcept {
   is_abandoned_ = true;
-  queue_.news().abort_kernels();
-  queue_.news().try_to_stop_watching();
+  queue_.inbox().abort_kernels();
+  queue_.inbox().try_to_stop_watching();
   if (proxy_) proxy_->abandon();
 }
 

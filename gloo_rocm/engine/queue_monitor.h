@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "gloo_rocm/engine/message_waits.h"
 #include "gloo_rocm/engine/proxy.h"
-#include "gloo_rocm/engine/stall_timer.h"
 
 namespace gloo_rocm {
 
@@ -25,21 +25,25 @@ struct QueueFence : Operation {
 class QueueMonitor {
  public:
   QueueMonitor(Connections& connections, StreamQueue& queue, PointToPoint& p2p)
-      : connections_(connections), queue_(queue), messages_(p2p) {}
+      : connections_(connections), queue_(queue), messages_(connections, p2p) {}
 
   void add(QueueFence& fence) { fences_.push_back(&fence); }
 
   /// Even an idle monitor needs to advance for a while, and for good once there are graphs.
   bool is_idle() const;
-  bool needs_advance() const { return queue_.news().is_watched() || !fences_.empty(); }
+  bool needs_advance() const { return queue_.inbox().is_watched() || !fences_.empty(); }
 
   bool has_only_receives() const {
-    return !queue_.news().has_items() && pending_.empty() && !messages_.has_sends();
+    return !queue_.inbox().has_items() && pending_.empty() && !messages_.has_sends() &&
+           !waits_.has_sends();
   }
+
+  /// Cancels the receives that are waiting for a neighbour's kernel to start a send.
+  void cancel_receives() const { waits_.cancel_receives(); }
 
   /// Whether a call is pending, or a replay may be.
   bool has_calls() const {
-    return queue_.news().has_items() || !pending_.empty() || !messages_.is_idle() || has_graphs();
+    return queue_.inbox().has_items() || !pending_.empty() || !messages_.is_idle() || has_graphs();
   }
 
   /// Whether a kernel may be waiting for this thread at any moment.
@@ -69,10 +73,11 @@ class QueueMonitor {
 
  private:
   bool has_graphs() const { return !captured_.empty() || messages_.has_graphs(); }
-  bool has_proxied_graphs() const { return has_captured_proxy_ || messages_.has_graphs(); }
+  bool has_proxied_graphs() const { return has_captured_proxy_ || messages_.is_needed_by_graphs(); }
   bool is_proxy_due() const;
+  std::vector<int> awaited_by_collective() const;
 
-  void take_news();
+  void take_inbox();
   void retire_launches(QueueControl& control);
   bool finish_fences();
   void note_progress();
@@ -87,13 +92,14 @@ class QueueMonitor {
 
   Connections& connections_;
   StreamQueue& queue_;
-  QueueNews::Items news_;
+  QueueInbox::Items items_;
   std::deque<LaunchRecord> pending_;
   std::deque<LaunchRecord> captured_;
   std::size_t pending_proxied_ = 0;
   bool has_captured_proxy_ = false;
   std::list<QueueFence*> fences_;
   MessageProxy messages_;
+  MessageWaits waits_{connections_};
   std::unique_ptr<Proxy> proxy_;  // Made on first use.
   std::uint32_t proxied_run_ = 0;
   bool is_closing_ = false;

@@ -47,6 +47,13 @@ GLOO_ROCM_DEVICE KernelFailure bounded_wait(const FailureArguments& failure, Has
   return KernelFailure::none;
 }
 
+/// Makes all later kernels fail. Returns whether this is the first failure, which alone is
+/// reported.
+template <class Block>
+GLOO_ROCM_DEVICE bool mark_failed(QueueState& state) {
+  return Block::read(&state.has_failed) == 0 && Block::add(&state.has_failed, 1) == 0;
+}
+
 template <class Block>
 GLOO_ROCM_DEVICE void report(const FailureArguments& failure, KernelFailure cause) {
   Block::signal(&failure.control->failure, static_cast<std::uint32_t>(cause));

@@ -90,6 +90,8 @@ class PlanChannel : private PlanTransfers<Block> {
       if (args_.resumes) [[unlikely]]
         shared_.next = position();
       shared_.phases = 0;
+      shared_.refusals =
+          args_.is_captured ? Block::read(&control().steps[Block::channel()].refusals) : 0;
     }
     Block::barrier();
     if (args_.only_waits || shared_.has_failed != 0) return;

@@ -16,6 +16,7 @@ struct PlanShared {
   std::uint32_t rail;
   std::uint32_t piece_index;  ///< The channel's number within its rail.
   std::uint32_t calls;        ///< Including this launch's call.
+  std::uint32_t refusals;     ///< Those that the label does not count.
   std::uint32_t runs;         ///< Including this run.
   std::uint32_t has_failed;
   ChannelPosition next;     ///< After the phase.

@@ -135,7 +135,7 @@ class PlanTransfers {
   }
 
   GLOO_ROCM_DEVICE std::uint32_t call_number() const {
-    return static_cast<std::uint32_t>(args_.label.words[0]) + shared_.calls;
+    return static_cast<std::uint32_t>(args_.label.words[0]) + shared_.calls + shared_.refusals;
   }
 
   // The hash arrives with the signal, so a receiver reads the label only to report it.
@@ -175,10 +175,9 @@ class PlanTransfers {
     return failure == KernelFailure::none;
   }
 
-  // Returns whether this is the first failure, which alone is reported.
   GLOO_ROCM_DEVICE bool note_failure() {
     Block::write(&shared_.has_failed, 1U);
-    return Block::read(&state().has_failed) == 0 && Block::add(&state().has_failed, 1) == 0;
+    return mark_failed<Block>(state());
   }
 
   GLOO_ROCM_DEVICE void report_disagreement(unsigned neighbour, const LabelWords& own,

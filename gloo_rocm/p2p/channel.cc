@@ -13,9 +13,9 @@ constexpr int kFramesPerTurn = 16;
 
 }  // namespace
 
-void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> message, QueuedPayload::Ticket ticket) {
+void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> message) {
   const std::uint64_t rts = *message->rts;
-  unsent_cts_.push_back(label_of(Kind::cts, rts, ticket));
+  unsent_cts_.push_back(label_of(Kind::cts, rts));
   awaiting_payload_.emplace(rts, std::move(message));
   --unanswered_rts_;
 }
@@ -71,14 +71,15 @@ bool P2pChannel::choose_frame() {
 void P2pChannel::start_send(P2pCall& call) {
   has_sent_ = true;
   const auto [data, size] = call.extent;
-  if (!call.is_on_device() && size <= kEagerLimit && cost_of(size) <= credit_) {
+  if (!call.is_on_device() && !call.is_stream_ordered && size <= kEagerLimit &&
+      cost_of(size) <= credit_) {
     credit_ -= cost_of(size);
     outgoing_ = OutgoingFrame{label_of(Kind::eager, call.tag), {data, size}, &call};
     return;
   }
   awaiting_cts_.emplace(rts_sent_++, &call);
-  const bool is_direct = call.queued != nullptr && call.queued->can_go_directly(peer_);
-  outgoing_ = OutgoingFrame{label_of(is_direct ? Kind::direct_rts : Kind::rts, call.tag, size)};
+  const Kind kind = call.is_stream_ordered ? Kind::stream_ordered_rts : Kind::rts;
+  outgoing_ = OutgoingFrame{label_of(kind, call.tag, size)};
 }
 
 bool P2pChannel::choose_chunk() {
@@ -170,17 +171,13 @@ void P2pChannel::on_frame_received(const Label& label) {
       eager_message_->is_complete = true;
       return observer_.on_arrival(std::move(eager_message_));
     case Kind::rts:
-    case Kind::direct_rts:
+    case Kind::stream_ordered_rts:
       require(++unanswered_rts_ <= kMostUnansweredRts);
       return observer_.on_arrival(std::make_shared<IncomingMessage>(IncomingMessage{
-          peer_, number, size, rts_received_++, static_cast<Kind>(kind) == Kind::direct_rts}));
+          peer_, number, size, rts_received_++, static_cast<Kind>(kind) != Kind::rts}));
     case Kind::cts: {
       const auto send = awaiting_cts_.extract(number);
       require(!send.empty());
-      if (QueuedPayload* payload = send.mapped()->queued; size != 0) {
-        require(payload != nullptr && payload->can_go_directly(peer_));
-        payload->send_directly(size);
-      }
       return cleared_sends_.push_back({number, send.mapped()});
     }
     case Kind::chunk: has_last_chunk_ = !sink_->next(); return;

@@ -27,7 +27,7 @@ struct IncomingMessage {
 
   /// The number of its RTS, counted per peer. An eager message has none.
   std::optional<std::uint64_t> rts{};
-  bool can_go_directly = false;  ///< From the sender's GPU to this rank's: see QueuedPayload.
+  bool is_stream_ordered = false;  ///< As in P2pCall.
 
   /// Holds the payload, unless the payload goes straight to the receiver's memory.
   std::optional<std::vector<std::byte>> buffer{};
@@ -62,8 +62,7 @@ class P2pChannel {
   void send(P2pCall& call) { queued_sends_.push_back(&call); }
 
   /// Answers an RTS. The payload goes to the message's buffer if it has one, else to its receiver.
-  /// With a `ticket` it goes there directly.
-  void send_cts(std::shared_ptr<IncomingMessage> message, QueuedPayload::Ticket ticket = 0);
+  void send_cts(std::shared_ptr<IncomingMessage> message);
 
   /// Call once an eager message has been consumed.
   void return_credit(const IncomingMessage& message) { owed_credit_ += cost_of(message.size); }
@@ -91,7 +90,7 @@ class P2pChannel {
   void linger(Deadline deadline);
 
  private:
-  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit, direct_rts };
+  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit, stream_ordered_rts };
 
   static constexpr std::size_t kEagerLimit = 16 << 10;
   static constexpr std::size_t kCredit = 64 << 10;
@@ -101,7 +100,7 @@ class P2pChannel {
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
   // `number` is the tag of an eager message or an RTS, the RTS that a CTS or a chunk belongs to, or
-  // the credit that is returned. Only an RTS has a `size`, and a CTS has its ticket there.
+  // the credit that is returned. Only an RTS has a `size`.
   static Label label_of(Kind kind, std::uint64_t number, std::uint64_t size = 0) {
     return {static_cast<std::uint64_t>(kind), number, size};
   }

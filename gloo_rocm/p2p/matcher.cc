@@ -12,7 +12,7 @@ constexpr auto kFirstSerial = [](const auto& queue) { return queue.second.entrie
 }  // namespace
 
 template <class Queues>
-auto Matcher::pop(std::uint64_t tag, Queues& queues, typename Queues::iterator queue) {
+auto Matcher::pop(Tags& tags, std::uint64_t tag, Queues& queues, typename Queues::iterator queue) {
   auto first = std::move(queue->second.entries.front().second);
   queue->second.entries.pop_front();
   if (queue->second.entries.empty()) {
@@ -20,16 +20,17 @@ auto Matcher::pop(std::uint64_t tag, Queues& queues, typename Queues::iterator q
   } else {
     queue->second.last_match = Clock::now();
   }
-  const auto found = tags_.find(tag);
-  if (found->second.receives.empty() && found->second.messages.empty()) tags_.erase(found);
+  const auto found = tags.find(tag);
+  if (found->second.receives.empty() && found->second.messages.empty()) tags.erase(found);
   return first;
 }
 
 std::shared_ptr<IncomingMessage> Matcher::post(P2pCall& receive) {
-  auto& [receives, messages] = tags_[receive.tag];
+  Tags& tags = tags_[receive.is_stream_ordered ? 1 : 0];
+  auto& [receives, messages] = tags[receive.tag];
   const auto queue = receive.peer == kAnyRank ? std::ranges::min_element(messages, {}, kFirstSerial)
                                               : messages.find(receive.peer);
-  if (queue != messages.end()) return pop(receive.tag, messages, queue);
+  if (queue != messages.end()) return pop(tags, receive.tag, messages, queue);
   receives[receive.peer].entries.emplace_back(next_serial_++, &receive);
   ++receives_by_peer_[receive.peer];
   ++receives_;
@@ -37,7 +38,8 @@ std::shared_ptr<IncomingMessage> Matcher::post(P2pCall& receive) {
 }
 
 P2pCall* Matcher::arrive(const std::shared_ptr<IncomingMessage>& message) {
-  auto& [receives, messages] = tags_[message->tag];
+  Tags& tags = tags_[message->is_stream_ordered ? 1 : 0];
+  auto& [receives, messages] = tags[message->tag];
   auto queue = receives.find(message->peer);
   const auto wildcard = receives.find(kAnyRank);
   if (wildcard != receives.end() &&
@@ -49,7 +51,7 @@ P2pCall* Matcher::arrive(const std::shared_ptr<IncomingMessage>& message) {
   }
   --receives_by_peer_[queue->first];
   --receives_;
-  return pop(message->tag, receives, queue);
+  return pop(tags, message->tag, receives, queue);
 }
 
 }  // namespace gloo_rocm

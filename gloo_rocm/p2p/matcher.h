@@ -2,6 +2,7 @@
 // peer, and without a linear search.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -30,7 +31,10 @@ class Matcher {
 
   /// When a receive ahead of `receive` in its queue was last matched.
   Clock::time_point last_match_before(const P2pCall& receive) const {
-    return tags_.at(receive.tag).receives.at(receive.peer).last_match;
+    return tags_[receive.is_stream_ordered ? 1 : 0]
+        .at(receive.tag)
+        .receives.at(receive.peer)
+        .last_match;
   }
 
  private:
@@ -46,10 +50,12 @@ class Matcher {
     std::map<int, Queue<std::shared_ptr<IncomingMessage>>> messages;
   };
 
-  template <class Queues>
-  auto pop(std::uint64_t tag, Queues& queues, typename Queues::iterator queue);
+  using Tags = std::unordered_map<std::uint64_t, TagQueues>;
 
-  std::unordered_map<std::uint64_t, TagQueues> tags_;
+  template <class Queues>
+  static auto pop(Tags& tags, std::uint64_t tag, Queues& queues, typename Queues::iterator queue);
+
+  std::array<Tags, 2> tags_;  // The second is for stream-ordered messages.
   std::map<int, std::size_t> receives_by_peer_;
   std::size_t receives_ = 0;
   std::uint64_t next_serial_ = 0;

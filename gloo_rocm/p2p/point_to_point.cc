@@ -7,7 +7,6 @@
 #include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/core/tracing.h"
 #include "gloo_rocm/p2p/stagers.h"
-#include "support/remote_error.h"
 #include "support/text.h"
 #include "support/thread.h"
 
@@ -25,10 +24,20 @@ std::size_t buffer_cost(const IncomingMessage& message) {
 }  // namespace
 
 std::string describe(const P2pCall& call) {
+  const char* rule = !call.is_stream_ordered ? ""
+                     : call.is_send          ? ", matches only an enqueued recv"
+                                             : ", matches only an enqueued send";
   return concat(call.is_send ? "send (" : "recv (", name_of(call.type), " x ",
                 call.extent.bytes / size_of(call.type), call.is_send ? ", to " : ", from ",
                 call.peer == kAnyRank ? "any rank" : concat("rank ", call.peer), ", tag ", call.tag,
-                ")");
+                rule, ")");
+}
+
+RemoteError size_mismatch(const Connections& connections, int sender, std::uint64_t tag,
+                          std::size_t sent_bytes, std::size_t received_bytes) {
+  return RemoteError::mismatch(concat(
+      "ranks disagree: ", connections.name(sender), " sent ", sent_bytes, " bytes with tag ", tag,
+      ", but ", connections.name(connections.group().rank), " receives ", received_bytes));
 }
 
 PointToPoint::PointToPoint(Connections& connections)
@@ -137,10 +146,8 @@ bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
   P2pCall& receive = *message->receiver;
   if (message->size != receive.extent.bytes) {
     failed_call_ = &receive;
-    throw RemoteError::mismatch(concat("ranks disagree: ", connections_.name(message->peer),
-                                       " sent ", message->size, " bytes with tag ", receive.tag,
-                                       ", but ", connections_.name(connections_.group().rank),
-                                       " receives ", receive.extent.bytes));
+    throw size_mismatch(connections_, message->peer, receive.tag, message->size,
+                        receive.extent.bytes);
   }
   if (!receive.are_buffers_ready()) return false;
   // A pending send still reads the receive's memory. The peer may be held up in the same way, so
@@ -151,13 +158,7 @@ bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
   }
   P2pChannel& channel = peers_.at(message->peer).channel;
   if (!message->buffer) {
-    QueuedPayload::Ticket ticket = 0;
-    if (message->can_go_directly && receive.queued != nullptr &&
-        receive.queued->can_go_directly(message->peer)) {
-      ticket = receive.queued->receive_directly(message->peer);
-      if (ticket == 0) return false;
-    }
-    channel.send_cts(message, ticket);
+    channel.send_cts(message);
     return true;
   }
   if (!message->is_complete || !copy_to_receiver(*message)) return false;

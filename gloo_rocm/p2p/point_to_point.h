@@ -10,11 +10,15 @@
 
 #include "gloo_rocm/group/connections.h"
 #include "gloo_rocm/p2p/matcher.h"
+#include "support/remote_error.h"
 
 namespace gloo_rocm {
 
 /// For example "recv (float32 x 8, from rank 1, tag 5)".
 std::string describe(const P2pCall& call);
+
+RemoteError size_mismatch(const Connections& connections, int sender, std::uint64_t tag,
+                          std::size_t sent_bytes, std::size_t received_bytes);
 
 class PointToPoint final : private P2pChannel::Observer {
  public:

@@ -47,18 +47,6 @@ void choose_poisoned_blocks(PlanArguments& arguments, const Task& task, const Pr
     arguments.spared_block = has_all_shares ? group.rank : 0;
 }
 
-}  // namespace
-
-// The host keeps the timeout. The kernel's own bound only has to outlast the host's pauses.
-FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseconds timeout,
-                                   DataType type) {
-  using namespace std::chrono_literals;
-  const std::chrono::microseconds patience =
-      std::min<std::chrono::milliseconds>(timeout, 5min) + 2s;
-  return {control, static_cast<std::uint32_t>(patience.count() * kPollsPerMicrosecond),
-          /*yields=*/0, poison_of(type)};
-}
-
 Alignment alignment_of(const Layout& layout) {
   std::uintptr_t addresses = 16;
   std::size_t sizes = 16;
@@ -73,6 +61,33 @@ Alignment alignment_of(const Layout& layout) {
   }
   return {static_cast<std::uint8_t>(addresses & -addresses),
           static_cast<std::uint8_t>(sizes & -sizes)};
+}
+
+}  // namespace
+
+// The host keeps the timeout. The kernel's own bound only has to outlast the host's pauses.
+FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseconds timeout,
+                                   DataType type) {
+  using namespace std::chrono_literals;
+  const std::chrono::microseconds patience =
+      std::min<std::chrono::milliseconds>(timeout, 5min) + 2s;
+  return {control, static_cast<std::uint32_t>(patience.count() * kPollsPerMicrosecond),
+          /*yields=*/0, poison_of(type)};
+}
+
+MessageArguments message_arguments(const FailureArguments& failure, Mailbox* mailbox, Extent data,
+                                   bool is_send) {
+  constexpr std::size_t kLongestOnOneChannel = 32 << 10;
+  return {.failure = failure,
+          .pair = {},
+          .mailbox = mailbox,
+          .data = data.data,
+          .bytes = data.bytes,
+          .chunks = std::max<std::uint64_t>(divide_up(data.bytes, kChunkBytes), 1),
+          .channels = data.bytes <= kLongestOnOneChannel ? 1 : kMaxMessageChannels,
+          .is_send = static_cast<std::uint8_t>(is_send),
+          .is_captured = 0,
+          .alignment = alignment_of({{data}, {}})};
 }
 
 SideArguments Launcher::add_side(const Side& side) {

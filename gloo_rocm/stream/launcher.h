@@ -17,7 +17,9 @@ namespace gloo_rocm {
 FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseconds timeout,
                                    DataType type);
 
-Alignment alignment_of(const Layout& layout);
+/// For an uncaptured message that the host matches.
+MessageArguments message_arguments(const FailureArguments& failure, Mailbox* mailbox, Extent data,
+                                   bool is_send);
 
 /// The device memory and the pinned memory that all of a communicator's launches use.
 struct KernelMemory {

@@ -1,36 +1,20 @@
-// The host's side of enqueued messages. When a message's kernel starts, it posts an ordinary send
-// or receive, so tags, buffering and errors are those of all messages. Only the payload's way
-// differs.
+// The host's side of enqueued messages. Where the kernels match a message, it only notes the end.
+// For any other it posts an ordinary send or receive when the kernel starts, so tags, buffering and
+// errors are those of all messages.
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <list>
 #include <map>
-#include <memory>
 #include <set>
+#include <vector>
 
 #include "gloo_rocm/p2p/point_to_point.h"
-#include "gloo_rocm/stream/neighbourhood.h"
+#include "gloo_rocm/stream/message_record.h"
 
 namespace gloo_rocm {
-
-struct MessageRecord {
-  std::uint64_t serial;
-  StreamState stream;
-  bool is_send;
-  int peer;
-  std::uint64_t tag;
-  Extent extent;
-  DataType type;
-  std::chrono::milliseconds timeout;
-  std::uint32_t channels;
-  std::shared_ptr<Mailbox> mailbox;
-  std::byte* rings;  ///< PinnedRings::kBytes of pinned memory, the same for all messages.
-  std::uint32_t runs = 0;
-};
 
 /// The rings between the host and the kernels. Sends and receives have rings of their own, so a
 /// receive that waits for a ring waits only for data that is on its way.
@@ -46,20 +30,21 @@ struct PinnedRings {
   static constexpr std::size_t kBytes = sizeof(Ring) * 2 * kEachWay;
 
   std::array<bool, std::size_t{2} * kEachWay> is_leased{};
+  std::uint64_t chunks = 0;  ///< Of all messages so far, so that the counts in a ring only grow.
 };
 
 /// For the thread that drives the engine.
 class MessageProxy {
  public:
-  explicit MessageProxy(PointToPoint& p2p);
+  MessageProxy(const Connections& connections, PointToPoint& p2p);
   MessageProxy(const MessageProxy&) = delete;
   MessageProxy& operator=(const MessageProxy&) = delete;
   ~MessageProxy();
 
   void add(MessageRecord record);
 
-  /// Returns whether a message has started or ended. `neighbourhood` is null before the set-up.
-  bool advance(const Neighbourhood* neighbourhood);
+  /// Returns whether a message has started or ended.
+  bool advance();
 
   /// The first of the uncaptured messages that have not ended; UINT64_MAX if there is none.
   std::uint64_t oldest_serial() const { return serials_.empty() ? UINT64_MAX : *serials_.begin(); }
@@ -68,24 +53,42 @@ class MessageProxy {
   bool has_sends() const { return sends_ > 0; }
   bool has_runs() const { return !runs_.empty(); }
 
+  /// Whether a kernel is going to need the host: of a pending message, or of a graph's replay.
+  bool is_needed() const { return to_be_matched_ > 0 || !runs_.empty(); }
+  bool is_needed_by_graphs() const { return is_needed_by_graphs_; }
+
+  /// Visits those such messages whose kernels may be running.
+  template <class Visit>
+  void for_each_matched_by_kernels(Visit visit) const {
+    for (const MessageRecord& record : captured_) {
+      if (record.neighbour) visit(record);
+    }
+    for (const auto& [stream, records] : waiting_) {
+      if (records.front().neighbour) visit(records.front());
+    }
+  }
+
+  /// The peers of the sends that the host has posted, and that have had no answer for a while.
+  std::vector<int> receivers_of_blocked_sends() const;
+
  private:
   class Run;
   class PinnedStager;
-  class DirectStager;
 
   bool try_to_start(MessageRecord& record);
+  bool try_to_pass(MessageRecord& record);
+  void retire(const MessageRecord& record);
 
+  const Connections& connections_;
   PointToPoint& p2p_;
-  const Neighbourhood* near_ = nullptr;
-  std::map<std::uint64_t, std::deque<MessageRecord>> waiting_;  // By stream.
+  std::map<std::uint64_t, std::deque<MessageRecord>> waiting_;  // By stream. None is empty.
   std::deque<MessageRecord> captured_;
   std::list<Run> runs_;
   std::set<std::uint64_t> serials_;
-  std::size_t sends_ = 0;  // Among those serials.
-
+  std::size_t sends_ = 0;          // Among those serials.
+  std::size_t to_be_matched_ = 0;  // Among the waiting records.
+  bool is_needed_by_graphs_ = false;
   PinnedRings rings_;
-  std::array<bool, kMaxNeighbours> is_receiving_directly_{};
-  QueuedPayload::Ticket last_ticket_ = 0;
 };
 
 }  // namespace gloo_rocm

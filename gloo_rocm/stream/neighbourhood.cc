@@ -96,8 +96,8 @@ void Neighbourhood::announce_leaving() const {
 void Neighbourhood::set_gates_open(bool is_open) const {
   for (std::size_t i = 0; i < windows.size(); ++i) {
     NeighbourGates& gates = *windows[self].gates;
-    std::atomic_ref(gates.filled_slots[i].is_open).store(is_open ? 1 : 0);
-    std::atomic_ref(gates.free_slots[i].is_open).store(is_open ? 1 : 0);
+    for (Gate* by_neighbour : {gates.filled_slots, gates.free_slots, gates.started_sends})
+      std::atomic_ref(by_neighbour[i].is_open).store(is_open ? 1 : 0);
   }
 }
 

@@ -14,12 +14,18 @@ QueueSetup::QueueSetup(const Connections& connections, QueueDevice& device, Pinn
       arena_(arena),
       offers_(group_.size),
       windows_(group_.size),
-      failures_(group_.size) {}
+      failures_(group_.size),
+      pairs_(group_.size) {}
 
 bool QueueSetup::prepare() {
   if (stage_ == Stage::offering) {
     if (!device_.are_kernels_loaded()) return false;
     offers_[group_.rank] = {device_.describe(), connections_.settings().gpu_ipc};
+    return true;
+  }
+  // Messages wait for the end of this stage, so it is the last, and needs nothing of the GPU.
+  if (stage_ == Stage::pairing) {
+    pairs_.freeze(*near_);
     return true;
   }
   try {
@@ -95,6 +101,7 @@ void QueueSetup::allocate() {
 
 std::span<std::byte> QueueSetup::exchange() {
   if (stage_ == Stage::offering) return std::as_writable_bytes(std::span(offers_));
+  if (stage_ == Stage::pairing) return pairs_.exchange();
   return stage_ == Stage::exporting ? std::as_writable_bytes(std::span(windows_)) : failures_;
 }
 
@@ -125,7 +132,10 @@ void QueueSetup::next() {
   if (failed < group_.size && stage_ != Stage::allocating) return lay_out(/*has_windows=*/false);
   if (failed < group_.size && obstacle_.empty())
     obstacle_ = connections_.name(failed) + " cannot allocate the memory for enqueued calls";
+  if (stage_ == Stage::pairing) pairs_.settle(*near_);
   stage_ = static_cast<Stage>(static_cast<int>(stage_) + 1);
+  if (stage_ == Stage::pairing && (near_->window_bytes == 0 || !obstacle_.empty()))
+    stage_ = Stage::done;
 }
 
 }  // namespace gloo_rocm

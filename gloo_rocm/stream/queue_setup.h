@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "gloo_rocm/group/connections.h"
+#include "gloo_rocm/stream/message_pairs.h"
 #include "gloo_rocm/stream/window_trial.h"
 
 namespace gloo_rocm {
@@ -30,6 +31,8 @@ class QueueSetup {
   /// After a failure: stops a trial that is under way.
   void abandon() noexcept { trial_.reset(); }
 
+  MessagePairs& pairs() { return pairs_; }
+
   // The rest is valid once it is done.
 
   /// Empty unless some rank has had no memory for its kernels, which can then not run.
@@ -40,7 +43,15 @@ class QueueSetup {
   QueuePlanner& planner() { return *planner_; }
 
  private:
-  enum class Stage : std::uint8_t { offering, exporting, mapping, trying, allocating, done };
+  enum class Stage : std::uint8_t {
+    offering,
+    exporting,
+    mapping,
+    trying,
+    allocating,
+    pairing,
+    done
+  };
 
   struct Offer {
     GpuOffer gpu;
@@ -72,6 +83,7 @@ class QueueSetup {
   std::optional<Neighbourhood> near_;
   std::optional<QueuePlanner> planner_;
   KernelMemory memory_;
+  MessagePairs pairs_;
 };
 
 }  // namespace gloo_rocm

@@ -3,12 +3,10 @@
 #include <bit>
 
 #include "gloo_rocm/core/tracing.h"
+#include "gloo_rocm/stream/message_proxy.h"
 
 namespace gloo_rocm {
 namespace {
-
-// A shorter message is not worth more than one channel.
-constexpr std::size_t kLongestOnOneChannel = 32 << 10;
 
 // An ID is never 0, and no two launches that may be running have the same.
 std::uint32_t id_of_turn(std::uint32_t turn) {
@@ -40,6 +38,8 @@ void StreamQueue::throw_kernel_failure() const {
         "did not run for longer than the timeout");
   }
   const int peer = neighbourhood()->ranks.at(shared.disagreeing_neighbour);
+  if (failure == KernelFailure::wrong_size)
+    throw size_mismatch(connections_, peer, 0, shared.found.words[0], shared.expected.words[0]);
   throw RemoteError::mismatch(describe_disagreement(
       connections_.ranks().own_name(), std::bit_cast<CallHeader>(shared.expected),
       connections_.name(peer), std::bit_cast<CallHeader>(shared.found)));
@@ -51,7 +51,7 @@ void StreamQueue::attach(Device& device) {
   device_ = std::move(made);
   arena_.emplace(*device_);
   setup_.emplace(connections_, *device_, *arena_);
-  news_.publish(reinterpret_cast<QueueControl*>(control));
+  inbox_.publish(reinterpret_cast<QueueControl*>(control));
   gpu_ = device.number();
 }
 
@@ -106,7 +106,7 @@ void StreamQueue::end_setup_stage() {
   if (!setup_->is_done()) return;
   launcher_.emplace(*device_, *arena_, setup_->neighbourhood(), setup_->memory());
   std::atomic_ref(control()->state).store(setup_->memory().state);
-  news_.publish(&setup_->neighbourhood());
+  inbox_.publish(&setup_->neighbourhood());
 }
 
 PlannedTask StreamQueue::plan(const Task& task) {
@@ -149,12 +149,12 @@ void StreamQueue::order_after_last(const PlanArguments& arguments, const StreamS
   }
 }
 
-void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> tasks,
-                          std::uint32_t refusals, void* stream) {
+void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> tasks, void* stream) {
   const std::unique_lock lock = lock_unreserved();
   const StreamState state = device_->inspect(stream);
+  const std::uint32_t refusals = inbox_.refusals();
   CallHeader unnumbered = call.header;
-  unnumbered.sequence = refusals;
+  unnumbered.sequence = state.capture ? 0 : refusals;
   CallHeader header = call.header;
   header.sequence = refusals + (state.capture ? calls_ + 1 : ++calls_);
   connections_.recorder().enqueue(header, state.capture.has_value());
@@ -179,40 +179,53 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
                         .far_table = std::move(prepared.far_table),
                         .proxied = proxied_part(task, planned)};
     if (&task == &tasks.back() && is_tracing(connections_.settings())) record.began = Clock::now();
-    news_.post(std::move(record));
+    inbox_.post(std::move(record));
     order_after_last(arguments, state);
     launcher_->launch(arguments, *planned.program, stream);
   }
   if (state.capture) device_->mark_captured(stream);
 }
 
-void StreamQueue::enqueue(const P2pCall& message, void* stream) {
+bool StreamQueue::try_to_enqueue(const P2pCall& message, void* stream) {
   const std::lock_guard lock(mutex_);
+  const Neighbourhood* near = neighbourhood();
+  MessagePairs& pairs = setup_->pairs();
+  if (near == nullptr && pairs.is_frozen()) return false;
   if (message_rings_ == nullptr) {
     message_rings_ =
         device_->allocate_pinned(PinnedRings::kBytes, QueueDevice::Lifetime::communicator);
   }
+  const StreamState state = device_->inspect(stream);
+  if (near == nullptr) pairs.count(message, state.capture.has_value());
   const std::shared_ptr<std::byte> memory = arena_->allocate(sizeof(Mailbox));
-  const MessageArguments arguments{
-      .failure = failure_arguments(control(), message.timeout, message.type),
-      .mailbox = std::construct_at(reinterpret_cast<Mailbox*>(memory.get())),
-      .data = message.extent.data,
-      .bytes = message.extent.bytes,
-      .channels = message.extent.bytes <= kLongestOnOneChannel ? 1 : kMaxMessageChannels,
-      .is_send = message.is_send ? 1U : 0U,
-      .alignment = alignment_of({{message.extent}, {}})};
-  news_.post(MessageRecord{.serial = ++serial_,
-                           .stream = device_->inspect(stream),
-                           .is_send = message.is_send,
-                           .peer = message.peer,
-                           .tag = message.tag,
-                           .extent = message.extent,
-                           .type = message.type,
-                           .timeout = message.timeout,
-                           .channels = arguments.channels,
-                           .mailbox = {memory, arguments.mailbox},
-                           .rings = message_rings_});
+  MessageArguments arguments = message_arguments(
+      failure_arguments(control(), message.timeout, message.type),
+      std::construct_at(reinterpret_cast<Mailbox*>(memory.get())), message.extent, message.is_send);
+  arguments.is_captured = state.capture ? 1 : 0;
+
+  MessageRecord record{
+      .serial = ++serial_,
+      .stream = state,
+      .is_send = message.is_send,
+      .peer = message.peer,
+      .tag = message.tag,
+      .extent = message.extent,
+      .type = message.type,
+      .timeout = message.timeout,
+      .channels = arguments.channels,
+      .neighbour = near != nullptr ? pairs.neighbour_for(message, *near) : std::nullopt,
+      .mailbox = {memory, arguments.mailbox},
+      .rings = message_rings_};
+  if (record.neighbour) {
+    arguments.pair = pair_arguments(*near, setup_->memory().state, *record.neighbour,
+                                    message.is_send, record.serial);
+  }
+  if (is_tracing(connections_.settings())) record.began = Clock::now();
+  inbox_.post(std::move(record));
+  if (!message.is_send && arguments.pair.gate != nullptr)
+    device_->await_gate(stream, arguments.pair.gate, 1);
   device_->launch(arguments, stream);
+  return true;
 }
 
 }  // namespace gloo_rocm

@@ -15,7 +15,7 @@
 #include <utility>
 
 #include "gloo_rocm/core/operation.h"
-#include "gloo_rocm/stream/queue_news.h"
+#include "gloo_rocm/stream/queue_inbox.h"
 #include "gloo_rocm/stream/queue_setup.h"
 
 namespace gloo_rocm {
@@ -29,16 +29,18 @@ class StreamQueue {
   /// Stores the algorithm of each call in `last_algorithm`.
   StreamQueue(Connections& connections, std::atomic<Algorithm>& last_algorithm,
               std::function<void()> wake_engine)
-      : connections_(connections), last_algorithm_(last_algorithm), news_(std::move(wake_engine)) {}
+      : connections_(connections),
+        last_algorithm_(last_algorithm),
+        inbox_(std::move(wake_engine)) {}
 
   /// Null until the queue has a GPU.
-  QueueControl* control() const { return news_.control(); }
+  QueueControl* control() const { return inbox_.control(); }
 
   /// Null until the set-up is done.
-  const Neighbourhood* neighbourhood() const { return news_.neighbourhood(); }
+  const Neighbourhood* neighbourhood() const { return inbox_.neighbourhood(); }
 
-  QueueNews& news() { return news_; }
-  const QueueNews& news() const { return news_; }
+  QueueInbox& inbox() { return inbox_; }
+  const QueueInbox& inbox() const { return inbox_; }
   bool has_kernel_failed() const;
   void throw_kernel_failure() const;
 
@@ -55,10 +57,10 @@ class StreamQueue {
   /// Waits for the reservation that the set-up needs.
   void reserve();
 
-  /// `refusals` counts all the untagged collectives that have been refused.
-  void enqueue(const CollectiveCall& call, std::span<const Task> tasks, std::uint32_t refusals,
-               void* stream);
-  void enqueue(const P2pCall& message, void* stream);
+  void enqueue(const CollectiveCall& call, std::span<const Task> tasks, void* stream);
+
+  /// Fails for a moment, while another thread is in the last stage of the set-up.
+  bool try_to_enqueue(const P2pCall& message, void* stream);
 
   std::uint64_t last_serial() const { return serial_; }
 
@@ -112,7 +114,7 @@ class StreamQueue {
   StreamState last_captured_;
   std::atomic<std::uint64_t> serial_ = 0;
 
-  QueueNews news_;  // Its records hold pieces of the arena.
+  QueueInbox inbox_;  // Its records hold pieces of the arena.
 };
 
 }  // namespace gloo_rocm

@@ -128,7 +128,8 @@ class GLOO_ROCM_API Calls {
   /// Sends a message to any rank, this one included. Messages with one `peer` and `tag` arrive in
   /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived
   /// messages. A send is done when `data` may be reused, which for a large message may be only
-  /// once the peer has posted its receive.
+  /// once the peer has posted its receive. With the tag 0, an enqueued message matches only another
+  /// enqueued message, and its receive must name the peer.
   Result send(const ConstBuffer& data, int peer, std::uint64_t tag = 0,
               const CallOptions& options = {});
 

@@ -139,6 +139,15 @@ void Runner::require_uncaptured(const Tensors& tensors) const {
   }
 }
 
+// A queued message without a tag matches only another queued message.
+void Runner::prepare_message(const Envelope& message, const Tensors& tensors) const {
+  if (message.tag != 0) return queues_.await_earlier(message);
+  if (blocking_wait_ || std::ranges::none_of(tensors, &at::Tensor::is_cuda)) return;
+  refuse_call(message.peer == kAnyRank ? "a receive from any rank into a GPU tensor"
+                                       : "a message on a second GPU of one group",
+              " cannot be queued; give both ends a tag other than 0, or use blocking_wait");
+}
+
 TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outputs,
                                 const CallMode& mode, c10::function_ref<void(CallContext&)> start) {
   const WithoutGil unlocked;
@@ -168,7 +177,7 @@ TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outp
     require_uncaptured(inputs);
     require_uncaptured(work->outputs());
     require_apart(work->outputs());
-    if (mode.message) queues_.await_earlier(*mode.message);
+    if (mode.message) prepare_message(*mode.message, work->outputs());
     start(context);
   });
   work->fail(refusal);

@@ -136,6 +136,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
                                          c10::function_ref<void(QueuedContext&)> start);
   std::chrono::milliseconds timeout_of(const CallMode& mode) const;
   void require_uncaptured(const Tensors& tensors) const;
+  void prepare_message(const Envelope& message, const Tensors& tensors) const;
 
   std::shared_ptr<Group> group_if_open() const;
   std::vector<TensorWork::Pointer> pending() const;

@@ -161,14 +161,35 @@ class Messages(QueuedTest):
         self.assertEqual(first.tolist(), [[10, 10, 2][self.rank]] * 4)
 
     @on_ranks(2)
-    def test_a_cpu_message_does_not_overtake_a_queued_one(self):
+    def test_a_cpu_message_does_not_overtake_a_queued_one_with_its_tag(self):
         for slow in (0, 1):
             gpu, cpu = self.full(4, -1), torch.full((4,), 2.0 * (self.rank == 0))
             start = dist.isend if self.rank == 0 else dist.irecv
             slowly(gpu, self.rank == 0, 100_000_000 if self.rank == slow else 1)
-            for work in [start(gpu, 1 - self.rank), start(cpu, 1 - self.rank)]:
+            for work in [start(gpu, 1 - self.rank, tag=1), start(cpu, 1 - self.rank, tag=1)]:
                 work.wait()
             self.assertEqual([gpu.tolist(), cpu.tolist()], [[1] * 4, [2] * 4])
+
+    @on_ranks(2)
+    def test_cpu_and_gpu_messages_without_a_tag_are_matched_apart(self):
+        gpu, cpu = self.full(4, self.rank == 0), torch.full((4,), 2.0 * (self.rank == 0))
+        if self.rank == 0:
+            dist.send(cpu, 1)
+            self.await_event("received")
+            dist.send(gpu, 1)
+        else:
+            receiving = dist.irecv(gpu, 0)
+            dist.recv(cpu, 0)
+            self.announce("received")
+            receiving.wait()
+        self.assertEqual([gpu.tolist(), cpu.tolist()], [[1] * 4, [2] * 4])
+
+    @on_ranks(2)
+    def test_a_receive_from_any_rank_needs_a_tag(self):
+        with self.assertRaisesRegex(dist.DistBackendError, "a tag other than 0"):
+            dist.recv(data := self.full(4, 1))
+        dist.all_reduce(data)
+        self.assertEqual(data.tolist(), [2] * 4)
 
     @on_ranks(2)
     def test_destroying_ends_an_awaited_receive_and_cancels_an_idle_one(self):

@@ -132,14 +132,15 @@ class OnCpu(RankTest):
 
     @on_ranks(3)
     def test_messages_keep_their_order_and_name_their_sender(self):
+        # A receive from any rank needs a tag if its sends are queued.
+        first = 2 if isinstance(self, QueuedTest) else 0
         if self.rank > 0:
             for index in range(20):
-                dist.send(
-                    self.full(1 if index % 2 else 9000, 100 * self.rank + index), 0, tag=index % 2
-                )
+                data = self.full(1 if index % 2 else 9000, 100 * self.rank + index)
+                dist.send(data, 0, tag=first + index % 2)
             return
         seen = {1: [], 2: []}
-        for tag, count in [(0, 9000)] * 20 + [(1, 1)] * 20:
+        for tag, count in [(first, 9000)] * 20 + [(first + 1, 1)] * 20:
             sender = dist.recv(data := self.full(count, 0), tag=tag)
             seen[sender].append(data[-1].item() - 100 * sender)
         order = [*range(0, 20, 2), *range(1, 20, 2)]

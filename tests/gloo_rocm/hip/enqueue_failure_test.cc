@@ -165,7 +165,7 @@ TEST_P(EnqueuedFailure, AReceiveThatGetsNoMessageTimesOut) {
     GpuArray data = gpu.filled(32, 0);
     gpu.comm().enqueue().recv(data.all(kFloat), 1, 0, {.timeout = 100ms});
     EXPECT_TRUE(is_poisoned(kFloat, data.read()));
-    expect_failed(gpu, throws_saying<TimeoutError>("rank 1"));
+    expect_failed(gpu, throws_saying<TimeoutError>("only an enqueued send", "rank 1"));
   });
 }
 
@@ -267,11 +267,11 @@ TEST_F(EnqueuedTimeout, CountsFromWhenTheStreamReachesTheCall) {
   run_gpu_ranks(2, {}, [&](GpuRank& gpu) {
     GpuArray data = gpu.filled(32, 1);
     const std::byte go{};
-    gpu.comm().enqueue().recv(gpu.filled(1, 0).all(), gpu.rank());
+    gpu.comm().enqueue().recv(gpu.filled(1, 0).all(), gpu.rank(), /*tag=*/1);
     gpu.comm().enqueue().allreduce(data.all(), ReduceOp::sum, {.timeout = kTimeout});
     std::this_thread::sleep_for(kTimeout + 200ms);  // Only time can show this.
     gpu.meet();
-    gpu.comm().send({&go, 1}, gpu.rank());
+    gpu.comm().send({&go, 1}, gpu.rank(), /*tag=*/1);
     EXPECT_EQ(data.read(), bytes_of(32, 2));
     gpu.comm().check();
   });

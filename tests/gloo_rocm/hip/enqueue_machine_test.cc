@@ -1,11 +1,14 @@
 // Enqueued calls on machines that only the fake runtime can offer: few hardware queues, GPUs that
 // cannot reach each other, and a count of all that is allocated and moved.
 
+#include <thread>
+
 #include <gmock/gmock.h>
 
 #include "gloo_rocm/log.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_pairs.h"
+#include "tests/gloo_rocm/hip/messages.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
 
@@ -31,7 +34,7 @@ TEST_P(OneHardwareQueue, ARandomProgramOnTwoCommunicatorsDoesNotDeadlock) {
   GroupLayout layout = GetParam();
   layout.memory_bytes = kSteps * kMostBytesPerStep;
   run_gpu_ranks(4, layout, [&](GpuRank& gpu) {
-    run_random_program(gpu, 7 + GTEST_FLAG_GET(random_seed), kSteps);
+    run_random_program(gpu, 7 + GTEST_FLAG_GET(random_seed), kSteps, HardwareQueues::shared);
   });
 }
 
@@ -40,12 +43,16 @@ TEST_P(OneHardwareQueue, LargeCallsAndMessagesDoNotDeadlock) {
   GroupLayout layout = GetParam();
   layout.memory_bytes = 4 * kBytes;
   run_gpu_ranks(4, layout, [&](GpuRank& gpu) {
-    GpuArray sent = gpu.filled(kBytes, gpu.rank(), 1);
-    GpuArray received = gpu.filled(kBytes, 9, 1);
-    gpu.comm().enqueue().send(sent.all(), (gpu.rank() + 1) % 4);
-    gpu.comm().enqueue().recv(received.all(), kAnyRank);
-    gpu.expect_sum(gpu.comm(), kBytes);
-    EXPECT_TRUE(received.read() == bytes_of(kBytes, (gpu.rank() + 3) % 4));
+    const int previous = (gpu.rank() + 3) % 4;
+    for (const int tag : {0, 1}) {
+      gpu.reuse_memory();
+      GpuArray sent = gpu.filled(kBytes, gpu.rank(), 1);
+      GpuArray received = gpu.filled(kBytes, 9, 1);
+      gpu.comm().enqueue().send(sent.all(), (gpu.rank() + 1) % 4, tag);
+      gpu.comm().enqueue().recv(received.all(), tag == 0 ? previous : kAnyRank, tag);
+      gpu.expect_sum(gpu.comm(), kBytes);
+      EXPECT_TRUE(received.read() == bytes_of(kBytes, previous));
+    }
   });
 }
 
@@ -69,6 +76,35 @@ TEST_P(ProcessesThatTakeTurns, GetTheReferencesResults) {
   });
 }
 
+TEST_P(ProcessesThatTakeTurns, PassMessagesRoundARing) {
+  GroupLayout layout = GetParam();
+  layout.memory_bytes = 2 * kLongerThanARing + 1024;
+  run_gpu_ranks(4, layout, [](GpuRank& gpu) {
+    const int previous = (gpu.rank() + 3) % 4;
+    for (const std::size_t bytes : {std::size_t{5}, kLongerThanARing, std::size_t{600'011}}) {
+      gpu.reuse_memory();
+      send_payload(gpu, bytes, gpu.rank(), (gpu.rank() + 1) % 4);
+      EXPECT_TRUE(receives_payload(gpu, bytes, previous, previous));
+    }
+  });
+}
+
+TEST_P(ProcessesThatTakeTurns, EndAReceiveWithoutAMessageAtItsTimeoutOrWithTheCommunicator) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(400, 0);
+    if (gpu.rank() == 0) {
+      gpu.comm().enqueue().recv(data.all(), 1);
+      gpu.destroy_communicator();
+      EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+    }
+    gpu.meet();
+    if (gpu.rank() != 2) return;
+    gpu.comm().enqueue().recv(data.all(), 3, 0, {.timeout = std::chrono::milliseconds(100)});
+    EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+    EXPECT_THROW(gpu.comm().check(), TimeoutError);
+  });
+}
+
 TEST_P(ProcessesThatTakeTurns, HaveTheirStreamsReleasedByAFailure) {
   run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
     GpuArray first = gpu.filled(400, 0);
@@ -88,10 +124,15 @@ TEST_P(ProcessesThatTakeTurns, HaveTheirStreamsReleasedByAFailure) {
 TEST_P(ProcessesThatTakeTurns, MayReplayAGraphAfterTheCommunicatorsEnd) {
   run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
     GpuArray data = gpu.filled(400, 0);
-    const auto replay = gpu.capture([&] { gpu.comm().enqueue().allreduce(data.all()); });
+    GpuArray received = gpu.filled(400, 0);
+    const auto replay = gpu.capture([&] {
+      gpu.comm().enqueue().recv(received.all(), gpu.rank() ^ 1);
+      gpu.comm().enqueue().allreduce(data.all());
+    });
     gpu.destroy_communicator();
     gpu.meet();
     replay();
+    EXPECT_TRUE(is_poisoned(DataType::uint8, received.read()));
     EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
   });
 }
@@ -152,6 +193,36 @@ TEST_F(EnqueuedOnFakeGpus, OnlyWhatCrossesTheNetworkPassesThroughPinnedMemory) {
 TEST_F(EnqueuedOnFakeGpus, AllDataPassesThroughPinnedMemoryIfTheSettingsSaySo) {
   EXPECT_GE(bytes_through_pinned_memory(2, kWithoutIpc, 1), 2 * kShare);
   EXPECT_GE(bytes_through_pinned_memory(2, kOverTcp, 1), 2 * kShare);
+}
+
+// Rank 1's own send is waiting too, but that is no deadlock, so neither send needs the host.
+TEST_F(EnqueuedOnFakeGpus, LargeMessagesToLateReceiversGoFromGpuToGpu) {
+  constexpr int kMark = 0xc3;
+  constexpr std::size_t kBytes = 5 << 20;
+  for (const bool sets_up : {true, false}) {
+    run_gpu_ranks(3, {.memory_bytes = 3 * kBytes, .sets_up = sets_up}, [&](GpuRank& gpu) {
+      const auto pass_on = [&](GpuArray& sent, GpuArray& received) {
+        if (gpu.rank() < 2) gpu.comm().enqueue().send(sent.all(), gpu.rank() + 1);
+        if (gpu.rank() == 2) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        if (gpu.rank() > 0) gpu.comm().enqueue().recv(received.all(), gpu.rank() - 1);
+        gpu.drain();
+        gpu.meet();
+      };
+      GpuArray early = gpu.filled(1, 0);
+      if (!sets_up) pass_on(early, early);
+      GpuArray sent = gpu.filled(kBytes, kMark);
+      GpuArray received = gpu.filled(kBytes, 9);
+      gpu.set_up(gpu.comm());
+      const std::size_t before = gpu.rank() == 0 ? fake::count_in_pinned_memory(kMark) : 0;
+      gpu.meet();
+      pass_on(sent, received);
+      if (gpu.rank() == 0) {
+        EXPECT_EQ(fake::count_in_pinned_memory(kMark), before);
+      }
+      gpu.meet();
+      EXPECT_TRUE(received.read() == bytes_of(kBytes, gpu.rank() > 0 ? kMark : 9));
+    });
+  }
 }
 
 // The fake runtime fails the test if a kernel could read stale data, or has no access.

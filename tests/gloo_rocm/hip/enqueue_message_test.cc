@@ -2,27 +2,14 @@
 
 #include <set>
 
-#include "tests/gloo_rocm/hip/gpu_rank.h"
+#include "tests/gloo_rocm/hip/messages.h"
 
 namespace gloo_rocm {
 namespace {
 
 using reference::Bytes;
 
-class EnqueuedMessages : public EnqueueTestPerLayout {
- protected:
-  // Has a period that is prime, so no slice can stand in for another.
-  static Bytes message(std::size_t bytes, int seed) {
-    const Bytes period = reference::random_elements(DataType::uint8, 2053, seed);
-    Bytes whole(bytes);
-    Piece{.period = &period, .count = bytes}.copy_to(whole.data());
-    return whole;
-  }
-
-  static testing::AssertionResult is_message(const Bytes& actual, int seed) {
-    return reference::same_elements(DataType::uint8, actual, message(actual.size(), seed));
-  }
-};
+class EnqueuedMessages : public EnqueueTestPerLayout {};
 GLOO_ROCM_FOR_LAYOUTS(EnqueuedMessages, kOneHost, kOverTcp);
 
 TEST_P(EnqueuedMessages, EachRankOfARingMaySendBeforeItReceivesOnOneStream) {
@@ -32,11 +19,11 @@ TEST_P(EnqueuedMessages, EachRankOfARingMaySendBeforeItReceivesOnOneStream) {
     const int previous = (gpu.rank() + 2) % 3;
     for (const std::size_t bytes : {0, 1, 4099, 300'001, 10'000'019}) {
       gpu.reuse_memory();
-      GpuArray sent = gpu.upload(message(bytes, gpu.rank()));
+      GpuArray sent = gpu.upload(payload(bytes, gpu.rank()));
       GpuArray received = gpu.filled(bytes, 0);
       gpu.comm().enqueue().send(sent.all(), (gpu.rank() + 1) % 3);
       gpu.comm().enqueue().recv(received.all(), previous);
-      EXPECT_TRUE(is_message(received.read(), previous)) << bytes << " bytes";
+      EXPECT_TRUE(is_payload(received.read(), previous)) << bytes << " bytes";
     }
     gpu.comm().synchronize();
   });
@@ -45,14 +32,10 @@ TEST_P(EnqueuedMessages, EachRankOfARingMaySendBeforeItReceivesOnOneStream) {
 TEST_P(EnqueuedMessages, TagsPickTheMessageAndOneTagKeepsItsOrder) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
     if (gpu.rank() == 0) {
-      for (int i = 0; i < 6; ++i)
-        gpu.comm().enqueue().send(gpu.upload(message(99, i)).all(), 1, i % 2);
+      for (int i = 0; i < 9; ++i) send_payload(gpu, 99, i, 1, i % 3);
     } else {
-      for (const int i : {1, 3, 0, 5, 2, 4}) {
-        GpuArray received = gpu.filled(99, 0);
-        gpu.comm().enqueue().recv(received.all(), 0, i % 2);
-        EXPECT_TRUE(is_message(received.read(), i));
-      }
+      for (const int i : {1, 4, 0, 2, 7, 5, 3, 8, 6})
+        EXPECT_TRUE(receives_payload(gpu, 99, i, 0, i % 3));
     }
     gpu.comm().synchronize();
   });
@@ -60,7 +43,7 @@ TEST_P(EnqueuedMessages, TagsPickTheMessageAndOneTagKeepsItsOrder) {
 
 TEST_P(EnqueuedMessages, AReceiveFromAnyRankGetsEachSendersMessageOnce) {
   run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
-    gpu.comm().enqueue().send(gpu.upload(message(777, gpu.rank())).all(), 0, 5);
+    send_payload(gpu, 777, gpu.rank(), 0, 5);
     if (gpu.rank() != 0) return;
     std::set<Bytes> received;
     std::set<Bytes> expected;
@@ -68,13 +51,13 @@ TEST_P(EnqueuedMessages, AReceiveFromAnyRankGetsEachSendersMessageOnce) {
       GpuArray data = gpu.filled(777, 0);
       gpu.comm().enqueue().recv(data.all(), kAnyRank, 5);
       received.insert(data.read());
-      expected.insert(message(777, rank));
+      expected.insert(payload(777, rank));
     }
     EXPECT_TRUE(received == expected);
   });
 }
 
-TEST_P(EnqueuedMessages, TheyMatchBlockingCallsOnHostMemory) {
+TEST_P(EnqueuedMessages, WithATagTheyMatchBlockingCallsOnHostMemory) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
     for (const std::size_t bytes : {5, 3'000'017}) {
       if (gpu.rank() == 0) {
@@ -83,12 +66,12 @@ TEST_P(EnqueuedMessages, TheyMatchBlockingCallsOnHostMemory) {
         gpu.comm().enqueue().send(data.all(), 1, 2);
         gpu.meet();
       } else {
-        const Bytes sent = message(bytes, 9);
+        const Bytes sent = payload(bytes, 9);
         Bytes echo(bytes);
         gpu.meet();
         gpu.comm().send(std::span(sent), 0, 1);
         gpu.comm().recv(std::span(echo), 0, 2);
-        EXPECT_TRUE(is_message(echo, 9));
+        EXPECT_TRUE(is_payload(echo, 9));
       }
     }
   });
@@ -97,7 +80,7 @@ TEST_P(EnqueuedMessages, TheyMatchBlockingCallsOnHostMemory) {
 TEST_P(EnqueuedMessages, ABufferMayBeOverwrittenByTheNextWorkOnItsStream) {
   constexpr std::size_t kBytes = 2'000'003;
   run_gpu_ranks(2, GetParam(), [&](GpuRank& gpu) {
-    GpuArray data = gpu.upload(message(kBytes, gpu.rank()));
+    GpuArray data = gpu.upload(payload(kBytes, gpu.rank()));
     GpuArray zeros = gpu.filled(kBytes, 0);
     if (gpu.rank() == 0) {
       gpu.comm().enqueue().send(data.all(), 1);
@@ -106,18 +89,18 @@ TEST_P(EnqueuedMessages, ABufferMayBeOverwrittenByTheNextWorkOnItsStream) {
     }
     gpu.meet();
     if (gpu.rank() == 1) gpu.comm().enqueue().recv(data.all(), 0);
-    EXPECT_TRUE(data.read() == (gpu.rank() == 0 ? Bytes(kBytes) : message(kBytes, 0)));
+    EXPECT_TRUE(data.read() == (gpu.rank() == 0 ? Bytes(kBytes) : payload(kBytes, 0)));
   });
 }
 
 TEST_P(EnqueuedMessages, APendingReceiveHoldsUpNoCollectiveOnAnotherStream) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
-    GpuArray data = gpu.upload(message(64, gpu.rank()), 1);
+    GpuArray data = gpu.upload(payload(64, gpu.rank()), 1);
     if (gpu.rank() == 0) gpu.comm().enqueue().recv(data.all(), 1);
     gpu.expect_sum(gpu.comm(), 100);
     gpu.meet();
     if (gpu.rank() == 1) gpu.comm().enqueue().send(data.all(), 0);
-    EXPECT_TRUE(is_message(data.read(), 1));
+    EXPECT_TRUE(is_payload(data.read(), 1));
   });
 }
 
@@ -126,11 +109,11 @@ TEST_P(EnqueuedMessages, TheyNeedNoCollectiveBeforeThem) {
   layout.sets_up = false;
   run_gpu_ranks(3, layout, [](GpuRank& gpu) {
     // One rank after the other, since a rank's first message may allocate.
-    GpuArray data = gpu.upload(message(64, gpu.rank()));
+    GpuArray data = gpu.upload(payload(64, gpu.rank()));
     if (gpu.rank() == 1) gpu.comm().enqueue().send(data.all(), 0);
     gpu.meet();
     if (gpu.rank() == 0) gpu.comm().enqueue().recv(data.all(), 1);
-    EXPECT_TRUE(is_message(data.read(), std::max(gpu.rank(), 1)));
+    EXPECT_TRUE(is_payload(data.read(), std::max(gpu.rank(), 1)));
   });
 }
 
@@ -146,9 +129,9 @@ TEST_P(EnqueuedMessages, EachReplayOfAGraphSendsTheDataOfThatMoment) {
       };
       const std::function<void()> replay = gpu.capture(pass_on);
       for (int round = 0; round < 6; ++round) {
-        sent.write(message(bytes, 3 * round + gpu.rank()));
+        sent.write(payload(bytes, 3 * round + gpu.rank()));
         (round % 3 == gpu.rank() ? pass_on : replay)();
-        EXPECT_TRUE(is_message(received.read(), 3 * round + previous)) << "in round " << round;
+        EXPECT_TRUE(is_payload(received.read(), 3 * round + previous)) << "in round " << round;
       }
     }
     gpu.comm().check();

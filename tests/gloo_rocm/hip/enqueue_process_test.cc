@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/fixtures/killable_group.h"
+#include "tests/gloo_rocm/hip/messages.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
 
@@ -83,16 +84,31 @@ TEST_F(EnqueuedInProcesses, AReplayAfterTheCommunicatorsEndPoisonsAndEnds) {
 }
 
 TEST_F(EnqueuedInProcesses, AProcessThatExitsLetsItsSendReachALateReceiver) {
-  run_processes(2, {}, [](GpuRank& gpu) {
-    GpuArray data = gpu.filled(3 << 20, gpu.rank() + 1);
+  run_processes(2, {.memory_bytes = 2 * kLongerThanARing}, [](GpuRank& gpu) {
     if (gpu.rank() == 0) {
-      gpu.comm().enqueue().send(data.all(), 1);
+      for (const std::size_t bytes : {std::size_t{99}, kLongerThanARing})
+        send_payload(gpu, bytes, 1, 1);
       std::exit(0);  // NOLINT(concurrency-mt-unsafe)
     }
     std::this_thread::sleep_for(std::chrono::seconds(3));  // Longer than an exit waits for a stall.
-    gpu.comm().enqueue().recv(data.all(), 0);
-    EXPECT_TRUE(data.read() == bytes_of(3 << 20, 1));
+    for (const std::size_t bytes : {std::size_t{99}, kLongerThanARing})
+      EXPECT_TRUE(receives_payload(gpu, bytes, 1, 0));
   });
+}
+
+TEST_F(EnqueuedInProcesses, ASenderThatIsKilledIsNamedByAWaitingReceive) {
+  const auto body = [](GpuRank& gpu) {
+    if (gpu.rank() == 1) {
+      EXPECT_TRUE(receives_payload(gpu, 99, 1, 0));
+      ::raise(SIGKILL);
+    }
+    GpuArray data = gpu.filled(400, 0);
+    send_payload(gpu, 99, 1, 1);
+    gpu.comm().enqueue().recv(data.all(), 1);
+    EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+    EXPECT_THAT(std::function<void()>([&] { gpu.comm().check(); }), blames_rank(1, "rank 1"));
+  };
+  run_processes(2, {}, body, /*victim=*/1);
 }
 
 // The victim is killed while its GPU is at work on the first half of the calls.

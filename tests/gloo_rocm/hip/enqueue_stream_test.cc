@@ -5,6 +5,7 @@
 
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/hip/gpu_rank.h"
+#include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/slow_copy.h"
 
 namespace gloo_rocm {
@@ -24,12 +25,6 @@ class EnqueuedOnStreams : public EnqueueTestPerLayout {
   }
 
   static bool holds(GpuArray& array, int value) { return array.read() == bytes_of(kBytes, value); }
-
-  static bool is_busy(hipStream_t stream) {
-    const hipError_t status = hipStreamQuery(stream);
-    forget_not_ready();
-    return status == hipErrorNotReady;
-  }
 };
 GLOO_ROCM_FOR_LAYOUTS(EnqueuedOnStreams, kOneHost, kOverTcp);
 
@@ -60,12 +55,12 @@ TEST_P(EnqueuedOnStreams, ACallWaitsNeitherForOtherRanksNorHoldsUpBlockingCalls)
 
     // Rank 0's stream waits for a message that is sent only after the blocking call.
     GpuArray gate = gpu.filled(1, 0);
-    if (gpu.rank() == 0) gpu.comm().enqueue().recv(gate.all(), 1);
+    if (gpu.rank() == 0) gpu.comm().enqueue().recv(gate.all(), 1, /*tag=*/1);
     gpu.comm().enqueue().allreduce(data.all());
     int value = 5;
     gpu.comm().allreduce({&value, 1});
     EXPECT_EQ(value, 10);
-    if (gpu.rank() == 1) gpu.comm().send({&value, 1, DataType::uint8}, 0);
+    if (gpu.rank() == 1) gpu.comm().send({&value, 1, DataType::uint8}, 0, /*tag=*/1);
     EXPECT_TRUE(holds(data, 4));
   });
 }
@@ -213,6 +208,36 @@ TEST_F(EnqueueRefusals, TheyLeaveACaptureUsableAsDoBlockingAndAsynchronousCalls)
     comm.allreduce({&value, 1});
     EXPECT_EQ(value, 2);
   });
+}
+
+TEST_F(EnqueueRefusals, AReplayStillMatchesADirectCallAfterAllRanksHaveRefusedACall) {
+  for (const GroupLayout& layout : {kOneHost, kOverTcp}) {
+    run_gpu_ranks(2, layout, [](GpuRank& gpu) {
+      GpuArray data = gpu.filled(400'000, 1);
+      const std::function<void()> call = [&] { gpu.comm().enqueue().allreduce(data.all()); };
+      gpu.comm().skip_collective();
+      const std::function<void()> replay = gpu.capture(call);
+      for (int round = 0; round < 4; ++round) {
+        (round % 2 == gpu.rank() ? replay : call)();
+        EXPECT_TRUE(data.read() == bytes_of(400'000, 2 << round));
+        EXPECT_THROW(gpu.comm().enqueue().broadcast(data.all(), gpu.size()), InvalidArgument);
+      }
+      gpu.comm().check();
+    });
+  }
+}
+
+TEST_F(EnqueueRefusals, AReplayDoesNotTakeThePlaceOfACallThatOnlyItsRankHasRefused) {
+  for (const GroupLayout& layout : {kOneHost, kOverTcp}) {
+    run_gpu_ranks(2, layout, [](GpuRank& gpu) {
+      GpuArray data = gpu.filled(400'000, 1);
+      const auto replay = gpu.capture([&] { gpu.comm().enqueue().allreduce(data.all()); });
+      if (gpu.rank() == 0) gpu.comm().skip_collective();
+      replay();
+      EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+      EXPECT_THAT_CALL([&] { gpu.comm().check(); }, throws_saying<MismatchError>("refused"));
+    });
+  }
 }
 
 TEST_F(EnqueueRefusals, ACommunicatorKeepsToTheGpuOfItsFirstCall) {

@@ -149,6 +149,12 @@ inline reference::Bytes bytes_of(std::size_t size, int value) {
   return {size, static_cast<std::byte>(value)};
 }
 
+inline bool is_busy(hipStream_t stream) {
+  const hipError_t status = hipStreamQuery(stream);
+  forget_not_ready();
+  return status == hipErrorNotReady;
+}
+
 /// Runs `body` on a thread for each rank. The ranks take the GPUs in turn.
 void run_gpu_ranks(int size, const GroupLayout& layout, const std::function<void(GpuRank&)>& body);
 

@@ -1,6 +1,7 @@
 #include "tests/gloo_rocm/hip/random_program.h"
 
 #include <array>
+#include <bit>
 #include <random>
 
 namespace gloo_rocm {
@@ -8,8 +9,8 @@ namespace {
 
 class RandomProgram {
  public:
-  RandomProgram(GpuRank& gpu, std::uint64_t seed, int steps)
-      : gpu_(gpu), other_(gpu.comm().split(0)), random_(seed) {
+  RandomProgram(GpuRank& gpu, std::uint64_t seed, int steps, HardwareQueues queues)
+      : gpu_(gpu), queues_(queues), other_(gpu.comm().split(0)), random_(seed) {
     gpu_.set_up(other_);
     using enum Kind;
     constexpr std::array kKinds{enqueued, enqueued,  enqueued, enqueued, graph,       graph,
@@ -20,7 +21,7 @@ class RandomProgram {
       const int length = std::min(kind == graph ? 1 + below(4) : 1, steps - calls);
       for (int i = 0; i < length; ++i) {
         const bool is_message = kind == graph ? below(4) == 0 : kind >= ring;
-        step.calls.push_back(draw_call(is_message));
+        step.calls.push_back(draw_call(is_message, kind));
       }
     }
   }
@@ -37,7 +38,7 @@ class RandomProgram {
       if (step.kind == Kind::graph && round == 0) step.replay = gpu_.capture([&] { record(step); });
     }
     for (const Step& step : steps_) start(step);
-    for (const Work& work : std::exchange(works_, {})) work.wait();
+    await_works();
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       SCOPED_TRACE(concat("step ", index, ", of kind ", static_cast<int>(steps_[index].kind)));
       for (const Call& call : steps_[index].calls) verify(call);
@@ -76,14 +77,16 @@ class RandomProgram {
     return (gpu_.rank() + gpu_.size() - call.distance) % gpu_.size();
   }
 
-  Call draw_call(bool is_message) {
+  Call draw_call(bool is_message, Kind kind) {
     // Ranks need not agree on the stream.
     Call call{.stream = (below(gpu_.streams()) + below(2) * gpu_.rank()) % gpu_.streams()};
     if (is_message) {
       call.distance = below(gpu_.size());
       call.bytes = 1 + below(std::size_t{2} << below(18));
-      call.tag = random_();
-      call.is_from_any_rank = below(3) == 0;
+      call.tag = kind != Kind::ring_to_host && below(3) > 0 ? 0 : random_();
+      call.is_from_any_rank = call.tag != 0 && below(2) == 0;
+      // Only their stream keeps messages with the same peer and tag in order.
+      if (call.tag == 0) call.stream = (call.distance + gpu_.rank()) % gpu_.streams();
     } else {
       call.scenario = random_scenarios(gpu_.size(), 1, random_(), Memory::device)[0];
       call.scenario.count %= kMostBytesPerStep / 8 / size_of(call.scenario.type);
@@ -162,10 +165,17 @@ class RandomProgram {
       } else {
         call.collective->run(*step.comm);
       }
+      // The rule of order: if one rank waits for the calls that the host drives, all ranks must.
+      const bool does_any_rank_block = std::countr_one(call.scenario.asynchronous) < gpu_.size();
+      if (queues_ == HardwareQueues::shared && does_any_rank_block) await_works();
       if (needs_the_gpu_alone) gpu_.meet();
     } else {
       enqueue(step, step.calls[0]);
     }
+  }
+
+  void await_works() {
+    for (const Work& work : std::exchange(works_, {})) work.wait();
   }
 
   static void verify(const Call& call) {
@@ -174,6 +184,7 @@ class RandomProgram {
   }
 
   GpuRank& gpu_;
+  HardwareQueues queues_;
   Communicator other_;
   std::mt19937_64 random_;
   std::vector<Step> steps_;
@@ -182,9 +193,9 @@ class RandomProgram {
 
 }  // namespace
 
-void run_random_program(GpuRank& gpu, std::uint64_t seed, int steps) {
+void run_random_program(GpuRank& gpu, std::uint64_t seed, int steps, HardwareQueues queues) {
   SCOPED_TRACE(concat("program ", seed, " on rank ", gpu.rank(), " of ", gpu.size()));
-  RandomProgram program(gpu, seed, steps);
+  RandomProgram program(gpu, seed, steps, queues);
   for (int round = 0; round < 3; ++round) program.run(round);
   gpu.meet();
 }

@@ -1,6 +1,7 @@
 // The AMD machine code of the message kernel, on two GPUs whose caches are as stale as they may be.
 
 #include <algorithm>
+#include <set>
 
 #include "tests/gloo_rocm/hip/amd_isa/mutations.h"
 #include "tests/gloo_rocm/hip/amd_isa/targets.h"
@@ -11,38 +12,24 @@ namespace {
 using reference::Bytes;
 using testing::AssertionResult;
 
-// The last chunk reuses a slot, and ends within a pack of the second channel.
-constexpr std::size_t kRingSlots = 2;
-constexpr std::size_t kMessageBytes = kRingSlots * kChunkBytes + 40'003;
+constexpr std::size_t kRingSlots = SimulatedRank::kRingSlots;
 constexpr std::uint64_t kFirstCount = 5 << 24;
 
-template <class T>
-T& make_pinned(SimulatedRank& rank) {
-  return *reinterpret_cast<T*>(rank.allocate_pinned(sizeof(T), {}));
-}
+// The last chunk reuses a slot, and ends within a pack of the second channel.
+constexpr std::size_t kLongerThanTheRing = kRingSlots * kChunkBytes + 40'003;
 
-// One end of a message, whose kernel has been enqueued.
-class MessageEnd {
- public:
-  MessageEnd(SimulatedRank& rank, Extent data, bool is_send)
-      : mailbox_(make_pinned<Mailbox>(rank)) {
-    rank.enqueue_message(mailbox_, data, is_send);
-  }
-
-  void route_once_started(const MessageRoute& route) {
-    if (mailbox_.started == mailbox_.routed) return;
-    mailbox_.route = route;
-    mailbox_.routed = mailbox_.started;
-  }
-
-  bool has_ended() const { return std::ranges::count(mailbox_.ended, 1U) == kMaxMessageChannels; }
-
- private:
-  Mailbox& mailbox_;
-};
+enum class MatchedBy : std::uint8_t { host, kernels };
 
 struct PinnedRing {
-  MessageRoute route() { return {chunks[0], &kernel, &host, kFirstCount, kRingSlots}; }
+  static PinnedRing& make(SimulatedRank& rank) {
+    return *reinterpret_cast<PinnedRing*>(rank.allocate_pinned(sizeof(PinnedRing), {}));
+  }
+
+  void route_once_started(Mailbox& mailbox) {
+    if (mailbox.started == mailbox.routed) return;
+    mailbox.route = {chunks[0], &kernel, &host, kFirstCount, kRingSlots, 0};
+    mailbox.routed = mailbox.started;
+  }
 
   bool has_kernel_moved(std::size_t count) const {
     return std::ranges::min(kernel.by_channel, {}, &ChunkCount::chunks).chunks >=
@@ -54,55 +41,132 @@ struct PinnedRing {
   alignas(kLineBytes) std::byte chunks[kRingSlots][kChunkBytes];
 };
 
-// Rank 0 sends, and rank 1 receives.
-struct Message {
-  explicit Message(const Conditions& conditions) : group(conditions, {0, 0}) {}
+bool has_ended(const Mailbox& mailbox) {
+  return mailbox.has_ended != 0 || std::ranges::count(mailbox.ended, 1U) == kMaxMessageChannels;
+}
 
-  AssertionResult has_arrived() const {
-    if (!sender.has_ended() || !receiver.has_ended())
-      return testing::AssertionFailure() << "a kernel has not said that it has ended";
-    return reference::same_elements(DataType::uint8, bytes_in(output), data);
+void recall_if_waiting(Mailbox& mailbox) {
+  if (mailbox.awaited != 0) mailbox.recalled = mailbox.long_waits + 1;
+}
+
+bool is_poisoned(Extent output) {
+  return bytes_in(output) == Bytes(output.bytes, std::byte{0xff});
+}
+
+// Rank 0 sends, and rank 1 receives.
+class Message {
+ public:
+  Message(SimulatedGroup& group, std::size_t bytes, MatchedBy matcher)
+      : group_(group),
+        has_neighbour_(matcher == MatchedBy::kernels),
+        data_(reference::random_elements(DataType::uint8, bytes, bytes)),
+        output_(group[1].make_buffer(Bytes(bytes))),
+        sender_(group[0].enqueue_message(group[0].make_input(data_), /*is_send=*/true, peer(1))) {}
+
+  Mailbox& sender() { return sender_; }
+  Extent output() const { return output_; }
+
+  void enqueue_receive() {
+    receiver_ = &group_[1].enqueue_message(output_, /*is_send=*/false, peer(0));
   }
 
-  SimulatedGroup group;
-  Bytes data = reference::random_elements(DataType::uint8, kMessageBytes, 1);
-  Extent output = group[1].make_buffer(Bytes(kMessageBytes));
-  PinnedRing& outgoing = make_pinned<PinnedRing>(group[0]);
-  PinnedRing& incoming = make_pinned<PinnedRing>(group[1]);
-  MessageEnd sender{group[0], group[0].make_input(data), /*is_send=*/true};
-  MessageEnd receiver{group[1], output, /*is_send=*/false};
+  // The host copies each chunk from the sender's ring to the receiver's ring.
+  void serve(PinnedRing& from, PinnedRing& to) {
+    from.route_once_started(sender_);
+    to.route_once_started(*receiver_);
+    if (!from.has_kernel_moved(chunk_ + 1)) return;
+    if (chunk_ >= kRingSlots && !to.has_kernel_moved(chunk_ + 1 - kRingSlots)) return;
+    std::ranges::copy(from.chunks[chunk_ % kRingSlots], to.chunks[chunk_ % kRingSlots]);
+    ++chunk_;
+    for (PinnedRing* ring : {&from, &to})
+      std::ranges::fill(ring->host.by_channel, ChunkCount{kFirstCount + chunk_});
+  }
+
+  AssertionResult has_arrived() const {
+    if (!has_ended(sender_) || !has_ended(*receiver_))
+      return testing::AssertionFailure() << "a kernel has not said that it has ended";
+    return reference::same_elements(DataType::uint8, bytes_in(output_), data_);
+  }
+
+ private:
+  std::optional<unsigned> peer(unsigned rank) const {
+    return has_neighbour_ ? std::optional(rank) : std::nullopt;
+  }
+
+  SimulatedGroup& group_;
+  bool has_neighbour_;
+  Bytes data_;
+  Extent output_;
+  Mailbox& sender_;
+  Mailbox* receiver_ = nullptr;
+  std::size_t chunk_ = 0;
 };
 
+AssertionResult have_arrived(const std::deque<Message>& messages) {
+  for (const Message& message : messages) {
+    if (AssertionResult result = message.has_arrived(); !result)
+      return result << " in the message of " << message.output().bytes << " bytes";
+  }
+  return testing::AssertionSuccess();
+}
+
+// Slots and envelopes are reused, by messages with one channel and with several.
 AssertionResult send_through_window(const Conditions& conditions) {
-  Message message(conditions);
-  WindowHeader& window = message.group[1].window();
-  auto* ring = reinterpret_cast<std::byte*>(&window + 1);
-  ChunkCounts* written = &window.written[0];
-  ChunkCounts* read = &message.group[0].window().read[1];
-  message.group.run([&] {
-    message.sender.route_once_started({ring, written, read, kFirstCount, kRingSlots});
-    message.receiver.route_once_started({ring, read, written, kFirstCount, kRingSlots});
-  });
+  SimulatedGroup group(conditions, {0, 0});
+  std::deque<Message> messages;
+  for (const std::size_t bytes : std::vector<std::size_t>{4099, 0, 40'001, kLongerThanTheRing, 17})
+    messages.emplace_back(group, bytes, MatchedBy::kernels).enqueue_receive();
+  group.run();
+  return have_arrived(messages);
+}
+
+AssertionResult send_through_host(const Conditions& conditions) {
+  SimulatedGroup group(conditions, {0, 0});
+  PinnedRing& from = PinnedRing::make(group[0]);
+  PinnedRing& to = PinnedRing::make(group[1]);
+  Message message(group, kLongerThanTheRing, MatchedBy::host);
+  message.enqueue_receive();
+  group.run([&] { message.serve(from, to); });
   return message.has_arrived();
 }
 
-// The host copies each chunk from the sender's ring to the receiver's ring.
-AssertionResult send_through_host(const Conditions& conditions) {
-  Message message(conditions);
-  PinnedRing& from = message.outgoing;
-  PinnedRing& to = message.incoming;
-  std::size_t chunk = 0;
-  message.group.run([&] {
-    message.sender.route_once_started(from.route());
-    message.receiver.route_once_started(to.route());
-    if (!from.has_kernel_moved(chunk + 1)) return;
-    if (chunk >= kRingSlots && !to.has_kernel_moved(chunk + 1 - kRingSlots)) return;
-    std::ranges::copy(from.chunks[chunk % kRingSlots], to.chunks[chunk % kRingSlots]);
-    ++chunk;
-    for (PinnedRing* ring : {&from, &to})
-      std::ranges::fill(ring->host.by_channel, ChunkCount{kFirstCount + chunk});
+// The third message does not fit. The receives start only once the host has recalled it.
+AssertionResult recall_a_send(const Conditions& conditions) {
+  SimulatedGroup group(conditions, {0, 0});
+  PinnedRing& from = PinnedRing::make(group[0]);
+  PinnedRing& to = PinnedRing::make(group[1]);
+  std::deque<Message> messages;
+  for (const std::size_t bytes : {5, 6, 40'001, 7})
+    messages.emplace_back(group, bytes, MatchedBy::kernels);
+  Message& recalled = messages[2];
+  bool is_receiving = false;
+  group.run([&] {
+    recall_if_waiting(recalled.sender());
+    if (recalled.sender().started == 0) return;
+    if (!std::exchange(is_receiving, true)) {
+      for (Message& message : messages) message.enqueue_receive();
+    }
+    recalled.serve(from, to);
   });
-  return message.has_arrived();
+  return have_arrived(messages);
+}
+
+// Either send may come first, and so may either receive.
+AssertionResult send_on_two_streams(const Conditions& conditions) {
+  constexpr std::size_t kBytes = 40'001;
+  SimulatedGroup group(conditions, {0, 0});
+  std::multiset<Bytes> sent;
+  std::vector<Extent> outputs;
+  for (int i = 0; i < 4; ++i) {
+    const Bytes& data = *sent.insert(reference::random_elements(DataType::uint8, kBytes, i));
+    group[0].enqueue_message(group[0].make_input(data), /*is_send=*/true, 1, i % 2);
+    outputs.push_back(group[1].make_buffer(Bytes(kBytes)));
+    group[1].enqueue_message(outputs.back(), /*is_send=*/false, 0, i % 2);
+  }
+  group.run();
+  std::multiset<Bytes> received;
+  for (const Extent output : outputs) received.insert(bytes_in(output));
+  return AssertionResult(received == sent);
 }
 
 class MessageKernel : public OnTarget {};
@@ -116,31 +180,73 @@ TEST_P(MessageKernel, SendsAndReceivesThroughPinnedMemory) {
   EXPECT_TRUE(is_always_right(send_through_host, {target()}));
 }
 
+TEST_P(MessageKernel, KeepsTheOrderAroundASendThatTheHostRecalls) {
+  EXPECT_TRUE(is_always_right(recall_a_send, {target()}));
+}
+
+TEST_P(MessageKernel, TakesTurnsWithTheMessagesOfAnotherStream) {
+  EXPECT_TRUE(is_always_right(send_on_two_streams, {target()}));
+}
+
+TEST_P(MessageKernel, ReportsAMessageOfAnotherSize) {
+  SimulatedGroup group({target()}, {0, 0});
+  const Message message(group, 5, MatchedBy::kernels);
+  const Extent output = group[1].make_buffer(Bytes(40'001));
+  group[1].enqueue_message(output, /*is_send=*/false, 0);
+  group.run();
+  const QueueControl& control = group[1].control();
+  EXPECT_EQ(static_cast<KernelFailure>(control.failure), KernelFailure::wrong_size);
+  EXPECT_EQ(control.found.words[0], 5U);
+  EXPECT_EQ(control.expected.words[0], output.bytes);
+  EXPECT_TRUE(is_poisoned(output));
+}
+
 TEST_P(MessageKernel, WaitsForEachWriteBack) {
   EXPECT_TRUE(send_through_window({target(), 0, require_waits_after_write_backs}));
 }
 
-TEST_P(MessageKernel, PoisonsOnlyTheReceiversBufferAtAnAbortOrIfTheHostIsSilent) {
+// Both ranks only receive.
+TEST_P(MessageKernel, PoisonsItsBufferAtAnAbortOrIfTheHostIsSilent) {
   for (const auto cause : {KernelFailure::aborted, KernelFailure::host_is_silent}) {
-    Message message({target()});
-    cause == KernelFailure::aborted ? message.group.run({}, /*timeout=*/100'000)
-                                    : message.group.machine().finish();
-    for (const int rank : {0, 1})
-      EXPECT_EQ(static_cast<KernelFailure>(message.group[rank].control().failure), cause);
-    EXPECT_TRUE(reference::same_elements(DataType::uint8, bytes_in(message.output),
-                                         Bytes(kMessageBytes, std::byte{0xff})));
+    SimulatedGroup group({target()}, {0, 0});
+    const Extent outputs[] = {group[0].make_buffer(Bytes(40'003)),
+                              group[1].make_buffer(Bytes(40'003))};
+    group[0].enqueue_message(outputs[0], /*is_send=*/false, std::nullopt);
+    group[1].enqueue_message(outputs[1], /*is_send=*/false, 0);
+    cause == KernelFailure::aborted ? group.run({}, /*timeout=*/100'000) : group.machine().finish();
+    for (const int rank : {0, 1}) {
+      EXPECT_EQ(static_cast<KernelFailure>(group[rank].control().failure), cause);
+      EXPECT_TRUE(is_poisoned(outputs[rank]));
+    }
+  }
+}
+
+// The interpreter faults if a send writes to its buffer.
+TEST_P(MessageKernel, EndsASendThatHasNoReceiveAtAnAbortOrIfTheHostIsSilent) {
+  for (const MatchedBy matcher : {MatchedBy::host, MatchedBy::kernels}) {
+    for (const auto cause : {KernelFailure::aborted, KernelFailure::host_is_silent}) {
+      SimulatedGroup group({target()}, {0, 0});
+      const Message message(group, kLongerThanTheRing, matcher);
+      cause == KernelFailure::aborted ? group.run({}, /*timeout=*/100'000)
+                                      : group.machine().finish();
+      EXPECT_EQ(static_cast<KernelFailure>(group[0].control().failure), cause);
+    }
   }
 }
 
 TEST_P(MessageKernel, PoisonsTheBufferOfACancelledReceiveWithoutAFailure) {
-  SimulatedGroup group({target()}, {0});
-  const Extent output = group[0].make_buffer(Bytes(40'003));
-  MessageEnd receiver(group[0], output, /*is_send=*/false);
-  group.run([&] { receiver.route_once_started({}); });
-  EXPECT_TRUE(receiver.has_ended());
-  EXPECT_EQ(group[0].control().failure, 0U);
-  EXPECT_TRUE(reference::same_elements(DataType::uint8, bytes_in(output),
-                                       Bytes(output.bytes, std::byte{0xff})));
+  for (const std::optional<unsigned> neighbour : {std::optional<unsigned>(), {1}}) {
+    SimulatedGroup group({target()}, {0, 0});
+    const Extent output = group[0].make_buffer(Bytes(40'003));
+    Mailbox& mailbox = group[0].enqueue_message(output, /*is_send=*/false, neighbour);
+    group.run([&] {
+      mailbox.routed = mailbox.started;
+      recall_if_waiting(mailbox);
+    });
+    EXPECT_TRUE(has_ended(mailbox));
+    EXPECT_EQ(group[0].control().failure, 0U);
+    EXPECT_TRUE(is_poisoned(output));
+  }
 }
 
 class MutatedMessageKernel : public OnTarget {

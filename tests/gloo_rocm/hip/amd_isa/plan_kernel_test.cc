@@ -398,9 +398,8 @@ TEST_P(FailingPlanKernel, EndsByItselfIfTheHostIsSilent) {
 TEST_P(FailingPlanKernel, PoisonsItsOutputBehindAReceiveThatHasFailed) {
   for (const bool follows_receive : {false, true}) {
     SimulatedGroup group({target()}, {0});
-    auto* mailbox = reinterpret_cast<Mailbox*>(group[0].allocate_pinned(sizeof(Mailbox), {}));
     if (follows_receive)
-      group[0].enqueue_message(*mailbox, group[0].make_buffer(Bytes(16)), /*is_send=*/false);
+      group[0].enqueue_message(group[0].make_buffer(Bytes(16)), /*is_send=*/false, std::nullopt);
     const Extent output = enqueue(group[0]);
     group.machine().finish();
     EXPECT_EQ(static_cast<bool>(is_poisoned(output)), follows_receive);

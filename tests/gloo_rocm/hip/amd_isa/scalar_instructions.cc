@@ -105,6 +105,12 @@ void add_scalar_instructions(InstructionTable& table) {
   const auto subtract = [](I64 a, I64 b, bool /*scc*/) { return a - b; };
   table.add("s_add_u32 s_add_co_u32", scalar_with_carry<U32>(add));
   table.add("s_add_i32 s_add_co_i32", scalar_with_carry<I32>(add));
+  table.add("s_addk_i32 s_addk_co_i32", [](Wave& wave, const Instruction& instruction) {
+    const I64 exact =
+        I64{wave.read_scalar<I32>(instruction[0])} + wave.read_scalar<I16>(instruction[1]);
+    wave.write_scalar(instruction[0], static_cast<I32>(exact));
+    wave.scc = static_cast<I32>(exact) != exact;
+  });
   table.add("s_sub_u32 s_sub_co_u32", scalar_with_carry<U32>(subtract));
   table.add("s_sub_i32 s_sub_co_i32", scalar_with_carry<I32>(subtract));
   table.add("s_addc_u32 s_add_co_ci_u32",

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "gloo_rocm/hip/kernels.h"
+#include "gloo_rocm/stream/message_pairs.h"
 
 namespace gloo_rocm::amd_isa {
 namespace {
@@ -134,10 +135,17 @@ void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
   launcher_.launch(arguments, *planned.program, &streams_[stream]);
 }
 
-void SimulatedRank::enqueue_message(Mailbox& mailbox, Extent data, bool is_send) {
-  launch({failure_for(DataType::uint8), &mailbox, data.data, data.bytes, kMaxMessageChannels,
-          is_send ? 1U : 0U, alignment_of({{data}, {}})},
-         &streams_[0]);
+Mailbox& SimulatedRank::enqueue_message(Extent data, bool is_send,
+                                        std::optional<unsigned> neighbour, int stream) {
+  auto* mailbox = reinterpret_cast<Mailbox*>(allocate_pinned(sizeof(Mailbox), {}));
+  MessageArguments arguments =
+      message_arguments(failure_for(DataType::uint8), mailbox, data, is_send);
+  if (neighbour) {
+    arguments.pair = pair_arguments(near_, memory_.state, *neighbour, is_send, ++messages_);
+    arguments.pair.slots = kRingSlots;
+  }
+  launch(arguments, &streams_[stream]);
+  return *mailbox;
 }
 
 void SimulatedRank::launch_cancellable(PlanArguments& arguments) {

@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -36,6 +37,7 @@ class SimulatedRank final : public QueueDevice {
   /// So small that a call of some kilobytes reuses the slots, and large enough that several waves
   /// fill one slot.
   static constexpr std::uint32_t kSlotBytes = 4096;
+  static constexpr std::uint32_t kRingSlots = 2;
 
   /// `hosts` has the number of each rank's host.
   SimulatedRank(const std::shared_ptr<Machine>& machine, const Conditions& conditions,
@@ -50,13 +52,15 @@ class SimulatedRank final : public QueueDevice {
 
   /// `stream` is 0 or 1.
   void enqueue(const Task& task, int stream = 0, Turn turn = Turn::awaited_by_one_block);
-  void enqueue_message(Mailbox& mailbox, Extent data, bool is_send);
+
+  /// With a `neighbour` the kernels match the message, and their ring has only kRingSlots slots.
+  Mailbox& enqueue_message(Extent data, bool is_send, std::optional<unsigned> neighbour,
+                           int stream = 0);
 
   /// The form of a task that blocking calls use. It sees its kernel end only once all have ended.
   std::unique_ptr<YieldingRun> make_yielding_run(const Task& task);
 
   QueueControl& control() { return *control_; }
-  WindowHeader& window() { return *reinterpret_cast<WindowHeader*>(window_); }
 
   /// Lets this rank's kernels write to the windows of its neighbours.
   void map_windows(std::deque<SimulatedRank>& ranks);
@@ -122,6 +126,7 @@ class SimulatedRank final : public QueueDevice {
   std::vector<std::shared_ptr<std::byte>> far_tables_;
   std::deque<ProxiedCall> proxied_;
   std::uint32_t turns_ = 0;
+  std::uint64_t messages_ = 0;
   int last_stream_ = 0;
 };
 

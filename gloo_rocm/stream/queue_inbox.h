@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "gloo_rocm/stream/message_proxy.h"
+#include "gloo_rocm/stream/message_record.h"
 #include "gloo_rocm/stream/queue_planner.h"
 
 namespace gloo_rocm {
@@ -41,7 +41,7 @@ struct LaunchRecord {
 };
 
 /// Thread-safe.
-class QueueNews {
+class QueueInbox {
  public:
   struct Items {
     std::vector<LaunchRecord> launches;
@@ -49,7 +49,7 @@ class QueueNews {
     std::exception_ptr error;  ///< A caller has failed in the middle of a call.
   };
 
-  explicit QueueNews(std::function<void()> wake_engine) : wake_engine_(std::move(wake_engine)) {}
+  explicit QueueInbox(std::function<void()> wake_engine) : wake_engine_(std::move(wake_engine)) {}
 
   QueueControl* control() const { return control_; }
   const Neighbourhood* neighbourhood() const { return neighbourhood_; }
@@ -62,6 +62,11 @@ class QueueNews {
   void post(LaunchRecord launch);
   void post(MessageRecord message);
   void post(const std::exception_ptr& error);
+
+  /// Enqueued collectives have numbers of their own, and each refusal of an untagged collective
+  /// counts among them too. Any thread may call these.
+  void count_refusal();
+  std::uint32_t refusals() const { return refusals_; }
 
   // For the engine.
 
@@ -85,11 +90,13 @@ class QueueNews {
   template <class Add>
   void post(bool needs_host, Add add);
   void write_abort() const noexcept;
+  void write_refusals() const;
 
   const std::function<void()> wake_engine_;
   std::mutex mutex_;
   Items items_;
   bool is_aborted_ = false;
+  std::atomic<std::uint32_t> refusals_ = 0;
   std::atomic<bool> has_items_ = false;
   std::atomic<bool> is_watched_ = false;
   std::atomic<QueueControl*> control_ = nullptr;

@@ -1,0 +1,43 @@
+// What the engine knows of an enqueued message.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/core/queue_device.h"
+
+namespace gloo_rocm {
+
+struct MessageRecord {
+  std::uint64_t serial;
+  StreamState stream;
+  bool is_send;
+  int peer;
+  std::uint64_t tag;
+  Extent extent;
+  DataType type;
+  std::chrono::milliseconds timeout;
+  std::uint32_t channels;
+  std::optional<unsigned> neighbour;  ///< The peer's number, if the kernels match the message.
+  std::shared_ptr<Mailbox> mailbox;
+  std::byte* rings;  ///< PinnedRings::kBytes of pinned memory, the same for all messages.
+  std::optional<Clock::time_point> began{};  ///< Set only if calls are traced or logged.
+  std::uint32_t runs = 0;                    ///< Those that the host has matched.
+
+  P2pCall as_call() const {
+    P2pCall call;
+    call.timeout = timeout;
+    call.is_send = is_send;
+    call.peer = peer;
+    call.tag = tag;
+    call.is_stream_ordered = tag == 0;
+    call.extent = extent;
+    call.type = type;
+    return call;
+  }
+};
+
+}  // namespace gloo_rocm
