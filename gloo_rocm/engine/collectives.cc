@@ -24,7 +24,7 @@ Collectives::Collectives(Connections& connections, Traffic traffic, StreamQueue&
       planner_(connections, traffic),
       last_algorithm_(last_algorithm),
       negotiation_(connections, stream_queue),
-      rail_(connections, traffic, *pool_) {}
+      rails_(connections, traffic, *pool_) {}
 
 void Collectives::begin_call(CollectiveCall& call) {
   const Form form = call.header.signature.form;
@@ -46,8 +46,8 @@ bool Collectives::step() {
     stage_ = Stage::awaiting_links;
   }
   if (stage_ == Stage::awaiting_links && !try_to_start_rails()) return before != stage_;
-  const bool has_moved = rail_.advance() || before != Stage::running;
-  if (!are_threaded_rails_done() || !rail_.is_done()) return has_moved;
+  const bool has_moved = rails_.first().advance() || before != Stage::running;
+  if (!rails_.is_done()) return has_moved;
   end_task();
   return true;
 }
@@ -71,13 +71,6 @@ bool Collectives::step_kernel_task() {
   return true;
 }
 
-// Asks every rail, because is_done() throws the error of a rail that has failed.
-bool Collectives::are_threaded_rails_done() const {
-  bool are_done = true;
-  for (const auto& rail : threaded_rails_) are_done &= rail->is_done();
-  return are_done;
-}
-
 // The fast path: a plain host call with the previous call's header reuses that call's scheduled
 // task, and changes only the buffers and the operator's operands.
 bool Collectives::try_to_repeat() {
@@ -85,14 +78,14 @@ bool Collectives::try_to_repeat() {
   if (!is_repeatable_ || !call.header.is_like(header_) ||
       call.is_in_place != planner_.is_in_place())
     return false;
-  ScheduledTask& task = rail_.task();
+  ScheduledTask& task = rails_.first().task();
   task.layout = &call.layout;
   task.arithmetic.factor = call.reduction.factor().value_or(1);
   task.arithmetic.function = call.reduction.function();
   // end_task() has stored this number already, unless a call has been refused since.
   if (header_.sequence != sequence_) header_.sequence = sequence_;
   stage_ = Stage::running;
-  rail_.begin(header_, nullptr);
+  rails_.first().begin(header_, nullptr);
   return true;
 }
 
@@ -145,7 +138,7 @@ void Collectives::begin_task(const PlanKey& key, const Arithmetic& arithmetic,
   // A user's function is never called from two threads at once.
   if (arithmetic.function != nullptr || is_tagged_) full_key.most_rails = 1;
   planner_.select(full_key, current_->timeout);
-  ScheduledTask& task = rail_.task();
+  ScheduledTask& task = rails_.first().task();
   task.layout = &layout;
   task.arithmetic = arithmetic;
   task.is_pairwise = key.traits.is_pairwise();
@@ -159,26 +152,15 @@ void Collectives::begin_task(const PlanKey& key, const Arithmetic& arithmetic,
 bool Collectives::try_to_start_rails() {
   const std::span<const Schedule> schedules = planner_.schedules();
   if (schedules.empty()) return false;
-  const int rails = static_cast<int>(schedules.size());
   stage_ = Stage::running;
   header_ = current_->header;
   if (is_negotiating_ && header_.signature.is_pairwise()) header_ = header_.with_share(0);
   is_repeatable_ = header_.signature.form == Form::plain &&
-                   header_.signature.memory == Memory::host && rails == 1;
-  while (std::ssize(threaded_rails_) + 1 < rails) {
-    const int index = static_cast<int>(threaded_rails_.size()) + 1;
-    threaded_rails_.push_back(
-        std::make_unique<ThreadedRail>(connections_, Traffic::collectives, index, *pool_));
-  }
-  ScheduledTask& task = rail_.task();
-  for (int index = rails - 1; index >= 0; --index) {
-    task.schedule = &schedules[index];
-    task.tiling = planner_.tiling().on_rail(index, rails);
-    // A rank whose buffers are all empty is on no particular GPU, and has no device workspace.
-    Workspace* workspace = device_workspaces_.empty() ? nullptr : device_workspaces_[index].get();
-    index == 0 ? rail_.begin(header_, workspace)
-               : threaded_rails_[index - 1]->begin(task, header_, workspace);
-  }
+                   header_.signature.memory == Memory::host && schedules.size() == 1;
+  // A rank whose buffers are all empty is on no particular GPU, and has no device workspace.
+  rails_.begin(schedules, planner_.tiling(), header_, [this](int rail) {
+    return device_workspaces_.empty() ? nullptr : device_workspaces_[rail].get();
+  });
   return true;
 }
 
@@ -222,7 +204,7 @@ void Collectives::release_memory() noexcept {
 
 Deadline Collectives::watch(std::vector<pollfd>& events) {
   if (current_ == nullptr) return Deadline::never();
-  for (const auto& rail : threaded_rails_) has_moved_ |= rail->take_progress();
+  has_moved_ |= rails_.take_others_progress();
   if (stage_ == Stage::in_kernel) {
     has_moved_ |= kernel_task_->proxy().take_progress();
     kernel_task_->proxy().watch(events);
@@ -230,7 +212,7 @@ Deadline Collectives::watch(std::vector<pollfd>& events) {
   if (std::exchange(has_moved_, false)) stall_.restart();
   const Deadline due = stall_.due(current_->timeout);
   if (stage_ == Stage::awaiting_links) return due;
-  const bool awaits_gpu = stage_ != Stage::running || rail_.watch(events);
+  const bool awaits_gpu = stage_ != Stage::running || rails_.first().watch(events);
   return awaits_gpu ? due.at_most(gpu_polling_interval(stall_.start())) : due;
 }
 
@@ -238,10 +220,7 @@ std::vector<int> Collectives::awaited() const {
   if (current_ == nullptr) return {};
   if (stage_ == Stage::awaiting_links) return planner_.missing_peers();
   if (stage_ == Stage::in_kernel) return kernel_task_->awaited();
-  AwaitedRanks ranks = rail_.awaited();
-  for (const auto& rail : threaded_rails_) rail->add_awaited(ranks);
-  // The ranks that have yet to send are the likelier cause of a stall.
-  return std::move(ranks.senders.empty() ? ranks.receivers : ranks.senders);
+  return rails_.awaited();
 }
 
 void Collectives::check_stall() {
@@ -261,8 +240,7 @@ std::string Collectives::error_context() const {
 }
 
 void Collectives::abandon() noexcept {
-  threaded_rails_.clear();
-  rail_.abandon();
+  rails_.abandon();
   if (kernel_task_) kernel_task_->abandon();
   release_memory();
 }

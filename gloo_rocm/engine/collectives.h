@@ -11,7 +11,7 @@
 #include "gloo_rocm/engine/kernel_task.h"
 #include "gloo_rocm/engine/path_negotiation.h"
 #include "gloo_rocm/engine/planner.h"
-#include "gloo_rocm/engine/rail.h"
+#include "gloo_rocm/engine/rails.h"
 #include "gloo_rocm/engine/stall_timer.h"
 
 namespace gloo_rocm {
@@ -34,11 +34,11 @@ class Collectives {
   bool advance() { return current_ != nullptr && step() && (has_moved_ = true); }
 
   // The proxy of a kernel's task uses the same links as the rail.
-  void wake_peers() const { rail_.wake_peers(); }
+  void wake_peers() const { rails_.first().wake_peers(); }
 
   /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
   Deadline watch(std::vector<pollfd>& events);
-  void unwatch(std::span<const pollfd> events) const { rail_.unwatch(events); }
+  void unwatch(std::span<const pollfd> events) const { rails_.first().unwatch(events); }
 
   /// The sequence number of the current call.
   std::uint32_t sequence() const { return sequence_; }
@@ -76,7 +76,6 @@ class Collectives {
   void begin_task(const PlanKey& key, const Arithmetic& arithmetic, const Layout& layout);
   bool step_kernel_task();
   bool try_to_start_rails();
-  bool are_threaded_rails_done() const;
   void end_task();
   std::string describe_current() const;
   void release_memory() noexcept;
@@ -110,8 +109,7 @@ class Collectives {
   CallHeader header_;  // Labels the task's transfers.
   bool is_repeatable_ = false;
   std::unique_ptr<KernelTask> kernel_task_;  // Made on first use.
-  Rail rail_;
-  std::vector<std::unique_ptr<ThreadedRail>> threaded_rails_;  // Made on first use.
+  Rails rails_;
 };
 
 }  // namespace gloo_rocm

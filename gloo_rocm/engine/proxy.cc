@@ -66,7 +66,7 @@ Proxy::Proxy(Connections& connections, Traffic traffic)
     : connections_(connections),
       traffic_(traffic),
       pool_(per_process<ScratchPool>()),
-      rail_(connections, traffic, *pool_) {}
+      rails_(connections, traffic, *pool_) {}
 
 void Proxy::begin(std::shared_ptr<const ProxiedTask> task, const CallHeader& header,
                   QueueControl& control, std::chrono::milliseconds timeout) {
@@ -86,52 +86,38 @@ void Proxy::begin(std::shared_ptr<const ProxiedTask> task, const CallHeader& hea
 bool Proxy::try_to_start_rails() {
   const std::vector<Schedule>& schedules = schedules_->get();
   if (schedules.empty()) return false;
-  const int rails = static_cast<int>(schedules.size());
-  while (std::ssize(threaded_rails_) + 1 < rails) {
-    const int index = static_cast<int>(threaded_rails_.size()) + 1;
-    threaded_rails_.push_back(
-        std::make_unique<ThreadedRail>(connections_, traffic_, index, *pool_));
-  }
-  ScheduledTask& task = rail_.task();
+  ScheduledTask& task = rails_.first().task();
   task.layout = &task_->layout;
   task.is_pairwise = header_.signature.is_pairwise();
-  for (int index = rails - 1; index >= 0; --index) {
-    task.schedule = &schedules[index];
-    task.tiling = task_->planned.tiling.on_rail(index, rails);
-    ProxyWorkspace& workspace = workspaces_[index];
-    workspace.serve(*task_, *control_, index);
-    index == 0 ? rail_.begin(header_, &workspace)
-               : threaded_rails_[index - 1]->begin(task, header_, &workspace);
-  }
+  rails_.begin(schedules, task_->planned.tiling, header_, [this](int rail) {
+    workspaces_[rail].serve(*task_, *control_, rail);
+    return &workspaces_[rail];
+  });
   return is_running_ = true;
 }
 
 bool Proxy::advance() {
   if (is_idle() || (!is_running_ && !try_to_start_rails())) return false;
-  const bool has_moved = rail_.advance();
-  bool is_done = rail_.is_done();
-  for (const auto& rail : threaded_rails_) is_done &= rail->is_done();
+  const bool has_moved = rails_.first().advance();
+  const bool is_done = rails_.is_done();
   if (is_done) task_.reset();
   has_moved_ |= has_moved || is_done;
   return has_moved || is_done;
 }
 
 bool Proxy::take_progress() {
-  for (const auto& rail : threaded_rails_) has_moved_ |= rail->take_progress();
+  has_moved_ |= rails_.take_others_progress();
   return std::exchange(has_moved_, false);
 }
 
 std::vector<int> Proxy::awaited() const {
   if (is_idle()) return {};
   if (!is_running_) return schedules_->missing_peers();
-  AwaitedRanks ranks = rail_.awaited();
-  for (const auto& rail : threaded_rails_) rail->add_awaited(ranks);
-  return std::move(ranks.senders.empty() ? ranks.receivers : ranks.senders);
+  return rails_.awaited();
 }
 
 void Proxy::abandon() noexcept {
-  threaded_rails_.clear();
-  rail_.abandon();
+  rails_.abandon();
   task_.reset();
 }
 

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "gloo_rocm/engine/rail.h"
+#include "gloo_rocm/engine/rails.h"
 #include "gloo_rocm/engine/schedule.h"
 #include "gloo_rocm/stream/stream_queue.h"
 
@@ -55,9 +55,9 @@ class Proxy {
   /// Whether any rail has made progress since the last call.
   bool take_progress();
 
-  void wake_peers() const { rail_.wake_peers(); }
-  void watch(std::vector<pollfd>& events) const { rail_.watch(events); }
-  void unwatch(std::span<const pollfd> events) const { rail_.unwatch(events); }
+  void wake_peers() const { rails_.first().wake_peers(); }
+  void watch(std::vector<pollfd>& events) const { rails_.first().watch(events); }
+  void unwatch(std::span<const pollfd> events) const { rails_.first().unwatch(events); }
   std::vector<int> awaited() const;
   void abandon() noexcept;
 
@@ -77,8 +77,7 @@ class Proxy {
   bool has_moved_ = false;
 
   std::array<ProxyWorkspace, kMaxRails> workspaces_;
-  Rail rail_;
-  std::vector<std::unique_ptr<ThreadedRail>> threaded_rails_;  // Made on first use.
+  Rails rails_;
 };
 
 }  // namespace gloo_rocm

@@ -90,6 +90,31 @@ std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& 
   return scenarios;
 }
 
+std::vector<Scenario> large_calls(int size, std::size_t bytes) {
+  const auto large = [&](Collective collective, Form form, Algorithm algorithm) {
+    return Scenario{.collective = collective,
+                    .form = form,
+                    .algorithm = algorithm,
+                    .type = DataType::int64,
+                    .count = bytes / 8 / (has_shares(collective) ? size : 1) + 1,
+                    .replicas = 2,
+                    .in_place = ~kOddRanks,
+                    .shift = 8};
+  };
+  return {large(Collective::allreduce, Form::plain, Algorithm::automatic),
+          large(Collective::allreduce, Form::plain, Algorithm::direct),
+          large(Collective::allreduce, Form::plain, Algorithm::ring),
+          large(Collective::allreduce, Form::plain, Algorithm::bruck),
+          large(Collective::allreduce, Form::replicas, Algorithm::automatic),
+          large(Collective::broadcast, Form::plain, Algorithm::ring),
+          large(Collective::reduce, Form::plain, Algorithm::tree),
+          large(Collective::allgather, Form::uneven, Algorithm::ring),
+          large(Collective::reduce_scatter, Form::uneven, Algorithm::direct),
+          large(Collective::all_to_all, Form::uneven, Algorithm::direct),
+          large(Collective::gather, Form::uneven, Algorithm::direct),
+          large(Collective::scatter, Form::uneven, Algorithm::direct)};
+}
+
 std::vector<Scenario> every_reduction(const Scenario& model) {
   std::vector<Scenario> scenarios;
   Scenario scenario = model;

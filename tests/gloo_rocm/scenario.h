@@ -99,6 +99,9 @@ std::unique_ptr<PreparedCall> prepare_call(const Scenario& scenario, const RankD
 std::vector<Scenario> every_algorithm(int size, const std::vector<std::size_t>& counts,
                                       const std::vector<RankSet>& in_place = {kAllRanks, kNoRanks});
 
+/// One call or more of each collective, with about `bytes` in its largest buffer.
+std::vector<Scenario> large_calls(int size, std::size_t bytes);
+
 /// `model` with every type and built-in operator that it can have.
 std::vector<Scenario> every_reduction(const Scenario& model);
 

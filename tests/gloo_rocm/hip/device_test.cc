@@ -99,28 +99,7 @@ TEST_P(DeviceValues, NarrowFloatsDoNotStallInLargeGroups) {
 }
 
 TEST_P(DeviceValues, LanesAreReusedForManySlices) {
-  const auto large = [](Collective collective, Form form, Algorithm algorithm) {
-    return Scenario{
-        .collective = collective,
-        .form = form,
-        .algorithm = algorithm,
-        .type = DataType::int64,
-        .count = has_shares(collective) || form == Form::replicas ? 1'200'001U : 3'500'001U,
-        .replicas = 2,
-        .in_place = ~kOddRanks,
-        .shift = 8};
-  };
-  run_scenarios(half_of({large(Collective::allreduce, Form::plain, Algorithm::direct),
-                         large(Collective::allreduce, Form::plain, Algorithm::bruck),
-                         large(Collective::allreduce, Form::replicas, Algorithm::automatic),
-                         large(Collective::broadcast, Form::plain, Algorithm::ring),
-                         large(Collective::reduce, Form::plain, Algorithm::tree),
-                         large(Collective::allgather, Form::uneven, Algorithm::ring),
-                         large(Collective::reduce_scatter, Form::uneven, Algorithm::direct),
-                         large(Collective::all_to_all, Form::uneven, Algorithm::direct),
-                         large(Collective::gather, Form::uneven, Algorithm::direct),
-                         large(Collective::scatter, Form::uneven, Algorithm::direct)}),
-                3, options(), GpuMemory::upload);
+  run_scenarios(half_of(large_calls(3, 28 << 20)), 3, options(), GpuMemory::upload);
 }
 
 TEST_P(DeviceValues, EachRailHasLanesOfItsOwn) {

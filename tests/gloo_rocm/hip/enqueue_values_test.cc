@@ -64,31 +64,6 @@ TEST_P(EnqueuedValues, FusedCallsTakeManyTensorsOfAllSizes) {
   play(large_fusions(ranks(2)), ranks(2));
 }
 
-// Each call has about `bytes` in its largest buffer.
-std::vector<Scenario> large_calls(int size, std::size_t bytes) {
-  const auto large = [&](Collective collective, Form form, Algorithm algorithm) {
-    return Scenario{.collective = collective,
-                    .form = form,
-                    .algorithm = algorithm,
-                    .type = DataType::int64,
-                    .count = bytes / 8 / (has_shares(collective) ? size : 1) + 1,
-                    .replicas = 2,
-                    .in_place = ~kOddRanks,
-                    .shift = 8};
-  };
-  return {large(Collective::allreduce, Form::plain, Algorithm::automatic),
-          large(Collective::allreduce, Form::plain, Algorithm::ring),
-          large(Collective::allreduce, Form::plain, Algorithm::bruck),
-          large(Collective::allreduce, Form::replicas, Algorithm::automatic),
-          large(Collective::broadcast, Form::plain, Algorithm::ring),
-          large(Collective::reduce, Form::plain, Algorithm::tree),
-          large(Collective::allgather, Form::uneven, Algorithm::ring),
-          large(Collective::reduce_scatter, Form::uneven, Algorithm::direct),
-          large(Collective::all_to_all, Form::uneven, Algorithm::direct),
-          large(Collective::gather, Form::uneven, Algorithm::direct),
-          large(Collective::scatter, Form::uneven, Algorithm::direct)};
-}
-
 TEST_P(EnqueuedValues, LargeCallsTakeManySlices) {
   const std::size_t bytes = (kIsGpuReal && is_one_host() ? 40 : 6) << 20;
   play(large_calls(ranks(3), bytes), ranks(3), 2 * bytes + (1 << 20));

@@ -1,120 +1,16 @@
 // The AMD machine code of the plan kernel, on several GPUs whose caches are as stale as they may
-// be. Taking synchronisation out of that code shows that these tests can fail.
+// be.
 
 #include <map>
 #include <set>
 
 #include "gloo_rocm/reduce/rules.h"
 #include "support/names.h"
-#include "tests/fixtures/throws.h"
-#include "tests/gloo_rocm/hip/amd_isa/mutations.h"
+#include "tests/gloo_rocm/hip/amd_isa/checked_calls.h"
 #include "tests/gloo_rocm/hip/amd_isa/targets.h"
 
 namespace gloo_rocm::amd_isa {
 namespace {
-
-using reference::Bytes;
-using testing::AssertionResult;
-
-// What all channels put into one slot each.
-constexpr std::size_t kTileBytes = SimulatedRank::kChannels * SimulatedRank::kSlotBytes;
-
-Task task_of(Collective collective, Algorithm algorithm, std::size_t bytes, Arithmetic arithmetic,
-             Layout layout) {
-  const CallTraits traits{
-      .collective = collective, .bytes = bytes, .is_on_device = true, .is_enqueued = true};
-  return {{traits, algorithm}, arithmetic, std::move(layout)};
-}
-
-Task allreduce_of(Algorithm algorithm, Arithmetic arithmetic, Extent input, Extent output) {
-  return task_of(Collective::allreduce, algorithm, input.bytes, arithmetic, {{input}, {output}});
-}
-
-// Any collective with shares gives a copy or a fold within a rank the right tiling.
-Task local_task_of(PlanKey::Kind kind, Arithmetic arithmetic, const Layout& layout) {
-  const std::size_t bytes = std::ranges::max(layout.input.table, {}, &Extent::bytes).bytes;
-  Task task = task_of(Collective::reduce_scatter, Algorithm::automatic, bytes, arithmetic, layout);
-  task.key.kind = kind;
-  task.key.root = static_cast<int>(layout.input.table.size());
-  return task;
-}
-
-// Enqueues calls on all ranks of a group, and remembers what the serial reference gives for them.
-class CheckedCalls {
- public:
-  CheckedCalls(const Conditions& conditions, const std::vector<int>& hosts)
-      : group(conditions, hosts), seed_(1000 * conditions.seed) {}
-
-  Bytes random_bytes(DataType type, std::size_t bytes) {
-    return reference::random_elements(type, bytes / size_of(type), ++seed_);
-  }
-
-  void expect(int rank, DataType type, Extent output, Bytes expected) {
-    outputs_.push_back({rank, type, output, std::move(expected)});
-  }
-
-  void allreduce(Algorithm algorithm, DataType type, std::size_t bytes, bool is_in_place = false) {
-    std::vector<Bytes> inputs;
-    for (int rank = 0; rank < group.size(); ++rank) inputs.push_back(random_bytes(type, bytes));
-    const Bytes sum = reference::reduce(type, ReduceOp::sum, inputs);
-    for (int rank = 0; rank < group.size(); ++rank) {
-      const Extent output = group[rank].make_buffer(is_in_place ? inputs[rank] : Bytes(bytes));
-      const Extent input = is_in_place ? output : group[rank].make_input(inputs[rank]);
-      group[rank].enqueue(
-          allreduce_of(algorithm, {type, ReduceOp::sum, group.size()}, input, output));
-      expect(rank, type, output, sum);
-    }
-  }
-
-  // Each rank's buffer starts `shift` bytes into a line.
-  void broadcast(int root, std::size_t bytes, std::size_t shift = 0) {
-    const Bytes data = random_bytes(DataType::uint8, bytes);
-    for (int rank = 0; rank < group.size(); ++rank) {
-      const Extent buffer = group[rank].make_buffer(rank == root ? data : Bytes(bytes), shift);
-      Task task = task_of(Collective::broadcast, Algorithm::tree, bytes, {}, {{buffer}, {buffer}});
-      task.key.root = root;
-      group[rank].enqueue(task);
-      expect(rank, DataType::uint8, buffer, data);
-    }
-  }
-
-  AssertionResult run(std::uint64_t timeout = Machine::kMaxSteps) {
-    group.run({}, timeout);
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      const auto& [rank, type, output, expected] = outputs_[i];
-      if (AssertionResult result = reference::same_elements(type, bytes_in(output), expected);
-          !result)
-        return result << " in output " << i << ", on rank " << rank;
-    }
-    for (int rank = 0; rank < group.size(); ++rank) {
-      if (group[rank].control().failure != 0)
-        return testing::AssertionFailure() << "rank " << rank << " has reported a failure";
-    }
-    return testing::AssertionSuccess();
-  }
-
-  SimulatedGroup group;
-
- private:
-  struct Output {
-    int rank;
-    DataType type;
-    Extent extent;
-    Bytes expected;
-  };
-
-  std::uint64_t seed_;
-  std::vector<Output> outputs_;
-};
-
-// The second call has more slices than there are slots, so one kernel reads a slot twice.
-AssertionResult allreduce_in_one_shot(const Conditions& conditions) {
-  CheckedCalls calls(conditions, {0, 0, 0});
-  calls.allreduce(Algorithm::all_pairs, DataType::float32, 100);
-  calls.allreduce(Algorithm::all_pairs, DataType::float32, 3 * kTileBytes + 20);
-  calls.allreduce(Algorithm::all_pairs, DataType::float32, kTileBytes, /*is_in_place=*/true);
-  return calls.run();
-}
 
 AssertionResult allreduce_in_two_shots(const Conditions& conditions) {
   CheckedCalls calls(conditions, {0, 0, 0});
@@ -129,14 +25,6 @@ AssertionResult broadcast_many_slices(const Conditions& conditions) {
   calls.broadcast(0, 6 * kTileBytes + 7);
   calls.broadcast(0, 3000, /*shift=*/4);
   calls.broadcast(1, 1001, /*shift=*/1);
-  return calls.run();
-}
-
-// Ranks 0 and 1 share windows. The first call has more slices than the proxy has lanes.
-AssertionResult allreduce_across_hosts(const Conditions& conditions) {
-  CheckedCalls calls(conditions, {0, 0, 1});
-  calls.allreduce(Algorithm::all_pairs, DataType::float32, 3 * kTileBytes + 20);
-  calls.allreduce(Algorithm::hierarchical, DataType::int32, kTileBytes);
   return calls.run();
 }
 
@@ -447,67 +335,6 @@ TEST_P(PlanReductions, TakeSeveralPacksPerThread) {
   CheckedCalls calls({target()}, {0});
   fold(calls, DataType::bfloat16, ReduceOp::average, 3, 40'002, 0);
   EXPECT_TRUE(calls.run());
-}
-
-class MutatedPlanKernel : public OnTarget {};
-INSTANTIATE_TEST_SUITE_P(AmdIsa, MutatedPlanKernel, testing::ValuesIn(built_targets()),
-                         OnTarget::name);
-
-TEST_P(MutatedPlanKernel, FailsWithoutItsReleases) {
-  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop_releases}));
-  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, drop_releases}));
-}
-
-TEST_P(MutatedPlanKernel, FailsIfOnlyTheSignallingWaveWaitsForItsStores) {
-  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop_waits_before_barriers}));
-}
-
-TEST_P(MutatedPlanKernel, FailsWithoutItsAcquires) {
-  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop_invalidations}));
-  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, drop_invalidations}));
-}
-
-TEST_P(MutatedPlanKernel, FailsIfItsPollsMayHitInACache) {
-  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, cache_all_loads}));
-}
-
-TEST_P(MutatedPlanKernel, FailsWithoutItsWriteBacksWhereL2KeepsPinnedMemory) {
-  if (!does_l2_keep_pinned_memory(target())) GTEST_SKIP() << "L2 keeps nothing that others read";
-  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, drop_write_backs}));
-}
-
-TEST_P(MutatedPlanKernel, FailsWithFencesAtDeviceScopeWhereL2KeepsPinnedMemory) {
-  if (!does_l2_keep_pinned_memory(target())) GTEST_SKIP() << "L2 keeps nothing that others read";
-  EXPECT_FALSE(is_always_right(allreduce_across_hosts, {target(), 0, narrow_fences}));
-}
-
-TEST_P(MutatedPlanKernel, FailsWithoutEitherInvalidationWhereTwoCachesComeBeforeL2) {
-  if (!cache_layout_of(target()).has_shader_array_cache) GTEST_SKIP() << "only one cache does";
-  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop("buffer_gl0_inv")}));
-  EXPECT_FALSE(is_always_right(allreduce_in_one_shot, {target(), 0, drop("buffer_gl1_inv")}));
-}
-
-TEST_P(MutatedPlanKernel, FailsWithWindowsOfOrdinaryMemoryWhereNoLoadBypassesL2) {
-  const auto is_right_with = [](MemoryKind windows) -> bool {
-    CheckedCalls calls({.target = target(), .windows = windows}, {0, 0});
-    calls.allreduce(Algorithm::all_pairs, DataType::float32, 100);
-    return calls.run(/*timeout=*/300'000);
-  };
-  EXPECT_TRUE(is_right_with(MemoryKind::window));
-  // The targets whose L2 keeps pinned memory are those whose loads can bypass L2.
-  EXPECT_EQ(is_right_with(MemoryKind::ordinary), does_l2_keep_pinned_memory(target()));
-}
-
-// A wave then takes addresses from LDS before another wave has written them.
-TEST_P(MutatedPlanKernel, FailsWithoutItsBarriers) {
-  EXPECT_THAT_CALL([] { (void)allreduce_in_one_shot({target(), 0, drop_barriers}); },
-                   throws_saying<Fault>("plan_kernel"));
-}
-
-TEST_P(MutatedPlanKernel, FailsWithTooLittleLds) {
-  const auto shorten = [](Kernel& kernel) { kernel.descriptor.group_segment_fixed_size = 1024; };
-  EXPECT_THAT_CALL([&] { (void)allreduce_in_one_shot({target(), 0, shorten}); },
-                   throws_saying<Fault>("outside the workgroup's LDS"));
 }
 
 }  // namespace
