@@ -126,6 +126,7 @@ struct MessageOrder {
   std::uint32_t slot;   ///< Of the next chunk.
   std::uint64_t messages;
   std::uint64_t chunks;
+  std::uint32_t is_cancelled;  ///< A receive was, so no later receive may take its message.
 };
 
 /// What one kernel leaves to the next, in device memory. So a graph's replay needs no host.
@@ -171,6 +172,9 @@ struct QueueControl {
 
   /// The host counts here while it watches the kernels, or writes kAbort.
   alignas(128) std::uint32_t heartbeat;
+
+  /// Set with kAbort, and before a receive is cancelled. Replays then fail as soon as they start.
+  std::uint32_t are_replays_stopped;
 
   alignas(128) Gate turns;  ///< The turns that have ended.
   std::uint32_t progress;   ///< Changes when a long wait ends, or a kernel that ends no turn.
@@ -258,7 +262,7 @@ struct Mailbox {
 
   // For the other runs.
 
-  std::uint32_t has_ended;
+  std::uint64_t last_ended;  ///< The number of the last message that has ended; or 0.
 
   /// During a long wait for the neighbour, the last heartbeat that the kernel has seen; else 0.
   std::uint32_t awaited;

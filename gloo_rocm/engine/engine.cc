@@ -258,7 +258,10 @@ bool Engine::advance_enqueued() {
 }
 
 bool Engine::advance_p2p() {
-  return p2p_.advance() || (may_cancel_receives() && p2p_.cancel_unmatched());
+  if (p2p_.advance()) return true;
+  if (!may_cancel_receives()) return false;
+  monitor_.cancel_receives();
+  return p2p_.cancel_unmatched();
 }
 
 Pollable::Activity Engine::poll() noexcept {

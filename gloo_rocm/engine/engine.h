@@ -36,7 +36,9 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   StreamQueue& queue() { return queue_; }
 
   /// Cheap enough for every enqueued call. If it is true, a QueueFence ends with the error.
-  bool may_have_failed() const { return connections_.has_failed() || queue_.has_kernel_failed(); }
+  bool may_have_failed() const {
+    return connections_.has_failed() || queue_.kernel_failure() != KernelFailure::none;
+  }
 
   /// Runs an operation to its end and returns true, unless another thread is driving the engine.
   template <class Op>

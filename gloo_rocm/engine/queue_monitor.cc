@@ -67,7 +67,7 @@ bool QueueMonitor::advance() {
   retire_launches(*control);
   bool has_moved = messages_.advance();
   if (const Neighbourhood* near = queue_.neighbourhood(); near != nullptr && !near->windows.empty())
-    waits_.update(messages_, *near);
+    has_moved_ |= waits_.update(messages_, *near);
   has_moved_ |= has_moved;
   if (proxy_) has_moved |= proxy_->advance();
   if (proxied_run != proxied_run_ && (!proxy_ || proxy_->is_idle())) {
@@ -176,11 +176,10 @@ void QueueMonitor::check_neighbours() {
     if (!near->is_gone(i, connections_.dead_rank())) continue;
     is_any_gone = true;
     if (gone_since_[i] == 0) gone_since_[i] = heartbeat_;
-    const std::uint32_t by_collective =
+    const std::uint32_t seen =
         pending_.empty() && captured_.empty() ? 0 : read_shared(queue_.control()->awaited[i]);
-    for (const std::uint32_t seen : {by_collective, waits_.last_heartbeat_awaiting(i)}) {
-      if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(near->ranks[i]);
-    }
+    if (seen != 0 && precedes(gone_since_[i], seen)) throw LinkError(near->ranks[i]);
+    waits_.check_gone(i, gone_since_[i]);
   }
   const bool opens = is_any_gone || is_closing_ || Clock::now() - last_progress_ > kLongestAtGate;
   if (near->is_time_sliced && std::exchange(are_gates_open_, opens) != opens)
@@ -202,13 +201,25 @@ void QueueMonitor::check_stall() {
       distinct_ranks(awaited_by_collective()), CallTimeout::Kind::enqueued);
 }
 
-std::string QueueMonitor::error_context() const {
+void QueueMonitor::cancel_receives() const {
+  if (!messages_.has_runs() && waits_.is_empty()) return;
+  queue_.inbox().stop_replays();
+  if (!waits_.is_empty()) waits_.cancel_receives(*queue_.neighbourhood());
+}
+
+std::string QueueMonitor::describe_failed_call() const {
+  const KernelFailure failure = queue_.kernel_failure();
+  if (failure == KernelFailure::wrong_size) return "an enqueued recv";
+  const bool has_collective = failure == KernelFailure::wrong_label || !pending_.empty() ||
+                              !awaited_by_collective().empty();
+  if (waits_.has_failed() || (!has_collective && !waits_.is_empty()))
+    return waits_.describe_failed();
   const auto [launch, header] = current_call();
-  const bool is_message = !waits_.is_empty() && awaited_by_collective().empty();
-  return concat(is_message          ? waits_.describe_failed()
-                : launch != nullptr ? describe(header)
-                                    : "an enqueued call",
-                " failed on rank ", connections_.group().rank);
+  return launch != nullptr ? describe(header) : "an enqueued call";
+}
+
+std::string QueueMonitor::error_context() const {
+  return concat(describe_failed_call(), " failed on rank ", connections_.group().rank);
 }
 
 void QueueMonitor::trace(const LaunchRecord& launch,

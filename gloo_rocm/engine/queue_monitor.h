@@ -38,8 +38,9 @@ class QueueMonitor {
            !waits_.has_sends();
   }
 
-  /// Cancels the receives that are waiting for a neighbour's kernel to start a send.
-  void cancel_receives() const { waits_.cancel_receives(); }
+  /// Cancels the receives that are waiting for a neighbour's kernel to start a send. Call it before
+  /// any other receive is cancelled, since no replay may take the poison for data.
+  void cancel_receives() const;
 
   /// Whether a call is pending, or a replay may be.
   bool has_calls() const {
@@ -82,6 +83,7 @@ class QueueMonitor {
   bool finish_fences();
   void note_progress();
   void check_neighbours();
+  std::string describe_failed_call() const;
   void trace(const LaunchRecord& launch, const std::exception_ptr& error) const noexcept;
 
   struct CurrentCall {

@@ -21,7 +21,8 @@ struct MessageShared {
   Piece pair[2];
   MessageRoute route;
   Path path;
-  std::uint32_t run;  ///< For the mailbox.
+  std::uint32_t has_asked_host;
+  std::uint32_t run;  ///< Among those that the host matches.
 
   GLOO_ROCM_DEVICE bool has_route() const {
     return path < Path::cancelled && route.ring != nullptr;
@@ -38,6 +39,11 @@ class MessageMatching {
 
   GLOO_ROCM_DEVICE void find_route() {
     shared_.path = args_.pair.state == nullptr ? Path::host : Path::undecided;
+    shared_.has_asked_host = 0;
+    // The host cannot hold back a replay, which may come even after the rings have been freed.
+    if (args_.is_captured && Block::channel() == 0 &&
+        Block::read(&args_.failure.control->are_replays_stopped) != 0)
+      fail(KernelFailure::aborted);
     if (shared_.path == Path::undecided) Block::channel() == 0 ? decide() : await_decision();
     if (shared_.path == Path::host) await_host();
     if (shared_.path != Path::window) return;
@@ -76,15 +82,12 @@ class MessageMatching {
     return failure == KernelFailure::none;
   }
 
-  /// A failure is final, so a kernel that fails never gives the lock back.
+  /// A failure is final, so a kernel that fails never gives the lock back. But it does end its run,
+  /// or else the next replay would take that run's route for its own.
   GLOO_ROCM_DEVICE void end() {
-    if (shared_.path == Path::failed) return;
-    const bool is_last = args_.pair.state != nullptr && leave_order();
-    if (shared_.path == Path::host) {
+    if (args_.pair.state != nullptr && shared_.path != Path::failed) leave_order();
+    if (shared_.has_asked_host != 0)
       Block::signal(&args_.mailbox->ended[Block::channel()], shared_.run);
-    } else if (is_last) {
-      Block::write(&args_.mailbox->has_ended, 1U);
-    }
   }
 
   const MessageArguments& args_;
@@ -127,10 +130,7 @@ class MessageMatching {
     return false;
   }
 
-  // The host cannot stop a replay, which may come even after the windows have been freed.
   GLOO_ROCM_DEVICE void decide() {
-    if (args_.is_captured && Block::read(&args_.failure.control->heartbeat) == QueueControl::kAbort)
-      return fail(KernelFailure::aborted);
     const std::uint64_t held = args_.pair.id << 2;
     if (!await_block([&] { return Block::exchange(&order().lock, 0, held) == 0; })) return;
     if (args_.pair.gate != nullptr)
@@ -144,7 +144,8 @@ class MessageMatching {
       return end <= Block::poll(&own().consumed) + args_.pair.slots ||
              Block::poll(&own().reached) >= number;
     };
-    const bool has_started = await_other_end(can_start, /*may_be_recalled=*/true);
+    const bool has_started =
+        order().is_cancelled == 0 && await_other_end(can_start, /*may_be_recalled=*/true);
     if (shared_.path == Path::failed) return;
     args_.is_send ? announce_path(number, has_started) : learn_path(number, has_started);
     if (args_.channels == 1 || shared_.path == Path::failed) return;
@@ -189,19 +190,22 @@ class MessageMatching {
   GLOO_ROCM_DEVICE void await_host() {
     Mailbox& mailbox = *args_.mailbox;
     const std::uint32_t run = shared_.run = Block::read(&mailbox.ended[Block::channel()]) + 1;
+    shared_.has_asked_host = 1;
     if (Block::channel() == 0) Block::signal(&mailbox.started, run);
     const auto has_come = [&] { return Block::poll(&mailbox.routed) == run; };
     if (await_other_end(has_come, /*may_be_recalled=*/false)) shared_.route = mailbox.route;
   }
 
-  // The last channel to end lets the next message start. Returns whether this is that channel.
-  GLOO_ROCM_DEVICE bool leave_order() {
+  // The last channel to end lets the next message start.
+  GLOO_ROCM_DEVICE void leave_order() {
     if (args_.channels > 1) {
       Block::fence_within_gpu();
-      if (Block::add(&order().exits, 1) != args_.channels - 1) return false;
+      if (Block::add(&order().exits, 1) != args_.channels - 1) return;
       order().exits = 0;
     }
-    if (shared_.path != Path::cancelled) ++order().messages;
+    const std::uint64_t number = order().messages + 1;
+    order().is_cancelled = shared_.path == Path::cancelled ? 1 : 0;
+    if (shared_.path != Path::cancelled) order().messages = number;
     if (shared_.path == Path::window) {
       const std::uint64_t chunks = shared_.route.base + args_.chunks;
       order().chunks = chunks;
@@ -210,7 +214,7 @@ class MessageMatching {
     }
     Block::fence_within_gpu();
     Block::write(&order().lock, std::uint64_t{0});
-    return true;
+    if (shared_.path != Path::host) Block::write(&args_.mailbox->last_ended, number);
   }
 };
 

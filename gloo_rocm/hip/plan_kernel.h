@@ -134,7 +134,7 @@ class PlanChannel : private PlanTransfers<Block> {
       return is_cancelled(token, Block::channel() == 0);
     }
     return args_.is_captured && Block::channel() == 0 &&
-           Block::read(&control().heartbeat) == QueueControl::kAbort;
+           Block::read(&control().are_replays_stopped) != 0;
   }
 
   // A failure is final, so a launch that fails never gives the lock back.

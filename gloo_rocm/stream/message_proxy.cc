@@ -148,7 +148,9 @@ void MessageProxy::retire(const MessageRecord& record) {
 bool MessageProxy::try_to_start(MessageRecord& record) {
   if (read_shared(record.mailbox->started) == record.runs) return false;
   ++record.runs;
-  p2p_.add(runs_.emplace_back(rings_, record).call());
+  P2pCall& call = runs_.emplace_back(rings_, record).call();
+  !record.is_send&& cancelled_.contains({record.stream.identity, record.tag}) ? call.finish()
+                                                                              : p2p_.add(call);
   return true;
 }
 
@@ -158,7 +160,7 @@ bool MessageProxy::try_to_pass(MessageRecord& record) {
     if (!record.neighbour) --to_be_matched_;
     return true;
   }
-  if (read_shared(record.mailbox->has_ended) == 0) return false;
+  if (read_shared(record.mailbox->last_ended) == 0) return false;
   if (record.began) {
     record_call(connections_.settings(), connections_.ranks(), *record.began, nullptr,
                 /*may_overlap=*/true, [&record] {
@@ -172,11 +174,16 @@ bool MessageProxy::try_to_pass(MessageRecord& record) {
 // A kernel ends only after its message has been posted, so a stream's messages keep their order.
 bool MessageProxy::advance() {
   bool has_moved = runs_.remove_if([this](Run& run) {
+    if (run.call().error) cancelled_.emplace(run.record().stream.identity, run.record().tag);
     if (!run.advance()) return false;
     retire(run.record());
     return true;
   }) > 0;
-  for (MessageRecord& record : captured_) has_moved |= try_to_start(record);
+  for (MessageRecord& record : captured_) {
+    const std::uint64_t ended = read_shared(record.mailbox->last_ended);
+    has_moved |= std::exchange(record.last_ended, ended) != ended;
+    has_moved |= try_to_start(record);
+  }
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     std::deque<MessageRecord>& records = next->second;
     for (; !records.empty() && try_to_pass(records.front()); records.pop_front()) has_moved = true;

@@ -9,6 +9,7 @@
 #include <list>
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "gloo_rocm/p2p/point_to_point.h"
@@ -89,6 +90,9 @@ class MessageProxy {
   std::size_t to_be_matched_ = 0;  // Among the waiting records.
   bool is_needed_by_graphs_ = false;
   PinnedRings rings_;
+
+  // The streams and tags of cancelled receives, whose messages no later receive may take.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> cancelled_;
 };
 
 }  // namespace gloo_rocm

@@ -26,6 +26,7 @@ struct MessageRecord {
   std::byte* rings;  ///< PinnedRings::kBytes of pinned memory, the same for all messages.
   std::optional<Clock::time_point> began{};  ///< Set only if calls are traced or logged.
   std::uint32_t runs = 0;                    ///< Those that the host has matched.
+  std::uint64_t last_ended = 0;              ///< As in the mailbox, when it was last read.
 
   P2pCall as_call() const {
     P2pCall call;

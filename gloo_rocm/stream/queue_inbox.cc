@@ -67,7 +67,12 @@ void QueueInbox::abort_kernels() noexcept {
   write_abort();
 }
 
+void QueueInbox::stop_replays() const noexcept {
+  if (QueueControl* control = control_) std::atomic_ref(control->are_replays_stopped).store(1);
+}
+
 void QueueInbox::write_abort() const noexcept {
+  stop_replays();
   if (const Neighbourhood* near = neighbourhood_) near->set_gates_open(true);
   QueueControl* control = control_;
   if (control == nullptr) return;

@@ -83,6 +83,9 @@ class QueueInbox {
   void beat(std::uint32_t heartbeat);
   void set_gates_open(bool is_open);
 
+  /// Makes every call of a graph fail, unless it has started.
+  void stop_replays() const noexcept;
+
   /// Ends every wait of every kernel and stream, now and from now on. Any thread may call it.
   void abort_kernels() noexcept;
 

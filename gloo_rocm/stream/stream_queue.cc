@@ -22,16 +22,18 @@ Task allgather_in_place(std::span<std::byte> all, Group group) {
           {{{&all[group.rank * each], each}}, {{all.data(), each}, each}, /*has_shares=*/true}};
 }
 
-bool StreamQueue::has_kernel_failed() const {
-  return control() != nullptr && std::atomic_ref(control()->failure).load() != 0;
+KernelFailure StreamQueue::kernel_failure() const {
+  return control() == nullptr ? KernelFailure::none
+                              : static_cast<KernelFailure>(read_shared(control()->failure));
 }
 
 void StreamQueue::throw_kernel_failure() const {
-  if (!has_kernel_failed()) return;
-  QueueControl& shared = *control();
-  const auto failure = static_cast<KernelFailure>(std::atomic_ref(shared.failure).load());
+  const KernelFailure failure = kernel_failure();
+  if (failure == KernelFailure::none) return;
+  const QueueControl& shared = *control();
   // Any other abort follows an error that the engine knows of.
-  if (failure == KernelFailure::aborted) throw Error("its process has begun to exit");
+  if (failure == KernelFailure::aborted)
+    throw Error("its process has begun to exit, or to destroy the communicator");
   if (failure == KernelFailure::host_is_silent) {
     throw Error(
         "its kernel has given up waiting, because the process was stopped or the library's thread "

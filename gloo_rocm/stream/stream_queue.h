@@ -41,7 +41,7 @@ class StreamQueue {
 
   QueueInbox& inbox() { return inbox_; }
   const QueueInbox& inbox() const { return inbox_; }
-  bool has_kernel_failed() const;
+  KernelFailure kernel_failure() const;
   void throw_kernel_failure() const;
 
   // For callers.

@@ -260,6 +260,66 @@ TEST_P(EnqueuedFailure, AReplayAfterTheFailureOrTheCommunicatorsEndPoisonsAndEnd
   }
 }
 
+// Only the sender's first chunks have left when the communicator fails.
+TEST_P(EnqueuedFailure, AReplayDoesNotResumeAMessageThatHasFailedHalfWay) {
+  constexpr std::size_t kBytes = 7 << 20;
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(kBytes, 1);
+    const auto replay = gpu.capture([&] {
+      gpu.rank() == 0 ? gpu.comm().enqueue().send(data.all(), 1, /*tag=*/1)
+                      : gpu.comm().enqueue().recv(data.all(), 0, /*tag=*/1);
+    });
+    for (int round = 0; round < 8; ++round) replay();
+    std::this_thread::sleep_for(kIsGpuReal ? 2ms : 20ms);
+    gpu.comm().abort();
+    gpu.drain();
+    gpu.meet();
+    gpu.destroy_communicator();
+    gpu.meet();
+    data.write(Bytes(kBytes));
+    replay();
+    EXPECT_EQ(static_cast<bool>(is_poisoned(DataType::uint8, data.read())), gpu.rank() == 1);
+  });
+}
+
+TEST_P(EnqueuedFailure, AGraphDoesNotPassOnThePoisonOfAReceiveThatTheDestructorCancels) {
+  run_gpu_ranks(3, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(400, 1);
+    const auto replay = gpu.capture([&] {
+      if (gpu.rank() != 0) return;
+      gpu.comm().enqueue().recv(data.all(DataType::int32), 2);
+      gpu.comm().enqueue().send(data.all(DataType::int32), 1);
+    });
+    if (gpu.rank() == 1) gpu.comm().enqueue().recv(data.all(DataType::int16), 0);
+    gpu.meet();
+    if (gpu.rank() == 0) {
+      replay();
+      std::this_thread::sleep_for(100ms);  // So that the destructor finds the receive waiting.
+      gpu.destroy_communicator();
+    } else if (gpu.rank() == 1) {
+      EXPECT_TRUE(is_poisoned(DataType::int16, data.read()));
+      EXPECT_THROW(gpu.comm().check(), PeerError);
+    }
+  });
+}
+
+TEST_P(EnqueuedFailure, TheErrorNamesTheCallThatHasFailedAndNoOtherThatIsWaiting) {
+  for (const bool is_message : {false, true}) {
+    run_gpu_ranks(2, GetParam(), [&](GpuRank& gpu) {
+      if (gpu.rank() == 1) return;
+      const CallOptions soon{.timeout = 200ms};
+      GpuArray message = gpu.filled(32, 0, 1);
+      GpuArray data = gpu.filled(32, 0);
+      gpu.comm().enqueue().recv(message.all(), 1, 0, is_message ? soon : CallOptions{});
+      gpu.comm().enqueue().allreduce(data.all(), ReduceOp::sum, is_message ? CallOptions{} : soon);
+      gpu.drain();
+      EXPECT_THAT_CALL([&] { gpu.comm().check(); },
+                       testing::ThrowsMessage<TimeoutError>(
+                           testing::StartsWith(is_message ? "recv (" : "allreduce #")));
+    });
+  }
+}
+
 using EnqueuedTimeout = EnqueueTest;
 
 TEST_F(EnqueuedTimeout, CountsFromWhenTheStreamReachesTheCall) {

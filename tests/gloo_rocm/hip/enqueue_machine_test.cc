@@ -198,13 +198,14 @@ TEST_F(EnqueuedOnFakeGpus, AllDataPassesThroughPinnedMemoryIfTheSettingsSaySo) {
 // Rank 1's own send is waiting too, but that is no deadlock, so neither send needs the host.
 TEST_F(EnqueuedOnFakeGpus, LargeMessagesToLateReceiversGoFromGpuToGpu) {
   constexpr int kMark = 0xc3;
-  constexpr std::size_t kBytes = 5 << 20;
+  constexpr std::size_t kBytes = kMessageRingsBytes / 7 + 1;
   for (const bool sets_up : {true, false}) {
-    run_gpu_ranks(3, {.memory_bytes = 3 * kBytes, .sets_up = sets_up}, [&](GpuRank& gpu) {
+    run_gpu_ranks(8, {.memory_bytes = 3 * kBytes, .sets_up = sets_up}, [&](GpuRank& gpu) {
+      const bool receives = gpu.rank() == 1 || gpu.rank() == 2;
       const auto pass_on = [&](GpuArray& sent, GpuArray& received) {
         if (gpu.rank() < 2) gpu.comm().enqueue().send(sent.all(), gpu.rank() + 1);
         if (gpu.rank() == 2) std::this_thread::sleep_for(std::chrono::milliseconds(50));
-        if (gpu.rank() > 0) gpu.comm().enqueue().recv(received.all(), gpu.rank() - 1);
+        if (receives) gpu.comm().enqueue().recv(received.all(), gpu.rank() - 1);
         gpu.drain();
         gpu.meet();
       };
@@ -220,7 +221,7 @@ TEST_F(EnqueuedOnFakeGpus, LargeMessagesToLateReceiversGoFromGpuToGpu) {
         EXPECT_EQ(fake::count_in_pinned_memory(kMark), before);
       }
       gpu.meet();
-      EXPECT_TRUE(received.read() == bytes_of(kBytes, gpu.rank() > 0 ? kMark : 9));
+      EXPECT_TRUE(received.read() == bytes_of(kBytes, receives ? kMark : 9));
     });
   }
 }

@@ -298,6 +298,26 @@ TEST_F(EnqueuedBetweenNeighbours, AMessageThatFitsTheRingOutlastsItsSendersCommu
   });
 }
 
+// The long send can start only after all the short receives, which together outlast its timeout.
+TEST_F(EnqueuedBetweenNeighbours, ASendDoesNotTimeOutWhileItsReceiverTakesEarlierMessages) {
+  constexpr int kShort = 15;
+  run_gpu_ranks(2, {.memory_bytes = 2 * kLongerThanARing}, [](GpuRank& gpu) {
+    for (int i = 0; i < kShort; ++i) {
+      if (gpu.rank() == 0) {
+        send_payload(gpu, 99, i, 1);
+      } else {
+        std::this_thread::sleep_for(100ms);  // Only time can show this.
+        EXPECT_TRUE(receives_payload(gpu, 99, i, 0));
+      }
+    }
+    GpuArray data = gpu.filled(kLongerThanARing, gpu.rank());
+    gpu.rank() == 0 ? gpu.comm().enqueue().send(data.all(), 1, 0, {.timeout = 1s})
+                    : gpu.comm().enqueue().recv(data.all(), 0);
+    gpu.comm().synchronize();
+    EXPECT_TRUE(data.read() == bytes_of(kLongerThanARing, 0));
+  });
+}
+
 // Each wait is shorter than the timeout, and all of them together are longer.
 TEST_F(EnqueuedBetweenNeighbours, EachReplayOfAReceiveHasTheWholeTimeout) {
   constexpr int kRounds = 12;

@@ -42,7 +42,7 @@ struct PinnedRing {
 };
 
 bool has_ended(const Mailbox& mailbox) {
-  return mailbox.has_ended != 0 || std::ranges::count(mailbox.ended, 1U) == kMaxMessageChannels;
+  return mailbox.last_ended != 0 || std::ranges::count(mailbox.ended, 1U) == kMaxMessageChannels;
 }
 
 void recall_if_waiting(Mailbox& mailbox) {
@@ -247,6 +247,29 @@ TEST_P(MessageKernel, PoisonsTheBufferOfACancelledReceiveWithoutAFailure) {
     EXPECT_EQ(group[0].control().failure, 0U);
     EXPECT_TRUE(is_poisoned(output));
   }
+}
+
+TEST_P(MessageKernel, DoesNotTakeTheMessageOfAReceiveThatWasCancelled) {
+  SimulatedGroup group({target()}, {0, 0});
+  Mailbox& first = group[1].enqueue_message(group[1].make_buffer(Bytes(5)), /*is_send=*/false, 0);
+  group.run([&] { recall_if_waiting(first); });
+  Message message(group, 5, MatchedBy::kernels);
+  group.run();
+  message.enqueue_receive();
+  group.run();
+  EXPECT_TRUE(is_poisoned(message.output()));
+  EXPECT_EQ(group[1].control().failure, 0U);
+}
+
+TEST_P(MessageKernel, EndsItsRunIfItFailsHalfWay) {
+  SimulatedGroup group({target()}, {0, 0});
+  PinnedRing& ring = PinnedRing::make(group[0]);
+  Message message(group, kLongerThanTheRing, MatchedBy::host);
+  group.run([&] {
+    ring.route_once_started(message.sender());
+    if (ring.has_kernel_moved(kRingSlots)) group[0].control().failure = 1;
+  });
+  EXPECT_TRUE(has_ended(message.sender()));
 }
 
 class MutatedMessageKernel : public OnTarget {
