@@ -40,7 +40,11 @@ class Fusion {
     for (const Buffer& tensor : call_.tensors) add(extent_of(tensor), tensor.type());
     for (auto& [type, batch] : batches_) flush(batch, type);
     // Even a call with no data runs a collective, so that the ranks compare their call headers.
-    if (tasks_.empty()) tasks_.push_back(collective_on(call_, group_, {}, DataType::uint8));
+    // Its operator is a sum, because the call's own may not apply to bytes.
+    if (tasks_.empty()) {
+      tasks_.push_back(collective_on(call_, group_, {}, DataType::uint8));
+      tasks_.back().arithmetic = {DataType::uint8, ReduceOp::sum, group_.size};
+    }
     return std::move(tasks_);
   }
 

@@ -64,6 +64,16 @@ TEST_P(EnqueuedValues, FusedCallsTakeManyTensorsOfAllSizes) {
   play(large_fusions(ranks(2)), ranks(2));
 }
 
+TEST_P(EnqueuedValues, AFusedCallWithoutDataMayHaveAnyOperator) {
+  run_gpu_ranks(ranks(2), GetParam(), [](GpuRank& gpu) {
+    const std::vector tensors(2, gpu.filled(0, 0).all(DataType::float32));
+    for (const Reduction& op :
+         {Reduction(ReduceOp::average), Reduction(ReduceOp::max), Reduction::scaled_sum(0.5)})
+      gpu.comm().enqueue().allreduce_fused(tensors, op, {.stream = gpu.stream()});
+    gpu.expect_sum(gpu.comm(), 16);
+  });
+}
+
 TEST_P(EnqueuedValues, LargeCallsTakeManySlices) {
   const std::size_t bytes = (kIsGpuReal && is_one_host() ? 40 : 6) << 20;
   play(large_calls(ranks(3), bytes), ranks(3), 2 * bytes + (1 << 20));
