@@ -76,6 +76,15 @@ TEST_P(ProcessesThatTakeTurns, GetTheReferencesResults) {
   });
 }
 
+TEST_P(ProcessesThatTakeTurns, RunARandomProgram) {
+  constexpr int kSteps = 24;
+  GroupLayout layout = GetParam();
+  layout.memory_bytes = kSteps * kMostBytesPerStep;
+  run_gpu_ranks(4, layout, [&](GpuRank& gpu) {
+    run_random_program(gpu, 11 + GTEST_FLAG_GET(random_seed), kSteps);
+  });
+}
+
 TEST_P(ProcessesThatTakeTurns, PassMessagesRoundARing) {
   GroupLayout layout = GetParam();
   layout.memory_bytes = 2 * kLongerThanARing + 1024;

@@ -166,7 +166,8 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
   return runtime->is_broken ? fail(hipErrorLaunchFailure) : hipSuccess;
 }
 
-// Neither writing a value nor waiting for a value asks whether the stream is being captured.
+// In HIP, neither writing a value nor waiting for a value asks whether the stream is being
+// captured. CUDA, under which processes take turns, does capture the wait.
 hipError_t hipStreamWriteValue32(hipStream_t stream, void* word, std::uint32_t value,
                                  unsigned /*flags*/) {
   return write_value(stream, word, value);
@@ -180,7 +181,9 @@ hipError_t hipStreamWriteValue64(hipStream_t stream, void* word, std::uint64_t v
 hipError_t hipStreamWaitValue64(hipStream_t stream, void* word, std::uint64_t value, unsigned flags,
                                 std::uint64_t mask) {
   if (flags != hipStreamWaitValueGte) return fail(hipErrorInvalidValue);
-  Locked()->submit(
-      stream, {.may_start = [=] { return (word_at<std::uint64_t>(word).load() & mask) >= value; }});
+  Command wait{.may_start = [=] { return (word_at<std::uint64_t>(word).load() & mask) >= value; }};
+  const Locked runtime;
+  if (runtime->machine.is_time_sliced) return runtime->submit_or_record(stream, std::move(wait));
+  runtime->submit(stream, std::move(wait));
   return hipSuccess;
 }
