@@ -44,7 +44,8 @@ class MessageMatching {
     if (args_.is_captured && Block::channel() == 0 &&
         Block::read(&args_.failure.control->are_replays_stopped) != 0)
       fail(KernelFailure::aborted);
-    if (shared_.path == Path::undecided) Block::channel() == 0 ? decide() : await_decision();
+    if (shared_.path == Path::undecided) await_turn();
+    if (shared_.path == Path::undecided) decide();
     if (shared_.path == Path::host) await_host();
     if (shared_.path != Path::window) return;
     MessageRoute& route = shared_.route;
@@ -113,26 +114,24 @@ class MessageMatching {
     if (note_failure()) report<Block>(args_.failure, cause);
   }
 
-  // Waits for another block on this GPU.
-  template <class HasCome>
-  GLOO_ROCM_DEVICE bool await_block(HasCome has_come) {
-    bool was_healthy = true;
+  GLOO_ROCM_DEVICE std::uint64_t held_lock() const { return args_.pair.id << 2; }
+
+  // The first channel takes the lock. The others wait until that channel has put the path there.
+  GLOO_ROCM_DEVICE void await_turn() {
+    const auto has_come = [&] {
+      if (!is_healthy()) return true;
+      if (Block::channel() == 0) return Block::exchange(&order().lock, 0, held_lock()) == 0;
+      const std::uint64_t path = Block::poll(&order().lock) ^ held_lock();
+      shared_.path = static_cast<Path>(path < 4 ? path : 0);
+      return shared_.path != Path::undecided;
+    };
     const KernelFailure failure = bounded_wait<Block>(
-        args_.failure,
-        [&] {
-          was_healthy = is_healthy();
-          return has_come() || !was_healthy;
-        },
-        [](std::uint32_t /*heartbeat*/) { return true; });
-    if (failure == KernelFailure::none && was_healthy) [[likely]]
-      return true;
-    fail(was_healthy ? failure : KernelFailure::aborted);
-    return false;
+        args_.failure, has_come, [](std::uint32_t /*heartbeat*/) { return true; });
+    if (failure != KernelFailure::none || !is_healthy()) [[unlikely]]
+      fail(failure != KernelFailure::none ? failure : KernelFailure::aborted);
   }
 
   GLOO_ROCM_DEVICE void decide() {
-    const std::uint64_t held = args_.pair.id << 2;
-    if (!await_block([&] { return Block::exchange(&order().lock, 0, held) == 0; })) return;
     if (args_.pair.gate != nullptr)
       Block::add(&Block::reach(args_.pair.gate)->count, args_.is_send ? 1 : UINT32_MAX);
 
@@ -150,7 +149,7 @@ class MessageMatching {
     args_.is_send ? announce_path(number, has_started) : learn_path(number, has_started);
     if (args_.channels == 1 || shared_.path == Path::failed) return;
     Block::fence_within_gpu();
-    Block::write(&order().lock, held | static_cast<std::uint32_t>(shared_.path));
+    Block::write(&order().lock, held_lock() | static_cast<std::uint32_t>(shared_.path));
   }
 
   GLOO_ROCM_DEVICE void announce_path(std::uint64_t number, bool has_started) {
@@ -176,15 +175,6 @@ class MessageMatching {
     Block::write(&control.found.words[0], bytes);
     Block::write(&control.disagreeing_neighbour, args_.pair.neighbour);
     report<Block>(args_.failure, KernelFailure::wrong_size);
-  }
-
-  GLOO_ROCM_DEVICE void await_decision() {
-    std::uint64_t lock = 0;
-    const auto has_come = [&] {
-      lock = Block::poll(&order().lock);
-      return lock >> 2 == args_.pair.id && lock % 4 != 0;
-    };
-    if (await_block(has_come)) shared_.path = static_cast<Path>(lock % 4);
   }
 
   GLOO_ROCM_DEVICE void await_host() {
