@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "gloo_rocm/core/message_arguments.h"
 #include "gloo_rocm/core/plan_table.h"
 
 namespace gloo_rocm {

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "gloo_rocm/core/queue_memory.h"
+#include "gloo_rocm/core/message_arguments.h"
 #include "gloo_rocm/hip/bounded_wait.h"
 
 namespace gloo_rocm {

@@ -302,6 +302,9 @@ TEST_F(EnqueuedBetweenNeighbours, AMessageThatFitsTheRingOutlastsItsSendersCommu
 TEST_F(EnqueuedBetweenNeighbours, ASendDoesNotTimeOutWhileItsReceiverTakesEarlierMessages) {
   constexpr int kShort = 15;
   run_gpu_ranks(2, {.memory_bytes = 2 * kLongerThanARing}, [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(kLongerThanARing, gpu.rank());
+    gpu.drain();
+    gpu.meet();
     for (int i = 0; i < kShort; ++i) {
       if (gpu.rank() == 0) {
         send_payload(gpu, 99, i, 1);
@@ -310,7 +313,6 @@ TEST_F(EnqueuedBetweenNeighbours, ASendDoesNotTimeOutWhileItsReceiverTakesEarlie
         EXPECT_TRUE(receives_payload(gpu, 99, i, 0));
       }
     }
-    GpuArray data = gpu.filled(kLongerThanARing, gpu.rank());
     gpu.rank() == 0 ? gpu.comm().enqueue().send(data.all(), 1, 0, {.timeout = 1s})
                     : gpu.comm().enqueue().recv(data.all(), 0);
     gpu.comm().synchronize();
