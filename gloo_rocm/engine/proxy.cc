@@ -32,7 +32,7 @@ void ProxyWorkspace::begin(const ScheduledTask& task) {
 // A channel that has put this step has finished the lane's last, so the incoming buffer is free.
 bool ProxyWorkspace::prepare(const Step& step) {
   return !has_transfers(step) || std::ranges::all_of(channels_, [&](QueueControl::Steps& steps) {
-    return std::atomic_ref(steps.put).load(std::memory_order_acquire) > steps_[step.lane];
+    return read_shared(steps.put) > steps_[step.lane];
   });
 }
 

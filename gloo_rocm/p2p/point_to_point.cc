@@ -33,6 +33,12 @@ std::string describe(const P2pCall& call) {
                 rule, ")");
 }
 
+void record_message(const Connections& connections, const P2pCall& call, Clock::time_point began,
+                    const std::exception_ptr& error) noexcept {
+  record_call(connections.settings(), connections.ranks(), began, error, /*may_overlap=*/true,
+              [&call] { return std::pair(call.is_send ? "send" : "recv", describe(call)); });
+}
+
 RemoteError size_mismatch(const Connections& connections, int sender, std::uint64_t tag,
                           std::size_t sent_bytes, std::size_t received_bytes) {
   return RemoteError::mismatch(concat(
@@ -97,11 +103,7 @@ void PointToPoint::match(P2pCall& receive, std::shared_ptr<IncomingMessage> mess
 }
 
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
-  if (call.began) {
-    record_call(connections_.settings(), connections_.ranks(), *call.began, error,
-                /*may_overlap=*/true,
-                [&call] { return std::pair(call.is_send ? "send" : "recv", describe(call)); });
-  }
+  if (call.began) record_message(connections_, call, *call.began, error);
   if (call.is_send) --pending_sends_;
   pending_.erase(call.position);
   call.finish(error);

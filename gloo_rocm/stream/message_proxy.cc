@@ -6,8 +6,6 @@
 #include <span>
 #include <utility>
 
-#include "gloo_rocm/core/tracing.h"
-
 namespace gloo_rocm {
 namespace {
 
@@ -149,8 +147,11 @@ bool MessageProxy::try_to_start(MessageRecord& record) {
   if (read_shared(record.mailbox->started) == record.runs) return false;
   ++record.runs;
   P2pCall& call = runs_.emplace_back(rings_, record).call();
-  !record.is_send&& cancelled_.contains({record.stream.identity, record.tag}) ? call.finish()
-                                                                              : p2p_.add(call);
+  if (!record.is_send && cancelled_.contains({record.stream.identity, record.tag})) {
+    call.finish();
+  } else {
+    p2p_.add(call);
+  }
   return true;
 }
 
@@ -161,12 +162,7 @@ bool MessageProxy::try_to_pass(MessageRecord& record) {
     return true;
   }
   if (read_shared(record.mailbox->last_ended) == 0) return false;
-  if (record.began) {
-    record_call(connections_.settings(), connections_.ranks(), *record.began, nullptr,
-                /*may_overlap=*/true, [&record] {
-                  return std::pair(record.is_send ? "send" : "recv", describe(record.as_call()));
-                });
-  }
+  if (record.began) record_message(connections_, record.as_call(), *record.began, nullptr);
   retire(record);
   return true;
 }

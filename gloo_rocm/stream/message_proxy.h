@@ -58,7 +58,7 @@ class MessageProxy {
   bool is_needed() const { return to_be_matched_ > 0 || !runs_.empty(); }
   bool is_needed_by_graphs() const { return is_needed_by_graphs_; }
 
-  /// Visits those such messages whose kernels may be running.
+  /// Visits the messages that kernels match, and that may be running.
   template <class Visit>
   void for_each_matched_by_kernels(Visit visit) const {
     for (const MessageRecord& record : captured_) {

@@ -17,6 +17,7 @@ struct MessageRecord {
   bool is_send;
   int peer;
   std::uint64_t tag;
+  bool is_stream_ordered;
   Extent extent;
   DataType type;
   std::chrono::milliseconds timeout;
@@ -34,7 +35,7 @@ struct MessageRecord {
     call.is_send = is_send;
     call.peer = peer;
     call.tag = tag;
-    call.is_stream_ordered = tag == 0;
+    call.is_stream_ordered = is_stream_ordered;
     call.extent = extent;
     call.type = type;
     return call;

@@ -211,6 +211,7 @@ bool StreamQueue::try_to_enqueue(const P2pCall& message, void* stream) {
       .is_send = message.is_send,
       .peer = message.peer,
       .tag = message.tag,
+      .is_stream_ordered = message.is_stream_ordered,
       .extent = message.extent,
       .type = message.type,
       .timeout = message.timeout,
