@@ -173,6 +173,8 @@ TEST(Work, ACallbackThatBlocksHoldsUpNoCall) {
     EXPECT_TRUE(eventually([&] { return second.is_done(); }));
     if (comm.rank() == 0) may_return.count_down();
   });
+  // The callback may still be reading the latch.
+  EXPECT_TRUE(eventually([] { return library_threads() == 0; }));
 }
 
 TEST(Work, DestroyingACommunicatorDoesNotWaitForItsCallbacks) {
