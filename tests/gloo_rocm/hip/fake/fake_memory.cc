@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <new>
@@ -295,5 +296,16 @@ hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemc
 }
 
 hipError_t hipMemsetAsync(void* to, int value, std::size_t bytes, hipStream_t stream) {
-  return enqueue_command(stream, {[=] { std::memset(resolve(to, bytes), value, bytes); }});
+  return enqueue_command(stream, {[=] {
+                           // A GPU sets one word with one store, so a running kernel may be using
+                           // that word.
+                           std::byte* target = resolve(to, bytes);
+                           if (bytes == sizeof(std::uint32_t) &&
+                               reinterpret_cast<std::uintptr_t>(target) % bytes == 0) {
+                             std::atomic_ref(*reinterpret_cast<std::uint32_t*>(target))
+                                 .store(static_cast<std::uint8_t>(value) * 0x01010101U);
+                           } else {
+                             std::memset(target, value, bytes);
+                           }
+                         }});
 }
