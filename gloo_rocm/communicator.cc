@@ -183,7 +183,7 @@ int Communicator::size() const {
 
 void Communicator::synchronize() {
   self().require_own();
-  await_enqueued(self(), self().engine().queue().last_serial());
+  await_enqueued(self(), self().engine().queue().inbox().request_reports());
 }
 
 void Communicator::check() {

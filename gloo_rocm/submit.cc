@@ -134,7 +134,9 @@ void CallBuilder::whole(const ConstBuffer* input, const Buffer* output) {
   }
   layout_.output.first = to;
   if (from != to && overlap(from, to)) require_apart({to}, {&from, 1});
-  if (output->is_on_device()) take(*output, kOutput);
+  // Looking a buffer up in the GPU's runtime is a tenth of the time that an enqueued call takes.
+  if (output->is_on_device() && (from != to || input->stream() != output->stream()))
+    take(*output, kOutput);
 }
 
 Side CallBuilder::take_equal_shares(const ConstBuffer& all, const char* role) {

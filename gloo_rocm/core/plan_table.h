@@ -113,8 +113,9 @@ struct PlanArguments {
   std::uint32_t turn;
   std::uint8_t is_captured;
   std::uint8_t only_waits;
-  std::uint8_t resumes;      ///< It yields, and has been launched before.
-  std::uint8_t starts_call;  ///< A fused or a replica call has several launches.
+  std::uint8_t may_end_silently;  ///< If its turn is among QueueControl::followed_turns.
+  std::uint8_t resumes;           ///< It yields, and has been launched before.
+  std::uint8_t starts_call;       ///< A fused or a replica call has several launches.
   std::uint8_t needs_proxy;
   std::uint8_t may_put_first;  ///< The plan is one round, all of it through the proxy.
   std::uint8_t has_shares;

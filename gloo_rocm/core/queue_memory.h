@@ -131,10 +131,12 @@ struct MessageOrder {
 
 /// What one kernel leaves to the next, in device memory. So a graph's replay needs no host.
 struct QueueState {
+  static constexpr std::uint32_t kSilentExit = 1 << 16;  ///< The launch does not tell the host.
+
   /// The upper half counts the turns that have ended. The lower half is the ID of the launch that
   /// is running, or 0.
   std::uint64_t lock;
-  std::uint32_t exits;  ///< The channels of the running launch that have ended.
+  std::uint32_t exits;  ///< The channels of the running launch that have ended, plus kSilentExit.
   std::uint32_t has_failed;
   std::uint32_t calls;
   std::uint32_t runs;  ///< The launches that have ended, counting every replay.
@@ -176,7 +178,11 @@ struct QueueControl {
   /// Set with kAbort, and before a receive is cancelled. Replays then fail as soon as they start.
   std::uint32_t are_replays_stopped;
 
-  alignas(128) Gate turns;  ///< The turns that have ended.
+  /// The turns that another turn follows on the same stream: their count, and below it the first.
+  /// A write to the host delays the stream's next kernel, so these turns may leave it to the next.
+  std::uint64_t followed_turns;
+
+  alignas(128) Gate turns;  ///< The turns that have ended, as far as the host has been told.
   std::uint32_t progress;   ///< Changes when a long wait ends, or a kernel that ends no turn.
 
   /// The launch that last waited long or needed the proxy: its ID, and above it its call's number.

@@ -210,12 +210,15 @@ void QueueMonitor::cancel_receives() const {
 std::string QueueMonitor::describe_failed_call() const {
   const KernelFailure failure = queue_.kernel_failure();
   if (failure == KernelFailure::wrong_size) return "an enqueued recv";
-  const bool has_collective = failure == KernelFailure::wrong_label || !pending_.empty() ||
-                              !awaited_by_collective().empty();
-  if (waits_.has_failed() || (!has_collective && !waits_.is_empty()))
+  const bool is_announced =
+      failure == KernelFailure::wrong_label || !awaited_by_collective().empty();
+  if (waits_.has_failed() || (!is_announced && pending_.empty() && !waits_.is_empty()))
     return waits_.describe_failed();
   const auto [launch, header] = current_call();
-  return launch != nullptr ? describe(header) : "an enqueued call";
+  if (launch == nullptr) return "an enqueued call";
+  const bool may_have_ended =
+      !is_announced && launch->may_end_silently && launch != &pending_.back();
+  return concat(describe(header), may_have_ended ? " or a later call" : "");
 }
 
 std::string QueueMonitor::error_context() const {

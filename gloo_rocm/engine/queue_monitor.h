@@ -65,7 +65,10 @@ class QueueMonitor {
   void fail_all(const std::exception_ptr& error) noexcept;
 
   /// From now on a call times out even if its stream has not reached it.
-  void begin_closing() { is_closing_ = true; }
+  void begin_closing() {
+    is_closing_ = true;
+    queue_.inbox().request_reports();
+  }
 
   /// Tells the neighbours that this rank has left, and makes later replays fail.
   void close() noexcept;

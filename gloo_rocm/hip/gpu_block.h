@@ -28,9 +28,11 @@ struct GpuBlock {
   // it, one thread repeats poll() and then calls after_poll(), and all threads call barrier().
   // read() and write() order nothing.
   //
+  // warp_barrier() is a barrier among threads that run together, of which there are at least 32.
   // exchange() and add() are atomic within one GPU. pause() sleeps for at least 1/4 microsecond.
 #if defined(GLOO_ROCM_CUDA)
   GLOO_ROCM_DEVICE static void barrier() { __syncthreads(); }
+  GLOO_ROCM_DEVICE static void warp_barrier() { __syncwarp(); }
   GLOO_ROCM_DEVICE static void finish_writes() { __syncthreads(); }
   GLOO_ROCM_DEVICE static void after_poll() {}
   GLOO_ROCM_DEVICE static void pause() { __nanosleep(512); }
@@ -79,6 +81,12 @@ struct GpuBlock {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+  }
+
+  GLOO_ROCM_DEVICE static void warp_barrier() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
   }
 
   // Clang 19 to 22 leave out the wait for a release's write-back where they see no other access

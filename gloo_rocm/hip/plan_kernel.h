@@ -5,8 +5,8 @@
 // their slots. A channel shares no data with other channels, so no barrier spans the grid.
 //
 // The latency of a small call is that of single threads between the barriers. So different warps
-// wait, work out addresses and find the next phase, all at the same time. What they find is kept in
-// shared memory, which leaves the registers to the reductions.
+// wait, work out addresses, signal the last phase and find the next, all at the same time. What
+// they find is kept in shared memory, which leaves the registers to the reductions.
 #pragma once
 
 #include <cstddef>
@@ -29,15 +29,11 @@ class PlanChannel : private PlanTransfers<Block> {
   GLOO_ROCM_DEVICE void run() {
     if (args_.resumes && position().rest.end_action == 0) [[unlikely]]
       return;
-    begin();
+    bool is_healthy = begin();
     if (args_.only_waits) return;
-    bool is_healthy = shared_.has_failed == 0;
     GLOO_ROCM_KEEP_LOOP
-    while (is_healthy) {
-      Block::barrier();
-      if (shared_.phase.end == 0) break;
-      is_healthy = !(args_.failure.yields && shared_.phases > kMostPhasesAtOnce) && run_phase();
-    }
+    while (is_healthy && phase().end != 0)
+      is_healthy = !(args_.failure.yields && ended_phases_ == kMostPhasesAtOnce) && run_phase();
     const bool is_last = args_.segment.end_action == args_.geometry.steps + args_.geometry.lanes;
     if (args_.failure.yields) [[unlikely]]
       save_position(/*is_done=*/is_healthy);
@@ -52,11 +48,15 @@ class PlanChannel : private PlanTransfers<Block> {
   using Base = PlanTransfers<Block>;
   using Base::args_;
   using Base::control;
+  using Base::ended_phases_;
+  using Base::phase;
   using Base::shared_;
   using Base::state;
 
-  // The first threads do the transfers, and the last thread finds the phases.
+  // Each job starts in a warp of its own. The first threads wait for the transfers.
   static constexpr unsigned kFirstStager = Block::kThreads / 8;
+  static constexpr unsigned kReducerStager = Block::kThreads / 8 * 5;
+  static constexpr unsigned kFirstNotifier = Block::kThreads / 8 * 6;
   static constexpr unsigned kFinder = Block::kThreads - 1;
 
   // A host that cancels a kernel has to wait for it, so a kernel that yields does not run for long.
@@ -73,49 +73,49 @@ class PlanChannel : private PlanTransfers<Block> {
 
   template <class Entry>
   GLOO_ROCM_DEVICE Entry entry(std::uint32_t index) const {
-    return table_entry<Block, Entry>(args_, shared_, index);
+    return table_entry<Block, Entry>(args_, shared_.table, index);
   }
 
-  GLOO_ROCM_DEVICE void begin() {
+  // Returns false if the launch has failed.
+  GLOO_ROCM_DEVICE bool begin() {
     if (Block::thread() == 0) take_turn();
+    Block::warp_barrier();
+    in_parallel(args_.neighbours, [&](unsigned i) {
+      if (shared_.has_turn != 0 && !args_.only_waits) Base::load_state(i);
+    });
     in_parallel(
         PlanArguments::kInlineWords, [&](unsigned i) { shared_.table[i] = args_.table[i]; },
         kFirstStager);
-    if (Block::thread() == kFinder) {
-      const std::uint32_t per_rail = args_.geometry.channels_per_rail;
-      shared_.rail = args_.geometry.rails == 1 ? 0 : Block::channel() / per_rail;
-      shared_.piece_index = Block::channel() - shared_.rail * per_rail;
-      shared_.next.rest = args_.segment;
-      shared_.next.is_half_done = 0;
-      if (args_.resumes) [[unlikely]]
-        shared_.next = position();
-      shared_.phases = 0;
+    if (Block::thread() == kReducerStager) {
       shared_.refusals =
           args_.is_captured ? Block::read(&control().steps[Block::channel()].refusals) : 0;
+      shared_.exit = ends_silently() ? QueueState::kSilentExit + 1 : 1;
     }
+    if (Block::thread() == kFirstNotifier) shared_.is_called_off = is_called_off();
+    if (Block::thread() == kFinder) find_first_phase();
     Block::barrier();
-    if (args_.only_waits || shared_.has_failed != 0) return;
-    in_parallel(args_.neighbours, [&](unsigned i) { Base::load_neighbour(i); });
-    if (Block::thread() == kFirstStager) {
-      shared_.calls = state().calls + args_.starts_call;
-      shared_.runs = state().runs + 1;
-      if (args_.needs_proxy && !args_.failure.yields && Block::channel() == 0) [[unlikely]] {
-        Base::announce();
-        Block::signal(&control().proxied_run, shared_.runs);
-      }
+    if (shared_.is_called_off != 0) [[unlikely]] {
+      if (Block::thread() == 0) Base::fail(KernelFailure::aborted);
+      return false;
     }
-    if (Block::thread() == kFinder) find_phase();
+    if (shared_.has_turn == 0) return false;
+    if (args_.needs_proxy && !args_.failure.yields && !args_.only_waits && Block::channel() == 0 &&
+        Block::thread() == kFirstNotifier) [[unlikely]] {
+      Base::announce();
+      Block::signal(&control().proxied_run, shared_.runs);
+    }
+    return true;
   }
 
   GLOO_ROCM_DEVICE ChannelPosition& position() const { return state().positions[Block::channel()]; }
 
   // A channel that has not begun a phase has failed, and is never resumed.
   GLOO_ROCM_DEVICE void save_position(bool is_done) {
-    if (!is_done && shared_.phases > 0) save_counts();
+    if (!is_done && ended_phases_ > 0) save_counts();
     if (Block::thread() != 0) return;
-    position() = shared_.current;
+    position() = phase().before;
     if (is_done) position().rest.end_action = 0;
-    if (is_done || shared_.phases > 1) Block::write(&control().has_moved, 1U);
+    if (is_done || ended_phases_ > 0) Block::write(&control().has_moved, 1U);
     if (!is_done) Block::write(&control().has_yielded, 1U);
   }
 
@@ -137,26 +137,36 @@ class PlanChannel : private PlanTransfers<Block> {
            Block::read(&control().are_replays_stopped) != 0;
   }
 
-  // A failure is final, so a launch that fails never gives the lock back.
+  GLOO_ROCM_DEVICE bool ends_silently() const {
+    if (!args_.may_end_silently || Block::channel() != 0) return false;
+    const std::uint64_t followed = Block::read(&control().followed_turns);
+    return args_.turn - static_cast<std::uint32_t>(followed) < followed >> 32;
+  }
+
+  // A failure is final, so a launch that fails never gives the lock back. After a failure the
+  // window may be gone.
   GLOO_ROCM_DEVICE void take_turn() {
     shared_.has_failed = 0;
-    const auto is_healthy = [&] { return Block::read(&state().has_failed) == 0; };
-    const bool was_healthy = is_healthy() && !is_called_off();
+    // The answer is needed only at the end, so this read overlaps the first try of the lock.
+    std::uint32_t failures = Block::read(&state().has_failed);
     std::uint64_t free = std::uint64_t{args_.turn - 1} << 32;
     const auto has_turn = [&] {
       // The last launch tells the host after it has freed the lock. Waiting for the lock alone
       // would let the next launch's count arrive first.
       if (args_.only_waits) [[unlikely]]
-        return Block::poll(&control().turns.count) == args_.turn - 1 || !was_healthy;
+        return Block::poll(&control().turns.count) == args_.turn - 1;
       const std::uint64_t found = Block::exchange(&state().lock, free, free | args_.id);
       if (found == free || static_cast<std::uint32_t>(found) == args_.id) return true;
       if (args_.is_captured) free = found >> 32 << 32;
-      return !was_healthy;
+      return false;
     };
     const KernelFailure failure = bounded_wait<Block>(
-        args_.failure, has_turn, [&](std::uint32_t /*heartbeat*/) { return is_healthy(); });
-    if (failure != KernelFailure::none || !was_healthy) [[unlikely]]
-      Base::fail(was_healthy ? failure : KernelFailure::aborted);
+        args_.failure,
+        [&] { return has_turn() || (failures = Block::read(&state().has_failed)) != 0; },
+        [](std::uint32_t /*heartbeat*/) { return true; });
+    shared_.has_turn = failure == KernelFailure::none && failures == 0;
+    if (shared_.has_turn == 0) [[unlikely]]
+      Base::fail(failures == 0 ? failure : KernelFailure::aborted);
   }
 
   // The next launch may be on another stream, and start as soon as the lock is free. The writes to
@@ -172,9 +182,11 @@ class PlanChannel : private PlanTransfers<Block> {
       Block::write(&steps.moved.count, 0U);
     }
     const unsigned channels = args_.geometry.channels();
+    std::uint32_t exits = 0;
     if (channels > 1) {
       Block::fence_within_gpu();
-      if (Block::add(&state().exits, 1) != channels - 1) return;
+      exits = Block::add(&state().exits, shared_.exit);
+      if (exits % QueueState::kSilentExit != channels - 1) return;
       state().exits = 0;
     }
     state().calls = shared_.calls;
@@ -183,24 +195,37 @@ class PlanChannel : private PlanTransfers<Block> {
     if (args_.is_captured) free = Block::read(&state().lock) >> 32 << 32;
     Block::fence_within_gpu();
     Block::write(&state().lock, free);
+    if (((exits | shared_.exit) & QueueState::kSilentExit) != 0) return;
     args_.is_captured ? Block::write(&control().progress, shared_.runs)
                       : Block::write(&control().turns.count, args_.turn);
   }
 
+  // The table is not in shared memory yet.
+  GLOO_ROCM_DEVICE void find_first_phase() {
+    const std::uint32_t per_rail = args_.geometry.channels_per_rail;
+    shared_.rail = args_.geometry.rails == 1 ? 0 : Block::channel() / per_rail;
+    shared_.piece_index = Block::channel() - shared_.rail * per_rail;
+    shared_.next.rest = args_.segment;
+    shared_.next.is_half_done = 0;
+    if (args_.resumes) [[unlikely]]
+      shared_.next = position();
+    find_phase(phase(), args_.table);
+  }
+
   // Describes the next phase that has work for this channel's rail, or sets its `end` to 0.
-  GLOO_ROCM_DEVICE void find_phase() {
+  GLOO_ROCM_DEVICE void find_phase(PlanShared::Phase& found, const std::uint64_t* table) {
     const Geometry& geometry = args_.geometry;
-    if (args_.failure.yields) [[unlikely]] {
-      shared_.current = shared_.next;
-      ++shared_.phases;
-    }
+    if (args_.failure.yields) [[unlikely]]
+      found.before = shared_.next;
     KernelSegment& rest = shared_.next.rest;
-    PlanShared::Phase& phase = shared_.phase;
+    std::uint32_t next_action = rest.first_action;
+    bool is_half_done = shared_.next.is_half_done != 0;
+    found.end = 0;
     GLOO_ROCM_KEEP_LOOP
-    while (rest.first_action < rest.end_action) {
-      const bool is_second = shared_.next.is_half_done != 0;
-      const std::uint32_t action = is_second ? rest.first_action++ : rest.first_action;
-      shared_.next.is_half_done = is_second ? 0 : 1;
+    while (next_action < rest.end_action) {
+      const bool is_second = is_half_done;
+      const std::uint32_t action = is_second ? next_action++ : next_action;
+      is_half_done = !is_second;
       // The bus to the host works both ways at once, so half of the channels put first.
       const bool puts_first = args_.may_put_first && Block::channel() % 2 == 1 &&
                               action * geometry.rails + shared_.rail < geometry.slices &&
@@ -210,25 +235,27 @@ class PlanChannel : private PlanTransfers<Block> {
       if (step >= geometry.steps) continue;
       StepCursor& cursor = puts ? rest.putting : rest.finishing;
       const StepCursor here = cursor;
-      const auto first = entry<PhaseHeader>(here.round);
-      const auto second = entry<PhaseHeader>(first.end);
+      const auto first = table_entry<Block, PhaseHeader>(args_, table, here.round);
+      const auto second = table_entry<Block, PhaseHeader>(args_, table, first.end);
       cursor.advance(geometry.lanes, second.end, args_.end_of_rounds);
       const PhaseHeader header = puts ? first : second;
       const std::uint32_t start = (puts ? here.round : first.end) + 1;
-      if ((start == header.end && !header.is_proxied) || !begin_slice(here.slice)) continue;
-      phase = {start,
-               header.end,
-               header.transfers,
-               puts,
-               header.is_proxied && !is_second ? action - geometry.lanes + 1 : 0,
-               header.is_proxied && is_second ? action + 1 : 0};
-      return;
+      if ((start == header.end && !header.is_proxied) || !find_slice(found.slice, here.slice))
+        continue;
+      found.start = start;
+      found.end = header.end;
+      found.transfers = header.transfers;
+      found.puts = puts;
+      found.steps_moved = header.is_proxied && !is_second ? action - geometry.lanes + 1 : 0;
+      found.steps_put = header.is_proxied && is_second ? action + 1 : 0;
+      break;
     }
-    phase.end = 0;
+    rest.first_action = next_action;
+    shared_.next.is_half_done = is_half_done;
   }
 
   // Returns false if this channel's rail has no such slice.
-  GLOO_ROCM_DEVICE bool begin_slice(std::uint32_t slice_of_rail) {
+  GLOO_ROCM_DEVICE bool find_slice(PlanShared::Slice& found, std::uint32_t slice_of_rail) const {
     const Geometry& geometry = args_.geometry;
     const std::uint32_t slice = slice_of_rail * geometry.rails + shared_.rail;
     if (slice >= geometry.slices) return false;
@@ -236,43 +263,51 @@ class PlanChannel : private PlanTransfers<Block> {
     const std::uint32_t block = is_last ? geometry.last_block_bytes : geometry.block_bytes;
     const std::uint32_t piece = is_last ? geometry.last_piece_bytes : geometry.piece_bytes;
     const std::uint32_t start = shared_.piece_index * piece;
-    shared_.slice = {slice * geometry.slice_bytes,
-                     block,
-                     piece,
-                     start,
-                     bytes_between(start, block, piece),
-                     lane_of(slice_of_rail, geometry.lanes)};
+    found = {slice * geometry.slice_bytes,
+             block,
+             piece,
+             start,
+             bytes_between(start, block, piece),
+             lane_of(slice_of_rail, geometry.lanes)};
     return true;
   }
 
-  // Returns false if any thread has failed.
+  // Returns false if any thread has failed. No barrier follows the signals, whose fence is slow.
   GLOO_ROCM_DEVICE bool run_phase() {
-    const PlanShared::Phase& phase = shared_.phase;
-    in_parallel(phase.transfers + (phase.steps_moved != 0 ? 1 : 0), [&](unsigned i) {
-      if (i < phase.transfers) [[likely]]
-        return Base::await(entry<Transfer>(phase.start + i), i);
+    in_parallel(phase().transfers + (phase().steps_moved != 0 ? 1 : 0), [&](unsigned i) {
+      if (i < phase().transfers) [[likely]]
+        return Base::await(entry<Transfer>(phase().start + i), i);
       Base::await_proxy();
     });
-    std::uint32_t next = phase.start + phase.transfers;
+    if (Block::thread() == kFinder)
+      find_phase(shared_.phases[(ended_phases_ + 1) % 2], shared_.table);
+    std::uint32_t next = phase().start + phase().transfers;
     GLOO_ROCM_KEEP_LOOP
     for (;;) {
-      if (next < phase.end) stage(next);
+      if (next < phase().end) stage(next);
       Block::barrier();
       if (shared_.has_failed != 0) return false;
-      if (next == phase.end) break;
-      next = run_instruction(next);
-      if (next == phase.end) break;
+      if (next == phase().end) break;
+      run_instruction(entry<InstructionHeader>(next).places);
+      // Reading these back saves two registers during a reduction.
+      next = shared_.next_instruction;
+      ended_phases_ = shared_.ended_phases;
+      if (next == phase().end) break;
       Block::barrier();
     }
 
+    const std::uint32_t transfers = phase().transfers;
+    const std::uint32_t steps_put = phase().steps_put;
+    const bool puts = phase().puts != 0;
+    in_parallel(transfers, [&](unsigned i) { Base::count_transfer(i); }, kFirstNotifier);
     // A slot's loads have all returned by the barrier, so freeing the slot needs no fence.
-    const PlanShared::Phase ended = phase;
-    ended.puts ? Block::finish_writes() : Block::barrier();
-    in_parallel(ended.transfers + (ended.steps_put != 0 ? 1 : 0), [&](unsigned i) {
-      i < ended.transfers ? Base::conclude(i, ended.puts)
-                          : Block::signal(&control().steps[Block::channel()].put, ended.steps_put);
-    });
-    if (Block::thread() == kFinder) find_phase();
+    puts ? Block::finish_writes() : Block::barrier();
+    const auto notify = [&](unsigned i) {
+      i < transfers ? Base::notify(i, puts)
+                    : Block::signal(&control().steps[Block::channel()].put, steps_put);
+    };
+    in_parallel(transfers + (steps_put != 0 ? 1 : 0), notify, kFirstNotifier);
+    ++ended_phases_;
     return true;
   }
 
@@ -285,7 +320,7 @@ class PlanChannel : private PlanTransfers<Block> {
   // This channel's piece of a block. Only a piece of the caller's buffers can be cut short.
   GLOO_ROCM_DEVICE Piece locate(Place place) const {
     using Kind = Place::Kind;
-    const PlanShared::Slice& slice = shared_.slice;
+    const PlanShared::Slice& slice = phase().slice;
     const std::uint64_t in_blocks = std::uint64_t{place.index} * slice.block_bytes + slice.start;
     const std::uint32_t in_pieces = place.index * slice.piece_bytes;
     Piece piece{nullptr, slice.bytes};
@@ -324,7 +359,9 @@ class PlanChannel : private PlanTransfers<Block> {
       if (i == instruction.sized_by) shared_.reduced_bytes = piece.bytes;
     };
     in_parallel(instruction.places, stage_place, kFirstStager);
-    if (Block::thread() != kFinder) return;
+    if (Block::thread() != kReducerStager) return;
+    shared_.next_instruction = start + 1 + instruction.places;
+    shared_.ended_phases = ended_phases_;
     shared_.instance = Reducer::kCopy;
     if (instruction.reducer == InstructionHeader::kCopies) return;
     const auto reducer =
@@ -333,11 +370,9 @@ class PlanChannel : private PlanTransfers<Block> {
     store(shared_.parameters, KernelParameters{reducer.scaling, args_.format});
   }
 
-  // Returns the index of the next instruction.
-  GLOO_ROCM_DEVICE std::uint32_t run_instruction(std::uint32_t start) {
-    const unsigned places = entry<InstructionHeader>(start).places;
+  GLOO_ROCM_DEVICE void run_instruction(unsigned places) {
     if (shared_.instance == Reducer::kCopy) {
-      copy_pieces<Block>(shared_.pieces, places, shared_.slice.bytes, args_.alignment);
+      copy_pieces<Block>(shared_.pieces, places, phase().slice.bytes, args_.alignment);
     } else {
       const bool is_staged = places <= kMostStagedPlaces;
       const unsigned bytes = shared_.reduced_bytes;
@@ -347,7 +382,6 @@ class PlanChannel : private PlanTransfers<Block> {
            is_staged && args_.alignment.of_addresses == sizeof(Pack) ? bytes & -16U : 0,
            *reinterpret_cast<const KernelParameters*>(shared_.parameters)});
     }
-    return start + 1 + places;
   }
 
   // Each channel fills only its own pieces. Other channels may still be sending theirs, which in
@@ -357,7 +391,7 @@ class PlanChannel : private PlanTransfers<Block> {
     for (std::uint32_t slice = 0;
          slice * args_.geometry.rails + shared_.rail < args_.geometry.slices; ++slice) {
       Block::barrier();
-      if (Block::thread() == kFinder) begin_slice(slice);
+      if (Block::thread() == kFinder) find_slice(phase().slice, slice);
       Block::barrier();
       GLOO_ROCM_KEEP_LOOP
       for (std::uint32_t block = 0; block < args_.poisoned_blocks; ++block) {

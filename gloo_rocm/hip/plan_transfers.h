@@ -18,8 +18,12 @@ class PlanTransfers {
 
   GLOO_ROCM_DEVICE QueueState& state() const { return *Block::reach(args_.state); }
   GLOO_ROCM_DEVICE QueueControl& control() const { return *args_.failure.control; }
+  GLOO_ROCM_DEVICE PlanShared::Phase& phase() const { return shared_.phases[ended_phases_ % 2]; }
 
-  GLOO_ROCM_DEVICE void load_neighbour(unsigned neighbour) {
+  /// Reads what the last launch has left for one neighbour, and with the first for all.
+  GLOO_ROCM_DEVICE void load_state(unsigned neighbour) {
+    const std::uint32_t calls = state().calls;
+    const std::uint32_t runs = state().runs;
     const std::uint32_t acked =
         args_.window == nullptr ? 0 : Block::read(&signal_in(args_.window, neighbour).acked);
     // For a temporary struct, clang would give each thread scratch memory or shared memory.
@@ -29,13 +33,16 @@ class PlanTransfers {
     loaded.window = memory.window;
     loaded.gates = memory.gates;
     loaded.acked = acked;
+    if (neighbour != 0) return;
+    shared_.calls = calls + args_.starts_call;
+    shared_.runs = runs + 1;
   }
 
   GLOO_ROCM_DEVICE Extent share_of(bool is_of_output, std::uint32_t share) const {
     const SideArguments& side = is_of_output ? args_.output : args_.input;
     if (side.table == 0) [[likely]]
       return {side.data + share * side.stride, side.bytes};
-    return table_entry<Block, Extent>(args_, shared_, side.table + share * kWordsOf<Extent>);
+    return table_entry<Block, Extent>(args_, shared_.table, side.table + share * kWordsOf<Extent>);
   }
 
   /// The slot for the next transfer to or from a neighbour.
@@ -57,14 +64,14 @@ class PlanTransfers {
     if (args_.is_pairwise) [[unlikely]] {
       // The two ranks may have different numbers of slices.
       const std::uint64_t bytes = share_of(transfer.is_of_output, transfer.share).bytes;
-      begun.neighbour = PlanShared::BegunTransfer::kSkipped;
-      if (shared_.slice.offset > 0 && bytes <= shared_.slice.offset) return;
+      begun.neighbour = PlanShared::kSkipped;
+      if (phase().slice.offset > 0 && bytes <= phase().slice.offset) return;
       label.words[1] = bytes >> args_.element_shift;
       if (bytes == 0) label.words[2] = args_.last_label_word_if_empty;
     }
     begun = {transfer.neighbour, hash_of(label)};
 
-    const bool puts = shared_.phase.puts != 0;
+    const bool puts = phase().puts != 0;
     PlanShared::Neighbour& other = shared_.neighbours[transfer.neighbour];
     const Signal& signal = signal_in(args_.window, transfer.neighbour);
     const QueueState::Count count = puts ? other.counts.sent : other.counts.received;
@@ -84,23 +91,34 @@ class PlanTransfers {
   GLOO_ROCM_DEVICE void await_proxy() {
     const std::uint32_t* moved = &control().steps[Block::channel()].moved.count;
     const KernelFailure failure = bounded_wait<Block>(
-        args_.failure, [&] { return Block::poll(moved) >= shared_.phase.steps_moved; },
+        args_.failure, [&] { return Block::poll(moved) >= phase().steps_moved; },
         [&](std::uint32_t /*heartbeat*/) { return Block::read(&state().has_failed) == 0; });
     if (failure != KernelFailure::none) fail(failure);
   }
 
-  /// Tells the neighbour that its slot is filled, or that it may fill this rank's slot again.
-  GLOO_ROCM_DEVICE void conclude(unsigned index, bool puts) {
+  /// Moves on to the neighbour's next slot. Call it once the phase has located all its pieces.
+  GLOO_ROCM_DEVICE void count_transfer(unsigned index) {
     const auto [neighbour, label_hash] = shared_.transfers[index];
-    if (neighbour == PlanShared::BegunTransfer::kSkipped) return;
-    PlanShared::Neighbour& other = shared_.neighbours[neighbour];
-    QueueState::Count& count = puts ? other.counts.sent : other.counts.received;
-    const std::uint32_t slot = count.slot;
+    PlanShared::EndedTransfer& ended = shared_.ended_transfers[index];
+    ended.neighbour = neighbour;
+    if (neighbour == PlanShared::kSkipped) return;
+    QueueState::Counts& counts = shared_.neighbours[neighbour].counts;
+    QueueState::Count& count = phase().puts ? counts.sent : counts.received;
+    const std::uint32_t slot = ended.slot = count.slot;
     const std::uint32_t transfers = count.transfers + 1;
     count = {transfers, slot + 1 == args_.slots ? 0 : slot + 1};
+    ended.signal = std::uint64_t{label_hash} << 32 | transfers;
+  }
+
+  /// Tells the neighbour that its slot is filled, or that it may fill this rank's slot again.
+  GLOO_ROCM_DEVICE void notify(unsigned index, bool puts) {
+    const PlanShared::EndedTransfer& ended = shared_.ended_transfers[index];
+    const unsigned neighbour = ended.neighbour;
+    if (neighbour == PlanShared::kSkipped) return;
+    const PlanShared::Neighbour& other = shared_.neighbours[neighbour];
     Signal& signal = signal_in(other.window, args_.self);
-    puts ? Block::signal(&signal.filled[slot], std::uint64_t{label_hash} << 32 | transfers)
-         : Block::write(&signal.acked, transfers);
+    puts ? Block::signal(&signal.filled[ended.slot], ended.signal)
+         : Block::write(&signal.acked, static_cast<std::uint32_t>(ended.signal));
 
     if (other.gates == nullptr || Block::channel() != 0) [[likely]]
       return;
@@ -127,6 +145,7 @@ class PlanTransfers {
 
   const PlanArguments& args_;
   PlanShared& shared_;
+  unsigned ended_phases_ = 0;
 
  private:
   GLOO_ROCM_DEVICE static Signal& signal_in(std::byte* window, unsigned writer) {
@@ -170,7 +189,7 @@ class PlanTransfers {
       fail(failure);
     } else if (was_long) [[unlikely]] {
       Block::write(&control().awaited[neighbour], 0U);
-      note_progress(2 * transfers + shared_.phase.puts);
+      note_progress(2 * transfers + phase().puts);
     }
     return failure == KernelFailure::none;
   }

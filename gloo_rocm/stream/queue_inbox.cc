@@ -27,12 +27,22 @@ void QueueInbox::post(bool needs_host, Add add) {
   if (needs_host || !was_watched) wake_engine_();
 }
 
-void QueueInbox::post(LaunchRecord launch) {
-  post(launch.proxied != nullptr, [&] { items_.launches.push_back(std::move(launch)); });
+void QueueInbox::post(LaunchRecord launch, bool is_on_stream_of_last) {
+  post(launch.proxied != nullptr, [&] {
+    if ((launch.id & LaunchRecord::kCaptured) == 0) {
+      if (!is_on_stream_of_last || !first_turn_on_stream_) first_turn_on_stream_ = launch.turn;
+      write_followed_turns(launch.turn - *first_turn_on_stream_);
+    }
+    last_serial_ = launch.serial;
+    items_.launches.push_back(std::move(launch));
+  });
 }
 
 void QueueInbox::post(MessageRecord message) {
-  post(/*needs_host=*/!message.neighbour, [&] { items_.messages.push_back(std::move(message)); });
+  post(/*needs_host=*/!message.neighbour, [&] {
+    last_serial_ = message.serial;
+    items_.messages.push_back(std::move(message));
+  });
 }
 
 void QueueInbox::post(const std::exception_ptr& error) {
@@ -48,6 +58,18 @@ void QueueInbox::count_refusal() {
 void QueueInbox::write_refusals() const {
   for (QueueControl::Steps& steps : control()->steps)
     std::atomic_ref(steps.refusals).store(refusals_);
+}
+
+void QueueInbox::write_followed_turns(std::uint32_t count) const {
+  std::atomic_ref(control()->followed_turns)
+      .store(std::uint64_t{count} << 32 | first_turn_on_stream_.value_or(0),
+             std::memory_order_relaxed);
+}
+
+std::uint64_t QueueInbox::request_reports() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(first_turn_on_stream_, std::nullopt)) write_followed_turns(0);
+  return last_serial_;
 }
 
 void QueueInbox::take(Items& items) {

@@ -32,6 +32,7 @@ struct LaunchRecord {
 
   std::uint32_t id;  ///< With kCaptured, the other bits count the captured launches from 0.
   std::uint32_t turn;
+  bool may_end_silently;
   std::uint64_t serial;  ///< Counts launches and messages.
   CallHeader header;
   std::chrono::milliseconds timeout;
@@ -59,7 +60,7 @@ class QueueInbox {
 
   void publish(QueueControl* control);
   void publish(const Neighbourhood* neighbourhood);
-  void post(LaunchRecord launch);
+  void post(LaunchRecord launch, bool is_on_stream_of_last);
   void post(MessageRecord message);
   void post(const std::exception_ptr& error);
 
@@ -67,6 +68,10 @@ class QueueInbox {
   /// counts among them too. Any thread may call these.
   void count_refusal();
   std::uint32_t refusals() const { return refusals_; }
+
+  /// Makes the launches so far tell the host of their ends, unless they have started. The last of
+  /// them always does. Returns the last serial number that has been posted. For any thread.
+  std::uint64_t request_reports();
 
   // For the engine.
 
@@ -94,11 +99,14 @@ class QueueInbox {
   void post(bool needs_host, Add add);
   void write_abort() const noexcept;
   void write_refusals() const;
+  void write_followed_turns(std::uint32_t count) const;
 
   const std::function<void()> wake_engine_;
   std::mutex mutex_;
   Items items_;
   bool is_aborted_ = false;
+  std::uint64_t last_serial_ = 0;
+  std::optional<std::uint32_t> first_turn_on_stream_;  // Since reports were last requested.
   std::atomic<std::uint32_t> refusals_ = 0;
   std::atomic<bool> has_items_ = false;
   std::atomic<bool> is_watched_ = false;

@@ -8,6 +8,9 @@
 namespace gloo_rocm {
 namespace {
 
+// At least one launch in this many tells the host of its end.
+constexpr std::uint32_t kTurnsPerReport = 32;
+
 // An ID is never 0, and no two launches that may be running have the same.
 std::uint32_t id_of_turn(std::uint32_t turn) {
   return turn % (1U << 30) | 1U << 30;
@@ -151,6 +154,14 @@ void StreamQueue::order_after_last(const PlanArguments& arguments, const StreamS
   }
 }
 
+// Only a short launch gains by it. The engine needs the end of a launch that it serves or traces,
+// opens the gates if it sees no progress, and keeps a record of each launch until it is told.
+bool StreamQueue::may_end_silently(const PlanArguments& arguments) const {
+  return arguments.is_captured == 0 && arguments.geometry.slices == 1 &&
+         arguments.needs_proxy == 0 && !is_tracing(connections_.settings()) &&
+         !neighbourhood()->is_time_sliced && arguments.turn % kTurnsPerReport != 0;
+}
+
 void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> tasks, void* stream) {
   const std::unique_lock lock = lock_unreserved();
   const StreamState state = device_->inspect(stream);
@@ -172,16 +183,18 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
     arguments.is_captured = state.capture ? 1 : 0;
     arguments.turn = state.capture ? 0 : ++turn_;
     arguments.id = state.capture ? LaunchRecord::kCaptured | captured_++ : id_of_turn(turn_);
+    arguments.may_end_silently = may_end_silently(arguments) ? 1 : 0;
 
     LaunchRecord record{.id = arguments.id,
                         .turn = arguments.turn,
+                        .may_end_silently = arguments.may_end_silently != 0,
                         .serial = ++serial_,
                         .header = header,
                         .timeout = call.timeout,
                         .far_table = std::move(prepared.far_table),
                         .proxied = proxied_part(task, planned)};
     if (&task == &tasks.back() && is_tracing(connections_.settings())) record.began = Clock::now();
-    inbox_.post(std::move(record));
+    inbox_.post(std::move(record), last_stream_ == state.identity);
     order_after_last(arguments, state);
     launcher_->launch(arguments, *planned.program, stream);
   }

@@ -62,8 +62,6 @@ class StreamQueue {
   /// Fails for a moment, while another thread is in the last stage of the set-up.
   bool try_to_enqueue(const P2pCall& message, void* stream);
 
-  std::uint64_t last_serial() const { return serial_; }
-
   // For whoever has the reservation. These never block, since the engine may be needed to unblock a
   // caller's launch.
 
@@ -93,6 +91,7 @@ class StreamQueue {
   std::shared_ptr<const ProxiedTask> proxied_part(const Task& task,
                                                   const PlannedTask& planned) const;
   bool is_idle() const;
+  bool may_end_silently(const PlanArguments& arguments) const;
   void order_after_last(const PlanArguments& arguments, const StreamState& stream);
 
   Connections& connections_;
@@ -112,7 +111,7 @@ class StreamQueue {
   std::uint32_t calls_ = 0;
   std::uint64_t last_stream_ = 0;
   StreamState last_captured_;
-  std::atomic<std::uint64_t> serial_ = 0;
+  std::uint64_t serial_ = 0;
 
   QueueInbox inbox_;  // Its records hold pieces of the arena.
 };

@@ -9,6 +9,7 @@
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/hip/gpu_rank.h"
 #include "tests/gloo_rocm/hip/poison.h"
+#include "tests/gloo_rocm/hip/slow_copy.h"
 
 namespace gloo_rocm {
 namespace {
@@ -320,7 +321,46 @@ TEST_P(EnqueuedFailure, TheErrorNamesTheCallThatHasFailedAndNoOtherThatIsWaiting
   }
 }
 
+// The first allreduce may leave it to the second to tell the host of its end.
+TEST_P(EnqueuedFailure, TheErrorDoesNotSayThatACallHasFailedWhichHasSucceeded) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    Communicator& comm = gpu.comm();
+    GpuArray first = gpu.filled(32, 1);
+    GpuArray second = gpu.filled(32, 1);
+    gpu.drain();
+    gpu.meet();
+    copy_slowly(second.data(), first.data(), 32, gpu.stream());
+    gpu.meet();
+    comm.enqueue().allreduce(first.all(), ReduceOp::sum);
+    order_after(gpu.stream(1), gpu.stream());
+    copy_slowly(second.data(), first.data(), 32, gpu.stream());
+    comm.enqueue().allreduce(second.all(), ReduceOp::max);
+    check(hipStreamSynchronize(gpu.stream(1)), "wait for the first call");
+    gpu.meet();
+    if (gpu.rank() == 1) return;
+    comm.abort();
+    EXPECT_EQ(first.read(), bytes_of(32, 2));
+    expect_failed(gpu, testing::ThrowsMessage<Error>(
+                           testing::Not(testing::HasSubstr("sum, enqueued) failed"))));
+  });
+}
+
 using EnqueuedTimeout = EnqueueTest;
+
+TEST_F(EnqueuedTimeout, EachSmallCallCountsAsProgressForSynchronizeAndTheDestructor) {
+  run_gpu_ranks(1, {}, [](GpuRank& gpu) {
+    GpuArray input = gpu.filled(32, 1);
+    for (const bool destroys : {false, true}) {
+      GpuArray output = gpu.filled(32, 0);
+      for (int call = 0; call < 8; ++call) {
+        copy_slowly(input.data(), input.data(), 32, gpu.stream());
+        gpu.comm().enqueue().allreduce(input.all(), output.all(), ReduceOp::sum, {.timeout = 1s});
+      }
+      destroys ? gpu.destroy_communicator() : gpu.comm().synchronize();
+      EXPECT_EQ(output.read(), bytes_of(32, 1));
+    }
+  });
+}
 
 TEST_F(EnqueuedTimeout, CountsFromWhenTheStreamReachesTheCall) {
   constexpr auto kTimeout = 700ms;

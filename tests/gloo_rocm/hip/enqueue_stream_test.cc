@@ -106,6 +106,19 @@ TEST_P(EnqueuedOnStreams, CollectivesOnDifferentStreamsRunInTheOrderOfTheCalls) 
   });
 }
 
+// All calls are queued before the first starts, so each knows whether another follows on its
+// stream.
+TEST_P(EnqueuedOnStreams, SeveralCallsOnOneStreamMayFollowSeveralOnAnother) {
+  run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(kBytes, 0);
+    fill_slowly(gpu, data, 1);
+    for (const int stream : {0, 0, 1, 1, 1, 0, 0})
+      gpu.comm().enqueue().allreduce(data.all().on_device(gpu.stream(stream)));
+    EXPECT_TRUE(holds(data, 128));
+    gpu.comm().synchronize();
+  });
+}
+
 TEST_P(EnqueuedOnStreams, ACapturedCallRunsOnlyWhenReplayedAndMayBeTheFirst) {
   GroupLayout layout = GetParam();
   layout.sets_up = false;

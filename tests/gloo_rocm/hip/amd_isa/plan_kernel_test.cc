@@ -156,6 +156,26 @@ TEST_P(PlanKernel, TheHostSeesTheLastTurnOfCallsOnTwoStreams) {
   }
 }
 
+// Only the first channel asks the host, and any channel may be the last to end.
+TEST_P(PlanKernel, OnlyTheTurnsThatAnotherFollowsEndWithoutTellingTheHost) {
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    SimulatedGroup group({target(), seed}, {0});
+    QueueControl& control = group[0].control();
+    control.followed_turns = std::uint64_t{2} << 32 | 2;
+    for (const auto& [bytes, told] : {std::pair<std::size_t, unsigned>{16, 1},
+                                      {16, 1},
+                                      {4 * kTileBytes, 1},
+                                      {4 * kTileBytes, 4}}) {
+      const Layout layout{{.table = {group[0].make_input(Bytes(bytes))}},
+                          {.table = {group[0].make_buffer(Bytes(bytes))}},
+                          /*has_shares=*/true};
+      group[0].enqueue(local_task_of(PlanKey::Kind::copy, {}, layout));
+      group.machine().finish();
+      EXPECT_EQ(control.turns.count, told) << "seed " << seed << ", " << bytes << " bytes";
+    }
+  }
+}
+
 TEST_P(PlanKernel, AKernelThatYieldsResumesWhereItStopped) {
   EXPECT_TRUE(is_always_right(allreduce_with_yielding_kernels, {target()}));
 }

@@ -129,6 +129,7 @@ void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
   const PlannedTask planned = planner_.plan(task.key);
   PlanArguments arguments = prepare(task, planned).arguments;
   arguments.failure = failure_for(task.arithmetic.type);
+  arguments.may_end_silently = 1;
   if (planned.program->needs_proxy) proxied_.push_back({planned, turns_});
   if (std::exchange(last_stream_, stream) != stream && turn == Turn::awaited_by_one_block)
     launcher_.await_turn(arguments, &streams_[stream]);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <memory>
+#include <optional>
 
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/hip/resources.h"
@@ -80,10 +82,14 @@ hipError_t launch(const CopyArguments& arguments, hipStream_t stream) {
 
 void copy_slowly(void* to, const void* from, std::size_t bytes, hipStream_t stream) {
   using std::chrono::steady_clock;
-  const auto start = steady_clock::now() + std::chrono::milliseconds(200);
+  const auto reached = std::make_shared<std::optional<steady_clock::time_point>>();
   fake::enqueue(
       stream, [=] { std::memcpy(fake::resolve(to, bytes), fake::resolve(from, bytes), bytes); },
-      [=] { return steady_clock::now() >= start; });
+      [=] {
+        const steady_clock::time_point now = steady_clock::now();
+        *reached = reached->value_or(now);
+        return now - reached->value() >= std::chrono::milliseconds(200);
+      });
 }
 
 }  // namespace gloo_rocm

@@ -31,6 +31,7 @@ struct CpuBlock {
   }
 
   static void barrier() {}
+  static void warp_barrier() {}
   static void finish_writes() {}
   static void after_poll() {}
   static void fence_within_gpu() {}
