@@ -21,9 +21,13 @@ constexpr std::chrono::seconds kLongestStallAtExit{2};
 // Describes the calls before the current call, for an error that says that ranks disagree.
 std::string describe_history(const RankStatus& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
-  auto last = status.calls.end() - (status.is_in_call ? 1 : 0);
-  std::vector<CallHeader> before(last - std::min(last - status.calls.begin(), kShown), last);
-  std::erase_if(before, [](const CallHeader& call) { return call.signature.form == Form::start; });
+  std::vector<CallHeader> before(status.calls.begin(),
+                                 status.calls.end() - (status.is_in_call ? 1 : 0));
+  // The start and the set-up of enqueued calls are not the program's calls.
+  std::erase_if(before, [](const CallHeader& call) {
+    return call.signature.form == Form::start || call.signature.memory == Memory::stream;
+  });
+  before.erase(before.begin(), before.end() - std::min(std::ssize(before), kShown));
   if (before.empty()) return "";
   return concat(". Before that, rank ", rank, " called ",
                 join(before, ", ", [](const CallHeader& call) { return describe(call); }));

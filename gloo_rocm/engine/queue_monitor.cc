@@ -82,9 +82,15 @@ bool QueueMonitor::advance() {
   return finish_fences() || has_moved;
 }
 
+std::deque<LaunchRecord>::const_iterator QueueMonitor::first_running() const {
+  if (pending_.empty()) return pending_.end();
+  const std::uint32_t ended = read_shared(queue_.control()->turns.count);
+  return std::ranges::find_if(
+      pending_, [ended](const LaunchRecord& launch) { return precedes(ended, launch.turn); });
+}
+
 void QueueMonitor::retire_launches(QueueControl& control) {
-  const std::uint32_t ended = read_shared(control.turns.count);
-  for (; !pending_.empty() && !precedes(ended, pending_.front().turn); pending_.pop_front()) {
+  for (auto ended = first_running() - pending_.begin(); ended > 0; --ended, pending_.pop_front()) {
     if (pending_.front().proxied) --pending_proxied_;
     trace(pending_.front(), nullptr);
     has_moved_ = true;
@@ -108,15 +114,15 @@ QueueMonitor::CurrentCall QueueMonitor::current_call() const {
   QueueControl* control = queue_.control();
   const std::uint64_t current = control != nullptr ? read_shared(control->current) : 0;
   const auto id = static_cast<std::uint32_t>(current);
+  const auto running = first_running();
   const LaunchRecord* launch = nullptr;
   if (const std::uint32_t index = id ^ LaunchRecord::kCaptured; index < captured_.size()) {
     launch = &captured_[index];
-  } else if (const auto found = std::ranges::find(pending_, id, &LaunchRecord::id);
+  } else if (const auto found = std::ranges::find(running, pending_.end(), id, &LaunchRecord::id);
              found != pending_.end()) {
     launch = &*found;
   } else {
-    return pending_.empty() ? CurrentCall{}
-                            : CurrentCall{&pending_.front(), pending_.front().header};
+    return running == pending_.end() ? CurrentCall{} : CurrentCall{&*running, running->header};
   }
   CallHeader header = launch->header;
   header.sequence = static_cast<std::uint32_t>(current >> 32);

@@ -82,6 +82,7 @@ class QueueMonitor {
   std::vector<int> awaited_by_collective() const;
 
   void take_inbox();
+  std::deque<LaunchRecord>::const_iterator first_running() const;
   void retire_launches(QueueControl& control);
   bool finish_fences();
   void note_progress();

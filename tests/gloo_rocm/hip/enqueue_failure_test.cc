@@ -345,6 +345,19 @@ TEST_P(EnqueuedFailure, TheErrorDoesNotSayThatACallHasFailedWhichHasSucceeded) {
   });
 }
 
+TEST_P(EnqueuedFailure, TheErrorListsOnlyCallsThatTheProgramHasMade) {
+  GroupLayout layout = GetParam();
+  layout.sets_up = false;
+  run_gpu_ranks(2, layout, [](GpuRank& gpu) {
+    gpu.comm().barrier();
+    gpu.set_up(gpu.comm());
+    gpu.meet();
+    if (gpu.rank() == 1) return;
+    EXPECT_THAT_CALL([&] { gpu.comm().barrier({.timeout = 200ms}); },
+                     testing::ThrowsMessage<Error>(testing::EndsWith("rank 0 called barrier #1")));
+  });
+}
+
 using EnqueuedTimeout = EnqueueTest;
 
 TEST_F(EnqueuedTimeout, EachSmallCallCountsAsProgressForSynchronizeAndTheDestructor) {
