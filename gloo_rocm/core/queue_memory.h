@@ -131,12 +131,13 @@ struct MessageOrder {
 
 /// What one kernel leaves to the next, in device memory. So a graph's replay needs no host.
 struct QueueState {
-  static constexpr std::uint32_t kSilentExit = 1 << 16;  ///< The launch does not tell the host.
+  /// The first channel adds this to `exits` if the launch is not to tell the host of its end.
+  static constexpr std::uint32_t kSilentExit = 1 << 16;
 
   /// The upper half counts the turns that have ended. The lower half is the ID of the launch that
   /// is running, or 0.
   std::uint64_t lock;
-  std::uint32_t exits;  ///< The channels of the running launch that have ended, plus kSilentExit.
+  std::uint32_t exits;  ///< The channels of the running launch that have ended.
   std::uint32_t has_failed;
   std::uint32_t calls;
   std::uint32_t runs;  ///< The launches that have ended, counting every replay.

@@ -201,10 +201,22 @@ void QueueMonitor::check_stall() {
   const std::chrono::milliseconds timeout =
       launch != nullptr ? launch->timeout : connections_.timeout();
   if (!stall_.due(timeout).has_passed()) return;
-  stall_.check(
-      connections_, timeout, launch != nullptr ? describe(header) : "a message",
-      launch != nullptr ? concat("in enqueued call #", header.sequence) : "in an enqueued message",
-      distinct_ranks(awaited_by_collective()), CallTimeout::Kind::enqueued);
+  stall_.check(connections_, timeout,
+               launch != nullptr ? concat(describe(header), or_later(*launch)) : "a message",
+               launch != nullptr ? concat("in enqueued call #", header.sequence, or_later(*launch))
+                                 : "in an enqueued message",
+               distinct_ranks(awaited_by_collective()), CallTimeout::Kind::enqueued);
+}
+
+// Whether the kernel of current_call() has said which call it runs, and has not ended since.
+bool QueueMonitor::is_current_call_certain() const {
+  return queue_.kernel_failure() == KernelFailure::wrong_label || !awaited_by_collective().empty();
+}
+
+// What a message adds to the name of the current call, if that may have ended silently.
+const char* QueueMonitor::or_later(const LaunchRecord& launch) const {
+  if (!launch.may_end_silently || is_current_call_certain()) return "";
+  return &launch != &pending_.back() || queue_.inbox().has_items() ? " or a later call" : "";
 }
 
 void QueueMonitor::cancel_receives() const {
@@ -214,17 +226,12 @@ void QueueMonitor::cancel_receives() const {
 }
 
 std::string QueueMonitor::describe_failed_call() const {
-  const KernelFailure failure = queue_.kernel_failure();
-  if (failure == KernelFailure::wrong_size) return "an enqueued recv";
-  const bool is_announced =
-      failure == KernelFailure::wrong_label || !awaited_by_collective().empty();
-  if (waits_.has_failed() || (!is_announced && pending_.empty() && !waits_.is_empty()))
+  if (queue_.kernel_failure() == KernelFailure::wrong_size) return "an enqueued recv";
+  const bool has_collective = !pending_.empty() || is_current_call_certain();
+  if (waits_.has_failed() || (!has_collective && !waits_.is_empty()))
     return waits_.describe_failed();
   const auto [launch, header] = current_call();
-  if (launch == nullptr) return "an enqueued call";
-  const bool may_have_ended =
-      !is_announced && launch->may_end_silently && launch != &pending_.back();
-  return concat(describe(header), may_have_ended ? " or a later call" : "");
+  return launch != nullptr ? concat(describe(header), or_later(*launch)) : "an enqueued call";
 }
 
 std::string QueueMonitor::error_context() const {

@@ -95,6 +95,8 @@ class QueueMonitor {
     CallHeader header;
   };
   CurrentCall current_call() const;
+  bool is_current_call_certain() const;
+  const char* or_later(const LaunchRecord& launch) const;
 
   Connections& connections_;
   StreamQueue& queue_;

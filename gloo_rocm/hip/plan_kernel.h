@@ -79,6 +79,8 @@ class PlanChannel : private PlanTransfers<Block> {
   // Returns false if the launch has failed.
   GLOO_ROCM_DEVICE bool begin() {
     if (Block::thread() == 0) take_turn();
+    // A launch without a turn must not read its window, which may be gone after a failure.
+    static_assert(kMaxNeighbours <= 32, "one warp loads all neighbours");
     Block::warp_barrier();
     in_parallel(args_.neighbours, [&](unsigned i) {
       if (shared_.has_turn != 0 && !args_.only_waits) Base::load_state(i);
@@ -91,8 +93,11 @@ class PlanChannel : private PlanTransfers<Block> {
           args_.is_captured ? Block::read(&control().steps[Block::channel()].refusals) : 0;
       shared_.exit = ends_silently() ? QueueState::kSilentExit + 1 : 1;
     }
-    if (Block::thread() == kFirstNotifier) shared_.is_called_off = is_called_off();
-    if (Block::thread() == kFinder) find_first_phase();
+    // The table of a kernel that yields may be gone once the kernel has been cancelled.
+    if (Block::thread() == (args_.failure.yields ? kFinder : kFirstNotifier))
+      shared_.is_called_off = is_called_off();
+    if (Block::thread() == kFinder && !(args_.failure.yields && shared_.is_called_off != 0))
+      find_first_phase();
     Block::barrier();
     if (shared_.is_called_off != 0) [[unlikely]] {
       if (Block::thread() == 0) Base::fail(KernelFailure::aborted);
@@ -109,7 +114,7 @@ class PlanChannel : private PlanTransfers<Block> {
 
   GLOO_ROCM_DEVICE ChannelPosition& position() const { return state().positions[Block::channel()]; }
 
-  // A channel that has not begun a phase has failed, and is never resumed.
+  // The counts change only when a phase ends, and may not even have been loaded before.
   GLOO_ROCM_DEVICE void save_position(bool is_done) {
     if (!is_done && ended_phases_ > 0) save_counts();
     if (Block::thread() != 0) return;
@@ -143,8 +148,7 @@ class PlanChannel : private PlanTransfers<Block> {
     return args_.turn - static_cast<std::uint32_t>(followed) < followed >> 32;
   }
 
-  // A failure is final, so a launch that fails never gives the lock back. After a failure the
-  // window may be gone.
+  // A failure is final, so a launch that fails never gives the lock back.
   GLOO_ROCM_DEVICE void take_turn() {
     shared_.has_failed = 0;
     // The answer is needed only at the end, so this read overlaps the first try of the lock.

@@ -30,7 +30,10 @@ void QueueInbox::post(bool needs_host, Add add) {
 void QueueInbox::post(LaunchRecord launch, bool is_on_stream_of_last) {
   post(launch.proxied != nullptr, [&] {
     if ((launch.id & LaunchRecord::kCaptured) == 0) {
-      if (!is_on_stream_of_last || !first_turn_on_stream_) first_turn_on_stream_ = launch.turn;
+      // Until the engine hears of a launch's end, it applies that launch's timeout.
+      const bool has_same_timeout = std::exchange(last_timeout_, launch.timeout) == launch.timeout;
+      if (!is_on_stream_of_last || !has_same_timeout || !first_turn_on_stream_)
+        first_turn_on_stream_ = launch.turn;
       write_followed_turns(launch.turn - *first_turn_on_stream_);
     }
     last_serial_ = launch.serial;

@@ -106,6 +106,7 @@ class QueueInbox {
   Items items_;
   bool is_aborted_ = false;
   std::uint64_t last_serial_ = 0;
+  std::chrono::milliseconds last_timeout_{};
   std::optional<std::uint32_t> first_turn_on_stream_;  // Since reports were last requested.
   std::atomic<std::uint32_t> refusals_ = 0;
   std::atomic<bool> has_items_ = false;

@@ -15,8 +15,10 @@ constexpr std::size_t kSmallestPiece = 8 << 10;
 // Where processes take turns on a GPU, each signal costs a turn, and pieces fill their slots.
 constexpr std::size_t kLargestPiece = 128 << 10;
 
-// This many channels saturate the bus to the host.
+// The first number of channels nearly saturates the bus to the host. A process that takes turns on
+// its GPU gains a little from more, and holds up the other processes for less long.
 constexpr std::uint32_t kMostChannelsForProxy = 24;
+constexpr std::uint32_t kMostChannelsForProxyIfTimeSliced = 64;
 
 constexpr std::size_t kScratchBytesWithinHost = 8 << 20;
 constexpr std::size_t kLargestTile = 1 << 30;
@@ -123,8 +125,11 @@ PlannedTask QueuePlanner::plan(const PlanKey& key) {
       is_collective &&
       piece_limit * most_channels >= (shape.is_order_per_block ? kFixedTile : kBlockAlignment);
   if (!uses_windows) piece_limit = kLargestTile;
-  if (!uses_windows && may_need_proxy)
-    most_channels = std::min<std::size_t>(most_channels, kMostChannelsForProxy / rails);
+  if (!uses_windows && may_need_proxy) {
+    const std::uint32_t on_all_rails =
+        near_.has_time_sliced_gpu ? kMostChannelsForProxyIfTimeSliced : kMostChannelsForProxy;
+    most_channels = std::min<std::size_t>(most_channels, on_all_rails / rails);
+  }
 
   std::size_t tile = std::min(piece_limit * most_channels, kLargestTile);
   if (may_need_proxy) tile = std::min(tile, kProxyBufferBytes / shape.width);

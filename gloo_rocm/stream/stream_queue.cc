@@ -8,7 +8,7 @@
 namespace gloo_rocm {
 namespace {
 
-// At least one launch in this many tells the host of its end.
+// At least one launch in this many tells the host of its end, so that the records stay few.
 constexpr std::uint32_t kTurnsPerReport = 32;
 
 // An ID is never 0, and no two launches that may be running have the same.
@@ -154,8 +154,8 @@ void StreamQueue::order_after_last(const PlanArguments& arguments, const StreamS
   }
 }
 
-// Only a short launch gains by it. The engine needs the end of a launch that it serves or traces,
-// opens the gates if it sees no progress, and keeps a record of each launch until it is told.
+// Only a short launch gains by it. The engine needs the end of a launch that it serves or traces.
+// Where processes take turns on the GPU, it would open the gates for lack of progress.
 bool StreamQueue::may_end_silently(const PlanArguments& arguments) const {
   return arguments.is_captured == 0 && arguments.geometry.slices == 1 &&
          arguments.needs_proxy == 0 && !is_tracing(connections_.settings()) &&

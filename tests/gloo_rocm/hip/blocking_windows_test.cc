@@ -11,8 +11,8 @@
 
 #include <gmock/gmock.h>
 
-#include "gloo_rocm/log.h"
 #include "tests/fixtures/ranks.h"
+#include "tests/fixtures/warnings.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_memory.h"
 #include "tests/gloo_rocm/hip/gpu_pairs.h"
@@ -116,12 +116,8 @@ TEST_F(SharedGpuMemory, GpusReadEachOtherOnlyWhereThatIsSafeAndTheLogSaysWhyNot)
     SCOPED_TRACE(pair.name());
     fake::reset(pair.machine());
     const char* obstacle = pair.obstacle;
-    std::string warnings;
-    set_log_level(LogLevel::warning);
-    set_log_callback([&](LogLevel /*level*/, std::string_view line) { warnings += line; });
-    on_own_gpus(2, [](Communicator& comm) { check_sum(comm); });
-    set_log_level(LogLevel::off);
-    set_log_callback({});
+    const std::string warnings =
+        warnings_of([&] { on_own_gpus(2, [](Communicator& comm) { check_sum(comm); }); });
     EXPECT_EQ(has_gone_through_host(2), obstacle != nullptr);
     if (obstacle == nullptr) {
       EXPECT_EQ(warnings, "");

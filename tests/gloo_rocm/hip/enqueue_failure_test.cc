@@ -7,6 +7,7 @@
 #include "support/names.h"
 #include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/throws.h"
+#include "tests/fixtures/warnings.h"
 #include "tests/gloo_rocm/hip/gpu_rank.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/slow_copy.h"
@@ -340,8 +341,10 @@ TEST_P(EnqueuedFailure, TheErrorDoesNotSayThatACallHasFailedWhichHasSucceeded) {
     if (gpu.rank() == 1) return;
     comm.abort();
     EXPECT_EQ(first.read(), bytes_of(32, 2));
-    expect_failed(gpu, testing::ThrowsMessage<Error>(
-                           testing::Not(testing::HasSubstr("sum, enqueued) failed"))));
+    expect_failed(
+        gpu,
+        testing::ThrowsMessage<Error>(testing::ContainsRegex(
+            "(sum, enqueued. or a later call|max, enqueued.|^a call|^an enqueued call) failed")));
   });
 }
 
@@ -362,16 +365,29 @@ using EnqueuedTimeout = EnqueueTest;
 
 TEST_F(EnqueuedTimeout, EachSmallCallCountsAsProgressForSynchronizeAndTheDestructor) {
   run_gpu_ranks(1, {}, [](GpuRank& gpu) {
-    GpuArray input = gpu.filled(32, 1);
+    GpuArray data = gpu.filled(32, 1);
     for (const bool destroys : {false, true}) {
-      GpuArray output = gpu.filled(32, 0);
-      for (int call = 0; call < 8; ++call) {
-        copy_slowly(input.data(), input.data(), 32, gpu.stream());
-        gpu.comm().enqueue().allreduce(input.all(), output.all(), ReduceOp::sum, {.timeout = 1s});
+      for (int call = 0; call < 10; ++call) {
+        copy_slowly(data.data(), data.data(), 32, gpu.stream());
+        gpu.comm().enqueue().allreduce(data.all(), ReduceOp::sum, {.timeout = 1s});
       }
-      destroys ? gpu.destroy_communicator() : gpu.comm().synchronize();
-      EXPECT_EQ(output.read(), bytes_of(32, 1));
+      EXPECT_EQ(
+          warnings_of([&] { destroys ? gpu.destroy_communicator() : gpu.comm().synchronize(); }),
+          "");
     }
+  });
+}
+
+TEST_F(EnqueuedTimeout, OfACallThatHasEndedDoesNotApplyToTheNext) {
+  run_gpu_ranks(1, {}, [](GpuRank& gpu) {
+    GpuArray data = gpu.filled(32, 1);
+    copy_slowly(data.data(), data.data(), 32, gpu.stream());
+    gpu.comm().enqueue().allreduce(data.all(), ReduceOp::sum, {.timeout = 50ms});
+    order_after(gpu.stream(1), gpu.stream());
+    for (int copy = 0; copy < 3; ++copy) copy_slowly(data.data(), data.data(), 32, gpu.stream());
+    gpu.comm().enqueue().allreduce(data.all());
+    check(hipStreamSynchronize(gpu.stream(1)), "wait for the first call");
+    EXPECT_NO_THROW(gpu.comm().synchronize());
   });
 }
 

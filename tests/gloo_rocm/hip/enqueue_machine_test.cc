@@ -5,7 +5,7 @@
 
 #include <gmock/gmock.h>
 
-#include "gloo_rocm/log.h"
+#include "tests/fixtures/warnings.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_pairs.h"
 #include "tests/gloo_rocm/hip/messages.h"
@@ -178,12 +178,9 @@ class EnqueuedOnFakeGpus : public EnqueueTest {
   // With an `obstacle`, the data must go through the host and the log must say why.
   static void expect_path(const fake::Machine& machine, const char* obstacle) {
     fake::reset(machine);
-    std::string warnings;
-    set_log_level(LogLevel::warning);
-    set_log_callback([&](LogLevel /*level*/, std::string_view line) { warnings += line; });
-    const std::size_t bytes = bytes_through_pinned_memory(2, kOneHost, 1);
-    set_log_level(LogLevel::off);
-    set_log_callback({});
+    std::size_t bytes = 0;
+    const std::string warnings =
+        warnings_of([&] { bytes = bytes_through_pinned_memory(2, kOneHost, 1); });
     if (obstacle == nullptr) {
       EXPECT_EQ(bytes, 0);
       EXPECT_EQ(warnings, "");
