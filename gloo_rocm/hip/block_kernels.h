@@ -50,41 +50,41 @@ GLOO_ROCM_DEVICE unsigned bytes_to_copy(Piece to, Piece from) {
   return to.data == from.data ? 0 : to.bytes < from.bytes ? to.bytes : from.bytes;
 }
 
+/// A thread's next word among pairs of pieces.
+struct CopyPosition {
+  unsigned pair;
+  unsigned offset;
+};
+
+/// Loads up to `kWords` words before it stores the first, and returns the position after them.
+template <class Block, class Word, unsigned kWords>
+GLOO_ROCM_DEVICE CopyPosition copy_batch(const Piece* pairs, unsigned count, unsigned longest,
+                                         CopyPosition at) {
+  constexpr unsigned kWordBytes = sizeof(Word);
+  const Piece to = pairs[at.pair];
+  const Piece from = pairs[at.pair + 1];
+  std::byte* target = nullptr;
+  Word word{};
+  if (at.offset + kWordBytes <= bytes_to_copy(to, from)) {
+    word = load_word<Word>(from.data + at.offset);
+    target = to.data + at.offset;
+  }
+  at.pair = at.pair + 2 == count ? 0 : at.pair + 2;
+  if (at.pair == 0) at.offset += Block::kThreads * kWordBytes;
+  if constexpr (kWords > 1) {
+    if (at.offset < longest) at = copy_batch<Block, Word, kWords - 1>(pairs, count, longest, at);
+  }
+  if (target != nullptr) store_word(target, word);
+  return at;
+}
+
 /// Copies the whole words of each pair. The threads serve all pairs at once, and so all neighbours.
 template <class Block, class Word>
 GLOO_ROCM_DEVICE void copy_words(const Piece* pairs, unsigned count, unsigned longest) {
-  constexpr unsigned kBatch = 8;
-  struct Position {
-    unsigned pair;
-    unsigned offset;
-  };
-  // Calls `visit` for each word of the batch that starts at `at`, and returns the next batch's
-  // start.
-  const auto for_batch = [&](Position at, auto visit) {
-    GLOO_ROCM_UNROLL
-    for (unsigned i = 0; i < kBatch; ++i) {
-      if (at.offset >= longest) break;
-      const Piece to = pairs[at.pair];
-      const Piece from = pairs[at.pair + 1];
-      if (at.offset + sizeof(Word) <= bytes_to_copy(to, from))
-        visit(i, to.data + at.offset, from.data + at.offset);
-      at.pair = at.pair + 2 == count ? 0 : at.pair + 2;
-      if (at.pair == 0) at.offset += Block::kThreads * sizeof(Word);
-    }
-    return at;
-  };
+  constexpr unsigned kWordsPerBatch = 7;  // More would not fit the registers.
   GLOO_ROCM_KEEP_LOOP
-  for (Position at{0, Block::thread() * unsigned{sizeof(Word)}}; at.offset < longest;) {
-    Word words[kBatch] = {};
-    for_batch(at, [&](unsigned i, std::byte* /*to*/, const std::byte* from) {
-      words[i] = load_word<Word>(from);
-    });
-    // Reading the pairs again takes fewer registers than keeping them.
-    asm volatile("" ::: "memory");
-    at = for_batch(at, [&](unsigned i, std::byte* to, const std::byte* /*from*/) {
-      store_word(to, words[i]);
-    });
-  }
+  for (CopyPosition at{0, Block::thread() * unsigned{sizeof(Word)}}; at.offset < longest;)
+    at = copy_batch<Block, Word, kWordsPerBatch>(pairs, count, longest, at);
 }
 
 /// `pairs` has `count` pieces: a target, its source, the next target and so on. None is longer than
