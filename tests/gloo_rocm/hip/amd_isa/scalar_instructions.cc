@@ -134,6 +134,10 @@ void add_scalar_instructions(InstructionTable& table) {
   table.add("s_sub_nc_u64", scalar(+[](U64 a, U64 b) { return a - b; }));
   table.add("s_mul_u64", scalar(+[](U64 a, U64 b) { return a * b; }));
   table.add("s_mul_i32", scalar(+[](U32 a, U32 b) { return a * b; }));
+  table.add("s_mulk_i32", [](Wave& wave, const Instruction& instruction) {
+    const auto factor = static_cast<U32>(I32{wave.read_scalar<I16>(instruction[1])});
+    wave.write_scalar(instruction[0], wave.read_scalar<U32>(instruction[0]) * factor);
+  });
   table.add("s_mul_hi_u32", scalar(+[](U32 a, U32 b) { return U32(U64{a} * b >> 32); }));
 }
 
