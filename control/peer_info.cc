@@ -1,5 +1,7 @@
 #include "control/peer_info.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <iterator>
 
@@ -25,6 +27,18 @@ std::vector<Endpoint> read_endpoints(WireReader& reader) {
 }
 
 }  // namespace
+
+PeerInfo PeerInfo::of_this_process() {
+  return {gloo_rocm::host_name(), gloo_rocm::host_identity(), ::getpid(), {}, {}, {}};
+}
+
+bool PeerInfo::is_in_process_of(const PeerInfo& other) const {
+  return pid == other.pid && host_identity == other.host_identity;
+}
+
+bool PeerInfo::is_seen_to_have_ended(const PeerInfo& self) const {
+  return host_identity == self.host_identity && has_ended(pid);
+}
 
 void write_peer(WireWriter& writer, const PeerInfo& peer) {
   writer.put(peer.host_name).put(peer.host_identity).put(peer.pid).put(peer.local_name);

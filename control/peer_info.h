@@ -34,6 +34,14 @@ struct PeerInfo {
   /// How many descriptors each group of the rank may spend on further rails.
   std::uint8_t spare_descriptors = UINT8_MAX;
 
+  /// The fields that tell this process from others.
+  static PeerInfo of_this_process();
+
+  bool is_in_process_of(const PeerInfo& other) const;
+
+  /// Whether this host's kernel proves that the rank's process has ended. `self` is the caller.
+  bool is_seen_to_have_ended(const PeerInfo& self) const;
+
   /// Whether the rank's host has more ranks than cores.
   bool is_oversubscribed() const { return cores == 0; }
 };

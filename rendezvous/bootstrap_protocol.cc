@@ -1,6 +1,5 @@
 #include "rendezvous/bootstrap_protocol.h"
 
-#include "support/host.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -36,28 +35,24 @@ bool UniqueId::is_for(const Participant& self, const std::string& text) try {
 }
 
 JoinRequest JoinRequest::of(const Participant& self) {
-  return {self, usable_cores(), gloo_rocm::core_quota()};
+  return {self, CpuAllowance::of_this_thread()};
 }
 
 Hello JoinRequest::to_hello() const {
   WireWriter writer;
   write_peer(writer.put(from.group_size), from.info);
   from.job.write(writer.put(from.config));
-  writer.put(core_quota).put(has_waited_long).put(static_cast<std::uint32_t>(cores.size()));
-  for (const int core : cores) writer.put(static_cast<std::uint16_t>(core));
+  cpu.write(writer);
+  writer.put(has_waited_long);
   return {.purpose = Purpose::join, .from = from.rank, .body = writer.bytes()};
 }
 
 JoinRequest JoinRequest::decode(const Hello& hello) {
   WireReader reader(hello.body);
-  JoinRequest request{
+  return {
       {hello.from, reader.get<int>(), read_peer(reader), reader.get_string(), JobId::read(reader)},
-      {},
-      reader.get<int>(),
+      CpuAllowance::read(reader),
       reader.get<bool>()};
-  for (auto left = reader.get<std::uint32_t>(); left > 0; --left)
-    request.cores.push_back(reader.get<std::uint16_t>());
-  return request;
 }
 
 std::string encode_peer_table(const std::vector<PeerInfo>& peers) {

@@ -8,6 +8,7 @@
 
 #include "control/handshake.h"
 #include "control/peer_info.h"
+#include "rendezvous/cores.h"
 #include "rendezvous/job_id.h"
 #include "support/remote_error.h"
 
@@ -48,8 +49,7 @@ inline constexpr std::chrono::milliseconds kLongWait(500);
 /// The body of the Hello with which a rank joins the root.
 struct JoinRequest {
   Participant from;
-  std::vector<int> cores{};
-  int core_quota = 0;
+  CpuAllowance cpu{};
   bool has_waited_long = false;  ///< For the root, by kLongWait.
 
   static JoinRequest of(const Participant& self);

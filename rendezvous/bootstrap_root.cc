@@ -28,34 +28,6 @@ constexpr milliseconds kTimeForDuplicates = 500ms;
 // How many children each node of the tree has.
 constexpr std::size_t kFanOut = 16;
 
-// A launcher may bind each rank to a core of its own, so what counts is a host's cores together.
-// Ranks in one process share its threads, so further cores are of no use to them.
-std::vector<PeerInfo> share_out_cores(const std::map<int, JoinRequest>& requests) {
-  struct Host {
-    int quota = 0;
-    std::set<int> cores;
-    std::multiset<int> pids;
-  };
-  std::map<std::string, Host> hosts;
-  for (const auto& [rank, request] : requests) {
-    Host& host = hosts[request.from.info.host_identity];
-    host.quota = std::max(host.quota, request.core_quota);
-    host.cores.insert(request.cores.begin(), request.cores.end());
-    host.pids.insert(request.from.info.pid);
-  }
-  std::vector<PeerInfo> peers;
-  for (const auto& [rank, request] : requests) {
-    PeerInfo& peer = peers.emplace_back(request.from.info);
-    const Host& host = hosts[peer.host_identity];
-    const std::size_t cores =
-        host.quota > 0 ? std::min<std::size_t>(host.quota, host.cores.size()) : host.cores.size();
-    const std::size_t usable = host.pids.count(peer.pid) > 1 ? 1 : request.cores.size();
-    peer.cores = static_cast<std::uint8_t>(
-        std::min<std::size_t>({cores / host.pids.size(), usable, UINT8_MAX}));
-  }
-  return peers;
-}
-
 // No two living ranks have the same address.
 std::string address_of(const PeerInfo& peer) {
   return peer.host_identity + join(peer.endpoints, " ", std::mem_fn(&Endpoint::text));
@@ -80,7 +52,7 @@ class BootstrapRoot final : public BootstrapNode {
     }
     if (error_) give_up(lock);
     listener_.stop_serving();
-    PeerTable table{token_, share_out_cores(requests_)};
+    PeerTable table{token_, peers()};
     answer(encode_peer_table(table.peers));
     wait(lock, Deadline::after(timeout_), [this] { return children_.empty(); });
     return table;
@@ -217,6 +189,17 @@ class BootstrapRoot final : public BootstrapNode {
     if (latest.job.matches(first_named_->job)) return;
     throw RemoteError::mismatch(
         describe_other_job(first_named_->name(), first_named_->job, latest.name(), latest.job));
+  }
+
+  std::vector<PeerInfo> peers() const {
+    std::vector<PeerInfo> all;
+    std::vector<CpuAllowance> allowances;
+    for (const auto& [rank, request] : requests_) {
+      all.push_back(request.from.info);
+      allowances.push_back(request.cpu);
+    }
+    share_out_cores(all, allowances);
+    return all;
   }
 
   const PeerInfo& info_of(int rank) const { return requests_.at(rank).from.info; }

@@ -52,7 +52,7 @@ bool RankMap::can_share_memory(int a, int b) const {
 int RankMap::ranks_in_this_process() const {
   int count = 0;
   for (int rank = 0; rank < group_.size; ++rank) {
-    if (peer(rank).pid == self().pid && peer(rank).host_identity == self().host_identity) ++count;
+    if (peer(rank).is_in_process_of(self())) ++count;
   }
   return count;
 }

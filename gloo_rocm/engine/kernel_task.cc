@@ -27,7 +27,7 @@ Progress KernelTask::advance() {
 void KernelTask::check_neighbours() {
   const Neighbourhood& near = *queue_.neighbourhood();
   for (std::size_t i = 0; i < near.windows.size(); ++i) {
-    if (!near.is_gone(i, connections_.dead_rank())) continue;
+    if (!near.is_gone(i, connections_.dead_ranks())) continue;
     if (gone_before_[i] == 0) gone_before_[i] = run_->launches() + 1;
     if (run_->last_ended() >= gone_before_[i] && run_->awaits(i)) throw LinkError(near.ranks[i]);
   }

@@ -179,7 +179,7 @@ void QueueMonitor::check_neighbours() {
   if (near == nullptr || near->windows.empty()) return;
   bool is_any_gone = false;
   for (unsigned i = 0; i < near->ranks.size(); ++i) {
-    if (!near->is_gone(i, connections_.dead_rank())) continue;
+    if (!near->is_gone(i, connections_.dead_ranks())) continue;
     is_any_gone = true;
     if (gone_since_[i] == 0) gone_since_[i] = heartbeat_;
     const std::uint32_t seen =

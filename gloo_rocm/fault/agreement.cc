@@ -56,8 +56,7 @@ std::vector<int> Agreements::agree(EventLoop::Lock& lock, const RankMap& ranks,
                                    milliseconds timeout, const std::vector<int>& late) {
   const auto job_rank = [&ranks](int rank) { return ranks.job_rank(rank); };
   const auto has_ended_here = [&ranks](int rank) {
-    const PeerInfo& peer = ranks.peer(rank);
-    return peer.host_identity == ranks.self().host_identity && has_ended(peer.pid);
+    return ranks.peer(rank).is_seen_to_have_ended(ranks.self());
   };
   Proposer proposer({ranks.group(), timeout, late, job_rank, has_ended_here}, Clock::now());
   AcceptorState& own = states_[ranks.path()];

@@ -92,19 +92,21 @@ void ErrorPropagation::on_notice(const RemoteError& error, std::uint32_t sequenc
 }
 
 void ErrorPropagation::on_peer_death(int job_rank) {
-  if (dead_rank_) return;
-  dead_rank_ = ranks_.rank_of(job_rank);
-  if (!dead_rank_) return;
-  end_of_blame_on_death_ = Deadline::after(timers::kBlameOnDeath);
-  health_.dead_rank = dead_rank_;
+  const std::optional<int> rank = ranks_.rank_of(job_rank);
+  if (!rank) return;
+  health_.dead_ranks.push_back(*rank);
+  health_.are_all_peers_gone |= std::ssize(health_.dead_ranks) == ranks_.group().size - 1;
   on_change_();
+  if (dead_rank_) return;
+  dead_rank_ = rank;
+  end_of_blame_on_death_ = Deadline::after(timers::kBlameOnDeath);
   if (!suspicion_) diagnosis_.reset();
   probe();
 }
 
 void ErrorPropagation::on_all_peers_gone() {
-  if (dead_rank_ || ranks_.group().size == 1) return;
-  health_.dead_rank = ranks_.group().at(1);
+  if (ranks_.group().size == 1) return;
+  health_.are_all_peers_gone = true;
   on_change_();
 }
 

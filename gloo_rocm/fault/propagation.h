@@ -26,7 +26,12 @@ struct FirstError {
 /// What the engine is to act on.
 struct Health {
   FirstError error;
-  std::optional<int> dead_rank;  ///< A rank that has ended without leaving the group.
+
+  /// The ranks that have ended without leaving the group, in the order in which that became known.
+  std::vector<int> dead_ranks;
+
+  /// All other ranks have died, or have left the job.
+  bool are_all_peers_gone = false;
 };
 
 /// Everything here needs the event loop's lock.
@@ -72,7 +77,7 @@ class ErrorPropagation final : public Handler {
   /// A rank of the job has died. That is an error only for calls that need that rank.
   void on_peer_death(int job_rank);
 
-  /// All other ranks of the job have gone. To a receive from any rank, that is like a death.
+  /// All other ranks of the job have gone.
   void on_all_peers_gone();
 
   /// The ranks that the first error has found to be late.

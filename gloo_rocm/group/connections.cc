@@ -74,10 +74,11 @@ std::vector<int> Connections::take_events() {
   if (!has_events_) return {};
   EventLoop::Lock lock = job_->loop().lock();
   has_events_ = false;
-  const std::optional<int> known_dead = std::exchange(health_, errors_->health()).dead_rank;
+  const std::size_t known_dead = std::exchange(health_, errors_->health()).dead_ranks.size();
   std::vector<NewLink> links = std::exchange(new_links_, {});
   lock.unlock();
-  if (dead_rank() != known_dead) log(LogLevel::info, name(*dead_rank()), " ", kPeerIsGone);
+  for (const int rank : std::span(dead_ranks()).subspan(known_dead))
+    log(LogLevel::info, name(rank), " ", kPeerIsGone);
   std::vector<int> for_messages;
   for (NewLink& link : links) {
     if (link.traffic == Traffic::messages) for_messages.push_back(link.peer);

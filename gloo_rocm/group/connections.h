@@ -67,7 +67,8 @@ class Connections {
 
   /// As of the last take_events().
   const FirstError& first_error() { return health_.error; }
-  std::optional<int> dead_rank() { return health_.dead_rank; }
+  const std::vector<int>& dead_ranks() { return health_.dead_ranks; }
+  bool are_all_peers_gone() { return health_.are_all_peers_gone; }
 
  private:
   LinkSetup* setup_of(Traffic traffic, int peer);

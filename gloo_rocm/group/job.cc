@@ -54,7 +54,7 @@ Job::~Job() {
 }
 
 PeerInfo Job::listen(const ListenConfig& config) {
-  PeerInfo self{host_name(), host_identity(), ::getpid(), {}, {}, {}};
+  PeerInfo self = PeerInfo::of_this_process();
   self.spare_descriptors = descriptors_for_rails();
   if (settings_.size == 1) return self;
   ListenSockets opened = open_listen_sockets(config, settings_.rank);

@@ -224,10 +224,12 @@ bool PointToPoint::buffer_unexpected() {
 
 // Any death fails a receive from any rank, because the dead rank may have been the sender.
 void PointToPoint::check_for_deaths() {
-  if (!connections_.dead_rank() || matcher_.receives_from(kAnyRank) == 0) return;
+  const std::vector<int>& dead = connections_.dead_ranks();
+  if ((dead.empty() && !connections_.are_all_peers_gone()) || matcher_.receives_from(kAnyRank) == 0)
+    return;
   failed_call_ = *std::ranges::find_if(
       pending_, [](const P2pCall* call) { return call->peer == kAnyRank && call->sender < 0; });
-  throw connections_.ranks().loss_of(*connections_.dead_rank());
+  throw connections_.ranks().loss_of(dead.empty() ? connections_.group().at(1) : dead.front());
 }
 
 std::vector<int> PointToPoint::awaited() const {

@@ -84,8 +84,8 @@ std::optional<unsigned> Neighbourhood::number_of(int rank) const {
   return static_cast<unsigned>(found - ranks.begin());
 }
 
-bool Neighbourhood::is_gone(std::size_t neighbour, std::optional<int> dead) const {
-  return dead == ranks[neighbour] ||
+bool Neighbourhood::is_gone(std::size_t neighbour, const std::vector<int>& dead) const {
+  return std::ranges::count(dead, ranks[neighbour]) > 0 ||
          std::atomic_ref(windows[neighbour].gates->has_left).load() != 0;
 }
 

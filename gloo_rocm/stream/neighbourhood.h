@@ -22,8 +22,8 @@ struct Neighbourhood {
 
   std::optional<unsigned> number_of(int rank) const;
 
-  /// Whether a neighbour is the `dead` rank, or has destroyed its communicator.
-  bool is_gone(std::size_t neighbour, std::optional<int> dead) const;
+  /// Whether a neighbour is among the `dead`, or has destroyed its communicator.
+  bool is_gone(std::size_t neighbour, const std::vector<int>& dead) const;
   void announce_leaving() const;
 
   /// Makes this rank's streams pass all the gates of its neighbours, or heed them again.

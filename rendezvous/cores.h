@@ -1,0 +1,25 @@
+// Divides each host's cores among its ranks. That decides how many rails a group has, and whether a
+// waiting rank spins.
+#pragma once
+
+#include <vector>
+
+#include "control/peer_info.h"
+
+namespace gloo_rocm {
+
+/// The CPU time that one rank may use.
+struct CpuAllowance {
+  std::vector<int> cores;
+  int quota = 0;  ///< In cores, or 0 if there is no limit.
+
+  static CpuAllowance of_this_thread();
+
+  void write(WireWriter& writer) const;
+  static CpuAllowance read(WireReader& reader);
+};
+
+/// Sets the `cores` of all `peers`. Both vectors are by rank.
+void share_out_cores(std::vector<PeerInfo>& peers, const std::vector<CpuAllowance>& allowances);
+
+}  // namespace gloo_rocm
