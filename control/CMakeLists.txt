@@ -1,2 +1,3 @@
-target_sources(gloo_rocm_objects PRIVATE connection.cc connector.cc event_loop.cc handshake.cc
-                                         hmac.cc listen_config.cc listener.cc peer_info.cc rpc.cc)
+target_sources(gloo_rocm_objects PRIVATE
+  connection.cc connector.cc event_loop.cc handshake.cc hmac.cc listen_config.cc peer_info.cc
+  port.cc rpc.cc shared_port.cc)

@@ -11,8 +11,8 @@ namespace {
 // How long a route that has been sent the Hello holds up the next.
 constexpr std::chrono::milliseconds kTimeToAnswer{250};
 
-// How often a route is tried again after its listener has run out of room.
-constexpr int kMostRetries = 100;
+// A listener without room is tried again after a pause of 1 ms, which doubles this often.
+constexpr int kMostDoublings = 10;
 
 }  // namespace
 
@@ -33,6 +33,8 @@ void Connector::guard(Attempt& attempt, const std::function<void()>& action) try
 } catch (const ConnectionError& error) {
   attempt.is_refused = error.cause() == ConnectionError::Cause::refused;
   attempt.is_dropped = attempt.stage >= Attempt::Stage::hello_sent;
+  attempt.is_turned_away = attempt.stage == Attempt::Stage::hello_sent &&
+                           error.cause() == ConnectionError::Cause::closed;
   attempt.error = concat(attempt.is_dropped ? "connected, but not let in: " : "", error.what());
   attempt.stage = Attempt::Stage::failed;
   attempt.connection = {};
@@ -57,6 +59,10 @@ bool Connector::step() {
   for (Attempt& attempt : attempts_) {
     if (attempt.stage == failed) continue;
     guard(attempt, [&] {
+      if (attempt.stage == pausing && attempt.end_of_pause.has_passed()) {
+        attempt.connection = Connection(start_connecting(attempt.route));
+        attempt.stage = connecting;
+      }
       if (attempt.stage == connecting && is_ready(attempt.connection.socket(), POLLOUT)) {
         finish_connecting(attempt.connection.socket(), attempt.route);
         attempt.stage = connected;
@@ -101,10 +107,10 @@ void Connector::read_hello_reply(Attempt& attempt) {
   if (!message) return;
   const HelloReply reply = HelloReply::decode(*message);
   if (reply.code == HelloReply::Code::retry) {
-    if (++attempt.retries > kMostRetries) throw ConnectionError("it has no room");
-    attempt.stage = Attempt::Stage::connecting;
-    attempt.connection = {};  // First, because this may be the last descriptor.
-    attempt.connection = Connection(start_connecting(attempt.route));
+    const std::chrono::milliseconds pause(1 << std::min(attempt.retries++, kMostDoublings));
+    attempt.end_of_pause = Deadline::after(pause);
+    attempt.stage = Attempt::Stage::pausing;
+    attempt.connection = {};
     return;
   }
   const HmacKey session = session_key(target_.token, target_.hello, reply);
@@ -133,6 +139,8 @@ Deadline Connector::watch(std::vector<pollfd>& events) const {
   for (const Attempt& attempt : attempts_) {
     if (attempt.stage == Attempt::Stage::connecting) {
       events.push_back({attempt.connection.socket(), POLLOUT, 0});
+    } else if (attempt.stage == Attempt::Stage::pausing) {
+      due = std::min(due, attempt.end_of_pause);
     } else if (attempt.stage == Attempt::Stage::connected) {
       due = std::min(due, next_hello_);
     } else {
@@ -152,6 +160,7 @@ Connection Connector::take() {
   throw ConnectionError(join(attempts_, "; ", [](const Attempt& attempt) {
     return concat(attempt.route.text(), ": ",
                   attempt.stage == Attempt::Stage::failed       ? attempt.error
+                  : attempt.retries > 0                         ? "it has no room"
                   : attempt.stage == Attempt::Stage::connecting ? "no answer in time"
                                                                 : "connected, but no answer");
   }));
@@ -174,6 +183,14 @@ bool Connector::was_refused() const {
 
 bool Connector::was_dropped() const {
   return std::ranges::any_of(attempts_, &Attempt::is_dropped);
+}
+
+bool Connector::was_turned_away() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_turned_away) && !is_any_connected();
+}
+
+bool Connector::has_silent_route() const {
+  return std::ranges::count(attempts_, Attempt::Stage::connecting, &Attempt::stage) > 0;
 }
 
 }  // namespace gloo_rocm

@@ -60,20 +60,36 @@ class Connector final : public Handler {
   /// Whether some server has closed the connection after the Hello.
   bool was_dropped() const;
 
+  /// Whether some server has closed the connection instead of answering the Hello, as it does if
+  /// its process has no such rank, and no route is connected.
+  bool was_turned_away() const;
+
+  /// Whether the connector has given up on a route that had not connected yet.
+  bool has_silent_route() const;
+
   /// The reply of a server that has rejected the Hello, or has failed to prove the token.
   const std::optional<HelloReply>& rejection() const { return rejection_; }
 
  private:
   struct Attempt {
-    enum class Stage : std::uint8_t { connecting, connected, hello_sent, confirmed, failed };
+    enum class Stage : std::uint8_t {
+      connecting,
+      pausing,
+      connected,
+      hello_sent,
+      confirmed,
+      failed
+    };
 
     Endpoint route;
     Stage stage = Stage::connecting;
     Connection connection{};
     int retries = 0;
+    Deadline end_of_pause = Deadline::never();
     std::string error{};
     bool is_refused = false;
     bool is_dropped = false;
+    bool is_turned_away = false;
   };
 
   void advance() noexcept override;

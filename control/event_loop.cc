@@ -1,12 +1,20 @@
 #include "control/event_loop.h"
 
-#include <algorithm>
+#include <sys/epoll.h>
+
+#include <array>
 
 #include "support/thread.h"
 
 namespace gloo_rocm {
 
-EventLoop::EventLoop() : thread_(start_thread("gloo_rocm links", [this] { run(); })) {}
+static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT);
+
+EventLoop::EventLoop()
+    : epoll_(Descriptor::uninherited([] { return ::epoll_create1(EPOLL_CLOEXEC); })) {
+  if (!epoll_) throw_system_error("cannot create an event descriptor");
+  thread_ = start_thread("gloo_rocm links", [this] { run(); });
+}
 
 EventLoop::~EventLoop() {
   {
@@ -23,64 +31,112 @@ void EventLoop::sync(Lock& lock) {
 }
 
 void EventLoop::run() {
-  std::vector<pollfd> events;
   for (Lock held = lock(); !is_stopping_; ++wake_ups_, has_woken_.notify_all()) {
-    dispatch(events);
     try {
-      events.clear();
-      const Deadline due = watch(events);
-      notifier_.watch(events);
-      unlocked(held, [&] {
-        wait_for(events, notifier_.take() ? Deadline::passed() : due);
-        notifier_.unwatch(events);
-      });
+      await_events(held);
+      dispatch();
     } catch (const std::exception&) {
       // Memory has run out. The handlers find that out for themselves, and report it.
-      events.clear();
       unlocked(held, [] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
     }
   }
 }
 
-void EventLoop::dispatch(const std::vector<pollfd>& events) {
-  const auto has_happened = [](const pollfd& event) { return event.revents != 0; };
-  for (Entry& entry : entries_) {
-    if (entry.handler == nullptr) continue;
-    if (entry.due.has_passed() || entry.end_of_events > events.size() ||
-        std::any_of(events.begin() + entry.first_event, events.begin() + entry.end_of_events,
-                    has_happened)) {
-      entry.due = Deadline::never();
-      entry.handler->advance();
-      if (entry.handler != nullptr) entry.handler->has_advanced_.notify_all();
-    }
+void EventLoop::await_events(Lock& lock) {
+  const Deadline due = !ready_.empty()   ? Deadline::passed()
+                       : timers_.empty() ? Deadline::never()
+                                         : timers_.begin()->first;
+  std::vector<pollfd> events{{epoll_.get(), POLLIN, 0}};
+  notifier_.watch(events);
+  unlocked(lock, [&] {
+    wait_for(events, notifier_.take() ? Deadline::passed() : due);
+    notifier_.unwatch(events);
+  });
+  std::array<epoll_event, 64> happened;
+  const int count = ::epoll_wait(epoll_.get(), happened.data(), happened.size(), 0);
+  for (int i = 0; i < count; ++i) {
+    const auto watcher = watchers_.find(happened[i].data.fd);
+    if (watcher != watchers_.end()) make_ready(watcher->second);
   }
-  entries_.remove_if([](const Entry& entry) { return entry.handler == nullptr; });
+  for (auto timer = timers_.begin(); timer != timers_.end() && timer->first.has_passed(); ++timer)
+    make_ready(timer->second);
 }
 
-Deadline EventLoop::watch(std::vector<pollfd>& events) {
-  Deadline soonest = Deadline::never();
-  for (Entry& entry : entries_) {
-    entry.first_event = events.size();
-    entry.due = std::min(entry.due, entry.handler->watch(events));
-    entry.end_of_events = events.size();
-    soonest = std::min(soonest, entry.due);
+// Handlers that become ready meanwhile wait for the next pass, so that none starves the sockets.
+void EventLoop::dispatch() {
+  for (std::size_t left = ready_.size(); left > 0 && !ready_.empty(); --left) {
+    const auto entry = ready_.begin();
+    entry->is_ready = false;
+    idle_.splice(idle_.end(), ready_, entry);
+    advancing_ = &*entry;
+    entry->handler->advance();
+    advancing_ = nullptr;
+    if (entry->handler == nullptr) {
+      (entry->is_ready ? ready_ : idle_).erase(entry);
+      continue;
+    }
+    entry->handler->has_advanced_.notify_all();
+    try {
+      watch(entry);
+    } catch (const std::exception&) {
+      make_ready(entry);
+      throw;
+    }
   }
-  return soonest;
+}
+
+void EventLoop::make_ready(Entries::iterator entry) noexcept {
+  if (!std::exchange(entry->is_ready, true)) ready_.splice(ready_.end(), idle_, entry);
+}
+
+// Every socket is registered anew, since its number may have been closed and used again. Each
+// registration fires once, so a closed socket that a forked child still holds cannot spin the loop.
+void EventLoop::watch(Entries::iterator entry) {
+  std::vector<pollfd> events;
+  const Deadline due = entry->handler->watch(events);
+  std::map<int, int> wanted;
+  for (const pollfd& event : events) wanted[event.fd] |= event.events;
+  unwatch(*entry, wanted);
+  if (due != Deadline::never()) entry->timer = timers_.emplace(due, entry);
+  for (const auto& [socket, mask] : wanted) {
+    if (socket < 0) continue;
+    const bool is_new = !watchers_.contains(socket);
+    if (is_new || watchers_.at(socket) != entry) entry->sockets.push_back(socket);
+    watchers_.insert_or_assign(socket, entry);
+    epoll_event event{static_cast<std::uint32_t>(mask) | EPOLLONESHOT, {.fd = socket}};
+    if ((is_new || ::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, socket, &event) != 0) &&
+        ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event) != 0) {
+      throw_system_error("cannot watch a socket");
+    }
+  }
+}
+
+// A socket may have passed to another handler, whose registration must stay.
+void EventLoop::unwatch(Entry& entry, const std::map<int, int>& kept) noexcept {
+  if (entry.timer) timers_.erase(*std::exchange(entry.timer, std::nullopt));
+  std::erase_if(entry.sockets, [&](int socket) {
+    const auto watcher = watchers_.find(socket);
+    if (watcher == watchers_.end() || &*watcher->second != &entry) return true;
+    if (kept.contains(socket)) return false;
+    watchers_.erase(watcher);
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
+    return true;
+  });
 }
 
 Handler::Handler(EventLoop& loop)
-    : loop_(loop), entry_(loop.entries_.emplace_back(EventLoop::Entry{this})) {
+    : loop_(loop), entry_(loop.ready_.insert(loop.ready_.end(), EventLoop::Entry{this})) {
   wake();
 }
 
-// The loop must leave poll(), or the handler's sockets would stay open.
 Handler::~Handler() {
-  entry_.handler = nullptr;
-  if (entry_.end_of_events > entry_.first_event) wake();
+  loop_.unwatch(*entry_);
+  entry_->handler = nullptr;
+  if (loop_.advancing_ != &*entry_) (entry_->is_ready ? loop_.ready_ : loop_.idle_).erase(entry_);
 }
 
 void Handler::wake() noexcept {
-  entry_.due = Deadline::passed();
+  loop_.make_ready(entry_);
   if (std::this_thread::get_id() != loop_.thread_.get_id()) loop_.notifier_.notify();
 }
 

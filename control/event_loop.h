@@ -1,14 +1,17 @@
 // The one thread of a process that serves all control traffic: the bootstrap, the built-in store,
 // the set-up of links and the handling of failures. A rank therefore answers its peers whatever its
 // own threads are doing. The thread touches no payload and runs no user's code, and it sleeps
-// unless a socket or a timer has work for it.
+// unless a socket or a timer has work for it. A handler that has nothing to do costs no time.
 #pragma once
 
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "support/deadline.h"
@@ -37,29 +40,43 @@ class EventLoop {
     return action();
   }
 
-  /// Returns once the sockets of all destroyed handlers are really closed. The kernel keeps a
-  /// socket open for as long as poll() is looking at it.
+  /// Returns once the handlers have dealt with what has happened so far.
   void sync(Lock& lock);
 
  private:
   friend class Handler;
 
+  struct Entry;
+  using Entries = std::list<Entry>;
+  using Timers = std::multimap<Deadline, Entries::iterator>;
+
   struct Entry {
-    Handler* handler;  // Null once the handler is destroyed.
-    Deadline due = Deadline::passed();
-    std::size_t first_event = 0;
-    std::size_t end_of_events = 0;
+    Handler* handler;  // Null if the handler is destroyed in its own advance().
+    bool is_ready = true;
+    std::vector<int> sockets{};
+    std::optional<Timers::iterator> timer{};
   };
 
   void run();
-  void dispatch(const std::vector<pollfd>& events);
-  Deadline watch(std::vector<pollfd>& events);
+  void await_events(Lock& lock);
+  void dispatch();
+  void make_ready(Entries::iterator entry) noexcept;
+  void watch(Entries::iterator entry);
+  void unwatch(Entry& entry, const std::map<int, int>& kept = {}) noexcept;
 
   std::mutex mutex_;
   std::condition_variable has_woken_;
   std::uint64_t wake_ups_ = 0;
   bool is_stopping_ = false;
-  std::list<Entry> entries_;
+
+  // An entry moves between these lists, so waking a handler allocates nothing.
+  Entries idle_;
+  Entries ready_;
+  const Entry* advancing_ = nullptr;
+
+  Timers timers_;
+  Descriptor epoll_;
+  std::unordered_map<int, Entries::iterator> watchers_;  // By socket.
   Notifier notifier_;
   std::thread thread_;
 };
@@ -88,11 +105,12 @@ class Handler {
   /// Does all that can be done without waiting.
   virtual void advance() noexcept {}
 
-  /// Adds the events after which to call advance(), and returns when to call it anyway.
+  /// Adds the events after which to call advance(), and returns when to call it anyway. It is
+  /// called after each advance(), so whoever changes its result at another time must call wake().
   virtual Deadline watch(std::vector<pollfd>& /*events*/) const { return Deadline::never(); }
 
   EventLoop& loop_;
-  EventLoop::Entry& entry_;
+  EventLoop::Entries::iterator entry_;
   std::condition_variable has_advanced_;
 };
 

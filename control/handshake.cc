@@ -27,12 +27,13 @@ std::string Hello::sign(const Token& token) const {
   return token.key.sign(writer.put(group).put(body).put(nonce).bytes());
 }
 
-Hello Hello::decode(WireReader message, const Token& token) {
+std::pair<Hello, std::string> Hello::decode(WireReader message) {
   const std::uint32_t version = read_version(message);
-  if (version != kProtocolVersion) return {.nonce = {}, .version = version};
-  if (message.get_string() != token.id) throw ConnectionError("it is no rank of this job");
-  return {message.get<Purpose>(), message.get<std::int32_t>(), message.get<std::int32_t>(),
-          message.get_string(),   message.get_string(),        message.get_string()};
+  if (version != kProtocolVersion) return {{.nonce = {}, .version = version}, ""};
+  const std::string token_id = message.get_string();
+  return {{message.get<Purpose>(), message.get<std::int32_t>(), message.get<std::int32_t>(),
+           message.get_string(), message.get_string(), message.get_string()},
+          token_id};
 }
 
 std::string HelloReply::encode() const {

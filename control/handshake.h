@@ -14,6 +14,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "control/hmac.h"
 #include "support/host.h"
@@ -22,7 +23,7 @@
 namespace gloo_rocm {
 
 /// Changes whenever anything that ranks send to each other does.
-inline constexpr std::uint32_t kProtocolVersion = 5;
+inline constexpr std::uint32_t kProtocolVersion = 6;
 
 /// The most bytes in a Hello or a HelloReply.
 inline constexpr std::size_t kLongestHello = 64 << 10;
@@ -65,9 +66,9 @@ struct Hello {
 
   std::string sign(const Token& token) const;
 
-  /// Throws ConnectionError unless `message` has the id of `token`. It does not check the
-  /// signature, and reads nothing but the version of a Hello that has another.
-  static Hello decode(WireReader message, const Token& token);
+  /// Returns the Hello and the id of its token. It does not check the signature, and reads nothing
+  /// but the version of a Hello that has another. Throws ConnectionError.
+  static std::pair<Hello, std::string> decode(WireReader message);
 };
 
 struct HelloReply {

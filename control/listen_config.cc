@@ -26,14 +26,6 @@ ListenSockets listen_at(const ListenConfig& config, std::uint16_t port) {
     }
     if (opened.endpoints.empty()) throw Error("no network interface is up, not even loopback");
   }
-
-  std::set<std::uint16_t> ports;
-  for (const Endpoint& endpoint : opened.endpoints) ports.insert(endpoint.port());
-  for (const Endpoint& outside : config.advertised) {
-    for (const std::uint16_t each : outside.port() == 0 ? ports : std::set{outside.port()}) {
-      opened.advertised.push_back(outside.with_port(each));
-    }
-  }
   return opened;
 }
 
@@ -73,6 +65,17 @@ std::vector<Endpoint> parse_advertised(std::string_view setting, std::string_vie
   return advertised;
 }
 
+std::vector<Endpoint> advertised_for(const ListenConfig& config, const std::vector<Endpoint>& own) {
+  std::set<std::uint16_t> ports;
+  for (const Endpoint& endpoint : own) ports.insert(endpoint.port());
+  std::vector<Endpoint> advertised;
+  for (const Endpoint& outside : config.advertised) {
+    for (const std::uint16_t each : outside.port() == 0 ? ports : std::set{outside.port()})
+      advertised.push_back(outside.with_port(each));
+  }
+  return advertised;
+}
+
 ListenSockets open_listen_sockets(const ListenConfig& config, int rank) {
   const auto [first, last, reserved] = config.ports;
   if (first == 0) {
@@ -91,9 +94,9 @@ ListenSockets open_listen_sockets(const ListenConfig& config, int rank) {
       continue;
     }
   }
-  throw Error(concat("no port from ", first, " to ", last,
-                     " is free. GLOO_ROCM_PORTS needs one for each rank and communicator on a "
-                     "host, besides that of a TCP store."));
+  throw PortInUse(concat("no port from ", first, " to ", last,
+                         " is free. GLOO_ROCM_PORTS needs one for each process on a "
+                         "host, besides that of a TCP store."));
 }
 
 }  // namespace gloo_rocm

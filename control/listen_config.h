@@ -36,14 +36,16 @@ PortRange parse_ports(std::string_view setting, std::string_view text);
 /// A list of "host", "host:port" or "[IPv6]:port". Throws InvalidArgument, naming `setting`.
 std::vector<Endpoint> parse_advertised(std::string_view setting, std::string_view text);
 
+/// Where other hosts reach a rank that listens at its `own` endpoints.
+std::vector<Endpoint> advertised_for(const ListenConfig& config, const std::vector<Endpoint>& own);
+
 struct ListenSockets {
   std::vector<Descriptor> sockets;
   std::vector<Endpoint> endpoints;
-  std::vector<Endpoint> advertised;
 };
 
 /// Takes the first free port in the range. The search starts at an offset of `rank`, so that the
-/// ranks of a host rarely collide.
+/// ranks of a host rarely collide. Throws PortInUse if there is none.
 ListenSockets open_listen_sockets(const ListenConfig& config, int rank);
 
 }  // namespace gloo_rocm

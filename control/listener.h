@@ -1,106 +1,67 @@
-// Accepts connections, plays the server's part of the handshake, and hands the result to a service.
-//
-// A listener holds a few spare descriptors, and closes one before each accept(). So clients without
-// the token cost the process no descriptor, however many connect, and a process that has run out of
-// descriptors can still hear its peers and tell them so.
+// One party's share of a port: a rank of a job, or the built-in store. It gets the clients whose
+// Hello has its token and its rank.
 #pragma once
 
-#include <cstdint>
-#include <exception>
 #include <functional>
-#include <list>
-#include <string>
+#include <memory>
 #include <vector>
 
-#include "control/connection.h"
-#include "control/event_loop.h"
-#include "control/handshake.h"
+#include "control/port.h"
 
 namespace gloo_rocm {
 
-class Listener final : public Handler {
+/// Everything here needs the event loop's lock.
+class Listener {
  public:
-  enum class Admission : std::uint8_t { accept, defer, reject };
+  using Admission = Port::Admission;
+  using Service = Port::Service;
+  using Config = Port::Config;
 
-  /// Hears only of clients that hold the token. A call that throws drops the client.
-  class Service {
-   public:
-    /// A deferred client is screened again whenever the listener is woken. `shortage` is the error
-    /// to report if the client has taken a spare descriptor that cannot be replaced.
-    virtual Admission screen(const Hello& hello, const std::exception_ptr& shortage) = 0;
+  explicit Listener(std::shared_ptr<Port> port) : port_(std::move(port)) {}
 
-    /// Whether to tell a client that it is rejected, by screen() or for its key, user or version.
-    /// Nothing in `hello` can be trusted.
-    virtual bool on_rejected(const Hello& /*hello*/) { return false; }
+  /// Listens on sockets that nobody else uses.
+  Listener(EventLoop& loop, std::vector<Descriptor> sockets)
+      : Listener(std::make_shared<Port>(loop, std::move(sockets))) {}
 
-    /// While there is no room, new clients wait in the kernel's queue, where they cost nothing.
-    /// `pending` is the number of clients that the listener holds.
-    virtual bool has_room(std::size_t /*pending*/) const { return true; }
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener() { port_->unbind(binding_); }
 
-    // One of these three follows an accepted Hello, according to its purpose.
-    virtual void on_notice(const Hello& /*hello*/) {}
-    virtual std::string on_query(const Hello& /*hello*/, WireReader /*request*/) { return {}; }
-    virtual void on_connection(const Hello& /*hello*/, Connection& /*connection*/) {}
+  EventLoop& loop() const { return port_->loop(); }
 
-   protected:
-    ~Service() = default;
-  };
+  /// From now on, clients with this token and rank wait for a service instead of being turned away.
+  void expect(const Token& token, int rank) { port_->bind(binding_, nullptr, {token, rank}); }
 
-  /// How many clients may be in the middle of sending their Hello. A rank sends it in one piece.
-  static constexpr std::size_t kMostIncomplete = 2;
+  void serve(Service& service, Config config) {
+    port_->bind(binding_, &service, std::move(config));
+  }
 
-  struct Config {
-    Token token{};
-    int rank = 0;                          ///< In the job.
-    std::string info{};                    ///< For every HelloReply.
-    std::size_t spares = kMostIncomplete;  ///< At least kMostIncomplete.
-    std::size_t longest_request = kLongestHello;
-  };
+  /// Clients wait for the next service.
+  void stop_serving() {
+    binding_.service = nullptr;
+    wake();
+  }
 
-  /// Takes over listening sockets.
-  Listener(EventLoop& loop, std::vector<Descriptor> sockets);
+  /// Has deferred clients screened again, and the service asked whether it has room.
+  void wake() { port_->wake(); }
 
-  /// Without a service, all clients wait for the next one.
-  void serve(Service& service, Config config);
-  void stop_serving() { service_ = nullptr; }
+  /// As Handler::wait(). The condition is checked whenever a client has taken a step.
+  bool wait(EventLoop::Lock& lock, Deadline deadline, const std::function<bool()>& is_done) {
+    return port_->wait(lock, deadline, is_done);
+  }
 
   /// Visits the clients with this purpose that have been accepted, and have yet to confirm.
   void for_each_unconfirmed(Purpose purpose,
-                            const std::function<void(const Hello&, Connection&)>& visit);
+                            const std::function<void(const Hello&, Connection&)>& visit) {
+    port_->for_each_unconfirmed(binding_, purpose, visit);
+  }
 
-  /// Closes the spare descriptors for the caller's own use, and accepts nobody until the returned
-  /// object is destroyed.
-  std::shared_ptr<void> lend_spares();
+  /// See Port.
+  std::shared_ptr<void> lend_spares() { return port_->lend_spares(); }
 
  private:
-  struct Client {
-    enum class Stage : std::uint8_t { hello, deferred, confirmation, reply };
-
-    Connection connection;
-    Stage stage = Stage::hello;
-    Hello hello{.nonce = {}};
-    Deadline expiry = Deadline::never();
-  };
-
-  void advance() noexcept override;
-  Deadline watch(std::vector<pollfd>& events) const override;
-  bool is_accepting() const;
-  void accept_from(const Descriptor& socket);
-  void step(Client& client);
-  void read_hello(Client& client);
-  void screen(Client& client);
-  void reject(Client& client);
-  void read_confirmation(Client& client);
-  std::size_t count_incomplete() const;
-  bool refill_spares();
-
-  std::vector<Descriptor> sockets_;
-  Service* service_ = nullptr;
-  Config config_;
-  std::list<Client> clients_;  // Oldest first.
-  std::vector<Descriptor> spares_;
-  int loans_ = 0;
-  std::optional<Deadline> end_of_pause_;  // After even the spares were not enough.
+  const std::shared_ptr<Port> port_;
+  Port::Binding binding_;
 };
 
 }  // namespace gloo_rocm

@@ -42,6 +42,7 @@ void BootstrapNode::advance() noexcept {
     return !child.connection || (answer_ && child.connection.flush());
   };
   children_.remove_if(is_over);
+  listener_.wake();  // There may be room again.
 }
 
 void BootstrapNode::read_reports(Child& child) try {

@@ -91,6 +91,7 @@ class BootstrapPeer final : public BootstrapNode {
     request_.has_waited_long = long_wait_.has_passed();
     parent_ = {0, id.root};
     token_ = Token(id.token, self_.key);
+    if (is_own_job) listener_.expect(token_, self_.rank);
     Connector connector(loop(), {routes_to(id.root, self_.info), token_, request_.to_hello()});
     // It takes both to know: the ID may be a dead job's, and anyone can send a rejection.
     const bool has_other_key = !UniqueId::verify(self_.key, text);

@@ -43,7 +43,7 @@ Hello JoinRequest::to_hello() const {
   write_peer(writer.put(from.group_size), from.info);
   from.job.write(writer.put(from.config));
   cpu.write(writer);
-  writer.put(has_waited_long);
+  writer.put(has_waited_long).put(id);
   return {.purpose = Purpose::join, .from = from.rank, .body = writer.bytes()};
 }
 
@@ -52,7 +52,8 @@ JoinRequest JoinRequest::decode(const Hello& hello) {
   return {
       {hello.from, reader.get<int>(), read_peer(reader), reader.get_string(), JobId::read(reader)},
       CpuAllowance::read(reader),
-      reader.get<bool>()};
+      reader.get<bool>(),
+      reader.get_string()};
 }
 
 std::string encode_peer_table(const std::vector<PeerInfo>& peers) {

@@ -50,7 +50,8 @@ inline constexpr std::chrono::milliseconds kLongWait(500);
 struct JoinRequest {
   Participant from;
   CpuAllowance cpu{};
-  bool has_waited_long = false;  ///< For the root, by kLongWait.
+  bool has_waited_long = false;    ///< For the root, by kLongWait.
+  std::string id = random_hex(8);  ///< Tells two threads that claim one rank apart.
 
   static JoinRequest of(const Participant& self);
   Hello to_hello() const;

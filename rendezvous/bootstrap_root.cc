@@ -28,11 +28,6 @@ constexpr milliseconds kTimeForDuplicates = 500ms;
 // How many children each node of the tree has.
 constexpr std::size_t kFanOut = 16;
 
-// No two living ranks have the same address.
-std::string address_of(const PeerInfo& peer) {
-  return peer.host_identity + join(peer.endpoints, " ", std::mem_fn(&Endpoint::text));
-}
-
 class BootstrapRoot final : public BootstrapNode {
  public:
   BootstrapRoot(Listener& listener, const Participant& self, Rendezvous& rendezvous,
@@ -40,8 +35,8 @@ class BootstrapRoot final : public BootstrapNode {
       : BootstrapNode(listener, self), rendezvous_(rendezvous), timeout_(timeout) {}
 
   PeerTable run(EventLoop::Lock& lock) {
-    refuse_to_be_second_root(lock);
     accept_children(token_);
+    refuse_to_be_second_root(lock);
     EventLoop::unlocked(lock, [this] {
       rendezvous_.publish(UniqueId{token_.id, self_.info, self_.job}.sign(self_.key));
     });
@@ -65,7 +60,6 @@ class BootstrapRoot final : public BootstrapNode {
     const std::string text = EventLoop::unlocked(lock, [this] { return rendezvous_.fetch(1ms); });
     if (!UniqueId::is_for(self_, text)) return;
     const UniqueId earlier = UniqueId::decode(text);
-    if (address_of(earlier.root) == address_of(self_.info)) return;  // This rank has its port now.
     Connector connector(loop(), {.routes = routes_to(earlier.root, self_.info),
                                  .token = Token(earlier.token, self_.key),
                                  .hello = requests_.at(0).to_hello(),
@@ -90,10 +84,7 @@ class BootstrapRoot final : public BootstrapNode {
   // A rank that has joined may have sent its Hello by other routes too.
   void check_unconfirmed(const Hello& hello) try {
     const JoinRequest request = JoinRequest::decode(hello);
-    if (!requests_.contains(hello.from) ||
-        address_of(info_of(hello.from)) != address_of(request.from.info)) {
-      add(request);
-    }
+    if (!requests_.contains(hello.from) || requests_.at(hello.from).id != request.id) add(request);
   } catch (const ConnectionError&) {
     return;  // It is no join request.
   }

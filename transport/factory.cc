@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "support/host.h"
-#include "support/socket.h"
+#include "support/endpoint.h"
 #include "transport/shm/shm_links.h"
 #include "transport/socket_links.h"
 
@@ -31,12 +30,10 @@ LinkFactory::LinkFactory(Transport transport, bool has_credentials, int rank, in
       remote_(make_remote_provider(transport, has_credentials, group_size)) {}
 
 std::string LinkFactory::listen_locally(Transport transport, int group_size,
-                                        std::vector<Descriptor>& sockets) try {
+                                        const std::function<std::string()>& listen) try {
   if (transport != Transport::automatic && transport != Transport::shm) return {};
   const Segment trial(Segment::create(group_size), group_size);
-  std::string name = "gloo_rocm-" + random_hex(12);
-  sockets.push_back(listen_on(Endpoint::local(name)));
-  return name;
+  return listen();
 } catch (const Error&) {
   if (transport == Transport::shm) throw;
   return {};  // Some sandboxes forbid shared memory. Sockets do the same work.

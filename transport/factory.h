@@ -2,9 +2,9 @@
 // new folder with a LinkProvider or a SocketStream, and a line there.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "gloo_rocm/options.h"
 #include "transport/provider.h"
@@ -16,11 +16,11 @@ class LinkFactory {
  public:
   LinkFactory(Transport transport, bool has_credentials, int rank, int group_size);
 
-  /// If this process can use shared memory, adds to `sockets` a Unix socket at which the ranks of
-  /// this host can connect, and returns its name. Otherwise returns "", or throws Error if
+  /// If this process can use shared memory, returns what `listen` does: the name of a Unix socket
+  /// at which the ranks of this host can connect. Otherwise returns "", or throws Error if
   /// `transport` is Transport::shm.
   static std::string listen_locally(Transport transport, int group_size,
-                                    std::vector<Descriptor>& sockets);
+                                    const std::function<std::string()>& listen);
 
   std::unique_ptr<PendingLink> start(LinkRequest request);
 

@@ -54,6 +54,7 @@ bool Monitor::announce_vote(const std::string& agreement) {
   if (has_left_) return false;
   for (Peer& peer : peers_) peer.connection.send(encode_votes({agreement}));
   votes_.insert(agreement);
+  wake();
   return true;
 }
 

@@ -38,8 +38,6 @@ Connections::~Connections() {
   job_->detach(ranks_.path());
   setups_.clear();
   errors_.reset();
-  // The last group leaves this to the job, which is destroyed with it.
-  if (job_.use_count() > 1) job_->loop().sync(lock);
 }
 
 // Null if the link has been made, or has failed.

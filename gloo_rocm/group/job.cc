@@ -1,12 +1,11 @@
 #include "gloo_rocm/group/job.h"
 
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "support/host.h"
+#include "control/shared_port.h"
 #include "support/thread.h"
 #include "transport/factory.h"
 
@@ -16,7 +15,7 @@ namespace {
 using std::chrono::milliseconds;
 
 // With these, the listener of a rank that has run out can hear a few peers at once and tell them.
-constexpr std::size_t kSpareDescriptors = Listener::kMostIncomplete + 3;
+constexpr std::size_t kSpareDescriptors = Port::kMostIncomplete + 3;
 
 // A process may have many groups, so each gets a small part of the limit.
 std::uint8_t descriptors_for_rails() {
@@ -50,21 +49,20 @@ Job::~Job() {
   monitor_.reset();
   agreements_.reset();
   listener_.reset();
-  loop_->sync(lock);
 }
 
 PeerInfo Job::listen(const ListenConfig& config) {
   PeerInfo self = PeerInfo::of_this_process();
   self.spare_descriptors = descriptors_for_rails();
   if (settings_.size == 1) return self;
-  ListenSockets opened = open_listen_sockets(config, settings_.rank);
-  self.endpoints = opened.endpoints;
-  self.advertised = opened.advertised;
-  self.interfaces = static_cast<std::uint8_t>(std::min(config.interfaces, kMaxRails));
-  self.local_name =
-      LinkFactory::listen_locally(settings_.transport, settings_.size, opened.sockets);
   const EventLoop::Lock lock = loop_->lock();
-  listener_.emplace(*loop_, std::move(opened.sockets));
+  const std::shared_ptr<SharedPort> shared = SharedPort::acquire(*loop_, config, settings_.rank);
+  self.endpoints = shared->endpoints(config);
+  self.advertised = advertised_for(config, self.endpoints);
+  self.interfaces = static_cast<std::uint8_t>(std::min(config.interfaces, kMaxRails));
+  self.local_name = LinkFactory::listen_locally(settings_.transport, settings_.size,
+                                                [&] { return shared->local_name(); });
+  listener_.emplace(std::shared_ptr<Port>(shared, &shared->port()));
   return self;
 }
 

@@ -76,7 +76,7 @@ struct Options {
   /// GLOO_ROCM_ORDERED. The default is false.
   std::optional<bool> ordered{};
 
-  /// The TCP ports that a rank may listen on, such as "40000-40099". Each rank takes one port.
+  /// The TCP ports that a rank may listen on, such as "40000-40099". Each process takes one port.
   /// GLOO_ROCM_PORTS. The default is any free port.
   std::optional<std::string> ports{};
 

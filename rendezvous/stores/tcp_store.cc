@@ -56,9 +56,8 @@ class TcpStore final : public RemoteStore {
 
   ~TcpStore() override {
     if (!listener_) return;
-    EventLoop::Lock lock = loop_->lock();
+    const EventLoop::Lock lock = loop_->lock();
     listener_.reset();
-    loop_->sync(lock);
   }
 
  private:

@@ -55,8 +55,8 @@ TEST(ListenSockets, PassOverPortsThatAreTakenAndAdvertiseTheOneTheyGet) {
   const std::uint16_t got = opened.endpoints.at(0).port();
   EXPECT_THAT(got, testing::AllOf(testing::Gt(port), testing::Le(port + 99)));
   EXPECT_EQ(opened.endpoints.at(1).port(), got);
-  EXPECT_EQ(opened.advertised.at(0).text(), concat("192.0.2.1:", got));
-  EXPECT_EQ(opened.advertised.at(1).text(), "192.0.2.2:80");
+  EXPECT_EQ(advertised_for(config, opened.endpoints).at(0).text(), concat("192.0.2.1:", got));
+  EXPECT_EQ(advertised_for(config, opened.endpoints).at(1).text(), "192.0.2.2:80");
 }
 
 }  // namespace

@@ -70,9 +70,8 @@ class TestListener final : private Listener::Service {
   }
 
   ~TestListener() {
-    EventLoop::Lock lock = loop->lock();
+    const EventLoop::Lock lock = loop->lock();
     listener.reset();
-    loop->sync(lock);
   }
 
   void serve(const Token& token, int rank = 0,

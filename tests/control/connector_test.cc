@@ -79,7 +79,7 @@ TEST_F(Connecting, AClientThatIsToldToRetryConnectsAgain) {
   auto client = std::async(std::launch::async, [&] { connect(target({silent_})); });
   for (const auto code : {HelloReply::Code::retry, HelloReply::Code::accept}) {
     Connection connection(accept_next(mute_));
-    const Hello hello = Hello::decode(await_message(connection), token_);
+    const Hello hello = Hello::decode(await_message(connection)).first;
     const HelloReply reply{code};
     connection.send(session_key(token_, hello, reply).sign(reply.encode()));
     EXPECT_TRUE(is_closed_soon(connection.socket()));

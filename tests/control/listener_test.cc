@@ -84,7 +84,7 @@ TEST_F(Listening, UnknownClientsThatStallCostNoDescriptorAndDelayNobody) {
 TEST_F(Listening, ASlowClientIsToldToRetryWhenOthersNeedItsPlace) {
   server_.serve(token_);
   Connection slow(connect_to(server_.endpoints[1], in_a_minute()));
-  std::vector<Descriptor> crowd(Listener::kMostIncomplete);
+  std::vector<Descriptor> crowd(Port::kMostIncomplete);
   for (Descriptor& other : crowd) other = connect_to(server_.endpoints[1], in_a_minute());
   EXPECT_EQ(HelloReply::decode(await_message(slow)).code, HelloReply::Code::retry);
 }

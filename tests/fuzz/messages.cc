@@ -26,8 +26,8 @@ std::string written(const Writable& message) {
 }
 
 std::string recode_hello(const std::string& bytes) {
-  const Token token("job");
-  return Hello::decode(WireReader(bytes), token).sign(token);
+  const auto [hello, token_id] = Hello::decode(WireReader(bytes));
+  return hello.sign(Token(token_id));
 }
 
 std::string recode_hello_reply(const std::string& bytes) {

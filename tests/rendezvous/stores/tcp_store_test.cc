@@ -123,7 +123,7 @@ TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
 TEST_F(TcpStoreTest, AClientOfAnotherVersionIsToldOursAndDropped) {
   const auto server = open(0);
   Connection client = send_hello(port_.endpoint(), {}, {.version = 99});
-  EXPECT_EQ(HelloReply::decode(await_message(client)).version, 5U);
+  EXPECT_EQ(HelloReply::decode(await_message(client)).version, kProtocolVersion);
   EXPECT_TRUE(is_closed_soon(client.socket()));
 }
 
