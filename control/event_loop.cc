@@ -143,8 +143,7 @@ void Handler::wake() noexcept {
 bool Handler::wait(EventLoop::Lock& lock, Deadline deadline, const std::function<bool()>& is_done) {
   while (!is_done()) {
     if (deadline.has_passed()) return false;
-    // The longest timeouts would overflow the clock inside wait_for.
-    has_advanced_.wait_for(lock, deadline.at_most(std::chrono::hours(1)).remaining());
+    has_advanced_.wait_for(lock, deadline.longest_sleep());
   }
   return true;
 }

@@ -1,5 +1,7 @@
 #include "gloo_rocm/work.h"
 
+#include <algorithm>
+
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/error.h"
 
@@ -17,8 +19,15 @@ bool Work::wait_for(std::chrono::milliseconds timeout) const {
   return !completion_ || completion_->wait(Deadline::after(timeout));
 }
 
+// Unlike a timeout, the caller's deadline also comes nearer while the process is stopped.
 bool Work::wait_until(std::chrono::steady_clock::time_point deadline) const {
-  return !completion_ || completion_->wait(std::max(Deadline::at(deadline), Deadline::passed()));
+  while (completion_) {
+    const RealClock::time_point now = RealClock::now();
+    const Clock::duration sleep = std::min(std::max(deadline, now) - now, Clock::kTick);
+    if (completion_->wait(Deadline::never().at_most(sleep))) break;
+    if (RealClock::now() >= deadline) return false;
+  }
+  return true;
 }
 
 int Work::sender() const {

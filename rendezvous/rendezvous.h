@@ -9,6 +9,7 @@
 
 #include "gloo_rocm/store.h"
 #include "rendezvous/bootstrap_protocol.h"
+#include "support/clock_ticker.h"
 
 namespace gloo_rocm {
 
@@ -45,6 +46,10 @@ class Rendezvous {
 
   const std::string name;
   const Users users;
+
+ private:
+  // The time counts that calls of a store or a broadcast take.
+  const std::shared_ptr<ClockTicker> ticker_ = per_process<ClockTicker>();
 };
 
 /// `close` is called on leaving. The root leaves before any rank can go on, so a store that the

@@ -14,7 +14,7 @@ using std::chrono::milliseconds;
 Deadline Deadline::after(milliseconds timeout) {
   const Clock::time_point now = Clock::now();
   const auto longest = std::chrono::floor<milliseconds>(Clock::time_point::max() - now);
-  return Deadline(now + std::clamp(timeout, milliseconds::zero(), longest));
+  return timeout >= longest ? never() : Deadline(now + std::max(timeout, milliseconds::zero()));
 }
 
 Deadline Deadline::at_most(Clock::duration limit) const {
@@ -26,13 +26,21 @@ Clock::duration Deadline::remaining() const {
   return std::max(end_ - Clock::now(), Clock::duration::zero());
 }
 
+// Without a deadline, any time will do that does not overflow inside a condition variable.
+Clock::duration Deadline::longest_sleep() const {
+  using namespace std::chrono_literals;
+  return *this == never() ? 365 * 24h : std::min(remaining(), Clock::kTick);
+}
+
 bool wait_for(std::span<pollfd> events, Deadline deadline) {
   while (true) {
-    const std::chrono::nanoseconds left = deadline.remaining();
+    const std::chrono::nanoseconds left = deadline.longest_sleep();
     const timespec timeout{.tv_sec = static_cast<time_t>(left.count() / 1'000'000'000),
                            .tv_nsec = static_cast<long>(left.count() % 1'000'000'000)};
     const int ready = ::ppoll(events.data(), events.size(), &timeout, nullptr);
-    if (ready >= 0) return ready > 0;
+    if (ready > 0) return true;
+    if (ready == 0 && (left == left.zero() || deadline.has_passed())) return false;
+    if (ready == 0) continue;
     if (errno == EINVAL) errno = EMFILE;  // More events than ulimit -n allows.
     if (errno != EINTR) throw_system_error("cannot wait on sockets");
   }

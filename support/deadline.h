@@ -8,13 +8,13 @@
 #include <span>
 #include <string>
 
-namespace gloo_rocm {
+#include "support/clock.h"
 
-using Clock = std::chrono::steady_clock;
+namespace gloo_rocm {
 
 class Deadline {
  public:
-  /// A timeout too long for the clock ends at the clock's last moment.
+  /// A timeout too long for the clock never ends.
   static Deadline after(std::chrono::milliseconds timeout);
 
   static Deadline never() { return Deadline(Clock::time_point::max()); }
@@ -28,8 +28,11 @@ class Deadline {
 
   bool has_passed() const { return Clock::now() >= end_; }
 
-  /// The time left, never negative.
+  /// The time left, never negative. Do not sleep for it: the Clock would stand still.
   Clock::duration remaining() const;
+
+  /// How long a thread that waits for this deadline may sleep before it checks the deadline again.
+  Clock::duration longest_sleep() const;
 
  private:
   explicit Deadline(Clock::time_point end) : end_(end) {}

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "gloo_rocm/error.h"
+#include "support/clock_ticker.h"
 #include "support/descriptor.h"
 #include "support/destroy.h"
 #include "support/text.h"
@@ -71,6 +72,8 @@ std::optional<Endpoint> Endpoint::parse(const std::string& ip, std::uint16_t por
 }
 
 std::vector<Endpoint> Endpoint::resolve(const std::string& host, std::uint16_t port) {
+  if (const std::optional<Endpoint> numeric = parse(host, port)) return {*numeric};
+  const auto ticker = per_process<ClockTicker>();  // A name server may take seconds to answer.
   std::vector<Endpoint> found;
   if (const int status = look_up(host, port, 0, found); status != 0) {
     const std::string why = status == EAI_SYSTEM ? describe_errno(errno) : ::gai_strerror(status);

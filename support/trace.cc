@@ -95,13 +95,14 @@ Trace::Trace(const std::string& directory, int job_rank)
     : rank_(job_rank),
       stem_(concat(directory, "/rank", job_rank, "-", host_name(), "-", ::getpid())),
       clock_epoch_(std::chrono::system_clock::now().time_since_epoch() -
-                   Clock::now().time_since_epoch()) {
+                   RealClock::now().time_since_epoch()) {
   // Growing a file past this limit would kill the process with SIGXFSZ.
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0) size_limit_ = limit.rlim_cur;
 }
 
 void Trace::record(std::string_view track, std::string_view name, std::string_view details,
-                   Clock::time_point start, Clock::time_point end, bool may_overlap) noexcept {
+                   RealClock::time_point start, RealClock::time_point end,
+                   bool may_overlap) noexcept {
   if (ForkLock::generation() != generation_) return;
   std::unique_lock lock(mutex_);
   if (has_ended_) return;
@@ -186,7 +187,7 @@ void Trace::append(std::string text) {
 }
 
 // An integer, since a double that holds the time of day rounds so coarsely that spans overlap.
-std::int64_t Trace::microseconds(Clock::time_point time) const {
+std::int64_t Trace::microseconds(RealClock::time_point time) const {
   return std::chrono::floor<std::chrono::microseconds>(clock_epoch_ + time.time_since_epoch())
       .count();
 }

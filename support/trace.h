@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/deadline.h"
+#include "support/clock.h"
 #include "support/descriptor.h"
 
 namespace gloo_rocm {
@@ -33,17 +33,17 @@ class Trace {
   ///
   /// A write that fails ends the trace with a warning in the log. A forked child records nothing.
   void record(std::string_view track, std::string_view name, std::string_view details,
-              Clock::time_point start, Clock::time_point end, bool may_overlap) noexcept;
+              RealClock::time_point start, RealClock::time_point end, bool may_overlap) noexcept;
 
  private:
   void create_file();
   void append(std::string text);
-  std::int64_t microseconds(Clock::time_point time) const;
+  std::int64_t microseconds(RealClock::time_point time) const;
 
   const unsigned generation_ = ForkLock::generation();
   const int rank_;
   const std::string stem_;
-  const std::chrono::nanoseconds clock_epoch_;  // The time of day at which Clock read zero.
+  const std::chrono::nanoseconds clock_epoch_;  // The time of day at which RealClock read zero.
 
   std::mutex mutex_;
   std::string path_;

@@ -138,7 +138,7 @@ struct P2pCall : Operation {
   // Set while the call is pending.
   std::list<P2pCall*>::iterator position;  ///< In the list of pending calls.
   Deadline deadline = Deadline::never();
-  std::optional<Clock::time_point> began;  ///< Set only if calls are traced or logged.
+  std::optional<RealClock::time_point> began;  ///< Set only if calls are traced or logged.
 };
 
 }  // namespace gloo_rocm

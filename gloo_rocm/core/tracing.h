@@ -18,10 +18,10 @@ inline bool is_tracing(const Settings& settings) {
 
 /// `describe_call` returns the call's name and its description.
 template <class Describe>
-void record_call(const Settings& settings, const RankMap& ranks, Clock::time_point began,
+void record_call(const Settings& settings, const RankMap& ranks, RealClock::time_point began,
                  const std::exception_ptr& error, bool may_overlap, Describe describe_call) noexcept
     try {
-  const Clock::time_point now = Clock::now();
+  const RealClock::time_point now = RealClock::now();
   const auto [name, description] = describe_call();
   const std::string group = "world" + ranks.path();
   const char* outcome = error ? " failed" : "";

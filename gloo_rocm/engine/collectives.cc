@@ -34,7 +34,7 @@ void Collectives::begin_call(CollectiveCall& call) {
   current_ = &call;
   stage_ = Stage::awaiting_buffers;
   has_moved_ = true;
-  if (is_tracing(connections_.settings())) began_ = Clock::now();
+  if (is_tracing(connections_.settings())) began_ = RealClock::now();
 }
 
 bool Collectives::step() {

@@ -103,7 +103,7 @@ class Collectives {
 
   bool has_moved_ = false;  // Since the last watch().
   StallTimer stall_;
-  std::optional<Clock::time_point> began_;  // Set only if calls are traced or logged.
+  std::optional<RealClock::time_point> began_;  // Set only if calls are traced or logged.
 
   // The current task.
   CallHeader header_;  // Labels the task's transfers.

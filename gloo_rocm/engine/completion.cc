@@ -88,7 +88,7 @@ bool Completion::await(Deadline deadline) {
     std::unique_lock lock(mutex_);
     while (!is_done_) {
       if (deadline.has_passed()) return false;
-      has_ended_.wait_for(lock, deadline.at_most(std::chrono::hours(1)).remaining());
+      has_ended_.wait_for(lock, deadline.longest_sleep());
     }
   }
   return true;

@@ -33,8 +33,8 @@ std::string describe(const P2pCall& call) {
                 rule, ")");
 }
 
-void record_message(const Connections& connections, const P2pCall& call, Clock::time_point began,
-                    const std::exception_ptr& error) noexcept {
+void record_message(const Connections& connections, const P2pCall& call,
+                    RealClock::time_point began, const std::exception_ptr& error) noexcept {
   record_call(connections.settings(), connections.ranks(), began, error, /*may_overlap=*/true,
               [&call] { return std::pair(call.is_send ? "send" : "recv", describe(call)); });
 }
@@ -72,7 +72,7 @@ void PointToPoint::add(P2pCall& call) {
   call.position = entry.begin();
   pending_.splice(pending_.end(), entry);
   if (call.is_send) ++pending_sends_;
-  if (is_tracing(connections_.settings())) call.began = Clock::now();
+  if (is_tracing(connections_.settings())) call.began = RealClock::now();
   call.deadline = Deadline::after(call.timeout);
   next_timeout_ = std::min(next_timeout_, call.deadline);
 }

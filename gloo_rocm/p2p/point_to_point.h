@@ -18,8 +18,8 @@ namespace gloo_rocm {
 std::string describe(const P2pCall& call);
 
 /// Records a message that has ended, in the trace and in the log.
-void record_message(const Connections& connections, const P2pCall& call, Clock::time_point began,
-                    const std::exception_ptr& error) noexcept;
+void record_message(const Connections& connections, const P2pCall& call,
+                    RealClock::time_point began, const std::exception_ptr& error) noexcept;
 
 RemoteError size_mismatch(const Connections& connections, int sender, std::uint64_t tag,
                           std::size_t sent_bytes, std::size_t received_bytes);

@@ -38,7 +38,7 @@ struct LaunchRecord {
   std::chrono::milliseconds timeout;
   std::shared_ptr<std::byte> far_table;
   std::shared_ptr<const ProxiedTask> proxied;
-  std::optional<Clock::time_point> began{};  ///< Set only for a traced call's last launch.
+  std::optional<RealClock::time_point> began{};  ///< Set only for a traced call's last launch.
 };
 
 /// Thread-safe.

@@ -193,7 +193,8 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
                         .timeout = call.timeout,
                         .far_table = std::move(prepared.far_table),
                         .proxied = proxied_part(task, planned)};
-    if (&task == &tasks.back() && is_tracing(connections_.settings())) record.began = Clock::now();
+    if (&task == &tasks.back() && is_tracing(connections_.settings()))
+      record.began = RealClock::now();
     inbox_.post(std::move(record), last_stream_ == state.identity);
     order_after_last(arguments, state);
     launcher_->launch(arguments, *planned.program, stream);
@@ -236,7 +237,7 @@ bool StreamQueue::try_to_enqueue(const P2pCall& message, void* stream) {
     arguments.pair = pair_arguments(*near, setup_->memory().state, *record.neighbour,
                                     message.is_send, record.serial);
   }
-  if (is_tracing(connections_.settings())) record.began = Clock::now();
+  if (is_tracing(connections_.settings())) record.began = RealClock::now();
   inbox_.post(std::move(record));
   if (!message.is_send && arguments.pair.gate != nullptr)
     device_->await_gate(stream, arguments.pair.gate, 1);

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "rendezvous/stores/store_url.h"
+#include "support/clock_ticker.h"
 #include "support/deadline.h"
 #include "support/descriptor.h"
 #include "support/hash.h"
@@ -91,6 +92,7 @@ class FileStore final : public Store {
   }
 
   bool wait(const std::string& key, std::chrono::milliseconds timeout) override {
+    const auto ticker = per_process<ClockTicker>();  // A network file system may be slow.
     const Deadline deadline = Deadline::after(timeout);
     for (auto pause = kFirstPoll; !open(key); pause = std::min(pause * 3 / 2, kLongestPoll)) {
       if (deadline.has_passed()) return false;

@@ -37,8 +37,7 @@ bool MemoryStore::wait(const std::string& key, std::chrono::milliseconds timeout
   std::unique_lock lock(state_->mutex);
   while (!state_->values.contains(key)) {
     if (deadline.has_passed()) return false;
-    // The longest timeouts would overflow the clock inside wait_for.
-    state_->changed.wait_for(lock, deadline.at_most(std::chrono::hours(1)).remaining());
+    state_->changed.wait_for(lock, deadline.longest_sleep());
   }
   return true;
 }

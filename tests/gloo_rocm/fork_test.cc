@@ -43,10 +43,10 @@ TEST_P(Forking, AChildDoesNotHideItsParentsDeath) {
   comm.send(std::span(word), 1);
   comm.recv(std::span(word), 1);
   victim.kill();
-  const Clock::time_point killed = Clock::now();
+  const RealClock::time_point killed = RealClock::now();
   EXPECT_THAT_CALL([&] { comm.barrier({.timeout = 5s}); },
                    testing::Throws<PeerError>(testing::Property(&PeerError::rank, 1)));
-  EXPECT_LT(Clock::now() - killed, 1s);
+  EXPECT_LT(RealClock::now() - killed, 1s);
 
   pollfd hung_up{tests_end.get(), 0, 0};
   EXPECT_EQ(::poll(&hung_up, 1, 0), 0) << "the child should still be alive";

@@ -120,10 +120,10 @@ TEST(LargeGroup, NoRanksUseOfTheStoreGrowsWithItEvenIfAllHaveRunTheDuplicateChec
       ASSERT_TRUE(shared.wait(duplicate_check_key(other), 1min));
     }
     CountingStore store(shared);
-    const auto start = Clock::now();
+    const auto start = RealClock::now();
     expect_everyone(TestRank(rank, kSize).bootstrap(store), kSize);
     // A rank that waits looks at its name in the store and at the unique ID twice a second.
-    EXPECT_LE(store.calls, 4 + 4 * ((Clock::now() - start) / 500ms)) << "rank " << rank;
+    EXPECT_LE(store.calls, 4 + 4 * ((RealClock::now() - start) / 500ms)) << "rank " << rank;
     EXPECT_LE(store.largest_value, 160U);
   });
   for (int rank = 0; rank < kSize; ++rank)

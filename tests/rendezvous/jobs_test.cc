@@ -51,13 +51,13 @@ TEST_F(TwoJobs, ARankOfAnotherIsToldWhyAndTheJobGoesOn) {
   for (const StoreUrl& store : {files_, StoreUrl(port_.url())}) {
     std::future<void> rank_0 = start(0, "new", store);
     await_rank_0("new", store);
-    const auto began = Clock::now();
+    const auto began = RealClock::now();
     auto nameless = start(1, "", store);
     EXPECT_THAT_CALL([&] { run(1, "older", store); },
                      throws_saying<MismatchError>("another job", "\"new\"", "\"older\""));
     EXPECT_THAT_CALL([&] { nameless.get(); },
                      throws_saying<MismatchError>("\"new\"", "without a name"));
-    EXPECT_LT(Clock::now() - began, 20s);
+    EXPECT_LT(RealClock::now() - began, 20s);
     run(1, "new", store);
     rank_0.get();
   }

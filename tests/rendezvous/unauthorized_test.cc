@@ -70,7 +70,7 @@ TEST_P(Flooded, AJobStartsWithFewDescriptorsAndGoesOnWithNoneLeft) {
   std::vector<Endpoint> ports{root.endpoints.front()};
   if (!root.local_name.empty()) ports.push_back(Endpoint::local(root.local_name));
 
-  const auto start = Clock::now();
+  const auto start = RealClock::now();
   const std::vector<Descriptor> at_the_store = flood({port.endpoint()});
   std::vector<Descriptor> at_the_rank = flood(ports);
   Communicator comm(place(1, 2, unused, settings));
@@ -79,7 +79,7 @@ TEST_P(Flooded, AJobStartsWithFewDescriptorsAndGoesOnWithNoneLeft) {
   at_the_rank.clear();
   at_the_rank = flood(ports);
   expect_two_ranks(comm);
-  EXPECT_LT(Clock::now() - start, 5s);
+  EXPECT_LT(RealClock::now() - start, 5s);
   EXPECT_TRUE(rank_0.succeeds());
 }
 

@@ -62,7 +62,7 @@ class Traces : public testing::Test {
 
   const TemporaryDirectory directory_;
   const std::string path_ = directory_.path() + "/not/yet/made";
-  const Clock::time_point start_ = Clock::now();
+  const RealClock::time_point start_ = RealClock::now();
 };
 
 TEST_F(Traces, NameTheRankAndTheRowAndGiveTheTimeOfDay) {

@@ -164,9 +164,9 @@ TEST_F(RedisStore, WhatIsSilentOrNotRedisIsNamedByTheDeadline) {
     EXPECT_THAT_CALL(wait, throws_saying<TimeoutError>("not a Redis server")) << words;
   }
   const Descriptor silent = listen_on(port_.endpoint());
-  const auto start = Clock::now();
+  const auto start = RealClock::now();
   EXPECT_THAT_CALL(wait, throws_saying<TimeoutError>("no answer"));
-  EXPECT_LT(Clock::now() - start, 3s);
+  EXPECT_LT(RealClock::now() - start, 3s);
 }
 
 TEST_F(RedisStore, AKilledJobRestartsWhicheverRankComesFirst) {

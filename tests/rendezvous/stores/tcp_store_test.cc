@@ -90,21 +90,21 @@ TEST_F(TcpStoreTest, OnceRank0HasLeftItsStoreIsEmptyAndDelaysNobody) {
   EXPECT_TRUE(client->wait("key", kAmple));
   EXPECT_TRUE(hasty->wait("key", 0ms));
   server.reset();
-  const auto start = Clock::now();
+  const auto start = RealClock::now();
   EXPECT_EQ(client->get("key"), "");
   client->set("other", "value");
   client->remove("other");
   EXPECT_FALSE(client->wait("key", 5ms));
   EXPECT_FALSE(hasty->wait("key", 5ms));
-  EXPECT_LT(Clock::now() - start, 5s);
+  EXPECT_LT(RealClock::now() - start, 5s);
 }
 
 TEST_F(TcpStoreTest, ALateSetEndsWithTheStart) {
   const auto client = open(1, 1s);
-  const auto start = Clock::now();
+  const auto start = RealClock::now();
   EXPECT_FALSE(client->wait("key", 600ms));
   EXPECT_THROW(client->set("key", ""), TimeoutError);
-  EXPECT_LT(Clock::now() - start, 1550ms);
+  EXPECT_LT(RealClock::now() - start, 1550ms);
 }
 
 TEST_F(TcpStoreTest, AServerOfAnotherVersionIsAMismatch) {
@@ -144,12 +144,12 @@ TEST_F(TcpStoreTest, StalledClientsDelayNeitherOthersNorTheEnd) {
   server->set("large", std::string(8 << 20, 'x'));
   const Descriptor stalled[] = {call(""), call(hello().substr(0, 7)), call(hello())};
   const Connection unread = stall_after({Verb::get, "large"});
-  const auto start = Clock::now();
+  const auto start = RealClock::now();
   const auto client = open(1);
   client->set("other", "value");
   EXPECT_EQ(client->get("other"), "value");
   server.reset();
-  EXPECT_LT(Clock::now() - start, 5s);
+  EXPECT_LT(RealClock::now() - start, 5s);
   EXPECT_TRUE(is_dropped(stalled[2]));
 }
 
@@ -293,10 +293,10 @@ TEST_F(TcpStoreOnOddHosts, ASecondRank0OnAnotherHostUsesTheRealStore) {
 TEST_F(TcpStoreOnOddHosts, Rank0ServesAnAddressThatItCannotReachItself) {
   on_own_host([&] {
     move_to_second_host();
-    const auto start = Clock::now();
+    const auto start = RealClock::now();
     const auto server = open("10.0.0.3", 0);
     server->set("key", "value");
-    EXPECT_LT(Clock::now() - start, 3s);
+    EXPECT_LT(RealClock::now() - start, 3s);
     EXPECT_EQ(open("10.0.0.2", 1)->get("key"), "value");
   });
 }
