@@ -17,7 +17,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 # Code that is never timed compiles several times faster without optimization. The library hides
 # its support code, so the files that the harness needs are compiled again.
-set(support deadline.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc)
+set(support deadline.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc
+            process_marker.cc)
 list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
 set(untimed
   workload/operands.cc

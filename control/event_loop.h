@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "support/deadline.h"
+#include "support/process_marker.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -63,6 +64,9 @@ class EventLoop {
   void make_ready(Entries::iterator entry) noexcept;
   void watch(Entries::iterator entry);
   void unwatch(Entry& entry, const std::map<int, int>& kept = {}) noexcept;
+
+  // Peers take a marker's absence as proof that its process will never answer again.
+  const std::shared_ptr<ProcessMarker> marker_ = per_process<ProcessMarker>();
 
   std::mutex mutex_;
   std::condition_variable has_woken_;

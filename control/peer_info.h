@@ -13,7 +13,10 @@ namespace gloo_rocm {
 
 struct PeerInfo {
   std::string host_name;
+
+  /// In a peer table, it is equal exactly for ranks that share a kernel and a network namespace.
   std::string host_identity;
+
   std::int32_t pid = 0;
 
   /// Where the rank listens for TCP.
@@ -34,12 +37,23 @@ struct PeerInfo {
   /// How many descriptors each group of the rank may spend on further rails.
   std::uint8_t spare_descriptors = UINT8_MAX;
 
-  /// The fields that tell this process from others.
+  /// The id of the process's ProcessMarker, and whether other processes of the host can see it.
+  std::uint64_t marker = 0;
+  bool has_marker = false;
+
+  /// The markers that the process has seen. Empty in a peer table.
+  std::vector<std::uint64_t> markers_seen{};
+
+  /// Where `pid` is valid. Every container has a namespace of its own.
+  std::uint64_t pid_namespace = 0;
+
+  /// The fields that tell this process from others. They hold for as long as the EventLoop lives.
   static PeerInfo of_this_process();
 
   bool is_in_process_of(const PeerInfo& other) const;
 
   /// Whether this host's kernel proves that the rank's process has ended. `self` is the caller.
+  /// Between containers, a process has also ended once it has destroyed its last communicator.
   bool is_seen_to_have_ended(const PeerInfo& self) const;
 
   /// Whether the rank's host has more ranks than cores.
@@ -51,6 +65,10 @@ struct PeerTable {
   Token token;
   std::vector<PeerInfo> peers;  ///< By rank.
 };
+
+/// Tells apart the hosts that report one `host_identity`, as clones of a virtual machine do. The
+/// root calls it for a new peer table, with the fields that of_this_process() has set on each rank.
+void identify_hosts(std::vector<PeerInfo>& peers);
 
 void write_peer(WireWriter& writer, const PeerInfo& peer);
 PeerInfo read_peer(WireReader& reader);

@@ -189,6 +189,7 @@ class BootstrapRoot final : public BootstrapNode {
       all.push_back(request.from.info);
       allowances.push_back(request.cpu);
     }
+    identify_hosts(all);
     share_out_cores(all, allowances);
     return all;
   }

@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "control/peer_info.h"
+#include "support/host.h"
 
 namespace gloo_rocm {
 
 /// The CPU time that one rank may use.
 struct CpuAllowance {
   std::vector<int> cores;
-  int quota = 0;  ///< In cores, or 0 if there is no limit.
+  std::vector<CpuQuota> quotas{};
 
   static CpuAllowance of_this_thread();
 

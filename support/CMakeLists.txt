@@ -1,5 +1,5 @@
 set(sources deadline.cc descriptor.cc endpoint.cc hash.cc host.cc interfaces.cc log.cc parse.cc
-            remote_error.cc socket.cc thread.cc trace.cc)
+            process_marker.cc remote_error.cc socket.cc thread.cc trace.cc)
 target_sources(gloo_rocm_objects PRIVATE ${sources})
 
 # The benchmark compiles some of these files again. To avoid duplicate symbols, the linker must be

@@ -10,7 +10,6 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <limits>
 
 #include "support/descriptor.h"
 #include "support/parse.h"
@@ -19,14 +18,18 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::int64_t kUnlimited = std::numeric_limits<int>::max();
-
 // Empty if the file cannot be read.
 std::string read_text(const std::string& path) {
   std::ifstream file(path);
   std::string text;
   std::getline(file, text, '\0');
   return text;
+}
+
+// 0 if there is no such file.
+std::uint64_t inode_of(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 bool lists_cpu(std::string_view controllers) {
@@ -45,15 +48,19 @@ std::string_view find_cgroup(std::string_view memberships, bool is_v2) {
 }
 
 // No limit is written as "max" in version 2 and as -1 in version 1.
-std::int64_t quota_in(const std::string& directory, bool is_v2) {
+void add_quota(const std::string& directory, bool is_v2, std::vector<CpuQuota>& quotas) {
   const std::string text = is_v2 ? read_text(directory + "/cpu.max")
                                  : read_text(directory + "/cpu.cfs_quota_us") + " " +
                                        read_text(directory + "/cpu.cfs_period_us");
   const std::vector<std::string_view> words = split(text, " ");
-  if (words.size() != 2) return kUnlimited;
+  if (words.size() != 2) return;
   const std::int64_t quota = to_integer(words[0]).value_or(0);
   const std::int64_t period = to_integer(words[1]).value_or(0);
-  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : kUnlimited;
+  if (quota <= 0 || period <= 0) return;
+  const std::uint64_t cgroup = inode_of(directory);
+  const auto cores = static_cast<int>(std::min<std::int64_t>((quota - 1) / period + 1, INT_MAX));
+  // A hierarchy may be mounted more than once.
+  if (std::ranges::count(quotas, cgroup, &CpuQuota::cgroup) == 0) quotas.push_back({cgroup, cores});
 }
 
 }  // namespace
@@ -66,9 +73,13 @@ std::string host_name() {
 std::string host_identity() {
   const std::string boot(trim(read_text("/proc/sys/kernel/random/boot_id")));
   // Sandboxes may hide parts of /proc. The rest is still the same for all processes in one sandbox.
-  struct stat network{};
-  if (::stat("/proc/thread-self/ns/net", &network) != 0) ::stat("/proc/self/ns/net", &network);
-  return concat(boot.empty() ? host_name() : boot, "/", network.st_ino);
+  std::uint64_t network = inode_of("/proc/thread-self/ns/net");
+  if (network == 0) network = inode_of("/proc/self/ns/net");
+  return concat(boot.empty() ? host_name() : boot, "/", network);
+}
+
+std::uint64_t pid_namespace() {
+  return inode_of("/proc/self/ns/pid");
 }
 
 bool has_ended(int pid) {
@@ -95,10 +106,10 @@ std::vector<int> usable_cores() {
   return cores;
 }
 
-int core_quota(const std::string& root) {
+std::vector<CpuQuota> cpu_quotas(const std::string& root) {
   const std::string memberships = read_text(root + "/proc/self/cgroup");
   const std::string mounts = read_text(root + "/proc/self/mountinfo");
-  std::int64_t tightest = kUnlimited;
+  std::vector<CpuQuota> quotas;
   for (const std::string_view mount : split(mounts, "\n")) {
     // "id parent device subtree mount-point ... - type source options"
     const std::vector<std::string_view> fields = split(mount, " ");
@@ -113,13 +124,13 @@ int core_quota(const std::string& root) {
     group.remove_prefix(fields[3].size());
 
     std::string directory = concat(root, fields[4]);
-    tightest = std::min(tightest, quota_in(directory, is_v2));
+    add_quota(directory, is_v2, quotas);
     for (const std::string_view child : split(group, "/")) {
       directory += concat("/", child);
-      tightest = std::min(tightest, quota_in(directory, is_v2));
+      add_quota(directory, is_v2, quotas);
     }
   }
-  return tightest == kUnlimited ? 0 : static_cast<int>(tightest);
+  return quotas;
 }
 
 std::string random_hex(std::size_t size) {

@@ -8,6 +8,7 @@
 
 #include "benchmarks/cli/values.h"
 #include "support/host.h"
+#include "support/process_marker.h"
 #include "support/text.h"
 
 namespace gloo_rocm::bench {
@@ -56,6 +57,17 @@ HostLayout find_host_layout(Backend& backend, const std::string& host) {
   return {.hosts = static_cast<int>(std::set(hosts.begin(), hosts.end()).size()),
           .local_rank = static_cast<int>(std::count(hosts.begin(), own, *own)),
           .local_ranks = static_cast<int>(std::ranges::count(hosts, *own))};
+}
+
+int count_hosts(Backend& backend) {
+  const ProcessMarker marker;
+  std::vector<double> ids(backend.size());
+  ids[backend.rank()] = static_cast<double>(marker.id());
+  backend.allreduce_max(ids);
+  // The first marker that a rank finds tells its host from the clones of that host.
+  const auto first = std::ranges::find_if_not(
+      ids, [&marker](double id) { return marker.is_absent(static_cast<std::uint64_t>(id)); });
+  return find_host_layout(backend, concat(host_identity(), "#", first - ids.begin())).hosts;
 }
 
 std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int local_rank,

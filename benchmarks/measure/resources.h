@@ -29,6 +29,9 @@ struct HostLayout {
 /// Ranks that pass the same `host` count as being on one host.
 HostLayout find_host_layout(Backend& backend, const std::string& host);
 
+/// As the library counts them, whatever their names.
+int count_hosts(Backend& backend);
+
 /// The GPU to use, or nothing for host memory. Tells `notes` why no GPU is usable.
 std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int local_rank,
                               std::ostream& notes);

@@ -173,7 +173,7 @@ void run_tuner(const Arguments& arguments, Backend& backend) {
   const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, table);
   Runner runner(backend, arguments.length,
                 allocate_buffers(rows, backend, gpu, layout.local_ranks));
-  const int hosts = find_host_layout(backend, host_identity()).hosts;
+  const int hosts = count_hosts(backend);
   const std::string transport = transport_name(arguments);
   const bool has_sockets = hosts > 1 || (transport != "auto" && transport != "shm");
 

@@ -313,7 +313,7 @@ TEST(Bootstrap, RunningOutOfDescriptorsNamesTheLimit) {
   const TemporaryDirectory directory;
   const auto store = open_store(FileStoreUrl{directory.path()}, 0, 1min);
   ChildProcess confined([&] {
-    allow_descriptors(7);  // The event loop, the listener with its spares, and the store.
+    allow_descriptors(8);  // The marker, the loop, the listener with its spares, and the store.
     EXPECT_THAT_CALL([&] { TestRank(0, 9).bootstrap(*store); }, throws_saying<Error>("ulimit -n"));
   });
   run_threads(8, [&](int index) {

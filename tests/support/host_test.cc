@@ -72,7 +72,13 @@ class CgroupQuota : public testing::Test {
     write(directory + "/cpu.cfs_period_us", "100000");
   }
 
-  int quota() const { return core_quota(root_.path()); }
+  std::vector<CpuQuota> quotas() const { return cpu_quotas(root_.path()); }
+
+  // The tightest quota, or 0 if there is none.
+  int quota() const {
+    const std::vector<CpuQuota> all = quotas();
+    return all.empty() ? 0 : std::ranges::min(all, {}, &CpuQuota::cores).cores;
+  }
 
  private:
   TemporaryDirectory root_;
@@ -86,6 +92,15 @@ TEST_F(CgroupQuota, IsZeroWithoutALimit) {
   join_v1("/job");
   limit_v1("/cpu/job", "-1");
   EXPECT_EQ(quota(), 0);
+}
+
+TEST_F(CgroupQuota, OfEachCgroupIsListedOnceUnderAnIdOfItsOwn) {
+  join_v2("/container");
+  join_v2("/container");
+  write("/cg/cpu.max", "400000 100000");
+  write("/cg/container/cpu.max", "400000 100000");
+  ASSERT_EQ(quotas().size(), 2);
+  EXPECT_NE(quotas()[0].cgroup, quotas()[1].cgroup);
 }
 
 TEST_F(CgroupQuota, IsRoundedUp) {

@@ -12,17 +12,23 @@ gloo_rocm_configure_test(layout_test)
 target_link_libraries(layout_test PRIVATE gloo_rocm_objects fake_gpu scenario reference
                                           GTest::gtest_main)
 
-# One ctest for each test in the file, so that each is counted, and skipped, by itself.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS network_test.py)
-file(STRINGS network_test.py definitions REGEX "def test_")
-foreach(definition IN LISTS definitions)
-  string(REGEX MATCH "test_([a-z0-9_]+)" method "${definition}")
-  add_test(NAME network.${CMAKE_MATCH_1}
-           COMMAND "${CMAKE_COMMAND}" -E env RANK_PROGRAM=$<TARGET_FILE:network_rank>
-                   LAYOUT_PROGRAM=$<TARGET_FILE:layout_test>
-                   HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
-                   "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/network_test.py" -v
-                   Network.${method})
-  set_tests_properties(network.${CMAKE_MATCH_1} PROPERTIES LABELS network TIMEOUT 120
-                       SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped")
+# One ctest for each test in these files, so that each is counted, and skipped, by itself.
+file(GLOB scripts CONFIGURE_DEPENDS *_test.py)
+foreach(script IN LISTS scripts)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${script}")
+  file(STRINGS "${script}" definitions REGEX "^class |def test_")
+  foreach(definition IN LISTS definitions)
+    if(definition MATCHES "^class ([A-Za-z0-9]+)")
+      set(class ${CMAKE_MATCH_1})
+      continue()
+    endif()
+    string(REGEX MATCH "test_([a-z0-9_]+)" method "${definition}")
+    add_test(NAME network.${CMAKE_MATCH_1}
+             COMMAND "${CMAKE_COMMAND}" -E env RANK_PROGRAM=$<TARGET_FILE:network_rank>
+                     LAYOUT_PROGRAM=$<TARGET_FILE:layout_test>
+                     HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
+                     "${Python3_EXECUTABLE}" -B "${script}" -v ${class}.${method})
+    set_tests_properties(network.${CMAKE_MATCH_1} PROPERTIES LABELS network TIMEOUT 120
+                         SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped")
+  endforeach()
 endforeach()

@@ -67,15 +67,17 @@ class Host:
         """Each TCP address and port that is listened on."""
         return [line.split()[3] for line in self.run("ss -Hltn").splitlines()]
 
-    def start(self, program, variables):
+    def start(self, program, variables, namespaces=(), set_up="true"):
+        """Runs the shell command `set_up`, and then `program`, in these further `namespaces`."""
         script = (
             f"echo {self.name} > /proc/sys/kernel/hostname"
             f" && mount --bind {SCRATCH}/{self.name}.hosts /etc/hosts"
-            f' && mount --bind {SCRATCH}/nsswitch.conf /etc/nsswitch.conf && exec "$0"'
+            f' && mount --bind {SCRATCH}/nsswitch.conf /etc/nsswitch.conf && {set_up} && exec "$0"'
         )
+        unshare = ["unshare", "--uts", *namespaces]
         kept = {k: v for k, v in os.environ.items() if k.endswith(("PATH", "SAN_OPTIONS"))}
         return subprocess.Popen(
-            ["ip", "netns", "exec", self.name, "unshare", "--uts", "sh", "-c", script, program],
+            ["ip", "netns", "exec", self.name, *unshare, "sh", "-c", script, program],
             env={**kept, "XDG_CONFIG_HOME": str(SCRATCH / "shared"), **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

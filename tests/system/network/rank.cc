@@ -1,4 +1,5 @@
-// One rank of the network tests. It checks a few calls, says "ok", and stays until its input ends.
+// One rank of the network tests. It checks a few calls and says "ok". Then it carries out each line
+// of its input, and stays until the input ends.
 
 #include <algorithm>
 #include <iostream>
@@ -6,6 +7,26 @@
 #include <vector>
 
 #include "gloo_rocm/gloo_rocm.h"
+
+namespace {
+
+// Returns a number that shows the outcome.
+int carry_out(const std::string& command, gloo_rocm::Communicator& comm) {
+  int number = 1;
+  if (command == "shrink") comm = comm.shrink();
+  if (command != "message") {
+    comm.allreduce(std::span(&number, 1));
+  } else if (comm.rank() == 0) {
+    comm.send(std::span(&number, 1), 1);
+    comm.recv(std::span(&number, 1), 1);
+  } else {
+    comm.recv(std::span(&number, 1), 0);
+    comm.send(std::span(&++number, 1), 0);
+  }
+  return number;
+}
+
+}  // namespace
 
 int main() try {
   auto comm = gloo_rocm::Communicator::from_environment();
@@ -19,7 +40,8 @@ int main() try {
 
   const bool is_right = std::ranges::count(numbers, total) == 270'000 && text == announcement;
   std::cout << (is_right ? "ok" : "wrong") << std::endl;
-  std::cin.ignore();
+  for (std::string command; std::getline(std::cin, command);)
+    std::cout << carry_out(command, comm) << std::endl;
   return 0;
 } catch (const gloo_rocm::Error& error) {
   std::cout << error.what() << std::endl;
