@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "gloo/rendezvous/redis_store.h"
+#include "support/socket.h"
 
 namespace gloo::compat {
 namespace {
@@ -21,6 +22,7 @@ class RedisBackend final : public StoreBackend {
     if (!connection_) throw std::bad_alloc();
     if (connection_->err != 0 || redisSetTimeout(connection_.get(), kRedisTimeout) != REDIS_OK)
       fail(connection_->errstr);
+    gloo_rocm::keep_alive(connection_->fd);
   }
 
   bool put(const std::string& key, const std::vector<char>& value) override {

@@ -15,7 +15,7 @@ namespace {
 ListenSockets listen_at(const ListenConfig& config, std::uint16_t port) {
   ListenSockets opened;
   for (const Endpoint& address : config.addresses) {
-    opened.sockets.push_back(listen_on(address.with_port(port)));
+    opened.sockets.push_back(listen_on_interface(address.with_port(port)));
     opened.endpoints.push_back(Endpoint::of_socket(opened.sockets.back().get()));
   }
   if (config.addresses.empty()) {

@@ -1,13 +1,16 @@
 #include "support/interfaces.h"
 
 #include <ifaddrs.h>
+#include <linux/if_addr.h>
 #include <net/if.h>
 #include <netinet/in.h>
 
 #include <algorithm>
 #include <bitset>
 #include <cstddef>
+#include <fstream>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -79,9 +82,7 @@ std::string describe(const Addresses& available) {
   return interfaces.empty() ? "none that is up" : join(interfaces, ", ");
 }
 
-}  // namespace
-
-std::vector<InterfaceAddress> list_interfaces() {
+Addresses list_configured() {
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) throw_system_error("cannot list the network interfaces");
   const Owned<ifaddrs, ::freeifaddrs> owner(first);
@@ -97,6 +98,61 @@ std::vector<InterfaceAddress> list_interfaces() {
     }
   }
   return found;
+}
+
+// Tells how far duplicate address detection has got with each IPv6 address. getifaddrs() does not.
+class DuplicateDetection {
+ public:
+  DuplicateDetection() {
+    std::ifstream table("/proc/thread-self/net/if_inet6");
+    if (!table) table.open("/proc/self/net/if_inet6");
+    // "address index prefix-length scope flags interface"
+    std::string address;
+    std::string ignored;
+    std::string name;
+    unsigned flags = 0;
+    while (table >> address >> ignored >> ignored >> ignored >> std::hex >> flags >> name)
+      flags_[{name, address}] = flags;
+  }
+
+  bool has_failed(const InterfaceAddress& one) const { return has(one, IFA_F_DADFAILED); }
+  bool is_tentative(const InterfaceAddress& one) const { return has(one, IFA_F_TENTATIVE); }
+
+ private:
+  bool has(const InterfaceAddress& one, unsigned flag) const {
+    const auto found = flags_.find({one.name, to_hex(one.address.ip_bytes())});
+    return found != flags_.end() && (found->second & flag) != 0;
+  }
+
+  std::map<std::pair<std::string, std::string>, unsigned> flags_;
+};
+
+// A sentence about the addresses that `ip address` shows, but list_interfaces() leaves out.
+std::string describe_unusable(const Addresses& available) {
+  const DuplicateDetection detection;
+  const Addresses unusable = filter(list_configured(), [&](const InterfaceAddress& one) {
+    const auto is_same = [&](const auto& other) { return other.address.ip() == one.address.ip(); };
+    return detection.is_tentative(one) && std::ranges::none_of(available, is_same);
+  });
+  if (unusable.empty()) return "";
+  return concat(" Tentative, or in use by another host: ", describe(unusable), ".");
+}
+
+}  // namespace
+
+// An interface that has just come up has only tentative addresses, which are good a second later.
+std::vector<InterfaceAddress> list_interfaces() {
+  const Addresses configured = list_configured();
+  const DuplicateDetection detection;
+  std::set<std::string> with_good_ipv6;
+  for (const InterfaceAddress& one : configured) {
+    if (one.address.family() == AF_INET6 && !detection.is_tentative(one))
+      with_good_ipv6.insert(one.name);
+  }
+  return filter(configured, [&](const InterfaceAddress& one) {
+    return !detection.has_failed(one) &&
+           !(detection.is_tentative(one) && with_good_ipv6.contains(one.name));
+  });
 }
 
 std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_view selection,
@@ -133,8 +189,8 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
     if (spent.insert(one.address.ip()).second) selected.push_back(one.address);
   }
   if (!selected.empty()) return selected;
-  throw InvalidArgument(concat(setting, "=", selection,
-                               " matches no interface. This host has: ", describe(available), "."));
+  throw InvalidArgument(concat(setting, "=", selection, " matches no interface. This host has: ",
+                               describe(available), ".", describe_unusable(available)));
 }
 
 int put_interfaces_first(std::vector<Endpoint>& addresses,

@@ -16,7 +16,8 @@ struct InterfaceAddress {
 };
 
 /// The addresses of all interfaces that are up, IPv4 first. IPv6 link-local addresses are left out,
-/// since their scope ("%eth0") means nothing on another host.
+/// since their scope ("%eth0") means nothing on another host. So are IPv6 addresses that have
+/// turned out to be duplicates, and tentative ones if their interface has a good IPv6 address.
 std::vector<InterfaceAddress> list_interfaces();
 
 /// The addresses among `available` that `selection` picks, in the order of its entries. Throws

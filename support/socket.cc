@@ -26,12 +26,17 @@ void set_option(int socket, int level, int option, int value) {
   ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
+void configure(int socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  keep_alive(socket);
+}
+
 // Returns an empty Descriptor if the kernel lacks the address family, as it may lack IPv6.
 Descriptor open_socket(int family) {
   Descriptor socket =
       Descriptor::uninherited([family] { return ::socket(family, SOCK_STREAM | kSocketFlags, 0); });
   if (!socket && errno != EAFNOSUPPORT) throw_system_error("cannot open a socket");
-  if (socket) set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  if (socket) configure(socket.get());
   return socket;
 }
 
@@ -115,8 +120,33 @@ bool shares_id_with_unmapped_users() {
 
 }  // namespace
 
+// The probes are not there to detect failures, which is for the job's timeout to do. So as many as
+// Linux allows may go unanswered.
+void keep_alive(int socket) {
+  constexpr int kLongestIdleSeconds = 60;
+  constexpr int kMostProbes = 127;
+  // This reads net.ipv4.tcp_keepalive_time, which may have been lowered for a strict firewall.
+  int seconds = 0;
+  socklen_t length = sizeof seconds;
+  if (::getsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, &length) != 0) return;
+  seconds = std::clamp(seconds, 1, kLongestIdleSeconds);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  // The next probe waits for this interval even if the last one was answered.
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, kMostProbes);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 Descriptor listen_on(const Endpoint& endpoint) {
   return listen_with(open_socket(endpoint.family()), endpoint);
+}
+
+Descriptor listen_on_interface(const Endpoint& endpoint) {
+  Descriptor socket = open_socket(endpoint.family());
+  // The option of IPv4 serves IPv6 too, also on kernels that lack IPV6_FREEBIND.
+  if (endpoint.family() == AF_INET6 && !endpoint.is_loopback())
+    set_option(socket.get(), IPPROTO_IP, IP_FREEBIND, 1);
+  return listen_with(std::move(socket), endpoint);
 }
 
 Descriptor listen_everywhere(std::uint16_t port) {
@@ -135,7 +165,7 @@ Descriptor accept_waiting(int listener) {
   Descriptor socket = Descriptor::uninherited(
       [listener] { return ::accept4(listener, nullptr, nullptr, kSocketFlags); });
   if (socket) {
-    set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    configure(socket.get());
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
     // Only a lack of resources is an error. Any other errno concerns a connection that is gone.
     throw_system_error("cannot accept a connection");

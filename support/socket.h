@@ -1,5 +1,5 @@
 // Stream sockets with deadlines. Every socket made here is non-blocking, is closed on exec and in a
-// forked child, sends small writes at once and never raises SIGPIPE.
+// forked child, sends small writes at once, is kept alive and never raises SIGPIPE.
 #pragma once
 
 #include <cstddef>
@@ -51,8 +51,15 @@ class TooManyInFlight : public Error {
   using Error::Error;
 };
 
+/// Has the kernel probe an idle TCP connection every minute, so that no firewall forgets it. The
+/// probes wake no process, and give up only after two hours without an answer.
+void keep_alive(int socket);
+
 /// Listens on `endpoint`, with a free port if its port is 0.
 Descriptor listen_on(const Endpoint& endpoint);
+
+/// For an address from list_interfaces(), which the kernel may still be checking for duplicates.
+Descriptor listen_on_interface(const Endpoint& endpoint);
 
 /// Listens on every IPv4 and IPv6 address that this host has.
 Descriptor listen_everywhere(std::uint16_t port);

@@ -2,6 +2,8 @@
 #include "support/socket.h"
 
 #include <gmock/gmock.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/eventfd.h>
 
 #include <future>
@@ -35,6 +37,22 @@ struct SocketPair {
   Descriptor near;
   Descriptor far;
 };
+
+TEST(Keepalive, ProbesFromBothEndsWithinAMinuteAndGivesUpAsLateAsItCan) {
+  const SocketPair pair;
+  for (const int socket : {pair.near.get(), pair.far.get()}) {
+    const auto option = [socket](int level, int name) {
+      int value = -1;
+      socklen_t length = sizeof value;
+      EXPECT_EQ(::getsockopt(socket, level, name, &value, &length), 0);
+      return value;
+    };
+    EXPECT_EQ(option(SOL_SOCKET, SO_KEEPALIVE), 1);
+    EXPECT_LE(option(IPPROTO_TCP, TCP_KEEPIDLE), 60);
+    EXPECT_EQ(option(IPPROTO_TCP, TCP_KEEPINTVL), option(IPPROTO_TCP, TCP_KEEPIDLE));
+    EXPECT_EQ(option(IPPROTO_TCP, TCP_KEEPCNT), 127);
+  }
+}
 
 TEST(Deadline, SaturatesAtBothEnds) {
   EXPECT_GT(Deadline::after(milliseconds::max()).remaining(), 24h * 365 * 100);

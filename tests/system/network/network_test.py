@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -163,6 +164,36 @@ class Network(unittest.TestCase):
         for address in ("fd00::1", "node0"):
             self.assert_works([*hosts, *hosts], master(address))
         self.assert_works([hosts[0]] * 2, {**master("localhost"), "GLOO_ROCM_TRANSPORT": "tcp"})
+
+    def with_ipv6(self, *addresses):
+        """A host for each list of addresses. It checks any further address for duplicates."""
+        hosts = [Host(f"node{i}").plug(self.lan, *own) for i, own in enumerate(addresses)]
+        for host in hosts:
+            host.run("tee /proc/sys/net/ipv6/conf/eth0/accept_dad", "1")
+        return hosts
+
+    def test_a_tentative_ipv6_address_beside_a_good_one_is_left_out(self):
+        first, second = self.with_ipv6(["fd00::1/64"], ["fd00::2/64"])
+        second.run("tee /proc/sys/net/ipv6/conf/eth0/dad_transmits", "1000")
+        second.run("ip address add fd00::7/64 dev eth0")
+        self.assert_works([first, second], {**FILE_STORE, "GLOO_SOCKET_IFNAME": "eth0"})
+
+    def test_a_duplicate_ipv6_address_is_left_to_its_owner(self):
+        first, second, _ = self.with_ipv6(["fd00::1/64"], ["fd00::2/64"], ["fd00::7/64"])
+        second.run("ip address add fd00::7/64 dev eth0")
+        while "dadfailed" not in second.run("ip address"):
+            time.sleep(0.05)
+        for interfaces in ("eth0", "^lo", ""):
+            settings = {**FILE_STORE, "GLOO_SOCKET_IFNAME": interfaces}
+            self.assert_works([first, second], settings)
+        (error,) = self.job([second], {"GLOO_SOCKET_IFNAME": "fd00::7"})
+        self.assertIn("in use by another host: eth0 (fd00::7)", error)
+
+    def test_ranks_may_start_while_their_only_ipv6_addresses_are_tentative(self):
+        hosts = self.with_ipv6([], [])
+        for i, host in enumerate(hosts):
+            host.run(f"ip address add fd00::{i + 1}/64 dev eth0")
+        self.assert_works(hosts, {**FILE_STORE, "GLOO_SOCKET_IFNAME": "eth0"})
 
     def test_mixed_ipv4_and_ipv6(self):
         names = "10.0.0.1 node0\nfd00::1 node0"
