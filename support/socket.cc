@@ -260,6 +260,20 @@ bool receive_up_to(int socket, std::string& bytes, std::size_t limit, Descriptor
   return true;
 }
 
+std::string receive_some(int socket, Deadline deadline) {
+  constexpr std::size_t kMostAtOnce = 64 << 10;
+  std::string bytes;
+  while (bytes.empty()) {
+    wait_until_ready(socket, POLLIN, deadline);
+    try {
+      receive_up_to(socket, bytes, kMostAtOnce);
+    } catch (const ConnectionError&) {
+      if (bytes.empty()) throw;
+    }
+  }
+  return bytes;
+}
+
 bool is_ready(int socket, short events, Deadline deadline) {
   pollfd event{socket, events, 0};
   return wait_for({&event, 1}, deadline);

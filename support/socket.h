@@ -86,6 +86,9 @@ void send_all(int socket, std::string_view bytes, Deadline deadline, int attachm
 bool receive_up_to(int socket, std::string& bytes, std::size_t limit,
                    Descriptor* attachment = nullptr);
 
+/// Waits for at least one byte. If the peer has closed after its last words, they come first.
+std::string receive_some(int socket, Deadline deadline);
+
 /// Whether one of these poll() `events` has happened on a socket, or happens before `deadline`.
 bool is_ready(int socket, short events, Deadline deadline = Deadline::passed());
 

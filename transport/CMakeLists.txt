@@ -3,7 +3,8 @@ target_sources(gloo_rocm_objects PRIVATE factory.cc socket_links.cc shm/arena_wr
 
 gloo_rocm_use_feature(TLS OpenSSL::SSL OpenSSL::Crypto)
 if(GLOO_ROCM_HAS_TLS)
-  target_sources(gloo_rocm_objects PRIVATE tls/certificates.cc tls/tls.cc)
+  target_sources(gloo_rocm_objects PRIVATE tls/certificates.cc tls/client.cc tls/renewal.cc
+                                           tls/tls.cc)
 endif()
 
 gloo_rocm_use_feature(UV gloo_rocm_uv)

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <new>
+#include <type_traits>
 #include <vector>
 
 #include "support/destroy.h"
@@ -18,9 +19,9 @@ using std::chrono::milliseconds;
 constexpr const char* kNoRedis = "it is not a Redis server";
 constexpr std::size_t kLargestRedisEntry = std::size_t{16} << 20;
 constexpr std::size_t kLargestReply = kLargestRedisEntry + 64;
-constexpr std::size_t kChunk = 64 << 10;
 
-void send_command(StoreSocket server, std::initializer_list<std::string_view> command) {
+void send_command(StoreSocket server, TlsClient* tls,
+                  std::initializer_list<std::string_view> command) {
   std::vector<const char*> words;
   std::vector<std::size_t> sizes;
   for (const std::string_view word : command) {
@@ -32,29 +33,18 @@ void send_command(StoreSocket server, std::initializer_list<std::string_view> co
       ::redisFormatCommandArgv(&bytes, static_cast<int>(words.size()), words.data(), sizes.data());
   if (size < 0) throw std::bad_alloc();
   const Owned<char, ::redisFreeCommand> owner(bytes);
-  send_all(server.socket, {bytes, static_cast<std::size_t>(size)}, server.deadline);
+  const std::string_view text(bytes, static_cast<std::size_t>(size));
+  tls != nullptr ? tls->send(text, server.deadline)
+                 : send_all(server.socket, text, server.deadline);
 }
 
-std::string receive_some(StoreSocket server) {
-  std::string bytes;
-  while (bytes.empty()) {
-    wait_until_ready(server.socket, POLLIN, server.deadline);
-    try {
-      receive_up_to(server.socket, bytes, kChunk);
-    } catch (const ConnectionError&) {
-      // Redis sends an error before it closes a connection that it rejects. Keep that error.
-      if (bytes.empty()) throw;
-    }
-  }
-  return bytes;
-}
-
-RedisReply receive_reply(StoreSocket server) {
+RedisReply receive_reply(StoreSocket server, TlsClient* tls) {
   const Owned<redisReader, ::redisReaderFree> reader(::redisReaderCreate());
   if (!reader) throw std::bad_alloc();
   void* parsed = nullptr;
   for (std::size_t total = 0; parsed == nullptr;) {
-    const std::string bytes = receive_some(server);
+    const std::string bytes = tls != nullptr ? tls->receive(server.deadline)
+                                             : receive_some(server.socket, server.deadline);
     // Accept only strings, errors and integers: for an array, hiredis would allocate whatever
     // length the header gives.
     const bool is_expected = total > 0 || bytes.find_first_of("+-:$") == 0;
@@ -78,19 +68,31 @@ std::string lifetime_for(milliseconds timeout) {
   return concat((start + 1min).count());
 }
 
+std::unique_ptr<TlsClient> make_tls_client(const RedisStoreUrl& url) {
+  if (!url.tls) return nullptr;
+  if constexpr (GLOO_ROCM_HAS_TLS) return TlsClient::create(url.server.host, *url.tls);
+  throw InvalidArgument(concat("the store ", describe(url),
+                               " needs TLS, but gloo_rocm was built without OpenSSL. Build it with "
+                               "-DUSE_TCP_OPENSSL_LINK=ON."));
+}
+
 class RedisStore final : public ExternalStore {
  public:
   RedisStore(const RedisStoreUrl& url, milliseconds timeout)
-      : ExternalStore({.name = describe(url),
-                       .advice = "Check that Redis is running there and listens on that address "
-                                 "without TLS, and that no firewall blocks the port.",
-                       .largest_entry = kLargestRedisEntry},
-                      url.server, timeout),
+      : ExternalStore(
+            {.name = describe(url),
+             .advice = concat("Check that Redis is running there and listens on that address ",
+                              url.tls ? "with TLS" : "without TLS (or use rediss://)",
+                              ", and that no firewall blocks the port."),
+             .largest_entry = kLargestRedisEntry},
+            url.server, timeout),
         url_(url),
+        tls_(make_tls_client(url)),
         lifetime_(lifetime_for(timeout)) {}
 
  private:
   void log_in(StoreSocket server) override {
+    if (tls_) explain_refusal([&] { tls_->connect(server.socket, server.deadline); });
     if (url_.password) authenticate(server, *url_.password);
     // Only a Redis Cluster rejects a command with keys of two hash slots. So every rank detects a
     // cluster at once, whichever node it has reached, and needs permissions only for its own
@@ -116,8 +118,8 @@ class RedisStore final : public ExternalStore {
   }
 
   void authenticate(StoreSocket server, const std::string& password) const {
-    RedisReply reply = url_.user.empty() ? call_redis(server, {"AUTH", password})
-                                         : call_redis(server, {"AUTH", url_.user, password});
+    RedisReply reply = url_.user.empty() ? call(server, {"AUTH", password})
+                                         : call(server, {"AUTH", url_.user, password});
     // A server on which AUTH is renamed or disabled quotes the arguments back.
     reply.text = reply.text.substr(0, reply.text.find(", with args"));
     check("AUTH", reply);
@@ -125,15 +127,34 @@ class RedisStore final : public ExternalStore {
 
   RedisReply run_command(StoreSocket server,
                          std::initializer_list<std::string_view> command) const {
-    RedisReply reply = call_redis(server, command);
+    RedisReply reply = call(server, command);
     check(*command.begin(), reply);
     return reply;
   }
 
+  // In TLS 1.3, a server refuses a client's certificate in reply to the first command.
+  RedisReply call(StoreSocket server, std::initializer_list<std::string_view> command) const {
+    return explain_refusal([&] { return call_redis(server, command, tls_.get()); });
+  }
+
+  template <class Action>
+  std::invoke_result_t<Action> explain_refusal(Action action) const {
+    try {
+      return action();
+    } catch (const AuthenticationError& error) {
+      throw Error(concat("the store ", describe(url_), " ", error.what(),
+                         ". The URL can name the server's CA and this client's certificate: "
+                         "rediss://host?cacert=FILE&cert=FILE&key=FILE"));
+    }
+  }
+
   void check(std::string_view command, const RedisReply& reply) const {
     if (!reply.is_error) return;
-    // These errors pass by themselves, and a ConnectionError is retried.
-    if (reply.is("LOADING") || reply.is("BUSY")) throw ConnectionError(reply.text);
+    // These errors pass by themselves, and a ConnectionError is retried. A server that is at
+    // maxclients has no error code of its own.
+    if (reply.is("LOADING") || reply.is("BUSY") ||
+        reply.text.starts_with("ERR max number of clients"))
+      throw ConnectionError(reply.text);
     for (const char* code : {"CROSSSLOT", "CLUSTERDOWN", "MOVED", "ASK"}) {
       if (!reply.is(code)) continue;
       throw Error(concat("the store ", describe(url_), " is a node of a Redis Cluster (",
@@ -152,15 +173,17 @@ class RedisStore final : public ExternalStore {
   }
 
   RedisStoreUrl url_;
+  std::unique_ptr<TlsClient> tls_;  // Null for redis://.
   std::string lifetime_;
   std::map<std::string, std::string> written_;  // What this rank has set and not removed.
 };
 
 }  // namespace
 
-RedisReply call_redis(StoreSocket server, std::initializer_list<std::string_view> command) {
-  send_command(server, command);
-  return receive_reply(server);
+RedisReply call_redis(StoreSocket server, std::initializer_list<std::string_view> command,
+                      TlsClient* tls) {
+  send_command(server, tls, command);
+  return receive_reply(server, tls);
 }
 
 std::unique_ptr<Store> open_redis_store(const RedisStoreUrl& url, milliseconds timeout) {

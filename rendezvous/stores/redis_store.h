@@ -1,6 +1,7 @@
 // A store in a Redis server, which outlives the job and may serve many jobs at once. hiredis
 // encodes the commands and parses the replies, but is not given the socket: its writes can raise
-// SIGPIPE, and its timeouts bound each system call rather than the exchange.
+// SIGPIPE, and its timeouts bound each system call rather than the exchange. So rediss:// needs
+// OpenSSL, but no TLS in hiredis.
 #pragma once
 
 #include <initializer_list>
@@ -8,6 +9,7 @@
 #include <string_view>
 
 #include "rendezvous/stores/remote_store.h"
+#include "transport/tls/client.h"
 
 namespace gloo_rocm {
 
@@ -27,6 +29,7 @@ struct RedisReply {
 };
 
 /// For commands that do not return an array. Throws ConnectionError if no such reply comes.
-RedisReply call_redis(StoreSocket server, std::initializer_list<std::string_view> command);
+RedisReply call_redis(StoreSocket server, std::initializer_list<std::string_view> command,
+                      TlsClient* tls = nullptr);
 
 }  // namespace gloo_rocm

@@ -14,7 +14,7 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::string_view kRedisForm = "redis://[user:password@]host[:port][/prefix]";
+constexpr std::string_view kRedisForm = "://[user:password@]host[:port][/prefix]";
 
 // Nothing if an escape is malformed or stands for NUL, which no path can hold.
 std::optional<std::string> percent_decode(std::string_view text) {
@@ -51,7 +51,32 @@ std::optional<TcpStoreUrl> to_tcp_url(std::string_view address) {
   return TcpStoreUrl{*host, port};
 }
 
-std::optional<StoreUrl> to_redis_url(std::string_view rest) {
+// The parameters have the names of redis-cli's options.
+std::optional<Credentials> to_tls_files(std::string_view query) {
+  Credentials files;
+  for (const std::string_view parameter : split(query, "&")) {
+    const std::size_t equals = parameter.find('=');
+    if (equals == parameter.npos) return std::nullopt;
+    const std::string name = to_lower(trim(parameter.substr(0, equals)));
+    const std::string path = percent_decode(trim(parameter.substr(equals + 1))).value_or("");
+    if (path.empty()) return std::nullopt;
+    const NamedFile file{"the store's " + name, path};
+    if (name == "cacert") {
+      files.authorities.push_back(file);
+    } else if (name == "cert" && !files.has_certificate()) {
+      files.certificate = file;
+    } else if (name == "key" && files.key.path.empty()) {
+      files.key = file;
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (!files.has_certificate() && !files.key.path.empty()) return std::nullopt;
+  if (files.key.path.empty()) files.key = files.certificate;
+  return files;
+}
+
+std::optional<StoreUrl> to_redis_url(std::string_view rest, bool has_tls) {
   RedisStoreUrl url;
   if (const std::size_t at = rest.rfind('@'); at != rest.npos) {
     const std::string_view login = rest.substr(0, at);
@@ -65,6 +90,13 @@ std::optional<StoreUrl> to_redis_url(std::string_view rest) {
     // What a script makes of "redis://$USER:$PASSWORD@host" when neither is set.
     if (url.user.empty() && url.password->empty()) url.password.reset();
     rest.remove_prefix(at + 1);
+  }
+  if (has_tls) {
+    const std::size_t query = std::min(rest.find('?'), rest.size());
+    url.tls = to_tls_files(rest.substr(std::min(query + 1, rest.size())));
+    if (!url.tls) return std::nullopt;
+    rest = trim(rest.substr(0, query));
+    while (rest.ends_with('/')) rest.remove_suffix(1);
   }
   // Other clients take options after a question mark, the password among them.
   if (rest.find('?') != rest.npos) return std::nullopt;
@@ -126,17 +158,14 @@ StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
     refuse(setting, hide_password(text),
            "tcp://host:port or tcp://[IPv6 address]:port, with a port from 1 to 65535");
   }
-  if (scheme == "redis") {
-    if (auto url = to_redis_url(rest)) return *url;
+  if (scheme == "redis" || scheme == "rediss") {
+    const bool has_tls = scheme == "rediss";
+    if (auto url = to_redis_url(rest, has_tls)) return *url;
     refuse(setting, hide_password(text),
-           concat(kRedisForm,
+           concat(scheme, kRedisForm, has_tls ? "[?cacert=FILE&cert=FILE&key=FILE]" : "",
                   ", with an IPv6 address in brackets, and %2F, %40, %3F and %25 for "
-                  "a /, @, ? and % in the user, password or prefix"));
-  }
-  if (scheme == "rediss") {
-    refuse_because(setting, text,
-                   "rediss:// (Redis over TLS) is not supported. Use redis:// with the server's "
-                   "plain port, or with a TLS tunnel to it.");
+                  "a /, @, ? and % in the user, password or prefix",
+                  has_tls ? ". A key needs a cert" : ""));
   }
   if (scheme == "mpi" || (scheme.empty() && to_lower(trim(rest)) == "mpi")) {
     refuse_because(setting, text,
@@ -144,7 +173,7 @@ StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
                    "gloo_rocm::from_mpi() of <gloo_rocm/mpi.h> instead.");
   }
   refuse(setting, hide_password(text),
-         concat("file:///directory, tcp://host:port or ", kRedisForm));
+         concat("file:///directory, tcp://host:port or redis", kRedisForm, " (rediss:// for TLS)"));
 }
 
 StoreUrl resolve_store(const Options& options) {
@@ -173,8 +202,8 @@ StoreUrl resolve_store(const Options& options) {
 std::string describe(const StoreUrl& url) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) return "file://" + file->directory;
   if (const auto* redis = std::get_if<RedisStoreUrl>(&url)) {
-    return concat("redis://", host_and_port(redis->server), redis->prefix.empty() ? "" : "/",
-                  redis->prefix);
+    return concat(redis->tls ? "rediss://" : "redis://", host_and_port(redis->server),
+                  redis->prefix.empty() ? "" : "/", redis->prefix);
   }
   if (const auto* torch = std::get_if<TorchStoreUrl>(&url)) {
     return host_and_port(torch->server) + " (torchrun's agent)";

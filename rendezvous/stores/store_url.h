@@ -15,6 +15,7 @@
 #include "rendezvous/job_id.h"
 #include "rendezvous/job_key.h"
 #include "support/endpoint.h"
+#include "transport/tls/tls.h"
 
 namespace gloo_rocm {
 
@@ -32,6 +33,7 @@ struct RedisStoreUrl {
   std::string user{};
   std::optional<std::string> password{};
   std::string prefix{};
+  std::optional<Credentials> tls{};  ///< Set for rediss://, with the files that the URL names.
 };
 
 /// The store of torchrun's agent. Only the environment can name it.

@@ -18,6 +18,7 @@ class Identity {
     int first_day = -1;  ///< Counted from today.
     int last_day = 1;
     const char* usage = nullptr;
+    const char* hosts = nullptr;  ///< As in "DNS:localhost,IP:127.0.0.1".
   };
 
   Identity(const std::string& name, const Properties& properties)
@@ -33,6 +34,7 @@ class Identity {
     X509_set_pubkey(certificate, key_.get());
     if (properties.is_ca) extend(NID_basic_constraints, "CA:TRUE");
     if (properties.usage != nullptr) extend(NID_ext_key_usage, properties.usage);
+    if (properties.hosts != nullptr) extend(NID_subject_alt_name, properties.hosts);
     require(X509_sign(certificate, issuer.key_.get(), EVP_sha256()) > 0);
   }
 

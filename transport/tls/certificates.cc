@@ -62,11 +62,11 @@ Owned<EVP_PKEY, EVP_PKEY_free> read_key(const NamedFile& file, const std::string
   file.reject("holds no readable PEM private key (-----BEGIN PRIVATE KEY-----)");
 }
 
-void load_identity(SSL_CTX* context, const Credentials& credentials) {
-  const std::string text = credentials.certificate.read();
+void load_identity(SSL_CTX* context, const Credentials& credentials, const ReadFile& read) {
+  const std::string text = read(credentials.certificate);
   const std::vector<Certificate> chain = read_certificates(credentials.certificate, text);
   const bool is_one_file = credentials.key.path == credentials.certificate.path;
-  const auto key = read_key(credentials.key, is_one_file ? text : credentials.key.read());
+  const auto key = read_key(credentials.key, is_one_file ? text : read(credentials.key));
   const auto own = std::ranges::find_if(chain, [&key](const Certificate& certificate) {
     return X509_check_private_key(certificate.get(), key.get()) == 1;
   });
@@ -88,6 +88,7 @@ std::vector<Certificate> read_directory(const NamedFile& directory) {
   std::vector<Certificate> found;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(directory.path, error)) {
+    if (std::error_code ignored; !entry.is_regular_file(ignored)) continue;
     try {
       const NamedFile file{"", entry.path()};
       std::ranges::move(read_certificates(file, file.read()), std::back_inserter(found));
@@ -102,13 +103,13 @@ std::vector<Certificate> read_directory(const NamedFile& directory) {
 
 }  // namespace
 
-void load_certificates(SSL_CTX* context, const Credentials& credentials) {
-  load_identity(context, credentials);
+void load_certificates(SSL_CTX* context, const Credentials& credentials, const ReadFile& read) {
+  if (credentials.has_certificate()) load_identity(context, credentials, read);
   for (const NamedFile& source : credentials.authorities) {
     std::error_code ignored;
     const bool is_directory = std::filesystem::is_directory(source.path, ignored);
     for (const Certificate& ca :
-         is_directory ? read_directory(source) : read_certificates(source, source.read())) {
+         is_directory ? read_directory(source) : read_certificates(source, read(source))) {
       require(X509_STORE_add_cert(SSL_CTX_get_cert_store(context), ca.get()) == 1);
     }
   }

@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <functional>
 #include <string>
 
 #include "gloo_rocm/error.h"
@@ -37,9 +38,12 @@ inline void require(bool has_succeeded) {
   if (!has_succeeded) throw Error("cannot set up TLS: " + OpensslError::take().text());
 }
 
-/// Gives `context` its own chain, its key and the CAs to trust. Throws InvalidArgument, naming the
-/// setting, for a file that cannot be used.
-void load_certificates(SSL_CTX* context, const Credentials& credentials);
+using TlsContext = Owned<SSL_CTX, SSL_CTX_free>;
+using ReadFile = std::function<std::string(const NamedFile&)>;
+
+/// Gives `context` the CAs to trust, and its own chain and key if it has any. Throws
+/// InvalidArgument, naming the setting, for a file that cannot be used.
+void load_certificates(SSL_CTX* context, const Credentials& credentials, const ReadFile& read);
 
 /// The certificate's subject, issuer and period of validity.
 std::string describe(const X509* certificate);

@@ -12,6 +12,7 @@
 #include "support/text.h"
 #include "transport/socket_links.h"
 #include "transport/tls/certificates.h"
+#include "transport/tls/renewal.h"
 
 namespace gloo_rocm {
 namespace {
@@ -295,27 +296,27 @@ class TlsStream final : public SocketStream {
   bool is_flushing_ = false;
 };
 
-class OpensslTls final : public Tls {
+TlsContext make_link_context() {
+  TlsContext owner(SSL_CTX_new(TLS_method()));
+  SSL_CTX* context = owner.get();
+  // A pre-shared key is tied to one hash, and these are the suites that use SHA-256.
+  require(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
+          SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) == 1 &&
+          SSL_CTX_set_ciphersuites(context,
+                                   "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256") == 1 &&
+          SSL_CTX_set_num_tickets(context, 0) == 1);
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  // Forward secrecy, whatever the system's openssl.cnf says.
+  SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX);
+  return owner;
+}
+
+class TlsWithSecret final : public Tls {
  public:
-  OpensslTls(const Credentials& credentials, std::uint64_t records_per_key)
-      : context_(SSL_CTX_new(TLS_method())), records_per_key_(records_per_key) {
-    SSL_CTX* context = context_.get();
-    // A pre-shared key is tied to one hash, and these are the suites that use SHA-256.
-    require(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
-            SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) == 1 &&
-            SSL_CTX_set_ciphersuites(context,
-                                     "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256") == 1 &&
-            SSL_CTX_set_num_tickets(context, 0) == 1);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    // Forward secrecy, whatever the system's openssl.cnf says.
-    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX);
-    if (credentials.has_certificate()) {
-      load_certificates(context, credentials);
-    } else {
-      // A secret may have any length, but the length of a pre-shared key is limited.
-      shared_key_ = hmac_sha256(credentials.secret, "gloo_rocm TLS 1.3 pre-shared key");
-    }
-  }
+  // A secret may have any length, but the length of a pre-shared key is limited.
+  TlsWithSecret(const std::string& secret, std::uint64_t records_per_key)
+      : shared_key_(hmac_sha256(secret, "gloo_rocm TLS 1.3 pre-shared key")),
+        records_per_key_(records_per_key) {}
 
   std::unique_ptr<TlsHandshake> authenticate(int socket, TlsRole role) const override {
     return std::make_unique<TlsSession>(context_.get(), shared_key_, socket, std::move(role),
@@ -323,15 +324,33 @@ class OpensslTls final : public Tls {
   }
 
  private:
-  Owned<SSL_CTX, SSL_CTX_free> context_;
+  TlsContext context_ = make_link_context();
   std::string shared_key_;
+  std::uint64_t records_per_key_;
+};
+
+class TlsWithCertificates final : public Tls {
+ public:
+  TlsWithCertificates(const Credentials& credentials, std::uint64_t records_per_key)
+      : certificates_(credentials, make_link_context), records_per_key_(records_per_key) {}
+
+  // A session keeps a reference to its context, so a renewal leaves open links alone.
+  std::unique_ptr<TlsHandshake> authenticate(int socket, TlsRole role) const override {
+    return std::make_unique<TlsSession>(certificates_.current().get(), "", socket, std::move(role),
+                                        records_per_key_);
+  }
+
+ private:
+  mutable RenewedCertificates certificates_;
   std::uint64_t records_per_key_;
 };
 
 }  // namespace
 
 std::unique_ptr<Tls> Tls::load(const Credentials& credentials, std::uint64_t records_per_key) {
-  return std::make_unique<OpensslTls>(credentials, records_per_key);
+  if (credentials.has_certificate())
+    return std::make_unique<TlsWithCertificates>(credentials, records_per_key);
+  return std::make_unique<TlsWithSecret>(credentials.secret, records_per_key);
 }
 
 std::unique_ptr<SocketStream> open_tls_stream(LinkRequest& request) {

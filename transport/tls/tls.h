@@ -59,7 +59,8 @@ class TlsHandshake {
   virtual pollfd event() const = 0;
 };
 
-/// A rank's credentials, ready for use.
+/// A rank's credentials, ready for use. Each handshake takes the certificate files as they are
+/// then.
 class Tls {
  public:
   /// AES-GCM is safe for about 2^24.5 records under one key (RFC 8446, section 5.5).

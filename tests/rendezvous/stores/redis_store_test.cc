@@ -1,7 +1,5 @@
-// Against a real redis-server, which each test starts on loopback.
-#include "rendezvous/stores/redis_store.h"
 #include "tests/fixtures/throws.h"
-#include "tests/rendezvous/stores/store_fixtures.h"
+#include "tests/rendezvous/stores/redis_server.h"
 
 namespace gloo_rocm {
 namespace {
@@ -9,57 +7,7 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
-class RedisStore : public testing::Test {
- protected:
-  void SetUp() override {
-    if (!shell("command -v redis-server >/dev/null"))
-      GTEST_SKIP() << "redis-server is not installed";
-  }
-
-  /// Kills the server if it is running, and starts one.
-  void serve(const std::string& options = "") {
-    server_.reset();
-    server_ =
-        start_program(concat("redis-server --bind 127.0.0.1 --port ", port_.endpoint().port(),
-                             " --dir '", directory_.path(), "' --save '' --logfile log ", options));
-  }
-
-  /// Talks to the server past the store.
-  RedisReply tell(std::initializer_list<std::string_view> command) const {
-    for (const Deadline deadline = ample();; sleep_for(1ms, deadline)) {
-      try {
-        return call_redis({connect_to(port_.endpoint(), deadline).get(), deadline}, command);
-      } catch (const ConnectionError&) {
-        if (deadline.has_passed()) throw;
-      }
-    }
-  }
-
-  std::string url(const std::string& login = "", const std::string& prefix = "job") const {
-    return concat("redis://", login, port_.endpoint().text(), "/", prefix);
-  }
-
-  static std::unique_ptr<Store> open(const std::string& url, milliseconds timeout = kAmple) {
-    return open_store(parse_store_url("STORE", url), 1, timeout);
-  }
-
-  /// The message of what a set throws, which must not be a timeout.
-  static std::string refusal(const std::string& url) {
-    try {
-      open(url, 10s)->set("key", "value");
-    } catch (const TimeoutError& error) {
-      ADD_FAILURE() << error.what();
-    } catch (const Error& error) {
-      EXPECT_THAT(error.what(), testing::Not(testing::HasSubstr("secret")));
-      return error.what();
-    }
-    return "accepted";
-  }
-
-  TemporaryDirectory directory_;
-  ReservedPort port_;
-  std::unique_ptr<ChildProcess> server_;
-};
+using RedisStore = WithRedisServer;
 
 TEST_F(RedisStore, Conforms) {
   serve();
@@ -128,6 +76,23 @@ TEST_F(RedisStore, AServerThatIsLoadingIsWaitedFor) {
   EXPECT_THAT_CALL([&] { open(url(), 1ms)->wait("0", 1ms); },
                    throws_saying<TimeoutError>("LOADING"));
   EXPECT_TRUE(open(url())->wait("0", kAmple));
+}
+
+TEST_F(RedisStore, AServerThatIsAtMaxclientsIsWaitedFor) {
+  serve("--maxclients 1 --requirepass secret");
+  auto other_client = open(url("secret@"));
+  other_client->set("key", "value");
+  EXPECT_THAT_CALL([&] { open(url("secret@"), 1ms)->wait("key", 1ms); },
+                   throws_saying<TimeoutError>("max number of clients reached"));
+  auto waiting = in_background([&] { return open(url("secret@"))->wait("key", kAmple); });
+  EXPECT_EQ(waiting.wait_for(100ms), std::future_status::timeout);
+  other_client.reset();
+  EXPECT_TRUE(waiting.get());
+}
+
+TEST_F(RedisStore, RedissNeedsOpenssl) {
+  if (GLOO_ROCM_HAS_TLS) GTEST_SKIP() << "OpenSSL is built in";
+  EXPECT_THAT_CALL([] { open("rediss://localhost"); }, throws_saying("USE_TCP_OPENSSL_LINK"));
 }
 
 TEST_F(RedisStore, ARestartedServerGetsBackTheKeysThatItLost) {

@@ -76,10 +76,10 @@ TEST(StoreUrl, AnErrorDoesNotShowAPassword) {
 TEST(StoreUrl, NoRedisErrorShowsAPassword) {
   for (const char* text :
        {"redis://me:secret@node:0", "redis://me:secret/more@node", "redis://:secret%zz@node",
-        "redis://secret@", "rediss://me:secret@node", "redis:/me:secret@node", "me:secret://a@node",
-        "redis://node?password=secret", "redis://node/job?password=a@secret/@secret",
-        "redis://:secret?more@node:0", "redis://me:secret%40node", "redis://:secret",
-        "redis://me@node:1,password=secret"}) {
+        "redis://secret@", "rediss://me:secret@node?password=secret", "redis:/me:secret@node",
+        "me:secret://a@node", "redis://node?password=secret",
+        "redis://node/job?password=a@secret/@secret", "redis://:secret?more@node:0",
+        "redis://me:secret%40node", "redis://:secret", "redis://me@node:1,password=secret"}) {
     EXPECT_THAT_CALL([&] { url(text); }, testing::ThrowsMessage<InvalidArgument>(
                                              testing::Not(testing::HasSubstr("secret"))))
         << text;
@@ -114,9 +114,28 @@ TEST(StoreUrl, ARedisUrlIsReadHoweverItIsTyped) {
   }
 }
 
+TEST(StoreUrl, ARedissUrlMayNameItsFiles) {
+  const auto bare = std::get<RedisStoreUrl>(url("rediss://me:p?ss@node"));
+  EXPECT_EQ(describe(bare), "rediss://node:6379");
+  EXPECT_EQ(bare.password, "p?ss");
+  EXPECT_TRUE(bare.tls.value().authorities.empty());
+
+  const auto full =
+      std::get<RedisStoreUrl>(url(" REDISS://Node:1/job/ ? CAcert = /My%40 CA & cert=own.pem&\r"));
+  EXPECT_EQ(describe(full), "rediss://node:1/job");
+  EXPECT_EQ(full.tls.value().authorities.at(0).path, "/My@ CA");
+  EXPECT_EQ(full.tls.value().key.path, "own.pem");
+
+  for (const char* query :
+       {"cacert", "cacert=", "key=a", "cert=a&cert=b", "insecure=1", "cert=%"}) {
+    EXPECT_THAT_CALL([&] { url(concat("rediss://node?", query)); },
+                     throws_saying("[?cacert=FILE&cert=FILE&key=FILE]"))
+        << query;
+  }
+  EXPECT_THAT_CALL([] { url("redis://node?cacert=a"); }, throws_saying("redis://[user"));
+}
+
 TEST(StoreUrl, WhatCannotBeUsedSaysWhatCan) {
-  EXPECT_THAT_CALL([] { url("rediss://node"); },
-                   throws_saying("rediss://", "TLS", "not supported"));
   for (const char* text : {"mpi", " MPI;", "mpi://"}) {
     EXPECT_THAT_CALL(
         [&] { store_with({{"GLOO_ROCM_STORE", text}}); },
