@@ -1,8 +1,9 @@
 # The library behind <gloo/...>. It uses only the public API and generic code of support/, and its
 # headers show neither.
 add_library(gloo_rocm_compat
-  bootstrap.cc buffers.cc check.cc collectives.cc dedicated_communicators.cc device.cc file_store.cc
-  matcher.cc p2p_engine.cc p2p_protocol.cc reductions.cc sequencer.cc sysfs.cc transport_context.cc)
+  bootstrap.cc buffers.cc check.cc collectives.cc deadline.cc dedicated_communicators.cc device.cc
+  file_store.cc matcher.cc p2p_engine.cc p2p_protocol.cc reductions.cc sequencer.cc sysfs.cc
+  transport_context.cc)
 add_library(gloo_rocm::compat ALIAS gloo_rocm_compat)
 gloo_rocm_configure_target(gloo_rocm_compat)
 target_link_libraries(gloo_rocm_compat PRIVATE gloo_rocm $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)

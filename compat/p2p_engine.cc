@@ -7,6 +7,7 @@
 
 #include "compat/memory.h"
 #include "gloo/compat/deadline.h"
+#include "support/deadline.h"
 
 namespace gloo::compat {
 namespace {
@@ -257,15 +258,14 @@ std::optional<int> P2pEngine::wait(BufferState& buffer, Side side,
   const auto is_over = [&] {
     return (buffer.*side).is_aborted || !(buffer.*side).completed.empty() || failure_;
   };
-  const Clock::time_point deadline = deadline_after(timeout);
-  const Clock::time_point end_of_polling = std::min(deadline, Clock::now() + kPolling);
+  const auto end_of_polling = gloo_rocm::Deadline::after(timeout).at_most(kPolling);
   Lock lock(mutex_);
-  while (!is_over() && Clock::now() < end_of_polling) {
+  while (!is_over() && !end_of_polling.has_passed()) {
     run_step(lock, [] {});
     std::this_thread::yield();
     lock.lock();
   }
-  const bool is_in_time = has_changed_.wait_until(lock, deadline, is_over);
+  const bool is_in_time = wait_within(has_changed_, lock, timeout, is_over);
   if (!is_in_time) time_out(buffer, side, timeout);
   if (std::exchange(is_aborted, false)) return std::nullopt;
   // The caller may free the memory as soon as this has thrown.
@@ -310,7 +310,7 @@ void P2pEngine::withdraw(BufferState& buffer, std::chrono::milliseconds drain_ti
     lock.lock();
   }
   const auto is_free = [&buffer] { return buffer.transfers == 0; };
-  if (has_changed_.wait_until(lock, deadline_after(drain_timeout), is_free)) return;
+  if (wait_within(has_changed_, lock, drain_timeout, is_free)) return;
   fail("a buffer was destroyed during a transfer that did not end");
   has_changed_.wait(lock, is_free);
 }
@@ -333,12 +333,12 @@ void P2pEngine::copy_pending_sends(const BufferState& buffer) {
 
 void P2pEngine::close(std::chrono::milliseconds drain_timeout) noexcept {
   Lock lock(mutex_);
-  has_changed_.wait_for(lock, kLinger, [this] {
+  wait_within(has_changed_, lock, kLinger, [this] {
     return std::ranges::all_of(peers_,
                                [](const auto& peer) { return peer.second.pending_sends.empty(); });
   });
   const auto is_quiet = [this] { return in_flight_ == 0; };
-  if (!has_changed_.wait_until(lock, deadline_after(drain_timeout), is_quiet)) {
+  if (!wait_within(has_changed_, lock, drain_timeout, is_quiet)) {
     fail(kIsClosed);
     has_changed_.wait(lock, is_quiet);
   }

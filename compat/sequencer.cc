@@ -13,7 +13,8 @@ namespace gloo::compat {
 using namespace std::chrono_literals;
 
 void Sequencer::run(const Request& request) {
-  Call call{request, key_of(request), deadline_after(unlimited_if_zero(request.timeout))};
+  Call call{request, key_of(request),
+            gloo_rocm::Deadline::after(unlimited_if_zero(request.timeout))};
   Lock lock(mutex_);
   calls_.push_back(&call);
   has_changed_.notify_all();
@@ -26,8 +27,8 @@ void Sequencer::run(const Request& request) {
       perform_on(*dedicated, lock, call);
     } else if (!has_leader_) {
       lead(lock, call);
-    } else if (Clock::now() < call.deadline) {
-      has_changed_.wait_until(lock, call.deadline);
+    } else if (!call.deadline.has_passed()) {
+      has_changed_.wait_for(lock, call.deadline.longest_sleep());
     } else {
       time_out(call, "another thread is waiting in a collective");
     }
@@ -58,7 +59,7 @@ void Sequencer::lead(Lock& lock, const Call& own) {
     // Not earlier, or a chosen call could use the new communicator on one rank and not on another.
     if (!failure_) dedicated_.open_if_due(*communicators_, lock);
     empty_votes_ = vote_.agreed.empty() ? empty_votes_ + 1 : 0;
-    if (!vote_.absent.empty() && Clock::now() >= own.deadline) {
+    if (!vote_.absent.empty() && own.deadline.has_passed()) {
       time_out(own, MakeString(vote_.absent.size() > 1 ? "ranks " : "rank ",
                                MakeString(vote_.absent, ", "), " called only other collectives"));
     } else if (empty_votes_ > 1) {
@@ -74,7 +75,7 @@ void Sequencer::lead(Lock& lock, const Call& own) {
 }
 
 void Sequencer::vote(const Call& own) {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(own.deadline - Clock::now());
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(own.deadline.remaining());
   // A rank that is only pausing between votes must not be reported as late.
   const gloo_rocm::CallOptions options{.timeout = std::max(left, empty_votes_ > 0 ? 250ms : 1ms)};
   std::ranges::sort(keys_);
@@ -146,9 +147,13 @@ void Sequencer::fail(const std::string& cause) {
   has_changed_.notify_all();
 }
 
-// A TimeoutError before the call's own deadline was passed on by another rank.
+// A TimeoutError before the call's own deadline was passed on by another rank. This library's copy
+// of the Clock has stood still while the core was waiting, so only real time can tell.
 void Sequencer::fail_in(const Call& call, const std::exception& error) {
-  if (dynamic_cast<const gloo_rocm::TimeoutError*>(&error) && Clock::now() >= call.deadline)
+  const auto age =
+      std::chrono::ceil<std::chrono::milliseconds>(gloo_rocm::RealClock::now() - call.start);
+  if (dynamic_cast<const gloo_rocm::TimeoutError*>(&error) &&
+      age >= unlimited_if_zero(call.request.timeout))
     return time_out(call, error.what());
   fail(MakeString(describe(call.request), " failed: ", error.what()));
 }

@@ -18,6 +18,7 @@
 #include "compat/dedicated_communicators.h"
 #include "gloo/compat/deadline.h"
 #include "gloo/compat/request.h"
+#include "support/deadline.h"
 
 namespace gloo::compat {
 
@@ -43,7 +44,8 @@ class Sequencer {
 
     const Request& request;
     Key key;
-    Clock::time_point deadline;
+    gloo_rocm::Deadline deadline;
+    gloo_rocm::RealClock::time_point start = gloo_rocm::RealClock::now();
     Stage stage = Stage::waiting;
     std::exception_ptr error{};
   };

@@ -31,8 +31,8 @@ else()
 endif()
 
 # These see the library's insides, and the compatibility library binds to the copy that they export.
-gloo_rocm_add_test(compat_extras_test OWN_LOADER hip_test.cc newer_api_test.cc TEST_PREFIX compat.
-                   PROPERTIES LABELS compat)
+gloo_rocm_add_test(compat_extras_test OWN_LOADER hip_test.cc newer_api_test.cc suspension_test.cc
+                   TEST_PREFIX compat. PROPERTIES LABELS compat)
 target_link_libraries(compat_extras_test PRIVATE fake_gpu gloo_rocm::compat)
 
 if(GLOO_ROCM_HAS_GPU)

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <memory>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -51,15 +50,12 @@ class PolledStore : public rendezvous::Store {
 
   void wait(const std::vector<std::string>& keys,
             const std::chrono::milliseconds& timeout) override {
-    using std::chrono::microseconds;
-    const auto deadline = deadline_after(unlimited_if_zero(timeout));
-    microseconds pause(200);
-    for (const std::string& key : keys) {
-      for (; !backend_->has(key); pause = std::min(pause * 3 / 2, microseconds(10000))) {
-        if (Clock::now() >= deadline) throw_store_timeout(key, timeout);
-        std::this_thread::sleep_for(pause);
-      }
-    }
+    auto missing = keys.begin();
+    const auto has_all = [&] {
+      while (missing != keys.end() && backend_->has(*missing)) ++missing;
+      return missing == keys.end();
+    };
+    if (!poll_within(unlimited_if_zero(timeout), has_all)) throw_store_timeout(*missing, timeout);
   }
 
  protected:

@@ -36,12 +36,14 @@ class HashStore : public Store {
 
   void wait(const std::vector<std::string>& keys,
             const std::chrono::milliseconds& timeout) override {
-    const auto deadline = compat::deadline_after(compat::unlimited_if_zero(timeout));
+    auto missing = keys.begin();
+    const auto has_all = [&] {
+      while (missing != keys.end() && values_.count(*missing) > 0) ++missing;
+      return missing == keys.end();
+    };
     std::unique_lock<std::mutex> lock(mutex_);
-    for (const std::string& key : keys) {
-      if (!has_grown_.wait_until(lock, deadline, [&] { return values_.count(key) > 0; }))
-        compat::throw_store_timeout(key, timeout);
-    }
+    if (!compat::wait_within(has_grown_, lock, compat::unlimited_if_zero(timeout), has_all))
+      compat::throw_store_timeout(*missing, timeout);
   }
 
  private:
