@@ -168,7 +168,7 @@ Connection Connector::take() {
 
 WireReader Connector::take_reply() {
   if (!reply_) take();
-  return std::move(reply_).value();
+  return std::move(reply_).value_or(WireReader({}));
 }
 
 bool Connector::is_any_connected() const {

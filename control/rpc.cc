@@ -8,13 +8,16 @@ namespace {
 
 constexpr std::size_t kMostCallsAtOnce = 16;
 
-Rpc::Reply reply_from(int rank, Connector& connector) try {
+}  // namespace
+
+Rpc::Reply Rpc::Reply::of(int rank, Connector& connector) try {
   return {rank, RpcOutcome::answered, connector.take_reply()};
 } catch (const ConnectionError&) {
-  return {rank, connector.was_refused() ? RpcOutcome::refused : RpcOutcome::silent};
+  const bool is_refused = connector.was_refused() || connector.was_turned_away();
+  return {.rank = rank,
+          .outcome = is_refused ? RpcOutcome::refused : RpcOutcome::silent,
+          .has_silent_route = connector.has_silent_route()};
 }
-
-}  // namespace
 
 void Rpc::advance() noexcept {
   if (is_done_) return;
@@ -36,7 +39,7 @@ bool Rpc::collect_replies() {
   for (auto call = calls_.begin(); call != calls_.end();) {
     auto& [rank, connector] = *call;
     if (connector.is_done() && config_.on_reply) {
-      if (Reply reply = reply_from(rank, connector); !config_.on_reply(reply)) return false;
+      if (Reply reply = Reply::of(rank, connector); !config_.on_reply(reply)) return false;
     }
     call = connector.is_done() ? calls_.erase(call) : std::next(call);
   }

@@ -24,13 +24,20 @@ class Rpc final : public Handler {
     int rank = 0;
     RpcOutcome outcome = RpcOutcome::silent;
     WireReader body{{}};
+
+    /// If so, a refusal may have come from another host that has one of the rank's addresses.
+    bool has_silent_route = false;
+
+    /// The connector must be done.
+    static Reply of(int rank, Connector& connector);
   };
 
   struct Config {
     /// Says what to send to a rank, and where. It is called when that rank's turn has come.
     std::function<Connector::Target(int rank)> target;
 
-    /// For queries. It may call() further ranks, and returns false to end the RPC early.
+    /// A notice counts as answered once it is sent. It may call() further ranks, and returns false
+    /// to end the RPC early.
     std::function<bool(Reply&)> on_reply{};
 
     /// May destroy the RPC.

@@ -104,12 +104,11 @@ CommunicatorImpl::~CommunicatorImpl() {
   for (const auto& [number, device] : devices_) device->close();
 }
 
-std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(const std::string& name,
-                                                              const std::vector<int>& ranks) const {
-  auto part = std::make_unique<CommunicatorImpl>(connections().job(),
-                                                 connections().ranks().subgroup(name, ranks));
-  part->parent_ranks_ = ranks;
-  return part;
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(RankMap part,
+                                                              std::vector<int> ranks) const {
+  auto made = std::make_unique<CommunicatorImpl>(connections().job(), std::move(part));
+  made->parent_ranks_ = std::move(ranks);
+  return made;
 }
 
 void CommunicatorImpl::refuse_inherited() {

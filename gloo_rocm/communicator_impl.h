@@ -28,9 +28,8 @@ class CommunicatorImpl {
   CommunicatorImpl& operator=(const CommunicatorImpl&) = delete;
   ~CommunicatorImpl();
 
-  /// A communicator of these `ranks`. Each of them must make it with the same, unused `name`.
-  std::unique_ptr<CommunicatorImpl> make_part(const std::string& name,
-                                              const std::vector<int>& ranks) const;
+  /// The communicator of `part`, which has been made of these `ranks` of this group.
+  std::unique_ptr<CommunicatorImpl> make_part(RankMap part, std::vector<int> ranks) const;
 
   /// The number of the next split. Only for the thread that drives the engine.
   std::uint64_t count_split() { return ++splits_; }
@@ -82,7 +81,8 @@ class CommunicatorImpl {
   [[noreturn]] static void refuse_inherited();
   std::uint32_t remove_refusals(std::uint64_t tag);
   void run_first_barrier();
-  std::unique_ptr<CommunicatorImpl> make_survivors(const std::string& name,
+  std::vector<int> agree_on_survivors(std::chrono::milliseconds timeout) const;
+  std::unique_ptr<CommunicatorImpl> make_survivors(const std::string& choice,
                                                    const std::vector<int>& members) const;
   template <class Shrink>
   std::unique_ptr<CommunicatorImpl> shrink_once(const ShrinkOptions& options, Shrink shrink);

@@ -40,14 +40,21 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOpti
 }
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
-    const std::string& name, const std::vector<int>& members) const {
+    const std::string& choice, const std::vector<int>& members) const {
   std::vector<int> left_out;
   for (int rank = 0; rank < group_.size; ++rank) {
     if (!std::ranges::binary_search(members, rank))
       left_out.push_back(connections().ranks().job_rank(rank));
   }
   connections().job()->stop_monitoring(left_out);
-  return make_part(name, members);
+  return make_part(connections().ranks().survivors(choice, members), members);
+}
+
+std::vector<int> CommunicatorImpl::agree_on_survivors(std::chrono::milliseconds timeout) const {
+  const Patience patience{timeout, timeout, connections().abort_to_shrink()};
+  Job& job = *connections().job();
+  EventLoop::Lock lock = job.loop().lock();
+  return job.agreements().agree(lock, connections().ranks().path(), patience);
 }
 
 // A member may die after the agreement. Ranks that do not notice here notice at their next call,
@@ -59,9 +66,7 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& 
     for (int retries_without_loss = 0;;) {
       const CommunicatorImpl& last = survivor ? *survivor : *this;
       try {
-        const Connections& connections = last.connections();
-        const std::vector<int> members =
-            connections.job()->agree(connections.ranks(), timeout, connections.abort_to_shrink());
+        const std::vector<int> members = last.agree_on_survivors(timeout);
         const bool is_member = std::ranges::binary_search(members, last.group_.rank);
         retries_without_loss =
             std::ssize(members) == last.group_.size ? retries_without_loss + 1 : 0;
@@ -70,10 +75,12 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& 
         if (!is_member)
           throw ExcludedError("the group has gone on without it, with " +
                               describe_ranks(members_here));
-        survivor = last.make_survivors(std::string(kShrunk), members);
+        survivor = last.make_survivors("", members);
         survivor->parent_ranks_ = ranks_here = members_here;
       } catch (const RemoteError& error) {
-        throw PeerError(ranks_here.at(error.culprit()), error.what());
+        throw PeerError(
+            ranks_here.at(error.culprit()),
+            concat(error.what(), ". To go on without a majority, list the members with shrink_to"));
       }
       // If all ranks are alive and the barrier still fails, two of them cannot reach each other.
       try {
@@ -100,20 +107,25 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_to(std::vector<int> r
   if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end())
     refuse_shrink("rank ", *twice, " is listed twice");
 
-  // The group's name has a hash of the list, so ranks with different lists never join each other.
+  // The group's path has a hash of the list, so ranks with different lists never join each other.
   WireWriter list;
   write_ranks(list, ranks);
-  const std::string name = concat(kShrunk, ":", fingerprint(list.bytes()));
+  const std::string name = fingerprint(list.bytes());
   return shrink_once(options, [&](std::chrono::milliseconds timeout) {
     Job& job = *connections().job();
     connections().abort_to_shrink();
-    const std::string attempt = job.await_members(connections().ranks(), name, ranks, timeout);
+    EventLoop::Lock lock = job.loop().lock();
+    RollCall& roll_call = job.agreements().roll_call(connections().ranks().path(), name);
+    roll_call.await(job.loop(), lock, connections().ranks(), name, ranks, timeout);
+    const std::string attempt = concat(name, ".", roll_call.attempt);
+    lock.unlock();
     try {
       std::unique_ptr<CommunicatorImpl> survivor = make_survivors(attempt, ranks);
       survivor->run_first_barrier();
       return survivor;
     } catch (const std::exception&) {
-      job.end_attempt(connections().ranks(), name);
+      lock.lock();
+      roll_call.end_attempt();
       throw;
     }
   });

@@ -38,7 +38,9 @@ class detail::Split final : public Continuation {
     if (std::exchange(is_checking_, true)) return nullptr;
     const std::uint64_t number = parent_.count_split();
     try {
-      part_ = Communicator(parent_.make_part(concat(number, ":", own_.color), members()).release());
+      const std::vector<int> ranks = members();
+      RankMap part = parent_.connections().ranks().subgroup(concat(number, ":", own_.color), ranks);
+      part_ = Communicator(parent_.make_part(std::move(part), ranks).release());
     } catch (const std::exception&) {
       error_ = std::current_exception();
       failed_rank_ = parent_.group().rank;

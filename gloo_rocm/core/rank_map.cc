@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "gloo_rocm/core/lineage.h"
+#include "support/hash.h"
 #include "support/text.h"
 #include "transport/links.h"
 
@@ -25,12 +27,23 @@ RankMap::RankMap(PeerTable table, int rank)
 }
 
 RankMap RankMap::subgroup(const std::string& name, const std::vector<int>& ranks) const {
+  constexpr std::size_t kLongestPath = 200;
+  return at_path(
+      concat(path_.size() > kLongestPath ? concat("/", fingerprint(path_)) : path_, "/", name),
+      ranks);
+}
+
+RankMap RankMap::survivors(const std::string& choice, const std::vector<int>& ranks) const {
+  return at_path(Lineage::of(path_).next_path(choice), ranks);
+}
+
+RankMap RankMap::at_path(std::string path, const std::vector<int>& ranks) const {
   RankMap part;
   part.table_ = table_;
   for (const int rank : ranks) part.job_ranks_.push_back(job_ranks_[rank]);
   part.group_ = {static_cast<int>(std::ranges::find(ranks, group_.rank) - ranks.begin()),
                  static_cast<int>(ranks.size())};
-  part.path_ = concat(path_, "/", name);
+  part.path_ = std::move(path);
   return part;
 }
 

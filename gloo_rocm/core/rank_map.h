@@ -23,9 +23,13 @@ class RankMap {
   /// of this group.
   RankMap subgroup(const std::string& name, const std::vector<int>& ranks) const;
 
+  /// The same for the survivors of a shrink. `choice` is as for Lineage::next_path().
+  RankMap survivors(const std::string& choice, const std::vector<int>& ranks) const;
+
   Group group() const { return group_; }
 
   /// The names of the subgroups from the job down to this group, each behind a slash.
+  /// See also Lineage.
   const std::string& path() const { return path_; }
   const Token& token() const { return table_->token; }
 
@@ -55,6 +59,7 @@ class RankMap {
 
  private:
   RankMap() = default;
+  RankMap at_path(std::string path, const std::vector<int>& ranks) const;
 
   std::shared_ptr<const PeerTable> table_;
   std::vector<int> job_ranks_;

@@ -78,7 +78,7 @@ FailureDetector::Time FailureDetector::next_timer() const {
 
 // A rank that has voted and then left in good order may have finished the job in a group that this
 // rank does not know of.
-std::vector<int> FailureDetector::lost(const std::string& agreement) const {
+std::vector<int> FailureDetector::lost(std::uint64_t agreement) const {
   std::vector<int> ranks;
   for (const auto& [rank, loss] : losses_) {
     if (!loss.has_said_goodbye || !loss.may_have_voted(agreement)) ranks.push_back(rank);
@@ -86,7 +86,7 @@ std::vector<int> FailureDetector::lost(const std::string& agreement) const {
   return ranks;
 }
 
-std::vector<int> FailureDetector::lost_without_vote(const std::string& agreement) const {
+std::vector<int> FailureDetector::lost_without_vote(std::uint64_t agreement) const {
   std::vector<int> ranks;
   for (const auto& [rank, loss] : losses_) {
     if (!loss.may_have_voted(agreement)) ranks.push_back(rank);

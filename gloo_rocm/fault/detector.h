@@ -8,12 +8,13 @@
 // This class only decides. It has no sockets and no clock, so that tests can simulate both.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "gloo_rocm/plan/plan.h"
@@ -46,7 +47,7 @@ class FailureDetector {
 
   /// The agreements in which a peer has voted, as far as it has said so before its connection
   /// closed. None if it has not said anything.
-  using Votes = std::optional<std::set<std::string>>;
+  using Votes = std::optional<std::deque<std::uint64_t>>;
 
   FailureDetector(Group job, Owner& owner) : job_(job), owner_(owner) {}
 
@@ -71,18 +72,18 @@ class FailureDetector {
   bool is_connecting() const { return is_connecting_; }
 
   /// The ranks that are gone for good and cannot have gone on after `agreement`.
-  std::vector<int> lost(const std::string& agreement) const;
+  std::vector<int> lost(std::uint64_t agreement) const;
 
   /// The lost ranks that are known not to have voted in `agreement`.
-  std::vector<int> lost_without_vote(const std::string& agreement) const;
+  std::vector<int> lost_without_vote(std::uint64_t agreement) const;
 
  private:
   struct Loss {
     bool has_said_goodbye;
     Votes votes;
 
-    bool may_have_voted(const std::string& agreement) const {
-      return !votes || votes->contains(agreement);
+    bool may_have_voted(std::uint64_t agreement) const {
+      return !votes || std::ranges::count(*votes, agreement) > 0;
     }
   };
 

@@ -1,5 +1,6 @@
 #include "gloo_rocm/fault/monitor.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace gloo_rocm {
@@ -7,12 +8,19 @@ namespace {
 
 using Direction = FailureDetector::Direction;
 
-constexpr std::size_t kLongestVoteList = 1 << 20;
+// Both ends keep only the latest votes, so that memory does not grow with each shrink.
+constexpr std::size_t kMostVotes = 1024;
+constexpr std::size_t kLongestVoteList = (kMostVotes + 1) * sizeof(std::uint64_t);
 
-std::string encode_votes(const std::set<std::string>& votes, bool is_goodbye = false) {
+void remember(std::deque<std::uint64_t>& votes, std::uint64_t agreement) {
+  votes.push_back(agreement);
+  if (votes.size() > kMostVotes) votes.pop_front();
+}
+
+std::string encode_votes(const std::deque<std::uint64_t>& votes, bool is_goodbye = false) {
   WireWriter writer;
   writer.put(is_goodbye).put(static_cast<std::uint32_t>(votes.size()));
-  for (const std::string& agreement : votes) writer.put(agreement);
+  for (const std::uint64_t agreement : votes) writer.put(agreement);
   return writer.bytes();
 }
 
@@ -49,11 +57,11 @@ void Monitor::skip(const std::vector<int>& ranks) {
   wake();
 }
 
-bool Monitor::announce_vote(const std::string& agreement) {
-  if (votes_.contains(agreement)) return true;
+bool Monitor::announce_vote(std::uint64_t agreement) {
+  if (std::ranges::count(votes_, agreement) > 0) return true;
   if (has_left_) return false;
   for (Peer& peer : peers_) peer.connection.send(encode_votes({agreement}));
-  votes_.insert(agreement);
+  remember(votes_, agreement);
   wake();
   return true;
 }
@@ -101,7 +109,7 @@ std::optional<FailureDetector::Closure> Monitor::read(Peer& peer) try {
     const bool is_goodbye = message->get<bool>();
     if (!peer.votes) peer.votes.emplace();
     for (auto left = message->get<std::uint32_t>(); left > 0; --left)
-      peer.votes->insert(message->get_string());
+      remember(*peer.votes, message->get<std::uint64_t>());
     if (is_goodbye) return FailureDetector::Closure::goodbye;
   }
   return std::nullopt;

@@ -5,11 +5,11 @@
 // also knows where that rank has voted.
 #pragma once
 
+#include <cstdint>
+#include <deque>
 #include <functional>
 #include <list>
 #include <optional>
-#include <set>
-#include <string>
 
 #include "control/listener.h"
 #include "gloo_rocm/core/rank_map.h"
@@ -34,7 +34,7 @@ class Monitor final : public Handler, private FailureDetector::Owner {
 
   /// Must be called before this rank votes in `agreement`. False if it must not vote, because its
   /// goodbye has said that it has not.
-  bool announce_vote(const std::string& agreement);
+  bool announce_vote(std::uint64_t agreement);
 
   /// Closes all connections for good.
   void say_goodbye() noexcept;
@@ -65,7 +65,7 @@ class Monitor final : public Handler, private FailureDetector::Owner {
   std::list<Peer> peers_;
   std::optional<Connector> connector_;
   int connector_rank_ = 0;
-  std::set<std::string> votes_;
+  std::deque<std::uint64_t> votes_;
   bool has_left_ = false;
 };
 

@@ -1,24 +1,14 @@
-// Agreeing on the survivors of a group, though ranks may die or be cut off meanwhile. It is one
-// instance of Paxos, as MPI's ULFM has in MPI_Comm_agree.
-//
-// Every rank of the group is an acceptor, whether or not it wants to go on. The lowest rank that is
-// shrinking runs the ballots, and the others wait for its decision. If that leader dies, the next
-// rank takes over, and keeps what may have been decided already.
-//
-// These classes only decide. They have no sockets and no clock, so that tests can simulate both.
+// The messages and the acceptor of an agreement on the survivors of a group. It is one instance of
+// Paxos, as MPI's ULFM has in MPI_Comm_agree. Every rank of the group is an acceptor, whether or
+// not it wants to go on.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
-#include <map>
-#include <optional>
-#include <set>
+#include <string>
 #include <vector>
 
-#include "control/rpc.h"
-#include "gloo_rocm/fault/timers.h"
-#include "gloo_rocm/plan/plan.h"
+#include "support/wire.h"
 
 namespace gloo_rocm {
 
@@ -26,18 +16,48 @@ namespace gloo_rocm {
 /// members, and for acceptance if it has.
 struct Proposal {
   std::uint64_t ballot = 0;
-  std::vector<int> members{};
+  std::vector<int> members{};  ///< In ascending order.
 
   void write(WireWriter& writer) const;
   static Proposal read(WireReader& reader);
 };
 
-/// Where a rank stands on one group.
+/// How long to wait for ranks to enter an agreement.
+struct Patience {
+  std::chrono::milliseconds timeout{0};  ///< For a rank that answers.
+  std::chrono::milliseconds silence{0};  ///< For a rank that does not.
+  std::vector<int> late{};  ///< Ranks that get only a brief timeout, in ascending order.
+};
+
+/// What one rank asks of another. The reply is an AcceptorState.
+struct AgreementRequest {
+  enum class Kind : std::uint8_t {
+    vote,    ///< From a leader, with a proposal.
+    follow,  ///< From a rank that waits for the decision, with its patience.
+  };
+
+  Kind kind = Kind::vote;
+  Proposal proposal{};
+  Patience patience{};
+
+  void write(WireWriter& writer) const;
+  static AgreementRequest read(WireReader& reader);
+};
+
+/// Where a rank stands on one agreement.
 struct AcceptorState {
-  bool has_group = false;     ///< The rank has not destroyed its communicator.
-  bool is_shrinking = false;  ///< The rank is in shrink().
-  bool is_decided = false;    ///< `accepted` is final.
-  bool abstains = false;      ///< The rank is exiting, has not voted, and never will.
+  enum class Standing : std::uint8_t {
+    present,     ///< The rank has the group, or is about to make it.
+    withdrawn,   ///< It has destroyed its communicator, but votes.
+    abstains,    ///< It is exiting, has not voted, and never will.
+    forgotten,   ///< It may have voted, but remembers nothing and votes no more.
+    superseded,  ///< The same, and it is in a group that has come of this one.
+  };
+
+  Standing standing = Standing::present;
+  bool has_entered = false;  ///< The rank's program is waiting to be a member.
+  bool can_lead = false;
+  bool is_decided = false;  ///< `accepted` is final.
   std::uint64_t promised = 0;
   Proposal accepted{};
 
@@ -45,91 +65,24 @@ struct AcceptorState {
   std::vector<int> lost{};
   std::vector<int> lost_without_vote{};
 
+  bool votes() const { return standing <= Standing::withdrawn; }
+
   void consider(const Proposal& proposal);
 
-  /// Takes a leader's notice of its decision.
+  /// Takes a decision, unless it may have been overruled.
   void learn(const Proposal& decision);
-
-  /// Takes the decision that this rank's own Proposer has ended with.
-  void decide(const Proposal& decision);
 
   void write(WireWriter& writer) const;
   static AcceptorState read(WireReader& reader);
 };
 
-/// One rank's call of shrink().
-class Proposer {
- public:
-  using Time = Clock::time_point;
+/// A leader's notice that it has no quorum.
+struct QuorumFailure {
+  std::vector<int> missing;  ///< The ranks that may be alive, and that it has not reached.
+  std::string cause;
 
-  struct Config {
-    Group group;
-    std::chrono::milliseconds timeout;  ///< How long to wait for ranks to call shrink().
-    std::vector<int> late;              ///< Ranks to wait for only briefly.
-    std::function<int(int rank)> job_rank;
-
-    /// Whether the rank was a process on this host, and has ended.
-    std::function<bool(int rank)> has_ended;
-  };
-
-  /// After `pause`, or as soon as this rank learns the decision, the caller sends `proposal` to
-  /// `ranks`. They may include this rank.
-  struct Round {
-    std::vector<int> ranks;
-    Proposal proposal{};
-    std::chrono::milliseconds pause{0};
-  };
-
-  struct Reply {
-    int rank = 0;
-    RpcOutcome outcome = RpcOutcome::answered;
-    AcceptorState state{};
-  };
-
-  Proposer(Config config, Time now);
-
-  /// Takes the replies to the last round, or at first this rank's own state. There is no next round
-  /// once there is a decision. Throws RemoteError if this rank cannot reach a quorum.
-  std::optional<Round> next(const std::vector<Reply>& replies, Time now);
-
-  /// Its members are in ascending order, and need not include this rank.
-  const Proposal& decision() const { return *decision_; }
-
-  /// Whether this rank has led the deciding ballot, and so must tell the others.
-  bool has_led() const { return has_led_; }
-
- private:
-  enum class Phase : std::uint8_t { wait, find_leader, pre_vote, prepare, accept };
-
-  struct Absence {
-    RpcOutcome outcome;
-    Time retry;
-  };
-
-  void note(const Reply& reply, Time now);
-  Round wait();
-  Round ask(Phase phase, int first, int end);
-  Round find_leader();
-  Round prepare();
-  Round propose(const std::vector<Reply>& promises, Time now);
-  bool has_quorum(const std::vector<Reply>& replies);
-
-  Config config_;
-  Time end_of_waiting_;
-  Time last_chance_;
-  Phase phase_ = Phase::wait;
-  std::chrono::milliseconds pause_ = timers::kFirstPause;
-  int searched_ = 0;  // How many of the lowest ranks are known not to lead.
-  Proposal proposal_;
-
-  std::map<int, Absence> absent_;
-  std::set<int> lost_;
-  std::set<int> lost_without_vote_;
-  bool has_asked_twice_ = false;
-  bool has_won_pre_vote_ = false;
-  std::uint64_t highest_ballot_ = 0;
-  std::optional<Proposal> decision_;
-  bool has_led_ = false;
+  void write(WireWriter& writer) const;
+  static QuorumFailure read(WireReader& reader);
 };
 
 }  // namespace gloo_rocm

@@ -110,9 +110,10 @@ void ErrorPropagation::on_all_peers_gone() {
   on_change_();
 }
 
-// The rank that has found the error tells all others, and so does rank 0, in case two ranks have no
-// route to each other. Every other rank tells its neighbours, which might otherwise see it leave
-// and blame it before the first notice has come.
+// Every rank passes the error on to a few others, since any number of ranks may have found it at
+// once. It also tells its neighbours, which might otherwise see it leave and blame it. Rank 0 hears
+// from each rank that has found an error and tells all ranks, which covers ranks that are stopped
+// or have no route to each other.
 void ErrorPropagation::adopt(FirstError error) noexcept {
   if (has_failed()) return;
   first_ = std::move(error);
@@ -123,14 +124,16 @@ void ErrorPropagation::adopt(FirstError error) noexcept {
     WireWriter body;
     remote.write(
         body.put(Topic::error).put(first_.sequence.value_or(recorder_.read().next_sequence())));
-    const bool tells_all = !remote.is_forwarded() || group.rank == 0;
-    notices_.emplace(
-        loop(), tells_all ? group.others() : std::vector(neighbours_.begin(), neighbours_.end()),
-        notice_rpc(ranks_, body, [this] {
-          spare_descriptors_.reset();
-          notices_.reset();
-          publish(first_);
-        }));
+    std::set<int> told = neighbours_;
+    for (const int rank : group.rank == 0 ? group.others() : ranks_at_powers_of_two(group))
+      told.insert(rank);
+    if (!remote.is_forwarded() && group.rank != 0) told.insert(0);
+    const auto on_sent = [this] {
+      spare_descriptors_.reset();
+      publish(first_);
+    };
+    notice_.emplace(loop(), ranks_,
+                    Notice::Config{{told.begin(), told.end()}, body.bytes(), true, on_sent});
     // This rank's own error may be that it has no descriptor left.
     if (listener_ != nullptr && remote.blames(group.rank))
       spare_descriptors_ = listener_->lend_spares();
@@ -158,7 +161,7 @@ std::vector<int> ErrorPropagation::late_ranks() const {
 }
 
 void ErrorPropagation::flush(EventLoop::Lock& lock) {
-  wait(lock, Deadline::never(), [this] { return !notices_; });
+  wait(lock, Deadline::never(), [this] { return !notice_ || notice_->is_sent(); });
 }
 
 }  // namespace gloo_rocm

@@ -11,6 +11,7 @@
 
 #include "control/listener.h"
 #include "gloo_rocm/fault/diagnosis.h"
+#include "gloo_rocm/fault/notice.h"
 #include "transport/links.h"
 
 namespace gloo_rocm {
@@ -83,7 +84,7 @@ class ErrorPropagation final : public Handler {
   /// The ranks that the first error has found to be late.
   std::vector<int> late_ranks() const;
 
-  /// Waits until no notice is on its way out.
+  /// Waits until the notice of the first error, if there is one, has been sent.
   void flush(EventLoop::Lock& lock);
 
  private:
@@ -109,7 +110,7 @@ class ErrorPropagation final : public Handler {
   Deadline end_of_blame_on_death_ = Deadline::passed();
   std::optional<Diagnosis> diagnosis_;
   FirstError first_;
-  std::optional<Rpc> notices_;
+  std::optional<Notice> notice_;
   std::shared_ptr<void> spare_descriptors_;  // On loan from the listener, for the notices.
 };
 

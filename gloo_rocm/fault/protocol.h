@@ -13,22 +13,23 @@ namespace gloo_rocm {
 
 /// The first byte of a notice's body, or of a query's request.
 enum class Topic : std::uint8_t {
-  error,     ///< A notice, with the sequence number of the failed call and a RemoteError.
-  death,     ///< A notice, with the dead rank's number in the job.
-  decision,  ///< A notice, with the Proposal that an agreement has decided on.
-  status,    ///< A query. The reply says whether the rank has the group, and then has a RankStatus.
-  proposal,  ///< A query, with a group's path and a Proposal. The reply is an AcceptorState.
+  error,      ///< A notice, with the sequence number of the failed call and a RemoteError.
+  death,      ///< A notice, with the dead rank's number in the job.
+  decision,   ///< A notice, with whether it is relayed, and the Proposal that has been decided.
+  no_quorum,  ///< A notice, with a QuorumFailure.
+  entry,      ///< A notice that its sender has entered an agreement.
+  status,  ///< A query. The reply says whether the rank has the group, and then has a RankStatus.
+  agreement,  ///< A query, with an AgreementRequest. The reply is an AcceptorState.
+  roll_call,  ///< A query, with the name of a list of members. The reply is a RollCall.
 };
 
-/// An RPC that does its best, briefly, to deliver `body`.
-inline Rpc::Config notice_rpc(const RankMap& ranks, const WireWriter& body,
-                              std::function<void()> on_done) {
-  const auto target = [ranks, body](int rank) {
-    Connector::Target notice = ranks.target(rank, Purpose::notice, body.bytes());
-    notice.deadline = Deadline::after(timers::kNotice);
-    return notice;
-  };
-  return {target, {}, std::move(on_done), Deadline::after(timers::kAllNotices)};
+inline Connector::Target query_target(const RankMap& ranks, int rank, const WireWriter& request,
+                                      std::chrono::milliseconds timeout) {
+  Connector::Target query = ranks.target(rank, Purpose::query);
+  query.request = request.bytes();
+  query.longest_reply = 1 << 20;
+  query.deadline = Deadline::after(timeout);
+  return query;
 }
 
 /// `ranks` must outlive the RPC.
@@ -37,11 +38,7 @@ inline Rpc::Config query_rpc(const RankMap& ranks, const WireWriter& request,
                              std::function<void()> on_done = {},
                              Deadline deadline = Deadline::never()) {
   const auto target = [&ranks, request](int rank) {
-    Connector::Target query = ranks.target(rank, Purpose::query);
-    query.request = request.bytes();
-    query.longest_reply = 1 << 20;
-    query.deadline = Deadline::after(timers::kQuery);
-    return query;
+    return query_target(ranks, rank, request, timers::kQuery);
   };
   return {target, std::move(on_reply), std::move(on_done), deadline};
 }

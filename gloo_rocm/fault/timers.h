@@ -1,16 +1,21 @@
 // Every time constant of failure handling, in one place, because they depend on each other.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace gloo_rocm::timers {
 
 using std::chrono::milliseconds;
 
-/// How long a rank has to answer a query before it counts as silent.
+/// How long a rank has to answer one query. That is enough for a diagnosis, but not for leaving the
+/// rank out of a group.
 inline constexpr milliseconds kQuery{400};
 
-/// How long a notice may take to reach one rank, and to reach all ranks.
+/// How long a rank must be silent before it is left out. TCP repeats a lost SYN after 1, 3 and 7 s.
+inline constexpr milliseconds kSilence{10'000};
+
+/// How long the sender of a notice waits for it to reach one rank, and to reach all ranks.
 inline constexpr milliseconds kNotice{250};
 inline constexpr milliseconds kAllNotices{2000};
 
@@ -44,8 +49,14 @@ inline constexpr milliseconds kFirstMonitor{400};
 /// rank again.
 inline constexpr milliseconds kLastChance{500};
 
-/// The pause between two rounds of an agreement doubles from the first value to the second.
-inline constexpr milliseconds kFirstPause{2};
-inline constexpr milliseconds kLongestPause{100};
+/// An agreement asks a rank that it waits for again after this pause, which then doubles. Notices
+/// bring most news sooner.
+inline constexpr milliseconds kFirstPause{50};
+constexpr milliseconds next_pause(milliseconds pause) {
+  return std::min(2 * pause, kSilence);
+}
+
+/// The ranks of shrink_to() get no notices, so they ask at least this often.
+inline constexpr milliseconds kLongestRollCallPause{1000};
 
 }  // namespace gloo_rocm::timers

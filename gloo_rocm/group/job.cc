@@ -12,8 +12,6 @@
 namespace gloo_rocm {
 namespace {
 
-using std::chrono::milliseconds;
-
 // With these, the listener of a rank that has run out can hear a few peers at once and tell them.
 constexpr std::size_t kSpareDescriptors = Port::kMostIncomplete + 3;
 
@@ -25,12 +23,6 @@ std::uint8_t descriptors_for_rails() {
   return static_cast<std::uint8_t>(std::min<rlim_t>(limit.rlim_cur / kParts, UINT8_MAX));
 }
 
-// Whether the group at `path` is the whole job, or comes of a shrink.
-bool is_made_without_barrier(std::string_view path) {
-  const std::size_t slash = path.rfind('/');
-  return path.empty() || (slash != path.npos && path.substr(slash + 1).starts_with(kShrunk));
-}
-
 }  // namespace
 
 // Settings that need what was not built in have been refused already.
@@ -40,14 +32,15 @@ Job::Job(Settings settings) : settings_(std::move(settings)) {
   }
   loop_ = per_process<EventLoop>();
   const EventLoop::Lock lock = loop_->lock();
-  agreements_.emplace(*loop_, static_cast<Agreements::Owner&>(*this));
+  notices_.emplace(*loop_);
 }
 
 Job::~Job() {
   EventLoop::Lock lock = loop_->lock();
-  agreements_->wait(lock, Deadline::never(), [this] { return notices_.empty(); });
-  monitor_.reset();
+  notices_->flush(lock);
   agreements_.reset();
+  notices_.reset();
+  monitor_.reset();
   listener_.reset();
 }
 
@@ -75,14 +68,19 @@ void Job::start(PeerTable table) {
                                 ranks.name(rank),
                                 " are on different hosts or in different network namespaces");
   }
-  if (!listener_) return;
+  if (!listener_) {
+    agreements_.emplace(*notices_, nullptr);
+    return;
+  }
   const auto on_death = [this](int rank) {
-    if (!dead_.contains(rank)) notify_all(*ranks_, WireWriter().put(Topic::death).put(rank));
+    if (!dead_.contains(rank))
+      notices_->send(*ranks_, ranks_->group().others(), WireWriter().put(Topic::death).put(rank));
     on_peer_death(rank);
   };
   monitor_.emplace(*listener_, ranks, on_death, [this] {
     for (const auto& [path, group] : groups_) group.errors.on_all_peers_gone();
   });
+  agreements_.emplace(*notices_, &*monitor_);
   listener_->serve(*this,
                    {.token = ranks.token(), .rank = settings_.rank, .spares = kSpareDescriptors});
 }
@@ -104,43 +102,24 @@ void Job::say_goodbye() {
   if (monitor_) monitor_->say_goodbye();
 }
 
-std::vector<int> Job::agree(const RankMap& ranks, milliseconds timeout,
-                            const std::vector<int>& late) {
-  EventLoop::Lock lock = loop_->lock();
-  return agreements_->agree(lock, ranks, timeout, late);
-}
-
-std::string Job::await_members(const RankMap& ranks, const std::string& name,
-                               const std::vector<int>& members, milliseconds timeout) {
-  EventLoop::Lock lock = loop_->lock();
-  return agreements_->await_members(lock, ranks, name, members, timeout);
-}
-
-void Job::end_attempt(const RankMap& ranks, const std::string& name) {
-  const EventLoop::Lock lock = loop_->lock();
-  agreements_->end_attempt(ranks, name);
-}
-
 void Job::attach(GroupHooks group) {
-  const std::string& path = group.errors.ranks().path();
-  if (is_made_without_barrier(path)) once_expected_.insert(path);
+  const RankMap& ranks = group.errors.ranks();
   for (const int rank : dead_) group.errors.on_peer_death(rank);
-  groups_.emplace(path, std::move(group));
+  const auto entry = groups_.emplace(ranks.path(), std::move(group)).first;
+  try {
+    agreements_->attach(ranks);
+  } catch (const std::bad_alloc&) {
+    groups_.erase(entry);
+    throw;
+  }
   if (listener_) listener_->wake();  // It may have deferred clients for this group.
 }
 
-// The ranks of a job, and the survivors of a shrink, do not all learn of their group at one moment.
-bool Job::is_expected(std::string path) const {
-  while (is_made_without_barrier(path) && !once_expected_.contains(path)) {
-    if (path.empty()) return true;
-    path.resize(path.rfind('/'));
-    if (groups_.contains(path)) return true;
-  }
-  return false;
-}
-
-bool Job::has_group(const std::string& path) const {
-  return groups_.contains(path) || is_expected(path);
+void Job::detach(const std::string& path) noexcept {
+  agreements_->detach(path);
+  groups_.erase(path);
+  if (listener_)
+    listener_->wake();  // Its deferred clients may have been for this group's successor.
 }
 
 // Null unless the group is attached, and the client is one of its other ranks.
@@ -165,7 +144,7 @@ Listener::Admission Job::screen(const Hello& hello, const std::exception_ptr& sh
     default: return reject;
   }
   const GroupHooks* group = group_of(hello);
-  if (group == nullptr) return is_expected(hello.group) ? defer : reject;
+  if (group == nullptr) return agreements_->is_expected(hello.group) ? defer : reject;
   if (hello.purpose == Purpose::notice || !shortage) return accept;
   group->errors.fail(shortage);
   return reject;
@@ -174,9 +153,9 @@ Listener::Admission Job::screen(const Hello& hello, const std::exception_ptr& sh
 void Job::on_notice(const Hello& hello) {
   WireReader body(hello.body);
   const auto topic = body.get<Topic>();
-  if (topic == Topic::death) on_peer_death(body.get<int>());
-  if (topic == Topic::decision) agreements_->on_decision(hello.group, Proposal::read(body));
-  if (const GroupHooks* group = group_of(hello); group != nullptr && topic == Topic::error) {
+  if (topic == Topic::death) return on_peer_death(body.get<int>());
+  if (topic != Topic::error) return agreements_->on_notice(hello, topic, body);
+  if (const GroupHooks* group = group_of(hello)) {
     const auto sequence = body.get<std::uint32_t>();
     group->errors.on_notice(RemoteError::read(body, hello.from), sequence);
   }
@@ -184,13 +163,12 @@ void Job::on_notice(const Hello& hello) {
 
 std::string Job::on_query(const Hello& hello, WireReader request) {
   WireWriter reply;
-  if (request.get<Topic>() == Topic::proposal) {
-    const std::string path = request.get_string();
-    agreements_->on_proposal(path, Proposal::read(request)).write(reply);
+  if (const auto topic = request.get<Topic>(); topic != Topic::status) {
+    agreements_->on_query(hello, topic, request, reply);
   } else {
     const auto found = groups_.find(hello.group);
     (found != groups_.end() ? found->second.errors.recorder().read() : RankStatus())
-        .write(reply.put(has_group(hello.group)));
+        .write(reply.put(agreements_->has_group(hello.group)));
   }
   return reply.bytes();
 }
@@ -203,16 +181,10 @@ void Job::on_connection(const Hello& hello, Connection& connection) {
     group->on_link(traffic, hello.from, std::move(connection));
 }
 
-void Job::notify_all(const RankMap& ranks, const WireWriter& notice) {
-  notices_.emplace_back(*loop_, ranks.group().others(), notice_rpc(ranks, notice, [this] {
-    notices_.remove_if([](const Rpc& rpc) { return rpc.is_done(); });
-    agreements_->wake();  // For the destructor.
-  }));
-}
-
 void Job::on_peer_death(int job_rank) {
   if (job_rank < 0 || job_rank >= settings_.size || !dead_.insert(job_rank).second) return;
   for (const auto& [path, group] : groups_) group.errors.on_peer_death(job_rank);
+  agreements_->on_death(job_rank);
 }
 
 }  // namespace gloo_rocm

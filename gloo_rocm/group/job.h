@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,17 +10,14 @@
 #include <string>
 
 #include "gloo_rocm/core/settings.h"
-#include "gloo_rocm/fault/agreement.h"
+#include "gloo_rocm/fault/agreements.h"
 #include "gloo_rocm/fault/propagation.h"
 #include "gloo_rocm/group/link_set.h"
 #include "transport/tls/tls.h"
 
 namespace gloo_rocm {
 
-/// How the name of a subgroup begins if a shrink has made it.
-inline constexpr std::string_view kShrunk = "shrunk";
-
-class Job final : public Listener::Service, private Agreements::Owner {
+class Job final : public Listener::Service {
  public:
   /// How the job reaches one of its groups.
   struct GroupHooks {
@@ -55,13 +51,6 @@ class Job final : public Listener::Service, private Agreements::Owner {
   /// Tells the other ranks that the end of this process is no failure.
   void say_goodbye();
 
-  // See Agreements.
-  std::vector<int> agree(const RankMap& ranks, std::chrono::milliseconds timeout,
-                         const std::vector<int>& late);
-  std::string await_members(const RankMap& ranks, const std::string& name,
-                            const std::vector<int>& members, std::chrono::milliseconds timeout);
-  void end_attempt(const RankMap& ranks, const std::string& name);
-
   EventLoop& loop() const { return *loop_; }
   const Settings& settings() const { return settings_; }
 
@@ -75,7 +64,9 @@ class Job final : public Listener::Service, private Agreements::Owner {
 
   /// Clients for a group that is not attached are rejected, unless the group is about to be made.
   void attach(GroupHooks group);
-  void detach(const std::string& path) { groups_.erase(path); }
+  void detach(const std::string& path) noexcept;
+
+  Agreements& agreements() { return *agreements_; }
 
   Listener::Admission screen(const Hello& hello, const std::exception_ptr& shortage) override;
   void on_notice(const Hello& hello) override;
@@ -83,11 +74,6 @@ class Job final : public Listener::Service, private Agreements::Owner {
   void on_connection(const Hello& hello, Connection& connection) override;
 
  private:
-  bool has_group(const std::string& path) const override;
-  Monitor* monitor() override { return monitor_ ? &*monitor_ : nullptr; }
-  void notify_all(const RankMap& ranks, const WireWriter& notice) override;
-
-  bool is_expected(std::string path) const;
   const GroupHooks* group_of(const Hello& hello) const;
   void on_peer_death(int job_rank);
 
@@ -97,13 +83,12 @@ class Job final : public Listener::Service, private Agreements::Owner {
   std::optional<RankMap> ranks_;
 
   std::map<std::string, GroupHooks> groups_;  // By path.
-  std::set<std::string> once_expected_;       // The paths of groups that are expected no more.
   std::set<int> dead_;
 
   std::optional<Listener> listener_;
   std::optional<Monitor> monitor_;
+  std::optional<Notices> notices_;
   std::optional<Agreements> agreements_;
-  std::list<Rpc> notices_;
 };
 
 }  // namespace gloo_rocm

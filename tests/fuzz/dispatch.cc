@@ -81,8 +81,8 @@ void dispatch_in_job(const std::string& input) {
   const Connections part(job, job->ranks().subgroup("1:0", {0, 2}));
   serve_clients(fuzz_loop(), *job, input);
   world.take_events();
-  if (const std::optional<int> dead = world.dead_rank())
-    expect(*dead >= 0 && *dead < kJobSize, "a dead rank is in the group");
+  for (const int dead : world.dead_ranks())
+    expect(dead >= 0 && dead < kJobSize, "a dead rank is in the group");
 }
 
 void dispatch_in_store(const std::string& input) {
@@ -144,16 +144,22 @@ std::vector<FuzzTarget> dispatch_targets() {
     return Client{{Purpose::query, 1, 0}, request.bytes()};
   };
   const auto join = [](int rank, Report::Kind kind) {
-    return Client{JoinRequest{{rank, kJobSize}, {0, 1}}.to_hello(), Report{kind, rank}.encode()};
+    return Client{JoinRequest{{rank, kJobSize}, {{0, 1}}}.to_hello(), Report{kind, rank}.encode()};
   };
   WireWriter error;
   RemoteError::timeout("late", {1}).write(error.put(Topic::error).put<std::uint32_t>(1));
   WireWriter decision;
-  Proposal{7, {0, 1}}.write(decision.put(Topic::decision));
+  Proposal{7, {0, 1}}.write(decision.put(Topic::decision).put(true));
   WireWriter proposal;
-  Proposal{7, {0, 1}}.write(proposal.put(Topic::proposal).put("/1:0"));
+  AgreementRequest{.proposal = {7, {0, 1}}}.write(proposal.put(Topic::agreement));
+  WireWriter follow;
+  AgreementRequest{AgreementRequest::Kind::follow}.write(follow.put(Topic::agreement));
+  WireWriter no_quorum;
+  QuorumFailure{{2}, "too few"}.write(no_quorum.put(Topic::no_quorum));
   const std::string goodbye =
-      WireWriter().put(WireWriter().put(true).put<std::uint32_t>(1).put("vote").bytes()).bytes();
+      WireWriter()
+          .put(WireWriter().put(true).put<std::uint32_t>(1).put<std::uint64_t>(9).bytes())
+          .bytes();
 
   std::vector<Client> at_store;
   for (const auto verb : {StoreRequest::Verb::set, StoreRequest::Verb::get,
@@ -164,7 +170,10 @@ std::vector<FuzzTarget> dispatch_targets() {
   return {
       {"job_dispatch",
        dispatch_in_job,
-       {encode_clients({notice("", error), notice("/shrunk", error), notice("", decision)}),
+       {encode_clients({notice("", error), notice("/shrunk.1", error), notice("", decision)}),
+        encode_clients({query(follow), notice("", no_quorum),
+                        notice("", WireWriter().put(Topic::entry)),
+                        query(WireWriter().put(Topic::roll_call).put("name"))}),
         encode_clients({query(proposal), query(WireWriter().put(Topic::status)),
                         notice("", WireWriter().put(Topic::death).put(2))}),
         encode_clients(

@@ -141,7 +141,10 @@ std::vector<FuzzTarget> message_targets() {
       {"proposal", round_trip<recode<Proposal>>, {written(proposal)}},
       {"acceptor_state",
        round_trip<recode<AcceptorState>>,
-       {written(AcceptorState{true, true, false, false, 7, proposal, {1}, {1}})}},
+       {written(AcceptorState{{}, true, true, false, 7, proposal, {1}, {1}})}},
+      {"agreement_request",
+       round_trip<recode<AgreementRequest>>,
+       {written(AgreementRequest{{}, proposal, {{}, {}, {1}}})}},
       {"label", describe_label, {WireWriter().put(label[0]).put(label[1]).put(label[2]).bytes()}},
   };
 }

@@ -135,7 +135,7 @@ TEST(Shrinking, AMinorityMustListItsMembers) {
     has_started.arrive_and_wait();
     if (comm.rank() == 2) {
       EXPECT_THAT_CALL(
-          [&] { comm.shrink(); },
+          [&] { comm.shrink({.timeout = 1s}); },
           throws_saying<PeerError>("only 2 of the 5", "ranks 0, 1 and 3", "shrink_to"));
     }
     Communicator survivors = comm.shrink_to({4, 2});

@@ -16,7 +16,7 @@ using Direction = FailureDetector::Direction;
 
 constexpr int kCallsAtOnce = 16;
 constexpr auto kLastRetransmission = 60s;
-const std::string kAgreement = "the one agreement";
+constexpr std::uint64_t kAgreement = 1;
 
 }  // namespace
 
@@ -26,18 +26,20 @@ struct Simulation::MonitorLink {
   std::array<bool, 2> is_open{};
 };
 
-// One round of a Proposer.
-struct Simulation::Call {
-  int rank;
-  Proposer::Round round;
-  std::size_t started = 0;
-  std::vector<Proposer::Reply> replies{};
-};
-
-// One simulated rank. It stands in for Monitor, Agreements and Job, which use real sockets.
-struct Simulation::Node final : FailureDetector::Owner {
+// One simulated rank. It stands in for Monitor, AgreementDriver and Job, which use real sockets.
+struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
   Node(Simulation& simulation, int own_rank)
-      : world(simulation), rank(own_rank), detector({rank, world.config_.size}, *this) {}
+      : world(simulation),
+        rank(own_rank),
+        detector({rank, world.config_.size}, *this),
+        agreement({rank,
+                   {world.config_.size, std::identity(),
+                    [this](int other) {
+                      return world.host_of(other) == world.host_of(rank) &&
+                             world.nodes_[other]->outcome.is_dead;
+                    }},
+                   kCallsAtOnce},
+                  acceptor, *this) {}
 
   bool has_ended() const { return outcome.is_dead || outcome.has_left; }
 
@@ -64,7 +66,7 @@ struct Simulation::Node final : FailureDetector::Owner {
       finish_attempt(number, [=, this] { detector.on_connect_failed(failure, world.now_); });
     };
     world.after(timeout, [=] { fail(ConnectFailure::silent); });
-    world.send(rank, peer, [=, this] {
+    world.connect(rank, peer, [=, this] {
       if (world.nodes_[peer]->has_ended())
         return world.send(peer, rank, [=] { fail(ConnectFailure::refused); });
       world.on_rank(peer, [=, this] {
@@ -96,20 +98,88 @@ struct Simulation::Node final : FailureDetector::Owner {
     // A rank that leaves while its connection is being reset looks just like one that has died.
     if (!world.nodes_[dead]->has_ended())
       world.violations_.push_back(concat("rank ", rank, " has declared rank ", dead, " dead"));
+    if (outcome.deaths.contains(dead)) return;
+    hear_of_death(dead);
+    world.notify(rank, Group{rank, world.config_.size}.others(),
+                 [this, dead](int to) { world.nodes_[to]->hear_of_death(dead); });
+  }
+
+  void hear_of_death(int dead) {
     if (!outcome.deaths.emplace(dead, world.now_).second) return;
-    world.notify_all(rank, 0, [this, dead](int to) {
-      world.nodes_[to]->outcome.deaths.emplace(dead, world.now_);
-    });
+    agreement.on_news_of(dead, world.now_);
+    advance_agreement();
   }
 
   void on_all_peers_gone() override { outcome.is_alone = true; }
 
-  AcceptorState on_proposal(const Proposal& proposal) {
-    if (proposal.ballot > 0 && outcome.has_left && !has_voted) return {.abstains = true};
+  void advance_agreement() {
+    agreement.advance(world.now_);
+    if (outcome.is_shrinking && (acceptor.is_decided || agreement.error()))
+      world.finish_shrink(rank);
+    const Time due = agreement.next_timer();
+    if (due == Time::max() || std::exchange(agreement_timer, due) == due) return;
+    world.after(due - world.now_, [this, due] {
+      world.on_rank(rank, [this, due] {
+        if (agreement_timer != due) return;
+        agreement_timer = {};
+        advance_agreement();
+      });
+    });
+  }
+
+  // A request that arrives after its sender has given up still takes effect.
+  void send(int peer, const AgreementRequest& request, std::chrono::milliseconds timeout) override {
+    const int number = queries[peer] = ++last_query;
+    const auto finish = [=, this](QueryOutcome result, const AcceptorState& state) {
+      world.on_rank(rank, [=, this] {
+        if (!queries.contains(peer) || queries.at(peer) != number) return;
+        queries.erase(peer);
+        agreement.on_attempt(peer, result, state, world.now_);
+        advance_agreement();
+      });
+    };
+    world.after(timeout, [=] { finish(QueryOutcome::silent, {}); });
+    world.connect(rank, peer, [=, this, &other = *world.nodes_[peer]] {
+      const auto reply = [=, this](QueryOutcome result, const AcceptorState& state) {
+        world.send(peer, rank, [=] { finish(result, state); });
+      };
+      const auto answer = [=, this, &other] {
+        reply(QueryOutcome::answered, other.agreement.on_request(rank, request, world.now_));
+        other.advance_agreement();
+      };
+      if (world.now_ < other.end_of_exit)
+        return reply(QueryOutcome::answered, other.vote(request.proposal));
+      other.has_ended() ? reply(QueryOutcome::refused, {}) : world.on_rank(peer, answer);
+    });
+  }
+
+  void cancel(int peer) override { queries.erase(peer); }
+
+  void tell(const std::vector<int>& ranks, const std::function<void(Agreement&)>& handle) {
+    world.notify(rank, ranks, [=, this](int to) {
+      handle(world.nodes_[to]->agreement);
+      world.nodes_[to]->advance_agreement();
+    });
+  }
+
+  void announce(const std::vector<int>& ranks, const Proposal& decision, bool is_relayed) override {
+    tell(ranks, [=](Agreement& other) { other.on_decision(decision, is_relayed); });
+  }
+
+  void announce(const std::vector<int>& ranks, const QuorumFailure& failure) override {
+    tell(ranks, [=, this](Agreement& other) { other.on_failure(failure, world.now_); });
+  }
+
+  void announce_entry(int leader) override {
+    tell({leader}, [this](Agreement& other) { other.on_news_of(rank, world.now_); });
+  }
+
+  AcceptorState vote(const Proposal& proposal) override {
+    if (proposal.ballot > 0 && outcome.has_left && !has_voted)
+      return {AcceptorState::Standing::abstains};
     has_voted = has_voted || proposal.ballot > 0;
     acceptor.consider(proposal);
     AcceptorState state = acceptor;
-    state.has_group = true;
     state.lost = detector.lost(kAgreement);
     state.lost_without_vote = detector.lost_without_vote(kAgreement);
     return state;
@@ -128,7 +198,10 @@ struct Simulation::Node final : FailureDetector::Owner {
 
   AcceptorState acceptor;
   bool has_voted = false;
-  std::optional<Proposer> proposer;
+  Agreement agreement;
+  Time agreement_timer{};
+  std::map<int, int> queries;  // The number of the attempt that is under way, by peer.
+  int last_query = 0;
 };
 
 Simulation::Simulation(Config config, std::uint64_t seed)
@@ -157,16 +230,26 @@ bool Simulation::run() {
     now_ = event.key();
     event.mapped()();
   }
-  return true;
+  return std::ranges::none_of(
+      nodes_, [](const auto& node) { return node->outcome.is_shrinking && !node->has_ended(); });
 }
 
 // `arrive` runs in the kernel of `to`.
 void Simulation::send(int from, int to, std::function<void()> arrive, Duration timeout) {
   if (host_of(from) == host_of(to)) return after(random(Duration(100us)), std::move(arrive));
-  if (sides_[host_of(from)] == sides_[host_of(to)] && random(100) >= config_.loss_percent)
+  const bool is_cut = cuts_.contains(std::minmax({host_of(from), host_of(to)}));
+  if (sides_[host_of(from)] == sides_[host_of(to)] && !is_cut &&
+      random(100) >= config_.loss_percent)
     return after(random(config_.longest_delay), std::move(arrive));
   if (timeout > kLastRetransmission) return;
   after(timeout, [=, this] { send(from, to, arrive, 2 * timeout); });
+}
+
+// `arrive` runs in the kernel of `to`, with the first message of a new connection.
+void Simulation::connect(int from, int to, std::function<void()> arrive) {
+  ++connections_;
+  const auto send_message = [=, this] { send(from, to, arrive); };
+  send(from, to, [=, this] { send(to, from, send_message, 1s); }, 1s);
 }
 
 // Runs `action` in the process of `rank`, once that is not stopped, unless it has ended.
@@ -212,7 +295,7 @@ void Simulation::close(MonitorLink& link, int end, Closure closure) {
   Node& other = *nodes_[link.ranks[1 - end]];
   FailureDetector::Votes votes;
   if (link.is_open[end] || closure == Closure::goodbye)
-    votes = closer.has_voted ? std::set{kAgreement} : std::set<std::string>();
+    votes = closer.has_voted ? std::deque{kAgreement} : std::deque<std::uint64_t>();
   send(closer.rank, other.rank, [=, this, &link, &closer, &other] {
     on_rank(other.rank, [=, this, &link, &closer, &other] {
       // The end of a connection cannot overtake its confirmation.
@@ -227,93 +310,39 @@ void Simulation::close(MonitorLink& link, int end, Closure closure) {
   });
 }
 
-// Sends notices to the ranks from `next` on, a batch at a time. The sender may die in between.
-void Simulation::notify_all(int from, int next, const std::function<void(int)>& handle) {
-  const int end = std::min(next + kCallsAtOnce, config_.size);
-  for (int to = next; to < end; ++to) {
-    if (to == from) continue;
-    send(from, to, [=, this, deadline = now_ + timers::kNotice] {
+// Sends notices a batch at a time. The sender may die in between.
+void Simulation::notify(int from, std::vector<int> ranks, const std::function<void(int)>& handle) {
+  for (int left = kCallsAtOnce; left > 0 && !ranks.empty(); --left, ranks.pop_back()) {
+    connect(from, ranks.back(), [=, this, to = ranks.back(), deadline = now_ + timers::kSilence] {
       if (now_ <= deadline) on_rank(to, [=] { handle(to); });
     });
   }
-  if (end == config_.size) return;
+  if (ranks.empty()) return;
   after(config_.longest_delay,
-        [=, this] { on_rank(from, [=, this] { notify_all(from, end, handle); }); });
+        [=, this] { on_rank(from, [=, this] { notify(from, ranks, handle); }); });
 }
 
 void Simulation::shrink(int rank) {
   on_rank(rank, [this, rank] {
     Node& node = *nodes_[rank];
     if (node.outcome.is_shrinking || node.outcome.members) return;
-    node.outcome.has_called_shrink = node.outcome.is_shrinking = node.acceptor.is_shrinking = true;
-    const auto has_ended = [this, rank](int other) {
-      return host_of(other) == host_of(rank) && nodes_[other]->outcome.is_dead;
-    };
-    node.proposer.emplace(
-        Proposer::Config{
-            {rank, config_.size}, config_.shrink_timeout, {}, std::identity(), has_ended},
-        now_);
-    continue_shrink(rank, {{rank, RpcOutcome::answered, node.acceptor}});
-  });
-}
-
-void Simulation::continue_shrink(int rank, const std::vector<Proposer::Reply>& replies) try {
-  std::optional<Proposer::Round> round = nodes_[rank]->proposer->next(replies, now_);
-  if (!round) return finish_shrink(rank);
-  const auto call = std::make_shared<Call>(Call{rank, std::move(*round)});
-  after(call->round.pause, [=, this] {
-    on_rank(rank, [=, this] {
-      // A rank asks itself first, and without the network.
-      std::vector<int>& ranks = call->round.ranks;
-      if (const auto self = std::ranges::find(ranks, rank); self != ranks.end()) {
-        std::rotate(ranks.begin(), self, self + 1);
-        call->started = 1;
-        call->replies.push_back(
-            {rank, RpcOutcome::answered, nodes_[rank]->on_proposal(call->round.proposal)});
-      }
-      if (call->started == call->round.ranks.size()) return continue_shrink(rank, call->replies);
-      for (int slot = 0; slot < kCallsAtOnce; ++slot) query_next(call);
-    });
-  });
-} catch (const RemoteError& error) {
-  Node& node = *nodes_[rank];
-  node.outcome.is_shrinking = node.acceptor.is_shrinking = false;
-  node.outcome.error = error.what();
-}
-
-// A request that arrives after its sender has given up still takes effect.
-void Simulation::query_next(const std::shared_ptr<Call>& call) {
-  if (call->started == call->round.ranks.size()) return;
-  const int from = call->rank;
-  const int to = call->round.ranks[call->started++];
-  const auto is_over = std::make_shared<bool>(false);
-  const auto finish = [=, this](RpcOutcome outcome, const AcceptorState& state) {
-    if (std::exchange(*is_over, true)) return;
-    on_rank(from, [=, this] {
-      call->replies.push_back({to, outcome, state});
-      if (call->replies.size() == call->round.ranks.size())
-        return continue_shrink(from, call->replies);
-      query_next(call);
-    });
-  };
-  after(timers::kQuery, [=] { finish(RpcOutcome::silent, {}); });
-  send(from, to, [=, this] {
-    const auto answer = [=, this] {
-      send(to, from, [=, state = nodes_[to]->on_proposal(call->round.proposal)] {
-        finish(RpcOutcome::answered, state);
-      });
-    };
-    if (now_ < nodes_[to]->end_of_exit) return answer();
-    if (nodes_[to]->has_ended()) return send(to, from, [=] { finish(RpcOutcome::refused, {}); });
-    on_rank(to, answer);
+    node.outcome.has_called_shrink = node.outcome.is_shrinking = true;
+    node.agreement.enter({config_.shrink_timeout, config_.shrink_timeout}, now_);
+    node.advance_agreement();
   });
 }
 
 void Simulation::finish_shrink(int rank) {
   Node& node = *nodes_[rank];
-  const Proposal decision = node.proposer->decision();
-  node.acceptor.decide(decision);
   node.outcome.is_shrinking = false;
+  node.outcome.end_of_shrink = now_;
+  try {
+    if (!node.acceptor.is_decided) std::rethrow_exception(node.agreement.error());
+  } catch (const RemoteError& error) {
+    node.outcome.error = error.what();
+    return;
+  }
+  const Proposal decision = node.acceptor.accepted;
   node.outcome.members = decision.members;
   // The living ranks that have a group all have the same, so one comparison is enough.
   for (const auto& other : nodes_) {
@@ -327,9 +356,7 @@ void Simulation::finish_shrink(int rank) {
     if (!nodes_[member]->outcome.has_called_shrink)
       violations_.push_back(concat("rank ", member, " is a member without having asked"));
   }
-  if (node.proposer->has_led())
-    notify_all(rank, 0, [this, decision](int to) { nodes_[to]->acceptor.learn(decision); });
-  on_decision(rank);
+  after({}, [this, rank] { on_decision(rank); });
 }
 
 }  // namespace gloo_rocm

@@ -1,9 +1,10 @@
-// A job whose ranks run the real FailureDetector and Proposer, on a simulated network with a
+// A job whose ranks run the real FailureDetector and Agreement, on a simulated network with a
 // virtual clock. A seed decides everything, so a failing schedule can be run again.
 //
 // The network is TCP's: a packet that is lost, or meets a partition, is sent again after a timeout
-// that doubles. A host whose rank has ended refuses connections. A stopped rank's kernel still
-// takes packets, and the rank handles them when it resumes.
+// that doubles, from 1 s while connecting and from 200 ms later. A host whose rank has ended
+// refuses connections. A stopped rank's kernel still takes packets, and the rank handles them when
+// it resumes.
 #pragma once
 
 #include <chrono>
@@ -18,8 +19,8 @@
 #include <string>
 #include <vector>
 
+#include "gloo_rocm/fault/agreement.h"
 #include "gloo_rocm/fault/detector.h"
-#include "gloo_rocm/fault/paxos.h"
 
 namespace gloo_rocm {
 
@@ -42,6 +43,7 @@ class Simulation {
     bool has_left = false;
     bool has_called_shrink = false;
     bool is_shrinking = false;
+    Time end_of_shrink{};
     std::optional<std::vector<int>> members;
     std::string error;           ///< Of its last shrink.
     std::map<int, Time> deaths;  ///< The ranks that it has heard to be dead, and when.
@@ -60,7 +62,8 @@ class Simulation {
 
   void after(Duration delay, std::function<void()> action);
 
-  /// Runs until nothing is left to happen. False if that takes longer than any schedule may.
+  /// Runs until nothing is left to happen. False if that takes longer than any schedule may,
+  /// or if a living rank is then still in shrink.
   bool run();
 
   void kill(int rank);
@@ -77,6 +80,9 @@ class Simulation {
   /// Hosts reach each other only while they are on the same side. All begin on side 0.
   void move_host(int host, int side) { sides_[host] = side; }
 
+  /// Packets between these two hosts are lost from now on.
+  void cut(int host, int other) { cuts_.insert(std::minmax(host, other)); }
+
   Time now() const { return now_; }
   const Outcome& outcome(int rank) const;
 
@@ -84,13 +90,15 @@ class Simulation {
   const std::vector<std::string>& violations() const { return violations_; }
   std::uint64_t events() const { return events_; }
 
+  /// How many connections the ranks have opened, or have tried to.
+  std::uint64_t connections() const { return connections_; }
+
   /// Called whenever a rank's shrink has returned members.
   std::function<void(int rank)> on_decision = [](int /*rank*/) {};
 
  private:
   struct Node;
   struct MonitorLink;
-  struct Call;
 
   int host_of(int rank) const { return rank / config_.ranks_per_host; }
   void send(int from, int to, std::function<void()> arrive,
@@ -98,9 +106,8 @@ class Simulation {
   void on_rank(int rank, const std::function<void()>& action);
   void end(int rank, FailureDetector::Closure closure);
   void close(MonitorLink& link, int end, FailureDetector::Closure closure);
-  void notify_all(int from, int next, const std::function<void(int)>& handle);
-  void continue_shrink(int rank, const std::vector<Proposer::Reply>& replies);
-  void query_next(const std::shared_ptr<Call>& call);
+  void connect(int from, int to, std::function<void()> arrive);
+  void notify(int from, std::vector<int> ranks, const std::function<void(int)>& handle);
   void finish_shrink(int rank);
 
   Config config_;
@@ -108,7 +115,9 @@ class Simulation {
   Time now_{std::chrono::hours(1)};
   std::multimap<Time, std::function<void()>> queue_;  // Equal times stay in order.
   std::uint64_t events_ = 0;
+  std::uint64_t connections_ = 0;
   std::vector<int> sides_;
+  std::set<std::pair<int, int>> cuts_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::deque<std::unique_ptr<MonitorLink>> links_;
   std::vector<std::string> violations_;

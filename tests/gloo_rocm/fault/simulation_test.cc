@@ -43,12 +43,10 @@ std::vector<int> draw(Simulation& world, std::vector<int>& ranks, int count) {
   return drawn;
 }
 
-// On the worst networks, a third of all queries time out. The largest jobs then have a leader on
-// every host, and take too long to simulate.
+// On the worst networks, most first attempts at a query time out.
 Simulation::Config with_bad_network(Simulation::Config config, int seed) {
-  const int kinds = config.size <= 128 ? 3 : 2;
-  config.loss_percent = std::array{0, 1, 10}[seed / 24 % kinds];
-  config.longest_delay = std::array{1ms, 20ms, 300ms}[seed / 72 % kinds];
+  config.loss_percent = std::array{0, 1, 10}[seed / 24 % 3];
+  config.longest_delay = std::array{1ms, 20ms, 300ms}[seed / 72 % 3];
   return config;
 }
 
@@ -67,11 +65,6 @@ void schedule_faults(Simulation& world, const Simulation::Config& config) {
       }
     });
   }
-  // The ranks of a minority give up one after another, which takes too long in the largest jobs.
-  if (config.size <= 128) return;
-  world.after(5s, [&world, config] {
-    for (int rank = 0; rank < config.size; ++rank) world.move_host(rank / config.ranks_per_host, 0);
-  });
 }
 
 TEST(SimulatedDetector, NeverDeclaresALivingRankDead) {
@@ -131,6 +124,8 @@ TEST(SimulatedAgreement, NeverMakesTwoGroupsAndAlwaysEnds) {
       for (int calls = world.random(10) == 0 ? 0 : 1 + world.random(3); calls > 0; --calls)
         world.after(world.random(Duration(calls * 2s)), [&world, rank] { world.shrink(rank); });
     }
+    for (int cuts = seed % 5 == 0 ? 3 : 0; cuts > 0; --cuts)
+      world.cut(world.random(config.size), world.random(config.size));
     if (seed % 3 == 0) {
       world.after(world.random(Duration(2s)),
                   [&] { world.leave(world.random(config.size), world.random(Duration(4s))); });
@@ -185,8 +180,116 @@ TEST(SimulatedAgreement, LetsOnlyTheLargerSideOfAPartitionGoOn) {
     for (int rank = 0; rank < config.size; ++rank) world.shrink(rank);
     ASSERT_TRUE(world.run());
     for (const int rank : majority) EXPECT_EQ(world.outcome(rank).members, majority);
-    for (const int rank : minority) EXPECT_THAT(world.outcome(rank).error, HasSubstr("shrink_to"));
+    for (const int rank : minority)
+      EXPECT_THAT(world.outcome(rank).error, HasSubstr("reaches only"));
   });
+}
+
+// Kills one rank, and has the others shrink at random times within `spread`. Returns them.
+std::vector<int> shrink_after_a_kill(Simulation& world, int size, Duration spread) {
+  std::vector<int> survivors = all_ranks(size);
+  world.kill(draw(world, survivors, 1)[0]);
+  for (const int rank : survivors)
+    world.after(world.random(spread), [&world, rank] { world.shrink(rank); });
+  return survivors;
+}
+
+void expect_to_go_on(Simulation& world, const std::vector<int>& survivors) {
+  ASSERT_TRUE(world.run());
+  EXPECT_THAT(world.violations(), IsEmpty());
+  for (const int rank : survivors)
+    ASSERT_EQ(world.outcome(rank).members, survivors) << rank << ": " << world.outcome(rank).error;
+}
+
+TEST(SimulatedAgreement, LeavesOutNoHealthyRankWhenPacketsAreLost) {
+  for_each_schedule(2000, [](Simulation::Config config, int seed) {
+    config.size = std::max(config.size, 8);
+    config.ranks_per_host = 1;
+    config.loss_percent = 2 + seed % 4;
+    config.shrink_timeout = 5min;
+    Simulation world(config, seed);
+    world.run();
+    expect_to_go_on(world, shrink_after_a_kill(world, config.size, 200ms));
+  });
+}
+
+TEST(SimulatedAgreement, LeavesOutNoRankThatGetsNoCpuForSeconds) {
+  for_each_schedule(1000, [](Simulation::Config config, int seed) {
+    config.size = std::max(config.size, 3);
+    config.shrink_timeout = 5min;
+    Simulation world(config, seed);
+    world.run();
+    for (int busy = 0; busy < 3; ++busy) {
+      world.after(world.random(Duration(200ms)),
+                  [&] { world.stop(world.random(config.size), world.random(Duration(8s))); });
+    }
+    expect_to_go_on(world, shrink_after_a_kill(world, config.size, 200ms));
+  });
+}
+
+TEST(SimulatedAgreement, EndsSoonAfterItsLastRankHasCome) {
+  for_each_schedule(200, [](Simulation::Config config, int seed) {
+    config.shrink_timeout = 5min;
+    Simulation world(config, seed);
+    world.run();
+    const int last = world.random(config.size);
+    const Simulation::Time arrival = world.now() + 1min;
+    for (int rank = 0; rank < config.size; ++rank)
+      world.after(rank == last ? 1min : 0min, [&world, rank] { world.shrink(rank); });
+    expect_to_go_on(world, all_ranks(config.size));
+    for (int rank = 0; rank < config.size; ++rank)
+      EXPECT_LT(world.outcome(rank).end_of_shrink - arrival, 200ms);
+  });
+}
+
+TEST(SimulatedAgreement, OpensConnectionsInProportionToTheRanksInAnyOrderOfArrival) {
+  constexpr int kMostPerRank = 48;  // While a minute passes. It is 4 log P for 4096 ranks.
+  enum class Order : std::uint8_t { together, ascending, descending, without_lower_half };
+  for (const int size : {64, 512, 4096}) {
+    for (const Order order :
+         {Order::together, Order::ascending, Order::descending, Order::without_lower_half}) {
+      SCOPED_TRACE(testing::Message() << size << " ranks, order " << static_cast<int>(order));
+      Simulation world(
+          {.size = size, .ranks_per_host = 8, .loss_percent = 1, .shrink_timeout = 5min}, 1);
+      world.run();
+      const std::uint64_t before = world.connections();
+      std::vector<int> survivors = all_ranks(size);
+      const int dead = order == Order::without_lower_half ? size / 2 - 1 : 1;
+      survivors.erase(survivors.begin(), survivors.begin() + dead);
+      for (int rank = 0; rank < dead; ++rank) world.kill(rank);
+      for (const int rank : survivors) {
+        const int place = order == Order::ascending    ? rank
+                          : order == Order::descending ? size - rank
+                                                       : 0;
+        world.after(Duration(1min) * place / size, [&world, rank] { world.shrink(rank); });
+      }
+      expect_to_go_on(world, survivors);
+      EXPECT_LT(world.connections() - before, kMostPerRank * size);
+    }
+  }
+}
+
+TEST(SimulatedAgreement, TellsALargeMinorityWithinSeconds) {
+  constexpr int kSize = 128;
+  Simulation world({.size = kSize, .ranks_per_host = 8, .shrink_timeout = 5min}, 0);
+  world.run();
+  const Simulation::Time start = world.now();
+  for (const int host : {0, 3, 4, 9}) world.move_host(host, 1);
+  for (int rank = 0; rank < kSize; ++rank) world.shrink(rank);
+  ASSERT_TRUE(world.run());
+  EXPECT_THAT(world.outcome(79).error, HasSubstr("only 32 of the 128"));
+  EXPECT_EQ(world.outcome(127).members.value().size(), 96U);
+  for (int rank = 0; rank < kSize; ++rank)
+    EXPECT_LT(world.outcome(rank).end_of_shrink - start, 1min) << rank;
+}
+
+TEST(SimulatedAgreement, GoesOnIfOnlyTheLowestRankLacksAQuorum) {
+  Simulation world({.size = 7}, 0);
+  world.run();
+  for (int host = 3; host < 7; ++host) world.cut(0, host);
+  for (int rank = 0; rank < 7; ++rank) world.shrink(rank);
+  expect_to_go_on(world, {1, 2, 3, 4, 5, 6});
+  EXPECT_THAT(world.outcome(0).error, HasSubstr("only 3 of the 7"));
 }
 
 // Ranks 0, 1 and 3 go on. Then 1 and 3 die, and the other side sees that, but not rank 0.
