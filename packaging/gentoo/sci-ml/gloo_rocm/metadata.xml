@@ -12,7 +12,7 @@
 		<flag name="cuda">Build the GPU library for NVIDIA GPUs, those in CUDAARCHS if that is set</flag>
 		<flag name="libuv">Add the transport that runs on <pkg>dev-libs/libuv</pkg></flag>
 		<flag name="mpi">Build the library that makes a communicator from an MPI communicator</flag>
-		<flag name="redis">Let ranks find each other through a Redis server</flag>
+		<flag name="redis">Let ranks find each other through a Redis server, over TLS with USE=ssl</flag>
 		<flag name="rocm">Build the GPU library for the AMD GPUs in AMDGPU_TARGETS</flag>
 		<flag name="ssl">Add the TLS transport and job secrets</flag>
 	</use>
