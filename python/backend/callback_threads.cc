@@ -64,13 +64,13 @@ bool CallbackThreads::add_thread() try {
 void CallbackThreads::serve() {
   std::unique_lock lock(mutex_);
   while (has_tasks_.wait_for(lock, kLongestIdle, [this] { return !tasks_.empty(); })) {
-    if (idle_ == 1 && running_ >= kEagerThreads && Clock::now() < last_start_ + kStall) {
+    if (idle_ == 1 && running_ >= kEagerThreads && RealClock::now() < last_start_ + kStall) {
       has_tasks_.wait_until(lock, last_start_ + kStall);
       continue;
     }
     std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
-    last_start_ = Clock::now();
+    last_start_ = RealClock::now();
     ++running_;
     if (--idle_ == 0) add_thread();
     if (!tasks_.empty()) has_tasks_.notify_one();

@@ -10,7 +10,7 @@
 #include <memory>
 #include <mutex>
 
-#include "support/deadline.h"
+#include "support/clock.h"
 
 namespace gloo_rocm::pytorch {
 
@@ -37,7 +37,7 @@ class CallbackThreads : public std::enable_shared_from_this<CallbackThreads> {
   std::deque<std::function<void()>> tasks_;
   int running_ = 0;
   int idle_ = 0;
-  Clock::time_point last_start_;
+  RealClock::time_point last_start_;
   bool is_closed_ = false;
 };
 
