@@ -33,7 +33,7 @@ std::string describe_version(const std::string& path) {
 // Why a rank with the same CAs would refuse the certificate of `context`, or null.
 const char* find_fault(SSL_CTX* context) {
   STACK_OF(X509)* chain = nullptr;
-  SSL_CTX_get0_chain_certs(context, &chain);
+  SSL_CTX_get0_chain_certs(context, static_cast<void*>(&chain));
   for (const int purpose : {X509_PURPOSE_SSL_CLIENT, X509_PURPOSE_SSL_SERVER}) {
     const Owned<X509_STORE_CTX, X509_STORE_CTX_free> check(X509_STORE_CTX_new());
     require(check && X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(context),
