@@ -22,7 +22,10 @@ class SharedPort {
 
   SharedPort(EventLoop& loop, const ListenConfig& config, ListenSockets opened);
 
-  Port& port() { return port_; }
+  /// The port, as a pointer that keeps `shared` alive.
+  static std::shared_ptr<Port> port_of(const std::shared_ptr<SharedPort>& shared) {
+    return {shared, &shared->port_};
+  }
 
   /// Where a rank that has acquired the port with `config` can be reached.
   std::vector<Endpoint> endpoints(const ListenConfig& config) const;

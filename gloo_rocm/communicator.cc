@@ -58,8 +58,8 @@ void leave_groups_before(Library library) {
 
 }  // namespace
 
-std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options,
-                                                         OwnRendezvous own) {
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::start(const Options& options,
+                                                          OwnRendezvous own) {
   const std::shared_ptr<Job> job = start_job(options, own);
   const auto [rank, size] = job->ranks().group();
   std::unique_ptr<CommunicatorImpl> world;
@@ -75,14 +75,17 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options,
 
 // The barrier makes the links that small calls need, so that bad credentials and most firewalls
 // show at start-up. After it, the failure detector monitors every rank.
-void CommunicatorImpl::run_first_barrier() {
+void CommunicatorImpl::run_first_barrier(std::optional<std::chrono::milliseconds> timeout) {
   connections().job()->await_monitoring();
-  submit<void>(*this, Collective::barrier, Form::start, {}, [](CallBuilder& /*call*/) {});
+  submit<void>(*this, Collective::barrier, Form::start, {.timeout = timeout},
+               [](CallBuilder& /*call*/) {});
 }
 
-CommunicatorImpl::CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks)
+CommunicatorImpl::CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks,
+                                   std::vector<int> parent_ranks)
     : group_(ranks.group()),
       settings_(job->settings()),
+      parent_ranks_(std::move(parent_ranks)),
       pending_buffers_(per_process<PendingBuffers>()),
       engine_(std::make_shared<Engine>(std::move(job), std::move(ranks))),
       live_(per_process<EngineList>()) {
@@ -106,9 +109,7 @@ CommunicatorImpl::~CommunicatorImpl() {
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(RankMap part,
                                                               std::vector<int> ranks) const {
-  auto made = std::make_unique<CommunicatorImpl>(connections().job(), std::move(part));
-  made->parent_ranks_ = std::move(ranks);
-  return made;
+  return std::make_unique<CommunicatorImpl>(connections().job(), std::move(part), std::move(ranks));
 }
 
 void CommunicatorImpl::refuse_inherited() {
@@ -152,13 +153,13 @@ Communicator Communicator::from_environment() {
 }
 
 Communicator::Communicator(const Options& options)
-    : Calls(detail::CommunicatorImpl::join(load_options(options), {}).release()) {}
+    : Calls(detail::CommunicatorImpl::start(load_options(options), {}).release()) {}
 
 Communicator::Communicator(Store& store, const Options& options)
-    : Calls(detail::CommunicatorImpl::join(load_options(options), &store).release()) {}
+    : Calls(detail::CommunicatorImpl::start(load_options(options), &store).release()) {}
 
 Communicator::Communicator(UniqueIdBroadcast& broadcast, const Options& options)
-    : Calls(detail::CommunicatorImpl::join(load_options(options), &broadcast).release()) {}
+    : Calls(detail::CommunicatorImpl::start(load_options(options), &broadcast).release()) {}
 
 Communicator::Communicator(Communicator&& other) noexcept
     : Calls(std::exchange(other.impl_, nullptr)) {}
@@ -209,6 +210,22 @@ Communicator Communicator::shrink(const ShrinkOptions& options) {
 Communicator Communicator::shrink_to(std::vector<int> members, const ShrinkOptions& options) {
   return Communicator(
       self().shrink_to(std::move(members), load_options(options, "ShrinkOptions")).release());
+}
+
+Communicator Communicator::grow(int count, const GrowOptions& options) {
+  return Communicator(self().grow(*this, nullptr, count, options).release());
+}
+
+Communicator Communicator::grow(Store& store, int count, const GrowOptions& options) {
+  return Communicator(self().grow(*this, &store, count, options).release());
+}
+
+Communicator Communicator::join(const Options& options) {
+  return Communicator(detail::CommunicatorImpl::join(load_options(options), nullptr).release());
+}
+
+Communicator Communicator::join(Store& store, const Options& options) {
+  return Communicator(detail::CommunicatorImpl::join(load_options(options), &store).release());
 }
 
 const std::vector<int>& Communicator::parent_ranks() const {

@@ -21,15 +21,25 @@ struct EngineList;
 class CommunicatorImpl {
  public:
   /// Returns once all ranks have arrived.
-  static std::unique_ptr<CommunicatorImpl> join(const Options& options, OwnRendezvous own);
+  static std::unique_ptr<CommunicatorImpl> start(const Options& options, OwnRendezvous own);
 
-  CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks);
+  /// For these two, `store` is the caller's own, or null. `group` is the handle on this object.
+  static std::unique_ptr<CommunicatorImpl> join(const Options& options, Store* store);
+  std::unique_ptr<CommunicatorImpl> grow(Communicator& group, Store* store, int count,
+                                         const GrowOptions& options);
+
+  CommunicatorImpl(std::shared_ptr<Job> job, RankMap ranks, std::vector<int> parent_ranks = {});
   CommunicatorImpl(const CommunicatorImpl&) = delete;
   CommunicatorImpl& operator=(const CommunicatorImpl&) = delete;
   ~CommunicatorImpl();
 
   /// The communicator of `part`, which has been made of these `ranks` of this group.
   std::unique_ptr<CommunicatorImpl> make_part(RankMap part, std::vector<int> ranks) const;
+
+  void run_first_barrier(std::optional<std::chrono::milliseconds> timeout = std::nullopt);
+
+  /// The number of the next attempt at growing.
+  std::uint64_t count_growth() { return ++growths_; }
 
   /// The number of the next split. Only for the thread that drives the engine.
   std::uint64_t count_split() { return ++splits_; }
@@ -80,7 +90,6 @@ class CommunicatorImpl {
  private:
   [[noreturn]] static void refuse_inherited();
   std::uint32_t remove_refusals(std::uint64_t tag);
-  void run_first_barrier();
   std::vector<int> agree_on_survivors(std::chrono::milliseconds timeout) const;
   std::unique_ptr<CommunicatorImpl> make_survivors(const std::string& choice,
                                                    const std::vector<int>& members) const;
@@ -92,6 +101,7 @@ class CommunicatorImpl {
   std::vector<int> parent_ranks_;
   std::atomic<bool> has_shrunk_ = false;
   std::uint64_t splits_ = 0;
+  std::atomic<std::uint64_t> growths_ = 0;
   const unsigned generation_ = ForkLock::generation();
   const std::shared_ptr<PendingBuffers> pending_buffers_;
 

@@ -21,39 +21,24 @@ std::string shared_config(const Settings& settings) {
                                               : "a secret");
 }
 
-Participant listen(Job& job, const ListenConfig& config, const HmacKey& key) {
+void meet_at_url(Job& job, std::atomic<bool>& has_rejected) {
   const Settings& settings = job.settings();
-  return {settings.rank,           settings.size, job.listen(config),
-          shared_config(settings), settings.job,  key};
-}
-
-void bootstrap(Job& job, const Participant& self, Rendezvous& rendezvous) {
-  EventLoop::Lock lock = job.loop().lock();
-  PeerTable table = (self.rank == 0 ? bootstrap_root : bootstrap_peer)(
-      lock, *job.listener(), self, rendezvous, job.settings().timeout);
-  lock.unlock();
-  job.start(std::move(table));
-}
-
-void meet_at_url(Job& job, const StoreUrl& url, std::atomic<bool>& has_rejected) {
-  const Settings& settings = job.settings();
-  // Nobody outside this host can find a job at a loopback URL, so nobody outside needs to reach it.
-  ListenConfig config = settings.listen;
-  const std::optional<Endpoint> loopback = loopback_address(url);
-  if (loopback && !config.are_named) config.addresses = {loopback->with_port(0)};
-  JobKey key = JobKey::of_secret(settings.credentials.secret);
-  if (const auto* served = std::get_if<TcpStoreUrl>(&url)) {
-    // Rank 0 may start last, and must still find its store's port free.
-    config.ports.reserved = served->port;
-    if (key.source == KeySource::none && !settings.trusts_network)
-      key = find_default_key(settings.launcher_key, loopback);
-  }
-  std::unique_ptr<Store> store =
-      open_store(url, settings.rank, settings.timeout, {key, settings.job, &has_rejected});
-  const Participant self = listen(job, config, key.hmac);
+  const Meeting meeting = Meeting::at(settings, settings.store);
+  std::unique_ptr<Store> store = open_store(*settings.store, settings.rank, settings.timeout,
+                                            {meeting.key, settings.job, &has_rejected});
+  const Participant self = listen(job, meeting);
   bootstrap(job, self,
-            *meet_in_store(*store, self, describe(url), Rendezvous::Users::any_job,
-                           [&store] { store.reset(); }));
+            *meet_in_store(*store, self, describe(*settings.store), Rendezvous::Users::any_job,
+                           [&store] { store.reset(); }),
+            settings.timeout);
+}
+
+// A group of one needs a store only if it grows.
+std::optional<StoreUrl> store_of(const Options& options, int size) try {
+  return resolve_store(options);
+} catch (const InvalidArgument&) {
+  if (size > 1) throw;
+  return std::nullopt;
 }
 
 // The other ranks may be waiting in a broadcast that cannot time out, so they must hear of an
@@ -63,19 +48,61 @@ std::shared_ptr<Job> meet_through(UniqueIdBroadcast& broadcast, const Settings& 
   Participant self;
   try {
     job = std::make_shared<Job>(settings);
-    self = listen(*job, settings.listen, HmacKey(settings.credentials.secret));
+    self = listen(*job, Meeting::at(settings, std::nullopt));
   } catch (const std::exception& error) {
     broadcast.abandon(explain(error), settings.timeout);
     throw;
   }
-  bootstrap(*job, self, *meet_by_broadcast(broadcast, settings.rank, settings.timeout));
+  bootstrap(*job, self, *meet_by_broadcast(broadcast, settings.rank, settings.timeout),
+            settings.timeout);
   return job;
 }
 
 }  // namespace
 
+Meeting Meeting::at(const Settings& settings, const std::optional<StoreUrl>& url) {
+  Meeting meeting{settings.listen, JobKey::of_secret(settings.credentials.secret)};
+  if (!url) return meeting;
+  // Nobody outside this host can find a job at a loopback URL, so nobody outside needs to reach it.
+  const std::optional<Endpoint> loopback = loopback_address(*url);
+  if (loopback && !meeting.listen.are_named) meeting.listen.addresses = {loopback->with_port(0)};
+  if (const auto* served = std::get_if<TcpStoreUrl>(&*url)) {
+    // Rank 0 may start last, and must still find its store's port free.
+    meeting.listen.ports.reserved = served->port;
+    if (meeting.key.source == KeySource::none && !settings.trusts_network)
+      meeting.key = find_default_key(settings.launcher_key, loopback);
+  }
+  return meeting;
+}
+
+Meeting Meeting::for_newcomers(Settings settings, const std::optional<StoreUrl>& url) {
+  settings.launcher_key.clear();
+  return at(settings, url);
+}
+
+Participant Meeting::participant(const Settings& settings) const {
+  return {settings.rank, settings.size, {}, shared_config(settings), settings.job, key.hmac};
+}
+
+Participant listen(Job& job, const Meeting& meeting) {
+  Participant self = meeting.participant(job.settings());
+  self.info = job.listen(meeting.listen);
+  return self;
+}
+
+void bootstrap(Job& job, const Participant& self, Rendezvous& rendezvous,
+               std::chrono::milliseconds timeout) {
+  EventLoop::Lock lock = job.loop().lock();
+  PeerTable table = (self.rank == 0 ? bootstrap_root : bootstrap_peer)(lock, *job.listener(), self,
+                                                                       rendezvous, timeout);
+  lock.unlock();
+  job.start(std::move(table));
+}
+
 std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
-  const Settings settings = resolve_settings(options);
+  Settings settings = resolve_settings(options);
+  if (std::holds_alternative<std::monostate>(own))
+    settings.store = store_of(options, settings.size);
   const std::string context = could_not_start(settings.rank, settings.size);
   const std::string& ambiguity = settings.launcher_ambiguity;
   std::atomic<bool> has_rejected = false;
@@ -86,11 +113,12 @@ std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
     if (settings.size == 1) {
       job->start({{}, {job->listen({})}});
     } else if (Store* const* store = std::get_if<Store*>(&own)) {
-      const Participant self = listen(*job, settings.listen, HmacKey(settings.credentials.secret));
+      const Participant self = listen(*job, Meeting::at(settings, std::nullopt));
       bootstrap(*job, self,
-                *meet_in_store(**store, self, "the store", Rendezvous::Users::this_program));
+                *meet_in_store(**store, self, "the store", Rendezvous::Users::this_program),
+                settings.timeout);
     } else {
-      meet_at_url(*job, resolve_store(options), has_rejected);
+      meet_at_url(*job, has_rejected);
     }
     return job;
   } catch (const InvalidArgument&) {

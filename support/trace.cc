@@ -91,6 +91,10 @@ std::shared_ptr<Trace> Trace::open(const std::string& setting_name, const std::s
   }
 }
 
+std::shared_ptr<Trace> Trace::for_rank(int job_rank) const {
+  return std::make_shared<Trace>(std::filesystem::path(stem_).parent_path(), job_rank);
+}
+
 Trace::Trace(const std::string& directory, int job_rank)
     : rank_(job_rank),
       stem_(concat(directory, "/rank", job_rank, "-", host_name(), "-", ::getpid())),

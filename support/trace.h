@@ -25,6 +25,9 @@ class Trace {
   static std::shared_ptr<Trace> open(const std::string& setting_name, const std::string& path,
                                      int job_rank);
 
+  /// Another trace in the same directory.
+  std::shared_ptr<Trace> for_rank(int job_rank) const;
+
   Trace(const std::string& directory, int job_rank);
 
   /// Adds a span to the row `track`. Spans in a row may overlap only if they have `may_overlap`.

@@ -165,6 +165,8 @@ Settings resolve_settings(const Options& options) {
   settings.rank = placement.rank;
   settings.size = placement.size;
   settings.job = placement.job;
+  settings.job_for_newcomers =
+      job.setting.empty() ? JobId::presumed(placement.job.name()) : JobId(job.text);
   settings.launcher_key = placement.launcher_key;
   settings.launcher_ambiguity = placement.ambiguity;
   merge(settings.trusts_network, options.trust_network, "GLOO_ROCM_TRUST_NETWORK", parse_boolean);
@@ -185,6 +187,18 @@ Settings resolve_settings(const Options& options) {
     settings.trace = Trace::open(setting, path, settings.rank);
   }
   return settings;
+}
+
+// The launcher's numbers are tried first only for the sake of the job's name.
+Settings resolve_settings_of_newcomer(Options options) {
+  options.rank = options.size = std::nullopt;
+  try {
+    return resolve_settings(options);
+  } catch (const InvalidArgument&) {
+    options.rank = 0;
+    options.size = 1;
+    return resolve_settings(options);
+  }
 }
 
 }  // namespace gloo_rocm

@@ -3,12 +3,14 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "control/listen_config.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/job_id.h"
+#include "rendezvous/stores/store_url.h"
 #include "support/trace.h"
 #include "transport/tls/tls.h"
 
@@ -30,7 +32,12 @@ struct Settings {
   ListenConfig listen;
   Credentials credentials;
 
+  std::optional<StoreUrl> store;  ///< Where the group has met, if at a URL.
   JobId job;
+
+  /// A name that a launcher has supplied is only presumed here, as newcomers may have no launcher.
+  JobId job_for_newcomers;
+
   bool trusts_network = false;
   std::string launcher_key;        ///< The launcher's random key for the job, or empty.
   std::string launcher_ambiguity;  ///< For errors: which launchers disagree on the rank.
@@ -41,5 +48,8 @@ struct Settings {
 
 /// Everything but the store. Throws InvalidArgument, naming the option or variable at fault.
 Settings resolve_settings(const Options& options);
+
+/// The same for a process that needs no rank or size, since a group will give it both.
+Settings resolve_settings_of_newcomer(Options options);
 
 }  // namespace gloo_rocm

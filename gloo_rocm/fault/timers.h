@@ -56,6 +56,9 @@ constexpr milliseconds next_pause(milliseconds pause) {
   return std::min(2 * pause, kSilence);
 }
 
+/// How long members and newcomers wait for each other in one step of starting a larger group.
+inline constexpr milliseconds kStepOfGrowing = 3 * kSilence;
+
 /// The ranks of shrink_to() get no notices, so they ask at least this often.
 inline constexpr milliseconds kLongestRollCallPause{1000};
 

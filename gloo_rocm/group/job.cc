@@ -55,7 +55,7 @@ PeerInfo Job::listen(const ListenConfig& config) {
   self.interfaces = static_cast<std::uint8_t>(std::min(config.interfaces, kMaxRails));
   self.local_name = LinkFactory::listen_locally(settings_.transport, settings_.size,
                                                 [&] { return shared->local_name(); });
-  listener_.emplace(std::shared_ptr<Port>(shared, &shared->port()));
+  listener_.emplace(SharedPort::port_of(shared));
   return self;
 }
 
@@ -95,6 +95,14 @@ void Job::await_monitoring() {
 void Job::stop_monitoring(const std::vector<int>& job_ranks) {
   const EventLoop::Lock lock = loop_->lock();
   if (monitor_) monitor_->skip(job_ranks);
+}
+
+std::optional<int> Job::find_dead(const RankMap& group) const {
+  const EventLoop::Lock lock = loop_->lock();
+  for (const int job_rank : dead_) {
+    if (const std::optional<int> rank = group.rank_of(job_rank)) return rank;
+  }
+  return std::nullopt;
 }
 
 void Job::say_goodbye() {

@@ -48,6 +48,9 @@ class Job final : public Listener::Service {
   /// These ranks of the job have been left out of a group, and are no longer monitored.
   void stop_monitoring(const std::vector<int>& job_ranks);
 
+  /// A rank of the group that is known to have died.
+  std::optional<int> find_dead(const RankMap& group) const;
+
   /// Tells the other ranks that the end of this process is no failure.
   void say_goodbye();
 

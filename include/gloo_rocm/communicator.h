@@ -17,6 +17,9 @@ namespace detail {
 class Split;
 }
 
+/// In Communicator::parent_ranks(), a rank that has come through join().
+inline constexpr int kNewcomer = -1;
+
 /// One rank's handle on a group. Ranks may be processes or threads.
 ///
 /// Any thread may use it at any time, short of moving or destroying it. Collectives run in the
@@ -35,6 +38,11 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
 
   /// Joins a group that meets through the caller's own broadcast. `options.store` is not used.
   Communicator(UniqueIdBroadcast& broadcast, const Options& options);
+
+  /// Joins a running group as a newcomer, once that group calls grow() with the same store. It
+  /// waits up to the timeout. `options.rank` and `options.size` are not used.
+  static Communicator join(const Options& options = {});
+  static Communicator join(Store& store, const Options& options = {});
 
   Communicator(Communicator&& other) noexcept;
   Communicator& operator=(Communicator&& other) noexcept;
@@ -87,7 +95,17 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   /// The same for exactly these `members`, a majority or not. All give the same list, in any order.
   Communicator shrink_to(std::vector<int> members, const ShrinkOptions& options = {});
 
-  /// Each rank's number in the communicator that this one was split or shrunk from. Empty if none.
+  /// A collective that waits for `count` newcomers to call join(), and returns a new communicator
+  /// in which the members keep their numbers. A newcomer that dies on the way is replaced by the
+  /// next to come. If too few come in time, all members get a TimeoutError. This communicator stays
+  /// usable either way.
+  Communicator grow(int count, const GrowOptions& options = {});
+
+  /// The same in the caller's own store. `options.store` is not used.
+  Communicator grow(Store& store, int count, const GrowOptions& options = {});
+
+  /// Each rank's number in the communicator that this one was split, shrunk or grown from, or
+  /// kNewcomer. Empty if there is no such communicator.
   const std::vector<int>& parent_ranks() const;
 
   /// The algorithm of the last collective that began to run; `automatic` before the first.

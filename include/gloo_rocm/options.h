@@ -132,6 +132,17 @@ struct ShrinkOptions {
   std::optional<std::chrono::milliseconds> timeout{};
 };
 
+/// The settings of a grow.
+struct GrowOptions {
+  StructSize struct_size{sizeof(GrowOptions)};
+
+  /// How long to wait for the newcomers. The default is the communicator's timeout.
+  std::optional<std::chrono::milliseconds> timeout{};
+
+  /// The URL of the store to meet them in. The default is the store in which the group has met.
+  std::string_view store{};
+};
+
 /// The settings of one call.
 struct CallOptions {
   StructSize struct_size{sizeof(CallOptions)};

@@ -10,7 +10,7 @@
 namespace gloo_rocm {
 
 /// A map that all ranks of one group share. Keys are printable ASCII and values are any bytes. A
-/// communicator uses its store only while it is being constructed, and only from that thread.
+/// communicator uses a store only during the call that was given it, and only from that thread.
 class GLOO_ROCM_API Store {
  public:
   Store() = default;

@@ -1,7 +1,7 @@
 gloo_rocm_add_test_library(scenario oracle.cc run_scenarios.cc scenario.cc)
 
 gloo_rocm_add_test(communicator_test
-  arguments_test.cc collectives_test.cc fork_test.cc sized_options_test.cc split_test.cc
+  arguments_test.cc collectives_test.cc fork_test.cc grow_test.cc sized_options_test.cc split_test.cc
   start_test.cc tools_test.cc)
 target_link_libraries(communicator_test PRIVATE scenario reference)
 

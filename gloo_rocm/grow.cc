@@ -1,0 +1,273 @@
+// The members' side of growing a group. They wait until the recruiter has enough newcomers, start
+// the larger group with them, and agree on whether it has started on every member. If it has not,
+// they try again with the newcomers that are left or come later.
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "gloo_rocm/communicator.h"
+#include "gloo_rocm/larger_group.h"
+#include "gloo_rocm/plan/patterns.h"
+#include "gloo_rocm/sized_options.h"
+#include "rendezvous/newcomers.h"
+#include "rendezvous/stores/remote_store.h"
+#include "support/log.h"
+
+namespace gloo_rocm::detail {
+namespace {
+
+using std::chrono::milliseconds;
+
+template <class... Parts>
+[[noreturn]] void refuse_growth(const Parts&... parts) {
+  throw InvalidArgument(concat("grow: ", parts...));
+}
+
+// Whether a member has gone on, has succeeded or has failed, as it tells the others.
+enum class Progress : std::uint8_t { waiting, ready, timed_out, failed };
+
+// For as long as it exists, the other members wait for this rank to enter the agreement.
+class Ballot {
+ public:
+  Ballot(Job& job, RankMap members) : job_(job), members_(std::move(members)) {
+    const EventLoop::Lock lock = job_.loop().lock();
+    job_.agreements().attach(members_);
+  }
+  Ballot(const Ballot&) = delete;
+  Ballot& operator=(const Ballot&) = delete;
+  ~Ballot() {
+    const EventLoop::Lock lock = job_.loop().lock();
+    job_.agreements().detach(members_.path());
+  }
+
+  // Whether all members have entered. If so, `old_path` is superseded.
+  bool is_unanimous(const std::string& old_path, milliseconds timeout) {
+    EventLoop::Lock lock = job_.loop().lock();
+    const std::vector<int> entered =
+        job_.agreements().agree(lock, members_.path(), {timeout, timeout});
+    if (std::ssize(entered) < members_.group().size) return false;
+    job_.agreements().supersede(old_path);
+    return true;
+  }
+
+ private:
+  Job& job_;
+  const RankMap members_;
+};
+
+class Growth {
+ public:
+  // Throws InvalidArgument, and sends nothing. `store` is the caller's own, or null.
+  Growth(Communicator& group, CommunicatorImpl& impl, Store* store, int count,
+         const GrowOptions& options)
+      : group_(group),
+        impl_(impl),
+        count_(count),
+        timeout_(impl.timeout_of(options, [](const auto&... parts) { refuse_growth(parts...); })),
+        settings_(impl.connections().settings()),
+        store_(store) {
+    if (count < 1) refuse_growth("the count must be positive, not ", count);
+    if (count > kMaxRanks - group.size())
+      refuse_growth(group.size(), " and ", count, " ranks are more than the ", kMaxRanks,
+                    " that a group may have");
+    if (store == nullptr && !options.store.empty())
+      settings_.store = parse_store_url("GrowOptions::store", options.store);
+    if (store == nullptr && !settings_.store)
+      refuse_growth(
+          "this group has not met at a store's URL. Pass a Store, or set GrowOptions::store");
+    meeting_ = Meeting::for_newcomers(settings_, store == nullptr ? settings_.store : std::nullopt);
+    if (impl.connections().topology().hosts.count() > 1)
+      meeting_.listen.addresses = settings_.listen.addresses;
+    settings_.rank = group.rank();
+    settings_.size = group.size() + count;
+  }
+
+  std::unique_ptr<CommunicatorImpl> run() {
+    choose_recruiter();
+    deadline_ = Deadline::after(timeout_);
+    while (true) {
+      while (tell(recruiter_rank_, [this] { return recruit(); }) == Progress::waiting) continue;
+      if (std::unique_ptr<CommunicatorImpl> larger = attempt()) return larger;
+      if (recruiter_) recruiter_->dismiss();
+    }
+  }
+
+ private:
+  // Only a member on the host that its URL names can serve the built-in store.
+  void choose_recruiter() {
+    const TcpStoreUrl* served = store_ ? nullptr : std::get_if<TcpStoreUrl>(&*settings_.store);
+    const bool can_serve = served == nullptr || foreign_addresses_of(*served).empty();
+    std::array values{count_, -count_, can_serve ? group_.rank() : kMaxRanks};
+    group_.allreduce(std::span(values), ReduceOp::min, {.timeout = timeout_for_members()});
+    if (values[0] != -values[1]) {
+      throw MismatchError(concat(context(), ": ranks disagree: they ask for between ", values[0],
+                                 " and ", -values[1], " newcomers"));
+    }
+    recruiter_rank_ = values[2] < kMaxRanks ? values[2] : 0;
+    if (values[2] == kMaxRanks)
+      problem_ =
+          ". No member seems to be on the store's host, so name another in GrowOptions::store";
+  }
+
+  // A member may be held up by the store, or by each step of an attempt.
+  milliseconds timeout_for_members() const {
+    const milliseconds margin = 5 * timers::kStepOfGrowing;
+    return std::min(settings_.timeout, milliseconds::max() - margin) + margin;
+  }
+
+  std::string context() const { return concat("grow failed on rank ", group_.rank()); }
+
+  std::string broadcast(int root, std::string text) {
+    std::uint64_t size = text.size();
+    group_.broadcast({&size, 1}, root, {.timeout = timeout_for_members()});
+    text.resize(size);
+    if (size > 0) group_.broadcast(std::span(text), root, {.timeout = timeout_for_members()});
+    return text;
+  }
+
+  // Runs `step` on `rank`, and gives all members its result or its error.
+  template <class Step>
+  Progress tell(int rank, Step step) {
+    WireWriter writer;
+    std::exception_ptr own_error;
+    try {
+      if (rank == group_.rank()) writer.put(step());
+    } catch (const TimeoutError& error) {
+      writer.put(Progress::timed_out).put(error.what());
+    } catch (const std::exception& error) {
+      own_error = as_public(std::current_exception(), context());
+      writer.put(Progress::failed).put(explain(error));
+    }
+    WireReader reader(broadcast(rank, writer.bytes()));
+    if (own_error) std::rethrow_exception(own_error);
+    const auto progress = reader.get<Progress>();
+    if (progress == Progress::timed_out)
+      throw TimeoutError(concat(context(), ": ", reader.get_string()));
+    if (progress != Progress::failed) return progress;
+    throw PeerError(rank, concat(context(), ": ", impl_.connections().name(rank),
+                                 " failed: ", reader.get_string()));
+  }
+
+  // It returns every second, so that the other members are not taken for stalled.
+  Progress recruit() {
+    if (!recruiter_) {
+      if (store_ == nullptr) {
+        opened_store_ = open_store(*settings_.store, /*rank=*/0, timers::kStepOfGrowing,
+                                   {meeting_.key, settings_.job_for_newcomers});
+      }
+      Participant self = meeting_.participant(settings_);
+      self.job = settings_.job_for_newcomers;
+      recruiter_.emplace(store_ ? *store_ : *opened_store_, self, meeting_.listen, count_);
+    } else if (deadline_.has_passed()) {
+      throw TimeoutError(
+          concat("after ", describe(timeout_), ", ", recruiter_->describe_progress(), problem_));
+    }
+    return recruiter_->await_newcomers(deadline_.at_most(std::chrono::seconds(1)))
+               ? Progress::ready
+               : Progress::waiting;
+  }
+
+  // Null if the larger group has not started on every member.
+  std::unique_ptr<CommunicatorImpl> attempt() {
+    const Connections& old = impl_.connections();
+    const std::string name = concat("grow.", impl_.count_growth());
+    std::optional<Ballot> ballot;
+    std::optional<LargerGroup> larger;
+    on_all_members([&] {
+      ballot.emplace(*old.job(), old.ranks().subgroup(name, everyone(old.group())));
+      larger.emplace(settings_, meeting_, group_.size());
+    });
+    if (!start(*larger)) return nullptr;
+    try {
+      if (!ballot->is_unanimous(old.ranks().path(), timeout_for_members())) return nullptr;
+    } catch (const std::exception& error) {
+      old.abort(concat("the members could not agree on growing: ", error.what()));
+      std::rethrow_exception(as_public(std::current_exception(), context()));
+    }
+    // Nobody may drop the old group before all members know the decision.
+    try {
+      larger->confirm();
+    } catch (const Error&) {
+      // The decision stands, so this is a failure of the larger group, which its next call reports.
+    }
+    return larger->take();
+  }
+
+  template <class Step>
+  void on_all_members(Step step) {
+    std::exception_ptr error;
+    try {
+      step();
+    } catch (const std::exception&) {
+      error = std::current_exception();
+    }
+    int failed = error ? group_.rank() : -1;
+    group_.allreduce({&failed, 1}, ReduceOp::max, {.timeout = timeout_for_members()});
+    if (failed >= 0) tell(failed, [&]() -> Progress { std::rethrow_exception(error); });
+  }
+
+  // If a member is the cause of a failure, the next call on the old group reports that.
+  bool start(LargerGroup& larger) try {
+    const auto share = [this](const std::string& own) {
+      std::string unique_id = broadcast(0, own);
+      if (recruiter_) {
+        recruiter_->issue(
+            {group_.size(), group_.size(), settings_.size, settings_.job_for_newcomers, unique_id});
+      }
+      return unique_id;
+    };
+    const auto poll = [this](bool has_joined) {
+      const Connections& old = impl_.connections();
+      if (const std::optional<int> dead = old.job()->find_dead(old.ranks()))
+        throw old.ranks().loss_of(*dead);
+      if (recruiter_ && has_joined) recruiter_->check_newcomers();
+    };
+    larger.start({group_.rank() == 0 ? "" : share(""), share, poll});
+    return true;
+  } catch (const std::exception& error) {
+    problem_ = concat(". An attempt has failed: ", explain(error));
+    log(LogLevel::info, impl_.connections().ranks().own_name(), " goes on waiting for newcomers",
+        problem_);
+    return false;
+  }
+
+  Communicator& group_;
+  CommunicatorImpl& impl_;
+  const int count_;
+  const milliseconds timeout_;
+  Settings settings_;  // Of the larger group.
+  Meeting meeting_;
+  int recruiter_rank_ = 0;
+  std::string problem_;  // For the error of a timeout.
+
+  // Only the recruiter uses these.
+  Store* const store_;
+  std::unique_ptr<Store> opened_store_;
+  std::optional<Recruiter> recruiter_;
+  Deadline deadline_ = Deadline::never();
+};
+
+}  // namespace
+
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::grow(Communicator& group, Store* store,
+                                                         int count,
+                                                         const GrowOptions& options) try {
+  require_own();
+  std::optional<Growth> growth;
+  try {
+    growth.emplace(group, *this, store, count, load_options(options, "GrowOptions"));
+  } catch (const std::exception&) {
+    count_refusal(0);
+    throw;
+  }
+  std::unique_ptr<CommunicatorImpl> larger = growth->run();
+  log(LogLevel::info, connections().ranks().own_name(), " has grown its group from ", group_.size,
+      " to ", larger->group_.size, " ranks");
+  return larger;
+} catch (const std::bad_alloc&) {
+  rethrow_as_error();
+}
+
+}  // namespace gloo_rocm::detail
