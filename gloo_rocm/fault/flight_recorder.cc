@@ -30,7 +30,7 @@ void RankStatus::write(WireWriter& writer) const {
     writer.put(call.has_value());
     if (call) write_call(writer, *call);
   }
-  writer.put(has_graphs);
+  writer.put(has_graphs).put(is_leaving);
 }
 
 RankStatus RankStatus::read(WireReader& reader, int group_size) {
@@ -43,12 +43,18 @@ RankStatus RankStatus::read(WireReader& reader, int group_size) {
     if (reader.get<bool>()) *call = read_call(reader);
   }
   status.has_graphs = reader.get<bool>();
+  status.is_leaving = reader.get<bool>();
   return status;
 }
 
 void FlightRecorder::await(std::vector<int> ranks) {
   const std::lock_guard lock(mutex_);
   rest_.awaited = std::move(ranks);
+}
+
+void FlightRecorder::set_leaving(bool is_leaving) {
+  const std::lock_guard lock(mutex_);
+  rest_.is_leaving = is_leaving;
 }
 
 void FlightRecorder::enqueue(const CallHeader& call, bool is_captured) {
@@ -66,8 +72,9 @@ void FlightRecorder::stall(const std::optional<CallHeader>& enqueued_call) {
 RankStatus FlightRecorder::read() const {
   RankStatus status;
   std::uint64_t first = 0;
+  std::uint64_t entered = 0;
   do {
-    const std::uint64_t entered = entered_.load(std::memory_order_acquire);
+    entered = entered_.load(std::memory_order_acquire);
     status.is_in_call = left_.load(std::memory_order_acquire) < entered;
     first = entered - std::min(entered, kRemembered);
     status.calls.clear();
@@ -83,6 +90,7 @@ RankStatus FlightRecorder::read() const {
   RankStatus whole = rest_;
   whole.calls = std::move(status.calls);
   whole.is_in_call = status.is_in_call;
+  whole.is_leaving &= entered_.load(std::memory_order_acquire) == entered;
   return whole;
 }
 

@@ -25,6 +25,8 @@ struct RankStatus {
   std::optional<CallHeader> stalled{};  ///< Its kernel is waiting for another rank.
   bool has_graphs = false;              ///< Replays make the number of `last_enqueued` too low.
 
+  bool is_leaving = false;  ///< It only waits for its sends, and starts no further call.
+
   /// False only if that is certain.
   bool may_have_enqueued(std::uint32_t sequence) const {
     return has_graphs || (last_enqueued && !precedes(last_enqueued->sequence, sequence));
@@ -59,6 +61,7 @@ class FlightRecorder {
   void leave() { left_.store(entered_.load(std::memory_order_relaxed), std::memory_order_release); }
 
   void await(std::vector<int> ranks);
+  void set_leaving(bool is_leaving);
 
   /// Any thread may call enqueue().
   void enqueue(const CallHeader& call, bool is_captured);

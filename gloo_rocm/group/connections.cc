@@ -97,8 +97,14 @@ std::vector<int> Connections::abort_to_shrink() const {
   const std::exception_ptr error =
       std::make_exception_ptr(AbortError("the communicator is being shrunk"));
   const EventLoop::Lock lock = job_->loop().lock();
+  if (message_timeout_) errors_->fail(message_timeout_);
   errors_->abort_quietly(error);
   return errors_->late_ranks();
+}
+
+void Connections::set_message_timeout(const std::exception_ptr& error) noexcept {
+  const EventLoop::Lock lock = job_->loop().lock();
+  message_timeout_ = error;
 }
 
 void Connections::probe() noexcept {

@@ -62,6 +62,10 @@ class Connections {
   /// Gives up on the group because of `error`, and tells the other ranks. The first error follows.
   void report(const std::exception_ptr& error) noexcept;
 
+  /// The RemoteError of a message that has just timed out, or null once this rank has gone on. A
+  /// shrink makes it the first error, so that no rank waits long for the late ranks.
+  void set_message_timeout(const std::exception_ptr& error) noexcept;
+
   /// Starts to ask the ranks that this rank is waiting for whether the collective can still end.
   void probe() noexcept;
 
@@ -92,6 +96,7 @@ class Connections {
   std::optional<LinkSetup::Context> context_;
   std::map<std::pair<Traffic, int>, std::unique_ptr<LinkSetup>> setups_;  // Null once it is over.
   std::vector<NewLink> new_links_;
+  std::exception_ptr message_timeout_;
 };
 
 }  // namespace gloo_rocm

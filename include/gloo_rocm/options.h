@@ -164,6 +164,10 @@ struct CallOptions {
 
   /// For an enqueued call that has no device buffer to name a stream, such as a barrier.
   void* stream = nullptr;
+
+  /// For an asynchronous send or recv: its timeout starts only with the first wait for its Work, or
+  /// when this rank begins to leave.
+  bool is_timed_from_wait = false;
 };
 
 }  // namespace gloo_rocm
