@@ -1,6 +1,9 @@
 #include "gloo_rocm/communicator.h"
 
+#include <cxxabi.h>
+
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <thread>
 #include <utility>
@@ -11,6 +14,9 @@
 #include "support/log.h"
 #include "support/text.h"
 #include "support/thread.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("hidden")]] void* __dso_handle;
 
 namespace gloo_rocm {
 namespace detail {
@@ -33,16 +39,28 @@ namespace {
 // The exit handler, for communicators that have not been destroyed. It finishes their pending
 // sends, and then tells the failure detector of other ranks that this rank is leaving, not dying.
 // In a forked child it finds an empty list.
-void leave_groups() noexcept try {
+void leave_groups(int status) noexcept try {
   const std::shared_ptr<EngineList> live = per_process<EngineList>();
   // Flushes without the lock: a pending split may make or destroy a communicator meanwhile.
   for (const std::weak_ptr<Engine>& each : live->copy()) {
-    if (const std::shared_ptr<Engine> engine = each.lock()) engine->flush();
+    if (const std::shared_ptr<Engine> engine = each.lock())
+      engine->flush(/*has_failed=*/status != 0);
   }
   const std::lock_guard lock(live->mutex);
   for (const Engine* engine : live->engines) engine->connections().job()->say_goodbye();
 } catch (const std::exception&) {
   return;  // Without a goodbye, the other ranks report this rank as dead.
+}
+
+// glibc passes a handler the exit status. Unlike on_exit(), this also suits a library that is
+// unloaded. Elsewhere every exit counts as a success.
+bool add_exit_handler() {
+#if defined(__GLIBC__)
+  void (*const handler)(void*, int) = [](void* /*unused*/, int status) { leave_groups(status); };
+  return abi::__cxa_atexit(std::bit_cast<void (*)(void*)>(handler), nullptr, &__dso_handle) == 0;
+#else
+  return std::atexit([] { leave_groups(0); }) == 0;
+#endif
 }
 
 // Libraries that pending calls need, and that have exit handlers of their own.
@@ -53,7 +71,7 @@ enum class Library : std::uint8_t { none, openssl, gpu };
 void leave_groups_before(Library library) {
   static std::array<std::atomic<bool>, 3> have_handlers;
   std::atomic<bool>& has_handler = have_handlers[static_cast<std::size_t>(library)];
-  if (!has_handler.exchange(true) && std::atexit(leave_groups) != 0) has_handler = false;
+  if (!has_handler.exchange(true) && !add_exit_handler()) has_handler = false;
 }
 
 }  // namespace
@@ -194,6 +212,11 @@ void Communicator::check() {
 void Communicator::skip_collective(std::uint64_t tag) {
   self().require_own();
   self().count_refusal(tag);
+}
+
+void Communicator::set_leaving(bool is_leaving) {
+  self().require_own();
+  self().engine().set_leaving(is_leaving);
 }
 
 void Communicator::abort(std::string_view reason) {

@@ -433,6 +433,7 @@ void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const Const
   message.extent = check_buffer(data, refuse);
   message.timeout = impl.timeout_of(options, refuse);
   message.type = data.type();
+  message.is_timed_from_wait = options.is_timed_from_wait;
   message.peer = peer;
   message.tag = tag;
 }

@@ -59,6 +59,7 @@ class LinkError : public Error {
 
   int peer;
   bool is_closed = false;
+  bool is_refused = false;  ///< The link was never made, and the peer may be gone.
 };
 
 /// `peer` sent a message whose label is not that of the call which this rank is in.
@@ -92,9 +93,16 @@ class Links {
   virtual std::optional<Envelope> peek(int peer) = 0;
   static constexpr std::size_t kLongestPeeked = 255 << 10;
 
-  /// Call before closing a link on which messages may still arrive. It discards those messages, and
-  /// waits until closing can no longer destroy data that this rank has sent.
-  virtual void linger(int /*peer*/, Deadline /*deadline*/) {}
+  /// Whether an unfinished send may be given up, because the link has taken nothing of it.
+  virtual bool can_take_back(const Outgoing& /*message*/) const { return false; }
+
+  /// Whether data from the peer destroys what this rank has sent, if this rank has exited without
+  /// reading that data. The peer must then not send on this link unless it is certain to be read.
+  virtual bool is_reset_by_unread_data() const { return false; }
+
+  /// For a link on which this rank only receives: call it right after a reply on another link. The
+  /// link then acknowledges what has arrived, so that this does not delay the next reply.
+  virtual void acknowledge(int /*peer*/) {}
 
   /// Ends the loan of the last message from `peer`. The engine keeps loans until a round of its
   /// plan is over, so a rank must not send more than kMostLentPerRound in a round that lends.

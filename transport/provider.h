@@ -23,9 +23,9 @@ struct LinkRequest {
   /// Links with the same number are driven by one thread at a time.
   int rail = 0;
 
-  /// Whether the link needs buffers of its own, so that a peer which does not read delays no other
-  /// peer.
-  bool is_exclusive = false;
+  /// Not 0 if the link needs buffers of its own, so that a peer which does not read delays no other
+  /// peer. It is then the number of such links that the rank may come to have on its host.
+  int exclusive_links = 0;
 
   /// When to stop waiting for a resource of this host.
   Deadline deadline = Deadline::never();

@@ -23,6 +23,8 @@ class SelfLinks final : public Links {
     return Envelope{frames_.front().label, frames_.front().payload.size()};
   }
 
+  bool can_take_back(const Outgoing& /*message*/) const override { return true; }
+
   /// Only for a message that peek() has returned.
   Progress receive(int /*peer*/, const Label& /*label*/, Incoming& message) override {
     std::ranges::copy(frames_.front().payload, message.data);

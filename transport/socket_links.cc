@@ -1,7 +1,7 @@
 #include "transport/socket_links.h"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -155,17 +155,12 @@ std::optional<Envelope> SocketLinks::peek(int peer) {
   return envelope;
 }
 
-// Data that arrives at a closed socket resets the connection, which discards whatever the other
-// host has not acknowledged. No event signals an acknowledgement, so this polls the send queue.
-void SocketLinks::linger(int peer, Deadline deadline) {
-  const int socket = links_[peer].stream->socket();
-  for (int unacknowledged = 0; ::ioctl(socket, SIOCOUTQ, &unacknowledged) == 0;) {
-    if (unacknowledged == 0 || deadline.has_passed()) return;
-    if (!is_ready(socket, POLLIN, deadline.at_most(std::chrono::milliseconds(1)))) continue;
-    std::array<std::byte, kSmallFrame> discarded;
-    const ssize_t result = ::recv(socket, discarded.data(), discarded.size(), 0);
-    if (result == 0 || (result < 0 && !is_transient(errno))) return;
-  }
+// On a socket that sends no data, Linux acknowledges inside the call that reads. With an even
+// value, TCP_QUICKACK sends the acknowledgement that is due, and has the next one delayed.
+void SocketLinks::acknowledge(int peer) {
+  constexpr int kNowAndThenDelayed = 2;
+  ::setsockopt(links_[peer].stream->socket(), IPPROTO_TCP, TCP_QUICKACK, &kNowAndThenDelayed,
+               sizeof kNowAndThenDelayed);
 }
 
 void SocketLinks::watch_send(std::span<const int> peers, std::vector<pollfd>& events) {

@@ -64,7 +64,8 @@ class SocketLinks final : public Links {
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
   Progress receive(int peer, const Label& label, Incoming& message) override;
   std::optional<Envelope> peek(int peer) override;
-  void linger(int peer, Deadline deadline) override;
+  bool is_reset_by_unread_data() const override { return true; }
+  void acknowledge(int peer) override;
   void watch_send(std::span<const int> peers, std::vector<pollfd>& events) override;
   void watch_receive(int peer, std::vector<pollfd>& events) override;
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -129,6 +130,9 @@ struct P2pCall : Operation {
   /// so the host too matches them only with each other.
   bool is_stream_ordered = false;
 
+  bool is_enqueued = false;  ///< It can report an error only by failing the communicator.
+  bool is_timed_from_wait = false;
+
   Extent extent;
   DataType type = DataType::uint8;
   QueuedPayload* queued = nullptr;  ///< Set for an enqueued message, unless it is empty.
@@ -137,7 +141,18 @@ struct P2pCall : Operation {
 
   // Set while the call is pending.
   std::list<P2pCall*>::iterator position;  ///< In the list of pending calls.
-  Deadline deadline = Deadline::never();
+  std::optional<Deadline> deadline;        ///< Unset until the timeout starts.
+  std::optional<std::multimap<Deadline, P2pCall*>::iterator> timer;
+  std::optional<std::multimap<int, P2pCall*>::iterator> among_blocking;
+  bool is_withdrawn = false;  ///< It can no longer be matched, and only waits for its error.
+  bool is_blocking = false;   ///< The engine has seen that a thread waits for it.
+
+  /// A send's number on its channel, or a receive's place in the order of posting. Both count
+  /// from 1.
+  std::uint64_t number = 0;
+
+  /// For the first receive of a queue in the Matcher: when a receive ahead of it was last matched.
+  Clock::time_point last_match;
   std::optional<RealClock::time_point> began;  ///< Set only if calls are traced or logged.
 };
 

@@ -36,7 +36,6 @@ PendingBuffers::~PendingBuffers() = default;
 template <class ForEachUse, class Name>
 PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_call) {
   const auto conflict = [](const Use& use, const Use& earlier) {
-    if (!use.writes && !earlier.writes) return false;
     if (use.is_p2p != earlier.is_p2p) return true;
     if (use.is_p2p)
       return !use.writes || (!earlier.writes && use.communicator != earlier.communicator);
@@ -51,7 +50,10 @@ PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_c
   count_.store(others + 1, std::memory_order_relaxed);
   for_each_use([&](const Use& use) {
     if (use.bytes == 0) return;
-    const Use* other = others == 0 ? nullptr : find_overlapping(use, conflict);
+    if (others == 0) return enter(*claim, use);
+    const Use* other = find_overlapping(use, /*among_writes=*/true, conflict);
+    if (other == nullptr && use.writes)
+      other = find_overlapping(use, /*among_writes=*/false, conflict);
     if (other == nullptr) return enter(*claim, use);
     const char* kind = !other->is_p2p ? "collective" : other->writes ? "recv" : "send";
     throw InvalidArgument(
@@ -97,7 +99,7 @@ PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group /
 }
 
 void PendingBuffers::enter(Entry& entry, const Use& use) {
-  Counts& counts = uses_[static_cast<int>(std::bit_width(use.bytes))];
+  Counts& counts = uses_[use.writes ? 1 : 0][static_cast<int>(std::bit_width(use.bytes))];
   auto place = counts.lower_bound(use);
   if (place == counts.end() || place->first != use) {
     if (entry.spare_node) entry.spare_node.key() = use;
@@ -122,15 +124,16 @@ void PendingBuffers::release(Entry& entry) noexcept {
 bool PendingBuffers::is_being_sent(CommunicatorId communicator, Extent extent) const {
   const std::lock_guard lock(mutex_);
   const auto is_send = [communicator](const Use& /*use*/, const Use& other) {
-    return other.is_p2p && !other.writes && other.communicator == communicator;
+    return other.is_p2p && other.communicator == communicator;
   };
-  return extent.bytes > 0 &&
-         find_overlapping({address_of(extent), extent.bytes}, is_send) != nullptr;
+  return extent.bytes > 0 && find_overlapping({address_of(extent), extent.bytes},
+                                              /*among_writes=*/false, is_send) != nullptr;
 }
 
 template <class Test>
-auto PendingBuffers::find_overlapping(const Use& use, Test test) const -> const Use* {
-  for (const auto& [width, alike] : uses_) {
+auto PendingBuffers::find_overlapping(const Use& use, bool among_writes, Test test) const
+    -> const Use* {
+  for (const auto& [width, alike] : uses_[among_writes ? 1 : 0]) {
     const std::uintptr_t earliest = use.start - std::min(use.start, std::uintptr_t{1} << width);
     for (auto entry = alike.lower_bound({earliest, 0});
          entry != alike.end() && entry->first.start < use.start + use.bytes; ++entry) {

@@ -2,6 +2,7 @@
 // what a pending call still writes, or write what a pending call still needs.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <compare>
 #include <cstdint>
@@ -66,14 +67,15 @@ class PendingBuffers {
   void release(Entry& entry) noexcept;
 
   template <class Test>
-  const Use* find_overlapping(const Use& use, Test test) const;
+  const Use* find_overlapping(const Use& use, bool among_writes, Test test) const;
 
   mutable std::mutex mutex_;
   std::atomic<std::size_t> count_ = 0;  // The live claims. Written under the lock.
 
-  // Keyed by the bit width of the size, so that a search knows how far back an overlapping use can
-  // start.
-  std::map<int, Counts> uses_;
+  // The reads and the writes are apart, so that a read does not search the many reads of one
+  // buffer. Each is keyed by the bit width of the size, which bounds how far back an overlapping
+  // use starts.
+  std::array<std::map<int, Counts>, 2> uses_;
 
   // A free list of entries, which keep their memory, so that a small call does not allocate.
   std::vector<std::unique_ptr<Entry>> spare_;

@@ -80,9 +80,9 @@ void Completion::finish(const std::exception_ptr& error) noexcept {
 
 bool Completion::await(Deadline deadline) {
   if (!is_done_) {
-    set_awaited();
+    const bool is_news = !is_awaited_.exchange(true) && is_message_;
     if (const std::shared_ptr<Engine> engine = engine_.lock())
-      engine->try_to_drive(*this, deadline);
+      engine->try_to_drive(*this, is_news, deadline);
   }
   if (!is_done_) {
     std::unique_lock lock(mutex_);

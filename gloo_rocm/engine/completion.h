@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <type_traits>
 
 #include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/work.h"
@@ -46,10 +47,13 @@ class CallbackThread {
 namespace detail {
 
 /// Thread-safe.
-class Completion final : public CompletionHandler {
+class Completion final : public CompletionHandler, public std::enable_shared_from_this<Completion> {
  public:
-  Completion(std::shared_ptr<Operation> operation, std::weak_ptr<Engine> engine)
-      : operation_(std::move(operation)), engine_(std::move(engine)) {}
+  template <class Op>
+  Completion(std::shared_ptr<Op> operation, std::weak_ptr<Engine> engine)
+      : operation_(std::move(operation)),
+        is_message_(std::is_same_v<Op, P2pCall>),
+        engine_(std::move(engine)) {}
 
   /// Destroys the operation first, and then wakes the waiting threads and queues the callbacks.
   void finish(const std::exception_ptr& error) noexcept override;
@@ -57,6 +61,11 @@ class Completion final : public CompletionHandler {
   bool is_done() const { return is_done_; }
   bool is_awaited() const override { return is_awaited_; }
   void set_awaited() { is_awaited_ = true; }
+
+  /// For the thread that drives the engine. Null unless the operation is a pending send or receive.
+  P2pCall* message() const {
+    return is_message_ ? static_cast<P2pCall*>(operation_.get()) : nullptr;
+  }
 
   /// Both return false if the deadline passes first. Only wait() throws the operation's error.
   bool await(Deadline deadline);
@@ -70,6 +79,7 @@ class Completion final : public CompletionHandler {
 
  private:
   std::shared_ptr<Operation> operation_;
+  const bool is_message_;
   const std::weak_ptr<Engine> engine_;
 
   std::mutex mutex_;

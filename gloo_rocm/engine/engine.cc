@@ -18,6 +18,9 @@ constexpr std::chrono::milliseconds kGracePeriod{250};
 // A process that exits gives up on its enqueued calls once they have not moved for this long.
 constexpr std::chrono::seconds kLongestStallAtExit{2};
 
+// A rank that leaves because of an error waits this long for the receives of its sends.
+constexpr std::chrono::milliseconds kPatienceAfterError{250};
+
 // Describes the calls before the current call, for an error that says that ranks disagree.
 std::string describe_history(const RankStatus& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
@@ -107,11 +110,21 @@ void Engine::drive_and_release(const detail::Completion& completion, Deadline de
 }
 
 // The progress thread releases the engine between its polls, but not while it sleeps.
-void Engine::try_to_drive(const detail::Completion& completion, Deadline deadline) {
+void Engine::try_to_drive(detail::Completion& completion, bool is_newly_awaited,
+                          Deadline deadline) {
   for (Backoff backoff(/*always_yields=*/true); !try_acquire();) {
-    // Wake the driving thread: once a send is awaited, more unexpected messages may be buffered.
-    if (completion.is_done() || deadline.has_passed() || !backoff.pause())
-      return connections_.notifier().notify();
+    if (completion.is_done()) return;
+    if (!deadline.has_passed() && backoff.pause()) continue;
+    if (is_newly_awaited) {
+      const std::lock_guard lock(posted_mutex_);
+      newly_awaited_.push_back(completion.shared_from_this());
+      has_posted_ = true;
+    }
+    return connections_.notifier().notify();
+  }
+  if (is_newly_awaited) {
+    if (has_posted_) admit_posted();
+    note_awaited(completion);
   }
   drive_and_release(completion, deadline);
 }
@@ -122,7 +135,13 @@ bool Engine::await_events(Deadline deadline) {
                          deadline);
 }
 
-void Engine::flush() noexcept {
+void Engine::set_leaving(bool is_leaving) noexcept {
+  is_leaving_ = is_leaving;
+  connections_.notifier().notify();
+  if (is_leaving) schedule_progress();
+}
+
+void Engine::flush(bool has_failed) noexcept {
   begin_shutdown();
   // A thread of the user's that is inside a call keeps the engine, so this wait is bounded.
   for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_acquire();) {
@@ -130,6 +149,7 @@ void Engine::flush() noexcept {
     connections_.notifier().notify();
     std::this_thread::yield();
   }
+  begin_leaving(has_failed);
   const Clock::time_point start = Clock::now();
   const auto has_stalled = [&] {
     return Clock::now() - std::max({start, monitor_.last_progress(), p2p_.last_progress()}) >
@@ -141,7 +161,8 @@ void Engine::flush() noexcept {
       },
       Deadline::never());
   monitor_.close();
-  p2p_.linger();
+  is_leaving_ = false;  // Later exit handlers may make calls.
+  announce_leaving();
   hand_over();
 }
 
@@ -155,6 +176,7 @@ void Engine::close() noexcept {
   }
   // Another thread may be driving the engine while it waits for a Work.
   while (!try_acquire()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  begin_leaving(/*has_failed=*/std::uncaught_exceptions() > 0);
   drive_until([this] { return is_idle() && try_to_close(); }, Deadline::never());
   monitor_.close();
 }
@@ -165,6 +187,20 @@ void Engine::begin_shutdown() noexcept {
   connections_.notifier().notify();
 }
 
+void Engine::begin_leaving(bool has_failed) noexcept {
+  is_leaving_ = true;
+  if (has_failed) p2p_.cancel_sends_at(Deadline::after(kPatienceAfterError));
+}
+
+// The receiver of a pending send may be waiting for a call that this rank will never make, itself
+// or through other ranks. Only those who wait can tell, so they are shown that no call will follow.
+void Engine::announce_leaving() noexcept {
+  has_announced_leaving_ = is_leaving_ && !has_posted_ && !has_stopped();
+  p2p_.set_leaving(has_announced_leaving_ && monitor_.has_only_receives());
+  connections_.recorder().set_leaving(has_announced_leaving_ && are_collectives_idle() &&
+                                      !p2p_.has_queued_sends());
+}
+
 bool Engine::try_to_close() noexcept {
   const std::lock_guard lock(posted_mutex_);
   return is_closed_ = posted_.empty();
@@ -172,12 +208,20 @@ bool Engine::try_to_close() noexcept {
 
 void Engine::admit_posted() noexcept {
   std::vector<Posted> taken;
+  std::vector<std::shared_ptr<detail::Completion>> awaited;
   {
     const std::lock_guard lock(posted_mutex_);
     taken.swap(posted_);
+    awaited.swap(newly_awaited_);
     has_posted_ = false;
   }
+  if (!taken.empty()) p2p_.forget_timeout();
   for (const Posted& posted : taken) std::visit([this](auto* each) { admit(*each); }, posted);
+  for (const auto& completion : awaited) note_awaited(*completion);
+}
+
+void Engine::note_awaited(const detail::Completion& completion) noexcept {
+  if (P2pCall* message = completion.message()) p2p_.note_awaited(*message);
 }
 
 void Engine::admit(CollectiveCall& call) noexcept {
@@ -230,6 +274,7 @@ bool Engine::handle_notifications() {
   } catch (const std::exception&) {
     fail(std::current_exception());
   }
+  if (has_announced_leaving_ && !is_leaving_) announce_leaving();
   if (is_shutting_down_) p2p_.begin_closing();
   if (is_shutting_down_) monitor_.begin_closing();
   return true;
@@ -279,6 +324,7 @@ Pollable::Activity Engine::poll() noexcept {
 Deadline Engine::watch(std::vector<pollfd>& events) {
   connections_.notifier().watch(events);
   if (has_stopped()) return Deadline::never();
+  if (is_leaving_) announce_leaving();
   std::vector<int> awaited;
   for_each_queue(
       [&](auto& queue) { std::ranges::copy(queue.awaited(), std::back_inserter(awaited)); });
@@ -335,6 +381,7 @@ std::string Engine::error_context(Origin origin) const {
 void Engine::stop(Origin origin) noexcept {
   try {
     error_context_ = error_context(origin);
+    limits_reached_ = p2p_.describe_limits();
   } catch (const std::bad_alloc&) {
     error_context_.emplace("a call failed");  // Short enough to need no allocation.
   }
@@ -347,7 +394,8 @@ void Engine::stop(Origin origin) noexcept {
 bool Engine::fail_calls() noexcept {
   if (failure_ || !connections_.first_error().cause) return false;
   failure_ = as_public(connections_.first_error().cause, *error_context_, [this] {
-    return describe_history(connections_.recorder().read(), connections_.group().rank);
+    return describe_history(connections_.recorder().read(), connections_.group().rank) +
+           limits_reached_;
   });
   try {
     std::rethrow_exception(failure_);

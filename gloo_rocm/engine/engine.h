@@ -64,14 +64,20 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   }
 
   /// Drives the engine until `completion` is done, unless another thread keeps driving it.
-  void try_to_drive(const detail::Completion& completion, Deadline deadline);
+  /// `is_newly_awaited` is set for the first wait for a send or a receive.
+  void try_to_drive(detail::Completion& completion, bool is_newly_awaited, Deadline deadline);
 
   CallbackThread& callback_thread();
 
-  /// For a process that exits: lets the pending sends end, and the enqueued calls while they move.
-  void flush() noexcept;
+  /// As in Communicator.
+  void set_leaving(bool is_leaving) noexcept;
 
-  /// Lets all operations end, and refuses any further operation.
+  /// For a process that exits: lets the pending sends end, and the enqueued calls while they move.
+  /// A process that `has_failed` waits only briefly for sends that have no receive.
+  void flush(bool has_failed) noexcept;
+
+  /// Lets all operations end, and refuses any further operation. While an exception unwinds the
+  /// stack, it treats sends as flush() does after a failure.
   void close() noexcept;
 
  private:
@@ -86,9 +92,9 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   // No wake-up is lost: a thread that posts after this check schedules the progress thread itself.
   bool release() override {
-    const bool was_idle = is_idle();
+    const bool was_idle = is_idle() && !has_announced_leaving_;
     is_acquired_ = false;
-    return !was_idle || has_posted_ || queue_.inbox().is_watched();
+    return !was_idle || has_posted_ || is_leaving_ || queue_.inbox().is_watched();
   }
 
   void hand_over() noexcept {
@@ -120,6 +126,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void drive_and_release(const detail::Completion& completion, Deadline deadline);
   bool await_events(Deadline deadline);
   void begin_shutdown() noexcept;
+  void begin_leaving(bool has_failed) noexcept;
   bool try_to_close() noexcept;
 
   // The steps, which only the driving thread takes.
@@ -127,6 +134,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   template <class Op>
   void add(Op& operation) noexcept {
     if (has_posted_) admit_posted();
+    p2p_.forget_timeout();
     admit(operation);
   }
 
@@ -157,6 +165,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void admit(P2pCall& call) noexcept;
   void admit(QueueFence& fence) noexcept;
   void admit_posted() noexcept;
+  void note_awaited(const detail::Completion& completion) noexcept;
+  void announce_leaving() noexcept;
   bool advance() noexcept;
   bool handle_notifications();
   bool may_cancel_receives() const;
@@ -193,13 +203,17 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   std::mutex posted_mutex_;
   std::vector<Posted> posted_;
+  std::vector<std::shared_ptr<detail::Completion>> newly_awaited_;
   bool is_closed_ = false;
   std::atomic<bool> has_posted_ = false;
   std::atomic<bool> is_shutting_down_ = false;
+  std::atomic<bool> is_leaving_ = false;
+  bool has_announced_leaving_ = false;
 
   bool has_recorded_awaited_ = false;  // The flight recorder lists ranks that this rank waits for.
   std::optional<Deadline> end_of_grace_;
   std::optional<std::string> error_context_;  // Set when the engine stops.
+  std::string limits_reached_;                // Likewise.
   bool has_failed_enqueued_calls_ = false;    // The log may be all that tells of their error.
   std::exception_ptr failure_;                // Once it is set, every call ends with this error.
 

@@ -1,18 +1,22 @@
 // Runs a communicator's tagged collectives, which ranks may start in different orders.
 //
 // Tagged collectives have links of their own, so untagged collectives pay nothing for them. Ranks
-// that have tagged calls waiting negotiate over those links: rank 0 broadcasts some of its tags,
-// and an allreduce finds how many calls with each tag all ranks have. Those calls then run, by tag.
+// that have tagged calls waiting negotiate over those links: rank 0 gathers the tags that each rank
+// has newly got calls for, and broadcasts the tags that all ranks have. Those calls then run.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <list>
 #include <map>
+#include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "gloo_rocm/engine/collectives.h"
+#include "gloo_rocm/p2p/rank_search.h"
 
 namespace gloo_rocm {
 
@@ -40,27 +44,63 @@ class TaggedCollectives {
   static constexpr std::size_t kTagsPerNegotiation = 32;
 
   // While `running`, the queue has the calls that the last negotiation has agreed on.
-  enum class Stage : std::uint8_t { running, announcing, counting, pausing };
+  enum class Stage : std::uint8_t { running, gathering, deciding, pausing };
 
-  void announce_tags();
-  void count_calls();
+  // So many calls with a tag. A list of these is padded with zeros.
+  struct Offer {
+    std::uint64_t tag = 0;
+    std::uint64_t calls = 0;
+  };
+  using Offers = std::array<Offer, kTagsPerNegotiation>;
+
+  struct Decision {
+    Offers agreed;
+    std::uint64_t may_have_more;  // Some rank's list was full.
+  };
+
+  struct Tally {
+    int ranks = 0;
+    std::uint64_t calls = UINT64_MAX;
+  };
+
+  void queue_offer(std::uint64_t tag, const CollectiveCall& first);
+  void gather_offers();
+  void decide();
   void run_agreed();
-  void negotiate(Collective collective, std::span<std::uint64_t> numbers);
+  void negotiate(Collective collective, const Layout& layout);
+  void look_for_leaving_rank();
+  std::chrono::milliseconds least_timeout() const { return timeouts_.begin()->first; }
   const CollectiveCall& most_urgent() const;
 
   Connections& connections_;
   Collectives queue_;
-  std::map<std::uint64_t, std::deque<CollectiveCall*>> waiting_;  // By tag. No deque is empty.
+
+  // A rank offers a tag once, and again only after calls with that tag have been agreed on.
+  std::unordered_map<std::uint64_t, std::list<CollectiveCall*>>
+      waiting_;  // By tag. No list is empty.
+  std::deque<std::uint64_t> unoffered_;
+
+  // Only the first call with each tag is waiting for other ranks. This counts their timeouts.
+  std::map<std::chrono::milliseconds, std::size_t> timeouts_;
 
   Stage stage_ = Stage::running;
   CollectiveCall negotiation_;
-  std::array<std::uint64_t, kTagsPerNegotiation> tags_{};  // Padded with zeros.
-  std::array<std::uint64_t, kTagsPerNegotiation> counts_{};
+  Offers own_offers_{};
+  Decision decision_{};
+
+  // Only on rank 0.
+  std::vector<Offers> all_offers_;
+  std::unordered_map<std::uint64_t, Tally> tallies_;  // Of the tags that some ranks have offered.
+  std::deque<Offer> agreed_;
 
   // The timeout and the pause start afresh whenever calls have run.
   Deadline deadline_ = Deadline::never();
   std::chrono::microseconds pause_{};
   Deadline end_of_pause_ = Deadline::never();
+
+  // For a negotiation that has stalled.
+  std::optional<Deadline> next_search_;
+  std::optional<RankSearch> search_;
 };
 
 }  // namespace gloo_rocm

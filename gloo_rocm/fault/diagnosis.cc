@@ -42,6 +42,11 @@ std::string describe_activity(const RankStatus& status, bool of_enqueued) {
 
 }  // namespace
 
+RemoteError leaving_of(const RankMap& ranks, int rank) {
+  return RemoteError::peer(rank, ranks.name(rank),
+                           " has left the group, and only waits for its sends to be received");
+}
+
 Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, RankStatus own, std::optional<int> dead,
                      std::optional<CallTimeout> timeout, std::function<void()> on_done)
     : ranks_(ranks),
@@ -83,6 +88,7 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
   const bool is_late =
       call_ && (is_enqueued_ ? !own_.has_graphs && !theirs.may_have_enqueued(call_->sequence)
                              : !theirs.has_entered(call_->sequence));
+  if (is_late && theirs.is_leaving) return leaving_of(ranks_, rank);
   if (is_late && dead_ && cannot_have_finished(*dead_, rank)) return ranks_.loss_of(*dead_);
 
   const std::string doing = describe_activity(theirs, is_enqueued_);
@@ -151,10 +157,12 @@ bool Diagnosis::cannot_have_finished(int dead, int late) const {
 
 void Diagnosis::throw_finding() const {
   if (found_) throw RemoteError(*found_);
-  if (!timeout_) return;
-  if (findings_.empty()) throw RemoteError::timeout(timeout_->what(), timeout_->awaited);
+  if (timeout_) throw explain_timeout(timeout_->what());
+}
+
+RemoteError Diagnosis::explain_timeout(std::string cause) const {
+  if (findings_.empty()) return RemoteError::timeout(cause, timeout_->awaited);
   std::vector<int> ranks;
-  std::string cause = timeout_->what();
   for (const auto& [rank, finding] : findings_.begin()->second) {
     if (ranks.size() < kMostDescribed)
       cause += concat(ranks.empty() ? ": " : ". Also ", ranks_.name(rank), " ", finding);
@@ -162,7 +170,7 @@ void Diagnosis::throw_finding() const {
   }
   if (ranks.size() > kMostDescribed)
     cause += ". Likewise " + describe_ranks({ranks.begin() + kMostDescribed, ranks.end()});
-  throw RemoteError::timeout(cause, ranks);
+  return RemoteError::timeout(cause, ranks);
 }
 
 }  // namespace gloo_rocm

@@ -30,6 +30,9 @@ class CallTimeout : public Error {
   Kind kind;
 };
 
+/// The error of a call that needs a further call of `rank`, which is leaving.
+RemoteError leaving_of(const RankMap& ranks, int rank);
+
 class Diagnosis {
  public:
   /// `own` is this rank's status, and `dead` a rank that is known to have died. `on_done` may
@@ -40,6 +43,12 @@ class Diagnosis {
   /// Once it is done: throws the RemoteError that it has found. After a timeout there always is
   /// one.
   void throw_finding() const;
+
+  /// Once it is done: an error that concerns the whole group, such as ranks that disagree.
+  const std::optional<RemoteError>& found() const { return found_; }
+
+  /// Once it is done, after a timeout: adds the late ranks to `cause`, which says who has waited.
+  RemoteError explain_timeout(std::string cause) const;
 
  private:
   // From the likeliest cause to the least likely. Only the ranks of the first kind found are named.

@@ -79,7 +79,7 @@ std::vector<int> Connections::take_events() {
     log(LogLevel::info, name(rank), " ", kPeerIsGone);
   std::vector<int> for_messages;
   for (NewLink& link : links) {
-    if (link.traffic == Traffic::messages) for_messages.push_back(link.peer);
+    if (is_for_messages(link.traffic)) for_messages.push_back(link.peer);
     log(LogLevel::info, ranks_.own_name(), " has a link to ", name(link.peer), " for ",
         describe(link.traffic), " ", link.link->describe());
     links_.add(std::move(link));

@@ -14,6 +14,7 @@ std::string describe(Traffic traffic) {
   if (rail_of(traffic) > 0) return concat("rail ", rail_of(traffic), of_enqueued);
   if (traffic == Traffic::enqueued) return "enqueued collectives";
   if (traffic == Traffic::tagged_collectives) return "tagged collectives";
+  if (traffic == Traffic::messages_downward) return "the higher rank's messages";
   return traffic == Traffic::messages ? "messages" : "collectives";
 }
 

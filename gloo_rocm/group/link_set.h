@@ -18,14 +18,19 @@ namespace gloo_rocm {
 /// `enqueued` are the first rail's traffic, and the values after them are the other rails'.
 enum class Traffic : std::uint8_t {
   messages,
+  messages_downward,  ///< From the higher rank, if `messages` is safe in one direction only.
   tagged_collectives,
   collectives,
   enqueued = collectives + kMaxRails
 };
-inline constexpr int kTraffics = 2 + 2 * kMaxRails;
+inline constexpr int kTraffics = 3 + 2 * kMaxRails;
 
 constexpr int index_of(Traffic traffic) {
   return static_cast<int>(traffic);
+}
+
+constexpr bool is_for_messages(Traffic traffic) {
+  return traffic <= Traffic::messages_downward;
 }
 
 /// Only untagged collectives have other rails than 0.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "support/text.h"
+#include "transport/refused_link.h"
 
 namespace gloo_rocm {
 namespace {
@@ -37,7 +38,10 @@ void LinkSetup::accept(Connection connection) {
 void LinkSetup::advance() noexcept {
   try {
     if (step()) return context_.on_done({traffic_, peer_, std::move(link_)});
-    if (timeout_ && error_due_.has_passed()) throw RemoteError::peer(peer_, error_);
+    if (!timeout_ || !error_due_.has_passed()) return;
+    if (!may_be_gone_ || !is_for_messages(traffic_))
+      throw RemoteError::peer(peer_, ranks_.name(peer_), " ", error_);
+    context_.on_done({traffic_, peer_, std::make_unique<RefusedLink>(peer_, error_)});
   } catch (const std::exception&) {
     context_.errors.fail(std::current_exception());
     context_.on_done({traffic_, peer_, nullptr});
@@ -63,7 +67,8 @@ bool LinkSetup::step() try {
   request_.reset();
   link_.reset();
   hold_error(concat(kPeerIsGone, ", or was cut off while linking to ", ranks_.own_name(), ": ",
-                    error.what()));
+                    error.what()),
+             /*may_be_gone=*/true);
   return false;
 }
 
@@ -94,7 +99,8 @@ void LinkSetup::finish_connecting() {
     const bool may_be_gone = connector_->was_refused() || connector_->was_dropped();
     if (!may_connect_) {
       hold_error(concat(may_be_gone ? concat(kPeerIsGone, ", or ") : "", "cannot be reached from ",
-                        ranks_.own_name(), ": ", error.what()));
+                        ranks_.own_name(), ": ", error.what()),
+                 may_be_gone);
     }
   }
   connector_.reset();
@@ -109,13 +115,18 @@ void LinkSetup::choose(Connection connection) {
   error_due_ = Deadline::never();
 }
 
+int LinkSetup::count_exclusive_links() const {
+  const Group group = ranks_.group();
+  if (!is_for_messages(traffic_) || !ranks_.can_share_memory(group.rank, peer_)) return 0;
+  return static_cast<int>(std::ranges::count_if(
+      group.others(), [&](int other) { return ranks_.can_share_memory(group.rank, other); }));
+}
+
 void LinkSetup::authenticate() {
-  request_ = {chosen_.release(),
-              peer_,
-              index_of(traffic_),
-              rail_of(traffic_),
-              /*is_exclusive=*/traffic_ == Traffic::messages,
-              Deadline::after(timeout_.value_or(context_.settings.timeout) / 2)};
+  request_ = {
+      chosen_.release(),       peer_,
+      index_of(traffic_),      rail_of(traffic_),
+      count_exclusive_links(), Deadline::after(timeout_.value_or(context_.settings.timeout) / 2)};
   if (context_.tls == nullptr) return;
   // The roles do not depend on which rank has connected, so a certificate is judged alike every
   // time.
@@ -130,8 +141,9 @@ void LinkSetup::authenticate() {
 }
 
 // The lower rank waits longer, so that the two do not report the same thing in different words.
-void LinkSetup::hold_error(const std::string& predicate) {
-  error_ = concat(ranks_.name(peer_), " ", predicate);
+void LinkSetup::hold_error(std::string predicate, bool may_be_gone) {
+  error_ = std::move(predicate);
+  may_be_gone_ = may_be_gone;
   error_due_ = Deadline::after(timers::kNoticeGrace * (is_higher_ ? 1 : 2));
 }
 

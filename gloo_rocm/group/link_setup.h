@@ -52,7 +52,8 @@ class LinkSetup final : public Handler {
   void finish_connecting();
   void choose(Connection connection);
   void authenticate();
-  void hold_error(const std::string& predicate);
+  void hold_error(std::string predicate, bool may_be_gone);
+  int count_exclusive_links() const;
 
   const Context& context_;
   const RankMap& ranks_;
@@ -75,6 +76,7 @@ class LinkSetup final : public Handler {
 
   // What went wrong. It counts if the link is needed, and no notice or connection comes first.
   std::string error_;
+  bool may_be_gone_ = false;
   Deadline error_due_ = Deadline::never();
 };
 

@@ -1,6 +1,7 @@
 #include "gloo_rocm/p2p/channel.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "gloo_rocm/p2p/stagers.h"
@@ -8,16 +9,19 @@
 namespace gloo_rocm {
 namespace {
 
+using State = IncomingMessage::State;
+
 // Bounds one read() or write(), so that a busy channel leaves time for the other channels.
 constexpr int kFramesPerTurn = 16;
 
 }  // namespace
 
-void P2pChannel::send_cts(std::shared_ptr<IncomingMessage> message) {
-  const std::uint64_t rts = *message->rts;
-  unsent_cts_.push_back(label_of(Kind::cts, rts));
-  awaiting_payload_.emplace(rts, std::move(message));
-  --unanswered_rts_;
+Label P2pChannel::label_of(Head head, std::uint64_t first, std::uint64_t second) {
+  return {std::bit_cast<std::uint64_t>(head), first, second};
+}
+
+P2pChannel::Head P2pChannel::head_of(const Label& label) {
+  return std::bit_cast<Head>(label[0]);
 }
 
 bool P2pChannel::is_sending() const {
@@ -25,39 +29,100 @@ bool P2pChannel::is_sending() const {
          (outgoing_ && outgoing_->completes != nullptr);
 }
 
-// A broken link is no error in itself: a peer that has left may have sent all that this rank needs,
-// and has no use for returned credit.
-void P2pChannel::check(bool is_awaited) const {
-  const bool awaits_payload = !awaiting_payload_.empty() || (sink_ && !has_last_chunk_);
-  if (read_error_ && (is_awaited || awaits_payload || is_sending()))
-    throw LinkError(peer_, *read_error_);
-  if (write_error_ && is_sending()) throw LinkError(peer_, *write_error_);
+void P2pChannel::note_blocking(P2pCall& call) {
+  const auto entry = awaiting_cts_.find(call.number);
+  if (entry != awaiting_cts_.end() && entry->second == &call)
+    blocked_sends_.emplace(call.extent.bytes, call.number);
+}
+
+std::optional<std::size_t> P2pChannel::largest_blocked_send() const {
+  return blocked_sends_.empty() ? std::nullopt : std::optional(blocked_sends_.rbegin()->first);
+}
+
+void P2pChannel::send_probe(CycleProbe probe) {
+  if (blocked_sends_.empty()) return;
+  const P2pCall& call = *awaiting_cts_.at(blocked_sends_.rbegin()->second);
+  const Head head{Kind::probe, static_cast<std::uint8_t>(call.is_stream_ordered), probe.origin,
+                  probe.serial};
+  unsent_labels_.push_back(label_of(head, call.number, call.tag));
+}
+
+// Null unless a send with this number lacks its CTS.
+P2pCall* P2pChannel::stop_awaiting_cts(std::uint64_t number) {
+  const auto entry = awaiting_cts_.extract(number);
+  if (entry.empty()) return nullptr;
+  blocked_sends_.erase({entry.mapped()->extent.bytes, number});
+  return entry.mapped();
+}
+
+bool P2pChannel::try_to_cancel(P2pCall& call) {
+  if (call.number == 0) {
+    queued_sends_.erase(std::ranges::find(queued_sends_, &call));
+    return true;
+  }
+  if (outgoing_ && outgoing_->completes == &call) {
+    if (!out_->can_take_back(outgoing_->payload)) return false;
+    outgoing_.reset();
+    credit_ += cost_of(call.extent.bytes);
+    --messages_sent_;
+    return true;
+  }
+  if (stop_awaiting_cts(call.number) == nullptr) return false;
+  unsent_labels_.push_back(label_of({Kind::cancel}, call.number, call.tag));
+  ++unsent_cancels_;
+  return true;
+}
+
+bool P2pChannel::owes_notice() const {
+  return (unsent_cancels_ > 0 || (has_said_leaving_ && !is_leaving_)) && error() == nullptr;
+}
+
+std::vector<P2pCall*> P2pChannel::take_sends() {
+  if (!is_sending()) return {};
+  std::vector<P2pCall*> sends(cleared_sends_.begin(), cleared_sends_.end());
+  if (source_) sends.push_back(current_send_);
+  for (const auto& [number, call] : awaiting_cts_) sends.push_back(call);
+  if (outgoing_ && outgoing_->completes != nullptr) sends.push_back(outgoing_->completes);
+  sends.insert(sends.end(), queued_sends_.begin(), queued_sends_.end());
+  outgoing_.reset();
+  source_.reset();
+  cleared_sends_.clear();
+  awaiting_cts_.clear();
+  blocked_sends_.clear();
+  queued_sends_.clear();
+  return sends;
 }
 
 bool P2pChannel::write() {
-  if (links_ == nullptr || write_error_ || read_error_) return false;
+  if (out_ == nullptr || error() != nullptr) return false;
   bool has_moved = false;
   try {
     for (int frames = 0; frames < kFramesPerTurn && (outgoing_ || choose_frame()); ++frames) {
-      const Progress progress = links_->send({&peer_, 1}, outgoing_->label, outgoing_->payload);
-      has_moved |= progress != Progress::none;
+      const Progress progress = out_->send({&peer_, 1}, outgoing_->label, outgoing_->payload);
+      if (progress == Progress::none) break;
+      has_moved = true;
+      has_progressed_ |= head_of(outgoing_->label).kind < Kind::cancel;
       if (progress != Progress::done) break;
       on_frame_sent(*std::exchange(outgoing_, std::nullopt));
     }
   } catch (const LinkError& error) {
-    write_error_ = error.what();
+    write_error_ = error;
   }
-  links_->wake_peers();
+  out_->wake_peers();
+  if (has_moved && std::exchange(owes_acknowledgement_, false)) in_->acknowledge(peer_);
+  if (std::exchange(has_progressed_, false)) last_progress_ = Clock::now();
   return has_moved;
 }
 
 bool P2pChannel::choose_frame() {
-  if (!unsent_cts_.empty()) {
-    outgoing_ = OutgoingFrame{unsent_cts_.front()};
-    unsent_cts_.pop_front();
+  if (!unsent_labels_.empty()) {
+    outgoing_ = OutgoingFrame{unsent_labels_.front()};
+    unsent_labels_.pop_front();
   } else if (owed_credit_ >= kCredit / 2) {
-    outgoing_ = OutgoingFrame{label_of(Kind::credit, owed_credit_)};
+    outgoing_ = OutgoingFrame{label_of({Kind::credit}, owed_credit_)};
     spent_credit_ -= std::exchange(owed_credit_, 0);
+  } else if (has_said_leaving_ != (is_leaving_ && queued_sends_.empty())) {
+    outgoing_ = OutgoingFrame{label_of({Kind::leaving}, has_said_leaving_ ? 0 : 1)};
   } else if (!queued_sends_.empty() && awaiting_cts_.size() < kMostUnansweredRts) {
     start_send(*queued_sends_.front());
     queued_sends_.pop_front();
@@ -69,67 +134,100 @@ bool P2pChannel::choose_frame() {
 
 // A send from a GPU is never eager: its data may not be ready, and it must not hold up later sends.
 void P2pChannel::start_send(P2pCall& call) {
-  has_sent_ = true;
+  call.number = ++messages_sent_;
   const auto [data, size] = call.extent;
   if (!call.is_on_device() && !call.is_stream_ordered && size <= kEagerLimit &&
       cost_of(size) <= credit_) {
     credit_ -= cost_of(size);
-    outgoing_ = OutgoingFrame{label_of(Kind::eager, call.tag), {data, size}, &call};
+    outgoing_ = OutgoingFrame{label_of({Kind::eager}, call.tag), {data, size}, &call};
     return;
   }
-  awaiting_cts_.emplace(rts_sent_++, &call);
-  const Kind kind = call.is_stream_ordered ? Kind::stream_ordered_rts : Kind::rts;
-  outgoing_ = OutgoingFrame{label_of(kind, call.tag, size)};
+  awaiting_cts_.emplace(call.number, &call);
+  if (call.is_blocking) note_blocking(call);
+  const Head head{Kind::rts, static_cast<std::uint8_t>(call.is_stream_ordered)};
+  outgoing_ = OutgoingFrame{label_of(head, call.tag, size)};
 }
 
 bool P2pChannel::choose_chunk() {
   if (!source_) {
-    const auto ready = std::ranges::find_if(
-        cleared_sends_, [](const auto& cleared) { return cleared.second->are_buffers_ready(); });
+    const auto ready = std::ranges::find_if(cleared_sends_, &P2pCall::are_buffers_ready);
     if (ready == cleared_sends_.end()) return false;
     current_send_ = *ready;
-    source_ = make_stager(*current_send_.second);
+    source_ = make_stager(*current_send_);
     cleared_sends_.erase(ready);
   }
   if (!source_->is_ready()) return false;
   const auto [data, size] = source_->chunk();
-  outgoing_ = OutgoingFrame{label_of(Kind::chunk, current_send_.first), {data, size}};
+  outgoing_ = OutgoingFrame{label_of({Kind::chunk}, current_send_->number), {data, size}};
   return true;
 }
 
 void P2pChannel::on_frame_sent(const OutgoingFrame& frame) {
-  if (frame.completes != nullptr) observer_.on_done(*frame.completes);
-  if (static_cast<Kind>(frame.label[0]) != Kind::chunk) return;
-  if (source_->next()) return;
+  if (frame.completes != nullptr) return observer_.on_done(*frame.completes);
+  const Kind kind = head_of(frame.label).kind;
+  if (kind == Kind::cancel) --unsent_cancels_;
+  if (kind == Kind::leaving) has_said_leaving_ = frame.label[1] != 0;
+  if (kind != Kind::chunk || source_->next()) return;
   source_.reset();
-  observer_.on_done(*current_send_.second);
+  observer_.on_done(*current_send_);
+}
+
+void P2pChannel::send_cts(Message message) {
+  const std::uint64_t number = message->key.number;
+  unsent_labels_.push_back(label_of({Kind::cts}, number));
+  message->state = State::answered;
+  awaiting_payload_.emplace(number, std::move(message));
+  --unanswered_rts_;
+}
+
+P2pChannel::Message P2pChannel::find_answered(std::uint64_t number) const {
+  const auto found = awaiting_payload_.find(number);
+  return found == awaiting_payload_.end() ? nullptr : found->second;
+}
+
+std::vector<P2pChannel::Message> P2pChannel::list_answered() const {
+  std::vector<Message> messages;
+  if (sink_ && !has_last_chunk_) messages.push_back(chunked_message_);
+  for (const auto& [number, message] : awaiting_payload_) messages.push_back(message);
+  return messages;
+}
+
+void P2pChannel::forget(const IncomingMessage& message) {
+  if (message.state == State::announced) --unanswered_rts_;
+  awaiting_payload_.erase(message.key.number);
+  if (&message != chunked_message_.get()) return;
+  sink_.reset();
+  chunked_message_.reset();
 }
 
 bool P2pChannel::read(bool has_receive) {
   const bool wants_credit = !queued_sends_.empty() && credit_ < cost_of(kEagerLimit);
   const bool must_read = has_receive || wants_credit || outgoing_ || incoming_ || sink_ ||
                          !awaiting_cts_.empty() || !awaiting_payload_.empty();
-  if (links_ == nullptr || read_error_ || !must_read) return false;
+  if (in_ == nullptr || read_error_ || !must_read) return false;
   int frames = 0;
   try {
     while (frames < kFramesPerTurn && read_frame()) ++frames;
   } catch (const LinkError& error) {
-    read_error_ = error.what();
+    read_error_ = error;
   }
-  links_->wake_peers();
-  return frames > 0;
+  in_->wake_peers();
+  if (frames == 0) return false;
+  owes_acknowledgement_ = in_ != out_;
+  if (std::exchange(has_progressed_, false)) last_progress_ = Clock::now();
+  return true;
 }
 
 bool P2pChannel::read_frame() {
   if (sink_ && !sink_->is_ready()) return false;
   if (sink_ && has_last_chunk_) {
     finish_payload();
-    return true;
+    return has_progressed_ = true;
   }
   if (!incoming_) {
-    const std::optional<Envelope> envelope = links_->peek(peer_);
+    const std::optional<Envelope> envelope = in_->peek(peer_);
     if (!envelope) return false;
-    if (static_cast<Kind>(envelope->label[0]) == Kind::chunk && !sink_) {
+    if (head_of(envelope->label).kind == Kind::chunk && !sink_) {
       open_sink(envelope->label[1]);
       if (!sink_->is_ready()) return false;
     }
@@ -137,54 +235,63 @@ bool P2pChannel::read_frame() {
     require(size == envelope->size);
     incoming_ = {envelope->label, {data, size}};
   }
-  const Progress progress = links_->receive(peer_, incoming_->label, incoming_->payload);
+  const Progress progress = in_->receive(peer_, incoming_->label, incoming_->payload);
+  if (progress == Progress::none) return false;
+  has_progressed_ |= head_of(incoming_->label).kind < Kind::cancel;
   if (progress == Progress::done) on_frame_received(std::exchange(incoming_, std::nullopt)->label);
-  return progress != Progress::none;
+  return true;
 }
 
-void P2pChannel::open_sink(std::uint64_t rts) {
-  auto awaited = awaiting_payload_.extract(rts);
+void P2pChannel::open_sink(std::uint64_t number) {
+  auto awaited = awaiting_payload_.extract(number);
   require(!awaited.empty());
   chunked_message_ = std::move(awaited.mapped());
   IncomingMessage& message = *chunked_message_;
-  sink_ = message.buffer ? make_stager({message.buffer->data(), message.size})
+  sink_ = message.buffer ? make_stager({message.buffer.get(), message.size})
                          : make_stager(*message.receiver);
 }
 
 Extent P2pChannel::destination_of(const Envelope& envelope) {
-  const auto [kind, number, size] = envelope.label;
-  if (static_cast<Kind>(kind) == Kind::eager) {
+  const Kind kind = head_of(envelope.label).kind;
+  if (kind == Kind::eager) {
     require(envelope.size <= kEagerLimit && (spent_credit_ += cost_of(envelope.size)) <= kCredit);
-    eager_message_ =
-        std::make_shared<IncomingMessage>(IncomingMessage{peer_, number, envelope.size});
-    return {eager_message_->buffer.emplace(envelope.size).data(), envelope.size};
+    const MessageKey key{envelope.label[1], false, peer_, ++messages_received_};
+    eager_message_ = std::make_shared<IncomingMessage>(
+        IncomingMessage{key, envelope.size, State::answered, /*is_eager=*/true});
+    eager_message_->make_buffer();
+    return {eager_message_->buffer.get(), envelope.size};
   }
-  if (static_cast<Kind>(kind) != Kind::chunk) return {};
-  require(number == chunked_message_->rts);
+  if (kind != Kind::chunk) return {};
+  require(envelope.label[1] == chunked_message_->key.number);
   return sink_->chunk();
 }
 
 void P2pChannel::on_frame_received(const Label& label) {
-  const auto [kind, number, size] = label;
-  switch (static_cast<Kind>(kind)) {
+  const Head head = head_of(label);
+  const bool is_stream_ordered = head.is_stream_ordered != 0;
+  switch (head.kind) {
     case Kind::eager:
-      eager_message_->is_complete = true;
+      eager_message_->state = State::complete;
       return observer_.on_arrival(std::move(eager_message_));
     case Kind::rts:
-    case Kind::stream_ordered_rts:
       require(++unanswered_rts_ <= kMostUnansweredRts);
-      return observer_.on_arrival(std::make_shared<IncomingMessage>(IncomingMessage{
-          peer_, number, size, rts_received_++, static_cast<Kind>(kind) != Kind::rts}));
-    case Kind::cts: {
-      const auto send = awaiting_cts_.extract(number);
-      require(!send.empty());
-      return cleared_sends_.push_back({number, send.mapped()});
-    }
+      return observer_.on_arrival(std::make_shared<IncomingMessage>(
+          IncomingMessage{{label[1], is_stream_ordered, peer_, ++messages_received_}, label[2]}));
+    case Kind::cts:
+      // The CTS of a cancelled send may have been on its way already.
+      require(label[1] <= messages_sent_);
+      if (P2pCall* call = stop_awaiting_cts(label[1])) cleared_sends_.push_back(call);
+      return;
     case Kind::chunk: has_last_chunk_ = !sink_->next(); return;
     case Kind::credit:
-      require(number <= kCredit - credit_);
-      credit_ += number;
+      require(label[1] <= kCredit - credit_);
+      credit_ += label[1];
       return;
+    case Kind::cancel: return observer_.on_cancel({label[2], false, peer_, label[1]});
+    case Kind::probe:
+      return observer_.on_probe({label[2], is_stream_ordered, peer_, label[1]},
+                                {head.origin, head.serial});
+    case Kind::leaving: is_peer_leaving_ = label[1] != 0; return;
   }
   require(false);
 }
@@ -192,9 +299,9 @@ void P2pChannel::on_frame_received(const Label& label) {
 void P2pChannel::finish_payload() {
   sink_.reset();
   has_last_chunk_ = false;
-  const std::shared_ptr<IncomingMessage> message = std::move(chunked_message_);
-  message->is_complete = true;
-  message->buffer ? observer_.on_buffered(*message) : observer_.on_done(*message->receiver);
+  const Message message = std::move(chunked_message_);
+  message->state = State::complete;
+  message->buffer ? observer_.on_buffered(message) : observer_.on_done(*message->receiver);
 }
 
 void P2pChannel::require(bool is_valid) const {
@@ -202,30 +309,20 @@ void P2pChannel::require(bool is_valid) const {
 }
 
 void P2pChannel::watch(std::vector<pollfd>& events) {
-  if (links_ == nullptr || read_error_) return;
-  links_->watch_receive(peer_, events);
-  if (outgoing_ && !write_error_) links_->watch_send({&peer_, 1}, events);
+  if (in_ == nullptr || read_error_) return;
+  in_->watch_receive(peer_, events);
+  if (outgoing_ && !write_error_) out_->watch_send({&peer_, 1}, events);
 }
 
 void P2pChannel::unwatch(std::span<const pollfd> events) {
-  if (links_ != nullptr) links_->unwatch(events);
+  if (in_ == nullptr) return;
+  in_->unwatch(events);
+  if (out_ != in_) out_->unwatch(events);
 }
 
 bool P2pChannel::awaits_gpu() const {
   const bool has_chunk_to_choose = !outgoing_ && (source_ || !cleared_sends_.empty());
   return has_chunk_to_choose || (sink_ && sink_->is_on_device());
-}
-
-std::size_t P2pChannel::largest_blocked_send(bool are_all_awaited) const {
-  std::size_t largest = 0;
-  for (const auto& [number, call] : awaiting_cts_) {
-    if (are_all_awaited || call->is_awaited()) largest = std::max(largest, call->extent.bytes);
-  }
-  return largest;
-}
-
-void P2pChannel::linger(Deadline deadline) {
-  if (has_sent_ && !read_error_ && !write_error_) links_->linger(peer_, deadline);
 }
 
 }  // namespace gloo_rocm

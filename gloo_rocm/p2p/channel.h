@@ -3,52 +3,50 @@
 // A small message is sent eagerly, against credit that the receiver returns once it has consumed
 // the message. For any other message the sender posts a request to send (RTS), and the payload
 // follows in chunks after the receiver's clear to send (CTS). So the receiver can always read past
-// unexpected messages, and the memory that those messages take is bounded.
+// unexpected messages, and the memory that those messages take is bounded. Until it has the CTS,
+// the sender may cancel the message.
 #pragma once
 
 #include <cstdint>
 #include <deque>
-#include <list>
-#include <map>
 #include <memory>
 #include <optional>
-#include <string>
+#include <set>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/p2p/incoming_message.h"
 
 namespace gloo_rocm {
 
-/// A message from a peer, eager or announced by an RTS. It is "unexpected" until a receive matches.
-struct IncomingMessage {
-  int peer = 0;
-  std::uint64_t tag = 0;
-  std::size_t size = 0;
-
-  /// The number of its RTS, counted per peer. An eager message has none.
-  std::optional<std::uint64_t> rts{};
-  bool is_stream_ordered = false;  ///< As in P2pCall.
-
-  /// Holds the payload, unless the payload goes straight to the receiver's memory.
-  std::optional<std::vector<std::byte>> buffer{};
-  bool is_complete = false;  ///< The whole payload has arrived.
-
-  P2pCall* receiver = nullptr;
-  std::list<std::shared_ptr<IncomingMessage>>::iterator position{};  ///< Among unexpected RTSs.
+/// It travels along sends that threads are waiting for. If it returns, those sends form a cycle.
+struct CycleProbe {
+  std::uint16_t origin;
+  std::uint32_t serial;
 };
 
 class P2pChannel {
  public:
+  using Message = std::shared_ptr<IncomingMessage>;
+
+  static constexpr std::size_t kMostUnansweredRts = 1 << 18;
+
   class Observer {
    public:
     /// An eager message or an RTS has arrived.
-    virtual void on_arrival(std::shared_ptr<IncomingMessage> message) = 0;
+    virtual void on_arrival(Message message) = 0;
 
     /// The payload that a CTS asked for has arrived in the message's buffer.
-    virtual void on_buffered(const IncomingMessage& message) = 0;
+    virtual void on_buffered(const Message& message) = 0;
 
     /// A send has left, or a payload has arrived in the memory of its receive.
     virtual void on_done(P2pCall& call) = 0;
+
+    /// The peer has cancelled the message with this key, or is waiting for its CTS.
+    virtual void on_cancel(const MessageKey& key) = 0;
+    virtual void on_probe(const MessageKey& key, CycleProbe probe) = 0;
 
    protected:
     ~Observer() = default;
@@ -56,54 +54,102 @@ class P2pChannel {
 
   P2pChannel(int peer, Observer& observer) : peer_(peer), observer_(observer) {}
 
-  void open(Links& links) { links_ = &links; }
-  bool is_open() const { return links_ != nullptr; }
-
-  void send(P2pCall& call) { queued_sends_.push_back(&call); }
-
-  /// Answers an RTS. The payload goes to the message's buffer if it has one, else to its receiver.
-  void send_cts(std::shared_ptr<IncomingMessage> message);
-
-  /// Call once an eager message has been consumed.
-  void return_credit(const IncomingMessage& message) { owed_credit_ += cost_of(message.size); }
-
-  /// Whether a message in flight needs the peer to act.
-  bool is_busy() const { return is_sending() || !awaiting_payload_.empty() || sink_; }
+  /// The two may be the same.
+  void open(Links& in, Links& out) { in_ = &in, out_ = &out; }
+  bool is_open() const { return in_ != nullptr; }
 
   /// Both return whether they made progress. Unless a receive is posted for this peer
   /// (`has_receive`), read() reads only if a message in flight needs an answer.
   bool read(bool has_receive);
   bool write();
 
-  /// Throws LinkError if the link is broken, and a message in flight or a posted receive
-  /// (`is_awaited`) needs the link.
-  void check(bool is_awaited) const;
+  /// When a message last made progress. A probe or a cancellation is no progress.
+  Clock::time_point last_progress() const { return last_progress_; }
+
+  /// Whether a message in flight needs the peer to act.
+  bool is_busy() const { return is_sending() || !awaiting_payload_.empty() || sink_; }
 
   void watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events);
   bool awaits_gpu() const;
 
-  /// The size of the largest send that lacks its CTS, and that a thread is waiting for.
-  std::size_t largest_blocked_send(bool are_all_awaited) const;
+  // Sending.
 
-  /// Waits until closing the link would lose nothing that has been sent.
-  void linger(Deadline deadline);
+  void send(P2pCall& call) { queued_sends_.push_back(&call); }
+  bool has_queued_sends() const { return !queued_sends_.empty(); }
+
+  /// Call once the send's `is_blocking` is set.
+  void note_blocking(P2pCall& call);
+
+  /// The size of the largest blocking send that lacks its CTS.
+  std::optional<std::size_t> largest_blocked_send() const;
+
+  /// Does nothing unless there is such a send.
+  void send_probe(CycleProbe probe);
+
+  /// Gives a send up, unless its payload is on its way. The peer then never receives it.
+  bool try_to_cancel(P2pCall& call);
+
+  /// While this is set, the peer is told that no message follows those that are queued.
+  void set_leaving(bool is_leaving) { is_leaving_ = is_leaving; }
+
+  /// Whether the peer has yet to be told that a message is cancelled, or that this rank stays.
+  bool owes_notice() const;
+
+  // Receiving.
+
+  /// Answers an RTS. The payload goes to the message's buffer if it has one, else to its receiver.
+  void send_cts(Message message);
+
+  /// Call once an eager message has been consumed.
+  void return_credit(const IncomingMessage& message) { owed_credit_ += cost_of(message.size); }
+
+  /// The answered message with this number, unless its payload has begun to arrive.
+  Message find_answered(std::uint64_t number) const;
+
+  /// Call before an announced or answered message becomes void.
+  void forget(const IncomingMessage& message);
+
+  std::size_t unanswered_rts() const { return unanswered_rts_; }
+  bool is_peer_leaving() const { return is_peer_leaving_; }
+
+  // A broken link is no error in itself: a peer that has left may have sent all that this rank
+  // needs, and has no use for returned credit.
+
+  /// Null unless the link is broken. What the peer has sent can still be read until has_ended().
+  const LinkError* error() const {
+    return read_error_ ? &*read_error_ : write_error_ ? &*write_error_ : nullptr;
+  }
+  bool has_ended() const { return read_error_.has_value(); }
+
+  /// After an error: removes all sends.
+  std::vector<P2pCall*> take_sends();
+
+  /// After has_ended(): the answered messages that will never be complete.
+  std::vector<Message> list_answered() const;
 
  private:
-  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit, stream_ordered_rts };
+  // From `cancel` on, a frame is no part of a message's progress.
+  enum class Kind : std::uint8_t { eager, rts, cts, chunk, credit, cancel, probe, leaving };
 
   static constexpr std::size_t kEagerLimit = 16 << 10;
   static constexpr std::size_t kCredit = 64 << 10;
-  static constexpr std::size_t kMostUnansweredRts = 16384;
 
   // The credit that an eager message takes: its payload, and the receiver's bookkeeping.
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
-  // `number` is the tag of an eager message or an RTS, the RTS that a CTS or a chunk belongs to, or
-  // the credit that is returned. Only an RTS has a `size`.
-  static Label label_of(Kind kind, std::uint64_t number, std::uint64_t size = 0) {
-    return {static_cast<std::uint64_t>(kind), number, size};
-  }
+  // The first word of a label. The other two words are:
+  //   eager: the tag          cts, chunk: the message's number     cancel, probe: number and tag
+  //   rts: tag and size       credit: the bytes returned           leaving: whether it is
+  struct Head {
+    Kind kind;
+    std::uint8_t is_stream_ordered = 0;
+    std::uint16_t origin = 0;  // This and the next are those of a CycleProbe.
+    std::uint32_t serial = 0;
+  };
+
+  static Label label_of(Head head, std::uint64_t first, std::uint64_t second = 0);
+  static Head head_of(const Label& label);
 
   struct OutgoingFrame {
     Label label;
@@ -121,9 +167,10 @@ class P2pChannel {
   void start_send(P2pCall& call);
   bool choose_chunk();
   void on_frame_sent(const OutgoingFrame& frame);
+  P2pCall* stop_awaiting_cts(std::uint64_t number);
 
   bool read_frame();
-  void open_sink(std::uint64_t rts);
+  void open_sink(std::uint64_t number);
   Extent destination_of(const Envelope& envelope);
   void on_frame_received(const Label& label);
   void finish_payload();
@@ -131,33 +178,42 @@ class P2pChannel {
 
   const int peer_;
   Observer& observer_;
-  Links* links_ = nullptr;
-  std::optional<std::string> write_error_;
-  std::optional<std::string> read_error_;
+  Links* in_ = nullptr;
+  Links* out_ = nullptr;
+  std::optional<LinkError> write_error_;
+  std::optional<LinkError> read_error_;
+  bool has_progressed_ = false;  // In the current read() or write().
+  Clock::time_point last_progress_;
+  bool owes_acknowledgement_ = false;
 
-  // Sends, in the order of their stages. The numbers are those of their RTSs.
-  std::deque<P2pCall*> queued_sends_;
-  std::map<std::uint64_t, P2pCall*> awaiting_cts_;
-  std::deque<std::pair<std::uint64_t, P2pCall*>> cleared_sends_;
-  std::pair<std::uint64_t, P2pCall*> current_send_{};  // The send that `source_` reads.
-  std::unique_ptr<ChunkStager> source_;
+  std::deque<Label> unsent_labels_;  // Frames without a payload, which go before all others.
+  std::size_t unsent_cancels_ = 0;
   std::optional<OutgoingFrame> outgoing_;
-  std::uint64_t rts_sent_ = 0;
+  bool is_leaving_ = false;
+  bool has_said_leaving_ = false;
+
+  // Sends, in the order of their stages.
+  std::deque<P2pCall*> queued_sends_;
+  std::unordered_map<std::uint64_t, P2pCall*> awaiting_cts_;       // By number.
+  std::set<std::pair<std::size_t, std::uint64_t>> blocked_sends_;  // Of those: size and number.
+  std::deque<P2pCall*> cleared_sends_;
+  P2pCall* current_send_ = nullptr;  // The send that `source_` reads.
+  std::unique_ptr<ChunkStager> source_;
+  std::uint64_t messages_sent_ = 0;
   std::size_t credit_ = kCredit;
-  bool has_sent_ = false;
 
   // Incoming messages.
-  std::deque<Label> unsent_cts_;
-  std::map<std::uint64_t, std::shared_ptr<IncomingMessage>> awaiting_payload_;
-  std::shared_ptr<IncomingMessage> chunked_message_;  // The message that `sink_` writes.
+  std::unordered_map<std::uint64_t, Message> awaiting_payload_;
+  Message chunked_message_;  // The message that `sink_` writes.
   std::unique_ptr<ChunkStager> sink_;
   bool has_last_chunk_ = false;  // Even an empty message has one chunk.
-  std::shared_ptr<IncomingMessage> eager_message_;
+  Message eager_message_;
   std::optional<IncomingFrame> incoming_;
-  std::uint64_t rts_received_ = 0;
+  std::uint64_t messages_received_ = 0;
   std::size_t unanswered_rts_ = 0;
   std::size_t spent_credit_ = 0;  // What the peer has spent and not got back.
   std::size_t owed_credit_ = 0;   // The part of that credit which is free to be returned.
+  bool is_peer_leaving_ = false;
 };
 
 }  // namespace gloo_rocm

@@ -2,63 +2,68 @@
 // peer, and without a linear search.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <list>
 #include <map>
 #include <memory>
-#include <unordered_map>
-#include <utility>
+#include <vector>
 
-#include "gloo_rocm/p2p/channel.h"
+#include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/p2p/tag_table.h"
 
 namespace gloo_rocm {
 
 class Matcher {
  public:
-  /// Returns the earliest unexpected message that matches, or queues `receive` and returns null.
-  std::shared_ptr<IncomingMessage> post(P2pCall& receive);
+  using Message = std::shared_ptr<IncomingMessage>;
+
+  /// Returns the earliest unexpected message that matches, or queues `receive` and returns null. A
+  /// receive that is posted again keeps its place.
+  Message post(P2pCall& receive);
 
   /// Returns the earliest posted receive that matches, or queues `message` and returns null.
-  P2pCall* arrive(const std::shared_ptr<IncomingMessage>& message);
+  P2pCall* arrive(const Message& message);
 
   /// The number of unmatched receives: in all, and from one peer or from kAnyRank.
-  std::size_t receives() const { return receives_; }
+  std::size_t receives() const { return receives_.size(); }
   std::size_t receives_from(int peer) const {
     const auto found = receives_by_peer_.find(peer);
     return found == receives_by_peer_.end() ? 0 : found->second;
   }
 
+  /// These two search all queues.
+  std::vector<P2pCall*> list_receives_from(int peer) const;
+  std::vector<Message> list_announced_by(int peer) const;
+
+  /// Removes an unmatched receive.
+  void withdraw(const P2pCall& receive) { remove(receive, /*is_matched=*/false); }
+
   /// When a receive ahead of `receive` in its queue was last matched.
-  Clock::time_point last_match_before(const P2pCall& receive) const {
-    return tags_[receive.is_stream_ordered ? 1 : 0]
-        .at(receive.tag)
-        .receives.at(receive.peer)
-        .last_match;
-  }
+  Clock::time_point last_match_before(const P2pCall& receive) const;
+
+  /// The unexpected message with this key, or null.
+  Message find(const MessageKey& key) const;
+
+  /// Whether the queue of `key` has an unexpected message.
+  bool has_messages_like(const MessageKey& key) const { return messages_.head_of(key) != nullptr; }
+
+  /// Removes the void messages at the end of the queue of `key`. A void message that has others
+  /// behind it stays, or their receives would each get the wrong message.
+  void drop_void_messages(MessageKey key);
 
  private:
-  template <class Pointer>
-  struct Queue {
-    std::list<std::pair<std::uint64_t, Pointer>> entries;  // With serials. Never empty.
-    Clock::time_point last_match;
-  };
+  using MessageEntry = TagTable<Message>::Bucket::value_type;
 
-  // The queues of one tag, by peer. Serial numbers order the entries of different queues.
-  struct TagQueues {
-    std::map<int, Queue<P2pCall*>> receives;
-    std::map<int, Queue<std::shared_ptr<IncomingMessage>>> messages;
-  };
+  static MessageKey key_of(const P2pCall& receive) {
+    return {receive.tag, receive.is_stream_ordered, receive.peer, receive.number};
+  }
 
-  using Tags = std::unordered_map<std::uint64_t, TagQueues>;
+  const MessageEntry* earliest_from_any_rank(MessageKey key) const;
+  void remove(const P2pCall& receive, bool is_matched);
 
-  template <class Queues>
-  static auto pop(Tags& tags, std::uint64_t tag, Queues& queues, typename Queues::iterator queue);
-
-  std::array<Tags, 2> tags_;  // The second is for stream-ordered messages.
+  TagTable<P2pCall*> receives_;
+  TagTable<Message> messages_;
   std::map<int, std::size_t> receives_by_peer_;
-  std::size_t receives_ = 0;
-  std::uint64_t next_serial_ = 0;
+  std::uint64_t last_serial_ = 0;
 };
 
 }  // namespace gloo_rocm

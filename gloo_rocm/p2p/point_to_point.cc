@@ -13,13 +13,10 @@
 namespace gloo_rocm {
 namespace {
 
-// How much a rank that has to wait buffers of unexpected messages, beyond the size of its own send.
-constexpr std::size_t kUnexpectedBytes = 8 << 20;
+using State = IncomingMessage::State;
 
-// What a buffered message counts against that limit. The floor stands for its bookkeeping.
-std::size_t buffer_cost(const IncomingMessage& message) {
-  return std::max<std::size_t>(message.size, 256);
-}
+// Bounds one step's work on matched messages, of which many may have to wait.
+constexpr std::size_t kDeliveriesPerStep = 64;
 
 }  // namespace
 
@@ -49,126 +46,191 @@ RemoteError size_mismatch(const Connections& connections, int sender, std::uint6
 PointToPoint::PointToPoint(Connections& connections)
     : connections_(connections), pending_buffers_(per_process<PendingBuffers>()) {}
 
-void PointToPoint::linger() noexcept {
-  const Deadline deadline = Deadline::after(connections_.timeout());
-  try {
-    for (auto& [peer, state] : peers_) state.channel.linger(deadline);
-  } catch (const Error&) {
-    return;  // To the peer, this is the same as a process that exits.
-  }
-}
-
 PointToPoint::PeerState& PointToPoint::state_of(int peer) {
   const auto [entry, is_new] =
       peers_.try_emplace(peer, peer, static_cast<P2pChannel::Observer&>(*this));
-  if (Links* links = connections_.links().to(Traffic::messages, peer))
-    entry->second.channel.open(*links);
+  if (is_new) entry->second.channel.set_leaving(is_leaving_);
   return entry->second;
 }
 
+// A socket is reset if its process has exited and data is unread or arrives, and that destroys what
+// the process had sent. So each direction then has a link of its own, on which nothing comes back.
+void PointToPoint::open_channel(int peer) {
+  PeerState& state = state_of(peer);
+  Links* upward = connections_.links().to(Traffic::messages, peer);
+  if (upward == nullptr || state.channel.is_open()) return;
+  if (!upward->is_reset_by_unread_data()) return state.channel.open(*upward, *upward);
+  Links* downward = connections_.links().to(Traffic::messages_downward, peer);
+  if (downward == nullptr) return request_link(peer, state);
+  connections_.group().rank < peer ? state.channel.open(*downward, *upward)
+                                   : state.channel.open(*upward, *downward);
+}
+
+void PointToPoint::request_link(int peer, PeerState& state) {
+  if (!state.link_timeout) return;
+  const bool has_first = connections_.links().to(Traffic::messages, peer) != nullptr;
+  connections_.connect(has_first ? Traffic::messages_downward : Traffic::messages, {&peer, 1},
+                       *state.link_timeout);
+}
+
+// A receive requests the link too. Without a link it would not notice that the peer has gone. The
+// link outlasts the call, so a call's short timeout does not apply to the link.
 void PointToPoint::add(P2pCall& call) {
   std::list<P2pCall*> entry{&call};
-  post(call);
-  call.position = entry.begin();
-  pending_.splice(pending_.end(), entry);
-  if (call.is_send) ++pending_sends_;
-  if (is_tracing(connections_.settings())) call.began = RealClock::now();
-  call.deadline = Deadline::after(call.timeout);
-  next_timeout_ = std::min(next_timeout_, call.deadline);
-}
-
-// A receive requests the link too. Without a link it would not notice that the peer has gone.
-void PointToPoint::post(P2pCall& call) {
   if (call.peer != kAnyRank) {
     PeerState& state = state_of(call.peer);
-    if (!state.channel.is_open() && !std::exchange(state.has_requested_link, true))
-      connections_.connect(Traffic::messages, {&call.peer, 1}, call.timeout);
-    if (call.is_send) return state.channel.send(call);
+    if (!state.channel.is_open() && !state.link_timeout) {
+      open_channel(call.peer);
+      state.link_timeout = std::max(call.timeout, connections_.timeout());
+      if (!state.channel.is_open()) request_link(call.peer, state);
+    }
+    if (call.is_send) state.channel.send(call);
   }
-  std::shared_ptr<IncomingMessage> message = matcher_.post(call);
-  if (!message) return;
-  if (!message->buffer) unexpected_rts_.erase(message->position);
-  match(call, std::move(message));
+  if (!call.is_send) post_receive(call);
+  call.position = entry.begin();
+  pending_.splice(pending_.end(), entry);
+  if (first_fresh_ == pending_.end()) first_fresh_ = call.position;
+  if (call.is_send) ++pending_sends_;
+  if (is_tracing(connections_.settings())) call.began = RealClock::now();
+  if (!call.is_timed_from_wait) call.deadline = Deadline::after(call.timeout);
 }
 
-void PointToPoint::on_arrival(std::shared_ptr<IncomingMessage> message) {
+void PointToPoint::post_receive(P2pCall& receive) {
+  Message message = matcher_.post(receive);
+  if (message) {
+    if (message->state == State::announced) room_.remove(*message);
+    match(receive, std::move(message));
+  } else if (receive.peer != kAnyRank && peers_.at(receive.peer).has_lost_messages) {
+    matcher_.withdraw(receive);
+    lose(receive, receive.peer);
+  }
+}
+
+void PointToPoint::on_arrival(Message message) {
   if (P2pCall* receive = matcher_.arrive(message)) return match(*receive, std::move(message));
-  if (!message->buffer) message->position = unexpected_rts_.insert(unexpected_rts_.end(), message);
+  if (message->is_eager) return;
+  room_.add(*message);
+  may_be_in_new_cycle_ = true;
 }
 
-void PointToPoint::match(P2pCall& receive, std::shared_ptr<IncomingMessage> message) {
-  receive.sender = message->peer;
+// A message that is being buffered joins `matched_` once it is complete, unless its size is wrong.
+void PointToPoint::match(P2pCall& receive, Message message) {
+  receive.sender = message->key.peer;
   message->receiver = &receive;
-  matched_.push_back(std::move(message));
+  peers_.at(receive.sender).last_matched = message->key.number;
+  if (receive.peer == kAnyRank) sender_search_.reset();
+  if (message->size != receive.extent.bytes || message->state != State::answered)
+    matched_.push_back(std::move(message));
+}
+
+void PointToPoint::on_buffered(const Message& message) {
+  --buffers_filling_;
+  if (message->receiver != nullptr) matched_.push_back(message);
+}
+
+void PointToPoint::on_cancel(const MessageKey& key) {
+  Message message = matcher_.find(key);
+  if (!message) message = peers_.at(key.peer).channel.find_answered(key.number);
+  if (!message) {
+    const auto found = std::ranges::find(matched_, key, &IncomingMessage::key);
+    if (found != matched_.end()) message = *found;
+  }
+  if (!message) return;
+  if (message->state == State::announced ||
+      peers_.at(key.peer).channel.find_answered(key.number) == message)
+    make_void(message, State::cancelled);
+}
+
+// For a message that is announced or answered, and whose payload will never arrive.
+void PointToPoint::make_void(const Message& message, State state) {
+  peers_.at(message->key.peer).channel.forget(*message);
+  const State before = std::exchange(message->state, state);
+  if (message->buffer) {
+    --buffers_filling_;
+    room_.release(*message);
+  }
+  if (message->receiver != nullptr) {
+    matched_.remove(message);
+    return on_void_message(*message->receiver, *message);
+  }
+  if (before == State::announced) room_.remove(*message);
+  matcher_.drop_void_messages(message->key);
 }
 
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
   if (call.began) record_message(connections_, call, *call.began, error);
   if (call.is_send) --pending_sends_;
+  stop_waiting(call);
+  if (first_fresh_ == call.position) ++first_fresh_;
   pending_.erase(call.position);
   call.finish(error);
 }
 
 bool PointToPoint::advance() {
   const bool is_about_to_sleep = std::exchange(is_about_to_sleep_, false);
-  try {
-    if (advance_channels(is_about_to_sleep)) return true;
-    if (is_about_to_sleep) check_for_deaths();
-    return is_about_to_sleep && buffer_unexpected();
-  } catch (const LinkError& error) {
-    const auto concerned = std::ranges::find_if(pending_, [&error](const P2pCall* call) {
-      return call->peer == error.peer || call->sender == error.peer;
-    });
-    if (concerned != pending_.end()) failed_call_ = *concerned;
-    throw;
-  }
+  const bool has_moved = advance_channels(is_about_to_sleep);
+  if (!overdue_.is_empty() && end_overdue()) return true;
+  return has_moved || (is_about_to_sleep && (buffer_unexpected() || check_before_sleep()));
 }
 
 // Writing comes last, so that each CTS and returned credit has left before the caller returns.
-bool PointToPoint::advance_channels(bool reads_all) {
+bool PointToPoint::advance_channels(bool is_about_to_sleep) {
   bool has_moved = false;
-  const auto note_progress = [&](PeerState& state) {
-    state.last_progress = last_progress_ = Clock::now();
-    has_moved = true;
-  };
-  if (matcher_.receives_from(kAnyRank) > 0) reads_all = true;
+  const bool reads_all = is_about_to_sleep || matcher_.receives_from(kAnyRank) > 0;
+  for (auto& [peer, state] : peers_)
+    has_moved |= state.channel.read(reads_all || matcher_.receives_from(peer) > 0);
+  if (!matched_.empty()) has_moved |= deliver_matched(is_about_to_sleep);
+  owes_notice_ = false;
   for (auto& [peer, state] : peers_) {
-    if (state.channel.read(reads_all || matcher_.receives_from(peer) > 0)) note_progress(state);
+    has_moved |= state.channel.write();
+    if (state.channel.error() != nullptr) has_moved |= check_broken_link(peer, state);
+    owes_notice_ |= state.channel.owes_notice();
+    last_progress_ = std::max(last_progress_, state.channel.last_progress());
   }
-  has_moved |= matched_.remove_if([this](const auto& message) { return deliver(message); }) > 0;
-  for (auto& [peer, state] : peers_) {
-    if (state.channel.write()) note_progress(state);
-    state.channel.check(matcher_.receives_from(peer) > 0);
+  return has_moved;
+}
+
+bool PointToPoint::deliver_matched(bool tries_all) {
+  bool has_moved = false;
+  for (auto left = tries_all ? matched_.size() : std::min(matched_.size(), kDeliveriesPerStep);
+       left > 0; --left) {
+    if (deliver(matched_.front())) {
+      matched_.pop_front();
+      has_moved = true;
+    } else {
+      matched_.splice(matched_.end(), matched_, matched_.begin());
+    }
   }
   return has_moved;
 }
 
 // Advances a matched message. Returns true once its receive is done, or the channel has taken over.
-bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
+bool PointToPoint::deliver(const Message& message) {
   P2pCall& receive = *message->receiver;
+  if (message->is_void()) {
+    on_void_message(receive, *message);
+    return true;
+  }
   if (message->size != receive.extent.bytes) {
     failed_call_ = &receive;
-    throw size_mismatch(connections_, message->peer, receive.tag, message->size,
+    throw size_mismatch(connections_, receive.sender, receive.tag, message->size,
                         receive.extent.bytes);
   }
   if (!receive.are_buffers_ready()) return false;
+  const bool is_announced = message->state == State::announced;
   // A pending send still reads the receive's memory. The peer may be held up in the same way, so
   // the payload goes to a buffer meanwhile, which lets the peer's send end.
   if (is_sending() && pending_buffers_->is_being_sent(&connections_, receive.extent)) {
-    if (!message->buffer) receive_into_buffer(message);
-    return false;
+    if (is_announced) receive_into_buffer(message);
+    return is_announced;
   }
-  P2pChannel& channel = peers_.at(message->peer).channel;
-  if (!message->buffer) {
+  P2pChannel& channel = peers_.at(receive.sender).channel;
+  if (is_announced) {
     channel.send_cts(message);
     return true;
   }
-  if (!message->is_complete || !copy_to_receiver(*message)) return false;
-  if (message->rts) {
-    buffered_bytes_ -= buffer_cost(*message);
-  } else {
-    channel.return_credit(*message);
-  }
+  if (!copy_to_receiver(*message)) return false;
+  message->is_eager ? channel.return_credit(*message) : room_.release(*message);
   on_done(receive);
   return true;
 }
@@ -177,7 +239,7 @@ bool PointToPoint::deliver(const std::shared_ptr<IncomingMessage>& message) {
 bool PointToPoint::copy_to_receiver(const IncomingMessage& message) {
   const P2pCall& receive = *message.receiver;
   if (!receive.is_on_device()) {
-    std::ranges::copy(*message.buffer, receive.extent.data);
+    std::copy_n(message.buffer.get(), message.size, receive.extent.data);
     return true;
   }
   if (!uploader_) {
@@ -191,52 +253,96 @@ bool PointToPoint::copy_to_receiver(const IncomingMessage& message) {
       return true;
     }
     const auto [data, size] = uploader_->chunk();
-    std::copy_n(message.buffer->data() + uploaded_bytes_, size, data);
+    std::copy_n(message.buffer.get() + uploaded_bytes_, size, data);
     uploaded_bytes_ += size;
     uploader_->next();
   }
   return false;
 }
 
-void PointToPoint::receive_into_buffer(const std::shared_ptr<IncomingMessage>& message) {
-  message->buffer.emplace(message->size);
-  buffered_bytes_ += buffer_cost(*message);
+void PointToPoint::receive_into_buffer(const Message& message, bool breaks_cycle) {
+  if (message->receiver == nullptr) room_.remove(*message);
+  room_.allocate(*message, breaks_cycle);
   ++buffers_filling_;
-  peers_.at(message->peer).channel.send_cts(message);
+  peers_.at(message->key.peer).channel.send_cts(message);
 }
 
-// Ranks that all send before they receive would deadlock. So a rank that has to wait answers
-// unexpected RTSs, and buffers their payloads. It has room for as much as it is waiting to send, so
-// in any cycle of senders at least one send gets through.
-bool PointToPoint::buffer_unexpected() {
-  if (unexpected_rts_.empty()) return false;
-  std::size_t room = 0;
+std::optional<std::size_t> PointToPoint::largest_blocked_send() const {
+  std::optional<std::size_t> largest;
   for (const auto& [peer, state] : peers_)
-    room = std::max(room, state.channel.largest_blocked_send(is_closing_));
-  room += kUnexpectedBytes;
-  return unexpected_rts_.remove_if([&](const std::shared_ptr<IncomingMessage>& message) {
-    const std::size_t cost = buffer_cost(*message);
-    if (cost > room || buffered_bytes_ + cost > room) return false;
-    receive_into_buffer(message);
-    return true;
-  }) > 0;
+    largest = std::max(largest, state.channel.largest_blocked_send());
+  return largest;
 }
 
-// Any death fails a receive from any rank, because the dead rank may have been the sender.
-void PointToPoint::check_for_deaths() {
-  const std::vector<int>& dead = connections_.dead_ranks();
-  if ((dead.empty() && !connections_.are_all_peers_gone()) || matcher_.receives_from(kAnyRank) == 0)
-    return;
-  failed_call_ = *std::ranges::find_if(
-      pending_, [](const P2pCall* call) { return call->peer == kAnyRank && call->sender < 0; });
-  throw connections_.ranks().loss_of(dead.empty() ? connections_.group().at(1) : dead.front());
+// The rank that closes a cycle has both a blocked send and a message without room. Its probe
+// follows its RTS, and finds all other ranks of the cycle blocked.
+bool PointToPoint::buffer_unexpected() {
+  if (!room_.has_waiting()) return false;
+  const std::optional<std::size_t> own_send = largest_blocked_send();
+  bool has_moved = false;
+  while (const IncomingMessage* message = room_.next(own_send.value_or(0))) {
+    receive_into_buffer(matcher_.find(message->key));
+    has_moved = true;
+  }
+  if (has_moved || !own_send || !room_.can_break_cycle()) return has_moved;
+  if (!std::exchange(may_be_in_new_cycle_, false)) return false;
+  const CycleProbe probe{static_cast<std::uint16_t>(connections_.group().rank), ++own_probes_};
+  for (auto& [peer, state] : peers_) state.channel.send_probe(probe);
+  return true;
+}
+
+void PointToPoint::on_probe(const MessageKey& key, CycleProbe probe) {
+  const Message message = matcher_.find(key);
+  if (!message || message->state != State::announced || !largest_blocked_send()) return;
+  if (probe.origin == connections_.group().rank) {
+    if (room_.can_break_cycle()) receive_into_buffer(message, /*breaks_cycle=*/true);
+  } else if (std::uint32_t& last = last_probes_[probe.origin]; precedes(last, probe.serial)) {
+    last = probe.serial;
+    for (auto& [peer, state] : peers_) state.channel.send_probe(probe);
+  }
+}
+
+void PointToPoint::make_fresh(P2pCall& call) noexcept {
+  if (first_fresh_ == call.position) ++first_fresh_;
+  pending_.splice(pending_.end(), pending_, call.position);
+  if (first_fresh_ == pending_.end()) first_fresh_ = call.position;
+}
+
+void PointToPoint::begin_waiting(P2pCall& call) {
+  if (call.is_withdrawn) return;
+  stop_waiting(call);
+  call.is_blocking = is_closing_ || call.is_awaited();
+  if (call.is_blocking && !call.deadline) call.deadline = Deadline::after(call.timeout);
+  if (call.deadline) call.timer = timers_.emplace_hint(timers_.end(), *call.deadline, &call);
+  if (!call.is_blocking) return;
+  if (call.is_send) {
+    peers_.at(call.peer).channel.note_blocking(call);
+    may_be_in_new_cycle_ = true;
+  } else if (call.sender < 0) {
+    call.among_blocking = blocking_receives_.emplace(call.peer, &call);
+  }
+}
+
+void PointToPoint::stop_waiting(P2pCall& call) noexcept {
+  if (call.timer) timers_.erase(*call.timer);
+  if (call.among_blocking) blocking_receives_.erase(*call.among_blocking);
+  call.timer.reset();
+  call.among_blocking.reset();
+}
+
+bool PointToPoint::has_queued_sends() const {
+  return std::ranges::any_of(
+      peers_, [](const auto& entry) { return entry.second.channel.has_queued_sends(); });
 }
 
 std::vector<int> PointToPoint::awaited() const {
-  if (matcher_.receives_from(kAnyRank) > 0) return connections_.group().others();
+  const auto awaits = [this](int peer) {
+    return matcher_.receives_from(peer) > 0 || overdue_.awaits(peer);
+  };
+  if (awaits(kAnyRank)) return connections_.group().others();
   std::vector<int> ranks;
   for (const auto& [peer, state] : peers_) {
-    if (state.channel.is_busy() || matcher_.receives_from(peer) > 0) ranks.push_back(peer);
+    if (state.channel.is_busy() || awaits(peer)) ranks.push_back(peer);
   }
   return ranks;
 }
@@ -244,77 +350,47 @@ std::vector<int> PointToPoint::awaited() const {
 // A rank that waits for anything reads all its channels, so that no peer's eager send waits for it.
 Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   is_about_to_sleep_ = !peers_.empty() || !is_idle();
+  for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(**first_fresh_);
+  if (matcher_.receives_from(kAnyRank) == 0) sender_search_.reset();
+  Deadline due = timers_.empty() ? Deadline::never() : timers_.begin()->first;
+  if (is_sending()) due = std::min(due, end_of_sends_);
+  if (sender_search_) due = std::min(due, sender_search_->due());
   bool awaits_gpu = std::ranges::any_of(
       matched_, [](const auto& message) { return message->receiver->is_on_device(); });
   for (auto& [peer, state] : peers_) {
     state.channel.watch(events);
     awaits_gpu |= state.channel.awaits_gpu();
+    due = std::min(due, state.end_of_grace.value_or(due));
   }
-  if (is_idle()) next_timeout_ = Deadline::never();
-  return awaits_gpu ? next_timeout_.at_most(gpu_polling_interval(last_progress_)) : next_timeout_;
+  return awaits_gpu ? due.at_most(gpu_polling_interval(last_progress_)) : due;
 }
 
 void PointToPoint::unwatch(std::span<const pollfd> events) {
   for (auto& [peer, state] : peers_) state.channel.unwatch(events);
 }
 
-// A call may be queued behind other calls. Their progress restarts the call's timeout.
-void PointToPoint::check_stall() {
-  if (!next_timeout_.has_passed()) return;
-  next_timeout_ = Deadline::never();
-  for (P2pCall* call : pending_) {
-    const int peer = call->sender >= 0 ? call->sender : call->peer;
-    if (call->deadline.has_passed()) {
-      const Clock::time_point moved = call->is_send || call->sender >= 0
-                                          ? peers_.at(peer).last_progress
-                                          : matcher_.last_match_before(*call);
-      call->deadline = Deadline::after(
-          call->timeout - std::chrono::floor<std::chrono::milliseconds>(Clock::now() - moved));
-    }
-    next_timeout_ = std::min(next_timeout_, call->deadline);
-    if (!call->deadline.has_passed()) continue;
-    failed_call_ = call;
-    const auto overdue = [&](const std::string& awaited, std::vector<int> ranks) {
-      return CallTimeout(
-          concat("rank ", connections_.group().rank, " waited ", describe(call->timeout), " in a ",
-                 call->is_send ? "send" : "recv", " with tag ", call->tag, " for ", awaited),
-          std::move(ranks), CallTimeout::Kind::other);
-    };
-    if (!call->are_buffers_ready()) throw overdue(kWaitsForGpu, {});
-    if (peer == kAnyRank) throw overdue("any rank", connections_.group().others());
-    throw overdue(connections_.name(peer), {peer});
+void PointToPoint::set_leaving(bool is_leaving) noexcept {
+  if (std::exchange(is_leaving_, is_leaving) == is_leaving) return;
+  for (auto& [peer, state] : peers_) {
+    state.channel.set_leaving(is_leaving);
+    owes_notice_ |= state.channel.owes_notice();
   }
 }
 
-bool PointToPoint::cancel_unmatched() {
-  if (pending_.empty() || matcher_.receives() < pending_.size()) return false;
-  const Error cause("the communicator was destroyed before a message came");
-  while (!pending_.empty())
-    finish(*pending_.front(), as_public(std::make_exception_ptr(cause), error_context()));
-  matcher_ = {};
-  unexpected_rts_.clear();
-  return true;
-}
-
-std::string PointToPoint::error_context() const {
-  const P2pCall* call =
-      failed_call_ != nullptr || pending_.empty() ? failed_call_ : pending_.front();
-  return concat(call != nullptr ? describe(*call) : "a call", " failed on rank ",
-                connections_.group().rank);
+void PointToPoint::begin_closing() noexcept {
+  if (!std::exchange(is_closing_, true)) first_fresh_ = pending_.begin();
 }
 
 void PointToPoint::abandon() noexcept {
+  overdue_.clear();
+  sender_search_.reset();
   peers_.clear();
   matcher_ = {};
   uploader_.reset();
   matched_.clear();
-  unexpected_rts_.clear();
+  room_ = {};
   buffers_filling_ = 0;
-}
-
-void PointToPoint::fail_all(const std::exception_ptr& error) noexcept {
-  abandon();
-  while (!pending_.empty()) finish(*pending_.front(), error);
+  owes_notice_ = false;
 }
 
 }  // namespace gloo_rocm

@@ -1,15 +1,23 @@
 // Runs a communicator's sends and receives without ever blocking. It matches receives with messages
 // by peer and tag, and keeps a channel for each peer that this rank has dealt with.
+//
+// A call whose peer has gone, or that times out before its other end exists, fails alone
+// (message_failures.cc). Any other error is thrown, and fails the communicator.
 #pragma once
 
 #include <list>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "gloo_rocm/group/connections.h"
+#include "gloo_rocm/p2p/channel.h"
 #include "gloo_rocm/p2p/matcher.h"
+#include "gloo_rocm/p2p/overdue_messages.h"
+#include "gloo_rocm/p2p/sender_search.h"
+#include "gloo_rocm/p2p/unexpected_room.h"
 #include "support/remote_error.h"
 
 namespace gloo_rocm {
@@ -29,18 +37,26 @@ class PointToPoint final : private P2pChannel::Observer {
   explicit PointToPoint(Connections& connections);
   PointToPoint(const PointToPoint&) = delete;
   PointToPoint& operator=(const PointToPoint&) = delete;
-  ~PointToPoint() { linger(); }
+  ~PointToPoint() = default;
 
   /// If this throws, `call` has not been added, and the caller must go on to abandon().
   void add(P2pCall& call);
 
-  /// Call when a new link for messages to `peer` exists.
-  void open_channel(int peer) { state_of(peer); }
+  /// Call when a thread has begun to wait for a pending call.
+  void note_awaited(P2pCall& call) noexcept { make_fresh(call); }
 
-  bool is_idle() const { return pending_.empty() && (buffers_filling_ == 0 || is_closing_); }
+  /// Call when a new link for messages to `peer` exists.
+  void open_channel(int peer);
+
+  bool is_idle() const {
+    return pending_.empty() && (is_closing_ || (buffers_filling_ == 0 && !owes_notice_));
+  }
   bool is_sending() const { return pending_sends_ > 0; }
   Clock::time_point last_progress() const { return last_progress_; }
   bool needs_advance() const { return !is_idle() || is_about_to_sleep_; }
+
+  /// Whether the peer of some send cannot know of it yet.
+  bool has_queued_sends() const;
 
   /// Does what can be done without waiting. Returns whether it made progress.
   bool advance();
@@ -52,72 +68,141 @@ class PointToPoint final : private P2pChannel::Observer {
   /// The ranks that pending calls are waiting for.
   std::vector<int> awaited() const;
 
-  /// Throws CallTimeout if a call has made no progress for its timeout.
+  /// Finds the calls that have made no progress for their timeout. Throws CallTimeout for a call
+  /// that cannot fail alone.
   void check_stall();
+
+  /// Call whenever this rank starts a call. A shrink after that is not due to an earlier timeout.
+  void forget_timeout() noexcept {
+    if (!has_timed_out_) return;
+    has_timed_out_ = false;
+    connections_.set_message_timeout(nullptr);
+  }
 
   /// The start of an error's message: which call failed, and on which rank.
   std::string error_context() const;
+
+  /// Sentences for the message of a timeout, on the limits that hold up other ranks' sends.
+  std::string describe_limits() const;
 
   /// After a failure: abandon() stops writing to the calls' buffers, and fail_all() ends the calls.
   void abandon() noexcept;
   void fail_all(const std::exception_ptr& error) noexcept;
 
-  /// From now on every send counts as awaited, and is_idle() ignores unexpected messages.
-  void begin_closing() { is_closing_ = true; }
+  /// While this is set, the peers are told that this rank starts no further send.
+  void set_leaving(bool is_leaving) noexcept;
+
+  /// From now on every call counts as awaited, and is_idle() ignores unexpected messages.
+  void begin_closing() noexcept;
+
+  /// Gives up the sends that have not been asked for by then.
+  void cancel_sends_at(Deadline deadline) { end_of_sends_ = deadline; }
 
   /// If only unmatched receives are pending, cancels them all and returns true.
   bool cancel_unmatched();
 
-  /// Waits until closing the links would lose nothing that has been sent.
-  void linger() noexcept;
-
  private:
+  using Message = P2pChannel::Message;
+
   struct PeerState {
     PeerState(int peer, P2pChannel::Observer& observer) : channel(peer, observer) {}
 
     P2pChannel channel;
-    bool has_requested_link = false;
-    Clock::time_point last_progress;
+    std::optional<std::chrono::milliseconds> link_timeout;  // Set once this rank needs the link.
+    std::uint64_t last_matched = 0;                         // The number of a message.
+
+    // Once the link is broken.
+    bool has_lost_messages = false;
+    std::vector<P2pCall*> lost_calls;  // They wait until it is known that the peer is gone.
+    std::optional<RankSearch> search;
+    bool is_gone = false;
+
+    // Set while calls wait for a better cause than that the peer is leaving, or has gone.
+    std::optional<Deadline> end_of_grace;
   };
 
-  PeerState& state_of(int peer);
-  void post(P2pCall& call);
-  void match(P2pCall& receive, std::shared_ptr<IncomingMessage> message);
-  bool advance_channels(bool reads_all);
-  bool deliver(const std::shared_ptr<IncomingMessage>& message);
-  bool copy_to_receiver(const IncomingMessage& message);
-  void receive_into_buffer(const std::shared_ptr<IncomingMessage>& message);
-  bool buffer_unexpected();
-  void check_for_deaths();
+  // Posting, matching and delivery.
 
-  void on_arrival(std::shared_ptr<IncomingMessage> message) override;
-  void on_buffered(const IncomingMessage& /*message*/) override { --buffers_filling_; }
-  void on_done(P2pCall& call) override { finish(call, nullptr); }
+  PeerState& state_of(int peer);
+  void request_link(int peer, PeerState& state);
+  void post_receive(P2pCall& receive);
+  void match(P2pCall& receive, Message message);
+  bool advance_channels(bool is_about_to_sleep);
+  bool deliver_matched(bool tries_all);
+  bool deliver(const Message& message);
+  bool copy_to_receiver(const IncomingMessage& message);
+  void make_void(const Message& message, IncomingMessage::State state);
   void finish(P2pCall& call, const std::exception_ptr& error) noexcept;
+
+  void on_arrival(Message message) override;
+  void on_buffered(const Message& message) override;
+  void on_done(P2pCall& call) override { finish(call, nullptr); }
+  void on_cancel(const MessageKey& key) override;
+  void on_probe(const MessageKey& key, CycleProbe probe) override;
+
+  // Waiting.
+
+  void make_fresh(P2pCall& call) noexcept;
+  void begin_waiting(P2pCall& call);
+  void stop_waiting(P2pCall& call) noexcept;
+  std::optional<std::size_t> largest_blocked_send() const;
+  void receive_into_buffer(const Message& message, bool breaks_cycle = false);
+  bool buffer_unexpected();
+
+  // Failures.
+
+  bool try_to_withdraw(P2pCall& call);
+  void fail_alone(P2pCall& call, const std::exception_ptr& cause);
+  void fail_receives(const std::vector<P2pCall*>& receives, const std::exception_ptr& cause);
+  void time_out(P2pCall& call);
+  bool end_overdue();
+  void on_void_message(P2pCall& receive, const IncomingMessage& message);
+  void lose(P2pCall& call, int peer);
+  bool check_broken_link(int peer, PeerState& state);
+  bool check_peer(int peer, PeerState& state);
+  bool check_for_senders();
+  bool cancel_unasked_sends();
+  bool check_before_sleep();
+  std::vector<P2pCall*> blocking_receives_from(int peer) const;
+  std::string describe_deaths(int except) const;
 
   Connections& connections_;
   const std::shared_ptr<PendingBuffers> pending_buffers_;
-  std::list<P2pCall*> pending_;
   std::map<int, PeerState> peers_;
-  std::size_t pending_sends_ = 0;
   Matcher matcher_;
 
+  // The calls from `first_fresh_` on have been added or awaited since the last watch(). Most calls
+  // end before the next one, so only watch() starts timers and looks at who is waiting.
+  std::list<P2pCall*> pending_;
+  std::list<P2pCall*>::iterator first_fresh_ = pending_.end();
+  std::size_t pending_sends_ = 0;
+  std::multimap<Deadline, P2pCall*> timers_;
+  std::multimap<int, P2pCall*> blocking_receives_;  // By peer. Unmatched when they were awaited.
+
   // Matched messages that still need their CTS, or the copy out of their buffer.
-  std::list<std::shared_ptr<IncomingMessage>> matched_;
+  std::list<Message> matched_;
 
   // The copy of a buffered message to a GPU. One such copy runs at a time.
   const IncomingMessage* uploading_ = nullptr;
   std::unique_ptr<ChunkStager> uploader_;
   std::size_t uploaded_bytes_ = 0;
 
-  std::list<std::shared_ptr<IncomingMessage>> unexpected_rts_;  // Neither matched nor answered.
-  std::size_t buffered_bytes_ = 0;  // Eager messages do not count: credit bounds those.
+  UnexpectedRoom room_;
   std::size_t buffers_filling_ = 0;
+  bool may_be_in_new_cycle_ = false;
+  std::uint32_t own_probes_ = 0;
+  std::map<int, std::uint32_t> last_probes_;  // The serial that was last passed on, by origin.
+
+  OverdueMessages overdue_{connections_};
+  std::optional<SenderSearch> sender_search_;
+  bool has_timed_out_ = false;
+  bool owes_notice_ = false;  // Some channel does.
 
   bool is_about_to_sleep_ = false;  // The next advance() must read every channel.
-  Deadline next_timeout_ = Deadline::never();
   Clock::time_point last_progress_;
+  bool is_leaving_ = false;
   bool is_closing_ = false;
+  Deadline end_of_sends_ = Deadline::never();
   const P2pCall* failed_call_ = nullptr;
 };
 

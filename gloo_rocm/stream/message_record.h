@@ -36,6 +36,7 @@ struct MessageRecord {
     call.peer = peer;
     call.tag = tag;
     call.is_stream_ordered = is_stream_ordered;
+    call.is_enqueued = true;
     call.extent = extent;
     call.type = type;
     return call;

@@ -41,7 +41,9 @@ struct GLOO_ROCM_API Enqueued{};
 /// A call that is refused before it starts throws InvalidArgument, or DeviceError for a GPU that
 /// cannot be used, in any form. It sends and writes nothing, but a collective still counts: if
 /// it was not refused on all ranks, the next collective is a MismatchError. A failure after the
-/// start leaves the output unspecified, reaches the other ranks, and fails every further call.
+/// start leaves the output unspecified, reaches the other ranks, and fails every further call. But
+/// a send or receive fails alone if its peer has gone, or if it times out before its other end has
+/// been started, unless it is enqueued.
 template <class Result>
 class GLOO_ROCM_API Calls {
  public:
@@ -126,15 +128,16 @@ class GLOO_ROCM_API Calls {
   Part split(int color, int key = 0, const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Messages with one `peer` and `tag` arrive in
-  /// order. Collectives do not hold them up, nor do other tags, short of 16,384 unreceived
-  /// messages. A send is done when `data` may be reused, which for a large message may be only
-  /// once the peer has posted its receive. With the tag 0, an enqueued message matches only another
-  /// enqueued message, and its receive must name the peer.
+  /// order. Collectives do not hold them up, nor do other tags, short of 262,144 unreceived
+  /// messages. A send is done when `data` may be reused and this process may exit, which for a
+  /// large message may be only once the peer has posted its receive. With the tag 0, an enqueued
+  /// message matches only another enqueued message, and its receive must name the peer.
   Result send(const ConstBuffer& data, int peer, std::uint64_t tag = 0,
               const CallOptions& options = {});
 
   /// Receives the next message with `tag` from `peer`, which may be kAnyRank. It must have as many
-  /// bytes as `data`; its type and kind of memory may differ.
+  /// bytes as `data`; its type and kind of memory may differ. A receive from any rank fails
+  /// with a PeerError only once all other ranks have gone.
   Receipt recv(const Buffer& data, int peer, std::uint64_t tag = 0,
                const CallOptions& options = {});
 

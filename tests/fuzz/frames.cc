@@ -114,7 +114,7 @@ void peek_at_frames(const std::string& input) {
 class Receiver final : public P2pChannel::Observer {
  public:
   explicit Receiver(const std::string& input) : link_(input) {
-    channel_.open(link_.links);
+    channel_.open(link_.links, link_.links);
     for (const std::size_t size : {0, 100, 17'000, 17'000}) channel_.send(new_message(size));
   }
 
@@ -127,16 +127,25 @@ class Receiver final : public P2pChannel::Observer {
       const bool has_moved = has_written || has_read || link_.stream->unread() < unread;
       idle_turns = has_moved ? 0 : idle_turns + 1;
     }
-    channel_.check(/*is_awaited=*/link_.stream->unread() > 0);
+    if (const LinkError* error = channel_.error(); error != nullptr && link_.stream->unread() > 0)
+      throw LinkError(*error);
   }
 
   void on_arrival(std::shared_ptr<IncomingMessage> incoming) override {
     incoming_.push_back(incoming);
   }
 
-  void on_buffered(const IncomingMessage& incoming) override {
-    expect(incoming.is_complete && incoming.buffer->size() == incoming.size,
-           "a buffered message is complete");
+  void on_buffered(const P2pChannel::Message& incoming) override {
+    expect(is_buffered(*incoming), "a buffered message is complete");
+  }
+
+  void on_cancel(const MessageKey& key) override {
+    if (const P2pChannel::Message answered = channel_.find_answered(key.number))
+      channel_.forget(*answered);
+  }
+
+  void on_probe(const MessageKey& /*key*/, CycleProbe probe) override {
+    channel_.send_probe(probe);
   }
 
   void on_done(P2pCall& message) override {
@@ -149,6 +158,10 @@ class Receiver final : public P2pChannel::Observer {
     P2pCall message{};
   };
 
+  static bool is_buffered(const IncomingMessage& incoming) {
+    return incoming.state == IncomingMessage::State::complete && incoming.buffer != nullptr;
+  }
+
   P2pCall& new_message(std::size_t size) {
     OwnMessage& own = messages_.emplace_back(std::vector<std::byte>(size));
     own.message.extent = {own.bytes.data(), size};
@@ -156,17 +169,16 @@ class Receiver final : public P2pChannel::Observer {
   }
 
   void take(const std::shared_ptr<IncomingMessage>& incoming) {
-    if (incoming->tag % 3 == 2) return;
-    if (!incoming->rts) {
-      expect(incoming->is_complete && incoming->buffer->size() == incoming->size,
-             "a message that was not offered is whole");
+    if (incoming->key.tag % 3 == 2) return;
+    if (incoming->is_eager) {
+      expect(is_buffered(*incoming), "a message that was not offered is whole");
       return channel_.return_credit(*incoming);
     }
     if (incoming->size > kLargestBuffer) return;
-    if (incoming->tag % 3 == 0) {
+    if (incoming->key.tag % 3 == 0) {
       incoming->receiver = &new_message(incoming->size);
     } else {
-      incoming->buffer.emplace(incoming->size);
+      incoming->make_buffer();
     }
     channel_.send_cts(incoming);
   }
@@ -180,14 +192,18 @@ class Receiver final : public P2pChannel::Observer {
 // A P2pChannel sends an RTS only for messages too long for a seed, so this seed is written frame by
 // frame.
 std::string protocol_seed() {
-  enum Kind : std::uint8_t { eager, rts, cts, chunk, credit };
+  enum Kind : std::uint8_t { eager, rts, cts, chunk, credit, cancel, probe, leaving };
   return input_of(1, {{{eager, 0}, 3},
                       {{rts, 0, 7}, 0},
                       {{rts, 1, 0}, 0},
-                      {{cts, 1}, 0},
-                      {{cts, 0}, 0},
-                      {{chunk, 1}, 0},
-                      {{chunk, 0}, 7},
+                      {{rts, 0, 5}, 0},
+                      {{cts, 4}, 0},
+                      {{cts, 3}, 0},
+                      {{probe, 4, 0}, 0},
+                      {{chunk, 3}, 0},
+                      {{chunk, 2}, 7},
+                      {{cancel, 4, 0}, 0},
+                      {{leaving, 1}, 0},
                       {{credit, 256}, 0},
                       {{eager, 2}, 0}});
 }

@@ -6,20 +6,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "support/text.h"
 
 namespace gloo_rocm {
 namespace {
 
 // Pages that are never touched, such as the queues to other hosts' ranks, cost nothing.
-std::size_t segment_size(int group_size) {
-  return Segment::kArenaBytes + group_size * sizeof(CellQueue);
+std::size_t bytes_of_queues(int group_size) {
+  return group_size * sizeof(CellQueue);
 }
 
 }  // namespace
 
-Descriptor Segment::create(int group_size) {
-  const std::size_t size = segment_size(group_size);
+Descriptor Segment::create(int group_size, std::size_t arena_bytes) {
+  const std::size_t size = arena_bytes + bytes_of_queues(group_size);
   // Growing a file past this limit would kill the process with SIGXFSZ.
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
     throw Error(concat("cannot create ", size, " bytes of shared memory: ulimit -f forbids it"));
@@ -33,9 +36,11 @@ Descriptor Segment::create(int group_size) {
   return memory;
 }
 
-Segment::Segment(const Descriptor& memory, int group_size) : size_(segment_size(group_size)) {
+Segment::Segment(const Descriptor& memory, int group_size) {
   struct stat status{};
-  if (::fstat(memory.get(), &status) != 0 || static_cast<std::size_t>(status.st_size) != size_) {
+  if (::fstat(memory.get(), &status) == 0) size_ = static_cast<std::size_t>(status.st_size);
+  arena_bytes_ = size_ - std::min(size_, bytes_of_queues(group_size));
+  if (arena_bytes_ != std::bit_floor(std::clamp(arena_bytes_, kLeastArenaBytes, kArenaBytes))) {
     throw Error("a neighbour's shared memory is missing or has the wrong size");
   }
   const ForkLock lock;

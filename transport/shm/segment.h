@@ -22,13 +22,18 @@ inline constexpr std::size_t kCacheLine = 64;
 struct alignas(kCacheLine) Cell {
   static constexpr std::size_t kInlineBytes = 32;
 
+  struct Location {
+    std::uint64_t offset;  ///< Of the fragment, in the arena.
+    std::uint64_t message_size;
+  };
+
   /// The number of cells posted to the queue so far, modulo 2^32. Stored last, with release order,
   /// which publishes the rest of the cell and the payload in the arena.
   std::atomic<std::uint32_t> sequence;
   std::uint32_t size;
   Label label;
 
-  /// The payload if it fits, and otherwise its offset in the arena.
+  /// The payload if it fits, and otherwise a Location.
   std::array<std::byte, kInlineBytes> body;
 };
 static_assert(sizeof(Cell) == kCacheLine);
@@ -55,10 +60,12 @@ struct CellQueue {
 
 class Segment {
  public:
+  /// An arena's size is a power of two. A link that lends needs the largest size.
   static constexpr std::size_t kArenaBytes = 1 << 20;
+  static constexpr std::size_t kLeastArenaBytes = 16 << 10;
 
   /// Zeroed memory for a group of `group_size`, sealed so that no peer can truncate it.
-  static Descriptor create(int group_size);
+  static Descriptor create(int group_size, std::size_t arena_bytes = kArenaBytes);
 
   /// Maps what create() made, in this process or another.
   Segment(const Descriptor& memory, int group_size);
@@ -67,13 +74,19 @@ class Segment {
   ~Segment();
 
   std::byte* arena() const { return base_; }
+  std::size_t arena_bytes() const { return arena_bytes_; }
+
+  /// Longer messages travel in fragments, and cannot be lent.
+  static constexpr std::size_t max_fragment(std::size_t arena_bytes) { return arena_bytes / 4; }
+
   CellQueue& queue_to(int reader) const {
-    return reinterpret_cast<CellQueue*>(base_ + kArenaBytes)[reader];
+    return reinterpret_cast<CellQueue*>(base_ + arena_bytes_)[reader];
   }
 
  private:
   unsigned generation_ = ForkLock::generation();
-  std::size_t size_;
+  std::size_t size_ = 0;
+  std::size_t arena_bytes_ = 0;
   std::byte* base_ = nullptr;
 };
 

@@ -1,5 +1,7 @@
 // Sets up links through shared memory: two ranks swap the descriptors of their segments over a Unix
 // socket.
+#include <algorithm>
+#include <bit>
 #include <map>
 #include <string>
 #include <utility>
@@ -12,6 +14,13 @@ namespace {
 
 // After TooManyInFlight the send is retried on a timer, since no event says when it can succeed.
 constexpr std::chrono::milliseconds kPauseBetweenSends{5};
+
+// A rank's exclusive links divide a fixed amount of memory, so that it does not grow with the host.
+std::size_t arena_bytes_for(const LinkRequest& request) {
+  constexpr std::size_t kAllExclusiveArenas = 4 << 20;
+  const std::size_t part = kAllExclusiveArenas / std::max(request.exclusive_links, 1);
+  return std::bit_floor(std::clamp(part, Segment::kLeastArenaBytes, Segment::kArenaBytes));
+}
 
 // The segment that this rank writes, for all links that share it.
 struct OwnSegment {
@@ -31,7 +40,7 @@ class PendingShmLink final : public PendingLink {
     if (!receive_up_to(request_.socket.get(), received_, 1, &their_memory_) || !has_sent_)
       return false;
     theirs_ = std::make_shared<Segment>(std::exchange(their_memory_, {}), size_);
-    if (request_.is_exclusive) own_->memory = {};
+    if (request_.exclusive_links > 0) own_->memory = {};
     return true;
   }
 
@@ -56,7 +65,7 @@ class PendingShmLink final : public PendingLink {
   // wait until others have received their descriptors.
   void send_own_segment() try {
     if (!own_->segment) {
-      own_->memory = Segment::create(size_);
+      own_->memory = Segment::create(size_, arena_bytes_for(request_));
       own_->segment = std::make_shared<Segment>(own_->memory, size_);
     }
     send_all(request_.socket.get(), "!", Deadline::passed(), own_->memory.get());
@@ -83,7 +92,8 @@ LinkProvider make_shm_provider(int rank, int group_size) {
   std::map<int, std::shared_ptr<OwnSegment>> by_traffic;
   return [rank, group_size, by_traffic](LinkRequest request) mutable {
     auto own = std::make_shared<OwnSegment>();
-    if (!request.is_exclusive) own = by_traffic.try_emplace(request.traffic, own).first->second;
+    if (request.exclusive_links == 0)
+      own = by_traffic.try_emplace(request.traffic, own).first->second;
     return std::make_unique<PendingShmLink>(std::move(request), std::move(own), rank, group_size);
   };
 }

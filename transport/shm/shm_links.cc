@@ -8,8 +8,6 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::size_t kArena = Segment::kArenaBytes;
-
 // No wake-up is lost: a rank that is about to sleep sets its flag, fences and looks for work, while
 // its peer posts work, fences and looks at the flag. At least one sees the other's write.
 void fence() {
@@ -23,6 +21,12 @@ void prefetch_for_write(const void* line) {
 #else
   __builtin_prefetch(line, /*for_writing=*/1);
 #endif
+}
+
+Cell::Location location_in(const Cell& cell) {
+  Cell::Location location{};
+  std::memcpy(&location, cell.body.data(), sizeof location);
+  return location;
 }
 
 bool take_flag(std::atomic<bool>& flag) {
@@ -66,26 +70,26 @@ bool ShmLinks::has_free_cell(Link& link) {
 }
 
 bool ShmLinks::has_room_until(std::uint64_t end) {
-  if (end - known_tail_ <= kArena) return true;
+  if (end - known_tail_ <= arena_bytes_) return true;
   known_tail_ = head_;
   for (Link* link : added_) {
     if (!link->is_behind()) continue;
     if (link->is_closed) throw LinkError(link->peer);
     known_tail_ = std::min(known_tail_, link->pinned[link->known_consumed % CellQueue::kCells]);
   }
-  return end - known_tail_ <= kArena;
+  return end - known_tail_ <= arena_bytes_;
 }
 
-void ShmLinks::post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
+void ShmLinks::post(Link& link, const Label& label, std::size_t size, const Outgoing& message,
                     std::uint64_t position) {
   link.pinned[link.posted % CellQueue::kCells] = position;
   mark_for_wake_up(link, link.has_posted);
   Cell& cell = link.out->cell(link.posted++);
   if (size <= Cell::kInlineBytes) {
-    std::copy_n(fragment, size, cell.body.data());
+    std::copy_n(message.data + message.position, size, cell.body.data());
   } else {
-    const std::uint64_t offset = position % kArena;
-    std::memcpy(cell.body.data(), &offset, sizeof offset);
+    const Cell::Location location{offset_of(position), message.size};
+    std::memcpy(cell.body.data(), &location, sizeof location);
   }
   cell.label = label;
   cell.size = static_cast<std::uint32_t>(size);
@@ -98,18 +102,19 @@ Progress ShmLinks::send(std::span<const int> peers, const Label& label, Outgoing
     for (const int peer : peers) {
       if (!has_free_cell(*links_[peer])) return progress;
     }
-    const std::byte* fragment = message.data + message.position;
-    const std::size_t size = std::min(message.size - message.position, kMaxFragment);
+    const std::size_t size =
+        std::min(message.size - message.position, Segment::max_fragment(arena_bytes_));
     std::uint64_t position = head_;
     if (size > Cell::kInlineBytes) {
       // A fragment is contiguous: if it would wrap around, it goes to the start of the arena.
-      if (position % kArena + size > kArena) position += kArena - position % kArena;
+      if (offset_of(position) + size > arena_bytes_) position += arena_bytes_ - offset_of(position);
       const std::uint64_t end = position + (size + kCacheLine - 1) / kCacheLine * kCacheLine;
       if (!has_room_until(end)) return progress;
-      writer_.copy(own_->arena() + position % kArena, fragment, size, position < kArena);
+      writer_.copy(own_->arena() + offset_of(position), message.data + message.position, size,
+                   position < arena_bytes_);
       head_ = end;
     }
-    for (const int peer : peers) post(*links_[peer], label, size, fragment, position);
+    for (const int peer : peers) post(*links_[peer], label, size, message, position);
     message.position += size;
     if (message.position == message.size) return Progress::done;
   }
@@ -123,11 +128,12 @@ Progress ShmLinks::receive(int peer, const Label& label, Incoming& message) {
     const Cell& cell = *next;
     if (cell.label != label) throw WrongLabel(peer, cell.label);
 
-    const std::size_t size = std::min(message.size - message.position, kMaxFragment);
+    const std::size_t arena_bytes = link.segment->arena_bytes();
+    const std::size_t size =
+        std::min(message.size - message.position, Segment::max_fragment(arena_bytes));
     const bool is_inline = size <= Cell::kInlineBytes;
-    std::uint64_t offset = 0;
-    if (!is_inline) std::memcpy(&offset, cell.body.data(), sizeof offset);
-    if (cell.size != size || offset > kArena - size)
+    const std::uint64_t offset = is_inline ? 0 : location_in(cell).offset;
+    if (cell.size != size || offset > arena_bytes - size)
       throw LinkError(peer, "sent a damaged message");
     const std::byte* fragment = is_inline ? cell.body.data() : link.segment->arena() + offset;
 
@@ -145,7 +151,8 @@ Progress ShmLinks::receive(int peer, const Label& label, Incoming& message) {
 std::optional<Envelope> ShmLinks::peek(int peer) {
   const Cell* cell = links_[peer]->next_cell();
   if (cell == nullptr) return std::nullopt;
-  return Envelope{cell->label, cell->size};
+  return Envelope{cell->label,
+                  cell->size <= Cell::kInlineBytes ? cell->size : location_in(*cell).message_size};
 }
 
 void ShmLinks::end_loan(int peer) {

@@ -15,9 +15,7 @@ namespace gloo_rocm {
 
 class ShmLinks final : public Links {
  public:
-  /// Longer messages travel in fragments, and cannot be lent.
-  static constexpr std::size_t kMaxFragment = Segment::kArenaBytes / 4;
-  static_assert(kLongestPeeked <= kMaxFragment);
+  static constexpr std::size_t kMaxFragment = Segment::max_fragment(Segment::kArenaBytes);
 
   // All loans of a round must fit into the arena at once, even if wrapping around wastes a
   // fragment.
@@ -31,6 +29,7 @@ class ShmLinks final : public Links {
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;
   Progress receive(int peer, const Label& label, Incoming& message) override;
   std::optional<Envelope> peek(int peer) override;
+  bool can_take_back(const Outgoing& message) const override { return message.position == 0; }
   void end_loan(int peer) override;
   void wake_peers() override;
   void watch_send(std::span<const int> peers, std::vector<pollfd>& events) override;
@@ -63,9 +62,10 @@ class ShmLinks final : public Links {
     const Cell* next_cell() const;
   };
 
+  std::uint64_t offset_of(std::uint64_t position) const { return position & (arena_bytes_ - 1); }
   bool has_free_cell(Link& link);
   bool has_room_until(std::uint64_t end);
-  void post(Link& link, const Label& label, std::size_t size, const std::byte* fragment,
+  void post(Link& link, const Label& label, std::size_t size, const Outgoing& message,
             std::uint64_t position);
   void consume(Link& link);
   void mark_for_wake_up(Link& link, bool& event);
@@ -73,6 +73,7 @@ class ShmLinks final : public Links {
 
   int rank_;
   std::shared_ptr<Segment> own_;
+  const std::size_t arena_bytes_ = own_->arena_bytes();
   std::vector<std::unique_ptr<Link>> links_;  // By rank; null for a rank without a link here.
   std::vector<Link*> added_;                  // The links that are not null.
 

@@ -36,7 +36,7 @@ TEST_P(Diagnosis, ADeathReachesARankThatWaitsForALateOne) {
   });
 }
 
-TEST_P(Diagnosis, ADeathEndsAReceiveFromAnyRankInEveryGroupThatHadIt) {
+TEST_P(Diagnosis, ADeathEndsAReceiveFromAnyRankOnlyInAGroupWithoutAnotherSender) {
   KillableGroup group(4, {2}, options(), [](Communicator& comm) {
     static Communicator part = comm.split(comm.rank() % 2);
   });
@@ -48,10 +48,11 @@ TEST_P(Diagnosis, ADeathEndsAReceiveFromAnyRankInEveryGroupThatHadIt) {
     has_started.arrive_and_wait();
     if (comm.rank() == 0) group.kill(2);
     int other = 0;
-    EXPECT_THAT_CALL([&] { comm.recv({&other, 1}, kAnyRank); }, blames_rank(2, group.name(2)));
     if (comm.rank() == 0) {
       EXPECT_THAT_CALL([&] { in_part.wait(); }, blames_rank(1, "has died"));
+      for (const int peer : {1, 3}) comm.send({&other, 1}, peer);
     } else {
+      EXPECT_EQ(comm.recv({&other, 1}, kAnyRank), 0);
       part.send({&other, 1}, 1 - part.rank());
       EXPECT_EQ(in_part.sender(), 1 - part.rank());
     }
@@ -154,14 +155,12 @@ TEST_P(Diagnosis, EveryRankNamesTheStoppedOne) {
 }
 
 TEST(Timeout, OfAReceiveFollowsItsSenderToTheRankThatHoldsThatUp) {
-  std::latch has_failed(2);
+  std::latch has_failed(1);
   run_ranks(3, {}, [&](Communicator& comm) {
-    if (comm.rank() == 2) return has_failed.wait();
-    int value = 0;
-    const auto receive = [&] {
-      comm.recv({&value, 1}, comm.rank() + 1, 0, {.timeout = comm.rank() == 0 ? 400ms : 1min});
-    };
-    EXPECT_THAT_CALL(receive, finds_late({2}, "is waiting for no rank"));
+    if (comm.rank() == 2) return has_failed.wait(), comm.send({}, 1);
+    if (comm.rank() == 1) return void(comm.recv({}, 2));
+    EXPECT_THAT_CALL([&] { comm.recv({}, 1, 0, {.timeout = 400ms}); },
+                     finds_late({2}, "is waiting for no rank"));
     has_failed.count_down();
   });
 }

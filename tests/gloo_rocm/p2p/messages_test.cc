@@ -6,35 +6,12 @@
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/reference.h"
 #include "tests/fixtures/throws.h"
+#include "tests/gloo_rocm/p2p/letters.h"
 
 namespace gloo_rocm {
 namespace {
 
-using reference::Bytes;
 using namespace std::chrono_literals;
-
-Bytes letter(std::size_t size, std::uint64_t seed) {
-  Bytes bytes(size);
-  std::uint64_t state = seed;
-  for (std::size_t i = 0; i < size; i += i < 256 ? 1 : 61) {
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    bytes[i] = std::byte(state >> 56);
-  }
-  return bytes;
-}
-
-void expect_letter(Communicator& comm, int peer, std::uint64_t tag, std::size_t size,
-                   std::uint64_t seed) {
-  Bytes bytes(size, std::byte{0xa5});
-  EXPECT_EQ(comm.recv(std::span(bytes), peer, tag), peer);
-  EXPECT_TRUE(reference::same_elements(DataType::uint8, bytes, letter(size, seed))) << size;
-}
-
-void post_letter(Communicator& comm, int peer, std::uint64_t tag, std::size_t size,
-                 std::uint64_t seed) {
-  const Bytes bytes = letter(size, seed);
-  comm.send(std::span(bytes), peer, tag);
-}
 
 class Messages : public PerTransport {};
 GLOO_ROCM_FOR_EACH_TRANSPORT(Messages);
@@ -202,11 +179,13 @@ TEST(Message, TimesOutOnlyIfNothingAheadOfItMoves) {
           comm.send({&value, 1}, 0, 0);
         }
       }
-      for (const Work& work : works) work.wait();
-      comm.barrier();
+      return works;
     };
-    exchange(0);
-    EXPECT_THAT_CALL([&] { exchange(1); }, throws_saying<TimeoutError>("waited 400 ms in a recv"));
+    for (const Work& work : exchange(0)) work.wait();
+    comm.barrier();
+    for (const Work& work : exchange(1))
+      EXPECT_THAT_CALL([&] { work.wait(); }, throws_saying<TimeoutError>("400 ms in a recv"));
+    comm.barrier();
   });
 }
 

@@ -1,0 +1,65 @@
+// Decides which unexpected messages a rank buffers, and counts their memory.
+//
+// Ranks that all send before they receive would deadlock. So a rank that has to wait answers
+// unexpected RTSs, and buffers their payloads. That room may be taken by senders that hold up
+// nobody. So one further message, of any size, is buffered if it is part of a cycle of sends.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <set>
+#include <tuple>
+
+#include "gloo_rocm/p2p/incoming_message.h"
+
+namespace gloo_rocm {
+
+class UnexpectedRoom {
+ public:
+  /// The room, beyond the size of the rank's own send. Credit bounds the eager messages.
+  static constexpr std::size_t kBytes = 8 << 20;
+
+  /// The messages that wait for room are those that are unexpected and only announced.
+  void add(const IncomingMessage& message) { waiting_.insert(waiting_.end(), &message); }
+  void remove(const IncomingMessage& message) { waiting_.erase(&message); }
+  bool has_waiting() const { return !waiting_.empty(); }
+
+  /// A waiting message that fits, or null.
+  const IncomingMessage* next(std::size_t own_send) const {
+    if (waiting_.empty()) return nullptr;
+    const std::size_t cost = cost_of(**waiting_.begin());
+    const std::size_t room = kBytes + own_send;
+    return cost <= room && bytes_ + cost <= room ? *waiting_.begin() : nullptr;
+  }
+
+  bool can_break_cycle() const { return of_cycle_ == nullptr; }
+
+  void allocate(IncomingMessage& message, bool breaks_cycle) {
+    message.make_buffer();
+    breaks_cycle ? void(of_cycle_ = &message) : void(bytes_ += cost_of(message));
+  }
+
+  void release(IncomingMessage& message) {
+    message.buffer.reset();
+    of_cycle_ == &message ? void(of_cycle_ = nullptr) : void(bytes_ -= cost_of(message));
+  }
+
+ private:
+  // The floor bounds the number of buffered messages, and so their bookkeeping.
+  static std::size_t cost_of(const IncomingMessage& message) {
+    return std::max<std::size_t>(message.size, 64);
+  }
+
+  // If the first message does not fit, then none does.
+  struct SmallestFirst {
+    bool operator()(const IncomingMessage* a, const IncomingMessage* b) const {
+      return std::tuple(cost_of(*a), a->arrival) < std::tuple(cost_of(*b), b->arrival);
+    }
+  };
+
+  std::set<const IncomingMessage*, SmallestFirst> waiting_;
+  std::size_t bytes_ = 0;
+  const IncomingMessage* of_cycle_ = nullptr;
+};
+
+}  // namespace gloo_rocm

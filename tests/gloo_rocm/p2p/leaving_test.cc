@@ -1,0 +1,152 @@
+// What becomes of the sends of a rank that leaves. The timeout is a minute, so a PeerError shows
+// that nobody waited for it.
+
+#include <cstdlib>
+#include <latch>
+#include <stdexcept>
+
+#include "tests/fixtures/killable_group.h"
+#include "tests/fixtures/throws.h"
+#include "tests/gloo_rocm/p2p/letters.h"
+
+namespace gloo_rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kLargeSend = 16 << 20;
+
+class Leaving : public PerTransport {};
+GLOO_ROCM_FOR_EACH_TRANSPORT(Leaving);
+
+// The receiver's own messages reach the sender unread, before and after it has exited.
+TEST_P(Leaving, ByUnderscoreExitLosesNoSendThatHasReturned) {
+  const auto size_for = [](int index) { return index == 1 ? 6 << 20 : 200; };
+  constexpr int kCount = 40;
+  for (int repeat = 0; repeat < 6; ++repeat) {
+    const int sender = repeat % 2;
+    KillableGroup group(2, {sender}, options(), [&](Communicator& comm) {
+      for (int i = 0; i < kCount; ++i) post_letter(comm, 1 - sender, 0, size_for(i), i);
+      ::_exit(0);
+    });
+    group.run([&](Communicator& comm) {
+      const Bytes unread(1);
+      for (int i = 0; i < kCount; ++i) {
+        Bytes bytes(size_for(i));
+        const Work receive = comm.async().recv(std::span(bytes), sender);
+        do {
+          comm.async().send(std::span(unread), sender, 9);
+        } while (!receive.wait_for(0ms));
+        ASSERT_TRUE(bytes == letter(bytes.size(), i)) << i;
+      }
+      EXPECT_TRUE(group.succeeds(sender));
+    });
+  }
+}
+
+TEST_P(Leaving, ByUnderscoreExitLosesNoSendOnALinkThatIsBeingSetUp) {
+  for (int repeat = 0; repeat < 12; ++repeat) {
+    const int sender = repeat % 2;
+    KillableGroup group(2, {sender}, options(), [&](Communicator& comm) {
+      post_letter(comm, 1 - sender, 0, 100, repeat);
+      ::_exit(0);
+    });
+    group.run([&](Communicator& comm) {
+      if (repeat % 3 == 0) {
+        EXPECT_TRUE(group.succeeds(sender));
+      }
+      Bytes bytes(100);
+      EXPECT_EQ(comm.recv(std::span(bytes), repeat % 4 < 2 ? sender : kAnyRank), sender);
+      EXPECT_EQ(bytes, letter(100, repeat));
+    });
+  }
+}
+
+// Each of these waits for a call that rank 2 never makes, and so would never post its receive.
+TEST_P(Leaving, WithAPendingSendEndsTheCallsThatWaitForTheRank) {
+  using Wait = std::function<void(Communicator&)>;
+  const Wait in_collective = [](Communicator& comm) { comm.barrier(); };
+  const Wait in_tagged = [](Communicator& comm) { comm.barrier({.tag = 4}); };
+  const Wait in_receive = [](Communicator& comm) { comm.recv({}, 2, 7); };
+  const Wait in_chain = [](Communicator& comm) { comm.recv({}, comm.rank() + 1, 7); };
+  const Wait for_any = [](Communicator& comm) {
+    if (comm.rank() == 0) comm.recv({}, kAnyRank, 7);
+    throw PeerError(2, "rank 1 has left too");
+  };
+  for (const Wait& wait : {in_collective, in_tagged, in_receive, in_chain, for_any}) {
+    const Bytes bytes(kLargeSend);
+    Work send;
+    run_ranks(3, options(), [&](Communicator& comm) {
+      if (comm.rank() == 2) return void(send = comm.async().send(std::span(bytes), 0));
+      EXPECT_THAT_CALL([&] { wait(comm); }, throws_saying<PeerError>("has ", "left"));
+    });
+    EXPECT_THROW(send.wait(), PeerError);
+  }
+}
+
+TEST(LeavingRank, StillDeliversToAReceiverThatIsLateOrWaitsForOthers) {
+  const Bytes bytes = letter(kLargeSend, 1);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    Bytes never(1);
+    if (comm.rank() == 2) return void(comm.async().send(std::span(bytes), 0));
+    if (comm.rank() == 1) return std::this_thread::sleep_for(600ms), post_letter(comm, 0, 0, 1, 0);
+    const Work listener = comm.async().recv(std::span(never), 2, 7);
+    expect_letter(comm, 1, 0, 1, 0);
+    expect_letter(comm, 2, 0, kLargeSend, 1);
+    EXPECT_THROW(listener.wait(), PeerError);
+  });
+}
+
+// Rank 0 makes no call until rank 1 is out.
+TEST(LeavingRank, ThatExitsWithAnErrorDoesNotWaitForItsReceiver) {
+  KillableGroup group(2, {1}, {.timeout = 1h}, [](Communicator& comm) {
+    const Bytes bytes(kLargeSend);
+    comm.async().send(std::span(bytes), 0);
+    std::exit(1);  // NOLINT(concurrency-mt-unsafe)
+  });
+  group.run([&](Communicator& comm) {
+    EXPECT_FALSE(group.succeeds(1));
+    Bytes bytes(kLargeSend);
+    EXPECT_THAT_CALL([&] { comm.recv(std::span(bytes), 1); }, blames_rank(1, "left"));
+  });
+}
+
+TEST(LeavingRank, ThatUnwindsAnExceptionDoesNotWaitForItsReceiver) {
+  const TemporaryDirectory directory;
+  std::latch is_out(1);
+  run_threads(2, [&](int rank) {
+    const Bytes bytes(kLargeSend);
+    Work send;
+    try {
+      Communicator comm(place(rank, 2, directory));
+      if (rank == 0) return is_out.wait();
+      send = comm.async().send(std::span(bytes), 0);
+      throw std::domain_error("the rank's own error");
+    } catch (const std::domain_error&) {
+      is_out.count_down();
+    }
+    EXPECT_THAT_CALL([&] { send.wait(); }, throws_saying<Error>("left because of an error"));
+  });
+}
+
+TEST(LeavingRank, MayStayAfterAll) {
+  std::latch stays(1);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    if (comm.rank() == 1) {
+      comm.set_leaving(true);
+      stays.wait();
+      comm.set_leaving(false);
+      std::this_thread::sleep_for(600ms);
+      post_letter(comm, 0, 0, 4, 0);
+    } else {
+      EXPECT_THAT_CALL([&] { comm.recv({}, 1); }, blames_rank(1, "only waits for its sends"));
+      stays.count_down();
+      std::this_thread::sleep_for(200ms);
+      expect_letter(comm, 1, 0, 4, 0);
+    }
+    comm.barrier();
+  });
+}
+
+}  // namespace
+}  // namespace gloo_rocm
