@@ -6,6 +6,7 @@
 
 #include "python/backend/bootstrap.h"
 #include "python/backend/errors.h"
+#include "python/backend/interpreter.h"
 #include "support/parse.h"
 
 namespace gloo_rocm::pytorch {
@@ -53,6 +54,7 @@ Backend::~Backend() {
 }
 
 void Backend::shutdown() {
+  if (is_handling_error()) runner_->give_up_sends();
   runner_->await_callbacks();
   if (const std::exception_ptr failure = runner_->close()) std::rethrow_exception(failure);
 }

@@ -27,26 +27,19 @@ std::exception_ptr Group::explain(const std::exception_ptr& error) const {
   return as_torch_error(error, location_);
 }
 
-std::exception_ptr Group::note_failure(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const TimeoutError&) {
-    state_ = c10d::ErrorType::TIMEOUT;
-  } catch (const PeerError&) {
-    state_ = c10d::ErrorType::REMOTE_ERROR;
-  } catch (const Error&) {
-    state_ = c10d::ErrorType::COMM_ERROR;
-  } catch (const std::exception&) {
-    // PyTorch's own errors leave the communicator as it was.
-  }
-  return explain(error);
-}
-
 std::exception_ptr Group::failure() try {
   communicator.check();
   return nullptr;
-} catch (const Error&) {
-  return note_failure(std::current_exception());
+} catch (const Error& error) {
+  using enum c10d::ErrorType;
+  state_ = dynamic_cast<const TimeoutError*>(&error) != nullptr ? TIMEOUT
+           : dynamic_cast<const PeerError*>(&error) != nullptr  ? REMOTE_ERROR
+                                                                : COMM_ERROR;
+  return explain(std::current_exception());
+}
+
+void Group::abort_for_message(const std::exception& error) {
+  if (!failure()) abort(error.what());
 }
 
 std::exception_ptr Group::report_failure() {

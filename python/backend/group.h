@@ -23,8 +23,7 @@ class Group {
   /// Converts `error` to PyTorch's class, and adds which group its rank numbers refer to.
   std::exception_ptr explain(const std::exception_ptr& error) const;
 
-  /// explain() for the error of a call that had started. It also sets what getError() reports.
-  std::exception_ptr note_failure(const std::exception_ptr& error);
+  /// What getError() reports, as of the last failure().
   c10d::ErrorType state() const { return state_; }
 
   /// The error with which the communicator has failed, or null.
@@ -37,6 +36,9 @@ class Group {
   bool is_failure_known() const { return is_failure_known_; }
 
   void abort(std::string_view reason);
+
+  /// A message fails alone. So a collective that is made of messages must fail the group itself.
+  void abort_for_message(const std::exception& error);
 
   /// Aborts this group, and returns the communicator of the `members`.
   Communicator shrink_to(std::vector<int> members, std::chrono::milliseconds timeout);

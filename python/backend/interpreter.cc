@@ -47,6 +47,15 @@ bool is_in_signal_handler() {
   return is_running_handlers;
 }
 
+bool is_handling_error() {
+  if (Py_IsInitialized() == 0) return false;
+  const pybind11::gil_scoped_acquire gil;
+  const pybind11::object error =
+      pybind11::module_::import("sys").attr("exc_info")()[pybind11::int_(1)];
+  if (!pybind11::isinstance(error, PyExc_SystemExit)) return !error.is_none();
+  return static_cast<bool>(pybind11::bool_(pybind11::object(error.attr("code"))));
+}
+
 void note_exiting_thread() {
   exiting_thread = std::this_thread::get_id();
 }

@@ -20,6 +20,10 @@ bool wait_interruptibly(c10::function_ref<bool(std::chrono::milliseconds)> wait_
 /// Whether this thread is in a signal handler that such a wait has called.
 bool is_in_signal_handler();
 
+/// Whether this thread is in an `except` or `finally` block for an exception, other than a
+/// SystemExit that reports success.
+bool is_handling_error();
+
 /// Says that this thread is about to shut the interpreter down.
 void note_exiting_thread();
 

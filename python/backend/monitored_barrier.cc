@@ -56,10 +56,8 @@ void collect_reports(Runner& runner, int size, std::chrono::milliseconds timeout
     if (const std::exception_ptr error = answer.exception()) std::rethrow_exception(error);
   }
   if (!missing.empty()) {
-    const std::string cause = concat("Rank 0 timed out in monitoredBarrier after ", timeout.count(),
-                                     " ms: ", describe_missing(missing));
-    runner.abort(cause);
-    throw torch_error("timeout error", cause);
+    throw torch_error("timeout error", concat("Rank 0 timed out in monitoredBarrier after ",
+                                              timeout.count(), " ms: ", describe_missing(missing)));
   }
   for (int rank = 1; rank < size; ++rank) answers[rank - 1] = send_signal(runner, rank);
   for (const TensorWork::Pointer& release : answers) release->wait();
@@ -68,10 +66,15 @@ void collect_reports(Runner& runner, int size, std::chrono::milliseconds timeout
 }  // namespace
 
 void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool names_all) {
-  if (rank_ != 0) return report_to_rank_0(*runner_, rank_);
   const bool is_set = options.timeout != c10d::kUnsetTimeout;
-  collect_reports(*runner_, size_, is_set ? options.timeout : getBackendOptions()->timeout,
-                  names_all);
+  const auto timeout = is_set ? options.timeout : getBackendOptions()->timeout;
+  try {
+    rank_ != 0 ? report_to_rank_0(*runner_, rank_)
+               : collect_reports(*runner_, size_, timeout, names_all);
+  } catch (const c10::DistError& error) {
+    runner_->abort(error.what_without_backtrace());  // Its messages have failed alone.
+    throw;
+  }
 }
 
 }  // namespace gloo_rocm::pytorch

@@ -15,8 +15,11 @@
 namespace gloo_rocm::pytorch {
 namespace {
 
-bool is_receive(const TensorWork& work) {
-  return c10d::isP2POp(work.retrieveOpType()) && work.retrieveOpType() != c10d::OpType::SEND;
+// A program that leaves on an exception waits this long for its sends.
+constexpr std::chrono::milliseconds kPatienceAfterError{250};
+
+bool is_send(const TensorWork::Pointer& work) {
+  return work->retrieveOpType() == c10d::OpType::SEND;
 }
 
 // Returns the error that `start` throws. The library counts a collective that it refuses itself.
@@ -171,6 +174,7 @@ TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outp
   Calls<gloo_rocm::Work> calls = group->communicator.async();
   CallContext context{
       *work, work->operands(), calls, {.timeout = timeout, .tag = static_cast<std::uint64_t>(tag)}};
+  context.options.is_timed_from_wait = mode.message.has_value();
   if (blocks) context.options.block_for = kSignalInterval;
 
   const std::exception_ptr refusal = refusal_of(*group, kind, tag, [&] {
@@ -266,16 +270,42 @@ void Runner::abort(std::string_view reason) {
   if (const std::shared_ptr<Group> group = group_if_open()) group->abort(reason);
 }
 
-// Waits for the pending calls, but aborts the group if a call is abandoned, since that call might
+// A send ends only once its receiver is ready, which may be waiting for a call that this rank will
+// never make. So until the result is destroyed, the other ranks are told that none will follow.
+auto Runner::announce_leaving(std::vector<std::shared_ptr<Runner>> runners) {
+  const auto set_leaving = [runners = std::move(runners)](bool is_leaving) {
+    for (const std::shared_ptr<Runner>& runner : runners) {
+      if (const std::shared_ptr<Group> group = runner->group_if_open())
+        group->communicator.set_leaving(is_leaving);
+    }
+  };
+  set_leaving(true);
+  return c10::make_scope_exit([set_leaving] { set_leaving(false); });
+}
+
+bool Runner::is_sending() const {
+  return group_if_open() && std::ranges::any_of(pending(), is_send);
+}
+
+void Runner::give_up_sends() {
+  if (!group_if_open()) return;
+  const WithoutGil unlocked;
+  const Deadline deadline = Deadline::after(kPatienceAfterError);
+  for (const TensorWork::Pointer& work : pending()) {
+    if (is_send(work) && !work->await(deadline)) return abort("it is leaving on an exception");
+  }
+}
+
+// Waits for the pending calls, or without `awaits_sends` only for the collectives that the host
+// drives. But it aborts the group if a call is abandoned, since that call might
 // take the whole timeout. A call is abandoned if a wait for it has timed out or been interrupted,
 // is suspended beneath a signal handler, or belongs to a daemon thread at the exit.
-void Runner::drain(DrainReason reason) {
+void Runner::drain(DrainReason reason, bool awaits_sends) {
   std::vector<TensorWork::Pointer> works = pending();
   std::erase_if(works, [](const TensorWork::Pointer& work) {
-    return is_receive(*work) || work->retrieveOpType() == c10d::OpType::COALESCED ||
-           !work->advance();
+    return (!is_collective(work->retrieveOpType()) && !is_send(work)) || !work->advance();
   });
-  if (works.empty()) return drain_queues(reason);
+  if (works.empty()) return awaits_sends ? drain_queues(reason) : void();
   const bool ends_waits = is_in_signal_handler() || process_->is_exiting;
   const auto must_abort = [ends_waits](const TensorWork::Pointer& work) {
     return work->is_abandoned() || (ends_waits && work->is_awaited());
@@ -287,10 +317,11 @@ void Runner::drain(DrainReason reason) {
   } else if (reason == DrainReason::exit) {
     std::erase_if(works, [](const TensorWork::Pointer& work) { return work->is_awaited(); });
   }
+  if (!awaits_sends) std::erase_if(works, is_send);
   auto interruption = c10::make_scope_exit([this] { abort("it was interrupted while leaving"); });
   for (const TensorWork::Pointer& work : works) work->await(Deadline::never());
   interruption.release();
-  drain_queues(reason);
+  if (awaits_sends) drain_queues(reason);
 }
 
 // The library would wait for queued calls too, but could not be interrupted, and would cancel a
@@ -319,7 +350,7 @@ std::exception_ptr Runner::take_unknown_failure() {
 void Runner::await_callbacks() {
   if (!group_if_open() || is_in_signal_handler()) return;
   const WithoutGil unlocked;
-  drain(DrainReason::closing);
+  drain(DrainReason::closing, /*awaits_sends=*/false);
   AttachedCallback::await_all(group_id_, library_timeout(timeout_));
 }
 
@@ -327,7 +358,12 @@ std::exception_ptr Runner::close() {
   if (!group_if_open()) return nullptr;
   const WithoutGil unlocked;
   const std::vector<TensorWork::Pointer> works = pending();
-  drain(DrainReason::closing);
+  {
+    std::vector<std::shared_ptr<Runner>> senders;
+    if (is_sending() || queues_.gpu()) senders.push_back(shared_from_this());
+    const auto leaving = announce_leaving(std::move(senders));
+    drain(DrainReason::closing, /*awaits_sends=*/true);
+  }
   std::exception_ptr failure = take_unknown_failure();
   std::shared_ptr<Group> group;
   {
@@ -347,21 +383,34 @@ std::exception_ptr Runner::close() {
 void Runner::prepare_for_exit(bool has_failed) {
   const std::shared_ptr<Process> process = per_process<Process>();
   std::unique_lock lock(process->mutex);
-  const std::vector<std::weak_ptr<Runner>> runners = process->runners;
+  std::vector<std::shared_ptr<Runner>> runners;
+  for (const std::weak_ptr<Runner>& each : process->runners) {
+    if (std::shared_ptr<Runner> runner = each.lock()) runners.push_back(std::move(runner));
+  }
   lock.unlock();
 
   std::exception_ptr interruption;
-  for (const std::weak_ptr<Runner>& each : runners) {
-    try {
-      const std::shared_ptr<Runner> runner = each.lock();
-      if (!runner) continue;
-      runner->drain(has_failed || interruption ? DrainReason::failed_exit : DrainReason::exit);
-      if (const std::exception_ptr failure = runner->take_unknown_failure()) {
-        print_error(failure);
-        fail_at_exit();
+  const auto drain_all = [&](bool awaits_sends) {
+    for (const std::shared_ptr<Runner>& runner : runners) {
+      try {
+        runner->drain(has_failed || interruption ? DrainReason::failed_exit : DrainReason::exit,
+                      awaits_sends);
+      } catch (const std::exception&) {
+        interruption = std::current_exception();
       }
-    } catch (const std::exception&) {
-      interruption = std::current_exception();
+    }
+  };
+  drain_all(/*awaits_sends=*/false);
+  {
+    // The receiver of one group's send may be waiting in another group.
+    const bool is_sending = std::ranges::any_of(runners, &Runner::is_sending);
+    const auto leaving = announce_leaving(is_sending ? runners : decltype(runners)());
+    drain_all(/*awaits_sends=*/true);
+  }
+  for (const std::shared_ptr<Runner>& runner : std::exchange(runners, {})) {
+    if (const std::exception_ptr failure = runner->take_unknown_failure()) {
+      print_error(failure);
+      fail_at_exit();
     }
   }
   process->is_exiting = true;

@@ -115,6 +115,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
   /// Waits for pending collectives and for their callbacks, which may start further collectives.
   void await_callbacks();
 
+  /// For a program that is leaving on an exception: aborts the group unless its sends end soon.
+  void give_up_sends();
+
   /// Lets pending calls end, cancels receives that have no message by then, and leaves the group.
   /// Returns the group's error if it has queued calls and the program does not know of the error.
   std::exception_ptr close();
@@ -142,8 +145,10 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::vector<TensorWork::Pointer> pending() const;
   void watch(const TensorWork::Pointer& work);
   void advance(TensorWork* key);
-  void drain(DrainReason reason);
+  void drain(DrainReason reason, bool awaits_sends);
   void drain_queues(DrainReason reason);
+  static auto announce_leaving(std::vector<std::shared_ptr<Runner>> runners);
+  bool is_sending() const;
   std::exception_ptr take_unknown_failure();
 
   const unsigned generation_ = ForkLock::generation();

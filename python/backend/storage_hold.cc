@@ -61,7 +61,9 @@ std::unique_ptr<StorageHold> StorageHold::follow() const {
 void StorageHold::publish(const Usage& usage, c10::weak_intrusive_ptr<c10d::Work> work) {
   const std::lock_guard lock(table().mutex);
   Users& users = memory_->users[usage];
-  entry_.emplace(usage, users.emplace(users.end(), &region_, std::move(work)));
+  const auto extent = static_cast<std::uintptr_t>(region_.end() - region_.start());
+  const std::pair key(static_cast<int>(std::bit_width(extent)), region_.start());
+  entry_.emplace(usage, users.emplace(key, std::pair(&region_, std::move(work))));
 }
 
 auto StorageHold::pending_users(c10::function_ref<bool(const Usage&)> matters) const
@@ -73,13 +75,25 @@ auto StorageHold::pending_users(c10::function_ref<bool(const Usage&)> matters) c
        entry != table().memories.end() && entry->first.first == storage; ++entry) {
     const bool is_earlier = entry->first.second != data_;
     for (const auto& [usage, users] : entry->second.users) {
-      if (is_earlier ? !usage.writes : !matters(usage)) continue;
-      for (const auto& [region, work] : users) {
-        if (is_earlier || region->overlaps(region_)) found.emplace_back(usage, work);
-      }
+      if (!is_earlier && matters(usage)) find_overlapping(usage, users, found);
+      if (!is_earlier || !usage.writes) continue;
+      for (const auto& [key, user] : users) found.emplace_back(usage, user.second);
     }
   }
   return found;
+}
+
+void StorageHold::find_overlapping(const Usage& usage, const Users& users,
+                                   std::vector<User>& found) const {
+  for (auto next = users.begin(); next != users.end();) {
+    const int width = next->first.first;
+    const auto end = users.lower_bound({width, region_.end()});
+    for (next = users.lower_bound({width, region_.start() - (std::intptr_t{1} << width)});
+         next != end; ++next) {
+      if (next->second.first->overlaps(region_)) found.emplace_back(usage, next->second.second);
+    }
+    next = users.upper_bound({width, INTPTR_MAX});
+  }
 }
 
 void StorageHold::record_stream(c10::Stream stream) const {

@@ -10,7 +10,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -75,9 +74,14 @@ class StorageHold {
  private:
   struct Memory;
   struct Table;
-  using Users = std::list<std::pair<const Region*, c10::weak_intrusive_ptr<c10d::Work>>>;
+
+  // Keyed by the bit width of a region's extent, which bounds how far back an overlapping region
+  // starts, and then by the region's start.
+  using Users = std::multimap<std::pair<int, std::intptr_t>,
+                              std::pair<const Region*, c10::weak_intrusive_ptr<c10d::Work>>>;
 
   static Table& table();
+  void find_overlapping(const Usage& usage, const Users& users, std::vector<User>& found) const;
 
   c10::Storage storage_;
   const void* data_;

@@ -69,11 +69,14 @@ void TensorWork::fail(const std::exception_ptr& error) {
   if (!error_) error_ = error;
 }
 
-void TensorWork::note_failure() {
+void TensorWork::note_failure(const std::exception& error) {
   if (error_) return;
   const std::shared_ptr<Group> group = group_.lock();
-  error_ = group ? group->note_failure(std::current_exception())
-                 : as_torch_error(std::current_exception());
+  error_ =
+      group ? group->explain(std::current_exception()) : as_torch_error(std::current_exception());
+  const bool is_of_peer = dynamic_cast<const PeerError*>(&error) != nullptr ||
+                          dynamic_cast<const TimeoutError*>(&error) != nullptr;
+  if (group && is_of_peer && is_collective(opType_)) group->abort_for_message(error);
 }
 
 void TensorWork::note_report() const {
@@ -132,8 +135,8 @@ std::optional<TensorWork::Step> TensorWork::run_stages() {
       const std::shared_ptr<Group> group = group_.lock();
       if (!group) throw Error("the process group was destroyed during a call");
       stages_[stages_run_++](*this, group->communicator);
-    } catch (const std::exception&) {
-      note_failure();
+    } catch (const std::exception& error) {
+      note_failure(error);
     }
   }
 }
@@ -155,7 +158,19 @@ c10::ivalue::Future* TensorWork::future_if_made() const {
   return future_.get();
 }
 
+// A message's timeout runs from the first wait, and nothing shows when a future is waited for.
+void TensorWork::start_timeouts() {
+  if (is_collective(opType_) || isCompleted() || generation_ != ForkLock::generation()) return;
+  for (const Pointer& work : earlier_) work->start_timeouts();
+  try {
+    for (const Step& step : steps_) step.wait_for({});
+  } catch (const Error&) {
+    return;  // advance() takes the error.
+  }
+}
+
 c10::intrusive_ptr<c10::ivalue::Future> TensorWork::getFuture() {
+  start_timeouts();
   if (const std::lock_guard lock(mutex_); !future_) {
     future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), gpus());
   }
@@ -167,6 +182,7 @@ bool TensorWork::await(Deadline deadline) {
   if (isCompleted()) return true;
   require_same_process(generation_);
   const WithoutGil unlocked;
+  for (const Pointer& work : earlier_) work->start_timeouts();
   ++waiters_;
   const auto end = c10::make_scope_exit([this] { --waiters_; });
   while (const std::optional<Step> step = advance()) {

@@ -104,7 +104,8 @@ class TensorWork final : public c10d::Work {
 
  private:
   std::optional<Step> run_stages();
-  void note_failure();
+  void note_failure(const std::exception& error);
+  void start_timeouts();
   void require_success() const;
   void note_report() const;
   c10::ivalue::Future* future_if_made() const;
