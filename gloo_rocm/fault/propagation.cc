@@ -55,7 +55,7 @@ void ErrorPropagation::advance() noexcept try {
   if (!suspicion_due_.has_passed()) return;
   suspicion_due_ = Deadline::never();
   query_of_suspect_.reset();
-  if (!end_of_blame_on_death_.has_passed()) throw ranks_.loss_of(*dead_rank_);
+  if (RealClock::now() < end_of_blame_on_death_) throw ranks_.loss_of(*dead_rank_);
   fail(suspicion_);
 } catch (const std::exception&) {
   fail(std::current_exception());
@@ -99,7 +99,7 @@ void ErrorPropagation::on_peer_death(int job_rank) {
   on_change_();
   if (dead_rank_) return;
   dead_rank_ = rank;
-  end_of_blame_on_death_ = Deadline::after(timers::kBlameOnDeath);
+  end_of_blame_on_death_ = RealClock::now() + timers::kBlameOnDeath;
   if (!suspicion_) diagnosis_.reset();
   probe();
 }

@@ -107,7 +107,7 @@ class ErrorPropagation final : public Handler {
   Deadline suspicion_due_ = Deadline::never();
   std::optional<Rpc> query_of_suspect_;
   std::optional<int> dead_rank_;
-  Deadline end_of_blame_on_death_ = Deadline::passed();
+  RealClock::time_point end_of_blame_on_death_;  // Nobody waits for it, so Clock would not do.
   std::optional<Diagnosis> diagnosis_;
   FirstError first_;
   std::optional<Notice> notice_;

@@ -80,6 +80,36 @@ TEST_F(Listening, UnknownClientsThatStallCostNoDescriptorAndDelayNobody) {
   EXPECT_EQ(open_descriptors(), before + std::ssize(clients));
 }
 
+// A service that never has room again.
+class FullService final : public Listener::Service {
+ public:
+  Admission screen(const Hello& /*hello*/, const std::exception_ptr& /*shortage*/) override {
+    return Admission::defer;
+  }
+  bool has_room(std::size_t pending) const override { return pending == 0; }
+};
+
+TEST(SharingAPort, AServiceWithoutRoomTellsItsClientsToRetryAndDelaysNoOther) {
+  const std::shared_ptr<EventLoop> loop = per_process<EventLoop>();
+  std::vector<Descriptor> sockets;
+  const Endpoint address = Endpoint::of_socket(sockets.emplace_back(listen_on_loopback()).get());
+  FullService full;
+  FullService other;
+  EventLoop::Lock lock = loop->lock();
+  const auto port = std::make_shared<Port>(*loop, std::move(sockets));
+  Listener first(port);
+  Listener second(port);
+  first.serve(full, {Token("first")});
+  second.serve(other, {Token("second")});
+  EventLoop::unlocked(lock, [&] {
+    const Connection held = send_hello(address, Token("first"), {});
+    Connection surplus = send_hello(address, Token("first"), {});
+    EXPECT_EQ(HelloReply::decode(await_message(surplus)).code, HelloReply::Code::retry);
+    // Only a port that has accepted a client can turn it away.
+    EXPECT_TRUE(is_closed_soon(send_hello(address, Token("second"), {.to = 1}).socket()));
+  });
+}
+
 // A Unix socket is accepted before it has sent anything.
 TEST_F(Listening, ASlowClientIsToldToRetryWhenOthersNeedItsPlace) {
   server_.serve(token_);

@@ -16,7 +16,7 @@
 #include "tests/fixtures/child_process.h"
 #include "tests/fixtures/eventually.h"
 #include "tests/fixtures/process.h"
-#include "tests/fixtures/ranks.h"
+#include "tests/fixtures/processes.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/ones.h"
 
@@ -34,25 +34,6 @@ void set_limit(int resource, rlim_t value) {
   ASSERT_EQ(::syscall(SYS_capget, &header, sets.data()), 0);
   sets[0].effective &= ~(1U << CAP_SYS_ADMIN | 1U << CAP_SYS_RESOURCE);
   ASSERT_EQ(::syscall(SYS_capset, &header, sets.data()), 0);
-}
-
-void run_processes(int size, const Options& options, const std::function<void(int)>& prepare,
-                   const std::function<void(Communicator&)>& body) {
-  const TemporaryDirectory directory;
-  std::list<ChildProcess> ranks;
-  for (int rank = 0; rank < size; ++rank) {
-    ranks.emplace_back([&] {
-      prepare(rank);
-      Communicator comm(place(rank, size, directory, options));
-      body(comm);
-    });
-  }
-  for (ChildProcess& rank : ranks) EXPECT_TRUE(rank.succeeds());
-}
-
-void run_processes(int size, const Options& options,
-                   const std::function<void(Communicator&)>& body) {
-  run_processes(size, options, [](int /*rank*/) {}, body);
 }
 
 TEST(Scale, SmallCallsOf256ProcessesTakeAtMost64DescriptorsEach) {
