@@ -89,7 +89,8 @@ void Agreement::become(Role role) {
 
 void Agreement::ask(int rank, Time start) {
   if (rank != group_.rank) {
-    queries_.ask(rank, start, role_ == Role::checking ? milliseconds(0) : patience_.silence);
+    const bool is_brief = role_ == Role::checking || patience_.is_late(rank);
+    queries_.ask(rank, start, is_brief ? milliseconds(0) : patience_.silence);
   } else if (!own_vote_due_ || start < *own_vote_due_) {
     own_vote_due_ = start;
   }

@@ -63,15 +63,11 @@ void Leader::on_news_of(int rank, Time now) {
   if (awaited_.contains(rank) || context_.absences.is_silent(rank)) context_.ask(rank, now);
 }
 
-bool Leader::is_late(int rank) const {
-  return std::ranges::binary_search(context_.patience.late, rank);
-}
-
 // Members that an acceptor has accepted may have been decided, so no other rank can come in.
 Leader::Time Leader::end_of_waiting() const {
   if (awaited_.empty() || entered_.empty() || !last_accepted_.members.empty()) return {};
-  const bool are_all_late =
-      std::ranges::all_of(awaited_, [this](const auto& entry) { return is_late(entry.first); });
+  const bool are_all_late = std::ranges::all_of(
+      awaited_, [this](const auto& entry) { return context_.patience.is_late(entry.first); });
   return are_all_late ? std::min(last_chance_, context_.end_of_waiting) : context_.end_of_waiting;
 }
 

@@ -62,7 +62,6 @@ class Leader {
   void begin(Phase phase, Time start);
   void ask_again_if_silent(int rank, Time now) const;
   void retry(Time now);
-  bool is_late(int rank) const;
   Time end_of_waiting() const;
 
   Context context_;

@@ -3,6 +3,7 @@
 // not it wants to go on.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -26,7 +27,9 @@ struct Proposal {
 struct Patience {
   std::chrono::milliseconds timeout{0};  ///< For a rank that answers.
   std::chrono::milliseconds silence{0};  ///< For a rank that does not.
-  std::vector<int> late{};  ///< Ranks that get only a brief timeout, in ascending order.
+  std::vector<int> late{};               ///< Ranks that get little of either, in ascending order.
+
+  bool is_late(int rank) const { return std::ranges::binary_search(late, rank); }
 };
 
 /// What one rank asks of another. The reply is an AcceptorState.

@@ -76,7 +76,7 @@ void LinkSetup::start_connecting() {
   const PeerInfo& other = ranks_.peer(peer_);
   Connector::Target target =
       ranks_.target(peer_, Purpose::link, WireWriter().put(traffic_).bytes(), rail_of(traffic_));
-  // Clones of one virtual machine look like one host, but only the network joins them.
+  // A sandbox may forbid the Unix socket, or hide that the peer is on a clone of this host.
   if (ranks_.can_share_memory(ranks_.group().rank, peer_))
     target.routes =
         tries_unix_socket_ ? std::vector{Endpoint::local(other.local_name)} : other.endpoints;
