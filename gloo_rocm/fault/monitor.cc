@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "gloo_rocm/fault/protocol.h"
+
 namespace gloo_rocm {
 namespace {
 
@@ -26,14 +28,28 @@ std::string encode_votes(const std::deque<std::uint64_t>& votes, bool is_goodbye
 
 }  // namespace
 
-Monitor::Monitor(Listener& listener, const RankMap& job, std::function<void(int rank)> on_death,
-                 std::function<void()> on_all_peers_gone)
+Monitor::Monitor(Listener& listener, Notices& notices, const RankMap& job,
+                 std::function<void(int rank)> on_death, std::function<void()> on_all_peers_gone)
     : Handler(listener.loop()),
       listener_(listener),
+      notices_(notices),
       job_(job),
       on_death_(std::move(on_death)),
       on_all_peers_gone_(std::move(on_all_peers_gone)),
-      detector_(job.group(), *this) {}
+      detector_(job.group(), *this),
+      reports_(job.group(), *this) {}
+
+void Monitor::on_notice(WireReader& body) {
+  const bool is_broadcast = body.get<bool>();
+  reports_.on_notice(read_ranks(body, job_.group().size), is_broadcast);
+  wake();
+}
+
+void Monitor::tell(const std::vector<int>& ranks, const std::vector<int>& dead, bool is_broadcast) {
+  WireWriter notice;
+  write_ranks(notice.put(Topic::death).put(is_broadcast), dead);
+  notices_.send(job_, ranks, notice);
+}
 
 void Monitor::accept(int rank, Connection connection) {
   if (!has_left_) add(rank, std::move(connection), Direction::incoming);
@@ -127,6 +143,7 @@ void Monitor::advance() noexcept try {
     return closure.has_value();
   });
   detector_.advance(Clock::now());
+  reports_.advance(Clock::now());
 } catch (const std::exception&) {
   connector_.reset();
   detector_.on_own_error(Clock::now());
@@ -134,7 +151,8 @@ void Monitor::advance() noexcept try {
 
 Deadline Monitor::watch(std::vector<pollfd>& events) const {
   for (const Peer& peer : peers_) peer.connection.watch(events);
-  return has_left_ ? Deadline::never() : Deadline::at(detector_.next_timer());
+  return has_left_ ? Deadline::never()
+                   : Deadline::at(std::min(detector_.next_timer(), reports_.next_timer()));
 }
 
 }  // namespace gloo_rocm

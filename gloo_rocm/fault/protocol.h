@@ -14,7 +14,7 @@ namespace gloo_rocm {
 /// The first byte of a notice's body, or of a query's request.
 enum class Topic : std::uint8_t {
   error,      ///< A notice, with the sequence number of the failed call and a RemoteError.
-  death,      ///< A notice, with the dead rank's number in the job.
+  death,      ///< A notice, with whether it is a broadcast, and the dead ranks of the job.
   decision,   ///< A notice, with whether it is relayed, and the Proposal that has been decided.
   no_quorum,  ///< A notice, with a QuorumFailure.
   entry,      ///< A notice that its sender has entered an agreement.

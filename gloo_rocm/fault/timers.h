@@ -37,6 +37,12 @@ inline constexpr milliseconds kBeforeReconnect{150};
 /// reconnect before declaring it dead.
 inline constexpr milliseconds kReconnectGrace{600};
 
+/// A rank that has reported a death waits this long for the broadcast before it reports again.
+inline constexpr milliseconds kBetweenReports{150};
+
+/// A rank that has broadcast deaths collects further reports for this long.
+inline constexpr milliseconds kBetweenBroadcasts{100};
+
 /// How long a monitoring connection may take to open: to a rank that is suspected, and to any
 /// other.
 inline constexpr milliseconds kConnectToSuspect{300};

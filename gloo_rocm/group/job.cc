@@ -39,8 +39,8 @@ Job::~Job() {
   EventLoop::Lock lock = loop_->lock();
   notices_->flush(lock);
   agreements_.reset();
-  notices_.reset();
   monitor_.reset();
+  notices_.reset();
   listener_.reset();
 }
 
@@ -72,12 +72,8 @@ void Job::start(PeerTable table) {
     agreements_.emplace(*notices_, nullptr);
     return;
   }
-  const auto on_death = [this](int rank) {
-    if (!dead_.contains(rank))
-      notices_->send(*ranks_, ranks_->group().others(), WireWriter().put(Topic::death).put(rank));
-    on_peer_death(rank);
-  };
-  monitor_.emplace(*listener_, ranks, on_death, [this] {
+  const auto on_death = [this](int rank) { on_peer_death(rank); };
+  monitor_.emplace(*listener_, *notices_, ranks, on_death, [this] {
     for (const auto& [path, group] : groups_) group.errors.on_all_peers_gone();
   });
   agreements_.emplace(*notices_, &*monitor_);
@@ -99,7 +95,7 @@ void Job::stop_monitoring(const std::vector<int>& job_ranks) {
 
 std::optional<int> Job::find_dead(const RankMap& group) const {
   const EventLoop::Lock lock = loop_->lock();
-  for (const int job_rank : dead_) {
+  for (const int job_rank : dead()) {
     if (const std::optional<int> rank = group.rank_of(job_rank)) return rank;
   }
   return std::nullopt;
@@ -112,7 +108,7 @@ void Job::say_goodbye() {
 
 void Job::attach(GroupHooks group) {
   const RankMap& ranks = group.errors.ranks();
-  for (const int rank : dead_) group.errors.on_peer_death(rank);
+  for (const int rank : dead()) group.errors.on_peer_death(rank);
   const auto entry = groups_.emplace(ranks.path(), std::move(group)).first;
   try {
     agreements_->attach(ranks);
@@ -161,7 +157,7 @@ Listener::Admission Job::screen(const Hello& hello, const std::exception_ptr& sh
 void Job::on_notice(const Hello& hello) {
   WireReader body(hello.body);
   const auto topic = body.get<Topic>();
-  if (topic == Topic::death) return on_peer_death(body.get<int>());
+  if (topic == Topic::death) return monitor_->on_notice(body);
   if (topic != Topic::error) return agreements_->on_notice(hello, topic, body);
   if (const GroupHooks* group = group_of(hello)) {
     const auto sequence = body.get<std::uint32_t>();
@@ -189,8 +185,11 @@ void Job::on_connection(const Hello& hello, Connection& connection) {
     group->on_link(traffic, hello.from, std::move(connection));
 }
 
+std::set<int> Job::dead() const {
+  return monitor_ ? monitor_->dead() : std::set<int>();
+}
+
 void Job::on_peer_death(int job_rank) {
-  if (job_rank < 0 || job_rank >= settings_.size || !dead_.insert(job_rank).second) return;
   for (const auto& [path, group] : groups_) group.errors.on_peer_death(job_rank);
   agreements_->on_death(job_rank);
 }

@@ -78,6 +78,7 @@ class Job final : public Listener::Service {
 
  private:
   const GroupHooks* group_of(const Hello& hello) const;
+  std::set<int> dead() const;
   void on_peer_death(int job_rank);
 
   const Settings settings_;
@@ -86,7 +87,6 @@ class Job final : public Listener::Service {
   std::optional<RankMap> ranks_;
 
   std::map<std::string, GroupHooks> groups_;  // By path.
-  std::set<int> dead_;
 
   std::optional<Listener> listener_;
   std::optional<Monitor> monitor_;

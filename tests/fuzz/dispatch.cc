@@ -175,7 +175,11 @@ std::vector<FuzzTarget> dispatch_targets() {
                         notice("", WireWriter().put(Topic::entry)),
                         query(WireWriter().put(Topic::roll_call).put("name"))}),
         encode_clients({query(proposal), query(WireWriter().put(Topic::status)),
-                        notice("", WireWriter().put(Topic::death).put(2))}),
+                        notice("", WireWriter()
+                                       .put(Topic::death)
+                                       .put(false)
+                                       .put<std::uint16_t>(1)
+                                       .put<std::uint16_t>(2))}),
         encode_clients(
             {{{Purpose::monitor, 2}, goodbye},
              {{Purpose::link, 1, 0, "/1:0", WireWriter().put(Traffic::messages).bytes()}, "!"}})}},

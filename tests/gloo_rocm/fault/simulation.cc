@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "support/remote_error.h"
@@ -27,11 +28,12 @@ struct Simulation::MonitorLink {
 };
 
 // One simulated rank. It stands in for Monitor, AgreementDriver and Job, which use real sockets.
-struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
+struct Simulation::Node final : FailureDetector::Owner, DeathReports::Owner, Agreement::Owner {
   Node(Simulation& simulation, int own_rank)
       : world(simulation),
         rank(own_rank),
         detector({rank, world.config_.size}, *this),
+        reports({rank, world.config_.size}, *this),
         agreement({rank,
                    {world.config_.size, std::identity(),
                     [this](int other) {
@@ -45,7 +47,8 @@ struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
 
   void advance_detector() {
     detector.advance(world.now_);
-    const Time due = detector.next_timer();
+    reports.advance(world.now_);
+    const Time due = std::min(detector.next_timer(), reports.next_timer());
     if (due == Time::max() || std::exchange(timer, due) == due) return;
     world.after(due - world.now_, [this] { world.on_rank(rank, [this] { advance_detector(); }); });
   }
@@ -98,14 +101,19 @@ struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
     // A rank that leaves while its connection is being reset looks just like one that has died.
     if (!world.nodes_[dead]->has_ended())
       world.violations_.push_back(concat("rank ", rank, " has declared rank ", dead, " dead"));
-    if (outcome.deaths.contains(dead)) return;
-    hear_of_death(dead);
-    world.notify(rank, Group{rank, world.config_.size}.others(),
-                 [this, dead](int to) { world.nodes_[to]->hear_of_death(dead); });
+    reports.on_found(dead, world.now_);
   }
 
-  void hear_of_death(int dead) {
-    if (!outcome.deaths.emplace(dead, world.now_).second) return;
+  void tell(const std::vector<int>& ranks, const std::vector<int>& dead,
+            bool is_broadcast) override {
+    world.notify(rank, ranks, [=, this](int to) {
+      world.nodes_[to]->reports.on_notice(dead, is_broadcast);
+      world.nodes_[to]->advance_detector();
+    });
+  }
+
+  void on_news_of_death(int dead) override {
+    outcome.deaths.emplace(dead, world.now_);
     agreement.on_news_of(dead, world.now_);
     advance_agreement();
   }
@@ -155,7 +163,8 @@ struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
 
   void cancel(int peer) override { queries.erase(peer); }
 
-  void tell(const std::vector<int>& ranks, const std::function<void(Agreement&)>& handle) {
+  void tell_agreements(const std::vector<int>& ranks,
+                       const std::function<void(Agreement&)>& handle) {
     world.notify(rank, ranks, [=, this](int to) {
       handle(world.nodes_[to]->agreement);
       world.nodes_[to]->advance_agreement();
@@ -163,15 +172,15 @@ struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
   }
 
   void announce(const std::vector<int>& ranks, const Proposal& decision, bool is_relayed) override {
-    tell(ranks, [=](Agreement& other) { other.on_decision(decision, is_relayed); });
+    tell_agreements(ranks, [=](Agreement& other) { other.on_decision(decision, is_relayed); });
   }
 
   void announce(const std::vector<int>& ranks, const QuorumFailure& failure) override {
-    tell(ranks, [=, this](Agreement& other) { other.on_failure(failure, world.now_); });
+    tell_agreements(ranks, [=, this](Agreement& other) { other.on_failure(failure, world.now_); });
   }
 
   void announce_entry(int leader) override {
-    tell({leader}, [this](Agreement& other) { other.on_news_of(rank, world.now_); });
+    tell_agreements({leader}, [this](Agreement& other) { other.on_news_of(rank, world.now_); });
   }
 
   AcceptorState vote(const Proposal& proposal) override {
@@ -192,6 +201,7 @@ struct Simulation::Node final : FailureDetector::Owner, Agreement::Owner {
   Time end_of_exit{};
 
   FailureDetector detector;
+  DeathReports reports;
   Time timer{};
   int attempt = 0;
   std::vector<MonitorLink*> links;
@@ -312,11 +322,14 @@ void Simulation::close(MonitorLink& link, int end, Closure closure) {
 
 // Sends notices a batch at a time. The sender may die in between.
 void Simulation::notify(int from, std::vector<int> ranks, const std::function<void(int)>& handle) {
-  for (int left = kCallsAtOnce; left > 0 && !ranks.empty(); --left, ranks.pop_back()) {
-    connect(from, ranks.back(), [=, this, to = ranks.back(), deadline = now_ + timers::kSilence] {
+  const auto end_of_batch =
+      ranks.begin() + std::min<std::ptrdiff_t>(kCallsAtOnce, std::ssize(ranks));
+  for (const int to : std::span(ranks.begin(), end_of_batch)) {
+    connect(from, to, [=, this, deadline = now_ + timers::kSilence] {
       if (now_ <= deadline) on_rank(to, [=] { handle(to); });
     });
   }
+  ranks.erase(ranks.begin(), end_of_batch);
   if (ranks.empty()) return;
   after(config_.longest_delay,
         [=, this] { on_rank(from, [=, this] { notify(from, ranks, handle); }); });

@@ -1,5 +1,5 @@
-// A job whose ranks run the real FailureDetector and Agreement, on a simulated network with a
-// virtual clock. A seed decides everything, so a failing schedule can be run again.
+// A job whose ranks run the real FailureDetector, DeathReports and Agreement, on a simulated
+// network with a virtual clock. A seed decides everything, so a failing schedule can be run again.
 //
 // The network is TCP's: a packet that is lost, or meets a partition, is sent again after a timeout
 // that doubles, from 1 s while connecting and from 200 ms later. A host whose rank has ended
@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "gloo_rocm/fault/agreement.h"
+#include "gloo_rocm/fault/death_reports.h"
 #include "gloo_rocm/fault/detector.h"
 
 namespace gloo_rocm {

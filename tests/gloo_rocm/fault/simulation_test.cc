@@ -269,6 +269,31 @@ TEST(SimulatedAgreement, OpensConnectionsInProportionToTheRanksInAnyOrderOfArriv
   }
 }
 
+TEST(SimulatedAgreement, OpensNoMoreConnectionsWhenEveryThirdRankHasDied) {
+  for (const int size : {96, 1536}) {
+    Simulation world({.size = size, .ranks_per_host = 8, .shrink_timeout = 5min}, 0);
+    world.run();
+    const std::uint64_t before = world.connections();
+    std::vector<int> survivors;
+    for (int rank = 0; rank < size; ++rank)
+      rank % 3 == 0 ? world.kill(rank) : survivors.push_back(rank);
+    for (const int rank : survivors) world.shrink(rank);
+    expect_to_go_on(world, survivors);
+    for (const int rank : survivors) ASSERT_EQ(world.outcome(rank).deaths.size(), size / 3) << rank;
+    EXPECT_LT(world.connections() - before, 24 * size);
+  }
+}
+
+TEST(SimulatedDetector, TellsOfADeathWithinASecondThoughTheLowestRanksAreStopped) {
+  Simulation world({.size = 32}, 0);
+  world.run();
+  const Simulation::Time death = world.now();
+  for (int rank = 0; rank < 4; ++rank) world.stop(rank, 1min);
+  world.kill(20);
+  ASSERT_TRUE(world.run());
+  for (const int rank : {4, 10, 31}) EXPECT_LT(world.outcome(rank).deaths.at(20) - death, 1s);
+}
+
 TEST(SimulatedAgreement, TellsALargeMinorityWithinSeconds) {
   constexpr int kSize = 128;
   Simulation world({.size = kSize, .ranks_per_host = 8, .shrink_timeout = 5min}, 0);
