@@ -20,6 +20,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
+// The recruiter reports this often, so that the other members do not take it for stalled.
+constexpr milliseconds kRecruiting{1000};
+
 template <class... Parts>
 [[noreturn]] void refuse_growth(const Parts&... parts) {
   throw InvalidArgument(concat("grow: ", parts...));
@@ -113,7 +116,7 @@ class Growth {
 
   // A member may be held up by the store, or by each step of an attempt.
   milliseconds timeout_for_members() const {
-    const milliseconds margin = 5 * timers::kStepOfGrowing;
+    const milliseconds margin = 5 * std::max(LargerGroup::time_for_step(settings_), kRecruiting);
     return std::min(settings_.timeout, milliseconds::max() - margin) + margin;
   }
 
@@ -150,12 +153,12 @@ class Growth {
                                  " failed: ", reader.get_string()));
   }
 
-  // It returns every second, so that the other members are not taken for stalled.
   Progress recruit() {
     if (!recruiter_) {
       if (store_ == nullptr) {
-        opened_store_ = open_store(*settings_.store, /*rank=*/0, timers::kStepOfGrowing,
-                                   {meeting_.key, settings_.job_for_newcomers});
+        opened_store_ =
+            open_store(*settings_.store, /*rank=*/0, LargerGroup::time_for_step(settings_),
+                       {meeting_.key, settings_.job_for_newcomers});
       }
       Participant self = meeting_.participant(settings_);
       self.job = settings_.job_for_newcomers;
@@ -164,9 +167,8 @@ class Growth {
       throw TimeoutError(
           concat("after ", describe(timeout_), ", ", recruiter_->describe_progress(), problem_));
     }
-    return recruiter_->await_newcomers(deadline_.at_most(std::chrono::seconds(1)))
-               ? Progress::ready
-               : Progress::waiting;
+    return recruiter_->await_newcomers(deadline_.at_most(kRecruiting)) ? Progress::ready
+                                                                       : Progress::waiting;
   }
 
   // Null if the larger group has not started on every member.

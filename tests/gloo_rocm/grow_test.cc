@@ -246,6 +246,26 @@ TEST(Growing, NeverSplitsTheMembersWheneverOneOfThemDies) {
   }
 }
 
+TEST(Growing, TimesOutSoonAfterTheCommunicatorsTimeoutIfAMemberHangs) {
+  struct HangingStore final : Store {
+    void set(const std::string& /*key*/, const std::string& /*value*/) override { is_over.wait(); }
+    std::string get(const std::string& /*key*/) override { return ""; }
+    bool wait(const std::string& /*key*/, std::chrono::milliseconds /*timeout*/) override {
+      return false;
+    }
+
+    std::latch is_over{1};
+  } store;
+  const TemporaryDirectory directory;
+  run_threads(2, [&](int rank) {
+    Communicator comm(place(rank, 2, directory, {.timeout = 1s}));
+    const Deadline deadline = Deadline::after(30s);
+    EXPECT_THROW(comm.grow(store, 1), TimeoutError);
+    EXPECT_FALSE(deadline.has_passed());
+    if (rank == 1) store.is_over.count_down();
+  });
+}
+
 TEST(Growing, TurnsAwayANewcomerThatDoesNotFitAndSaysWhy) {
   const auto expect_refusal = [](const Options& group, const Options& odd, const auto& refusal) {
     const TemporaryDirectory directory;
