@@ -155,12 +155,13 @@ std::optional<Envelope> SocketLinks::peek(int peer) {
   return envelope;
 }
 
-// On a socket that sends no data, Linux acknowledges inside the call that reads. With an even
-// value, TCP_QUICKACK sends the acknowledgement that is due, and has the next one delayed.
+// On a socket that sends no data, Linux acknowledges inside the call that reads. Setting
+// TCP_QUICKACK sends the acknowledgement that is due, and clearing it has the next one delayed.
 void SocketLinks::acknowledge(int peer) {
-  constexpr int kNowAndThenDelayed = 2;
-  ::setsockopt(links_[peer].stream->socket(), IPPROTO_TCP, TCP_QUICKACK, &kNowAndThenDelayed,
-               sizeof kNowAndThenDelayed);
+  for (const int is_quick : {1, 0}) {
+    ::setsockopt(links_[peer].stream->socket(), IPPROTO_TCP, TCP_QUICKACK, &is_quick,
+                 sizeof is_quick);
+  }
 }
 
 void SocketLinks::watch_send(std::span<const int> peers, std::vector<pollfd>& events) {
