@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 
 namespace gloo_rocm {
@@ -44,6 +45,7 @@ struct IncomingMessage {
 
   P2pCall* receiver = nullptr;
   std::uint64_t arrival = 0;  ///< Orders the unexpected messages of different peers.
+  std::list<const IncomingMessage*>::iterator among_waiting{};  ///< For UnexpectedRoom.
 
   bool is_void() const { return state >= State::cancelled; }
 

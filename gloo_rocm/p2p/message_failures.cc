@@ -63,6 +63,12 @@ void PointToPoint::fail_receives(const std::vector<P2pCall*>& receives,
 
 // A call may be queued behind other calls. Their progress restarts the call's timeout.
 void PointToPoint::check_stall() {
+  if (first_untimed_.has_passed()) {
+    first_untimed_ = Deadline::never();
+    for (P2pCall* call : pending_) {
+      if (!call->timer) start_timer(*call);
+    }
+  }
   while (!timers_.empty() && timers_.begin()->first.has_passed()) {
     P2pCall& call = *timers_.begin()->second;
     const Clock::time_point moved =
@@ -71,7 +77,7 @@ void PointToPoint::check_stall() {
             : matcher_.last_match_before(call);
     call.deadline = Deadline::after(
         call.timeout - std::chrono::floor<std::chrono::milliseconds>(Clock::now() - moved));
-    call.deadline->has_passed() ? time_out(call) : begin_waiting(call);
+    call.deadline->has_passed() ? time_out(call) : start_timer(call);
   }
 }
 

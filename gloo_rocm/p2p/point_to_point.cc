@@ -18,6 +18,10 @@ using State = IncomingMessage::State;
 // Bounds one step's work on matched messages, of which many may have to wait.
 constexpr std::size_t kDeliveriesPerStep = 64;
 
+// A long timeout rarely runs out. So such calls get their timers only when the first of them is
+// due, which takes a search of all calls, but at most once in this time.
+constexpr std::chrono::seconds kLongestTimedAtOnce{1};
+
 }  // namespace
 
 std::string describe(const P2pCall& call) {
@@ -310,10 +314,15 @@ void PointToPoint::make_fresh(P2pCall& call) noexcept {
 
 void PointToPoint::begin_waiting(P2pCall& call) {
   if (call.is_withdrawn) return;
+  const bool had_timer = call.timer.has_value();
   stop_waiting(call);
   call.is_blocking = is_closing_ || call.is_awaited();
   if (call.is_blocking && !call.deadline) call.deadline = Deadline::after(call.timeout);
-  if (call.deadline) call.timer = timers_.emplace_hint(timers_.end(), *call.deadline, &call);
+  if (call.deadline && !had_timer && call.timeout > kLongestTimedAtOnce) {
+    first_untimed_ = std::min(first_untimed_, *call.deadline);
+  } else {
+    start_timer(call);
+  }
   if (!call.is_blocking) return;
   if (call.is_send) {
     peers_.at(call.peer).channel.note_blocking(call);
@@ -321,6 +330,13 @@ void PointToPoint::begin_waiting(P2pCall& call) {
   } else if (call.sender < 0) {
     call.among_blocking = blocking_receives_.emplace(call.peer, &call);
   }
+}
+
+void PointToPoint::start_timer(P2pCall& call) {
+  if (call.timer) timers_.erase(*call.timer);
+  call.timer.reset();
+  if (call.deadline && !call.is_withdrawn)
+    call.timer = timers_.emplace_hint(timers_.end(), *call.deadline, &call);
 }
 
 void PointToPoint::stop_waiting(P2pCall& call) noexcept {
@@ -352,7 +368,9 @@ Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   is_about_to_sleep_ = !peers_.empty() || !is_idle();
   for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(**first_fresh_);
   if (matcher_.receives_from(kAnyRank) == 0) sender_search_.reset();
-  Deadline due = timers_.empty() ? Deadline::never() : timers_.begin()->first;
+  if (pending_.empty()) first_untimed_ = Deadline::never();
+  Deadline due =
+      timers_.empty() ? first_untimed_ : std::min(first_untimed_, timers_.begin()->first);
   if (is_sending()) due = std::min(due, end_of_sends_);
   if (sender_search_) due = std::min(due, sender_search_->due());
   bool awaits_gpu = std::ranges::any_of(

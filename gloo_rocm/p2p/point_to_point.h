@@ -144,6 +144,7 @@ class PointToPoint final : private P2pChannel::Observer {
 
   void make_fresh(P2pCall& call) noexcept;
   void begin_waiting(P2pCall& call);
+  void start_timer(P2pCall& call);
   void stop_waiting(P2pCall& call) noexcept;
   std::optional<std::size_t> largest_blocked_send() const;
   void receive_into_buffer(const Message& message, bool breaks_cycle = false);
@@ -177,6 +178,7 @@ class PointToPoint final : private P2pChannel::Observer {
   std::list<P2pCall*>::iterator first_fresh_ = pending_.end();
   std::size_t pending_sends_ = 0;
   std::multimap<Deadline, P2pCall*> timers_;
+  Deadline first_untimed_ = Deadline::never();      // The earliest deadline that has no timer.
   std::multimap<int, P2pCall*> blocking_receives_;  // By peer. Unmatched when they were awaited.
 
   // Matched messages that still need their CTS, or the copy out of their buffer.

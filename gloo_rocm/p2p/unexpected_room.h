@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <set>
-#include <tuple>
+#include <list>
+#include <map>
 
 #include "gloo_rocm/p2p/incoming_message.h"
 
@@ -20,16 +20,23 @@ class UnexpectedRoom {
   static constexpr std::size_t kBytes = 8 << 20;
 
   /// The messages that wait for room are those that are unexpected and only announced.
-  void add(const IncomingMessage& message) { waiting_.insert(waiting_.end(), &message); }
-  void remove(const IncomingMessage& message) { waiting_.erase(&message); }
+  void add(IncomingMessage& message) {
+    std::list<const IncomingMessage*>& alike = waiting_[cost_of(message)];
+    message.among_waiting = alike.insert(alike.end(), &message);
+  }
+  void remove(const IncomingMessage& message) {
+    const auto alike = waiting_.find(cost_of(message));
+    alike->second.erase(message.among_waiting);
+    if (alike->second.empty()) waiting_.erase(alike);
+  }
   bool has_waiting() const { return !waiting_.empty(); }
 
   /// A waiting message that fits, or null.
   const IncomingMessage* next(std::size_t own_send) const {
     if (waiting_.empty()) return nullptr;
-    const std::size_t cost = cost_of(**waiting_.begin());
+    const auto& [cost, alike] = *waiting_.begin();
     const std::size_t room = kBytes + own_send;
-    return cost <= room && bytes_ + cost <= room ? *waiting_.begin() : nullptr;
+    return cost <= room && bytes_ + cost <= room ? alike.front() : nullptr;
   }
 
   bool can_break_cycle() const { return of_cycle_ == nullptr; }
@@ -50,14 +57,8 @@ class UnexpectedRoom {
     return std::max<std::size_t>(message.size, 64);
   }
 
-  // If the first message does not fit, then none does.
-  struct SmallestFirst {
-    bool operator()(const IncomingMessage* a, const IncomingMessage* b) const {
-      return std::tuple(cost_of(*a), a->arrival) < std::tuple(cost_of(*b), b->arrival);
-    }
-  };
-
-  std::set<const IncomingMessage*, SmallestFirst> waiting_;
+  // By cost. If the first message does not fit, then none does.
+  std::map<std::size_t, std::list<const IncomingMessage*>> waiting_;
   std::size_t bytes_ = 0;
   const IncomingMessage* of_cycle_ = nullptr;
 };
