@@ -7,8 +7,7 @@
 
 namespace gloo_rocm {
 
-Leader::Leader(Context context, Time now)
-    : context_(std::move(context)), last_chance_(now + timers::kLastChance) {
+Leader::Leader(Context context, Time now) : context_(std::move(context)) {
   begin(Phase::survey, now);
 }
 
@@ -54,6 +53,9 @@ void Leader::on_reply(int rank, const AcceptorState* state, Time now) {
   } else if (state->standing == AcceptorState::Standing::present) {
     const auto pause = previous ? timers::next_pause(previous.mapped()) : timers::kFirstPause;
     awaited_.emplace(rank, pause);
+    // A rank that has just been resumed answers before its program can enter.
+    if (ever_awaited_.insert(rank).second)
+      last_chance_ = now + std::min(timers::kLastChance, context_.patience.timeout);
     if (phase_ == Phase::survey) context_.ask(rank, now + pause);
   }
 }
@@ -68,7 +70,7 @@ Leader::Time Leader::end_of_waiting() const {
   if (awaited_.empty() || entered_.empty() || !last_accepted_.members.empty()) return {};
   const bool are_all_late = std::ranges::all_of(
       awaited_, [this](const auto& entry) { return context_.patience.is_late(entry.first); });
-  return are_all_late ? std::min(last_chance_, context_.end_of_waiting) : context_.end_of_waiting;
+  return are_all_late ? last_chance_ : std::max(last_chance_, context_.end_of_waiting);
 }
 
 std::optional<Leader::Result> Leader::advance(Time now) {

@@ -65,7 +65,8 @@ class Leader {
   Time end_of_waiting() const;
 
   Context context_;
-  const Time last_chance_;
+  std::set<int> ever_awaited_;
+  Time last_chance_{};  // Counts from the first answer of the latest of those ranks.
   std::chrono::milliseconds pause_ = timers::kFirstPause;  // Before the next try.
   std::uint64_t highest_ballot_ = 0;
   bool has_asked_twice_ = false;

@@ -154,6 +154,28 @@ TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
   });
 }
 
+TEST(Shrinking, GivesANamedRankItsLastChanceFromWhenItAnswersAgain) {
+  KillableGroup group(3, {2}, {}, [](Communicator& comm) {
+    comm.barrier();
+    ::raise(SIGSTOP);
+    std::this_thread::sleep_for(50ms);  // It answers before it enters.
+    comm.shrink().barrier();
+    ::_exit(0);
+  });
+  group.run([&](Communicator& comm) {
+    comm.barrier();
+    EXPECT_THROW(comm.barrier({.timeout = 400ms}), TimeoutError);
+    const std::jthread waker([&] {
+      std::this_thread::sleep_for(1s);  // Longer than the last chance.
+      group.resume(2);
+    });
+    Communicator survivors = comm.shrink();
+    EXPECT_EQ(survivors.size(), 3);
+    survivors.barrier();
+  });
+  EXPECT_TRUE(group.succeeds(2));
+}
+
 TEST(Shrinking, BlamesTheDeadRankOnThoseThatHadNotNoticed) {
   KillableGroup group(3, {2}, {});
   std::barrier has_started(2, [&]() noexcept { group.kill(2); });
