@@ -94,6 +94,8 @@ class Growth {
       while (tell(recruiter_rank_, [this] { return recruit(); }) == Progress::waiting) continue;
       if (std::unique_ptr<CommunicatorImpl> larger = attempt()) return larger;
       if (recruiter_) recruiter_->dismiss();
+      // No member may return a TimeoutError and go on while another is still in this attempt.
+      group_.barrier({.timeout = timeout_for_members()});
     }
   }
 

@@ -91,7 +91,8 @@ class BootstrapRoot final : public BootstrapNode {
 
   [[noreturn]] void give_up(EventLoop::Lock& lock) {
     const Deadline deadline = Deadline::after(kLinger);
-    wait(lock, deadline, [this] { return has_timed_out_ || joins_ + 1 >= self_.group_size; });
+    if (!rendezvous_.is_retried())
+      wait(lock, deadline, [this] { return has_timed_out_ || joins_ + 1 >= self_.group_size; });
     flush_answer(lock, deadline);
     try {
       EventLoop::unlocked(lock, [this] { rendezvous_.leave(); });

@@ -44,6 +44,9 @@ class Rendezvous {
   /// Removes what this rank has written. After it, only it and poll() may be called.
   virtual void leave() {}
 
+  /// Whether the ranks try again after a failure, so that a late rank need not learn its cause.
+  virtual bool is_retried() const { return false; }
+
   const std::string name;
   const Users users;
 
