@@ -73,6 +73,9 @@ void Port::for_each_unconfirmed(const Binding& binding, Purpose purpose,
 }
 
 std::shared_ptr<void> Port::lend_spares() {
+  std::vector<Descriptor> trial;
+  while (trial.size() < wanted_spares_ && trial.emplace_back(::eventfd(0, EFD_CLOEXEC))) continue;
+  if (trial.back()) return nullptr;
   ++loans_;
   spares_.clear();
   return {this, [](Port* self) {

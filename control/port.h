@@ -77,8 +77,8 @@ class Port final : public Handler {
   void for_each_unconfirmed(const Binding& binding, Purpose purpose,
                             const std::function<void(const Hello&, Connection&)>& visit);
 
-  /// Closes the spare descriptors for the caller's own use, and accepts nobody until the returned
-  /// object is destroyed.
+  /// If the process is short of descriptors, closes the spare ones for the caller's own use, and
+  /// accepts nobody until the returned object is destroyed.
   std::shared_ptr<void> lend_spares();
 
  private:

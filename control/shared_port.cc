@@ -68,7 +68,7 @@ void SharedPort::extend_to(const ListenConfig& config) {
   if (is_everywhere_) return;
   for (const Endpoint& address : addresses_of(config)) {
     if (std::ranges::count(endpoints_, address.ip(), &Endpoint::ip) > 0) continue;
-    port_.add(listen_on(address.with_port(number())));
+    port_.add(listen_on_interface(address.with_port(number())));
     endpoints_.push_back(address.with_port(number()));
   }
 }

@@ -41,6 +41,9 @@ class CommunicatorImpl {
   /// The number of the next attempt at growing.
   std::uint64_t count_growth() { return ++growths_; }
 
+  /// This rank has voted for a larger group, and cannot find out whether the others are using it.
+  void doubt_membership() { is_membership_in_doubt_ = true; }
+
   /// The number of the next split. Only for the thread that drives the engine.
   std::uint64_t count_split() { return ++splits_; }
 
@@ -100,6 +103,7 @@ class CommunicatorImpl {
   const Settings& settings_;
   std::vector<int> parent_ranks_;
   std::atomic<bool> has_shrunk_ = false;
+  std::atomic<bool> is_membership_in_doubt_ = false;
   std::uint64_t splits_ = 0;
   std::atomic<std::uint64_t> growths_ = 0;
   const unsigned generation_ = ForkLock::generation();

@@ -21,38 +21,40 @@ namespace {
 using std::chrono::milliseconds;
 
 // The recruiter reports this often, so that the other members do not take it for stalled.
-constexpr milliseconds kRecruiting{1000};
+constexpr milliseconds kRecruiting{250};
 
 template <class... Parts>
 [[noreturn]] void refuse_growth(const Parts&... parts) {
   throw InvalidArgument(concat("grow: ", parts...));
 }
 
-// Whether a member has gone on, has succeeded or has failed, as it tells the others.
+milliseconds saturating_sum(milliseconds first, milliseconds second) {
+  return std::min(first, milliseconds::max() - second) + second;
+}
+
+// What the recruiter tells the other members.
 enum class Progress : std::uint8_t { waiting, ready, timed_out, failed };
 
-// For as long as it exists, the other members wait for this rank to enter the agreement.
-class Ballot {
+// The agreement on using the larger group. For as long as this object exists, the other members
+// wait for this rank to enter.
+class Commitment {
  public:
-  Ballot(Job& job, RankMap members) : job_(job), members_(std::move(members)) {
+  Commitment(Job& job, RankMap members) : job_(job), members_(std::move(members)) {
     const EventLoop::Lock lock = job_.loop().lock();
     job_.agreements().attach(members_);
   }
-  Ballot(const Ballot&) = delete;
-  Ballot& operator=(const Ballot&) = delete;
-  ~Ballot() {
+  Commitment(const Commitment&) = delete;
+  Commitment& operator=(const Commitment&) = delete;
+  ~Commitment() {
     const EventLoop::Lock lock = job_.loop().lock();
     job_.agreements().detach(members_.path());
   }
 
-  // Whether all members have entered. If so, `old_path` is superseded.
-  bool is_unanimous(const std::string& old_path, milliseconds timeout) {
+  // Enters, and returns whether all members have.
+  bool is_unanimous(milliseconds timeout) {
     EventLoop::Lock lock = job_.loop().lock();
-    const std::vector<int> entered =
-        job_.agreements().agree(lock, members_.path(), {timeout, timeout});
-    if (std::ssize(entered) < members_.group().size) return false;
-    job_.agreements().supersede(old_path);
-    return true;
+    return std::ssize(job_.agreements().agree(lock, members_.path(), {timeout, timeout})) ==
+           members_.group().size;
   }
 
  private:
@@ -83,6 +85,8 @@ class Growth {
     meeting_ = Meeting::for_newcomers(settings_, store == nullptr ? settings_.store : std::nullopt);
     if (impl.connections().topology().hosts.count() > 1)
       meeting_.listen.addresses = settings_.listen.addresses;
+    if (settings_.trace && settings_.rank != group.rank())
+      settings_.trace = settings_.trace->for_rank(group.rank());
     settings_.rank = group.rank();
     settings_.size = group.size() + count;
   }
@@ -91,11 +95,12 @@ class Growth {
     choose_recruiter();
     deadline_ = Deadline::after(timeout_);
     while (true) {
-      while (tell(recruiter_rank_, [this] { return recruit(); }) == Progress::waiting) continue;
+      // Only a call that needs all members shows that one of them has died or hangs.
+      while (tell(recruiter_rank_, [this] { return recruit(); }) == Progress::waiting)
+        group_.barrier();
       if (std::unique_ptr<CommunicatorImpl> larger = attempt()) return larger;
       if (recruiter_) recruiter_->dismiss();
-      // No member may return a TimeoutError and go on while another is still in this attempt.
-      group_.barrier({.timeout = timeout_for_members()});
+      group_.barrier({.timeout = time_for_attempt()});
     }
   }
 
@@ -105,7 +110,7 @@ class Growth {
     const TcpStoreUrl* served = store_ ? nullptr : std::get_if<TcpStoreUrl>(&*settings_.store);
     const bool can_serve = served == nullptr || foreign_addresses_of(*served).empty();
     std::array values{count_, -count_, can_serve ? group_.rank() : kMaxRanks};
-    group_.allreduce(std::span(values), ReduceOp::min, {.timeout = timeout_for_members()});
+    group_.allreduce(std::span(values), ReduceOp::min);
     if (values[0] != -values[1]) {
       throw MismatchError(concat(context(), ": ranks disagree: they ask for between ", values[0],
                                  " and ", -values[1], " newcomers"));
@@ -116,19 +121,20 @@ class Growth {
           ". No member seems to be on the store's host, so name another in GrowOptions::store";
   }
 
-  // A member may be held up by the store, or by each step of an attempt.
-  milliseconds timeout_for_members() const {
-    const milliseconds margin = 5 * std::max(LargerGroup::time_for_step(settings_), kRecruiting);
-    return std::min(settings_.timeout, milliseconds::max() - margin) + margin;
+  milliseconds time_for_store() const { return saturating_sum(timeout_, timers::kSilence); }
+
+  // One member may have given up at once, while another waits out the bootstrap and the barrier.
+  milliseconds time_for_attempt() const {
+    return 2 * LargerGroup::time_for_step(settings_) + timers::kSilence;
   }
 
   std::string context() const { return concat("grow failed on rank ", group_.rank()); }
 
-  std::string broadcast(int root, std::string text) {
+  std::string broadcast(int root, std::string text, const CallOptions& options = {}) {
     std::uint64_t size = text.size();
-    group_.broadcast({&size, 1}, root, {.timeout = timeout_for_members()});
+    group_.broadcast({&size, 1}, root, options);
     text.resize(size);
-    if (size > 0) group_.broadcast(std::span(text), root, {.timeout = timeout_for_members()});
+    if (size > 0) group_.broadcast(std::span(text), root);
     return text;
   }
 
@@ -136,38 +142,37 @@ class Growth {
   template <class Step>
   Progress tell(int rank, Step step) {
     WireWriter writer;
-    std::exception_ptr own_error;
     try {
-      if (rank == group_.rank()) writer.put(step());
-    } catch (const TimeoutError& error) {
-      writer.put(Progress::timed_out).put(error.what());
+      const Progress progress = rank == group_.rank() ? step() : Progress::waiting;
+      writer.put(progress).put(progress == Progress::timed_out ? describe_timeout() : "");
     } catch (const std::exception& error) {
-      own_error = as_public(std::current_exception(), context());
-      writer.put(Progress::failed).put(explain(error));
+      writer.put(Progress::failed)
+          .put(concat(impl_.connections().name(rank), " failed: ", explain(error)));
     }
-    WireReader reader(broadcast(rank, writer.bytes()));
-    if (own_error) std::rethrow_exception(own_error);
+    WireReader reader(broadcast(rank, writer.bytes(),
+                                {.timeout = saturating_sum(time_for_store(), settings_.timeout)}));
     const auto progress = reader.get<Progress>();
-    if (progress == Progress::timed_out)
-      throw TimeoutError(concat(context(), ": ", reader.get_string()));
-    if (progress != Progress::failed) return progress;
-    throw PeerError(rank, concat(context(), ": ", impl_.connections().name(rank),
-                                 " failed: ", reader.get_string()));
+    const std::string message = concat(context(), ": ", reader.get_string());
+    if (progress == Progress::timed_out) throw TimeoutError(message);
+    if (progress == Progress::failed) throw Error(message);
+    return progress;
+  }
+
+  std::string describe_timeout() {
+    return concat("after ", describe(timeout_), ", ", recruiter_->describe_progress(), problem_);
   }
 
   Progress recruit() {
     if (!recruiter_) {
       if (store_ == nullptr) {
-        opened_store_ =
-            open_store(*settings_.store, /*rank=*/0, LargerGroup::time_for_step(settings_),
-                       {meeting_.key, settings_.job_for_newcomers});
+        opened_store_ = open_store(*settings_.store, /*rank=*/0, time_for_store(),
+                                   {meeting_.key, settings_.job_for_newcomers});
       }
       Participant self = meeting_.participant(settings_);
       self.job = settings_.job_for_newcomers;
       recruiter_.emplace(store_ ? *store_ : *opened_store_, self, meeting_.listen, count_);
     } else if (deadline_.has_passed()) {
-      throw TimeoutError(
-          concat("after ", describe(timeout_), ", ", recruiter_->describe_progress(), problem_));
+      return Progress::timed_out;
     }
     return recruiter_->await_newcomers(deadline_.at_most(kRecruiting)) ? Progress::ready
                                                                        : Progress::waiting;
@@ -177,16 +182,17 @@ class Growth {
   std::unique_ptr<CommunicatorImpl> attempt() {
     const Connections& old = impl_.connections();
     const std::string name = concat("grow.", impl_.count_growth());
-    std::optional<Ballot> ballot;
+    std::optional<Commitment> commitment;
     std::optional<LargerGroup> larger;
     on_all_members([&] {
-      ballot.emplace(*old.job(), old.ranks().subgroup(name, everyone(old.group())));
+      commitment.emplace(*old.job(), old.ranks().subgroup(name, everyone(old.group())));
       larger.emplace(settings_, meeting_, group_.size());
     });
     if (!start(*larger)) return nullptr;
     try {
-      if (!ballot->is_unanimous(old.ranks().path(), timeout_for_members())) return nullptr;
+      if (!commitment->is_unanimous(time_for_attempt())) return nullptr;
     } catch (const std::exception& error) {
+      impl_.doubt_membership();
       old.abort(concat("the members could not agree on growing: ", error.what()));
       std::rethrow_exception(as_public(std::current_exception(), context()));
     }
@@ -208,7 +214,7 @@ class Growth {
       error = std::current_exception();
     }
     int failed = error ? group_.rank() : -1;
-    group_.allreduce({&failed, 1}, ReduceOp::max, {.timeout = timeout_for_members()});
+    group_.allreduce({&failed, 1}, ReduceOp::max);
     if (failed >= 0) tell(failed, [&]() -> Progress { std::rethrow_exception(error); });
   }
 
@@ -224,6 +230,7 @@ class Growth {
     };
     const auto poll = [this](bool has_joined) {
       const Connections& old = impl_.connections();
+      if (old.has_failed()) throw Error("the group has failed");
       if (const std::optional<int> dead = old.job()->find_dead(old.ranks()))
         throw old.ranks().loss_of(*dead);
       if (recruiter_ && has_joined) recruiter_->check_newcomers();

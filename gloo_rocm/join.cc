@@ -57,7 +57,7 @@ std::unique_ptr<CommunicatorImpl> join_in(Store& store, const Settings& settings
 }  // namespace
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::join(const Options& options, Store* store) {
-  Settings settings = resolve_settings_of_newcomer(options);
+  Settings settings = with_credentials_loaded(resolve_settings_of_newcomer(options));
   if (store == nullptr) settings.store = resolve_store(options);
   const Meeting meeting = Meeting::for_newcomers(settings, settings.store);
   const Deadline deadline = Deadline::after(settings.timeout);

@@ -61,6 +61,11 @@ std::vector<int> CommunicatorImpl::agree_on_survivors(std::chrono::milliseconds 
 // and then shrink the same new group as the ranks that are still in this loop.
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& options) {
   return shrink_once(options, [this](std::chrono::milliseconds timeout) {
+    if (is_membership_in_doubt_) {
+      throw ExcludedError(
+          "it was cut off while the group was growing, and the others may have gone on in the "
+          "larger group. Join that group as a newcomer, or list the members with shrink_to");
+    }
     std::unique_ptr<CommunicatorImpl> survivor;
     std::vector<int> ranks_here = everyone(group_);
     for (int retries_without_loss = 0;;) {

@@ -14,6 +14,7 @@
 #include "control/listener.h"
 #include "gloo_rocm/store.h"
 #include "rendezvous/bootstrap_protocol.h"
+#include "support/clock_ticker.h"
 
 namespace gloo_rocm {
 
@@ -69,6 +70,7 @@ class Recruiter final : private Listener::Service {
   void on_connection(const Hello& hello, Connection& connection) override;
 
   const std::shared_ptr<EventLoop> loop_;
+  const std::shared_ptr<ClockTicker> ticker_ = per_process<ClockTicker>();  // The store may block.
   Store& store_;
   Participant self_;
   const std::size_t wanted_;
@@ -98,6 +100,7 @@ class Applicant {
   std::optional<Ticket> await_answer();
 
   const std::shared_ptr<EventLoop> loop_;
+  const std::shared_ptr<ClockTicker> ticker_ = per_process<ClockTicker>();  // The store may block.
   Store& store_;
   const Participant self_;
   const Deadline deadline_;

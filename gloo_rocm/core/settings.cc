@@ -189,6 +189,15 @@ Settings resolve_settings(const Options& options) {
   return settings;
 }
 
+// Settings that need what was not built in have been refused already.
+Settings with_credentials_loaded(Settings settings) {
+  if constexpr (GLOO_ROCM_HAS_TLS) {
+    if (!settings.tls && !settings.credentials.is_empty())
+      settings.tls = Tls::load(settings.credentials);
+  }
+  return settings;
+}
+
 // The launcher's numbers are tried first only for the sake of the job's name.
 Settings resolve_settings_of_newcomer(Options options) {
   options.rank = options.size = std::nullopt;

@@ -31,6 +31,7 @@ struct Settings {
 
   ListenConfig listen;
   Credentials credentials;
+  std::shared_ptr<const Tls> tls;  ///< Null without credentials, and until they are loaded.
 
   std::optional<StoreUrl> store;  ///< Where the group has met, if at a URL.
   JobId job;
@@ -49,7 +50,11 @@ struct Settings {
 /// Everything but the store. Throws InvalidArgument, naming the option or variable at fault.
 Settings resolve_settings(const Options& options);
 
-/// The same for a process that needs no rank or size, since a group will give it both.
+/// Sets `tls`, unless it is set. Throws InvalidArgument if the credentials cannot be used.
+Settings with_credentials_loaded(Settings settings);
+
+/// As resolve_settings(), for a process that needs no rank or size, since a group will give it
+/// both.
 Settings resolve_settings_of_newcomer(Options options);
 
 }  // namespace gloo_rocm

@@ -36,7 +36,7 @@ void Agreement::enter(Patience patience, Time now) {
   if (role_ == Role::following) ask(followed_, now);
   on_news_of(group_.rank, now);
   // That leader is waiting for this rank, and may not ask again for some seconds.
-  if (surveyor_) owner_.announce_entry(*std::exchange(surveyor_, std::nullopt));
+  if (surveyor_) owner_.announce_news({*std::exchange(surveyor_, std::nullopt)});
 }
 
 void Agreement::take_patience(Patience patience, Time now) {
@@ -52,6 +52,14 @@ void Agreement::fail(const std::exception_ptr& error) noexcept {
   become(Role::idle);
 }
 
+void Agreement::leave() noexcept try {
+  if (surveyor_) followers_.insert(*surveyor_);
+  if (!acceptor_.is_decided && !followers_.empty())
+    owner_.announce_news({followers_.begin(), followers_.end()});
+} catch (const std::bad_alloc&) {
+  return;  // They find out when they next ask.
+}
+
 void Agreement::give_up(const QuorumFailure& failure) {
   fail(std::make_exception_ptr(RemoteError::peer(failure.missing.front(), failure.cause)));
 }
@@ -59,7 +67,8 @@ void Agreement::give_up(const QuorumFailure& failure) {
 AcceptorState Agreement::own_state(const Proposal& proposal) {
   AcceptorState state = owner_.vote(proposal);
   state.has_entered = has_entered_;
-  state.can_lead = can_lead_ && state.votes() && !state.is_decided;
+  state.can_lead =
+      can_lead_ && state.standing == AcceptorState::Standing::present && !state.is_decided;
   return state;
 }
 

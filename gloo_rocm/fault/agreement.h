@@ -35,7 +35,7 @@ class Agreement final : private Queries::Owner {
     virtual void announce(const std::vector<int>& ranks, const Proposal& decision,
                           bool is_relayed) = 0;
     virtual void announce(const std::vector<int>& ranks, const QuorumFailure& failure) = 0;
-    virtual void announce_entry(int leader) = 0;
+    virtual void announce_news(const std::vector<int>& ranks) = 0;
 
     /// Has this rank's acceptor consider `proposal`. Returns its state, but for the two fields
     /// about entering and leading.
@@ -61,12 +61,15 @@ class Agreement final : private Queries::Owner {
   /// Ends this rank's part, until it enters again.
   void fail(const std::exception_ptr& error) noexcept;
 
+  /// This rank gives up the group. Tells the ranks that are waiting for it.
+  void leave() noexcept;
+
   AcceptorState on_request(int from, const AgreementRequest& request, Time now);
   void on_attempt(int rank, QueryOutcome outcome, const AcceptorState& state, Time now);
   void on_decision(const Proposal& decision, bool is_relayed);
   void on_failure(QuorumFailure failure, Time now);
 
-  /// The rank may have entered or died.
+  /// The rank may have entered, left or died.
   void on_news_of(int rank, Time now);
 
   /// Does what is due. It must follow each of the calls above, and be called again at next_timer().

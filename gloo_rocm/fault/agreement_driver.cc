@@ -66,8 +66,8 @@ void AgreementDriver::announce(const std::vector<int>& ranks, const QuorumFailur
   hooks_.notify(ranks, notice);
 }
 
-void AgreementDriver::announce_entry(int leader) {
-  hooks_.notify({leader}, WireWriter().put(Topic::entry));
+void AgreementDriver::announce_news(const std::vector<int>& ranks) {
+  hooks_.notify(ranks, WireWriter().put(Topic::news));
 }
 
 // The outcome of one attempt may cancel others.

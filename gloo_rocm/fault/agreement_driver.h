@@ -37,7 +37,7 @@ class AgreementDriver final : public Handler, private Agreement::Owner {
   void cancel(int rank) override { attempts_.erase(rank); }
   void announce(const std::vector<int>& ranks, const Proposal& decision, bool is_relayed) override;
   void announce(const std::vector<int>& ranks, const QuorumFailure& failure) override;
-  void announce_entry(int leader) override;
+  void announce_news(const std::vector<int>& ranks) override;
   AcceptorState vote(const Proposal& proposal) override { return hooks_.vote(proposal); }
 
   void advance() noexcept override;

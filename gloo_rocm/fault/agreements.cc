@@ -29,8 +29,10 @@ void Agreements::for_each_relative(Records& records, const std::string& path, Vi
 void Agreements::attach(const RankMap& ranks) {
   const std::uint64_t generation = Lineage::of(ranks.path()).generation;
   Record& record = records_[ranks.path()];
-  for_each_relative(records_, ranks.path(), [generation](Record& relative, std::uint64_t /*own*/) {
-    relative.next_generation = std::max(relative.next_generation, generation);
+  for_each_relative(records_, ranks.path(), [&](Record& relative, std::uint64_t /*own*/) {
+    if (generation < relative.next_generation) return;
+    relative.next_generation = generation;
+    relative.last_successor = ranks.path();
   });
   detached_.remove(ranks.path());
   record.ranks = &ranks;
@@ -41,6 +43,7 @@ void Agreements::attach(const RankMap& ranks) {
 // Forgetting a record is always safe, since a rank without a record does not vote.
 void Agreements::detach(const std::string& path) noexcept {
   Record& record = records_.find(path)->second;
+  if (record.driver) record.driver->agreement().leave();
   record.driver.reset();
   record.ranks = nullptr;
   try {
@@ -57,7 +60,8 @@ bool Agreements::is_expected(const std::string& path) const {
   if (found != records_.end() && found->second.was_attached) return false;
   bool is_next = false;
   for_each_relative(records_, path, [&](const Record& relative, std::uint64_t /*own*/) {
-    is_next |= Lineage::of(path).generation >= relative.next_generation;
+    is_next |=
+        Lineage::of(path).generation >= relative.next_generation && path != relative.last_successor;
   });
   return is_next;
 }
@@ -67,10 +71,10 @@ bool Agreements::has_group(const std::string& path) const {
   return (found != records_.end() && found->second.ranks != nullptr) || is_expected(path);
 }
 
-// The announcement keeps this rank's departure from counting as that of a rank which never voted.
-void Agreements::supersede(const std::string& path) {
-  records_.at(path).is_superseded = true;
-  if (monitor_ != nullptr) monitor_->announce_vote(fnv1a(path));
+void Agreements::leave_all() {
+  for (auto& [path, record] : records_) {
+    if (record.driver) record.driver->agreement().leave();
+  }
 }
 
 // Null for a group that this rank has forgotten, or has never had.
@@ -112,14 +116,13 @@ AcceptorState Agreements::vote(const std::string& path, Record* record, const Pr
     });
     return {has_successor ? superseded : forgotten};
   }
-  if (record->is_superseded && record->ranks == nullptr && !record->acceptor.is_decided)
-    return {superseded};
   const std::uint64_t agreement = fnv1a(path);
   if (monitor_ != nullptr && proposal.ballot > 0 && !monitor_->announce_vote(agreement))
     return {abstains};
   record->acceptor.consider(proposal);
   AcceptorState state = record->acceptor;
-  state.standing = has_group(path) ? present : withdrawn;
+  const bool has_left = monitor_ != nullptr && monitor_->has_left();
+  state.standing = has_group(path) && !has_left ? present : withdrawn;
   if (monitor_ == nullptr) return state;
   state.lost = monitor_->detector().lost(agreement);
   state.lost_without_vote = monitor_->detector().lost_without_vote(agreement);
@@ -145,7 +148,7 @@ void Agreements::on_notice(const Hello& hello, Topic topic, WireReader& body) {
            : record->acceptor.learn(decision);
   }
   if (driver == nullptr) return;
-  if (topic == Topic::entry) driver->agreement().on_news_of(hello.from, Clock::now());
+  if (topic == Topic::news) driver->agreement().on_news_of(hello.from, Clock::now());
   if (topic == Topic::no_quorum)
     driver->agreement().on_failure(QuorumFailure::read(body), Clock::now());
 }

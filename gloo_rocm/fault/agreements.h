@@ -35,9 +35,8 @@ class Agreements {
   bool is_expected(const std::string& path) const;
   bool has_group(const std::string& path) const;
 
-  /// The group has been replaced by a larger group. Once it is detached, this rank no longer helps
-  /// any other rank to go on with it.
-  void supersede(const std::string& path);
+  /// This process is about to end. Tells the ranks that are waiting for it in an agreement.
+  void leave_all();
 
   /// For an attached group. See AgreementDriver and RollCall.
   std::vector<int> agree(EventLoop::Lock& lock, const std::string& path, Patience patience);
@@ -53,8 +52,8 @@ class Agreements {
   struct Record {
     const RankMap* ranks = nullptr;  // Null unless the group is attached.
     bool was_attached = false;
-    bool is_superseded = false;
     std::uint64_t next_generation = 0;  // The lowest that is still expected to come of this group.
+    std::string last_successor;         // Of that generation, but no longer expected.
     AcceptorState acceptor;
     std::unique_ptr<AgreementDriver> driver;  // Made on first use.
     std::map<std::string, RollCall> roll_calls;

@@ -49,7 +49,7 @@ class Leader {
   /// `state` is null if the rank is absent.
   void on_reply(int rank, const AcceptorState* state, Time now);
 
-  /// The rank may have entered or died.
+  /// The rank may have entered, left or died.
   void on_news_of(int rank, Time now);
 
   /// Goes on if a phase is over. It must be called again at next_timer().

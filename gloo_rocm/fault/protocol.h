@@ -17,7 +17,7 @@ enum class Topic : std::uint8_t {
   death,      ///< A notice, with whether it is a broadcast, and the dead ranks of the job.
   decision,   ///< A notice, with whether it is relayed, and the Proposal that has been decided.
   no_quorum,  ///< A notice, with a QuorumFailure.
-  entry,      ///< A notice that its sender has entered an agreement.
+  news,       ///< A notice that its sender has entered an agreement, or has left the group.
   status,  ///< A query. The reply says whether the rank has the group, and then has a RankStatus.
   agreement,  ///< A query, with an AgreementRequest. The reply is an AcceptorState.
   roll_call,  ///< A query, with the name of a list of members. The reply is a RollCall.

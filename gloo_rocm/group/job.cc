@@ -25,11 +25,7 @@ std::uint8_t descriptors_for_rails() {
 
 }  // namespace
 
-// Settings that need what was not built in have been refused already.
-Job::Job(Settings settings) : settings_(std::move(settings)) {
-  if constexpr (GLOO_ROCM_HAS_TLS) {
-    if (!settings_.credentials.is_empty()) tls_ = Tls::load(settings_.credentials);
-  }
+Job::Job(Settings settings) : settings_(with_credentials_loaded(std::move(settings))) {
   loop_ = per_process<EventLoop>();
   const EventLoop::Lock lock = loop_->lock();
   notices_.emplace(*loop_);
@@ -102,8 +98,11 @@ std::optional<int> Job::find_dead(const RankMap& group) const {
 }
 
 void Job::say_goodbye() {
-  const EventLoop::Lock lock = loop_->lock();
-  if (monitor_) monitor_->say_goodbye();
+  EventLoop::Lock lock = loop_->lock();
+  if (!monitor_) return;
+  monitor_->say_goodbye();
+  agreements_->leave_all();
+  notices_->flush(lock);
 }
 
 void Job::attach(GroupHooks group) {

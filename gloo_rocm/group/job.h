@@ -58,7 +58,7 @@ class Job final : public Listener::Service {
   const Settings& settings() const { return settings_; }
 
   /// Null without credentials.
-  const Tls* tls() const { return tls_.get(); }
+  const Tls* tls() const { return settings_.tls.get(); }
 
   /// Null in a job of one.
   Listener* listener() { return listener_ ? &*listener_ : nullptr; }
@@ -82,7 +82,6 @@ class Job final : public Listener::Service {
   void on_peer_death(int job_rank);
 
   const Settings settings_;
-  std::unique_ptr<Tls> tls_;
   std::shared_ptr<EventLoop> loop_;
   std::optional<RankMap> ranks_;
 

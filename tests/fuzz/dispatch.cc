@@ -172,7 +172,7 @@ std::vector<FuzzTarget> dispatch_targets() {
        dispatch_in_job,
        {encode_clients({notice("", error), notice("/shrunk.1", error), notice("", decision)}),
         encode_clients({query(follow), notice("", no_quorum),
-                        notice("", WireWriter().put(Topic::entry)),
+                        notice("", WireWriter().put(Topic::news)),
                         query(WireWriter().put(Topic::roll_call).put("name"))}),
         encode_clients({query(proposal), query(WireWriter().put(Topic::status)),
                         notice("", WireWriter()

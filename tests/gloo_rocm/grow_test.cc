@@ -1,5 +1,6 @@
 #include <latch>
 
+#include "gloo_rocm/fault/timers.h"
 #include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/newcomers.h"
 #include "rendezvous/stores/store_url.h"
@@ -266,6 +267,57 @@ TEST(Growing, TimesOutSoonAfterTheCommunicatorsTimeoutIfAMemberHangs) {
   });
 }
 
+TEST(Growing, ReportsAMemberThatDiesOrHangsWhileTheOthersWait) {
+  for (const bool dies : {true, false}) {
+    KillableGroup group(2, {1}, {.timeout = 2s},
+                        [](Communicator& comm) { comm.grow(1, {.timeout = 1h}); });
+    group.run([&](Communicator& comm) {
+      const std::jthread fault([&] {
+        std::this_thread::sleep_for(300ms);
+        dies ? group.kill(1) : group.stop(1);
+      });
+      const auto grow = [&] { comm.grow(1, {.timeout = 1h}); };
+      if (dies) {
+        EXPECT_THAT_CALL(grow, blames_rank(1, "has died"));
+      } else {
+        EXPECT_THAT_CALL(grow, finds_late({1}, "does not answer"));
+      }
+    });
+  }
+}
+
+TEST(Growing, EndsAtAnAbortThoughANewcomerHangs) {
+  MemoryStore store;
+  Communicator comm(store, {.rank = 0, .size = 1, .interfaces = "lo"});
+  std::latch is_over(1);
+  const std::jthread newcomer([&] {
+    take_a_ticket(store, [&] {
+      comm.abort("enough");
+      is_over.wait();
+    });
+  });
+  const auto start = RealClock::now();
+  EXPECT_THAT_CALL([&] { comm.grow(store, 1); }, throws_saying<AbortError>("enough"));
+  EXPECT_LT(RealClock::now() - start, timers::kStepOfGrowing / 2);
+  is_over.count_down();
+}
+
+TEST(Growing, LeavesTheOldGroupAbleToShrink) {
+  run_with_newcomers(
+      3, 1, {},
+      [](Communicator& comm) {
+        const Communicator part = comm.split(0);
+        Communicator larger = comm.grow(1);
+        if (larger.rank() == 2) {
+          const Communicator dropped = std::move(comm);
+        } else {
+          EXPECT_EQ(comm.shrink().size(), 2);
+        }
+        larger.barrier();
+      },
+      [](const Options& own) { Communicator::join(own).barrier(); });
+}
+
 TEST(Growing, TurnsAwayANewcomerThatDoesNotFitAndSaysWhy) {
   const auto expect_refusal = [](const Options& group, const Options& odd, const auto& refusal) {
     const TemporaryDirectory directory;
@@ -303,6 +355,26 @@ TEST(Growing, RefusesBadArgumentsAndKeepsTheGroup) {
   MemoryStore store;
   Communicator alone(store, {.rank = 0, .size = 1});
   EXPECT_THAT_CALL([&] { alone.grow(1); }, throws_saying("Pass a Store"));
+}
+
+// Its waits read no clock of the library's.
+class SleepingStore final : public Store {
+ public:
+  void set(const std::string& /*key*/, const std::string& /*value*/) override {}
+  std::string get(const std::string& /*key*/) override { return ""; }
+  bool wait(const std::string& /*key*/, std::chrono::milliseconds timeout) override {
+    std::this_thread::sleep_for(timeout);
+    waited += timeout;
+    return false;
+  }
+
+  std::chrono::milliseconds waited{0};
+};
+
+TEST(Joining, CountsTheTimeInTheCallersStore) {
+  SleepingStore store;
+  EXPECT_THROW(Communicator::join(store, {.timeout = 2s}), TimeoutError);
+  EXPECT_LT(store.waited, 5s);
 }
 
 TEST(Joining, TimesOutIfNoGroupGrows) {

@@ -126,6 +126,18 @@ TEST(Shrinking, WaitsForARankThatIsBusyButOnlyUntilTheTimeout) {
   }
 }
 
+// Left to themselves, the others would ask after 6.35 s and then after 12.75 s.
+TEST(Shrinking, HearsAtOnceOfARankThatLeavesAfterALongWait) {
+  run_threads(2, [](int leaver) {
+    run_ranks(3, {}, [leaver](Communicator& comm) {
+      if (comm.rank() == 2 * leaver) return std::this_thread::sleep_for(6600ms);
+      const auto start = RealClock::now();
+      EXPECT_EQ(comm.shrink().size(), 2);
+      EXPECT_LT(RealClock::now() - start, 11s);
+    });
+  });
+}
+
 TEST(Shrinking, AMinorityMustListItsMembers) {
   KillableGroup group(5, {0, 1, 3}, {});
   std::barrier has_started(2, [&]() noexcept {

@@ -179,8 +179,8 @@ struct Simulation::Node final : FailureDetector::Owner, DeathReports::Owner, Agr
     tell_agreements(ranks, [=, this](Agreement& other) { other.on_failure(failure, world.now_); });
   }
 
-  void announce_entry(int leader) override {
-    tell_agreements({leader}, [this](Agreement& other) { other.on_news_of(rank, world.now_); });
+  void announce_news(const std::vector<int>& ranks) override {
+    tell_agreements(ranks, [this](Agreement& other) { other.on_news_of(rank, world.now_); });
   }
 
   AcceptorState vote(const Proposal& proposal) override {

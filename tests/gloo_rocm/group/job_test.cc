@@ -89,5 +89,13 @@ TEST_F(JobDispatch, ARankThatHasForgottenAGroupDoesNotVoteOnIt) {
   EXPECT_EQ(link_for("/shrunk.1"), Admission::reject);
 }
 
+TEST_F(JobDispatch, AForgottenGroupIsNotExpectedAgain) {
+  const Connections world(job_, job_->ranks());
+  std::make_unique<Connections>(job_, world.ranks().survivors("", {0, 1})).reset();
+  for (std::size_t count = 0; count < Agreements::kRemembered; ++count)
+    const Connections part(job_, world.ranks().subgroup(concat(count), {0, 1}));
+  EXPECT_EQ(propose("/shrunk.1", {6}).standing, Standing::forgotten);
+}
+
 }  // namespace
 }  // namespace gloo_rocm
