@@ -91,7 +91,7 @@ class Growth {
     settings_.size = group.size() + count;
   }
 
-  std::unique_ptr<CommunicatorImpl> run() {
+  std::unique_ptr<CommunicatorImpl> run() try {
     choose_recruiter();
     deadline_ = Deadline::after(timeout_);
     while (true) {
@@ -102,6 +102,9 @@ class Growth {
       if (recruiter_) recruiter_->dismiss();
       group_.barrier({.timeout = time_for_attempt()});
     }
+  } catch (const std::exception&) {
+    std::rethrow_exception(
+        as_public(std::current_exception(), concat("grow failed on rank ", group_.rank())));
   }
 
  private:
@@ -112,8 +115,8 @@ class Growth {
     std::array values{count_, -count_, can_serve ? group_.rank() : kMaxRanks};
     group_.allreduce(std::span(values), ReduceOp::min);
     if (values[0] != -values[1]) {
-      throw MismatchError(concat(context(), ": ranks disagree: they ask for between ", values[0],
-                                 " and ", -values[1], " newcomers"));
+      throw MismatchError(concat("ranks disagree: they ask for between ", values[0], " and ",
+                                 -values[1], " newcomers"));
     }
     recruiter_rank_ = values[2] < kMaxRanks ? values[2] : 0;
     if (values[2] == kMaxRanks)
@@ -127,8 +130,6 @@ class Growth {
   milliseconds time_for_attempt() const {
     return 2 * LargerGroup::time_for_step(settings_) + timers::kSilence;
   }
-
-  std::string context() const { return concat("grow failed on rank ", group_.rank()); }
 
   std::string broadcast(int root, std::string text, const CallOptions& options = {}) {
     std::uint64_t size = text.size();
@@ -152,7 +153,7 @@ class Growth {
     WireReader reader(broadcast(rank, writer.bytes(),
                                 {.timeout = saturating_sum(time_for_store(), settings_.timeout)}));
     const auto progress = reader.get<Progress>();
-    const std::string message = concat(context(), ": ", reader.get_string());
+    const std::string message = reader.get_string();
     if (progress == Progress::timed_out) throw TimeoutError(message);
     if (progress == Progress::failed) throw Error(message);
     return progress;
@@ -194,7 +195,7 @@ class Growth {
     } catch (const std::exception& error) {
       impl_.doubt_membership();
       old.abort(concat("the members could not agree on growing: ", error.what()));
-      std::rethrow_exception(as_public(std::current_exception(), context()));
+      throw;
     }
     // Nobody may drop the old group before all members know the decision.
     try {
