@@ -1,8 +1,10 @@
-// Training that goes on when ranks die. Start four, and kill any of them within five seconds:
+// Training that goes on when ranks die, and takes them back in. Start four, kill any of them, and
+// start it again within five seconds:
 //
 //     export WORLD_SIZE=4 GLOO_ROCM_STORE=file://$(mktemp -d)
 //     for rank in 0 1 2 3; do RANK=$rank ./elastic & done
 //     sleep 2; kill -9 $!
+//     sleep 2; ./elastic --join
 //
 // A rank that is given a file name saves the trained weights there.
 
@@ -12,6 +14,7 @@
 #include <chrono>
 #include <iostream>
 #include <sstream>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -32,9 +35,9 @@ void print_line(const auto&... parts) {
   std::cout << line.str() << std::flush;
 }
 
-// A call may end well on one rank and fail on another, so survivors can be a step apart. This gives
-// each survivor the progress of the most advanced rank. It works on a copy, because a rank may die
-// now too, and a call that fails leaves anything in its output.
+// Gives each rank the progress of the most advanced rank. A newcomer has made none, and survivors
+// can be a step apart, since a call may end well on one rank and fail on another. This works on a
+// copy, because a rank may die now too, and a call that fails leaves anything in its output.
 Progress catch_up(gloo_rocm::Communicator& comm, Progress copy) {
   std::vector<int> steps(comm.size());
   comm.allgather(std::span(&copy.step, 1), std::span(steps));
@@ -44,16 +47,25 @@ Progress catch_up(gloo_rocm::Communicator& comm, Progress copy) {
   return copy;
 }
 
+// Returns whether a newcomer was waiting. If none was, the group is as before.
+bool try_to_grow(gloo_rocm::Communicator& comm) try {
+  comm = comm.grow(1, {.timeout = std::chrono::milliseconds(200)});
+  return true;
+} catch (const gloo_rocm::TimeoutError& error) {
+  if (!error.ranks().empty()) throw;  // A member hangs.
+  return false;
+}
+
 // Returns false if a rank has died, hangs or is cut off.
 bool try_to_finish(gloo_rocm::Communicator& comm, Progress& progress) try {
   progress = catch_up(comm, progress);
-  const Batch samples = own_samples(comm);  // The survivors divide all samples anew.
   while (progress.step < kSteps) {
-    const float loss = train(comm, progress.model, samples);
-    if (++progress.step % 20 == 0)
-      print_line("rank ", comm.rank(), " of ", comm.size(), ": step ", progress.step, ", loss ",
-                 loss);
+    const float loss = train(comm, progress.model, own_samples(comm));
     std::this_thread::sleep_for(std::chrono::milliseconds(25));  // As if the model were large.
+    if (++progress.step % 20 != 0) continue;
+    print_line("rank ", comm.rank(), " of ", comm.size(), ": step ", progress.step, ", loss ",
+               loss);
+    if (try_to_grow(comm)) progress = catch_up(comm, progress);
   }
   comm.barrier();  // No rank leaves while another may still need its last step.
   return true;
@@ -68,13 +80,15 @@ bool try_to_finish(gloo_rocm::Communicator& comm, Progress& progress) try {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  const bool is_newcomer = argc > 1 && argv[1] == std::string_view("--join");
+  auto comm =
+      is_newcomer ? gloo_rocm::Communicator::join() : gloo_rocm::Communicator::from_environment();
   Progress progress;
-  auto comm = gloo_rocm::Communicator::from_environment();
 
   // shrink() throws on a rank that the others have gone on without.
   while (!try_to_finish(comm, progress)) comm = comm.shrink();
 
-  if (argc > 1) save(progress.model, argv[1]);
+  if (const char* path = argv[is_newcomer ? 2 : 1]) save(progress.model, path);
 } catch (const gloo_rocm::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;
