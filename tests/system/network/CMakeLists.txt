@@ -3,8 +3,11 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 
 add_executable(network_rank rank.cc)
-gloo_rocm_configure_target(network_rank)
-target_link_libraries(network_rank PRIVATE gloo_rocm::gloo_rocm)
+add_executable(recovering_rank recovering_rank.cc)
+foreach(program IN ITEMS network_rank recovering_rank)
+  gloo_rocm_configure_target(${program})
+  target_link_libraries(${program} PRIVATE gloo_rocm::gloo_rocm)
+endforeach()
 
 # Its tests need a whole job, so network_test.py runs them.
 add_executable(layout_test layout_test.cc)
@@ -25,6 +28,7 @@ foreach(script IN LISTS scripts)
     string(REGEX MATCH "test_([a-z0-9_]+)" method "${definition}")
     add_test(NAME network.${CMAKE_MATCH_1}
              COMMAND "${CMAKE_COMMAND}" -E env RANK_PROGRAM=$<TARGET_FILE:network_rank>
+                     RECOVERING_PROGRAM=$<TARGET_FILE:recovering_rank>
                      LAYOUT_PROGRAM=$<TARGET_FILE:layout_test>
                      HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
                      "${Python3_EXECUTABLE}" -B "${script}" -v ${class}.${method})
