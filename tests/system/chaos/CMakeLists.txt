@@ -4,7 +4,7 @@ endif()
 
 add_executable(chaos_rank batch.cc rank.cc)
 gloo_rocm_configure_target(chaos_rank)
-target_link_libraries(chaos_rank PRIVATE gloo_rocm::gloo_rocm)
+target_link_libraries(chaos_rank PRIVATE gloo_rocm_objects fake_gpu)
 
 set(transports auto tcp)
 if(GLOO_ROCM_HAS_TLS)

@@ -1,9 +1,8 @@
 #include "tests/system/chaos/batch.h"
 
-#include <algorithm>
 #include <exception>
-#include <span>
 #include <type_traits>
+#include <utility>
 
 namespace gloo_rocm::chaos {
 namespace {
@@ -18,8 +17,6 @@ std::size_t draw_count(std::mt19937_64& generator) {
 
 // The inputs of one call: each rank has a block for each rank, and no two are alike.
 struct Blocks {
-  using Values = std::vector<std::uint32_t>;
-
   int ranks;
   std::size_t count;
   std::uint32_t salt;
@@ -59,6 +56,12 @@ struct Blocks {
 
 }  // namespace
 
+Batch::CheckedCall::CheckedCall(std::string call, Values given, Values wanted, Memory memory)
+    : name(std::move(call)),
+      expected(std::move(wanted)),
+      input(std::move(given), memory),
+      output(Values(expected.size()), memory) {}
+
 template <class Result>
 void Batch::start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& generator) {
   const int self = comm.rank();
@@ -68,10 +71,9 @@ void Batch::start(Communicator& comm, Calls<Result>& calls, std::mt19937_64& gen
   const auto at_root = [&](const Values& values) { return self == root ? values : Values(); };
 
   const auto attempt = [&](const char* name, Values input, const Values& expected, auto call) {
-    calls_.push_back({name, std::move(input), Values(expected.size()), expected});
-    CheckedCall& checked = calls_.back();
-    const ConstBuffer in = std::span(checked.input);
-    const Buffer out = std::span(checked.output);
+    CheckedCall& checked = calls_.emplace_back(name, std::move(input), expected, memory_);
+    const ConstBuffer in = checked.input.buffer();
+    const Buffer out = checked.output.buffer();
     if constexpr (std::is_void_v<Result>) {
       call(in, out);
       checked.work = Work();
@@ -143,12 +145,12 @@ void Batch::run(Communicator& comm, std::uint64_t seed) {
   for (const Work& send : sends_) note_error([&] { send.wait(); });
 
   // A call that ends well must be right even if the next one fails.
-  for (const CheckedCall& checked : calls_) {
+  for (CheckedCall& checked : calls_) {
     if (!checked.work) continue;
     note_error([&] {
       checked.work->wait();
-      if (checked.output != checked.expected)
-        throw WrongResult(checked.name + " of " + std::to_string(checked.output.size()) +
+      if (checked.output.read() != checked.expected)
+        throw WrongResult(checked.name + " of " + std::to_string(checked.expected.size()) +
                           " values");
     });
   }
@@ -156,12 +158,12 @@ void Batch::run(Communicator& comm, std::uint64_t seed) {
 }
 
 void Batch::reclaim_buffers() {
-  for (CheckedCall& checked : calls_) std::ranges::fill(checked.output, kReclaimed);
+  for (CheckedCall& checked : calls_) checked.output.fill(kReclaimed);
 }
 
-void Batch::check_reclaimed_buffers() const {
-  for (const CheckedCall& checked : calls_) {
-    if (checked.output != Values(checked.output.size(), kReclaimed))
+void Batch::check_reclaimed_buffers() {
+  for (CheckedCall& checked : calls_) {
+    if (checked.output.read() != Values(checked.expected.size(), kReclaimed))
       throw WrongResult(checked.name + " wrote to its output after it had ended");
   }
 }

@@ -1,6 +1,8 @@
-"""Kills, stops and partitions the ranks of many small jobs, and checks what they make of it.
+"""Kills, stops and partitions the ranks of many small jobs that shrink and grow, and checks them.
 
-A job's seed fixes its layout, its calls and its plan of faults, but not how threads interleave.
+A job's seed fixes its layout, its calls and its plan of faults, but not which packets are lost
+or how threads interleave.
+
 The run fails on a hang, a crash, a wrong result, a second group or a file that remains. It also
 fails on a wrong diagnosis or wrong survivors, unless a rank is seen to have lacked a processor
 just then: those cases are shown and counted apart. Times are only reported.
@@ -9,6 +11,7 @@ just then: those cases are shown and counted apart. Times are only reported.
 import argparse
 import itertools
 import math
+import operator
 import random
 import sys
 import threading
@@ -18,12 +21,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster import Cluster, enter_sandbox, run
-from episode import KINDS, STARVED_SECONDS, Episode
+from disruption import Disruption
+from episode import KINDS, Episode
+from growth import Growth
 from job import Job, Violation
 
 SKIPPED = 77
 TRANSPORTS = ["auto", "tcp", "tls", "uv"]
-PHASES = "calls", "start-up", "in a shrink", "after a shrink", "mended early"
+MEMORIES = ["host", "device"]
+
+# A job grows only while it is small, and has not had many processes.
+LARGEST_TO_GROW = 5
+MOST_PROCESSES = 9
 
 
 class Chaos:
@@ -39,6 +48,9 @@ class Chaos:
             seed = next(self.seeds)
             job = Job(seed, random.Random(seed), cluster, self.settings)
             self.count("jobs")
+            self.count(f"jobs with {job.memory} memory")
+            if job.is_lossy:
+                self.count("jobs with packet loss")
             try:
                 self.run_job(job, seed)
             except Violation as violation:
@@ -51,7 +63,8 @@ class Chaos:
         job.wait_until(lambda: all(rank.state == "ready" for rank in job.ranks), "launch")
         has_fault_at_start = random.Random(f"{seed} start").random() < 0.3
         for number in itertools.count():
-            episode = Episode(job, random.Random(f"{seed} {number}"), self.settings)
+            rng = random.Random(f"{seed} {number}")
+            episode = Episode(job, rng, self.settings)
             is_last = len(job.members()) < 2 or len(self.faults) >= self.settings.faults
             if number == 0 and not has_fault_at_start:
                 for rank in job.ranks:
@@ -62,18 +75,23 @@ class Chaos:
                 job.dismiss(job.running())
                 episode.expect_no_errors(job.failures, episode.before)
             else:
+                may_grow = len(job.members()) <= LARGEST_TO_GROW and len(job.ranks) < MOST_PROCESSES
+                if number > 0 and may_grow and rng.random() < self.settings.growing:
+                    episode = Growth(job, rng, self.settings)
+                else:
+                    episode = Disruption(job, rng, self.settings, is_at_start=number == 0)
                 try:
-                    episode.run(is_at_start=number == 0)
+                    episode.run()
                 finally:
                     self.faults += episode.faults
             self.review(seed, job, episode)
             if not job.running():
                 break
 
-        # A rank that is killed while its group assembles cannot take its key out of the store.
+        # A rank that is killed in a start or a grow cannot take its key out of the store.
         left = [path for path in job.directory.rglob("*") if path != job.store]
-        if left and job.has_killed_before_joining:
-            self.count("stores with the key of a rank killed at start-up")
+        if left and job.has_killed_in_store:
+            self.count("stores with the key of a rank killed at start-up or in a grow")
             left = [path for path in left if job.store not in path.parents]
         if left:
             raise Violation(f"files remain: {', '.join(map(str, left))}")
@@ -81,11 +99,12 @@ class Chaos:
     def review(self, seed, job, episode):
         for remark in episode.remarks:
             self.count(remark)
-        if episode.complaints and episode.starvation() >= STARVED_SECONDS:
+        complaints = episode.wrong_groups + episode.complaints
+        if complaints and episode.is_excused():
             stall = f"a rank lacked a processor for {episode.starvation():.2f} s"
-            self.show("misjudged while starved", seed, job, [stall, *episode.complaints])
-        elif episode.complaints:
-            self.show("failures", seed, job, episode.complaints)
+            self.show("misjudged while starved", seed, job, [stall, *complaints])
+        elif complaints:
+            self.show("failures", seed, job, complaints)
         for record in (job.failures, job.shrinks, job.stalls):
             record.clear()
 
@@ -102,14 +121,18 @@ class Chaos:
 
     def print_table(self):
         print("Times are in ms, over all ranks: median / 99th percentile / worst.\n")
-        row = "| {:6} | {:14} | {:>5} | {:>20} | {:>20} |".format
-        print(row("Fault", "When", "Count", "To the error", "shrink()"))
-        print(row(*("-" * width for width in (6, 14, 5, 20, 20))))
-        for kind, phase in itertools.product(KINDS, PHASES):
-            if faults := [each for each in self.faults if (each.kind, each.phase) == (kind, phase)]:
-                errors = [seconds for fault in faults for seconds in fault.seconds_to_error]
-                shrinks = [seconds for fault in faults for seconds in fault.seconds_to_shrink]
-                print(row(kind, phase, len(faults), spread(errors), spread(shrinks)))
+        row = "| {:4} | {:6} | {:21} | {:>5} | {:>21} | {:>21} |".format
+        print(row("Loss", "Fault", "When", "Count", "To the error", "shrink()"))
+        print(row(*("-" * width for width in (4, 6, 21, 5, 21, 21))))
+        kinds = operator.attrgetter("is_under_loss", "kind", "phase")
+        for (is_lossy, kind, phase), alike in itertools.groupby(
+            sorted(self.faults, key=kinds), kinds
+        ):
+            faults = list(alike)
+            errors = [seconds for fault in faults for seconds in fault.seconds_to_error]
+            shrinks = [seconds for fault in faults for seconds in fault.seconds_to_shrink]
+            loss = "yes" if is_lossy else "no"
+            print(row(loss, kind, phase, len(faults), spread(errors), spread(shrinks)))
         print(f"\nfaults: {len(self.faults)}")
         for what in sorted({*self.counts, "failures", "misjudged while starved"}):
             print(f"{what}: {self.counts[what]}")
@@ -134,6 +157,13 @@ def parse_arguments():
         "--kinds", nargs="+", choices=KINDS, default=[*KINDS], help="of first faults"
     )
     parser.add_argument("--transports", nargs="+", choices=TRANSPORTS, default=TRANSPORTS)
+    parser.add_argument("--memories", nargs="+", choices=MEMORIES, default=MEMORIES)
+    parser.add_argument(
+        "--lossy", type=int, default=5, help="one in this many jobs loses packets, or 0 (5)"
+    )
+    parser.add_argument(
+        "--growing", type=float, default=0.5, help="the chance that a small job grows next (0.5)"
+    )
     settings = parser.parse_args()
     if min(settings.faults, settings.parallel, settings.timeout) <= 0:
         parser.error("--faults, --parallel and --timeout must be positive")

@@ -1,4 +1,4 @@
-"""Hosts around a router, which can cut them into two sides in one atomic step."""
+"""Hosts around a router, which can lose packets, and cut them into two sides in one atomic step."""
 
 import sys
 from pathlib import Path
@@ -38,4 +38,16 @@ class Cluster:
         )
 
     def heal(self):
-        self.router.run("nft flush ruleset")
+        self.remove_table("wall")
+
+    def lose_packets(self, percent):
+        self.remove_table("loss")
+        self.router.run(
+            "nft -f -",
+            "table ip loss { chain forward { type filter hook forward priority 1\n"
+            f"numgen random mod 100 < {percent} drop; }}; }}",
+        )
+
+    def remove_table(self, name):
+        """Adding the table first makes this work whether or not it exists."""
+        self.router.run("nft -f -", f"add table ip {name}; delete table ip {name}")

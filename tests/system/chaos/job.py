@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cluster import SCRATCH
+from lineage import Lineage
+
+LOSS_PERCENT = 2
+
+# TCP repeats a lost SYN after 1 and 3 s, and a new link has half the timeout.
+LOSS_TIMEOUT_FACTOR = 8
 
 
 class Violation(Exception):
     """A hang, a crash, a wrong result or a second group. No load on the machine excuses it."""
-
-
-class Group(NamedTuple):
-    members: tuple[int, ...]  # By their ranks in the original job, as everywhere here.
-    shrinks: tuple[int, ...]
 
 
 class Failure(NamedTuple):
@@ -27,7 +28,7 @@ class Failure(NamedTuple):
     time: float
     rank: int
     type: str
-    blamed: frozenset[int]
+    blamed: frozenset[int]  # By the numbers of their processes, as everywhere here.
     described: frozenset[int]  # The blamed ranks whose host and pid the message has right.
     message: str
 
@@ -41,9 +42,11 @@ class Rank:
     number: int
     host: int
     process: object
-    members: tuple[int, ...] | None  # Unknown between "shrunk" and "joined".
+    members: tuple[int, ...] | None  # Unknown between getting a new group and "joined".
     state: str = "launched"  # The last event that says what it is doing.
     confirmed: int = 0
+    attempts: int = 0  # To join.
+    grows: int = 0  # That it has begun.
     is_stopped: bool = False
     is_ending: bool = False
     unread: bytes = b""
@@ -53,8 +56,13 @@ class Rank:
         return not self.is_stopped and not self.is_ending
 
     @property
+    def is_waiting(self):
+        """Whether it is a newcomer that no group has taken in."""
+        return self.members == ()
+
+    @property
     def is_outside(self):
-        return self.state in ("refused", "unstarted")
+        return self.is_waiting or self.state in ("refused", "unstarted")
 
     def send(self, command):
         with contextlib.suppress(BrokenPipeError):  # The end of its output shows the crash.
@@ -64,16 +72,16 @@ class Rank:
 class Job:
     def __init__(self, seed, rng, cluster, settings):
         self.cluster = cluster
-        self.hang_timeout = 20 * settings.timeout + 10
+        self.program = settings.program
+        self.rng = rng
         self.directory = SCRATCH / f"job{seed}"
         self.store = self.directory / "store"
         self.store.mkdir(parents=True)
-        self.groups = []
         self.failures = []
         self.shrinks = []  # The seconds that each took.
-        self.stalls = []  # The rank and the seconds.
+        self.stalls = []  # The rank, the time and the seconds.
         self.pings = 0
-        self.has_killed_before_joining = False
+        self.has_killed_in_store = False
         self.log = []
         self.begun = time.monotonic()
 
@@ -81,26 +89,50 @@ class Job:
         layout = [0, 1, *(rng.randrange(cluster.SIZE) for _ in range(size - 2))]
         rng.shuffle(layout)
         transport = rng.choice(settings.transports)
-        store = rng.choice([f"file://{self.store}", f"tcp://{cluster.address(layout[0])}:29500"])
-        variables = {
+        self.store_url = rng.choice([f"file://{self.store}", self.served_by(layout[0])])
+        self.memory = rng.choice(settings.memories)
+        self.is_lossy = settings.lossy > 0 and seed % settings.lossy == 0
+        self.timeout = settings.timeout * (LOSS_TIMEOUT_FACTOR if self.is_lossy else 1)
+        self.hang_timeout = 20 * self.timeout + 30
+        self.lineage = Lineage(range(size))
+        self.variables = {
             "CHAOS_SEED": str(seed),
+            "CHAOS_MEMORY": self.memory,
+            "CHAOS_GROW_MS": str(round(5000 * self.timeout)),
             "WORLD_SIZE": str(size),
             "TMPDIR": str(self.directory),
-            "GLOO_ROCM_STORE": store,
+            "GLOO_ROCM_STORE": self.store_url,
             "GLOO_ROCM_TRANSPORT": transport,
-            "GLOO_ROCM_TIMEOUT": f"{round(settings.timeout * 1000)}ms",
+            "GLOO_ROCM_TIMEOUT": f"{round(self.timeout * 1000)}ms",
+            "GLOO_ROCM_GPU_IPC": "0",  # The fake runtime's memory belongs to one process.
         }
         if transport == "tls":
-            variables["GLOO_ROCM_SECRET"] = f"the secret of job {seed}"
+            self.variables["GLOO_ROCM_SECRET"] = f"the secret of job {seed}"
+        loss = LOSS_PERCENT if self.is_lossy else 0
+        cluster.lose_packets(loss)
+        self.note(f"{transport}, {self.store_url}, {self.memory} memory, {loss}% loss")
 
         self.ranks = []
         self.selector = selectors.DefaultSelector()
-        for number, host in enumerate(layout):
-            process = cluster.hosts[host].start(settings.program, variables | {"RANK": str(number)})
-            self.ranks.append(Rank(number, host, process, tuple(range(size))))
-            self.selector.register(process.stdout, selectors.EVENT_READ, self.ranks[-1])
-        pids = [rank.process.pid for rank in self.ranks]
-        self.note(f"{transport}, {store}, hosts {layout}, pids {pids}")
+        for host in layout:
+            self.launch(host, members=tuple(range(size)))
+
+    def served_by(self, host):
+        return f"tcp://{self.cluster.address(host)}:29500"
+
+    def launch(self, host, members):
+        number = len(self.ranks)
+        variables = self.variables | {"RANK": str(number)}
+        process = self.cluster.hosts[host].start(self.program, variables)
+        self.ranks.append(Rank(number, host, process, members))
+        self.selector.register(process.stdout, selectors.EVENT_READ, self.ranks[-1])
+        self.note(f"{number} is pid {process.pid} on host {host}")
+        return self.ranks[-1]
+
+    def launch_newcomers(self, count):
+        ranks = [self.launch(self.rng.randrange(self.cluster.SIZE), ()) for _ in range(count)]
+        self.wait_until(lambda: all(rank.state == "ready" for rank in ranks), "launch")
+        return ranks
 
     def close(self):
         for rank in self.ranks:
@@ -117,12 +149,37 @@ class Job:
     def members(self):
         return [rank for rank in self.running() if not rank.is_outside]
 
+    def waiting(self):
+        return [rank for rank in self.running() if rank.is_waiting]
+
+    def choose_store(self, rng):
+        """For the next grow. The host that has served the built-in store may have no member."""
+        if self.store_url.startswith("tcp:"):
+            self.store_url = self.served_by(rng.choice(self.members()).host)
+        for rank in self.running():
+            rank.send(f"store {self.store_url}")
+
+    def start_growing(self, count):
+        grows = [(rank, rank.grows) for rank in self.members()]
+        failures = len(self.failures)
+        self.note(f"the group is to grow by {count} in {self.store_url}")
+        for rank in self.members():
+            rank.send(f"grow {count}")
+        self.wait_until(
+            lambda: all(rank.grows > old for rank, old in grows) or self.failures[failures:], "grow"
+        )
+
+    def start_joining(self, newcomers):
+        for rank in newcomers:
+            rank.send("go")
+        self.wait_until(lambda: all(rank.attempts for rank in newcomers), "join")
+
     def signal(self, rank, number):
         rank.is_stopped = number == signal.SIGSTOP
         rank.is_ending = number == signal.SIGKILL
         rank.process.send_signal(number)
-        if rank.is_ending and rank.state == "ready":
-            self.has_killed_before_joining = True
+        if rank.is_ending and rank.state in ("ready", "growing"):
+            self.has_killed_in_store = True
         self.note(f"{number.name} to {rank.number}")
 
     def wait_until(self, condition, what):
@@ -165,6 +222,8 @@ class Job:
                 *lines, rank.unread = (rank.unread + data).split(b"\n")
                 for line in lines:
                     moment, *fields = line.decode().split("\t")
+                    if not fields:  # The fake runtime's complaints.
+                        raise Violation(f"rank {rank.number} says: {data.decode()}")
                     events.append((float(moment), rank, fields))
         for moment, rank, fields in sorted(events, key=lambda event: event[0]):
             self.note(f"  {rank.number}: {' | '.join(fields)}", moment)
@@ -176,7 +235,7 @@ class Job:
         if event == "gone" and not rank.is_ending:
             raise Violation(f"crash: rank {rank.number} ended with status {rank.process.wait()}")
         if event == "stalled":
-            self.stalls.append((rank.number, float(details[0])))
+            self.stalls.append((rank.number, moment, float(details[0])))
         elif event == "confirmed":
             rank.confirmed = int(details[0])
         else:
@@ -184,12 +243,25 @@ class Job:
             rank.confirmed = 0
 
         if event in ("failed", "unstarted"):
-            self.failures.append(self.read_failure(moment, rank, *details))
+            self.failures.append(self.trace_back(self.read_failure(moment, rank, *details)))
         elif event == "shrunk":
-            rank.members = None
             self.shrinks.append(float(details[0]))
+        elif event == "joining":
+            rank.attempts += 1
+        elif event == "growing":
+            rank.grows += 1
         elif event == "joined":
-            self.join(rank, int(details[0]), Group(*map(numbers, details[1:])))
+            self.join(rank, int(details[0]), numbers(details[1]), map(float, details[2].split()))
+        if event in ("shrunk", "grown", "admitted"):
+            rank.members = None
+
+    def trace_back(self, failure):
+        """A message fails alone, and the other ranks hear only that its rank is shrinking."""
+        if "the communicator is being shrunk" in failure.message:
+            for cause in reversed(self.failures):
+                if {cause.rank} == failure.blamed and cause.message.startswith(("send", "recv")):
+                    return cause._replace(time=failure.time, rank=failure.rank)
+        return failure
 
     def read_failure(self, moment, rank, error_type, culprits, message):
         by_label = {
@@ -212,17 +284,9 @@ class Job:
             message,
         )
 
-    def join(self, rank, position, group):
-        """Of any two groups, one must have come of the other by shrinking."""
-        if group.members[position] != rank.number or sorted(group.members) != list(group.members):
-            raise Violation(f"wrong result: {rank.number} is rank {position} of {group.members}")
-        if group not in self.groups:
-            for other in self.groups:
-                ours, theirs = (dict(zip(*each, strict=True)) for each in (group, other))
-                older, newer = sorted(
-                    (ours, theirs), key=lambda each: (-len(each), [*each.values()])
-                )
-                if any(member not in older or newer[member] <= older[member] for member in newer):
-                    raise Violation(f"two groups: {other.members} and {group.members}")
-            self.groups.append(group)
-        rank.members = group.members
+    def join(self, rank, position, members, entry_times):
+        if members[position] != rank.number:
+            raise Violation(f"wrong result: {rank.number} is rank {position} of {members}")
+        if problem := self.lineage.add(dict(zip(members, entry_times, strict=True))):
+            raise Violation(problem)
+        rank.members = members

@@ -1,7 +1,9 @@
 // One rank of the chaos run. It runs batches of calls, and after an error shrinks and goes on.
 //
 // It reads these commands on its input, and leaves with its group once that ends:
-//   go        start the group, or try again to shrink it
+//   go        start the group, begin to join it as a newcomer, or try again to shrink it
+//   store U   grow and join in the store with this URL
+//   grow N    take in N newcomers once the whole group has heard this, unless an error comes first
 //   hurry     stop resting between batches, until the next error
 //   ping N    say "confirmed N" once the whole group has run a batch after hearing this
 //
@@ -11,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <climits>
 #include <cstdlib>
@@ -32,6 +35,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr) throw InvalidArgument(std::string(name) + " is not set");
+  return value;
+}
+
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -45,9 +54,9 @@ void report(const auto&... fields) {
   std::cout << line.str() << std::endl;
 }
 
-std::string spaced(const std::vector<int>& numbers) {
+std::string spaced(const auto& numbers) {
   std::string text;
-  for (const int number : numbers) text += std::to_string(number) + " ";
+  for (const auto number : numbers) text += std::to_string(number) + " ";
   return text;
 }
 
@@ -77,6 +86,8 @@ class Commands {
   static constexpr int kLeave = INT_MAX;
 
   int ping = 0;
+  int newcomers = 0;
+  std::string store;
   bool is_hurried = false;
 
   void read(int timeout_ms) {
@@ -104,6 +115,8 @@ class Commands {
     if (line == "go") may_go_ = true;
     if (line == "hurry") is_hurried = true;
     if (line.starts_with("ping ")) ping = std::stoi(line.substr(5));
+    if (line.starts_with("grow ")) newcomers = std::stoi(line.substr(5));
+    if (line.starts_with("store ")) store = line.substr(6);
   }
 
   std::string line_;
@@ -112,18 +125,20 @@ class Commands {
 
 class ChaosRank {
  public:
-  explicit ChaosRank(std::uint64_t seed) : seed_(seed) {}
-
   void run() {
     report("ready");
-    if (!commands_.await_go() || !start()) return;
-    while (!run_batches() && shrink()) batch_.check_reclaimed_buffers();
+    if (!commands_.await_go() || !(is_newcomer_ ? join() : start())) return;
+    while (!run_until_leaving() && shrink()) batch_.check_reclaimed_buffers();
   }
 
  private:
+  void enter(Communicator comm) {
+    comm_ = std::move(comm);
+    entry_time_ = now();
+  }
+
   bool start() try {
-    comm_ = Communicator::from_environment();
-    first_rank_ = comm_->rank();
+    enter(Communicator::from_environment());
     return true;
   } catch (const Error& error) {
     report_error("unstarted", error);
@@ -131,33 +146,67 @@ class ChaosRank {
     return false;
   }
 
-  // Reports the group. Members are named by their ranks in the original job. Together with how
-  // often each member has shrunk, that tells any two groups apart.
-  std::string report_group() {
-    std::vector<int> members(comm_->size());
-    std::vector<int> shrinks(comm_->size());
-    comm_->allgather(std::span(&first_rank_, 1), std::span(members));
-    comm_->allgather(std::span(&shrinks_, 1), std::span(shrinks));
-    report("joined", comm_->rank(), spaced(members), spaced(shrinks));
-    return spaced(members) + spaced(shrinks);
+  // False if this rank is to leave without a group.
+  bool join() {
+    for (; commands_.ping != Commands::kLeave; commands_.read(0)) {
+      try {
+        report("joining");
+        enter(Communicator::join({.store = commands_.store}));
+        report("admitted");
+        return true;
+      } catch (const Error& error) {
+        report_error("unadmitted", error);
+      }
+    }
+    return false;
   }
 
-  // False after an error.
-  bool run_batches() try {
+  // If an error has failed the communicator, the next call throws it again.
+  void grow(int count) try {
+    report("growing");
+    const double begun = now();
+    enter(comm_->grow(count, {.timeout = timeout_of_growing_, .store = commands_.store}));
+    report("grown", now() - begun);
+  } catch (const Error& error) {
+    report_error("ungrown", error);
+  }
+
+  // Members are named by the numbers of their processes. Together with the time at which each
+  // member has entered the group, that tells any two groups apart.
+  std::string report_group() {
+    std::vector<int> members(comm_->size());
+    std::vector<double> entry_times(comm_->size());
+    comm_->allgather(std::span(&number_, 1), std::span(members));
+    comm_->allgather(std::span(&entry_time_, 1), std::span(entry_times));
+    report("joined", comm_->rank(), spaced(members), spaced(entry_times));
+    return spaced(members);
+  }
+
+  // Returns how many newcomers the group is to take in, or 0 if it is to leave.
+  int run_batches() {
     std::mt19937_64 seeds(seed_ ^ std::hash<std::string>()(report_group()));
     for (int confirmed = 0; confirmed != Commands::kLeave;) {
       commands_.read(commands_.is_hurried ? 0 : 50);
       batch_.run(*comm_, seeds());
-      int ping = commands_.ping;
-      comm_->allreduce(std::span(&ping, 1), ReduceOp::min);
+      std::array heard{commands_.ping, commands_.newcomers};
+      comm_->allreduce(std::span(heard), ReduceOp::min);
+      const auto [ping, newcomers] = heard;
+      if (newcomers > 0) return std::exchange(commands_.newcomers, 0);
       if (std::exchange(confirmed, ping) != ping) report("confirmed", ping);
     }
+    return 0;
+  }
+
+  // False after an error.
+  bool run_until_leaving() try {
+    while (const int newcomers = run_batches()) grow(newcomers);
     return true;
   } catch (const Error& error) {
     report_error("failed", error);
     batch_.reclaim_buffers();
     commands_.read(0);
     commands_.is_hurried = false;
+    commands_.newcomers = 0;
     return false;
   }
 
@@ -166,8 +215,7 @@ class ChaosRank {
     do {
       try {
         const double begun = now();
-        comm_ = comm_->shrink();
-        ++shrinks_;
+        enter(comm_->shrink());
         report("shrunk", now() - begun);
         return true;
       } catch (const Error& error) {
@@ -177,21 +225,22 @@ class ChaosRank {
     return false;
   }
 
-  const std::uint64_t seed_;
+  const std::uint64_t seed_ = std::stoull(variable("CHAOS_SEED"));
+  const int number_ = std::stoi(variable("RANK"));
+  const bool is_newcomer_ = number_ >= std::stoi(variable("WORLD_SIZE"));
+  const std::chrono::milliseconds timeout_of_growing_{std::stoi(variable("CHAOS_GROW_MS"))};
   Commands commands_;
-  Batch batch_;
+  Batch batch_{variable("CHAOS_MEMORY") == "device" ? Memory::device : Memory::host};
   std::optional<Communicator> comm_;
-  int first_rank_ = 0;
-  int shrinks_ = 0;
+  double entry_time_ = 0;
 };
 
 }  // namespace
 }  // namespace gloo_rocm::chaos
 
 int main() try {
-  const char* seed = std::getenv("CHAOS_SEED");
   const std::jthread watch(gloo_rocm::chaos::report_stalls);
-  gloo_rocm::chaos::ChaosRank(seed != nullptr ? std::stoull(seed) : 0).run();
+  gloo_rocm::chaos::ChaosRank().run();
 } catch (const gloo_rocm::chaos::WrongResult& wrong) {
   gloo_rocm::chaos::report("wrong", wrong.what());
   return 1;
