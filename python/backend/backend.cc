@@ -22,41 +22,93 @@ bool blocking_wait_from_environment() try {
 
 }  // namespace
 
+gloo_rocm::Options BackendOptions::settings_for(int rank, int size,
+                                                std::chrono::milliseconds limit) const {
+  gloo_rocm::Options result = settings;
+  result.rank = rank;
+  result.size = size;
+  result.timeout = library_timeout(limit);
+  return result;
+}
+
 c10::intrusive_ptr<Backend> Backend::join(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
                                           BackendOptions options) {
   if (!options.blocking_wait) options.blocking_wait = blocking_wait_from_environment();
-  gloo_rocm::Options settings = options.settings;
-  settings.rank = rank;
-  settings.size = size;
-  settings.timeout = library_timeout(options.timeout);
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  if (options.enable_reconfigure)
+    return c10::make_intrusive<Backend>(std::move(store), rank, size, std::move(options));
+#endif
+  const auto check = [members = options.global_ranks_in_group](Communicator& joined) {
+    require_same_members(joined, members);
+  };
   return c10::make_intrusive<Backend>(
-      join_via_store(std::move(store), settings, options.global_ranks_in_group), options);
+      join_via_store(std::move(store), options.settings_for(rank, size, options.timeout), check),
+      options);
 }
 
 Backend::Backend(Communicator communicator, const BackendOptions& options)
     : c10d::Backend(communicator.rank(), communicator.size()),
-      runner_(Runner::make(
-          std::make_shared<Group>(std::move(communicator), options.global_ranks_in_group),
-          options.timeout, options.blocking_wait.value_or(false))),
+      runner_(make_runner(std::move(communicator), options)),
       options_(options) {
   init();
 }
 
 Backend::~Backend() {
+  if (runner_) close_without_throwing(*runner_);
+}
+
+std::shared_ptr<Runner> Backend::make_runner(Communicator communicator,
+                                             const BackendOptions& options) {
+  return Runner::make(
+      std::make_shared<Group>(std::move(communicator), options.global_ranks_in_group),
+      options.timeout, options.blocking_wait.value_or(false));
+}
+
+void Backend::close_without_throwing(Runner& runner) {
   std::exception_ptr failure;
   try {
-    failure = runner_->close();
+    failure = runner.close();
   } catch (const std::exception&) {
     // A signal has interrupted close(), which has aborted the group. Now close() need not wait.
-    runner_->close();
+    runner.close();
   }
   if (failure) print_error(failure);
 }
 
+// In a forked child, a thread that no longer exists may hold the mutex.
+std::shared_ptr<Runner> Backend::runner_if_any() {
+  if (generation_ != ForkLock::generation()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return runner_;
+}
+
+std::shared_ptr<Runner> Backend::runner() {
+  require_same_process(generation_);
+  std::shared_ptr<Runner> current = runner_if_any();
+  if (!current) refuse_call("the group has no members until its first reconfigure");
+  return current;
+}
+
+std::uint64_t Backend::getSequenceNumberForGroup() {
+  const std::shared_ptr<Runner> current = runner_if_any();
+  return current ? current->sequence() : 0;
+}
+
+c10d::ErrorType Backend::getError() {
+  const std::shared_ptr<Runner> current = runner_if_any();
+  return current ? current->state() : c10d::ErrorType::SUCCESS;
+}
+
 void Backend::shutdown() {
-  if (is_handling_error()) runner_->give_up_sends();
-  runner_->await_callbacks();
-  if (const std::exception_ptr failure = runner_->close()) std::rethrow_exception(failure);
+  if (generation_ != ForkLock::generation()) return;
+  std::unique_lock lock(mutex_);
+  const c10::intrusive_ptr<c10d::Store> store = std::move(store_);  // Its end may need the GIL.
+  const std::shared_ptr<Runner> current = runner_;
+  lock.unlock();
+  if (!current) return;
+  if (is_handling_error()) current->give_up_sends();
+  current->await_callbacks();
+  if (const std::exception_ptr failure = current->close()) std::rethrow_exception(failure);
 }
 
 // Returns a copy, because PyTorch changes it to make the options of a subgroup.
@@ -69,12 +121,12 @@ void Backend::setTimeout(std::chrono::milliseconds timeout) {
   if (timeout.count() < 0) refuse_call("the timeout is ", timeout.count(), " ms");
   const std::lock_guard lock(mutex_);
   options_.timeout = timeout;
-  runner_->set_timeout(timeout);
+  if (runner_) runner_->set_timeout(timeout);
 }
 
 // PyTorch calls no shutdown() after this, and may keep the object for long.
 void Backend::abort() {
-  runner_->abort({});
+  if (const std::shared_ptr<Runner> current = runner_if_any()) current->abort({});
 }
 
 BackendOptions Backend::options_for_subgroup(const c10::intrusive_ptr<Options>& given,
@@ -83,6 +135,9 @@ BackendOptions Backend::options_for_subgroup(const c10::intrusive_ptr<Options>& 
   const auto* own = dynamic_cast<const BackendOptions*>(given.get());
   BackendOptions options = own != nullptr ? *own : options_;
   if (given) options.timeout = given->timeout;
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  options.enable_reconfigure = false;
+#endif
   if (!options.blocking_wait) options.blocking_wait = options_.blocking_wait;
   const std::vector<std::uint64_t>& global = options_.global_ranks_in_group;
   options.global_ranks_in_group.clear();
@@ -119,7 +174,7 @@ Backend::Pointer Backend::shrink(const std::vector<std::int64_t>& excluded, int 
     if (std::ranges::count(excluded, rank) == 0) members.push_back(rank);
   }
   BackendOptions own_options = options_for_subgroup(options, members);
-  const std::shared_ptr<Group> group = runner_->group();
+  const std::shared_ptr<Group> group = runner()->group();
   try {
     return c10::make_intrusive<Backend>(
         make_interruptibly([group, members, timeout = library_timeout(own_options.timeout)] {

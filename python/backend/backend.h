@@ -1,13 +1,14 @@
 // The c10d::Backend behind init_process_group("gloo_rocm"). One object serves CPU and GPU tensors.
 //
-// backend.cc has the life of a group, calls.cc its collectives and messages, and sparse.cc and
-// monitored_barrier.cc one call each. Where PyTorch has renamed a virtual function, the new name
-// forwards to the old one, which is overridden here.
+// backend.cc has the life of a group, reconfigure.cc a change of its members, calls.cc its
+// collectives and messages, and sparse.cc and monitored_barrier.cc one call each. Where PyTorch has
+// renamed a virtual function, the new name forwards to the old one, which is overridden here.
 #pragma once
 
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
@@ -27,6 +28,8 @@ struct BackendOptions : c10d::Backend::Options {
     return c10::make_intrusive<BackendOptions>(*this);
   }
 
+  gloo_rocm::Options settings_for(int rank, int size, std::chrono::milliseconds limit) const;
+
   gloo_rocm::Options settings;
 
   /// Whether the host drives GPU calls and waits for them. GLOO_ROCM_BLOCKING_WAIT.
@@ -39,7 +42,7 @@ class Backend final : public c10d::Backend {
   using WorkPointer = c10::intrusive_ptr<c10d::Work>;
   using TensorLists = std::vector<Tensors>;
 
-  /// Returns once all ranks have arrived.
+  /// Returns once all ranks have arrived, or at once with `enable_reconfigure`.
   static c10::intrusive_ptr<Backend> join(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
                                           BackendOptions options);
 
@@ -52,8 +55,8 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<Options> getBackendOptions() override;
   void setTimeout(std::chrono::milliseconds timeout) override;
   void setSequenceNumberForGroup() override {}
-  std::uint64_t getSequenceNumberForGroup() override { return runner_->sequence(); }
-  c10d::ErrorType getError() override { return runner_->state(); }
+  std::uint64_t getSequenceNumberForGroup() override;
+  c10d::ErrorType getError() override;
   void abort() override;
   void shutdown() override;
 
@@ -65,10 +68,21 @@ class Backend final : public c10d::Backend {
   Pointer shrink(const std::vector<std::int64_t>& excluded, int flags,
                  const c10::intrusive_ptr<Options>& options) override;
 
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  /// A group that has no members until reconfigure().
+  Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, BackendOptions options);
+
+  bool supportsReconfigure() const override { return !handle_.empty(); }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override;
+
+  /// Blocks. No other thread may start a call meanwhile.
+  WorkPointer reconfigure(const c10d::ReconfigureOptions& options) override;
+#endif
+
   // Calls do not hold each other up, so a batch only has to gather them in one Work.
   // supportsCoalescing() stays false, so that batch_isend_irecv returns a Work for each call.
-  void startCoalescing() override { runner_->begin_batch(); }
-  WorkPointer endCoalescing() override { return runner_->end_batch(); }
+  void startCoalescing() override { runner()->begin_batch(); }
+  WorkPointer endCoalescing() override { return runner()->end_batch(); }
 
   WorkPointer broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
   WorkPointer allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
@@ -119,10 +133,24 @@ class Backend final : public c10d::Backend {
   BackendOptions options_for_subgroup(const c10::intrusive_ptr<Options>& given,
                                       const std::vector<int>& ranks);
 
-  const std::shared_ptr<Runner> runner_;
+  static std::shared_ptr<Runner> make_runner(Communicator communicator,
+                                             const BackendOptions& options);
+  static void close_without_throwing(Runner& runner);
+
+  /// Before the first reconfigure() and in a forked child, these throw and return null.
+  std::shared_ptr<Runner> runner();
+  std::shared_ptr<Runner> runner_if_any();
+
+  const unsigned generation_ = ForkLock::generation();
+  std::string handle_;  // Empty unless the group can be reconfigured.
 
   std::mutex mutex_;
+  std::shared_ptr<Runner> runner_;
   BackendOptions options_;
+
+  // Only a group that can be reconfigured keeps its store.
+  c10::intrusive_ptr<c10d::Store> store_;
+  std::set<std::int64_t> used_uuids_;
 
   // PyTorch splits once for each kind of device, with one store.
   c10::intrusive_ptr<c10d::Store> store_of_last_subgroup_;

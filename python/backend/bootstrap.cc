@@ -64,6 +64,8 @@ class TorchStore final : public Store {
   const c10::intrusive_ptr<c10d::Store> store_;
 };
 
+}  // namespace
+
 // PyTorch names a group by its number, so ranks that disagree on its members still meet.
 void require_same_members(Communicator& communicator, const std::vector<std::uint64_t>& own) {
   if (own.empty()) return;
@@ -83,8 +85,6 @@ void require_same_members(Communicator& communicator, const std::vector<std::uin
   }
 }
 
-}  // namespace
-
 Communicator make_interruptibly(std::function<Communicator()> make) {
   const auto task = std::make_shared<std::packaged_task<Communicator()>>(std::move(make));
   std::future<Communicator> made = task->get_future();
@@ -101,14 +101,14 @@ Communicator make_interruptibly(std::function<Communicator()> make) {
 
 Communicator join_via_store(c10::intrusive_ptr<c10d::Store> store,
                             const gloo_rocm::Options& options,
-                            const std::vector<std::uint64_t>& global_ranks) {
+                            const std::function<void(Communicator&)>& check) {
   if (!store) refuse_call("a process group needs a store");
   const auto adapter = std::make_shared<TorchStore>(std::move(store));
   const auto end = c10::make_scope_exit([&adapter] { adapter->is_abandoned = true; });
   try {
-    return make_interruptibly([adapter, options, global_ranks] {
+    return make_interruptibly([adapter, options, check] {
       Communicator communicator(*adapter, options);
-      require_same_members(communicator, global_ranks);
+      check(communicator);
       return communicator;
     });
   } catch (const Error& error) {

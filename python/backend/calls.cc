@@ -136,13 +136,13 @@ Backend::WorkPointer Backend::broadcast(Tensors& tensors, const c10d::BroadcastO
     call.add(replicas.size() == 1 ? call.calls.broadcast(replicas.front(), root, call.options)
                                   : call.calls.broadcast_replicas(replicas, root, call.options));
   };
-  return runner_->enqueue_or_run({OpType::BROADCAST, "gloo_rocm:broadcast"}, tensors, tensors,
-                                 replica_mode(options, tensors), start);
+  return runner()->enqueue_or_run({OpType::BROADCAST, "gloo_rocm:broadcast"}, tensors, tensors,
+                                  replica_mode(options, tensors), start);
 }
 
 Backend::WorkPointer Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
   if (!tensors.empty() && tensors.front().is_sparse()) return allreduce_sparse(tensors, options);
-  return runner_->enqueue_or_run(
+  return runner()->enqueue_or_run(
       {OpType::ALLREDUCE, kAllReduce}, tensors, tensors, replica_mode(options, tensors),
       [&](auto& call) {
         const Reduction op = reduction_of(options.reduceOp, tensors);
@@ -160,8 +160,8 @@ Backend::WorkPointer Backend::allreduce_coalesced(Tensors& tensors,
     call.add(
         call.calls.allreduce_fused(call.operands.take(tensors, Access::update), op, call.options));
   };
-  return runner_->enqueue_or_run({OpType::ALLREDUCE_COALESCED, kAllReduce}, tensors, tensors,
-                                 options, start);
+  return runner()->enqueue_or_run({OpType::ALLREDUCE_COALESCED, kAllReduce}, tensors, tensors,
+                                  options, start);
 }
 
 Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
@@ -173,8 +173,8 @@ Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions
         call.operands.take(only(tensors), rank_ == root ? Access::update : Access::read);
     call.add(call.calls.reduce(data, root, op, call.options));
   };
-  return runner_->enqueue_or_run({OpType::REDUCE, "gloo_rocm:reduce"}, tensors, tensors, options,
-                                 start);
+  return runner()->enqueue_or_run({OpType::REDUCE, "gloo_rocm:reduce"}, tensors, tensors, options,
+                                  start);
 }
 
 Backend::WorkPointer Backend::allgather(TensorLists& outputs, Tensors& inputs,
@@ -185,8 +185,8 @@ Backend::WorkPointer Backend::allgather(TensorLists& outputs, Tensors& inputs,
         share(call.operands, *this, outputs.front(), only(inputs), Access::read);
     call.add(call.calls.allgatherv(own, all, call.options));
   };
-  return runner_->enqueue_or_run({OpType::ALLGATHER, kAllGather}, inputs, flatten(outputs), options,
-                                 start);
+  return runner()->enqueue_or_run({OpType::ALLGATHER, kAllGather}, inputs, flatten(outputs),
+                                  options, start);
 }
 
 Backend::WorkPointer Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
@@ -202,8 +202,8 @@ Backend::WorkPointer Backend::allgather_coalesced(TensorLists& outputs, Tensors&
       call.add(call.calls.allgatherv(own, all, call.options));
     }
   };
-  return runner_->enqueue_or_run({OpType::ALLGATHER_COALESCED, kAllGather}, inputs,
-                                 flatten(outputs), options, start);
+  return runner()->enqueue_or_run({OpType::ALLGATHER_COALESCED, kAllGather}, inputs,
+                                  flatten(outputs), options, start);
 }
 
 Backend::WorkPointer Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
@@ -223,27 +223,28 @@ Backend::WorkPointer Backend::allgather_into_tensor_coalesced(
       call.add(call.calls.allgather(own, all, call.options));
     }
   };
-  return runner_->enqueue_or_run({OpType::_ALLGATHER_BASE, kAllGather}, inputs, outputs, options,
-                                 start);
+  return runner()->enqueue_or_run({OpType::_ALLGATHER_BASE, kAllGather}, inputs, outputs, options,
+                                  start);
 }
 
 Backend::WorkPointer Backend::gather(TensorLists& outputs, Tensors& inputs,
                                      const c10d::GatherOptions& options) {
   const Tensors list = rank_ == options.rootRank ? flatten(outputs) : Tensors();
-  return runner_->enqueue_or_run({OpType::GATHER, kGather}, inputs, list, options, [&](auto& call) {
-    const int root = root_of(options.rootRank, size_);
-    const auto [all, own] =
-        rank_ == root
-            ? share(call.operands, *this, list, only(inputs), Access::read)
-            : ShareBuffers<std::vector<Buffer>>{{}, call.operands.take(only(inputs), Access::read)};
-    call.add(call.calls.gatherv(own, all, root, call.options));
-  });
+  return runner()->enqueue_or_run(
+      {OpType::GATHER, kGather}, inputs, list, options, [&](auto& call) {
+        const int root = root_of(options.rootRank, size_);
+        const auto [all, own] = rank_ == root
+                                    ? share(call.operands, *this, list, only(inputs), Access::read)
+                                    : ShareBuffers<std::vector<Buffer>>{
+                                          {}, call.operands.take(only(inputs), Access::read)};
+        call.add(call.calls.gatherv(own, all, root, call.options));
+      });
 }
 
 Backend::WorkPointer Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
                                                  const c10d::GatherOptions& options) {
   const Tensors outputs = rank_ == options.rootRank ? Tensors{output} : Tensors();
-  return runner_->enqueue_or_run(
+  return runner()->enqueue_or_run(
       {OpType::GATHER, kGather}, {input}, outputs, options, [&](auto& call) {
         const int root = root_of(options.rootRank, size_);
         const auto [all, own] =
@@ -264,8 +265,8 @@ Backend::WorkPointer Backend::scatter(Tensors& outputs, TensorLists& inputs,
                                       {}, call.operands.take(only(outputs), Access::write)};
     call.add(call.calls.scatterv(all, own, root, call.options));
   };
-  return runner_->enqueue_or_run({OpType::SCATTER, "gloo_rocm:scatter"}, list, outputs, options,
-                                 start);
+  return runner()->enqueue_or_run({OpType::SCATTER, "gloo_rocm:scatter"}, list, outputs, options,
+                                  start);
 }
 
 Backend::WorkPointer Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
@@ -281,8 +282,8 @@ Backend::WorkPointer Backend::reduce_scatter(Tensors& outputs, TensorLists& inpu
       call.add(call.calls.reduce_scatterv(all, own, op, call.options));
     }
   };
-  return runner_->enqueue_or_run({OpType::REDUCE_SCATTER, kReduceScatter}, flatten(inputs), outputs,
-                                 options, start);
+  return runner()->enqueue_or_run({OpType::REDUCE_SCATTER, kReduceScatter}, flatten(inputs),
+                                  outputs, options, start);
 }
 
 Backend::WorkPointer Backend::_reduce_scatter_base(at::Tensor& output, at::Tensor& input,
@@ -303,13 +304,13 @@ Backend::WorkPointer Backend::reduce_scatter_tensor_coalesced(
       call.add(call.calls.reduce_scatter(all, own, op, call.options));
     }
   };
-  return runner_->enqueue_or_run({OpType::_REDUCE_SCATTER_BASE, kReduceScatter}, inputs, outputs,
-                                 options, start);
+  return runner()->enqueue_or_run({OpType::_REDUCE_SCATTER_BASE, kReduceScatter}, inputs, outputs,
+                                  options, start);
 }
 
 Backend::WorkPointer Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                        const c10d::AllToAllOptions& options) {
-  return runner_->enqueue_or_run(
+  return runner()->enqueue_or_run(
       {OpType::ALLTOALL, kAllToAll}, inputs, outputs, options, [&](auto& call) {
         const std::vector<Buffer> from = call.operands.take(inputs, Access::read);
         std::vector<Buffer> to;
@@ -329,8 +330,8 @@ Backend::WorkPointer Backend::alltoall_base(at::Tensor& output, at::Tensor& inpu
     call.add(call.calls.all_to_allv(cut_by_rows(from, input, input_rows, size_),
                                     cut_by_rows(to, output, output_rows, size_), call.options));
   };
-  return runner_->enqueue_or_run({OpType::ALLTOALL_BASE, kAllToAll}, {input}, {output}, options,
-                                 start);
+  return runner()->enqueue_or_run({OpType::ALLTOALL_BASE, kAllToAll}, {input}, {output}, options,
+                                  start);
 }
 
 // After a barrier, the results of all earlier collectives are complete. In a group with queued
@@ -338,13 +339,13 @@ Backend::WorkPointer Backend::alltoall_base(at::Tensor& output, at::Tensor& inpu
 // been queued, which all ranks know alike, that holds for every rank's current stream.
 Backend::WorkPointer Backend::barrier(const c10d::BarrierOptions& options) {
   const auto start = [&](CallContext& call) {
-    call.work.follow(runner_->unordered_collectives(call.work.tag()));
-    const std::optional<c10::Device> gpu = runner_->queues().gpu();
+    call.work.follow(runner()->unordered_collectives(call.work.tag()));
+    const std::optional<c10::Device> gpu = runner()->queues().gpu();
     if (!gpu || call.work.tag() != CallerTag::program)
       return call.add(call.calls.barrier(call.options));
 
     refuse_capture(*gpu, "a barrier");
-    const std::shared_ptr<CallQueue> collectives = runner_->queues().queue_for(std::nullopt);
+    const std::shared_ptr<CallQueue> collectives = runner()->queues().queue_for(std::nullopt);
     const c10::Stream stream = current_stream(*gpu);
     if (!collectives->last()) {
       Completion::of(stream)->await();
@@ -356,7 +357,7 @@ Backend::WorkPointer Backend::barrier(const c10d::BarrierOptions& options) {
     call.add(call.calls.allreduce(call.operands.take(byte, Access::update), ReduceOp::max,
                                   call.options));
   };
-  return runner_->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options, start);
+  return runner()->run({OpType::BARRIER, "gloo_rocm:barrier"}, {}, {}, options, start);
 }
 
 Backend::WorkPointer Backend::send(Tensors& tensors, int peer, int tag) {
@@ -364,8 +365,8 @@ Backend::WorkPointer Backend::send(Tensors& tensors, int peer, int tag) {
     const Buffer data = call.operands.take(only(tensors), Access::read);
     call.add(call.calls.send(data, peer, tag_of(tag), call.options));
   };
-  return runner_->enqueue_or_run({OpType::SEND, "gloo_rocm:send"}, tensors, tensors,
-                                 message_mode({false, peer, tag_of(tag)}), start);
+  return runner()->enqueue_or_run({OpType::SEND, "gloo_rocm:send"}, tensors, tensors,
+                                  message_mode({false, peer, tag_of(tag)}), start);
 }
 
 Backend::WorkPointer Backend::recv(Tensors& tensors, int peer, int tag) {
@@ -379,8 +380,8 @@ Backend::WorkPointer Backend::recv(Tensors& tensors, int peer, int tag) {
         call.operands.take(tensor, tensor.is_cpu() ? Access::write : Access::update);
     call.add(call.calls.recv(data, peer, tag_of(tag), call.options));
   };
-  return runner_->enqueue_or_run(kind, tensors, tensors, message_mode({true, peer, tag_of(tag)}),
-                                 start);
+  return runner()->enqueue_or_run(kind, tensors, tensors, message_mode({true, peer, tag_of(tag)}),
+                                  start);
 }
 
 Backend::WorkPointer Backend::recvAnysource(Tensors& tensors, int tag) {

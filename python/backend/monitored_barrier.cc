@@ -69,10 +69,10 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool names_a
   const bool is_set = options.timeout != c10d::kUnsetTimeout;
   const auto timeout = is_set ? options.timeout : getBackendOptions()->timeout;
   try {
-    rank_ != 0 ? report_to_rank_0(*runner_, rank_)
-               : collect_reports(*runner_, size_, timeout, names_all);
+    rank_ != 0 ? report_to_rank_0(*runner(), rank_)
+               : collect_reports(*runner(), size_, timeout, names_all);
   } catch (const c10::DistError& error) {
-    runner_->abort(error.what_without_backtrace());  // Its messages have failed alone.
+    runner()->abort(error.what_without_backtrace());  // Its messages have failed alone.
     throw;
   }
 }

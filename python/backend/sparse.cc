@@ -151,8 +151,8 @@ Backend::WorkPointer Backend::allreduce_sparse(Tensors& tensors,
     call.work.then([sum](TensorWork& /*work*/, Communicator& /*group*/) { sum->add_up(); });
     sum->gather_headers(call);
   };
-  return runner_->run({c10d::OpType::_ALLREDUCE_SPARSE, "gloo_rocm:sparse_all_reduce"}, tensors,
-                      tensors, options, start);
+  return runner()->run({c10d::OpType::_ALLREDUCE_SPARSE, "gloo_rocm:sparse_all_reduce"}, tensors,
+                       tensors, options, start);
 }
 
 }  // namespace gloo_rocm::pytorch

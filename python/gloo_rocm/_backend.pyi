@@ -27,6 +27,9 @@ class Options(c10d.Backend.Options):
         blocking_wait: bool | None = None,
     ) -> None: ...
 
+    enable_reconfigure: bool
+    """From torch 2.14 on."""
+
 class Backend(c10d.Backend):
     """One rank of a process group, for frameworks that put their groups together themselves."""
 
@@ -39,7 +42,7 @@ class Backend(c10d.Backend):
         options: Options | None = None,
         global_ranks: Sequence[int] = ...,
     ) -> None:
-        """Returns once all ranks have arrived.
+        """Returns once all ranks have arrived, or at once with `options.enable_reconfigure`.
 
         `global_ranks` name the group in its errors, and must be the same on all ranks.
         """

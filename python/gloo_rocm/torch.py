@@ -6,6 +6,7 @@ torch.distributed.init_process_group("gloo_rocm")
 """
 
 import atexit
+import copy
 import functools
 import sys
 from datetime import timedelta
@@ -43,6 +44,9 @@ def _create(
 ) -> Backend:
     if options is not None and not isinstance(options, Options):
         raise TypeError(f"pg_options must be a gloo_rocm.torch.Options, not {type(options)}")
+    if getattr(group, "enable_reconfigure", False):  # Older releases lack it.
+        options = copy.copy(options or Options())
+        options.enable_reconfigure = True
     ranks = group.global_ranks_in_group
     return Backend(group.store, group.group_rank, group.group_size, group.timeout, options, ranks)
 
