@@ -1,9 +1,8 @@
 #include "gloo_rocm/communicator.h"
 
-#include <cxxabi.h>
+#include <dlfcn.h>
 
 #include <array>
-#include <bit>
 #include <cstdlib>
 #include <thread>
 #include <utility>
@@ -14,9 +13,6 @@
 #include "support/log.h"
 #include "support/text.h"
 #include "support/thread.h"
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" [[gnu::visibility("hidden")]] void* __dso_handle;
 
 namespace gloo_rocm {
 namespace detail {
@@ -52,12 +48,13 @@ void leave_groups(int status) noexcept try {
   return;  // Without a goodbye, the other ranks report this rank as dead.
 }
 
-// glibc passes a handler the exit status. Unlike on_exit(), this also suits a library that is
-// unloaded. Elsewhere every exit counts as a success.
+// Only glibc passes a handler the exit status, so elsewhere every exit counts as a success.
+// dlclose() does not remove such a handler, so the object that has it must stay loaded.
 bool add_exit_handler() {
 #if defined(__GLIBC__)
-  void (*const handler)(void*, int) = [](void* /*unused*/, int status) { leave_groups(status); };
-  return abi::__cxa_atexit(std::bit_cast<void (*)(void*)>(handler), nullptr, &__dso_handle) == 0;
+  if (Dl_info own{}; ::dladdr(reinterpret_cast<void*>(&leave_groups), &own) != 0)
+    ::dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  return ::on_exit([](int status, void* /*unused*/) { leave_groups(status); }, nullptr) == 0;
 #else
   return std::atexit([] { leave_groups(0); }) == 0;
 #endif
