@@ -39,7 +39,9 @@ Monitor::Monitor(Listener& listener, Notices& notices, const RankMap& job,
       detector_(job.group(), *this),
       reports_(job.group(), *this) {}
 
-void Monitor::on_notice(WireReader& body) {
+// A rank that a firewall has cut off may take the living ranks beyond it for dead.
+void Monitor::on_notice(int from, WireReader& body) {
+  if (left_out_.contains(from)) return;
   const bool is_broadcast = body.get<bool>();
   reports_.on_notice(read_ranks(body, job_.group().size), is_broadcast);
   wake();
@@ -64,6 +66,7 @@ void Monitor::add(int rank, Connection connection, Direction direction) {
 
 // A connector that has succeeded must not be dropped, or its peer would see a death.
 void Monitor::skip(const std::vector<int>& ranks) {
+  left_out_.insert(ranks.begin(), ranks.end());
   if (has_left_) return;
   finish_connecting();
   if (detector_.skip(ranks, Clock::now())) {

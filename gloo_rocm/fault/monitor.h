@@ -35,9 +35,9 @@ class Monitor final : public Handler, private FailureDetector::Owner, private De
   void accept(int rank, Connection connection);
 
   /// `body` has been read up to its topic, which is that of deaths.
-  void on_notice(WireReader& body);
+  void on_notice(int from, WireReader& body);
 
-  /// Monitors none of these ranks from now on.
+  /// Monitors none of these ranks from now on, and ignores the deaths that they report.
   void skip(const std::vector<int>& ranks);
 
   /// Must be called before this rank votes in `agreement`. False if it must not vote, because its
@@ -73,6 +73,7 @@ class Monitor final : public Handler, private FailureDetector::Owner, private De
   const RankMap& job_;
   std::function<void(int)> on_death_;
   std::function<void()> on_all_peers_gone_;
+  std::set<int> left_out_;
   FailureDetector detector_;
   DeathReports reports_;
   std::list<Peer> peers_;

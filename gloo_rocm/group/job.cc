@@ -156,7 +156,7 @@ Listener::Admission Job::screen(const Hello& hello, const std::exception_ptr& sh
 void Job::on_notice(const Hello& hello) {
   WireReader body(hello.body);
   const auto topic = body.get<Topic>();
-  if (topic == Topic::death) return monitor_->on_notice(body);
+  if (topic == Topic::death) return monitor_->on_notice(hello.from, body);
   if (topic != Topic::error) return agreements_->on_notice(hello, topic, body);
   if (const GroupHooks* group = group_of(hello)) {
     const auto sequence = body.get<std::uint32_t>();

@@ -18,3 +18,9 @@ add_test(NAME network.chaos
                  $<TARGET_FILE:chaos_rank> --faults 12 --parallel 6 --transports ${transports})
 set_tests_properties(network.chaos PROPERTIES LABELS network TIMEOUT 120 SKIP_RETURN_CODE 77
                      RUN_SERIAL ON)
+
+add_test(NAME network.false_death
+         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/false_death_test.py" -v)
+set_tests_properties(network.false_death PROPERTIES LABELS network TIMEOUT 120
+                     ENVIRONMENT CHAOS_RANK=$<TARGET_FILE:chaos_rank>
+                     SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped")
