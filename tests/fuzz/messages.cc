@@ -112,7 +112,7 @@ void describe_label(const std::string& input) {
 
 std::vector<FuzzTarget> message_targets() {
   const PeerInfo info = some_peer();
-  const JoinRequest request{{1, kGroupSize, info, "tcp"}, {0, 1, 5}, 2};
+  const JoinRequest request{{1, kGroupSize, info, "tcp"}, {{0, 1, 5}, {{7, 2}}}};
   const RemoteError death = RemoteError::peer(2, "rank 2 has died");
   const RemoteError timeout = RemoteError::timeout("rank 1 is late", {1, 2});
   const CallHeader call{
