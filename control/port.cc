@@ -125,7 +125,9 @@ void Port::accept_from(const Descriptor& socket) {
   if (count_incomplete() == kMostIncomplete) {
     const auto oldest = std::ranges::find(clients_, Client::Stage::hello, &Client::stage);
     oldest->connection.send(HelloReply{HelloReply::Code::retry}.encode());
-    clients_.erase(oldest);
+    oldest->stage = Client::Stage::reply;
+    oldest->expiry = Deadline::after(kLongestQuery);
+    if (oldest->connection.flush()) clients_.erase(oldest);
   } else if (!spares_.empty()) {
     spares_.pop_back();
   }
@@ -138,7 +140,7 @@ void Port::accept_from(const Descriptor& socket) {
 void Port::step(Client& client) try {
   using enum Client::Stage;
   if (client.stage == hello) read_hello(client);
-  if (client.binding == nullptr || client.binding->service == nullptr) return;
+  if (client.is_held()) return;
   if (client.stage == confirmation) read_confirmation(client);
   if (client.stage == deferred) screen(client);
   if ((client.stage == reply && client.connection.flush()) || client.expiry.has_passed())
@@ -244,7 +246,7 @@ Deadline Port::watch(std::vector<pollfd>& events) const {
   using enum Client::Stage;
   Deadline due = end_of_pause_.value_or(Deadline::never());
   for (const Client& client : clients_) {
-    if (client.binding != nullptr && client.binding->service == nullptr) continue;
+    if (client.is_held()) continue;
     client.connection.watch(events, client.stage == hello || client.stage == confirmation);
     due = std::min(due, client.expiry);
   }

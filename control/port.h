@@ -90,6 +90,8 @@ class Port final : public Handler {
     Hello hello{.nonce = {}};
     Binding* binding = nullptr;  // Null until the Hello has come.
     Deadline expiry = Deadline::never();
+
+    bool is_held() const { return binding != nullptr && binding->service == nullptr; }
   };
 
   void advance() noexcept override;

@@ -221,6 +221,7 @@ void Communicator::abort(std::string_view reason) {
   self().connections().abort(
       concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
   self().engine().queue().inbox().abort_kernels();
+  self().connections().await_notice();  // The caller may exit next.
 }
 
 Communicator Communicator::shrink(const ShrinkOptions& options) {

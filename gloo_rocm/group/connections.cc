@@ -93,6 +93,11 @@ void Connections::abort(const std::string& cause) const {
   errors_->abort(error);
 }
 
+void Connections::await_notice() const {
+  EventLoop::Lock lock = job_->loop().lock();
+  errors_->flush(lock);
+}
+
 std::vector<int> Connections::abort_to_shrink() const {
   const std::exception_ptr error =
       std::make_exception_ptr(AbortError("the communicator is being shrunk"));

@@ -39,6 +39,9 @@ class Connections {
   /// Makes an AbortError the first error, unless another has been found or is suspected.
   void abort(const std::string& cause) const;
 
+  /// Waits, briefly, until the other ranks have been sent the first error.
+  void await_notice() const;
+
   /// As abort(), but other ranks are told of a death instead if one shows soon. Returns the ranks
   /// that an earlier timeout has found to be late.
   std::vector<int> abort_to_shrink() const;
