@@ -35,12 +35,11 @@ namespace {
 // The exit handler, for communicators that have not been destroyed. It finishes their pending
 // sends, and then tells the failure detector of other ranks that this rank is leaving, not dying.
 // In a forked child it finds an empty list.
-void leave_groups(int status) noexcept try {
+void leave_groups(std::optional<int> status) noexcept try {
   const std::shared_ptr<EngineList> live = per_process<EngineList>();
   // Flushes without the lock: a pending split may make or destroy a communicator meanwhile.
   for (const std::weak_ptr<Engine>& each : live->copy()) {
-    if (const std::shared_ptr<Engine> engine = each.lock())
-      engine->flush(/*has_failed=*/status != 0);
+    if (const std::shared_ptr<Engine> engine = each.lock()) engine->flush(status);
   }
   const std::lock_guard lock(live->mutex);
   for (const Engine* engine : live->engines) engine->connections().job()->say_goodbye();
@@ -48,7 +47,7 @@ void leave_groups(int status) noexcept try {
   return;  // Without a goodbye, the other ranks report this rank as dead.
 }
 
-// Only glibc passes a handler the exit status, so elsewhere every exit counts as a success.
+// Only glibc passes a handler the exit status.
 // dlclose() does not remove such a handler, so the object that has it must stay loaded.
 bool add_exit_handler() {
 #if defined(__GLIBC__)
@@ -56,7 +55,7 @@ bool add_exit_handler() {
     ::dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   return ::on_exit([](int status, void* /*unused*/) { leave_groups(status); }, nullptr) == 0;
 #else
-  return std::atexit([] { leave_groups(0); }) == 0;
+  return std::atexit([] { leave_groups(std::nullopt); }) == 0;
 #endif
 }
 

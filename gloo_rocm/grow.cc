@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "gloo_rocm/communicator.h"
@@ -219,6 +220,16 @@ class Growth {
     if (failed >= 0) tell(failed, [&]() -> Progress { std::rethrow_exception(error); });
   }
 
+  std::set<int> dead_members() const {
+    const Connections& old = impl_.connections();
+    const EventLoop::Lock lock = old.job()->loop().lock();
+    std::set<int> ranks;
+    for (const int job_rank : old.job()->dead()) {
+      if (const std::optional<int> rank = old.ranks().rank_of(job_rank)) ranks.insert(*rank);
+    }
+    return ranks;
+  }
+
   // If a member is the cause of a failure, the next call on the old group reports that.
   bool start(LargerGroup& larger) try {
     const auto share = [this](const std::string& own) {
@@ -229,11 +240,14 @@ class Growth {
       }
       return unique_id;
     };
-    const auto poll = [this](bool has_joined) {
+    // All members have just taken part in a call, so any earlier report of a member's death is
+    // false.
+    const auto poll = [this, known = dead_members()](bool has_joined) {
       const Connections& old = impl_.connections();
       if (old.has_failed()) throw Error("the group has failed");
-      if (const std::optional<int> dead = old.job()->find_dead(old.ranks()))
-        throw old.ranks().loss_of(*dead);
+      for (const int rank : dead_members()) {
+        if (!known.contains(rank)) throw old.ranks().loss_of(rank);
+      }
       if (recruiter_ && has_joined) recruiter_->check_newcomers();
     };
     larger.start({group_.rank() == 0 ? "" : share(""), share, poll});

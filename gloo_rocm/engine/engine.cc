@@ -141,7 +141,7 @@ void Engine::set_leaving(bool is_leaving) noexcept {
   if (is_leaving) schedule_progress();
 }
 
-void Engine::flush(bool has_failed) noexcept {
+void Engine::flush(std::optional<int> status) noexcept {
   begin_shutdown();
   // A thread of the user's that is inside a call keeps the engine, so this wait is bounded.
   for (const Deadline end = Deadline::after(std::chrono::milliseconds(500)); !try_acquire();) {
@@ -149,7 +149,8 @@ void Engine::flush(bool has_failed) noexcept {
     connections_.notifier().notify();
     std::this_thread::yield();
   }
-  begin_leaving(has_failed);
+  // After a success, later exit handlers may still make the calls that other ranks wait in.
+  if (status != 0) begin_leaving(/*has_failed=*/status.has_value());
   const Clock::time_point start = Clock::now();
   const auto has_stalled = [&] {
     return Clock::now() - std::max({start, monitor_.last_progress(), p2p_.last_progress()}) >
@@ -176,7 +177,7 @@ void Engine::close() noexcept {
   }
   // Another thread may be driving the engine while it waits for a Work.
   while (!try_acquire()) std::this_thread::sleep_for(std::chrono::microseconds(100));
-  begin_leaving(/*has_failed=*/std::uncaught_exceptions() > 0);
+  begin_leaving(/*has_failed=*/std::uncaught_exceptions() > exceptions_at_start_);
   drive_until([this] { return is_idle() && try_to_close(); }, Deadline::never());
   monitor_.close();
 }

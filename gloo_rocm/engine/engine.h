@@ -73,8 +73,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void set_leaving(bool is_leaving) noexcept;
 
   /// For a process that exits: lets the pending sends end, and the enqueued calls while they move.
-  /// A process that `has_failed` waits only briefly for sends that have no receive.
-  void flush(bool has_failed) noexcept;
+  /// If its exit `status` is known and not 0, it waits only briefly for sends that have no receive.
+  void flush(std::optional<int> status) noexcept;
 
   /// Lets all operations end, and refuses any further operation. While an exception unwinds the
   /// stack, it treats sends as flush() does after a failure.
@@ -209,6 +209,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   std::atomic<bool> is_shutting_down_ = false;
   std::atomic<bool> is_leaving_ = false;
   bool has_announced_leaving_ = false;
+  const int exceptions_at_start_ = std::uncaught_exceptions();
 
   bool has_recorded_awaited_ = false;  // The flight recorder lists ranks that this rank waits for.
   std::optional<Deadline> end_of_grace_;

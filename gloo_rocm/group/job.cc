@@ -89,14 +89,6 @@ void Job::stop_monitoring(const std::vector<int>& job_ranks) {
   if (monitor_) monitor_->skip(job_ranks);
 }
 
-std::optional<int> Job::find_dead(const RankMap& group) const {
-  const EventLoop::Lock lock = loop_->lock();
-  for (const int job_rank : dead()) {
-    if (const std::optional<int> rank = group.rank_of(job_rank)) return rank;
-  }
-  return std::nullopt;
-}
-
 void Job::say_goodbye() {
   EventLoop::Lock lock = loop_->lock();
   if (!monitor_) return;

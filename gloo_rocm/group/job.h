@@ -48,9 +48,6 @@ class Job final : public Listener::Service {
   /// These ranks of the job have been left out of a group, and are no longer monitored.
   void stop_monitoring(const std::vector<int>& job_ranks);
 
-  /// A rank of the group that is known to have died.
-  std::optional<int> find_dead(const RankMap& group) const;
-
   /// Tells the other ranks that the end of this process is no failure.
   void say_goodbye();
 
@@ -69,6 +66,9 @@ class Job final : public Listener::Service {
   void attach(GroupHooks group);
   void detach(const std::string& path) noexcept;
 
+  /// The ranks of the job that have been reported dead.
+  std::set<int> dead() const;
+
   Agreements& agreements() { return *agreements_; }
 
   Listener::Admission screen(const Hello& hello, const std::exception_ptr& shortage) override;
@@ -78,7 +78,6 @@ class Job final : public Listener::Service {
 
  private:
   const GroupHooks* group_of(const Hello& hello) const;
-  std::set<int> dead() const;
   void on_peer_death(int job_rank);
 
   const Settings settings_;

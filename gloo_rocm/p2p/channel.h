@@ -110,6 +110,7 @@ class P2pChannel {
   /// Call before an announced or answered message becomes void.
   void forget(const IncomingMessage& message);
 
+  std::uint64_t messages_received() const { return messages_received_; }
   std::size_t unanswered_rts() const { return unanswered_rts_; }
   bool is_peer_leaving() const { return is_peer_leaving_; }
 

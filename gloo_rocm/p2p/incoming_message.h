@@ -47,6 +47,9 @@ struct IncomingMessage {
   std::uint64_t arrival = 0;  ///< Orders the unexpected messages of different peers.
   std::list<const IncomingMessage*>::iterator among_waiting{};  ///< For UnexpectedRoom.
 
+  /// Once it is void: the number of the last message that had arrived from its sender by then.
+  std::uint64_t last_before_void = 0;
+
   bool is_void() const { return state >= State::cancelled; }
 
   void make_buffer() {

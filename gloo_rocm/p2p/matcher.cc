@@ -1,5 +1,6 @@
 #include "gloo_rocm/p2p/matcher.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -11,11 +12,21 @@ Matcher::Message Matcher::post(P2pCall& receive) {
   if (receive.number == 0) receive.number = ++last_serial_;
   const MessageKey key = key_of(receive);
   const auto* head = key.peer == kAnyRank ? earliest_from_any_rank(key) : messages_.head_of(key);
-  if (head != nullptr) return messages_.take(head->first);
+  if (head != nullptr) {
+    note_match(receive, head->first.peer);
+    return messages_.take(head->first);
+  }
   std::size_t& count = receives_by_peer_[receive.peer];
   receives_.insert(key, &receive);
   ++count;
   return nullptr;
+}
+
+void Matcher::note_match(const P2pCall& receive, int sender) {
+  for (const int peer : {sender, kAnyRank}) {
+    std::uint64_t& latest = latest_matches_[slot_of(receive.tag, peer)];
+    latest = std::max(latest, receive.number);
+  }
 }
 
 const Matcher::MessageEntry* Matcher::earliest_from_any_rank(MessageKey key) const {
@@ -44,6 +55,7 @@ P2pCall* Matcher::arrive(const Message& message) {
   }
   P2pCall* receive = head->second;
   remove(*receive, /*is_matched=*/true);
+  note_match(*receive, message->key.peer);
   return receive;
 }
 

@@ -2,6 +2,7 @@
 // peer, and without a linear search.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -43,8 +44,16 @@ class Matcher {
   /// The unexpected message with this key, or null.
   Message find(const MessageKey& key) const;
 
-  /// Whether the queue of `key` has an unexpected message.
-  bool has_messages_like(const MessageKey& key) const { return messages_.head_of(key) != nullptr; }
+  /// Whether the queue of `key` has an unexpected message with a number up to `last`.
+  bool has_messages_like(const MessageKey& key, std::uint64_t last = UINT64_MAX) const {
+    const auto* head = messages_.head_of(key);
+    return head != nullptr && head->first.number <= last;
+  }
+
+  /// False if a receive that was posted later may have taken a message that `receive` would match.
+  bool is_latest_match(const P2pCall& receive) const {
+    return latest_matches_[slot_of(receive.tag, receive.peer)] <= receive.number;
+  }
 
   /// Removes the void messages at the end of the queue of `key`. A void message that has others
   /// behind it stays, or their receives would each get the wrong message.
@@ -57,6 +66,12 @@ class Matcher {
     return {receive.tag, receive.is_stream_ordered, receive.peer, receive.number};
   }
 
+  static std::size_t slot_of(std::uint64_t tag, int peer) {
+    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    return ((tag * kGoldenRatio + static_cast<std::uint64_t>(peer)) * kGoldenRatio) >> 56;
+  }
+
+  void note_match(const P2pCall& receive, int sender);
   const MessageEntry* earliest_from_any_rank(MessageKey key) const;
   void remove(const P2pCall& receive, bool is_matched);
 
@@ -64,6 +79,9 @@ class Matcher {
   TagTable<Message> messages_;
   std::map<int, std::size_t> receives_by_peer_;
   std::uint64_t last_serial_ = 0;
+
+  // The highest number of a matched receive, by a hash of its tag and its sender or kAnyRank.
+  std::array<std::uint64_t, 256> latest_matches_{};
 };
 
 }  // namespace gloo_rocm

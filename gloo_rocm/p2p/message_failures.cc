@@ -112,19 +112,40 @@ bool PointToPoint::end_overdue() {
   return true;
 }
 
-// The receive may wait for another message if it cannot thereby get the messages out of order.
-void PointToPoint::on_void_message(P2pCall& receive, const IncomingMessage& message) {
-  const int peer = message.key.peer;
-  const bool is_last = peers_.at(peer).last_matched == message.key.number &&
-                       !matcher_.has_messages_like(message.key);
-  if (is_last && !receive.is_enqueued) {
-    receive.sender = -1;
-    make_fresh(receive);
-    return post_receive(receive);
+// What becomes of the receive depends on the messages behind this one, which may be void too. So
+// that is settled only once all that has arrived has been read.
+void PointToPoint::on_void_message(const Message& message) {
+  P2pCall& receive = *message->receiver;
+  void_matches_.emplace(receive.number, message);
+  receive.is_withdrawn = true;
+  stop_waiting(receive);
+}
+
+// A receive waits for another message only if no receive thereby gets the message of another.
+bool PointToPoint::settle_void_matches() {
+  if (void_matches_.empty()) return false;
+  std::set<std::pair<std::uint64_t, int>> failed;  // The tags and peers of receives.
+  for (const auto& [number, message] : std::exchange(void_matches_, {})) {
+    P2pCall& receive = *message->receiver;
+    const int peer = message->key.peer;
+    if (!receive.is_enqueued && matcher_.is_latest_match(receive) &&
+        !matcher_.has_messages_like(message->key, message->last_before_void) &&
+        !failed.contains({receive.tag, receive.peer})) {
+      receive.sender = -1;
+      receive.is_withdrawn = false;
+      make_fresh(receive);
+      post_receive(receive);
+      continue;
+    }
+    failed.emplace(receive.tag, receive.peer);
+    if (message->state == State::lost) {
+      lose(receive, peer);
+    } else {
+      fail_alone(receive, std::make_exception_ptr(RemoteError::peer(peer, connections_.name(peer),
+                                                                    " has given up its send")));
+    }
   }
-  if (message.state == State::lost) return lose(receive, peer);
-  fail_alone(receive, std::make_exception_ptr(RemoteError::peer(peer, connections_.name(peer),
-                                                                " has given up its send")));
+  return true;
 }
 
 // For a call that has been taken out of the matching, and needs the broken link to `peer`.
@@ -255,6 +276,7 @@ bool PointToPoint::cancel_unasked_sends() {
 
 // Returns true if a call has ended, or if watch() would now return another deadline.
 bool PointToPoint::check_before_sleep() {
+  if (settle_void_matches()) return true;
   bool has_moved = cancel_unasked_sends();
   for (auto& [peer, state] : peers_) has_moved |= check_peer(peer, state);
   return check_for_senders() || has_moved;

@@ -121,7 +121,6 @@ void PointToPoint::on_arrival(Message message) {
 void PointToPoint::match(P2pCall& receive, Message message) {
   receive.sender = message->key.peer;
   message->receiver = &receive;
-  peers_.at(receive.sender).last_matched = message->key.number;
   if (receive.peer == kAnyRank) sender_search_.reset();
   if (message->size != receive.extent.bytes || message->state != State::answered)
     matched_.push_back(std::move(message));
@@ -147,7 +146,9 @@ void PointToPoint::on_cancel(const MessageKey& key) {
 
 // For a message that is announced or answered, and whose payload will never arrive.
 void PointToPoint::make_void(const Message& message, State state) {
-  peers_.at(message->key.peer).channel.forget(*message);
+  P2pChannel& channel = peers_.at(message->key.peer).channel;
+  channel.forget(*message);
+  message->last_before_void = channel.messages_received();
   const State before = std::exchange(message->state, state);
   if (message->buffer) {
     --buffers_filling_;
@@ -155,7 +156,7 @@ void PointToPoint::make_void(const Message& message, State state) {
   }
   if (message->receiver != nullptr) {
     matched_.remove(message);
-    return on_void_message(*message->receiver, *message);
+    return on_void_message(message);
   }
   if (before == State::announced) room_.remove(*message);
   matcher_.drop_void_messages(message->key);
@@ -181,8 +182,11 @@ bool PointToPoint::advance() {
 bool PointToPoint::advance_channels(bool is_about_to_sleep) {
   bool has_moved = false;
   const bool reads_all = is_about_to_sleep || matcher_.receives_from(kAnyRank) > 0;
-  for (auto& [peer, state] : peers_)
-    has_moved |= state.channel.read(reads_all || matcher_.receives_from(peer) > 0);
+  for (auto& [peer, state] : peers_) {
+    const bool has_read = state.channel.read(reads_all || matcher_.receives_from(peer) > 0);
+    state.is_drained = reads_all && !has_read;
+    has_moved |= has_read;
+  }
   if (!matched_.empty()) has_moved |= deliver_matched(is_about_to_sleep);
   owes_notice_ = false;
   for (auto& [peer, state] : peers_) {
@@ -212,10 +216,12 @@ bool PointToPoint::deliver_matched(bool tries_all) {
 bool PointToPoint::deliver(const Message& message) {
   P2pCall& receive = *message->receiver;
   if (message->is_void()) {
-    on_void_message(receive, *message);
+    on_void_message(message);
     return true;
   }
   if (message->size != receive.extent.bytes) {
+    // The message's cancellation may be among the frames that are still unread.
+    if (!message->is_eager && !peers_.at(receive.sender).is_drained) return false;
     failed_call_ = &receive;
     throw size_mismatch(connections_, receive.sender, receive.tag, message->size,
                         receive.extent.bytes);
@@ -358,7 +364,7 @@ std::vector<int> PointToPoint::awaited() const {
   if (awaits(kAnyRank)) return connections_.group().others();
   std::vector<int> ranks;
   for (const auto& [peer, state] : peers_) {
-    if (state.channel.is_busy() || awaits(peer)) ranks.push_back(peer);
+    if (state.channel.is_busy() || !state.lost_calls.empty() || awaits(peer)) ranks.push_back(peer);
   }
   return ranks;
 }
@@ -406,6 +412,7 @@ void PointToPoint::abandon() noexcept {
   matcher_ = {};
   uploader_.reset();
   matched_.clear();
+  void_matches_.clear();
   room_ = {};
   buffers_filling_ = 0;
   owes_notice_ = false;

@@ -109,7 +109,7 @@ class PointToPoint final : private P2pChannel::Observer {
 
     P2pChannel channel;
     std::optional<std::chrono::milliseconds> link_timeout;  // Set once this rank needs the link.
-    std::uint64_t last_matched = 0;                         // The number of a message.
+    bool is_drained = false;  // This step has found nothing more to read.
 
     // Once the link is broken.
     bool has_lost_messages = false;
@@ -157,7 +157,8 @@ class PointToPoint final : private P2pChannel::Observer {
   void fail_receives(const std::vector<P2pCall*>& receives, const std::exception_ptr& cause);
   void time_out(P2pCall& call);
   bool end_overdue();
-  void on_void_message(P2pCall& receive, const IncomingMessage& message);
+  void on_void_message(const Message& message);
+  bool settle_void_matches();
   void lose(P2pCall& call, int peer);
   bool check_broken_link(int peer, PeerState& state);
   bool check_peer(int peer, PeerState& state);
@@ -183,6 +184,9 @@ class PointToPoint final : private P2pChannel::Observer {
 
   // Matched messages that still need their CTS, or the copy out of their buffer.
   std::list<Message> matched_;
+
+  // Matched messages that will never come, by the numbers of their receives.
+  std::map<std::uint64_t, Message> void_matches_;
 
   // The copy of a buffered message to a GPU. One such copy runs at a time.
   const IncomingMessage* uploading_ = nullptr;

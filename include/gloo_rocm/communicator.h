@@ -81,8 +81,8 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   void skip_collective(std::uint64_t tag = 0);
 
   /// Tells the other ranks that this rank only waits for its pending calls, and starts no more.
-  /// Calls of theirs that need a further call of this rank's then fail at once. The destructor and
-  /// `exit` do this; it is for a wrapper that waits by itself before it leaves.
+  /// Calls of theirs that need a further call of this rank's then fail at once. The destructor
+  /// does this; it is for a wrapper that waits by itself before it leaves.
   void set_leaving(bool is_leaving);
 
   /// Fails this communicator on purpose. Every call that is pending here ends at once, with an

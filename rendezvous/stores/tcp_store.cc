@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
 constexpr std::size_t kLargestTcpEntry = std::size_t{16} << 20;
-constexpr std::size_t kMostClientsAtOnce = 8;
+constexpr std::size_t kMostClientsAtOnce = 6;
 
 // How long rank 0 waits for an address in the URL that seems to be another host's: at first, and
 // once its own server has answered instead. Behind NAT, its public address may drop its packets.

@@ -313,7 +313,8 @@ TEST_F(Start, LibuvDoesNotAbortWhenDescriptorsRunOut) {
   if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
   ChildProcess confined([] {
     const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(STDERR_FILENO)).get());
-    const rlimit limit{lowest_free + 3, lowest_free + 3};
+    // The event loop takes three and the communicator one, so libuv is the first to run out.
+    const rlimit limit{lowest_free + 5, lowest_free + 5};
     ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
     EXPECT_THAT_CALL([] { Communicator({.rank = 0, .size = 1, .transport = Transport::uv}); },
                      throws_saying<Error>("libuv", "ulimit -n"));

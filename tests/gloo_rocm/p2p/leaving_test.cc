@@ -111,6 +111,46 @@ TEST(LeavingRank, ThatExitsWithAnErrorDoesNotWaitForItsReceiver) {
   });
 }
 
+TEST(LeavingRank, WaitsForItsReceiverIfTheExceptionIsOlderThanItsCommunicator) {
+  const TemporaryDirectory directory;
+  run_threads(2, [&](int rank) {
+    const Bytes bytes = letter(kLargeSend, 1);
+    const auto take_part = [&](void* /*unused*/) {
+      Communicator comm(place(rank, 2, directory));
+      if (rank == 1) return void(comm.async().send(std::span(bytes), 0));
+      std::this_thread::sleep_for(600ms);  // Being late is what is tested.
+      expect_letter(comm, 1, 0, kLargeSend, 1);
+    };
+    const auto unwind = [&] {
+      const std::shared_ptr<void> on_exit(nullptr, take_part);
+      throw Error("unrelated");
+    };
+    EXPECT_THROW(unwind(), Error);
+  });
+}
+
+// Rank 0 is in the barrier while rank 1's exit waits for rank 2.
+TEST(LeavingRank, ThatExitsWellMayStillMakeCallsInALaterExitHandler) {
+  static Communicator* exiting = nullptr;
+  const TemporaryDirectory directory;
+  ChildProcess leaver([&] {
+    static const Bytes kBytes = letter(kLargeSend, 1);
+    ASSERT_EQ(std::atexit([] { exiting->barrier(), ::_exit(0); }), 0);
+    exiting = new Communicator(place(1, 3, directory));
+    exiting->async().send(std::span(kBytes), 2);
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  });
+  run_threads(2, [&](int index) {
+    Communicator comm(place(2 * index, 3, directory));
+    if (comm.rank() == 2) {
+      std::this_thread::sleep_for(600ms);  // Being late is what is tested.
+      expect_letter(comm, 1, 0, kLargeSend, 1);
+    }
+    comm.barrier();
+  });
+  EXPECT_TRUE(leaver.succeeds());
+}
+
 TEST(LeavingRank, ThatUnwindsAnExceptionDoesNotWaitForItsReceiver) {
   const TemporaryDirectory directory;
   std::latch is_out(1);

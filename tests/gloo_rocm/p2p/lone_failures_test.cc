@@ -116,6 +116,88 @@ TEST(LoneFailure, OfASendDoesNotGiveItsReceiveALaterMessage) {
   });
 }
 
+// Rank 1 reads nothing until all sends have timed out. Their retries have another size.
+TEST(LoneFailure, OfSeveralSendsLeavesNoTraceForTheirRetries) {
+  constexpr int kCount = 20;
+  std::latch have_failed(1);
+  std::latch is_linked(1);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    if (comm.rank() == 1) {
+      expect_letter(comm, 0, 0, 1, 0);
+      is_linked.count_down();
+      have_failed.wait();
+      for (int i = 0; i < kCount; ++i) expect_letter(comm, 0, 5, 100, i);
+      return;
+    }
+    post_letter(comm, 1, 0, 1, 0);
+    is_linked.wait();
+    const Bytes bytes(kUnbuffered);
+    std::vector<Work> sends(kCount);
+    for (Work& send : sends) send = comm.async().send(std::span(bytes), 1, 5, {.timeout = 50ms});
+    for (const Work& send : sends) EXPECT_THROW(send.wait(), TimeoutError);
+    for (int i = 0; i < kCount; ++i) post_letter(comm, 1, 5, 100, i);
+    have_failed.count_down();
+  });
+}
+
+// Rank 1 requests two sends, and rank 0 stops it before it asks for them.
+void request_two_sends(Communicator& comm) {
+  static const Bytes kBytes(kUnbuffered);
+  post_letter(comm, 0, 0, 1, 0);
+  expect_letter(comm, 0, 0, 1, 0);
+  for (int i = 0; i < 2; ++i) comm.async().send(std::span(kBytes), 0, 5);
+  post_letter(comm, 0, 0, 1, 0);
+}
+
+void await_two_requests(Communicator& comm, KillableGroup& group) {
+  expect_letter(comm, 1, 0, 1, 0);
+  post_letter(comm, 1, 0, 1, 0);
+  expect_letter(comm, 1, 0, 1, 0);
+  group.stop(1);
+}
+
+TEST(LoneFailure, OfAWorkerWithUnfinishedSendsLeavesAReceiveFromAnyRankToTheOthers) {
+  KillableGroup group(3, {1}, {}, request_two_sends);
+  std::latch is_dead(1);
+  group.run([&](Communicator& comm) {
+    if (comm.rank() == 2) {
+      is_dead.wait();
+      return post_letter(comm, 0, 5, kUnbuffered, 2);
+    }
+    await_two_requests(comm, group);
+    Bytes bytes(kUnbuffered);
+    const Work receive = comm.async().recv(std::span(bytes), kAnyRank, 5);
+    group.kill(1);
+    is_dead.count_down();
+    EXPECT_EQ(receive.sender(), 2);
+    EXPECT_TRUE(bytes == letter(kUnbuffered, 2));
+  });
+}
+
+// Otherwise the first receive would get rank 2's second message, and the last receive its first.
+TEST(LoneFailure, OfAWorkerDoesNotReorderTheMessagesOfAnother) {
+  KillableGroup group(3, {1}, {}, request_two_sends);
+  std::latch is_stopped(1);
+  group.run([&](Communicator& comm) {
+    if (comm.rank() == 2) {
+      is_stopped.wait();
+      for (const int seed : {1, 2}) post_letter(comm, 0, 5, kUnbuffered, seed);
+      return;
+    }
+    await_two_requests(comm, group);
+    std::vector<Bytes> buffers(3, Bytes(kUnbuffered));
+    std::vector<Work> receives;
+    for (Bytes& each : buffers) receives.push_back(comm.async().recv(std::span(each), kAnyRank, 5));
+    is_stopped.count_down();
+    receives[2].wait();
+    group.kill(1);
+    for (const int i : {0, 1})
+      EXPECT_THAT_CALL([&] { receives[i].wait(); }, blames_rank(1, "died"));
+    EXPECT_TRUE(buffers[2] == letter(kUnbuffered, 1));
+    expect_letter(comm, 2, 5, kUnbuffered, 2);
+  });
+}
+
 TEST(LoneFailure, WaitsForTheFirstWaitIfTheCallIsTimedFromThat) {
   run_ranks(2, {}, [](Communicator& comm) {
     std::array<int, 2> values{};
