@@ -55,7 +55,7 @@ void Leader::on_reply(int rank, const AcceptorState* state, Time now) {
     awaited_.emplace(rank, pause);
     // A rank that has just been resumed answers before its program can enter.
     if (ever_awaited_.insert(rank).second)
-      last_chance_ = now + std::min(timers::kLastChance, context_.patience.timeout);
+      last_chance_ = now + std::min(timers::kLastChance, context_.patience.silence);
     if (phase_ == Phase::survey) context_.ask(rank, now + pause);
   }
 }
