@@ -166,26 +166,29 @@ TEST(Shrinking, DoesNotWaitAgainForARankThatATimeoutHasNamed) {
   });
 }
 
+// The others' timeout has passed by then. Rank 0 is then also asked to lead.
 TEST(Shrinking, GivesANamedRankItsLastChanceFromWhenItAnswersAgain) {
-  KillableGroup group(3, {2}, {}, [](Communicator& comm) {
-    comm.barrier();
-    ::raise(SIGSTOP);
-    std::this_thread::sleep_for(50ms);  // It answers before it enters.
-    comm.shrink().barrier();
-    ::_exit(0);
-  });
-  group.run([&](Communicator& comm) {
-    comm.barrier();
-    EXPECT_THROW(comm.barrier({.timeout = 400ms}), TimeoutError);
-    const std::jthread waker([&] {
-      std::this_thread::sleep_for(1s);  // Longer than the last chance.
-      group.resume(2);
+  for (const int stopped : {0, 2}) {
+    KillableGroup group(3, {stopped}, {}, [](Communicator& comm) {
+      comm.barrier();
+      ::raise(SIGSTOP);
+      std::this_thread::sleep_for(50ms);  // It answers before it enters.
+      comm.shrink().barrier();
+      ::_exit(0);
     });
-    Communicator survivors = comm.shrink();
-    EXPECT_EQ(survivors.size(), 3);
-    survivors.barrier();
-  });
-  EXPECT_TRUE(group.succeeds(2));
+    group.run([&](Communicator& comm) {
+      comm.barrier();
+      EXPECT_THROW(comm.barrier({.timeout = 400ms}), TimeoutError);
+      const std::jthread waker([&] {
+        std::this_thread::sleep_for(1500ms);
+        group.resume(stopped);
+      });
+      Communicator survivors = comm.shrink({.timeout = 1s});
+      EXPECT_EQ(survivors.size(), 3) << "rank " << stopped;
+      survivors.barrier();
+    });
+    EXPECT_TRUE(group.succeeds(stopped));
+  }
 }
 
 TEST(Shrinking, BlamesTheDeadRankOnThoseThatHadNotNoticed) {

@@ -227,18 +227,6 @@ TEST(SimulatedAgreement, LeavesOutNoRankThatGetsNoCpuForSeconds) {
   });
 }
 
-// It answers before it enters, and may be asked to lead, when the others' timeout has long passed.
-TEST(SimulatedAgreement, KeepsARankThatIsResumedAfterTheTimeoutButBeforeItCountsAsSilent) {
-  for (int stopped = 0; stopped < 3; ++stopped) {
-    Simulation world({.size = 3, .shrink_timeout = 1s}, 0);
-    world.run();
-    world.stop(stopped, 1600ms);
-    for (int rank = 0; rank < 3; ++rank)
-      world.after(rank == stopped ? 1800ms : 0ms, [&world, rank] { world.shrink(rank); });
-    expect_to_go_on(world, all_ranks(3));
-  }
-}
-
 TEST(SimulatedAgreement, EndsSoonAfterItsLastRankHasCome) {
   for_each_schedule(200, [](Simulation::Config config, int seed) {
     config.shrink_timeout = 5min;
