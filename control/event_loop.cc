@@ -90,38 +90,38 @@ void EventLoop::make_ready(Entries::iterator entry) noexcept {
 }
 
 // Every socket is registered anew, since its number may have been closed and used again. Each
-// registration fires once, so a closed socket that a forked child still holds cannot spin the loop.
+// registration fires once, so a socket that nobody watches any more cannot spin the loop.
 void EventLoop::watch(Entries::iterator entry) {
   std::vector<pollfd> events;
   const Deadline due = entry->handler->watch(events);
   std::map<int, int> wanted;
   for (const pollfd& event : events) wanted[event.fd] |= event.events;
-  unwatch(*entry, wanted);
+  unwatch(*entry);
   if (due != Deadline::never()) entry->timer = timers_.emplace(due, entry);
   for (const auto& [socket, mask] : wanted) {
     if (socket < 0) continue;
-    const bool is_new = !watchers_.contains(socket);
-    if (is_new || watchers_.at(socket) != entry) entry->sockets.push_back(socket);
+    entry->sockets.push_back(socket);
     watchers_.insert_or_assign(socket, entry);
     epoll_event event{static_cast<std::uint32_t>(mask) | EPOLLONESHOT, {.fd = socket}};
-    if ((is_new || ::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, socket, &event) != 0) &&
+    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, socket, &event) != 0 &&
         ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event) != 0) {
       throw_system_error("cannot watch a socket");
     }
   }
 }
 
-// A socket may have passed to another handler, whose registration must stay.
-void EventLoop::unwatch(Entry& entry, const std::map<int, int>& kept) noexcept {
+// A socket may have been closed, which has ended its registration, or passed to another handler.
+void EventLoop::unwatch(Entry& entry) noexcept {
   if (entry.timer) timers_.erase(*std::exchange(entry.timer, std::nullopt));
-  std::erase_if(entry.sockets, [&](int socket) {
+  for (const int socket : entry.sockets) {
     const auto watcher = watchers_.find(socket);
-    if (watcher == watchers_.end() || &*watcher->second != &entry) return true;
-    if (kept.contains(socket)) return false;
-    watchers_.erase(watcher);
-    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
-    return true;
-  });
+    if (watcher != watchers_.end() && &*watcher->second == &entry) watchers_.erase(watcher);
+  }
+  entry.sockets.clear();
+}
+
+void EventLoop::release(int socket) noexcept {
+  ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket, nullptr);
 }
 
 Handler::Handler(EventLoop& loop)

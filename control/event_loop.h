@@ -44,6 +44,10 @@ class EventLoop {
   /// Returns once the handlers have dealt with what has happened so far.
   void sync(Lock& lock);
 
+  /// For an open socket that leaves the control plane, so that its packets pay nothing for the
+  /// loop.
+  void release(int socket) noexcept;
+
  private:
   friend class Handler;
 
@@ -63,7 +67,7 @@ class EventLoop {
   void dispatch();
   void make_ready(Entries::iterator entry) noexcept;
   void watch(Entries::iterator entry);
-  void unwatch(Entry& entry, const std::map<int, int>& kept = {}) noexcept;
+  void unwatch(Entry& entry) noexcept;
 
   // Peers take a marker's absence as proof that its process will never answer again.
   const std::shared_ptr<ProcessMarker> marker_ = per_process<ProcessMarker>();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gloo_rocm/communicator.h"
 #include "gloo_rocm/submit.h"
 #include "rendezvous/rendezvous.h"
 

@@ -37,7 +37,10 @@ void LinkSetup::accept(Connection connection) {
 
 void LinkSetup::advance() noexcept {
   try {
-    if (step()) return context_.on_done({traffic_, peer_, std::move(link_)});
+    if (step()) {
+      loop().release(socket_);
+      return context_.on_done({traffic_, peer_, std::move(link_)});
+    }
     if (!timeout_ || !error_due_.has_passed()) return;
     if (!may_be_gone_ || !is_for_messages(traffic_))
       throw RemoteError::peer(peer_, ranks_.name(peer_), " ", error_);
@@ -123,6 +126,7 @@ int LinkSetup::count_exclusive_links() const {
 }
 
 void LinkSetup::authenticate() {
+  socket_ = chosen_.socket();
   request_ = {
       chosen_.release(),       peer_,
       index_of(traffic_),      rail_of(traffic_),

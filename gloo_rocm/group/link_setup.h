@@ -70,6 +70,7 @@ class LinkSetup final : public Handler {
 
   // From then on, the socket passes through these three in turn.
   bool has_chosen_ = false;
+  int socket_ = -1;
   Connection chosen_;
   std::optional<LinkRequest> request_;
   std::unique_ptr<PendingLink> link_;
