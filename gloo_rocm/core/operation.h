@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,6 +17,7 @@
 #include "gloo_rocm/core/device.h"
 #include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/task.h"
+#include "support/intrusive_list.h"
 
 namespace gloo_rocm {
 
@@ -120,8 +120,8 @@ struct CollectiveCall : Operation {
   }
 };
 
-/// A send or a receive.
-struct P2pCall : Operation {
+/// A send or a receive. While it is pending, it is in a list of PointToPoint.
+struct P2pCall : Operation, ListHook {
   bool is_send = false;
   int peer = 0;  ///< A receive may have kAnyRank.
   std::uint64_t tag = 0;
@@ -140,8 +140,7 @@ struct P2pCall : Operation {
   bool is_on_device() const { return device != nullptr || queued != nullptr; }
 
   // Set while the call is pending.
-  std::list<P2pCall*>::iterator position;  ///< In the list of pending calls.
-  std::optional<Deadline> deadline;        ///< Unset until the timeout starts.
+  std::optional<Deadline> deadline;  ///< Unset until the timeout starts.
   std::optional<std::multimap<Deadline, P2pCall*>::iterator> timer;
   std::optional<std::multimap<int, P2pCall*>::iterator> among_blocking;
   bool is_withdrawn = false;  ///< It can no longer be matched, and only waits for its error.
@@ -151,8 +150,12 @@ struct P2pCall : Operation {
   /// from 1.
   std::uint64_t number = 0;
 
-  /// For the first receive of a queue in the Matcher: when a receive ahead of it was last matched.
-  Clock::time_point last_match;
+  // For the Matcher, while a receive is unmatched.
+  P2pCall* next_queue = nullptr;
+  P2pCall* earlier = nullptr;
+  P2pCall* later = nullptr;
+  Clock::time_point last_match;  ///< For the first of a queue: when one ahead of it was matched.
+
   std::optional<RealClock::time_point> began;  ///< Set only if calls are traced or logged.
 };
 

@@ -41,10 +41,8 @@ std::optional<std::size_t> P2pChannel::largest_blocked_send() const {
 
 void P2pChannel::send_probe(CycleProbe probe) {
   if (blocked_sends_.empty()) return;
-  const P2pCall& call = *awaiting_cts_.at(blocked_sends_.rbegin()->second);
-  const Head head{Kind::probe, static_cast<std::uint8_t>(call.is_stream_ordered), probe.origin,
-                  probe.serial};
-  unsent_labels_.push_back(label_of(head, call.number, call.tag));
+  const Head head{Kind::probe, 0, probe.origin, probe.serial};
+  unsent_labels_.push_back(label_of(head, blocked_sends_.rbegin()->second));
 }
 
 // Null unless a send with this number lacks its CTS.
@@ -68,7 +66,7 @@ bool P2pChannel::try_to_cancel(P2pCall& call) {
     return true;
   }
   if (stop_awaiting_cts(call.number) == nullptr) return false;
-  unsent_labels_.push_back(label_of({Kind::cancel}, call.number, call.tag));
+  unsent_labels_.push_back(label_of({Kind::cancel}, call.number));
   ++unsent_cancels_;
   return true;
 }
@@ -172,38 +170,39 @@ void P2pChannel::on_frame_sent(const OutgoingFrame& frame) {
   observer_.on_done(*current_send_);
 }
 
-void P2pChannel::send_cts(Message message) {
-  const std::uint64_t number = message->key.number;
-  unsent_labels_.push_back(label_of({Kind::cts}, number));
-  message->state = State::answered;
-  awaiting_payload_.emplace(number, std::move(message));
+void P2pChannel::send_cts(IncomingMessage& message) {
+  unsent_labels_.push_back(label_of({Kind::cts}, message.number));
+  message.state = State::answered;
   --unanswered_rts_;
+  ++awaited_payloads_;
 }
 
-P2pChannel::Message P2pChannel::find_answered(std::uint64_t number) const {
-  const auto found = awaiting_payload_.find(number);
-  return found == awaiting_payload_.end() ? nullptr : found->second;
-}
-
-std::vector<P2pChannel::Message> P2pChannel::list_answered() const {
-  std::vector<Message> messages;
-  if (sink_ && !has_last_chunk_) messages.push_back(chunked_message_);
-  for (const auto& [number, message] : awaiting_payload_) messages.push_back(message);
-  return messages;
-}
-
-void P2pChannel::forget(const IncomingMessage& message) {
-  if (message.state == State::announced) --unanswered_rts_;
-  awaiting_payload_.erase(message.key.number);
-  if (&message != chunked_message_.get()) return;
+void P2pChannel::make_void(IncomingMessage& message, State state) {
+  --(std::exchange(message.state, state) == State::announced ? unanswered_rts_ : awaited_payloads_);
+  message.last_before_void = messages_received_;
+  if (&message != chunked_message_) return;
   sink_.reset();
-  chunked_message_.reset();
+  chunked_message_ = nullptr;
+}
+
+void P2pChannel::discard(const IncomingMessage& message) {
+  if (message.is_eager) owed_credit_ += cost_of(message.size);
+  messages_.erase(std::uint64_t{message.number});
+}
+
+// The observer has not heard of an eager message that is unfinished.
+std::vector<IncomingMessage*> P2pChannel::list_unfinished() {
+  std::vector<IncomingMessage*> unfinished;
+  for (auto& [number, message] : messages_) {
+    if (message.state <= State::answered && !message.is_eager) unfinished.push_back(&message);
+  }
+  return unfinished;
 }
 
 bool P2pChannel::read(bool has_receive) {
   const bool wants_credit = !queued_sends_.empty() && credit_ < cost_of(kEagerLimit);
-  const bool must_read = has_receive || wants_credit || outgoing_ || incoming_ || sink_ ||
-                         !awaiting_cts_.empty() || !awaiting_payload_.empty();
+  const bool must_read = has_receive || wants_credit || outgoing_ || incoming_ ||
+                         !awaiting_cts_.empty() || awaited_payloads_ > 0;
   if (in_ == nullptr || read_error_ || !must_read) return false;
   int frames = 0;
   try {
@@ -242,41 +241,54 @@ bool P2pChannel::read_frame() {
   return true;
 }
 
+// For the label of an eager message or of an RTS.
+IncomingMessage& P2pChannel::add_message(const Label& label, std::size_t size) {
+  IncomingMessage& message = messages_[messages_received_ + 1];
+  message.number = ++messages_received_;
+  message.size = size;
+  message.tag = label[1];
+  message.peer = peer_;
+  message.is_stream_ordered = head_of(label).is_stream_ordered != 0;
+  return message;
+}
+
+IncomingMessage* P2pChannel::find_message(std::uint64_t number) {
+  const auto found = messages_.find(number);
+  return found == messages_.end() ? nullptr : &found->second;
+}
+
 void P2pChannel::open_sink(std::uint64_t number) {
-  auto awaited = awaiting_payload_.extract(number);
-  require(!awaited.empty());
-  chunked_message_ = std::move(awaited.mapped());
-  IncomingMessage& message = *chunked_message_;
-  sink_ = message.buffer ? make_stager({message.buffer.get(), message.size})
-                         : make_stager(*message.receiver);
+  IncomingMessage* message = find_message(number);
+  require(message != nullptr && message->state == State::answered);
+  sink_ = message->buffer ? make_stager({message->buffer.get(), message->size})
+                          : make_stager(*message->receiver);
+  chunked_message_ = message;
 }
 
 Extent P2pChannel::destination_of(const Envelope& envelope) {
   const Kind kind = head_of(envelope.label).kind;
   if (kind == Kind::eager) {
     require(envelope.size <= kEagerLimit && (spent_credit_ += cost_of(envelope.size)) <= kCredit);
-    const MessageKey key{envelope.label[1], false, peer_, ++messages_received_};
-    eager_message_ = std::make_shared<IncomingMessage>(
-        IncomingMessage{key, envelope.size, State::answered, /*is_eager=*/true});
+    eager_message_ = &add_message(envelope.label, envelope.size);
+    eager_message_->is_eager = true;
+    eager_message_->state = State::answered;
     eager_message_->make_buffer();
     return {eager_message_->buffer.get(), envelope.size};
   }
   if (kind != Kind::chunk) return {};
-  require(envelope.label[1] == chunked_message_->key.number);
+  require(envelope.label[1] == chunked_message_->number);
   return sink_->chunk();
 }
 
 void P2pChannel::on_frame_received(const Label& label) {
   const Head head = head_of(label);
-  const bool is_stream_ordered = head.is_stream_ordered != 0;
   switch (head.kind) {
     case Kind::eager:
       eager_message_->state = State::complete;
-      return observer_.on_arrival(std::move(eager_message_));
+      return observer_.on_arrival(*std::exchange(eager_message_, nullptr));
     case Kind::rts:
       require(++unanswered_rts_ <= kMostUnansweredRts);
-      return observer_.on_arrival(std::make_shared<IncomingMessage>(
-          IncomingMessage{{label[1], is_stream_ordered, peer_, ++messages_received_}, label[2]}));
+      return observer_.on_arrival(add_message(label, label[2]));
     case Kind::cts:
       // The CTS of a cancelled send may have been on its way already.
       require(label[1] <= messages_sent_);
@@ -287,10 +299,16 @@ void P2pChannel::on_frame_received(const Label& label) {
       require(label[1] <= kCredit - credit_);
       credit_ += label[1];
       return;
-    case Kind::cancel: return observer_.on_cancel({label[2], false, peer_, label[1]});
+    case Kind::cancel:
+      if (IncomingMessage* message = find_message(label[1]);
+          message != nullptr && message->state <= State::answered && message != chunked_message_)
+        observer_.on_cancel(*message);
+      return;
     case Kind::probe:
-      return observer_.on_probe({label[2], is_stream_ordered, peer_, label[1]},
-                                {head.origin, head.serial});
+      if (IncomingMessage* message = find_message(label[1]);
+          message != nullptr && message->state == State::announced)
+        observer_.on_probe(*message, {head.origin, head.serial});
+      return;
     case Kind::leaving: is_peer_leaving_ = label[1] != 0; return;
   }
   require(false);
@@ -299,9 +317,12 @@ void P2pChannel::on_frame_received(const Label& label) {
 void P2pChannel::finish_payload() {
   sink_.reset();
   has_last_chunk_ = false;
-  const Message message = std::move(chunked_message_);
-  message->state = State::complete;
-  message->buffer ? observer_.on_buffered(message) : observer_.on_done(*message->receiver);
+  --awaited_payloads_;
+  IncomingMessage& message = *std::exchange(chunked_message_, nullptr);
+  message.state = State::complete;
+  if (message.buffer) return observer_.on_buffered(message);
+  observer_.on_done(*message.receiver);
+  discard(message);
 }
 
 void P2pChannel::require(bool is_valid) const {

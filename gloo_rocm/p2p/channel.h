@@ -29,24 +29,24 @@ struct CycleProbe {
 
 class P2pChannel {
  public:
-  using Message = std::shared_ptr<IncomingMessage>;
-
   static constexpr std::size_t kMostUnansweredRts = 1 << 18;
 
   class Observer {
    public:
     /// An eager message or an RTS has arrived.
-    virtual void on_arrival(Message message) = 0;
+    virtual void on_arrival(IncomingMessage& message) = 0;
 
     /// The payload that a CTS asked for has arrived in the message's buffer.
-    virtual void on_buffered(const Message& message) = 0;
+    virtual void on_buffered(IncomingMessage& message) = 0;
 
     /// A send has left, or a payload has arrived in the memory of its receive.
     virtual void on_done(P2pCall& call) = 0;
 
-    /// The peer has cancelled the message with this key, or is waiting for its CTS.
-    virtual void on_cancel(const MessageKey& key) = 0;
-    virtual void on_probe(const MessageKey& key, CycleProbe probe) = 0;
+    /// The peer has cancelled a message whose payload has not begun to arrive.
+    virtual void on_cancel(IncomingMessage& message) = 0;
+
+    /// The peer is waiting for the CTS of an announced message.
+    virtual void on_probe(IncomingMessage& message, CycleProbe probe) = 0;
 
    protected:
     ~Observer() = default;
@@ -67,7 +67,7 @@ class P2pChannel {
   Clock::time_point last_progress() const { return last_progress_; }
 
   /// Whether a message in flight needs the peer to act.
-  bool is_busy() const { return is_sending() || !awaiting_payload_.empty() || sink_; }
+  bool is_busy() const { return is_sending() || awaited_payloads_ > 0; }
 
   void watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events);
@@ -96,19 +96,16 @@ class P2pChannel {
   /// Whether the peer has yet to be told that a message is cancelled, or that this rank stays.
   bool owes_notice() const;
 
-  // Receiving.
+  // Receiving. A message lives until discard(), or until its payload has reached its receiver.
 
   /// Answers an RTS. The payload goes to the message's buffer if it has one, else to its receiver.
-  void send_cts(Message message);
+  void send_cts(IncomingMessage& message);
 
-  /// Call once an eager message has been consumed.
-  void return_credit(const IncomingMessage& message) { owed_credit_ += cost_of(message.size); }
+  /// For a message that is announced or answered, and whose payload will never arrive.
+  void make_void(IncomingMessage& message, IncomingMessage::State state);
 
-  /// The answered message with this number, unless its payload has begun to arrive.
-  Message find_answered(std::uint64_t number) const;
-
-  /// Call before an announced or answered message becomes void.
-  void forget(const IncomingMessage& message);
+  /// Destroys a message that is complete or void, and returns its credit if it is eager.
+  void discard(const IncomingMessage& message);
 
   std::uint64_t messages_received() const { return messages_received_; }
   std::size_t unanswered_rts() const { return unanswered_rts_; }
@@ -126,8 +123,8 @@ class P2pChannel {
   /// After an error: removes all sends.
   std::vector<P2pCall*> take_sends();
 
-  /// After has_ended(): the answered messages that will never be complete.
-  std::vector<Message> list_answered() const;
+  /// After has_ended(): the announced and answered messages, which will never be complete.
+  std::vector<IncomingMessage*> list_unfinished();
 
  private:
   // From `cancel` on, a frame is no part of a message's progress.
@@ -140,7 +137,7 @@ class P2pChannel {
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
   // The first word of a label. The other two words are:
-  //   eager: the tag          cts, chunk: the message's number     cancel, probe: number and tag
+  //   eager: the tag          cts, chunk, cancel, probe: the message's number
   //   rts: tag and size       credit: the bytes returned           leaving: whether it is
   struct Head {
     Kind kind;
@@ -171,6 +168,8 @@ class P2pChannel {
   P2pCall* stop_awaiting_cts(std::uint64_t number);
 
   bool read_frame();
+  IncomingMessage& add_message(const Label& label, std::size_t size);
+  IncomingMessage* find_message(std::uint64_t number);
   void open_sink(std::uint64_t number);
   Extent destination_of(const Envelope& envelope);
   void on_frame_received(const Label& label);
@@ -204,11 +203,12 @@ class P2pChannel {
   std::size_t credit_ = kCredit;
 
   // Incoming messages.
-  std::unordered_map<std::uint64_t, Message> awaiting_payload_;
-  Message chunked_message_;  // The message that `sink_` writes.
+  std::unordered_map<std::uint64_t, IncomingMessage> messages_;  // By number.
+  std::size_t awaited_payloads_ = 0;  // Those that have had a CTS, and are not complete or void.
+  IncomingMessage* chunked_message_ = nullptr;  // The message that `sink_` writes.
   std::unique_ptr<ChunkStager> sink_;
-  bool has_last_chunk_ = false;  // Even an empty message has one chunk.
-  Message eager_message_;
+  bool has_last_chunk_ = false;               // Even an empty message has one chunk.
+  IncomingMessage* eager_message_ = nullptr;  // The one that is being read.
   std::optional<IncomingFrame> incoming_;
   std::uint64_t messages_received_ = 0;
   std::size_t unanswered_rts_ = 0;

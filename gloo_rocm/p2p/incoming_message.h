@@ -1,32 +1,19 @@
 // A message from a peer, from its arrival to the end of its receive.
 #pragma once
 
-#include <compare>
 #include <cstddef>
 #include <cstdint>
-#include <list>
 #include <memory>
+
+#include "support/intrusive_list.h"
 
 namespace gloo_rocm {
 
 struct P2pCall;
 
-/// A place in a queue. Each peer and tag have a queue of messages, and a queue of receives.
-struct MessageKey {
-  std::uint64_t tag = 0;
-  bool is_stream_ordered = false;  ///< As in P2pCall.
-  int peer = 0;
-  std::uint64_t number = 0;  ///< A peer's messages are numbered in the order in which it sent them.
-
-  auto operator<=>(const MessageKey&) const = default;
-
-  bool has_queue_of(const MessageKey& other) const {
-    return tag == other.tag && is_stream_ordered == other.is_stream_ordered && peer == other.peer;
-  }
-};
-
-/// It is "unexpected" until a receive matches it.
-struct IncomingMessage {
+/// Its channel owns it. It is "unexpected" until a receive matches it. Until then it may be in a
+/// list of UnexpectedRoom, and afterwards in the list of matched messages.
+struct IncomingMessage : ListHook {
   enum class State : std::uint8_t {
     announced,  ///< Its RTS has arrived.
     answered,   ///< It has had its CTS, or is an eager message that is being read.
@@ -35,17 +22,24 @@ struct IncomingMessage {
     lost,       ///< The link has ended.
   };
 
-  MessageKey key;
+  std::uint64_t number = 0;  ///< A peer's messages are numbered in the order in which it sent them.
   std::size_t size = 0;
-  State state = State::announced;
+  std::uint64_t tag = 0;
+  int peer = 0;
+  bool is_stream_ordered = false;  ///< As in P2pCall.
   bool is_eager = false;
+  State state = State::announced;
+
+  // For the Matcher, while the message is unexpected.
+  IncomingMessage* next_queue = nullptr;
+  IncomingMessage* earlier = nullptr;
+  IncomingMessage* later = nullptr;
+  std::uint64_t arrival = 0;  ///< Orders the messages of different peers.
 
   /// Holds the payload, unless the payload goes straight to the receiver's memory.
-  std::unique_ptr<std::byte[]> buffer{};  // NOLINT(*-avoid-c-arrays)
+  std::unique_ptr<std::byte[]> buffer;  // NOLINT(*-avoid-c-arrays)
 
   P2pCall* receiver = nullptr;
-  std::uint64_t arrival = 0;  ///< Orders the unexpected messages of different peers.
-  std::list<const IncomingMessage*>::iterator among_waiting{};  ///< For UnexpectedRoom.
 
   /// Once it is void: the number of the last message that had arrived from its sender by then.
   std::uint64_t last_before_void = 0;
@@ -56,5 +50,8 @@ struct IncomingMessage {
     buffer = std::make_unique_for_overwrite<std::byte[]>(size);  // NOLINT(*-avoid-c-arrays)
   }
 };
+
+// With its channel's node, a message fills an allocation of 128 bytes. docs/api.md states the cost.
+static_assert(sizeof(IncomingMessage) <= 104);
 
 }  // namespace gloo_rocm

@@ -1,25 +1,23 @@
 #include "gloo_rocm/p2p/matcher.h"
 
 #include <algorithm>
-#include <iterator>
-#include <utility>
 
 #include "gloo_rocm/calls.h"
 
 namespace gloo_rocm {
 
-Matcher::Message Matcher::post(P2pCall& receive) {
+IncomingMessage* Matcher::post(P2pCall& receive) {
   if (receive.number == 0) receive.number = ++last_serial_;
-  const MessageKey key = key_of(receive);
-  const auto* head = key.peer == kAnyRank ? earliest_from_any_rank(key) : messages_.head_of(key);
-  if (head != nullptr) {
-    note_match(receive, head->first.peer);
-    return messages_.take(head->first);
+  const QueueKey key = QueueKey::of(receive);
+  IncomingMessage* message =
+      key.peer == kAnyRank ? earliest_from_any_rank(key) : messages_.first_of(key);
+  if (message == nullptr) {
+    receives_.insert(receive);
+    return nullptr;
   }
-  std::size_t& count = receives_by_peer_[receive.peer];
-  receives_.insert(key, &receive);
-  ++count;
-  return nullptr;
+  messages_.remove(*message);
+  note_match(receive, message->peer);
+  return message;
 }
 
 void Matcher::note_match(const P2pCall& receive, int sender) {
@@ -29,72 +27,40 @@ void Matcher::note_match(const P2pCall& receive, int sender) {
   }
 }
 
-const Matcher::MessageEntry* Matcher::earliest_from_any_rank(MessageKey key) const {
-  const auto& bucket = messages_.bucket_of(key);
-  const MessageEntry* earliest = nullptr;
-  for (key.peer = 0, key.number = 0;; ++key.peer) {
-    const auto head = bucket.lower_bound(key);
-    if (head == bucket.end()) return earliest;
-    key.peer = head->first.peer;
-    if (!head->first.has_queue_of(key)) return earliest;
-    if (earliest == nullptr || head->second->arrival < earliest->second->arrival) earliest = &*head;
+IncomingMessage* Matcher::earliest_from_any_rank(QueueKey key) const {
+  IncomingMessage* earliest = nullptr;
+  for (const auto& [peer, count] : messages_.sizes_by_peer()) {
+    if (count == 0) continue;
+    key.peer = peer;
+    IncomingMessage* first = messages_.first_of(key);
+    if (first != nullptr && (earliest == nullptr || first->arrival < earliest->arrival))
+      earliest = first;
   }
+  return earliest;
 }
 
-P2pCall* Matcher::arrive(const Message& message) {
-  MessageKey key = message->key;
-  const auto* head = receives_.head_of(key);
+P2pCall* Matcher::arrive(IncomingMessage& message) {
+  QueueKey key = QueueKey::of(message);
+  P2pCall* receive = receives_.first_of(key);
   key.peer = kAnyRank;
-  const auto* wildcard = receives_.head_of(key);
-  if (wildcard != nullptr && (head == nullptr || wildcard->first.number < head->first.number))
-    head = wildcard;
-  if (head == nullptr) {
-    message->arrival = ++last_serial_;
-    messages_.insert(message->key, message);
+  P2pCall* wildcard = receives_from(kAnyRank) > 0 ? receives_.first_of(key) : nullptr;
+  if (wildcard != nullptr && (receive == nullptr || wildcard->number < receive->number))
+    receive = wildcard;
+  if (receive == nullptr) {
+    message.arrival = ++last_serial_;
+    messages_.insert(message);
     return nullptr;
   }
-  P2pCall* receive = head->second;
-  remove(*receive, /*is_matched=*/true);
-  note_match(*receive, message->key.peer);
+  if (P2pCall* first = receives_.remove(*receive)) first->last_match = Clock::now();
+  note_match(*receive, message.peer);
   return receive;
 }
 
-void Matcher::remove(const P2pCall& receive, bool is_matched) {
-  const MessageKey key = key_of(receive);
-  receives_.take(key);
-  --receives_by_peer_[key.peer];
-  if (const auto* head = receives_.head_of(key); head != nullptr && head->first > key)
-    head->second->last_match = is_matched ? Clock::now() : receive.last_match;
-}
-
-Clock::time_point Matcher::last_match_before(const P2pCall& receive) const {
-  return receives_.head_of(key_of(receive))->second->last_match;
-}
-
-std::vector<P2pCall*> Matcher::list_receives_from(int peer) const {
-  if (receives_from(peer) == 0) return {};
-  return receives_.select([peer](const P2pCall* receive) { return receive->peer == peer; });
-}
-
-std::vector<Matcher::Message> Matcher::list_announced_by(int peer) const {
-  return messages_.select([peer](const Message& message) {
-    return message->key.peer == peer && message->state == IncomingMessage::State::announced;
-  });
-}
-
-Matcher::Message Matcher::find(const MessageKey& key) const {
-  const auto& bucket = messages_.bucket_of(key);
-  const auto found = bucket.find(key);
-  return found == bucket.end() ? nullptr : found->second;
-}
-
-void Matcher::drop_void_messages(MessageKey key) {
-  key.number = UINT64_MAX;
-  while (has_messages_like(key)) {
-    const auto& [last, message] = *std::prev(messages_.bucket_of(key).upper_bound(key));
-    if (!message->is_void()) return;
-    messages_.take(last);
-  }
+IncomingMessage* Matcher::take_void_message(const QueueKey& key) {
+  IncomingMessage* last = messages_.last_of(key);
+  if (last == nullptr || !last->is_void()) return nullptr;
+  messages_.remove(*last);
+  return last;
 }
 
 }  // namespace gloo_rocm

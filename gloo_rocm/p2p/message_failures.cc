@@ -65,8 +65,8 @@ void PointToPoint::fail_receives(const std::vector<P2pCall*>& receives,
 void PointToPoint::check_stall() {
   if (first_untimed_.has_passed()) {
     first_untimed_ = Deadline::never();
-    for (P2pCall* call : pending_) {
-      if (!call->timer) start_timer(*call);
+    for (P2pCall& call : pending_) {
+      if (!call.timer) start_timer(call);
     }
   }
   while (!timers_.empty() && timers_.begin()->first.has_passed()) {
@@ -114,9 +114,9 @@ bool PointToPoint::end_overdue() {
 
 // What becomes of the receive depends on the messages behind this one, which may be void too. So
 // that is settled only once all that has arrived has been read.
-void PointToPoint::on_void_message(const Message& message) {
-  P2pCall& receive = *message->receiver;
-  void_matches_.emplace(receive.number, message);
+void PointToPoint::on_void_message(IncomingMessage& message) {
+  P2pCall& receive = *message.receiver;
+  void_matches_.emplace(receive.number, &message);
   receive.is_withdrawn = true;
   stop_waiting(receive);
 }
@@ -127,9 +127,12 @@ bool PointToPoint::settle_void_matches() {
   std::set<std::pair<std::uint64_t, int>> failed;  // The tags and peers of receives.
   for (const auto& [number, message] : std::exchange(void_matches_, {})) {
     P2pCall& receive = *message->receiver;
-    const int peer = message->key.peer;
-    if (!receive.is_enqueued && matcher_.is_latest_match(receive) &&
-        !matcher_.has_messages_like(message->key, message->last_before_void) &&
+    const int peer = message->peer;
+    const bool is_lost = message->state == State::lost;
+    const bool has_others_behind =
+        matcher_.has_messages(QueueKey::of(*message), message->last_before_void);
+    channel_of(*message).discard(*message);
+    if (!receive.is_enqueued && matcher_.is_latest_match(receive) && !has_others_behind &&
         !failed.contains({receive.tag, receive.peer})) {
       receive.sender = -1;
       receive.is_withdrawn = false;
@@ -138,7 +141,7 @@ bool PointToPoint::settle_void_matches() {
       continue;
     }
     failed.emplace(receive.tag, receive.peer);
-    if (message->state == State::lost) {
+    if (is_lost) {
       lose(receive, peer);
     } else {
       fail_alone(receive, std::make_exception_ptr(RemoteError::peer(peer, connections_.name(peer),
@@ -161,14 +164,7 @@ bool PointToPoint::check_broken_link(int peer, PeerState& state) {
   P2pChannel& channel = state.channel;
   for (P2pCall* send : channel.take_sends()) lose(*send, peer);
   if (channel.has_ended() && !std::exchange(state.has_lost_messages, true)) {
-    std::vector<Message> unfinished = channel.list_answered();
-    if (channel.unanswered_rts() > 0) {
-      std::ranges::copy(matcher_.list_announced_by(peer), std::back_inserter(unfinished));
-      std::ranges::copy_if(matched_, std::back_inserter(unfinished), [peer](const Message& each) {
-        return each->key.peer == peer && each->state == State::announced;
-      });
-    }
-    for (const Message& message : unfinished) make_void(message, State::lost);
+    for (IncomingMessage* message : channel.list_unfinished()) make_void(*message, State::lost);
     for (P2pCall* receive : matcher_.list_receives_from(peer)) {
       matcher_.withdraw(*receive);
       lose(*receive, peer);
@@ -268,8 +264,9 @@ bool PointToPoint::cancel_unasked_sends() {
   end_of_sends_ = Deadline::never();
   const std::exception_ptr cause =
       std::make_exception_ptr(Error("the rank left because of an error before the receive came"));
-  for (P2pCall* call : std::vector(pending_.begin(), pending_.end())) {
-    if (call->is_send && !call->is_withdrawn && try_to_withdraw(*call)) fail_alone(*call, cause);
+  for (auto next = pending_.begin(); next != pending_.end();) {
+    P2pCall& call = *next++;
+    if (call.is_send && !call.is_withdrawn && try_to_withdraw(call)) fail_alone(call, cause);
   }
   return true;
 }
@@ -286,8 +283,8 @@ bool PointToPoint::cancel_unmatched() {
   if (pending_.empty() || matcher_.receives() < pending_.size()) return false;
   const Error cause("the communicator was destroyed before a message came");
   while (!pending_.empty()) {
-    matcher_.withdraw(*pending_.front());
-    finish(*pending_.front(), as_public(std::make_exception_ptr(cause), error_context()));
+    matcher_.withdraw(pending_.front());
+    finish(pending_.front(), as_public(std::make_exception_ptr(cause), error_context()));
   }
   return true;
 }
@@ -315,14 +312,14 @@ std::string PointToPoint::describe_limits() const {
 
 std::string PointToPoint::error_context() const {
   const P2pCall* call =
-      failed_call_ != nullptr || pending_.empty() ? failed_call_ : pending_.front();
+      failed_call_ != nullptr || pending_.empty() ? failed_call_ : &pending_.front();
   return concat(call != nullptr ? describe(*call) : "a call", " failed on rank ",
                 connections_.group().rank);
 }
 
 void PointToPoint::fail_all(const std::exception_ptr& error) noexcept {
   abandon();
-  while (!pending_.empty()) finish(*pending_.front(), error);
+  while (!pending_.empty()) finish(pending_.front(), error);
 }
 
 }  // namespace gloo_rocm

@@ -80,7 +80,6 @@ void PointToPoint::request_link(int peer, PeerState& state) {
 // A receive requests the link too. Without a link it would not notice that the peer has gone. The
 // link outlasts the call, so a call's short timeout does not apply to the link.
 void PointToPoint::add(P2pCall& call) {
-  std::list<P2pCall*> entry{&call};
   if (call.peer != kAnyRank) {
     PeerState& state = state_of(call.peer);
     if (!state.channel.is_open() && !state.link_timeout) {
@@ -91,83 +90,64 @@ void PointToPoint::add(P2pCall& call) {
     if (call.is_send) state.channel.send(call);
   }
   if (!call.is_send) post_receive(call);
-  call.position = entry.begin();
-  pending_.splice(pending_.end(), entry);
-  if (first_fresh_ == pending_.end()) first_fresh_ = call.position;
+  add_fresh(call);
   if (call.is_send) ++pending_sends_;
   if (is_tracing(connections_.settings())) call.began = RealClock::now();
   if (!call.is_timed_from_wait) call.deadline = Deadline::after(call.timeout);
 }
 
 void PointToPoint::post_receive(P2pCall& receive) {
-  Message message = matcher_.post(receive);
-  if (message) {
+  if (IncomingMessage* message = matcher_.post(receive)) {
     if (message->state == State::announced) room_.remove(*message);
-    match(receive, std::move(message));
+    match(receive, *message);
   } else if (receive.peer != kAnyRank && peers_.at(receive.peer).has_lost_messages) {
     matcher_.withdraw(receive);
     lose(receive, receive.peer);
   }
 }
 
-void PointToPoint::on_arrival(Message message) {
-  if (P2pCall* receive = matcher_.arrive(message)) return match(*receive, std::move(message));
-  if (message->is_eager) return;
-  room_.add(*message);
+void PointToPoint::on_arrival(IncomingMessage& message) {
+  if (P2pCall* receive = matcher_.arrive(message)) return match(*receive, message);
+  if (message.is_eager) return;
+  room_.add(message);
   may_be_in_new_cycle_ = true;
 }
 
 // A message that is being buffered joins `matched_` once it is complete, unless its size is wrong.
-void PointToPoint::match(P2pCall& receive, Message message) {
-  receive.sender = message->key.peer;
-  message->receiver = &receive;
+void PointToPoint::match(P2pCall& receive, IncomingMessage& message) {
+  receive.sender = message.peer;
+  message.receiver = &receive;
   if (receive.peer == kAnyRank) sender_search_.reset();
-  if (message->size != receive.extent.bytes || message->state != State::answered)
-    matched_.push_back(std::move(message));
+  if (message.size != receive.extent.bytes || message.state != State::answered)
+    matched_.push_back(message);
 }
 
-void PointToPoint::on_buffered(const Message& message) {
+void PointToPoint::on_buffered(IncomingMessage& message) {
   --buffers_filling_;
-  if (message->receiver != nullptr) matched_.push_back(message);
+  if (message.receiver != nullptr && !message.is_listed()) matched_.push_back(message);
 }
 
-void PointToPoint::on_cancel(const MessageKey& key) {
-  Message message = matcher_.find(key);
-  if (!message) message = peers_.at(key.peer).channel.find_answered(key.number);
-  if (!message) {
-    const auto found = std::ranges::find(matched_, key, &IncomingMessage::key);
-    if (found != matched_.end()) message = *found;
-  }
-  if (!message) return;
-  if (message->state == State::announced ||
-      peers_.at(key.peer).channel.find_answered(key.number) == message)
-    make_void(message, State::cancelled);
-}
-
-// For a message that is announced or answered, and whose payload will never arrive.
-void PointToPoint::make_void(const Message& message, State state) {
-  P2pChannel& channel = peers_.at(message->key.peer).channel;
-  channel.forget(*message);
-  message->last_before_void = channel.messages_received();
-  const State before = std::exchange(message->state, state);
-  if (message->buffer) {
+// For a message that is announced or answered, and whose payload will never arrive. This may
+// destroy the message, and others that were void already.
+void PointToPoint::make_void(IncomingMessage& message, State state) {
+  P2pChannel& channel = channel_of(message);
+  channel.make_void(message, state);
+  if (message.buffer) {
     --buffers_filling_;
-    room_.release(*message);
+    room_.release(message);
   }
-  if (message->receiver != nullptr) {
-    matched_.remove(message);
-    return on_void_message(message);
-  }
-  if (before == State::announced) room_.remove(*message);
-  matcher_.drop_void_messages(message->key);
+  if (message.is_listed())
+    message.receiver != nullptr ? matched_.remove(message) : room_.remove(message);
+  if (message.receiver != nullptr) return on_void_message(message);
+  const QueueKey key = QueueKey::of(message);
+  while (const IncomingMessage* last = matcher_.take_void_message(key)) channel.discard(*last);
 }
 
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
   if (call.began) record_message(connections_, call, *call.began, error);
   if (call.is_send) --pending_sends_;
   stop_waiting(call);
-  if (first_fresh_ == call.position) ++first_fresh_;
-  pending_.erase(call.position);
+  remove_pending(call);
   call.finish(error);
 }
 
@@ -202,45 +182,43 @@ bool PointToPoint::deliver_matched(bool tries_all) {
   bool has_moved = false;
   for (auto left = tries_all ? matched_.size() : std::min(matched_.size(), kDeliveriesPerStep);
        left > 0; --left) {
-    if (deliver(matched_.front())) {
-      matched_.pop_front();
-      has_moved = true;
-    } else {
-      matched_.splice(matched_.end(), matched_, matched_.begin());
-    }
+    IncomingMessage& message = matched_.front();
+    matched_.remove(message);
+    deliver(message) ? void(has_moved = true) : matched_.push_back(message);
   }
   return has_moved;
 }
 
 // Advances a matched message. Returns true once its receive is done, or the channel has taken over.
-bool PointToPoint::deliver(const Message& message) {
-  P2pCall& receive = *message->receiver;
-  if (message->is_void()) {
+bool PointToPoint::deliver(IncomingMessage& message) {
+  P2pCall& receive = *message.receiver;
+  if (message.is_void()) {
     on_void_message(message);
     return true;
   }
-  if (message->size != receive.extent.bytes) {
+  if (message.size != receive.extent.bytes) {
     // The message's cancellation may be among the frames that are still unread.
-    if (!message->is_eager && !peers_.at(receive.sender).is_drained) return false;
+    if (!message.is_eager && !peers_.at(receive.sender).is_drained) return false;
     failed_call_ = &receive;
-    throw size_mismatch(connections_, receive.sender, receive.tag, message->size,
+    throw size_mismatch(connections_, receive.sender, receive.tag, message.size,
                         receive.extent.bytes);
   }
   if (!receive.are_buffers_ready()) return false;
-  const bool is_announced = message->state == State::announced;
+  const bool is_announced = message.state == State::announced;
   // A pending send still reads the receive's memory. The peer may be held up in the same way, so
   // the payload goes to a buffer meanwhile, which lets the peer's send end.
   if (is_sending() && pending_buffers_->is_being_sent(&connections_, receive.extent)) {
     if (is_announced) receive_into_buffer(message);
     return is_announced;
   }
-  P2pChannel& channel = peers_.at(receive.sender).channel;
+  P2pChannel& channel = channel_of(message);
   if (is_announced) {
     channel.send_cts(message);
     return true;
   }
-  if (!copy_to_receiver(*message)) return false;
-  message->is_eager ? channel.return_credit(*message) : room_.release(*message);
+  if (!copy_to_receiver(message)) return false;
+  if (!message.is_eager) room_.release(message);
+  channel.discard(message);
   on_done(receive);
   return true;
 }
@@ -270,11 +248,11 @@ bool PointToPoint::copy_to_receiver(const IncomingMessage& message) {
   return false;
 }
 
-void PointToPoint::receive_into_buffer(const Message& message, bool breaks_cycle) {
-  if (message->receiver == nullptr) room_.remove(*message);
-  room_.allocate(*message, breaks_cycle);
+void PointToPoint::receive_into_buffer(IncomingMessage& message, bool breaks_cycle) {
+  if (message.receiver == nullptr) room_.remove(message);
+  room_.allocate(message, breaks_cycle);
   ++buffers_filling_;
-  peers_.at(message->key.peer).channel.send_cts(message);
+  channel_of(message).send_cts(message);
 }
 
 std::optional<std::size_t> PointToPoint::largest_blocked_send() const {
@@ -290,8 +268,8 @@ bool PointToPoint::buffer_unexpected() {
   if (!room_.has_waiting()) return false;
   const std::optional<std::size_t> own_send = largest_blocked_send();
   bool has_moved = false;
-  while (const IncomingMessage* message = room_.next(own_send.value_or(0))) {
-    receive_into_buffer(matcher_.find(message->key));
+  while (IncomingMessage* message = room_.next(own_send.value_or(0))) {
+    receive_into_buffer(*message);
     has_moved = true;
   }
   if (has_moved || !own_send || !room_.can_break_cycle()) return has_moved;
@@ -301,9 +279,8 @@ bool PointToPoint::buffer_unexpected() {
   return true;
 }
 
-void PointToPoint::on_probe(const MessageKey& key, CycleProbe probe) {
-  const Message message = matcher_.find(key);
-  if (!message || message->state != State::announced || !largest_blocked_send()) return;
+void PointToPoint::on_probe(IncomingMessage& message, CycleProbe probe) {
+  if (message.receiver != nullptr || !largest_blocked_send()) return;
   if (probe.origin == connections_.group().rank) {
     if (room_.can_break_cycle()) receive_into_buffer(message, /*breaks_cycle=*/true);
   } else if (std::uint32_t& last = last_probes_[probe.origin]; precedes(last, probe.serial)) {
@@ -312,10 +289,19 @@ void PointToPoint::on_probe(const MessageKey& key, CycleProbe probe) {
   }
 }
 
+void PointToPoint::add_fresh(P2pCall& call) noexcept {
+  pending_.push_back(call);
+  if (first_fresh_ == pending_.end()) first_fresh_ = {&call};
+}
+
+void PointToPoint::remove_pending(P2pCall& call) noexcept {
+  if (first_fresh_.hook == &call) ++first_fresh_;
+  pending_.remove(call);
+}
+
 void PointToPoint::make_fresh(P2pCall& call) noexcept {
-  if (first_fresh_ == call.position) ++first_fresh_;
-  pending_.splice(pending_.end(), pending_, call.position);
-  if (first_fresh_ == pending_.end()) first_fresh_ = call.position;
+  remove_pending(call);
+  add_fresh(call);
 }
 
 void PointToPoint::begin_waiting(P2pCall& call) {
@@ -372,7 +358,7 @@ std::vector<int> PointToPoint::awaited() const {
 // A rank that waits for anything reads all its channels, so that no peer's eager send waits for it.
 Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   is_about_to_sleep_ = !peers_.empty() || !is_idle();
-  for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(**first_fresh_);
+  for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(*first_fresh_);
   if (matcher_.receives_from(kAnyRank) == 0) sender_search_.reset();
   if (pending_.empty()) first_untimed_ = Deadline::never();
   Deadline due =
@@ -380,7 +366,7 @@ Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   if (is_sending()) due = std::min(due, end_of_sends_);
   if (sender_search_) due = std::min(due, sender_search_->due());
   bool awaits_gpu = std::ranges::any_of(
-      matched_, [](const auto& message) { return message->receiver->is_on_device(); });
+      matched_, [](const auto& message) { return message.receiver->is_on_device(); });
   for (auto& [peer, state] : peers_) {
     state.channel.watch(events);
     awaits_gpu |= state.channel.awaits_gpu();
@@ -411,7 +397,7 @@ void PointToPoint::abandon() noexcept {
   peers_.clear();
   matcher_ = {};
   uploader_.reset();
-  matched_.clear();
+  matched_.forget_all();
   void_matches_.clear();
   room_ = {};
   buffers_filling_ = 0;

@@ -5,7 +5,6 @@
 // (message_failures.cc). Any other error is thrown, and fails the communicator.
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -102,8 +101,6 @@ class PointToPoint final : private P2pChannel::Observer {
   bool cancel_unmatched();
 
  private:
-  using Message = P2pChannel::Message;
-
   struct PeerState {
     PeerState(int peer, P2pChannel::Observer& observer) : channel(peer, observer) {}
 
@@ -124,30 +121,35 @@ class PointToPoint final : private P2pChannel::Observer {
   // Posting, matching and delivery.
 
   PeerState& state_of(int peer);
+  P2pChannel& channel_of(const IncomingMessage& message) { return peers_.at(message.peer).channel; }
   void request_link(int peer, PeerState& state);
   void post_receive(P2pCall& receive);
-  void match(P2pCall& receive, Message message);
+  void match(P2pCall& receive, IncomingMessage& message);
   bool advance_channels(bool is_about_to_sleep);
   bool deliver_matched(bool tries_all);
-  bool deliver(const Message& message);
+  bool deliver(IncomingMessage& message);
   bool copy_to_receiver(const IncomingMessage& message);
-  void make_void(const Message& message, IncomingMessage::State state);
+  void make_void(IncomingMessage& message, IncomingMessage::State state);
   void finish(P2pCall& call, const std::exception_ptr& error) noexcept;
 
-  void on_arrival(Message message) override;
-  void on_buffered(const Message& message) override;
+  void on_arrival(IncomingMessage& message) override;
+  void on_buffered(IncomingMessage& message) override;
   void on_done(P2pCall& call) override { finish(call, nullptr); }
-  void on_cancel(const MessageKey& key) override;
-  void on_probe(const MessageKey& key, CycleProbe probe) override;
+  void on_cancel(IncomingMessage& message) override {
+    make_void(message, IncomingMessage::State::cancelled);
+  }
+  void on_probe(IncomingMessage& message, CycleProbe probe) override;
 
   // Waiting.
 
+  void add_fresh(P2pCall& call) noexcept;
+  void remove_pending(P2pCall& call) noexcept;
   void make_fresh(P2pCall& call) noexcept;
   void begin_waiting(P2pCall& call);
   void start_timer(P2pCall& call);
   void stop_waiting(P2pCall& call) noexcept;
   std::optional<std::size_t> largest_blocked_send() const;
-  void receive_into_buffer(const Message& message, bool breaks_cycle = false);
+  void receive_into_buffer(IncomingMessage& message, bool breaks_cycle = false);
   bool buffer_unexpected();
 
   // Failures.
@@ -157,7 +159,7 @@ class PointToPoint final : private P2pChannel::Observer {
   void fail_receives(const std::vector<P2pCall*>& receives, const std::exception_ptr& cause);
   void time_out(P2pCall& call);
   bool end_overdue();
-  void on_void_message(const Message& message);
+  void on_void_message(IncomingMessage& message);
   bool settle_void_matches();
   void lose(P2pCall& call, int peer);
   bool check_broken_link(int peer, PeerState& state);
@@ -175,18 +177,18 @@ class PointToPoint final : private P2pChannel::Observer {
 
   // The calls from `first_fresh_` on have been added or awaited since the last watch(). Most calls
   // end before the next one, so only watch() starts timers and looks at who is waiting.
-  std::list<P2pCall*> pending_;
-  std::list<P2pCall*>::iterator first_fresh_ = pending_.end();
+  IntrusiveList<P2pCall> pending_;
+  IntrusiveList<P2pCall>::Iterator first_fresh_ = pending_.end();
   std::size_t pending_sends_ = 0;
   std::multimap<Deadline, P2pCall*> timers_;
   Deadline first_untimed_ = Deadline::never();      // The earliest deadline that has no timer.
   std::multimap<int, P2pCall*> blocking_receives_;  // By peer. Unmatched when they were awaited.
 
   // Matched messages that still need their CTS, or the copy out of their buffer.
-  std::list<Message> matched_;
+  IntrusiveList<IncomingMessage> matched_;
 
   // Matched messages that will never come, by the numbers of their receives.
-  std::map<std::uint64_t, Message> void_matches_;
+  std::map<std::uint64_t, IncomingMessage*> void_matches_;
 
   // The copy of a buffered message to a GPU. One such copy runs at a time.
   const IncomingMessage* uploading_ = nullptr;

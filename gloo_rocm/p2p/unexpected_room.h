@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <list>
 #include <map>
 
 #include "gloo_rocm/p2p/incoming_message.h"
@@ -20,23 +19,20 @@ class UnexpectedRoom {
   static constexpr std::size_t kBytes = 8 << 20;
 
   /// The messages that wait for room are those that are unexpected and only announced.
-  void add(IncomingMessage& message) {
-    std::list<const IncomingMessage*>& alike = waiting_[cost_of(message)];
-    message.among_waiting = alike.insert(alike.end(), &message);
-  }
-  void remove(const IncomingMessage& message) {
+  void add(IncomingMessage& message) { waiting_[cost_of(message)].push_back(message); }
+  void remove(IncomingMessage& message) {
     const auto alike = waiting_.find(cost_of(message));
-    alike->second.erase(message.among_waiting);
+    alike->second.remove(message);
     if (alike->second.empty()) waiting_.erase(alike);
   }
   bool has_waiting() const { return !waiting_.empty(); }
 
   /// A waiting message that fits, or null.
-  const IncomingMessage* next(std::size_t own_send) const {
+  IncomingMessage* next(std::size_t own_send) const {
     if (waiting_.empty()) return nullptr;
     const auto& [cost, alike] = *waiting_.begin();
     const std::size_t room = kBytes + own_send;
-    return cost <= room && bytes_ + cost <= room ? alike.front() : nullptr;
+    return cost <= room && bytes_ + cost <= room ? &alike.front() : nullptr;
   }
 
   bool can_break_cycle() const { return of_cycle_ == nullptr; }
@@ -58,7 +54,7 @@ class UnexpectedRoom {
   }
 
   // By cost. If the first message does not fit, then none does.
-  std::map<std::size_t, std::list<const IncomingMessage*>> waiting_;
+  std::map<std::size_t, IntrusiveList<IncomingMessage>> waiting_;
   std::size_t bytes_ = 0;
   const IncomingMessage* of_cycle_ = nullptr;
 };

@@ -123,7 +123,7 @@ class Receiver final : public P2pChannel::Observer {
       const std::size_t unread = link_.stream->unread();
       const bool has_written = channel_.write();
       const bool has_read = channel_.read(/*has_receive=*/true);
-      for (const auto& incoming : std::exchange(incoming_, {})) take(incoming);
+      for (IncomingMessage* incoming : std::exchange(incoming_, {})) take(*incoming);
       const bool has_moved = has_written || has_read || link_.stream->unread() < unread;
       idle_turns = has_moved ? 0 : idle_turns + 1;
     }
@@ -131,20 +131,20 @@ class Receiver final : public P2pChannel::Observer {
       throw LinkError(*error);
   }
 
-  void on_arrival(std::shared_ptr<IncomingMessage> incoming) override {
-    incoming_.push_back(incoming);
+  void on_arrival(IncomingMessage& incoming) override { incoming_.push_back(&incoming); }
+
+  void on_buffered(IncomingMessage& incoming) override {
+    expect(is_buffered(incoming), "a buffered message is complete");
+    channel_.discard(incoming);
   }
 
-  void on_buffered(const P2pChannel::Message& incoming) override {
-    expect(is_buffered(*incoming), "a buffered message is complete");
+  void on_cancel(IncomingMessage& incoming) override {
+    std::erase(incoming_, &incoming);
+    channel_.make_void(incoming, IncomingMessage::State::cancelled);
+    channel_.discard(incoming);
   }
 
-  void on_cancel(const MessageKey& key) override {
-    if (const P2pChannel::Message answered = channel_.find_answered(key.number))
-      channel_.forget(*answered);
-  }
-
-  void on_probe(const MessageKey& /*key*/, CycleProbe probe) override {
+  void on_probe(IncomingMessage& /*incoming*/, CycleProbe probe) override {
     channel_.send_probe(probe);
   }
 
@@ -168,24 +168,24 @@ class Receiver final : public P2pChannel::Observer {
     return own.message;
   }
 
-  void take(const std::shared_ptr<IncomingMessage>& incoming) {
-    if (incoming->key.tag % 3 == 2) return;
-    if (incoming->is_eager) {
-      expect(is_buffered(*incoming), "a message that was not offered is whole");
-      return channel_.return_credit(*incoming);
+  void take(IncomingMessage& incoming) {
+    if (incoming.tag % 3 == 2) return;
+    if (incoming.is_eager) {
+      expect(is_buffered(incoming), "a message that was not offered is whole");
+      return channel_.discard(incoming);
     }
-    if (incoming->size > kLargestBuffer) return;
-    if (incoming->key.tag % 3 == 0) {
-      incoming->receiver = &new_message(incoming->size);
+    if (incoming.size > kLargestBuffer) return;
+    if (incoming.tag % 3 == 0) {
+      incoming.receiver = &new_message(incoming.size);
     } else {
-      incoming->make_buffer();
+      incoming.make_buffer();
     }
     channel_.send_cts(incoming);
   }
 
   InputLink link_;
   std::list<OwnMessage> messages_;
-  std::vector<std::shared_ptr<IncomingMessage>> incoming_;
+  std::vector<IncomingMessage*> incoming_;
   P2pChannel channel_{kPeer, *this};
 };
 
@@ -199,10 +199,10 @@ std::string protocol_seed() {
                       {{rts, 0, 5}, 0},
                       {{cts, 4}, 0},
                       {{cts, 3}, 0},
-                      {{probe, 4, 0}, 0},
+                      {{probe, 4}, 0},
                       {{chunk, 3}, 0},
                       {{chunk, 2}, 7},
-                      {{cancel, 4, 0}, 0},
+                      {{cancel, 4}, 0},
                       {{leaving, 1}, 0},
                       {{credit, 256}, 0},
                       {{eager, 2}, 0}});
