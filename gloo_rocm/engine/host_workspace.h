@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -49,8 +50,8 @@ class HostWorkspace final : public Workspace {
   void begin(const ScheduledTask& task) override {
     task_ = &task;
     const std::size_t bytes = task.scratch_bytes();
-    if (bytes * task.tiling.lanes() > inline_scratch_.size()) lease_ = pool_.lease();
-    std::byte* scratch = lease_ ? lease_.get() : inline_scratch_.data();
+    if (bytes * task.tiling.lanes() > kInlineBytes) lease_ = pool_.lease();
+    std::byte* scratch = lease_ ? lease_.get() : inline_scratch_;
     for (int lane = 0; lane < task.tiling.lanes(); ++lane) scratch_[lane] = scratch + lane * bytes;
     if (sources_.size() < task.schedule->most_sources) sources_.resize(task.schedule->most_sources);
   }
@@ -119,8 +120,12 @@ class HostWorkspace final : public Workspace {
   ReduceOp op_{};
   CpuKernel kernel_ = nullptr;
 
-  // The scratch of small calls, which thus avoid the pool's lock.
-  alignas(kBlockAlignment) std::array<std::byte, 16 << 10> inline_scratch_;
+  // The scratch of small calls, which thus avoid the pool's lock. alignas would over-align the
+  // whole engine, and glibc's heap fragments when such objects are freed and allocated in turn.
+  static constexpr std::size_t kInlineBytes = 16 << 10;
+  std::array<std::byte, kInlineBytes + kBlockAlignment> inline_memory_;
+  std::byte* const inline_scratch_ =
+      inline_memory_.data() + -reinterpret_cast<std::uintptr_t>(&inline_memory_) % kBlockAlignment;
 };
 
 }  // namespace gloo_rocm
