@@ -16,7 +16,8 @@ constexpr std::size_t kMostClientsAtOnce = 6;
 
 // How long rank 0 waits for an address in the URL that seems to be another host's: at first, and
 // once its own server has answered instead. Behind NAT, its public address may drop its packets.
-constexpr milliseconds kFirstHeadStart = 500ms;
+// The first wait outlasts the second after which TCP and ARP repeat a lost packet.
+constexpr milliseconds kFirstHeadStart = 1500ms;
 constexpr milliseconds kLaterHeadStart = 50ms;
 
 Token token_of(const StoreAccess& access) {

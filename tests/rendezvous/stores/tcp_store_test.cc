@@ -1,6 +1,9 @@
 #include "rendezvous/stores/tcp_store.h"
 
+#include <thread>
+
 #include "tests/control/blocking.h"
+#include "tests/fixtures/eventually.h"
 #include "tests/fixtures/throws.h"
 #include "tests/rendezvous/stores/store_fixtures.h"
 
@@ -287,6 +290,21 @@ TEST_F(TcpStoreOnOddHosts, ASecondRank0OnAnotherHostUsesTheRealStore) {
     EXPECT_EQ(second->get("key"), "real");
     second->set("key", "second");
     EXPECT_EQ(open("10.0.0.1", 1)->get("key"), "second");
+  });
+}
+
+TEST_F(TcpStoreOnOddHosts, ASecondRank0FindsTheRealStoreAlthoughItsFirstPacketIsLost) {
+  on_own_host([&] {
+    const auto real = open("10.0.0.1", 0);
+    real->set("key", "real");
+    move_to_second_host();
+    ASSERT_EQ(open("10.0.0.1", 1)->get("key"), "real");
+    ASSERT_TRUE(shell("ip neighbour replace 10.0.0.1 lladdr 02:00:00:00:00:09 dev here"));
+    const std::jthread repair([] {
+      EXPECT_TRUE(eventually([] { return shell("ss -Hnt state syn-sent | grep -q 10.0.0.1"); }));
+      EXPECT_TRUE(shell("ip neighbour delete 10.0.0.1 dev here"));
+    });
+    EXPECT_EQ(open("10.0.0.1", 0)->get("key"), "real");
   });
 }
 
