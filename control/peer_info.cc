@@ -109,9 +109,6 @@ void identify_hosts(std::vector<PeerInfo>& peers) {
     const PeerInfo& peer = peers[rank];
     by_identity.try_emplace(reported_host(peer), rank);
     if (peer.has_marker) by_marker.try_emplace({reported_host(peer), peer.marker}, rank);
-    // The ranks of an earlier table stay together.
-    if (is_identified(peer))
-      hosts.unite(rank, by_identity.try_emplace(peer.host_identity, rank).first->second);
   }
   for (std::size_t rank = 0; rank < peers.size(); ++rank) {
     const std::string_view reported = reported_host(peers[rank]);

@@ -124,9 +124,7 @@ void Port::accept_from(const Descriptor& socket) {
   refill_spares();
   if (count_incomplete() == kMostIncomplete) {
     const auto oldest = std::ranges::find(clients_, Client::Stage::hello, &Client::stage);
-    oldest->connection.send(HelloReply{HelloReply::Code::retry}.encode());
-    oldest->stage = Client::Stage::reply;
-    oldest->expiry = Deadline::after(kLongestQuery);
+    ask_to_retry(*oldest);
     if (oldest->connection.flush()) clients_.erase(oldest);
   } else if (!spares_.empty()) {
     spares_.pop_back();
@@ -167,10 +165,7 @@ void Port::read_hello(Client& client) {
     throw ConnectionError("it has another key");
   }
   latest_ = &binding;
-  if (bindings_.size() > 1 && !has_room(binding)) {
-    client.connection.send(HelloReply{HelloReply::Code::retry}.encode());
-    throw ConnectionError("there is no room");
-  }
+  if (bindings_.size() > 1 && !has_room(binding)) return ask_to_retry(client);
   client.binding = &binding;
   client.stage = Client::Stage::deferred;
 }
@@ -197,6 +192,12 @@ void Port::screen(Client& client) {
   client.connection.start_signing(session, /*is_client=*/false);
   client.stage = Client::Stage::confirmation;
   if (client.hello.purpose == Purpose::query) client.expiry = Deadline::after(kLongestQuery);
+}
+
+void Port::ask_to_retry(Client& client) {
+  client.connection.send(HelloReply{HelloReply::Code::retry}.encode());
+  client.stage = Client::Stage::reply;
+  client.expiry = Deadline::after(kLongestQuery);
 }
 
 // Tells the client, if the service wants that.

@@ -102,6 +102,7 @@ class Port final : public Handler {
   void step(Client& client);
   void read_hello(Client& client);
   void screen(Client& client);
+  static void ask_to_retry(Client& client);
   static void reject(Client& client, const Binding& binding);
   void read_confirmation(Client& client);
   std::size_t count_incomplete() const;

@@ -73,11 +73,14 @@ void SharedPort::extend_to(const ListenConfig& config) {
   }
 }
 
-std::vector<Endpoint> SharedPort::endpoints(const ListenConfig& config) const {
-  if (!is_everywhere_ && !has_chosen_number_) return endpoints_;
-  std::vector<Endpoint> endpoints = addresses_of(config);
-  for (Endpoint& endpoint : endpoints) endpoint = endpoint.with_port(number());
-  return endpoints;
+void SharedPort::set_addresses(PeerInfo& self, const ListenConfig& config) const {
+  if (is_everywhere_ || has_chosen_number_) {
+    self.endpoints = addresses_of(config);
+    for (Endpoint& endpoint : self.endpoints) endpoint = endpoint.with_port(number());
+  } else {
+    self.endpoints = endpoints_;
+  }
+  self.advertised = advertised_for(config, self.endpoints);
 }
 
 const std::string& SharedPort::local_name() {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "control/listen_config.h"
+#include "control/peer_info.h"
 #include "control/port.h"
 
 namespace gloo_rocm {
@@ -27,8 +28,8 @@ class SharedPort {
     return {shared, &shared->port_};
   }
 
-  /// Where a rank that has acquired the port with `config` can be reached.
-  std::vector<Endpoint> endpoints(const ListenConfig& config) const;
+  /// Enters in `self` where a rank that has acquired the port with `config` can be reached.
+  void set_addresses(PeerInfo& self, const ListenConfig& config) const;
 
   /// The name of the port's Unix socket, which the first call opens.
   const std::string& local_name();

@@ -5,6 +5,7 @@
 
 #include "control/connector.h"
 #include "control/shared_port.h"
+#include "rendezvous/rendezvous.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -17,10 +18,6 @@ constexpr std::size_t kLongestTicket = 1 << 20;
 
 // An invitation that a killed group has left may lead to a host that does not answer.
 constexpr milliseconds kTimeToConnect = 4s;
-
-std::string peek(Store& store, milliseconds timeout) {
-  return store.wait(kInvitationKey, timeout) ? store.get(kInvitationKey) : "";
-}
 
 std::string name_of(const PeerInfo& newcomer) {
   return concat("a newcomer (", newcomer.host_name, ", pid ", newcomer.pid, ")");
@@ -53,8 +50,7 @@ Recruiter::Recruiter(Store& store, Participant self, const ListenConfig& config,
   self_.info = PeerInfo::of_this_process();
   const EventLoop::Lock lock = loop_->lock();
   const std::shared_ptr<SharedPort> shared = SharedPort::acquire(*loop_, config, self_.rank);
-  self_.info.endpoints = shared->endpoints(config);
-  self_.info.advertised = advertised_for(config, self_.info.endpoints);
+  shared->set_addresses(self_.info, config);
   invitation_ = UniqueId{token.id, self_.info, self_.job}.sign(self_.key);
   try {
     listener_.emplace(SharedPort::port_of(shared)).serve(*this, {token});
@@ -66,7 +62,7 @@ Recruiter::Recruiter(Store& store, Participant self, const ListenConfig& config,
 
 Recruiter::~Recruiter() {
   try {
-    if (peek(store_, 1ms) == invitation_) store_.remove(kInvitationKey);
+    if (peek(store_, kInvitationKey) == invitation_) store_.remove(kInvitationKey);
   } catch (...) {
     // An invitation that stays leads nowhere, which newcomers find out.
   }
@@ -153,7 +149,8 @@ std::optional<Ticket> Applicant::await_ticket() try {
   for (milliseconds pause = 1ms; !deadline_.has_passed(); pause = std::min(2 * pause, 100ms)) {
     to_recruiter_ = {};
     const std::string invitation =
-        peek(store_, std::chrono::ceil<milliseconds>(deadline_.at_most(1s).remaining()) + 1ms);
+        peek(store_, kInvitationKey,
+             std::chrono::ceil<milliseconds>(deadline_.at_most(1s).remaining()) + 1ms);
     try {
       if (!invitation.empty()) connect(invitation);
       if (to_recruiter_) return await_answer();

@@ -15,11 +15,6 @@ using std::chrono::milliseconds;
 // Most jobs start sooner than this, and so cost the store nothing but the unique ID.
 constexpr milliseconds kPollInterval = 500ms;
 
-// The value that `key` has now, or empty. To some stores a timeout of zero means no timeout.
-std::string peek(Store& store, const std::string& key, milliseconds timeout = 1ms) {
-  return store.wait(key, timeout) ? store.get(key) : "";
-}
-
 // Finds two ranks with one number where the root cannot: when both are rank 0, or when nobody is.
 //
 // A rank that has waited a while writes its name under its number, and then keeps looking. A killed

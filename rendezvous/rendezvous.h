@@ -16,6 +16,12 @@ namespace gloo_rocm {
 /// Every release uses this key, so that ranks of two releases find out that they differ.
 inline constexpr const char* kUniqueIdKey = "gloo_rocm.invitation";
 
+/// The value that `key` has now, or empty. To some stores a timeout of zero means no timeout.
+inline std::string peek(Store& store, const std::string& key,
+                        std::chrono::milliseconds timeout = std::chrono::milliseconds(1)) {
+  return store.wait(key, timeout) ? store.get(key) : "";
+}
+
 class Rendezvous {
  public:
   /// Who else may have used this rendezvous.

@@ -55,7 +55,7 @@ void ErrorPropagation::advance() noexcept try {
   if (!suspicion_due_.has_passed()) return;
   suspicion_due_ = Deadline::never();
   query_of_suspect_.reset();
-  if (RealClock::now() < end_of_blame_on_death_) throw ranks_.loss_of(*dead_rank_);
+  if (RealClock::now() < end_of_blame_on_death_) throw ranks_.loss_of(health_.dead_ranks.front());
   fail(suspicion_);
 } catch (const std::exception&) {
   fail(std::current_exception());
@@ -77,7 +77,9 @@ void ErrorPropagation::probe() noexcept try {
 }
 
 void ErrorPropagation::diagnose(RankStatus status, std::optional<CallTimeout> timeout) {
-  diagnosis_.emplace(loop(), ranks_, std::move(status), dead_rank_, std::move(timeout), [this] {
+  const std::optional<int> first_dead =
+      health_.dead_ranks.empty() ? std::nullopt : std::optional(health_.dead_ranks.front());
+  diagnosis_.emplace(loop(), ranks_, std::move(status), first_dead, std::move(timeout), [this] {
     try {
       diagnosis_->throw_finding();
       diagnosis_.reset();
@@ -97,8 +99,7 @@ void ErrorPropagation::on_peer_death(int job_rank) {
   health_.dead_ranks.push_back(*rank);
   health_.are_all_peers_gone |= std::ssize(health_.dead_ranks) == ranks_.group().size - 1;
   on_change_();
-  if (dead_rank_) return;
-  dead_rank_ = rank;
+  if (health_.dead_ranks.size() > 1) return;
   end_of_blame_on_death_ = RealClock::now() + timers::kBlameOnDeath;
   if (!suspicion_) diagnosis_.reset();
   probe();

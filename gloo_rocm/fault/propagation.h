@@ -106,7 +106,6 @@ class ErrorPropagation final : public Handler {
   std::exception_ptr suspicion_;  // It becomes the first error unless a better cause comes.
   Deadline suspicion_due_ = Deadline::never();
   std::optional<Rpc> query_of_suspect_;
-  std::optional<int> dead_rank_;
   RealClock::time_point end_of_blame_on_death_;  // Nobody waits for it, so Clock would not do.
   std::optional<Diagnosis> diagnosis_;
   FirstError first_;

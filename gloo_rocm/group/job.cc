@@ -46,8 +46,7 @@ PeerInfo Job::listen(const ListenConfig& config) {
   if (settings_.size == 1) return self;
   const EventLoop::Lock lock = loop_->lock();
   const std::shared_ptr<SharedPort> shared = SharedPort::acquire(*loop_, config, settings_.rank);
-  self.endpoints = shared->endpoints(config);
-  self.advertised = advertised_for(config, self.endpoints);
+  shared->set_addresses(self, config);
   self.interfaces = static_cast<std::uint8_t>(std::min(config.interfaces, kMaxRails));
   self.local_name = LinkFactory::listen_locally(settings_.transport, settings_.size,
                                                 [&] { return shared->local_name(); });

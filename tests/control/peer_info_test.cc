@@ -53,14 +53,6 @@ TEST(IdentifyHosts, TakesARankWithoutAMarkerAtItsWordButJoinsNoClonesThroughIt) 
   EXPECT_EQ(hosts_of(peers), "aabcc");
 }
 
-TEST(IdentifyHosts, AddsNewcomersToTheHostsOfAnEarlierTable) {
-  std::vector peers = {process(1, {1}), process(2, {2}), process(3, {1, 3})};
-  ASSERT_EQ(hosts_of(peers), "aba");
-  peers.push_back(process(4, {2, 4}));
-  peers.push_back(process(5, {5}));
-  EXPECT_EQ(hosts_of(peers), "ababc");
-}
-
 TEST(Routes, DoNotUseLoopbackForACloneEvenBeforeThereIsATable) {
   PeerInfo root = process(1, {1});
   root.endpoints = {Endpoint::parse("127.0.0.1", 7).value(),
