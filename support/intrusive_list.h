@@ -55,6 +55,12 @@ class IntrusiveList {
     --size_;
   }
 
+  Element& pop_front() noexcept {
+    Element& first = front();
+    remove(first);
+    return first;
+  }
+
   /// Does not touch the elements, which may have been destroyed already.
   void forget_all() noexcept {
     ends_ = {&ends_, &ends_};

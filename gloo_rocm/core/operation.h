@@ -90,7 +90,8 @@ struct Operation {
   }
 };
 
-struct CollectiveCall : Operation {
+/// Until it runs, it may be in a list of Collectives or of TaggedCollectives.
+struct CollectiveCall : Operation, ListHook {
   CallHeader header;  ///< The sequence number is set when the call starts to run.
 
   /// How many calls with this tag were refused since the last call that was accepted.
@@ -122,9 +123,9 @@ struct CollectiveCall : Operation {
 
 /// A send or a receive. While it is pending, it is in a list of PointToPoint.
 struct P2pCall : Operation, ListHook {
-  bool is_send = false;
-  int peer = 0;  ///< A receive may have kAnyRank.
   std::uint64_t tag = 0;
+  int peer = 0;  ///< A receive may have kAnyRank.
+  bool is_send = false;
 
   /// Set for an enqueued message without a tag. Neighbours' kernels match such messages themselves,
   /// so the host too matches them only with each other.
@@ -132,6 +133,12 @@ struct P2pCall : Operation, ListHook {
 
   bool is_enqueued = false;  ///< It can report an error only by failing the communicator.
   bool is_timed_from_wait = false;
+
+  // For the Matcher, while a receive is unmatched. They lie beside the tag, to share its cache
+  // line.
+  P2pCall* next_queue = nullptr;
+  P2pCall* earlier = nullptr;
+  P2pCall* later = nullptr;
 
   Extent extent;
   DataType type = DataType::uint8;
@@ -150,12 +157,8 @@ struct P2pCall : Operation, ListHook {
   /// from 1.
   std::uint64_t number = 0;
 
-  // For the Matcher, while a receive is unmatched.
-  P2pCall* next_queue = nullptr;
-  P2pCall* earlier = nullptr;
-  P2pCall* later = nullptr;
-  Clock::time_point last_match;  ///< For the first of a queue: when one ahead of it was matched.
-
+  /// For the first receive of a queue in the Matcher: when a receive ahead of it was last matched.
+  Clock::time_point last_match;
   std::optional<RealClock::time_point> began;  ///< Set only if calls are traced or logged.
 };
 

@@ -1,5 +1,6 @@
 #include "gloo_rocm/core/pending_buffers.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -10,25 +11,10 @@
 namespace gloo_rocm {
 namespace {
 
-constexpr std::size_t kMostSpare = 64;
+// Stale uses are erased once there are this many more than four for each live use.
+constexpr std::size_t kSpareUses = 64;
 
 }  // namespace
-
-struct PendingBuffers::Entry {
-  PendingBuffers* owner;
-  std::vector<std::pair<Counts*, Counts::iterator>> uses{};
-  Counts::node_type spare_node{};
-};
-
-void PendingBuffers::Release::operator()(Entry* entry) const noexcept {
-  entry->owner->release(*entry);
-}
-
-PendingBuffers::PendingBuffers() {
-  spare_.reserve(kMostSpare);
-}
-
-PendingBuffers::~PendingBuffers() = default;
 
 // Three overlaps are allowed, because their order is defined. Collectives of one communicator and
 // tag run in order. Receives overwrite each other as blocking receives would. And a receive is held
@@ -43,18 +29,16 @@ PendingBuffers::Claim PendingBuffers::claim(ForEachUse for_each_use, Name name_c
   };
   Claim claim;  // Declared before the lock, because releasing a claim takes the lock.
   const std::lock_guard lock(mutex_);
-  if (spare_.empty()) spare_.push_back(std::make_unique<Entry>(Entry{this}));
-  claim.reset(spare_.back().release());
-  spare_.pop_back();
+  claim.reset(this);
   const std::size_t others = count_.load(std::memory_order_relaxed);
   count_.store(others + 1, std::memory_order_relaxed);
   for_each_use([&](const Use& use) {
     if (use.bytes == 0) return;
-    if (others == 0) return enter(*claim, use);
+    if (others == 0) return enter(claim.get_deleter(), use);
     const Use* other = find_overlapping(use, /*among_writes=*/true, conflict);
     if (other == nullptr && use.writes)
       other = find_overlapping(use, /*among_writes=*/false, conflict);
-    if (other == nullptr) return enter(*claim, use);
+    if (other == nullptr) return enter(claim.get_deleter(), use);
     const char* kind = !other->is_p2p ? "collective" : other->writes ? "recv" : "send";
     throw InvalidArgument(
         concat(name_call(), ": a buffer of ", use.bytes, " bytes overlaps one that a pending ",
@@ -98,30 +82,32 @@ PendingBuffers::Claim PendingBuffers::claim(CommunicatorId communicator, Group /
   return claim([&](auto visit) { visit(use); }, [&] { return call.is_send ? "send" : "recv"; });
 }
 
-void PendingBuffers::enter(Entry& entry, const Use& use) {
+void PendingBuffers::enter(Release& claimed, const Use& use) {
   Counts& counts = uses_[use.writes ? 1 : 0][static_cast<int>(std::bit_width(use.bytes))];
-  auto place = counts.lower_bound(use);
-  if (place == counts.end() || place->first != use) {
-    if (entry.spare_node) entry.spare_node.key() = use;
-    place = entry.spare_node ? counts.insert(place, std::exchange(entry.spare_node, {}))
-                             : counts.emplace_hint(place, use, 0);
-  }
-  entry.uses.emplace_back(&counts, place);
-  ++place->second;
+  const auto [place, is_new] = counts.try_emplace(use, 0);
+  if (is_new) ++stale_uses_;
+  const auto free = std::ranges::find(claimed.first, nullptr);
+  (free != claimed.first.end() ? *free : claimed.rest.emplace_back()) = &place->second;
+  if (place->second++ == 0) --stale_uses_, ++live_uses_;
 }
 
-void PendingBuffers::release(Entry& entry) noexcept {
-  std::unique_ptr<Entry> owned(&entry);
+void PendingBuffers::release(const Release& claimed) noexcept {
+  const auto lower = [this](std::size_t* count) {
+    if (count != nullptr && --*count == 0) --live_uses_, ++stale_uses_;
+  };
   const std::lock_guard lock(mutex_);
-  for (const auto& [counts, place] : entry.uses) {
-    if (--place->second == 0) entry.spare_node = counts->extract(place);
-  }
+  std::ranges::for_each(claimed.first, lower);
+  std::ranges::for_each(claimed.rest, lower);
   count_.store(count_.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
-  entry.uses.clear();
-  if (spare_.size() < kMostSpare) spare_.push_back(std::move(owned));
+  if (stale_uses_ <= 4 * live_uses_ + kSpareUses) return;
+  for (auto& by_width : uses_) {
+    for (auto& [width, alike] : by_width)
+      std::erase_if(alike, [](const auto& entry) { return entry.second == 0; });
+  }
+  stale_uses_ = 0;
 }
 
-bool PendingBuffers::is_being_sent(CommunicatorId communicator, Extent extent) const {
+bool PendingBuffers::is_being_sent(CommunicatorId communicator, Extent extent) {
   const std::lock_guard lock(mutex_);
   const auto is_send = [communicator](const Use& /*use*/, const Use& other) {
     return other.is_p2p && other.communicator == communicator;
@@ -130,15 +116,21 @@ bool PendingBuffers::is_being_sent(CommunicatorId communicator, Extent extent) c
                                               /*among_writes=*/false, is_send) != nullptr;
 }
 
+// Erases the stale uses that it passes, so that no search passes them twice. It keeps `use` itself.
 template <class Test>
-auto PendingBuffers::find_overlapping(const Use& use, bool among_writes, Test test) const
-    -> const Use* {
-  for (const auto& [width, alike] : uses_[among_writes ? 1 : 0]) {
+auto PendingBuffers::find_overlapping(const Use& use, bool among_writes, Test test) -> const Use* {
+  for (auto& [width, alike] : uses_[among_writes ? 1 : 0]) {
     const std::uintptr_t earliest = use.start - std::min(use.start, std::uintptr_t{1} << width);
-    for (auto entry = alike.lower_bound({earliest, 0});
-         entry != alike.end() && entry->first.start < use.start + use.bytes; ++entry) {
-      const Use& other = entry->first;
-      if (other.start + other.bytes > use.start && test(use, other)) return &other;
+    for (auto next = alike.lower_bound({earliest, 0});
+         next != alike.end() && next->first.start < use.start + use.bytes;) {
+      const auto entry = next++;
+      const auto& [other, count] = *entry;
+      if (count == 0 && other != use) {
+        alike.erase(entry);
+        --stale_uses_;
+      } else if (count > 0 && other.start + other.bytes > use.start && test(use, other)) {
+        return &other;
+      }
     }
   }
   return nullptr;

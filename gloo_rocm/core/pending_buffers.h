@@ -20,22 +20,20 @@ struct P2pCall;
 
 /// Thread-safe.
 class PendingBuffers {
-  struct Entry;
+  // The counts that a claim has raised. Most calls have one or two buffers.
   struct Release {
-    void operator()(Entry* entry) const noexcept;
+    std::array<std::size_t*, 2> first;
+    std::vector<std::size_t*> rest;
+
+    void operator()(PendingBuffers* owner) const noexcept { owner->release(*this); }
   };
 
  public:
   /// An operation's memory is pending while its claim lives. A claim must not outlive the registry.
-  using Claim = std::unique_ptr<Entry, Release>;
+  using Claim = std::unique_ptr<PendingBuffers, Release>;
 
   /// Any address that is unique to one communicator.
   using CommunicatorId = const void*;
-
-  PendingBuffers();
-  PendingBuffers(const PendingBuffers&) = delete;
-  PendingBuffers& operator=(const PendingBuffers&) = delete;
-  ~PendingBuffers();
 
   bool is_empty() const { return count_.load(std::memory_order_relaxed) == 0; }
 
@@ -44,7 +42,7 @@ class PendingBuffers {
   Claim claim(CommunicatorId communicator, Group group, const P2pCall& call);
 
   /// Whether a pending send of `communicator` has yet to read from `extent`.
-  bool is_being_sent(CommunicatorId communicator, Extent extent) const;
+  bool is_being_sent(CommunicatorId communicator, Extent extent);
 
  private:
   struct Use {
@@ -58,27 +56,27 @@ class PendingBuffers {
     auto operator<=>(const Use&) const = default;
   };
 
-  // How many pending calls have each use.
+  // How many pending calls have each use. A use whose count falls to 0 is stale, and stays for a
+  // while: a repeated call then allocates nothing, and many uses go in one pass over the tree.
   using Counts = std::map<Use, std::size_t>;
 
   template <class ForEachUse, class Name>
   Claim claim(ForEachUse for_each_use, Name name_call);
-  void enter(Entry& entry, const Use& use);
-  void release(Entry& entry) noexcept;
+  void enter(Release& claimed, const Use& use);
+  void release(const Release& claimed) noexcept;
 
   template <class Test>
-  const Use* find_overlapping(const Use& use, bool among_writes, Test test) const;
+  const Use* find_overlapping(const Use& use, bool among_writes, Test test);
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::atomic<std::size_t> count_ = 0;  // The live claims. Written under the lock.
 
   // The reads and the writes are apart, so that a read does not search the many reads of one
   // buffer. Each is keyed by the bit width of the size, which bounds how far back an overlapping
   // use starts.
   std::array<std::map<int, Counts>, 2> uses_;
-
-  // A free list of entries, which keep their memory, so that a small call does not allocate.
-  std::vector<std::unique_ptr<Entry>> spare_;
+  std::size_t live_uses_ = 0;
+  std::size_t stale_uses_ = 0;
 };
 
 }  // namespace gloo_rocm

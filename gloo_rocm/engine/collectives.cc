@@ -179,9 +179,7 @@ void Collectives::end_task() {
   if (!is_tagged_) connections_.recorder().leave();
   if (began_) trace(error);
   std::exchange(current_, nullptr)->finish(error);
-  if (queue_.empty()) return;
-  begin_call(*queue_.front());
-  queue_.pop_front();
+  if (!queue_.empty()) begin_call(queue_.pop_front());
 }
 
 void Collectives::trace(const std::exception_ptr& error) noexcept {
@@ -251,7 +249,7 @@ void Collectives::fail_all(const std::exception_ptr& error) noexcept {
     if (began_) trace(error);
     std::exchange(current_, nullptr)->finish(error);
   }
-  for (; !queue_.empty(); queue_.pop_front()) queue_.front()->finish(error);
+  while (!queue_.empty()) queue_.pop_front().finish(error);
 }
 
 }  // namespace gloo_rocm

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -23,7 +22,7 @@ class Collectives {
               std::atomic<Algorithm>& last_algorithm);
 
   void add(CollectiveCall& call) {
-    current_ == nullptr ? begin_call(call) : queue_.push_back(&call);
+    current_ == nullptr ? begin_call(call) : queue_.push_back(call);
   }
   bool is_idle() const { return current_ == nullptr; }
 
@@ -89,7 +88,7 @@ class Collectives {
   Planner planner_;
   std::uint32_t sequence_ = 0;
   std::atomic<Algorithm>& last_algorithm_;
-  std::deque<CollectiveCall*> queue_;
+  IntrusiveList<CollectiveCall> queue_;
 
   // The current call.
   CollectiveCall* current_ = nullptr;

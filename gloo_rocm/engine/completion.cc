@@ -65,9 +65,9 @@ void CallbackThread::run(std::list<DueCallback>& callbacks) noexcept {
 namespace detail {
 
 void Completion::finish(const std::exception_ptr& error) noexcept {
-  sender_ = operation_->sender;
-  continuation_ = std::move(operation_->continuation);
-  operation_.reset();
+  sender_ = operation().sender;
+  continuation_ = std::move(operation().continuation);
+  destroy_operation();
   {
     const std::lock_guard lock(mutex_);
     error_ = error;

@@ -8,6 +8,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <type_traits>
 
@@ -47,25 +48,20 @@ class CallbackThread {
 namespace detail {
 
 /// Thread-safe.
-class Completion final : public CompletionHandler, public std::enable_shared_from_this<Completion> {
+class Completion : public CompletionHandler, public std::enable_shared_from_this<Completion> {
  public:
-  template <class Op>
-  Completion(std::shared_ptr<Op> operation, std::weak_ptr<Engine> engine)
-      : operation_(std::move(operation)),
-        is_message_(std::is_same_v<Op, P2pCall>),
-        engine_(std::move(engine)) {}
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
 
   /// Destroys the operation first, and then wakes the waiting threads and queues the callbacks.
-  void finish(const std::exception_ptr& error) noexcept override;
+  void finish(const std::exception_ptr& error) noexcept final;
 
   bool is_done() const { return is_done_; }
-  bool is_awaited() const override { return is_awaited_; }
+  bool is_awaited() const final { return is_awaited_; }
   void set_awaited() { is_awaited_ = true; }
 
   /// For the thread that drives the engine. Null unless the operation is a pending send or receive.
-  P2pCall* message() const {
-    return is_message_ ? static_cast<P2pCall*>(operation_.get()) : nullptr;
-  }
+  virtual P2pCall* message() = 0;
 
   /// Both return false if the deadline passes first. Only wait() throws the operation's error.
   bool await(Deadline deadline);
@@ -77,8 +73,15 @@ class Completion final : public CompletionHandler, public std::enable_shared_fro
 
   void on_done(Work::Callback callback);
 
+ protected:
+  Completion(bool is_message, std::weak_ptr<Engine> engine)
+      : is_message_(is_message), engine_(std::move(engine)) {}
+  ~Completion() = default;
+
  private:
-  std::shared_ptr<Operation> operation_;
+  virtual Operation& operation() = 0;
+  virtual void destroy_operation() noexcept = 0;
+
   const bool is_message_;
   const std::weak_ptr<Engine> engine_;
 
@@ -91,6 +94,30 @@ class Completion final : public CompletionHandler, public std::enable_shared_fro
   std::shared_ptr<Continuation> continuation_;
   std::list<DueCallback> callbacks_;
   CallbackThread* callback_thread_ = nullptr;
+};
+
+/// A completion with its operation, in one allocation.
+template <class Op>
+class CompletionOf final : public Completion {
+ public:
+  CompletionOf(Op&& operation, std::weak_ptr<Engine> engine)
+      : Completion(kIsMessage, std::move(engine)), operation_(std::move(operation)) {}
+
+  Op& operation() override { return *operation_; }
+
+  P2pCall* message() override {
+    if constexpr (kIsMessage) {
+      if (operation_) return &*operation_;
+    }
+    return nullptr;
+  }
+
+ private:
+  static constexpr bool kIsMessage = std::is_same_v<Op, P2pCall>;
+
+  void destroy_operation() noexcept override { operation_.reset(); }
+
+  std::optional<Op> operation_;
 };
 
 }  // namespace detail

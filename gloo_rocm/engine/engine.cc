@@ -221,7 +221,7 @@ void Engine::admit_posted() noexcept {
   for (const auto& completion : awaited) note_awaited(*completion);
 }
 
-void Engine::note_awaited(const detail::Completion& completion) noexcept {
+void Engine::note_awaited(detail::Completion& completion) noexcept {
   if (P2pCall* message = completion.message()) p2p_.note_awaited(*message);
 }
 

@@ -55,11 +55,10 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   template <class Op>
   std::shared_ptr<detail::Completion> start(Op operation, std::chrono::milliseconds block_for) {
     progress_thread();
-    auto kept = std::make_shared<Op>(std::move(operation));
-    Op* started = kept.get();
-    auto completion = std::make_shared<detail::Completion>(std::move(kept), weak_from_this());
-    started->completion = completion;
-    launch(started, *completion, block_for);
+    auto completion =
+        std::make_shared<detail::CompletionOf<Op>>(std::move(operation), weak_from_this());
+    completion->operation().completion = completion;
+    launch(&completion->operation(), *completion, block_for);
     return completion;
   }
 
@@ -165,7 +164,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void admit(P2pCall& call) noexcept;
   void admit(QueueFence& fence) noexcept;
   void admit_posted() noexcept;
-  void note_awaited(const detail::Completion& completion) noexcept;
+  void note_awaited(detail::Completion& completion) noexcept;
   void announce_leaving() noexcept;
   bool advance() noexcept;
   bool handle_notifications();

@@ -21,10 +21,8 @@ Extent bytes_of(Plain& object) {
 }  // namespace
 
 void TaggedCollectives::add(CollectiveCall& call) {
-  std::list<CollectiveCall*> alone{&call};
   if (!waiting_.contains(call.tag)) queue_offer(call.tag, call);
-  std::list<CollectiveCall*>& calls = waiting_[call.tag];
-  calls.splice(calls.end(), alone);
+  waiting_[call.tag].push_back(call);
   deadline_ = std::min(deadline_, Deadline::after(call.timeout));
   end_of_pause_ = Deadline::passed();
 }
@@ -93,10 +91,10 @@ void TaggedCollectives::run_agreed() {
   stage_ = Stage::running;
   for (auto [tag, count] : decision_.agreed) {
     if (tag == 0) break;
-    std::list<CollectiveCall*>& calls = waiting_.at(tag);
-    if (--timeouts_[calls.front()->timeout] == 0) timeouts_.erase(calls.front()->timeout);
-    for (; count > 0 && !calls.empty(); --count, calls.pop_front()) queue_.add(*calls.front());
-    calls.empty() ? void(waiting_.erase(tag)) : queue_offer(tag, *calls.front());
+    IntrusiveList<CollectiveCall>& calls = waiting_.at(tag);
+    if (--timeouts_[calls.front().timeout] == 0) timeouts_.erase(calls.front().timeout);
+    for (; count > 0 && !calls.empty(); --count) queue_.add(calls.pop_front());
+    calls.empty() ? void(waiting_.erase(tag)) : queue_offer(tag, calls.front());
     pause_ = {};
   }
   if (!queue_.is_idle()) return;
@@ -118,9 +116,9 @@ void TaggedCollectives::negotiate(Collective collective, const Layout& layout) {
 
 const CollectiveCall& TaggedCollectives::most_urgent() const {
   const auto urgency = [](const auto& entry) {
-    return std::pair(entry.second.front()->timeout, entry.first);
+    return std::pair(entry.second.front().timeout, entry.first);
   };
-  return *std::ranges::min_element(waiting_, {}, urgency)->second.front();
+  return std::ranges::min_element(waiting_, {}, urgency)->second.front();
 }
 
 Deadline TaggedCollectives::watch(std::vector<pollfd>& events) {
@@ -163,8 +161,8 @@ std::string TaggedCollectives::error_context() const {
 void TaggedCollectives::fail_all(const std::exception_ptr& error) noexcept {
   queue_.fail_all(error);
   search_.reset();
-  for (const auto& [tag, calls] : std::exchange(waiting_, {})) {
-    for (CollectiveCall* call : calls) call->finish(error);
+  for (auto& [tag, calls] : std::exchange(waiting_, {})) {
+    while (!calls.empty()) calls.pop_front().finish(error);
   }
 }
 

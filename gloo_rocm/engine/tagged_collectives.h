@@ -8,7 +8,6 @@
 #include <array>
 #include <cstdint>
 #include <deque>
-#include <list>
 #include <map>
 #include <optional>
 #include <string>
@@ -76,8 +75,7 @@ class TaggedCollectives {
   Collectives queue_;
 
   // A rank offers a tag once, and again only after calls with that tag have been agreed on.
-  std::unordered_map<std::uint64_t, std::list<CollectiveCall*>>
-      waiting_;  // By tag. No list is empty.
+  std::unordered_map<std::uint64_t, IntrusiveList<CollectiveCall>> waiting_;  // No list is empty.
   std::deque<std::uint64_t> unoffered_;
 
   // Only the first call with each tag is waiting for other ranks. This counts their timeouts.

@@ -121,13 +121,22 @@ bool P2pChannel::choose_frame() {
     spent_credit_ -= std::exchange(owed_credit_, 0);
   } else if (has_said_leaving_ != (is_leaving_ && queued_sends_.empty())) {
     outgoing_ = OutgoingFrame{label_of({Kind::leaving}, has_said_leaving_ ? 0 : 1)};
-  } else if (!queued_sends_.empty() && awaiting_cts_.size() < kMostUnansweredRts) {
+  } else if (!queued_sends_.empty() && awaiting_cts_.size() < kMostUnansweredRts &&
+             !is_small_payload_next()) {
     start_send(*queued_sends_.front());
     queued_sends_.pop_front();
   } else {
     return choose_chunk();
   }
   return true;
+}
+
+// A large payload lets new sends pass. A small one goes first, or its receive would wait for all of
+// them, and would have left the receiver's cache by then.
+bool P2pChannel::is_small_payload_next() const {
+  if (source_ || cleared_sends_.empty()) return false;
+  const P2pCall& call = *cleared_sends_.front();
+  return !call.is_on_device() && call.extent.bytes <= kEagerLimit;
 }
 
 // A send from a GPU is never eager: its data may not be ready, and it must not hold up later sends.

@@ -162,6 +162,7 @@ class P2pChannel {
 
   bool is_sending() const;
   bool choose_frame();
+  bool is_small_payload_next() const;
   void start_send(P2pCall& call);
   bool choose_chunk();
   void on_frame_sent(const OutgoingFrame& frame);

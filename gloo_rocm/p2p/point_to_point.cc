@@ -182,8 +182,7 @@ bool PointToPoint::deliver_matched(bool tries_all) {
   bool has_moved = false;
   for (auto left = tries_all ? matched_.size() : std::min(matched_.size(), kDeliveriesPerStep);
        left > 0; --left) {
-    IncomingMessage& message = matched_.front();
-    matched_.remove(message);
+    IncomingMessage& message = matched_.pop_front();
     deliver(message) ? void(has_moved = true) : matched_.push_back(message);
   }
   return has_moved;

@@ -1,8 +1,12 @@
 // Calls on memory that a pending call is using.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <latch>
+#include <list>
+#include <random>
 
+#include "gloo_rocm/core/operation.h"
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/throws.h"
 
@@ -66,6 +70,38 @@ TEST_P(PendingMemory, OfASendIsOverwrittenByAReceiveOnlyOnceItHasLeft) {
       EXPECT_TRUE(data == std::vector(count, (comm.rank() + 2) % 3));
     });
   }
+}
+
+// Released memory stays in the registry for a while, and must neither refuse a call nor hide one.
+TEST(PendingBuffers, RefusesExactlyTheSendsOfWhatAReceiveStillWrites) {
+  std::vector<std::byte> memory(20'000);
+  std::mt19937 random(1);
+  PendingBuffers registry;
+  std::list<P2pCall> pending;
+  const auto is_used = [&](Extent extent, bool by_send) {
+    return std::ranges::any_of(pending, [&](const P2pCall& call) {
+      return call.is_send == by_send && call.extent.data < extent.data + extent.bytes &&
+             extent.data < call.extent.data + call.extent.bytes;
+    });
+  };
+  int refusals = 0;
+  for (int step = 0; step < 20'000; ++step) {
+    P2pCall call;
+    call.is_send = random() % 2 == 0;
+    call.extent = {&memory[random() % 1000 * 16], std::size_t{1} << random() % 7};
+    ASSERT_EQ(registry.is_being_sent(&registry, call.extent), is_used(call.extent, true));
+    if (call.is_send && is_used(call.extent, false)) {
+      ASSERT_THROW(registry.claim(&registry, {}, call), InvalidArgument);
+      ++refusals;
+    } else {
+      call.claim = registry.claim(&registry, {}, call);
+      pending.push_back(std::move(call));
+    }
+    if (step % 500 == 0) pending.remove_if([&](const P2pCall&) { return random() % 20 != 0; });
+  }
+  EXPECT_GT(refusals, 100);
+  pending.clear();
+  EXPECT_TRUE(registry.is_empty());
 }
 
 }  // namespace

@@ -32,9 +32,7 @@ std::vector<std::uint64_t> tags_in(TagOrder order, std::size_t count) {
 
 // Ten times the calls may take fifteen times the CPU time. The ranks share a core, so that they do
 // not spin. Other processes can only add to a time, so the larger case gets several attempts.
-void expect_linear(TagOrder order, const std::function<void(Communicator&, std::size_t)>& body) {
-  // In a shuffled order, the larger case also misses the cache in every call.
-  const double most = order == TagOrder::shuffled ? 25 : 15;
+void expect_linear(const std::function<void(Communicator&, std::size_t)>& body, double most = 15) {
   const auto seconds_for = [&](std::size_t count) {
     const std::clock_t start = std::clock();
     run_ranks(2, {}, [&](Communicator& comm) { body(comm, count); });
@@ -80,20 +78,21 @@ void exchange_tags(Communicator& comm, TagOrder order, std::size_t count, bool r
 }
 
 TEST_P(Growth, OfPendingReceivesIsLinear) {
-  expect_linear(GetParam(), [](Communicator& comm, std::size_t count) {
+  expect_linear([](Communicator& comm, std::size_t count) {
     exchange_tags(comm, GetParam(), count, /*receives_first=*/true);
   });
 }
 
 TEST_P(Growth, OfPendingSendsIsLinear) {
-  expect_linear(GetParam(), [](Communicator& comm, std::size_t count) {
+  expect_linear([](Communicator& comm, std::size_t count) {
     exchange_tags(comm, GetParam(), count, /*receives_first=*/false);
   });
 }
 
-// All calls read one input.
+// All calls read one input. In a shuffled order the larger case misses the cache in PendingBuffers,
+// so its ratio is about 14, and depends on the processor.
 TEST_P(Growth, OfPendingTaggedCollectivesIsLinear) {
-  expect_linear(GetParam(), [](Communicator& comm, std::size_t count) {
+  const auto body = [](Communicator& comm, std::size_t count) {
     const int one = 1;
     std::vector<int> sums(count);
     std::vector<Work> works;
@@ -102,7 +101,8 @@ TEST_P(Growth, OfPendingTaggedCollectivesIsLinear) {
       works.push_back(comm.async().allreduce({&one, 1}, {&sums[tag - 1], 1}, {}, {.tag = tag}));
     for (const Work& work : works) work.wait();
     EXPECT_TRUE(sums == std::vector(count, 2));
-  });
+  };
+  expect_linear(body, GetParam() == TagOrder::shuffled ? 20 : 15);
 }
 
 std::size_t bytes_of_shared_segments() {
