@@ -14,6 +14,13 @@ using State = IncomingMessage::State;
 // Bounds one read() or write(), so that a busy channel leaves time for the other channels.
 constexpr int kFramesPerTurn = 16;
 
+// A hash table would keep the buckets that a burst of messages has made it allocate.
+template <class Table>
+void shrink_if_empty(Table& table) {
+  constexpr std::size_t kBucketsKept = 1024;
+  if (table.empty() && table.bucket_count() > kBucketsKept) table = Table();
+}
+
 }  // namespace
 
 Label P2pChannel::label_of(Head head, std::uint64_t first, std::uint64_t second) {
@@ -49,6 +56,7 @@ void P2pChannel::send_probe(CycleProbe probe) {
 P2pCall* P2pChannel::stop_awaiting_cts(std::uint64_t number) {
   const auto entry = awaiting_cts_.extract(number);
   if (entry.empty()) return nullptr;
+  shrink_if_empty(awaiting_cts_);
   blocked_sends_.erase({entry.mapped()->extent.bytes, number});
   return entry.mapped();
 }
@@ -197,6 +205,7 @@ void P2pChannel::make_void(IncomingMessage& message, State state) {
 void P2pChannel::discard(const IncomingMessage& message) {
   if (message.is_eager) owed_credit_ += cost_of(message.size);
   messages_.erase(std::uint64_t{message.number});
+  shrink_if_empty(messages_);
 }
 
 // The observer has not heard of an eager message that is unfinished.
@@ -277,6 +286,7 @@ void P2pChannel::open_sink(std::uint64_t number) {
 Extent P2pChannel::destination_of(const Envelope& envelope) {
   const Kind kind = head_of(envelope.label).kind;
   if (kind == Kind::eager) {
+    require(head_of(envelope.label).is_stream_ordered == 0);
     require(envelope.size <= kEagerLimit && (spent_credit_ += cost_of(envelope.size)) <= kCredit);
     eager_message_ = &add_message(envelope.label, envelope.size);
     eager_message_->is_eager = true;

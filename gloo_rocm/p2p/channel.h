@@ -107,7 +107,6 @@ class P2pChannel {
   /// Destroys a message that is complete or void, and returns its credit if it is eager.
   void discard(const IncomingMessage& message);
 
-  std::uint64_t messages_received() const { return messages_received_; }
   std::size_t unanswered_rts() const { return unanswered_rts_; }
   bool is_peer_leaving() const { return is_peer_leaving_; }
 
