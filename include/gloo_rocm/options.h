@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
@@ -122,6 +123,13 @@ struct Options {
   /// Whether the built-in store admits whoever reaches its port, unless there is a secret.
   /// GLOO_ROCM_TRUST_NETWORK. The default is false: it admits only holders of the job's key.
   std::optional<bool> trust_network{};
+
+  /// What traces, logs and errors call this group. The default is "world".
+  std::optional<std::string> name{};
+
+  /// For a group that is part of a larger job, such as a framework's subgroup: each rank's number
+  /// in that job, which traces, logs and errors then give. The default is no larger job.
+  std::vector<int> global_ranks{};
 };
 
 /// The settings of a shrink.
