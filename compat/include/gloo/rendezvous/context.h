@@ -19,29 +19,20 @@ class Context : public ::gloo::Context {
   Context(int own_rank, int group_size, int bcube_base = 2)
       : ::gloo::Context(own_rank, group_size, bcube_base) {}
 
-  /// Every rank calls it, with a store or prefix that no other context has used.
-  void connectFullMesh(const std::shared_ptr<Store>& store,
-                       std::shared_ptr<transport::Device>& device) {
+  /// Every rank calls it, with a store or prefix that no other context has used. A store that is
+  /// passed by reference may be gone once this returns, so the call then waits for the group even
+  /// with a lazy device. It has no overloads, because bindings take its address.
+  void connectFullMesh(std::shared_ptr<Store> store, std::shared_ptr<transport::Device>& device) {
     GLOO_ENFORCE(store != nullptr, "The store is null.");
-    connect_through(store, device, !store->borrows_a_store());
-  }
-
-  /// The store may be gone once this returns, so it waits for the group even with a lazy device.
-  void connectFullMesh(Store& store, std::shared_ptr<transport::Device>& device) {
-    connect_through(&store, device, false);
+    const char* key = "gloo_rocm";
+    const std::chrono::milliseconds timeout = getTimeout();
+    connect(device, {[store, key](const std::vector<char>& value) { store->set(key, value); },
+                     [store, key, timeout] { return store->wait_get(key, timeout); },
+                     !compat::is_borrowed(store)});
   }
 
  private:
   friend class ContextFactory;
-
-  template <class Pointer>
-  void connect_through(Pointer store, const std::shared_ptr<transport::Device>& device,
-                       bool is_owned) {
-    const char* key = "gloo_rocm";
-    const std::chrono::milliseconds timeout = getTimeout();
-    connect(device, {[store, key](const std::vector<char>& value) { store->set(key, value); },
-                     [store, key, timeout] { return store->wait_get(key, timeout); }, is_owned});
-  }
 };
 
 /// Makes further contexts with the ranks of one that is connected. It needs no store.

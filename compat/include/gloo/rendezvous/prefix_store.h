@@ -15,14 +15,11 @@ namespace rendezvous {
 
 class PrefixStore : public Store {
  public:
+  /// A store that is passed by reference must outlast every call on this store.
   PrefixStore(const std::string& prefix, std::shared_ptr<Store> store)
       : prefix_(prefix), store_(std::move(store)) {
     GLOO_ENFORCE(store_ != nullptr, "The store is null.");
   }
-
-  /// `store` must outlast every call on this one.
-  PrefixStore(const std::string& prefix, Store& store)
-      : PrefixStore(prefix, std::shared_ptr<Store>(std::shared_ptr<Store>(), &store)) {}
 
   void set(const std::string& key, const std::vector<char>& data) override {
     store_->set(joinKey(key), data);
@@ -61,9 +58,7 @@ class PrefixStore : public Store {
     return store_->add(joinKey(key), value);
   }
 
-  bool borrows_a_store() const override {
-    return store_.use_count() == 0 || store_->borrows_a_store();
-  }
+  bool borrows_a_store() const override { return compat::is_borrowed(store_); }
 
  protected:
   std::string joinKey(const std::string& key) const { return prefix_ + "/" + key; }

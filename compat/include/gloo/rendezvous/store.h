@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,10 @@ class Store : public IStore, public compat::StoreDefaults<> {
   /// Whether it refers to a store that it does not keep alive. Gloo has no such call.
   virtual bool borrows_a_store() const { return false; }
 
+  /// Lets a program pass a store by reference, as Gloo's earlier releases expect. The pointer does
+  /// not keep the store alive.
+  operator std::shared_ptr<Store>() & { return {std::shared_ptr<Store>(), this}; }
+
  private:
   [[noreturn]] static void refuse(const char* call) {
     throw InvalidOperationException(MakeString("this store does not support ", call));
@@ -72,4 +77,13 @@ class Store : public IStore, public compat::StoreDefaults<> {
 };
 
 }  // namespace rendezvous
+
+namespace compat {
+
+/// Whether the store, or a store that it refers to, may be gone while this pointer exists.
+inline bool is_borrowed(const std::shared_ptr<rendezvous::Store>& store) {
+  return store.use_count() == 0 || store->borrows_a_store();
+}
+
+}  // namespace compat
 }  // namespace gloo
