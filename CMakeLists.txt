@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.21...4.1)
 
+include(cmake/Vendored.cmake)
+if(TARGET gloo AND TARGET gloo_rocm_compat)
+  gloo_rocm_add_renamed_target()
+  return()
+endif()
+
 include(cmake/Version.cmake)
 project(gloo_rocm VERSION ${GLOO_ROCM_VERSION} LANGUAGES CXX
         DESCRIPTION "Collective communication for CPUs and AMD GPUs")
@@ -11,6 +17,9 @@ include(cmake/Compiler.cmake)
 include(cmake/Exports.cmake)
 include(cmake/Features.cmake)
 include(cmake/Gpu.cmake)
+if(GLOO_ROCM_REPLACE_GLOO AND NOT PROJECT_IS_TOP_LEVEL)
+  gloo_rocm_add_gloos_targets()
+endif()
 
 # Each folder adds its sources to these objects. The library is made of them, and the tests link
 # them directly to reach what the library hides.
@@ -33,6 +42,7 @@ if(GLOO_ROCM_BUILD_PYTHON)
 endif()
 if(BUILD_GLOO_COMPAT)
   add_subdirectory(compat)
+  include(cmake/HeaderStubs.cmake)
 endif()
 if(BUILD_BENCHMARK)
   add_subdirectory(benchmarks)

@@ -7,7 +7,8 @@ install(TARGETS gloo_rocm_compat EXPORT gloo_rocm_compat
         INCLUDES DESTINATION "${compat_includedir}")
 install(EXPORT gloo_rocm_compat NAMESPACE gloo_rocm:: FILE gloo_rocm-compat-targets.cmake
         DESTINATION "${package}")
-set(headers compat/include/gloo "${PROJECT_BINARY_DIR}/compat/include/gloo")
+set(headers compat/include/gloo "${PROJECT_BINARY_DIR}/compat/include/gloo"
+            "${GLOO_ROCM_STUBS}/gloo")
 install(DIRECTORY ${headers} DESTINATION "${compat_includedir}")
 
 set(pc_core "")

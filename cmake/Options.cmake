@@ -1,4 +1,5 @@
 # The build's options and their defaults. Features.cmake and Gpu.cmake define the USE_* options.
+gloo_rocm_take_gloos_defaults()
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_SHARED_LIBS "Build shared libraries" ON)
   option(CMAKE_UNITY_BUILD "Compile the sources of each folder as one file, which is faster" ON)
@@ -9,6 +10,7 @@ option(BUILD_TEST "Build the tests (needs GoogleTest, Python and pkg-config)" OF
 option(BUILD_BENCHMARK "Build gloo-rocm-bench (needs CLI11 and nlohmann-json)" OFF)
 option(BUILD_GLOO_COMPAT "Build the library and headers for programs written against Gloo" OFF)
 option(GLOO_ROCM_REPLACE_GLOO "Build Gloo's API, and also install it under Gloo's own names" OFF)
+option(GLOO_ROCM_HEADER_STUBS "Make including a header of Gloo's that is missing an error" ON)
 option(GLOO_ROCM_BUILD_PYTHON "Build the PyTorch backend, as pip does" OFF)
 option(GLOO_ROCM_WERROR "Treat warnings as errors" OFF)
 option(GLOO_ROCM_FAST_BUILD "Optimise the benchmark's own code less, so that it builds sooner" OFF)

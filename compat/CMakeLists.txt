@@ -24,11 +24,3 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS config.h.in)
 target_include_directories(gloo_rocm_compat PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
-
-# For a project that has vendored Gloo.
-if(GLOO_ROCM_REPLACE_GLOO AND NOT PROJECT_IS_TOP_LEVEL)
-  add_library(gloo ALIAS gloo_rocm_compat)
-  if(USE_ROCM)
-    add_library(gloo_hip ALIAS gloo_rocm_compat)
-  endif()
-endif()

@@ -39,3 +39,8 @@ def install_and_move(work: Path):
     command = os.environ["CMAKE"], "--install", os.environ["BUILD_DIR"], "--prefix", "/prefix"
     run(*command, DESTDIR=str(staged))
     return (staged / "prefix").rename(work / "moved")
+
+
+def is_stub(header: Path):
+    """Whether the header only reports that gloo_rocm lacks a header of Gloo's."""
+    return header.read_text().startswith("#error")

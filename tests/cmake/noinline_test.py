@@ -5,7 +5,7 @@ import re
 import unittest
 from pathlib import Path
 
-from commands import directory_for, install_and_move, run
+from commands import directory_for, install_and_move, is_stub, run
 from projects import write
 
 HAS_COMPAT = os.environ["HAS_COMPAT"] == "1"
@@ -52,7 +52,7 @@ class Noinline(unittest.TestCase):
     def test_every_installed_header_may_follow_hip(self):
         own, compat = self.roots
         names = [path.relative_to(own) for path in own.glob("gloo_rocm/*.h")]
-        names += [path.relative_to(compat) for path in compat.rglob("*.h")]
+        names += [path.relative_to(compat) for path in compat.rglob("*.h") if not is_stub(path)]
         # This header refuses to compile in a build without Redis.
         names = [name for name in names if name.name != "redis_store.h"]
         self.assertIn(Path("gloo_rocm/gloo_rocm.h"), names)
