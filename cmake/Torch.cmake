@@ -1,7 +1,8 @@
 # Finds the PyTorch that the Python package is built for, and chooses the kind of GPU to match.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-execute_process(COMMAND "${Python_EXECUTABLE}" -B
+# The variable would make torch load the installed package, which may be for another PyTorch.
+execute_process(COMMAND "${CMAKE_COMMAND}" -E env --unset=GLOO_ROCM_AS_GLOO "${Python_EXECUTABLE}" -B
                         "${CMAKE_CURRENT_LIST_DIR}/../python/describe_torch.py"
                 RESULT_VARIABLE failed OUTPUT_VARIABLE description ERROR_VARIABLE complaint)
 if(failed)

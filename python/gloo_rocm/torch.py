@@ -8,6 +8,7 @@ torch.distributed.init_process_group("gloo_rocm")
 import atexit
 import copy
 import functools
+import os
 import sys
 from datetime import timedelta
 from typing import Any
@@ -16,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
-from gloo_rocm import _torch_build
+from gloo_rocm import _as_gloo, _is_gloo, _torch_build
 
 _torch_build.require_match()
 try:
@@ -49,6 +50,16 @@ def _create(
         options.enable_reconfigure = True
     ranks = group.global_ranks_in_group
     return Backend(group.store, group.group_rank, group.group_size, group.timeout, options, ranks)
+
+
+def _create_as_gloo(
+    group: "torch._C._distributed_c10d._DistributedBackendOptions", options: object
+) -> Backend:
+    """Like stock Gloo, it ignores options that are meant for the group's other backend."""
+    if not isinstance(options, Options):
+        is_chosen = os.environ.get("GLOO_ROCM_BLOCKING_WAIT", "").strip()
+        options = Options(blocking_wait=None if is_chosen else True)
+    return _create(group, options)
 
 
 def _open_monitored_barrier() -> None:
@@ -106,6 +117,8 @@ def _exit() -> None:
 
 
 register()
+if _is_gloo():
+    _as_gloo.install(NAME, _create_as_gloo)
 _futures.install()
 _start_sends_first()
 if torch.__version__ < "2.14":
