@@ -160,8 +160,12 @@ PeerInfo read_peer(WireReader& reader) {
   return peer;
 }
 
+std::string describe_process(const PeerInfo& peer) {
+  return concat(peer.host_name, ", pid ", peer.pid);
+}
+
 std::string describe(int rank, const PeerInfo& peer) {
-  return concat("rank ", rank, " (", peer.host_name, ", pid ", peer.pid, ")");
+  return concat("rank ", rank, " (", describe_process(peer), ")");
 }
 
 std::string describe_ranks(const std::vector<int>& ranks) {

@@ -73,6 +73,9 @@ void identify_hosts(std::vector<PeerInfo>& peers);
 void write_peer(WireWriter& writer, const PeerInfo& peer);
 PeerInfo read_peer(WireReader& reader);
 
+/// "node7, pid 4121".
+std::string describe_process(const PeerInfo& peer);
+
 /// "rank 3 (node7, pid 4121)".
 std::string describe(int rank, const PeerInfo& peer);
 

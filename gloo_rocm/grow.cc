@@ -86,10 +86,16 @@ class Growth {
     meeting_ = Meeting::for_newcomers(settings_, store == nullptr ? settings_.store : std::nullopt);
     if (impl.connections().topology().hosts.count() > 1)
       meeting_.listen.addresses = settings_.listen.addresses;
-    if (settings_.trace && settings_.rank != group.rank())
-      settings_.trace = settings_.trace->for_rank(group.rank());
+    const int traced_rank = settings_.traced_rank();
     settings_.rank = group.rank();
     settings_.size = group.size() + count;
+    settings_.label.global_ranks.clear();
+    for (int rank = 0; rank < group.size(); ++rank) {
+      settings_.label.global_ranks.push_back(
+          impl.connections().ranks().global_rank(rank).value_or(GroupLabel::kUnknown));
+    }
+    if (settings_.trace && settings_.traced_rank() != traced_rank)
+      settings_.trace = settings_.trace->for_rank(settings_.traced_rank());
   }
 
   std::unique_ptr<CommunicatorImpl> run() try {
@@ -105,7 +111,8 @@ class Growth {
     }
   } catch (const std::exception&) {
     std::rethrow_exception(
-        as_public(std::current_exception(), concat("grow failed on rank ", group_.rank())));
+        as_public(std::current_exception(),
+                  "grow failed on " + impl_.connections().ranks().short_name(group_.rank())));
   }
 
  private:

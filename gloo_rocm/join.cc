@@ -20,7 +20,9 @@ std::unique_ptr<CommunicatorImpl> use_ticket(const Ticket& ticket, Settings sett
   settings.rank = ticket.rank;
   settings.size = ticket.size;
   settings.job_for_newcomers = ticket.job;
-  if (settings.trace) settings.trace = settings.trace->for_rank(ticket.rank);
+  std::vector<int>& global_ranks = settings.label.global_ranks;
+  global_ranks.insert(global_ranks.begin(), ticket.rank, GroupLabel::kUnknown);
+  if (settings.trace) settings.trace = settings.trace->for_rank(settings.traced_rank());
   LargerGroup larger(std::move(settings), meeting, ticket.members);
   try {
     larger.start({ticket.unique_id});

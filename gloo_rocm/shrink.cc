@@ -35,7 +35,8 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOpti
   } catch (const std::exception&) {
     has_shrunk_ = false;
     std::rethrow_exception(
-        as_public(std::current_exception(), concat("shrink failed on rank ", group_.rank)));
+        as_public(std::current_exception(),
+                  "shrink failed on " + connections().ranks().short_name(group_.rank)));
   }
 }
 
@@ -79,7 +80,7 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& 
         for (const int rank : members) members_here.push_back(ranks_here[rank]);
         if (!is_member)
           throw ExcludedError("the group has gone on without it, with " +
-                              describe_ranks(members_here));
+                              connections().ranks().short_names(members_here));
         survivor = last.make_survivors("", members);
         survivor->parent_ranks_ = ranks_here = members_here;
       } catch (const RemoteError& error) {

@@ -52,8 +52,8 @@ inline Options load_options(const Options& given) {
   copy(&Options::rank, &Options::size, &Options::store, &Options::transport, &Options::timeout,
        &Options::interfaces, &Options::ordered, &Options::ports, &Options::advertise,
        &Options::secret, &Options::tls_cert, &Options::tls_key, &Options::tls_ca, &Options::trace,
-       &Options::gpu_ipc, &Options::rails, &Options::tuning, &Options::job,
-       &Options::trust_network);
+       &Options::gpu_ipc, &Options::rails, &Options::tuning, &Options::job, &Options::trust_network,
+       &Options::name, &Options::global_ranks);
   return loaded;
 }
 

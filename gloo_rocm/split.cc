@@ -55,7 +55,8 @@ class detail::Split final : public Continuation {
   std::exception_ptr conclude() override {
     if (failed_rank_ < 0) return nullptr;
     abandon();
-    const std::string context = concat("split failed on rank ", parent_.group().rank);
+    const std::string context =
+        "split failed on " + parent_.connections().ranks().short_name(parent_.group().rank);
     if (error_) return as_public(error_, context);
     return std::make_exception_ptr(PeerError(
         failed_rank_, concat(context, ": ", parent_.connections().name(failed_rank_),

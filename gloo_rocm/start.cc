@@ -21,6 +21,13 @@ std::string shared_config(const Settings& settings) {
                                               : "a secret");
 }
 
+// What follows "could not start". The bootstrap's own errors number the ranks within the group.
+std::string describe_group(const GroupLabel& label) {
+  const std::string name = label.name.empty() ? "" : " " + label.name;
+  if (label.global_ranks.empty()) return name;
+  return concat(name, " (global ", describe_ranks(label.global_ranks), ")");
+}
+
 void meet_at_url(Job& job, std::atomic<bool>& has_rejected) {
   const Settings& settings = job.settings();
   const Meeting meeting = Meeting::at(settings, settings.store);
@@ -103,7 +110,8 @@ std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
   Settings settings = resolve_settings(options);
   if (std::holds_alternative<std::monostate>(own))
     settings.store = store_of(options, settings.size);
-  const std::string context = could_not_start(settings.rank, settings.size);
+  const std::string context =
+      could_not_start(settings.rank, settings.size) + describe_group(settings.label);
   const std::string& ambiguity = settings.launcher_ambiguity;
   std::atomic<bool> has_rejected = false;
   try {

@@ -19,8 +19,9 @@ constexpr int kUsualPeers = 15;
 
 }  // namespace
 
-RankMap::RankMap(PeerTable table, int rank)
+RankMap::RankMap(PeerTable table, int rank, GroupLabel label)
     : table_(std::make_shared<const PeerTable>(std::move(table))),
+      label_(std::make_shared<const GroupLabel>(std::move(label))),
       job_ranks_(table_->peers.size()),
       group_{rank, static_cast<int>(job_ranks_.size())} {
   std::iota(job_ranks_.begin(), job_ranks_.end(), 0);
@@ -40,6 +41,7 @@ RankMap RankMap::survivors(const std::string& choice, const std::vector<int>& ra
 RankMap RankMap::at_path(std::string path, const std::vector<int>& ranks) const {
   RankMap part;
   part.table_ = table_;
+  part.label_ = label_;
   for (const int rank : ranks) part.job_ranks_.push_back(job_ranks_[rank]);
   part.group_ = {static_cast<int>(std::ranges::find(ranks, group_.rank) - ranks.begin()),
                  static_cast<int>(ranks.size())};
@@ -51,6 +53,33 @@ std::optional<int> RankMap::rank_of(int job_rank) const {
   const auto found = std::ranges::find(job_ranks_, job_rank);
   if (found == job_ranks_.end()) return std::nullopt;
   return static_cast<int>(found - job_ranks_.begin());
+}
+
+std::string RankMap::title() const {
+  return (label_->name.empty() ? "world" : label_->name) + path_;
+}
+
+std::string RankMap::of_group() const {
+  return label_->name.empty() ? "" : " of " + title();
+}
+
+std::string RankMap::short_names(const std::vector<int>& ranks) const {
+  std::vector<int> global_ranks;
+  for (const int rank : ranks) {
+    // The list may have come from another rank.
+    if (rank < 0 || rank >= group_.size) break;
+    if (const std::optional<int> global = global_rank(rank)) global_ranks.push_back(*global);
+  }
+  const bool are_known = !ranks.empty() && global_ranks.size() == ranks.size();
+  return concat(describe_ranks(ranks), of_group(),
+                are_known ? concat(" (global ", describe_ranks(global_ranks), ")") : "");
+}
+
+std::string RankMap::name(int rank) const {
+  const std::optional<int> global = global_rank(rank);
+  return concat("rank ", rank, of_group(), " (",
+                global ? concat("global rank ", *global, ", ") : "", describe_process(peer(rank)),
+                ")");
 }
 
 RemoteError RankMap::loss_of(int rank) const {

@@ -9,6 +9,7 @@
 
 #include "control/connector.h"
 #include "control/peer_info.h"
+#include "gloo_rocm/core/group_label.h"
 #include "gloo_rocm/plan/selection.h"
 #include "support/remote_error.h"
 
@@ -17,7 +18,7 @@ namespace gloo_rocm {
 class RankMap {
  public:
   /// The whole job, as `rank` sees it.
-  RankMap(PeerTable table, int rank);
+  RankMap(PeerTable table, int rank, GroupLabel label = {});
 
   /// The group of these `ranks`, which include this rank. `name` tells it from all other subgroups
   /// of this group.
@@ -41,8 +42,19 @@ class RankMap {
   const PeerInfo& peer(int rank) const { return table_->peers[job_ranks_[rank]]; }
   const PeerInfo& self() const { return peer(group_.rank); }
 
-  /// "rank 3 (node7, pid 4121)".
-  std::string name(int rank) const { return describe(rank, peer(rank)); }
+  /// The job's name, or "world", and the path.
+  std::string title() const;
+
+  std::optional<int> global_rank(int rank) const { return label_->global_rank(job_ranks_[rank]); }
+
+  /// "rank 3", or with Options::name and global_ranks "rank 3 of tp (global rank 11)".
+  std::string short_name(int rank) const { return short_names({rank}); }
+
+  /// "ranks 1 and 3", or "ranks 1 and 3 of tp (global ranks 9 and 11)".
+  std::string short_names(const std::vector<int>& ranks) const;
+
+  /// "rank 3 (node7, pid 4121)", or "rank 3 of tp (global rank 11, node7, pid 4121)".
+  std::string name(int rank) const;
   std::string own_name() const { return name(group_.rank); }
 
   /// The error that blames `rank` for having died or left.
@@ -60,8 +72,10 @@ class RankMap {
  private:
   RankMap() = default;
   RankMap at_path(std::string path, const std::vector<int>& ranks) const;
+  std::string of_group() const;
 
   std::shared_ptr<const PeerTable> table_;
+  std::shared_ptr<const GroupLabel> label_;
   std::vector<int> job_ranks_;
   Group group_;
   std::string path_;

@@ -1,10 +1,13 @@
 #include "gloo_rocm/core/settings.h"
 
+#include <algorithm>
+#include <climits>
 #include <cstdlib>
 #include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "gloo_rocm/error.h"
 #include "rendezvous/launcher.h"
@@ -124,6 +127,36 @@ Credentials resolve_credentials(const Options& options) {
   return credentials;
 }
 
+// A log's line and a trace's row have to hold the name.
+std::string resolve_name(const Options& options) {
+  constexpr std::size_t kLongestName = 128;
+  const std::string name(trim(options.name.value_or("")));
+  const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
+  if (std::ranges::any_of(name, is_control))
+    throw InvalidArgument("Options::name has a control character, such as a line break.");
+  if (name.size() > kLongestName) {
+    throw InvalidArgument(
+        concat("Options::name has ", name.size(), " bytes, but may have only ", kLongestName, "."));
+  }
+  return name;
+}
+
+// A trace numbers a rank's process with the rank plus one.
+void check_global_ranks(std::vector<int> ranks, int size) {
+  if (ranks.empty()) return;
+  if (std::ssize(ranks) != size) {
+    throw InvalidArgument(concat("Options::global_ranks has the length ", ranks.size(),
+                                 ", but the group's size is ", size, "."));
+  }
+  std::ranges::sort(ranks);
+  for (const int rank : {ranks.front(), ranks.back()}) {
+    if (rank < 0 || rank == INT_MAX)
+      refuse("Options::global_ranks", concat(rank), concat("0 to ", INT_MAX - 1));
+  }
+  if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end())
+    throw InvalidArgument(concat("Options::global_ranks has the rank ", *twice, " twice."));
+}
+
 void check_transport(const Settings& settings) {
   const auto require = [](bool is_built_in, const char* use, const char* library,
                           const char* option) {
@@ -164,6 +197,8 @@ Settings resolve_settings(const Options& options) {
   Settings settings;
   settings.rank = placement.rank;
   settings.size = placement.size;
+  check_global_ranks(options.global_ranks, settings.size);
+  settings.label = {resolve_name(options), options.global_ranks};
   settings.job = placement.job;
   settings.job_for_newcomers =
       job.setting.empty() ? JobId::presumed(placement.job.name()) : JobId(job.text);
@@ -184,7 +219,7 @@ Settings resolve_settings(const Options& options) {
   check_transport(settings);
   if (const auto [setting, path] = find("trace", options.trace, {"GLOO_ROCM_TRACE"});
       !path.empty()) {
-    settings.trace = Trace::open(setting, path, settings.rank);
+    settings.trace = Trace::open(setting, path, settings.traced_rank());
   }
   return settings;
 }
@@ -200,14 +235,23 @@ Settings with_credentials_loaded(Settings settings) {
 
 // The launcher's numbers are tried first only for the sake of the job's name.
 Settings resolve_settings_of_newcomer(Options options) {
+  const std::vector<int> own_global_rank = std::exchange(options.global_ranks, {});
+  if (own_global_rank.size() > 1) {
+    throw InvalidArgument(concat("Options::global_ranks has the length ", own_global_rank.size(),
+                                 ", but a newcomer gives only its own global rank."));
+  }
+  check_global_ranks(own_global_rank, 1);
   options.rank = options.size = std::nullopt;
+  Settings settings;
   try {
-    return resolve_settings(options);
+    settings = resolve_settings(options);
   } catch (const InvalidArgument&) {
     options.rank = 0;
     options.size = 1;
-    return resolve_settings(options);
+    settings = resolve_settings(options);
   }
+  settings.label.global_ranks = own_global_rank;
+  return settings;
 }
 
 }  // namespace gloo_rocm

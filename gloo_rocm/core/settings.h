@@ -7,6 +7,7 @@
 #include <string>
 
 #include "control/listen_config.h"
+#include "gloo_rocm/core/group_label.h"
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/plan/tuning.h"
 #include "rendezvous/job_id.h"
@@ -20,6 +21,9 @@ namespace gloo_rocm {
 inline constexpr int kMaxRanks = 16384;
 
 struct Settings {
+  /// The number under which this rank's trace is filed.
+  int traced_rank() const { return label.global_rank(rank).value_or(rank); }
+
   int rank = 0;
   int size = 1;
   Transport transport = Transport::automatic;
@@ -28,6 +32,7 @@ struct Settings {
   bool gpu_ipc = true;
   int rails = 0;  ///< 0 leaves it to the cores and interfaces.
   Tuning tuning;
+  GroupLabel label;
 
   ListenConfig listen;
   Credentials credentials;
@@ -54,7 +59,7 @@ Settings resolve_settings(const Options& options);
 Settings with_credentials_loaded(Settings settings);
 
 /// As resolve_settings(), for a process that needs no rank or size, since a group will give it
-/// both.
+/// both. The label has at most one global rank, which is the newcomer's own.
 Settings resolve_settings_of_newcomer(Options options);
 
 }  // namespace gloo_rocm

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <exception>
+#include <optional>
 #include <string>
 
 #include "gloo_rocm/core/rank_map.h"
@@ -23,12 +24,14 @@ void record_call(const Settings& settings, const RankMap& ranks, RealClock::time
     try {
   const RealClock::time_point now = RealClock::now();
   const auto [name, description] = describe_call();
-  const std::string group = "world" + ranks.path();
+  const std::string group = ranks.title();
+  const std::optional<int> global = ranks.global_rank(ranks.group().rank);
   const char* outcome = error ? " failed" : "";
   if (settings.trace)
     settings.trace->record(group, name, description + outcome, began, now, may_overlap);
-  log(LogLevel::debug, "rank ", ranks.group().rank, " of ", group, ": ", description, outcome,
-      " in ", std::chrono::floor<std::chrono::microseconds>(now - began).count(), " us");
+  log(LogLevel::debug, "rank ", ranks.group().rank, " of ", group,
+      global ? concat(" (global rank ", *global, ")") : "", ": ", description, outcome, " in ",
+      std::chrono::floor<std::chrono::microseconds>(now - began).count(), " us");
 } catch (const std::exception&) {
   return;  // A record that cannot be written must not fail the call.
 }

@@ -96,7 +96,7 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
   if (is_late && !theirs.is_in_call && !theirs.stalled) {
     const std::string instead = theirs.awaited.empty() ? ""
                                                        : ", and has a message pending with " +
-                                                             describe_ranks(theirs.awaited);
+                                                             ranks_.short_names(theirs.awaited);
     findings_[instead.empty() ? Suspicion::absent : Suspicion::held_up][rank] =
         concat("has not entered it", instead, "; ", doing);
   } else if (theirs.awaited.empty()) {
@@ -106,7 +106,7 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
                doing);
   } else {
     findings_[call_ && !is_late ? Suspicion::waiting_here : Suspicion::waiting_elsewhere][rank] =
-        concat("is waiting for ", describe_ranks(theirs.awaited), "; ", doing);
+        concat("is waiting for ", ranks_.short_names(theirs.awaited), "; ", doing);
   }
   return std::nullopt;
 }
@@ -169,7 +169,7 @@ RemoteError Diagnosis::explain_timeout(std::string cause) const {
     ranks.push_back(rank);
   }
   if (ranks.size() > kMostDescribed)
-    cause += ". Likewise " + describe_ranks({ranks.begin() + kMostDescribed, ranks.end()});
+    cause += ". Likewise " + ranks_.short_names({ranks.begin() + kMostDescribed, ranks.end()});
   return RemoteError::timeout(cause, ranks);
 }
 

@@ -66,7 +66,7 @@ void RollCall::await(EventLoop& loop, EventLoop::Lock& lock, const RankMap& rank
     }
     if (!missing.empty() && deadline.has_passed()) {
       throw RemoteError::timeout(
-          concat(describe_ranks(missing), " did not ask for these members within ",
+          concat(ranks.short_names(missing), " did not ask for these members within ",
                  describe(timeout)),
           missing);
     }

@@ -56,7 +56,7 @@ PeerInfo Job::listen(const ListenConfig& config) {
 
 void Job::start(PeerTable table) {
   const EventLoop::Lock lock = loop_->lock();
-  const RankMap& ranks = ranks_.emplace(std::move(table), settings_.rank);
+  const RankMap& ranks = ranks_.emplace(std::move(table), settings_.rank, settings_.label);
   for (int rank = 1; settings_.transport == Transport::shm && rank < settings_.size; ++rank) {
     if (ranks.can_share_memory(0, rank)) continue;
     throw RemoteError::mismatch("the transport is shm, but ", ranks.name(0), " and ",
