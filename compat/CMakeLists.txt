@@ -1,17 +1,12 @@
 # The library behind <gloo/...>. It uses only the public API and generic code of support/, and its
 # headers show neither.
 add_library(gloo_rocm_compat
-  bootstrap.cc buffers.cc check.cc collectives.cc deadline.cc dedicated_communicators.cc device.cc
-  file_store.cc matcher.cc p2p_engine.cc p2p_protocol.cc reductions.cc sequencer.cc sysfs.cc
-  transport_context.cc)
+  bootstrap.cc buffers.cc check.cc collectives.cc communicators.cc deadline.cc device.cc
+  incoming_writes.cc reductions.cc stores.cc sysfs.cc transfers.cc transport_context.cc)
 add_library(gloo_rocm::compat ALIAS gloo_rocm_compat)
 gloo_rocm_configure_target(gloo_rocm_compat)
 target_link_libraries(gloo_rocm_compat PRIVATE gloo_rocm $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)
 target_link_options(gloo_rocm_compat PRIVATE LINKER:--as-needed)
-if(GLOO_ROCM_HAS_REDIS)
-  target_sources(gloo_rocm_compat PRIVATE redis_store.cc)
-  target_link_libraries(gloo_rocm_compat PRIVATE $<BUILD_INTERFACE:gloo_rocm_hiredis>)
-endif()
 set_target_properties(gloo_rocm_compat PROPERTIES
   EXPORT_NAME compat INTERFACE_COMPILE_FEATURES cxx_std_14
   VERSION ${PROJECT_VERSION} SOVERSION ${GLOO_ROCM_SOVERSION})

@@ -1,49 +1,46 @@
-// Gloo's two kinds of buffer, and the pairs that make the bound kind. They check their arguments,
-// and leave the rest to the context's P2pEngine.
+// Gloo's two kinds of buffer, and the pairs that make the bound kind, as sends and receives.
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
+#include "compat/incoming_writes.h"
+#include "compat/transfers.h"
 #include "compat/transport_context.h"
 
 namespace gloo::compat {
 namespace {
 
-// A buffer's memory, for as long as the P2pEngine may use it.
-class Registration {
- public:
-  Registration(std::shared_ptr<TransportContext> owner, void* data, std::size_t bytes)
-      : context(std::move(owner)),
-        whole{std::make_shared<BufferState>(), static_cast<std::byte*>(data), bytes} {}
-  Registration(const Registration&) = delete;
-  Registration& operator=(const Registration&) = delete;
-  ~Registration() { context->p2p().withdraw(*whole.buffer, context->drain_timeout()); }
-
-  Region part(std::size_t offset, std::size_t bytes) const {
-    GLOO_ENFORCE_LE(offset, whole.bytes, "The offset is beyond the buffer.");
-    if (bytes == transport::UnboundBuffer::kUnspecifiedByteCount) bytes = whole.bytes - offset;
-    GLOO_ENFORCE_LE(bytes, whole.bytes - offset, "The message ends beyond the buffer.");
-    if (bytes == 0) return {whole.buffer};
-    GLOO_ENFORCE(whole.data != nullptr, "The buffer is null.");
-    return {whole.buffer, whole.data + offset, bytes};
-  }
-
-  std::optional<int> wait(P2pEngine::Side side, std::chrono::milliseconds timeout) const {
-    return context->p2p().wait(*whole.buffer, side, timeout);
-  }
-
-  const std::shared_ptr<TransportContext> context;
-  const Region whole;
-};
+std::span<std::byte> part_of(void* data, std::size_t size, std::size_t offset, std::size_t bytes) {
+  GLOO_ENFORCE_LE(offset, size, "The offset is beyond the buffer.");
+  if (bytes == transport::UnboundBuffer::kUnspecifiedByteCount) bytes = size - offset;
+  GLOO_ENFORCE_LE(bytes, size - offset, "The message ends beyond the buffer.");
+  if (bytes == 0) return {};
+  GLOO_ENFORCE(data != nullptr, "The buffer is null.");
+  return {static_cast<std::byte*>(data) + offset, bytes};
+}
 
 class UnboundBuffer final : public transport::UnboundBuffer {
  public:
   UnboundBuffer(std::shared_ptr<TransportContext> context, void* data, std::size_t bytes)
-      : transport::UnboundBuffer(data, bytes), registration_(std::move(context), data, bytes) {}
+      : transport::UnboundBuffer(data, bytes), context_(std::move(context)) {}
+  UnboundBuffer(const UnboundBuffer&) = delete;
+  UnboundBuffer& operator=(const UnboundBuffer&) = delete;
+
+  ~UnboundBuffer() override {
+    receives_.release_buffer(context_->drain_timeout());
+    sends_.release_buffer(context_->drain_timeout());
+  }
 
   void send(int peer, std::uint64_t slot, std::size_t offset, std::size_t bytes) override {
     check_peer(peer);
-    context().connected_p2p().send(registration_.part(offset, bytes), peer, slot);
+    const std::span data = part_of(ptr, size, offset, bytes);
+    gloo_rocm::CallOptions options = kSendOptions;
+    options.is_synchronous = true;
+    context_->await_communicators();
+    sends_.add({peer}, slot, [&](Communicators& both) {
+      return both.unbound.async().send(data, peer, slot, options);
+    });
   }
 
   void recv(int peer, std::uint64_t slot, std::size_t offset, std::size_t bytes) override {
@@ -54,93 +51,125 @@ class UnboundBuffer final : public transport::UnboundBuffer {
   // PyTorch's list has duplicates, and this rank.
   void recv(std::vector<int> peers, std::uint64_t slot, std::size_t offset,
             std::size_t bytes) override {
-    std::erase(peers, context().rank);
+    std::erase(peers, context_->rank);
     std::ranges::sort(peers);
     peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
     GLOO_ENFORCE(!peers.empty(), "There is no other rank to receive from.");
     for (const int peer : peers) check_peer(peer);
-    context().connected_p2p().receive(registration_.part(offset, bytes), std::move(peers), slot);
+    const std::span data = part_of(ptr, size, offset, bytes);
+    gloo_rocm::CallOptions options = kReceiveOptions;
+    options.accepts_shorter = true;
+    options.senders = peers;
+    context_->await_communicators();
+    receives_.add(peers, slot, [&](Communicators& both) {
+      return both.unbound.async().recv(data, gloo_rocm::kAnyRank, slot, options);
+    });
   }
 
   bool waitSend(int* rank, std::chrono::milliseconds timeout) override {
-    return wait(&BufferState::sends, rank, timeout);
+    return wait(sends_, rank, timeout);
   }
 
   bool waitRecv(int* rank, std::chrono::milliseconds timeout) override {
-    return wait(&BufferState::receives, rank, timeout);
+    return wait(receives_, rank, timeout);
   }
 
-  void abortWaitSend() override { abort(&BufferState::sends); }
-  void abortWaitRecv() override { abort(&BufferState::receives); }
+  void abortWaitSend() override { sends_.abort_wait(); }
+  void abortWaitRecv() override { receives_.abort_wait(); }
 
  private:
-  TransportContext& context() const { return *registration_.context; }
-
   void check_peer(int peer) const {
-    GLOO_ENFORCE(context().getPair(peer) != nullptr, "Rank ", peer, " cannot be its own peer.");
+    GLOO_ENFORCE(context_->getPair(peer) != nullptr, "Rank ", peer, " cannot be its own peer.");
   }
 
-  bool wait(P2pEngine::Side side, int* rank, std::chrono::milliseconds timeout) const {
-    const std::optional<int> peer = registration_.wait(
-        side, timeout == transport::kUnsetTimeout ? context().getTimeout() : timeout);
+  bool wait(Transfers& transfers, int* rank, std::chrono::milliseconds timeout) const {
+    const std::optional<int> peer =
+        transfers.wait(timeout == transport::kUnsetTimeout ? context_->getTimeout() : timeout);
     if (peer && rank != nullptr) *rank = *peer;
     return peer.has_value();
   }
 
-  void abort(P2pEngine::Side side) const {
-    context().p2p().abort_wait(*registration_.whole.buffer, side);
-  }
-
-  Registration registration_;
-};
-
-class BoundBuffer final : public transport::Buffer {
- public:
-  BoundBuffer(TransportContext& context, int peer, int slot, void* data, std::size_t bytes,
-              bool receives)
-      : Buffer(slot, data, bytes),
-        registration_(context.shared_from_this(), data, bytes),
-        peer_(peer) {
-    if (receives) context.connected_p2p().open_window(registration_.part(0, bytes), peer, slot);
-  }
-
-  void send(std::size_t offset, std::size_t length, std::size_t remote_offset) override {
-    registration_.context->connected_p2p().write(registration_.part(offset, length), peer_, slot_,
-                                                 remote_offset);
-  }
-
-  void waitSend() override { wait(&BufferState::sends); }
-  void waitRecv() override { wait(&BufferState::receives); }
-
- private:
-  void wait(P2pEngine::Side side) const {
-    registration_.wait(side, unlimited_if_zero(registration_.context->getTimeout()));
-  }
-
-  Registration registration_;
-  int peer_;
+  const std::shared_ptr<TransportContext> context_;
+  Transfers sends_{*context_->communicators(), /*are_sends=*/true};
+  Transfers receives_{*context_->communicators(), /*are_sends=*/false};
 };
 
 class Pair final : public transport::Pair {
  public:
-  Pair(TransportContext& context, int peer) : context_(context), peer_(peer) {}
+  Pair(TransportContext& owner, int rank) : context(owner), peer(rank) {}
 
   std::unique_ptr<transport::Buffer> createSendBuffer(int slot, void* ptr,
-                                                      std::size_t size) override {
-    return std::make_unique<BoundBuffer>(context_, peer_, slot, ptr, size, /*receives=*/false);
-  }
-
+                                                      std::size_t size) override;
   std::unique_ptr<transport::Buffer> createRecvBuffer(int slot, void* ptr,
-                                                      std::size_t size) override {
-    return std::make_unique<BoundBuffer>(context_, peer_, slot, ptr, size, /*receives=*/true);
+                                                      std::size_t size) override;
+  void close() override { context.close(); }
+
+  /// The sender's side of IncomingWrites. Returns the send of the payload.
+  gloo_rocm::Work write(gloo_rocm::Communicator& comm, const WritePlace& place,
+                        std::span<const std::byte> payload) {
+    const std::lock_guard lock(write_mutex_);
+    const gloo_rocm::Work first =
+        comm.async().send(std::as_bytes(std::span(&place, 1)), peer, 0, kSendOptions);
+    context.communicators()->release_buffer(first, context.drain_timeout());
+    return comm.async().send(payload, peer, 0, kSendOptions);
   }
 
-  void close() override { context_.close(); }
+  TransportContext& context;
+  const int peer;
+  const std::shared_ptr<IncomingWrites> incoming =
+      std::make_shared<IncomingWrites>(context.communicators(), peer);
 
  private:
-  TransportContext& context_;
-  int peer_;
+  std::mutex write_mutex_;
 };
+
+class BoundBuffer final : public transport::Buffer {
+ public:
+  BoundBuffer(Pair& pair, int slot, void* data, std::size_t bytes, bool receives)
+      : Buffer(slot, data, bytes), pair_(pair), receives_(receives) {
+    if (!receives) return;
+    context_->await_communicators();
+    pair.incoming->add_buffer(slot, part_of(data, bytes, 0, bytes));
+  }
+  BoundBuffer(const BoundBuffer&) = delete;
+  BoundBuffer& operator=(const BoundBuffer&) = delete;
+
+  ~BoundBuffer() override {
+    if (receives_) pair_.incoming->remove_buffer(slot_, context_->drain_timeout());
+    sends_.release_buffer(context_->drain_timeout());
+  }
+
+  void send(std::size_t offset, std::size_t length, std::size_t remote_offset) override {
+    const std::span data = part_of(ptr_, size_, offset, length);
+    context_->await_communicators();
+    sends_.add({pair_.peer}, slot_, [&](Communicators& both) {
+      return pair_.write(both.main, {slot_, remote_offset, data.size()}, data);
+    });
+  }
+
+  void waitSend() override { sends_.wait(timeout()); }
+
+  void waitRecv() override {
+    GLOO_ENFORCE(receives_, "A send buffer receives nothing.");
+    pair_.incoming->wait(slot_, timeout());
+  }
+
+ private:
+  std::chrono::milliseconds timeout() const { return unlimited_if_zero(context_->getTimeout()); }
+
+  Pair& pair_;
+  const bool receives_;
+  const std::shared_ptr<TransportContext> context_ = pair_.context.shared_from_this();
+  Transfers sends_{*context_->communicators(), /*are_sends=*/true};
+};
+
+std::unique_ptr<transport::Buffer> Pair::createSendBuffer(int slot, void* ptr, std::size_t size) {
+  return std::make_unique<BoundBuffer>(*this, slot, ptr, size, /*receives=*/false);
+}
+
+std::unique_ptr<transport::Buffer> Pair::createRecvBuffer(int slot, void* ptr, std::size_t size) {
+  return std::make_unique<BoundBuffer>(*this, slot, ptr, size, /*receives=*/true);
+}
 
 }  // namespace
 

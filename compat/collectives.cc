@@ -75,7 +75,8 @@ void run_scatter(gloo_rocm::Communicator& comm, const Request& request,
 }  // namespace
 
 void perform(gloo_rocm::Communicator& comm, const Request& request) {
-  const gloo_rocm::CallOptions options{.timeout = unlimited_if_zero(request.timeout)};
+  const gloo_rocm::CallOptions options{.timeout = unlimited_if_zero(request.timeout),
+                                       .tag = tag_of(request)};
   const auto input = [&request] { return view(request, request.inputs[0]); };
   const auto output = [&request] { return view(request, request.outputs[0]); };
   const auto shares = [&request] { return cut(request.outputs[0].data, request.output_shares); };
@@ -88,7 +89,7 @@ void perform(gloo_rocm::Communicator& comm, const Request& request) {
     case Collective::alltoall: return comm.all_to_all(input(), output(), options);
     case Collective::alltoallv:
       return comm.all_to_allv(cut(request.inputs[0].data, request.input_shares), shares(), options);
-    case Collective::barrier: return;  // The vote has shown that all ranks have entered it.
+    case Collective::barrier: return comm.barrier(options);
     case Collective::broadcast: return run_broadcast(comm, request, options);
     case Collective::gather:
       if (comm.rank() != request.root) return comm.gather(input(), {}, request.root, options);

@@ -4,6 +4,7 @@
 
 #include "compat/collectives.h"
 #include "compat/device.h"
+#include "gloo/compat/deadline.h"
 
 namespace gloo::compat {
 
@@ -23,9 +24,7 @@ void TransportContext::await_communicators() {
   const std::lock_guard lock(bootstrap_mutex_);
   if (bootstrap_) {
     try {
-      communicators_ = bootstrap_->finish();
-      sequencer_.open(*communicators_);
-      p2p_->open(*communicators_);
+      communicators_->open(bootstrap_->finish());
       has_started_ = true;
     } catch (const IoException&) {
       bootstrap_error_ = std::current_exception();
@@ -46,20 +45,41 @@ std::unique_ptr<transport::UnboundBuffer> TransportContext::createUnboundBuffer(
   return make_unbound_buffer(shared_from_this(), ptr, bytes);
 }
 
+// Unless all ranks refuse the call, the next one with its tag fails.
+void TransportContext::count_refusal(const Request& collective) noexcept try {
+  await_communicators();
+  communicators_->use([&](Communicators& both) { both.main.skip_collective(tag_of(collective)); });
+} catch (const std::exception&) {
+  return;  // There will be no next call.
+}
+
 void TransportContext::run(const Request& collective) {
   try {
     check(collective, rank, size);
   } catch (const EnforceNotMet&) {
-    sequencer_.count_refusal(collective);
+    count_refusal(collective);
     throw;
   }
   await_communicators();
-  sequencer_.run(collective);
-}
-
-P2pEngine& TransportContext::connected_p2p() {
-  await_communicators();
-  return *p2p_;
+  const auto fail = [&](const char* cause) {
+    return communicators_->fail(MakeString(describe(collective), " failed: ", cause));
+  };
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    communicators_->use_blocking([&](Communicators& both) { perform(both.main, collective); });
+  } catch (const gloo_rocm::InvalidArgument& error) {
+    throw EnforceNotMet(__FILE__, __LINE__, "the arguments are valid", error.what());
+  } catch (const gloo_rocm::TimeoutError& error) {
+    // Before the call's own timeout, the error has been passed on by another rank.
+    const auto age = std::chrono::steady_clock::now() - start;
+    if (std::chrono::ceil<std::chrono::milliseconds>(age) < unlimited_if_zero(collective.timeout))
+      throw fail(error.what());
+    throw communicators_->time_out(collective.timeout, describe(collective), error.what());
+  } catch (const std::exception& error) {
+    throw fail(error.what());
+  } catch (...) {
+    throw fail("the reduce function threw what is not a std::exception");
+  }
 }
 
 std::chrono::milliseconds TransportContext::drain_timeout() const {
@@ -69,9 +89,7 @@ std::chrono::milliseconds TransportContext::drain_timeout() const {
 void TransportContext::close() {
   const std::lock_guard lock(bootstrap_mutex_);
   bootstrap_.reset();
-  sequencer_.close();
-  p2p_->close(drain_timeout());
-  communicators_.reset();
+  communicators_->close();
 }
 
 std::shared_ptr<transport::Context> connect(int rank, int size, std::chrono::milliseconds timeout,

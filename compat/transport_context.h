@@ -1,5 +1,4 @@
-// The connected part of a context: its communicators, the Sequencer that runs collectives on them,
-// and the P2pEngine that runs messages.
+// The connected part of a context: its communicators, its pairs, and its collectives' errors.
 #pragma once
 
 #include <atomic>
@@ -10,8 +9,8 @@
 #include <vector>
 
 #include "compat/bootstrap.h"
-#include "compat/p2p_engine.h"
-#include "compat/sequencer.h"
+#include "compat/communicators.h"
+#include "gloo/compat/request.h"
 
 namespace gloo::compat {
 
@@ -31,16 +30,18 @@ class TransportContext final : public transport::Context,
   void run(const Request& collective) override;
   void close() override;
 
-  /// First waits until the group has formed. Sends and receives must be posted through this.
-  P2pEngine& connected_p2p();
-  P2pEngine& p2p() { return *p2p_; }
+  /// Waits until the group has formed. Call it before any use of the communicators.
+  void await_communicators();
+  const std::shared_ptr<SharedCommunicators>& communicators() const { return communicators_; }
 
-  /// How long to let a transfer go on when its buffer or context is destroyed.
+  /// How long to let a transfer go on when its buffer is destroyed.
   std::chrono::milliseconds drain_timeout() const;
 
  private:
-  void await_communicators();
+  void count_refusal(const Request& collective) noexcept;
 
+  const std::shared_ptr<SharedCommunicators> communicators_ =
+      std::make_shared<SharedCommunicators>();
   std::shared_ptr<transport::Device> device_;
   std::atomic<std::chrono::milliseconds> timeout_{};
   std::vector<std::unique_ptr<transport::Pair>> pairs_;
@@ -48,11 +49,7 @@ class TransportContext final : public transport::Context,
   std::mutex bootstrap_mutex_;
   std::optional<Bootstrap> bootstrap_;
   std::exception_ptr bootstrap_error_;
-  std::unique_ptr<Communicators> communicators_;
   std::atomic<bool> has_started_ = false;
-
-  Sequencer sequencer_;
-  std::shared_ptr<P2pEngine> p2p_ = std::make_shared<P2pEngine>();
 };
 
 // buffers.cc defines the next two.

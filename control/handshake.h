@@ -23,7 +23,7 @@
 namespace gloo_rocm {
 
 /// Changes whenever anything that ranks send to each other does.
-inline constexpr std::uint32_t kProtocolVersion = 7;
+inline constexpr std::uint32_t kProtocolVersion = 8;
 
 /// The most bytes in a Hello or a HelloReply.
 inline constexpr std::size_t kLongestHello = 64 << 10;

@@ -430,17 +430,41 @@ void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const Const
   if (options.algorithm != Algorithm::automatic)
     refuse("the algorithm ", name_of(options.algorithm), " does not apply to a message");
   if (options.tag != 0) refuse("the tag of a message is an argument, and not an option");
+  if (message.is_send && (options.accepts_shorter || !options.senders.empty()))
+    refuse("accepts_shorter and senders are options of a recv");
+  if (!message.is_send && (options.is_synchronous || options.linger))
+    refuse("is_synchronous and linger are options of a send");
+  if (options.linger && options.linger->count() < 0)
+    refuse("linger must not be negative, but is ", options.linger->count(), " ms");
   message.extent = check_buffer(data, refuse);
+  message.capacity = message.extent.bytes;
   message.timeout = impl.timeout_of(options, refuse);
   message.type = data.type();
   message.is_timed_from_wait = options.is_timed_from_wait;
+  message.accepts_shorter = options.accepts_shorter;
+  message.is_synchronous = options.is_synchronous;
+  message.linger = options.linger;
   message.peer = peer;
   message.tag = tag;
+  if (options.senders.empty()) return;
+
+  if (peer != kAnyRank) refuse("with senders, the peer must be kAnyRank, not ", peer);
+  message.senders = distinct_ranks({options.senders.begin(), options.senders.end()});
+  for (const int sender : {message.senders.front(), message.senders.back()}) {
+    if (sender < 0 || sender >= size)
+      refuse("a sender is ", sender, ", but the ranks are 0 to ", size - 1);
+  }
+  if (message.senders.size() == 1) message.peer = std::exchange(message.senders, {}).front();
 }
 
 void* stream_for_message(detail::CommunicatorImpl& impl, const P2pCall& message,
                          const ConstBuffer& data, const CallOptions& options) {
   const char* name = message.is_send ? "send: " : "recv: ";
+  if (options.accepts_shorter || options.is_synchronous || options.linger ||
+      !options.senders.empty()) {
+    throw InvalidArgument(concat(name, "an enqueued message cannot have accepts_shorter, senders, ",
+                                 "is_synchronous or linger"));
+  }
   if (message.is_stream_ordered && message.peer == kAnyRank) {
     throw InvalidArgument(
         "recv: an enqueued receive from any rank needs a tag other than 0, and so do its senders");

@@ -120,7 +120,7 @@ void* stream_for_message(detail::CommunicatorImpl& impl, const P2pCall& message,
 template <class Result, class Op>
 std::shared_ptr<detail::Completion> hand_to(detail::CommunicatorImpl& impl, Op& operation,
                                             const CallOptions& options) {
-  if (!std::is_void_v<Result> || !impl.pending_buffers().is_empty())
+  if ((!std::is_void_v<Result> || !impl.pending_buffers().is_empty()) && !options.may_overlap)
     operation.claim = impl.pending_buffers().claim(&impl.connections(), impl.group(), operation);
   Engine& engine = impl.engine();
   if (std::is_void_v<Result> && engine.try_to_run(operation)) return nullptr;

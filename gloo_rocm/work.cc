@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "gloo_rocm/completion_queue.h"
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/error.h"
+#include "gloo_rocm/p2p/point_to_point.h"
 
 namespace gloo_rocm {
 
@@ -37,9 +39,36 @@ int Work::sender() const {
   return completion_->sender();
 }
 
+std::size_t Work::received_bytes() const {
+  wait();
+  if (!completion_ || completion_->sender() < 0)
+    throw InvalidArgument("received_bytes: this Work is not that of a recv");
+  return completion_->message_bytes();
+}
+
+bool Work::cancel() const {
+  return completion_ && completion_->change_message(&PointToPoint::cancel);
+}
+
+bool Work::detach_buffer() const {
+  return is_done() || completion_->change_message(&PointToPoint::detach_buffer) || is_done();
+}
+
 void Work::on_done(Callback callback) const {
   if (!callback) throw InvalidArgument("on_done: the callback is empty");
   completion_ ? completion_->on_done(std::move(callback)) : callback(nullptr);
+}
+
+CompletionQueue::CompletionQueue() : calls_(std::make_shared<detail::EndedCalls>()) {}
+
+CompletionQueue::~CompletionQueue() = default;
+
+void CompletionQueue::add(const Work& work, std::uint64_t id) {
+  calls_->add(work.completion_, id);
+}
+
+std::optional<CompletionQueue::Entry> CompletionQueue::wait_for(std::chrono::milliseconds timeout) {
+  return calls_->wait(Deadline::after(timeout));
 }
 
 }  // namespace gloo_rocm

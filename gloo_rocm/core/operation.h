@@ -2,6 +2,7 @@
 // lives from the start of the call to its end.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <exception>
@@ -132,7 +133,11 @@ struct P2pCall : Operation, ListHook {
   bool is_stream_ordered = false;
 
   bool is_enqueued = false;  ///< It can report an error only by failing the communicator.
+
+  // As in CallOptions.
   bool is_timed_from_wait = false;
+  bool accepts_shorter = false;
+  bool is_synchronous = false;
 
   // For the Matcher, while a receive is unmatched. They lie beside the tag, to share its cache
   // line.
@@ -140,11 +145,23 @@ struct P2pCall : Operation, ListHook {
   P2pCall* earlier = nullptr;
   P2pCall* later = nullptr;
 
+  /// For a receive that `accepts_shorter`, it shrinks from `capacity` to the message that matches.
   Extent extent;
+  std::size_t capacity = 0;
+
+  /// In ascending order. Empty unless a receive from kAnyRank names its senders.
+  std::vector<int> senders;
+
+  std::optional<std::chrono::milliseconds> linger;
+  std::vector<std::byte> copy;  ///< What `extent` points to, once a send's buffer is detached.
+
   DataType type = DataType::uint8;
   QueuedPayload* queued = nullptr;  ///< Set for an enqueued message, unless it is empty.
 
   bool is_on_device() const { return device != nullptr || queued != nullptr; }
+  bool accepts(int rank) const {
+    return senders.empty() || std::ranges::binary_search(senders, rank);
+  }
 
   // Set while the call is pending.
   std::optional<Deadline> deadline;  ///< Unset until the timeout starts.
@@ -152,6 +169,7 @@ struct P2pCall : Operation, ListHook {
   std::optional<std::multimap<int, P2pCall*>::iterator> among_blocking;
   bool is_withdrawn = false;  ///< It can no longer be matched, and only waits for its error.
   bool is_blocking = false;   ///< The engine has seen that a thread waits for it.
+  bool is_eager = false;      ///< A send's payload goes with its first frame.
 
   /// A send's number on its channel, or a receive's place in the order of posting. Both count
   /// from 1.

@@ -61,6 +61,10 @@ struct Schedule {
   int scratch_slots = 0;
   std::size_t most_transfers = 0;  ///< The most sends, or receives, of any round.
   std::size_t most_sources = 0;    ///< The most sources of any combine.
+
+  /// Whether the first round has one send to each peer and one receive from each. It is worked out
+  /// only for small groups.
+  bool begins_with_all_pairs = false;
 };
 
 /// What a task's combines compute.

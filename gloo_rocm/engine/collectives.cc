@@ -5,6 +5,7 @@
 #include "gloo_rocm/core/backoff.h"
 #include "gloo_rocm/core/tracing.h"
 #include "gloo_rocm/engine/multi_tensor.h"
+#include "gloo_rocm/engine/tag_proposal.h"
 #include "support/remote_error.h"
 #include "support/text.h"
 #include "support/thread.h"
@@ -35,6 +36,31 @@ void Collectives::begin_call(CollectiveCall& call) {
   stage_ = Stage::awaiting_buffers;
   has_moved_ = true;
   if (is_tracing(connections_.settings())) began_ = RealClock::now();
+}
+
+bool Collectives::try_to_add_tentatively(CollectiveCall& call) {
+  // All ranks must come to the same answer, which they would not for the plan of a call with a
+  // root.
+  const Signature& signature = call.header.signature;
+  if (signature.form != Form::plain || signature.memory != Memory::host ||
+      has_root(signature.collective) || call.traits.bytes > Links::kLongestPeeked)
+    return false;
+  begin_call(call);
+  const bool has_begun = try_to_repeat() || (try_to_prepare() && try_to_start_rails());
+  const ScheduledTask& task = rails_.first().task();
+  // What may be lent fits into shared memory at once, so no send waits for another to be read.
+  if (has_begun && task.schedule->begins_with_all_pairs && task.tiling.slice_count() == 1 &&
+      task.tiling.may_lend)
+    return true;
+  is_repeatable_ &= has_begun;
+  take_back();
+  return false;
+}
+
+void Collectives::take_back() noexcept {
+  rails_.first().abandon();
+  sequence_ -= 1 + std::exchange(current_, nullptr)->refused_before;
+  began_.reset();
 }
 
 bool Collectives::step() {
@@ -136,7 +162,10 @@ void Collectives::begin_task(const PlanKey& key, const Arithmetic& arithmetic,
     full_key.most_rails = negotiation_.rails();
   }
   // A user's function is never called from two threads at once.
-  if (arithmetic.function != nullptr || is_tagged_) full_key.most_rails = 1;
+  if (arithmetic.function != nullptr || (is_tagged_ && key.traits.is_on_device))
+    full_key.most_rails = 1;
+  if (is_tagged_ && fits_in_proposal(key, connections_.group().size))
+    full_key.algorithm = Algorithm::all_pairs;
   planner_.select(full_key, current_->timeout);
   ScheduledTask& task = rails_.first().task();
   task.layout = &layout;

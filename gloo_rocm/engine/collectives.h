@@ -26,6 +26,13 @@ class Collectives {
   }
   bool is_idle() const { return current_ == nullptr; }
 
+  /// For an idle queue that has links to all peers. Adds `call` if its first round exchanges one
+  /// short transfer with each peer. Until the first advance(), the call has touched no output and
+  /// has received nothing, and take_back() undoes this.
+  bool try_to_add_tentatively(CollectiveCall& call);
+  Progress send_first_round(const Label& label) { return rails_.first().send_first_round(label); }
+  void take_back() noexcept;
+
   /// Whether the current call is waiting for links to be set up.
   bool awaits_links() const { return !is_idle() && stage_ == Stage::awaiting_links; }
 
@@ -83,7 +90,7 @@ class Collectives {
   Connections& connections_;
   const Traffic traffic_;
   StreamQueue& stream_queue_;
-  const bool is_tagged_;  // Tagged calls have one rail, and are not in the flight recorder.
+  const bool is_tagged_;  // Tagged calls are not in the flight recorder.
   std::shared_ptr<ScratchPool> pool_;
   Planner planner_;
   std::uint32_t sequence_ = 0;

@@ -66,23 +66,27 @@ namespace detail {
 
 void Completion::finish(const std::exception_ptr& error) noexcept {
   sender_ = operation().sender;
+  if (const P2pCall* call = message()) message_bytes_ = call->extent.bytes;
   continuation_ = std::move(operation().continuation);
   destroy_operation();
+  std::shared_ptr<EndedCalls> ended_calls;
   {
     const std::lock_guard lock(mutex_);
     error_ = error;
     is_done_ = true;
     for (DueCallback& due : callbacks_) due.error = error_;
     if (!callbacks_.empty()) callback_thread_->run(callbacks_);
+    ended_calls.swap(ended_calls_);
   }
   has_ended_.notify_all();
+  if (ended_calls) ended_calls->end(place_);
 }
 
 bool Completion::await(Deadline deadline) {
   if (!is_done_) {
-    const bool is_news = !is_awaited_.exchange(true) && is_message_;
+    const std::shared_ptr<Completion> news = set_awaited() ? shared_from_this() : nullptr;
     if (const std::shared_ptr<Engine> engine = engine_.lock())
-      engine->try_to_drive(*this, is_news, deadline);
+      engine->try_to_drive(is_done_, {&news, news ? 1U : 0U}, deadline);
   }
   if (!is_done_) {
     std::unique_lock lock(mutex_);
@@ -101,7 +105,6 @@ bool Completion::wait(Deadline deadline) {
 }
 
 void Completion::on_done(Work::Callback callback) {
-  // An engine outlives its operations, so if the engine is gone the operation is done.
   if (const std::shared_ptr<Engine> engine = is_done_ ? nullptr : engine_.lock()) {
     CallbackThread& thread = engine->callback_thread();
     if (const std::lock_guard lock(mutex_); !is_done_) {
@@ -110,6 +113,35 @@ void Completion::on_done(Work::Callback callback) {
     }
   }
   callback(error_);
+}
+
+bool Completion::report_to(std::shared_ptr<EndedCalls> calls, EndedCalls::Place place) {
+  const std::lock_guard lock(mutex_);
+  if (is_done_) return false;
+  if (ended_calls_) throw InvalidArgument("add: this call is in a CompletionQueue already");
+  ended_calls_ = std::move(calls);
+  place_ = place;
+  return true;
+}
+
+bool Completion::change_message(MessageChange::Function change) {
+  const std::shared_ptr<Engine> engine = is_message_ && !is_done_ ? engine_.lock() : nullptr;
+  if (!engine) return false;
+  bool result = false;
+  MessageChange operation;
+  operation.target = this;
+  operation.result = &result;
+  operation.function = change;
+  if (engine->try_to_run(operation)) {
+    if (operation.error) std::rethrow_exception(operation.error);
+    return result;
+  }
+  try {
+    engine->start(std::move(operation), {})->wait(Deadline::never());
+  } catch (const InvalidArgument&) {
+    return false;  // The engine has closed, so all its operations have ended.
+  }
+  return result;
 }
 
 }  // namespace detail

@@ -13,12 +13,25 @@
 #include <type_traits>
 
 #include "gloo_rocm/core/operation.h"
+#include "gloo_rocm/engine/ended_calls.h"
 #include "gloo_rocm/work.h"
 #include "support/deadline.h"
 
 namespace gloo_rocm {
 
 class Engine;
+class PointToPoint;
+
+/// A change to a pending send or receive, which only the thread that drives the engine may make.
+struct MessageChange : Operation {
+  using Function = bool (PointToPoint::*)(P2pCall&);
+
+  // The caller keeps these alive until this operation has ended.
+  detail::Completion* target = nullptr;
+  bool* result = nullptr;
+
+  Function function = nullptr;
+};
 
 struct DueCallback {
   Work::Callback callback;
@@ -56,9 +69,14 @@ class Completion : public CompletionHandler, public std::enable_shared_from_this
   /// Destroys the operation first, and then wakes the waiting threads and queues the callbacks.
   void finish(const std::exception_ptr& error) noexcept final;
 
-  bool is_done() const { return is_done_; }
+  const std::atomic<bool>& is_done() const { return is_done_; }
   bool is_awaited() const final { return is_awaited_; }
-  void set_awaited() { is_awaited_ = true; }
+
+  /// Returns whether the engine has to be told: this is the first wait for a send or a receive.
+  bool set_awaited() { return !is_awaited_.exchange(true) && is_message_; }
+
+  /// An engine outlives its operations, so if the engine is gone the operation is done.
+  const std::weak_ptr<Engine>& engine() const { return engine_; }
 
   /// For the thread that drives the engine. Null unless the operation is a pending send or receive.
   virtual P2pCall* message() = 0;
@@ -69,9 +87,18 @@ class Completion : public CompletionHandler, public std::enable_shared_from_this
 
   /// Valid once it is done. Only a receive has a sender (else -1), and only a split a continuation.
   int sender() const { return sender_; }
+  std::size_t message_bytes() const { return message_bytes_; }
   Continuation* continuation() const { return continuation_.get(); }
 
   void on_done(Work::Callback callback);
+
+  /// Has the end reported to `calls`, unless it has come already. Returns whether it will be.
+  /// Throws InvalidArgument if it is reported elsewhere.
+  bool report_to(std::shared_ptr<EndedCalls> calls, EndedCalls::Place place);
+
+  /// Has the engine apply `change` to the operation, if that is a pending send or receive. Returns
+  /// what `change` returns, or else false.
+  bool change_message(MessageChange::Function change);
 
  protected:
   Completion(bool is_message, std::weak_ptr<Engine> engine)
@@ -91,9 +118,12 @@ class Completion : public CompletionHandler, public std::enable_shared_from_this
   std::atomic<bool> is_awaited_ = false;
   std::exception_ptr error_;
   int sender_ = -1;
+  std::size_t message_bytes_ = 0;
   std::shared_ptr<Continuation> continuation_;
   std::list<DueCallback> callbacks_;
   CallbackThread* callback_thread_ = nullptr;
+  std::shared_ptr<EndedCalls> ended_calls_;
+  EndedCalls::Place place_;
 };
 
 /// A completion with its operation, in one allocation.

@@ -78,7 +78,7 @@ void Engine::launch(Posted operation, detail::Completion& completion,
   if (blocks) completion.set_awaited();
   if (try_acquire()) {
     std::visit([this](auto* each) { add(*each); }, operation);
-    if (blocks) return drive_and_release(completion, Deadline::after(block_for));
+    if (blocks) return drive_and_release(completion.is_done(), Deadline::after(block_for));
     advance();
     wake_peers();
     return hand_over();
@@ -103,30 +103,31 @@ void Engine::post(Posted operation) {
   connections_.notifier().notify();
 }
 
-void Engine::drive_and_release(const detail::Completion& completion, Deadline deadline) {
-  drive_until([&] { return completion.is_done() || deadline.has_passed(); }, deadline);
+void Engine::drive_and_release(const std::atomic<bool>& is_done, Deadline deadline) {
+  drive_until([&] { return is_done || deadline.has_passed(); }, deadline);
   wake_peers();
   hand_over();
 }
 
 // The progress thread releases the engine between its polls, but not while it sleeps.
-void Engine::try_to_drive(detail::Completion& completion, bool is_newly_awaited,
+void Engine::try_to_drive(const std::atomic<bool>& is_done,
+                          std::span<const std::shared_ptr<detail::Completion>> newly_awaited,
                           Deadline deadline) {
   for (Backoff backoff(/*always_yields=*/true); !try_acquire();) {
-    if (completion.is_done()) return;
-    if (!deadline.has_passed() && backoff.pause()) continue;
-    if (is_newly_awaited) {
+    if (!is_done && !deadline.has_passed() && backoff.pause()) continue;
+    if (!std::ranges::all_of(newly_awaited, &detail::Completion::is_done)) {
       const std::lock_guard lock(posted_mutex_);
-      newly_awaited_.push_back(completion.shared_from_this());
+      newly_awaited_.insert(newly_awaited_.end(), newly_awaited.begin(), newly_awaited.end());
       has_posted_ = true;
+    } else if (is_done) {
+      return;
     }
-    return connections_.notifier().notify();
+    connections_.notifier().notify();
+    return schedule_progress();
   }
-  if (is_newly_awaited) {
-    if (has_posted_) admit_posted();
-    note_awaited(completion);
-  }
-  drive_and_release(completion, deadline);
+  if (!newly_awaited.empty() && has_posted_) admit_posted();
+  for (const auto& completion : newly_awaited) note_awaited(*completion);
+  drive_and_release(is_done, deadline);
 }
 
 bool Engine::await_events(Deadline deadline) {
@@ -158,7 +159,8 @@ void Engine::flush(std::optional<int> status) noexcept {
   };
   drive_until(
       [&] {
-        return has_stopped() || (!p2p_.is_sending() && (monitor_.is_idle() || has_stalled()));
+        const bool has_sent_all = !p2p_.is_sending() && !p2p_.owes_notice();
+        return has_stopped() || (has_sent_all && (monitor_.is_idle() || has_stalled()));
       },
       Deadline::never());
   monitor_.close();
@@ -241,6 +243,9 @@ void Engine::admit(CollectiveCall& call) noexcept {
 void Engine::admit(P2pCall& call) noexcept {
   if (failure_) return call.finish(failure_);
   try {
+    if (!call.senders.empty()) {
+      attempt(Origin::p2p, [this] { return take_events(), p2p_.read_all(), false; });
+    }
     p2p_.add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());
@@ -257,6 +262,19 @@ void Engine::admit(QueueFence& fence) noexcept {
   }
 }
 
+// Once the engine has stopped, its calls only wait for their error.
+void Engine::admit(MessageChange& change) noexcept try {
+  P2pCall* message = has_stopped() ? nullptr : change.target->message();
+  *change.result = message != nullptr && (p2p_.*change.function)(*message);
+  change.finish();
+} catch (const std::exception&) {
+  change.finish(as_public(std::current_exception(), "a change to a pending message"));
+}
+
+void Engine::take_events() {
+  for (const int peer : connections_.take_events()) p2p_.open_channel(peer);
+}
+
 // Runs `action`, which returns whether it made progress. An exception from it fails the engine.
 template <class Action>
 bool Engine::attempt(Origin origin, Action action) noexcept {
@@ -271,7 +289,7 @@ bool Engine::attempt(Origin origin, Action action) noexcept {
 bool Engine::handle_notifications() {
   if (has_posted_) admit_posted();
   try {
-    for (const int peer : connections_.take_events()) p2p_.open_channel(peer);
+    take_events();
   } catch (const std::exception&) {
     fail(std::current_exception());
   }

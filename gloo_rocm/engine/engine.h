@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <variant>
@@ -62,9 +63,14 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
     return completion;
   }
 
-  /// Drives the engine until `completion` is done, unless another thread keeps driving it.
-  /// `is_newly_awaited` is set for the first wait for a send or a receive.
-  void try_to_drive(detail::Completion& completion, bool is_newly_awaited, Deadline deadline);
+  /// Drives the engine until `is_done`, unless another thread keeps driving it. `newly_awaited` are
+  /// the sends and receives for which this is the first wait.
+  void try_to_drive(const std::atomic<bool>& is_done,
+                    std::span<const std::shared_ptr<detail::Completion>> newly_awaited,
+                    Deadline deadline);
+
+  /// Has a thread in try_to_drive() look at its `is_done`.
+  void interrupt_sleep() noexcept { connections_.notifier().notify(); }
 
   CallbackThread& callback_thread();
 
@@ -80,7 +86,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void close() noexcept;
 
  private:
-  using Posted = std::variant<CollectiveCall*, P2pCall*, QueueFence*>;
+  using Posted = std::variant<CollectiveCall*, P2pCall*, QueueFence*, MessageChange*>;
 
   // The queue in which an error arose. It decides which call the error's message names.
   enum class Origin : std::uint8_t { collectives, tagged, p2p, enqueued, unknown };
@@ -122,7 +128,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void launch(Posted operation, detail::Completion& completion,
               std::chrono::milliseconds block_for);
   void post(Posted operation);
-  void drive_and_release(const detail::Completion& completion, Deadline deadline);
+  void drive_and_release(const std::atomic<bool>& is_done, Deadline deadline);
   bool await_events(Deadline deadline);
   void begin_shutdown() noexcept;
   void begin_leaving(bool has_failed) noexcept;
@@ -163,7 +169,9 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   void admit(CollectiveCall& call) noexcept;
   void admit(P2pCall& call) noexcept;
   void admit(QueueFence& fence) noexcept;
+  void admit(MessageChange& change) noexcept;
   void admit_posted() noexcept;
+  void take_events();
   void note_awaited(detail::Completion& completion) noexcept;
   void announce_leaving() noexcept;
   bool advance() noexcept;

@@ -46,18 +46,23 @@ class Executor {
   Progress advance() {
     has_moved_ = false;
     if (busy_lanes_ > 0) {
-      prepare_lanes();
-      while (sending_->phase == Phase::sending && send(sending_->step)) {
-        sending_->phase = Phase::sent;
-        has_moved_ = true;
-        sending_ = next_busy(sending_);
-      }
+      send_ahead();
       if (receiving_->phase != Phase::preparing && receive(receiving_->step) &&
           receiving_->phase == Phase::sent) {
         finish_step(*receiving_);
       }
     }
     if (busy_lanes_ == 0 && space_->is_finished()) return Progress::done;
+    return has_moved_ ? Progress::some : Progress::none;
+  }
+
+  /// For a task of one slice, before advance(): sends what its first round sends, and does nothing
+  /// else. From then on, all transfers have this `label`.
+  Progress send_first_round(const Label& label) {
+    has_moved_ = false;
+    label_ = label;
+    send_ahead();
+    if (sending_->phase == Phase::sent) return Progress::done;
     return has_moved_ ? Progress::some : Progress::none;
   }
 
@@ -121,6 +126,15 @@ class Executor {
       if (lane->phase != Phase::preparing || !space_->prepare(lane->step)) continue;
       lane->phase = Phase::sending;
       has_moved_ = true;
+    }
+  }
+
+  void send_ahead() {
+    prepare_lanes();
+    while (sending_->phase == Phase::sending && send(sending_->step)) {
+      sending_->phase = Phase::sent;
+      has_moved_ = true;
+      sending_ = next_busy(sending_);
     }
   }
 

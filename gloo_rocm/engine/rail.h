@@ -55,6 +55,9 @@ class Rail {
     throw_disagreement(error);
   }
 
+  /// As in Executor, for host buffers.
+  Progress send_first_round(const Label& label) { return host_executor_.send_first_round(label); }
+
   bool is_done() const { return is_done_; }
 
   void wake_peers() const {

@@ -1,8 +1,11 @@
 #include "gloo_rocm/engine/schedule.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
+
+#include "gloo_rocm/engine/tag_proposal.h"
 
 namespace gloo_rocm {
 namespace {
@@ -45,6 +48,17 @@ Schedule::Round schedule_round(const Round& round, const LinkSet& link_set, Traf
     }
   }
   return result;
+}
+
+bool is_all_pairs(const Round& round, Group group) {
+  std::vector<int> targets;
+  std::vector<int> sources;
+  for (const Send& send : round.sends) std::ranges::copy(send.peers, std::back_inserter(targets));
+  for (const Receive& receive : round.receives) sources.push_back(receive.peer);
+  if (std::ssize(sources) != group.size - 1) return false;
+  const std::vector<int> others = group.others();
+  return std::ranges::is_permutation(targets, others) &&
+         std::ranges::is_permutation(sources, others);
 }
 
 // All of the plan's links must exist for `traffic`.
@@ -95,6 +109,9 @@ void PendingSchedules::try_to_schedule() {
   if (!missing_peers_.empty()) return;
   for (int rail = 0; rail < rails_; ++rail)
     schedules_.push_back(make_schedule(plan_, connections_.links(), on_rail(traffic_, rail)));
+  const Group group = connections_.group();
+  schedules_.front().begins_with_all_pairs =
+      group.size <= kLargestProposingGroup && is_all_pairs(plan_.rounds.front(), group);
   plan_.rounds = std::vector<Round>();
 }
 

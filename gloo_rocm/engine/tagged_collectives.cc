@@ -33,19 +33,52 @@ void TaggedCollectives::queue_offer(std::uint64_t tag, const CollectiveCall& fir
 }
 
 bool TaggedCollectives::advance() {
+  if (stage_ == Stage::proposing) return advance_proposal();
   if (!queue_.is_idle()) {
     if (!queue_.advance()) return false;
-    next_search_.reset();
-    search_.reset();
+    end_search();
     if (stage_ == Stage::running && queue_.is_idle())
       deadline_ = waiting_.empty() ? Deadline::never() : Deadline::after(least_timeout());
     return true;
   }
   if (waiting_.empty() || (stage_ == Stage::pausing && !end_of_pause_.has_passed())) return false;
-  stage_ == Stage::gathering  ? decide()
-  : stage_ == Stage::deciding ? run_agreed()
-                              : gather_offers();
+  if (stage_ == Stage::gathering) return decide(), true;
+  if (stage_ == Stage::deciding) return run_agreed(), true;
+  if (decision_.has_offers_left != 0 || connections_.group().size > kLargestProposingGroup)
+    return gather_offers(), true;
+  stage_ = Stage::proposing;
+  proposal_.begin(waiting_.at(unoffered_.front()).front());
+  advance_proposal();
   return true;
+}
+
+bool TaggedCollectives::advance_proposal() {
+  const Progress progress = proposal_.advance();
+  if (progress != Progress::done) return progress == Progress::some;
+  end_search();
+  if (queue_.is_idle()) return gather_offers(), true;
+  stage_ = Stage::running;
+  const std::uint64_t tag = unoffered_.front();
+  unoffered_.pop_front();
+  remove_agreed(tag, 1, [](CollectiveCall& /*is_queued_already*/) {});
+  return true;
+}
+
+// Passes the first `count` calls with this tag to `take`.
+template <class Take>
+void TaggedCollectives::remove_agreed(std::uint64_t tag, std::uint64_t count, Take take) {
+  const auto entry = waiting_.find(tag);
+  IntrusiveList<CollectiveCall>& calls = entry->second;
+  const auto timeout = timeouts_.find(calls.front().timeout);
+  if (--timeout->second == 0) timeouts_.erase(timeout);
+  for (; count > 0 && !calls.empty(); --count) take(calls.pop_front());
+  calls.empty() ? void(waiting_.erase(entry)) : queue_offer(tag, calls.front());
+  pause_ = {};
+}
+
+void TaggedCollectives::end_search() {
+  next_search_.reset();
+  search_.reset();
 }
 
 void TaggedCollectives::gather_offers() {
@@ -66,36 +99,49 @@ void TaggedCollectives::gather_offers() {
 
 void TaggedCollectives::decide() {
   decision_ = {};
-  for (const Offers& offers : all_offers_) {
-    for (const auto& [tag, calls] : offers) {
+  for (std::size_t rank = 0; rank < all_offers_.size(); ++rank) {
+    for (const auto& [tag, calls] : all_offers_[rank]) {
       if (tag == 0) break;
       const auto entry = tallies_.try_emplace(tag).first;
       Tally& tally = entry->second;
+      tally.has_offered.resize(all_offers_.size());
+      tally.has_offered[rank] = true;
       tally.calls = std::min(tally.calls, calls);
       if (++tally.ranks < connections_.group().size) continue;
       agreed_.push_back({tag, tally.calls});
       tallies_.erase(entry);
     }
-    if (offers.back().tag != 0) decision_.may_have_more = 1;
+    if (all_offers_[rank].back().tag != 0) decision_.may_have_more = 1;
   }
+  if (agreed_.empty() && decision_.may_have_more == 0) list_absences();
   for (Offer& offer : decision_.agreed) {
     if (agreed_.empty()) break;
     offer = agreed_.front();
     agreed_.pop_front();
   }
+  decision_.has_offers_left = tallies_.empty() && agreed_.empty() ? decision_.may_have_more : 1;
   stage_ = Stage::deciding;
   negotiate(Collective::broadcast, {{bytes_of(decision_)}, {bytes_of(decision_)}});
 }
 
+void TaggedCollectives::list_absences() {
+  auto next = tallies_.begin();
+  for (Absence& absence : decision_.absences) {
+    if (next == tallies_.end()) return;
+    const auto& [tag, tally] = *next++;
+    const auto& offered = tally.has_offered;
+    absence = {tag,
+               static_cast<std::uint64_t>(std::ranges::find(offered, false) - offered.begin())};
+  }
+}
+
 void TaggedCollectives::run_agreed() {
   stage_ = Stage::running;
-  for (auto [tag, count] : decision_.agreed) {
+  absences_ = decision_.absences;
+  for (const auto& [tag, count] : decision_.agreed) {
     if (tag == 0) break;
-    IntrusiveList<CollectiveCall>& calls = waiting_.at(tag);
-    if (--timeouts_[calls.front().timeout] == 0) timeouts_.erase(calls.front().timeout);
-    for (; count > 0 && !calls.empty(); --count) queue_.add(calls.pop_front());
-    calls.empty() ? void(waiting_.erase(tag)) : queue_offer(tag, calls.front());
-    pause_ = {};
+    if (!waiting_.contains(tag)) throw LinkError(0, "sent a damaged message");
+    remove_agreed(tag, count, [this](CollectiveCall& call) { queue_.add(call); });
   }
   if (!queue_.is_idle()) return;
   stage_ = Stage::pausing;
@@ -121,12 +167,14 @@ const CollectiveCall& TaggedCollectives::most_urgent() const {
   return std::ranges::min_element(waiting_, {}, urgency)->second.front();
 }
 
+// Only a running call has the queue's timers. Those of a negotiation would never be checked.
 Deadline TaggedCollectives::watch(std::vector<pollfd>& events) {
   const Deadline due = queue_.watch(events);
   if (stage_ == Stage::running) return due;
-  if (stage_ == Stage::pausing) return std::min({due, deadline_, end_of_pause_});
+  if (stage_ == Stage::pausing) return std::min(deadline_, end_of_pause_);
+  if (stage_ == Stage::proposing) proposal_.watch(events);
   if (!next_search_) next_search_ = Deadline::after(RankSearch::kBeforeFirst);
-  return std::min({due, deadline_, *next_search_});
+  return std::min(deadline_, *next_search_);
 }
 
 void TaggedCollectives::check_stall() {
@@ -134,9 +182,17 @@ void TaggedCollectives::check_stall() {
   look_for_leaving_rank();
   if (!deadline_.has_passed()) return;
   const CollectiveCall& call = most_urgent();
-  throw CallTimeout(concat("rank ", connections_.group().rank, " waited ", describe(call.timeout),
-                           " for all ranks to start a collective with the tag ", call.tag),
-                    distinct_ranks(awaited()), CallTimeout::Kind::other);
+  std::string cause = concat("rank ", connections_.group().rank, " waited ", describe(call.timeout),
+                             " for all ranks to start a collective with the tag ", call.tag);
+  std::vector<int> late = distinct_ranks(awaited());
+  if (const auto* absence = std::ranges::find(absences_, call.tag, &Absence::tag);
+      absence != absences_.end() && std::cmp_less(absence->rank, connections_.group().size)) {
+    late = {static_cast<int>(absence->rank)};
+    cause += concat(", and ", connections_.name(late.front()), " has started only other tags");
+  } else if (stage_ == Stage::proposing && !late.empty()) {
+    cause += concat(", and ", describe_ranks(late), late.size() == 1 ? " has" : " have", " not");
+  }
+  throw CallTimeout(cause, std::move(late), CallTimeout::Kind::other);
 }
 
 // Such a rank keeps its links open, but never joins the negotiation.

@@ -1,8 +1,9 @@
 // Runs a communicator's tagged collectives, which ranks may start in different orders.
 //
 // Tagged collectives have links of their own, so untagged collectives pay nothing for them. Ranks
-// that have tagged calls waiting negotiate over those links: rank 0 gathers the tags that each rank
-// has newly got calls for, and broadcasts the tags that all ranks have. Those calls then run.
+// mostly start the same call next, which a TagProposal shows. Otherwise they negotiate: rank 0
+// gathers the tags that each rank has newly got calls for, and broadcasts the tags that all ranks
+// have. Those calls then run. Once rank 0 has no offer left over, the ranks go back to proposals.
 #pragma once
 
 #include <array>
@@ -15,6 +16,7 @@
 #include <vector>
 
 #include "gloo_rocm/engine/collectives.h"
+#include "gloo_rocm/engine/tag_proposal.h"
 #include "gloo_rocm/p2p/rank_search.h"
 
 namespace gloo_rocm {
@@ -25,7 +27,8 @@ class TaggedCollectives {
   TaggedCollectives(Connections& connections, StreamQueue& stream_queue,
                     std::atomic<Algorithm>& last_algorithm)
       : connections_(connections),
-        queue_(connections, Traffic::tagged_collectives, stream_queue, last_algorithm) {}
+        queue_(connections, Traffic::tagged_collectives, stream_queue, last_algorithm),
+        proposal_(connections, queue_) {}
 
   void add(CollectiveCall& call);
   bool is_idle() const { return waiting_.empty() && queue_.is_idle(); }
@@ -33,17 +36,22 @@ class TaggedCollectives {
   void wake_peers() const { queue_.wake_peers(); }
   Deadline watch(std::vector<pollfd>& events);
   void unwatch(std::span<const pollfd> events) const { queue_.unwatch(events); }
-  std::vector<int> awaited() const { return queue_.awaited(); }
+  std::vector<int> awaited() const {
+    return stage_ == Stage::proposing ? proposal_.awaited() : queue_.awaited();
+  }
   void check_stall();
   std::string error_context() const;
-  void abandon() noexcept { queue_.abandon(); }
+  void abandon() noexcept {
+    proposal_.abandon();
+    queue_.abandon();
+  }
   void fail_all(const std::exception_ptr& error) noexcept;
 
  private:
   static constexpr std::size_t kTagsPerNegotiation = 32;
 
-  // While `running`, the queue has the calls that the last negotiation has agreed on.
-  enum class Stage : std::uint8_t { running, gathering, deciding, pausing };
+  // While `running`, the queue has the calls that the ranks have last agreed on.
+  enum class Stage : std::uint8_t { running, proposing, gathering, deciding, pausing };
 
   // So many calls with a tag. A list of these is padded with zeros.
   struct Offer {
@@ -52,19 +60,34 @@ class TaggedCollectives {
   };
   using Offers = std::array<Offer, kTagsPerNegotiation>;
 
+  // A rank that has not offered a tag.
+  struct Absence {
+    std::uint64_t tag = 0;
+    std::uint64_t rank = 0;
+  };
+  using Absences = std::array<Absence, 16>;
+
   struct Decision {
     Offers agreed;
-    std::uint64_t may_have_more;  // Some rank's list was full.
+    Absences absences;            // Set only if nothing is agreed.
+    std::uint32_t may_have_more;  // Some rank's list was full.
+    std::uint32_t has_offers_left;
   };
 
   struct Tally {
+    std::vector<bool> has_offered;  // By rank.
     int ranks = 0;
     std::uint64_t calls = UINT64_MAX;
   };
 
   void queue_offer(std::uint64_t tag, const CollectiveCall& first);
+  template <class Take>
+  void remove_agreed(std::uint64_t tag, std::uint64_t count, Take take);
+  void end_search();
+  bool advance_proposal();
   void gather_offers();
   void decide();
+  void list_absences();
   void run_agreed();
   void negotiate(Collective collective, const Layout& layout);
   void look_for_leaving_rank();
@@ -73,6 +96,7 @@ class TaggedCollectives {
 
   Connections& connections_;
   Collectives queue_;
+  TagProposal proposal_;
 
   // A rank offers a tag once, and again only after calls with that tag have been agreed on.
   std::unordered_map<std::uint64_t, IntrusiveList<CollectiveCall>> waiting_;  // No list is empty.
@@ -85,6 +109,7 @@ class TaggedCollectives {
   CollectiveCall negotiation_;
   Offers own_offers_{};
   Decision decision_{};
+  Absences absences_{};  // As of the last negotiation that has ended.
 
   // Only on rank 0.
   std::vector<Offers> all_offers_;

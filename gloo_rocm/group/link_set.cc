@@ -10,12 +10,12 @@ namespace gloo_rocm {
 static_assert(kSharedMemoryRoundBytes <= Links::kMostLentPerRound);
 
 std::string describe(Traffic traffic) {
-  const char* of_enqueued = traffic >= Traffic::enqueued ? " of enqueued collectives" : "";
-  if (rail_of(traffic) > 0) return concat("rail ", rail_of(traffic), of_enqueued);
-  if (traffic == Traffic::enqueued) return "enqueued collectives";
-  if (traffic == Traffic::tagged_collectives) return "tagged collectives";
-  if (traffic == Traffic::messages_downward) return "the higher rank's messages";
-  return traffic == Traffic::messages ? "messages" : "collectives";
+  if (is_for_messages(traffic))
+    return traffic == Traffic::messages ? "messages" : "the higher rank's messages";
+  const char* kind = traffic >= Traffic::enqueued             ? "enqueued collectives"
+                     : traffic >= Traffic::tagged_collectives ? "tagged collectives"
+                                                              : "collectives";
+  return rail_of(traffic) == 0 ? kind : concat("rail ", rail_of(traffic), " of ", kind);
 }
 
 LinkSet::LinkSet(Group group) : group_size_(group.size) {

@@ -14,16 +14,16 @@
 
 namespace gloo_rocm {
 
-/// Two ranks have a link for each kind of traffic, so that none holds up another. `collectives` and
-/// `enqueued` are the first rail's traffic, and the values after them are the other rails'.
+/// Two ranks have a link for each kind of traffic, so that none holds up another. Each kind of
+/// collective names its first rail's traffic, and the values after it are the other rails'.
 enum class Traffic : std::uint8_t {
   messages,
   messages_downward,  ///< From the higher rank, if `messages` is safe in one direction only.
-  tagged_collectives,
   collectives,
-  enqueued = collectives + kMaxRails
+  tagged_collectives = collectives + kMaxRails,
+  enqueued = tagged_collectives + kMaxRails
 };
-inline constexpr int kTraffics = 3 + 2 * kMaxRails;
+inline constexpr int kTraffics = 2 + 3 * kMaxRails;
 
 constexpr int index_of(Traffic traffic) {
   return static_cast<int>(traffic);
@@ -33,12 +33,12 @@ constexpr bool is_for_messages(Traffic traffic) {
   return traffic <= Traffic::messages_downward;
 }
 
-/// Only untagged collectives have other rails than 0.
+/// Only collectives have other rails than 0.
 constexpr Traffic on_rail(Traffic traffic, int rail) {
   return static_cast<Traffic>(index_of(traffic) + rail);
 }
 
-/// Messages and tagged collectives count as the first rail's, since one thread drives them all.
+/// Messages count as the first rail's, since one thread drives both.
 constexpr int rail_of(Traffic traffic) {
   if (traffic < Traffic::collectives) return 0;
   return (index_of(traffic) - index_of(Traffic::collectives)) % kMaxRails;

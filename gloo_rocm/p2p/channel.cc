@@ -31,12 +31,24 @@ P2pChannel::Head P2pChannel::head_of(const Label& label) {
   return std::bit_cast<Head>(label[0]);
 }
 
+// The time is the wall clock's, in microseconds.
+P2pChannel::Head P2pChannel::head_for(Kind kind, const P2pCall& send) {
+  if (!send.is_synchronous)
+    return {kind, send.is_stream_ordered ? Mode::stream_ordered : Mode::plain};
+  const auto now =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  return {kind, Mode::synchronous, static_cast<std::uint16_t>(now >> 32),
+          static_cast<std::uint32_t>(now)};
+}
+
 bool P2pChannel::is_sending() const {
   return !queued_sends_.empty() || !awaiting_cts_.empty() || !cleared_sends_.empty() || source_ ||
          (outgoing_ && outgoing_->completes != nullptr);
 }
 
+// No buffering can end a synchronous send.
 void P2pChannel::note_blocking(P2pCall& call) {
+  if (call.is_synchronous) return;
   const auto entry = awaiting_cts_.find(call.number);
   if (entry != awaiting_cts_.end() && entry->second == &call)
     blocked_sends_.emplace(call.extent.bytes, call.number);
@@ -48,7 +60,7 @@ std::optional<std::size_t> P2pChannel::largest_blocked_send() const {
 
 void P2pChannel::send_probe(CycleProbe probe) {
   if (blocked_sends_.empty()) return;
-  const Head head{Kind::probe, 0, probe.origin, probe.serial};
+  const Head head{Kind::probe, Mode::plain, probe.origin, probe.serial};
   unsent_labels_.push_back(label_of(head, blocked_sends_.rbegin()->second));
 }
 
@@ -74,26 +86,45 @@ bool P2pChannel::try_to_cancel(P2pCall& call) {
     return true;
   }
   if (stop_awaiting_cts(call.number) == nullptr) return false;
-  unsent_labels_.push_back(label_of({Kind::cancel}, call.number));
-  ++unsent_cancels_;
+  if (!call.is_eager) add_notice(Kind::cancel, call.number);
   return true;
 }
 
-bool P2pChannel::owes_notice() const {
-  return (unsent_cancels_ > 0 || (has_said_leaving_ && !is_leaving_)) && error() == nullptr;
+bool P2pChannel::try_to_detach(P2pCall& call) {
+  if (call.is_on_device() || (source_ && current_send_ == &call)) return false;
+  const bool is_being_written = outgoing_ && outgoing_->completes == &call;
+  if ((call.is_eager && !is_being_written) || !call.copy.empty()) return true;
+  call.copy.assign(call.extent.data, call.extent.data + call.extent.bytes);
+  call.extent.data = call.copy.data();
+  if (is_being_written) outgoing_->payload.data = call.extent.data;
+  return true;
 }
 
+// The last word marks a notice.
+void P2pChannel::add_notice(Kind kind, std::uint64_t number) {
+  unsent_labels_.push_back(label_of({kind}, number, 1));
+  ++unsent_notices_;
+}
+
+bool P2pChannel::owes_notice() const {
+  return (unsent_notices_ > 0 || (has_said_leaving_ && !is_leaving_)) && error() == nullptr;
+}
+
+// A peer may have received an eager message before it left, and its CTS may still be unread.
 std::vector<P2pCall*> P2pChannel::take_sends() {
   if (!is_sending()) return {};
   std::vector<P2pCall*> sends(cleared_sends_.begin(), cleared_sends_.end());
   if (source_) sends.push_back(current_send_);
-  for (const auto& [number, call] : awaiting_cts_) sends.push_back(call);
+  std::erase_if(awaiting_cts_, [&](const auto& entry) {
+    const bool is_lost = !entry.second->is_eager || has_ended();
+    if (is_lost) sends.push_back(entry.second);
+    return is_lost;
+  });
   if (outgoing_ && outgoing_->completes != nullptr) sends.push_back(outgoing_->completes);
   sends.insert(sends.end(), queued_sends_.begin(), queued_sends_.end());
   outgoing_.reset();
   source_.reset();
   cleared_sends_.clear();
-  awaiting_cts_.clear();
   blocked_sends_.clear();
   queued_sends_.clear();
   return sends;
@@ -151,16 +182,16 @@ bool P2pChannel::is_small_payload_next() const {
 void P2pChannel::start_send(P2pCall& call) {
   call.number = ++messages_sent_;
   const auto [data, size] = call.extent;
-  if (!call.is_on_device() && !call.is_stream_ordered && size <= kEagerLimit &&
-      cost_of(size) <= credit_) {
+  call.is_eager = !call.is_on_device() && !call.is_stream_ordered && size <= kEagerLimit &&
+                  cost_of(size) <= credit_;
+  if (call.is_eager) {
     credit_ -= cost_of(size);
-    outgoing_ = OutgoingFrame{label_of({Kind::eager}, call.tag), {data, size}, &call};
+    outgoing_ = OutgoingFrame{label_of(head_for(Kind::eager, call), call.tag), {data, size}, &call};
     return;
   }
   awaiting_cts_.emplace(call.number, &call);
   if (call.is_blocking) note_blocking(call);
-  const Head head{Kind::rts, static_cast<std::uint8_t>(call.is_stream_ordered)};
-  outgoing_ = OutgoingFrame{label_of(head, call.tag, size)};
+  outgoing_ = OutgoingFrame{label_of(head_for(Kind::rts, call), call.tag, size)};
 }
 
 bool P2pChannel::choose_chunk() {
@@ -178,9 +209,13 @@ bool P2pChannel::choose_chunk() {
 }
 
 void P2pChannel::on_frame_sent(const OutgoingFrame& frame) {
-  if (frame.completes != nullptr) return observer_.on_done(*frame.completes);
+  if (P2pCall* call = frame.completes) {
+    if (!call->is_synchronous) return observer_.on_done(*call);
+    awaiting_cts_.emplace(call->number, call);
+    return;
+  }
   const Kind kind = head_of(frame.label).kind;
-  if (kind == Kind::cancel) --unsent_cancels_;
+  if (kind != Kind::rts && frame.label[2] != 0) --unsent_notices_;
   if (kind == Kind::leaving) has_said_leaving_ = frame.label[1] != 0;
   if (kind != Kind::chunk || source_->next()) return;
   source_.reset();
@@ -204,6 +239,7 @@ void P2pChannel::make_void(IncomingMessage& message, State state) {
 
 void P2pChannel::discard(const IncomingMessage& message) {
   if (message.is_eager) owed_credit_ += cost_of(message.size);
+  if (message.is_eager && message.is_synchronous) add_notice(Kind::cts, message.number);
   messages_.erase(std::uint64_t{message.number});
   shrink_if_empty(messages_);
 }
@@ -266,7 +302,10 @@ IncomingMessage& P2pChannel::add_message(const Label& label, std::size_t size) {
   message.size = size;
   message.tag = label[1];
   message.peer = peer_;
-  message.is_stream_ordered = head_of(label).is_stream_ordered != 0;
+  const Head head = head_of(label);
+  message.is_stream_ordered = head.mode == Mode::stream_ordered;
+  message.is_synchronous = head.mode == Mode::synchronous;
+  if (message.is_synchronous) message.arrival = std::uint64_t{head.origin} << 32 | head.serial;
   return message;
 }
 
@@ -286,7 +325,7 @@ void P2pChannel::open_sink(std::uint64_t number) {
 Extent P2pChannel::destination_of(const Envelope& envelope) {
   const Kind kind = head_of(envelope.label).kind;
   if (kind == Kind::eager) {
-    require(head_of(envelope.label).is_stream_ordered == 0);
+    require(head_of(envelope.label).mode != Mode::stream_ordered);
     require(envelope.size <= kEagerLimit && (spent_credit_ += cost_of(envelope.size)) <= kCredit);
     eager_message_ = &add_message(envelope.label, envelope.size);
     eager_message_->is_eager = true;
@@ -308,11 +347,7 @@ void P2pChannel::on_frame_received(const Label& label) {
     case Kind::rts:
       require(++unanswered_rts_ <= kMostUnansweredRts);
       return observer_.on_arrival(add_message(label, label[2]));
-    case Kind::cts:
-      // The CTS of a cancelled send may have been on its way already.
-      require(label[1] <= messages_sent_);
-      if (P2pCall* call = stop_awaiting_cts(label[1])) cleared_sends_.push_back(call);
-      return;
+    case Kind::cts: return on_cts(label[1]);
     case Kind::chunk: has_last_chunk_ = !sink_->next(); return;
     case Kind::credit:
       require(label[1] <= kCredit - credit_);
@@ -325,12 +360,19 @@ void P2pChannel::on_frame_received(const Label& label) {
       return;
     case Kind::probe:
       if (IncomingMessage* message = find_message(label[1]);
-          message != nullptr && message->state == State::announced)
+          message != nullptr && message->state == State::announced && !message->is_synchronous)
         observer_.on_probe(*message, {head.origin, head.serial});
       return;
     case Kind::leaving: is_peer_leaving_ = label[1] != 0; return;
   }
   require(false);
+}
+
+// The CTS of a cancelled send may have been on its way already.
+void P2pChannel::on_cts(std::uint64_t number) {
+  require(number <= messages_sent_);
+  if (P2pCall* call = stop_awaiting_cts(number))
+    call->is_eager ? observer_.on_done(*call) : cleared_sends_.push_back(call);
 }
 
 void P2pChannel::finish_payload() {

@@ -5,6 +5,8 @@
 // follows in chunks after the receiver's clear to send (CTS). So the receiver can always read past
 // unexpected messages, and the memory that those messages take is bounded. Until it has the CTS,
 // the sender may cancel the message.
+//
+// A synchronous message gets its CTS only from a receive, and gets one even if it is eager.
 #pragma once
 
 #include <cstdint>
@@ -87,13 +89,18 @@ class P2pChannel {
   /// Does nothing unless there is such a send.
   void send_probe(CycleProbe probe);
 
-  /// Gives a send up, unless its payload is on its way. The peer then never receives it.
+  /// Gives a send up, unless its payload is on its way. The peer then never receives it. But an
+  /// eager send that waits for its CTS is given up too, and may still be received.
   bool try_to_cancel(P2pCall& call);
+
+  /// As Work::detach_buffer().
+  bool try_to_detach(P2pCall& call);
 
   /// While this is set, the peer is told that no message follows those that are queued.
   void set_leaving(bool is_leaving) { is_leaving_ = is_leaving; }
 
-  /// Whether the peer has yet to be told that a message is cancelled, or that this rank stays.
+  /// Whether the peer has yet to be told that a message is cancelled or received, or that this
+  /// rank stays.
   bool owes_notice() const;
 
   // Receiving. A message lives until discard(), or until its payload has reached its receiver.
@@ -104,7 +111,7 @@ class P2pChannel {
   /// For a message that is announced or answered, and whose payload will never arrive.
   void make_void(IncomingMessage& message, IncomingMessage::State state);
 
-  /// Destroys a message that is complete or void, and returns its credit if it is eager.
+  /// Destroys a message that is complete or void. If it is eager, it has been received.
   void discard(const IncomingMessage& message);
 
   std::size_t unanswered_rts() const { return unanswered_rts_; }
@@ -135,18 +142,23 @@ class P2pChannel {
   // The credit that an eager message takes: its payload, and the receiver's bookkeeping.
   static constexpr std::size_t cost_of(std::size_t size) { return size + 256; }
 
+  enum class Mode : std::uint8_t { plain, stream_ordered, synchronous };
+
   // The first word of a label. The other two words are:
   //   eager: the tag          cts, chunk, cancel, probe: the message's number
   //   rts: tag and size       credit: the bytes returned           leaving: whether it is
   struct Head {
     Kind kind;
-    std::uint8_t is_stream_ordered = 0;
-    std::uint16_t origin = 0;  // This and the next are those of a CycleProbe.
+    Mode mode = Mode::plain;
+
+    // Those of a CycleProbe. For a synchronous message, the two parts of the time of its send.
+    std::uint16_t origin = 0;
     std::uint32_t serial = 0;
   };
 
   static Label label_of(Head head, std::uint64_t first, std::uint64_t second = 0);
   static Head head_of(const Label& label);
+  static Head head_for(Kind kind, const P2pCall& send);
 
   struct OutgoingFrame {
     Label label;
@@ -165,7 +177,9 @@ class P2pChannel {
   void start_send(P2pCall& call);
   bool choose_chunk();
   void on_frame_sent(const OutgoingFrame& frame);
+  void add_notice(Kind kind, std::uint64_t number);
   P2pCall* stop_awaiting_cts(std::uint64_t number);
+  void on_cts(std::uint64_t number);
 
   bool read_frame();
   IncomingMessage& add_message(const Label& label, std::size_t size);
@@ -187,7 +201,7 @@ class P2pChannel {
   bool owes_acknowledgement_ = false;
 
   std::deque<Label> unsent_labels_;  // Frames without a payload, which go before all others.
-  std::size_t unsent_cancels_ = 0;
+  std::size_t unsent_notices_ = 0;   // Those that no call of this rank waits for.
   std::optional<OutgoingFrame> outgoing_;
   bool is_leaving_ = false;
   bool has_said_leaving_ = false;

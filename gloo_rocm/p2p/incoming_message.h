@@ -27,6 +27,7 @@ struct IncomingMessage : ListHook {
   std::uint64_t tag = 0;
   int peer = 0;
   bool is_stream_ordered = false;  ///< As in P2pCall.
+  bool is_synchronous = false;     ///< Likewise.
   bool is_eager = false;
   State state = State::announced;
 
@@ -34,7 +35,9 @@ struct IncomingMessage : ListHook {
   IncomingMessage* next_queue = nullptr;
   IncomingMessage* earlier = nullptr;
   IncomingMessage* later = nullptr;
-  std::uint64_t arrival = 0;  ///< Orders the messages of different peers.
+
+  /// Orders the messages of different peers. A synchronous message comes with the time of its send.
+  std::uint64_t arrival = 0;
 
   /// Holds the payload, unless the payload goes straight to the receiver's memory.
   std::unique_ptr<std::byte[]> buffer;  // NOLINT(*-avoid-c-arrays)

@@ -7,10 +7,9 @@
 namespace gloo_rocm {
 
 IncomingMessage* Matcher::post(P2pCall& receive) {
-  if (receive.number == 0) receive.number = ++last_serial_;
-  const QueueKey key = QueueKey::of(receive);
-  IncomingMessage* message =
-      key.peer == kAnyRank ? earliest_from_any_rank(key) : messages_.first_of(key);
+  if (receive.number == 0) receive.number = ++last_number_;
+  IncomingMessage* message = receive.peer == kAnyRank ? earliest_for_wildcard(receive)
+                                                      : messages_.first_of(QueueKey::of(receive));
   if (message == nullptr) {
     receives_.insert(receive);
     return nullptr;
@@ -27,10 +26,11 @@ void Matcher::note_match(const P2pCall& receive, int sender) {
   }
 }
 
-IncomingMessage* Matcher::earliest_from_any_rank(QueueKey key) const {
+IncomingMessage* Matcher::earliest_for_wildcard(const P2pCall& receive) const {
+  QueueKey key = QueueKey::of(receive);
   IncomingMessage* earliest = nullptr;
   for (const auto& [peer, count] : messages_.sizes_by_peer()) {
-    if (count == 0) continue;
+    if (count == 0 || !receive.accepts(peer)) continue;
     key.peer = peer;
     IncomingMessage* first = messages_.first_of(key);
     if (first != nullptr && (earliest == nullptr || first->arrival < earliest->arrival))
@@ -39,15 +39,23 @@ IncomingMessage* Matcher::earliest_from_any_rank(QueueKey key) const {
   return earliest;
 }
 
+P2pCall* Matcher::first_wildcard_for(const IncomingMessage& message) const {
+  if (receives_from(kAnyRank) == 0) return nullptr;
+  P2pCall* const first = receives_.first_of({message.tag, kAnyRank, message.is_stream_ordered});
+  P2pCall* receive = first;
+  while (receive != nullptr && !receive->accepts(message.peer))
+    receive = receive->later == first ? nullptr : receive->later;
+  return receive;
+}
+
 P2pCall* Matcher::arrive(IncomingMessage& message) {
-  QueueKey key = QueueKey::of(message);
-  P2pCall* receive = receives_.first_of(key);
-  key.peer = kAnyRank;
-  P2pCall* wildcard = receives_from(kAnyRank) > 0 ? receives_.first_of(key) : nullptr;
+  P2pCall* receive = receives_.first_of(QueueKey::of(message));
+  P2pCall* wildcard = first_wildcard_for(message);
   if (wildcard != nullptr && (receive == nullptr || wildcard->number < receive->number))
     receive = wildcard;
   if (receive == nullptr) {
-    message.arrival = ++last_serial_;
+    if (!message.is_synchronous) message.arrival = latest_arrival_ + 1;
+    latest_arrival_ = std::max(latest_arrival_, message.arrival);
     messages_.insert(message);
     return nullptr;
   }

@@ -67,11 +67,13 @@ class Matcher {
   }
 
   void note_match(const P2pCall& receive, int sender);
-  IncomingMessage* earliest_from_any_rank(QueueKey key) const;
+  IncomingMessage* earliest_for_wildcard(const P2pCall& receive) const;
+  P2pCall* first_wildcard_for(const IncomingMessage& message) const;
 
   QueueTable<P2pCall> receives_;
   QueueTable<IncomingMessage> messages_;
-  std::uint64_t last_serial_ = 0;
+  std::uint64_t last_number_ = 0;
+  std::uint64_t latest_arrival_ = 0;
 
   // The highest number of a matched receive, by a hash of its tag and its sender or kAnyRank.
   std::array<std::uint64_t, kSlots> latest_matches_{};

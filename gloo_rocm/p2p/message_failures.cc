@@ -39,6 +39,13 @@ bool PointToPoint::try_to_withdraw(P2pCall& call) {
   return true;
 }
 
+bool PointToPoint::cancel(P2pCall& call) {
+  if (call.is_send || call.is_withdrawn || !try_to_withdraw(call)) return false;
+  finish(call, std::make_exception_ptr(AbortError(
+                   concat(describe(call), " was cancelled on rank ", connections_.group().rank))));
+  return true;
+}
+
 // Nothing else may refer to `call`.
 void PointToPoint::fail_alone(P2pCall& call, const std::exception_ptr& cause) {
   failed_call_ = &call;
@@ -92,14 +99,18 @@ void PointToPoint::time_out(P2pCall& call) {
   failed_call_ = &call;
   if (!call.are_buffers_ready()) throw waited(kWaitsForGpu, {});
   const int peer = call.sender >= 0 ? call.sender : call.peer;
-  const CallTimeout timeout = peer == kAnyRank ? waited("any rank", group.others())
-                                               : waited(connections_.name(peer), {peer});
+  const CallTimeout timeout =
+      peer != kAnyRank
+          ? waited(connections_.name(peer), {peer})
+          : waited(describe_peer(call), call.senders.empty() ? group.others() : call.senders);
   if (!try_to_withdraw(call)) throw CallTimeout(timeout);
   failed_call_ = nullptr;
   const std::string limits =
-      call.is_send ? ". A send without a receive ends only if the receiver buffers it, for which " +
-                         describe_room()
-                   : describe_limits();
+      !call.is_send ? describe_limits()
+      : call.is_synchronous
+          ? ". A synchronous send ends only once it has a receive"
+          : ". A send without a receive ends only if the receiver buffers it, for which " +
+                describe_room();
   overdue_.add(call, timeout, describe_deaths(kAnyRank) + limits);
 }
 
@@ -252,21 +263,57 @@ bool PointToPoint::check_for_senders() {
     return sender_search_->advance(std::move(is_gone), blocking_receives_.contains(kAnyRank));
   sender_search_.reset();
   const std::vector<int>& dead = connections_.dead_ranks();
-  const int blamed = dead.empty() ? group.at(1) : dead.front();
   fail_receives(matcher_.list_receives_from(kAnyRank),
-                std::make_exception_ptr(RemoteError::peer(blamed, connections_.name(blamed), " ",
-                                                          kPeerIsGone, ", and no sender is left")));
+                no_sender_is_left(dead.empty() ? group.at(1) : dead.front()));
   return true;
 }
 
+// Fails the awaited receives whose named senders have all gone.
+bool PointToPoint::check_named_senders() {
+  const int own = connections_.group().rank;
+  const auto is_gone = [&](int rank) {
+    const P2pChannel& channel = peers_.at(rank).channel;
+    return rank == own || channel.has_ended() || channel.is_peer_leaving();
+  };
+  std::vector<P2pCall*> receives = blocking_receives_from(kAnyRank);
+  std::erase_if(receives, [&](const P2pCall* receive) {
+    return is_closing_ || !names_some_senders(*receive) ||
+           !std::ranges::all_of(receive->senders, is_gone);
+  });
+  if (receives.empty()) return std::exchange(end_of_senders_grace_, std::nullopt).has_value();
+  if (!end_of_senders_grace_) {
+    end_of_senders_grace_ = Deadline::after(timers::kNoticeGrace);
+    return true;
+  }
+  if (!end_of_senders_grace_->has_passed()) return false;
+  end_of_senders_grace_.reset();
+  for (P2pCall* receive : receives) {
+    const std::vector<int>& senders = receive->senders;
+    fail_receives({receive}, no_sender_is_left(senders[senders.front() == own ? 1 : 0]));
+  }
+  return true;
+}
+
+std::exception_ptr PointToPoint::no_sender_is_left(int blamed) const {
+  return std::make_exception_ptr(RemoteError::peer(blamed, connections_.name(blamed), " ",
+                                                   kPeerIsGone, ", and no sender is left"));
+}
+
 bool PointToPoint::cancel_unasked_sends() {
-  if (!is_sending() || !end_of_sends_.has_passed()) return false;
-  end_of_sends_ = Deadline::never();
-  const std::exception_ptr cause =
-      std::make_exception_ptr(Error("the rank left because of an error before the receive came"));
+  if (!is_sending() || !std::min(end_of_sends_, end_of_linger_).has_passed()) return false;
+  const bool ends_all = end_of_sends_.has_passed();
+  if (ends_all) end_of_sends_ = Deadline::never();
+  end_of_linger_ = Deadline::never();
+  const std::exception_ptr cause = std::make_exception_ptr(Error(
+      concat("the rank left ", ends_all ? "because of an error " : "", "before the receive came")));
   for (auto next = pending_.begin(); next != pending_.end();) {
     P2pCall& call = *next++;
-    if (call.is_send && !call.is_withdrawn && try_to_withdraw(call)) fail_alone(call, cause);
+    if (!call.is_send || call.is_withdrawn) continue;
+    if (const Deadline end = end_of_linger(call); !ends_all && !end.has_passed()) {
+      end_of_linger_ = std::min(end_of_linger_, end);
+    } else if (try_to_withdraw(call)) {
+      fail_alone(call, cause);
+    }
   }
   return true;
 }
@@ -276,6 +323,7 @@ bool PointToPoint::check_before_sleep() {
   if (settle_void_matches()) return true;
   bool has_moved = cancel_unasked_sends();
   for (auto& [peer, state] : peers_) has_moved |= check_peer(peer, state);
+  has_moved |= check_named_senders();
   return check_for_senders() || has_moved;
 }
 

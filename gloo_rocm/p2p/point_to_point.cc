@@ -22,7 +22,15 @@ constexpr std::size_t kDeliveriesPerStep = 64;
 // due, which takes a search of all calls, but at most once in this time.
 constexpr std::chrono::seconds kLongestTimedAtOnce{1};
 
+// A rank that closes waits no longer than this for a peer to make room for its notices.
+constexpr std::chrono::seconds kLongestNoticeWhenClosing{1};
+
 }  // namespace
+
+std::string describe_peer(const P2pCall& call) {
+  if (call.peer != kAnyRank) return concat("rank ", call.peer);
+  return call.senders.empty() ? "any rank" : "any of " + describe_ranks(call.senders);
+}
 
 std::string describe(const P2pCall& call) {
   const char* rule = !call.is_stream_ordered ? ""
@@ -30,8 +38,7 @@ std::string describe(const P2pCall& call) {
                                              : ", matches only an enqueued send";
   return concat(call.is_send ? "send (" : "recv (", name_of(call.type), " x ",
                 call.extent.bytes / size_of(call.type), call.is_send ? ", to " : ", from ",
-                call.peer == kAnyRank ? "any rank" : concat("rank ", call.peer), ", tag ", call.tag,
-                rule, ")");
+                describe_peer(call), ", tag ", call.tag, rule, ")");
 }
 
 void record_message(const Connections& connections, const P2pCall& call,
@@ -77,17 +84,31 @@ void PointToPoint::request_link(int peer, PeerState& state) {
                        *state.link_timeout);
 }
 
-// A receive requests the link too. Without a link it would not notice that the peer has gone. The
-// link outlasts the call, so a call's short timeout does not apply to the link.
+// The link outlasts the call, so a call's short timeout does not apply to the link.
+PointToPoint::PeerState& PointToPoint::need_link(int peer, const P2pCall& call) {
+  PeerState& state = state_of(peer);
+  if (!state.channel.is_open() && !state.link_timeout) {
+    open_channel(peer);
+    state.link_timeout = std::max(call.timeout, connections_.timeout());
+    if (!state.channel.is_open()) request_link(peer, state);
+  }
+  return state;
+}
+
+// Whether a receive has senders, and leaves out a rank other than this one.
+bool PointToPoint::names_some_senders(const P2pCall& call) const {
+  const auto [rank, size] = connections_.group();
+  return !call.senders.empty() && std::ssize(call.senders) + (call.accepts(rank) ? 0 : 1) < size;
+}
+
+// A receive requests links too, or it would not notice that its peers have gone. For a receive from
+// all other ranks, a SenderSearch does that with fewer descriptors.
 void PointToPoint::add(P2pCall& call) {
   if (call.peer != kAnyRank) {
-    PeerState& state = state_of(call.peer);
-    if (!state.channel.is_open() && !state.link_timeout) {
-      open_channel(call.peer);
-      state.link_timeout = std::max(call.timeout, connections_.timeout());
-      if (!state.channel.is_open()) request_link(call.peer, state);
-    }
+    PeerState& state = need_link(call.peer, call);
     if (call.is_send) state.channel.send(call);
+  } else if (names_some_senders(call)) {
+    for (const int sender : call.senders) need_link(sender, call);
   }
   if (!call.is_send) post_receive(call);
   add_fresh(call);
@@ -98,7 +119,7 @@ void PointToPoint::add(P2pCall& call) {
 
 void PointToPoint::post_receive(P2pCall& receive) {
   if (IncomingMessage* message = matcher_.post(receive)) {
-    if (message->state == State::announced) room_.remove(*message);
+    if (message->is_listed()) room_.remove(*message);
     match(receive, *message);
   } else if (receive.peer != kAnyRank && peers_.at(receive.peer).has_lost_messages) {
     matcher_.withdraw(receive);
@@ -108,7 +129,7 @@ void PointToPoint::post_receive(P2pCall& receive) {
 
 void PointToPoint::on_arrival(IncomingMessage& message) {
   if (P2pCall* receive = matcher_.arrive(message)) return match(*receive, message);
-  if (message.is_eager) return;
+  if (message.is_eager || message.is_synchronous) return;
   room_.add(message);
   may_be_in_new_cycle_ = true;
 }
@@ -117,6 +138,7 @@ void PointToPoint::on_arrival(IncomingMessage& message) {
 void PointToPoint::match(P2pCall& receive, IncomingMessage& message) {
   receive.sender = message.peer;
   message.receiver = &receive;
+  if (receive.accepts_shorter) receive.extent.bytes = std::min(receive.capacity, message.size);
   if (receive.peer == kAnyRank) sender_search_.reset();
   if (message.size != receive.extent.bytes || message.state != State::answered)
     matched_.push_back(message);
@@ -141,6 +163,14 @@ void PointToPoint::make_void(IncomingMessage& message, State state) {
   if (message.receiver != nullptr) return on_void_message(message);
   const QueueKey key = QueueKey::of(message);
   while (const IncomingMessage* last = matcher_.take_void_message(key)) channel.discard(*last);
+}
+
+// A send that is withdrawn only waits for its error.
+bool PointToPoint::detach_buffer(P2pCall& call) {
+  if (!call.is_send) return false;
+  if (!call.is_withdrawn && !peers_.at(call.peer).channel.try_to_detach(call)) return false;
+  call.claim.reset();
+  return true;
 }
 
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
@@ -316,6 +346,7 @@ void PointToPoint::begin_waiting(P2pCall& call) {
   }
   if (!call.is_blocking) return;
   if (call.is_send) {
+    end_of_linger_ = std::min(end_of_linger_, end_of_linger(call));
     peers_.at(call.peer).channel.note_blocking(call);
     may_be_in_new_cycle_ = true;
   } else if (call.sender < 0) {
@@ -362,7 +393,9 @@ Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   if (pending_.empty()) first_untimed_ = Deadline::never();
   Deadline due =
       timers_.empty() ? first_untimed_ : std::min(first_untimed_, timers_.begin()->first);
-  if (is_sending()) due = std::min(due, end_of_sends_);
+  if (is_sending()) due = std::min({due, end_of_sends_, end_of_linger_});
+  if (owes_notice()) due = std::min(due, end_of_notices_);
+  due = std::min(due, end_of_senders_grace_.value_or(due));
   if (sender_search_) due = std::min(due, sender_search_->due());
   bool awaits_gpu = std::ranges::any_of(
       matched_, [](const auto& message) { return message.receiver->is_on_device(); });
@@ -387,7 +420,16 @@ void PointToPoint::set_leaving(bool is_leaving) noexcept {
 }
 
 void PointToPoint::begin_closing() noexcept {
-  if (!std::exchange(is_closing_, true)) first_fresh_ = pending_.begin();
+  if (std::exchange(is_closing_, true)) return;
+  first_fresh_ = pending_.begin();
+  start_of_closing_ = Clock::now();
+  end_of_notices_ = Deadline::after(kLongestNoticeWhenClosing);
+}
+
+Deadline PointToPoint::end_of_linger(const P2pCall& send) const {
+  if (!is_closing_ || !send.linger) return Deadline::never();
+  return Deadline::after(*send.linger - std::chrono::floor<std::chrono::milliseconds>(
+                                            Clock::now() - start_of_closing_));
 }
 
 void PointToPoint::abandon() noexcept {

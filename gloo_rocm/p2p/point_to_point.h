@@ -21,6 +21,9 @@
 
 namespace gloo_rocm {
 
+/// For example "rank 1", or "any of ranks 1 and 3".
+std::string describe_peer(const P2pCall& call);
+
 /// For example "recv (float32 x 8, from rank 1, tag 5)".
 std::string describe(const P2pCall& call);
 
@@ -44,12 +47,20 @@ class PointToPoint final : private P2pChannel::Observer {
   /// Call when a thread has begun to wait for a pending call.
   void note_awaited(P2pCall& call) noexcept { make_fresh(call); }
 
+  /// As in Work. Each returns false for a call that it does not apply to.
+  bool cancel(P2pCall& call);
+  bool detach_buffer(P2pCall& call);
+
+  /// Reads what has arrived from all peers, so that a receive can choose among their messages.
+  void read_all() { advance_channels(/*is_about_to_sleep=*/true); }
+
   /// Call when a new link for messages to `peer` exists.
   void open_channel(int peer);
 
   bool is_idle() const {
-    return pending_.empty() && (is_closing_ || (buffers_filling_ == 0 && !owes_notice_));
+    return pending_.empty() && (is_closing_ || buffers_filling_ == 0) && !owes_notice();
   }
+  bool owes_notice() const { return owes_notice_ && !end_of_notices_.has_passed(); }
   bool is_sending() const { return pending_sends_ > 0; }
   Clock::time_point last_progress() const { return last_progress_; }
   bool needs_advance() const { return !is_idle() || is_about_to_sleep_; }
@@ -122,7 +133,9 @@ class PointToPoint final : private P2pChannel::Observer {
 
   PeerState& state_of(int peer);
   P2pChannel& channel_of(const IncomingMessage& message) { return peers_.at(message.peer).channel; }
+  PeerState& need_link(int peer, const P2pCall& call);
   void request_link(int peer, PeerState& state);
+  bool names_some_senders(const P2pCall& call) const;
   void post_receive(P2pCall& receive);
   void match(P2pCall& receive, IncomingMessage& message);
   bool advance_channels(bool is_about_to_sleep);
@@ -148,6 +161,7 @@ class PointToPoint final : private P2pChannel::Observer {
   void begin_waiting(P2pCall& call);
   void start_timer(P2pCall& call);
   void stop_waiting(P2pCall& call) noexcept;
+  Deadline end_of_linger(const P2pCall& send) const;
   std::optional<std::size_t> largest_blocked_send() const;
   void receive_into_buffer(IncomingMessage& message, bool breaks_cycle = false);
   bool buffer_unexpected();
@@ -165,6 +179,8 @@ class PointToPoint final : private P2pChannel::Observer {
   bool check_broken_link(int peer, PeerState& state);
   bool check_peer(int peer, PeerState& state);
   bool check_for_senders();
+  bool check_named_senders();
+  std::exception_ptr no_sender_is_left(int blamed) const;
   bool cancel_unasked_sends();
   bool check_before_sleep();
   std::vector<P2pCall*> blocking_receives_from(int peer) const;
@@ -203,6 +219,7 @@ class PointToPoint final : private P2pChannel::Observer {
 
   OverdueMessages overdue_{connections_};
   std::optional<SenderSearch> sender_search_;
+  std::optional<Deadline> end_of_senders_grace_;  // As in PeerState, for receives with `senders`.
   bool has_timed_out_ = false;
   bool owes_notice_ = false;  // Some channel does.
 
@@ -210,7 +227,10 @@ class PointToPoint final : private P2pChannel::Observer {
   Clock::time_point last_progress_;
   bool is_leaving_ = false;
   bool is_closing_ = false;
+  Clock::time_point start_of_closing_;
+  Deadline end_of_notices_ = Deadline::never();
   Deadline end_of_sends_ = Deadline::never();
+  Deadline end_of_linger_ = Deadline::never();  // The earliest among the sends.
   const P2pCall* failed_call_ = nullptr;
 };
 

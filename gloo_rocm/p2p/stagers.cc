@@ -69,7 +69,7 @@ class DeviceStager final : public HostStager {
 
 std::unique_ptr<ChunkStager> make_stager(const P2pCall& call) {
   if (call.queued != nullptr) return call.queued->make_stager();
-  if (call.device != nullptr) return std::make_unique<DeviceStager>(call);
+  if (call.device != nullptr && call.extent.bytes > 0) return std::make_unique<DeviceStager>(call);
   return make_stager(call.extent);
 }
 

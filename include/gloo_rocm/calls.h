@@ -136,8 +136,8 @@ class GLOO_ROCM_API Calls {
               const CallOptions& options = {});
 
   /// Receives the next message with `tag` from `peer`, which may be kAnyRank. It must have as many
-  /// bytes as `data`; its type and kind of memory may differ. A receive from any rank fails
-  /// with a PeerError only once all other ranks have gone.
+  /// bytes as `data`, unless `options.accepts_shorter`; its type and kind of memory may differ. A
+  /// receive from any rank fails with a PeerError only once all its possible senders have gone.
   Receipt recv(const Buffer& data, int peer, std::uint64_t tag = 0,
                const CallOptions& options = {});
 

@@ -43,7 +43,7 @@ class GLOO_ROCM_API TimeoutError : public Error {
   std::shared_ptr<const std::vector<int>> ranks_;
 };
 
-/// This rank has called abort() or shrink().
+/// This rank has called abort() or shrink(), or has cancelled the call.
 class GLOO_ROCM_API AbortError : public Error {
  public:
   using Error::Error;

@@ -4,6 +4,7 @@
 #include "gloo_rocm/buffer.h"
 #include "gloo_rocm/calls.h"
 #include "gloo_rocm/communicator.h"
+#include "gloo_rocm/completion_queue.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/float16.h"
 #include "gloo_rocm/float8.h"

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -166,8 +167,8 @@ struct CallOptions {
   std::chrono::milliseconds block_for{0};
 
   /// For a collective other than split. All ranks start the calls of one tag in the same order, but
-  /// may order different tags differently. A tag other than 0 costs two small collectives. An
-  /// enqueued collective cannot have one.
+  /// may order different tags differently. With a tag other than 0, a call runs only once all ranks
+  /// have started it. An enqueued collective cannot have one.
   std::uint64_t tag = 0;
 
   /// For an enqueued call that has no device buffer to name a stream, such as a barrier.
@@ -176,6 +177,25 @@ struct CallOptions {
   /// For an asynchronous send or recv: its timeout starts only with the first wait for its Work, or
   /// when this rank begins to leave.
   bool is_timed_from_wait = false;
+
+  // The remaining options do not apply to enqueued calls.
+
+  /// For a recv from kAnyRank: the ranks that it may come from, in any order. The default is all.
+  std::span<const int> senders{};
+
+  /// For an asynchronous send: it is given up if it has no receive this long after this rank has
+  /// begun to leave. By default it waits for its timeout.
+  std::optional<std::chrono::milliseconds> linger{};
+
+  /// For a recv: the message may have fewer bytes than the buffer, whose rest then stays as it is.
+  bool accepts_shorter = false;
+
+  /// For a send: it ends only once a receive has matched it.
+  bool is_synchronous = false;
+
+  /// The call's buffers are not checked against those of pending calls, nor those of later calls
+  /// against them. The caller sees to it that no memory is written while another call uses it.
+  bool may_overlap = false;
 };
 
 }  // namespace gloo_rocm

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
@@ -66,6 +67,11 @@ class GLOO_ROCM_API PrefixStore final : public Store {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Opens a file://, redis:// or rediss:// URL for the program's own use, from one thread at a time.
+/// Unlike the store that a communicator opens for its start, its keys never expire, and it throws
+/// at once if its server cannot be reached.
+GLOO_ROCM_API std::unique_ptr<Store> open_store(std::string_view url);
 
 /// In place of a store: the caller's own way to broadcast rank 0's unique ID, a few hundred bytes,
 /// as MPI_Bcast does for NCCL. Rank 0 calls publish() once, and every other rank calls fetch()

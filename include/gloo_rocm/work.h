@@ -1,6 +1,7 @@
 // The handle on an asynchronous call.
 #pragma once
 
+#include <cstddef>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -45,6 +46,17 @@ class GLOO_ROCM_API Work {
   /// Waits for a recv(), and returns the rank that sent the message.
   int sender() const;
 
+  /// Waits for a recv(), and returns the size of the message.
+  std::size_t received_bytes() const;
+
+  /// Ends a recv() that has no message yet with an AbortError, and returns true. The communicator
+  /// stays usable. For any other call it does nothing, and returns false.
+  bool cancel() const;
+
+  /// Lets a send() from host memory go on from a copy of its data, unless the transfer has begun.
+  /// Returns whether the call has no more use for the caller's buffer, as is so once it is done.
+  bool detach_buffer() const;
+
   /// Waits for a split(), and hands over its Communicator (communicator.h), once among all copies
   /// of this handle. If it is never taken, it lasts as long as the call or any handle does.
   Communicator take_part() const;
@@ -57,6 +69,8 @@ class GLOO_ROCM_API Work {
   void on_done(Callback callback) const;
 
  private:
+  friend class CompletionQueue;
+
   std::shared_ptr<detail::Completion> completion_;
 };
 

@@ -78,7 +78,7 @@ std::unique_ptr<TlsClient> make_tls_client(const RedisStoreUrl& url) {
 
 class RedisStore final : public ExternalStore {
  public:
-  RedisStore(const RedisStoreUrl& url, milliseconds timeout)
+  RedisStore(const RedisStoreUrl& url, std::optional<milliseconds> timeout)
       : ExternalStore(
             {.name = describe(url),
              .advice = concat("Check that Redis is running there and listens on that address ",
@@ -88,7 +88,7 @@ class RedisStore final : public ExternalStore {
             url.server, timeout),
         url_(url),
         tls_(make_tls_client(url)),
-        lifetime_(lifetime_for(timeout)) {}
+        lifetime_(timeout ? lifetime_for(*timeout) : "") {}
 
  private:
   void log_in(StoreSocket server) override {
@@ -110,6 +110,7 @@ class RedisStore final : public ExternalStore {
     if (verb == StoreRequest::Verb::check)
       return run_command(server, {"EXISTS", prefixed(key)}).integer != 0 ? "1" : "";
     if (verb == StoreRequest::Verb::set) {
+      if (lifetime_.empty()) return run_command(server, {"SET", prefixed(key), value}).text;
       run_command(server, {"SET", prefixed(key), value, "EX", lifetime_});
       return written_[key] = value;
     }
@@ -173,8 +174,8 @@ class RedisStore final : public ExternalStore {
   }
 
   RedisStoreUrl url_;
-  std::unique_ptr<TlsClient> tls_;  // Null for redis://.
-  std::string lifetime_;
+  std::unique_ptr<TlsClient> tls_;              // Null for redis://.
+  std::string lifetime_;                        // Empty if the keys never expire.
   std::map<std::string, std::string> written_;  // What this rank has set and not removed.
 };
 
@@ -186,7 +187,8 @@ RedisReply call_redis(StoreSocket server, std::initializer_list<std::string_view
   return receive_reply(server, tls);
 }
 
-std::unique_ptr<Store> open_redis_store(const RedisStoreUrl& url, milliseconds timeout) {
+std::unique_ptr<Store> open_redis_store(const RedisStoreUrl& url,
+                                        std::optional<milliseconds> timeout) {
   return std::make_unique<RedisStore>(url, timeout);
 }
 

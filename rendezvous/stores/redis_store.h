@@ -13,9 +13,9 @@
 
 namespace gloo_rocm {
 
-/// The store's keys expire a minute after `timeout`.
+/// The store's keys expire a minute after `timeout`, if there is one.
 std::unique_ptr<Store> open_redis_store(const RedisStoreUrl& url,
-                                        std::chrono::milliseconds timeout);
+                                        std::optional<std::chrono::milliseconds> timeout);
 
 struct RedisReply {
   bool is_error = false;

@@ -26,6 +26,9 @@ constexpr milliseconds kTimeToReply = 2s;
 // A long wait gives up on a connection after this time, which shows a server that has gone silent.
 constexpr milliseconds kLongestSilence = 4s;
 
+// For a store that is the program's own, and so has no start to bound its requests.
+constexpr milliseconds kLongestRequest = 30s;
+
 milliseconds time_left(Deadline deadline) {
   return std::chrono::ceil<milliseconds>(deadline.remaining());
 }
@@ -97,8 +100,10 @@ std::vector<Endpoint> foreign_addresses_of(const TcpStoreUrl& url) {
   }
 }
 
-RemoteStore::RemoteStore(Server server, milliseconds timeout)
-    : server_(std::move(server)), timeout_(timeout), end_of_start_(Deadline::after(timeout)) {}
+RemoteStore::RemoteStore(Server server, std::optional<milliseconds> timeout)
+    : server_(std::move(server)),
+      timeout_(timeout),
+      end_of_start_(Deadline::after(timeout.value_or(milliseconds::max()))) {}
 
 void RemoteStore::set(const std::string& key, const std::string& value) {
   if (const auto size = key.size() + value.size(); size > server_.largest_entry) {
@@ -141,11 +146,12 @@ void RemoteStore::remove(const std::string& key) {
 
 std::optional<std::string> RemoteStore::attempt(const StoreRequest& request,
                                                 Deadline deadline) try {
-  std::string reply = execute(request, deadline);
+  std::string reply = execute(request, timeout_ ? deadline : Deadline::after(kLongestRequest));
   has_answered_ = true;
   return reply;
 } catch (const ConnectionError& error) {
   last_error_ = error.what();
+  if (!timeout_) give_up();
   return std::nullopt;
 }
 
@@ -160,8 +166,10 @@ Deadline RemoteStore::reply_deadline(Deadline deadline) const {
 }
 
 void RemoteStore::give_up() const {
-  throw TimeoutError(concat("cannot reach the store ", server_.name, " after ", describe(timeout_),
-                            " (", last_error_, "). ", server_.advice));
+  const std::string what = concat("cannot reach the store ", server_.name);
+  const std::string why = concat(" (", last_error_, "). ", server_.advice);
+  if (!timeout_) throw Error(what + why);
+  throw TimeoutError(concat(what, " after ", describe(*timeout_), why));
 }
 
 // A connection that has been idle may have broken, so that one gets a second try.

@@ -62,8 +62,9 @@ class RemoteStore : public Store {
     bool is_another_rank = false;
   };
 
-  /// The start ends `timeout` from now.
-  RemoteStore(Server server, std::chrono::milliseconds timeout);
+  /// The start ends `timeout` from now. Without a timeout, the store is the program's own: no call
+  /// waits for the server, and each throws if the server is not there.
+  RemoteStore(Server server, std::optional<std::chrono::milliseconds> timeout);
 
   /// For a rank that was to be the server, but has found another.
   void become_client() { server_.is_another_rank = true; }
@@ -84,7 +85,7 @@ class RemoteStore : public Store {
   [[noreturn]] void give_up() const;
 
   Server server_;
-  std::chrono::milliseconds timeout_;
+  std::optional<std::chrono::milliseconds> timeout_;
   Deadline end_of_start_;
   bool has_answered_ = false;
   std::string last_error_;
@@ -99,7 +100,8 @@ struct StoreSocket {
 /// A store whose server is another program's, with a protocol of its own over one TCP connection.
 class ExternalStore : public RemoteStore {
  protected:
-  ExternalStore(Server server, TcpStoreUrl address, std::chrono::milliseconds timeout)
+  ExternalStore(Server server, TcpStoreUrl address,
+                std::optional<std::chrono::milliseconds> timeout)
       : RemoteStore(std::move(server), timeout), address_(std::move(address)) {}
 
  private:

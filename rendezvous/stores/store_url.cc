@@ -141,6 +141,14 @@ std::string host_and_port(const TcpStoreUrl& url) {
   return concat(is_ipv6 ? concat("[", url.host, "]") : url.host, ":", url.port);
 }
 
+std::unique_ptr<Store> open_redis(const RedisStoreUrl& url,
+                                  std::optional<std::chrono::milliseconds> timeout) {
+  if constexpr (GLOO_ROCM_HAS_REDIS) return open_redis_store(url, timeout);
+  throw InvalidArgument(concat("the store ", describe(url),
+                               " needs Redis support, which this gloo_rocm was built without. "
+                               "Install hiredis and configure it with -DUSE_REDIS=ON."));
+}
+
 }  // namespace
 
 StoreUrl parse_store_url(std::string_view setting, std::string_view text) {
@@ -222,16 +230,23 @@ std::optional<Endpoint> loopback_address(const StoreUrl& url) {
 std::unique_ptr<Store> open_store(const StoreUrl& url, int rank, std::chrono::milliseconds timeout,
                                   const StoreAccess& access) {
   if (const auto* file = std::get_if<FileStoreUrl>(&url)) return open_file_store(*file);
-  if (std::holds_alternative<RedisStoreUrl>(url)) {
-    if constexpr (GLOO_ROCM_HAS_REDIS)
-      return open_redis_store(std::get<RedisStoreUrl>(url), timeout);
-    throw InvalidArgument(concat("the store ", describe(url),
-                                 " needs Redis support, which this gloo_rocm was built without. "
-                                 "Install hiredis and configure it with -DUSE_REDIS=ON."));
-  }
+  if (const auto* redis = std::get_if<RedisStoreUrl>(&url)) return open_redis(*redis, timeout);
   if (const auto* torch = std::get_if<TorchStoreUrl>(&url))
     return open_torch_store(*torch, timeout);
   return open_tcp_store(std::get<TcpStoreUrl>(url), /*serves=*/rank == 0, timeout, access);
+}
+
+std::unique_ptr<Store> open_store(std::string_view url) {
+  const StoreUrl parsed = parse_store_url("open_store: the URL", url);
+  if (const auto* file = std::get_if<FileStoreUrl>(&parsed)) return open_file_store(*file);
+  const auto* redis = std::get_if<RedisStoreUrl>(&parsed);
+  if (redis == nullptr) {
+    throw InvalidArgument(concat("open_store: ", describe(parsed),
+                                 " exists only while a group starts; use a file or Redis store"));
+  }
+  std::unique_ptr<Store> store = open_redis(*redis, std::nullopt);
+  store->wait("gloo_rocm", {});  // Connects.
+  return store;
 }
 
 }  // namespace gloo_rocm

@@ -95,7 +95,7 @@ TEST(Stores, AHashStoreTakesEachKeyOnce) {
 }
 
 TEST(Stores, AFileStoreTakesEachKeyOnce) {
-  std::string directory = testing::TempDir() + "gloo_rocm_test.XXXXXX";
+  std::string directory = testing::TempDir() + "gloo_rocm %41 test.XXXXXX";
   ASSERT_NE(::mkdtemp(&directory[0]), nullptr);
   rendezvous::FileStore store(directory);
   expect_store_to_work(store);

@@ -10,7 +10,7 @@ namespace {
 
 using Unbound = std::unique_ptr<gloo::transport::UnboundBuffer>;
 
-// The sizes of messages that travel in their header, in one piece after it, and in chunks.
+// The sizes of messages that are eager, and that wait for their receive and go in chunks.
 constexpr std::size_t kSizes[] = {1, 1000, 300000};
 
 Unbound buffer_for(const Context& context, std::vector<int>& data) {
@@ -98,6 +98,37 @@ TEST(Unbound, AShorterMessageLeavesTheRestAlone) {
       if (context->rank == 0) send_numbers(context, 1, 0, 4, count);
       EXPECT_TRUE(context->rank == 0 || receive_numbers(context, 0, 0, count + 100) == expected);
     }
+  });
+}
+
+TEST(Unbound, AWaitTakesWhicheverReceiveEndsFirst) {
+  run_contexts(3, [](const Context& context) {
+    std::vector<int> data(3, -1);
+    const Unbound buffer = buffer_for(context, data);
+    for (int peer = 1; peer < 3 && context->rank == 0; ++peer)
+      buffer->recv(peer, 0, peer * sizeof(int), sizeof(int));
+    for (const int sender : {2, 1}) {
+      if (context->rank == sender) send_numbers(context, 0, 0, sender, 1);
+      int reported = -1;
+      EXPECT_TRUE(context->rank > 0 || (buffer->waitRecv(&reported) && reported == sender &&
+                                        data[sender] == sender * 1000));
+      meet(context);
+    }
+  });
+}
+
+TEST(Unbound, ARequestMayBeSentFromTheBufferThatWaitsForItsReply) {
+  run_contexts(2, [](const Context& context) {
+    std::vector<int> data = numbers(1, kSizes[1]);
+    if (context->rank == 1) {
+      EXPECT_EQ(receive_numbers(context, 0, 0, kSizes[1]), data);
+      return send_numbers(context, 0, 0, 2, kSizes[1]);
+    }
+    const Unbound buffer = buffer_for(context, data);
+    buffer->recv(1, 0);
+    buffer->send(1, 0);
+    EXPECT_TRUE(buffer->waitSend() && buffer->waitRecv());
+    EXPECT_EQ(data, numbers(2, kSizes[1]));
   });
 }
 
@@ -265,6 +296,56 @@ TEST(Bound, ASendWritesAtTheRemoteOffsetAndEachWaitTakesOneArrival) {
   });
 }
 
+TEST(Bound, WritesLandInOrderAlthoughNobodyWaitsForThem) {
+  run_contexts(2, [](const Context& context) {
+    const std::vector<int> expected = numbers(5, 3 * kSizes[2]);
+    std::vector<int> data = context->rank == 0 ? expected : std::vector<int>(expected.size());
+    const std::size_t part = kSizes[2] * sizeof(int);
+    int signal = 0;
+    auto& pair = context->getPair(1 - context->rank);
+    if (context->rank == 1) {
+      const auto payload = pair->createRecvBuffer(0, data.data(), 3 * part);
+      pair->createRecvBuffer(1, &signal, sizeof signal)->waitRecv();
+      EXPECT_TRUE(data == expected);
+      return;
+    }
+    const auto payload = pair->createSendBuffer(0, data.data(), 3 * part);
+    const auto done = pair->createSendBuffer(1, &signal, sizeof signal);
+    for (std::size_t i = 0; i < 3; ++i) payload->send(i * part, part, i * part);
+    done->send();
+    for (int i = 0; i < 3; ++i) payload->waitSend();
+    done->waitSend();
+  });
+}
+
+TEST(BeyondGloo, AWriteBeyondItsBufferFailsTheContextAndWritesNothing) {
+  run_contexts(2, [](const Context& context) {
+    std::vector<int> data(2, context->rank);
+    auto& pair = context->getPair(1 - context->rank);
+    const auto in = pair->createRecvBuffer(0, data.data(), sizeof(int));
+    const auto out = pair->createSendBuffer(0, data.data(), sizeof(int));
+    if (context->rank == 0) out->send(0, sizeof(int), 1);
+    EXPECT_THAT(message_of<gloo::IoException>([&] { in->waitRecv(); }),
+                HasSubstr("rank 0 wrote 4 bytes at offset 1 in slot 0"));
+    EXPECT_EQ(data, std::vector<int>(2, context->rank));
+  });
+}
+
+TEST(BeyondGloo, AWriteThatHoldsUpOthersIsNamed) {
+  run_contexts(2, [](const Context& context) {
+    auto& pair = context->getPair(1 - context->rank);
+    if (context->rank == 0) {
+      for (const int slot : {7, 0}) pair->createSendBuffer(slot, nullptr, 0)->send();
+      return meet(context);
+    }
+    const auto in = pair->createRecvBuffer(0, nullptr, 0);
+    meet(context);
+    context->setTimeout(500ms);
+    EXPECT_THAT(message_of<gloo::IoException>([&] { in->waitRecv(); }),
+                testing::ContainsRegex("Timed out waiting 500ms.* slot 7, which has no receive"));
+  });
+}
+
 TEST(Bound, AWriteWaitsForItsBufferToExist) {
   Gate sent(2);
   run_contexts(2, [&](const Context& context) {
@@ -282,7 +363,7 @@ TEST(Bound, AWriteWaitsForItsBufferToExist) {
   });
 }
 
-// A receive buffer waits for any rank, and so fails when the last has left.
+// A receive buffer waits for its peer, and so fails when that has left.
 TEST(BeyondGloo, ABoundBufferDoesNotFailACollectiveThatItsPeerHasFinished) {
   for (int round = 0; round < 10; ++round) {
     run_contexts(2, [](const Context& context) {
@@ -305,7 +386,7 @@ TEST(BeyondGloo, ALongerMessageFailsTheContextAndWritesNothing) {
     context->rank == 0 ? buffer->send(1, 0) : buffer->recv(0, 0, 0, 8);
     EXPECT_THAT(message_of<gloo::IoException>(
                     [&] { context->rank == 0 ? buffer->waitSend() : buffer->waitRecv(); }),
-                HasSubstr("rank 0 sent 12 bytes"));
+                testing::ContainsRegex("rank 0 .* sent 12 bytes"));
     EXPECT_EQ(data, std::vector<int>(3, context->rank));
   });
 }

@@ -208,6 +208,19 @@ TEST(NewerApi, RanksMeetInRedis) {
 #endif
 }
 
+TEST(NewerApi, ASendThatIsNeverReceivedDoesNotKeepItsProcess) {
+  const gloo_rocm::TemporaryDirectory directory;
+  gloo::rendezvous::FileStore store(directory.path());
+  gloo_rocm::ChildProcess sender([&] {
+    const Context context = join(1, 2, store);
+    const auto buffer = context->createUnboundBuffer(nullptr, 0);
+    buffer->send(0, 0);
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  });
+  const Context context = join(0, 2, store);
+  EXPECT_TRUE(sender.succeeds());
+}
+
 TEST(NewerApi, TheDeathOfAPeerIsAnIoExceptionThatNamesIt) {
   const gloo_rocm::TemporaryDirectory directory;
   gloo::rendezvous::FileStore store(directory.path());

@@ -77,6 +77,20 @@ TEST_P(Rails, ThreadsStartWithTheFirstLargeCallAndServeAllCommunicators) {
   EXPECT_EQ(shared_segments(), 0);
 }
 
+TEST_P(Rails, ServeTaggedCallsToo) {
+  run_ranks(2, with_rails(4), [](Communicator& comm) {
+    std::vector data(2, std::vector<int>(kIntsForFourRails, 1));
+    const Work tagged = comm.async().allreduce(std::span(data[0]), ReduceOp::sum, {.tag = 1});
+    tagged.wait();
+    EXPECT_EQ(library_threads(), 5);  // With the progress thread.
+    const Work beside = comm.async().allreduce(std::span(data[0]), ReduceOp::sum, {.tag = 1});
+    comm.allreduce(std::span(data[1]));
+    beside.wait();
+    EXPECT_TRUE(data[0] == std::vector(kIntsForFourRails, 4));
+    EXPECT_TRUE(data[1] == std::vector(kIntsForFourRails, 2));
+  });
+}
+
 // Each rank has the rails' threads wait for a call that the other has not reached.
 TEST_P(Rails, CommunicatorsDoNotHoldEachOtherUp) {
   run_ranks(2, with_rails(4), [](Communicator& world) {

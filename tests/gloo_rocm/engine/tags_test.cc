@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
+#include <ctime>
 #include <latch>
 #include <numeric>
 #include <random>
@@ -43,6 +45,115 @@ TEST_P(Tags, PairCallsThatEachRankStartsInAnotherOrder) {
   }
 }
 
+// One in-place collective on values that depend on `seed`, which also picks its kind and size.
+class SeededCall {
+ public:
+  SeededCall(Communicator& comm, int seed, std::uint64_t tag) : size_(comm.size()), seed_(seed) {
+    constexpr std::array<std::size_t, 6> kCounts{0, 3, 1'000, 1'100, 30'000, 70'000};
+    std::minstd_rand random(seed + 1);
+    random.discard(2);
+    kind_ = random() % 4;
+    count_ = kCounts[random() % kCounts.size()];
+    const int rank = comm.rank();
+    data_.resize(kind_ < 2 ? count_ : count_ * size_);
+    for (std::size_t i = 0; i < data_.size(); ++i) data_[i] = value(rank, i);
+    const std::span all(data_);
+    const CallOptions options{.tag = tag};
+    Calls<Work> calls = comm.async();
+    work_ = kind_ == 0   ? calls.allreduce(all, ReduceOp::sum, options)
+            : kind_ == 1 ? calls.broadcast(all, seed % size_, options)
+            : kind_ == 2 ? calls.allgather(all.subspan(rank * count_, count_), all, options)
+                         : calls.all_to_all(all, all, options);
+  }
+
+  bool ends_right(int rank) const {
+    work_.wait();
+    for (std::size_t i = 0; i < data_.size(); ++i) {
+      const int owner = static_cast<int>(i / count_);
+      const int expected = kind_ == 0   ? value(0, i) * size_ + 50 * size_ * (size_ - 1)
+                           : kind_ == 1 ? value(seed_ % size_, i)
+                           : kind_ == 2 ? value(owner, i)
+                                        : value(owner, rank * count_ + i % count_);
+      if (data_[i] != expected) return false;
+    }
+    return true;
+  }
+
+ private:
+  int value(int rank, std::size_t index) const {
+    return 1000 * seed_ + 100 * rank + static_cast<int>(index % 97);
+  }
+
+  int size_;
+  int seed_;
+  std::size_t kind_;
+  std::size_t count_;
+  std::vector<int> data_;
+  Work work_;
+};
+
+// Ranks often propose different calls, whose first rounds are then sent in vain.
+TEST_P(Tags, KeepTheirValuesWhenRanksSometimesDifferOnTheNext) {
+  for (const int size : {2, 3, 4, 9}) {
+    run_ranks(size, options(), [size](Communicator& comm) {
+      std::minstd_rand random(comm.rank() + 1);
+      for (int batch = 0; batch < 160 / size; ++batch) {
+        std::array order{0, 1, 2};
+        if (batch % 3 != 0) std::ranges::shuffle(order, random);
+        std::vector<SeededCall> calls;
+        calls.reserve(order.size());
+        for (const int index : order) calls.emplace_back(comm, 3 * batch + index, 1 + index);
+        for (const SeededCall& call : calls) ASSERT_TRUE(call.ends_right(comm.rank())) << batch;
+      }
+    });
+  }
+}
+
+TEST_P(Tags, TellApartCallsThatAreOtherwiseAlike) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    for (int bit = 1; bit < 64; ++bit) {
+      std::array values{1, 100};
+      const auto start = [&](int index) {
+        return comm.async().allreduce({&values[index], 1}, ReduceOp::sum,
+                                      {.tag = 1 | static_cast<std::uint64_t>(index) << bit});
+      };
+      const Work first = start(comm.rank());
+      start(1 - comm.rank()).wait();
+      first.wait();
+      ASSERT_THAT(values, testing::ElementsAre(2, 200));
+    }
+  });
+}
+
+TEST_P(Tags, MakeARootWaitForAllRanks) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    int value = comm.rank();
+    const auto start = [&] { return comm.async().broadcast({&value, 1}, 0, {.tag = 1}); };
+    for (int round = 0; round < 2; ++round) {
+      const Work early = comm.rank() == 0 ? start() : Work();
+      EXPECT_EQ(early.wait_for(20ms), comm.rank() == 1);
+      comm.barrier();
+      (comm.rank() == 0 ? early : start()).wait();
+    }
+    EXPECT_EQ(value, 0);
+  });
+}
+
+TEST(ATag, ThatWaitsForALateRankLeavesTheProcessorAlone) {
+  for (const int size : {2, 9}) {
+    run_ranks(size, {}, [](Communicator& comm) {
+      comm.barrier({.tag = 1});
+      if (comm.rank() == 1) {
+        std::this_thread::sleep_for(200ms);
+        const std::clock_t before = std::clock();
+        std::this_thread::sleep_for(400ms);
+        EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 10);
+      }
+      comm.barrier({.tag = 1});
+    });
+  }
+}
+
 TEST_P(Tags, LetThreadsShareACommunicator) {
   run_ranks(3, options(), [](Communicator& comm) {
     run_threads(4, [&comm](int thread) {
@@ -75,9 +186,10 @@ TEST_P(Tags, ThatAnotherRankNeverStartsTimeOutAndAreNamed) {
         const Work other = has_other_tag ? comm.async().barrier({.tag = 6}) : Work();
         return failed.wait();
       }
-      EXPECT_THAT_CALL(
-          [&] { comm.barrier({.timeout = 300ms, .tag = 5}); },
-          throws_saying<TimeoutError>("for all ranks to start a collective with the tag 5"));
+      EXPECT_THAT_CALL([&] { comm.barrier({.timeout = 300ms, .tag = 5}); },
+                       throws_saying<TimeoutError>(
+                           "for all ranks to start a collective with the tag 5, and rank 1",
+                           has_other_tag ? "has started only other tags" : "has not"));
       failed.count_down();
     });
   }

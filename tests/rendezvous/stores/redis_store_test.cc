@@ -23,6 +23,23 @@ TEST_F(RedisStore, KeysHaveThePrefixAndOutlastTheStartByAMinute) {
   EXPECT_GT(tell({"TTL", "key"}).integer, 200LL * 365 * 24 * 3600);
 }
 
+TEST_F(RedisStore, ThatAProgramOpensKeepsItsKeysAndDoesNotWaitForItsServer) {
+  const auto is_unreachable = throws_saying<Error>("cannot reach the store", "refused");
+  EXPECT_THAT_CALL([&] { open_store(url()); }, is_unreachable);
+  serve();
+  tell({"PING"});
+  const std::unique_ptr<Store> store = open_store(url());
+  store->set("key", "value");
+  EXPECT_TRUE(store->wait("key", 0ms));
+  EXPECT_FALSE(store->wait("other", 5ms));
+  EXPECT_EQ(store->get("key"), "value");
+  EXPECT_EQ(tell({"TTL", "job/key"}).integer, -1);
+  server_.reset();
+  EXPECT_THAT_CALL([&] { store->get("key"); }, is_unreachable);
+  EXPECT_THAT_CALL([&] { store->set("key", ""); }, is_unreachable);
+  EXPECT_THAT_CALL([&] { store->wait("key", 1h); }, is_unreachable);
+}
+
 TEST_F(RedisStore, LogsInWithAPasswordOrAsAUserWithFewRights) {
   serve("--requirepass 'secret/@%' --user me:1 on '>secret 2' '~job/*' +get +set +del +exists");
   open(url(":secret%2F%40%25@"))->set("key", "value");

@@ -92,6 +92,15 @@ TEST(FileStore, MakesItsDirectoryKeepsValuesPrivateAndLeavesNoFile) {
   EXPECT_TRUE(fs::is_empty(directory));
 }
 
+TEST(FileStore, MayBeOpenedByAProgramButATcpStoreMayNot) {
+  const TemporaryDirectory directory;
+  open_store("file://" + directory.path())->set("key", "value");
+  EXPECT_EQ(open_store(" FILE://" + directory.path() + "/\r\n")->get("key"), "value");
+  EXPECT_THAT_CALL([] { open_store("tcp://127.0.0.1:1"); },
+                   throws_saying("exists only while a group starts"));
+  EXPECT_THAT_CALL([] { open_store("directory"); }, throws_saying("open_store: the URL"));
+}
+
 TEST(FileStore, ADirectoryThatCannotBeUsedIsNamed) {
   const TemporaryDirectory parent;
   const std::string path = parent.path() + "/store";

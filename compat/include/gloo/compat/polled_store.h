@@ -27,6 +27,9 @@ class StoreBackend {
   virtual std::vector<char> get(const std::string& key) = 0;
 };
 
+GLOO_COMPAT_API std::shared_ptr<StoreBackend> open_directory(const std::string& path);
+GLOO_COMPAT_API std::shared_ptr<StoreBackend> open_redis(const std::string& host, int port);
+
 class PolledStore : public rendezvous::Store {
  public:
   void set(const std::string& key, const std::vector<char>& data) override {

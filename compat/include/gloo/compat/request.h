@@ -81,7 +81,6 @@ struct Request {
   void take_slot(Context& context) {
     tag = static_cast<std::uint32_t>(context.nextSlot());
     is_tag_a_slot = true;
-    slot_holder = std::make_shared<char>();
   }
 
   Collective collective;
@@ -100,9 +99,6 @@ struct Request {
 
   Element element = {1, Encoding::opaque, {}};
   std::function<Combine> function;
-
-  /// Expires with the object that has taken the slot. The slot is then never used again.
-  std::shared_ptr<void> slot_holder;
 };
 
 /// Reduces the outputs of this rank alone into all of them, on the host.

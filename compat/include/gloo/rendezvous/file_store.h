@@ -7,12 +7,6 @@
 #include "gloo/compat/polled_store.h"
 
 namespace gloo {
-namespace compat {
-
-GLOO_COMPAT_API std::shared_ptr<StoreBackend> open_directory(const std::string& path);
-
-}  // namespace compat
-
 namespace rendezvous {
 
 class FileStore : public compat::PolledStore {

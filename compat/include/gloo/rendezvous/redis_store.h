@@ -12,12 +12,6 @@
 #endif
 
 namespace gloo {
-namespace compat {
-
-GLOO_COMPAT_API std::shared_ptr<StoreBackend> open_redis(const std::string& host, int port);
-
-}  // namespace compat
-
 namespace rendezvous {
 
 class RedisStore : public compat::PolledStore {
