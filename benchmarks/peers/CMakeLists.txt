@@ -2,9 +2,9 @@
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-march=native GLOO_ROCM_HAS_MARCH_NATIVE)
 
-# gloo_rocm_add_peer(<name> <libraries>...): the program peer-<name>, from <name>.cc.
-function(gloo_rocm_add_peer name)
-  add_executable(peer-${name} ${name}.cc)
+# gloo_rocm_add_peer(<name> <source> <libraries>...): the program peer-<name>.
+function(gloo_rocm_add_peer name source)
+  add_executable(peer-${name} ${source})
   gloo_rocm_configure_target(peer-${name})
   target_compile_options(peer-${name} PRIVATE
                          $<$<BOOL:${GLOO_ROCM_HAS_MARCH_NATIVE}>:-march=native>)
@@ -15,8 +15,8 @@ function(gloo_rocm_add_peer name)
 endfunction()
 
 add_custom_target(peers)
-gloo_rocm_add_peer(loop)
-gloo_rocm_add_peer(socket)
+gloo_rocm_add_peer(loop loop.cc)
+gloo_rocm_add_peer(socket socket.cc)
 
 if(USE_CUDA)
   add_executable(peer-kernel)
@@ -27,23 +27,21 @@ endif()
 
 find_package(Gloo QUIET)
 if(Gloo_FOUND)
-  gloo_rocm_add_peer(gloo gloo)
+  gloo_rocm_add_peer(gloo gloo.cc gloo)
+  gloo_rocm_add_peer(patterns-gloo gloo_patterns.cc gloo)
 else()
   message(STATUS "Leaving out the Gloo peer: Gloo was not found (Debian: libgloo-dev)")
 endif()
 
 if(GLOO_ROCM_HAS_MPI)
-  gloo_rocm_add_peer(mpi MPI::MPI_CXX)
+  gloo_rocm_add_peer(mpi mpi.cc MPI::MPI_CXX)
 else()
   message(STATUS "Leaving out the MPI peer: MPI was not found (Debian: libopenmpi-dev)")
 endif()
 
-# The source of the Gloo peer, unchanged, on the compatibility library.
+# The sources of the Gloo peers, unchanged, on the compatibility library.
 if(BUILD_GLOO_COMPAT)
-  add_executable(peer-compat gloo.cc)
-  gloo_rocm_configure_target(peer-compat)
-  target_link_libraries(peer-compat PRIVATE gloo_rocm_bench_harness gloo_rocm::compat)
-  set_target_properties(peer-compat PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}"
-                                               EXPORT_COMPILE_COMMANDS OFF)
-  add_dependencies(peers peer-compat)
+  gloo_rocm_add_peer(compat gloo.cc gloo_rocm::compat)
+  gloo_rocm_add_peer(patterns-compat gloo_patterns.cc gloo_rocm::compat)
+  set_target_properties(peer-compat peer-patterns-compat PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -108,6 +108,30 @@ TEST_P(QueuedOnDevice, MessagesPassBetweenAnyKindsOfMemory) {
   });
 }
 
+TEST_P(QueuedOnDevice, AShorterSynchronousMessageLeavesTheRestOfTheBufferAlone) {
+  constexpr std::size_t kRoom = 700'000;
+  const std::array<Upload, 2> kinds{in_host_memory, GpuMemory::upload};
+  run_ranks(2, options(), [&](Communicator& comm) {
+    for (const std::size_t size : {0, 7, 300'001}) {
+      for (const Upload& upload : kinds) {
+        const Bytes message = noise(size + 1, 0);
+        if (comm.rank() == 0) {
+          comm.send(upload(message)->view(0, size, DataType::uint8), 1, 0,
+                    {.is_synchronous = true});
+          continue;
+        }
+        Bytes expected = noise(kRoom, 1);
+        GpuMemory target(expected);
+        const Work work = comm.async().recv(target.view(0, kRoom, DataType::uint8), 0, 0,
+                                            {.accepts_shorter = true});
+        EXPECT_EQ(work.received_bytes(), size);
+        std::copy_n(message.begin(), size, expected.begin());
+        EXPECT_TRUE(target.read() == expected) << size;
+      }
+    }
+  });
+}
+
 TEST_P(QueuedOnDevice, AMessageWaitsForTheKernelsOnBothEnds) {
   constexpr std::size_t kSize = 1000;
   run_ranks(2, options(), [](Communicator& comm) {
