@@ -22,7 +22,7 @@ Extent bytes_of(Plain& object) {
 
 void TaggedCollectives::add(CollectiveCall& call) {
   if (!waiting_.contains(call.tag)) queue_offer(call.tag, call);
-  waiting_[call.tag].push_back(call);
+  waiting_[call.tag].calls.push_back(call);
   deadline_ = std::min(deadline_, Deadline::after(call.timeout));
   end_of_pause_ = Deadline::passed();
 }
@@ -47,7 +47,7 @@ bool TaggedCollectives::advance() {
   if (decision_.has_offers_left != 0 || connections_.group().size > kLargestProposingGroup)
     return gather_offers(), true;
   stage_ = Stage::proposing;
-  proposal_.begin(waiting_.at(unoffered_.front()).front());
+  proposal_.begin(waiting_.at(unoffered_.front()).calls.front());
   advance_proposal();
   return true;
 }
@@ -68,7 +68,8 @@ bool TaggedCollectives::advance_proposal() {
 template <class Take>
 void TaggedCollectives::remove_agreed(std::uint64_t tag, std::uint64_t count, Take take) {
   const auto entry = waiting_.find(tag);
-  IntrusiveList<CollectiveCall>& calls = entry->second;
+  IntrusiveList<CollectiveCall>& calls = entry->second.calls;
+  entry->second.end_of_offer = Deadline::never();
   const auto timeout = timeouts_.find(calls.front().timeout);
   if (--timeout->second == 0) timeouts_.erase(timeout);
   for (; count > 0 && !calls.empty(); --count) take(calls.pop_front());
@@ -85,7 +86,10 @@ void TaggedCollectives::gather_offers() {
   own_offers_ = {};
   for (Offer& offer : own_offers_) {
     if (unoffered_.empty()) break;
-    offer = {unoffered_.front(), waiting_.at(unoffered_.front()).size()};
+    Waiting& waiting = waiting_.at(unoffered_.front());
+    offer = {unoffered_.front(), waiting.calls.size()};
+    waiting.end_of_offer = Deadline::after(waiting.calls.front().timeout);
+    first_end_of_offer_ = std::min(first_end_of_offer_, waiting.end_of_offer);
     unoffered_.pop_front();
   }
   Layout layout{.input = {bytes_of(own_offers_)}, .output = {}, .has_shares = true};
@@ -113,13 +117,14 @@ void TaggedCollectives::decide() {
     }
     if (all_offers_[rank].back().tag != 0) decision_.may_have_more = 1;
   }
-  if (agreed_.empty() && decision_.may_have_more == 0) list_absences();
+  if (agreed_.size() > kTagsPerNegotiation) decision_.may_have_more = 1;
+  if (decision_.may_have_more == 0) list_absences();
   for (Offer& offer : decision_.agreed) {
     if (agreed_.empty()) break;
     offer = agreed_.front();
     agreed_.pop_front();
   }
-  decision_.has_offers_left = tallies_.empty() && agreed_.empty() ? decision_.may_have_more : 1;
+  decision_.has_offers_left = tallies_.empty() ? decision_.may_have_more : 1;
   stage_ = Stage::deciding;
   negotiate(Collective::broadcast, {{bytes_of(decision_)}, {bytes_of(decision_)}});
 }
@@ -143,11 +148,21 @@ void TaggedCollectives::run_agreed() {
     if (!waiting_.contains(tag)) throw LinkError(0, "sent a damaged message");
     remove_agreed(tag, count, [this](CollectiveCall& call) { queue_.add(call); });
   }
+  if (decision_.may_have_more == 0 && first_end_of_offer_.has_passed()) check_offers();
   if (!queue_.is_idle()) return;
   stage_ = Stage::pausing;
   if (decision_.may_have_more != 0) pause_ = {};
   end_of_pause_ = Deadline::never().at_most(pause_);
   pause_ = std::min(pause_ + kPauseStep, kLongestPause);
+}
+
+// All ranks have just offered all their tags, so a tag that is left is missing on some rank.
+void TaggedCollectives::check_offers() {
+  first_end_of_offer_ = Deadline::never();
+  for (const auto& [tag, waiting] : waiting_) {
+    if (waiting.end_of_offer.has_passed()) time_out(waiting.calls.front());
+    first_end_of_offer_ = std::min(first_end_of_offer_, waiting.end_of_offer);
+  }
 }
 
 void TaggedCollectives::negotiate(Collective collective, const Layout& layout) {
@@ -162,9 +177,9 @@ void TaggedCollectives::negotiate(Collective collective, const Layout& layout) {
 
 const CollectiveCall& TaggedCollectives::most_urgent() const {
   const auto urgency = [](const auto& entry) {
-    return std::pair(entry.second.front().timeout, entry.first);
+    return std::pair(entry.second.calls.front().timeout, entry.first);
   };
-  return std::ranges::min_element(waiting_, {}, urgency)->second.front();
+  return std::ranges::min_element(waiting_, {}, urgency)->second.calls.front();
 }
 
 // Only a running call has the queue's timers. Those of a negotiation would never be checked.
@@ -180,8 +195,11 @@ Deadline TaggedCollectives::watch(std::vector<pollfd>& events) {
 void TaggedCollectives::check_stall() {
   if (stage_ == Stage::running) return queue_.check_stall();
   look_for_leaving_rank();
-  if (!deadline_.has_passed()) return;
-  const CollectiveCall& call = most_urgent();
+  if (deadline_.has_passed()) time_out(most_urgent());
+}
+
+void TaggedCollectives::time_out(const CollectiveCall& call) {
+  timed_out_ = &call;
   std::string cause = concat("rank ", connections_.group().rank, " waited ", describe(call.timeout),
                              " for all ranks to start a collective with the tag ", call.tag);
   std::vector<int> late = distinct_ranks(awaited());
@@ -208,8 +226,9 @@ void TaggedCollectives::look_for_leaving_rank() {
 }
 
 std::string TaggedCollectives::error_context() const {
-  if (stage_ == Stage::running && !queue_.is_idle()) return queue_.error_context();
-  const CollectiveCall& call = most_urgent();
+  if (timed_out_ == nullptr && stage_ == Stage::running && !queue_.is_idle())
+    return queue_.error_context();
+  const CollectiveCall& call = timed_out_ != nullptr ? *timed_out_ : most_urgent();
   return concat(name_of(call.header.signature), " with the tag ", call.tag, " failed on rank ",
                 connections_.group().rank);
 }
@@ -217,8 +236,8 @@ std::string TaggedCollectives::error_context() const {
 void TaggedCollectives::fail_all(const std::exception_ptr& error) noexcept {
   queue_.fail_all(error);
   search_.reset();
-  for (auto& [tag, calls] : std::exchange(waiting_, {})) {
-    while (!calls.empty()) calls.pop_front().finish(error);
+  for (auto& [tag, waiting] : std::exchange(waiting_, {})) {
+    while (!waiting.calls.empty()) waiting.calls.pop_front().finish(error);
   }
 }
 

@@ -69,9 +69,14 @@ class TaggedCollectives {
 
   struct Decision {
     Offers agreed;
-    Absences absences;            // Set only if nothing is agreed.
-    std::uint32_t may_have_more;  // Some rank's list was full.
+    Absences absences;            // Set unless `may_have_more`.
+    std::uint32_t may_have_more;  // Some list was full.
     std::uint32_t has_offers_left;
+  };
+
+  struct Waiting {
+    IntrusiveList<CollectiveCall> calls;        // Never empty.
+    Deadline end_of_offer = Deadline::never();  // Set while the tag is offered.
   };
 
   struct Tally {
@@ -90,6 +95,8 @@ class TaggedCollectives {
   void list_absences();
   void run_agreed();
   void negotiate(Collective collective, const Layout& layout);
+  void check_offers();
+  [[noreturn]] void time_out(const CollectiveCall& call);
   void look_for_leaving_rank();
   std::chrono::milliseconds least_timeout() const { return timeouts_.begin()->first; }
   const CollectiveCall& most_urgent() const;
@@ -99,7 +106,7 @@ class TaggedCollectives {
   TagProposal proposal_;
 
   // A rank offers a tag once, and again only after calls with that tag have been agreed on.
-  std::unordered_map<std::uint64_t, IntrusiveList<CollectiveCall>> waiting_;  // No list is empty.
+  std::unordered_map<std::uint64_t, Waiting> waiting_;
   std::deque<std::uint64_t> unoffered_;
 
   // Only the first call with each tag is waiting for other ranks. This counts their timeouts.
@@ -120,6 +127,10 @@ class TaggedCollectives {
   Deadline deadline_ = Deadline::never();
   std::chrono::microseconds pause_{};
   Deadline end_of_pause_ = Deadline::never();
+
+  // An offer times out even if calls with other tags go on.
+  Deadline first_end_of_offer_ = Deadline::never();
+  const CollectiveCall* timed_out_ = nullptr;
 
   // For a negotiation that has stalled.
   std::optional<Deadline> next_search_;

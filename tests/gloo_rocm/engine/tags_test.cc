@@ -195,6 +195,16 @@ TEST_P(Tags, ThatAnotherRankNeverStartsTimeOutAndAreNamed) {
   }
 }
 
+TEST_P(Tags, TimeOutAlthoughCallsWithOtherTagsGoOn) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    const auto go_on = [&] {
+      if (comm.rank() == 0) comm.async().barrier({.timeout = 300ms, .tag = 5});
+      for (;;) comm.barrier({.tag = 6});
+    };
+    EXPECT_THAT_CALL(go_on, throws_saying<TimeoutError>("with the tag 5, and rank 1"));
+  });
+}
+
 TEST_P(Tags, EndWithTheRestOfAFailedCommunicator) {
   run_ranks(2, options(), [](Communicator& comm) {
     const Work work = comm.async().barrier({.tag = comm.rank() + 1U});
