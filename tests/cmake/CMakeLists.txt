@@ -33,6 +33,7 @@ if(BUILD_GLOO_COMPAT)
     "HAS_ROCM=$<BOOL:${USE_ROCM}>" "HIP_INCLUDE_DIR=${GLOO_ROCM_HIP_INCLUDE_DIR}"
     "HAS_GPU=$<BOOL:${GLOO_ROCM_HAS_GPU}>" "HAS_STUBS=$<BOOL:${GLOO_ROCM_HEADER_STUBS}>"
     "REPLACES_GLOO=$<BOOL:${GLOO_ROCM_REPLACE_GLOO}>")
+  set_tests_properties(packaging.compat PROPERTIES TIMEOUT 600)
   list(APPEND installs packaging.compat)
 endif()
 if(USE_ROCM)

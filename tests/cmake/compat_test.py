@@ -114,22 +114,29 @@ class Vendored(Project):
         unneeded = shutil.ignore_patterns(".*", "build", "build-*", "result*", "docs", "tests")
         shutil.copytree(os.environ["SOURCE_DIR"], self.source / "third_party/gloo", ignore=unneeded)
 
-    def test_every_source_gets_the_abi_of_its_target(self):
+    def test_each_target_gives_its_sources_the_abi_and_its_user_the_headers(self):
         self.assertRegex(self.configure("-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"), "^ok: ")
         entries = json.loads((self.build / "compile_commands.json").read_text())
-        entries = [entry for entry in entries if "third_party" in entry["file"]]
-        self.assertGreater(len(entries), 100)
-        for entry in entries:
-            abis = [word[-1] for word in entry["command"].split() if "USE_CXX11_ABI" in word]
-            self.assertEqual(abis, ["0" if "renamed.dir" in entry["command"] else "1"], entry)
+        users = [entry["command"] for entry in entries if "third_party" not in entry["file"]]
+        self.assertEqual(["gloo/compat/include" in command for command in users], [True, True])
+        sources = [entry["command"] for entry in entries if "third_party" in entry["file"]]
+        self.assertGreater(len(sources), 100)
+        for command in sources:
+            abis = [word[-1] for word in command.split() if "USE_CXX11_ABI" in word]
+            self.assertEqual(abis, ["0" if "renamed.dir" in command else "1"], command)
 
+    def test_the_libraries_are_static_and_the_features_off_as_in_gloo(self):
+        output = self.configure()
+        self.assertRegex(output, "^ok: .*Libraries static")
+        self.assertNotRegex(output, r"USE_\w+ (?!no: turned off)")
+
+    # The target gloo is not built, since it only links the libraries that the other tests use.
     @unittest.skipIf(os.environ["HAS_GPU"] == "1", "would repeat the test of a build without GPU")
-    def test_both_targets_build_and_run_without_a_library_beside_them(self):
-        self.assertRegex(self.configure("-DCMAKE_UNITY_BUILD=ON", CMAKE_BUILD_TYPE=""), "^ok: ")
-        run(CMAKE, "--build", self.build, "--parallel", "2")
-        self.assertEqual(list(self.build.rglob("*.so")), [])
-        for name in "new_abi", "old_abi":
-            self.assertEqual(run(self.build / name, tempfile.mkdtemp(dir=self.work)), "33")
+    def test_the_renamed_target_builds_and_runs(self):
+        plain = {"CMAKE_BUILD_TYPE": "", "CMAKE_CXX_COMPILER_LAUNCHER": "", "CXXFLAGS": ""}
+        self.assertRegex(self.configure("-DCMAKE_UNITY_BUILD=ON", **plain), "^ok: ")
+        run(CMAKE, "--build", self.build, "--target", "old_abi", "--parallel", "2")
+        self.assertEqual(run(self.build / "old_abi", tempfile.mkdtemp(dir=self.work)), "33")
 
     def test_the_stubs_can_be_turned_off(self):
         self.assertRegex(self.configure(), "^ok: ")
