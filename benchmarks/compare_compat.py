@@ -31,9 +31,9 @@ CLASSES = "classes"
 def pattern_on(harness: Harness, program: str, pattern: str, ranks: int) -> Variants:
     def measure(sizes: Sizes, length: RunLength) -> list[float]:
         with tempfile.TemporaryDirectory() as store, ExitStack() as stack:
-            path, rest = harness.program(program), [ranks, store, f"{length.seconds:f}", *sizes]
+            path, rest = harness.program(program), (ranks, store, f"{length.seconds:f}")
             children = [
-                stack.enter_context(Child([path, pattern, rank, *rest], harness.limit))
+                stack.enter_context(Child([path, pattern, rank, *rest, *sizes], harness.limit))
                 for rank in range(ranks)
             ]
             outputs = [child.finish() for child in children]
