@@ -4,7 +4,8 @@
 # headers and libraries directly, since PyTorch's CMake package would bring in the GPU toolchains.
 Python_add_library(gloo_rocm_python MODULE WITH_SOABI
   backend/backend.cc backend/bootstrap.cc backend/call_queues.cc backend/callback_order.cc
-  backend/callback_threads.cc backend/calls.cc backend/errors.cc backend/group.cc
+  backend/callback_threads.cc backend/calls.cc backend/errors.cc backend/flight_recorder.cc
+  backend/group.cc backend/group_name.cc
   backend/interpreter.cc backend/module.cc backend/monitored_barrier.cc backend/operands.cc
   backend/queued_work.cc backend/reconfigure.cc backend/region.cc backend/runner.cc
   backend/sparse.cc backend/storage_hold.cc backend/streams.cc backend/tensor_work.cc)

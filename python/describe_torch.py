@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import torch.distributed
 
-OLDEST = "2.11"
+OLDEST = "2.9"
 
 
 def describe() -> dict[str, str]:

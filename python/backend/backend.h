@@ -5,6 +5,7 @@
 // renamed a virtual function, the new name forwards to the old one, which is overridden here.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -34,6 +35,9 @@ struct BackendOptions : c10d::Backend::Options {
 
   /// Whether the host drives GPU calls and waits for them. GLOO_ROCM_BLOCKING_WAIT.
   std::optional<bool> blocking_wait;
+
+  /// Whether the program has asked for the name "gloo", and so expects stock Gloo's behaviour.
+  bool is_gloo = false;
 };
 
 class Backend final : public c10d::Backend {
@@ -51,7 +55,7 @@ class Backend final : public c10d::Backend {
   Backend& operator=(const Backend&) = delete;
   ~Backend() override;
 
-  const std::string getBackendName() const override { return kBackendName; }
+  const std::string getBackendName() const override { return is_gloo_ ? "gloo" : kBackendName; }
   c10::intrusive_ptr<Options> getBackendOptions() override;
   void setTimeout(std::chrono::milliseconds timeout) override;
   void setSequenceNumberForGroup() override {}
@@ -60,13 +64,23 @@ class Backend final : public c10d::Backend {
   void abort() override;
   void shutdown() override;
 
+  void enableCollectivesTiming() override;
+  // NOLINTNEXTLINE(modernize-use-override): older releases of PyTorch lack it.
+  virtual bool collectivesTimingEnabled() const { return is_timed_; }
+
   bool supportsSplitting() const override { return true; }
   Pointer split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
                 const c10::intrusive_ptr<Options>& options) override;
 
-  bool supportsShrinking() const override { return true; }
-  Pointer shrink(const std::vector<std::int64_t>& excluded, int flags,
-                 const c10::intrusive_ptr<Options>& options) override;
+  Pointer merge(const c10::intrusive_ptr<c10d::Store>& store,
+                const c10::intrusive_ptr<Options>& options, const int& rank,
+                const int& size) override;
+
+  // NOLINTBEGIN(modernize-use-override): older releases of PyTorch lack these.
+  virtual bool supportsShrinking() const { return true; }
+  virtual Pointer shrink(const std::vector<std::int64_t>& excluded, int flags,
+                         const c10::intrusive_ptr<Options>& options);
+  // NOLINTEND(modernize-use-override)
 
 #ifdef C10D_BACKEND_HAS_RECONFIGURE
   /// A group that has no members until reconfigure().
@@ -132,9 +146,11 @@ class Backend final : public c10d::Backend {
  private:
   BackendOptions options_for_subgroup(const c10::intrusive_ptr<Options>& given,
                                       const std::vector<int>& ranks);
+  Pointer once_per_store(const c10::intrusive_ptr<c10d::Store>& store,
+                         c10::function_ref<Pointer()> make);
 
-  static std::shared_ptr<Runner> make_runner(Communicator communicator,
-                                             const BackendOptions& options);
+  /// Needs the mutex, unless the constructor calls it. `suffix` is for the GroupName.
+  void start_runner(Communicator communicator, std::string suffix);
   static void close_without_throwing(Runner& runner);
 
   /// Before the first reconfigure() and in a forked child, these throw and return null.
@@ -142,17 +158,20 @@ class Backend final : public c10d::Backend {
   std::shared_ptr<Runner> runner_if_any();
 
   const unsigned generation_ = ForkLock::generation();
+  const bool is_gloo_;
+  std::atomic<bool> is_timed_ = false;
   std::string handle_;  // Empty unless the group can be reconfigured.
 
   std::mutex mutex_;
   std::shared_ptr<Runner> runner_;
+  std::shared_ptr<GroupName> name_;
   BackendOptions options_;
 
   // Only a group that can be reconfigured keeps its store.
   c10::intrusive_ptr<c10d::Store> store_;
   std::set<std::int64_t> used_uuids_;
 
-  // PyTorch splits once for each kind of device, with one store.
+  // PyTorch splits or merges once for each kind of device, with one store.
   c10::intrusive_ptr<c10d::Store> store_of_last_subgroup_;
   c10::weak_intrusive_ptr<c10d::Backend> last_subgroup_{Pointer()};
 };

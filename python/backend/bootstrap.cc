@@ -6,11 +6,13 @@
 #include <atomic>
 #include <future>
 #include <memory>
+#include <set>
 #include <thread>
 #include <utility>
 
 #include "python/backend/errors.h"
 #include "python/backend/interpreter.h"
+#include "support/parse.h"
 #include "support/thread.h"
 
 namespace gloo_rocm::pytorch {
@@ -64,6 +66,12 @@ class TorchStore final : public Store {
   const c10::intrusive_ptr<c10d::Store> store_;
 };
 
+// For the handler of an `error` that may have come from `store`.
+[[noreturn]] void rethrow_for_torch(const TorchStore& store, const Error& error) {
+  if (store.has_failed) throw torch_error<c10::DistStoreError>("store error", error.what());
+  std::rethrow_exception(as_torch_error(std::current_exception()));
+}
+
 }  // namespace
 
 // PyTorch names a group by its number, so ranks that disagree on its members still meet.
@@ -83,6 +91,41 @@ void require_same_members(Communicator& communicator, const std::vector<std::uin
                                  rank, " is global rank ", least, ", and for others ",
                                  extremes[rank], ". All ranks must give new_group the same list"));
   }
+}
+
+std::vector<std::uint64_t> exchange_global_ranks(c10::intrusive_ptr<c10d::Store> store, int rank,
+                                                 int size, std::uint64_t own,
+                                                 std::chrono::milliseconds timeout) {
+  TorchStore adapter(std::move(store));
+  const WithoutGil unlocked;
+  const Deadline deadline = Deadline::after(timeout);
+  std::vector<std::uint64_t> ranks;
+  try {
+    adapter.set(concat("global_rank/", rank), concat(own));
+    for (int peer = 0; peer < size; ++peer) {
+      const std::string key = concat("global_rank/", peer);
+      const auto has_arrived = [&](std::chrono::milliseconds time) {
+        return adapter.wait(key, time);
+      };
+      if (!wait_interruptibly(has_arrived, deadline)) {
+        throw TimeoutError(
+            concat("rank ", peer, " of ", size, " did not arrive within ", describe(timeout)));
+      }
+      const std::optional<std::int64_t> global = to_integer(adapter.get(key));
+      if (!global) throw Error(concat("something else has written the store's key ", key));
+      ranks.push_back(*global);
+    }
+  } catch (const Error& error) {
+    rethrow_for_torch(adapter, error);
+  }
+  return ranks;
+}
+
+std::vector<std::uint64_t> as_global_ranks(std::vector<std::uint64_t> ranks) {
+  const bool are_different = std::set(ranks.begin(), ranks.end()).size() == ranks.size();
+  const bool are_positions = std::ranges::is_sorted(ranks) && ranks.back() == ranks.size() - 1;
+  if (!are_different || are_positions) ranks.clear();
+  return ranks;
 }
 
 Communicator make_interruptibly(std::function<Communicator()> make) {
@@ -112,8 +155,7 @@ Communicator join_via_store(c10::intrusive_ptr<c10d::Store> store,
       return communicator;
     });
   } catch (const Error& error) {
-    if (adapter->has_failed) throw torch_error<c10::DistStoreError>("store error", error.what());
-    std::rethrow_exception(as_torch_error(std::current_exception()));
+    rethrow_for_torch(*adapter, error);
   }
 }
 

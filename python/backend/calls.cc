@@ -84,6 +84,25 @@ ShareBuffers<Buffer> share(Operands& operands, const Backend& backend, const at:
   return {whole, operands.take_apart_from({&whole, 1}, place, own, own_access)};
 }
 
+// With several inputs, every list of outputs gets all inputs of rank 0, then of rank 1, and so on.
+template <class Context>
+void gather_replicas(Context& call, const Backend& backend, const Backend::TensorLists& outputs,
+                     const Tensors& inputs) {
+  require_length(outputs, inputs.size(), "lists of outputs, one for each input");
+  for (const Tensors& list : outputs)
+    require_length(list, inputs.size() * backend.getSize(),
+                   "outputs in each list, one for each input of each rank");
+  const Tensors apart = apart_from(flatten(outputs), inputs);
+  for (const Tensors& list : outputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      Tensors column;
+      for (std::size_t at = i; at < list.size(); at += inputs.size()) column.push_back(list[at]);
+      const auto [all, own] = share(call.operands, backend, column, apart[i], Access::read);
+      call.add(call.calls.allgatherv(own, all, call.options));
+    }
+  }
+}
+
 // `rows` counts along dimension 0, and is empty for equal shares.
 Shares cut_by_rows(const Buffer& whole, const at::Tensor& tensor, std::vector<std::int64_t> rows,
                    int ranks) {
@@ -180,13 +199,14 @@ Backend::WorkPointer Backend::reduce(Tensors& tensors, const c10d::ReduceOptions
 Backend::WorkPointer Backend::allgather(TensorLists& outputs, Tensors& inputs,
                                         const c10d::AllgatherOptions& options) {
   const auto start = [&](auto& call) {
+    if (inputs.size() > 1) return gather_replicas(call, *this, outputs, inputs);
     require_length(outputs, 1, "list of outputs");
     const auto [all, own] =
         share(call.operands, *this, outputs.front(), only(inputs), Access::read);
     call.add(call.calls.allgatherv(own, all, call.options));
   };
   return runner()->enqueue_or_run({OpType::ALLGATHER, kAllGather}, inputs, flatten(outputs),
-                                  options, start);
+                                  replica_mode(options, inputs), start);
 }
 
 Backend::WorkPointer Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
@@ -375,9 +395,10 @@ Backend::WorkPointer Backend::recv(Tensors& tensors, int peer, int tag) {
   const auto start = [&](auto& call) {
     // CUDA loads a kernel at its first launch, and waits for the whole GPU to do so. Copying into
     // a staging tensor loads the kernel that copies back before this receive can hold that up.
+    // The copy also keeps the elements that a shorter message does not reach.
     const at::Tensor& tensor = only(tensors);
     const Buffer data =
-        call.operands.take(tensor, tensor.is_cpu() ? Access::write : Access::update);
+        call.operands.take(tensor, tensor.is_cpu() && !is_gloo_ ? Access::write : Access::update);
     call.add(call.calls.recv(data, peer, tag_of(tag), call.options));
   };
   return runner()->enqueue_or_run(kind, tensors, tensors, message_mode({true, peer, tag_of(tag)}),

@@ -29,6 +29,10 @@ void give_up_waiting(const char* title, std::chrono::milliseconds timeout) {
                                               " ms given to wait(). It goes on."));
 }
 
+void refuse_untimed(const char* title) {
+  refuse_call(title, " has not been timed; call the group's _enable_collectives_timing() first");
+}
+
 void print_error(const std::exception_ptr& error) noexcept {
   try {
     std::rethrow_exception(error);

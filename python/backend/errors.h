@@ -25,6 +25,9 @@ template <class... Parts>
 /// Throws the error of a wait() whose timeout has run out.
 [[noreturn]] void give_up_waiting(const char* title, std::chrono::milliseconds timeout);
 
+/// Throws the error of getDuration() for a call that has not been timed.
+[[noreturn]] void refuse_untimed(const char* title);
+
 /// Writes an error that can no longer be thrown to standard error.
 void print_error(const std::exception_ptr& error) noexcept;
 

@@ -1,10 +1,8 @@
 #include "python/backend/group.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "python/backend/errors.h"
-#include "support/text.h"
 
 namespace gloo_rocm::pytorch {
 namespace {
@@ -13,18 +11,15 @@ std::atomic<std::uint64_t> last_group_id = 0;
 
 }  // namespace
 
-Group::Group(Communicator joined, std::span<const std::uint64_t> global_ranks)
-    : communicator(std::move(joined)), id(++last_group_id) {
-  constexpr std::size_t kShown = 16;
-  if (global_ranks.empty()) return;
-  location_ = concat(" in the group of global ranks ",
-                     join(global_ranks.first(std::min(global_ranks.size(), kShown)), ", ",
-                          [](std::uint64_t rank) { return concat(rank); }),
-                     global_ranks.size() > kShown ? ", ..." : "");
-}
+Group::Group(Communicator joined, std::shared_ptr<const GroupName> name, bool as_gloo)
+    : communicator(std::move(joined)),
+      id(++last_group_id),
+      is_gloo(as_gloo),
+      name_(std::move(name)),
+      recorded_(FlightRecorder::add_group(id, communicator.size(), name_)) {}
 
 std::exception_ptr Group::explain(const std::exception_ptr& error) const {
-  return as_torch_error(error, location_);
+  return as_torch_error(error, name_->location());
 }
 
 std::exception_ptr Group::failure() try {

@@ -4,21 +4,27 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
-#include <span>
-#include <string>
+#include <memory>
 #include <string_view>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
 
 #include "gloo_rocm/communicator.h"
+#include "python/backend/flight_recorder.h"
+#include "python/backend/group_name.h"
 #include "support/descriptor.h"
 
 namespace gloo_rocm::pytorch {
 
 class Group {
  public:
-  /// `global_ranks` is empty for the world.
-  Group(Communicator joined, std::span<const std::uint64_t> global_ranks);
+  Group(Communicator joined, std::shared_ptr<const GroupName> name, bool as_gloo);
+
+  /// The call's entry in the flight recorder, or null if the group is not recorded.
+  std::shared_ptr<RecordedCall> record(c10d::OpType type, const CallStart& start,
+                                       at::TensorList inputs, at::TensorList outputs) const {
+    return recorded_ ? FlightRecorder::add_call(recorded_, type, start, inputs, outputs) : nullptr;
+  }
 
   /// Converts `error` to PyTorch's class, and adds which group its rank numbers refer to.
   std::exception_ptr explain(const std::exception_ptr& error) const;
@@ -48,8 +54,15 @@ class Group {
   /// Unique among the groups of this process, and not 0.
   const std::uint64_t id;
 
+  /// Whether the program has asked for this group by the name "gloo".
+  const bool is_gloo;
+
+  /// Whether calls measure their durations.
+  std::atomic<bool> is_timed = false;
+
  private:
-  std::string location_;
+  const std::shared_ptr<const GroupName> name_;
+  const std::shared_ptr<RecordedGroup> recorded_;
   std::atomic<c10d::ErrorType> state_ = c10d::ErrorType::SUCCESS;
   std::atomic<bool> is_failure_known_ = false;
 };

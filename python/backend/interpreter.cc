@@ -56,6 +56,11 @@ bool is_handling_error() {
   return static_cast<bool>(pybind11::bool_(pybind11::object(error.attr("code"))));
 }
 
+bool may_have_python_stack() {
+  return exiting_thread.load() == std::thread::id() && Py_IsInitialized() != 0 &&
+         PyGILState_GetThisThreadState() != nullptr;
+}
+
 void note_exiting_thread() {
   exiting_thread = std::this_thread::get_id();
 }

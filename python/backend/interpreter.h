@@ -24,6 +24,9 @@ bool is_in_signal_handler();
 /// SystemExit that reports success.
 bool is_handling_error();
 
+/// Whether this thread has run Python code, and may still take the GIL to look at that code.
+bool may_have_python_stack();
+
 /// Says that this thread is about to shut the interpreter down.
 void note_exiting_thread();
 

@@ -8,6 +8,7 @@
 #include "python/backend/callback_order.h"
 #include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
+#include "python/backend/flight_recorder.h"
 #include "support/parse.h"
 #include "support/thread.h"
 
@@ -48,11 +49,21 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
 c10::intrusive_ptr<Backend> make_backend(const c10::intrusive_ptr<c10d::Store>& store, int rank,
                                          int size, std::chrono::milliseconds timeout,
                                          const std::optional<OptionsPointer>& given,
-                                         const std::vector<std::uint64_t>& global_ranks) {
+                                         const std::vector<std::uint64_t>& global_ranks,
+                                         const std::string& name) {
   BackendOptions options = given ? **given : BackendOptions();
   options.timeout = timeout;
   options.global_ranks_in_group = global_ranks;
+  options.group_name = name;
   return Backend::join(store, rank, size, options);
+}
+
+// As stock Gloo's class is made. Only Python knows what that backend's devices stand for.
+c10::intrusive_ptr<Backend> make_backend_from_options(
+    const c10::intrusive_ptr<c10d::Store>& store, int rank, int size,
+    const c10::intrusive_ptr<c10d::Backend::Options>& given) {
+  const py::object own = py::module_::import("gloo_rocm._gloo_options").attr("own_options")(given);
+  return Backend::join(store, rank, size, own.cast<const BackendOptions&>());
 }
 
 py::object run_callback(AttachedCallback& attached, const py::object& callback,
@@ -96,6 +107,7 @@ void define(py::module_& module) {
            "ordered"_a = none, "ports"_a = none, "advertise"_a = none, "secret"_a = none,
            "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none,
            "gpu_ipc"_a = none, "rails"_a = none, "tuning"_a = none, "blocking_wait"_a = none)
+      .def_readwrite("_is_gloo", &BackendOptions::is_gloo)
       .def("__copy__", &BackendOptions::clone)
       .def("__deepcopy__",
            [](const BackendOptions& self, const py::object& /*memo*/) { return self.clone(); });
@@ -103,7 +115,10 @@ void define(py::module_& module) {
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def(py::init(&make_backend), "store"_a, "rank"_a, "size"_a,
            "timeout"_a = kBackendDefaultTimeout, "options"_a = none,
-           "global_ranks"_a = std::vector<std::uint64_t>())
+           "global_ranks"_a = std::vector<std::uint64_t>(), "name"_a = "")
+      .def(py::init(&make_backend_from_options), "store"_a, "rank"_a, "size"_a,
+           "options"_a.none(false))
+      .def("_set_default_timeout", &Backend::setTimeout, "timeout"_a)
       .def_property_readonly("options", &Backend::getBackendOptions)
       .def("get_error", &Backend::getError)
       // PyTorch calls this on the ranks that a new group leaves out. They have nothing to do.
@@ -118,6 +133,9 @@ void define(py::module_& module) {
   module.attr("NO_GROUP") = kNoGroup;
   module.attr("QUEUED") = kQueuedOrigin;
   module.def("origin_of", &origin_of, "work"_a);
+  module.def("enable_recorder", &FlightRecorder::enable, "default_size"_a);
+  module.def("recorded_groups", &FlightRecorder::groups);
+  module.def("recorded_calls", &FlightRecorder::calls, "with_stacks"_a);
   module.def("post", &post, "task"_a);
   module.def("prepare_for_exit", &Runner::prepare_for_exit, "has_failed"_a,
              py::call_guard<py::gil_scoped_release>());

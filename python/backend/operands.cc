@@ -48,7 +48,7 @@ Buffer buffer_of(const at::Tensor& tensor, Access access) {
   const Buffer buffer =
       type ? Buffer(data, tensor.numel(), *type) : Buffer(data, tensor.nbytes(), DataType::uint8);
   if (tensor.is_cpu()) return buffer;
-  return buffer.on_device(current_stream(tensor.device()).native_handle());
+  return buffer.on_device(handle_of(current_stream(tensor.device())));
 }
 
 bool overlap(const Buffer& a, const Buffer& b) {
@@ -212,7 +212,8 @@ void Operands::release() noexcept {
 }
 
 void require_apart(const Tensors& outputs) {
-  if (outputs.size() < 2) return;
+  // A sparse output gets new memory.
+  if (outputs.size() < 2 || outputs.front().is_sparse()) return;
   const std::vector<Region> regions = regions_of(outputs);
   std::vector<const Region*> in_order;
   for (const Region& region : regions) in_order.push_back(&region);

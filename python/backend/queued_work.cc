@@ -12,6 +12,9 @@
 namespace gloo_rocm::pytorch {
 namespace {
 
+// BACKEND_DEFAULT, which later releases deprecate and call TIMING.
+constexpr c10::EventFlag kTimedEvent{1};
+
 // A complete future, whose readers will wait for what is on `stream` once `value` has returned.
 c10::intrusive_ptr<c10::ivalue::Future> future_on(c10::Stream stream,
                                                   c10::function_ref<Tensors()> value) {
@@ -37,15 +40,18 @@ void materialize(const Tensors& tensors) {
 
 QueuedWork::QueuedWork(const std::shared_ptr<Group>& group, std::shared_ptr<CallQueue> queue,
                        OpKind kind, const std::optional<Envelope>& message, const Tensors& inputs,
-                       Tensors outputs, std::uint64_t sequence)
-    : c10d::Work(group->communicator.rank(), kind.type, kind.title, inputs),
+                       Tensors outputs, const CallStart& start)
+    : c10d::Work(group->communicator.rank(), kind.type,
+                 group->is_gloo ? kind.title_as_gloo().c_str() : kind.title, inputs),
       group_(group),
       queue_(std::move(queue)),
       title_(kind.title),
       message_(message),
       outputs_(std::move(outputs)),
-      sequence_(sequence),
-      caller_(current_stream(queue_->stream().device())) {}
+      start_(start),
+      caller_(current_stream(queue_->stream().device())),
+      record_(message ? nullptr : group->record(kind.type, start, inputs, outputs_)),
+      is_timed_(group->is_timed) {}
 
 QueuedWork::~QueuedWork() {
   try {
@@ -69,10 +75,17 @@ void QueuedWork::launch(const Tensors& inputs, bool is_async, c10::function_ref<
     // The library orders the collectives, but not the copies to and from their staging tensors.
     last->block(stream);
   }
+  const auto mark = [&] {
+    if (is_timed_ && !is_captured)
+      marks_.emplace_back(stream.device_type(), kTimedEvent).record(stream);
+  };
   try {
     const c10::StreamGuard current(stream);
+    mark();
     enqueue();
+    mark();
   } catch (const std::exception&) {
+    if (record_) record_->end(/*has_failed=*/true);
     // The first steps of a collective may have been queued, and a capture must end on one stream.
     if (!message_ || is_captured) Completion::of(stream)->block(caller_);
     throw;
@@ -80,6 +93,7 @@ void QueuedWork::launch(const Tensors& inputs, bool is_async, c10::function_ref<
   event.record(stream);
   entry_ = queue_->add(
       std::make_shared<const Completion>(Completion{stream, std::move(event), is_captured}));
+  if (record_) record_->end_at(entry_.completion);
   if (!message_ || !message_->is_receive) queue_->require(entry_);
   if (stream != caller_) {
     hold(inputs);
@@ -165,6 +179,16 @@ void QueuedWork::abort() {
 int QueuedWork::sourceRank() const {
   if (!message_ || !message_->is_receive) refuse_call("only a receive has a source rank");
   return message_->peer;
+}
+
+float QueuedWork::getDuration() const {
+  require_same_process(generation_);
+  if (!is_timed_) refuse_untimed(title_);
+  if (marks_.empty()) refuse_call(title_, " is part of a graph, so it has no duration");
+  if (!marks_.back().query())
+    refuse_call(title_, " has no duration yet; the GPU has not finished it");
+  require_success();
+  return static_cast<float>(marks_.front().elapsedTime(marks_.back()));
 }
 
 Tensors QueuedWork::result() {

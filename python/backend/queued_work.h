@@ -22,7 +22,7 @@ class QueuedWork final : public c10d::Work {
   /// `message` is empty for a collective.
   QueuedWork(const std::shared_ptr<Group>& group, std::shared_ptr<CallQueue> queue, OpKind kind,
              const std::optional<Envelope>& message, const Tensors& inputs, Tensors outputs,
-             std::uint64_t sequence);
+             const CallStart& start);
   QueuedWork(const QueuedWork&) = delete;
   QueuedWork& operator=(const QueuedWork&) = delete;
   ~QueuedWork() override;
@@ -49,7 +49,11 @@ class QueuedWork final : public c10d::Work {
   int sourceRank() const override;
   Tensors result() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
-  std::uint64_t getSequencenumber() const override { return sequence_; }
+  std::uint64_t getSequencenumber() const override { return start_.sequence; }
+  float getDuration() const override;
+
+  // NOLINTNEXTLINE(modernize-use-override): older releases of PyTorch lack it.
+  virtual std::chrono::milliseconds getTimeout() const { return start_.timeout; }
 
  private:
   void hold(const Tensors& tensors);
@@ -62,8 +66,11 @@ class QueuedWork final : public c10d::Work {
   const char* const title_;
   const std::optional<Envelope> message_;
   const Tensors outputs_;
-  const std::uint64_t sequence_;
+  const CallStart start_;
   const c10::Stream caller_;
+  const std::shared_ptr<RecordedCall> record_;
+  const bool is_timed_;
+  std::vector<c10::Event> marks_;  // Before and after a call that is timed and not captured.
   CallQueue::Entry entry_;
 
   // Under the base's mutex.

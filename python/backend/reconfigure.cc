@@ -13,6 +13,7 @@
 #include "python/backend/errors.h"
 #include "support/hash.h"
 #include "support/host.h"
+#include "support/parse.h"
 
 #ifdef C10D_BACKEND_HAS_RECONFIGURE
 
@@ -22,11 +23,27 @@ namespace {
 using Handles = std::vector<c10d::ReconfigureHandle>;
 
 // The rank has a fixed width, so that handles sort by it.
-std::string make_handle(int rank) {
-  const std::string digits = std::to_string(rank);
-  constexpr std::size_t kWidth = 10;
-  return c10::str(kBackendName, ":", std::string(kWidth - digits.size(), '0'), digits, ":",
+constexpr std::size_t kRankWidth = 10;
+
+std::string make_handle(int global_rank) {
+  const std::string digits = std::to_string(global_rank);
+  return c10::str(kBackendName, ":", std::string(kRankWidth - digits.size(), '0'), digits, ":",
                   random_hex(16));
+}
+
+[[noreturn]] void refuse_handle(const std::string& handle) {
+  refuse_call("reconfigure: '", handle, "' is not a handle of this backend");
+}
+
+std::vector<std::uint64_t> global_ranks_in(const Handles& handles) {
+  std::vector<std::uint64_t> ranks;
+  for (const std::string& handle : handles) {
+    const std::int64_t rank =
+        to_integer(handle.substr(handle.find(':') + 1, kRankWidth)).value_or(-1);
+    if (rank < 0) refuse_handle(handle);
+    ranks.push_back(rank);
+  }
+  return as_global_ranks(std::move(ranks));
 }
 
 // In the order of the new ranks.
@@ -35,7 +52,7 @@ Handles checked_handles(const c10d::ReconfigureOptions& options, const std::stri
       std::visit([](const auto& all) { return Handles(all.begin(), all.end()); }, options.handles);
   for (const std::string& handle : given) {
     if (handle.size() != own.size() || !handle.starts_with(c10::str(kBackendName, ":")))
-      refuse_call("reconfigure: '", handle, "' is not a handle of this backend");
+      refuse_handle(handle);
   }
   Handles sorted = given;
   std::ranges::sort(sorted);
@@ -65,10 +82,15 @@ c10::intrusive_ptr<c10d::Work> completed_work() {
 }  // namespace
 
 Backend::Backend(c10::intrusive_ptr<c10d::Store> store, int rank, int size, BackendOptions options)
-    : c10d::Backend(rank, size), options_(std::move(options)), store_(std::move(store)) {
+    : c10d::Backend(rank, size),
+      is_gloo_(options.is_gloo),
+      options_(std::move(options)),
+      store_(std::move(store)) {
   if (!store_) refuse_call("a process group needs a store");
   if (rank < 0 || rank >= size) refuse_call("there is no rank ", rank, " in a group of ", size);
-  handle_ = make_handle(rank);
+  const std::vector<int> global = options_.settings_for(rank, size, options_.timeout).global_ranks;
+  handle_ = make_handle(std::ssize(global) == size ? global[rank] : rank);
+  pg_uid_ = options_.group_name;
   init();
 }
 
@@ -82,6 +104,7 @@ c10d::ReconfigureHandle Backend::get_reconfigure_handle() const {
 Backend::WorkPointer Backend::reconfigure(const c10d::ReconfigureOptions& options) {
   require_same_process(generation_);
   const Handles handles = checked_handles(options, get_reconfigure_handle());
+  const std::vector<std::uint64_t> global_ranks = global_ranks_in(handles);
   std::unique_lock lock(mutex_);
   if (!store_) refuse_call("the process group has been destroyed");
   const std::chrono::milliseconds timeout = options.timeout.value_or(options_.timeout);
@@ -94,17 +117,18 @@ Backend::WorkPointer Backend::reconfigure(const c10d::ReconfigureOptions& option
       c10::str("reconfigure/", options.uuid, "/", handles.front()), store_);
   const auto rank = static_cast<int>(std::ranges::find(handles, handle_) - handles.begin());
   const auto size = static_cast<int>(handles.size());
-  const gloo_rocm::Options settings = options_.settings_for(rank, size, timeout);
+  BackendOptions changed = options_;
   lock.unlock();
+  changed.global_ranks_in_group = global_ranks;
   Communicator communicator =
-      join_via_store(std::move(store), settings,
+      join_via_store(std::move(store), changed.settings_for(rank, size, timeout),
                      [handles](Communicator& joined) { require_same_handles(joined, handles); });
 
   const std::shared_ptr<Runner> old = runner_if_any();
   if (old) old->await_callbacks();
   lock.lock();
-  options_.global_ranks_in_group.clear();
-  runner_ = make_runner(std::move(communicator), options_);
+  options_.global_ranks_in_group = global_ranks;
+  start_runner(std::move(communicator), c10::str(":reconfigure:", options.uuid));
   rank_ = rank;
   size_ = size;
   lock.unlock();

@@ -88,7 +88,7 @@ c10d::ErrorType Runner::state() const {
 }
 
 std::chrono::milliseconds Runner::timeout_of(const CallMode& mode) const {
-  return library_timeout(mode.timeout == c10d::kUnsetTimeout ? timeout_.load() : mode.timeout);
+  return mode.timeout == c10d::kUnsetTimeout ? timeout_.load() : mode.timeout;
 }
 
 // All ranks must decide alike for a collective, so nothing here depends on timing or on a tensor's
@@ -111,14 +111,16 @@ c10::intrusive_ptr<c10d::Work> Runner::enqueue(OpKind kind, const Tensors& input
   const WithoutGil unlocked;
   std::shared_ptr<Group> group = this->group();
   std::atomic<std::uint64_t>& sequence = sequences_.front();
-  const auto work = c10::make_intrusive<QueuedWork>(group, queues_.queue_for(mode.message), kind,
-                                                    mode.message, inputs, std::move(outputs),
-                                                    mode.message ? sequence.load() : ++sequence);
+  const CallStart begun{CallerTag::program, mode.message ? sequence.load() : ++sequence,
+                        timeout_of(mode)};
+  const auto work =
+      c10::make_intrusive<QueuedWork>(group, queues_.queue_for(mode.message), kind, mode.message,
+                                      inputs, std::move(outputs), begun);
   const auto enqueue_steps = [&] {
     // The library orders a queued call after none of the calls that the host drives.
     Operands operands({call_of(kind.type), kNoGroup});
     Calls<Enqueued> calls = group->communicator.enqueue();
-    QueuedContext context{operands, calls, {.timeout = timeout_of(mode)}};
+    QueuedContext context{operands, calls, {.timeout = library_timeout(begun.timeout)}};
     require_apart(work->outputs());
     start(context);
     operands.enqueue_write_back();
@@ -157,7 +159,7 @@ TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outp
   std::shared_ptr<Group> group = this->group();
   const bool is_ordered = is_collective(kind.type);
   const bool blocks = !mode.is_async || (is_ordered && process_->is_exiting);
-  const auto timeout = timeout_of(mode);
+  const auto timeout = library_timeout(timeout_of(mode));
   const CallerTag tag = is_ordered ? AttachedCallback::tag_on(group_id_) : CallerTag::program;
   if (tag != CallerTag::program) {
     // Other ranks may start the call, and would pair it with this rank's next.
@@ -169,12 +171,13 @@ TensorWork::Pointer Runner::run(OpKind kind, const Tensors& inputs, Tensors outp
     group = this->group();
   }
   std::atomic<std::uint64_t>& sequence = sequences_[static_cast<std::size_t>(tag)];
-  const auto work = c10::make_intrusive<TensorWork>(group, kind, inputs, std::move(outputs), tag,
-                                                    is_ordered ? ++sequence : sequence.load());
+  const CallStart begun{tag, is_ordered ? ++sequence : sequence.load(), timeout_of(mode)};
+  const auto work = c10::make_intrusive<TensorWork>(group, kind, inputs, std::move(outputs), begun);
   Calls<gloo_rocm::Work> calls = group->communicator.async();
   CallContext context{
       *work, work->operands(), calls, {.timeout = timeout, .tag = static_cast<std::uint64_t>(tag)}};
   context.options.is_timed_from_wait = mode.message.has_value();
+  context.options.accepts_shorter = group->is_gloo && mode.message && mode.message->is_receive;
   if (blocks) context.options.block_for = kSignalInterval;
 
   const std::exception_ptr refusal = refusal_of(*group, kind, tag, [&] {

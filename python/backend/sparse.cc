@@ -6,6 +6,7 @@
 #include <ATen/ATen.h>
 #include <ATen/native/SparseTensorUtils.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <numeric>
@@ -32,18 +33,37 @@ at::Tensor coalesced(const at::Tensor& tensor) {
   return tensor.to(at::kFloat).coalesce().to(tensor.scalar_type());
 }
 
+// This rank's contribution. The entries are joined first, so that each sum is rounded once.
+at::Tensor local_sum(const Tensors& replicas) {
+  const at::Tensor& first = replicas.front();
+  if (replicas.size() == 1) return coalesced(first);
+  Tensors indices;
+  Tensors values;
+  for (const at::Tensor& each : replicas) {
+    if (each.sizes() != first.sizes() || each.sparse_dim() != first.sparse_dim() ||
+        each.scalar_type() != first.scalar_type())
+      refuse_call("the tensors of a sparse all_reduce differ in their shapes or dtypes");
+    indices.push_back(each._indices().to(first.device()));
+    values.push_back(each._values().to(first.device()));
+  }
+  return coalesced(at::_sparse_coo_tensor_unsafe(at::cat(indices, 1), at::cat(values),
+                                                 first.sizes(), first.options()));
+}
+
 class SparseSum {
  public:
   // The entries travel through host memory in any case.
-  SparseSum(at::Tensor tensor, int ranks, std::uint64_t tag, CallOptions options)
-      : tensor_(std::move(tensor)), headers_(ranks), tag_(tag), options_(options) {
+  SparseSum(Tensors replicas, int ranks, std::uint64_t tag, CallOptions options)
+      : replicas_(std::move(replicas)), headers_(ranks), tag_(tag), options_(options) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    const at::Tensor own = coalesced(tensor_);
+    const at::Tensor own = local_sum(replicas_);
     own_ = {own._indices().t().cpu(), own._values().cpu()};
     header_.entries = own._nnz();
     c10::str(own.scalar_type(), " ", own.sizes(), " with ", own.sparse_dim(), " sparse dimensions")
         .copy(header_.form.data(), header_.form.size() - 1);
-    if (!tensor_.is_cpu()) stream_ = current_stream(tensor_.device());
+    for (const at::Tensor& tensor : replicas_) {
+      if (!tensor.is_cpu()) streams_.push_back(current_stream(tensor.device()));
+    }
     options_.block_for = {};
     options_.tag = 0;
   }
@@ -73,17 +93,7 @@ class SparseSum {
   }
 
   void add_up() {
-    const c10::Device device = tensor_.device();
-    run_on_side_stream(device, [&] {
-      const at::Tensor sum = coalesced(
-          at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device), all_[1].to(device),
-                                        tensor_.sizes(), tensor_.options()));
-      replace(tensor_, sum);
-      // PyTorch passes a complex tensor as a real view, which does not share new entries with it.
-      if (tensor_.is_view() && tensor_._base().is_complex() &&
-          tensor_.dim() == tensor_._base().dim() + 1)
-        replace(at::Tensor(tensor_._base()), at::view_as_complex(sum));
-    });
+    for (const at::Tensor& tensor : replicas_) add_up_in(tensor);
   }
 
  private:
@@ -95,12 +105,28 @@ class SparseSum {
   // Indices and values, with a row for each entry.
   using Entries = std::array<at::Tensor, 2>;
 
+  void add_up_in(const at::Tensor& tensor) {
+    const c10::Device device = tensor.device();
+    run_on_side_stream(device, [&] {
+      const at::Tensor sum = coalesced(
+          at::_sparse_coo_tensor_unsafe(all_[0].t().contiguous().to(device), all_[1].to(device),
+                                        tensor.sizes(), tensor.options()));
+      replace(tensor, sum);
+      // PyTorch passes a complex tensor as a real view, which does not share new entries with it.
+      if (tensor.is_view() && tensor._base().is_complex() &&
+          tensor.dim() == tensor._base().dim() + 1)
+        replace(at::Tensor(tensor._base()), at::view_as_complex(sum));
+    });
+  }
+
   void replace(const at::Tensor& target, const at::Tensor& entries) {
     replaced_.insert(replaced_.end(), {target._indices(), target._values()});
     target.copy_(entries);
     // This memory belongs to the side stream, but is used on the caller's stream.
     for (const at::Tensor& part : {target._indices(), target._values()}) {
-      if (stream_) part.record_stream(*stream_);
+      for (const c10::Stream stream : streams_) {
+        if (stream.device() == part.device()) part.record_stream(stream);
+      }
     }
   }
 
@@ -119,8 +145,8 @@ class SparseSum {
     return counts;
   }
 
-  const at::Tensor tensor_;
-  std::optional<c10::Stream> stream_;
+  const Tensors replicas_;
+  std::vector<c10::Stream> streams_;
   Header header_;
   std::vector<Header> headers_;
   Entries own_;
@@ -135,18 +161,18 @@ class SparseSum {
 Backend::WorkPointer Backend::allreduce_sparse(Tensors& tensors,
                                                const c10d::AllreduceOptions& options) {
   const auto start = [&](CallContext& call) {
-    if (tensors.size() != 1 || !tensors.front().is_sparse())
-      refuse_call("a sparse all_reduce takes one tensor, in COO form");
+    if (tensors.empty() || !std::ranges::all_of(tensors, &at::Tensor::is_sparse))
+      refuse_call("a sparse all_reduce takes only tensors in COO form");
     if (options.reduceOp.op_ != c10d::ReduceOp::SUM)
       refuse_call("sparse tensors can only be reduced with SUM");
-    if (may_be_untraceable_view(tensors.front())) {
+    if (std::ranges::any_of(tensors, may_be_untraceable_view)) {
       refuse_call(
           "a complex sparse tensor that was made in inference mode cannot be given its "
           "result; clone it outside inference mode");
     }
     const std::uint64_t tag =
         kFirstSparseTag + kCallerTags * call.work.getSequencenumber() + call.options.tag;
-    const auto sum = std::make_shared<SparseSum>(tensors.front(), size_, tag, call.options);
+    const auto sum = std::make_shared<SparseSum>(tensors, size_, tag, call.options);
     call.work.then([sum](TensorWork& work, Communicator& group) { sum->exchange(work, group); });
     call.work.then([sum](TensorWork& /*work*/, Communicator& /*group*/) { sum->add_up(); });
     sum->gather_headers(call);

@@ -3,6 +3,7 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <mutex>
@@ -29,10 +30,38 @@ c10::Stream high_priority_stream(c10::Device gpu, bool is_for_receives) {
   }
 }
 
+// Before 2.11, only PyTorch's GPU library tells a handle, and this module does not link it. Its C
+// interface is the same in ROCm builds, and gives the current stream.
+template <class Stream>
+void* native_handle(Stream stream) {
+  if constexpr (requires { stream.native_handle(); }) {
+    return stream.native_handle();
+  } else {
+    using GetStream = std::int32_t (*)(std::int32_t device, void** handle);
+    static const auto get_stream = []() -> GetStream {
+      for (const char* name : {"libtorch_cuda.so", "libtorch_hip.so"}) {
+        if (void* library = ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD))
+          return reinterpret_cast<GetStream>(
+              ::dlsym(library, "aoti_torch_get_current_cuda_stream"));
+      }
+      return nullptr;
+    }();
+    const c10::StreamGuard current(stream);
+    void* handle = nullptr;
+    if (get_stream == nullptr || get_stream(stream.device_index(), &handle) != 0)
+      throw torch_error("device error", "this PyTorch does not tell the handle of a stream");
+    return handle;
+  }
+}
+
 }  // namespace
 
 c10::Stream current_stream(c10::Device gpu) {
   return c10::impl::VirtualGuardImpl(gpu.type()).getStream(gpu);
+}
+
+void* handle_of(c10::Stream stream) {
+  return native_handle(stream);
 }
 
 c10::Stream communication_stream(c10::Device gpu) {
@@ -58,7 +87,7 @@ void run_on_side_stream(c10::Device device, c10::function_ref<void()> operations
 
 // Older releases of PyTorch have no generic way to ask.
 bool is_capturing(c10::Stream stream) {
-  return tools::gpu_runtime().is_capturing(stream.native_handle());
+  return tools::gpu_runtime().is_capturing(handle_of(stream));
 }
 
 void refuse_capture(c10::Device gpu, const char* what) {

@@ -9,6 +9,9 @@ namespace gloo_rocm::pytorch {
 
 c10::Stream current_stream(c10::Device gpu);
 
+/// The runtime's handle of the stream.
+void* handle_of(c10::Stream stream);
+
 /// A stream for queued collectives or sends.
 c10::Stream communication_stream(c10::Device gpu);
 

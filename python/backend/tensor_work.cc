@@ -34,15 +34,18 @@ bool tells_autograd(c10d::OpType type, const Tensors& outputs) {
 }  // namespace
 
 TensorWork::TensorWork(const std::shared_ptr<Group>& group, OpKind kind, const Tensors& inputs,
-                       Tensors outputs, CallerTag tag, std::uint64_t sequence)
-    : c10d::Work(group->communicator.rank(), kind.type, kind.title, inputs),
+                       Tensors outputs, const CallStart& start)
+    : c10d::Work(group->communicator.rank(), kind.type,
+                 group->is_gloo ? kind.title_as_gloo().c_str() : kind.title, inputs),
       group_(group),
       title_(kind.title),
       outputs_(std::move(outputs)),
-      tag_(tag),
-      sequence_(sequence),
+      start_(start),
       origin_(is_collective(kind.type) ? group->id : kMessageOrigin),
-      operands_({call_of(kind.type), group->id, tag}) {
+      record_(is_collective(kind.type) ? group->record(kind.type, start, inputs, outputs_)
+                                       : nullptr),
+      started_(group->is_timed ? std::optional(RealClock::now()) : std::nullopt),
+      operands_({call_of(kind.type), group->id, start.tag}) {
   // The library waits for no stream if there is no data. But callbacks still expect to come after
   // the stream's work: PowerSGD attaches its first callback to the allreduce of an empty tensor.
   if (std::ranges::any_of(outputs_, [](const at::Tensor& each) { return each.numel() > 0; }))
@@ -74,8 +77,8 @@ void TensorWork::note_failure(const std::exception& error) {
   const std::shared_ptr<Group> group = group_.lock();
   error_ =
       group ? group->explain(std::current_exception()) : as_torch_error(std::current_exception());
-  const bool is_of_peer = dynamic_cast<const PeerError*>(&error) != nullptr ||
-                          dynamic_cast<const TimeoutError*>(&error) != nullptr;
+  has_timed_out_ = dynamic_cast<const TimeoutError*>(&error) != nullptr;
+  const bool is_of_peer = has_timed_out_ || dynamic_cast<const PeerError*>(&error) != nullptr;
   if (group && is_of_peer && is_collective(opType_)) group->abort_for_message(error);
 }
 
@@ -109,6 +112,9 @@ std::optional<TensorWork::Step> TensorWork::advance() {
   std::swap(released, operands_);
   released_stages.swap(stages_);
 
+  if (started_)
+    milliseconds_ = std::chrono::duration<float, std::milli>(RealClock::now() - *started_).count();
+  if (record_) record_->end(error_ != nullptr, milliseconds_);
   finish(error_);
   lock.unlock();
   if (future_if_made() && !is_future_claimed_.exchange(true)) {
@@ -116,6 +122,7 @@ std::optional<TensorWork::Step> TensorWork::advance() {
     per_process<CallbackThreads>()->post(
         [self = Pointer::reclaim_copy(this)] { self->complete_future(); });
   }
+  if (has_outcome_) complete_outcome();
   return std::nullopt;
 }
 
@@ -178,6 +185,28 @@ c10::intrusive_ptr<c10::ivalue::Future> TensorWork::getFuture() {
   return future_;
 }
 
+void TensorWork::complete_outcome() {
+  if (is_outcome_claimed_.exchange(true)) return;
+  using enum c10d::WorkResult;
+  const c10d::WorkResult outcome = !error_ ? SUCCESS : has_timed_out_ ? TIMEOUT : COMM_ERROR;
+  outcome_->markCompleted(static_cast<std::int64_t>(outcome));
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> TensorWork::getFutureResult() {
+  if (const std::lock_guard lock(mutex_); !outcome_) {
+    outcome_ = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
+    has_outcome_ = true;
+  }
+  if (isCompleted()) complete_outcome();
+  return outcome_;
+}
+
+float TensorWork::getDuration() const {
+  if (!started_) refuse_untimed(title_);
+  require_success();
+  return milliseconds_.value_or(0);
+}
+
 bool TensorWork::await(Deadline deadline) {
   if (isCompleted()) return true;
   require_same_process(generation_);
@@ -209,10 +238,11 @@ bool TensorWork::wait(std::chrono::milliseconds timeout) {
 }
 
 void TensorWork::await_future() {
-  c10::ivalue::Future* future = future_if_made();
-  if (future == nullptr || !isCompleted() || future->completed()) return;
-  const WithoutGil unlocked;
-  future->wait();
+  for (c10::ivalue::Future* future : {future_if_made(), has_outcome_ ? outcome_.get() : nullptr}) {
+    if (future == nullptr || !isCompleted() || future->completed()) continue;
+    const WithoutGil unlocked;
+    future->wait();
+  }
 }
 
 // The library cannot cancel a single call, so this aborts the whole group.

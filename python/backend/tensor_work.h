@@ -8,10 +8,12 @@
 #include <c10/core/Event.h>
 
 #include <atomic>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <vector>
 
@@ -23,6 +25,9 @@ namespace gloo_rocm::pytorch {
 
 /// What PyTorch calls an operation, and its name in the profiler.
 struct OpKind {
+  /// Tools that read profiles look for the name that the program has asked for.
+  std::string title_as_gloo() const { return std::string("gloo").append(std::strchr(title, ':')); }
+
   c10d::OpType type;
   const char* title;
 };
@@ -42,9 +47,8 @@ class TensorWork final : public c10d::Work {
   using Stage = std::function<void(TensorWork&, Communicator&)>;
   using Pointer = c10::intrusive_ptr<TensorWork>;
 
-  /// `sequence` counts the group's collectives with this `tag`.
   TensorWork(const std::shared_ptr<Group>& group, OpKind kind, const Tensors& inputs,
-             Tensors outputs, CallerTag tag, std::uint64_t sequence);
+             Tensors outputs, const CallStart& start);
 
   // For the thread that starts the call, and for the call's stages.
 
@@ -79,7 +83,7 @@ class TensorWork final : public c10d::Work {
   /// If the call has ended, waits for the thread that is about to complete its future.
   void await_future();
 
-  CallerTag tag() const { return tag_; }
+  CallerTag tag() const { return start_.tag; }
 
   /// For the AttachedCallback of its future.
   std::uint64_t origin() const { return origin_; }
@@ -100,7 +104,16 @@ class TensorWork final : public c10d::Work {
   int sourceRank() const override;
   Tensors result() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
-  std::uint64_t getSequencenumber() const override { return sequence_; }
+  std::uint64_t getSequencenumber() const override { return start_.sequence; }
+  float getDuration() const override;
+
+  /// Unlike getFuture(), it starts no timeout, since PyTorch's flight recorder asks every call.
+  c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override;
+
+  // NOLINTBEGIN(modernize-use-override): older releases of PyTorch lack these.
+  virtual bool hasFutureResult() const { return true; }
+  virtual std::chrono::milliseconds getTimeout() const { return start_.timeout; }
+  // NOLINTEND(modernize-use-override)
 
  private:
   std::optional<Step> run_stages();
@@ -110,15 +123,17 @@ class TensorWork final : public c10d::Work {
   void note_report() const;
   c10::ivalue::Future* future_if_made() const;
   void complete_future();
+  void complete_outcome();
   void note_overwriting() const;
 
   const std::weak_ptr<Group> group_;
   const unsigned generation_ = ForkLock::generation();
   const char* const title_;
   const Tensors outputs_;
-  const CallerTag tag_;
-  const std::uint64_t sequence_;
+  const CallStart start_;
   const std::uint64_t origin_;
+  const std::shared_ptr<RecordedCall> record_;
+  const std::optional<RealClock::time_point> started_;  // Only if the group is timed.
   std::vector<Pointer> earlier_;
   std::vector<c10::Event> queued_before_;  // By GPU, and only if the outputs are empty.
   std::unique_ptr<at::ThreadLocalState> modes_;
@@ -135,9 +150,14 @@ class TensorWork final : public c10d::Work {
   std::vector<Stage> stages_;
   std::size_t stages_run_ = 0;
   std::exception_ptr error_;
+  bool has_timed_out_ = false;
+  std::optional<float> milliseconds_;
 
   c10::intrusive_ptr<c10::ivalue::Future> future_;  // Made on demand, under the base's mutex.
   std::atomic<bool> is_future_claimed_ = false;
+  c10::intrusive_ptr<c10::ivalue::Future> outcome_;  // The same, for getFutureResult().
+  std::atomic<bool> has_outcome_ = false;
+  std::atomic<bool> is_outcome_claimed_ = false;
 };
 
 }  // namespace gloo_rocm::pytorch

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, overload
 
 import torch
 from torch._C import _distributed_c10d as c10d
@@ -30,9 +30,13 @@ class Options(c10d.Backend.Options):
     enable_reconfigure: bool
     """From torch 2.14 on."""
 
+    _is_gloo: bool
+    """Whether the program has asked for the name "gloo"."""
+
 class Backend(c10d.Backend):
     """One rank of a process group, for frameworks that put their groups together themselves."""
 
+    @overload
     def __init__(
         self,
         store: c10d.Store,
@@ -41,11 +45,19 @@ class Backend(c10d.Backend):
         timeout: timedelta = ...,
         options: Options | None = None,
         global_ranks: Sequence[int] = ...,
+        name: str = "",
     ) -> None:
         """Returns once all ranks have arrived, or at once with `options.enable_reconfigure`.
 
-        `global_ranks` name the group in its errors, and must be the same on all ranks.
+        Errors, logs and traces give the `name` and the `global_ranks`, which must be the same on
+        all ranks.
         """
+
+    @overload
+    def __init__(
+        self, store: c10d.Store, rank: int, size: int, options: c10d.Backend.Options
+    ) -> None:
+        """As for ProcessGroupGloo. The timeout, name and global ranks come from the options."""
 
     @property
     def options(self) -> Options:
@@ -54,6 +66,7 @@ class Backend(c10d.Backend):
     def get_error(self) -> c10d.ErrorType:
         """Whether the group has failed so far. It does not wait for queued calls."""
 
+    def _set_default_timeout(self, timeout: timedelta) -> None: ...
     def perform_nocolor_split(self, device: torch.device) -> None: ...
 
 MESSAGE: int
@@ -72,6 +85,15 @@ class AttachedCallback:
 
 def origin_of(work: c10d.Work) -> tuple[int, list[torch.device]] | None:
     """The id of a collective's group, MESSAGE or QUEUED, and its GPUs. None for other backends."""
+
+def enable_recorder(default_size: int) -> None:
+    """Has the collectives of later groups recorded, as PyTorch's variables for its recorder say."""
+
+def recorded_groups() -> list[dict[str, Any]]:
+    """The recorded groups that still exist, or still have calls in the recorder."""
+
+def recorded_calls(with_stacks: bool) -> list[dict[str, Any]]:
+    """The last collectives, oldest first. `ended_ns` is 0 for a call that has not ended."""
 
 def post(task: Callable[[], object]) -> None:
     """Runs a task, which must not raise, on one of the threads for callbacks."""

@@ -6,22 +6,19 @@ torch.distributed.init_process_group("gloo_rocm")
 """
 
 import atexit
-import copy
 import functools
 import os
 import sys
-from datetime import timedelta
-from typing import Any
+from collections.abc import Iterator
 
 import torch
 import torch.distributed as dist
-from torch.distributed import distributed_c10d
 
 from gloo_rocm import _as_gloo, _is_gloo, _torch_build
 
 _torch_build.require_match()
 try:
-    from gloo_rocm import _futures
+    from gloo_rocm import _flight_recorder, _futures, _gloo_options, _special_cases
     from gloo_rocm._backend import Backend, Options, prepare_for_exit
 except ImportError as error:
     raise ImportError(
@@ -34,81 +31,63 @@ __all__ = ["NAME", "Backend", "Options", "register"]
 NAME = "gloo_rocm"
 
 
+class _Devices:
+    """The kinds of device that a new group serves. PyTorch prefers a GPU if the list has one.
+
+    The program may still choose its GPUs after the import, so this looks when a group is made, in
+    ways that do not start the GPU's runtime.
+    """
+
+    def __iter__(self) -> Iterator[str]:
+        yield "cpu"
+        if torch.version.hip:
+            has_gpu = os.path.exists("/dev/kfd") or os.path.exists("/dev/dxg")
+        else:
+            has_gpu = torch.cuda.device_count() > 0
+        if has_gpu:
+            yield "cuda"  # A ROCm build of PyTorch calls its GPUs "cuda" too.
+
+
 def register() -> None:
     """Makes the backend known to torch.distributed. It may be called any number of times."""
-    # A ROCm build of PyTorch calls its GPUs "cuda" too.
-    dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])
+    dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu"])
+    dist.Backend.backend_capability[NAME] = _Devices()
+
+
+def _global_ranks(ranks: list[int]) -> list[int]:
+    """A process keeps its first rank, though a shrink or reconfigure has renumbered the world."""
+    world = _special_cases.backend_of(None) if ranks and dist.is_initialized() else None
+    first_ranks = world.options.global_ranks_in_group if world else []
+    return [first_ranks[rank] for rank in ranks] if first_ranks else ranks
 
 
 def _create(
-    group: "torch._C._distributed_c10d._DistributedBackendOptions", options: object
+    group: "torch._C._distributed_c10d._DistributedBackendOptions",
+    given: object,
+    is_gloo: bool = False,
 ) -> Backend:
-    if options is not None and not isinstance(options, Options):
-        raise TypeError(f"pg_options must be a gloo_rocm.torch.Options, not {type(options)}")
+    # A group with a second backend passes that backend's options to both.
+    if isinstance(given, torch._C._distributed_c10d.Backend.Options):
+        options = _gloo_options.own_options(given)
+    elif given is None or is_gloo:
+        options = Options()
+    else:
+        raise TypeError(f"pg_options must be a gloo_rocm.torch.Options, not {type(given)}")
+    options._is_gloo = is_gloo
     if getattr(group, "enable_reconfigure", False):  # Older releases lack it.
-        options = copy.copy(options or Options())
         options.enable_reconfigure = True
-    ranks = group.global_ranks_in_group
-    return Backend(group.store, group.group_rank, group.group_size, group.timeout, options, ranks)
+    timeout = group.timeout
+    if timeout == dist.default_pg_timeout and _gloo_options.is_gloos(given):
+        timeout = options._timeout
+    ranks = _global_ranks(group.global_ranks_in_group)
+    return Backend(
+        group.store, group.group_rank, group.group_size, timeout, options, ranks, group.group_id
+    )
 
 
-def _create_as_gloo(
-    group: "torch._C._distributed_c10d._DistributedBackendOptions", options: object
-) -> Backend:
-    """Like stock Gloo, it ignores options that are meant for the group's other backend."""
-    if not isinstance(options, Options):
-        is_chosen = os.environ.get("GLOO_ROCM_BLOCKING_WAIT", "").strip()
-        options = Options(blocking_wait=None if is_chosen else True)
-    return _create(group, options)
-
-
-def _open_monitored_barrier() -> None:
-    """Older releases refuse this call for any backend that is not named "gloo"."""
-    original = dist.monitored_barrier
-
-    @functools.wraps(original)
-    def monitored_barrier(
-        group: dist.ProcessGroup | None = None,
-        timeout: timedelta | float | None = None,
-        wait_all_ranks: bool = False,
-    ) -> None:
-        is_member = not distributed_c10d._rank_not_in_group(group)
-        if not is_member or f"cpu:{NAME}" not in dist.get_backend_config(group).split(","):
-            original(group, timeout, wait_all_ranks)
-            return
-        if timeout is None:
-            timeout = dist.default_pg_timeout
-        elif not isinstance(timeout, timedelta):
-            timeout = timedelta(seconds=timeout)
-        (group or distributed_c10d._get_default_group()).monitored_barrier(timeout, wait_all_ranks)
-
-    for module in (dist, distributed_c10d):
-        vars(module)["monitored_barrier"] = monitored_barrier
-
-
-def _start_sends_first() -> None:
-    """Streams share hardware queues, where a waiting receive would hold up a later send."""
-    original = dist.batch_isend_irecv
-
-    def is_queued(operation: object) -> bool:
-        return (
-            isinstance(operation, dist.P2POp)
-            and operation.tensor.is_cuda
-            and not distributed_c10d._rank_not_in_group(operation.group)
-            and isinstance(operation.group._get_backend(operation.tensor.device), Backend)
-        )
-
-    @functools.wraps(original)
-    def batch_isend_irecv(p2p_op_list: Any) -> Any:
-        is_eager_list = isinstance(p2p_op_list, list) and not torch.compiler.is_compiling()
-        if not is_eager_list or not all(map(is_queued, p2p_op_list)):
-            return original(p2p_op_list)
-        order = sorted(range(len(p2p_op_list)), key=lambda i: p2p_op_list[i].op is dist.irecv)
-        works = dict(zip(order, original([p2p_op_list[i] for i in order]), strict=True))
-        return [works[i] for i in range(len(order))]
-
-    for module in (dist, distributed_c10d):
-        vars(module)["batch_isend_irecv"] = batch_isend_irecv
+def _take_name_gloo_if_asked() -> None:
+    if _is_gloo():
+        _as_gloo.install(NAME, functools.partial(_create, is_gloo=True))
 
 
 @atexit.register
@@ -117,9 +96,8 @@ def _exit() -> None:
 
 
 register()
-if _is_gloo():
-    _as_gloo.install(NAME, _create_as_gloo)
+_take_name_gloo_if_asked()
+_flight_recorder.install()
 _futures.install()
-_start_sends_first()
-if torch.__version__ < "2.14":
-    _open_monitored_barrier()
+_gloo_options.install()
+_special_cases.install()

@@ -1,6 +1,7 @@
 """GLOO_ROCM_AS_GLOO, in programs that do not import gloo_rocm."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from unittest import mock
 import gloo_rocm.torch
 import torch
 import torch.distributed as dist
-from ranks import RankTest, on_ranks
+from ranks import CPU, RankTest, needs_gpu, needs_torch, on_ranks, slowly
 
 SCRIPT = Path(__file__).with_name("gloo_script.py")
 
@@ -38,7 +39,7 @@ class Programs(unittest.TestCase):
 
     def groups(self, *arguments, **variables):
         lines = [line.split() for line in self.python(*arguments, **variables).stdout.splitlines()]
-        return {line[0]: line[1:] for line in lines if line and not line[0].startswith("[")}
+        return {line[1]: line[2:] for line in lines if line[:1] == ["group"]}
 
     def assert_all_ours(self, groups, name, config):
         ours, side = ["Backend", name, config], ["Backend", "gloo", "cpu:gloo,cuda:gloo"]
@@ -113,3 +114,115 @@ class Values(RankTest):
                 self.assertRaisesRegex(ValueError, "is not valid", gloo_rocm._is_gloo)
                 with self.assertRaisesRegex(dist.DistBackendError, "is not valid"):
                     gloo_rocm.torch.Backend(dist.HashStore(), 0, 1)
+
+
+class InRanks(RankTest):
+    """Each rank turns the variable on after the import, which saves importing torch again."""
+
+    def join(self, backend="gloo", **options):
+        os.environ["GLOO_ROCM_AS_GLOO"] = "1"
+        del os.environ["GLOO_ROCM_BLOCKING_WAIT"]
+        gloo_rocm.torch._take_name_gloo_if_asked()
+        super().join(backend=backend, **options)
+
+
+class ShorterMessages:
+    @on_ranks(2)
+    def test_a_receive_may_be_larger_than_its_message_and_keeps_the_rest(self):
+        for count in (0, 3, 700_000):
+            sent = torch.arange(count, dtype=torch.float32, device=self.device)
+            for stride, source in ((1, 0), (2, 0), (2, None)):
+                if self.rank == 0:
+                    dist.send(sent, 1)
+                    continue
+                whole, expected = self.full(2 * count + 10, -1), self.full(2 * count + 10, -1)
+                self.assertEqual(dist.recv(whole[::stride], source), 0)
+                expected[::stride][:count] = sent
+                self.assert_same(whole, expected, (count, stride, source))
+
+    @on_ranks(2)
+    def test_a_longer_message_is_an_error_and_so_is_a_shorter_one_under_the_own_name(self):
+        for group, count in ((dist.new_group(), 4), (dist.new_group(backend="gloo_rocm"), 2)):
+            if self.rank == 0:
+                dist.isend(torch.ones(count), 1, group)
+            else:
+                with self.assertRaisesRegex(dist.DistBackendError, f"sent {4 * count} bytes"):
+                    dist.recv(torch.ones(3), 0, group)
+        dist.barrier()
+
+
+class OnCpu(ShorterMessages, InRanks):
+    @on_ranks(2)
+    def test_it_has_gloos_name_wherever_a_program_looks(self):
+        world = dist.group.WORLD
+        self.assertIs(dist.get_backend(), dist.Backend.GLOO)
+        self.assertEqual((world.name(), world._get_backend_name()), ("gloo", "gloo"))
+        self.assertEqual(world._get_backend(CPU).name(), "gloo")
+        self.assertEqual(world.split_group([0, 1])._get_backend(CPU).name(), "gloo")
+        self.assertEqual(dist.new_group(backend="gloo_rocm")._get_backend(CPU).name(), "gloo_rocm")
+        with torch.profiler.profile() as profile:
+            dist.all_reduce(self.full(1, 1))
+        self.assertIn("gloo:all_reduce", [event.name for event in profile.events()])
+
+    @on_ranks(1)
+    def test_ddp_does_not_take_it_for_pytorchs_own_class(self):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        self.assertEqual(model._get_ddp_logging_data()["backend_name"], "custom")
+
+    @on_ranks(2, joins=False)
+    def test_it_ignores_options_that_are_not_for_it(self):
+        self.join(pg_options={"for": "another backend"})
+        options = gloo_rocm.torch.Options(interfaces="eht0")
+        self.assertRaisesRegex(dist.DistBackendError, "eht0", dist.new_group, pg_options=options)
+
+    @on_ranks(2, joins=False)
+    def test_it_shares_a_group_with_its_own_name_but_with_no_other_custom_backend(self):
+        self.join("cpu:gloo,cuda:gloo_rocm")
+        self.assertEqual(dist.get_backend(), "cpu:gloo,cuda:gloo_rocm")
+        self.assertIs(*(dist.group.WORLD._get_backend(torch.device(d)) for d in ("cpu", "cuda")))
+        dist.Backend.register_backend("other", self.fail, devices=["cuda"])
+        with self.assertRaisesRegex(ValueError, 'cannot have both "gloo" and "other"'):
+            dist.new_group(backend="cpu:gloo,cuda:other")
+
+    @on_ranks(2, joins=False)
+    def test_its_calls_are_in_stock_gloos_flight_recorder(self):
+        os.environ["TORCH_FR_BUFFER_SIZE"] = "10"
+        self.join()
+        dist.all_reduce(self.full(1, 1))
+        (entry,) = pickle.loads(torch._C._distributed_c10d._dump_fr_trace())["entries"]
+        self.assertEqual(entry["profiling_name"], "gloo:all_reduce")
+
+    @needs_torch("2.14")
+    @on_ranks(1, joins=False)
+    def test_it_can_be_reconfigured(self):
+        self.join(enable_reconfigure=True)
+        dist._reconfigure(1, [dist._get_reconfigure_handle()]).wait()
+        dist.barrier()
+
+
+@needs_gpu
+class OnGpu(ShorterMessages, InRanks):
+    device = "cuda"
+
+    @on_ranks(2)
+    def test_a_wait_blocks_the_host_and_a_message_may_meet_a_cpu_tensor(self):
+        dist.all_reduce(data := slowly(self.full(8, 1), 1, cycles=1))
+        work = dist.all_reduce(slowly(data, 1, cycles=2_000_000_000), async_op=True)
+        work.wait()
+        self.assertTrue(work.is_completed())
+        if self.rank == 0:
+            dist.send(data, 1)
+        else:
+            self.assertEqual(dist.recv(received := torch.zeros(8)), 0)
+            self.assertEqual(received.tolist(), [2] * 8)
+
+    @unittest.skipUnless(dist.is_nccl_available(), "this torch has no NCCL")
+    @on_ranks(1, joins=False)
+    def test_it_serves_the_cpu_beside_nccl(self):
+        os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+        self.join("cpu:gloo,cuda:nccl", pg_options=dist.ProcessGroupNCCL.Options())
+        world = dist.group.WORLD
+        self.assertEqual((dist.get_backend(), world.name()), ("cpu:gloo,cuda:nccl", "nccl"))
+        self.assertIsInstance(world._get_backend(CPU), gloo_rocm.torch.Backend)
+        self.assertIsInstance(world._get_backend(torch.device("cuda")), dist.ProcessGroupNCCL)
+        dist.all_reduce(torch.ones(1))

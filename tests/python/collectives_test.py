@@ -337,12 +337,14 @@ class OnCpu(RankTest):
         dist.all_reduce(data)
         self.assertEqual(data.to_dense().tolist(), [0, 258])
 
+    @needs_torch("2.11")
     @on_ranks(2)
     def test_a_complex_sparse_sum_reaches_the_tensor_behind_its_real_view(self):
         data = self.tensor([[1j, 0, 0], [2, 3j, 0]][self.rank]).to_sparse()
         dist.all_reduce(data)
         self.assertEqual(data.to_dense().tolist(), [2 + 1j, 3j, 0])
 
+    @needs_torch("2.11")
     @on_ranks(2)
     def test_a_complex_sparse_tensor_that_cannot_get_its_sum_is_refused(self):
         with torch.inference_mode():

@@ -18,7 +18,9 @@ def check(label, group):
     assert data.item() == sum(rank + 1 for rank in dist.get_process_group_ranks(group))
     if dist.get_rank() == 0:
         names = dist.get_backend(group), dist.get_backend_config(group)
-        print(label, type(backend).__name__, *names, flush=True)
+        # Stock Gloo, which the debugging mode uses too, may have begun a line.
+        sys.stdout.write(f"\ngroup {label} {type(backend).__name__} {' '.join(names)}\n")
+        sys.stdout.flush()
 
 
 def train():

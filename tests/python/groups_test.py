@@ -72,8 +72,9 @@ class OnCpu(Groups):
     def test_groups_split(self):
         self.check_splitting()
 
-    @on_ranks(3)
+    @on_ranks(3, joins=False)
     def test_a_group_splits_once_for_both_kinds_of_device(self):
+        self.join(backend="cpu:gloo_rocm,cuda:gloo_rocm")
         part = dist.group.WORLD.split_group([0, 2], timeout=timedelta(seconds=30))
         if self.rank == 1:
             self.assertIsNone(part)
@@ -211,11 +212,8 @@ class FailuresOnCpu(Groups):
         for wait in (work.get_future().wait, work.wait):
             with self.assertRaisesRegex(dist.DistNetworkError, message):
                 wait()
-        shrunk = dist.shrink_group([1])
-        # PyTorch registers the new backend for one kind of device only.
-        found = [None, None]
-        dist.all_gather_object(found, self.rank, shrunk)
-        self.assertEqual(found, [0, 2])
+        if torch.__version__ >= "2.10":  # The first release that can shrink a group
+            self.assertEqual(self.members(dist.shrink_group([1])), [0, 2])
 
     @on_ranks(3, statuses=[0, -signal.SIGKILL, 0])
     def test_a_death_amid_large_calls_gives_no_wrong_result_and_spares_the_gpu(self):
@@ -236,7 +234,8 @@ class FailuresOnCpu(Groups):
         if self.rank == 1:
             group.set_timeout(timedelta(seconds=0.2))
             message = (
-                r"timeout error in the group of global ranks 1, 2: .*rank 1 \(.*has not entered"
+                r"timeout error in group 1 of global ranks 1, 2: "
+                r".*rank 1 of group 1 \(global rank 2, .*has not entered"
             )
             backend = group._get_backend(torch.device(self.device))
             self.assertEqual(backend.get_error().name, "SUCCESS")

@@ -39,7 +39,7 @@ class Package(unittest.TestCase):
         self.assertEqual(printed.decode(), "gloo_rocm\n")
 
     def test_another_torch_is_refused_before_the_extension_is_loaded(self):
-        others = [(torch, "__version__", "2.10.0"), (torch.version, "hip", "6.4.43482")]
+        others = [(torch, "__version__", "2.8.0"), (torch.version, "hip", "6.4.43482")]
         for owner, name, value in others:
             with mock.patch.object(owner, name, value), mock.patch.dict(sys.modules):
                 del sys.modules["gloo_rocm.torch"], sys.modules["gloo_rocm._backend"]

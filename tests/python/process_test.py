@@ -7,7 +7,7 @@ import time
 
 import torch
 import torch.distributed as dist
-from ranks import RankTest, end_program, eventually, needs_gpu, on_ranks, signal_soon
+from ranks import RankTest, end_program, eventually, needs_gpu, needs_torch, on_ranks, signal_soon
 
 LARGE = 3_000_000
 
@@ -78,6 +78,7 @@ class Signals(RankTest):
             dist.barrier()
         self.announce("destroyed")
 
+    @needs_torch("2.10")
     @on_ranks(3)
     def test_destroying_after_ctrl_c_does_not_wait_for_a_shrink(self):
         if self.rank == 0:

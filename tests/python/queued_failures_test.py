@@ -45,10 +45,9 @@ class Failures(QueuedTest):
                 use()
         with self.assertRaisesRegex(dist.DistNetworkError, DEATH):
             work.wait()
-        # PyTorch registers the new backend for one kind of device only.
-        shrunk = dist.shrink_group([1])._get_backend(torch.device("cpu"))
-        shrunk.allreduce([data.fill_(self.rank + 1)]).wait()
-        self.assert_same(data, self.full(8, 4))
+        if torch.__version__ >= "2.10":  # The first release that can shrink a group
+            dist.all_reduce(data.fill_(self.rank + 1), group=dist.shrink_group([1]))
+            self.assert_same(data, self.full(8, 4))
 
     @on_ranks(2, statuses=[0, -signal.SIGKILL])
     def test_destroying_raises_an_error_that_the_program_has_not_seen(self):

@@ -22,6 +22,7 @@ import torch.distributed as dist
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 torch.set_num_threads(1)
 TIMEOUT_SECONDS = 120
+CPU = torch.device("cpu")
 
 
 def eventually(condition):
@@ -90,9 +91,9 @@ class RankTest(unittest.TestCase):
     device = "cpu"
     blocking_wait = False
 
-    def join(self, timeout=TIMEOUT_SECONDS / 2, **options):
+    def join(self, timeout=TIMEOUT_SECONDS / 2, backend=gloo_rocm.torch.NAME, **options):
         dist.init_process_group(
-            gloo_rocm.torch.NAME,
+            backend,
             store=dist.FileStore(f"{self.directory}/store", -1),
             rank=self.rank,
             world_size=self.size,
