@@ -182,7 +182,8 @@ def main():
     grid = init_device_mesh(DEVICE.type, (size // 2, 2), mesh_dim_names=("data", "tensor"))
     model = shard(split_blocks(transformer(), grid["tensor"]), grid["data"])
     compare("FSDP2 with tensor parallelism", train(model, rank // 2, size // 2))
-    pipeline(rank, size)
+    if torch.__version__ >= "2.10":
+        pipeline(rank, size)
     save_and_load(mesh, sys.argv[2])
     # The group is left for the exit to deal with.
 

@@ -7,6 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import torch
 from ranks import needs_gpu
 
 
@@ -23,7 +24,11 @@ class Training(unittest.TestCase):
             )
         print(job.stdout, end="")
         self.assertEqual(job.returncode, 0, job.stderr)
-        self.assertEqual(job.stdout.count(" matches: "), 16)
+        has_pipelining = torch.__version__ >= "2.10"
+        self.assertEqual(job.stdout.count(" matches: "), 15 + has_pipelining)
+        with self.subTest("Pipelining"):
+            if not has_pipelining:
+                self.skipTest("this torch's pipelining sends 8 bytes to a receive of 4")
 
     def test_on_the_cpu(self):
         self.check("cpu", ranks=2)
