@@ -35,10 +35,10 @@ class UnboundBuffer final : public transport::UnboundBuffer {
   void send(int peer, std::uint64_t slot, std::size_t offset, std::size_t bytes) override {
     check_peer(peer);
     const std::span data = part_of(ptr, size, offset, bytes);
-    gloo_rocm::CallOptions options = kSendOptions;
+    gloo_rocm::CallOptions options = kMessageOptions;
     options.is_synchronous = true;
     context_->await_communicators();
-    sends_.add({peer}, slot, [&](Communicators& both) {
+    sends_.add({peer}, [&](Communicators& both) {
       return both.unbound.async().send(data, peer, slot, options);
     });
   }
@@ -57,11 +57,11 @@ class UnboundBuffer final : public transport::UnboundBuffer {
     GLOO_ENFORCE(!peers.empty(), "There is no other rank to receive from.");
     for (const int peer : peers) check_peer(peer);
     const std::span data = part_of(ptr, size, offset, bytes);
-    gloo_rocm::CallOptions options = kReceiveOptions;
+    gloo_rocm::CallOptions options = kMessageOptions;
     options.accepts_shorter = true;
     options.senders = peers;
     context_->await_communicators();
-    receives_.add(peers, slot, [&](Communicators& both) {
+    receives_.add(peers, [&](Communicators& both) {
       return both.unbound.async().recv(data, gloo_rocm::kAnyRank, slot, options);
     });
   }
@@ -90,8 +90,8 @@ class UnboundBuffer final : public transport::UnboundBuffer {
   }
 
   const std::shared_ptr<TransportContext> context_;
-  Transfers sends_{*context_->communicators(), /*are_sends=*/true};
-  Transfers receives_{*context_->communicators(), /*are_sends=*/false};
+  Transfers sends_{*context_->communicators(), Transfers::Kind::sends};
+  Transfers receives_{*context_->communicators(), Transfers::Kind::receives};
 };
 
 class Pair final : public transport::Pair {
@@ -109,9 +109,9 @@ class Pair final : public transport::Pair {
                         std::span<const std::byte> payload) {
     const std::lock_guard lock(write_mutex_);
     const gloo_rocm::Work first =
-        comm.async().send(std::as_bytes(std::span(&place, 1)), peer, 0, kSendOptions);
+        comm.async().send(std::as_bytes(std::span(&place, 1)), peer, 0, kMessageOptions);
     context.communicators()->release_buffer(first, context.drain_timeout());
-    return comm.async().send(payload, peer, 0, kSendOptions);
+    return comm.async().send(payload, peer, 0, kMessageOptions);
   }
 
   TransportContext& context;
@@ -142,7 +142,7 @@ class BoundBuffer final : public transport::Buffer {
   void send(std::size_t offset, std::size_t length, std::size_t remote_offset) override {
     const std::span data = part_of(ptr_, size_, offset, length);
     context_->await_communicators();
-    sends_.add({pair_.peer}, slot_, [&](Communicators& both) {
+    sends_.add({pair_.peer}, [&](Communicators& both) {
       return pair_.write(both.main, {slot_, remote_offset, data.size()}, data);
     });
   }
@@ -160,7 +160,7 @@ class BoundBuffer final : public transport::Buffer {
   Pair& pair_;
   const bool receives_;
   const std::shared_ptr<TransportContext> context_ = pair_.context.shared_from_this();
-  Transfers sends_{*context_->communicators(), /*are_sends=*/true};
+  Transfers sends_{*context_->communicators(), Transfers::Kind::writes};
 };
 
 std::unique_ptr<transport::Buffer> Pair::createSendBuffer(int slot, void* ptr, std::size_t size) {

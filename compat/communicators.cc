@@ -54,6 +54,8 @@ void SharedCommunicators::release_buffer(const gloo_rocm::Work& work,
       if (timeout < 0ms) fail("a buffer was destroyed during a transfer that did not end");
       if (work.cancel() || work.detach_buffer()) return;
       work.wait_for(kRetry);
+    } catch (const gloo_rocm::InvalidArgument&) {
+      return;  // This is a forked child, in which nothing uses the buffer.
     } catch (const std::exception&) {
       continue;  // The call has failed, or there is no memory for the copy.
     }

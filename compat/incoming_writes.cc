@@ -72,7 +72,7 @@ bool IncomingWrites::start_next_receive() {
 
 void IncomingWrites::receive(const gloo_rocm::Buffer& data, Stage stage) {
   receive_ = communicators_->use(
-      [&](Communicators& both) { return both.main.async().recv(data, peer_, 0, kReceiveOptions); });
+      [&](Communicators& both) { return both.main.async().recv(data, peer_, 0, kMessageOptions); });
   stage_ = stage;
 }
 

@@ -1,20 +1,8 @@
 #include "compat/transfers.h"
 
-#include <bit>
-#include <iterator>
 #include <set>
 
 namespace gloo::compat {
-
-void Transfers::insert(std::uint64_t slot, Transfer transfer) {
-  const Key key{slot, transfer.peers.size() == 1 ? transfer.peers.front() : gloo_rocm::kAnyRank};
-  const auto added = transfers_.emplace(key, std::move(transfer));
-  if (added == transfers_.begin() || std::prev(added)->first != key) watch(added);
-}
-
-void Transfers::watch(Table::iterator transfer) {
-  queue_.add(transfer->second.work, reinterpret_cast<std::uintptr_t>(&transfer->first));
-}
 
 std::optional<int> Transfers::wait(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
@@ -27,16 +15,14 @@ std::optional<int> Transfers::wait(std::chrono::milliseconds timeout) {
     const std::optional<gloo_rocm::CompletionQueue::Entry> ended = queue_.wait_for(timeout);
     lock.lock();
     if (!ended) throw time_out(timeout);
-    if (ended->id != 0) return consume(*std::bit_cast<const Key*>(std::uintptr_t{ended->id}));
+    if (ended->id != 0) return consume(ended->id);
   }
   return std::nullopt;
 }
 
-int Transfers::consume(const Key& key) {
-  const auto first = transfers_.lower_bound(key);
-  if (const auto next = std::next(first); next != transfers_.end() && next->first == key)
-    watch(next);
-  const auto node = transfers_.extract(first);
+int Transfers::consume(std::uint64_t number) {
+  const auto node = transfers_.extract(number);
+  if (kind_ == Kind::writes && !transfers_.empty()) watch(transfers_.begin()->first);
   const auto& [work, peers] = node.mapped();
   try {
     work.wait();
@@ -53,17 +39,18 @@ void Transfers::abort_wait() {
 
 IoException Transfers::time_out(std::chrono::milliseconds timeout) {
   std::set<int> late;
-  for (const auto& [key, transfer] : transfers_) {
+  for (const auto& [number, transfer] : transfers_) {
     if (!transfer.work.is_done()) late.insert(transfer.peers.begin(), transfer.peers.end());
   }
   const std::string ranks = MakeString(late.size() > 1 ? "ranks " : "rank ",
                                        MakeString(std::vector(late.begin(), late.end()), ", "));
+  const bool are_sends = kind_ != Kind::receives;
   IoException error = communicators_.time_out(
-      timeout, are_sends_ ? "send operation" : "recv operation",
+      timeout, are_sends ? "send operation" : "recv operation",
       late.empty() ? "the buffer has none that waits for a peer"
-                   : (are_sends_ ? "it was not received by " : "no message came from ") + ranks);
+                   : (are_sends ? "it was not received by " : "no message came from ") + ranks);
   // The caller may free the memory as soon as it has the exception.
-  for (const auto& [key, transfer] : transfers_)
+  for (const auto& [number, transfer] : transfers_)
     communicators_.release_buffer(transfer.work, kUnlimited);
   return error;
 }

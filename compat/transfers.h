@@ -17,21 +17,24 @@
 namespace gloo::compat {
 
 // In Gloo only a wait has a timeout, and a program may post calls that share memory.
-inline constexpr gloo_rocm::CallOptions kReceiveOptions{.timeout = kUnlimited, .may_overlap = true};
-inline constexpr gloo_rocm::CallOptions kSendOptions{
+inline constexpr gloo_rocm::CallOptions kMessageOptions{
     .timeout = kUnlimited, .linger = std::chrono::seconds(1), .may_overlap = true};
 
-/// Thread-safe.
+/// Gloo's programs count on one peer's transfers ending in order. Synchronous sends and their
+/// receives do so by themselves, but a small write may end before a large one. Thread-safe.
 class Transfers {
  public:
-  Transfers(SharedCommunicators& communicators, bool are_sends)
-      : communicators_(communicators), are_sends_(are_sends) {}
+  enum class Kind : std::uint8_t { receives, sends, writes };
+
+  Transfers(SharedCommunicators& communicators, Kind kind)
+      : communicators_(communicators), kind_(kind) {}
 
   /// `start` takes the communicators, and returns the Work. Only a receive has several `peers`.
   template <class Start>
-  void add(std::vector<int> peers, std::uint64_t slot, Start start) {
+  void add(std::vector<int> peers, Start start) {
     const std::lock_guard lock(mutex_);
-    insert(slot, {communicators_.use(start), std::move(peers)});
+    transfers_.emplace(++count_, Transfer{communicators_.use(start), std::move(peers)});
+    if (kind_ != Kind::writes || transfers_.size() == 1) watch(count_);
   }
 
   /// Consumes a completion and returns its peer, or consumes an abort and returns none.
@@ -47,23 +50,19 @@ class Transfers {
     std::vector<int> peers;
   };
 
-  using Key = std::pair<std::uint64_t, int>;  // The slot, and the peer or kAnyRank.
-  using Table = std::multimap<Key, Transfer>;
-
-  void insert(std::uint64_t slot, Transfer transfer);
-  void watch(Table::iterator transfer);
-  int consume(const Key& key);
+  void watch(std::uint64_t number) { queue_.add(transfers_.at(number).work, number); }
+  int consume(std::uint64_t number);
   IoException time_out(std::chrono::milliseconds timeout);
 
   SharedCommunicators& communicators_;
-  const bool are_sends_;
+  const Kind kind_;
 
-  // A small message may end before a large one that was sent earlier, but Gloo's programs count on
-  // the order. So only the first transfer of each key is in the queue, with its key as the id.
+  // The ids are the transfers' numbers, and 0 for an abort. Only the oldest write is in the queue.
   gloo_rocm::CompletionQueue queue_;
 
   std::mutex mutex_;
-  Table transfers_;
+  std::map<std::uint64_t, Transfer> transfers_;  // By number.
+  std::uint64_t count_ = 0;
   bool is_aborted_ = false;
   std::optional<IoException> error_;
 };

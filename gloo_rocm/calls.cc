@@ -12,7 +12,7 @@ template <class Result>
 typename Calls<Result>::Receipt submit_message(detail::CommunicatorImpl& impl, bool is_send,
                                                const ConstBuffer& data, int peer, std::uint64_t tag,
                                                const CallOptions& options) try {
-  impl.require_own();
+  impl.engine().require_own();
   if (options.struct_size != StructSize{sizeof options}) [[unlikely]]
     return submit_message<Result>(impl, is_send, data, peer, tag,
                                   load_options(options, "CallOptions"));

@@ -126,10 +126,6 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_part(RankMap part,
   return std::make_unique<CommunicatorImpl>(connections().job(), std::move(part), std::move(ranks));
 }
 
-void CommunicatorImpl::refuse_inherited() {
-  throw InvalidArgument("a forked child cannot use its parent's communicator; make a new one");
-}
-
 void CommunicatorImpl::count_refusal(std::uint64_t tag, std::uint32_t taken) {
   const std::lock_guard lock(refusals_mutex_);
   if (tag == 0) engine().queue().inbox().count_refusal();
@@ -184,7 +180,7 @@ Communicator& Communicator::operator=(Communicator&& other) noexcept {
 }
 
 Communicator::~Communicator() {
-  if (impl_ != nullptr && !impl_->is_inherited()) delete impl_;
+  if (impl_ != nullptr && !impl_->engine().is_inherited()) delete impl_;
 }
 
 int Communicator::rank() const {
@@ -196,27 +192,27 @@ int Communicator::size() const {
 }
 
 void Communicator::synchronize() {
-  self().require_own();
+  self().engine().require_own();
   await_enqueued(self(), self().engine().queue().inbox().request_reports());
 }
 
 void Communicator::check() {
-  self().require_own();
+  self().engine().require_own();
   if (self().engine().may_have_failed()) await_enqueued(self(), 0);
 }
 
 void Communicator::skip_collective(std::uint64_t tag) {
-  self().require_own();
+  self().engine().require_own();
   self().count_refusal(tag);
 }
 
 void Communicator::set_leaving(bool is_leaving) {
-  self().require_own();
+  self().engine().require_own();
   self().engine().set_leaving(is_leaving);
 }
 
 void Communicator::abort(std::string_view reason) {
-  self().require_own();
+  self().engine().require_own();
   self().connections().abort(
       concat("the communicator was aborted", reason.empty() ? "" : ": ", reason));
   self().engine().queue().inbox().abort_kernels();

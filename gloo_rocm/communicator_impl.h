@@ -64,14 +64,6 @@ class CommunicatorImpl {
     return options.timeout.value_or(settings_.timeout);
   }
 
-  /// Whether this is the copy in a forked child, which has none of the threads that it needs.
-  bool is_inherited() const { return generation_ != ForkLock::generation(); }
-
-  /// Throws InvalidArgument in a forked child.
-  void require_own() const {
-    if (is_inherited()) refuse_inherited();
-  }
-
   PendingBuffers& pending_buffers() const { return *pending_buffers_; }
 
   /// The communicator keeps the GPU open until it is destroyed.
@@ -91,7 +83,6 @@ class CommunicatorImpl {
   }
 
  private:
-  [[noreturn]] static void refuse_inherited();
   std::uint32_t remove_refusals(std::uint64_t tag);
   std::vector<int> agree_on_survivors(std::chrono::milliseconds timeout) const;
   std::unique_ptr<CommunicatorImpl> make_survivors(const std::string& choice,
@@ -106,7 +97,6 @@ class CommunicatorImpl {
   std::atomic<bool> is_membership_in_doubt_ = false;
   std::uint64_t splits_ = 0;
   std::atomic<std::uint64_t> growths_ = 0;
-  const unsigned generation_ = ForkLock::generation();
   const std::shared_ptr<PendingBuffers> pending_buffers_;
 
   std::mutex refusals_mutex_;

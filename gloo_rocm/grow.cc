@@ -287,7 +287,7 @@ class Growth {
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::grow(Communicator& group, Store* store,
                                                          int count,
                                                          const GrowOptions& options) try {
-  require_own();
+  engine().require_own();
   std::optional<Growth> growth;
   try {
     growth.emplace(group, *this, store, count, load_options(options, "GrowOptions"));

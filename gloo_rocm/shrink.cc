@@ -22,7 +22,7 @@ template <class... Parts>
 template <class Shrink>
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOptions& options,
                                                                 Shrink shrink) {
-  require_own();
+  engine().require_own();
   const std::chrono::milliseconds timeout =
       timeout_of(options, [](const auto&... parts) { refuse_shrink(parts...); });
   if (has_shrunk_.exchange(true))

@@ -115,7 +115,7 @@ auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Par
   } else if constexpr (std::is_same_v<Result, Work>) {
     return submit<Work>(self(), Collective::allgather, Form::split, options, describe);
   } else {
-    self().require_own();
+    self().engine().require_own();
     self().count_refusal(0);
     throw InvalidArgument("split: it cannot be enqueued");
   }

@@ -432,8 +432,7 @@ void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const Const
   if (options.tag != 0) refuse("the tag of a message is an argument, and not an option");
   if (message.is_send && (options.accepts_shorter || !options.senders.empty()))
     refuse("accepts_shorter and senders are options of a recv");
-  if (!message.is_send && (options.is_synchronous || options.linger))
-    refuse("is_synchronous and linger are options of a send");
+  if (!message.is_send && options.is_synchronous) refuse("is_synchronous is an option of a send");
   if (options.linger && options.linger->count() < 0)
     refuse("linger must not be negative, but is ", options.linger->count(), " ms");
   message.extent = check_buffer(data, refuse);
@@ -443,6 +442,7 @@ void check_message(detail::CommunicatorImpl& impl, P2pCall& message, const Const
   message.is_timed_from_wait = options.is_timed_from_wait;
   message.accepts_shorter = options.accepts_shorter;
   message.is_synchronous = options.is_synchronous;
+  message.may_overlap = options.may_overlap;
   message.linger = options.linger;
   message.peer = peer;
   message.tag = tag;

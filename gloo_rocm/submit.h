@@ -145,7 +145,7 @@ auto outcome_of(const Operation& operation, std::shared_ptr<detail::Completion> 
 template <class Result, class Describe>
 Result submit(detail::CommunicatorImpl& impl, Collective collective, Form form,
               const CallOptions& options, Describe describe) {
-  impl.require_own();
+  impl.engine().require_own();
   if (options.struct_size != StructSize{sizeof options}) [[unlikely]]
     return submit<Result>(impl, collective, form, load_collective_options(impl, options), describe);
   constexpr bool kEnqueues = std::is_same_v<Result, Enqueued>;

@@ -138,6 +138,7 @@ struct P2pCall : Operation, ListHook {
   bool is_timed_from_wait = false;
   bool accepts_shorter = false;
   bool is_synchronous = false;
+  bool may_overlap = false;
 
   // For the Matcher, while a receive is unmatched. They lie beside the tag, to share its cache
   // line.

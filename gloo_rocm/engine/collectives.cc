@@ -46,7 +46,13 @@ bool Collectives::try_to_add_tentatively(CollectiveCall& call) {
       has_root(signature.collective) || call.traits.bytes > Links::kLongestPeeked)
     return false;
   begin_call(call);
-  const bool has_begun = try_to_repeat() || (try_to_prepare() && try_to_start_rails());
+  bool has_begun = false;
+  try {
+    has_begun = try_to_repeat() || (try_to_prepare() && try_to_start_rails());
+  } catch (const std::exception&) {
+    take_back();  // The caller still has the call, and will end it.
+    throw;
+  }
   const ScheduledTask& task = rails_.first().task();
   // What may be lent fits into shared memory at once, so no send waits for another to be read.
   if (has_begun && task.schedule->begins_with_all_pairs && task.tiling.slice_count() == 1 &&

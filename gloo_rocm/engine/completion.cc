@@ -85,8 +85,10 @@ void Completion::finish(const std::exception_ptr& error) noexcept {
 bool Completion::await(Deadline deadline) {
   if (!is_done_) {
     const std::shared_ptr<Completion> news = set_awaited() ? shared_from_this() : nullptr;
-    if (const std::shared_ptr<Engine> engine = engine_.lock())
+    if (const std::shared_ptr<Engine> engine = engine_.lock()) {
+      engine->require_own();
       engine->try_to_drive(is_done_, {&news, news ? 1U : 0U}, deadline);
+    }
   }
   if (!is_done_) {
     std::unique_lock lock(mutex_);
@@ -106,6 +108,7 @@ bool Completion::wait(Deadline deadline) {
 
 void Completion::on_done(Work::Callback callback) {
   if (const std::shared_ptr<Engine> engine = is_done_ ? nullptr : engine_.lock()) {
+    engine->require_own();
     CallbackThread& thread = engine->callback_thread();
     if (const std::lock_guard lock(mutex_); !is_done_) {
       callback_thread_ = &thread;
@@ -127,6 +130,7 @@ bool Completion::report_to(std::shared_ptr<EndedCalls> calls, EndedCalls::Place 
 bool Completion::change_message(MessageChange::Function change) {
   const std::shared_ptr<Engine> engine = is_message_ && !is_done_ ? engine_.lock() : nullptr;
   if (!engine) return false;
+  engine->require_own();
   bool result = false;
   MessageChange operation;
   operation.target = this;

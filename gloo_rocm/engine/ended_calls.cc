@@ -59,6 +59,7 @@ void EndedCalls::drive(std::unique_lock<std::mutex>& lock, Deadline deadline) {
   has_news_ = false;
   const std::shared_ptr<Engine> engine = engine_.lock();
   if (!engine) return;
+  engine->require_own();
   ++drivers_;
   lock.unlock();
   engine->try_to_drive(has_news_, news, deadline);

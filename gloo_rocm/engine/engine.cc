@@ -50,6 +50,10 @@ Engine::Engine(std::shared_ptr<Job> job, RankMap ranks)
       monitor_(connections_, queue_, p2p_),
       p2p_(connections_) {}
 
+void Engine::refuse_inherited() {
+  throw InvalidArgument("a forked child cannot use its parent's communicator; make a new one");
+}
+
 ProgressThread& Engine::progress_thread() {
   if (has_progress_thread_) return *progress_thread_;
   const std::lock_guard lock(threads_mutex_);

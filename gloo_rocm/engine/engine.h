@@ -36,6 +36,14 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   StreamQueue& queue() { return queue_; }
 
+  /// Whether this is the copy in a forked child, which has none of the threads that it needs.
+  bool is_inherited() const { return generation_ != ForkLock::generation(); }
+
+  /// Throws InvalidArgument in a forked child.
+  void require_own() const {
+    if (is_inherited()) refuse_inherited();
+  }
+
   /// Cheap enough for every enqueued call. If it is true, a QueueFence ends with the error.
   bool may_have_failed() const {
     return connections_.has_failed() || queue_.kernel_failure() != KernelFailure::none;
@@ -90,6 +98,8 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
 
   // The queue in which an error arose. It decides which call the error's message names.
   enum class Origin : std::uint8_t { collectives, tagged, p2p, enqueued, unknown };
+
+  [[noreturn]] static void refuse_inherited();
 
   // Who drives.
 
@@ -198,6 +208,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool fail_calls() noexcept;
 
   std::atomic<bool> is_acquired_ = false;
+  const unsigned generation_ = ForkLock::generation();
   Connections connections_;
   const bool is_oversubscribed_;
   std::atomic<Algorithm> last_algorithm_ = Algorithm::automatic;

@@ -143,6 +143,7 @@ void TaggedCollectives::list_absences() {
 void TaggedCollectives::run_agreed() {
   stage_ = Stage::running;
   absences_ = decision_.absences;
+  time_of_absences_ = Clock::now();
   for (const auto& [tag, count] : decision_.agreed) {
     if (tag == 0) break;
     if (!waiting_.contains(tag)) throw LinkError(0, "sent a damaged message");
@@ -203,8 +204,11 @@ void TaggedCollectives::time_out(const CollectiveCall& call) {
   std::string cause = concat("rank ", connections_.group().rank, " waited ", describe(call.timeout),
                              " for all ranks to start a collective with the tag ", call.tag);
   std::vector<int> late = distinct_ranks(awaited());
-  if (const auto* absence = std::ranges::find(absences_, call.tag, &Absence::tag);
-      absence != absences_.end() && std::cmp_less(absence->rank, connections_.group().size)) {
+  // If the negotiation has stalled, a rank that was absent may have started the call since.
+  const bool is_recent = Clock::now() - time_of_absences_ < call.timeout / 2;
+  const auto* absence = std::ranges::find(absences_, call.tag, &Absence::tag);
+  if (is_recent && absence != absences_.end() &&
+      std::cmp_less(absence->rank, connections_.group().size)) {
     late = {static_cast<int>(absence->rank)};
     cause += concat(", and ", connections_.name(late.front()), " has started only other tags");
   } else if (stage_ == Stage::proposing && !late.empty()) {

@@ -117,6 +117,7 @@ class TaggedCollectives {
   Offers own_offers_{};
   Decision decision_{};
   Absences absences_{};  // As of the last negotiation that has ended.
+  Clock::time_point time_of_absences_;
 
   // Only on rank 0.
   std::vector<Offers> all_offers_;

@@ -70,6 +70,7 @@ P2pCall* P2pChannel::stop_awaiting_cts(std::uint64_t number) {
   if (entry.empty()) return nullptr;
   shrink_if_empty(awaiting_cts_);
   blocked_sends_.erase({entry.mapped()->extent.bytes, number});
+  if (!entry.mapped()->is_eager) --rts_without_cts_;
   return entry.mapped();
 }
 
@@ -126,6 +127,7 @@ std::vector<P2pCall*> P2pChannel::take_sends() {
   source_.reset();
   cleared_sends_.clear();
   blocked_sends_.clear();
+  rts_without_cts_ = 0;
   queued_sends_.clear();
   return sends;
 }
@@ -183,13 +185,14 @@ void P2pChannel::start_send(P2pCall& call) {
   call.number = ++messages_sent_;
   const auto [data, size] = call.extent;
   call.is_eager = !call.is_on_device() && !call.is_stream_ordered && size <= kEagerLimit &&
-                  cost_of(size) <= credit_;
+                  cost_of(size) <= credit_ && !(call.is_synchronous && owes_payload());
   if (call.is_eager) {
     credit_ -= cost_of(size);
     outgoing_ = OutgoingFrame{label_of(head_for(Kind::eager, call), call.tag), {data, size}, &call};
     return;
   }
   awaiting_cts_.emplace(call.number, &call);
+  ++rts_without_cts_;
   if (call.is_blocking) note_blocking(call);
   outgoing_ = OutgoingFrame{label_of(head_for(Kind::rts, call), call.tag, size)};
 }

@@ -6,7 +6,9 @@
 // unexpected messages, and the memory that those messages take is bounded. Until it has the CTS,
 // the sender may cancel the message.
 //
-// A synchronous message gets its CTS only from a receive, and gets one even if it is eager.
+// A synchronous message gets its CTS only from a receive, and gets one even if it is eager. It is
+// not eager while an earlier payload is outstanding, so such messages end in the order in which
+// they are matched.
 #pragma once
 
 #include <cstdint>
@@ -174,6 +176,7 @@ class P2pChannel {
   bool is_sending() const;
   bool choose_frame();
   bool is_small_payload_next() const;
+  bool owes_payload() const { return rts_without_cts_ > 0 || !cleared_sends_.empty() || source_; }
   void start_send(P2pCall& call);
   bool choose_chunk();
   void on_frame_sent(const OutgoingFrame& frame);
@@ -210,6 +213,7 @@ class P2pChannel {
   std::deque<P2pCall*> queued_sends_;
   std::unordered_map<std::uint64_t, P2pCall*> awaiting_cts_;       // By number.
   std::set<std::pair<std::size_t, std::uint64_t>> blocked_sends_;  // Of those: size and number.
+  std::size_t rts_without_cts_ = 0;                                // Of those: the sends not eager.
   std::deque<P2pCall*> cleared_sends_;
   P2pCall* current_send_ = nullptr;  // The send that `source_` reads.
   std::unique_ptr<ChunkStager> source_;

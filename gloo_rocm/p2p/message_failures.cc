@@ -268,28 +268,37 @@ bool PointToPoint::check_for_senders() {
   return true;
 }
 
-// Fails the awaited receives whose named senders have all gone.
-bool PointToPoint::check_named_senders() {
-  const int own = connections_.group().rank;
+// Whether this is an unmatched receive whose named senders have all gone. A peer that is leaving
+// may yet stay, so it counts only against a receive that a thread waits for.
+bool PointToPoint::has_lost_senders(const P2pCall& call) const {
   const auto is_gone = [&](int rank) {
     const P2pChannel& channel = peers_.at(rank).channel;
-    return rank == own || channel.has_ended() || channel.is_peer_leaving();
+    return rank == connections_.group().rank || channel.has_ended() ||
+           (call.is_blocking && channel.is_peer_leaving());
   };
-  std::vector<P2pCall*> receives = blocking_receives_from(kAnyRank);
-  std::erase_if(receives, [&](const P2pCall* receive) {
-    return is_closing_ || !names_some_senders(*receive) ||
-           !std::ranges::all_of(receive->senders, is_gone);
-  });
-  if (receives.empty()) return std::exchange(end_of_senders_grace_, std::nullopt).has_value();
-  if (!end_of_senders_grace_) {
+  return call.sender < 0 && !is_closing_ && names_some_senders(call) &&
+         std::ranges::all_of(call.senders, is_gone);
+}
+
+// The receives are searched only after a peer has gone, or begin_waiting() has found such a
+// receive.
+bool PointToPoint::check_named_senders() {
+  bool has_news = false;
+  for (auto& [peer, state] : peers_) {
+    const std::pair departure(state.channel.is_peer_leaving(), state.channel.has_ended());
+    has_news |= std::exchange(state.last_departure, departure) != departure;
+  }
+  if (has_news && matcher_.receives_from(kAnyRank) > 0) {
     end_of_senders_grace_ = Deadline::after(timers::kNoticeGrace);
     return true;
   }
-  if (!end_of_senders_grace_->has_passed()) return false;
+  if (!end_of_senders_grace_ || !end_of_senders_grace_->has_passed()) return false;
   end_of_senders_grace_.reset();
-  for (P2pCall* receive : receives) {
+  for (P2pCall* receive : matcher_.list_receives_from(kAnyRank)) {
+    if (!has_lost_senders(*receive)) continue;
     const std::vector<int>& senders = receive->senders;
-    fail_receives({receive}, no_sender_is_left(senders[senders.front() == own ? 1 : 0]));
+    const bool is_first_own = senders.front() == connections_.group().rank;
+    fail_receives({receive}, no_sender_is_left(senders[is_first_own ? 1 : 0]));
   }
   return true;
 }
@@ -299,20 +308,28 @@ std::exception_ptr PointToPoint::no_sender_is_left(int blamed) const {
                                                    kPeerIsGone, ", and no sender is left"));
 }
 
-bool PointToPoint::cancel_unasked_sends() {
-  if (!is_sending() || !std::min(end_of_sends_, end_of_linger_).has_passed()) return false;
-  const bool ends_all = end_of_sends_.has_passed();
-  if (ends_all) end_of_sends_ = Deadline::never();
+// A transfer that has begun cannot be given up. But its peer may have stopped, so from now on it
+// has to make progress within its time to linger.
+bool PointToPoint::end_lingering() {
+  if (pending_.empty() || !std::min(end_of_sends_, end_of_linger_).has_passed()) return false;
+  const bool ends_sends = end_of_sends_.has_passed();
+  if (ends_sends) end_of_sends_ = Deadline::never();
   end_of_linger_ = Deadline::never();
-  const std::exception_ptr cause = std::make_exception_ptr(Error(
-      concat("the rank left ", ends_all ? "because of an error " : "", "before the receive came")));
   for (auto next = pending_.begin(); next != pending_.end();) {
     P2pCall& call = *next++;
-    if (!call.is_send || call.is_withdrawn) continue;
-    if (const Deadline end = end_of_linger(call); !ends_all && !end.has_passed()) {
+    if (call.is_withdrawn) continue;
+    const Deadline end = end_of_linger(call);
+    const bool is_due = end.has_passed();
+    if ((is_due || (ends_sends && call.is_send)) && try_to_withdraw(call)) {
+      fail_alone(call, std::make_exception_ptr(Error(concat(
+                           "the rank left ", ends_sends ? "because of an error " : "", "before ",
+                           call.is_send ? "the receive" : "a message", " came"))));
+    } else if (!is_due) {
       end_of_linger_ = std::min(end_of_linger_, end);
-    } else if (try_to_withdraw(call)) {
-      fail_alone(call, cause);
+    } else {
+      call.timeout = std::min(call.timeout, *std::exchange(call.linger, std::nullopt));
+      call.deadline = Deadline::passed();
+      start_timer(call);
     }
   }
   return true;
@@ -321,7 +338,7 @@ bool PointToPoint::cancel_unasked_sends() {
 // Returns true if a call has ended, or if watch() would now return another deadline.
 bool PointToPoint::check_before_sleep() {
   if (settle_void_matches()) return true;
-  bool has_moved = cancel_unasked_sends();
+  bool has_moved = end_lingering();
   for (auto& [peer, state] : peers_) has_moved |= check_peer(peer, state);
   has_moved |= check_named_senders();
   return check_for_senders() || has_moved;

@@ -236,7 +236,8 @@ bool PointToPoint::deliver(IncomingMessage& message) {
   const bool is_announced = message.state == State::announced;
   // A pending send still reads the receive's memory. The peer may be held up in the same way, so
   // the payload goes to a buffer meanwhile, which lets the peer's send end.
-  if (is_sending() && pending_buffers_->is_being_sent(&connections_, receive.extent)) {
+  if (is_sending() && !receive.may_overlap &&
+      pending_buffers_->is_being_sent(&connections_, receive.extent)) {
     if (is_announced) receive_into_buffer(message);
     return is_announced;
   }
@@ -344,9 +345,11 @@ void PointToPoint::begin_waiting(P2pCall& call) {
   } else {
     start_timer(call);
   }
+  if (!end_of_senders_grace_ && has_lost_senders(call))
+    end_of_senders_grace_ = Deadline::after(timers::kNoticeGrace);
   if (!call.is_blocking) return;
+  end_of_linger_ = std::min(end_of_linger_, end_of_linger(call));
   if (call.is_send) {
-    end_of_linger_ = std::min(end_of_linger_, end_of_linger(call));
     peers_.at(call.peer).channel.note_blocking(call);
     may_be_in_new_cycle_ = true;
   } else if (call.sender < 0) {
@@ -393,7 +396,7 @@ Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   if (pending_.empty()) first_untimed_ = Deadline::never();
   Deadline due =
       timers_.empty() ? first_untimed_ : std::min(first_untimed_, timers_.begin()->first);
-  if (is_sending()) due = std::min({due, end_of_sends_, end_of_linger_});
+  if (!pending_.empty()) due = std::min({due, end_of_sends_, end_of_linger_});
   if (owes_notice()) due = std::min(due, end_of_notices_);
   due = std::min(due, end_of_senders_grace_.value_or(due));
   if (sender_search_) due = std::min(due, sender_search_->due());
@@ -426,9 +429,9 @@ void PointToPoint::begin_closing() noexcept {
   end_of_notices_ = Deadline::after(kLongestNoticeWhenClosing);
 }
 
-Deadline PointToPoint::end_of_linger(const P2pCall& send) const {
-  if (!is_closing_ || !send.linger) return Deadline::never();
-  return Deadline::after(*send.linger - std::chrono::floor<std::chrono::milliseconds>(
+Deadline PointToPoint::end_of_linger(const P2pCall& call) const {
+  if (!is_closing_ || !call.linger) return Deadline::never();
+  return Deadline::after(*call.linger - std::chrono::floor<std::chrono::milliseconds>(
                                             Clock::now() - start_of_closing_));
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "gloo_rocm/group/connections.h"
 #include "gloo_rocm/p2p/channel.h"
@@ -119,6 +120,9 @@ class PointToPoint final : private P2pChannel::Observer {
     std::optional<std::chrono::milliseconds> link_timeout;  // Set once this rank needs the link.
     bool is_drained = false;  // This step has found nothing more to read.
 
+    // Whether the peer was leaving, and whether its link had ended, at check_named_senders().
+    std::pair<bool, bool> last_departure;
+
     // Once the link is broken.
     bool has_lost_messages = false;
     std::vector<P2pCall*> lost_calls;  // They wait until it is known that the peer is gone.
@@ -161,7 +165,7 @@ class PointToPoint final : private P2pChannel::Observer {
   void begin_waiting(P2pCall& call);
   void start_timer(P2pCall& call);
   void stop_waiting(P2pCall& call) noexcept;
-  Deadline end_of_linger(const P2pCall& send) const;
+  Deadline end_of_linger(const P2pCall& call) const;
   std::optional<std::size_t> largest_blocked_send() const;
   void receive_into_buffer(IncomingMessage& message, bool breaks_cycle = false);
   bool buffer_unexpected();
@@ -179,9 +183,10 @@ class PointToPoint final : private P2pChannel::Observer {
   bool check_broken_link(int peer, PeerState& state);
   bool check_peer(int peer, PeerState& state);
   bool check_for_senders();
+  bool has_lost_senders(const P2pCall& call) const;
   bool check_named_senders();
   std::exception_ptr no_sender_is_left(int blamed) const;
-  bool cancel_unasked_sends();
+  bool end_lingering();
   bool check_before_sleep();
   std::vector<P2pCall*> blocking_receives_from(int peer) const;
   std::string describe_deaths(int except) const;
@@ -230,7 +235,7 @@ class PointToPoint final : private P2pChannel::Observer {
   Clock::time_point start_of_closing_;
   Deadline end_of_notices_ = Deadline::never();
   Deadline end_of_sends_ = Deadline::never();
-  Deadline end_of_linger_ = Deadline::never();  // The earliest among the sends.
+  Deadline end_of_linger_ = Deadline::never();  // The earliest among the calls.
   const P2pCall* failed_call_ = nullptr;
 };
 

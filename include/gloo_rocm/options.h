@@ -183,8 +183,8 @@ struct CallOptions {
   /// For a recv from kAnyRank: the ranks that it may come from, in any order. The default is all.
   std::span<const int> senders{};
 
-  /// For an asynchronous send: it is given up if it has no receive this long after this rank has
-  /// begun to leave. By default it waits for its timeout.
+  /// For an asynchronous message: it is given up if it is unmatched this long after this rank has
+  /// begun to leave. If it is matched by then, this becomes its timeout, unless that is shorter.
   std::optional<std::chrono::milliseconds> linger{};
 
   /// For a recv: the message may have fewer bytes than the buffer, whose rest then stays as it is.

@@ -105,7 +105,7 @@ TEST(Stores, AFileStoreTakesEachKeyOnce) {
 
 TEST(Stores, APrefixGoesBeforeTheKey) {
   rendezvous::HashStore store;
-  rendezvous::PrefixStore part("job", store);
+  rendezvous::PrefixStore part("job", std::ref(store));
   expect_store_to_work(part);
   EXPECT_EQ(store.get("job/a/key").size(), 3U);
 }

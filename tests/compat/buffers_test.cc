@@ -69,9 +69,10 @@ TEST(Unbound, SlotsDifferInAllBitsAndDoNotBlockEachOther) {
   });
 }
 
-TEST(Unbound, ManyMessagesInOneSlotMatchAndCompleteInOrder) {
+// The first message is large, and the others are small.
+void check_order(std::uint64_t slots) {
   constexpr std::size_t kMessages = 400;
-  run_contexts(2, [](const Context& context) {
+  run_contexts(2, [slots](const Context& context) {
     const auto start_of = [](std::size_t i) { return i == 0 ? 0 : kSizes[2] + i; };
     const std::vector<int> expected = numbers(1, start_of(kMessages));
     std::vector<int> data = context->rank == 0 ? expected : std::vector<int>(expected.size());
@@ -79,14 +80,45 @@ TEST(Unbound, ManyMessagesInOneSlotMatchAndCompleteInOrder) {
     if (context->rank == 1) meet(context);
     for (std::size_t i = 0; i < kMessages; ++i) {
       const std::size_t offset = start_of(i) * sizeof(int), end = start_of(i + 1) * sizeof(int);
-      context->rank == 0 ? buffer->send(1, 5, offset, end - offset)
-                         : buffer->recv(0, 5, offset, end - offset);
+      context->rank == 0 ? buffer->send(1, i % slots, offset, end - offset)
+                         : buffer->recv(0, i % slots, offset, end - offset);
     }
     if (context->rank == 0) meet(context);
     for (std::size_t i = 0; i < kMessages; ++i) {
       ASSERT_TRUE(context->rank == 0 ? buffer->waitSend() : buffer->waitRecv());
       ASSERT_EQ(data[start_of(i + 1) - 1], expected[start_of(i + 1) - 1]);
+      data[start_of(i + 1) - 1] = -1;  // The sender may reuse what it has waited for.
     }
+  });
+}
+
+TEST(Unbound, ManyMessagesInOneSlotMatchAndCompleteInOrder) {
+  check_order(1);
+}
+
+TEST(Unbound, MessagesInSeveralSlotsCompleteInOrder) {
+  check_order(7);
+}
+
+TEST(Unbound, AReceiveIsNotHiddenByAnEarlierOneFromOtherRanks) {
+  run_contexts(4, [](const Context& context) {
+    if (context->rank == 3) send_numbers(context, 0, 7, 3, 1);
+    std::vector<int> data(2);
+    const Unbound buffer = buffer_for(context, data);
+    int sender = -1;
+    if (context->rank == 0) {
+      buffer->recv(std::vector<int>{1, 2}, 7, 0, sizeof(int));
+      buffer->recv(std::vector<int>{2, 3}, 7, sizeof(int), sizeof(int));
+      buffer->waitRecv(&sender);
+      EXPECT_EQ(sender, 3);
+    }
+    meet(context);
+    if (context->rank == 1) send_numbers(context, 0, 7, 1, 1);
+    if (context->rank == 0) {
+      buffer->waitRecv(&sender);
+      EXPECT_EQ(sender, 1);
+    }
+    meet(context);
   });
 }
 

@@ -15,6 +15,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <latch>
 
 #include "tests/compat/contexts.h"
 #include "tests/fixtures/child_process.h"
@@ -238,6 +239,24 @@ TEST(NewerApi, TheDeathOfAPeerIsAnIoExceptionThatNamesIt) {
   EXPECT_THAT(message_of<gloo::IoException>([&] { unbound->waitRecv(); }), names_it);
   EXPECT_THAT(message_of<gloo::IoException>([&] { bound->waitRecv(); }), names_it);
   EXPECT_THAT(message_of<gloo::IoException>([&] { barrier(options); }), names_it);
+}
+
+TEST(BeyondGloo, AForkedChildMayDestroyABufferWithAPendingReceive) {
+  std::latch has_forked(1);
+  run_contexts(2, [&](const Context& context) {
+    int number = context->rank;
+    auto buffer = context->createUnboundBuffer(&number, sizeof number);
+    if (context->rank == 1) {
+      has_forked.wait();
+      buffer->send(0, /*slot=*/0);
+      return void(buffer->waitSend());
+    }
+    buffer->recv(1, /*slot=*/0);
+    EXPECT_TRUE(gloo_rocm::ChildProcess([&] { buffer.reset(); }).succeeds());
+    has_forked.count_down();
+    buffer->waitRecv();
+    EXPECT_EQ(number, 1);
+  });
 }
 
 }  // namespace

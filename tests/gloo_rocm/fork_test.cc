@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 
+#include "gloo_rocm/completion_queue.h"
 #include "support/deadline.h"
 #include "support/descriptor.h"
 #include "tests/fixtures/child_process.h"
@@ -65,6 +66,25 @@ TEST_P(Forking, AChildIsToldNotToUseItsParentsCommunicator) {
       EXPECT_TRUE(child.succeeds());
     }
     comm.barrier();
+  });
+}
+
+TEST_P(Forking, AChildIsToldNotToWaitForItsParentsCalls) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    if (comm.rank() == 1) return comm.barrier(), comm.send({}, 0);
+    const Work work = comm.async().recv({}, 1);
+    ChildProcess child([&work] {
+      const auto is_refused = throws_saying<InvalidArgument>("a forked child cannot use");
+      EXPECT_THAT_CALL([&] { work.wait(); }, is_refused);
+      EXPECT_THAT_CALL([&] { work.cancel(); }, is_refused);
+      EXPECT_THAT_CALL([&] { work.on_done([](const auto& /*error*/) {}); }, is_refused);
+      CompletionQueue queue;
+      queue.add(work);
+      EXPECT_THAT_CALL([&] { queue.wait_for(std::chrono::hours(1)); }, is_refused);
+    });
+    EXPECT_TRUE(child.succeeds());
+    comm.barrier();
+    work.wait();
   });
 }
 

@@ -8,6 +8,8 @@
 #include <numeric>
 #include <random>
 
+#include "support/deadline.h"
+#include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/ranks.h"
 #include "tests/fixtures/throws.h"
 
@@ -199,9 +201,30 @@ TEST_P(Tags, TimeOutAlthoughCallsWithOtherTagsGoOn) {
   run_ranks(2, options(), [](Communicator& comm) {
     const auto go_on = [&] {
       if (comm.rank() == 0) comm.async().barrier({.timeout = 300ms, .tag = 5});
-      for (;;) comm.barrier({.tag = 6});
+      for (const Deadline end = Deadline::after(30s); !end.has_passed();) comm.barrier({.tag = 6});
     };
     EXPECT_THAT_CALL(go_on, throws_saying<TimeoutError>("with the tag 5, and rank 1"));
+  });
+}
+
+// Rank 1 lacks the tag 5 at first. By the time that it has the tag, rank 0 is busy reducing.
+TEST(Tag, ThatTimesOutDoesNotBlameARankThatHasStartedItSince) {
+  std::latch is_reducing(1);
+  run_ranks(2, {}, [&](Communicator& comm) {
+    int value = 1;
+    const Reduction slow = Reduction::custom([&](void* /*sum*/, const void* /*part*/, std::size_t) {
+      is_reducing.count_down();
+      std::this_thread::sleep_for(1s);
+    });
+    if (comm.rank() == 0) {
+      comm.async().barrier({.tag = 5});
+      comm.async().reduce({&value, 1}, 0, slow, {.block_for = 30s, .tag = 6});
+      EXPECT_THROW(comm.barrier({.tag = 7}), Error);
+      return;
+    }
+    comm.reduce({&value, 1}, 0, slow, {.tag = 6});
+    is_reducing.wait();
+    EXPECT_THAT_CALL([&] { comm.barrier({.timeout = 200ms, .tag = 5}); }, finds_late({0}, "tag 5"));
   });
 }
 

@@ -137,6 +137,25 @@ TEST(Limit, OfMemoryIsNamedByEveryRank) {
   });
 }
 
+// The call starts before the ranks have agreed on its tag. Nobody keeps its Work, so ending it
+// twice would read freed memory. glibc overwrites such memory, once the barriers have filled its
+// cache.
+TEST(Limit, OfMemoryEndsATaggedCallOnce) {
+  run_processes(2, {}, [](Communicator& comm) {
+    std::vector<float> data(15'000);
+    ::mallopt(M_PERTURB, 0xa5);
+    for (int i = 0; i < 100; ++i) comm.async().barrier({.tag = 1});
+    const Work last = comm.async().barrier({.tag = 1});
+    ASSERT_TRUE(eventually([&] { return last.is_done(); }));
+    if (comm.rank() == 0) set_limit(RLIMIT_AS, (status_of("VmSize:") + 2048) << 10);
+    comm.async().allreduce(std::span(data), ReduceOp::sum,
+                           {.algorithm = Algorithm::direct, .tag = 1});
+    const Work next = comm.async().barrier({.tag = 1});
+    ASSERT_TRUE(eventually([&] { return next.is_done(); }));
+    EXPECT_THAT_CALL([&] { next.wait(); }, throws_saying<Error>("Cannot allocate memory"));
+  });
+}
+
 TEST(Limit, OfThreadsRefusesAnAsynchronousCallByName) {
   run_processes(1, {}, [](Communicator& comm) {
     set_limit(RLIMIT_AS, (status_of("VmSize:") + 1024) << 10);

@@ -4,7 +4,11 @@
 #include <array>
 #include <barrier>
 #include <latch>
+#include <memory>
+#include <random>
 
+#include "gloo_rocm/completion_queue.h"
+#include "tests/fixtures/killable_group.h"
 #include "tests/fixtures/throws.h"
 #include "tests/gloo_rocm/p2p/letters.h"
 
@@ -93,6 +97,21 @@ TEST_P(MessageOptions, AReceiveFailsOnceItsSendersHaveGoneAlthoughAnotherRankSta
   });
 }
 
+TEST_P(MessageOptions, AReceiveThatNobodyWaitsForFailsOnceItsSendersHaveGone) {
+  std::latch has_failed(1);
+  run_ranks(4, options(), [&](Communicator& comm) {
+    const std::array senders{1, 2};
+    Work work;
+    if (comm.rank() == 0) work = comm.async().recv({}, kAnyRank, 0, {.senders = senders});
+    comm.barrier();
+    if (comm.rank() == 3) has_failed.wait();
+    if (comm.rank() > 0) return;
+    work.on_done([&](const std::exception_ptr& /*error*/) { has_failed.count_down(); });
+    has_failed.wait();
+    EXPECT_THAT_CALL([&] { work.wait(); }, throws_saying<PeerError>("no sender is left"));
+  });
+}
+
 TEST_P(MessageOptions, AReceiveThatTimesOutNamesOnlyItsSenders) {
   run_ranks(4, options(), [](Communicator& comm) {
     const std::array senders{3, 1};
@@ -160,6 +179,28 @@ TEST_P(MessageOptions, ASynchronousSendEndsOnlyWithItsReceive) {
   });
 }
 
+TEST_P(MessageOptions, SynchronousMessagesEndInOrderWhateverTheirTags) {
+  run_ranks(2, options(), [](Communicator& comm) {
+    std::minstd_rand random(1);
+    for (int round = 0; round < 10; ++round) {
+      std::vector<Bytes> messages(12);
+      CompletionQueue queue;
+      if (comm.rank() == round % 2) comm.barrier();
+      for (std::size_t tag = 0; tag < messages.size(); ++tag) {
+        messages[tag].resize(kSizes[random() % kSizes.size()]);
+        const std::span message(messages[tag]);
+        queue.add(comm.rank() == 0 ? comm.async().send(message, 1, tag, kSynchronous)
+                                   : comm.async().recv(message, 0, tag),
+                  tag);
+      }
+      if (comm.rank() != round % 2) comm.barrier();
+      for (std::size_t tag = 0; tag < messages.size(); ++tag)
+        EXPECT_EQ(queue.wait_for(30s).value_or(CompletionQueue::Entry{{}, messages.size()}).id,
+                  tag);
+    }
+  });
+}
+
 TEST_P(MessageOptions, SynchronousSendsSucceedAlthoughTheReceiverLeavesAtOnce) {
   constexpr int kMessages = 200;
   run_ranks(2, options(), [](Communicator& comm) {
@@ -215,6 +256,51 @@ TEST_P(MessageOptions, ALingeringSendDoesNotKeepItsRankForTheTimeout) {
   });
 }
 
+// Its pages stay untouched, since only the start of the message travels.
+constexpr std::size_t kHuge = 512 << 20;
+
+Work start_huge(Communicator& comm, bool sends, std::byte* memory, const CallOptions& options) {
+  const std::span data(memory, kHuge);
+  const int peer = 1 - comm.rank();
+  return sends ? comm.async().send(data, peer, 1, options)
+               : comm.async().recv(data, peer, 1, options);
+}
+
+TEST_P(MessageOptions, ALingeringTransferDoesNotWaitForAPeerThatHasStopped) {
+  // NOLINTNEXTLINE(*-avoid-c-arrays)
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(kHuge);
+  for (const bool sends : {true, false}) {
+    KillableGroup group(2, {1}, options(), [&](Communicator& comm) {
+      comm.recv({}, 0);
+      start_huge(comm, !sends, memory.get(), {}).wait_for(5ms);
+      ::raise(SIGSTOP);
+    });
+    Work work;
+    group.run([&](Communicator& comm) {
+      work = start_huge(comm, sends, memory.get(), {.timeout = 24h, .linger = 50ms});
+      comm.send({}, 1);
+      group.await_stop(1);
+    });
+    EXPECT_THROW(work.wait(), Error);
+  }
+}
+
+TEST(MessageOption, MayOverlapLetsAReceiveEndBeforeASendFromItsBuffer) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    int value = comm.rank();
+    if (comm.rank() == 1) {
+      comm.send({&value, 1}, 0);
+      comm.barrier();
+      return void(comm.recv({&value, 1}, 0));
+    }
+    const Work send = comm.async().send({&value, 1}, 1, 0, kSynchronous);
+    comm.recv({&value, 1}, 1, 0, {.may_overlap = true});
+    EXPECT_EQ(value, 1);
+    comm.barrier();
+    send.wait();
+  });
+}
+
 TEST(MessageOption, MayOverlapLetsASendReadTheBufferOfItsReply) {
   run_ranks(2, {}, [](Communicator& comm) {
     int value = 1;
@@ -243,7 +329,7 @@ TEST(MessageOption, ThatDoesNotFitIsRefused) {
     EXPECT_THAT_CALL(send({.accepts_shorter = true}), throws_saying("options of a recv"));
     EXPECT_THAT_CALL(send({.senders = senders}), throws_saying("options of a recv"));
     EXPECT_THAT_CALL(send({.linger = -1ms}), throws_saying("linger must not be negative"));
-    EXPECT_THAT_CALL(recv(0, kSynchronous), throws_saying("options of a send"));
+    EXPECT_THAT_CALL(recv(0, kSynchronous), throws_saying("an option of a send"));
     EXPECT_THAT_CALL(recv(0, {.senders = senders}), throws_saying("the peer must be kAnyRank"));
     EXPECT_THAT_CALL(recv(kAnyRank, {.senders = senders}), throws_saying("a sender is 1"));
     EXPECT_THAT_CALL([&] { comm.enqueue().send({}, 0, 1, kSynchronous); },

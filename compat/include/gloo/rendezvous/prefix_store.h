@@ -15,7 +15,9 @@ namespace rendezvous {
 
 class PrefixStore : public Store {
  public:
-  /// A store that is passed by reference must outlast every call on this store.
+  /// `store` must outlast every call on this store.
+  PrefixStore(const std::string& prefix, Store& store) : prefix_(prefix), store_(store) {}
+
   PrefixStore(const std::string& prefix, std::shared_ptr<Store> store)
       : prefix_(prefix), store_(std::move(store)) {
     GLOO_ENFORCE(store_ != nullptr, "The store is null.");
