@@ -6,6 +6,7 @@
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/p2p/point_to_point.h"
+#include "support/text.h"
 
 namespace gloo_rocm {
 
@@ -52,6 +53,16 @@ bool Work::cancel() const {
 
 bool Work::detach_buffer() const {
   return is_done() || completion_->change_message(&PointToPoint::detach_buffer) || is_done();
+}
+
+bool Work::set_timeout(std::chrono::milliseconds timeout) const {
+  if (timeout.count() <= 0) {
+    throw InvalidArgument(
+        concat("set_timeout: the timeout must be positive, not ", timeout.count(), " ms"));
+  }
+  return completion_ && completion_->change_message([timeout](PointToPoint& p2p, P2pCall& call) {
+    return p2p.set_timeout(call, timeout);
+  });
 }
 
 void Work::on_done(Callback callback) const {

@@ -135,7 +135,7 @@ bool Completion::change_message(MessageChange::Function change) {
   MessageChange operation;
   operation.target = this;
   operation.result = &result;
-  operation.function = change;
+  operation.function = std::move(change);
   if (engine->try_to_run(operation)) {
     if (operation.error) std::rethrow_exception(operation.error);
     return result;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -24,13 +25,13 @@ class PointToPoint;
 
 /// A change to a pending send or receive, which only the thread that drives the engine may make.
 struct MessageChange : Operation {
-  using Function = bool (PointToPoint::*)(P2pCall&);
+  using Function = std::function<bool(PointToPoint&, P2pCall&)>;
 
   // The caller keeps these alive until this operation has ended.
   detail::Completion* target = nullptr;
   bool* result = nullptr;
 
-  Function function = nullptr;
+  Function function;
 };
 
 struct DueCallback {

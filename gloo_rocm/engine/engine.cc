@@ -269,7 +269,7 @@ void Engine::admit(QueueFence& fence) noexcept {
 // Once the engine has stopped, its calls only wait for their error.
 void Engine::admit(MessageChange& change) noexcept try {
   P2pCall* message = has_stopped() ? nullptr : change.target->message();
-  *change.result = message != nullptr && (p2p_.*change.function)(*message);
+  *change.result = message != nullptr && change.function(p2p_, *message);
   change.finish();
 } catch (const std::exception&) {
   change.finish(as_public(std::current_exception(), "a change to a pending message"));

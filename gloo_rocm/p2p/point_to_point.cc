@@ -173,6 +173,14 @@ bool PointToPoint::detach_buffer(P2pCall& call) {
   return true;
 }
 
+bool PointToPoint::set_timeout(P2pCall& call, std::chrono::milliseconds timeout) {
+  if (call.is_withdrawn) return false;
+  call.timeout = timeout;
+  if (call.deadline) call.deadline = Deadline::after(timeout);
+  start_timer(call);
+  return true;
+}
+
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
   if (call.began) record_message(connections_, call, *call.began, error);
   if (call.is_send) --pending_sends_;

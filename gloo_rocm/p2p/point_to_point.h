@@ -51,6 +51,7 @@ class PointToPoint final : private P2pChannel::Observer {
   /// As in Work. Each returns false for a call that it does not apply to.
   bool cancel(P2pCall& call);
   bool detach_buffer(P2pCall& call);
+  bool set_timeout(P2pCall& call, std::chrono::milliseconds timeout);
 
   /// Reads what has arrived from all peers, so that a receive can choose among their messages.
   void read_all() { advance_channels(/*is_about_to_sleep=*/true); }

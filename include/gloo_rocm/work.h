@@ -57,6 +57,10 @@ class GLOO_ROCM_API Work {
   /// Returns whether the call has no more use for the caller's buffer, as is so once it is done.
   bool detach_buffer() const;
 
+  /// Gives a pending send() or recv() another timeout, which starts afresh if the old one had
+  /// begun. Returns false for any other call. Throws InvalidArgument unless `timeout` is positive.
+  bool set_timeout(std::chrono::milliseconds timeout) const;
+
   /// Waits for a split(), and hands over its Communicator (communicator.h), once among all copies
   /// of this handle. If it is never taken, it lasts as long as the call or any handle does.
   Communicator take_part() const;

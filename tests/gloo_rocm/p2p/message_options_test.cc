@@ -285,6 +285,22 @@ TEST_P(MessageOptions, ALingeringTransferDoesNotWaitForAPeerThatHasStopped) {
   }
 }
 
+TEST(MessageOption, TheTimeoutOfAPendingMessageCanBeChanged) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    if (comm.rank() == 1) return comm.barrier(), comm.send({}, 0);
+    const Work longer = comm.async().recv({}, 1, 0, {.timeout = 1ms, .is_timed_from_wait = true});
+    const Work shorter = comm.async().recv({}, 1, 1, {.timeout = 24h});
+    EXPECT_THAT_CALL([&] { longer.set_timeout(0ms); }, throws_saying("must be positive"));
+    EXPECT_TRUE(longer.set_timeout(24h));
+    EXPECT_FALSE(longer.wait_for(20ms));
+    EXPECT_TRUE(shorter.set_timeout(30ms));
+    EXPECT_THAT_CALL([&] { shorter.wait(); }, throws_saying<TimeoutError>("waited 30 ms"));
+    EXPECT_FALSE(shorter.set_timeout(1s));
+    comm.barrier();
+    longer.wait();
+  });
+}
+
 TEST(MessageOption, MayOverlapLetsAReceiveEndBeforeASendFromItsBuffer) {
   run_ranks(2, {}, [](Communicator& comm) {
     int value = comm.rank();
