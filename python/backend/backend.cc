@@ -130,7 +130,9 @@ void Backend::shutdown() {
   if (!current) return;
   if (is_handling_error()) current->give_up_sends();
   current->await_callbacks();
-  if (const std::exception_ptr failure = current->close()) std::rethrow_exception(failure);
+  // Stock Gloo serves whoever still holds the group, as a DDP model does after training.
+  const std::exception_ptr failure = is_gloo_ ? current->flush() : current->close();
+  if (failure) std::rethrow_exception(failure);
 }
 
 // Returns a copy, because PyTorch changes it to make the options of a subgroup.

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 #include "python/backend/backend.h"
 #include "python/backend/errors.h"
@@ -53,6 +54,15 @@ Tensors apart_from_earlier(at::TensorList outputs, const Tensors& inputs) {
   for (const at::Tensor& input : inputs)
     apart.push_back(apart_from(outputs.slice(0, apart.size()), input).front());
   return apart;
+}
+
+// Tied weights put one tensor in a list twice. A copy then takes part in place of the repeat.
+Tensors without_repeats(Tensors tensors) {
+  std::unordered_set<const c10::TensorImpl*> seen;
+  for (at::Tensor& tensor : tensors) {
+    if (!seen.insert(tensor.unsafeGetTensorImpl()).second) tensor = tensor.detach().clone();
+  }
+  return tensors;
 }
 
 // A share for each rank, and this rank's own tensor, which may be the same memory as its share.
@@ -174,12 +184,13 @@ Backend::WorkPointer Backend::allreduce(Tensors& tensors, const c10d::AllreduceO
 
 Backend::WorkPointer Backend::allreduce_coalesced(Tensors& tensors,
                                                   const c10d::AllreduceCoalescedOptions& options) {
+  const Tensors distinct = without_repeats(tensors);
   const auto start = [&](auto& call) {
-    const Reduction op = reduction_of(options.reduceOp, tensors);
+    const Reduction op = reduction_of(options.reduceOp, distinct);
     call.add(
-        call.calls.allreduce_fused(call.operands.take(tensors, Access::update), op, call.options));
+        call.calls.allreduce_fused(call.operands.take(distinct, Access::update), op, call.options));
   };
-  return runner()->enqueue_or_run({OpType::ALLREDUCE_COALESCED, kAllReduce}, tensors, tensors,
+  return runner()->enqueue_or_run({OpType::ALLREDUCE_COALESCED, kAllReduce}, distinct, distinct,
                                   options, start);
 }
 

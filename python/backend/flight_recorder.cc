@@ -61,10 +61,10 @@ py::object decode(const std::string& text) {
 
 }  // namespace
 
-void RecordedCall::end(bool has_failed, std::optional<float> milliseconds) {
+void RecordedCall::end(Outcome outcome, std::optional<float> milliseconds) {
   const std::lock_guard lock(mutex_);
   ended_ns_ = time_of_day_ns();
-  has_failed_ = has_failed;
+  outcome_ = outcome;
   milliseconds_ = milliseconds;
 }
 
@@ -181,7 +181,7 @@ py::dict FlightRecorder::describe(RecordedCall& call) {
   if (call.completion_ && !is_captured && call.ended_ns_ == 0 && call.completion_->event.query())
     call.ended_ns_ = time_of_day_ns();
   const std::int64_t ended_ns = call.ended_ns_;
-  const bool has_failed = call.has_failed_;
+  const RecordedCall::Outcome outcome = call.outcome_;
   const bool is_queued = call.completion_ != nullptr;
   const std::optional<float> milliseconds = call.milliseconds_;
   lock.unlock();
@@ -203,7 +203,8 @@ py::dict FlightRecorder::describe(RecordedCall& call) {
   fields["created_ns"] = call.created_ns_;
   fields["ended_ns"] = ended_ns;
   fields["duration_ms"] = milliseconds;
-  fields["has_failed"] = has_failed;
+  fields["has_failed"] = outcome != RecordedCall::Outcome::succeeded;
+  fields["is_refused"] = outcome == RecordedCall::Outcome::refused;
   fields["is_queued"] = is_queued;
   fields["is_captured"] = is_captured;
   return fields;

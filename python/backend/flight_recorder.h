@@ -46,8 +46,10 @@ struct RecordedGroup {
 /// One collective. It holds no tensor.
 class RecordedCall {
  public:
+  enum class Outcome : std::uint8_t { succeeded, failed, refused };
+
   /// For a call that the host drives, or that has been refused.
-  void end(bool has_failed, std::optional<float> milliseconds = std::nullopt);
+  void end(Outcome outcome, std::optional<float> milliseconds = std::nullopt);
 
   /// For a queued call, whose end only a dump asks the GPU about.
   void end_at(Completion::Pointer completion);
@@ -68,7 +70,7 @@ class RecordedCall {
 
   std::mutex mutex_;
   std::int64_t ended_ns_ = 0;
-  bool has_failed_ = false;
+  Outcome outcome_ = Outcome::succeeded;
   std::optional<float> milliseconds_;
   Completion::Pointer completion_;
 };

@@ -85,7 +85,7 @@ void QueuedWork::launch(const Tensors& inputs, bool is_async, c10::function_ref<
     enqueue();
     mark();
   } catch (const std::exception&) {
-    if (record_) record_->end(/*has_failed=*/true);
+    if (record_) record_->end(RecordedCall::Outcome::refused);
     // The first steps of a collective may have been queued, and a capture must end on one stream.
     if (!message_ || is_captured) Completion::of(stream)->block(caller_);
     throw;

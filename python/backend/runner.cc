@@ -357,17 +357,23 @@ void Runner::await_callbacks() {
   AttachedCallback::await_all(group_id_, library_timeout(timeout_));
 }
 
-std::exception_ptr Runner::close() {
+std::exception_ptr Runner::flush() {
   if (!group_if_open()) return nullptr;
   const WithoutGil unlocked;
-  const std::vector<TensorWork::Pointer> works = pending();
   {
     std::vector<std::shared_ptr<Runner>> senders;
     if (is_sending() || queues_.gpu()) senders.push_back(shared_from_this());
     const auto leaving = announce_leaving(std::move(senders));
     drain(DrainReason::closing, /*awaits_sends=*/true);
   }
-  std::exception_ptr failure = take_unknown_failure();
+  return take_unknown_failure();
+}
+
+std::exception_ptr Runner::close() {
+  if (!group_if_open()) return nullptr;
+  const WithoutGil unlocked;
+  const std::vector<TensorWork::Pointer> works = pending();
+  std::exception_ptr failure = flush();
   std::shared_ptr<Group> group;
   {
     const std::lock_guard lock(mutex_);

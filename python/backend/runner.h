@@ -118,8 +118,11 @@ class Runner : public std::enable_shared_from_this<Runner> {
   /// For a program that is leaving on an exception: aborts the group unless its sends end soon.
   void give_up_sends();
 
-  /// Lets pending calls end, cancels receives that have no message by then, and leaves the group.
-  /// Returns the group's error if it has queued calls and the program does not know of the error.
+  /// Lets pending sends and collectives end. Returns the group's error if it has queued calls and
+  /// the program does not know of the error.
+  std::exception_ptr flush();
+
+  /// The same, but it then cancels receives that have no message, and leaves the group.
   std::exception_ptr close();
 
  private:

@@ -114,7 +114,8 @@ std::optional<TensorWork::Step> TensorWork::advance() {
 
   if (started_)
     milliseconds_ = std::chrono::duration<float, std::milli>(RealClock::now() - *started_).count();
-  if (record_) record_->end(error_ != nullptr, milliseconds_);
+  using enum RecordedCall::Outcome;
+  if (record_) record_->end(!error_ ? succeeded : steps_.empty() ? refused : failed, milliseconds_);
   finish(error_);
   lock.unlock();
   if (future_if_made() && !is_future_claimed_.exchange(true)) {
@@ -229,8 +230,20 @@ bool TensorWork::await(Deadline deadline) {
   return true;
 }
 
+// As in stock Gloo, a longer timeout of a wait replaces a message's own. Returns whether it has.
+bool TensorWork::extend_timeouts(std::chrono::milliseconds timeout) {
+  if (is_collective(opType_) || isCompleted() || generation_ != ForkLock::generation())
+    return false;
+  for (const Pointer& work : earlier_) work->extend_timeouts(timeout);
+  if (steps_.empty() || start_.timeout == kNoTimeout || timeout <= start_.timeout) return false;
+  const WithoutGil unlocked;
+  return steps_.front().set_timeout(timeout);
+}
+
+// A message that times out by itself tells more than a wait that gives up.
 bool TensorWork::wait(std::chrono::milliseconds timeout) {
-  if (!await(timeout > kNoTimeout ? Deadline::after(timeout) : Deadline::never()))
+  const bool has_limit = timeout > kNoTimeout && !extend_timeouts(timeout);
+  if (!await(has_limit ? Deadline::after(timeout) : Deadline::never()))
     give_up_waiting(title_, timeout);
   await_future();
   note_report();

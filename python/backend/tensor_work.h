@@ -122,6 +122,7 @@ class TensorWork final : public c10d::Work {
   void require_success() const;
   void note_report() const;
   c10::ivalue::Future* future_if_made() const;
+  bool extend_timeouts(std::chrono::milliseconds timeout);
   void complete_future();
   void complete_outcome();
   void note_overwriting() const;

@@ -11,7 +11,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
@@ -53,9 +52,6 @@ def _substituting(original: Callable[..., Any], own_name: str) -> Callable[..., 
         if group in world.pg_map and world.pg_map[group][0] == given:
             world.pg_map[group] = asked, store
             world.pg_backend_config[group] = str(config)
-            # Older releases leave the default unset when a list of backends has a custom one.
-            if torch.__version__ < "2.14" and "nccl" not in backends.values():
-                group._set_default_backend(CUSTOM)
         return group, store
 
     return new_process_group

@@ -16,6 +16,7 @@ import torch
 from torch.distributed import distributed_c10d
 
 from gloo_rocm._backend import enable_recorder, recorded_calls, recorded_groups
+from gloo_rocm._torch_build import is_before
 
 Fields = dict[str, Any]
 Tensors = list[tuple[str, list[int]]]
@@ -66,7 +67,7 @@ def _has_succeeded(call: Fields) -> bool:
 
 def _entry(call: Fields, with_stack: bool, no_time: int | None) -> Fields:
     name, inputs, outputs = _form(call)
-    has_started = not call["is_queued"] or call["ended_ns"]
+    has_started = not call["is_refused"] and (not call["is_queued"] or call["ended_ns"])
     entry = {
         "record_id": call["number"],
         "pg_id": FIRST_GROUP_ID + call["group"],
@@ -114,7 +115,8 @@ def _merged(theirs: list[Fields], ours: list[Fields]) -> list[Fields]:
 def _add_groups(dump: Fields, calls: list[Fields], number: Callable[[int], object]) -> None:
     unfinished: dict[int, int] = {}
     for call in calls:
-        if call["tag"] == 0 and not _has_succeeded(call) and not call["is_captured"]:
+        will_never_run = call["is_captured"] or call["is_refused"]
+        if call["tag"] == 0 and not _has_succeeded(call) and not will_never_run:
             unfinished.setdefault(call["group"], call["sequence"])
     for group in recorded_groups():
         ranks = group["global_ranks"] or list(range(group["size"]))
@@ -129,10 +131,15 @@ def _add_groups(dump: Fields, calls: list[Fields], number: Callable[[int], objec
             }
 
 
+def _is_active(entry: Fields) -> bool:
+    """A call that has failed counts, but one that was refused or captured does not."""
+    return bool(entry["state"] == "started" or not entry["retired"])
+
+
 def _add_entries(dump: Fields, ours: list[Fields], only_active: bool | None) -> None:
     entries = _merged(dump.get("entries", []), ours)
     if entries:
-        dump["entries"] = [e for e in entries if not (only_active and e["state"] == "completed")]
+        dump["entries"] = list(filter(_is_active, entries)) if only_active else entries
 
 
 def _dumping_pickle(original: Callable[..., bytes]) -> Callable[..., bytes]:
@@ -169,6 +176,6 @@ def _dumping_json(original: Callable[..., bytes]) -> Callable[..., bytes]:
 def install() -> None:
     if hasattr(distributed_c10d, "_maybe_attach_flight_recorder"):
         return  # PyTorch records every backend by itself.
-    enable_recorder(default_size=0 if torch.__version__ < "2.11" else 2000)
+    enable_recorder(default_size=0 if is_before("2.11") else 2000)
     c10d._dump_fr_trace = _dumping_pickle(c10d._dump_fr_trace)
     c10d._dump_fr_trace_json = _dumping_json(c10d._dump_fr_trace_json)

@@ -105,6 +105,19 @@ def _noting_source(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return get_future
 
 
+def _noting_source_of_outcome(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    noting = _noting_source(original)
+
+    @functools.wraps(original)
+    def get_future_result(work: Any) -> Any:
+        future = noting(work)
+        if future in _sources and _sources[future].origin == MESSAGE:
+            work.get_future()  # This starts the message's timeout.
+        return future
+
+    return get_future_result
+
+
 def _is_queued(future: Any) -> bool:
     return future in _sources and _sources[future].origin == QUEUED
 
@@ -196,6 +209,7 @@ def _bringing_forward(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def install() -> None:
     for owner, name, wrap in (
         (dist.Work, "get_future", _noting_source),
+        (dist.Work, "get_future_result", _noting_source_of_outcome),
         (torch._C, "_collect_all", _merging_sources),
         (Future, "wait", _bringing_forward),
         (Future, "then", _ordering),

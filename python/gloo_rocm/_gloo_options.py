@@ -1,4 +1,4 @@
-"""Takes stock Gloo's options object, `ProcessGroupGloo._Options`, in place of this backend's.
+"""Lets the constructor of Backend take stock Gloo's options object, `ProcessGroupGloo._Options`.
 
 Its devices are opaque. So this wraps the functions that make a device and put it in the options,
 and notes which interface the program has asked for.
@@ -78,7 +78,7 @@ def _interfaces(options: Any) -> str | None:
     return ",".join(dict.fromkeys(map(str, chosen))) or None
 
 
-def is_gloos(options: object) -> bool:
+def _is_gloos(options: object) -> bool:
     return dist.is_gloo_available() and isinstance(options, dist.ProcessGroupGloo._Options)
 
 
@@ -86,7 +86,7 @@ def own_options(given: Any) -> Options:
     """A copy of this backend's options, or what another backend's options mean for this one."""
     if isinstance(given, Options):
         return copy.copy(given)
-    options = Options(interfaces=_interfaces(given) if is_gloos(given) else None)
+    options = Options(interfaces=_interfaces(given) if _is_gloos(given) else None)
     for field in ("_timeout", "group_name", "global_ranks_in_group", "enable_reconfigure"):
         if hasattr(options, field):  # Older releases lack the last.
             setattr(options, field, getattr(given, field))

@@ -1,6 +1,7 @@
 """Wraps the functions of PyTorch's that treat only its built-in backends properly."""
 
 import functools
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -10,6 +11,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
 from gloo_rocm._backend import Backend
+from gloo_rocm._torch_build import is_before
 
 CPU = torch.device("cpu")
 CUSTOM = dist.ProcessGroup.BackendType.CUSTOM
@@ -31,6 +33,21 @@ def backend_of(group: Any, device: torch.device | None = None) -> Backend | None
         if device in (None, each) and (own := _if_own(group._get_backend(each))):
             return own
     return None
+
+
+def _default_backend(original: Function) -> Function:
+    """Once a custom backend is registered, older releases give "cpu:gloo" no default."""
+
+    def new_process_group(*arguments: Any, **keywords: Any) -> Any:
+        group, store = original(*arguments, **keywords)
+        if isinstance(group, dist.ProcessGroup) and group.name() == "undefined":
+            if backend_of(group) is not None:
+                group._set_default_backend(CUSTOM)
+            elif "gloo" in re.split("[:,]", dist.get_backend_config(group)):
+                group._set_default_backend(dist.ProcessGroup.BackendType.GLOO)
+        return group, store
+
+    return new_process_group
 
 
 def _monitored_barrier(original: Function) -> Function:
@@ -158,7 +175,8 @@ def install() -> None:
     _replace(dist.ProcessGroup, "_get_backend_name", _backend_name)
     if hasattr(dist, "shrink_group"):
         _replace(distributed_c10d, "_create_shrunk_process_group", _shrunk_group)
-    if torch.__version__ < "2.14":
+    if is_before("2.14"):
+        _replace(distributed_c10d, "_new_process_group_helper", _default_backend)
         _replace(distributed_c10d, "monitored_barrier", _monitored_barrier)
         _replace(distributed_c10d, "_set_pg_timeout", _set_timeout)
         _replace(dist.ProcessGroup, "_get_sequence_number_for_group", _sequence_number)

@@ -19,6 +19,11 @@ def identity() -> str:
     return f"torch {torch.__version__} for the CPU"
 
 
+def is_before(release: str) -> bool:
+    """A build from source, such as 2.14.0a0, counts as the release that it leads to."""
+    return bool(torch.__version__ < f"{release}.0.dev0")
+
+
 def require_match() -> None:
     """Raises ImportError unless the extension module is safe to load."""
     built_for = Path(__file__).with_name("_built_for.txt").read_text(encoding="utf-8").strip()

@@ -6,6 +6,7 @@ torch.distributed.init_process_group("gloo_rocm")
 """
 
 import atexit
+import copy
 import functools
 import os
 import sys
@@ -66,22 +67,26 @@ def _create(
     given: object,
     is_gloo: bool = False,
 ) -> Backend:
-    # A group with a second backend passes that backend's options to both.
-    if isinstance(given, torch._C._distributed_c10d.Backend.Options):
-        options = _gloo_options.own_options(given)
-    elif given is None or is_gloo:
+    # A group with a second backend passes that backend's options to both. Stock Gloo ignores even
+    # its own here.
+    if isinstance(given, Options):
+        options = copy.copy(given)
+    elif given is None or is_gloo or isinstance(given, torch._C._distributed_c10d.Backend.Options):
         options = Options()
     else:
         raise TypeError(f"pg_options must be a gloo_rocm.torch.Options, not {type(given)}")
     options._is_gloo = is_gloo
     if getattr(group, "enable_reconfigure", False):  # Older releases lack it.
         options.enable_reconfigure = True
-    timeout = group.timeout
-    if timeout == dist.default_pg_timeout and _gloo_options.is_gloos(given):
-        timeout = options._timeout
     ranks = _global_ranks(group.global_ranks_in_group)
     return Backend(
-        group.store, group.group_rank, group.group_size, timeout, options, ranks, group.group_id
+        group.store,
+        group.group_rank,
+        group.group_size,
+        group.timeout,
+        options,
+        ranks,
+        group.group_id,
     )
 
 

@@ -54,7 +54,9 @@ class ProcessGroupGlooRocm(ProcessGroupWrapper):  # type: ignore[misc]
         ranks = self._global_ranks or []
         if len(set(ranks)) != world_size:
             ranks = []
-        backend = Backend(store, rank, world_size, self._timeout, self._options, ranks)
+        name = f"torchft_quorum_{self._quorum_id}_rank_{self._group_rank}"
+        name = "torchft" if self._quorum_id is None else name
+        backend = Backend(store, rank, world_size, self._timeout, self._options, ranks, name)
 
         kind = dist.ProcessGroup.BackendType.CUSTOM
         group = dist.ProcessGroup(store, rank, world_size)

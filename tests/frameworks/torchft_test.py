@@ -138,8 +138,8 @@ class Group(Replica):
         self.configure(1, global_ranks=[0, 0])
         self.check_sum()
         self.meet("summed")
-        self.configure(2, global_ranks=[40, 48])
-        with self.assertRaisesRegex(dist.DistError, "40, 48"):
+        self.configure(2, global_ranks=[40, 48], quorum_id=7, group_rank=0)
+        with self.assertRaisesRegex(dist.DistError, "group torchft_quorum_7_rank_0 .*40, 48"):
             self.allreduce(self.full(1 + self.rank, 0)).wait()
         self.meet("end")
 

@@ -169,6 +169,24 @@ class OnCpu(ShorterMessages, InRanks):
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
         self.assertEqual(model._get_ddp_logging_data()["backend_name"], "custom")
 
+    @on_ranks(2)
+    def test_a_model_may_use_its_group_after_that_is_destroyed(self):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.BatchNorm1d(1))
+        model(torch.full((2, 1), 10.0 * (self.rank + 1))).sum().backward()
+        dist.destroy_process_group()
+        model.eval()(torch.ones(1, 1))
+        self.assertEqual(model.module.running_mean.item(), 1)
+
+    @on_ranks(2)
+    def test_a_group_is_left_once_it_is_destroyed_and_dropped(self):
+        group = dist.new_group()
+        if self.rank == 0:
+            dist.destroy_process_group(group)
+            del group
+        else:
+            self.assertRaises(dist.DistNetworkError, dist.barrier, group)
+        dist.barrier()
+
     @on_ranks(2, joins=False)
     def test_it_ignores_options_that_are_not_for_it(self):
         self.join(pg_options={"for": "another backend"})

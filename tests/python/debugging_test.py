@@ -91,6 +91,16 @@ class FlightRecorder(Recording):
         self.assertRaises(dist.DistBackendError, dist.all_reduce, self.full(1 + self.rank, 1))
         self.assertEqual(states(), [True, True, False])
 
+    @needs_own_recorder
+    @on_ranks(1)
+    def test_a_refused_call_does_not_make_its_group_look_stuck(self):
+        self.assertRaises(dist.DistBackendError, dist.all_reduce, self.full(1, 1).expand(2))
+        dist.barrier()
+        found = dump(onlyActive=True)
+        (status,) = found["pg_status"].values()
+        self.assertEqual(status["last_completed_collective"], status["last_enqueued_collective"])
+        self.assertEqual(found["entries"], [])
+
     @needs_torch("2.12")
     @on_ranks(3)
     def test_pytorchs_analysis_names_the_rank_that_is_missing(self):

@@ -21,6 +21,11 @@ class Package(unittest.TestCase):
         names = "nm", "--dynamic", "--defined-only", "-j", gloo_rocm._backend.__file__
         self.assertEqual(subprocess.check_output(names, text=True).split(), ["PyInit__backend"])
 
+    def test_a_torch_from_source_counts_as_its_release(self):
+        for version, is_before in (("2.14.0a0+git1234", False), ("2.13.9", True)):
+            with mock.patch.object(torch, "__version__", torch.torch_version.TorchVersion(version)):
+                self.assertEqual(gloo_rocm._torch_build.is_before("2.14"), is_before)
+
     def test_the_entry_point_may_register_again(self):
         (entry,) = metadata.entry_points(group="torch.distributed.backends", name="gloo_rocm")
         entry.load()()

@@ -9,7 +9,7 @@ from pathlib import Path
 import gloo_rocm.torch
 import torch
 import torch.distributed as dist
-from ranks import CPU, RankTest, needs_gpu, needs_torch, on_ranks, slowly
+from ranks import CPU, RankTest, eventually, needs_gpu, needs_torch, on_ranks, slowly
 from torch.distributed import distributed_c10d
 from torch.distributed._shard import sharded_tensor
 from torch.distributed._shard.sharding_spec import ChunkShardingSpec
@@ -33,12 +33,11 @@ def listening_addresses():
 
 class GlooOptions(RankTest):
     @on_ranks(2)
-    def test_their_timeout_applies_unless_the_call_gives_one(self):
-        options = gloo_options(17, Gloo.create_default_device())
-        group = dist.new_group(pg_options=options)
-        self.assertEqual(group._get_backend(CPU).options._timeout, timedelta(seconds=17))
-        group = dist.new_group(pg_options=options, timeout=timedelta(seconds=23))
-        self.assertEqual(group._get_backend(CPU).options._timeout, timedelta(seconds=23))
+    def test_a_new_group_ignores_them_as_stock_gloo_does(self):
+        for backend in ("gloo", gloo_rocm.torch.NAME):
+            options = gloo_options(17, Gloo.create_default_device())
+            group = dist.new_group(backend=backend, pg_options=options)
+            self.assertEqual(group._get_backend(CPU).options._timeout, dist.default_pg_timeout)
 
     @on_ranks(2, joins=False)
     def test_their_devices_choose_the_interfaces(self):
@@ -50,13 +49,12 @@ class GlooOptions(RankTest):
             backend.allreduce([data := self.full(1, 1)]).wait()
             self.assertEqual((data.item(), backend.options._timeout.seconds), (2, 60))
             self.assertEqual(listening_addresses(), {"0100007F"})
-        self.join(pg_options=options)
 
     @on_ranks(1, joins=False)
     def test_devices_that_cannot_be_read_bring_a_warning(self):
         options = Gloo(dist.HashStore(), 0, 1).options
         with self.assertWarnsRegex(UserWarning, "GLOO_SOCKET_IFNAME chooses the interfaces"):
-            self.join(pg_options=options)
+            gloo_rocm.torch.Backend(dist.HashStore(), 0, 1, options)
 
     @on_ranks(2)
     def test_a_split_takes_them(self):
@@ -128,6 +126,12 @@ class Groups(RankTest):
         if torch.__version__ >= "2.14":
             self.assertEqual(work.timeout, timedelta(seconds=43))
 
+    @on_ranks(1, joins=False)
+    def test_a_list_of_backends_has_a_default(self):
+        self.join(backend="cpu:gloo")
+        self.assertEqual(dist.group.WORLD.name(), "gloo")
+        self.assertEqual(dist.new_group(backend="cpu:gloo_rocm").name(), "custom")
+
     @needs_torch("2.10")
     @on_ranks(3)
     def test_a_shrunk_group_is_not_taken_for_pytorchs_own_class(self):
@@ -169,6 +173,24 @@ class OnCpu(RankTest):
             dist.group.WORLD.allreduce([sparse[0], self.full(2, 1).to_sparse()])
 
     @on_ranks(2)
+    def test_a_coalesced_sum_may_have_one_tensor_twice(self):
+        tied, other = self.full(2, self.rank + 1), self.full(3, 5)
+        dist.all_reduce_coalesced([tied, other, tied])
+        self.assert_same([tied, other], [self.full(2, 3), self.full(3, 10)])
+
+    @on_ranks(2)
+    def test_the_timeout_of_a_wait_replaces_that_of_a_message(self):
+        group = dist.new_group()
+        group._get_backend(CPU)._set_default_timeout(timedelta(seconds=0.05))
+        for sender in (0, 1):
+            data = self.full(3_000_000, self.rank)
+            if self.rank == 1:
+                time.sleep(0.3)
+            start = dist.isend if self.rank == sender else dist.irecv
+            start(data, 1 - self.rank, group).wait(timedelta(seconds=60))
+            self.assertEqual(data[-1].item(), sender)
+
+    @on_ranks(2)
     def test_a_call_tells_its_duration_once_timing_is_on(self):
         (work := dist.all_reduce(self.full(1, 1), async_op=True)).wait()
         self.assertRaisesRegex(dist.DistBackendError, "has not been timed", work._get_duration)
@@ -198,6 +220,30 @@ class OnCpu(RankTest):
             groups[1].set_timeout(timedelta(seconds=0.1))
             self.assertEqual(outcome(groups[1].allreduce([unequal])), "TIMEOUT")
         dist.barrier()
+
+    @on_ranks(2)
+    def test_the_second_future_of_a_message_starts_its_timeout(self):
+        if self.rank == 0:
+            dist.group.WORLD._get_backend(CPU)._set_default_timeout(timedelta(seconds=0.05))
+            found = dist.irecv(self.full(1, 0), 1).get_future_result().wait()
+            self.assertEqual(torch._C._distributed_c10d.WorkResult(found).name, "TIMEOUT")
+            self.announce("timed out")
+        self.await_event("timed out")
+
+    @on_ranks(2)
+    def test_a_callback_of_the_second_future_may_wait_for_another_future(self):
+        def reduce_again(_):
+            if self.rank == 1:
+                time.sleep(0.1)
+            return dist.all_reduce(self.full(1, 2), async_op=True).get_future().wait()
+
+        if self.rank == 1:
+            self.await_event("attached")
+        work = dist.all_reduce(self.full(1, 1), async_op=True)
+        future = work.get_future_result().then(reduce_again)
+        self.announce("attached")
+        self.assertTrue(eventually(future.done))
+        self.assertEqual(future.wait()[0].item(), 4)
 
 
 @needs_gpu
