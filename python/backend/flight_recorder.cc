@@ -217,22 +217,23 @@ py::list FlightRecorder::calls(bool with_stacks) {
   lock.unlock();
   std::ranges::sort(all, {}, [](const auto& call) { return call->number_; });
 
+  // The states come first, because resolving the stacks can take seconds.
+  py::list described;
   std::vector<torch::CapturedTraceback*> stacks;
-  for (const auto& call : all) stacks.push_back(call->stack_.get());
-  const auto symbols = with_stacks ? torch::symbolize(stacks) : torch::SymbolizedTracebacks();
+  for (const auto& call : all) {
+    described.append(describe(*call));
+    stacks.push_back(call->stack_.get());
+  }
+  if (!with_stacks) return described;
+
+  const torch::SymbolizedTracebacks symbols = torch::symbolize(stacks);
   std::vector<py::object> frames;
   for (const torch::unwind::Frame& frame : symbols.all_frames)
     frames.push_back(py::make_tuple(decode(frame.funcname), decode(frame.filename), frame.lineno));
-
-  py::list described;
   for (std::size_t i = 0; i < all.size(); ++i) {
     py::list stack;
-    if (with_stacks) {
-      for (const std::uint64_t frame : symbols.tracebacks[i]) stack.append(frames[frame]);
-    }
-    const py::dict fields = describe(*all[i]);
-    fields["stack"] = stack;
-    described.append(fields);
+    for (const std::uint64_t frame : symbols.tracebacks[i]) stack.append(frames[frame]);
+    described[i]["stack"] = stack;
   }
   return described;
 }

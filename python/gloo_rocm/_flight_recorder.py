@@ -149,9 +149,9 @@ def _dumping_pickle(original: Callable[..., bytes]) -> Callable[..., bytes]:
         includeStackTraces: bool | None = None,
         onlyActive: bool | None = None,
     ) -> bytes:
-        dump = pickle.loads(original(includeCollectives, includeStackTraces, False))
         with_stacks = includeCollectives is not False and includeStackTraces is not False
-        calls = recorded_calls(with_stacks)
+        calls = recorded_calls(with_stacks)  # First, since PyTorch's stacks may take seconds.
+        dump = pickle.loads(original(includeCollectives, includeStackTraces, False))
         _add_groups(dump, calls, int)
         if includeCollectives is not False:
             _add_entries(dump, [_entry(call, with_stacks, None) for call in calls], onlyActive)

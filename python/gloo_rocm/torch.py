@@ -32,20 +32,29 @@ __all__ = ["NAME", "Backend", "Options", "register"]
 NAME = "gloo_rocm"
 
 
+def _has_gpu() -> bool:
+    """Counting the GPUs may start their driver, after which a forked child could not use them."""
+    if torch.cuda.is_initialized():
+        return True
+    drivers = ["/dev/kfd"] if torch.version.hip else ["/dev/nvidiactl", "/proc/driver/nvidia"]
+    drivers.append("/dev/dxg")  # WSL has this for every vendor.
+    if not torch.backends.cuda.is_built() or not any(map(os.path.exists, drivers)):
+        return False
+    try:
+        return bool(torch.cuda._parse_visible_devices())
+    except RuntimeError:
+        return True  # The variables conflict, which PyTorch reports if the program uses a GPU.
+
+
 class _Devices:
     """The kinds of device that a new group serves. PyTorch prefers a GPU if the list has one.
 
-    The program may still choose its GPUs after the import, so this looks when a group is made, in
-    ways that do not start the GPU's runtime.
+    The program may still choose its GPUs after the import, so this looks when a group is made.
     """
 
     def __iter__(self) -> Iterator[str]:
         yield "cpu"
-        if torch.version.hip:
-            has_gpu = os.path.exists("/dev/kfd") or os.path.exists("/dev/dxg")
-        else:
-            has_gpu = torch.cuda.device_count() > 0
-        if has_gpu:
+        if _has_gpu():
             yield "cuda"  # A ROCm build of PyTorch calls its GPUs "cuda" too.
 
 

@@ -7,7 +7,18 @@ import time
 
 import torch
 import torch.distributed as dist
-from ranks import RankTest, end_program, eventually, needs_gpu, needs_torch, on_ranks, signal_soon
+from ranks import (
+    TIMEOUT_SECONDS,
+    RankTest,
+    end_program,
+    eventually,
+    fork,
+    needs_gpu,
+    needs_torch,
+    on_ranks,
+    signal_soon,
+    status_of,
+)
 
 LARGE = 3_000_000
 
@@ -131,6 +142,13 @@ class Children(RankTest):
         self.assertEqual(os.waitpid(child, 0)[1], 0)
         dist.send(self.full(1, 1), 1 - self.rank)
         pending.wait()
+
+    @needs_gpu
+    @on_ranks(2)
+    def test_a_group_of_cpu_tensors_leaves_the_gpu_to_a_forked_child(self):
+        dist.all_reduce(self.full(1, 1))
+        child = fork(lambda: int(torch.ones(7, device="cuda").sum()))
+        self.assertEqual(status_of(child, time.monotonic() + TIMEOUT_SECONDS / 2), 7)
 
 
 class ExitOnCpu(RankTest):
