@@ -65,8 +65,8 @@ class Backend final : public c10d::Backend {
   void shutdown() override;
 
   void enableCollectivesTiming() override;
-  // NOLINTNEXTLINE(modernize-use-override): older releases of PyTorch lack it.
-  virtual bool collectivesTimingEnabled() const { return is_timed_; }
+  // NOLINTNEXTLINE(*-use-override,*-identifier-naming): older releases of PyTorch lack it.
+  bool collectivesTimingEnabled() const { return is_timed_; }
 
   bool supportsSplitting() const override { return true; }
   Pointer split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,

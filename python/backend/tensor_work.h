@@ -110,10 +110,10 @@ class TensorWork final : public c10d::Work {
   /// Unlike getFuture(), it starts no timeout, since PyTorch's flight recorder asks every call.
   c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override;
 
-  // NOLINTBEGIN(modernize-use-override): older releases of PyTorch lack these.
-  virtual bool hasFutureResult() const { return true; }
-  virtual std::chrono::milliseconds getTimeout() const { return start_.timeout; }
-  // NOLINTEND(modernize-use-override)
+  // NOLINTBEGIN(*-use-override,*-naming,*-to-static): older releases of PyTorch lack these.
+  bool hasFutureResult() const { return true; }
+  std::chrono::milliseconds getTimeout() const { return start_.timeout; }
+  // NOLINTEND(*-use-override,*-naming,*-to-static)
 
  private:
   std::optional<Step> run_stages();
