@@ -87,14 +87,14 @@ void IncomingWrites::wait(int slot, std::chrono::milliseconds timeout) {
     const bool lacks_buffer =
         stage_ == Stage::place && pending.is_done() && !buffers_.contains(place_.slot);
     if (deadline.has_passed()) {
-      IoException error = communicators_->time_out(
+      const IoException error = communicators_->time_out(
           timeout, "recv operation",
           MakeString("no write came from rank ", peer_,
                      lacks_buffer ? MakeString(" past one to slot ", place_.slot,
                                                ", which has no receive buffer")
                                   : ""));
       communicators_->release_buffer(pending, kUnlimited);
-      throw error;
+      throw IoException(error);
     }
     if (lacks_buffer) {
       communicators_->check();
