@@ -60,8 +60,6 @@ def _substituting(original: Callable[..., Any], own_name: str) -> Callable[..., 
 def install(own_name: str, create: Callable[[Any, object], Any]) -> None:
     """`create` makes the backend of a group that has asked for "gloo"."""
     dist.Backend.register_backend(SUBSTITUTE, create, extended_api=True, devices=["cpu", "cuda"])
-    # Torch 2.15 would leave it to a group that is split from "gloo" to record its own calls.
-    getattr(distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).discard("gloo")
     distributed_c10d._new_process_group_helper = _substituting(
         distributed_c10d._new_process_group_helper, own_name
     )

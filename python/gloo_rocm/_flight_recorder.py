@@ -1,4 +1,4 @@
-"""Adds the backend's collectives to the dumps of PyTorch's flight recorder, before torch 2.15.
+"""Adds the backend's collectives to the dumps of PyTorch's flight recorder, where it lacks them.
 
 PyTorch's analysis pairs the ranks' entries by group and sequence number, and then checks names and
 shapes by rules that were written for NCCL. So each call is described in the form that those rules
@@ -148,7 +148,10 @@ def _dumping_pickle(original: Callable[..., bytes]) -> Callable[..., bytes]:
         includeCollectives: bool | None = None,
         includeStackTraces: bool | None = None,
         onlyActive: bool | None = None,
+        backend: str = "gloo",
     ) -> bytes:
+        if backend != "gloo":
+            return original(includeCollectives, includeStackTraces, onlyActive, backend)
         with_stacks = includeCollectives is not False and includeStackTraces is not False
         calls = recorded_calls(with_stacks)  # First, since PyTorch's stacks may take seconds.
         dump = pickle.loads(original(includeCollectives, includeStackTraces, False))
@@ -162,7 +165,13 @@ def _dumping_pickle(original: Callable[..., bytes]) -> Callable[..., bytes]:
 
 def _dumping_json(original: Callable[..., bytes]) -> Callable[..., bytes]:
     @functools.wraps(original)
-    def dump_trace(includeCollectives: bool | None = None, onlyActive: bool | None = None) -> bytes:
+    def dump_trace(
+        includeCollectives: bool | None = None,
+        onlyActive: bool | None = None,
+        backend: str = "gloo",
+    ) -> bytes:
+        if backend != "gloo":
+            return original(includeCollectives, onlyActive, backend)
         dump = json.loads(original(includeCollectives, False))
         calls = recorded_calls(with_stacks=False)
         _add_groups(dump, calls, str)
@@ -173,9 +182,19 @@ def _dumping_json(original: Callable[..., bytes]) -> Callable[..., bytes]:
     return dump_trace
 
 
-def install() -> None:
-    if hasattr(distributed_c10d, "_maybe_attach_flight_recorder"):
-        return  # PyTorch records every backend by itself.
+def _record() -> None:
     enable_recorder(default_size=0 if is_before("2.11") else 2000)
     c10d._dump_fr_trace = _dumping_pickle(c10d._dump_fr_trace)
     c10d._dump_fr_trace_json = _dumping_json(c10d._dump_fr_trace_json)
+
+
+def install() -> None:
+    """From torch 2.15 on, PyTorch records other backends by itself."""
+    if not hasattr(distributed_c10d, "_maybe_attach_flight_recorder"):
+        _record()
+
+
+def install_for_name_gloo() -> None:
+    """Torch 2.15 expects every backend that is named "gloo" to record its own calls."""
+    if "gloo" in getattr(distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", ()):
+        _record()

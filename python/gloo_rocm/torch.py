@@ -102,6 +102,7 @@ def _create(
 def _take_name_gloo_if_asked() -> None:
     if _is_gloo():
         _as_gloo.install(NAME, functools.partial(_create, is_gloo=True))
+        _flight_recorder.install_for_name_gloo()
 
 
 @atexit.register

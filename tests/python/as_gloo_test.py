@@ -210,6 +210,15 @@ class OnCpu(ShorterMessages, InRanks):
         (entry,) = pickle.loads(torch._C._distributed_c10d._dump_fr_trace())["entries"]
         self.assertEqual(entry["profiling_name"], "gloo:all_reduce")
 
+    @needs_torch("2.15")
+    @on_ranks(2)
+    def test_its_calls_are_not_in_the_dumps_of_other_backends(self):
+        dist.all_reduce(self.full(1, 1))
+        c10d = torch._C._distributed_c10d
+        self.assertFalse(pickle.loads(c10d._dump_fr_trace(backend="nccl2")).get("entries"))
+        self.assertNotIn(b"all_reduce", c10d._dump_fr_trace_json(backend="nccl2"))
+        self.assertIn(b"all_reduce", c10d._dump_fr_trace_json(backend="gloo"))
+
     @needs_torch("2.14")
     @on_ranks(1, joins=False)
     def test_it_can_be_reconfigured(self):

@@ -12,7 +12,7 @@ from pathlib import Path
 import gloo_rocm.torch
 import torch
 import torch.distributed as dist
-from ranks import RankTest, eventually, needs_gpu, needs_torch, on_ranks
+from ranks import RankTest, needs_gpu, needs_torch, on_ranks
 from torch.distributed.distributed_c10d import _abort_process_group
 
 
@@ -258,6 +258,17 @@ class FailuresOnCpu(Groups):
                 dist.recv(self.full(3, 1), 0, groups[2])
         dist.barrier()
 
+    @needs_torch("2.12")
+    @on_ranks(2)
+    def test_the_timeout_of_a_barrier_replaces_the_groups(self):
+        if self.rank == 0:
+            start = time.monotonic()
+            with self.assertRaisesRegex(dist.DistBackendError, "timeout error.*barrier.*rank 1"):
+                dist.barrier(timeout=timedelta(milliseconds=1))
+            self.assertLess(time.monotonic() - start, 20)
+            self.announce("timed out")
+        self.await_event("timed out")
+
     @on_ranks(2)
     def test_abort_ends_pending_calls_at_once_and_tells_the_others(self):
         if self.rank == 1:
@@ -268,12 +279,13 @@ class FailuresOnCpu(Groups):
             return
         works = [dist.irecv(self.full(1, 1), 1), dist.all_reduce(self.full(1, 1), async_op=True)]
         start = time.monotonic()
-        threading.Timer(0.05, _abort_process_group).start()
+        (aborter := threading.Timer(0.05, _abort_process_group)).start()
         for work in works:
             with self.assertRaisesRegex(dist.DistBackendError, "abort error"):
                 work.wait()
         self.assertLess(time.monotonic() - start, 20)
-        self.assertTrue(eventually(lambda: not dist.is_initialized()))
+        aborter.join()  # An exit while it writes to PyTorch's FileStore would hang the other rank.
+        self.assertFalse(dist.is_initialized())
         self.announce("aborted")
 
 

@@ -42,6 +42,10 @@ class Cases(cases.TestDistBackend, cases.DistributedTest._DistTestBase):
         cases.BACKEND = self.backend if self.id().endswith(".test_get_backend") else "gloo"
         self._start_processes(FORK.Process)
 
+    @unittest.skip("its timeout races with the peers' exit, so stock Gloo fails it at times too")
+    def test_barrier_timeout_arg(self):
+        """PyTorch itself skips it from 2.13 on. groups_test.py has the case without the race."""
+
 
 def substitute(backend):
     def with_backend(make):
