@@ -20,7 +20,7 @@ struct LinkRequest {
   /// Links with the same number belong to one LinkList, and may share buffers.
   int traffic = 0;
 
-  /// Links with the same number are driven by one thread at a time.
+  /// One thread at a time uses the links of rail 0. On other rails, each traffic may have its own.
   int rail = 0;
 
   /// Not 0 if the link needs buffers of its own, so that a peer which does not read delays no other

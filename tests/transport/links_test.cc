@@ -207,6 +207,24 @@ TEST_P(EveryLink, RaisesNoSignalHoweverOftenItWritesToAPeerThatLeft) {
   EXPECT_EQ(::sigismember(&signals, SIGPIPE), 0) << "it is still blocked";
 }
 
+// The engine attaches one traffic's links while a rail's thread drives another's.
+TEST(UvStream, TwoTrafficsOfARailMayHaveAThreadEach) {
+  if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
+  std::array<Descriptor, 2> ends = socket_pair();
+  LinkFactory factory(Transport::uv, false, 0, 2);
+  std::array<LinkList, 2> lists;
+  for (const int traffic : {0, 1}) {
+    factory.start({.socket = std::move(ends[traffic]), .peer = 1, .traffic = traffic, .rail = 1})
+        ->attach(lists[traffic]);
+  }
+  run_threads(2, [&](int traffic) {
+    for (std::size_t i = 0; i < 5000; ++i) {
+      send(*lists[traffic].at(0), kRank1, {std::byte(i)});
+      ASSERT_EQ(receive(*lists[traffic].at(0), 1, 1), Bytes{std::byte(i)});
+    }
+  });
+}
+
 TEST(UvStream, SpeaksTheWireFormatOfTcp) {
   if (!GLOO_ROCM_HAS_UV) GTEST_SKIP() << "libuv is not built in";
   const auto ranks = stream_pair({Transport::uv, Transport::tcp});

@@ -18,6 +18,7 @@ namespace gloo_rocm {
 namespace {
 
 constexpr std::string_view kNoLoop = "cannot start a libuv loop";
+constexpr int kFirstRail = -1;  // Stands for all its traffics.
 
 // On Linux, libuv's error codes are those of errno, negated.
 void check(int status, std::string_view what) {
@@ -139,11 +140,11 @@ class UvStream final : public SocketStream {
 
 }  // namespace
 
-// A loop is not thread-safe, so each rail has its own.
+// A loop is not thread-safe, so only the traffics of the first rail share one.
 OpenStream make_uv_opener() {
-  std::map<int, std::shared_ptr<UvLoop>> loops{{0, std::make_shared<UvLoop>()}};
+  std::map<int, std::shared_ptr<UvLoop>> loops{{kFirstRail, std::make_shared<UvLoop>()}};
   return [loops](LinkRequest& request) mutable {
-    std::shared_ptr<UvLoop>& loop = loops[request.rail];
+    std::shared_ptr<UvLoop>& loop = loops[request.rail == 0 ? kFirstRail : request.traffic];
     if (!loop) loop = std::make_shared<UvLoop>();
     auto stream = std::make_unique<UvStream>(loop, request.peer, std::move(request.socket));
     stream->open();
