@@ -3,8 +3,8 @@ foreach(folder plan reduce core fault group p2p stream engine hip)
 endforeach()
 
 target_sources(gloo_rocm_objects PRIVATE
-  calls.cc communicator.cc enqueue.cc grow.cc join.cc larger_group.cc library.cc shrink.cc
-  split.cc start.cc submit.cc work.cc)
+  calls.cc communicator.cc enqueue.cc group_id.cc grow.cc join.cc larger_group.cc library.cc
+  message_batch.cc shrink.cc split.cc start.cc submit.cc work.cc)
 
 add_library(gloo_rocm)
 add_library(gloo_rocm::gloo_rocm ALIAS gloo_rocm)

@@ -36,7 +36,8 @@ typename Calls<Result>::Receipt submit_message(detail::CommunicatorImpl& impl, b
 
 template <class Result>
 detail::CommunicatorImpl& Calls<Result>::self() const {
-  if (impl_ == nullptr) throw InvalidArgument("this communicator has been moved from");
+  if (impl_ == nullptr)
+    throw InvalidArgument("this communicator has been moved from, or was split with kNoColor");
   return *impl_;
 }
 

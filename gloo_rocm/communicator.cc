@@ -74,17 +74,22 @@ void leave_groups_before(Library library) {
 
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::start(const Options& options,
                                                           OwnRendezvous own) {
-  const std::shared_ptr<Job> job = start_job(options, own);
-  const auto [rank, size] = job->ranks().group();
-  std::unique_ptr<CommunicatorImpl> world;
-  try {
-    world = std::make_unique<CommunicatorImpl>(job, job->ranks());
-  } catch (const std::exception&) {
-    std::rethrow_exception(as_public(std::current_exception(), could_not_start(rank, size)));
-  }
-  world->run_first_barrier();
-  log(LogLevel::info, job->ranks().own_name(), " has joined a group of ", size);
+  std::unique_ptr<CommunicatorImpl> world = make_world(start_job(options, own));
+  world->finish_start();
   return world;
+}
+
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_world(
+    const std::shared_ptr<Job>& job) try {
+  return std::make_unique<CommunicatorImpl>(job, job->ranks());
+} catch (const std::exception&) {
+  const auto [rank, size] = job->ranks().group();
+  std::rethrow_exception(as_public(std::current_exception(), could_not_start(rank, size)));
+}
+
+void CommunicatorImpl::finish_start() {
+  run_first_barrier();
+  log(LogLevel::info, connections().ranks().own_name(), " has joined a group of ", group_.size);
 }
 
 // The barrier makes the links that small calls need, so that bad credentials and most firewalls
@@ -189,6 +194,32 @@ int Communicator::rank() const {
 
 int Communicator::size() const {
   return self().group().size;
+}
+
+void Communicator::prepare_gpu(int gpu) {
+  self().engine().require_own();
+  try {
+    const int count = device_backend().device_count();
+    if (gpu < 0 || gpu >= count) {
+      throw InvalidArgument(
+          concat("prepare_gpu: the GPU is ", gpu, ", but the GPUs are 0 to ", count - 1));
+    }
+    if (const int bound = bind_queue(self(), gpu); bound != gpu)
+      throw InvalidArgument(concat("prepare_gpu: this communicator's calls run on GPU ", bound));
+  } catch (const std::exception&) {
+    self().count_refusal(0);
+    rethrow_as_error();
+  }
+  prepare_queue(self(), self().connections().timeout());
+}
+
+bool Communicator::has_enqueued_calls() {
+  self().engine().require_own();
+  try {
+    return are_calls_enqueued(self());
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void Communicator::synchronize() {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "gloo_rocm/communicator.h"
 #include "gloo_rocm/core/pending_buffers.h"
 #include "gloo_rocm/core/settings.h"
 #include "gloo_rocm/engine/engine.h"
@@ -20,8 +21,10 @@ struct EngineList;
 /// Thread-safe.
 class CommunicatorImpl {
  public:
-  /// Returns once all ranks have arrived.
+  /// Returns once all ranks have arrived. It is start_job(), make_world() and finish_start().
   static std::unique_ptr<CommunicatorImpl> start(const Options& options, OwnRendezvous own);
+  static std::unique_ptr<CommunicatorImpl> make_world(const std::shared_ptr<Job>& job);
+  void finish_start();
 
   /// For these two, `store` is the caller's own, or null. `group` is the handle on this object.
   static std::unique_ptr<CommunicatorImpl> join(const Options& options, Store* store);
@@ -85,6 +88,10 @@ class CommunicatorImpl {
  private:
   std::uint32_t remove_refusals(std::uint64_t tag);
   std::vector<int> agree_on_survivors(std::chrono::milliseconds timeout) const;
+  void stop_monitoring_all_but(const std::vector<int>& members) const;
+  std::unique_ptr<CommunicatorImpl> make_beside_parent(const std::string& name,
+                                                       const std::vector<int>& members,
+                                                       std::chrono::milliseconds timeout) const;
   std::unique_ptr<CommunicatorImpl> make_survivors(const std::string& choice,
                                                    const std::vector<int>& members) const;
   template <class Shrink>
@@ -109,6 +116,15 @@ class CommunicatorImpl {
   std::shared_ptr<Engine> engine_;
   const std::shared_ptr<EngineList> live_;  // For the exit handler.
   std::list<Engine*>::iterator live_entry_;
+};
+
+/// Between a Communicator and its state, for the parts of the API that are not its members.
+class Access {
+ public:
+  static Communicator own(std::unique_ptr<CommunicatorImpl> impl) {
+    return Communicator(impl.release());
+  }
+  static CommunicatorImpl& impl_of(const Communicator& communicator) { return communicator.self(); }
 };
 
 }  // namespace gloo_rocm::detail

@@ -63,6 +63,11 @@ void set_up(detail::CommunicatorImpl& impl, StreamQueue& queue, const Collective
   check(impl);  // A message that has failed by now has not told the new state.
 }
 
+void ensure_set_up(detail::CommunicatorImpl& impl, StreamQueue& queue, const CollectiveCall& call) {
+  if (queue.neighbourhood() == nullptr) set_up(impl, queue, call);
+  if (!queue.obstacle().empty()) throw DeviceError(queue.obstacle());
+}
+
 // A call that fails half way would leave the other ranks waiting, so it fails the communicator.
 template <class Launch>
 void launch_or_fail(detail::CommunicatorImpl& impl, Launch launch) {
@@ -87,8 +92,7 @@ int bind_queue(detail::CommunicatorImpl& impl, std::optional<int> gpu) {
 
 void enqueue(detail::CommunicatorImpl& impl, const CollectiveCall& call, void* stream) {
   launch_or_fail(impl, [&](StreamQueue& queue) {
-    if (queue.neighbourhood() == nullptr) set_up(impl, queue, call);
-    if (!queue.obstacle().empty()) throw DeviceError(queue.obstacle());
+    ensure_set_up(impl, queue, call);
     queue.enqueue(call, tasks_for(call, impl.group(), queue.bucket()), stream);
   });
 }
@@ -100,6 +104,33 @@ void enqueue(detail::CommunicatorImpl& impl, const P2pCall& message, void* strea
     };
     if (!try_to_enqueue()) await_gpu(impl, message.timeout, try_to_enqueue);
   });
+}
+
+void prepare_queue(detail::CommunicatorImpl& impl, std::chrono::milliseconds timeout) {
+  CollectiveCall call;
+  call.timeout = timeout;
+  call.header.signature = {.collective = Collective::barrier, .memory = Memory::stream};
+  launch_or_fail(impl, [&](StreamQueue& queue) { ensure_set_up(impl, queue, call); });
+}
+
+LaneEntry& add_to_batch(detail::CommunicatorImpl& impl, const P2pCall& message, void* stream,
+                        unsigned lane) {
+  StreamQueue& queue = impl.engine().queue();
+  LaneEntry* entry = nullptr;
+  const auto try_to_add = [&] {
+    if (queue.are_kernels_loaded()) entry = queue.try_to_add_to_batch(message, stream, lane);
+    return entry != nullptr;
+  };
+  if (!try_to_add()) await_gpu(impl, message.timeout, try_to_add);
+  return *entry;
+}
+
+bool are_calls_enqueued(detail::CommunicatorImpl& impl) {
+  bool is_busy = false;
+  QueueFence fence;
+  fence.is_busy = &is_busy;
+  run_to_end(impl.engine(), std::move(fence));
+  return is_busy;
 }
 
 void await_enqueued(detail::CommunicatorImpl& impl, std::uint64_t serial) {

@@ -1,6 +1,7 @@
 // shrink() and shrink_to(): making a communicator of the surviving ranks after an error.
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "gloo_rocm/communicator_impl.h"
@@ -25,7 +26,8 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOpti
   engine().require_own();
   const std::chrono::milliseconds timeout =
       timeout_of(options, [](const auto&... parts) { refuse_shrink(parts...); });
-  if (has_shrunk_.exchange(true))
+  const bool is_final = !options.keeps_parent;
+  if (is_final && has_shrunk_.exchange(true))
     refuse_shrink("this communicator has been shrunk; shrink the one that came of it");
   try {
     std::unique_ptr<CommunicatorImpl> survivor = shrink(timeout);
@@ -33,22 +35,56 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_once(const ShrinkOpti
         survivor->group_.rank, " of ", survivor->group_.size);
     return survivor;
   } catch (const std::exception&) {
-    has_shrunk_ = false;
+    if (is_final) has_shrunk_ = false;
     std::rethrow_exception(
         as_public(std::current_exception(),
                   "shrink failed on " + connections().ranks().short_name(group_.rank)));
   }
 }
 
-std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
-    const std::string& choice, const std::vector<int>& members) const {
+void CommunicatorImpl::stop_monitoring_all_but(const std::vector<int>& members) const {
   std::vector<int> left_out;
   for (int rank = 0; rank < group_.size; ++rank) {
     if (!std::ranges::binary_search(members, rank))
       left_out.push_back(connections().ranks().job_rank(rank));
   }
   connections().job()->stop_monitoring(left_out);
+}
+
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
+    const std::string& choice, const std::vector<int>& members) const {
+  stop_monitoring_all_but(members);
   return make_part(connections().ranks().survivors(choice, members), members);
+}
+
+// The part is no successor of this group, so a rank that has yet to make it would reject a link.
+// A second roll call shows that all have made it.
+std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_beside_parent(
+    const std::string& name, const std::vector<int>& members,
+    std::chrono::milliseconds timeout) const {
+  const RankMap& ranks = connections().ranks();
+  Job& job = *connections().job();
+  const std::array names{"asked " + name, "made " + name};
+  const auto roll_call = [&](const std::string& step) -> RollCall& {
+    return job.agreements().roll_call(ranks.path(), step);
+  };
+  const auto await = [&](const std::string& step) {
+    EventLoop::Lock lock = job.loop().lock();
+    roll_call(step).await(job.loop(), lock, ranks, step, members, timeout);
+    return roll_call(step).attempt;
+  };
+  const std::uint64_t attempt = await(names[0]);
+  const auto end_attempt = [&](const auto* steps) {
+    const EventLoop::Lock lock = job.loop().lock();
+    for (const std::string& step : *steps) roll_call(step).end_attempt();
+  };
+  const std::unique_ptr<decltype(names), decltype(end_attempt)> ending(&names, end_attempt);
+  if (connections().has_failed()) stop_monitoring_all_but(members);
+  std::unique_ptr<CommunicatorImpl> part =
+      make_part(ranks.subgroup(concat("kept.", name, ".", attempt), members), members);
+  await(names[1]);
+  part->run_first_barrier();
+  return part;
 }
 
 std::vector<int> CommunicatorImpl::agree_on_survivors(std::chrono::milliseconds timeout) const {
@@ -61,6 +97,7 @@ std::vector<int> CommunicatorImpl::agree_on_survivors(std::chrono::milliseconds 
 // A member may die after the agreement. Ranks that do not notice here notice at their next call,
 // and then shrink the same new group as the ranks that are still in this loop.
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink(const ShrinkOptions& options) {
+  if (options.keeps_parent) refuse_shrink("keeps_parent is an option of shrink_to");
   return shrink_once(options, [this](std::chrono::milliseconds timeout) {
     if (is_membership_in_doubt_) {
       throw ExcludedError(
@@ -118,6 +155,7 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_to(std::vector<int> r
   write_ranks(list, ranks);
   const std::string name = fingerprint(list.bytes());
   return shrink_once(options, [&](std::chrono::milliseconds timeout) {
+    if (options.keeps_parent) return make_beside_parent(name, ranks, timeout);
     Job& job = *connections().job();
     connections().abort_to_shrink();
     EventLoop::Lock lock = job.loop().lock();

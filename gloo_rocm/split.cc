@@ -17,13 +17,17 @@
 
 namespace gloo_rocm {
 
-class detail::Split final : public Continuation {
+namespace detail {
+
+class Split final : public Continuation {
  public:
   /// `parent` is used until the call ends.
   Split(CommunicatorImpl& parent, int color, int key)
       : parent_(parent), own_{color, key}, all_(parent.group().size) {
-    if (color < 0)
-      throw InvalidArgument(concat("split: the color is ", color, ", but must not be negative"));
+    if (color < kNoColor) {
+      throw InvalidArgument(
+          concat("split: the color is ", color, ", but must be kNoColor or not negative"));
+    }
   }
 
   /// Gives the allgather its buffers.
@@ -38,9 +42,7 @@ class detail::Split final : public Continuation {
     if (std::exchange(is_checking_, true)) return nullptr;
     const std::uint64_t number = parent_.count_split();
     try {
-      const std::vector<int> ranks = members();
-      RankMap part = parent_.connections().ranks().subgroup(concat(number, ":", own_.color), ranks);
-      part_ = Communicator(parent_.make_part(std::move(part), ranks).release());
+      if (own_.color != kNoColor) make_part(number);
     } catch (const std::exception&) {
       error_ = std::current_exception();
       failed_rank_ = parent_.group().rank;
@@ -63,12 +65,12 @@ class detail::Split final : public Continuation {
                              " could not make its communicator; its own error says why")));
   }
 
-  void abandon() noexcept override { part_ = Communicator(nullptr); }
+  void abandon() noexcept override { part_ = Access::own(nullptr); }
 
   /// Hands over the part, on any thread, once the split has succeeded.
   Communicator take() {
     const std::lock_guard lock(taking_mutex_);
-    if (part_.impl_ == nullptr)
+    if (std::exchange(is_taken_, true))
       throw InvalidArgument("take_part: the communicator of this split has been taken already");
     return std::move(part_);
   }
@@ -78,6 +80,12 @@ class detail::Split final : public Continuation {
     int color;
     int key;
   };
+
+  void make_part(std::uint64_t number) {
+    const std::vector<int> ranks = members();
+    RankMap part = parent_.connections().ranks().subgroup(concat(number, ":", own_.color), ranks);
+    part_ = Access::own(parent_.make_part(std::move(part), ranks));
+  }
 
   std::vector<int> members() const {
     std::vector<int> ranks;
@@ -98,8 +106,11 @@ class detail::Split final : public Continuation {
   std::exception_ptr error_;
 
   std::mutex taking_mutex_;
-  Communicator part_{nullptr};
+  Communicator part_ = Access::own(nullptr);
+  bool is_taken_ = false;
 };
+
+}  // namespace detail
 
 template <class Result>
 auto Calls<Result>::split(int color, int key, const CallOptions& options) -> Part {

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "rendezvous/bootstrap.h"
+#include "rendezvous/group_id_rendezvous.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/names.h"
 
@@ -65,6 +66,20 @@ std::shared_ptr<Job> meet_through(UniqueIdBroadcast& broadcast, const Settings& 
   return job;
 }
 
+// Only holders of the ID can join, so the job's name has no use here.
+std::shared_ptr<Job> meet_at_group_id(GroupIdStart start, const Settings& settings) {
+  GroupIdRendezvous rendezvous(GroupAddress::decode(start.id->bytes()), settings.rank,
+                               settings.timeout, *start.is_cancelled);
+  auto job = std::make_shared<Job>(settings);
+  Meeting meeting = Meeting::at(settings, std::nullopt);
+  if (meeting.key.source == KeySource::none) meeting.key.hmac = rendezvous.key();
+  Participant self = listen(*job, meeting);
+  self.job = {};
+  settings.size == 1 ? job->start({{}, {self.info}})
+                     : bootstrap(*job, self, rendezvous, settings.timeout);
+  return job;
+}
+
 }  // namespace
 
 Meeting Meeting::at(const Settings& settings, const std::optional<StoreUrl>& url) {
@@ -115,6 +130,8 @@ std::shared_ptr<Job> start_job(const Options& options, OwnRendezvous own) {
   const std::string& ambiguity = settings.launcher_ambiguity;
   std::atomic<bool> has_rejected = false;
   try {
+    if (const auto* start = std::get_if<GroupIdStart>(&own))
+      return meet_at_group_id(*start, settings);
     if (std::holds_alternative<UniqueIdBroadcast*>(own) && settings.size > 1)
       return meet_through(*std::get<UniqueIdBroadcast*>(own), settings);
     auto job = std::make_shared<Job>(settings);

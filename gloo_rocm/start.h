@@ -1,19 +1,26 @@
 // Takes a rank from its settings to a job whose ranks all know each other.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <variant>
 
 #include "gloo_rocm/group/job.h"
+#include "gloo_rocm/group_id.h"
 #include "gloo_rocm/store.h"
 #include "rendezvous/rendezvous.h"
 
 namespace gloo_rocm {
 
+struct GroupIdStart {
+  const GroupId* id;
+  const std::atomic<bool>* is_cancelled;
+};
+
 /// The caller's own way for the ranks to meet, or nothing for the store that the options name.
-using OwnRendezvous = std::variant<std::monostate, Store*, UniqueIdBroadcast*>;
+using OwnRendezvous = std::variant<std::monostate, Store*, UniqueIdBroadcast*, GroupIdStart>;
 
 /// What follows from the place at which ranks meet.
 struct Meeting {

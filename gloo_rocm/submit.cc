@@ -303,16 +303,38 @@ void CallBuilder::require_apart(std::vector<Extent> outputs, std::span<const Ext
   }
 }
 
+void CallBuilder::take_form_of(const Reduction& reduction) {
+  const char* name = reduction.wraps() ? "wrapping_average" : "premultiplied_sum";
+  const DataType type = signature_.type;
+  if (signature_.form != Form::plain)
+    refuse(name, " applies only to allreduce, reduce and reduce_scatter");
+  if (reduction.wraps()) {
+    if (!is_floating(type)) signature_.form = Form::wrapping;
+    return;
+  }
+  if (reduction.type() != type)
+    refuse("the factor is of the type ", name_of(*reduction.type()), ", not ", name_of(type));
+  if (type == DataType::boolean || is_complex(type))
+    refuse(name, " does not apply to ", name_of(type));
+  if (const void* factor = reduction.own_factor()->on_device) {
+    if (!model_.is_on_device()) refuse("the factor is on a GPU, but the buffers are on the host");
+    on_device_.emplace_back(ConstBuffer(factor, 1, type).on_device(model_.stream()), "the factor");
+  }
+  signature_.form = Form::premultiplied;
+}
+
 void CallBuilder::reduction(const Reduction& reduction) {
   const ReduceOp op = signature_.op = reduction.op();
   if (!is_enumerator(op)) refuse(static_cast<int>(op), " is not a ReduceOp");
+  if (reduction.own_factor() || reduction.wraps()) [[unlikely]]
+    take_form_of(reduction);
   Order& order = call_.traits.loosest_order;
   const auto check_type = [&](DataType type) {
     if (const char* why = why_undefined(type, op))
       refuse(name_of(op), " does not apply to ", name_of(type), ": ", why);
     if (reduction.type().value_or(type) != type)
       refuse("the custom operator takes ", name_of(*reduction.type()), ", not ", name_of(type));
-    order = std::min(order, loosest_order(type, op));
+    if (signature_.form != Form::wrapping) order = std::min(order, loosest_order(type, op));
     call_.traits.loosest_default =
         std::min(call_.traits.loosest_default, loosest_default(type, op));
   };
@@ -394,6 +416,8 @@ void* CallBuilder::finish_for_enqueue(const CallOptions& options) {
 void CallBuilder::finish(const CallOptions& options) {
   take_options(options);
   if (!model_.is_on_device()) return;
+  if (signature_.form == Form::premultiplied)
+    refuse("a premultiplied_sum of buffers on a GPU must be enqueued");
   signature_.memory = Memory::device;
   call_.traits.is_on_device = true;
 

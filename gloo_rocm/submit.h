@@ -83,6 +83,7 @@ class CallBuilder {
   void pair_shares(const Side& own, const Side* all);
   void take_tensors(std::span<const Buffer> tensors, const char* role);
   void require_apart(std::vector<Extent> outputs, std::span<const Extent> inputs) const;
+  void take_form_of(const Reduction& reduction);
   void take_options(const CallOptions& options);
   void check_algorithm(Algorithm algorithm) const;
   void digest(std::uint64_t value);

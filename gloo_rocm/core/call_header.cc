@@ -32,7 +32,12 @@ std::string describe(const CallHeader& header) {
                              : has_shares(signature.collective) ? " per rank"
                                                                 : ""));
   }
-  if (has_operator(signature.collective)) details.emplace_back(name_of(signature.op));
+  if (has_operator(signature.collective)) {
+    details.push_back(concat(signature.form == Form::premultiplied ? "premultiplied "
+                             : signature.form == Form::wrapping    ? "wrapping "
+                                                                   : "",
+                             name_of(signature.op)));
+  }
   if (has_root(signature.collective)) details.push_back(concat("root ", signature.root));
   if (signature.memory == Memory::device) details.emplace_back("on a GPU");
   if (signature.memory == Memory::stream) details.emplace_back("enqueued");

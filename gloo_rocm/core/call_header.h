@@ -23,7 +23,9 @@ enum class Form : std::uint8_t {
   uneven,
   fused,
   replicas,
-  start,  ///< The barrier that ends joining a group.
+  premultiplied,  ///< With Reduction::premultiplied_sum().
+  wrapping,       ///< With Reduction::wrapping_average(), for integers.
+  start,          ///< The barrier that ends joining a group.
   split,
   negotiation,  ///< Decides which tagged collectives run next.
 };

@@ -62,9 +62,6 @@ class DeviceBackend : public tools::GpuRuntime {
   /// The GPU that holds a buffer of at least one element. Throws InvalidArgument if no GPU does.
   virtual int device_of(const ConstBuffer& buffer) const = 0;
 
-  /// The calling thread's current GPU.
-  virtual int current_device() const = 0;
-
   /// Calls require_kernels() first. The Device lasts as long as the process.
   virtual Device& open(int device) const = 0;
 

@@ -1,4 +1,4 @@
-// The argument of the kernel that runs an enqueued message, and what it shares with the host.
+// The arguments of the kernels that run enqueued messages, and what they share with the host.
 #pragma once
 
 #include <cstddef>
@@ -67,6 +67,29 @@ struct MessageArguments {
   std::uint8_t is_send;
   std::uint8_t is_captured;
   Alignment alignment;
+};
+
+/// A message of a batch, in pinned memory. It may be freed as soon as the message has ended, so a
+/// channel must read only the messages in which it takes part.
+struct LaneEntry {
+  /// A lane's next message for its first channel, and its next message that has all channels.
+  struct Next {
+    const LaneEntry* for_first;
+    const LaneEntry* for_others;
+  };
+
+  MessageArguments message;
+  Next next;
+};
+
+/// The one parameter of the kernel that runs a batch of messages. The lanes run side by side, and
+/// each takes its messages in turn.
+struct BatchArguments {
+  static constexpr unsigned kMostLanes = 32;
+
+  LaneEntry::Next first[kMostLanes];
+  std::uint32_t lanes;
+  std::uint32_t channels;  ///< The most that any message has.
 };
 
 }  // namespace gloo_rocm

@@ -9,6 +9,7 @@
 
 #include "gloo_rocm/core/message_arguments.h"
 #include "gloo_rocm/core/plan_table.h"
+#include "gloo_rocm/core/premultiply_arguments.h"
 
 namespace gloo_rocm {
 
@@ -118,6 +119,8 @@ class QueueDevice {
 
   virtual void launch(const PlanArguments& arguments, unsigned channels, void* stream) = 0;
   virtual void launch(const MessageArguments& arguments, void* stream) = 0;
+  virtual void launch(const BatchArguments& arguments, void* stream) = 0;
+  virtual void launch(const PremultiplyArguments& arguments, void* stream) = 0;
 };
 
 }  // namespace gloo_rocm

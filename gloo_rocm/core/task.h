@@ -7,6 +7,7 @@
 #include <cmath>
 #include <exception>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -134,10 +135,18 @@ struct PlanKey {
   bool operator==(const PlanKey&) const = default;
 };
 
+/// What fills a task's input before its plan runs: each share is that of `source`, times `factor`.
+struct Premultiplication {
+  Side source;
+  int shares;
+  Reduction::OwnFactor factor;
+};
+
 struct Task {
   PlanKey key;
   Arithmetic arithmetic;
   Layout layout;
+  std::optional<Premultiplication> premultiplication{};
 };
 
 /// One rail's part of a task, once the task's key has been resolved to a schedule and a tiling.

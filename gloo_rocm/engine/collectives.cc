@@ -148,16 +148,27 @@ void Collectives::begin_first_task() {
     return;
   }
   const Form form = call.header.signature.form;
-  if (form != Form::fused && form != Form::replicas)
+  if (form < Form::fused || form >= Form::start)
     return begin_task(call.plan_key(), call.arithmetic(group.size), call.layout);
   std::byte* bucket = nullptr;
-  if (form == Form::fused) {
+  if (form == Form::fused || form == Form::premultiplied) {
     if (device_workspaces_.empty()) bucket_ = pool_->lease();
     bucket = bucket_ ? bucket_.get() : device_workspaces_[0]->bucket();
   }
   tasks_ = tasks_for(call, group, bucket);
   next_task_ = 1;
   begin_task(tasks_[0]);
+}
+
+void Collectives::begin_task(const Task& task) {
+  if (const std::optional<Premultiplication>& scaling = task.premultiplication) {
+    for (int share = 0; share < scaling->shares; ++share) {
+      const auto [products, bytes] = task.layout.input.share(share);
+      multiply(task.arithmetic.type, products, scaling->source.share(share).data, bytes,
+               scaling->factor.bits);
+    }
+  }
+  begin_task(task.key, task.arithmetic, task.layout);
 }
 
 void Collectives::begin_task(const PlanKey& key, const Arithmetic& arithmetic,

@@ -78,7 +78,7 @@ class Collectives {
   bool try_to_prepare();
   void negotiate_or_run(const Task* negotiation);
   void begin_first_task();
-  void begin_task(const Task& task) { begin_task(task.key, task.arithmetic, task.layout); }
+  void begin_task(const Task& task);
   void begin_task(const PlanKey& key, const Arithmetic& arithmetic, const Layout& layout);
   bool step_kernel_task();
   bool try_to_start_rails();

@@ -113,12 +113,51 @@ std::vector<Task> tasks_for_replicas(const CollectiveCall& call, Group group) {
   return tasks;
 }
 
+// The products need memory of their own. An enqueued allreduce keeps them in its output, which
+// saves launches. Any other call goes through the bucket, a part at a time.
+std::vector<Task> premultiplied_tasks(const CollectiveCall& call, Group group, std::byte* bucket) {
+  const auto& [input, output, has_shares] = call.layout;
+  const int shares = has_shares ? group.size : 1;
+  const std::size_t bytes = call.traits.bytes;
+  const bool is_whole = call.traits.is_enqueued && call.traits.collective == Collective::allreduce;
+  const std::size_t most =
+      is_whole ? bytes : kBucketBytes / shares / kBlockAlignment * kBlockAlignment;
+  std::vector<Task> tasks;
+  for (std::size_t start = 0; start < bytes || tasks.empty(); start += most) {
+    const std::size_t part = std::min(most, bytes - start);
+    const Extent products{is_whole ? output.first.data : bucket, part};
+    Task& task = tasks.emplace_back(
+        Task{call.plan_key(),
+             call.arithmetic(group.size),
+             {{products, has_shares ? most : 0}, {{output.first.data + start, part}}, has_shares},
+             Premultiplication{{{input.first.data + start, part}, input.stride},
+                               shares,
+                               *call.reduction.own_factor()}});
+    task.key.traits.bytes = part;
+  }
+  return tasks;
+}
+
+// An average of the sum alone, which stands for all ranks' inputs, divides it.
+std::vector<Task> wrapping_tasks(const CollectiveCall& call, Group group) {
+  std::vector<Task> tasks{{call.plan_key(), call.arithmetic(group.size), call.layout}};
+  tasks[0].arithmetic.op = ReduceOp::sum;
+  if (call.traits.collective != Collective::reduce || group.rank == call.header.signature.root) {
+    const Extent sum = call.layout.output.first;
+    tasks.push_back(local_task(PlanKey::Kind::fold, call, {sum}, {sum}));
+    tasks.back().arithmetic.inputs = group.size;
+  }
+  return tasks;
+}
+
 }  // namespace
 
 std::vector<Task> tasks_for(const CollectiveCall& call, Group group, std::byte* bucket) {
   const Form form = call.header.signature.form;
   if (form == Form::fused) return Fusion(call, group, bucket).tasks();
   if (form == Form::replicas) return tasks_for_replicas(call, group);
+  if (form == Form::premultiplied) return premultiplied_tasks(call, group, bucket);
+  if (form == Form::wrapping) return wrapping_tasks(call, group);
   return {{call.plan_key(), call.arithmetic(group.size), call.layout}};
 }
 

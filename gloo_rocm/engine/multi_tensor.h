@@ -1,5 +1,5 @@
-// Turns a call with several tensors into a sequence of tasks: ordinary collectives, and copies and
-// folds within the rank.
+// Turns a call into a sequence of tasks: ordinary collectives, and copies and folds within the
+// rank.
 #pragma once
 
 #include <vector>
@@ -15,6 +15,9 @@ namespace gloo_rocm {
 ///
 /// Replicas are folded into the first replica, which takes part in the collective and is then
 /// copied to the other replicas.
+///
+/// A premultiplied sum is a sum of products, which may be in `bucket`. A wrapping average is a sum
+/// and then a division.
 std::vector<Task> tasks_for(const CollectiveCall& call, Group group, std::byte* bucket);
 
 }  // namespace gloo_rocm

@@ -102,8 +102,10 @@ void QueueMonitor::retire_launches(QueueControl& control) {
 bool QueueMonitor::finish_fences() {
   const std::uint64_t oldest =
       std::min(pending_.empty() ? UINT64_MAX : pending_.front().serial, messages_.oldest_serial());
-  return fences_.remove_if([oldest](QueueFence* fence) {
+  return fences_.remove_if([&](QueueFence* fence) {
     if (fence->serial >= oldest) return false;
+    if (fence->is_busy != nullptr)
+      *fence->is_busy = oldest != UINT64_MAX || messages_.has_runs() || !awaited().empty();
     fence->finish();
     return true;
   }) > 0;

@@ -19,6 +19,7 @@ namespace gloo_rocm {
 /// Ends once the enqueued calls up to this serial number have ended, or with their error.
 struct QueueFence : Operation {
   std::uint64_t serial = 0;
+  bool* is_busy = nullptr;  ///< If set, it is told whether later calls or replays are under way.
 };
 
 /// For the thread that drives the engine. The functions mean the same as in Collectives.

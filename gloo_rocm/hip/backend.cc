@@ -153,6 +153,27 @@ class HipBackend final : public DeviceBackend {
     return capture_graph(device, static_cast<hipStream_t>(stream), body);
   }
 
+  std::string architecture(int device) const override { return identify(device).architecture; }
+
+  bool can_reach(const void* address) const override { return device_holding(address).has_value(); }
+
+  void enqueue_copy(int device, void* to, const void* from, std::size_t bytes,
+                    void* stream) const override {
+    const CurrentDevice current(device);
+    check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, static_cast<hipStream_t>(stream)),
+          "copy GPU memory");
+  }
+
+  // The wait outlives the event, which is never queried.
+  void order_after(int device, void* later, void* earlier) const override {
+    const DeviceScope scope(device);
+    hipEvent_t event = nullptr;
+    check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "create a GPU event");
+    const Owned<std::remove_pointer_t<hipEvent_t>, hipEventDestroy> owner(event);
+    check(hipEventRecord(event, static_cast<hipStream_t>(earlier)), "order two streams");
+    check(hipStreamWaitEvent(static_cast<hipStream_t>(later), event, 0), "order two streams");
+  }
+
  private:
   static bool has_code(int device) {
     return any_runs_on(GLOO_ROCM_TARGETS, identify(device).architecture);

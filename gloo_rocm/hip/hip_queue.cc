@@ -164,6 +164,16 @@ class HipQueue final : public QueueDevice {
     check(gloo_rocm::launch(arguments, as_stream(stream)), "launch a message's kernel");
   }
 
+  void launch(const BatchArguments& arguments, void* stream) override {
+    const CurrentDevice current(device_);
+    check(gloo_rocm::launch(arguments, as_stream(stream)), "launch the kernel of a batch");
+  }
+
+  void launch(const PremultiplyArguments& arguments, void* stream) override {
+    const CurrentDevice current(device_);
+    check(gloo_rocm::launch(arguments, as_stream(stream)), "launch a multiplication's kernel");
+  }
+
  private:
   static hipStream_t as_stream(void* stream) { return static_cast<hipStream_t>(stream); }
 

@@ -116,11 +116,15 @@ hipError_t launch(const KernelArguments& arguments, DataType type, ReduceOp op, 
 /// Queues 1 to kMostCopies copies, of 1 byte to 2 GiB each.
 hipError_t launch(const CopyArguments& arguments, hipStream_t stream);
 
-/// The kernels of enqueued calls, which are in plan_kernel.h and message_kernel.h.
+/// The kernels of enqueued calls, in plan_kernel.h, message_kernel.h and premultiply_kernel.h.
 struct PlanArguments;
 struct MessageArguments;
+struct BatchArguments;
+struct PremultiplyArguments;
 hipError_t launch(const PlanArguments& arguments, unsigned channels, hipStream_t stream);
 hipError_t launch(const MessageArguments& arguments, hipStream_t stream);
+hipError_t launch(const BatchArguments& arguments, hipStream_t stream);
+hipError_t launch(const PremultiplyArguments& arguments, hipStream_t stream);
 
 #if defined(__HIP_DEVICE_COMPILE__)
 // Told that memory is global, the compiler omits the address checks of a flat access.

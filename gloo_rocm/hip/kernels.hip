@@ -5,6 +5,7 @@
 #include "gloo_rocm/hip/kernels.h"
 #include "gloo_rocm/hip/message_kernel.h"
 #include "gloo_rocm/hip/plan_kernel.h"
+#include "gloo_rocm/hip/premultiply_kernel.h"
 #include "gloo_rocm/reduce/dispatch.h"
 #include "support/names.h"
 
@@ -66,6 +67,19 @@ message_kernel(const GLOO_ROCM_IN_PLACE MessageArguments argument) {
   MessageChannel<GpuBlock>(in_place(&argument), shared).run();
 }
 
+__global__ void GLOO_ROCM_WAITING_KERNEL
+batch_kernel(const GLOO_ROCM_IN_PLACE BatchArguments argument) {
+  __shared__ LaneShared shared;
+  run_lane<GpuBlock>(in_place(&argument).first[blockIdx.y], shared);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    premultiply_kernel(const GLOO_ROCM_IN_PLACE PremultiplyArguments argument) {
+  premultiply<GpuBlock, T>(in_place(&argument), blockIdx.y,
+                           std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x);
+}
+
 namespace {
 
 unsigned blocks_for(std::size_t threads) {
@@ -73,10 +87,10 @@ unsigned blocks_for(std::size_t threads) {
 }
 
 // Unlike <<< >>>, hipLaunchKernel returns only its own error, never an earlier call's.
-hipError_t launch_blocks(const void* kernel, unsigned blocks, const void* arguments,
-                         hipStream_t stream, unsigned threads = kBlockThreads) {
+hipError_t launch_blocks(const void* kernel, dim3 blocks, const void* arguments, hipStream_t stream,
+                         unsigned threads = kBlockThreads) {
   void* argument = const_cast<void*>(arguments);
-  return hipLaunchKernel(kernel, dim3(blocks), dim3(threads), &argument, 0, stream);
+  return hipLaunchKernel(kernel, blocks, dim3(threads), &argument, 0, stream);
 }
 
 }  // namespace
@@ -88,6 +102,15 @@ struct DeviceKernels {
   }
 };
 
+struct PremultiplyKernels {
+  template <class T, ReduceOp op>
+  static const void* instance() {
+    if constexpr (kCanPremultiply<T, op>)
+      return reinterpret_cast<const void*>(&premultiply_kernel<KernelElement<T>>);
+    return nullptr;
+  }
+};
+
 void load_kernels() {
   const auto load = [](const void* kernel) {
     hipFuncAttributes attributes;
@@ -96,7 +119,9 @@ void load_kernels() {
   load(reinterpret_cast<const void*>(&copy_kernel));
   load(reinterpret_cast<const void*>(&plan_kernel));
   load(reinterpret_cast<const void*>(&message_kernel));
+  load(reinterpret_cast<const void*>(&batch_kernel));
   for (const DataType type : enumerators<DataType>()) {
+    load(Dispatch<PremultiplyKernels>::find(type, ReduceOp::product));
     for (const ReduceOp op : enumerators<ReduceOp>()) load(Dispatch<DeviceKernels>::find(type, op));
   }
 }
@@ -122,6 +147,18 @@ hipError_t launch(const PlanArguments& arguments, unsigned channels, hipStream_t
 hipError_t launch(const MessageArguments& arguments, hipStream_t stream) {
   return launch_blocks(reinterpret_cast<const void*>(&message_kernel), arguments.channels,
                        &arguments, stream, GpuBlock::kThreads);
+}
+
+hipError_t launch(const BatchArguments& arguments, hipStream_t stream) {
+  return launch_blocks(reinterpret_cast<const void*>(&batch_kernel),
+                       dim3(arguments.channels, arguments.lanes), &arguments, stream,
+                       GpuBlock::kThreads);
+}
+
+hipError_t launch(const PremultiplyArguments& arguments, hipStream_t stream) {
+  return launch_blocks(Dispatch<PremultiplyKernels>::find(arguments.type, ReduceOp::product),
+                       dim3(blocks_for(premultiply_threads(arguments)), arguments.shares),
+                       &arguments, stream);
 }
 
 }  // namespace gloo_rocm

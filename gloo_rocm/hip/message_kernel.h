@@ -77,4 +77,26 @@ class MessageChannel : private MessageMatching<Block> {
   }
 };
 
+/// The shared memory of a channel of a batch.
+struct LaneShared {
+  std::uint64_t entry[sizeof(LaneEntry) / sizeof(std::uint64_t)];
+  MessageShared message;
+};
+
+/// Runs one channel of each message in a lane.
+template <class Block>
+GLOO_ROCM_DEVICE void run_lane(LaneEntry::Next next, LaneShared& shared) {
+  const auto& entry = *reinterpret_cast<const LaneEntry*>(shared.entry);
+  GLOO_ROCM_KEEP_LOOP
+  while (const LaneEntry* pinned = Block::channel() == 0 ? next.for_first : next.for_others) {
+    const auto* words = reinterpret_cast<const std::uint64_t*>(Block::reach(pinned));
+    for (unsigned i = Block::thread(); i < sizeof entry / sizeof *words; i += Block::kThreads)
+      store(shared.entry + i, Block::read(words + i));
+    Block::barrier();
+    MessageChannel<Block>(entry.message, shared.message).run();
+    next = entry.next;
+    Block::barrier();
+  }
+}
+
 }  // namespace gloo_rocm

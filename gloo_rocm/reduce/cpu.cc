@@ -40,6 +40,19 @@ CpuKernel find_cpu_kernel(DataType type, ReduceOp op) {
   return fastest.find_kernel(type, op);
 }
 
+void multiply(DataType type, std::byte* target, const std::byte* source, std::size_t bytes,
+              std::uint64_t factor) {
+  constexpr std::size_t kPiece = 8 << 10;
+  for (std::size_t bits = 8 * size_of(type); bits < 64; bits *= 2) factor |= factor << bits;
+  alignas(64) std::array<std::uint64_t, kPiece / sizeof factor> factors;
+  factors.fill(factor);
+  const CpuKernel product = find_cpu_kernel(type, ReduceOp::product);
+  for (std::size_t offset = 0; offset < bytes; offset += kPiece) {
+    const std::array sources{source + offset, reinterpret_cast<const std::byte*>(factors.data())};
+    product(target + offset, sources.data(), 2, std::min(bytes - offset, kPiece), {});
+  }
+}
+
 void apply_function(const Reduction::Function& function, DataType type, std::byte* target,
                     std::span<const std::byte* const> sources, std::size_t bytes) try {
   constexpr std::size_t kPiece = 8 << 10;

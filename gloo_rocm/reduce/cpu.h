@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,10 @@ CpuKernel find_baseline_kernel(DataType type, ReduceOp op);
 CpuKernel find_avx2_kernel(DataType type, ReduceOp op);
 CpuKernel find_avx512_kernel(DataType type, ReduceOp op);
 CpuKernel find_neon_kernel(DataType type, ReduceOp op);
+
+/// Sets `bytes` of `target` to the products of `source` and the element that `factor` starts with.
+void multiply(DataType type, std::byte* target, const std::byte* source, std::size_t bytes,
+              std::uint64_t factor);
 
 /// Folds `bytes` of each source, in order, into `target`, which may be a source. `function` gets
 /// aligned memory even if the operands are unaligned. Any exception from it becomes an Error.

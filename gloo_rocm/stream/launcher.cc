@@ -75,16 +75,20 @@ FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseco
           /*yields=*/0, poison_of(type)};
 }
 
+std::uint32_t channels_for_message(std::size_t bytes) {
+  constexpr std::size_t kLongestOnOneChannel = 32 << 10;
+  return bytes <= kLongestOnOneChannel ? 1 : kMaxMessageChannels;
+}
+
 MessageArguments message_arguments(const FailureArguments& failure, Mailbox* mailbox, Extent data,
                                    bool is_send) {
-  constexpr std::size_t kLongestOnOneChannel = 32 << 10;
   return {.failure = failure,
           .pair = {},
           .mailbox = mailbox,
           .data = data.data,
           .bytes = data.bytes,
           .chunks = std::max<std::uint64_t>(divide_up(data.bytes, kChunkBytes), 1),
-          .channels = data.bytes <= kLongestOnOneChannel ? 1 : kMaxMessageChannels,
+          .channels = channels_for_message(data.bytes),
           .is_send = static_cast<std::uint8_t>(is_send),
           .is_captured = 0,
           .alignment = alignment_of({{data}, {}})};
@@ -203,6 +207,24 @@ void Launcher::launch(PlanArguments& arguments, const Program& program, void* st
     advance(next.putting);
   }
   device_.launch(arguments, channels, stream);
+}
+
+void Launcher::premultiply(const Task& task, void* stream) {
+  const auto& [source, shares, factor] = *task.premultiplication;
+  const Side& products = task.layout.input;
+  if (products.first.bytes == 0) return;
+  device_.launch(PremultiplyArguments{.state = memory_.state,
+                                      .target = products.first.data,
+                                      .source = source.first.data,
+                                      .target_stride = products.stride,
+                                      .source_stride = source.stride,
+                                      .bytes = products.first.bytes,
+                                      .factor = factor.bits,
+                                      .factor_on_device = factor.on_device,
+                                      .shares = static_cast<std::uint32_t>(shares),
+                                      .format = float8_format_of(task.arithmetic.type),
+                                      .type = task.arithmetic.type},
+                 stream);
 }
 
 void Launcher::await_turn(const PlanArguments& arguments, void* stream) {

@@ -17,6 +17,8 @@ namespace gloo_rocm {
 FailureArguments failure_arguments(QueueControl* control, std::chrono::milliseconds timeout,
                                    DataType type);
 
+std::uint32_t channels_for_message(std::size_t bytes);
+
 /// For an uncaptured message that the host matches.
 MessageArguments message_arguments(const FailureArguments& failure, Mailbox* mailbox, Extent data,
                                    bool is_send);
@@ -49,6 +51,9 @@ class Launcher {
   /// One kernel, unless this process takes turns on its GPU. Then each wait for another rank is the
   /// stream's own, between two kernels.
   void launch(PlanArguments& arguments, const Program& program, void* stream);
+
+  /// Fills the input of a task that has a `premultiplication`. Its turn must have come by then.
+  void premultiply(const Task& task, void* stream);
 
   /// Makes `stream` wait until the turn of these arguments has come, with at most one block.
   void await_turn(const PlanArguments& arguments, void* stream);

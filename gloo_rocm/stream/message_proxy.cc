@@ -136,7 +136,7 @@ void MessageProxy::add(MessageRecord record) {
   serials_.insert(record.serial);
   if (record.is_send) ++sends_;
   if (!record.neighbour) ++to_be_matched_;
-  waiting_[record.stream.identity].push_back(std::move(record));
+  waiting_[{record.stream.identity, record.lane}].push_back(std::move(record));
 }
 
 void MessageProxy::retire(const MessageRecord& record) {

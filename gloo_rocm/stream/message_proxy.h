@@ -82,7 +82,8 @@ class MessageProxy {
 
   const Connections& connections_;
   PointToPoint& p2p_;
-  std::map<std::uint64_t, std::deque<MessageRecord>> waiting_;  // By stream. None is empty.
+  // By stream and lane, within which messages start in order. None is empty.
+  std::map<std::pair<std::uint64_t, unsigned>, std::deque<MessageRecord>> waiting_;
   std::deque<MessageRecord> captured_;
   std::list<Run> runs_;
   std::set<std::uint64_t> serials_;

@@ -14,6 +14,7 @@ namespace gloo_rocm {
 struct MessageRecord {
   std::uint64_t serial;
   StreamState stream;
+  unsigned lane;  ///< In its batch. A message by itself has 0.
   bool is_send;
   int peer;
   std::uint64_t tag;

@@ -11,6 +11,11 @@ namespace {
 // At least one launch in this many tells the host of its end, so that the records stay few.
 constexpr std::uint32_t kTurnsPerReport = 32;
 
+struct PinnedMessage {
+  Mailbox mailbox;
+  LaneEntry entry;
+};
+
 // An ID is never 0, and no two launches that may be running have the same.
 std::uint32_t id_of_turn(std::uint32_t turn) {
   return turn % (1U << 30) | 1U << 30;
@@ -197,6 +202,7 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
       record.began = RealClock::now();
     inbox_.post(std::move(record), last_stream_ == state.identity);
     order_after_last(arguments, state);
+    if (task.premultiplication) launcher_->premultiply(task, stream);
     launcher_->launch(arguments, *planned.program, stream);
   }
   if (state.capture) device_->mark_captured(stream);
@@ -204,24 +210,47 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
 
 bool StreamQueue::try_to_enqueue(const P2pCall& message, void* stream) {
   const std::lock_guard lock(mutex_);
+  const LaneEntry* entry = try_to_post(message, stream, /*lane=*/0);
+  if (entry == nullptr) return false;
+  const MessageArguments arguments = entry->message;
+  if (!message.is_send && arguments.pair.gate != nullptr)
+    device_->await_gate(stream, arguments.pair.gate, 1);
+  device_->launch(arguments, stream);
+  return true;
+}
+
+LaneEntry* StreamQueue::try_to_add_to_batch(const P2pCall& message, void* stream, unsigned lane) {
+  const std::lock_guard lock(mutex_);
+  return try_to_post(message, stream, lane);
+}
+
+void StreamQueue::launch(const BatchArguments& batch, void* stream) {
+  const std::lock_guard lock(mutex_);
+  device_->launch(batch, stream);
+}
+
+// The entry lasts as long as the record, which the engine keeps until the kernel has ended.
+LaneEntry* StreamQueue::try_to_post(const P2pCall& message, void* stream, unsigned lane) {
   const Neighbourhood* near = neighbourhood();
   MessagePairs& pairs = setup_->pairs();
-  if (near == nullptr && pairs.is_frozen()) return false;
+  if (near == nullptr && pairs.is_frozen()) return nullptr;
   if (message_rings_ == nullptr) {
     message_rings_ =
         device_->allocate_pinned(PinnedRings::kBytes, QueueDevice::Lifetime::communicator);
   }
   const StreamState state = device_->inspect(stream);
   if (near == nullptr) pairs.count(message, state.capture.has_value());
-  const std::shared_ptr<std::byte> memory = arena_->allocate(sizeof(Mailbox));
-  MessageArguments arguments = message_arguments(
-      failure_arguments(control(), message.timeout, message.type),
-      std::construct_at(reinterpret_cast<Mailbox*>(memory.get())), message.extent, message.is_send);
+  const std::shared_ptr<std::byte> memory = arena_->allocate(sizeof(PinnedMessage));
+  PinnedMessage& pinned = *std::construct_at(reinterpret_cast<PinnedMessage*>(memory.get()));
+  MessageArguments& arguments = pinned.entry.message;
+  arguments = message_arguments(failure_arguments(control(), message.timeout, message.type),
+                                &pinned.mailbox, message.extent, message.is_send);
   arguments.is_captured = state.capture ? 1 : 0;
 
   MessageRecord record{
       .serial = ++serial_,
       .stream = state,
+      .lane = lane,
       .is_send = message.is_send,
       .peer = message.peer,
       .tag = message.tag,
@@ -239,10 +268,7 @@ bool StreamQueue::try_to_enqueue(const P2pCall& message, void* stream) {
   }
   if (is_tracing(connections_.settings())) record.began = RealClock::now();
   inbox_.post(std::move(record));
-  if (!message.is_send && arguments.pair.gate != nullptr)
-    device_->await_gate(stream, arguments.pair.gate, 1);
-  device_->launch(arguments, stream);
-  return true;
+  return &pinned.entry;
 }
 
 }  // namespace gloo_rocm

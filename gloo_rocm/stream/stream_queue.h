@@ -62,6 +62,11 @@ class StreamQueue {
   /// Fails for a moment, while another thread is in the last stage of the set-up.
   bool try_to_enqueue(const P2pCall& message, void* stream);
 
+  /// The same, but the caller links the entry into its lane, and then launches the batch through
+  /// any queue on this GPU.
+  LaneEntry* try_to_add_to_batch(const P2pCall& message, void* stream, unsigned lane);
+  void launch(const BatchArguments& batch, void* stream);
+
   // For whoever has the reservation. These never block, since the engine may be needed to unblock a
   // caller's launch.
 
@@ -90,6 +95,7 @@ class StreamQueue {
   PlannedTask plan(const Task& task);
   std::shared_ptr<const ProxiedTask> proxied_part(const Task& task,
                                                   const PlannedTask& planned) const;
+  LaneEntry* try_to_post(const P2pCall& message, void* stream, unsigned lane);
   bool is_idle() const;
   bool may_end_silently(const PlanArguments& arguments) const;
   void order_after_last(const PlanArguments& arguments, const StreamState& stream);

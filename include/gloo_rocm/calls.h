@@ -25,6 +25,9 @@ class CommunicatorImpl;
 /// For recv(): whichever rank has a message with the tag.
 inline constexpr int kAnyRank = -1;
 
+/// For split(): this rank joins no new communicator.
+inline constexpr int kNoColor = -1;
+
 /// What the calls of enqueue() return. The stream is the handle on such a call.
 struct GLOO_ROCM_API Enqueued{};
 
@@ -123,8 +126,9 @@ class GLOO_ROCM_API Calls {
 
   /// Gives each rank a new communicator of the ranks with the same `color`, which is not negative,
   /// ordered by `key` and then by their rank here. It has the parent's settings, needs no store,
-  /// and may outlive the parent. If any rank cannot make its communicator, the split fails on all
-  /// ranks; unlike other failures, that leaves the parent usable. It cannot be enqueued.
+  /// and may outlive the parent. With kNoColor, a rank gets a communicator that converts to false.
+  /// If any rank cannot make its communicator, the split fails on all ranks; unlike other failures,
+  /// that leaves the parent usable. It cannot be enqueued.
   Part split(int color, int key = 0, const CallOptions& options = {});
 
   /// Sends a message to any rank, this one included. Messages with one `peer` and `tag` arrive in

@@ -14,7 +14,7 @@
 namespace gloo_rocm {
 
 namespace detail {
-class Split;
+class Access;
 }
 
 /// In Communicator::parent_ranks(), a rank that has come through join().
@@ -52,6 +52,9 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   /// delivered; over a socket, only to a rank that reads it within a few minutes.
   ~Communicator();
 
+  /// False for the result of a split with kNoColor, and for a communicator that was moved from.
+  explicit operator bool() const noexcept { return impl_ != nullptr; }
+
   /// This rank's number, from 0 to size() - 1.
   int rank() const;
 
@@ -66,6 +69,14 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   /// collective waits, for all ranks to make theirs. A call that fails fills its output with NaN,
   /// or with an extreme integer, and every later call throws. docs/streams.md has the rules.
   Calls<Enqueued> enqueue() { return Calls<Enqueued>(impl_); }
+
+  /// A collective that does now what the first enqueued collective would have to wait for, and ties
+  /// the communicator's enqueued calls to the GPU with this number. It queues nothing.
+  void prepare_gpu(int gpu);
+
+  /// Whether an enqueued call has yet to end, or a replay is waiting for another rank. False once
+  /// the communicator has failed. It does not wait.
+  bool has_enqueued_calls();
 
   /// Waits until the calls that have been enqueued so far have ended, and then does check(). It
   /// does not wait for the replays of a graph.
@@ -98,6 +109,7 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   Communicator shrink(const ShrinkOptions& options = {});
 
   /// The same for exactly these `members`, a majority or not. All give the same list, in any order.
+  /// Unlike split(), it needs no call of the other ranks, even with `options.keeps_parent`.
   Communicator shrink_to(std::vector<int> members, const ShrinkOptions& options = {});
 
   /// A collective that waits for `count` newcomers to call join(), and returns a new communicator
@@ -117,7 +129,7 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
   Algorithm last_algorithm() const;
 
  private:
-  friend class detail::Split;
+  friend class detail::Access;
 
   explicit Communicator(detail::CommunicatorImpl* impl) noexcept : Calls(impl) {}
 };

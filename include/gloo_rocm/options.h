@@ -139,6 +139,10 @@ struct ShrinkOptions {
 
   /// How long to wait for living ranks to call it too. The default is the communicator's timeout.
   std::optional<std::chrono::milliseconds> timeout{};
+
+  /// For shrink_to(): the old communicator is not aborted, and may be shrunk again. All members
+  /// give the same.
+  bool keeps_parent = false;
 };
 
 /// The settings of a grow.

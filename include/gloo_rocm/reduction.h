@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
 
+#include "gloo_rocm/buffer.h"
+#include "gloo_rocm/error.h"
 #include "gloo_rocm/types.h"
 
 namespace gloo_rocm {
@@ -22,6 +26,12 @@ class Reduction {
   /// element type. They are pieces of the buffer, cut anywhere between elements.
   using Function = std::function<void(void* total, const void* next, std::size_t count)>;
 
+  /// The factor of a premultiplied_sum().
+  struct OwnFactor {
+    std::uint64_t bits;     ///< The element's bytes, unless it is on the GPU.
+    const void* on_device;  ///< Its address there, or null.
+  };
+
   /// Any operator but `scaled_sum` and `custom`, which have functions of their own below.
   Reduction(ReduceOp op = ReduceOp::sum) noexcept : op_(op) {}
 
@@ -29,6 +39,33 @@ class Reduction {
   static Reduction scaled_sum(double factor) noexcept {
     Reduction result(ReduceOp::scaled_sum);
     result.factor_ = factor;
+    return result;
+  }
+
+  /// A `sum` for which each rank multiplies its input by a `factor` of its own: one integer or real
+  /// number, of the buffers' type. Each product is rounded to that type. A factor on the host is
+  /// copied now, and a factor on the GPU is read when the stream reaches the call. It applies to
+  /// allreduce, reduce and reduce_scatter, with host buffers or enqueued.
+  static Reduction premultiplied_sum(const ConstBuffer& factor) {
+    const std::size_t bytes = size_of(factor.type());
+    if (factor.count() != 1 || factor.data() == nullptr || bytes > sizeof(std::uint64_t))
+      throw InvalidArgument("premultiplied_sum: the factor must be one integer or real number");
+    Reduction result;
+    result.type_ = factor.type();
+    OwnFactor& own = result.own_factor_.emplace(OwnFactor{0, nullptr});
+    if (factor.is_on_device()) {
+      own.on_device = factor.data();
+    } else {
+      std::memcpy(&own.bits, factor.data(), bytes);
+    }
+    return result;
+  }
+
+  /// An `average` that divides the wrapped `sum` of integers, as RCCL does. It applies to
+  /// allreduce, reduce and reduce_scatter.
+  static Reduction wrapping_average() noexcept {
+    Reduction result(ReduceOp::average);
+    result.wraps_ = true;
     return result;
   }
 
@@ -58,6 +95,8 @@ class Reduction {
 
   ReduceOp op() const noexcept { return op_; }
   std::optional<double> factor() const noexcept { return factor_; }
+  const std::optional<OwnFactor>& own_factor() const noexcept { return own_factor_; }
+  bool wraps() const noexcept { return wraps_; }
   const Function* function() const noexcept { return function_.get(); }
   bool is_commutative() const noexcept { return is_commutative_; }
 
@@ -67,9 +106,11 @@ class Reduction {
  private:
   std::shared_ptr<const Function> function_;
   std::optional<double> factor_;
+  std::optional<OwnFactor> own_factor_;
   std::optional<DataType> type_;
   ReduceOp op_;
   bool is_commutative_ = true;
+  bool wraps_ = false;
 };
 
 }  // namespace gloo_rocm

@@ -1,6 +1,6 @@
-// What benchmarks and diagnostic programs need beyond the calls: the library's limits and rules,
-// and GPU memory without linking a GPU runtime. gloo-rocm-bench is built on this header. Everything
-// here is thread-safe.
+// What benchmarks, bindings and diagnostic programs need beyond the calls: the library's limits and
+// rules, and GPU memory without linking a GPU runtime. gloo-rocm-bench and RCCL's API are built on
+// this header. Everything here is thread-safe.
 #pragma once
 
 #include <cstddef>
@@ -63,6 +63,22 @@ class GpuRuntime {
   /// Captures what `body` queues on `stream` in a graph. The result queues a replay on `stream`.
   virtual std::function<void()> capture(int device, void* stream,
                                         const std::function<void()>& body) const = 0;
+
+  /// The calling thread's current GPU.
+  virtual int current_device() const = 0;
+
+  /// Such as "gfx942:sramecc+:xnack-" or "sm_90".
+  virtual std::string architecture(int device) const = 0;
+
+  /// Whether kernels can reach the address: it is device memory, or pinned or managed memory.
+  virtual bool can_reach(const void* address) const = 0;
+
+  /// Queues a copy on `stream`.
+  virtual void enqueue_copy(int device, void* to, const void* from, std::size_t bytes,
+                            void* stream) const = 0;
+
+  /// Makes the stream `later` wait for what `earlier` has queued so far, also in a capture.
+  virtual void order_after(int device, void* later, void* earlier) const = 0;
 
  protected:
   ~GpuRuntime() = default;

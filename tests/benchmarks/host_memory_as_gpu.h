@@ -45,6 +45,16 @@ class HostMemoryAsGpu final : public tools::GpuRuntime {
   }
 
   bool is_capturing(void* /*stream*/) const override { std::abort(); }
+  int current_device() const override { std::abort(); }
+  std::string architecture(int /*device*/) const override { std::abort(); }
+  bool can_reach(const void* /*address*/) const override { std::abort(); }
+  void order_after(int /*device*/, void* /*later*/, void* /*earlier*/) const override {
+    std::abort();
+  }
+  void enqueue_copy(int /*device*/, void* /*to*/, const void* /*from*/, std::size_t /*bytes*/,
+                    void* /*stream*/) const override {
+    std::abort();
+  }
 
   std::function<void()> capture(int /*device*/, void* stream,
                                 const std::function<void()>& body) const override {

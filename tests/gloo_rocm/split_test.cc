@@ -95,7 +95,7 @@ TEST(Parts, NameARankThatHasDestroyedItsOwn) {
 
 TEST(Parts, AreNotMadeIfOnlySomeRanksSplit) {
   run_ranks(2, {}, [](Communicator& world) {
-    EXPECT_THAT_CALL([&] { world.split(-1); }, throws_saying("the color is -1"));
+    EXPECT_THAT_CALL([&] { world.split(-2); }, throws_saying("the color is -2"));
     EXPECT_THAT_CALL([&] { world.rank() == 0 ? void(world.split(0)) : world.barrier(); },
                      throws_saying<MismatchError>("split #2", "barrier #2"));
   });
@@ -166,7 +166,7 @@ TEST(SplitWork, ThrowsTheErrorOfItsParent) {
   std::latch has_failed(1);
   run_ranks(2, {}, [&](Communicator& world) {
     if (world.rank() == 1) return has_failed.wait();
-    EXPECT_THAT_CALL([&] { world.async().split(-1); }, throws_saying("the color is -1"));
+    EXPECT_THAT_CALL([&] { world.async().split(-2); }, throws_saying("the color is -2"));
     const Work work = world.async().split(0);
     world.abort("enough");
     EXPECT_THAT_CALL([&] { work.take_part(); }, throws_saying<AbortError>("split #2", "enough"));

@@ -88,6 +88,8 @@ class SimulatedRank final : public QueueDevice {
   MappedWindow map_window(const WindowOffer& /*offer*/, bool /*is_gated*/) override { refuse(); }
   void upload(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { refuse(); }
   StreamState inspect(void* /*stream*/) override { refuse(); }
+  void launch(const BatchArguments& /*arguments*/, void* /*stream*/) override { refuse(); }
+  void launch(const PremultiplyArguments& /*arguments*/, void* /*stream*/) override { refuse(); }
   void mark_captured(void* /*stream*/) override { refuse(); }
   void await_captured(void* /*stream*/) override { refuse(); }
   void await_gate(void* /*stream*/, Gate* /*gate*/, std::uint32_t /*count*/) override { refuse(); }

@@ -8,6 +8,7 @@
 
 #include "gloo_rocm/hip/message_kernel.h"
 #include "gloo_rocm/hip/plan_kernel.h"
+#include "gloo_rocm/hip/premultiply_kernel.h"
 #include "gloo_rocm/hip/process.h"
 #include "tests/gloo_rocm/hip/fake/fake_state.h"
 
@@ -63,6 +64,14 @@ struct CpuBlock {
   }
 };
 
+struct PremultiplyThreads {
+  template <class T, ReduceOp op>
+  static auto instance() -> decltype(&premultiply<CpuBlock, float>) {
+    if constexpr (kCanPremultiply<T, op>) return premultiply<CpuBlock, KernelElement<T>>;
+    return nullptr;
+  }
+};
+
 }  // namespace
 
 hipError_t launch(const PlanArguments& arguments, unsigned channels, hipStream_t stream) {
@@ -78,6 +87,26 @@ hipError_t launch(const MessageArguments& arguments, hipStream_t stream) {
     CpuBlock::number = block;
     MessageShared shared{};
     MessageChannel<CpuBlock>(arguments, shared).run();
+  });
+}
+
+hipError_t launch(const BatchArguments& arguments, hipStream_t stream) {
+  return fake::launch_blocks(
+      stream, arguments.lanes * arguments.channels, [arguments](unsigned block) {
+        CpuBlock::number = block % arguments.channels;
+        LaneShared shared{};
+        run_lane<CpuBlock>(arguments.first[block / arguments.channels], shared);
+      });
+}
+
+hipError_t launch(const PremultiplyArguments& arguments, hipStream_t stream) {
+  return fake::launch_blocks(stream, 1, [arguments](unsigned /*block*/) {
+    const auto run = Dispatch<PremultiplyThreads>::find(arguments.type, ReduceOp::product);
+    for (unsigned share = 0; share < arguments.shares; ++share) {
+      // A real grid also has idle threads after the last.
+      for (std::size_t thread = 0; thread < premultiply_threads(arguments) + 3; ++thread)
+        run(arguments, share, thread);
+    }
   });
 }
 
