@@ -30,7 +30,8 @@ LAYERS = [
 ]
 
 # Algorithms and arithmetic know nothing of each other or of I/O. Clients use the public API.
-GENERIC_ONLY = ["gloo_rocm/plan", "gloo_rocm/reduce", "benchmarks", "compat", "examples", "python"]
+CLIENTS = ["benchmarks", "compat", "examples", "python", "rccl"]
+GENERIC_ONLY = ["gloo_rocm/plan", "gloo_rocm/reduce", *CLIENTS]
 GENERIC = ["include", "support"]
 
 # The only folders of the library that may see an optional dependency.
