@@ -10,6 +10,7 @@
 #   run/       A whole program: starts the ranks and runs every row
 #
 # The programs are in main/ (gloo-rocm-bench), peers/ and startup/. compare/ runs them all.
+# rccl/ measures what RCCL's API adds to a call.
 option(GLOO_ROCM_BUILD_PEERS "Also build the benchmark for Gloo, MPI and the bare limits" OFF)
 
 find_package(CLI11 2.1 REQUIRED)
@@ -52,6 +53,9 @@ target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness
 set_target_properties(gloo-rocm-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${gloo_rocm_BINARY_DIR}")
 
 add_subdirectory(startup)
+if(BUILD_RCCL_COMPAT)
+  add_subdirectory(rccl)
+endif()
 if(GLOO_ROCM_BUILD_PEERS)
   add_subdirectory(peers)
 endif()

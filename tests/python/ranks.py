@@ -15,9 +15,13 @@ import unittest
 import warnings
 from datetime import timedelta
 
-import gloo_rocm.torch
 import torch
 import torch.distributed as dist
+
+# The tests in rccl/ choose "nccl", and need no package of ours.
+BACKEND = os.environ.get("GLOO_ROCM_TEST_BACKEND", "gloo_rocm")
+if BACKEND == "gloo_rocm":
+    import gloo_rocm.torch  # noqa: F401
 
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 torch.set_num_threads(1)
@@ -91,7 +95,7 @@ class RankTest(unittest.TestCase):
     device = "cpu"
     blocking_wait = False
 
-    def join(self, timeout=TIMEOUT_SECONDS / 2, backend=gloo_rocm.torch.NAME, **options):
+    def join(self, timeout=TIMEOUT_SECONDS / 2, backend=BACKEND, **options):
         dist.init_process_group(
             backend,
             store=dist.FileStore(f"{self.directory}/store", -1),

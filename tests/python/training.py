@@ -8,10 +8,10 @@ import copy
 import functools
 import sys
 
-import gloo_rocm.torch
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
+from ranks import BACKEND
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
@@ -123,7 +123,7 @@ def data_parallel(mesh, rank, size):
 
 
 def kinds_of_ddp(rank, size):
-    for option in ("sparse", "static_graph", "find_unused_parameters"):
+    for option in ("sparse",) * (BACKEND != "nccl") + ("static_graph", "find_unused_parameters"):
         compare(f"DDP with {option}", train(replicate(**{option: True}), rank, size))
 
     zero = functools.partial(ZeroRedundancyOptimizer, optimizer_class=torch.optim.SGD)
@@ -172,7 +172,7 @@ def main():
     bound = DEVICE if DEVICE.type == "cuda" else None
     if bound:
         torch.cuda.set_device(bound)
-    dist.init_process_group(gloo_rocm.torch.NAME, device_id=bound)
+    dist.init_process_group(BACKEND, device_id=bound)
     rank, size = dist.get_rank(), dist.get_world_size()
     mesh = init_device_mesh(DEVICE.type, (size,))
     data_parallel(mesh, rank, size)
@@ -184,7 +184,8 @@ def main():
     compare("FSDP2 with tensor parallelism", train(model, rank // 2, size // 2))
     if torch.__version__ >= "2.10":
         pipeline(rank, size)
-    save_and_load(mesh, sys.argv[2])
+    if BACKEND != "nccl":  # It takes neither sparse tensors nor those of the CPU.
+        save_and_load(mesh, sys.argv[2])
     # The group is left for the exit to deal with.
 
 
