@@ -1,6 +1,11 @@
 # The language, warnings and visibility that all of the project's own targets share.
 find_package(Threads REQUIRED)
 
+# Only the tests of RCCL's API have C sources.
+if(BUILD_TEST AND BUILD_RCCL_COMPAT)
+  enable_language(C)
+endif()
+
 function(gloo_rocm_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE "${gloo_rocm_SOURCE_DIR}/include"

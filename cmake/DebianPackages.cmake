@@ -7,8 +7,6 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SOURCE gloo-rocm-collectives)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 set(CPACK_PRE_BUILD_SCRIPTS "${PROJECT_SOURCE_DIR}/packaging/debian/documents.cmake")
@@ -28,8 +26,12 @@ macro(gloo_rocm_add_deb component package section summary contents)
   string(JOIN "\n" ${deb}_DESCRIPTION "collective communication for CPUs and GPUs - ${summary}"
          "gloo_rocm is a C++20 library of allreduce, broadcast and the other collective"
          "calls, for host and GPU memory, over shared memory and sockets." "" "${contents}")
+  # CPack can write shlibs only for all packages, and would offer ours to whatever links RCCL.
   if("${section}" STREQUAL "libs")
-    set(${deb}_PACKAGE_CONTROL_EXTRA "${PROJECT_SOURCE_DIR}/packaging/debian/triggers")
+    set(shlibs "${PROJECT_BINARY_DIR}/debian/${package}/shlibs")
+    file(WRITE "${shlibs}"
+         "lib${component} ${GLOO_ROCM_SOVERSION} ${package} (>= ${PROJECT_VERSION})\n")
+    set(${deb}_PACKAGE_CONTROL_EXTRA "${PROJECT_SOURCE_DIR}/packaging/debian/triggers" "${shlibs}")
   endif()
 endmacro()
 
@@ -74,6 +76,15 @@ if(BUILD_GLOO_COMPAT)
   gloo_rocm_add_deb(gloo_rocm_compat_dev libgloo-rocm-compat-dev libdevel "Gloo's headers"
     "These are headers with Gloo's API. They can be installed beside Gloo's own."
     "libgloo-rocm-compat${so} ${same}" ${needs_headers})
+endif()
+
+# The library is in a private directory, so its package is not one of the section libs.
+if(BUILD_RCCL_COMPAT)
+  gloo_rocm_add_deb(gloo_rocm_rccl gloo-rocm-rccl net "RCCL's API"
+    "With gloo-rocm-run, a program uses this library instead of RCCL." ${needs_core})
+  gloo_rocm_add_deb(gloo_rocm_rccl_dev libgloo-rocm-rccl-dev libdevel "C header"
+    "This is a header with RCCL's API. It can be installed beside RCCL's own."
+    "gloo-rocm-rccl ${same}")
 endif()
 
 if(BUILD_BENCHMARK)

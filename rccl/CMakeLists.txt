@@ -18,11 +18,16 @@ target_link_options(gloo_rocm_rccl PRIVATE LINKER:--as-needed LINKER:-z,nodelete
                     LINKER:-Bsymbolic-functions)
 
 # In a directory of its own, so that no program finds it unasked.
-set_target_properties(gloo_rocm_rccl PROPERTIES EXPORT_NAME rccl OUTPUT_NAME rccl SOVERSION 1
-                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/rccl")
+set(name rccl)
+set(version 1)
 if(USE_CUDA)
-  set_target_properties(gloo_rocm_rccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+  set(name nccl)
+  set(version 2)
 endif()
+set(soname lib${name}.so.${version})
+set_target_properties(gloo_rocm_rccl PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+                      GLOO_ROCM_SONAME ${soname}
+                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/rccl")
 gloo_rocm_export_only(gloo_rocm_rccl nccl* pnccl* msccl* _Z12ncclCommDump*)
 
 # Profilers wrap a function, and call its twin whose name starts with a p.
@@ -31,3 +36,15 @@ string(REGEX MATCHALL "nccl[A-Za-z]+\\(" functions "${functions}")
 list(TRANSFORM functions REPLACE "(.*)\\(" "LINKER:--defsym=p\\1=\\1")
 target_link_options(gloo_rocm_rccl PRIVATE ${functions})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/rccl/rccl.h)
+
+# gloo_rocm_write_launcher(<file> <directory>): writes gloo-rocm-run for the library in the
+# directory, which is absolute or relative to the script.
+function(gloo_rocm_write_launcher file directory)
+  get_target_property(soname gloo_rocm_rccl GLOO_ROCM_SONAME)
+  string(REPLACE "'" "'\\''" directory "${directory}")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/gloo-rocm-run.sh" "${file}" @ONLY)
+endfunction()
+gloo_rocm_write_launcher("${PROJECT_BINARY_DIR}/gloo-rocm-run" rccl)
+
+# The launcher preloads the library by this second name if its path has a space.
+file(CREATE_LINK ${soname} "${PROJECT_BINARY_DIR}/rccl/libgloo_rocm_rccl.so" SYMBOLIC)

@@ -10,6 +10,7 @@ from recipes import SOVERSION, VERSION
 
 CORE = f"libgloo-rocm{SOVERSION}"
 HIP = f"libgloo-rocm-hip{SOVERSION}"
+RCCL = "gloo-rocm-rccl"
 
 
 def files_under(prefix):
@@ -35,6 +36,11 @@ class Packages(unittest.TestCase):
     def field(self, name, field):
         return run("dpkg-deb", "--field", self.debs[name], field).strip()
 
+    def shlibs(self, name):
+        control = self.work / f"{name}-control"
+        run("dpkg-deb", "--control", self.debs[name], control)
+        return (control / "shlibs").read_text() if (control / "shlibs").exists() else None
+
     def test_none_has_a_name_of_debians_gloo(self):
         self.assertFalse({"gloo-rocm", "libgloo-rocm-0", "libgloo-rocm-dev"} & self.debs.keys())
 
@@ -47,11 +53,14 @@ class Packages(unittest.TestCase):
 
     def test_each_library_is_alone_in_a_package_named_after_it(self):
         for name, paths in self.files.items():
-            if any(".so." in path for path in paths):
+            if name != RCCL and any(".so." in path for path in paths):
                 library = name.removesuffix(SOVERSION).replace("-", "_")
                 self.assertCountEqual(
                     [Path(path).name for path in paths],
                     [f"{library}.so.{SOVERSION}", f"{library}.so.{VERSION}"],
+                )
+                self.assertEqual(
+                    self.shlibs(name), f"{library} {SOVERSION} {name} (>= {VERSION})\n"
                 )
 
     def test_each_has_the_licence(self):
@@ -66,11 +75,24 @@ class Packages(unittest.TestCase):
 
     def test_the_others_need_the_same_release_of_the_core(self):
         for name in self.debs.keys() - {CORE}:
-            self.assertRegex(self.field(name, "Depends"), rf"({CORE}|core-dev) \(= {VERSION}\)")
+            needed = rf"({CORE}|core-dev|{RCCL}) \(= {VERSION}\)"
+            self.assertRegex(self.field(name, "Depends"), needed)
 
     def test_only_the_gpu_package_needs_hip(self):
         for name in self.debs.keys() - {HIP}:
             self.assertNotIn("hip", self.field(name, "Depends"))
+
+    if os.environ["HAS_RCCL"] == "1":
+
+        def test_none_offers_itself_as_rccl(self):
+            for name in RCCL, "libgloo-rocm-rccl-dev":
+                self.assertIsNone(self.shlibs(name))
+                for field in "Provides", "Conflicts", "Breaks", "Replaces":
+                    self.assertEqual(self.field(name, field), "")
+            self.assertCountEqual(
+                [Path(path).parent.name for path in self.files[RCCL]],
+                ["bin", "gloo_rocm", "gloo_rocm"],
+            )
 
     if os.environ["AMD_TARGETS"]:
 
