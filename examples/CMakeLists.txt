@@ -15,3 +15,11 @@ if(gloo_rocm_mpi_FOUND)
   add_executable(mpi_groups mpi_groups.cc)
   target_link_libraries(mpi_groups PRIVATE gloo_rocm::mpi)
 endif()
+
+# A project that has only this program needs neither C++ nor the package gloo_rocm.
+find_package(gloo_rocm_rccl QUIET HINTS "${gloo_rocm_DIR}_rccl")
+if(gloo_rocm_rccl_FOUND)
+  enable_language(C)
+  add_executable(allreduce allreduce.c)
+  target_link_libraries(allreduce PRIVATE gloo_rocm::rccl)
+endif()

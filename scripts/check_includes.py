@@ -64,7 +64,7 @@ def find_faults(root: Path) -> Iterator[str]:
         path.relative_to(root).as_posix()
         for top in {folder.split("/")[0] for folder in LAYERS + GENERIC_ONLY}
         for path in (root / top).rglob("*")
-        if path.suffix in (".h", ".cc", ".hip")
+        if path.suffix in (".h", ".c", ".cc", ".hip")
     )
     graph: dict[str, list[str]] = {}
     for file in files:

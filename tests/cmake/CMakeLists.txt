@@ -36,6 +36,15 @@ if(BUILD_GLOO_COMPAT)
   set_tests_properties(packaging.compat PROPERTIES TIMEOUT 600)
   list(APPEND installs packaging.compat)
 endif()
+if(BUILD_RCCL_COMPAT)
+  set(rccl "BUILD_DIR=${PROJECT_BINARY_DIR}" "CC=${CMAKE_C_COMPILER}"
+           "SONAME=$<TARGET_SONAME_FILE_NAME:gloo_rocm_rccl>")
+  gloo_rocm_add_packaging_test(launcher ${project} ${rccl})
+  gloo_rocm_add_packaging_test(rccl ${project} ${rccl} "NM=${CMAKE_NM}"
+    "PKG_CONFIG=${PKG_CONFIG_EXECUTABLE}" "IS_SHARED=$<BOOL:${BUILD_SHARED_LIBS}>"
+    "HAS_GPU=$<BOOL:${GLOO_ROCM_HAS_GPU}>" "HAS_CUDA=$<BOOL:${USE_CUDA}>")
+  list(APPEND installs packaging.launcher packaging.rccl)
+endif()
 if(USE_ROCM)
   gloo_rocm_add_packaging_test(noinline ${project}
     "BUILD_DIR=${PROJECT_BINARY_DIR}" "HAS_COMPAT=$<BOOL:${BUILD_GLOO_COMPAT}>"

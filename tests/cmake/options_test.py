@@ -77,11 +77,14 @@ class Options(Project):
             "cmake_minimum_required(VERSION 3.21)",
             "project(parent CXX)",
             f'add_subdirectory("{self.source}" gloo_rocm)',
+            "get_target_property(type gloo_rocm::rccl TYPE)",
             'set(settings "${BUILD_SHARED_LIBS}${CMAKE_BUILD_TYPE}${CMAKE_UNITY_BUILD}")',
             'message(STATUS "parent: [${settings}]")',
         )
         self.source = write(self.work / "parent/CMakeLists.txt", "\n".join(lines)).parent
-        self.assertRegex(self.configure(*OFF, CMAKE_BUILD_TYPE=""), r"^ok: .*parent: \[\]")
+        output = self.configure(*OFF, "-DBUILD_RCCL_COMPAT=ON", CMAKE_BUILD_TYPE="")
+        self.assertRegex(output, r"^ok: .*parent: \[\]")
+        self.assertTrue((self.build / "gloo_rocm/gloo-rocm-run").exists())
         cache = (self.build / "CMakeCache.txt").read_text()
         self.assertNotRegex(cache, "\n(OPENSSL|LibUV|Hiredis|MPI|CUDA|HIP|ROCM|GLOO_ROCM_HIP)")
 
