@@ -5,7 +5,10 @@
 
 #include <gmock/gmock.h>
 
+#include "gloo_rocm/stream/message_proxy.h"
+#include "tests/fixtures/throws.h"
 #include "tests/fixtures/warnings.h"
+#include "tests/gloo_rocm/hip/batches.h"
 #include "tests/gloo_rocm/hip/fake/fake_runtime.h"
 #include "tests/gloo_rocm/hip/gpu_pairs.h"
 #include "tests/gloo_rocm/hip/messages.h"
@@ -56,6 +59,18 @@ TEST_P(OneHardwareQueue, LargeCallsAndMessagesDoNotDeadlock) {
   });
 }
 
+TEST_P(OneHardwareQueue, BatchesOfTwoCommunicatorsAndCollectivesDoNotDeadlock) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    Communicator reversed = gpu.comm().split(0, -gpu.rank());
+    gpu.set_up(reversed);
+    TestBatch batch(gpu, round_a_ring(4, {kMessageRingsBytes / 3 + 1, 99}));
+    batch.add(reversed, all_to_all(4, {kOnAllChannels}));
+    batch.enqueue();
+    gpu.expect_sum(reversed, 1031);
+    batch.expect_payloads();
+  });
+}
+
 // Each wait for another rank is then the stream's own, between two kernels.
 class ProcessesThatTakeTurns : public EnqueueTestPerLayout {
  protected:
@@ -94,6 +109,18 @@ TEST_P(ProcessesThatTakeTurns, PassMessagesRoundARing) {
       gpu.reuse_memory();
       send_payload(gpu, bytes, gpu.rank(), (gpu.rank() + 1) % 4);
       EXPECT_TRUE(receives_payload(gpu, bytes, previous, previous));
+    }
+  });
+}
+
+// A batch waits at no gate, but must leave the gates' counts right for the receives that do.
+TEST_P(ProcessesThatTakeTurns, MixBatchesAndSingleMessages) {
+  run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+    const int previous = (gpu.rank() + 3) % 4;
+    for (int round = 0; round < 2; ++round) {
+      exchange_in_a_batch(gpu, all_to_all(4, {5, kOnAllChannels}));
+      send_payload(gpu, 99, gpu.rank(), (gpu.rank() + 1) % 4);
+      EXPECT_TRUE(receives_payload(gpu, 99, previous, previous));
     }
   });
 }
@@ -230,6 +257,50 @@ TEST_F(EnqueuedOnFakeGpus, LargeMessagesToLateReceiversGoFromGpuToGpu) {
       EXPECT_TRUE(received.read() == bytes_of(kBytes, receives ? kMark : 9));
     });
   }
+}
+
+// Each rank has more messages under way in each direction than it has rings in pinned memory.
+TEST_F(EnqueuedOnFakeGpus, ABatchWithManyLanesTakesTurnsAtThePinnedRings) {
+  constexpr int kRanks = PinnedRings::kEachWay + 1;
+  fake::Machine machine = gpus(kRanks);
+  machine.multiprocessors = 2 * kRanks * kMaxMessageChannels;
+  fake::reset(machine);
+  run_gpu_ranks(kRanks, kOverTcp, [&](GpuRank& gpu) {
+    exchange_in_a_batch(gpu, all_to_all(kRanks, {3 * kChunkBytes}));
+  });
+}
+
+TEST_F(EnqueuedOnFakeGpus, ABatchIsOneLaunch) {
+  run_gpu_ranks(1, {}, [](GpuRank& gpu) {
+    TestBatch batch(gpu, all_to_all(1, {0, 5, kOnAllChannels}));
+    const std::size_t before = fake::usage().launches;
+    batch.enqueue();
+    EXPECT_EQ(fake::usage().launches, before + 1);
+    batch.expect_payloads();
+  });
+}
+
+TEST_F(EnqueuedOnFakeGpus, ABatchOfCommunicatorsOnDifferentGpusIsRefused) {
+  run_gpu_ranks(1, {}, [](GpuRank& gpu) {
+    Communicator elsewhere = gpu.comm().split(0);
+    elsewhere.prepare_gpu(1);
+    TestBatch batch(gpu, {{0, 0, 16}});
+    batch.add(elsewhere, {{0, 0, 0}});
+    EXPECT_THAT_CALL([&] { batch.enqueue(); }, throws_saying("different GPUs"));
+    exchange_in_a_batch(gpu, {{0, 0, 99}});
+  });
+}
+
+TEST_F(EnqueuedOnFakeGpus, ABatchThatCannotBeLaunchedFailsAllItsCommunicators) {
+  fake::reset({.launches_left = 0});
+  run_gpu_ranks(1, {.sets_up = false}, [](GpuRank& gpu) {
+    Communicator second = gpu.comm().split(0);
+    TestBatch batch(gpu, {{0, 0, 16}});
+    batch.add(second, {{0, 0, 16}});
+    EXPECT_THROW(batch.enqueue(), DeviceError);
+    EXPECT_THROW(second.check(), DeviceError);
+    EXPECT_THROW(gpu.comm().check(), DeviceError);
+  });
 }
 
 // The fake runtime fails the test if a kernel could read stale data, or has no access.

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/fixtures/killable_group.h"
+#include "tests/gloo_rocm/hip/batches.h"
 #include "tests/gloo_rocm/hip/messages.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
@@ -106,6 +107,21 @@ TEST_F(EnqueuedInProcesses, ASenderThatIsKilledIsNamedByAWaitingReceive) {
     send_payload(gpu, 99, 1, 1);
     gpu.comm().enqueue().recv(data.all(), 1);
     EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+    EXPECT_THAT(std::function<void()>([&] { gpu.comm().check(); }), blames_rank(1, "rank 1"));
+  };
+  run_processes(2, {}, body, /*victim=*/1);
+}
+
+TEST_F(EnqueuedInProcesses, BatchesPassMessagesAndNameAPeerThatIsKilled) {
+  const auto body = [](GpuRank& gpu) {
+    exchange_in_a_batch(gpu, all_to_all(2, {0, kOnAllChannels, 99}));
+    if (gpu.rank() == 1) {
+      EXPECT_TRUE(receives_payload(gpu, 99, 1, 0));
+      ::raise(SIGKILL);
+    }
+    TestBatch batch(gpu, {{0, 1, 99}, {1, 0, 99}, {1, 0, kOnAllChannels}});
+    batch.enqueue();
+    batch.expect_poison();
     EXPECT_THAT(std::function<void()>([&] { gpu.comm().check(); }), blames_rank(1, "rank 1"));
   };
   run_processes(2, {}, body, /*victim=*/1);
