@@ -90,6 +90,7 @@ hostStdenv.mkDerivation (finalAttrs: {
   cmakeFlags = [
     (lib.cmakeBool "BUILD_BENCHMARK" true)
     (lib.cmakeBool "BUILD_GLOO_COMPAT" true)
+    (lib.cmakeBool "BUILD_RCCL_COMPAT" true)
     (lib.cmakeBool "BUILD_TEST" finalAttrs.finalPackage.doCheck)
     (lib.cmakeBool "USE_CUDA" cudaSupport)
     (lib.cmakeBool "USE_LIBUV" libuvSupport)
@@ -123,6 +124,7 @@ hostStdenv.mkDerivation (finalAttrs: {
   installCheckPhase = ''
     runHook preInstallCheck
     "$bin/bin/gloo-rocm-bench" --ranks 2 --memory host --sizes 8,1M --iterations 5
+    "$bin/bin/gloo-rocm-run" true
     runHook postInstallCheck
   '';
 
@@ -133,7 +135,10 @@ hostStdenv.mkDerivation (finalAttrs: {
     description = "Collective communication for CPUs and AMD GPUs";
     license = lib.licenses.mit;
     mainProgram = "gloo-rocm-bench";
-    pkgConfigModules = [ "gloo_rocm" ];
+    pkgConfigModules = [
+      "gloo_rocm"
+      "gloo_rocm_rccl"
+    ];
     platforms = [
       "aarch64-linux"
       "x86_64-linux"

@@ -10,7 +10,7 @@ import replay
 from commands import attempt, run
 from recipes import ROOT, SOVERSION, VERSION
 
-# The benchmark has no manual page, CPack writes the scripts that call ldconfig, and the unknown
+# The programs have no manual page, CPack writes the scripts that call ldconfig, and the unknown
 # field is X-ROCm-GPU-Architecture.
 EXPECTED_TAGS = {"no-manual-page", "maintscript-calls-ldconfig", "unknown-field"}
 MAINTAINER = {"DEBFULLNAME": "Test build", "DEBEMAIL": "test@example.org"}
@@ -39,7 +39,7 @@ class Packages(unittest.TestCase):
         return self.inside("dpkg-query", "--show")
 
     def test_lintian_has_no_other_error_or_warning(self):
-        self.assertEqual(len(self.debs), 8)
+        self.assertEqual(len(self.debs), 10)
         report = attempt("lintian", "--tag-display-limit", "0", *self.debs.values()).stdout
         self.assertEqual(set(re.findall(r"^[EW]: \S+ (\S+)", report, re.M)), EXPECTED_TAGS, report)
 
@@ -47,7 +47,11 @@ class Packages(unittest.TestCase):
     def test_they_install_and_run_in_a_clean_system(self):
         release = platform.freedesktop_os_release()["VERSION_CODENAME"]
         run("mmdebstrap", "--variant=apt", release, self.root)
-        for file in *self.debs.values(), ROOT / "examples/mpi_groups.cc":
+        for file in (
+            *self.debs.values(),
+            ROOT / "examples/mpi_groups.cc",
+            ROOT / "examples/allreduce.c",
+        ):
             shutil.copy(file, self.root)
         self.inside("apt-get", "update", "-qq")
         benchmark = "gloo-rocm-bench", *replay.BENCHMARK_FLAGS
@@ -66,6 +70,13 @@ class Packages(unittest.TestCase):
         self.install(*self.debs, "libgloo-dev", "g++", "pkg-config")
         flags = self.inside("pkg-config", "--cflags", "--libs", "gloo_rocm_mpi").split()
         self.inside("g++", "-std=c++20", "mpi_groups.cc", *flags)
+
+        flags = self.inside("pkg-config", "--cflags", "--libs", "gloo_rocm_rccl").split()
+        self.inside("gcc", "allreduce.c", *flags, "-o", "allreduce")
+        for launcher in [], ["gloo-rocm-run"]:
+            printed = self.inside("env", "GLOO_SOCKET_IFNAME=lo", *launcher, "/allreduce")
+            self.assertEqual(printed.count("sums are right"), 4, printed)
+        self.assertNotIn("rccl", self.inside("ldconfig", "--print-cache"))
 
         self.inside("apt-get", "purge", "-qq", *self.debs)
         self.assertEqual([*(self.root / "usr").rglob("*gloo?rocm*")], [])

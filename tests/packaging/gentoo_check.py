@@ -110,6 +110,9 @@ class Ebuild(unittest.TestCase):
         # Debian's MPI is not under lib64, and Portage has no record of Debian's libraries.
         self.assertEqual(re.findall(r"QA Notice: (\S+)", log), ["pkg-config", "Unresolved"], log)
         self.assertRegex(log, r"not respecting libdir.*\n.*\n.*/gloo_rocm_mpi\.pc\n(?!.*\.pc)")
+        provided = (self.stage / "build-info/PROVIDES").read_text()
+        self.assertIn("libgloo_rocm.so", provided)
+        self.assertNotIn("librccl", provided)
         shutil.rmtree(self.stage / "work")
         usr = self.stage / "image" / self.work.relative_to("/") / "usr"
         self.assertCountEqual(os.listdir(usr), ["bin", "include", "lib64", "share"])

@@ -28,6 +28,12 @@ class Recipes(unittest.TestCase):
             with self.subTest(recipe.name):
                 self.assertEqual(options_in(recipe.read_text(), "USE"), features)
 
+    def test_each_builds_the_apis_of_gloo_and_rccl(self):
+        for recipe in RECIPES:
+            for option in "BUILD_GLOO_COMPAT", "BUILD_RCCL_COMPAT":
+                with self.subTest(recipe.name, option=option):
+                    self.assertRegex(recipe.read_text(), f'{option}(=ON|" true)')
+
     def test_none_sets_an_option_that_the_build_lacks(self):
         known = options_in(CMAKE, "BUILD|GLOO_ROCM")
         for recipe in RECIPES:

@@ -66,6 +66,8 @@ def check_installation(test, work: Path, benchmark: Path, prefix: Path, target):
     build = work / "examples"
     package = next(prefix.glob("lib*/cmake/gloo_rocm"))  # Debian's CMake does not search lib64.
     run("cmake", "-S", ROOT / "examples", "-B", build, f"-Dgloo_rocm_DIR={package}")
-    run("cmake", "--build", build, "--target", "data_parallel", "mpi_groups")
+    run("cmake", "--build", build, "--target", "data_parallel", "mpi_groups", "allreduce")
     test.assertIn("rank 0 of 1: loss", run(build / "data_parallel", RANK="0", WORLD_SIZE="1"))
+    for launcher in [], [benchmark.with_name("gloo-rocm-run")]:
+        test.assertEqual(run(*launcher, build / "allreduce").count("sums are right"), 4)
     return lines

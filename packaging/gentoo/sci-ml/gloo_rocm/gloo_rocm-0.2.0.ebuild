@@ -46,6 +46,9 @@ BDEPEND="
 
 DOCS=( README.md docs )
 
+# These libraries are in a private directory, and must not satisfy another package's soname.
+PROVIDES_EXCLUDE="libnccl.so.2 librccl.so.1"
+
 pkg_nofetch() {
 	einfo "Make the archive in a checkout of ${PN}, and move it to your DISTDIR:"
 	einfo "  git archive --prefix=${P}/ --output=${P}.tar.gz HEAD"
@@ -64,6 +67,7 @@ src_configure() {
 	local mycmakeargs=(
 		-DBUILD_BENCHMARK=ON
 		-DBUILD_GLOO_COMPAT=ON
+		-DBUILD_RCCL_COMPAT=ON
 		-DBUILD_TEST=$(usex test)
 		-DUSE_CUDA=$(usex cuda)
 		-DUSE_LIBUV=$(usex libuv)

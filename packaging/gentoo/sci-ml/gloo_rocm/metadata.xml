@@ -5,8 +5,8 @@
 	<longdescription lang="en">
 		gloo_rocm is a C++20 library of allreduce, broadcast and the other
 		collective calls, for host and GPU memory, over shared memory and
-		sockets. The package also has a benchmark, and Gloo's C++ API under
-		names that let it be installed beside Gloo.
+		sockets. The package also has a benchmark, and Gloo's C++ API and
+		RCCL's C API in places that let it be installed beside Gloo and RCCL.
 	</longdescription>
 	<use>
 		<flag name="cuda">Build the GPU library for NVIDIA GPUs, those in CUDAARCHS if that is set</flag>
