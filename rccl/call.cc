@@ -32,6 +32,14 @@ Result make(const Call& call, Calls<Result>& calls, Place place) {
   return calls.all_to_allv(inputs, outputs, options);
 }
 
+// If a call is empty on all ranks, they may give any pointers, so only the `last` call can decide.
+// But the other ranks of an all_to_allv may have data, and then its pointers know better.
+bool is_empty_call_on_device(const Call& call, bool last) {
+  if (call.kind != Call::Kind::all_to_allv) return last;
+  const void* address = call.input.data() != nullptr ? call.input.data() : call.output.data();
+  return is_on_device(address) || (last && (address == nullptr || is_unreadable(address)));
+}
+
 constexpr auto kOnHost = [](const auto& buffer) { return buffer; };
 
 }  // namespace
@@ -46,8 +54,9 @@ void Call::find_memory() {
   std::atomic<bool>& last = is_message()
                                 ? rank->was_last_message_on_device(peer, kind == Kind::send)
                                 : rank->was_last_collective_on_device();
-  const void* first = has_input || output.data() == nullptr ? input.data() : output.data();
-  is_on_device = rccl::is_on_device(first) || (!has_input && !has_output && last);
+  const void* first = has_input ? input.data() : output.data();
+  is_on_device =
+      has_input || has_output ? rccl::is_on_device(first) : is_empty_call_on_device(*this, last);
   if (!is_on_device && has_output && output.data() != first && rccl::is_on_device(output.data()))
     throw InvalidArgument("the send buffer is on the host, but the receive buffer is on a GPU");
   last.store(is_on_device, std::memory_order_relaxed);

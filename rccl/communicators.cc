@@ -1,5 +1,6 @@
 // The functions that make, describe and end communicators.
 
+#include <algorithm>
 #include <bit>
 #include <chrono>
 #include <numeric>
@@ -84,9 +85,9 @@ std::vector<int> all_ranks_but(const Communicator& comm, std::span<const int> ex
 }
 
 // A revoked communicator may have failed, but a copy of it has not.
-Communicator split(Rank& parent, int color, int key) {
+Communicator split(Rank& parent, bool was_revoked, int color, int key) {
   Communicator& comm = parent.comm();
-  if (!parent.is_revoked()) return comm.split(color, key, parent.options());
+  if (!was_revoked) return comm.split(color, key, parent.options());
   return comm.shrink_to(all_ranks_but(comm, {}), {.keeps_parent = true}).split(color, key);
 }
 
@@ -156,7 +157,7 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t* newcomm, int nranks, int myran
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* devlist) {
   return guard_submission(__func__, [&] {
     check_size(ndev);
-    required(comms, "the array of communicators");
+    std::fill_n(&required(comms, "the array of communicators"), ndev, nullptr);
     std::vector<std::optional<int>> devices(ndev);
     for (int rank = 0; rank < ndev && gpus() != nullptr; ++rank) {
       const int gpu = devlist != nullptr ? devlist[rank] : rank;
@@ -182,13 +183,15 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ndev, const int* devlist) {
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm,
                            ncclConfig_t* config) {
   return guard_submission(__func__, [&] {
+    cleared(newcomm);
     std::shared_ptr<Rank> rank = rank_of(comm);
     rank->comm();
-    cleared(newcomm);
+    // By the time the job runs, an abort may have revoked the parent on this rank alone.
+    const bool was_revoked = rank->is_revoked();
     static_assert(NCCL_SPLIT_NOCOLOR == kNoColor);
     return derive(std::move(rank), color == kNoColor ? nullptr : newcomm, config,
-                  [color, key](Rank& parent, Rank* child) {
-                    Communicator part = split(parent, color, key);
+                  [was_revoked, color, key](Rank& parent, Rank* child) {
+                    Communicator part = split(parent, was_revoked, color, key);
                     if (child != nullptr) child->adopt(std::move(part));
                   });
   });
@@ -197,8 +200,8 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newc
 ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* newcomm,
                             ncclConfig_t* config, int flags) {
   return guard_submission(__func__, [&] {
-    std::shared_ptr<Rank> rank = rank_of(comm);
     cleared(newcomm);
+    std::shared_ptr<Rank> rank = rank_of(comm);
     if (count < 0) throw InvalidArgument(concat("the number of excluded ranks is ", count));
     if (count > 0) required(excluded, "the list of excluded ranks");
     if (flags != NCCL_SHRINK_DEFAULT && flags != NCCL_SHRINK_ABORT)
@@ -276,7 +279,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   return guard(function, [&] {
     ncclResult_t& result = required(error, "the place for the result");
     const std::shared_ptr<Rank> rank = rank_of(comm);
-    result = rank->has_jobs() ? ncclInProgress : guard(function, [&] { rank->check(); });
+    result = rank->is_in_progress() ? ncclInProgress : guard(function, [&] { rank->check(); });
   });
 }
 

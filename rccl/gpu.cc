@@ -31,13 +31,6 @@ const Gpus& found_gpus() {
   return found;
 }
 
-bool is_unreadable(const void* address) {
-  char byte = 0;
-  const iovec to{&byte, 1};
-  const iovec from{const_cast<void*>(address), 1};
-  return ::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
-}
-
 }  // namespace
 
 const tools::GpuRuntime* gpus() {
@@ -46,6 +39,13 @@ const tools::GpuRuntime* gpus() {
 
 std::optional<int> current_gpu() {
   return gpus() != nullptr ? std::optional(gpus()->current_device()) : std::nullopt;
+}
+
+bool is_unreadable(const void* address) {
+  char byte = 0;
+  const iovec to{&byte, 1};
+  const iovec from{const_cast<void*>(address), 1};
+  return ::process_vm_readv(::getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
 }
 
 // On a host with a GPU driver, the program may use GPUs that this library cannot.

@@ -13,6 +13,9 @@ const tools::GpuRuntime* gpus();
 /// The calling thread's current GPU, if there are any.
 std::optional<int> current_gpu();
 
+/// Whether the host has no memory at the address. It costs a system call.
+bool is_unreadable(const void* address);
+
 /// Whether a call on this memory is queued on a stream. Throws DeviceError for memory that is not
 /// the host's if gpus() is null.
 bool is_on_device(const void* address);

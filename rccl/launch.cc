@@ -72,6 +72,11 @@ class Cluster {
             std::ranges::find_first_of(streams_, other.streams_) != streams_.end());
   }
 
+  bool shares_a_communicator_with(const Cluster& other) const {
+    return std::ranges::find_first_of(ranks_, other.ranks_, {}, &Rank::seniority,
+                                      &Rank::seniority) != ranks_.end();
+  }
+
   void absorb(Cluster& other) {
     ranks_.merge(other.ranks_);
     streams_.merge(other.streams_);
@@ -142,6 +147,7 @@ class Launch {
                            : collectives_)
           .push_back(&call);
     }
+    join_unordered_clusters();
     for (Cluster& cluster : clusters_) cluster.plan(collectives_);
     std::ranges::stable_sort(collectives_, {}, seniority_of);
     std::ranges::stable_sort(messages_, {}, seniority_of);
@@ -177,6 +183,32 @@ class Launch {
       return true;
     });
     clusters_.push_back(std::move(joined));
+  }
+
+  // Streams may share a hardware queue. Two kernels of messages, or two branches of a graph, would
+  // enter it in an order that the ranks do not share. But the ranks of one communicator wait for
+  // each other, so they stay apart.
+  void join_unordered_clusters() {
+    const auto has_messages = [&](const Cluster& cluster) {
+      return std::ranges::any_of(messages_,
+                                 [&](auto* call) { return cluster.has(call->rank.get()); });
+    };
+    const auto are_unordered = [&](const Cluster& first, const Cluster& second) {
+      if (first.gpu() != second.gpu() || first.shares_a_communicator_with(second)) return false;
+      const bool is_captured = gpus()->is_capturing(first.stream());
+      return is_captured == gpus()->is_capturing(second.stream()) &&
+             (is_captured || (has_messages(first) && has_messages(second)));
+    };
+    for (auto first = clusters_.begin(); first != clusters_.end(); ++first) {
+      for (auto second = std::next(first); second != clusters_.end();) {
+        if (are_unordered(*first, *second)) {
+          first->absorb(*second);
+          second = clusters_.erase(second);
+        } else {
+          ++second;
+        }
+      }
+    }
   }
 
   const Cluster& cluster_of(const Call& call) const {

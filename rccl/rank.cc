@@ -92,7 +92,7 @@ Communicator& Rank::comm_for_calls() {
   Communicator& ready = comm();
   if (is_revoked_) throw UsageError("the communicator has been aborted or revoked");
   if (is_finalized_) throw UsageError("the communicator has been finalized");
-  if (!config_.is_blocking && has_jobs())
+  if (is_in_progress())
     throw UsageError("the communicator is busy until ncclCommGetAsyncError gives ncclSuccess");
   return ready;
 }

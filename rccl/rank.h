@@ -52,8 +52,10 @@ class Rank {
   /// Returns the end of the last Job before this one.
   std::shared_future<void> begin_job(std::shared_future<void> end);
   void end_job(const std::exception_ptr& error);
-  bool has_jobs() const { return jobs_ > 0; }
   std::shared_future<void> last_job();
+
+  /// A program expects this of a communicator that blocks only while it starts.
+  bool is_in_progress() const { return has_jobs() && (!config_.is_blocking || !is_ready_); }
 
   /// Throws the error of a Job or of the communicator, unless the rank is revoked.
   void check();
@@ -98,6 +100,7 @@ class Rank {
   Table<void*> registrations;
 
  private:
+  bool has_jobs() const { return jobs_ > 0; }
   void abort_comm();
 
   const Config config_;

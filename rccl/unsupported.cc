@@ -53,12 +53,14 @@ GLOO_ROCM_UNSUPPORTED(mscclLoadAlgo, "MSCCL algorithms")
 GLOO_ROCM_UNSUPPORTED(mscclRunAlgo, "MSCCL algorithms")
 GLOO_ROCM_UNSUPPORTED(mscclUnloadAlgo, "MSCCL algorithms")
 
-// It takes the place of ncclGroupEnd, and starts nothing.
+// It takes the place of ncclGroupEnd, and starts nothing. The second refusal is the last error,
+// whatever the end of the group has given.
 ncclResult_t ncclGroupSimulateEnd() {
   using namespace gloo_rocm::rccl;  // NOLINT(google-build-using-namespace)
-  const ncclResult_t result = refuse_function(__func__, "estimates of a call's time");
+  const char* what = "estimates of a call's time";
+  refuse_function(__func__, what);
   guard(__func__, end_group);
-  return result;
+  return refuse_function(__func__, what);
 }
 
 // RCCL's variables are read at each start anyway.

@@ -38,6 +38,13 @@ typedef struct ihipStream_t* gloo_rocm_stream_t;
 #define RCCL_ALLTOALLV 1
 #endif
 
+/* A caller in C may pass any int as an enumeration, which C++ allows only with a fixed type. */
+#if defined(__cplusplus) && __cplusplus >= 201103L
+#define GLOO_ROCM_ANY_INT : int
+#else
+#define GLOO_ROCM_ANY_INT
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -45,7 +52,7 @@ extern "C" {
 
 /* ---- Results ---- */
 
-typedef enum {
+typedef enum GLOO_ROCM_ANY_INT {
   ncclSuccess = 0,
   ncclUnhandledCudaError = 1, /* This rank's GPU cannot be used. */
   ncclSystemError = 2,        /* The operating system or the network has refused something. */
@@ -198,7 +205,7 @@ ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t win, void** outUser
 
 /* ---- Types and operators ---- */
 
-typedef enum {
+typedef enum GLOO_ROCM_ANY_INT {
   ncclInt8 = 0,
   ncclChar = 0,
   ncclUint8 = 1,
@@ -219,7 +226,7 @@ typedef enum {
   ncclNumTypes = 12
 } ncclDataType_t;
 
-typedef enum {
+typedef enum GLOO_ROCM_ANY_INT {
   ncclSum = 0,
   ncclProd = 1,
   ncclMax = 2,
@@ -229,7 +236,7 @@ typedef enum {
   ncclMaxRedOp = INT_MAX /* Created operators lie between the last two. */
 } ncclRedOp_t;
 
-typedef enum {
+typedef enum GLOO_ROCM_ANY_INT {
   ncclScalarDevice = 0,       /* The factor is read whenever a call with the operator runs. */
   ncclScalarHostImmediate = 1 /* The factor is read once, now. */
 } ncclScalarResidence_t;
@@ -296,7 +303,8 @@ ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int
 
 /* The calls that a thread makes between these two start together, at the outermost ncclGroupEnd.
  * Their order matters only among the collectives of one communicator, and among the messages in one
- * direction with one peer. If one of them is refused, none starts. */
+ * direction with one peer. If one of them returns an error, none starts. A fault that only
+ * ncclGroupEnd finds, such as buffers that overlap, may abort its communicator instead. */
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 
