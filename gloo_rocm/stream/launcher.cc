@@ -227,9 +227,11 @@ void Launcher::premultiply(const Task& task, void* stream) {
                  stream);
 }
 
-void Launcher::await_turn(const PlanArguments& arguments, void* stream) {
-  if (near_.is_time_sliced)
-    return device_.await_gate(stream, &arguments.failure.control->turns, arguments.turn - 1);
+void Launcher::await_turn(const PlanArguments& arguments, void* stream, bool must_notice_failure) {
+  if (near_.is_time_sliced) {
+    device_.await_gate(stream, &arguments.failure.control->turns, arguments.turn - 1);
+    if (!must_notice_failure) return;
+  }
   PlanArguments waiting = arguments;
   waiting.only_waits = 1;
   device_.launch(waiting, 1, stream);

@@ -56,7 +56,9 @@ class Launcher {
   void premultiply(const Task& task, void* stream);
 
   /// Makes `stream` wait until the turn of these arguments has come, with at most one block.
-  void await_turn(const PlanArguments& arguments, void* stream);
+  /// A failure opens the gate at which a stream may wait. If `must_notice_failure`, the kernels
+  /// that follow then find the queue failed.
+  void await_turn(const PlanArguments& arguments, void* stream, bool must_notice_failure);
 
  private:
   struct AwaitedGate {

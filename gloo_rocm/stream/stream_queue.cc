@@ -147,15 +147,17 @@ StreamQueue::try_to_start(const Task& task, const CallHeader& header) {
 }
 
 // The kernel would wait for its turn anyway, but with all its blocks. Those of many streams could
-// fill the GPU, and keep out the kernel that they are waiting for.
-void StreamQueue::order_after_last(const PlanArguments& arguments, const StreamState& stream) {
+// fill the GPU, and keep out the kernel that they are waiting for. The kernel that premultiplies
+// takes no turn, and must not overwrite the bucket under the last call, even after a failure.
+void StreamQueue::order_after_last(const Task& task, const PlanArguments& arguments,
+                                   const StreamState& stream) {
   if (stream.capture) {
     const StreamState last = std::exchange(last_captured_, stream);
     if (last.capture == stream.capture && last.identity != stream.identity)
       device_->await_captured(stream.handle);
   } else if (std::exchange(last_stream_, stream.identity) != stream.identity &&
              std::atomic_ref(control()->turns.count).load() != arguments.turn - 1) {
-    launcher_->await_turn(arguments, stream.handle);
+    launcher_->await_turn(arguments, stream.handle, task.premultiplication.has_value());
   }
 }
 
@@ -201,7 +203,7 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
     if (&task == &tasks.back() && is_tracing(connections_.settings()))
       record.began = RealClock::now();
     inbox_.post(std::move(record), last_stream_ == state.identity);
-    order_after_last(arguments, state);
+    order_after_last(task, arguments, state);
     if (task.premultiplication) launcher_->premultiply(task, stream);
     launcher_->launch(arguments, *planned.program, stream);
   }

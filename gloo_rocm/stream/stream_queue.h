@@ -98,7 +98,8 @@ class StreamQueue {
   LaneEntry* try_to_post(const P2pCall& message, void* stream, unsigned lane);
   bool is_idle() const;
   bool may_end_silently(const PlanArguments& arguments) const;
-  void order_after_last(const PlanArguments& arguments, const StreamState& stream);
+  void order_after_last(const Task& task, const PlanArguments& arguments,
+                        const StreamState& stream);
 
   Connections& connections_;
   std::atomic<Algorithm>& last_algorithm_;

@@ -1,11 +1,14 @@
 // Enqueued calls on machines that only the fake runtime can offer: few hardware queues, GPUs that
 // cannot reach each other, and a count of all that is allocated and moved.
 
+#include <atomic>
 #include <thread>
+#include <utility>
 
 #include <gmock/gmock.h>
 
 #include "gloo_rocm/stream/message_proxy.h"
+#include "tests/fixtures/eventually.h"
 #include "tests/fixtures/throws.h"
 #include "tests/fixtures/warnings.h"
 #include "tests/gloo_rocm/hip/batches.h"
@@ -14,6 +17,7 @@
 #include "tests/gloo_rocm/hip/messages.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
+#include "tests/gloo_rocm/scaled_call.h"
 
 namespace gloo_rocm {
 namespace {
@@ -170,6 +174,50 @@ TEST_P(ProcessesThatTakeTurns, MayReplayAGraphAfterTheCommunicatorsEnd) {
     replay();
     EXPECT_TRUE(is_poisoned(DataType::uint8, received.read()));
     EXPECT_TRUE(is_poisoned(DataType::uint8, data.read()));
+  });
+}
+
+using TwoProcessesThatTakeTurns = EnqueueTest;
+
+// Each of the root's streams is held after its first kernel. So the first call has its products in
+// the bucket and its peer's data in the window when the abort lets the second stream go on.
+TEST_F(TwoProcessesThatTakeTurns, AnAbortDoesNotLetAPremultipliedSumSpoilTheCallBeforeIt) {
+  fake::Machine machine = gpus(2);
+  machine.link = fake::Link::same_gpu;
+  machine.is_time_sliced = true;
+  fake::reset(machine);
+  static thread_local std::function<void()> after_next_command;
+  fake::after_each_command([] {
+    if (after_next_command) std::exchange(after_next_command, {})();
+  });
+  std::array<std::atomic<bool>, 2> is_held{};
+  std::array<std::atomic<bool>, 2> may_go_on{};
+  run_gpu_ranks(2, {}, [&](GpuRank& gpu) {
+    const ScaledCall first({.collective = Collective::reduce}, gpu.comm(), gpu.uploader(0));
+    const ScaledCall second({.collective = Collective::reduce, .type = DataType::uint8}, gpu.comm(),
+                            gpu.uploader(1));
+    if (gpu.rank() == 0) first.enqueue(gpu.comm(), first.reduction());
+    gpu.drain();
+    gpu.meet();
+    if (gpu.rank() == 0) return;
+    for (const int stream : {0, 1}) {
+      after_next_command = [&, stream] {
+        fake::enqueue(
+            gpu.stream(stream), [] {},
+            [&, stream] {
+              is_held[stream] = true;
+              return may_go_on[stream].load();
+            });
+      };
+      const ScaledCall& call = stream == 0 ? first : second;
+      call.enqueue(gpu.comm(), call.reduction());
+    }
+    EXPECT_TRUE(eventually([&] { return is_held[0].load(); }));
+    gpu.comm().abort();
+    EXPECT_TRUE(eventually([&] { return is_held[1].load(); }));
+    may_go_on[0] = true;
+    if (!is_poisoned(DataType::int32, first.read_output())) first.check();
+    may_go_on[1] = true;
   });
 }
 

@@ -15,8 +15,8 @@ foreach(tool LLVM_OBJDUMP LLVM_READELF OFFLOAD_BUNDLER)
 endforeach()
 
 gloo_rocm_add_test(amd_isa_test cancellation_test.cc library_test.cc message_kernel_test.cc
-  mutations.cc plan_kernel_test.cc plan_mutation_test.cc simulated_group.cc stream.cc
-  PROPERTIES LABELS amd_isa)
+  mutations.cc plan_kernel_test.cc plan_mutation_test.cc premultiply_kernel_test.cc
+  simulated_group.cc stream.cc PROPERTIES LABELS amd_isa)
 list(JOIN GLOO_ROCM_TARGETS "," targets)
 target_compile_definitions(amd_isa_test PRIVATE GLOO_ROCM_TARGETS="${targets}")
 target_link_libraries(amd_isa_test PRIVATE amd_isa gloo_rocm_hip_hidden kernel_suite reference)

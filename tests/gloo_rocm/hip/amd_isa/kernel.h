@@ -15,7 +15,8 @@ struct KernelDescriptor {
   int wave_size() const { return (kernel_code_properties >> 10 & 1) != 0 ? 32 : 64; }
   int user_sgprs() const { return static_cast<int>(compute_pgm_rsrc2 >> 1 & 31); }
 
-  bool wants_block_y_or_z() const { return (compute_pgm_rsrc2 >> 8 & 3) != 0; }
+  bool wants_block_y() const { return (compute_pgm_rsrc2 >> 8 & 1) != 0; }
+  bool wants_block_z() const { return (compute_pgm_rsrc2 >> 9 & 1) != 0; }
 
   /// How many of threadIdx's x, y and z the kernel asks for.
   int thread_indices() const { return 1 + static_cast<int>(compute_pgm_rsrc2 >> 11 & 3); }

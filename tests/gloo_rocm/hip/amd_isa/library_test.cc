@@ -307,7 +307,8 @@ TEST_P(WholeSuite, StartsEveryKernelOfTheLibrary) {
   const std::string output =
       output_of({std::filesystem::read_symlink("/proc/self/exe"), "--gtest_brief=1",
                  concat("--gtest_filter=*/KernelSuite.*/", name, ":*/LibraryKernels.*/", name,
-                        ":*/PlanReductions.*/", name, ":*/MessageKernel.*Window/", name)});
+                        ":*/PlanReductions.*/", name, ":*/MessageKernel.*Window/", name,
+                        ":*/BatchKernel.*Abort/", name, ":*/PremultiplyKernel.*EveryType/", name)});
   EXPECT_THAT(output, testing::HasSubstr("; 0 kernels were not started"));
   for (const std::string_view line : split(output, "\n")) {
     if (line.starts_with(target())) std::cout << line << '\n';

@@ -21,7 +21,7 @@ void require_modelled(const Kernel& kernel) {
   refuse_if(!descriptor.has_ieee_modes(), "flushing subnormals or directed rounding");
   refuse_if(descriptor.private_segment_fixed_size != 0, "scratch memory");
   refuse_if(descriptor.kernarg_preload != 0, "preloading arguments");
-  refuse_if(descriptor.wants_block_y_or_z(), "a block's index in y or z");
+  refuse_if(descriptor.wants_block_z(), "a block's index in z");
 }
 
 // From version 5 of code objects, blockDim and gridDim are hidden parameters. The other hidden
@@ -38,6 +38,7 @@ std::vector<std::byte> make_kernarg_segment(const Kernel& kernel, Grid grid,
     constexpr unsigned kNoPartialBlock = 0;
     if (!parameter.kind.starts_with("hidden_")) set(*arguments++);
     if (parameter.kind == "hidden_block_count_x") set(&grid.blocks);
+    if (parameter.kind == "hidden_block_count_y") set(&grid.rows);
     if (parameter.kind == "hidden_group_size_x") set(&grid.threads_per_block);
     if (parameter.kind == "hidden_remainder_x") set(&kNoPartialBlock);
   }
@@ -69,8 +70,12 @@ void initialize(Wave& wave, const DispatchPacket& packet, const std::byte* kerna
   pass_if(kWantsDispatchPacket, &packet);
   pass_if(kWantsQueue, nullptr);
   pass_if(kWantsKernargSegment, kernarg_segment);
-  wave.sgpr(kernel.generation >= 12 ? kFirstTtmp + 9 : kernel.descriptor.user_sgprs()) =
-      wave.workgroup.id;
+  const bool has_ids_in_ttmps = kernel.generation >= 12;
+  const int first_id = kernel.descriptor.user_sgprs();
+  const unsigned row_length = packet.grid_size[0] / packet.workgroup_size[0];
+  wave.sgpr(has_ids_in_ttmps ? kFirstTtmp + 9 : first_id) = wave.workgroup.id % row_length;
+  if (kernel.descriptor.wants_block_y())
+    wave.sgpr(has_ids_in_ttmps ? kFirstTtmp + 7 : first_id + 1) = wave.workgroup.id / row_length;
 
   U64 active = 0;
   for (int lane = 0; lane < wave.size() && first_thread + lane < packet.workgroup_size[0]; ++lane) {
@@ -94,7 +99,7 @@ void Machine::launch(Queue queue, Kernel& kernel, Grid grid, const void* const* 
   require_modelled(kernel);
   const DispatchPacket packet{
       .workgroup_size = {static_cast<std::uint16_t>(grid.threads_per_block), 1, 1},
-      .grid_size = {grid.blocks * grid.threads_per_block, 1, 1}};
+      .grid_size = {grid.blocks * grid.threads_per_block, grid.rows, 1}};
   const bool is_first = std::ranges::count(launches_, queue, &Launch::queue) == 0;
   Launch& launch =
       launches_.emplace_back(Launch{launched_++, queue, kernel, grid, std::move(memory), packet,
@@ -115,7 +120,7 @@ void Machine::start(std::list<Launch>::iterator launch) {
   const std::size_t first_l2 = random_() % l2_caches.size();
   const int vgprs = count_vgprs(kernel);
   const std::vector lds(kernel.descriptor.group_segment_fixed_size, kGarbage);
-  for (unsigned block = 0; block < launch->grid.blocks; ++block) {
+  for (unsigned block = 0; block < launch->grid.blocks * launch->grid.rows; ++block) {
     Cache& l2 = l2_caches[(first_l2 + block) % l2_caches.size()];
     Cache* shader_array_cache = nullptr;
     if (layout_.has_shader_array_cache) {

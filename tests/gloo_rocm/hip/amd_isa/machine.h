@@ -19,10 +19,11 @@
 
 namespace gloo_rocm::amd_isa {
 
-/// The size of a launch. Only the x dimension is modelled.
+/// The size of a launch. Its blocks have one dimension, and are numbered row by row.
 struct Grid {
-  unsigned blocks;
+  unsigned blocks;  ///< In each row.
   unsigned threads_per_block;
+  unsigned rows = 1;
 };
 
 /// The start of HSA's packet for a launch. Older code objects take blockDim and gridDim from it.

@@ -1,4 +1,5 @@
-// The AMD machine code of the message kernel, on two GPUs whose caches are as stale as they may be.
+// The AMD machine code of the message kernel and the batch kernel, on two GPUs whose caches are as
+// stale as they may be.
 
 #include <algorithm>
 #include <set>
@@ -270,6 +271,81 @@ TEST_P(MessageKernel, EndsItsRunIfItFailsHalfWay) {
     if (ring.has_kernel_moved(kRingSlots)) group[0].control().failure = 1;
   });
   EXPECT_TRUE(has_ended(message.sender()));
+}
+
+// Each rank has a lane of receives and a lane of sends, in which the other channels skip the short
+// messages. There are more chunks than the ring has slots, so the lanes must run side by side.
+AssertionResult exchange_in_batches(const Conditions& conditions) {
+  const std::vector<std::size_t> sizes{4099, 33'001, 0, 17, 33'002};
+  const auto data_from = [](int rank, std::size_t bytes) {
+    return reference::random_elements(DataType::uint8, bytes, bytes + rank);
+  };
+  SimulatedGroup group(conditions, {0, 0});
+  std::vector<std::pair<Extent, Bytes>> outputs;
+  for (const int rank : {0, 1}) {
+    SimulatedRank& own = group[rank];
+    own.start_lane();
+    for (const std::size_t bytes : sizes) {
+      outputs.emplace_back(own.make_buffer(Bytes(bytes)), data_from(1 - rank, bytes));
+      own.enqueue_message(outputs.back().first, /*is_send=*/false, 1 - rank);
+    }
+    own.start_lane();
+    for (const std::size_t bytes : sizes)
+      own.enqueue_message(own.make_input(data_from(rank, bytes)), /*is_send=*/true, 1 - rank);
+    own.enqueue_batch();
+  }
+  group.run();
+  for (const auto& [output, expected] : outputs) {
+    if (AssertionResult result =
+            reference::same_elements(DataType::uint8, bytes_in(output), expected);
+        !result)
+      return result << " in the message of " << output.bytes << " bytes";
+  }
+  return testing::AssertionSuccess();
+}
+
+class BatchKernel : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(AmdIsa, BatchKernel, testing::ValuesIn(built_targets()), OnTarget::name);
+
+TEST_P(BatchKernel, RunsItsLanesSideBySideAndEachInOrder) {
+  EXPECT_TRUE(is_always_right(exchange_in_batches, {target()}));
+}
+
+TEST_P(BatchKernel, WaitsForEachWriteBack) {
+  EXPECT_TRUE(exchange_in_batches({target(), 0, require_waits_after_write_backs}));
+}
+
+TEST_P(BatchKernel, FailsWithoutItsReleases) {
+  EXPECT_FALSE(is_always_right(exchange_in_batches, {target(), 0, drop_releases}));
+}
+
+TEST_P(BatchKernel, MixesMessagesThroughPinnedMemoryAndThroughAWindowInALane) {
+  SimulatedGroup group({target()}, {0, 0});
+  PinnedRing& from = PinnedRing::make(group[0]);
+  PinnedRing& to = PinnedRing::make(group[1]);
+  std::deque<Message> messages;
+  for (const int rank : {0, 1}) group[rank].start_lane();
+  for (const MatchedBy matcher : {MatchedBy::kernels, MatchedBy::host, MatchedBy::kernels})
+    messages.emplace_back(group, 40'001 + messages.size(), matcher).enqueue_receive();
+  for (const int rank : {0, 1}) group[rank].enqueue_batch();
+  group.run([&] { messages[1].serve(from, to); });
+  EXPECT_TRUE(have_arrived(messages));
+}
+
+TEST_P(BatchKernel, PoisonsEveryReceiveOfEveryLaneAtAnAbort) {
+  SimulatedGroup group({target()}, {0, 0});
+  std::vector<Extent> outputs;
+  for (const std::optional<unsigned> neighbour : {std::optional<unsigned>(), {1}}) {
+    group[0].start_lane();
+    for (const std::size_t bytes : {5, 40'003, 7}) {
+      outputs.push_back(group[0].make_buffer(Bytes(bytes)));
+      group[0].enqueue_message(outputs.back(), /*is_send=*/false, neighbour);
+    }
+  }
+  group[0].enqueue_batch();
+  group.run({}, /*timeout=*/100'000);
+  EXPECT_EQ(static_cast<KernelFailure>(group[0].control().failure), KernelFailure::aborted);
+  EXPECT_TRUE(std::ranges::all_of(outputs, is_poisoned));
 }
 
 class MutatedMessageKernel : public OnTarget {

@@ -132,7 +132,8 @@ void SimulatedRank::enqueue(const Task& task, int stream, Turn turn) {
   arguments.may_end_silently = 1;
   if (planned.program->needs_proxy) proxied_.push_back({planned, turns_});
   if (std::exchange(last_stream_, stream) != stream && turn == Turn::awaited_by_one_block)
-    launcher_.await_turn(arguments, &streams_[stream]);
+    launcher_.await_turn(arguments, &streams_[stream], /*must_notice_failure=*/false);
+  if (task.premultiplication) launcher_.premultiply(task, &streams_[stream]);
   launcher_.launch(arguments, *planned.program, &streams_[stream]);
 }
 
@@ -145,8 +146,22 @@ Mailbox& SimulatedRank::enqueue_message(Extent data, bool is_send,
     arguments.pair = pair_arguments(near_, memory_.state, *neighbour, is_send, ++messages_);
     arguments.pair.slots = kRingSlots;
   }
-  launch(arguments, &streams_[stream]);
+  lanes_.empty() ? launch(arguments, &streams_[stream]) : lanes_.back().push_back(arguments);
   return *mailbox;
+}
+
+void SimulatedRank::enqueue_batch() {
+  BatchArguments batch{};
+  for (const std::vector<MessageArguments>& lane : std::exchange(lanes_, {})) {
+    LaneEntry::Next& first = batch.first[batch.lanes++];
+    for (auto message = lane.rbegin(); message != lane.rend(); ++message) {
+      auto* entry = reinterpret_cast<LaneEntry*>(allocate_pinned(sizeof(LaneEntry), {}));
+      *entry = {*message, first};
+      first = {entry, message->channels > 1 ? entry : first.for_others};
+      batch.channels = std::max(batch.channels, message->channels);
+    }
+  }
+  launch(batch, &streams_[0]);
 }
 
 void SimulatedRank::launch_cancellable(PlanArguments& arguments) {
@@ -154,18 +169,28 @@ void SimulatedRank::launch_cancellable(PlanArguments& arguments) {
   launch(arguments, arguments.geometry.channels(), &streams_[0]);
 }
 
-void SimulatedRank::launch(const PlanArguments& arguments, unsigned channels, void* stream) {
+template <class... Arguments>
+void SimulatedRank::launch_on(void* stream, const Arguments&... arguments) {
   Stream& chosen = *static_cast<Stream*>(stream);
   chosen.memory = allowed_;
-  if (gloo_rocm::launch(arguments, channels, chosen.handle()) != hipSuccess)
+  if (gloo_rocm::launch(arguments..., chosen.handle()) != hipSuccess)
     throw Fault("a launch has failed");
 }
 
+void SimulatedRank::launch(const PlanArguments& arguments, unsigned channels, void* stream) {
+  launch_on(stream, arguments, channels);
+}
+
 void SimulatedRank::launch(const MessageArguments& arguments, void* stream) {
-  Stream& chosen = *static_cast<Stream*>(stream);
-  chosen.memory = allowed_;
-  if (gloo_rocm::launch(arguments, chosen.handle()) != hipSuccess)
-    throw Fault("a launch has failed");
+  launch_on(stream, arguments);
+}
+
+void SimulatedRank::launch(const BatchArguments& arguments, void* stream) {
+  launch_on(stream, arguments);
+}
+
+void SimulatedRank::launch(const PremultiplyArguments& arguments, void* stream) {
+  launch_on(stream, arguments);
 }
 
 void SimulatedRank::serve_proxy(Network& network) {

@@ -57,6 +57,12 @@ class SimulatedRank final : public QueueDevice {
   Mailbox& enqueue_message(Extent data, bool is_send, std::optional<unsigned> neighbour,
                            int stream = 0);
 
+  /// From now on, enqueue_message() only adds to the last of the lanes that this has started.
+  void start_lane() { lanes_.emplace_back(); }
+
+  /// Launches those lanes as one kernel on stream 0.
+  void enqueue_batch();
+
   /// The form of a task that blocking calls use. It sees its kernel end only once all have ended.
   std::unique_ptr<YieldingRun> make_yielding_run(const Task& task);
 
@@ -75,6 +81,8 @@ class SimulatedRank final : public QueueDevice {
   std::byte* allocate_pinned(std::size_t bytes, Lifetime lifetime) override;
   void launch(const PlanArguments& arguments, unsigned channels, void* stream) override;
   void launch(const MessageArguments& arguments, void* stream) override;
+  void launch(const BatchArguments& arguments, void* stream) override;
+  void launch(const PremultiplyArguments& arguments, void* stream) override;
 
  private:
   // The launches need none of these, unless processes take turns on a GPU as they do on NVIDIA's.
@@ -88,8 +96,6 @@ class SimulatedRank final : public QueueDevice {
   MappedWindow map_window(const WindowOffer& /*offer*/, bool /*is_gated*/) override { refuse(); }
   void upload(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { refuse(); }
   StreamState inspect(void* /*stream*/) override { refuse(); }
-  void launch(const BatchArguments& /*arguments*/, void* /*stream*/) override { refuse(); }
-  void launch(const PremultiplyArguments& /*arguments*/, void* /*stream*/) override { refuse(); }
   void mark_captured(void* /*stream*/) override { refuse(); }
   void await_captured(void* /*stream*/) override { refuse(); }
   void await_gate(void* /*stream*/, Gate* /*gate*/, std::uint32_t /*count*/) override { refuse(); }
@@ -107,6 +113,8 @@ class SimulatedRank final : public QueueDevice {
 
   std::byte* allocate_lines(std::size_t bytes);
   Launcher::Prepared prepare(const Task& task, const PlannedTask& planned);
+  template <class... Arguments>
+  void launch_on(void* stream, const Arguments&... arguments);
   FailureArguments failure_for(DataType type) const;
   bool try_to_move_step(ProxiedCall& call, Network& network);
 
@@ -127,6 +135,7 @@ class SimulatedRank final : public QueueDevice {
   std::uint64_t cancellable_launches_ = 0;
   std::vector<std::shared_ptr<std::byte>> far_tables_;
   std::deque<ProxiedCall> proxied_;
+  std::vector<std::vector<MessageArguments>> lanes_;
   std::uint32_t turns_ = 0;
   std::uint64_t messages_ = 0;
   int last_stream_ = 0;

@@ -179,10 +179,11 @@ void __hipUnregisterFatBinary(const void* /*wrapper*/) {}
 
 hipError_t hipLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments,
                            std::size_t shared_bytes, hipStream_t stream) {
-  if (blocks.y * blocks.z * threads.y * threads.z != 1 || shared_bytes != 0)
-    throw isa::Fault("a launch with several dimensions or with dynamic LDS is not modelled");
-  if (blocks.x == 0 || threads.x == 0) return hipErrorInvalidConfiguration;
-  reinterpret_cast<isa::Stream*>(stream)->launch(function, {blocks.x, threads.x}, arguments);
+  if (blocks.z * threads.y * threads.z != 1 || shared_bytes != 0)
+    throw isa::Fault("dynamic LDS, threads in y or z, and blocks in z are not modelled");
+  if (blocks.x == 0 || blocks.y == 0 || threads.x == 0) return hipErrorInvalidConfiguration;
+  reinterpret_cast<isa::Stream*>(stream)->launch(function, {blocks.x, threads.x, blocks.y},
+                                                 arguments);
   return hipSuccess;
 }
 }

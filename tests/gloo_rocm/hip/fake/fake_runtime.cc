@@ -153,6 +153,7 @@ hipError_t hipSetDevice(int device) {
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
   const Locked runtime;
   const Machine& machine = runtime->machine;
+  if (device < 0 || device >= std::ssize(machine.architectures)) return fail(hipErrorInvalidDevice);
   *properties = {"Fake GPU", machine.architectures.at(device).c_str(), machine.multiprocessors};
   return hipSuccess;
 }
