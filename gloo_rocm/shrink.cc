@@ -58,7 +58,8 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
 }
 
 // The part is no successor of this group, so a rank that has yet to make it would reject a link.
-// A second roll call shows that all have made it.
+// A second roll call shows that all have made it. A rank may fail, and leave that roll call, before
+// the others have heard of its end. They then find the error in the part, whose barrier throws it.
 std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_beside_parent(
     const std::string& name, const std::vector<int>& members,
     std::chrono::milliseconds timeout) const {
@@ -68,12 +69,12 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_beside_parent(
   const auto roll_call = [&](const std::string& step) -> RollCall& {
     return job.agreements().roll_call(ranks.path(), step);
   };
-  const auto await = [&](const std::string& step) {
+  const auto await = [&](const std::string& step, const std::function<bool()>& is_called_off) {
     EventLoop::Lock lock = job.loop().lock();
-    roll_call(step).await(job.loop(), lock, ranks, step, members, timeout);
+    roll_call(step).await(job.loop(), lock, ranks, step, members, timeout, is_called_off);
     return roll_call(step).attempt;
   };
-  const std::uint64_t attempt = await(names[0]);
+  const std::uint64_t attempt = await(names[0], {});
   const auto end_attempt = [&](const auto* steps) {
     const EventLoop::Lock lock = job.loop().lock();
     for (const std::string& step : *steps) roll_call(step).end_attempt();
@@ -82,7 +83,7 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_beside_parent(
   if (connections().has_failed()) stop_monitoring_all_but(members);
   std::unique_ptr<CommunicatorImpl> part =
       make_part(ranks.subgroup(concat("kept.", name, ".", attempt), members), members);
-  await(names[1]);
+  await(names[1], [&part] { return part->connections().has_failed(); });
   part->run_first_barrier();
   return part;
 }

@@ -35,8 +35,8 @@ std::map<int, RollCall> ask(EventLoop& loop, EventLoop::Lock& lock, const RankMa
 
 // The pauses grow with the time waited, so the queries grow with its logarithm.
 void RollCall::await(EventLoop& loop, EventLoop::Lock& lock, const RankMap& ranks,
-                     const std::string& name, const std::vector<int>& members,
-                     milliseconds timeout) try {
+                     const std::string& name, const std::vector<int>& members, milliseconds timeout,
+                     const std::function<bool()>& is_called_off) try {
   const Clock::time_point start = Clock::now();
   const Deadline deadline = Deadline::after(timeout);
   const int lowest = members.front();
@@ -64,6 +64,7 @@ void RollCall::await(EventLoop& loop, EventLoop::Lock& lock, const RankMap& rank
     } else if (is_here(lowest)) {
       missing = latest[lowest].missing;
     }
+    if (is_called_off && is_called_off()) return;
     if (!missing.empty() && deadline.has_passed()) {
       throw RemoteError::timeout(
           concat(ranks.short_names(missing), " did not ask for these members within ",

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,10 +22,11 @@ struct RollCall {
   std::vector<int> missing{};
   std::vector<int> gone{};
 
-  /// Blocks until all `members` have called it with the same `name`, in the same attempt. Throws
-  /// RemoteError.
+  /// Blocks until all `members` have called it with the same `name`, in the same attempt, or until
+  /// `is_called_off`. Throws RemoteError.
   void await(EventLoop& loop, EventLoop::Lock& lock, const RankMap& ranks, const std::string& name,
-             const std::vector<int>& members, std::chrono::milliseconds timeout);
+             const std::vector<int>& members, std::chrono::milliseconds timeout,
+             const std::function<bool()>& is_called_off = {});
 
   /// The group that await() was for could not be started.
   void end_attempt() { *this = {attempt + 1}; }

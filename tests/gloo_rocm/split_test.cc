@@ -35,6 +35,43 @@ TEST_P(Split, GroupsRanksByColorAndOrdersThemByKeyThenRank) {
   });
 }
 
+TEST_P(Split, LeavesOutTheRanksWithoutAColor) {
+  run_ranks(4, options(), [](Communicator& world) {
+    const int color = world.rank() % 3 == 0 ? kNoColor : 5;
+    for (const bool is_async : {false, true}) {
+      Communicator part = is_async ? world.async().split(color).take_part() : world.split(color);
+      ASSERT_EQ(static_cast<bool>(part), color != kNoColor);
+      if (part) {
+        EXPECT_EQ(roll_call(part, world.rank()), (std::vector{1, 2}));
+      }
+    }
+    EXPECT_FALSE(world.split(kNoColor));
+    Communicator all = world.split(0);
+    EXPECT_EQ(roll_call(all, world.rank()), (std::vector{0, 1, 2, 3}));
+  });
+}
+
+TEST(Parts, WithoutAColorAreTakenOnceAndRefuseEveryCall) {
+  run_ranks(1, {}, [](Communicator& world) {
+    const Work work = world.async().split(kNoColor);
+    Communicator none = work.take_part();
+    EXPECT_THAT_CALL([&] { work.take_part(); }, throws_saying("taken already"));
+    const std::vector<std::function<void()>> calls{[&] { none.rank(); },
+                                                   [&] { none.barrier(); },
+                                                   [&] { none.async().barrier(); },
+                                                   [&] { none.enqueue().barrier(); },
+                                                   [&] { none.split(0); },
+                                                   [&] { none.abort(); },
+                                                   [&] { none.shrink(); },
+                                                   [&] { none.grow(1); },
+                                                   [&] { none.prepare_gpu(0); },
+                                                   [&] { none.has_enqueued_calls(); }};
+    for (const auto& call : calls) EXPECT_THAT(call, throws_saying("kNoColor"));
+    none = world.split(0);
+    EXPECT_TRUE(none);
+  });
+}
+
 TEST_P(Split, PartsSplitAgainAndOutliveTheirParentsAndTheStore) {
   const TemporaryDirectory directory;
   run_threads(4, [&](int rank) {

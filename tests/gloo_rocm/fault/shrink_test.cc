@@ -236,6 +236,128 @@ TEST(Shrinking, ToAListThatHasFailedHalfwayWaitsForARankThatIsLateToTryAgain) {
   EXPECT_TRUE(group.succeeds(1));
 }
 
+const ShrinkOptions kKeepingParent{.keeps_parent = true};
+
+void expect_part_beside(Communicator& parent, const std::vector<int>& members) {
+  if (std::ranges::count(members, parent.rank()) == 0) return;
+  Communicator part = parent.shrink_to(members, kKeepingParent);
+  EXPECT_EQ(part.parent_ranks(), members);
+  EXPECT_EQ(members_of(part, parent.rank()), members);
+}
+
+TEST_P(Shrink, BesideAParentLeavesItUsableAndMayBeRepeatedWithAnyList) {
+  run_ranks(4, options(), [](Communicator& comm) {
+    for (const std::vector<int>& members :
+         {std::vector{0, 1, 3}, {0, 1, 3}, {2}, {1, 2}, {0, 3}, {0, 1, 2, 3}, {0, 1, 3}, {2}})
+      expect_part_beside(comm, members);
+    EXPECT_EQ(members_of(comm, comm.rank()), (std::vector{0, 1, 2, 3}));
+  });
+}
+
+TEST(ShrinkingBesideAParent, MakesPartsOfOneListThatFailApartAndOutliveTheParent) {
+  std::barrier all(3);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    const int rank = comm.rank();
+    int sum = 1;
+    const Work pending = comm.async().allreduce({&sum, 1});
+    Communicator first = comm.shrink_to({0, 1, 2}, kKeepingParent);
+    Communicator second = comm.shrink_to({2, 1, 0}, kKeepingParent);
+    pending.wait();
+    EXPECT_EQ(sum, 3);
+    all.arrive_and_wait();
+    first.abort();
+    comm.barrier();
+    comm = std::move(second);
+    EXPECT_EQ(members_of(comm, rank), (std::vector{0, 1, 2}));
+  });
+}
+
+TEST(ShrinkingBesideAParent, MakesAPartThatMayBeShrunkInEveryWay) {
+  std::barrier all(3);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    Communicator part = comm.shrink_to({0, 1, 2}, kKeepingParent);
+    expect_part_beside(part, {0, 2});
+    all.arrive_and_wait();
+    part = part.shrink();
+    all.arrive_and_wait();
+    part = part.shrink_to({0, 1, 2});
+    EXPECT_EQ(members_of(part, comm.rank()), (std::vector{0, 1, 2}));
+    comm.barrier();
+  });
+}
+
+TEST(ShrinkingBesideAParent, WorksAfterAnAbortAndAfterAFinalShrink) {
+  std::barrier all(3);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    all.arrive_and_wait();
+    comm.abort();
+    expect_part_beside(comm, {0, 2});
+    expect_part_beside(comm, {0, 1, 2});
+    Communicator successor = comm.shrink_to({0, 1, 2});
+    expect_part_beside(comm, {0, 1, 2});
+    successor.barrier();
+  });
+}
+
+TEST(ShrinkingBesideAParent, GoesOnWithoutARankThatIsKilledOrStopped) {
+  for (const bool is_killed : {true, false}) {
+    KillableGroup group(3, {0}, {});
+    std::barrier has_started(2, [&]() noexcept { is_killed ? group.kill(0) : group.stop(0); });
+    std::barrier is_done(2, [&]() noexcept { group.kill(0); });
+    group.run([&](Communicator& comm) {
+      has_started.arrive_and_wait();
+      expect_part_beside(comm, {1, 2});
+      if (is_killed) {
+        EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1, 2}, kKeepingParent); },
+                         blames_rank(0, group.name(0)));
+      }
+      expect_part_beside(comm, {1, 2});
+      is_done.arrive_and_wait();
+    });
+  }
+}
+
+TEST(ShrinkingBesideAParent, MayBeTriedAgainAfterATimeoutThatLeavesTheParentUsable) {
+  run_ranks(2, {}, [](Communicator& comm) {
+    for (const int early : {0, 1}) {
+      if (comm.rank() == early) {
+        EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1}, {.timeout = 20ms, .keeps_parent = true}); },
+                         finds_late({1 - early}, "did not ask"));
+      }
+      comm.barrier();
+      expect_part_beside(comm, {0, 1});
+    }
+  });
+}
+
+// The lowest rank cannot make its shared memory. It fails as soon as it has seen all ranks, which
+// is before they have heard so.
+TEST(ShrinkingBesideAParent, FailsOnAllRanksIfOneFailsHalfwayAndMayBeTriedAgain) {
+  KillableGroup group(3, {0}, {.transport = Transport::shm}, [](Communicator& comm) {
+    rlimit usual{};
+    ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &usual), 0);
+    const rlimit low{1 << 16, usual.rlim_max};
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &low), 0);
+    for (int round = 0; round < 5; ++round) {
+      EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1, 2}, kKeepingParent); },
+                       throws_saying<Error>("ulimit -f"));
+    }
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &usual), 0);
+    expect_part_beside(comm, {0, 1, 2});
+    comm.barrier();
+    ::_exit(testing::Test::HasFailure() ? 1 : 0);
+  });
+  group.run([](Communicator& comm) {
+    for (int round = 0; round < 5; ++round) {
+      EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1, 2}, {.timeout = 10s, .keeps_parent = true}); },
+                       blames_rank(0, "ulimit -f"));
+    }
+    expect_part_beside(comm, {0, 1, 2});
+    comm.barrier();
+  });
+  EXPECT_TRUE(group.succeeds(0));
+}
+
 TEST(Shrinking, ToABadListIsRefusedAndCostsNothing) {
   run_ranks(2, {}, [](Communicator& comm) {
     const auto to = [&](std::vector<int> members) {
@@ -246,6 +368,7 @@ TEST(Shrinking, ToABadListIsRefusedAndCostsNothing) {
     EXPECT_THAT_CALL(to({0, 1, -1}), throws_saying("a member is -1"));
     EXPECT_THAT_CALL(to({0, 1, 1}), throws_saying("rank 1 is listed twice"));
     EXPECT_THAT_CALL([&] { comm.shrink({.timeout = 0ms}); }, throws_saying("must be positive"));
+    EXPECT_THAT_CALL([&] { comm.shrink(kKeepingParent); }, throws_saying("option of shrink_to"));
     comm.barrier();
   });
 }
