@@ -7,7 +7,7 @@
 
 #include "gloo_rocm/communicator_impl.h"
 #include "gloo_rocm/sized_options.h"
-#include "rendezvous/group_id_server.h"
+#include "rendezvous/group_id_rendezvous.h"
 #include "support/thread.h"
 
 namespace gloo_rocm {
@@ -25,8 +25,10 @@ GroupId GroupId::create(const Options& given) {
   }
 }
 
-void GroupId::discard() const {
+void GroupId::discard() const try {
   stop_serving_group_id(GroupAddress::decode(bytes_));
+} catch (const InvalidArgument&) {
+  // No process has created a damaged ID.
 }
 
 struct PendingCommunicator::State {
@@ -40,18 +42,39 @@ struct PendingCommunicator::State {
       if (is_cancelled) abort_world();
       lock.unlock();
       world->finish_start();
+      // Rank 0 has closed the ID by now, which it need not have when this rank's bootstrap ended.
+      forget_closed_group_ids();
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
+    end(failure);
+  }
+
+  // A cancel() that has come too late for the first barrier has still aborted the communicator.
+  void end(const std::exception_ptr& failure) {
     const std::lock_guard lock(mutex);
-    error = failure;
+    error =
+        !failure && is_cancelled ? std::make_exception_ptr(AbortError(kStartIsCancelled)) : failure;
     is_done = true;
     has_ended.notify_all();
   }
 
-  void abort_world() const { world->connections().abort("the start was cancelled"); }
+  void cancel(const std::unique_lock<std::mutex>& /*held*/) {
+    is_cancelled = true;
+    if (!is_done && world) abort_world();
+  }
 
-  const pid_t process = ::getpid();
+  void abort_world() const { world->connections().abort(kStartIsCancelled); }
+
+  bool is_inherited() const { return generation != ForkLock::generation(); }
+
+  std::unique_lock<std::mutex> lock_own() {
+    if (is_inherited())
+      throw InvalidArgument("a forked child cannot use its parent's start; make a new one");
+    return std::unique_lock(mutex);
+  }
+
+  const unsigned generation = ForkLock::generation();
   std::mutex mutex;
   std::condition_variable has_ended;
   std::atomic<bool> is_cancelled = false;
@@ -63,31 +86,35 @@ struct PendingCommunicator::State {
 
 PendingCommunicator::PendingCommunicator(const GroupId& id, const Options& options)
     : state_(std::make_unique<State>()) {
-  state_->thread = start_thread(
-      "gloo_rocm start",
-      [state = state_.get(), id, loaded = load_options(options)] { state->start(id, loaded); });
+  try {
+    state_->thread = start_thread(
+        "gloo_rocm start",
+        [state = state_.get(), id, loaded = load_options(options)] { state->start(id, loaded); });
+  } catch (const Error&) {
+    state_->end(std::current_exception());
+  }
 }
 
 // A forked child has no thread to wait for.
 PendingCommunicator::~PendingCommunicator() {
-  if (state_->process != ::getpid()) {
+  if (state_->is_inherited()) {
     std::ignore = state_.release();
     return;
   }
-  cancel();
-  state_->thread.join();
+  state_->cancel(std::unique_lock(state_->mutex));
+  if (state_->thread.joinable()) state_->thread.join();
 }
 
 bool PendingCommunicator::wait_for(std::chrono::milliseconds timeout) const {
   const Deadline deadline = Deadline::after(timeout);
-  std::unique_lock lock(state_->mutex);
+  std::unique_lock lock = state_->lock_own();
   while (!state_->is_done && !deadline.has_passed())
     state_->has_ended.wait_for(lock, deadline.longest_sleep());
   return state_->is_done;
 }
 
 Communicator PendingCommunicator::take() {
-  std::unique_lock lock(state_->mutex);
+  std::unique_lock lock = state_->lock_own();
   state_->has_ended.wait(lock, [this] { return state_->is_done; });
   if (state_->error) std::rethrow_exception(state_->error);
   if (!state_->world) throw InvalidArgument("take: the communicator has been taken already");
@@ -95,9 +122,7 @@ Communicator PendingCommunicator::take() {
 }
 
 void PendingCommunicator::cancel() {
-  const std::lock_guard lock(state_->mutex);
-  state_->is_cancelled = true;
-  if (!state_->is_done && state_->world) state_->abort_world();
+  state_->cancel(state_->lock_own());
 }
 
 }  // namespace gloo_rocm

@@ -22,7 +22,7 @@ class HookedRendezvous final : public Rendezvous {
   void publish(const std::string& unique_id) override { hooks_.publish(unique_id); }
   std::string fetch(milliseconds /*timeout*/) override { return hooks_.unique_id; }
   void leave() override { has_joined_ = true; }
-  bool is_retried() const override { return true; }
+  bool tells_late_ranks() const override { return false; }  // The ranks try again.
 
   Deadline poll() override {
     if (!hooks_.poll) return Deadline::never();

@@ -5,6 +5,7 @@
 #include "rendezvous/bootstrap.h"
 #include "rendezvous/group_id_rendezvous.h"
 #include "rendezvous/stores/store_url.h"
+#include "support/host.h"
 #include "support/names.h"
 
 namespace gloo_rocm {
@@ -75,8 +76,16 @@ std::shared_ptr<Job> meet_at_group_id(GroupIdStart start, const Settings& settin
   if (meeting.key.source == KeySource::none) meeting.key.hmac = rendezvous.key();
   Participant self = listen(*job, meeting);
   self.job = {};
-  settings.size == 1 ? job->start({{}, {self.info}})
-                     : bootstrap(*job, self, rendezvous, settings.timeout);
+  if (settings.size == 1) {
+    job->start({{}, {self.info}});
+    return job;
+  }
+  // This rank may be the last user of the ID's port. A port that expects no client accepts none, so
+  // the ranks that ask for a closed ID would wait for their timeout.
+  EventLoop::Lock lock = job->loop().lock();
+  job->listener()->expect(Token(random_hex(16)), settings.rank);
+  lock.unlock();
+  bootstrap(*job, self, rendezvous, settings.timeout);
   return job;
 }
 

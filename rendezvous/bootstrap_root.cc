@@ -37,9 +37,7 @@ class BootstrapRoot final : public BootstrapNode {
   PeerTable run(EventLoop::Lock& lock) {
     accept_children(token_);
     refuse_to_be_second_root(lock);
-    EventLoop::unlocked(lock, [this] {
-      rendezvous_.publish(UniqueId{token_.id, self_.info, self_.job}.sign(self_.key));
-    });
+    publish(lock);
     try {
       collect(lock);
     } catch (const std::exception&) {
@@ -68,6 +66,16 @@ class BootstrapRoot final : public BootstrapNode {
     if (connector.accepted_route()) throw duplicate_rank(describe(0, earlier.root), self_.name());
   }
 
+  // A rendezvous of one start refuses a second unique ID, whose root must then fail the first root.
+  void publish(EventLoop::Lock& lock) try {
+    EventLoop::unlocked(lock, [this] {
+      rendezvous_.publish(UniqueId{token_.id, self_.info, self_.job}.sign(self_.key));
+    });
+  } catch (const RemoteError&) {
+    if (rendezvous_.users == Rendezvous::Users::this_start) refuse_to_be_second_root(lock);
+    throw;
+  }
+
   void collect(EventLoop::Lock& lock) {
     for (Deadline next_poll = Deadline::passed();
          !wait(lock, std::min(next_poll, deadline_), [this] { return error_ || is_complete(); });
@@ -91,7 +99,7 @@ class BootstrapRoot final : public BootstrapNode {
 
   [[noreturn]] void give_up(EventLoop::Lock& lock) {
     const Deadline deadline = Deadline::after(kLinger);
-    if (!rendezvous_.is_retried())
+    if (rendezvous_.tells_late_ranks())
       wait(lock, deadline, [this] { return has_timed_out_ || joins_ + 1 >= self_.group_size; });
     flush_answer(lock, deadline);
     try {

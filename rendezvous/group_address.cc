@@ -37,8 +37,9 @@ std::string get_each(WireReader& reader, std::size_t count) {
 }
 
 Endpoint read_endpoint(WireReader& reader, std::size_t size) {
-  std::string ip = get_each(reader, size);
-  ip.resize(sizeof(in6_addr));
+  if (size != sizeof(in_addr) && size != sizeof(in6_addr))
+    throw ConnectionError("an address is neither IPv4 nor IPv6");
+  const std::string ip = get_each(reader, size);
   std::array<char, INET6_ADDRSTRLEN> text{};
   ::inet_ntop(size == sizeof(in_addr) ? AF_INET : AF_INET6, ip.data(), text.data(), text.size());
   return Endpoint::parse(text.data(), reader.get<std::uint16_t>()).value();
@@ -80,6 +81,7 @@ GroupAddress GroupAddress::decode(const GroupId::Bytes& bytes) try {
   GroupAddress address{get_each(reader, kKeyDigits), reader.get<std::uint64_t>(), {}};
   while (const std::size_t size = reader.get<std::uint8_t>())
     address.endpoints.push_back(read_endpoint(reader, size));
+  if (address.endpoints.empty()) throw ConnectionError("it has no address");
   return address;
 } catch (const ConnectionError&) {
   throw InvalidArgument(

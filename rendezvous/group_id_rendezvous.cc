@@ -1,8 +1,10 @@
 #include "rendezvous/group_id_rendezvous.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "control/connector.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -10,6 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kTimeToNoticeCancelling{200};
 constexpr std::chrono::milliseconds kTimeToClose{2000};
+constexpr std::chrono::milliseconds kLeastTimeToAnswer{200};
 
 constexpr const char* kSpentId = "its one start has succeeded or failed already";
 
@@ -32,18 +35,23 @@ GroupIdRendezvous::~GroupIdRendezvous() {
 void GroupIdRendezvous::publish(const std::string& unique_id) {
   const std::string first = ask(GroupIdRequest::publish, unique_id, deadline_);
   if (first == unique_id) return;
+  fetched_ = first;
   throw duplicate_rank(describe(0, UniqueId::decode(first).root),
                        describe(0, UniqueId::decode(unique_id).root));
 }
 
-// The bootstrap pauses between two calls.
+// The bootstrap pauses between two calls. Its last call gets an answer too, so that the timeout
+// blames rank 0 and not the creator.
 std::string GroupIdRendezvous::fetch(std::chrono::milliseconds /*timeout*/) {
-  if (fetched_.empty()) fetched_ = ask(GroupIdRequest::fetch, "", deadline_);
+  if (fetched_.empty()) {
+    fetched_ =
+        ask(GroupIdRequest::fetch, "", std::max(deadline_, Deadline::after(kLeastTimeToAnswer)));
+  }
   return fetched_;
 }
 
 Deadline GroupIdRendezvous::poll() {
-  if (is_cancelled_) throw AbortError("the start was cancelled");
+  if (is_cancelled_) throw AbortError(kStartIsCancelled);
   return Deadline::after(kTimeToNoticeCancelling);
 }
 
@@ -77,9 +85,12 @@ std::string GroupIdRendezvous::ask(GroupIdRequest verb, const std::string& text,
       return reply.get_string();
     } catch (const ConnectionError& error) {
       const bool is_gone = connector.was_refused() || connector.was_turned_away();
-      throw Error(concat("the group's ID leads nowhere (", error.what(), "). ",
-                         is_gone ? concat("The process that has made it has ended, or ", kSpentId)
-                                 : "This rank must be able to reach the process that has made it"));
+      const std::string cause =
+          concat("the group's ID leads nowhere (", error.what(), "). ",
+                 is_gone ? concat("The process that has made it has ended, or ", kSpentId)
+                         : "This rank must be able to reach the process that has made it");
+      if (!is_gone && deadline.has_passed()) throw RemoteError::timeout(cause);
+      throw Error(cause);
     }
   }
 }

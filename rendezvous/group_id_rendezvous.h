@@ -12,6 +12,8 @@
 
 namespace gloo_rocm {
 
+inline constexpr const char* kStartIsCancelled = "the start was cancelled";
+
 /// The creator listens before any rank has the ID. So if it does not answer, nothing is retried.
 class GroupIdRendezvous final : public Rendezvous {
  public:
@@ -29,6 +31,9 @@ class GroupIdRendezvous final : public Rendezvous {
 
   /// On rank 0, it closes the ID. The ranks that are still looking for rank 0 then fail.
   void leave() noexcept override;
+
+  /// Whoever cancels a start is waiting for its end.
+  bool tells_late_ranks() const override { return !is_cancelled_; }
 
  private:
   std::string ask(GroupIdRequest verb, const std::string& text, Deadline deadline);

@@ -50,8 +50,8 @@ class Rendezvous {
   /// Removes what this rank has written. After it, only it and poll() may be called.
   virtual void leave() {}
 
-  /// Whether the ranks try again after a failure, so that a late rank need not learn its cause.
-  virtual bool is_retried() const { return false; }
+  /// Whether a root that has failed waits a moment, so that late ranks learn the cause.
+  virtual bool tells_late_ranks() const { return true; }
 
   const std::string name;
   const Users users;

@@ -28,8 +28,8 @@ class GLOO_ROCM_API GroupId {
 
   const Bytes& bytes() const noexcept { return bytes_; }
 
-  /// In the process that has created it: gives up an ID that no start is going to use. In any other
-  /// process it does nothing.
+  /// In the process that has created it: gives up an ID that no start is going to use. If that
+  /// process is no rank, this also frees its port after the start. Elsewhere it does nothing.
   void discard() const;
 
  private:

@@ -1,7 +1,12 @@
 // What ranks say to each other outside their links: to start, to pass on an error and to shrink.
+
+#include <cstring>
+
 #include "gloo_rocm/fault/flight_recorder.h"
 #include "gloo_rocm/fault/paxos.h"
 #include "rendezvous/bootstrap_protocol.h"
+#include "rendezvous/group_address.h"
+#include "support/hash.h"
 #include "tests/fuzz/target.h"
 
 namespace gloo_rocm::fuzz {
@@ -39,6 +44,23 @@ std::string recode_unique_id(const std::string& bytes) {
   expect(id.root.endpoints.empty() || !routes_to(id.root, some_peer()).empty(),
          "a rank that listens has a route");
   return id.sign(HmacKey());
+}
+
+// The input and the result lack the checksum that comes first, which the fuzzer could not guess.
+constexpr std::size_t kChecksumBytes = sizeof(std::uint32_t);
+
+std::string without_checksum(const GroupId::Bytes& id) {
+  return {reinterpret_cast<const char*>(&id[kChecksumBytes]), id.size() - kChecksumBytes};
+}
+
+std::string recode_group_address(const std::string& bytes) {
+  GroupId::Bytes id{};
+  bytes.copy(reinterpret_cast<char*>(&id[kChecksumBytes]), id.size() - kChecksumBytes);
+  const auto checksum = static_cast<std::uint32_t>(fnv1a(without_checksum(id)));
+  std::memcpy(id.data(), WireWriter().put(checksum).bytes().data(), kChecksumBytes);
+  const GroupAddress address = GroupAddress::decode(id);
+  expect(!address.routes().empty(), "a group's ID has a route");
+  return without_checksum(address.encode());
 }
 
 std::string recode_join_request(const std::string& bytes) {
@@ -129,6 +151,9 @@ std::vector<FuzzTarget> message_targets() {
       {"unique_id",
        round_trip<recode_unique_id>,
        {UniqueId{"job", info, JobId("name")}.sign(HmacKey())}},
+      {"group_address",
+       round_trip<recode_group_address>,
+       {without_checksum(GroupAddress::at(info.endpoints).encode())}},
       {"join_request", round_trip<recode_join_request>, {request.to_hello().body}},
       {"report", round_trip<recode_report>, {Report{Report::Kind::failed, 1, "why"}.encode()}},
       {"answer",
