@@ -149,8 +149,10 @@ class Launch {
     }
     join_unordered_clusters();
     for (Cluster& cluster : clusters_) cluster.plan(collectives_);
-    std::ranges::stable_sort(collectives_, {}, seniority_of);
-    std::ranges::stable_sort(messages_, {}, seniority_of);
+    // The calls lie in one array, so their addresses keep the program's order.
+    const auto place_of = [](const Call* call) { return std::pair(seniority_of(call), call); };
+    std::ranges::sort(collectives_, {}, place_of);
+    std::ranges::sort(messages_, {}, place_of);
   }
 
   void run() {
