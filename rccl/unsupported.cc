@@ -25,6 +25,7 @@ ncclResult_t refuse_function(const char* function, const char* what) {
 #pragma GCC visibility push(default)
 extern "C" {
 
+// NOLINTBEGIN(readability-identifier-naming): the exception in .clang-tidy misses these names.
 GLOO_ROCM_UNSUPPORTED(ncclDevCommCreate, "API for kernels")
 GLOO_ROCM_UNSUPPORTED(ncclDevCommDestroy, "API for kernels")
 GLOO_ROCM_UNSUPPORTED(ncclCommQueryProperties, "API for kernels")
@@ -52,6 +53,7 @@ GLOO_ROCM_UNSUPPORTED(ncclAllReduceWithBias, "fused bias")
 GLOO_ROCM_UNSUPPORTED(mscclLoadAlgo, "MSCCL algorithms")
 GLOO_ROCM_UNSUPPORTED(mscclRunAlgo, "MSCCL algorithms")
 GLOO_ROCM_UNSUPPORTED(mscclUnloadAlgo, "MSCCL algorithms")
+// NOLINTEND(readability-identifier-naming)
 
 // It takes the place of ncclGroupEnd, and starts nothing. The second refusal is the last error,
 // whatever the end of the group has given.

@@ -35,7 +35,8 @@ TEST_F(Allocation, CallsWorkOnAllocatedMemoryThatIsRegistered) {
 }
 
 TEST_F(Allocation, NothingIsNullAndOnlyAllocatedMemoryCanBeFreed) {
-  void* memory = &memory;
+  int stale = 0;
+  void* memory = &stale;
   EXPECT_OK(ncclMemAlloc(&memory, 0));
   EXPECT_EQ(memory, nullptr);
   EXPECT_OK(ncclMemFree(nullptr));
