@@ -1,8 +1,8 @@
 # The library with RCCL's C API. It uses only the public API and generic code of support/. The tests
 # also link these objects to a fake GPU.
 add_library(gloo_rocm_rccl_objects OBJECT
-  call.cc collectives.cc communicators.cc errors.cc gpu.cc group.cc job.cc launch.cc memory.cc
-  rank.cc settings.cc unsupported.cc)
+  call.cc clusters.cc collectives.cc communicators.cc errors.cc gpu.cc group.cc job.cc launch.cc
+  memory.cc rank.cc settings.cc unsupported.cc)
 gloo_rocm_configure_target(gloo_rocm_rccl_objects)
 
 # Programs load it in place of another library, so it is shared even in a static build.

@@ -4,10 +4,11 @@
 #include <cstring>
 #include <deque>
 #include <map>
-#include <set>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "rccl/clusters.h"
 #include "rccl/errors.h"
 #include "rccl/gpu.h"
 
@@ -16,10 +17,6 @@ namespace {
 
 std::size_t bytes_of(const Call& call) {
   return call.message().count() * size_of(call.message().type());
-}
-
-std::uint64_t seniority_of(const Call* call) {
-  return call->rank->seniority();
 }
 
 // A rank's message to itself, which is a copy.
@@ -57,100 +54,20 @@ std::vector<OwnMessage> pair_own_messages(std::span<const Call> calls) {
   return pairs;
 }
 
-// The calls on a GPU that share a rank or a stream, directly or through other calls. As with RCCL,
-// they wait for all their streams, and all their streams wait for them.
-class Cluster {
- public:
-  explicit Cluster(const Call& call)
-      : gpu_(call.rank->gpu().value()), ranks_{call.rank.get()}, streams_{call.stream} {}
-
-  bool has(const Rank* rank) const { return ranks_.contains(rank); }
-
-  bool touches(const Cluster& other) const {
-    return gpu_ == other.gpu_ &&
-           (std::ranges::find_first_of(ranks_, other.ranks_) != ranks_.end() ||
-            std::ranges::find_first_of(streams_, other.streams_) != streams_.end());
-  }
-
-  bool shares_a_communicator_with(const Cluster& other) const {
-    return std::ranges::find_first_of(ranks_, other.ranks_, {}, &Rank::seniority,
-                                      &Rank::seniority) != ranks_.end();
-  }
-
-  void absorb(Cluster& other) {
-    ranks_.merge(other.ranks_);
-    streams_.merge(other.streams_);
-  }
-
-  int gpu() const { return gpu_; }
-  void* stream() const { return *streams_.begin(); }
-
-  // A rank that makes the same collectives outside a group keeps the program's order. So if the
-  // shared order differs from that, every other communicator gets a second stream. The branches of
-  // a graph may run in any order, so a capture stays on one stream.
-  void plan(std::span<const Call* const> all_collectives) {
-    std::vector<const Call*> own;
-    for (const Call* call : all_collectives) {
-      if (has(call->rank.get())) own.push_back(call);
-    }
-    std::map<std::uint64_t, Rank*> by_seniority;
-    for (const Call* call : own) {
-      if (by_seniority.emplace(seniority_of(call), call->rank.get()).first->second ==
-          call->rank.get())
-        continue;
-      throw UsageError(
-          "two ranks of a communicator have collectives on one stream, where each would wait for "
-          "the other");
-    }
-    if (std::ranges::is_sorted(own, {}, seniority_of) || gpus()->is_capturing(stream())) return;
-    for (bool is_aside = false; const auto& [seniority, rank] : by_seniority) {
-      if (std::exchange(is_aside, !is_aside)) aside_.insert(rank);
-    }
-    side_stream_ = by_seniority.begin()->second->side_stream();
-  }
-
-  void* stream_for(const Rank* rank) const {
-    return aside_.contains(rank) ? side_stream_ : stream();
-  }
-
-  void begin() const {
-    for (void* other : streams_) order(stream(), other);
-    if (!aside_.empty()) order(side_stream_, stream());
-  }
-
-  void end() const {
-    if (!aside_.empty()) order(stream(), side_stream_);
-    for (void* other : streams_) order(other, stream());
-  }
-
- private:
-  void order(void* later, void* earlier) const {
-    if (later != earlier) gpus()->order_after(gpu_, later, earlier);
-  }
-
-  int gpu_;
-  std::set<const Rank*> ranks_;
-  std::set<void*> streams_;
-  std::set<const Rank*> aside_;
-  void* side_stream_ = nullptr;
-};
-
 class Launch {
  public:
   // Throws, and starts nothing, if the calls do not fit together.
-  explicit Launch(std::span<const Call> calls) : own_messages_(pair_own_messages(calls)) {
+  explicit Launch(std::span<const Call> calls)
+      : own_messages_(pair_own_messages(calls)), clusters_(Cluster::of(calls)) {
     for (const Call& call : calls) {
-      if (call.is_on_device) add_to_clusters(call);
       if (call.is_to_itself()) continue;
       (!call.is_on_device  ? on_host_
        : call.is_message() ? messages_
                            : collectives_)
           .push_back(&call);
     }
-    join_unordered_clusters();
-    for (Cluster& cluster : clusters_) cluster.plan(collectives_);
     // The calls lie in one array, so their addresses keep the program's order.
-    const auto place_of = [](const Call* call) { return std::pair(seniority_of(call), call); };
+    const auto place_of = [](const Call* call) { return std::pair(call->rank->seniority(), call); };
     std::ranges::sort(collectives_, {}, place_of);
     std::ranges::sort(messages_, {}, place_of);
   }
@@ -160,7 +77,7 @@ class Launch {
     for (const OwnMessage& message : own_messages_)
       attempt({&message.send, 1}, [&] { copy(message); });
     for (const Call* call : collectives_) {
-      attempt({&call, 1}, [&] { call->enqueue(cluster_of(*call).stream_for(call->rank.get())); });
+      attempt({&call, 1}, [&] { call->enqueue(cluster_of(*call).stream_for(*call)); });
     }
     for (const Cluster& cluster : clusters_) enqueue_messages(cluster);
     for (const Cluster& cluster : clusters_) attempt({}, [&] { cluster.end(); });
@@ -172,49 +89,8 @@ class Launch {
   }
 
  private:
-  void add_to_clusters(const Call& call) {
-    if (std::ranges::any_of(seen_, [&](const Call* earlier) {
-          return earlier->rank.get() == call.rank.get() && earlier->stream == call.stream;
-        }))
-      return;
-    seen_.push_back(&call);
-    Cluster joined(call);
-    std::erase_if(clusters_, [&](Cluster& other) {
-      if (!joined.touches(other)) return false;
-      joined.absorb(other);
-      return true;
-    });
-    clusters_.push_back(std::move(joined));
-  }
-
-  // Streams may share a hardware queue. Two kernels of messages, or two branches of a graph, would
-  // enter it in an order that the ranks do not share. But the ranks of one communicator wait for
-  // each other, so they stay apart.
-  void join_unordered_clusters() {
-    const auto has_messages = [&](const Cluster& cluster) {
-      return std::ranges::any_of(messages_,
-                                 [&](auto* call) { return cluster.has(call->rank.get()); });
-    };
-    const auto are_unordered = [&](const Cluster& first, const Cluster& second) {
-      if (first.gpu() != second.gpu() || first.shares_a_communicator_with(second)) return false;
-      const bool is_captured = gpus()->is_capturing(first.stream());
-      return is_captured == gpus()->is_capturing(second.stream()) &&
-             (is_captured || (has_messages(first) && has_messages(second)));
-    };
-    for (auto first = clusters_.begin(); first != clusters_.end(); ++first) {
-      for (auto second = std::next(first); second != clusters_.end();) {
-        if (are_unordered(*first, *second)) {
-          first->absorb(*second);
-          second = clusters_.erase(second);
-        } else {
-          ++second;
-        }
-      }
-    }
-  }
-
   const Cluster& cluster_of(const Call& call) const {
-    return *std::ranges::find_if(clusters_, [&](auto& each) { return each.has(call.rank.get()); });
+    return *std::ranges::find_if(clusters_, [&](auto& each) { return each.has(call); });
   }
 
   void copy(const OwnMessage& message) const {
@@ -224,21 +100,21 @@ class Launch {
     if (bytes == 0 || to == from) return;
     if (!message.send->is_on_device) return static_cast<void>(std::memmove(to, from, bytes));
     const Cluster& cluster = cluster_of(*message.send);
-    gpus()->enqueue_copy(cluster.gpu(), to, from, bytes, cluster.stream());
+    gpus()->enqueue_copy(cluster.gpu(), to, from, bytes, cluster.stream_for(*message.send));
   }
 
   void enqueue_messages(const Cluster& cluster) {
     std::vector<const Call*> calls;
     std::vector<BatchedMessage> batch;
     for (const Call* call : messages_) {
-      if (!cluster.has(call->rank.get())) continue;
+      if (!cluster.has(*call)) continue;
       calls.push_back(call);
-      batch.push_back({&call->rank.comm(), call->message().on_device(cluster.stream()), call->peer,
-                       call->kind == Call::Kind::send});
+      batch.push_back({&call->rank.comm(), call->message().on_device(cluster.stream_for(*call)),
+                       call->peer, call->kind == Call::Kind::send});
     }
     if (calls.empty()) return;
     attempt(calls, [&] {
-      calls.size() == 1 ? calls[0]->enqueue(cluster.stream())
+      calls.size() == 1 ? calls[0]->enqueue(cluster.stream_for(*calls[0]))
                         : enqueue_batch(batch, calls[0]->rank->options());
     });
   }
@@ -257,11 +133,10 @@ class Launch {
   }
 
   const std::vector<OwnMessage> own_messages_;
+  const std::vector<Cluster> clusters_;
   std::vector<const Call*> on_host_;
   std::vector<const Call*> collectives_;
   std::vector<const Call*> messages_;
-  std::vector<const Call*> seen_;  // A call for each pair of a rank and a stream.
-  std::vector<Cluster> clusters_;
   std::exception_ptr error_;
 };
 

@@ -144,8 +144,8 @@ class HipBackend final : public DeviceBackend {
     check(hipStreamSynchronize(static_cast<hipStream_t>(stream)), "finish the GPU's work");
   }
 
-  bool is_capturing(void* stream) const override {
-    return capture_of(static_cast<hipStream_t>(stream)).has_value();
+  std::optional<std::uint64_t> capture_of(void* stream) const override {
+    return gloo_rocm::capture_of(static_cast<hipStream_t>(stream));
   }
 
   std::function<void()> capture(int device, void* stream,

@@ -4,8 +4,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "gloo_rocm/chrono.h"
@@ -58,7 +60,8 @@ class GpuRuntime {
   virtual std::shared_ptr<void> make_stream(int device) const = 0;
   virtual void synchronize(int device, void* stream) const = 0;
 
-  virtual bool is_capturing(void* stream) const = 0;
+  /// The ID of the capture that `stream` is in, if it is being captured.
+  virtual std::optional<std::uint64_t> capture_of(void* stream) const = 0;
 
   /// Captures what `body` queues on `stream` in a graph. The result queues a replay on `stream`.
   virtual std::function<void()> capture(int device, void* stream,

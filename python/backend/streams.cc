@@ -87,7 +87,7 @@ void run_on_side_stream(c10::Device device, c10::function_ref<void()> operations
 
 // Older releases of PyTorch have no generic way to ask.
 bool is_capturing(c10::Stream stream) {
-  return tools::gpu_runtime().is_capturing(handle_of(stream));
+  return tools::gpu_runtime().capture_of(handle_of(stream)).has_value();
 }
 
 void refuse_capture(c10::Device gpu, const char* what) {

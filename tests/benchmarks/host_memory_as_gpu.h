@@ -44,7 +44,7 @@ class HostMemoryAsGpu final : public tools::GpuRuntime {
     for (const auto& work : std::exchange(*static_cast<Stream*>(stream), {})) work();
   }
 
-  bool is_capturing(void* /*stream*/) const override { std::abort(); }
+  std::optional<std::uint64_t> capture_of(void* /*stream*/) const override { std::abort(); }
   int current_device() const override { std::abort(); }
   std::string architecture(int /*device*/) const override { std::abort(); }
   bool can_reach(const void* /*address*/) const override { std::abort(); }

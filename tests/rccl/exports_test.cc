@@ -82,6 +82,65 @@ TEST_F(Exports, GroupSimulateEndEndsItsGroupAndStartsNothing) {
   });
 }
 
+// ncclCollConfig_t of release 2.32.
+struct CollConfig {
+  std::size_t size = sizeof(CollConfig);
+  unsigned magic = 0xcafebeef;
+  unsigned version = 23207;
+  void* ext = nullptr;
+  std::array<int, 4> hints{4, 8, INT_MIN, INT_MIN};
+  const char* algorithms = nullptr;
+  int forces_algorithms = 1;
+  int policy = INT_MIN;
+  std::uint64_t profiler_tag = 0;
+  void* launch_event = nullptr;
+};
+
+// Calls nccl`name`Config. `middle` is what the function has between its type and its communicator.
+template <class... Middle>
+ncclResult_t call_with(const CollConfig& config, const std::string& name, TestRank& self,
+                       const Array& input, const Array& output, Middle... middle) {
+  return symbol<ncclResult_t(const void*, void*, std::size_t, ncclDataType_t, Middle..., ncclComm_t,
+                             void*, const void*)>("nccl" + name + "Config")(
+      input.data, output.data, 1, ncclUint8, middle..., self.comm(), self.stream(), &config);
+}
+
+TEST_F(Exports, TheFormsWithAConfigDoWhatThePlainFormsDo) {
+  run_joined(2, [](TestRank& self) {
+    using Values = std::array<std::array<std::uint8_t, 2>, 2>;  // By rank.
+    const auto bytes_of = [&](const Values& values) {
+      return Bytes{std::byte{values[self.rank()][0]}, std::byte{values[self.rank()][1]}};
+    };
+    const auto check = [&](const char* name, const Values& expected, auto... middle) {
+      const Array input = self.upload(bytes_of({{{2, 3}, {5, 7}}}));
+      const Array output = self.upload(Bytes(2));
+      EXPECT_OK(call_with({}, name, self, input, output, middle...));
+      EXPECT_EQ(output.read(), bytes_of(expected)) << name;
+    };
+    check("AllReduce", {{{10, 0}, {10, 0}}}, ncclProd);
+    check("Reduce", {{{0, 0}, {10, 0}}}, ncclProd, 1);
+    check("Broadcast", {{{5, 0}, {5, 0}}}, 1);
+    check("AllGather", {{{2, 5}, {2, 5}}});
+    check("ReduceScatter", {{{10, 0}, {21, 0}}}, ncclProd);
+    check("Gather", {{{0, 0}, {2, 5}}}, 1);
+    check("Scatter", {{{5, 0}, {7, 0}}}, 1);
+    check("AlltoAll", {{{2, 5}, {3, 7}}});
+  });
+}
+
+TEST_F(Exports, AConfigThatIsMoreThanAHintIsRefused) {
+  run_joined(1, [](TestRank& self) {
+    const Array data = self.upload(Bytes(1));
+    const auto call = [&](const CollConfig& config) {
+      return call_with(config, "AllGather", self, data, data);
+    };
+    EXPECT_ERROR(call({.magic = 0}), ncclInvalidArgument, "NCCL_COLLCONFIG_INITIALIZER");
+    EXPECT_ERROR(call({.algorithms = "ring"}), ncclInvalidUsage, "algSelection");
+    EXPECT_ERROR(call({.launch_event = &self}), ncclInvalidUsage, "launchCompletionEvent");
+    EXPECT_OK(call({.algorithms = "ring", .forces_algorithms = 0}));
+  });
+}
+
 TEST_F(Exports, CommDumpHasTheLinkageOfCpp) {
   using Dump = std::unordered_map<std::string, std::string>;
   auto* const dump_comm = symbol<ncclResult_t(ncclComm_t, Dump&)>(

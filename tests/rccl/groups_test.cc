@@ -157,6 +157,25 @@ TEST_P(GroupsWithSeveralQueues, AGroupOnTwoCommunicatorsMatchesUngroupedCallsInE
   });
 }
 
+TEST_P(GroupsWithSeveralQueues, APeerMayWaitForTheMessagesOfAGroupBeforeItsCollective) {
+  run_joined(2, [](TestRank& self) {
+    const CheckedCollective sum(self, {});
+    const CheckedMessages messages(self, self.next(), self.next(), 5000);
+    const auto start_in_order = [&] {
+      EXPECT_OK(self.rank() == 0 ? messages.send() : messages.recv());
+      EXPECT_OK(self.rank() == 0 ? messages.recv() : messages.send());
+      EXPECT_OK(sum.start());
+    };
+    if (self.rank() == 0) {
+      EXPECT_OK(grouped(start_in_order));
+    } else {
+      start_in_order();
+    }
+    sum.check();
+    messages.check();
+  });
+}
+
 TEST_P(GroupsPerMachine, RanksMayListTheCollectivesOfCommunicatorsInOppositeOrders) {
   run_joined(2, [](TestRank& self) {
     std::vector<CheckedCollective> calls;

@@ -153,6 +153,26 @@ TEST_P(Graphs, TheCollectivesOfAGroupMayHaveABranchForEachCommunicator) {
   });
 }
 
+TEST_F(Streams, AGroupMayFeedASeparateCaptureForEachCommunicator) {
+  run_joined(2, [](TestRank& self) {
+    ncclComm_t other = self.duplicate();
+    std::array calls{CheckedCollective(self, {}), CheckedCollective(self, {.stream = 1}, other)};
+    std::function<void()> inner;
+    const auto& first = capture(self, [&] {
+      inner = platform::capture(self.stream(1), [&] {
+        EXPECT_OK(grouped([&] {
+          for (const CheckedCollective& call : calls) EXPECT_OK(call.start());
+        }));
+      });
+    });
+    const auto& second = self.keep(std::move(inner));
+    first();
+    calls[0].check();
+    second();
+    calls[1].check();
+  });
+}
+
 TEST_P(Graphs, EachReplayReadsTheFactorOnTheDeviceAgain) {
   run_joined(2, [](TestRank& self) {
     const Array factor = self.upload(Bytes(2));
