@@ -94,6 +94,10 @@ GLOO_ROCM_KERNEL_INLINE T narrow(float value) {
 #if defined(__CUDA_ARCH__)
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #elif defined(__HIP_DEVICE_COMPILE__)
+#if !defined(__SPIRV__)
+    // Clang 19 would merge a product and its rounding into a * b + 0, which turns -0 into +0.
+    asm("" : "+v"(value));
+#endif
     bits = reinterpret<std::uint16_t>(static_cast<_Float16>(value));
 #else
     bits = Float16(value).bits();

@@ -97,6 +97,7 @@ void add_comparison_instructions(InstructionTable& table) {
   add_scalar_comparisons(table, "s_cmp_*_i32", compare_scalars<I32>);
   add_scalar_comparisons(table, "s_cmp_*_u32", compare_scalars<U32>);
   add_scalar_comparisons(table, "s_cmp_*_u64", compare_scalars<U64>);
+  add_scalar_comparisons(table, "s_cmp_*_f32", compare_scalars<F32>);
   add_scalar_comparisons(table, "s_cmpk_*_i32", compare_with_constant<I32, I16>);
   add_scalar_comparisons(table, "s_cmpk_*_u32", compare_with_constant<U32, U16>);
 }

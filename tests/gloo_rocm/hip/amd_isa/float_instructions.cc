@@ -163,6 +163,8 @@ void add_float_instructions(InstructionTable& table) {
 
   // From gfx1150, the scalar unit computes with floats too.
   const auto fused = +[](F32 a, F32 b, F32 c) { return std::fma(a, b, c); };
+  table.add("s_add_f32", scalar(+[](F32 a, F32 b) { return a + b; }));
+  table.add("s_sub_f32", scalar(+[](F32 a, F32 b) { return a - b; }));
   table.add("s_mul_f32", scalar(+[](F32 a, F32 b) { return a * b; }));
   table.add("s_fmamk_f32", scalar(fused));
   table.add("s_fmac_f32", accumulating(scalar(fused)));

@@ -20,6 +20,7 @@ constexpr std::pair<std::string_view, Operand> kNamedOperands[] = {
     {"exec", kExec},
     {"exec_lo", {Kind::sgpr, kExec.first_register, 1}},
     {"exec_hi", {Kind::sgpr, kExec.first_register + 1, 1}},
+    {"ttmp7", {Kind::sgpr, kFirstTtmp + 7, 1}},
     {"ttmp9", {Kind::sgpr, kFirstTtmp + 9, 1}},
     {"null", {}},
     {"off", {}},

@@ -1,5 +1,6 @@
 // The AMD machine code of the kernel that multiplies a rank's input by the rank's own factor.
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/names.h"
@@ -24,7 +25,9 @@ class PremultiplyKernel : public OnTarget {
     SimulatedGroup group({target()}, {0});
     SimulatedRank& rank = group[0];
     const std::size_t bytes = shape.count * size_of(type);
-    const reference::Bytes input = reference::random_elements(type, shape.count * shape.shares, 1);
+    reference::Bytes input = reference::random_elements(type, shape.count * shape.shares, 1);
+    std::fill_n(input.begin(), size_of(type),
+                std::byte{0});  // Its product keeps the factor's sign.
     const reference::Bytes factor = factor_of(type);
     Reduction::OwnFactor own{0, nullptr};
     if (shape.is_factor_on_gpu) {
