@@ -23,7 +23,8 @@ class Batch {
   Batch(std::span<const BatchedMessage> messages, const CallOptions& options) {
     members_.reserve(messages.size());
     for (const BatchedMessage& message : messages) add(message, options);
-    std::ranges::stable_sort(members_, {}, &Member::place);
+    std::ranges::sort(members_, {},
+                      [](const Member& each) { return std::tie(each.place, each.index); });
   }
 
   // The records that have been posted would wait for ever, so an error fails all communicators.
@@ -54,14 +55,23 @@ class Batch {
   } catch (const std::exception&) {
     for (detail::CommunicatorImpl* impl : impls_)
       impl->engine().queue().inbox().post(std::current_exception());
+    for (detail::CommunicatorImpl* impl : impls_) await_failure(*impl);
     await_enqueued(*impls_.front(), 0);
     throw;
   }
 
  private:
+  // An engine takes an error from its inbox only when it runs, and check() does not make it run.
+  static void await_failure(detail::CommunicatorImpl& impl) try {
+    await_enqueued(impl, 0);
+  } catch (const Error&) {
+    // The communicator keeps the error for its next call.
+  }
+
   struct Member {
     // Whether it is a receive, the distance from sender to receiver, the sender, the communicator.
     std::tuple<bool, int, int, std::ptrdiff_t> place;
+    std::size_t index;  // In the caller's list.
     detail::CommunicatorImpl* impl;
     P2pCall call{};
   };
@@ -74,7 +84,7 @@ class Batch {
       message.comm->check();
       impls_.push_back(&impl);
     }
-    Member& member = members_.emplace_back(Member{{}, &impl});
+    Member& member = members_.emplace_back(Member{{}, members_.size(), &impl});
     member.call.is_send = message.is_send;
     member.call.is_stream_ordered = true;
     check_message(impl, member.call, message.data, message.peer, /*tag=*/0, options);

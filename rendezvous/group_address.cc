@@ -53,8 +53,9 @@ GroupAddress GroupAddress::at(std::vector<Endpoint> endpoints) {
 
 GroupId::Bytes GroupAddress::encode() const {
   std::vector<Endpoint> listed = endpoints;
-  const auto others = std::ranges::stable_partition(listed, &Endpoint::is_loopback).begin();
-  if (others != listed.begin()) listed.erase(listed.begin() + 1, others);
+  std::erase_if(listed, [](const Endpoint& endpoint) { return endpoint.is_loopback(); });
+  const auto loopback = std::ranges::find_if(endpoints, &Endpoint::is_loopback);
+  if (loopback != endpoints.end()) listed.insert(listed.begin(), *loopback);
 
   WireWriter writer;
   put_each(writer.put(kGroupIdVersion), key);

@@ -36,10 +36,9 @@ class Noticeboard {
   Noticeboard& operator=(const Noticeboard&) = delete;
   ~Noticeboard() { ::munmap(shared_, sizeof(Shared)); }
 
-  const GroupId& post(const GroupId& id) {
+  void post(const GroupId& id) {
     shared_->bytes = id.bytes();
     shared_->is_posted = true;
-    return id;
   }
 
   GroupId await_id() const {

@@ -21,19 +21,25 @@ class ScaledOnTheHost : public testing::TestWithParam<Form> {
     }
   }
 };
-INSTANTIATE_TEST_SUITE_P(, ScaledOnTheHost, testing::Values(Form::premultiplied, Form::wrapping),
-                         [](const auto& test) {
-                           return test.param == Form::wrapping ? "wrapping" : "premultiplied";
-                         });
+class ScaledHostValues : public ScaledOnTheHost {};
 
-TEST_P(ScaledOnTheHost, EveryTypeGivesTheReferencesResult) {
+const auto kScaledForms = testing::Values(Form::premultiplied, Form::wrapping);
+
+std::string name_of_form(const testing::TestParamInfo<Form>& test) {
+  return test.param == Form::wrapping ? "wrapping" : "premultiplied";
+}
+
+INSTANTIATE_TEST_SUITE_P(, ScaledOnTheHost, kScaledForms, name_of_form);
+INSTANTIATE_TEST_SUITE_P(, ScaledHostValues, kScaledForms, name_of_form);
+
+TEST_P(ScaledHostValues, EveryTypeGivesTheReferencesResult) {
   for (const int size : {1, 3}) {
     run_ranks(size, {.ordered = true},
               [](Communicator& comm) { run_all(comm, every_scaled_case(GetParam())); });
   }
 }
 
-TEST_P(ScaledOnTheHost, CallsMayBeLargerThanTheBucket) {
+TEST_P(ScaledHostValues, CallsMayBeLargerThanTheBucket) {
   for (const Transport transport : {Transport::shm, Transport::tcp}) {
     run_ranks(3, {.transport = transport, .rails = 2}, [](Communicator& comm) {
       run_all(comm, large_scaled_cases(GetParam(), 3, kBucketBytes + 100'000));
@@ -41,7 +47,7 @@ TEST_P(ScaledOnTheHost, CallsMayBeLargerThanTheBucket) {
   }
 }
 
-TEST_P(ScaledOnTheHost, ALargeGroupGetsTheReferencesResult) {
+TEST_P(ScaledHostValues, ALargeGroupGetsTheReferencesResult) {
   run_ranks(17, {}, [](Communicator& comm) {
     for (const Collective collective : kReducingCollectives) {
       run_all(comm, {{GetParam(), collective, DataType::int8, 3},

@@ -50,7 +50,7 @@ class TestBatch {
       ++seed_;
       if (to == comm.rank()) {
         End& end = receives_.emplace_back(gpu_, reference::Bytes(bytes), seed_);
-        messages_.insert(messages_.begin() + std::ssize(receives_) - 1,
+        messages_.insert(messages_.begin() + (std::ssize(receives_) - 1),
                          BatchedMessage::recv(comm, end.data.all(), from));
       }
       if (from == comm.rank()) {

@@ -111,7 +111,7 @@ TEST_P(BatchesOnEachPath, MatchTheMessagesOfAPeerThatEnqueuesThemOneByOne) {
   run(3, [](GpuRank& gpu) {
     TestBatch batch(gpu, all_to_all(3, {99, kOnAllChannels}));
     std::vector<BatchedMessage> messages = batch.messages();
-    std::ranges::stable_partition(messages, &BatchedMessage::is_send);
+    std::ranges::rotate(messages, std::ranges::find_if(messages, &BatchedMessage::is_send));
     if (gpu.rank() != 1) {
       batch.enqueue();
       messages.clear();
@@ -159,14 +159,11 @@ TEST_P(BatchesOnEachPath, NameAPeerThatLeavesOrAbortsAndPoisonWhatItOwes) {
   }
 }
 
-// The late peer's message is not in the first lane.
+// The receive is not in the first lane.
 TEST_P(BatchesOnEachPath, NameAPeerThatIsLate) {
-  run(3, [](GpuRank& gpu) {
-    TestBatch batch(gpu, {{0, 1, 99}, {2, 0, 99}, {1, 0, 99}});
-    if (gpu.rank() == 2) batch.enqueue();
-    gpu.drain();
-    gpu.meet();
-    if (gpu.rank() != 0) return;
+  run(2, [](GpuRank& gpu) {
+    if (gpu.rank() == 1) return;
+    TestBatch batch(gpu, {{0, 1, 99}, {1, 0, 99}});
     batch.enqueue({.timeout = std::chrono::milliseconds(100)});
     EXPECT_THAT_CALL([&] { gpu.comm().synchronize(); },
                      throws_saying<TimeoutError>("enqueued", "rank 1"));

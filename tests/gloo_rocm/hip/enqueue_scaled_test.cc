@@ -47,7 +47,10 @@ class ScaledOnGpus : public EnqueueTestPerLayout {
 };
 GLOO_ROCM_FOR_LAYOUTS(ScaledOnGpus, kOneHost, kOverTcp);
 
-TEST_P(ScaledOnGpus, EnqueuedCallsOfEveryTypeGiveTheReferencesResult) {
+class ScaledGpuValues : public ScaledOnGpus {};
+GLOO_ROCM_FOR_LAYOUTS(ScaledGpuValues, kOneHost, kOverTcp);
+
+TEST_P(ScaledGpuValues, EnqueuedCallsOfEveryTypeGiveTheReferencesResult) {
   for (const int size : {1, 3}) {
     run_gpu_ranks(size, ordered(), [](GpuRank& gpu) {
       enqueue_all(gpu, every_scaled_case(Form::premultiplied));
@@ -56,7 +59,7 @@ TEST_P(ScaledOnGpus, EnqueuedCallsOfEveryTypeGiveTheReferencesResult) {
   }
 }
 
-TEST_P(ScaledOnGpus, EnqueuedCallsMayBeLargerThanTheBucket) {
+TEST_P(ScaledGpuValues, EnqueuedCallsMayBeLargerThanTheBucket) {
   run_gpu_ranks(2, roomy(), [](GpuRank& gpu) {
     enqueue_all(gpu, large_scaled_cases(Form::premultiplied, 2, kOverTheBucket));
     enqueue_all(gpu, {large_scaled_cases(Form::wrapping, 2, kOverTheBucket).front()});
@@ -64,7 +67,7 @@ TEST_P(ScaledOnGpus, EnqueuedCallsMayBeLargerThanTheBucket) {
 }
 
 // A large call goes through the windows, where there are any.
-TEST_P(ScaledOnGpus, AWrappingAverageMayBlockOrBeAsynchronous) {
+TEST_P(ScaledGpuValues, AWrappingAverageMayBlockOrBeAsynchronous) {
   run_ranks(3, ordered().options, [](Communicator& comm) {
     std::vector<ScaledCase> cases = large_scaled_cases(Form::wrapping, 3, kOverTheBucket);
     std::ranges::copy(every_scaled_case(Form::wrapping), std::back_inserter(cases));
