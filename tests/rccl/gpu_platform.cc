@@ -140,7 +140,12 @@ void order_after(Stream later, Stream earlier) {
 }
 
 std::function<void()> capture(Stream stream, const std::function<void()>& body) {
-  return capture_graph(current_gpu(), native(stream), body);
+  // CUDA would refuse to instantiate the graph while the thread is capturing another stream.
+  std::optional<RelaxedCapture> relaxed;
+  return capture_graph(current_gpu(), native(stream), [&] {
+    body();
+    relaxed.emplace();
+  });
 }
 
 }  // namespace gloo_rocm::platform
