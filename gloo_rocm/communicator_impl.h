@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -88,6 +89,10 @@ class CommunicatorImpl {
  private:
   std::uint32_t remove_refusals(std::uint64_t tag);
   std::vector<int> agree_on_survivors(std::chrono::milliseconds timeout) const;
+  std::uint64_t await_roll_call(const std::string& name, const std::vector<int>& members,
+                                std::chrono::milliseconds timeout,
+                                const std::function<bool()>& is_called_off = {}) const;
+  void end_roll_call(const std::string& name) const;
   void stop_monitoring_all_but(const std::vector<int>& members) const;
   std::unique_ptr<CommunicatorImpl> make_beside_parent(const std::string& name,
                                                        const std::vector<int>& members,

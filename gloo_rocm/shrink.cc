@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include "gloo_rocm/communicator_impl.h"
@@ -57,6 +58,34 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_survivors(
   return make_part(connections().ranks().survivors(choice, members), members);
 }
 
+// Returns the attempt. A rank asks only the lowest member, which may have left because another
+// member has died.
+std::uint64_t CommunicatorImpl::await_roll_call(const std::string& name,
+                                                const std::vector<int>& members,
+                                                std::chrono::milliseconds timeout,
+                                                const std::function<bool()>& is_called_off) const {
+  const RankMap& ranks = connections().ranks();
+  Job& job = *connections().job();
+  EventLoop::Lock lock = job.loop().lock();
+  RollCall& roll_call = job.agreements().roll_call(ranks.path(), name);
+  try {
+    roll_call.await(job.loop(), lock, ranks, name, members, timeout, is_called_off);
+  } catch (const RemoteError&) {
+    const std::set<int> dead = job.dead();
+    for (const int member : members) {
+      if (dead.contains(ranks.job_rank(member))) throw ranks.loss_of(member);
+    }
+    throw;
+  }
+  return roll_call.attempt;
+}
+
+void CommunicatorImpl::end_roll_call(const std::string& name) const {
+  Job& job = *connections().job();
+  const EventLoop::Lock lock = job.loop().lock();
+  job.agreements().roll_call(connections().ranks().path(), name).end_attempt();
+}
+
 // The part is no successor of this group, so a rank that has yet to make it would reject a link.
 // A second roll call shows that all have made it. A rank may fail, and leave that roll call, before
 // the others have heard of its end. They then find the error in the part, whose barrier throws it.
@@ -64,26 +93,16 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::make_beside_parent(
     const std::string& name, const std::vector<int>& members,
     std::chrono::milliseconds timeout) const {
   const RankMap& ranks = connections().ranks();
-  Job& job = *connections().job();
   const std::array names{"asked " + name, "made " + name};
-  const auto roll_call = [&](const std::string& step) -> RollCall& {
-    return job.agreements().roll_call(ranks.path(), step);
-  };
-  const auto await = [&](const std::string& step, const std::function<bool()>& is_called_off) {
-    EventLoop::Lock lock = job.loop().lock();
-    roll_call(step).await(job.loop(), lock, ranks, step, members, timeout, is_called_off);
-    return roll_call(step).attempt;
-  };
-  const std::uint64_t attempt = await(names[0], {});
-  const auto end_attempt = [&](const auto* steps) {
-    const EventLoop::Lock lock = job.loop().lock();
-    for (const std::string& step : *steps) roll_call(step).end_attempt();
+  const std::uint64_t attempt = await_roll_call(names[0], members, timeout);
+  const auto end_attempt = [this](const auto* steps) {
+    for (const std::string& step : *steps) end_roll_call(step);
   };
   const std::unique_ptr<decltype(names), decltype(end_attempt)> ending(&names, end_attempt);
   if (connections().has_failed()) stop_monitoring_all_but(members);
   std::unique_ptr<CommunicatorImpl> part =
       make_part(ranks.subgroup(concat("kept.", name, ".", attempt), members), members);
-  await(names[1], [&part] { return part->connections().has_failed(); });
+  await_roll_call(names[1], members, timeout, [&part] { return part->connections().has_failed(); });
   part->run_first_barrier();
   return part;
 }
@@ -157,20 +176,14 @@ std::unique_ptr<CommunicatorImpl> CommunicatorImpl::shrink_to(std::vector<int> r
   const std::string name = fingerprint(list.bytes());
   return shrink_once(options, [&](std::chrono::milliseconds timeout) {
     if (options.keeps_parent) return make_beside_parent(name, ranks, timeout);
-    Job& job = *connections().job();
     connections().abort_to_shrink();
-    EventLoop::Lock lock = job.loop().lock();
-    RollCall& roll_call = job.agreements().roll_call(connections().ranks().path(), name);
-    roll_call.await(job.loop(), lock, connections().ranks(), name, ranks, timeout);
-    const std::string attempt = concat(name, ".", roll_call.attempt);
-    lock.unlock();
+    const std::string attempt = concat(name, ".", await_roll_call(name, ranks, timeout));
     try {
       std::unique_ptr<CommunicatorImpl> survivor = make_survivors(attempt, ranks);
       survivor->run_first_barrier();
       return survivor;
     } catch (const std::exception&) {
-      lock.lock();
-      roll_call.end_attempt();
+      end_roll_call(name);
       throw;
     }
   });

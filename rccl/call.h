@@ -36,12 +36,14 @@ struct Call {
   // For an all_to_allv, the shares within those two.
   std::vector<ConstBuffer> inputs{};
   std::vector<Buffer> outputs{};
+  std::vector<std::byte> copy{};  ///< Of inputs on the host that overlap the outputs.
 
   bool is_message() const { return kind >= Kind::send; }
   bool is_to_itself() const { return is_message() && peer == rank.comm().rank(); }
   ConstBuffer message() const { return kind == Kind::send ? input : ConstBuffer(output); }
 
-  /// Sets `is_on_device`. Throws InvalidArgument if the buffers are not alike, or are null.
+  /// Sets `is_on_device`, and makes host memory ready for the call. Throws InvalidArgument if the
+  /// buffers are not alike or are null, and UsageError for host memory in a capture.
   void find_memory();
 
   /// For a call that is not going to start. The other ranks must not pair it with the next.

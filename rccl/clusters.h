@@ -20,6 +20,9 @@ class Cluster {
   bool has(const Call& call) const { return call.is_on_device && ranks_.contains(call.rank.get()); }
   int gpu() const { return gpu_; }
 
+  /// Whether its stream is hipStreamPerThread, which means another stream on any other thread.
+  bool needs_this_thread() const { return number_of(stream()) == 2; }
+
   /// Queue the calls between these two.
   void begin() const;
   void end() const;

@@ -13,6 +13,7 @@
 
 #include "rccl/gpu.h"
 #include "rccl/group.h"
+#include "support/destroy.h"
 
 namespace gloo_rocm::rccl {
 namespace {
@@ -97,11 +98,6 @@ void grow(Rank& parent, Rank& child, GroupId::Bytes id, int size) {
   comm.allreduce(std::span(id), ReduceOp::bit_or, parent.options());
   if (id == GroupId::Bytes{}) throw UsageError("no member has passed the unique ID");
   child.join(GroupId(id), comm.rank(), size);
-}
-
-std::shared_ptr<Rank> take_handle(ncclComm_t comm) {
-  std::shared_ptr<Rank> rank = remove_handle(comm);
-  return rank ? rank : rank_of(comm);
 }
 
 }  // namespace
@@ -238,18 +234,23 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return guard_submission(__func__, [&] {
     std::shared_ptr<Rank> rank = rank_of(comm);
+    if (rank->is_revoked()) return ncclSuccess;  // It has no calls left.
     rank->comm_for_calls();
     return derive(std::move(rank), nullptr, nullptr,
                   [](Rank& parent, Rank* /*child*/) { parent.finalize(); });
   });
 }
 
-// The core's destructor would cancel the receives that are still waiting.
+// The core's destructor would cancel the receives that are still waiting. The handle lasts until
+// they have ended, so that a watchdog can abort them.
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return guard_submission(__func__, [&] {
-    Job job{.run = {}, .parent = take_handle(comm)};
-    job.run = [rank = job.parent] { rank->drain(); };
+    Job job{.run = {}, .parent = rank_of(comm)};
+    job.run = [comm, rank = job.parent] {
+      const Owned<ncclComm, remove_handle> handle(comm);
+      rank->drain();
+    };
     return submit(std::move(job));
   });
 }
@@ -257,7 +258,8 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return guard(__func__, [&] {
-    const std::shared_ptr<Rank> rank = take_handle(comm);
+    const std::shared_ptr<Rank> rank = rank_of(comm);
+    remove_handle(comm);
     rank->revoke(/*cancels_jobs=*/true);
     if (const std::shared_future<void> job = rank->last_job(); job.valid())
       job.wait_for(kTimeForCancelledJob);

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "rccl/per_thread.h"
 #include "rccl/settings.h"
 
 namespace gloo_rocm::rccl {
@@ -23,7 +24,10 @@ LastError& last_error_of_process() {
   return last;
 }
 
-thread_local std::string last_error_of_thread;
+struct ErrorsOfThread {
+  std::string last;
+  std::string shown;  // What ncclGetLastError has returned.
+};
 
 std::pair<ncclResult_t, const char*> classify(const std::exception_ptr& cause) noexcept try {
   std::rethrow_exception(cause);
@@ -59,13 +63,13 @@ ncclResult_t note_error(const char* function, const std::exception_ptr& error) n
   const auto [result, cause] = classify(error);
   try {
     std::string message = concat("gloo_rocm: ", function, ": ", cause);
-    if (message != last_error_of_thread && is_log_wanted())
-      std::fputs((message + "\n").c_str(), stderr);
+    std::string& own = per_thread<ErrorsOfThread>().last;
+    if (message != own && is_log_wanted()) std::fputs((message + "\n").c_str(), stderr);
     LastError& last = last_error_of_process();
     const std::lock_guard lock(last.mutex);
-    last.message = last_error_of_thread = std::move(message);
+    last.message = own = std::move(message);
   } catch (const std::bad_alloc&) {
-    last_error_of_thread.clear();
+    // The result has to do without a message.
   }
   return result;
 }
@@ -87,11 +91,10 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) try {
-  using gloo_rocm::rccl::last_error_of_thread;
-  thread_local std::string shown;
+  auto& [own, shown] = gloo_rocm::rccl::per_thread<gloo_rocm::rccl::ErrorsOfThread>();
   auto& last = gloo_rocm::rccl::last_error_of_process();
   const std::lock_guard lock(last.mutex);
-  shown = last_error_of_thread.empty() ? last.message : last_error_of_thread;
+  shown = own.empty() ? last.message : own;
   return shown.c_str();
 } catch (const std::bad_alloc&) {
   return "out of memory";

@@ -66,8 +66,4 @@ bool is_usable(int gpu) try {
   return false;
 }
 
-bool has_fnuz(int gpu) {
-  return gpus()->architecture(gpu).starts_with("gfx94");
-}
-
 }  // namespace gloo_rocm::rccl

@@ -23,7 +23,4 @@ bool is_on_device(const void* address);
 /// Whether the library has kernels for the GPU.
 bool is_usable(int gpu);
 
-/// Whether the GPU's 8-bit floats have the FNUZ formats.
-bool has_fnuz(int gpu);
-
 }  // namespace gloo_rocm::rccl

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <future>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -17,6 +19,18 @@ namespace {
 
 std::size_t bytes_of(const Call& call) {
   return call.message().count() * size_of(call.message().type());
+}
+
+constexpr std::size_t kLaunchesThatNeverBlock = 256;
+
+// An estimate. A premultiplied sum may take two launches for each 4 MiB of its input.
+std::size_t count_launches(std::span<const Call* const> collectives) {
+  std::size_t launches = 0;
+  for (const Call* call : collectives) {
+    const std::size_t bytes = call->input.count() * size_of(call->input.type());
+    launches += 2 + (call->op.own_factor() ? bytes >> 21 : 0);
+  }
+  return launches;
 }
 
 // A rank's message to itself, which is a copy.
@@ -76,9 +90,7 @@ class Launch {
     for (const Cluster& cluster : clusters_) cluster.begin();
     for (const OwnMessage& message : own_messages_)
       attempt({&message.send, 1}, [&] { copy(message); });
-    for (const Call* call : collectives_) {
-      attempt({&call, 1}, [&] { call->enqueue(cluster_of(*call).stream_for(*call)); });
-    }
+    enqueue_collectives();
     for (const Cluster& cluster : clusters_) enqueue_messages(cluster);
     for (const Cluster& cluster : clusters_) attempt({}, [&] { cluster.end(); });
 
@@ -91,6 +103,30 @@ class Launch {
  private:
   const Cluster& cluster_of(const Call& call) const {
     return *std::ranges::find_if(clusters_, [&](auto& each) { return each.has(call); });
+  }
+
+  // A launch blocks once the driver holds about a thousand. If those wait for another of this
+  // thread's ranks, that rank's launches must not come behind them. So in a long group, each
+  // cluster gets a thread.
+  void enqueue_collectives() {
+    const auto enqueue = [this](const Cluster* only) {
+      for (const Call* call : collectives_) {
+        if (only != nullptr && !only->has(*call)) continue;
+        attempt({&call, 1}, [&] { call->enqueue(cluster_of(*call).stream_for(*call)); });
+      }
+    };
+    const auto are_peers = [](const Call* a, const Call* b) {
+      return a->rank.get() != b->rank.get() && a->rank->seniority() == b->rank->seniority();
+    };
+    if (std::ranges::adjacent_find(collectives_, are_peers) == collectives_.end() ||
+        count_launches(collectives_) < kLaunchesThatNeverBlock ||
+        std::ranges::any_of(clusters_, &Cluster::needs_this_thread))
+      return enqueue(nullptr);
+    std::vector<std::future<void>> ends;
+    for (const Cluster& cluster : clusters_) {
+      attempt(collectives_,
+              [&] { ends.push_back(std::async(std::launch::async, enqueue, &cluster)); });
+    }
   }
 
   void copy(const OwnMessage& message) const {
@@ -126,7 +162,7 @@ class Launch {
     try {
       action();
     } catch (const std::exception& error) {
-      if (!error_) error_ = std::current_exception();
+      if (const std::lock_guard lock(error_mutex_); !error_) error_ = std::current_exception();
       for (const Call* call : calls)
         call->rank.comm().abort(concat("a call of a group has not started: ", error.what()));
     }
@@ -137,6 +173,7 @@ class Launch {
   std::vector<const Call*> on_host_;
   std::vector<const Call*> collectives_;
   std::vector<const Call*> messages_;
+  std::mutex error_mutex_;
   std::exception_ptr error_;
 };
 

@@ -1,6 +1,7 @@
 #include "rccl/rank.h"
 
 #include <array>
+#include <bit>
 #include <random>
 #include <utility>
 
@@ -22,9 +23,10 @@ std::atomic<std::uint64_t> last_generation = 0;
 }  // namespace
 
 Rank::Rank(Config config, std::optional<int> gpu)
-    : config_(std::move(config)), gpu_(gpu), has_fnuz_(gpu && has_fnuz(*gpu)) {}
+    : config_(std::move(config)), gpu_(gpu), architecture_(gpu ? gpus()->architecture(*gpu) : "") {}
 
 DataType Rank::type_of(ncclDataType_t type) const {
+  const bool has_fnuz = architecture_.starts_with("gfx94");
   switch (type) {
     case ncclInt8: return DataType::int8;
     case ncclUint8: return DataType::uint8;
@@ -36,8 +38,8 @@ DataType Rank::type_of(ncclDataType_t type) const {
     case ncclFloat32: return DataType::float32;
     case ncclFloat64: return DataType::float64;
     case ncclBfloat16: return DataType::bfloat16;
-    case ncclFloat8e4m3: return has_fnuz_ ? DataType::float8_e4m3_fnuz : DataType::float8_e4m3;
-    case ncclFloat8e5m2: return has_fnuz_ ? DataType::float8_e5m2_fnuz : DataType::float8_e5m2;
+    case ncclFloat8e4m3: return has_fnuz ? DataType::float8_e4m3_fnuz : DataType::float8_e4m3;
+    case ncclFloat8e5m2: return has_fnuz ? DataType::float8_e5m2_fnuz : DataType::float8_e5m2;
     default: throw InvalidArgument(concat(static_cast<int>(type), " is not an ncclDataType_t"));
   }
 }
@@ -103,6 +105,17 @@ void* Rank::side_stream() {
   return side_stream_.get();
 }
 
+// A graph may still use a smaller area, so none is freed. Their sizes are powers of two.
+std::byte* Rank::scratch(void* stream, std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  auto area = scratch_.lower_bound({stream, bytes});
+  if (area == scratch_.end() || area->first.first != stream) {
+    const std::size_t size = std::bit_ceil(bytes);
+    area = scratch_.emplace(std::pair(stream, size), gpus()->allocate(*gpu_, size)).first;
+  }
+  return static_cast<std::byte*>(area->second.get());
+}
+
 std::shared_future<void> Rank::begin_job(std::shared_future<void> end) {
   const std::lock_guard lock(mutex_);
   ++jobs_;
@@ -136,6 +149,7 @@ void Rank::finalize() {
 }
 
 void Rank::drain() {
+  is_finalized_ = true;
   if (is_ready_ && comm_->has_enqueued_calls()) comm_->synchronize();
 }
 
@@ -183,8 +197,8 @@ std::shared_ptr<Rank> rank_of(ncclComm_t handle) {
                                             "another library has made it");
 }
 
-std::shared_ptr<Rank> remove_handle(ncclComm_t handle) {
-  return ranks().remove(number_of(handle)).value_or(nullptr);
+bool remove_handle(ncclComm_t handle) {
+  return ranks().remove(number_of(handle)).has_value();
 }
 
 }  // namespace gloo_rocm::rccl

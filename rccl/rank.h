@@ -7,9 +7,12 @@
 #include <exception>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "gloo_rocm/gloo_rocm.h"
@@ -25,6 +28,7 @@ class Rank {
 
   const Config& config() const { return config_; }
   std::optional<int> gpu() const { return gpu_; }
+  bool can_gpu_use_host_memory() const { return architecture_.find("xnack+") != std::string::npos; }
   const CallOptions& options() const { return options_; }
 
   /// Throws InvalidArgument.
@@ -47,6 +51,9 @@ class Rank {
   /// A stream of the library's own, on the rank's GPU.
   void* side_stream();
 
+  /// GPU memory for the calls on one stream, which lasts as long as the rank.
+  std::byte* scratch(void* stream, std::size_t bytes);
+
   // The state that ncclCommGetAsyncError reports.
 
   /// Returns the end of the last Job before this one.
@@ -57,14 +64,14 @@ class Rank {
   /// A program expects this of a communicator that blocks only while it starts.
   bool is_in_progress() const { return has_jobs() && (!config_.is_blocking || !is_ready_); }
 
-  /// Throws the error of a Job or of the communicator, unless the rank is revoked.
+  /// Throws the error of a Job, or that of the communicator unless the rank is revoked.
   void check();
 
   // Ending.
 
   void finalize();
 
-  /// Waits for the enqueued calls, if there are any, and throws their error.
+  /// As finalize(), but it throws only if there are enqueued calls left, and they fail.
   void drain();
 
   /// Ends the calls that are under way, and refuses later ones. With `cancels_jobs`, it ends
@@ -105,13 +112,14 @@ class Rank {
 
   const Config config_;
   const std::optional<int> gpu_;
-  const bool has_fnuz_;
+  const std::string architecture_;  // Of the GPU.
   const CallOptions options_ = call_options();
 
   std::mutex mutex_;
   std::shared_ptr<PendingCommunicator> start_;
   std::optional<Communicator> comm_;
   std::shared_ptr<void> side_stream_;
+  std::map<std::pair<void*, std::size_t>, std::shared_ptr<void>> scratch_;  // By stream and size.
   std::shared_future<void> last_job_;
   std::exception_ptr job_error_;
   bool are_jobs_cancelled_ = false;
@@ -132,7 +140,7 @@ ncclComm_t add_handle(std::shared_ptr<Rank> rank);
 /// Throws InvalidArgument.
 std::shared_ptr<Rank> rank_of(ncclComm_t handle);
 
-/// Returns the handle's rank, or null if it has none.
-std::shared_ptr<Rank> remove_handle(ncclComm_t handle);
+/// Returns whether the handle had a rank.
+bool remove_handle(ncclComm_t handle);
 
 }  // namespace gloo_rocm::rccl

@@ -1,7 +1,7 @@
 // The functions that programs import, and that this library does not offer. Without them a program
 // would not load, or would hand this library's communicators to RCCL itself.
 //
-// None reads its arguments, so none declares them.
+// None reads its arguments, so those that rccl.h lacks are defined without any.
 
 #include "rccl/group.h"
 
@@ -57,7 +57,7 @@ GLOO_ROCM_UNSUPPORTED(mscclUnloadAlgo, "MSCCL algorithms")
 
 // It takes the place of ncclGroupEnd, and starts nothing. The second refusal is the last error,
 // whatever the end of the group has given.
-ncclResult_t ncclGroupSimulateEnd() {
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* /*info*/) {
   using namespace gloo_rocm::rccl;  // NOLINT(google-build-using-namespace)
   const char* what = "estimates of a call's time";
   refuse_function(__func__, what);
@@ -65,7 +65,6 @@ ncclResult_t ncclGroupSimulateEnd() {
   return refuse_function(__func__, what);
 }
 
-// RCCL's variables are read at each start anyway.
 void ncclResetDebugInit() {}
 
 }  // extern "C"

@@ -124,7 +124,7 @@ class HipBackend final : public DeviceBackend {
   }
 
   std::shared_ptr<void> allocate(int device, std::size_t bytes) const override {
-    const CurrentDevice current(device);
+    const DeviceScope scope(device);
     return allocate_on_device(bytes);
   }
 

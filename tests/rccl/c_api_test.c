@@ -252,6 +252,14 @@ static void numbers_outside_an_enumeration_are_refused(ncclComm_t comm) {
   REQUIRE(strstr(ncclGetErrorString(99), "unknown") != NULL);
 }
 
+/* By now exit() has destroyed the thread's objects of C++, but the thread has had a message. */
+static void errors_and_groups_work_in_an_exit_handler(void) {
+  REQUIRE(ncclGroupStart() == ncclSuccess);
+  REQUIRE(ncclAllReduce(NULL, NULL, 0, ncclFloat, ncclSum, NULL, NULL) == ncclInvalidArgument);
+  REQUIRE(ncclGroupEnd() == ncclInvalidArgument);
+  REQUIRE(strcmp(ncclGetLastError(NULL), "gloo_rocm: ncclGroupEnd: the communicator is null") == 0);
+}
+
 int main(void) {
   int version = 0;
   ncclComm_t comms[kRanks];
@@ -260,6 +268,7 @@ int main(void) {
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   OK(ncclGetVersion(&version));
   REQUIRE(version == 22707);
+  REQUIRE(atexit(errors_and_groups_work_in_an_exit_handler) == 0);
   start_ranks(comms);
   calls_work_on_host_memory(comms);
 #if defined(TOOLKIT_HEADER)

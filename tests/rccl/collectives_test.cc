@@ -115,6 +115,35 @@ TEST_P(CollectivesPerMachine, AllToAllvKeepsItsGapsAndAllowsEmptyShares) {
   });
 }
 
+TEST_F(Collectives, AllToAllvTakesOneBufferWhoseSharesDifferOnTheTwoSides) {
+  run_joined(3, [](TestRank& self) {
+    for (const std::size_t scale : {10U, 5000U, 10U}) {
+      const auto share = [scale](int from, int to) {
+        return pattern((2 * from + to) % 4 * scale, 3 * from + to);
+      };
+      std::array<std::size_t, 3> send_counts{}, send_starts{}, recv_counts{}, recv_starts{};
+      Bytes sent;
+      Bytes expected;
+      const auto append = [](Bytes& all, const Bytes& more, std::size_t& start) {
+        start = all.size();
+        all.insert(all.end(), more.begin(), more.end());
+        return more.size();
+      };
+      for (int peer = 0; peer < 3; ++peer) {
+        send_counts[peer] = append(sent, share(self.rank(), peer), send_starts[peer]);
+        recv_counts[peer] = append(expected, share(peer, self.rank()), recv_starts[peer]);
+      }
+      sent.resize(9 * scale);
+      expected.insert(expected.end(), sent.begin() + std::ssize(expected), sent.end());
+      const Array data = self.upload(sent);
+      EXPECT_OK(ncclAllToAllv(data.data, send_counts.data(), send_starts.data(), data.data,
+                              recv_counts.data(), recv_starts.data(), ncclUint8, self.comm(),
+                              self.stream()));
+      EXPECT_TRUE(data.read() == expected);
+    }
+  });
+}
+
 TEST_P(Values, EveryTypeReducesWithEveryOperator) {
   run_joined(3, [](TestRank& self) {
     for (int type = 0; type < ncclNumTypes; ++type) {

@@ -163,6 +163,7 @@ TEST_F(Shrink, WithAbortItEndsTheParentsCalls) {
     ncclComm_t smaller = shrink(self, self.comm(), {1}, NCCL_SHRINK_ABORT);
     expect_place(self, smaller, self.rank() / 2, 2);
     if (self.rank() != 1) EXPECT_ERROR(unmatched.start(), ncclInvalidUsage, "revoked");
+    if (self.rank() != 1) EXPECT_OK(ncclCommFinalize(self.comm()));
   });
 }
 

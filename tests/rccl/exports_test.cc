@@ -75,8 +75,8 @@ TEST_F(Exports, GroupSimulateEndEndsItsGroupAndStartsNothing) {
     const CheckedCollective call(self, {});
     EXPECT_OK(ncclGroupStart());
     EXPECT_OK(call.start());
-    EXPECT_ERROR(symbol<ncclResult_t()>("ncclGroupSimulateEnd")(), ncclInvalidUsage,
-                 "ncclGroupSimulateEnd");
+    ncclSimInfo_t info = NCCL_SIM_INFO_INITIALIZER;
+    EXPECT_ERROR(ncclGroupSimulateEnd(&info), ncclInvalidUsage, "ncclGroupSimulateEnd");
     call.expect_untouched();
     run_checked(self);
   });

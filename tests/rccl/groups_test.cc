@@ -249,6 +249,23 @@ TEST_P(GroupsPerMachine, OneThreadMayDriveAllRanks) {
   for (const CheckedMessages& each : messages) each.check();
 }
 
+// A real driver holds about a thousand launches of a stream, and then blocks.
+TEST_F(Groups, OneThreadMayListAllCallsOfOneRankBeforeThoseOfTheNext) {
+  constexpr int kCalls = 1500;
+  std::deque<TestRank> ranks = all_ranks(2);
+  std::vector<Array> arrays;
+  for (TestRank& each : ranks) arrays.push_back(each.upload(Bytes(kCalls, std::byte{3})));
+  EXPECT_OK(grouped([&] {
+    for (TestRank& each : ranks) {
+      std::byte* data = arrays[each.rank()].data;
+      for (int i = 0; i < kCalls; ++i)
+        EXPECT_OK(
+            ncclAllReduce(data + i, data + i, 1, ncclInt8, ncclSum, each.comm(), each.stream()));
+    }
+  }));
+  for (const Array& array : arrays) EXPECT_TRUE(array.read() == Bytes(kCalls, std::byte{6}));
+}
+
 TEST_F(Groups, ARefusedCallKeepsItsWholeGroupFromStarting) {
   run_joined(2, [](TestRank& self) {
     const CheckedCollective before(self, {});

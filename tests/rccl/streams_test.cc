@@ -1,5 +1,6 @@
 // What only a rank with a GPU has: the order of streams, graphs, and two kinds of memory.
 
+#include "tests/fixtures/eventually.h"
 #include "tests/rccl/checked_calls.h"
 
 namespace gloo_rocm {
@@ -68,6 +69,35 @@ void sum_on_host(TestRank& self) {
   int value = self.rank() + 1;
   EXPECT_OK(ncclAllReduce(&value, &value, 1, ncclInt32, ncclSum, self.comm(), self.stream()));
   EXPECT_EQ(value, self.size() * (self.size() + 1) / 2);
+}
+
+TEST_F(Streams, ACallOnHostMemoryWaitsForItsStreamAndCannotBeCaptured) {
+  run_joined(1, [](TestRank& self) {
+    for (int round = 0; round < 20; ++round) {
+      self.upload(Bytes(50'000));
+      sum_on_host(self);
+      EXPECT_FALSE(platform::is_busy(self.stream()));
+    }
+    capture(self, [&] {
+      int value = 0;
+      EXPECT_ERROR(ncclBcast(&value, 1, ncclInt32, 0, self.comm(), self.stream()), ncclInvalidUsage,
+                   "cannot be captured");
+    });
+  });
+}
+
+// The communicator refuses calls once its destruction has begun.
+TEST_F(Streams, AWatchdogMayAbortWhatDestroyIsWaitingFor) {
+  std::deque<TestRank> ranks = all_ranks(2);
+  const CheckedCollective unmatched(ranks[0], {});
+  EXPECT_OK(unmatched.start());
+  ncclComm_t comm = std::exchange(ranks[0].comm(), nullptr);
+  const std::jthread watchdog([&] {
+    EXPECT_TRUE(eventually(
+        [&] { return ncclSend(nullptr, 1, ncclInt8, 1, comm, nullptr) == ncclInvalidUsage; }));
+    EXPECT_OK(ncclCommAbort(comm));
+  });
+  EXPECT_ERROR(ncclCommDestroy(comm), ncclInvalidUsage, "aborted");
 }
 
 TEST_F(Streams, CallsOnHostMemoryAndOnDeviceMemoryMayAlternate) {

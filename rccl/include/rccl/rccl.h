@@ -12,12 +12,15 @@
 /* NOLINTBEGIN: this is C, and the names are RCCL's. */
 
 /* gloo_rocm_stream_t is cudaStream_t under <nccl.h>, and otherwise hipStream_t. Programs count on
- * this header to include the runtime's, if they have one. */
+ * this header for the runtime and its half, if they have a toolkit. */
 #if defined(GLOO_ROCM_NCCL_H_)
 typedef struct CUstream_st* gloo_rocm_stream_t;
 #else
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP_PLATFORM_HCC__) || defined(__HIP__)
 #include <hip/hip_runtime.h>
+#ifdef __cplusplus
+#include <hip/hip_fp16.h>
+#endif
 #endif
 typedef struct ihipStream_t* gloo_rocm_stream_t;
 #endif
@@ -69,6 +72,9 @@ typedef struct ncclComm* ncclComm_t;
 #define NCCL_COMM_NULL NULL
 
 ncclResult_t ncclGetVersion(int* version);
+
+/* It has nothing to do, because each start reads NCCL_DEBUG. */
+void ncclResetDebugInit(void);
 
 /* A few fixed words for each result. */
 const char* ncclGetErrorString(ncclResult_t result);
@@ -169,10 +175,11 @@ ncclResult_t ncclCommGrow(ncclComm_t comm, int nRanks, const ncclUniqueId* uniqu
 /* Waits for the calls that have been queued, and allows no more. */
 ncclResult_t ncclCommFinalize(ncclComm_t comm);
 
-/* Waits for the calls that have been queued, and frees `comm` even if they fail. */
+/* Waits for the calls that have been queued, and frees `comm` even if they fail. Another thread may
+ * abort `comm` meanwhile. */
 ncclResult_t ncclCommDestroy(ncclComm_t comm);
 
-/* Ends all that is under way, on any thread, and frees `comm`. */
+/* Ends the calls and the start that are under way, on any thread, and frees `comm`. */
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 
 /* Ends all calls and allows no more, but `comm` can still be split, shrunk or destroyed. */
@@ -249,8 +256,8 @@ ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm);
 
 /* ---- Collectives and messages ----
  *
- * A call on GPU memory is queued on `stream`, and returns at once. A call on host memory ignores
- * `stream`, and returns when it is done. All ranks of a call use the same kind of memory.
+ * A call on GPU memory is queued on `stream`, and returns at once. A call on host memory waits
+ * for `stream`, and returns when it is done. All ranks of a call use the same kind of memory.
  *
  * Counts are in elements. A buffer with a share for each rank holds the shares in rank order. For a
  * call in place, pass one buffer twice, or the rank's own share of the longer buffer. */
@@ -307,6 +314,18 @@ ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int
  * ncclGroupEnd finds, such as buffers that overlap, may abort its communicator instead. */
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
+
+/* Not supported: it ends the group, starts nothing, and returns ncclInvalidUsage. */
+typedef struct ncclSimInfo_v22200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  float estimatedTime;
+} ncclSimInfo_t;
+#define NCCL_UNDEF_FLOAT -1.0f
+#define NCCL_SIM_INFO_INITIALIZER \
+  {sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT}
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* simInfo);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

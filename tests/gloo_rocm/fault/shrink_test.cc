@@ -330,6 +330,22 @@ TEST(ShrinkingBesideAParent, MayBeTriedAgainAfterATimeoutThatLeavesTheParentUsab
   });
 }
 
+TEST(ShrinkingBesideAParent, BlamesADeadMemberEvenIfTheLowestHasLeftBecauseOfIt) {
+  KillableGroup group(3, {2}, {});
+  std::latch has_left(1);
+  group.run([&](Communicator& comm) {
+    if (comm.rank() == 0) group.kill(2);
+    EXPECT_THROW(comm.barrier(), PeerError);
+    if (comm.rank() == 1) has_left.wait();
+    EXPECT_THAT_CALL([&] { comm.shrink_to({0, 1, 2}, kKeepingParent); }, blames_rank(2, "rank 2"));
+    if (comm.rank() == 1) return;
+    {
+      const Communicator leaving = std::move(comm);
+    }
+    has_left.count_down();
+  });
+}
+
 // The lowest rank cannot make its shared memory. It fails as soon as it has seen all ranks, which
 // is before they have heard so.
 TEST(ShrinkingBesideAParent, FailsOnAllRanksIfOneFailsHalfwayAndMayBeTriedAgain) {

@@ -187,6 +187,13 @@ class Groups(NcclTest):
         if self.rank != 1:
             self.assert_sums(2, dist.shrink_group([1]))
 
+    @on_ranks(3)
+    def test_a_group_shrinks_and_aborts_its_parent(self):
+        self.assert_sums(3)
+        if self.rank != 1:
+            flags = dist.distributed_c10d.SHRINK_ABORT
+            self.assert_sums(2, dist.shrink_group([1], shrink_flags=flags))
+
     @on_ranks(2)
     def test_a_pool_of_memory_is_registered(self):
         backend = dist.group.WORLD._get_backend(GPU)
