@@ -31,7 +31,7 @@ set_target_properties(gloo_rocm_rccl PROPERTIES OUTPUT_NAME ${name} SOVERSION ${
 gloo_rocm_export_only(gloo_rocm_rccl nccl* pnccl* msccl* _Z12ncclCommDump*)
 
 # Profilers wrap a function, and call its twin whose name starts with a p.
-file(STRINGS include/rccl/rccl.h functions REGEX "^(ncclResult_t|const char\\*) nccl")
+file(STRINGS include/rccl/rccl.h functions REGEX "^(ncclResult_t|void|const char\\*) nccl")
 string(REGEX MATCHALL "nccl[A-Za-z]+\\(" functions "${functions}")
 list(TRANSFORM functions REPLACE "(.*)\\(" "LINKER:--defsym=p\\1=\\1")
 target_link_options(gloo_rocm_rccl PRIVATE ${functions})

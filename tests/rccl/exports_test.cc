@@ -54,7 +54,7 @@ TEST_F(Exports, EverySymbolThatProgramsImportIsThere) {
 }
 
 TEST_F(Exports, EveryFunctionOfTheHeaderHasATwinForProfilers) {
-  const std::string unsupported = std::string(kUnsupported) + " ncclResetDebugInit ";
+  const std::string unsupported = std::string(kUnsupported) + " ";
   for (const std::string& name : words_of(std::string(kOfPyTorch) + " " + kOfOthers)) {
     const bool is_later_form = name.ends_with("Config") && name != "CommInitRankConfig";
     if (is_later_form || unsupported.find("nccl" + name + " ") != unsupported.npos) continue;
