@@ -135,8 +135,8 @@ class HipBackend final : public DeviceBackend {
   }
 
   std::shared_ptr<void> make_stream(int device) const override {
-    const CurrentDevice current(device);
-    return gloo_rocm::make_stream();
+    const DeviceScope scope(device);
+    return with_own_hardware_queue(gloo_rocm::make_stream());
   }
 
   void synchronize(int device, void* stream) const override {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -128,6 +129,22 @@ inline GpuStream make_stream() {
   hipStream_t stream = nullptr;
   check(hipStreamCreateWithPriority(&stream, hipStreamNonBlocking, highest), "create a GPU stream");
   return GpuStream(stream);
+}
+
+/// For ranks that are threads on one GPU. CUDA chooses a stream's hardware queue at its first work,
+/// and threads that do this at the same moment can get the same one. Recording an event counts as
+/// work only if the event takes the time.
+inline GpuStream with_own_hardware_queue(GpuStream stream) {
+#if defined(GLOO_ROCM_CUDA)
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreate(&event), "create a GPU event");
+  const cudaError_t status = cudaEventRecord(event, stream.get());
+  static_cast<void>(cudaEventDestroy(event));
+  check(status, "start a GPU stream");
+#endif
+  return stream;
 }
 
 /// Whether a stream of the library's has done all its work. Throws if the GPU has failed.

@@ -114,7 +114,7 @@ std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) {
 std::shared_ptr<void> make_stream() {
   hipStream_t stream = nullptr;
   check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a stream");
-  return GpuStream(stream);
+  return with_own_hardware_queue(GpuStream(stream));
 }
 
 void enqueue_copy(void* to, const void* from, std::size_t bytes, Stream stream) {

@@ -42,6 +42,19 @@ TEST_P(EnqueuedOnStreams, ACallReturnsWhileASlowKernelRunsAndLaterWorkSeesItsRes
   });
 }
 
+// Without with_own_hardware_queue(), CUDA often gives two of the streams one queue.
+TEST_P(EnqueuedOnStreams, ThreadsMayStartOnNewStreamsAtTheSameMoment) {
+  for (int round = 0; round < (kIsGpuReal ? 30 : 1) && !HasFailure(); ++round) {
+    run_gpu_ranks(4, GetParam(), [](GpuRank& gpu) {
+      GpuArray data = gpu.filled(kBytes, 1, /*stream_index=*/1);
+      gpu.drain();
+      gpu.meet();
+      for (int call = 0; call < 3; ++call) gpu.comm().enqueue().allreduce(data.all());
+      EXPECT_TRUE(holds(data, 64));
+    });
+  }
+}
+
 TEST_P(EnqueuedOnStreams, ACallWaitsNeitherForOtherRanksNorHoldsUpBlockingCalls) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {
     GpuArray data = gpu.filled(kBytes, 1);

@@ -33,7 +33,7 @@ inline std::string gpu_obstacle() {
 inline GpuStream make_user_stream() {
   hipStream_t stream = nullptr;
   check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking), "create a stream");
-  return GpuStream(stream);
+  return with_own_hardware_queue(GpuStream(stream));
 }
 
 /// Makes `later` wait for what `earlier` has queued so far. In a capture, this forks or joins.
