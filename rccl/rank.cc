@@ -148,9 +148,11 @@ void Rank::finalize() {
   comm().synchronize();
 }
 
+// An abort from here on may end the calls before the wait begins, and must still be reported.
 void Rank::drain() {
+  const bool has_calls = is_ready_ && comm_->has_enqueued_calls();
   is_finalized_ = true;
-  if (is_ready_ && comm_->has_enqueued_calls()) comm_->synchronize();
+  if (has_calls) comm_->synchronize();
 }
 
 // Programs also abort a communicator just to free it. The other ranks may then still be in a call

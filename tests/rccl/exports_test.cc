@@ -8,6 +8,10 @@
 
 #include "tests/rccl/checked_calls.h"
 
+namespace gloo_rocm::rccl {
+struct CollConfig;
+}
+
 namespace gloo_rocm {
 namespace {
 
@@ -35,7 +39,7 @@ constexpr const char* kUnsupported =
     "ncclGetPeerDeviceLeInfo ncclGetMultimemDeviceLeInfo ncclGetCftDeviceLeInfo "
     "ncclLsaBarrierCreateRequirement ncclGinBarrierCreateRequirement ncclLLA2ACreateRequirement "
     "ncclPutSignal ncclSignal ncclWaitSignal ncclCommSuspend ncclCommResume ncclCommMemStats "
-    "ncclSetEncryption ncclAllReduceWithBias ncclGroupSimulateEnd mscclLoadAlgo mscclRunAlgo "
+    "ncclSetEncryption ncclAllReduceWithBias mscclLoadAlgo mscclRunAlgo "
     "mscclUnloadAlgo";
 
 std::vector<std::string> words_of(const std::string& text) {
@@ -76,7 +80,8 @@ TEST_F(Exports, GroupSimulateEndEndsItsGroupAndStartsNothing) {
     EXPECT_OK(ncclGroupStart());
     EXPECT_OK(call.start());
     ncclSimInfo_t info = NCCL_SIM_INFO_INITIALIZER;
-    EXPECT_ERROR(ncclGroupSimulateEnd(&info), ncclInvalidUsage, "ncclGroupSimulateEnd");
+    EXPECT_ERROR(ncclGroupSimulateEnd(&info), ncclInvalidUsage,
+                 "ncclGroupSimulateEnd: this function is not supported");
     call.expect_untouched();
     run_checked(self);
   });
@@ -101,8 +106,9 @@ template <class... Middle>
 ncclResult_t call_with(const CollConfig& config, const std::string& name, TestRank& self,
                        const Array& input, const Array& output, Middle... middle) {
   return symbol<ncclResult_t(const void*, void*, std::size_t, ncclDataType_t, Middle..., ncclComm_t,
-                             void*, const void*)>("nccl" + name + "Config")(
-      input.data, output.data, 1, ncclUint8, middle..., self.comm(), self.stream(), &config);
+                             void*, const rccl::CollConfig*)>("nccl" + name + "Config")(
+      input.data, output.data, 1, ncclUint8, middle..., self.comm(), self.stream(),
+      reinterpret_cast<const rccl::CollConfig*>(&config));
 }
 
 TEST_F(Exports, TheFormsWithAConfigDoWhatThePlainFormsDo) {
