@@ -150,21 +150,22 @@ static void require(int holds, const char* text, int line) {
   exit(1);
 }
 
-enum { kRanks = 2 };
+enum { rank_count = 2 };
 
 /* A rank's input, and the outputs of its calls. */
 typedef struct {
-  float input[kRanks];
-  float sum[kRanks];
-  float weighted[kRanks];
-  float gathered[kRanks];
-  float transposed[kRanks];
-  float message[kRanks];
+  float input[rank_count];
+  float sum[rank_count];
+  float weighted[rank_count];
+  float gathered[rank_count];
+  float transposed[rank_count];
+  float message[rank_count];
 } Buffers;
 
-static const Buffers kBefore[kRanks] = {{.input = {1, 2}}, {.input = {10, 20}}};
-static const Buffers kAfter[kRanks] = {{{1, 2}, {11, 22}, {32, 64}, {1, 10}, {1, 10}, {10, 20}},
-                                       {{10, 20}, {11, 22}, {32, 64}, {1, 10}, {2, 20}, {1, 2}}};
+static const Buffers kBefore[rank_count] = {{.input = {1, 2}}, {.input = {10, 20}}};
+static const Buffers kAfter[rank_count] = {
+    {{1, 2}, {11, 22}, {32, 64}, {1, 10}, {1, 10}, {10, 20}},
+    {{10, 20}, {11, 22}, {32, 64}, {1, 10}, {2, 20}, {1, 2}}};
 
 static void start_ranks(ncclComm_t* comms) {
   ncclUniqueId id;
@@ -174,9 +175,9 @@ static void start_ranks(ncclComm_t* comms) {
   config.blocking = 0;
   config.commName = "from C";
   OK(ncclGetUniqueId(&id));
-  for (int rank = 0; rank < kRanks; ++rank)
-    REQUIRE(ncclCommInitRankConfig(&comms[rank], kRanks, id, rank, &config) == ncclInProgress);
-  for (int rank = 0; rank < kRanks; ++rank) {
+  for (int rank = 0; rank < rank_count; ++rank)
+    REQUIRE(ncclCommInitRankConfig(&comms[rank], rank_count, id, rank, &config) == ncclInProgress);
+  for (int rank = 0; rank < rank_count; ++rank) {
     ncclResult_t state = ncclInProgress;
     int number = -1;
     while (state == ncclInProgress) OK(ncclCommGetAsyncError(comms[rank], &state));
@@ -187,30 +188,32 @@ static void start_ranks(ncclComm_t* comms) {
 }
 
 static void make_calls(const ncclComm_t* comms, Buffers* buffers, const Stream* streams) {
-  ncclRedOp_t weighted[kRanks];
+  ncclRedOp_t weighted[rank_count];
   OK(ncclGroupStart());
-  for (int rank = 0; rank < kRanks; ++rank) {
+  for (int rank = 0; rank < rank_count; ++rank) {
     Buffers* own = &buffers[rank];
     ncclComm_t comm = comms[rank];
     Stream stream = streams[rank];
     float factor = (float)(2 + rank);
     OK(ncclRedOpCreatePreMulSum(&weighted[rank], &factor, ncclFloat, ncclScalarHostImmediate,
                                 comm));
-    OK(ncclRecv(own->message, kRanks, ncclFloat, 1 - rank, comm, stream));
-    OK(ncclAllReduce(own->input, own->sum, kRanks, ncclFloat, ncclSum, comm, stream));
-    OK(ncclAllReduce(own->input, own->weighted, kRanks, ncclFloat, weighted[rank], comm, stream));
+    OK(ncclRecv(own->message, rank_count, ncclFloat, 1 - rank, comm, stream));
+    OK(ncclAllReduce(own->input, own->sum, rank_count, ncclFloat, ncclSum, comm, stream));
+    OK(ncclAllReduce(own->input, own->weighted, rank_count, ncclFloat, weighted[rank], comm,
+                     stream));
     OK(ncclAllGather(own->input, own->gathered, 1, ncclFloat, comm, stream));
     OK(ncclAlltoAll(own->input, own->transposed, 1, ncclFloat, comm, stream));
-    OK(ncclSend(own->input, kRanks, ncclFloat, 1 - rank, comm, stream));
+    OK(ncclSend(own->input, rank_count, ncclFloat, 1 - rank, comm, stream));
   }
   OK(ncclGroupEnd());
-  for (int rank = 0; rank < kRanks; ++rank) OK(ncclRedOpDestroy(weighted[rank], comms[rank]));
+  for (int rank = 0; rank < rank_count; ++rank) OK(ncclRedOpDestroy(weighted[rank], comms[rank]));
 }
 
 static void calls_work_on_host_memory(const ncclComm_t* comms) {
-  const Stream streams[kRanks] = {NULL, NULL};
-  Buffers buffers[kRanks] = {kBefore[0], kBefore[1]};
+  const Stream streams[rank_count] = {NULL, NULL};
+  Buffers buffers[rank_count] = {kBefore[0], kBefore[1]};
   make_calls(comms, buffers, streams);
+  /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the bits must be equal. */
   REQUIRE(memcmp(buffers, kAfter, sizeof buffers) == 0);
   puts("The calls work on host memory.");
 }
@@ -222,16 +225,16 @@ static void calls_work_on_device_memory(const ncclComm_t* comms) {
     puts("There is no GPU, so device memory is left out.");
     return;
   }
-  Stream streams[kRanks];
-  Buffers results[kRanks];
+  Stream streams[rank_count];
+  Buffers results[rank_count];
   void* memory = NULL;
   OK(ncclMemAlloc(&memory, sizeof results));
-  for (int rank = 0; rank < kRanks; ++rank)
+  for (int rank = 0; rank < rank_count; ++rank)
     REQUIRE(cudaStreamCreateWithFlags(&streams[rank], cudaStreamNonBlocking) == cudaSuccess);
   REQUIRE(cudaMemcpy(memory, kBefore, sizeof results, cudaMemcpyHostToDevice) == cudaSuccess);
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
   make_calls(comms, memory, streams);
-  for (int rank = 0; rank < kRanks; ++rank)
+  for (int rank = 0; rank < rank_count; ++rank)
     REQUIRE(cudaStreamSynchronize(streams[rank]) == cudaSuccess);
   REQUIRE(cudaMemcpy(results, memory, sizeof results, cudaMemcpyDeviceToHost) == cudaSuccess);
   REQUIRE(memcmp(results, kAfter, sizeof results) == 0);
@@ -262,7 +265,7 @@ static void errors_and_groups_work_in_an_exit_handler(void) {
 
 int main(void) {
   int version = 0;
-  ncclComm_t comms[kRanks];
+  ncclComm_t comms[rank_count];
   setenv("GLOO_SOCKET_IFNAME", "lo", 1);
   setenv("GLOO_ROCM_TIMEOUT", "30s", 1);
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
@@ -275,6 +278,6 @@ int main(void) {
   calls_work_on_device_memory(comms);
 #endif
   numbers_outside_an_enumeration_are_refused(comms[0]);
-  for (int rank = 0; rank < kRanks; ++rank) OK(ncclCommDestroy(comms[rank]));
+  for (int rank = 0; rank < rank_count; ++rank) OK(ncclCommDestroy(comms[rank]));
   return 0;
 }
