@@ -25,7 +25,7 @@ macro(gloo_rocm_add_deb component package section summary contents)
   string(JOIN ", " ${deb}_PACKAGE_DEPENDS ${ARGN})
   string(JOIN "\n" ${deb}_DESCRIPTION "collective communication for CPUs and GPUs - ${summary}"
          "gloo_rocm is a C++20 library of allreduce, broadcast and the other collective"
-         "calls, for host and GPU memory, over shared memory and sockets." "" "${contents}")
+         "calls, for host and GPU memory, over shared memory, sockets and RDMA." "" "${contents}")
   # CPack can write shlibs only for all packages, and would offer ours to whatever links RCCL.
   if("${section}" STREQUAL "libs")
     set(shlibs "${PROJECT_BINARY_DIR}/debian/${package}/shlibs")
@@ -44,6 +44,10 @@ gloo_rocm_add_deb(gloo_rocm libgloo-rocm${so} libs library
   "This is the library. It needs neither a GPU runtime nor MPI.")
 gloo_rocm_add_deb(gloo_rocm_dev libgloo-rocm-core-dev libdevel headers
   "These are the headers, and the files for CMake and pkg-config." ${needs_core})
+
+if(GLOO_ROCM_HAS_FABRIC)
+  set(CPACK_DEBIAN_GLOO_ROCM_PACKAGE_RECOMMENDS libfabric1)
+endif()
 
 if(GLOO_ROCM_HAS_GPU)
   gloo_rocm_add_deb(gloo_rocm_hip libgloo-rocm-hip${so} libs "GPU library"

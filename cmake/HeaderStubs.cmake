@@ -32,11 +32,10 @@ gloo_rocm_add_stubs("It has only the Hip classes. Include this header only if GL
   cuda_allreduce_ring_chunked cuda_broadcast_one_to_all cuda_collectives_device
   cuda_collectives_host cuda_collectives_native cuda_collectives_nccl cuda_private cuda_workspace)
 
-gloo_rocm_add_stubs("Include this header only if GLOO_HAVE_TRANSPORT_IBVERBS is 1."
-  gloo/transport/ibverbs address buffer context device memory_region pair remote_key unbound_buffer)
-
 set(advice "Its transports are private. Use CreateDevice and rendezvous::Context instead.")
 gloo_rocm_add_stubs("${advice}" gloo/transport address)
+gloo_rocm_add_stubs("${advice}" gloo/transport/ibverbs address buffer context memory_region pair
+                    remote_key unbound_buffer)
 gloo_rocm_add_stubs("${advice}" gloo/transport/tcp address buffer context debug_data debug_logger
                     error helpers listener loop pair socket unbound_buffer)
 gloo_rocm_add_stubs("${advice}" gloo/transport/tcp/tls context dynamic_library openssl pair)

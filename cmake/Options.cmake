@@ -18,8 +18,8 @@ option(GLOO_ROCM_FAST_BUILD "Optimise the benchmark's own code less, so that it 
 
 # A recipe that was written for Gloo may still set these options. Under add_subdirectory they are
 # ignored, because they may belong to the enclosing project.
-if(PROJECT_IS_TOP_LEVEL AND USE_IBVERBS)
-  message(FATAL_ERROR "USE_IBVERBS is on, but there is no ibverbs transport. Set USE_IBVERBS=OFF.")
+if(PROJECT_IS_TOP_LEVEL AND USE_IBVERBS AND NOT USE_LIBFABRIC)
+  message(FATAL_ERROR "USE_IBVERBS is on, but RDMA goes through libfabric. Set USE_LIBFABRIC=ON.")
 elseif(PROJECT_IS_TOP_LEVEL AND USE_TCP_OPENSSL_LOAD)
   message(FATAL_ERROR "USE_TCP_OPENSSL_LOAD is on, but OpenSSL can only be linked. Turn it off, "
                       "and set USE_TCP_OPENSSL_LINK=ON.")

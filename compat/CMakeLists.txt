@@ -2,7 +2,7 @@
 # headers show neither.
 add_library(gloo_rocm_compat
   bootstrap.cc buffers.cc check.cc collectives.cc communicators.cc deadline.cc device.cc
-  incoming_writes.cc reductions.cc stores.cc sysfs.cc transfers.cc transport_context.cc)
+  ibverbs.cc incoming_writes.cc reductions.cc stores.cc sysfs.cc transfers.cc transport_context.cc)
 add_library(gloo_rocm::compat ALIAS gloo_rocm_compat)
 gloo_rocm_configure_target(gloo_rocm_compat)
 target_link_libraries(gloo_rocm_compat PRIVATE gloo_rocm $<TARGET_NAME_IF_EXISTS:gloo_rocm_hidden>)

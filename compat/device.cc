@@ -95,6 +95,16 @@ Device::Device(DeviceKind kind, const transport::tcp::attr& address, const TlsFi
                             ", addr=[", local.address, "]");
 }
 
+Device::Device(const gloo_rocm::tools::NetworkCard& card, bool is_named)
+    : description_(MakeString("fabric, pci=", card.bus_id, ", dev=", card.name,
+                              ", provider=", card.provider)),
+      bus_id_(card.bus_id) {
+  options_.transport = gloo_rocm::Transport::fabric;
+  if (is_named) options_.cards = card.name;
+  if (!card.is_rdma) options_.interfaces = card.address;
+  if (card.bits_per_second > 0) speed_ = static_cast<int>(card.bits_per_second / 1'000'000);
+}
+
 std::shared_ptr<transport::Device> make_device(DeviceKind kind, const transport::tcp::attr& address,
                                                const TlsFiles& files) {
   return std::make_shared<Device>(kind, address, files);

@@ -5,12 +5,16 @@
 
 #include "gloo/compat/device.h"
 #include "gloo_rocm/options.h"
+#include "gloo_rocm/tools.h"
 
 namespace gloo::compat {
 
 class Device final : public transport::Device {
  public:
   Device(DeviceKind kind, const transport::tcp::attr& address, const TlsFiles& files);
+
+  /// For libfabric. Unless the card `is_named`, it only stands for all RDMA cards.
+  Device(const gloo_rocm::tools::NetworkCard& card, bool is_named);
 
   std::string str() const override { return description_; }
   const std::string& getPCIBusID() const override { return bus_id_; }
@@ -20,7 +24,7 @@ class Device final : public transport::Device {
   const gloo_rocm::Options& options() const { return options_; }
 
  private:
-  bool is_lazy_;
+  bool is_lazy_ = false;
   gloo_rocm::Options options_;
   std::string description_;
   std::string bus_id_;

@@ -131,7 +131,7 @@ void identify_hosts(std::vector<PeerInfo>& peers) {
 
 void write_peer(WireWriter& writer, const PeerInfo& peer) {
   writer.put(peer.host_name).put(peer.host_identity).put(peer.pid).put(peer.local_name);
-  writer.put(peer.interfaces).put(peer.cores).put(peer.spare_descriptors);
+  writer.put(peer.interfaces).put(peer.cards).put(peer.cores).put(peer.spare_descriptors);
   writer.put(peer.marker).put(peer.has_marker).put(peer.pid_namespace);
   writer.put(static_cast<std::uint32_t>(peer.markers_seen.size()));
   for (const std::uint64_t marker : peer.markers_seen) writer.put(marker);
@@ -146,6 +146,7 @@ PeerInfo read_peer(WireReader& reader) {
   peer.pid = reader.get<std::int32_t>();
   peer.local_name = reader.get_string();
   peer.interfaces = reader.get<std::uint8_t>();
+  peer.cards = reader.get<std::uint8_t>();
   peer.cores = reader.get<std::uint8_t>();
   peer.spare_descriptors = reader.get<std::uint8_t>();
   peer.marker = reader.get<std::uint64_t>();

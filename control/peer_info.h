@@ -31,6 +31,10 @@ struct PeerInfo {
   /// How many of the first `endpoints` are on separate interfaces that the user has named.
   std::uint8_t interfaces = 0;
 
+  /// How many of libfabric's cards the rank may use. Once the job has started, it is the rank's
+  /// share of them.
+  std::uint8_t cards = 0;
+
   /// How many cores the rank can use without taking any from another rank. Rank 0 works this out.
   std::uint8_t cores = 1;
 

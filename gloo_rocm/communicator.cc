@@ -151,6 +151,8 @@ Device& CommunicatorImpl::open_device(int device) {
   if (entry == devices_.end()) {
     entry = devices_.emplace(device, &device_backend().open(device)).first;
     leave_groups_before(Library::gpu);
+    if (const std::shared_ptr<Fabric>& fabric = engine().connections().job()->fabric())
+      fabric->prefer_gpu(pci_path_at(entry->second->bus_id()));
   }
   return *entry->second;
 }

@@ -13,6 +13,7 @@
 #include "support/names.h"
 #include "support/parse.h"
 #include "support/text.h"
+#include "transport/fabric/cards.h"
 
 namespace gloo_rocm {
 
@@ -54,6 +55,11 @@ static_assert(kMaxRanks == gloo_rocm::kMaxRanks);
 
 const char* why_undefined(DataType type, ReduceOp op) noexcept {
   return gloo_rocm::why_undefined(type, op);
+}
+
+FabricInfo fabric_info() {
+  if constexpr (GLOO_ROCM_HAS_FABRIC) return describe_libfabric();
+  throw Error("gloo_rocm was built without libfabric. Build it with -DUSE_LIBFABRIC=ON.");
 }
 
 std::chrono::milliseconds startup_timeout(const Options& given) {

@@ -53,7 +53,7 @@ inline Options load_options(const Options& given) {
        &Options::interfaces, &Options::ordered, &Options::ports, &Options::advertise,
        &Options::secret, &Options::tls_cert, &Options::tls_key, &Options::tls_ca, &Options::trace,
        &Options::gpu_ipc, &Options::rails, &Options::tuning, &Options::job, &Options::trust_network,
-       &Options::name, &Options::global_ranks);
+       &Options::name, &Options::global_ranks, &Options::cards);
   return loaded;
 }
 

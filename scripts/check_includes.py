@@ -37,6 +37,7 @@ GENERIC = ["include", "support"]
 # The only folders of the library that may see an optional dependency.
 DEPENDENCIES: dict[str, str | tuple[str, ...]] = {
     "openssl/": "transport/tls/",
+    "rdma/": "transport/fabric/",
     "uv.h": "transport/uv/",
     "hiredis/": "rendezvous/stores/",
     "hip/": "gloo_rocm/hip/",

@@ -16,6 +16,7 @@ is_present() {
     libamdhip64-dev) has_header hip/hip_runtime_api.h ;;
     libclang-rt-22-dev) compgen -G "$(clang-22 -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
+    libfabric-dev) has_header rdma/fabric.h ;;
     libgloo-dev) has_header gloo/config.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
@@ -97,5 +98,5 @@ require_torch() {
 require_test_packages() {
   require_build_packages libgtest-dev libgmock-dev python3 pkg-config iproute2 nftables \
     dpkg-dev file libssl-dev libuv1-dev libhiredis-dev redis-server libopenmpi-dev openmpi-bin \
-    libmpich-dev mpich
+    libmpich-dev mpich libfabric-dev
 }

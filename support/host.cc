@@ -133,6 +133,10 @@ std::vector<CpuQuota> cpu_quotas(const std::string& root) {
   return quotas;
 }
 
+std::uint64_t random_number() {
+  return std::stoull(random_hex(sizeof(std::uint64_t)), nullptr, 16);
+}
+
 std::string random_hex(std::size_t size) {
   std::string bytes(size, '\0');
   if (::getentropy(bytes.data(), size) != 0) throw_system_error("cannot get random bytes");

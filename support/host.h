@@ -35,6 +35,9 @@ struct CpuQuota {
 /// path that is read, for tests.
 std::vector<CpuQuota> cpu_quotas(const std::string& root = "");
 
+/// From the kernel's random source.
+std::uint64_t random_number();
+
 /// `size` bytes from the kernel's random source, 256 at most, as twice as many hexadecimal digits.
 std::string random_hex(std::size_t size);
 

@@ -34,7 +34,7 @@ inline constexpr auto kNames<ReduceOp> =
 
 template <>
 inline constexpr auto kNames<Transport> =
-    std::to_array<std::string_view>({"auto", "tcp", "shm", "tls", "uv"});
+    std::to_array<std::string_view>({"auto", "tcp", "shm", "tls", "uv", "fabric"});
 
 template <>
 inline constexpr auto kNames<Algorithm> = std::to_array<std::string_view>(

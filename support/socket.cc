@@ -290,12 +290,16 @@ bool can_tell_socket_owners(const Endpoint& loopback) {
   return found && found->idiag_uid == ::geteuid();
 }
 
-bool is_peer_own_user(int socket) {
+Endpoint peer_of(int socket) {
   sockaddr_storage storage{};
   socklen_t length = sizeof storage;
   auto* peer = reinterpret_cast<sockaddr*>(&storage);
   if (::getpeername(socket, peer, &length) != 0) throw ConnectionError(errno);
-  const auto found = look_up_socket({peer, length}, Endpoint::of_socket(socket));
+  return {peer, length};
+}
+
+bool is_peer_own_user(int socket) {
+  const auto found = look_up_socket(peer_of(socket), Endpoint::of_socket(socket));
   // A socket that its owner has closed is reported as root's.
   if (!found || found->idiag_state != TCP_ESTABLISHED || found->idiag_inode == 0)
     throw ConnectionError("the connection was closed");

@@ -99,6 +99,9 @@ void wait_until_ready(int socket, short events, Deadline deadline);
 /// some user namespaces other users appear with the id of this process's user.
 bool can_tell_socket_owners(const Endpoint& loopback);
 
+/// The address of a connected socket's other end. Throws ConnectionError.
+Endpoint peer_of(int socket);
+
 /// Whether the other end of the TCP `socket` belongs to this process's user. Throws ConnectionError
 /// unless that end is on this host and open.
 bool is_peer_own_user(int socket);

@@ -19,7 +19,7 @@ void Notifier::watch(std::vector<pollfd>& events) {
   is_watched_ = true;
 }
 
-void Notifier::unwatch(const std::vector<pollfd>& events) {
+void Notifier::unwatch(std::span<const pollfd> events) {
   is_watched_ = false;
   eventfd_t count = 0;
   if (index_ < events.size() && events[index_].revents != 0) ::eventfd_read(counter_.get(), &count);

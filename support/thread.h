@@ -11,6 +11,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -72,7 +73,7 @@ class Notifier {
   /// To sleep: call watch(), then poll `events` unless is_notified(), and then call unwatch() with
   /// the polled `events`.
   void watch(std::vector<pollfd>& events);
-  void unwatch(const std::vector<pollfd>& events);
+  void unwatch(std::span<const pollfd> events);
 
  private:
   // No wake-up is lost: the notifier and the waiter each set their own flag and then read the other

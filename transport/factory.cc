@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "support/endpoint.h"
+#include "support/text.h"
 #include "transport/shm/shm_links.h"
 #include "transport/socket_links.h"
 
@@ -25,9 +26,37 @@ LinkProvider make_remote_provider([[maybe_unused]] Transport transport,
 
 }  // namespace
 
-LinkFactory::LinkFactory(Transport transport, bool has_credentials, int rank, int group_size)
+FabricChoice FabricChoice::make(Transport transport, bool has_credentials,
+                                [[maybe_unused]] std::string_view cards_setting,
+                                [[maybe_unused]] std::string_view cards) {
+  const bool is_required = transport == Transport::fabric;
+  if (!is_required && transport != Transport::automatic) return {};
+  if (!is_required && has_credentials)
+    return {nullptr, "a secret or a certificate asks for encryption"};
+  if constexpr (GLOO_ROCM_HAS_FABRIC) {
+    try {
+      return {open_fabric(is_required, cards_setting, cards), {}};
+    } catch (const InvalidArgument&) {
+      throw;
+    } catch (const Error& error) {
+      if (!is_required) return {nullptr, error.what()};
+      throw InvalidArgument(concat("the transport is fabric, but ", error.what(), "."));
+    }
+  }
+  return {nullptr, "gloo_rocm was built without -DUSE_LIBFABRIC=ON"};
+}
+
+LinkFactory::LinkFactory(Transport transport, bool has_credentials, int rank, int group_size,
+                         [[maybe_unused]] const std::shared_ptr<Fabric>& fabric)
     : local_(make_shm_provider(rank, group_size)),
-      remote_(make_remote_provider(transport, has_credentials, group_size)) {}
+      remote_(make_remote_provider(transport, has_credentials, group_size)),
+      is_fabric_required_(transport == Transport::fabric) {
+  if constexpr (GLOO_ROCM_HAS_FABRIC) {
+    if (fabric)
+      fabric_ =
+          make_fabric_provider(fabric, rank, group_size, is_fabric_required_ ? nullptr : remote_);
+  }
+}
 
 std::string LinkFactory::listen_locally(Transport transport, int group_size,
                                         const std::function<std::string()>& listen) try {
@@ -41,7 +70,9 @@ std::string LinkFactory::listen_locally(Transport transport, int group_size,
 
 std::unique_ptr<PendingLink> LinkFactory::start(LinkRequest request) {
   const bool is_local = Endpoint::of_socket(request.socket.get()).family() == AF_UNIX;
-  return (is_local ? local_ : remote_)(std::move(request));
+  if (is_local) return local_(std::move(request));
+  return (fabric_ && (is_fabric_required_ || request.has_rdma) ? fabric_
+                                                               : remote_)(std::move(request));
 }
 
 }  // namespace gloo_rocm

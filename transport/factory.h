@@ -7,14 +7,27 @@
 #include <string>
 
 #include "gloo_rocm/options.h"
+#include "transport/fabric/fabric.h"
 #include "transport/provider.h"
 
 namespace gloo_rocm {
 
+/// What a job does about libfabric.
+struct FabricChoice {
+  /// Loads libfabric if the transport calls for it. `cards` is the value of `cards_setting`. Throws
+  /// InvalidArgument if what these ask for cannot be had.
+  static FabricChoice make(Transport transport, bool has_credentials,
+                           std::string_view cards_setting, std::string_view cards);
+
+  std::shared_ptr<Fabric> fabric;  ///< Null if the job does not use it.
+  std::string why_not;             ///< For the log, if the transport is Transport::automatic.
+};
+
 /// The transports of one communicator.
 class LinkFactory {
  public:
-  LinkFactory(Transport transport, bool has_credentials, int rank, int group_size);
+  LinkFactory(Transport transport, bool has_credentials, int rank, int group_size,
+              const std::shared_ptr<Fabric>& fabric = nullptr);
 
   /// If this process can use shared memory, returns what `listen` does: the name of a Unix socket
   /// at which the ranks of this host can connect. Otherwise returns "", or throws Error if
@@ -27,6 +40,8 @@ class LinkFactory {
  private:
   LinkProvider local_;   // For Unix sockets.
   LinkProvider remote_;  // For TCP sockets.
+  LinkProvider fabric_;  // For those too, if it is not empty.
+  bool is_fabric_required_;
 };
 
 }  // namespace gloo_rocm

@@ -16,6 +16,7 @@
 
 #include "gloo_rocm/error.h"
 #include "support/deadline.h"
+#include "transport/staging_ring.h"
 
 namespace gloo_rocm {
 
@@ -33,6 +34,12 @@ struct Envelope {
 struct Outgoing {
   const std::byte* data = nullptr;
   std::size_t size = 0;
+  const StagingRing* ring = nullptr;  ///< The ring in which `data` lies, if any.
+
+  /// The rank will not exit before flush() is true, or before a later send to the same peer, which
+  /// does not set this, is done.
+  bool is_flushed_later = false;
+
   std::size_t position = 0;  ///< How far the link has got. Only the link uses it.
 };
 
@@ -40,7 +47,8 @@ struct Incoming {
   std::byte* data = nullptr;
   std::size_t size = 0;
   bool may_borrow = false;
-  std::size_t position = 0;  ///< How far the link has got. Only the link uses it.
+  const StagingRing* ring = nullptr;  ///< The ring in which `data` lies, if any.
+  std::size_t position = 0;           ///< How far the link has got. Only the link uses it.
 
   /// Zero copy: with `may_borrow`, the link may point `loan` at its own buffer instead of writing
   /// to `data`. The loan is valid until Links::end_loan().
@@ -83,8 +91,14 @@ class Links {
   /// Whether send() takes several peers at once.
   virtual bool multicasts() const { return false; }
 
-  /// After Progress::done, the data may be overwritten and this rank may exit.
+  /// After Progress::done, the data may be overwritten. This rank may then exit, too, unless the
+  /// message is flushed later.
   virtual Progress send(std::span<const int> peers, const Label& label, Outgoing& message) = 0;
+
+  /// Called until it returns true: this rank may then exit. Meanwhile it counts as an unfinished
+  /// send to unflushed_peers().
+  virtual bool flush() { return true; }
+  virtual std::span<const int> unflushed_peers() const { return {}; }
 
   virtual Progress receive(int peer, const Label& label, Incoming& message) = 0;
 
@@ -108,6 +122,12 @@ class Links {
   /// plan is over, so a rank must not send more than kMostLentPerRound in a round that lends.
   virtual void end_loan(int /*peer*/) {}
   static constexpr std::size_t kMostLentPerRound = 768 << 10;
+
+  /// Whether that limit does not apply, because the link copies what it cannot afford to lend.
+  virtual bool limits_own_loans() const { return false; }
+
+  /// After a failure: no unfinished message will be tried again.
+  virtual void abandon() noexcept {}
 
   /// Wakes the sleeping peers for which data or buffer space has appeared since the last call. This
   /// costs a memory fence, so the engine chooses when to call it.

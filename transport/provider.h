@@ -27,6 +27,9 @@ struct LinkRequest {
   /// peer. It is then the number of such links that the rank may come to have on its host.
   int exclusive_links = 0;
 
+  /// Whether both ranks have RDMA cards that they may use for this link.
+  bool has_rdma = false;
+
   /// When to stop waiting for a resource of this host.
   Deadline deadline = Deadline::never();
 
@@ -45,7 +48,8 @@ class PendingLink {
   virtual ~PendingLink() = default;
 
   /// Continues the set-up without blocking, on the event loop's thread. True once the link is
-  /// ready. Throws ConnectionError if the peer is lost.
+  /// ready. Throws ConnectionError if the peer is lost, and LinkError, whose subject is both ranks,
+  /// if the transport cannot link them.
   virtual bool advance() { return true; }
 
   /// Adds the events after which to call advance(), and returns when to call it anyway.

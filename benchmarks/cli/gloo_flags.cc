@@ -39,10 +39,10 @@ constexpr auto kGlooFlags = std::to_array<GlooFlag>({
     {"--sync", "BOOL", "No effect"},
     {"--busy-poll", "BOOL", "No effect"},
     {"--show-all-errors", "", "No effect"},
-    {"--ib-device", "LIST", "Refused"},
-    {"--ib-port", "PORT", "Refused"},
-    {"--ib-index", "N", "Refused"},
-    {"--gpudirect", "", "Refused"},
+    {"--ib-device", "LIST", "The RDMA cards to use"},
+    {"--ib-port", "PORT", "No effect"},
+    {"--ib-index", "N", "No effect"},
+    {"--gpudirect", "", "No effect"},
 });
 
 // The flag of this name, or else the only flag that begins with `name`.

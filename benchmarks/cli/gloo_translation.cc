@@ -151,12 +151,6 @@ constexpr int kLargestInt = std::numeric_limits<int>::max();
 // All messages of an iteration may be pending at once, so their number needs a bound.
 constexpr int kMaxMessages = 10'000'000;
 
-[[noreturn]] void refuse_verbs(std::string_view what) {
-  throw InvalidArgument(concat(what,
-                               " is not supported: this library has no InfiniBand verbs. For IP "
-                               "over InfiniBand, use --transport tcp --tcp-device ib0."));
-}
-
 // Encodes every character that has a meaning in a URL or a path, except those in `kept`.
 std::string percent_encode(std::string_view text, std::string_view kept = "") {
   constexpr std::string_view kDigits = "0123456789ABCDEF";
@@ -235,9 +229,9 @@ class Translator {
   }
 
   void refuse_unsupported() {
-    for (const char* flag : {"--ib-device", "--ib-port", "--ib-index", "--gpudirect"}) {
-      if (has(flag)) refuse_verbs(flag);
-    }
+    for (const char* flag : {"--ib-port", "--ib-index"})
+      ignore(flag, "libfabric finds the port and the GID from the card's IP address");
+    ignore("--gpudirect", "a card reads and writes the GPU's pinned rings, not its memory");
     require_only("--threads", 1, true,
                  "each rank makes its calls from one thread, and --in-flight N overlaps them");
     require_only("--base", 2, benchmark().name == "allreduce_bcube",
@@ -316,6 +310,7 @@ class Translator {
     const std::vector<std::string_view> devices = split(list, ",; ");
     if (!devices.empty()) to_.options.interfaces = devices.front();
     if (devices.size() > 1) note("only the first --tcp-device is used, as by one thread of Gloo's");
+    to_.options.cards = text("--ib-device");
 
     if (text("--ca-file") && text("--ca-path")) {
       throw InvalidArgument(
@@ -422,10 +417,6 @@ void translate_gloo_line(const GlooLine& line, const FlagTest& was_given, Argume
   throw InvalidArgument(concat(line.flags.begin()->first,
                                " is a flag of Gloo's, which needs the name of one of its "
                                "benchmarks, such as allreduce_ring_chunked (see --help)"));
-}
-
-void refuse_gloo_transport(std::string_view transport) {
-  if (normalize_name(transport) == "ibverbs") refuse_verbs("--transport ibverbs");
 }
 
 }  // namespace gloo_rocm::bench

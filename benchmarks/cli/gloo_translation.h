@@ -22,7 +22,4 @@ struct GlooLine {
 /// `was_given` wins over what the name of the benchmark implies. Throws InvalidArgument.
 void translate_gloo_line(const GlooLine& line, const FlagTest& was_given, Arguments& arguments);
 
-/// Throws InvalidArgument if `transport` exists only in Gloo.
-void refuse_gloo_transport(std::string_view transport);
-
 }  // namespace gloo_rocm::bench

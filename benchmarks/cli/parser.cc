@@ -125,8 +125,8 @@ void add_queueing_flags(CLI::App& app, Workload& to) {
 void add_group_flags(CLI::App& app, const Program& program, Arguments& to) {
   const auto url = [](auto, const auto& text) { return std::string(trim(text)); };
   const auto transport = [](auto flag, const auto& text) {
-    refuse_gloo_transport(text);
-    return parse_name<Transport>(flag, text);
+    const bool is_gloos_rdma = normalize_name(text) == "ibverbs";
+    return is_gloos_rdma ? Transport::fabric : parse_name<Transport>(flag, text);
   };
   add(app, "--ranks", "N", to.options.size, integer(1, tools::kMaxRanks),
       "Start N ranks here (default: be one rank of a launcher's job)");

@@ -4,9 +4,10 @@ set -euo pipefail
 root=$(dirname "$(readlink -f "$0")")/../..
 source "$root/scripts/packages.sh"
 
-require_build_packages libssl-dev libuv1-dev libgloo-dev libopenmpi-dev openmpi-bin iproute2
+require_build_packages libssl-dev libuv1-dev libfabric-dev libgloo-dev libopenmpi-dev openmpi-bin \
+  iproute2
 flags=(-DBUILD_BENCHMARK=ON -DGLOO_ROCM_BUILD_PEERS=ON -DUSE_MPI=ON -DUSE_LIBUV=ON
-       -DUSE_TCP_OPENSSL_LINK=ON)
+       -DUSE_LIBFABRIC=ON -DUSE_TCP_OPENSSL_LINK=ON)
 targets=(gloo-rocm-{bench,startup,startup-empty,idle} peers)
 if [[ -w /dev/kfd ]]; then
   gpu=ROCM

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from . import machine
 from .harness import BENCH, Harness
 from .interleave import OURS, RunLength, Variant, Variants, run_interleaved
-from .peers import GLOO, LOOP, MPI, SOCKET, gloo_flags, mpirun
+from .peers import GLOO, LOOP, MPI, MPI_TRANSPORTS, SOCKET, gloo_flags, mpirun
 from .processes import Command
 from .sizes import MIB, Sizes
 
@@ -50,9 +50,9 @@ class Case:
             command = ["taskset", "-c", ",".join(map(str, machine.cores()[: self.cores])), *command]
         if program != "peer-mpi":
             return [*command, "--ranks", self.ranks]
-        btl = "self,vader" if self.transport == "shm" else "self,tcp"
         has_cores = self.has_core_for_each
-        return [*mpirun(self.ranks, binds=has_cores, spins=has_cores, btl=btl), *command]
+        settings = MPI_TRANSPORTS[self.transport]
+        return [*mpirun(self.ranks, binds=has_cores, spins=has_cores, **settings), *command]
 
 
 def against_peers(case: Case, harness: Harness) -> None:
@@ -66,7 +66,7 @@ def against_peers(case: Case, harness: Harness) -> None:
         if case.transport == "shm":
             loops = ("--algorithm whole", "--algorithm sharded")
             libraries[LOOP] = case.variants(harness, "peer-loop", *loops)
-        else:
+        elif case.transport == "tcp":
             libraries[GLOO] = case.variants(
                 harness, "peer-gloo", *gloo_flags(has_core_for_each=True)
             )

@@ -52,6 +52,10 @@ EXPERIMENTS = {
         "Allreduce by transport, 2 ranks",
         partial(cpu.against_itself, {name: f"--transport {name}" for name in ("tcp", "uv", "tls")}),
     ),
+    "allreduce-2-fabric": Experiment(
+        "Allreduce, 2 ranks, libfabric's tcp provider",
+        partial(cpu.against_peers, cpu.Case("fabric")),
+    ),
     "gpu-kernels": Experiment(
         "GPU kernels, 256 MiB per source", gpu.kernels, (256 * MIB,), "share of a copy's bandwidth"
     ),

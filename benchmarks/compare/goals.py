@@ -92,6 +92,7 @@ GOALS = {
         _speed("streams", "tcp", 0.8, ours="uv"),
         _speed("streams", "tcp", 0.5, ours="tls", sizes=(64 * MIB,)),
     ],
+    "libfabric": [_speed("allreduce-2-fabric", MPI, 1.0, 1.3)],
     "gpu-kernels": [_kernels(dtype) for dtype in HALVES],
     "gpu-one-host": [
         _speed(f"gpu-{dtype}", TORCH_GLOO, least, sizes=(size,))

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from .processes import Command, run
+from .processes import FABRIC_PROVIDER, Command, run
 
 MPI = "Open MPI"
 GLOO = "Gloo"
@@ -14,6 +14,19 @@ LOOP = "Bare loop"
 # of `han` survives a large call in place.
 MPI_IN_TWO_LEVELS = "--mca coll_han_priority 100 --mca coll_han_use_simple_allreduce 1"
 MPI_RING = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4"
+
+# Open MPI's settings for each of our transports. Version 4 and version 5 name the provider apart.
+MPI_TRANSPORTS = {
+    "shm": {"btl": "self,vader"},
+    "tcp": {"btl": "self,tcp"},
+    "fabric": {
+        "btl": "self",
+        "pml": "cm",
+        "mtl": "ofi",
+        "mtl_ofi_provider_include": FABRIC_PROVIDER,
+        "opal_common_ofi_provider_include": FABRIC_PROVIDER,
+    },
+}
 
 
 @cache

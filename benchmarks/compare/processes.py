@@ -14,6 +14,10 @@ Command = Sequence[str | int | Path]
 
 BAD_INPUT = 2
 
+# The form of libfabric's tcp provider that every release has, and that Open MPI 4 and 5 run on.
+FABRIC_PROVIDER = "tcp;ofi_rxm"
+ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "FI_PROVIDER": FABRIC_PROVIDER, "FI_TCP_IFACE": "lo"}
+
 
 class UnavailableError(Exception):
     """This machine or this build lacks something that a measurement needs."""
@@ -34,7 +38,7 @@ class Child:
         try:
             self._process = subprocess.Popen(
                 words,
-                env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **variables},
+                env={**os.environ, **ON_LOOPBACK, **variables},
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -11,6 +11,7 @@
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/tools.h"
 #include "gloo_rocm/version.h"
+#include "support/descriptor.h"
 #include "support/interfaces.h"
 #include "support/parse.h"
 #include "support/text.h"
@@ -66,6 +67,34 @@ void add_features(InfoLines& lines) {
   add("libuv", GLOO_ROCM_HAS_UV != 0, "USE_LIBUV");
   add("Redis", GLOO_ROCM_HAS_REDIS != 0, "USE_REDIS");
   add("MPI", GLOO_ROCM_HAS_MPI != 0, "USE_MPI");
+}
+
+std::string describe_card(const tools::NetworkCard& card) {
+  std::vector<std::string> facts{card.provider};
+  if (!card.address.empty()) facts.push_back(card.address);
+  if (card.bits_per_second > 0)
+    facts.push_back(concat(card.bits_per_second / 1'000'000, " Mbit/s"));
+  if (!card.bus_id.empty()) facts.push_back("PCI " + card.bus_id);
+  if (!card.is_rdma) facts.emplace_back("no RDMA");
+  return concat(card.name, " (", join(facts, ", "), ')');
+}
+
+void add_fabric(InfoLines& lines) try {
+  if (GLOO_ROCM_HAS_FABRIC == 0)
+    return lines.add("libfabric", "no (build with -DUSE_LIBFABRIC=ON)");
+  const tools::FabricInfo fabric = tools::fabric_info();
+  lines.add("libfabric", concat(fabric.version, " in ", file_holding(fabric.code)));
+  lines.add("Providers", join(fabric.providers, ", "));
+  for (const tools::NetworkCard& card : fabric.cards) lines.add("Card", describe_card(card));
+
+  rlimit pinned{};
+  ::getrlimit(RLIMIT_MEMLOCK, &pinned);
+  if (!fabric.cards.empty() && fabric.cards.front().is_rdma && pinned.rlim_cur != RLIM_INFINITY) {
+    lines.add_problem(concat(describe_limit("ulimit -l", RLIMIT_MEMLOCK, 1024),
+                             ", which limits the memory that RDMA may pin. Make it unlimited."));
+  }
+} catch (const Error& error) {
+  lines.add("libfabric", concat("none: ", error.what()));
 }
 
 void add_gpu_build(InfoLines& lines, const tools::GpuBuild& build) {
@@ -127,6 +156,7 @@ std::string describe_installation() {
   add_features(lines);
   add_gpus(lines);
   add_interfaces(lines);
+  add_fabric(lines);
   return lines.finish();
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "gloo_rocm/plan/tiling.h"
+#include "transport/staging_ring.h"
 
 namespace gloo_rocm {
 
@@ -23,6 +24,9 @@ class ChunkStager {
 
   /// The current chunk, in host memory.
   virtual Extent chunk() const = 0;
+
+  /// The ring in which the chunks lie, if any.
+  virtual const StagingRing* ring() const { return nullptr; }
 
   /// Call it when the link is done with the chunk. Returns false if that was the last.
   virtual bool next() = 0;

@@ -36,6 +36,10 @@ class Device {
   virtual void close() noexcept = 0;
 
   virtual int number() const = 0;
+
+  /// Its PCI address, such as "0000:C1:00.0".
+  virtual std::string bus_id() const = 0;
+
   virtual std::shared_ptr<StreamMark> mark(void* stream) = 0;
 
   /// For one communicator's enqueued calls. Destroy it before close().

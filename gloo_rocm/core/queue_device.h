@@ -10,6 +10,7 @@
 #include "gloo_rocm/core/message_arguments.h"
 #include "gloo_rocm/core/plan_table.h"
 #include "gloo_rocm/core/premultiply_arguments.h"
+#include "transport/staging_ring.h"
 
 namespace gloo_rocm {
 
@@ -90,6 +91,9 @@ class QueueDevice {
   /// Both are zeroed, device memory by the time is_idle().
   virtual std::byte* allocate(std::size_t bytes, Lifetime lifetime) = 0;
   virtual std::byte* allocate_pinned(std::size_t bytes, Lifetime lifetime) = 0;
+
+  /// Zeroed pinned memory that the links use. It lasts at least as long as the communicator.
+  virtual const StagingRing& allocate_ring(std::size_t bytes) = 0;
 
   /// Once the communicator is gone, sets this word of device memory, so that replays fail at once.
   virtual void set_when_closed(std::uint32_t* word) = 0;

@@ -91,6 +91,10 @@ bool RankMap::can_share_memory(int a, int b) const {
          !peer(b).local_name.empty();
 }
 
+bool RankMap::can_use_rdma(int a, int b) const {
+  return peer(a).host_identity != peer(b).host_identity && peer(a).cards > 0 && peer(b).cards > 0;
+}
+
 int RankMap::ranks_in_this_process() const {
   int count = 0;
   for (int rank = 0; rank < group_.size; ++rank) {
@@ -108,15 +112,18 @@ Topology RankMap::topology(int rails) const {
   int cores = kMaxRails;
   int descriptors = UINT8_MAX;
   int interfaces = topology.hosts.count() > 1 ? kMaxRails : 1;
+  bool have_all_cards = true;
   for (int rank = 0; rank < group_.size; ++rank) {
+    have_all_cards &= peer(rank).cards > 0;
     if (rank > 0 && !can_share_memory(rank, 0)) topology.has_sockets = true;
     cores = std::min<int>(cores, peer(rank).cores);
     descriptors = std::min<int>(descriptors, peer(rank).spare_descriptors);
-    interfaces = std::clamp<int>(peer(rank).interfaces, 1, interfaces);
+    interfaces = std::clamp<int>(std::max(peer(rank).interfaces, peer(rank).cards), 1, interfaces);
   }
+  topology.has_fabric = topology.has_sockets && have_all_cards;
   topology.is_oversubscribed = cores == 0;
   const int affordable = 1 + descriptors / std::clamp(group_.size - 1, 1, kUsualPeers);
-  // Rails carry equal parts, so each interface gets as many.
+  // Rails carry equal parts, so each interface or card gets as many.
   if (rails == 0) rails = std::max(std::min(cores, affordable) / interfaces, 1) * interfaces;
   if (group_.size > 1) topology.rails = rails;
   return topology;

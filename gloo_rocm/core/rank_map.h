@@ -61,6 +61,7 @@ class RankMap {
   RemoteError loss_of(int rank) const;
 
   bool can_share_memory(int a, int b) const;
+  bool can_use_rdma(int a, int b) const;
   int ranks_in_this_process() const;
 
   /// `rails` is the setting.

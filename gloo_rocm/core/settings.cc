@@ -158,7 +158,7 @@ void check_global_ranks(std::vector<int> ranks, int size) {
 }
 
 void check_transport(const Settings& settings) {
-  const auto require = [](bool is_built_in, const char* use, const char* library,
+  const auto require = [](bool is_built_in, std::string_view use, const char* library,
                           const char* option) {
     if (is_built_in) return;
     throw InvalidArgument(concat(use, ", but gloo_rocm was built without ", library,
@@ -166,6 +166,12 @@ void check_transport(const Settings& settings) {
   };
   if (settings.transport == Transport::uv) {
     require(GLOO_ROCM_HAS_UV, "the transport is uv", "libuv", "USE_LIBUV");
+  }
+  if (settings.transport == Transport::fabric) {
+    require(GLOO_ROCM_HAS_FABRIC, "the transport is fabric", "libfabric", "USE_LIBFABRIC");
+  } else if (settings.transport == Transport::automatic && !settings.cards.empty()) {
+    require(GLOO_ROCM_HAS_FABRIC, concat(settings.cards_setting, " is set"), "libfabric",
+            "USE_LIBFABRIC");
   }
   const char* demand = nullptr;
   if (settings.transport == Transport::tls) {
@@ -214,6 +220,9 @@ Settings resolve_settings(const Options& options) {
       !path.empty()) {
     settings.tuning = Tuning::load({setting, path});
   }
+  const Given cards = find("cards", options.cards, {"GLOO_ROCM_CARDS"});
+  settings.cards = cards.text;
+  settings.cards_setting = cards.setting;
   settings.listen = resolve_listen_config(options);
   settings.credentials = resolve_credentials(options);
   check_transport(settings);

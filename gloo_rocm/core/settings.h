@@ -30,7 +30,9 @@ struct Settings {
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   bool ordered = false;
   bool gpu_ipc = true;
-  int rails = 0;  ///< 0 leaves it to the cores and interfaces.
+  int rails = 0;  ///< 0 leaves it to the cores, cards and interfaces.
+  std::string cards;
+  std::string cards_setting;  ///< The name under which `cards` was given.
   Tuning tuning;
   GroupLabel label;
 

@@ -59,7 +59,7 @@ class DeviceWorkspace : public Workspace {
 
   /// For use outside a task: a round's worth of pinned memory, and an asynchronous copy to or from
   /// that memory. is_finished() says when the copy is done.
-  virtual std::byte* pinned() = 0;
+  virtual const StagingRing& pinned() = 0;
   virtual void start_download(const std::byte* from, std::size_t bytes) = 0;
   virtual void start_upload(std::byte* to, std::size_t bytes) = 0;
 };

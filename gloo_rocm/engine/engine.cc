@@ -410,6 +410,7 @@ void Engine::stop(Origin origin) noexcept {
   }
   has_failed_enqueued_calls_ = monitor_.has_calls();
   for_each_queue([](auto& queue) { queue.abandon(); });
+  connections_.links().abandon();
 }
 
 // Ends all calls once the group's first error is known. By then the other ranks have been told,

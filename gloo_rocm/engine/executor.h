@@ -42,7 +42,8 @@ class Executor {
     receives_.reset(task.schedule->most_transfers);
   }
 
-  /// Does what can be done without waiting, up to the end of one step.
+  /// Does what can be done without waiting, up to the end of one step. When it is done, the links
+  /// have yet to be flushed.
   Progress advance() {
     has_moved_ = false;
     if (busy_lanes_ > 0) {
@@ -167,7 +168,11 @@ class Executor {
   bool send(const Step& step) {
     const bool is_done = advance_transfers(
         step, sends_, step.round->sends,
-        [&](const Schedule::Send& send) { return space_->outgoing(step, send); },
+        [&](const Schedule::Send& send) {
+          Outgoing message = space_->outgoing(step, send);
+          message.is_flushed_later = true;
+          return message;
+        },
         [&](const Schedule::Send& send, Outgoing& state) {
           return send.links->send(send.peers, label_for(send.source), state);
         });

@@ -65,7 +65,8 @@ class HostWorkspace final : public Workspace {
 
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override {
     const auto [data, bytes] = locate(step, receive.target);
-    return {data, bytes, receive.borrows && task_->tiling.may_lend};
+    return {data, bytes,
+            receive.borrows && (task_->tiling.may_lend || receive.links->limits_own_loans())};
   }
 
   void combine(const Step& step, std::span<const Incoming> received) override {

@@ -40,19 +40,19 @@ bool ProxyWorkspace::prepare(const Step& step) {
 // unless shares are uneven, which no plan with bundles allows.
 Extent ProxyWorkspace::locate(const Step& step, Operand operand, int place,
                               bool is_incoming) const {
-  std::byte* buffer = proxied_->buffers + proxy_buffer_start(rail_, step.lane, is_incoming);
+  std::byte* buffer = proxied_->ring->data + proxy_buffer_start(rail_, step.lane, is_incoming);
   operand.is_bundle |= !proxied_->is_uneven;
   return {buffer + place * step.slice.block_bytes, task_->layout->size_of(operand, step.slice)};
 }
 
 Outgoing ProxyWorkspace::outgoing(const Step& step, const Schedule::Send& send) {
   const auto [data, bytes] = locate(step, send.source, send.place, /*is_incoming=*/false);
-  return {data, bytes};
+  return {data, bytes, proxied_->ring};
 }
 
 Incoming ProxyWorkspace::incoming(const Step& step, const Schedule::Receive& receive) {
   const auto [data, bytes] = locate(step, receive.target, receive.place, /*is_incoming=*/true);
-  return {data, bytes};
+  return {data, bytes, /*may_borrow=*/false, proxied_->ring};
 }
 
 void ProxyWorkspace::combine(const Step& step, std::span<const Incoming> /*received*/) {

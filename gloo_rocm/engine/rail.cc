@@ -1,6 +1,8 @@
 #include "gloo_rocm/engine/rail.h"
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <utility>
 
 #include "gloo_rocm/core/backoff.h"
@@ -25,7 +27,14 @@ std::shared_ptr<ProgressThread> thread_of_rail(int index) {
 }  // namespace
 
 bool Rail::watch(std::vector<pollfd>& events) const {
-  return !is_done_ && with_executor([&](const auto& executor) {
+  if (is_done_) return false;
+  if (is_flushing_) {
+    for (const auto& links : links_) {
+      if (!links->unflushed_peers().empty()) links->watch_send(links->unflushed_peers(), events);
+    }
+    return false;
+  }
+  return with_executor([&](const auto& executor) {
     executor.for_each_pending(
         [&](const Schedule::Send& send) { send.links->watch_send(send.peers, events); },
         [&](const Schedule::Receive& receive) {
@@ -42,6 +51,11 @@ void Rail::unwatch(std::span<const pollfd> events) const {
 AwaitedRanks Rail::awaited() const {
   AwaitedRanks ranks;
   if (is_done_) return ranks;
+  if (is_flushing_) {
+    for (const auto& links : links_)
+      std::ranges::copy(links->unflushed_peers(), std::back_inserter(ranks.receivers));
+    return ranks;
+  }
   with_executor([&](const auto& executor) {
     executor.for_each_pending(
         [&](const Schedule::Send& send) {

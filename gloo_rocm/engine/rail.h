@@ -37,7 +37,7 @@ class Rail {
   /// `device_workspace` is null for host buffers. Both arguments must outlive the task.
   void begin(const CallHeader& header, Workspace* device_workspace) {
     device_workspace_ = device_workspace;
-    is_done_ = false;
+    is_done_ = is_flushing_ = false;
     device_workspace != nullptr ? device_executor_.begin(task_, header, *device_workspace)
                                 : host_executor_.begin(task_, header, host_workspace_);
   }
@@ -45,11 +45,13 @@ class Rail {
   /// Does what can be done without waiting, up to the end of one step. True on progress.
   bool advance() try {
     if (is_done_) return false;
+    if (is_flushing_) return is_done_ = flush();
     const Progress progress =
         device_workspace_ != nullptr ? device_executor_.advance() : host_executor_.advance();
-    is_done_ = progress == Progress::done;
+    is_flushing_ = progress == Progress::done;
     // Waking costs a fence, which would add to the latency of a task of one step.
-    if (is_done_ || task_.tiling.lanes() > 1) wake_peers();
+    if (is_flushing_ || task_.tiling.lanes() > 1) wake_peers();
+    is_done_ = is_flushing_ && flush();
     return progress != Progress::none;
   } catch (const WrongLabel& error) {
     throw_disagreement(error);
@@ -74,6 +76,12 @@ class Rail {
   void abandon() noexcept;
 
  private:
+  bool flush() const {
+    bool are_flushed = true;
+    for (const auto& links : links_) are_flushed &= links->flush();
+    return are_flushed;
+  }
+
   [[noreturn]] void throw_disagreement(const WrongLabel& error) const;
 
   template <class Visit>
@@ -86,6 +94,7 @@ class Rail {
   ScheduledTask task_;
   Workspace* device_workspace_ = nullptr;
   bool is_done_ = true;
+  bool is_flushing_ = false;  // The executor is done.
   Executor<HostWorkspace> host_executor_;
   Executor<Workspace> device_executor_;
   HostWorkspace host_workspace_;

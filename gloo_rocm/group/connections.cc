@@ -11,7 +11,8 @@ Connections::Connections(std::shared_ptr<Job> job, RankMap ranks)
       ranks_(std::move(ranks)),
       topology_(ranks_.topology(settings().rails)),
       ranks_in_this_process_(ranks_.ranks_in_this_process()),
-      factory_(settings().transport, job_->tls() != nullptr, group().rank, group().size),
+      factory_(settings().transport, job_->tls() != nullptr, group().rank, group().size,
+               job_->fabric()),
       links_(group()) {
   if (group().rank == 0 && settings().tuning.is_for_others_than(topology_)) {
     log(LogLevel::info, "the tuning file has no rules for ", group().size, " ranks on ",

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "control/shared_port.h"
+#include "gloo_rocm/group/card_sharing.h"
 #include "support/thread.h"
-#include "transport/factory.h"
 
 namespace gloo_rocm {
 namespace {
@@ -44,6 +44,10 @@ PeerInfo Job::listen(const ListenConfig& config) {
   PeerInfo self = PeerInfo::of_this_process();
   self.spare_descriptors = descriptors_for_rails();
   if (settings_.size == 1) return self;
+  fabric_ = FabricChoice::make(settings_.transport, tls() != nullptr, settings_.cards_setting,
+                               settings_.cards);
+  if (fabric())
+    self.cards = static_cast<std::uint8_t>(std::min(fabric()->count_cards(), UINT8_MAX));
   const EventLoop::Lock lock = loop_->lock();
   const std::shared_ptr<SharedPort> shared = SharedPort::acquire(*loop_, config, settings_.rank);
   shared->set_addresses(self, config);
@@ -55,8 +59,12 @@ PeerInfo Job::listen(const ListenConfig& config) {
 }
 
 void Job::start(PeerTable table) {
+  const Fabric::Placement placement = share_cards(table.peers, settings_.rank);
+  if (fabric()) fabric()->place(placement);
+  RankMap whole(std::move(table), settings_.rank, settings_.label);
+  if (settings_.transport == Transport::automatic) explain_lack_of_rdma(whole, fabric_);
   const EventLoop::Lock lock = loop_->lock();
-  const RankMap& ranks = ranks_.emplace(std::move(table), settings_.rank, settings_.label);
+  const RankMap& ranks = ranks_.emplace(std::move(whole));
   for (int rank = 1; settings_.transport == Transport::shm && rank < settings_.size; ++rank) {
     if (ranks.can_share_memory(0, rank)) continue;
     throw RemoteError::mismatch("the transport is shm, but ", ranks.name(0), " and ",

@@ -13,6 +13,7 @@
 #include "gloo_rocm/fault/agreements.h"
 #include "gloo_rocm/fault/propagation.h"
 #include "gloo_rocm/group/link_set.h"
+#include "transport/factory.h"
 #include "transport/tls/tls.h"
 
 namespace gloo_rocm {
@@ -57,6 +58,9 @@ class Job final : public Listener::Service {
   /// Null without credentials.
   const Tls* tls() const { return settings_.tls.get(); }
 
+  /// Null unless the job may use libfabric.
+  const std::shared_ptr<Fabric>& fabric() const { return fabric_.fabric; }
+
   /// Null in a job of one.
   Listener* listener() { return listener_ ? &*listener_ : nullptr; }
 
@@ -81,6 +85,7 @@ class Job final : public Listener::Service {
   void on_peer_death(int job_rank);
 
   const Settings settings_;
+  FabricChoice fabric_;
   std::shared_ptr<EventLoop> loop_;
   std::optional<RankMap> ranks_;
 

@@ -36,6 +36,12 @@ void LinkSet::catch_up(Traffic traffic) {
   }
 }
 
+void LinkSet::abandon() noexcept {
+  for (const TrafficLinks& traffic : traffics_) {
+    for (const auto& links : traffic.kinds) links->abandon();
+  }
+}
+
 void LinkSet::attach(const NewLink& link) {
   TrafficLinks& links = traffics_[index_of(link.traffic)];
   links.by_peer.resize(group_size_);

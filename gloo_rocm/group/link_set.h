@@ -63,6 +63,9 @@ class LinkSet {
   /// Adds the links that were set aside for the rails of `traffic`, of which none may be running.
   void catch_up(Traffic traffic);
 
+  /// As Links::abandon(), for all links. No rail may be running.
+  void abandon() noexcept;
+
   /// Null until the link has been added.
   Links* to(Traffic traffic, int peer) const {
     const std::vector<Links*>& by_peer = traffics_[index_of(traffic)].by_peer;

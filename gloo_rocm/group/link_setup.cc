@@ -66,6 +66,8 @@ bool LinkSetup::step() try {
   return link_ && link_->advance();
 } catch (const AuthenticationError& error) {
   throw RemoteError::mismatch(error.what());
+} catch (const LinkError& error) {
+  throw RemoteError::peer(peer_, ranks_.name(peer_), " and ", ranks_.own_name(), " ", error.what());
 } catch (const ConnectionError& error) {
   request_.reset();
   link_.reset();
@@ -127,10 +129,13 @@ int LinkSetup::count_exclusive_links() const {
 
 void LinkSetup::authenticate() {
   socket_ = chosen_.socket();
-  request_ = {
-      chosen_.release(),       peer_,
-      index_of(traffic_),      rail_of(traffic_),
-      count_exclusive_links(), Deadline::after(timeout_.value_or(context_.settings.timeout) / 2)};
+  request_ = {.socket = chosen_.release(),
+              .peer = peer_,
+              .traffic = index_of(traffic_),
+              .rail = rail_of(traffic_),
+              .exclusive_links = count_exclusive_links(),
+              .has_rdma = ranks_.can_use_rdma(ranks_.group().rank, peer_),
+              .deadline = Deadline::after(timeout_.value_or(context_.settings.timeout) / 2)};
   if (context_.tls == nullptr) return;
   // The roles do not depend on which rank has connected, so a certificate is judged alike every
   // time.

@@ -7,6 +7,7 @@
 
 #include "gloo_rocm/hip/background_thread.h"
 #include "gloo_rocm/hip/hip_queue.h"
+#include "gloo_rocm/hip/peer_memory.h"
 
 namespace gloo_rocm {
 namespace {
@@ -42,6 +43,7 @@ void DevicePool::remove_user() {
 
   const StagingLists staging = users_ == 0 ? std::exchange(staging_, {}) : StagingLists();
   const std::list<Window> unmapped = windows_.take_unmapped();
+  const std::list<OwnedRing> unused = rings_.take_unused();
   const auto marks = users_ == 0 ? std::move(marks_) : nullptr;
   lock.unlock();
 }
@@ -51,13 +53,17 @@ bool DevicePool::is_stuck() {
          std::ranges::any_of(staging_, [](auto& entry) { return entry.second.is_stuck(); });
 }
 
+std::string DevicePool::bus_id() const {
+  return bus_id_of(device_).data();
+}
+
 std::shared_ptr<StreamMark> DevicePool::mark(void* stream) {
   const DeviceScope scope(device_);
   return marks_->mark(static_cast<hipStream_t>(stream));
 }
 
 std::unique_ptr<QueueDevice> DevicePool::make_queue() {
-  return make_hip_queue(device_, marks_->kernels(), windows_);
+  return make_hip_queue(device_, marks_->kernels(), windows_, rings_);
 }
 
 std::shared_ptr<DeviceWorkspace> DevicePool::lease_large_pinned(int rails) try {

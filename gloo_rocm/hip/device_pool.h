@@ -27,6 +27,7 @@ class DevicePool final : public Device {
 
   void close() noexcept override;
   int number() const override { return device_; }
+  std::string bus_id() const override;
   std::shared_ptr<StreamMark> mark(void* stream) override;
   std::unique_ptr<QueueDevice> make_queue() override;
   int count_windows() const override { return windows_.count_in_use(); }
@@ -44,6 +45,7 @@ class DevicePool final : public Device {
   const int device_;
 
   WindowPool windows_;
+  RingPool rings_;
 
   std::mutex mutex_;
   int users_ = 0;

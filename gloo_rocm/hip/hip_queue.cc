@@ -22,6 +22,7 @@ namespace {
 struct QueueResources {
   WindowPages own_pages;
   std::list<WindowMapping> mappings;
+  std::vector<std::shared_ptr<const StagingRing>> rings;
   std::vector<DeviceMemory> device_memory;
   std::vector<PinnedMemory> pinned_memory;
   std::vector<DeviceMemory> graphs_device_memory;
@@ -32,8 +33,8 @@ struct QueueResources {
 
 class HipQueue final : public QueueDevice {
  public:
-  HipQueue(int device, KernelLoader& kernels, WindowPool& pool)
-      : device_(device), kernels_(kernels), pool_(pool) {}
+  HipQueue(int device, KernelLoader& kernels, WindowPool& pool, RingPool& rings)
+      : device_(device), kernels_(kernels), pool_(pool), rings_(rings) {}
   HipQueue(const HipQueue&) = delete;
   HipQueue& operator=(const HipQueue&) = delete;
 
@@ -80,6 +81,13 @@ class HipQueue final : public QueueDevice {
     std::byte* memory = list.emplace_back(gloo_rocm::allocate_pinned(bytes)).get();
     std::fill_n(memory, bytes, std::byte{0});
     return memory;
+  }
+
+  const StagingRing& allocate_ring(std::size_t bytes) override {
+    const DeviceScope scope(device_);
+    const StagingRing& ring = *owned_->rings.emplace_back(rings_.allocate(bytes));
+    std::fill_n(ring.data, bytes, std::byte{0});
+    return ring;
   }
 
   void set_when_closed(std::uint32_t* word) override { closed_word_ = word; }
@@ -191,6 +199,7 @@ class HipQueue final : public QueueDevice {
   const int device_;
   KernelLoader& kernels_;
   WindowPool& pool_;
+  RingPool& rings_;
   std::list<Window> windows_;
   std::unique_ptr<QueueResources> owned_ = std::make_unique<QueueResources>();
   WindowMapping* own_mapping_ = nullptr;
@@ -200,8 +209,9 @@ class HipQueue final : public QueueDevice {
 
 }  // namespace
 
-std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels, WindowPool& pool) {
-  return std::make_unique<HipQueue>(device, kernels, pool);
+std::unique_ptr<QueueDevice> make_hip_queue(int device, KernelLoader& kernels, WindowPool& pool,
+                                            RingPool& rings) {
+  return std::make_unique<HipQueue>(device, kernels, pool, rings);
 }
 
 }  // namespace gloo_rocm

@@ -14,36 +14,37 @@ class StagingWorkspace final : public StreamWorkspace {
   /// A round has room for two cache lines per rank, and a combine has at most one source per rank.
   StagingWorkspace(int device, int lanes, std::size_t round_bytes)
       : StreamWorkspace(device, lanes, round_bytes / (2 * kBlockAlignment),
-                        /*upload_bytes=*/lanes > 1 ? round_bytes : 0) {
+                        /*upload_bytes=*/lanes > 1 ? round_bytes : 0),
+        ring_(own_ring(2 * round_bytes * lanes)) {
     for (int lane = 0; lane < lanes; ++lane) {
-      buffers_[lane].send_buffer = own(allocate_pinned(round_bytes));
-      buffers_[lane].receive_buffer = own(allocate_pinned(round_bytes));
+      buffers_[lane].send_buffer = ring_.data + 2 * round_bytes * lane;
+      buffers_[lane].receive_buffer = buffers_[lane].send_buffer + round_bytes;
       buffers_[lane].combine_buffer = own(allocate_pinned(kMaxHostCombineBytes));
       scratch_[lane] = own(allocate_on_device(round_bytes + kBlockAlignment));
     }
   }
 
-  std::byte* pinned() override { return buffers_[0].send_buffer; }
+  const StagingRing& pinned() override { return ring_; }
 
   void start_download(const std::byte* from, std::size_t bytes) override {
     const DeviceScope scope(device_);
-    lanes_[0].copy_to_own_memory({pinned(), from, bytes});
+    lanes_[0].copy_to_own_memory({ring_.data, from, bytes});
   }
 
   void start_upload(std::byte* to, std::size_t bytes) override {
     const DeviceScope scope(device_);
-    copies_.assign(1, {to, pinned(), bytes});
+    copies_.assign(1, {to, ring_.data, bytes});
     upload_copies(lanes_[0]);
   }
 
   Outgoing outgoing(const Step& step, const Schedule::Send& send) override {
     return {buffers_[step.lane].send_buffer + send.place * step.slice.block_bytes,
-            locate(step, send.source).bytes};
+            locate(step, send.source).bytes, &ring_};
   }
 
   Incoming incoming(const Step& step, const Schedule::Receive& receive) override {
     return {buffers_[step.lane].receive_buffer + receive.place * step.slice.block_bytes,
-            locate(step, receive.target).bytes};
+            locate(step, receive.target).bytes, /*may_borrow=*/false, &ring_};
   }
 
   void combine(const Step& step, std::span<const Incoming> received) override {
@@ -150,6 +151,7 @@ class StagingWorkspace final : public StreamWorkspace {
     return {target, result, bytes};
   }
 
+  const StagingRing& ring_;  // It holds the send and receive buffers.
   std::array<StagingBuffers, kMaxLanes> buffers_;
 };
 

@@ -8,12 +8,14 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "gloo_rocm/core/workspace.h"
 #include "gloo_rocm/hip/devices.h"
 #include "gloo_rocm/hip/lane_stream.h"
+#include "gloo_rocm/hip/ring_pool.h"
 
 namespace gloo_rocm {
 
@@ -54,8 +56,9 @@ class StreamWorkspace : public DeviceWorkspace {
     is_abandoned_ = true;
   }
 
-  /// False while work that was abandoned is still queued.
+  /// False while work that was abandoned is still queued, on the GPU or on a network card.
   bool is_reusable() noexcept try {
+    if (ring_ && ring_->is_shared()) return false;
     is_abandoned_ = is_abandoned_ && !StreamWorkspace::is_finished();
     return !is_abandoned_;
   } catch (const std::exception&) {
@@ -78,6 +81,7 @@ class StreamWorkspace : public DeviceWorkspace {
   std::byte* own(PinnedMemory memory) {
     return pinned_memory_.emplace_back(std::move(memory)).get();
   }
+  const StagingRing& own_ring(std::size_t bytes) { return ring_.emplace(bytes).ring(); }
 
   Extent locate(const Step& step, const Operand& operand) const {
     return task_->layout->locate(operand, step.slice, scratch_[step.lane] + misalignment_);
@@ -125,6 +129,7 @@ class StreamWorkspace : public DeviceWorkspace {
   std::map<int, LaneStream> other_gpus_;  // The streams that write to replicas, by GPU.
   std::vector<DeviceMemory> device_memory_;
   std::vector<PinnedMemory> pinned_memory_;
+  std::optional<OwnedRing> ring_;
   std::byte* bucket_ = nullptr;
   std::size_t misalignment_ = 0;
   bool is_abandoned_ = false;

@@ -203,11 +203,14 @@ bool P2pChannel::choose_chunk() {
     if (ready == cleared_sends_.end()) return false;
     current_send_ = *ready;
     source_ = make_stager(*current_send_);
+    unsent_bytes_ = current_send_->extent.bytes;
     cleared_sends_.erase(ready);
   }
   if (!source_->is_ready()) return false;
   const auto [data, size] = source_->chunk();
-  outgoing_ = OutgoingFrame{label_of({Kind::chunk}, current_send_->number), {data, size}};
+  unsent_bytes_ -= size;
+  outgoing_ = OutgoingFrame{label_of({Kind::chunk}, current_send_->number),
+                            {data, size, source_->ring(), /*is_flushed_later=*/unsent_bytes_ > 0}};
   return true;
 }
 
@@ -290,6 +293,7 @@ bool P2pChannel::read_frame() {
     const auto [data, size] = destination_of(*envelope);
     require(size == envelope->size);
     incoming_ = {envelope->label, {data, size}};
+    if (head_of(envelope->label).kind == Kind::chunk) incoming_->payload.ring = sink_->ring();
   }
   const Progress progress = in_->receive(peer_, incoming_->label, incoming_->payload);
   if (progress == Progress::none) return false;

@@ -217,6 +217,7 @@ class P2pChannel {
   std::deque<P2pCall*> cleared_sends_;
   P2pCall* current_send_ = nullptr;  // The send that `source_` reads.
   std::unique_ptr<ChunkStager> source_;
+  std::size_t unsent_bytes_ = 0;  // Of that send, after the current chunk.
   std::uint64_t messages_sent_ = 0;
   std::size_t credit_ = kCredit;
 

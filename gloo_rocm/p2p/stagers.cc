@@ -44,7 +44,8 @@ class DeviceStager final : public HostStager {
 
   bool is_on_device() const override { return true; }
   bool is_ready() override { return !(is_copying_ = is_copying_ && !workspace_->is_finished()); }
-  Extent chunk() const override { return {workspace_->pinned(), own_chunk().bytes}; }
+  Extent chunk() const override { return {ring()->data, own_chunk().bytes}; }
+  const StagingRing* ring() const override { return &workspace_->pinned(); }
 
   bool next() override {
     if (!is_send_) start_copy();

@@ -12,6 +12,9 @@ constexpr std::size_t kKiB = 1024;
 // Up to this size, a call gains more from few messages than from sharing its work among ranks.
 constexpr std::size_t kLargestUncutCall = 16 * kKiB;
 
+// The most that libfabric is given at once. Each large message costs it a handshake.
+constexpr std::size_t kFabricTile = 512 * kKiB;
+
 // More shards than this gain little on the network, and make the tiles small.
 constexpr int kMostShards = 8;
 
@@ -90,6 +93,7 @@ class Selector {
     if (!topology_.has_sockets) return up_to(size_ <= 4 ? 16 * kKiB : 4 * kKiB, all_pairs);
     // Ranks that share cores pay for each other's messages, so the fewest in all win.
     if (topology_.is_oversubscribed && size_ > 2) return up_to(64 * kKiB, star);
+    if (topology_.has_fabric && size_ == 2) return up_to(kFabricTile, all_pairs);
     if (size_ <= 3) return up_to(size_ == 3 ? 64 * kKiB : 256 * kKiB, all_pairs);
     if (bytes_ <= 128 * kKiB / size_) return bruck;
     return up_to(16 * kKiB * std::min(size_, 8), relay);
@@ -181,6 +185,7 @@ Limits limits_of(const CallTraits& traits, const Topology& topology, GpuPath gpu
       return {256 * kKiB, small_pinned_round_bytes(topology.size), 1};
     return {kLargePinnedRoundBytes, kLargePinnedRoundBytes};
   }
+  if (topology.has_fabric) return {kFabricTile, kSocketRoundBytes};
   // A socket's tile is just short of a power of two, so that its header needs no packet of its own.
   if (topology.has_sockets) return {511 * kKiB, kSocketRoundBytes};
   return {64 * kKiB, kSharedMemoryRoundBytes};

@@ -18,6 +18,7 @@ struct Topology {
   bool has_sockets = false;        ///< Some pair of ranks talks through a socket.
   bool is_oversubscribed = false;  ///< Some host has more ranks than cores.
   int rails = 1;                   ///< The most that a call may use.
+  bool has_fabric = false;         ///< The links that `has_sockets` counts go through libfabric.
 };
 
 /// The properties of a call that the choice of algorithm and tiling depends on.

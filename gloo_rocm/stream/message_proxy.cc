@@ -80,6 +80,8 @@ class MessageProxy::PinnedStager final : public ChunkStager {
             std::min(record_.extent.bytes - index_ * kChunkBytes, kChunkBytes)};
   }
 
+  const StagingRing* ring() const override { return record_.rings; }
+
   bool next() override {
     ++index_;
     for (ChunkCount& count : ring_->host.by_channel)
@@ -97,7 +99,7 @@ class MessageProxy::PinnedStager final : public ChunkStager {
     const auto free = std::ranges::find(own, false);
     if (free == own.end()) return false;
     lease_ = &(*free = true);
-    ring_ = reinterpret_cast<PinnedRings::Ring*>(record_.rings) + (lease_ - all.data());
+    ring_ = reinterpret_cast<PinnedRings::Ring*>(record_.rings->data) + (lease_ - all.data());
     base_ = rings_.chunks;
     rings_.chunks += divide_up(record_.extent.bytes, kChunkBytes);
     run_.route({ring_->chunks.data(), &ring_->kernel, &ring_->host, base_, PinnedRings::kSlots,

@@ -25,7 +25,7 @@ struct MessageRecord {
   std::uint32_t channels;
   std::optional<unsigned> neighbour;  ///< The peer's number, if the kernels match the message.
   std::shared_ptr<Mailbox> mailbox;
-  std::byte* rings;  ///< PinnedRings::kBytes of pinned memory, the same for all messages.
+  const StagingRing* rings;  ///< Of PinnedRings::kBytes, and the same for all messages.
   std::optional<RealClock::time_point> began{};  ///< Set only if calls are traced or logged.
   std::uint32_t runs = 0;                        ///< Those that the host has matched.
   std::uint64_t last_ended = 0;                  ///< As in the mailbox, when it was last read.

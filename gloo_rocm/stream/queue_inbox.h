@@ -23,7 +23,7 @@ struct ProxiedTask {
   PlannedTask planned;
   Layout layout;
   bool is_uneven;
-  std::byte* buffers;
+  const StagingRing* ring;
 };
 
 /// One task of an enqueued collective.

@@ -90,8 +90,9 @@ void QueueSetup::allocate() {
   memory_.scratch = device_.allocate(planner_->scratch_bytes(), communicator);
   memory_.bucket = device_.allocate(kBucketBytes, communicator);
   if (near_->needs_proxy) {
-    memory_.proxy_buffers = device_.allocate_pinned(
-        proxy_buffer_start(planner_->most_rails(), 0, /*is_incoming=*/false), communicator);
+    proxy_ring_ = &device_.allocate_ring(
+        proxy_buffer_start(planner_->most_rails(), 0, /*is_incoming=*/false));
+    memory_.proxy_buffers = proxy_ring_->data;
   }
   if (const std::size_t most_places = group_.size + 1; most_places > kMostStagedPlaces) {
     memory_.unstaged = reinterpret_cast<std::byte**>(

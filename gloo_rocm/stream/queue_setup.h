@@ -40,6 +40,9 @@ class QueueSetup {
 
   const Neighbourhood& neighbourhood() const { return *near_; }
   const KernelMemory& memory() const { return memory_; }
+
+  /// Holds the proxy's buffers. Null if no proxy is needed.
+  const StagingRing* proxy_ring() const { return proxy_ring_; }
   QueuePlanner& planner() { return *planner_; }
 
  private:
@@ -83,6 +86,7 @@ class QueueSetup {
   std::optional<Neighbourhood> near_;
   std::optional<QueuePlanner> planner_;
   KernelMemory memory_;
+  const StagingRing* proxy_ring_ = nullptr;
   MessagePairs pairs_;
 };
 

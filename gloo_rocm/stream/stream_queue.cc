@@ -130,7 +130,7 @@ std::shared_ptr<const ProxiedTask> StreamQueue::proxied_part(const Task& task,
                                                              const PlannedTask& planned) const {
   if (!planned.program->needs_proxy) return nullptr;
   return std::make_shared<ProxiedTask>(
-      ProxiedTask{planned, task.layout, task.key.traits.is_uneven, setup_->memory().proxy_buffers});
+      ProxiedTask{planned, task.layout, task.key.traits.is_uneven, setup_->proxy_ring()});
 }
 
 std::pair<std::unique_ptr<YieldingRun>, std::shared_ptr<const ProxiedTask>>
@@ -236,10 +236,7 @@ LaneEntry* StreamQueue::try_to_post(const P2pCall& message, void* stream, unsign
   const Neighbourhood* near = neighbourhood();
   MessagePairs& pairs = setup_->pairs();
   if (near == nullptr && pairs.is_frozen()) return nullptr;
-  if (message_rings_ == nullptr) {
-    message_rings_ =
-        device_->allocate_pinned(PinnedRings::kBytes, QueueDevice::Lifetime::communicator);
-  }
+  if (message_rings_ == nullptr) message_rings_ = &device_->allocate_ring(PinnedRings::kBytes);
   const StreamState state = device_->inspect(stream);
   if (near == nullptr) pairs.count(message, state.capture.has_value());
   const std::shared_ptr<std::byte> memory = arena_->allocate(sizeof(PinnedMessage));

@@ -112,7 +112,7 @@ class StreamQueue {
   std::optional<PinnedArena> arena_;
   std::optional<QueueSetup> setup_;
   std::optional<Launcher> launcher_;
-  std::byte* message_rings_ = nullptr;
+  const StagingRing* message_rings_ = nullptr;
   std::uint32_t turn_ = 0;
   std::uint32_t captured_ = 0;
   std::uint32_t calls_ = 0;

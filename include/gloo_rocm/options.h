@@ -15,11 +15,12 @@ namespace gloo_rocm {
 
 /// What carries the data between two ranks.
 enum class Transport : std::uint8_t {
-  automatic,  ///< Shared memory within a host. Between hosts TCP, or TLS if it is configured.
+  automatic,  ///< Shared memory within a host. Between hosts TLS if configured, else RDMA or TCP.
   tcp,        ///< TCP for every link.
   shm,        ///< Shared memory for every link. All ranks must be on one host.
   tls,        ///< TLS for every link. It needs a secret or certificates.
   uv,         ///< TCP through libuv for every link.
+  fabric,     ///< libfabric for every link: RDMA, or its provider `tcp` if there is no RDMA card.
 };
 
 /// How a collective moves its data. docs/algorithms.md says when each is chosen.
@@ -109,7 +110,7 @@ struct Options {
   std::optional<bool> gpu_ipc{};
 
   /// How many threads, each with its own links, a large collective may use: 1 to 6.
-  /// GLOO_ROCM_RAILS. The default, 0, is as many as there are free cores or named interfaces.
+  /// GLOO_ROCM_RAILS. The default, 0, is as many as there are cores, cards or named interfaces.
   std::optional<int> rails{};
 
   /// A file from `gloo-rocm-bench --tune`, which says which algorithms are the fastest on this
@@ -131,6 +132,10 @@ struct Options {
   /// For a group that is part of a larger job, such as a framework's subgroup: each rank's number
   /// in that job, which traces, logs and errors then give. The default is no larger job.
   std::vector<int> global_ranks{};
+
+  /// The RDMA cards to use: names, prefixes or ^exclusions, separated by commas. GLOO_ROCM_CARDS.
+  /// The default is all cards of the host's highest speed.
+  std::optional<std::string> cards{};
 };
 
 /// The settings of a shrink.

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
@@ -26,6 +27,29 @@ GLOO_ROCM_API const char* why_undefined(DataType type, ReduceOp op) noexcept;
 /// How long a communicator with these options would wait for all ranks to start. If the settings
 /// are invalid, the result is Options::timeout or the default; the communicator reports the fault.
 GLOO_ROCM_API std::chrono::milliseconds startup_timeout(const Options& options);
+
+/// A card that the transport `fabric` can use. For libfabric's provider `tcp`, each address of a
+/// network interface is one.
+struct NetworkCard {
+  std::string name;      ///< As in Options::cards: "mlx5_0".
+  std::string provider;  ///< "verbs;ofi_rxm", "cxi", "efa" or one that begins with "tcp".
+  std::string network;   ///< libfabric's name for the fabric that the card is on.
+  std::string address;   ///< Its IP address, or empty.
+  std::string bus_id;    ///< Its PCI address, or empty.
+  std::uint64_t bits_per_second = 0;  ///< 0 if unknown.
+  bool is_rdma = false;
+};
+
+/// The libfabric that this process uses, and what it finds on this host.
+struct FabricInfo {
+  std::string version;
+  const void* code = nullptr;          ///< An address in its file, for dladdr().
+  std::vector<std::string> providers;  ///< Those that it was built with, usable here or not.
+  std::vector<NetworkCard> cards;      ///< The RDMA cards come first.
+};
+
+/// Loads libfabric on first use. Throws Error, with the remedy, if that fails.
+GLOO_ROCM_API FabricInfo fabric_info();
 
 /// What the GPU library was built for, and what it runs on. Versions are in the platform's
 /// encoding.

@@ -8,6 +8,7 @@
   cudaPackages,
   gtest,
   hiredis,
+  libfabric,
   libuv,
   mpi,
   ninja,
@@ -21,6 +22,7 @@
   cudaSupport ? config.cudaSupport,
   rocmSupport ? config.rocmSupport,
   gpuTargets ? rocmPackages.clr.localGpuTargets or rocmPackages.clr.gpuTargets,
+  libfabricSupport ? true,
   libuvSupport ? true,
   mpiSupport ? false,
   redisSupport ? true,
@@ -81,6 +83,7 @@ hostStdenv.mkDerivation (finalAttrs: {
     cudaPackages.cuda_cccl
     cudaPackages.cuda_cudart
   ]
+  ++ lib.optional libfabricSupport libfabric
   ++ lib.optional libuvSupport libuv
   ++ lib.optional mpiSupport mpi
   ++ lib.optional redisSupport hiredis
@@ -93,6 +96,7 @@ hostStdenv.mkDerivation (finalAttrs: {
     (lib.cmakeBool "BUILD_RCCL_COMPAT" true)
     (lib.cmakeBool "BUILD_TEST" finalAttrs.finalPackage.doCheck)
     (lib.cmakeBool "USE_CUDA" cudaSupport)
+    (lib.cmakeBool "USE_LIBFABRIC" libfabricSupport)
     (lib.cmakeBool "USE_LIBUV" libuvSupport)
     (lib.cmakeBool "USE_MPI" mpiSupport)
     (lib.cmakeBool "USE_REDIS" redisSupport)

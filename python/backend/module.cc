@@ -24,7 +24,7 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
                             std::optional<bool> ordered, const Text& ports, const Text& advertise,
                             const Text& secret, const Text& tls_cert, const Text& tls_key,
                             const Text& tls_ca, const Text& trace, std::optional<bool> gpu_ipc,
-                            std::optional<int> rails, const Text& tuning,
+                            std::optional<int> rails, const Text& tuning, const Text& cards,
                             std::optional<bool> blocking_wait) try {
   auto options = c10::make_intrusive<BackendOptions>();
   options->settings = {.interfaces = interfaces,
@@ -38,7 +38,8 @@ OptionsPointer make_options(const Text& transport, const Text& interfaces,
                        .trace = trace,
                        .gpu_ipc = gpu_ipc,
                        .rails = rails,
-                       .tuning = tuning};
+                       .tuning = tuning,
+                       .cards = cards};
   options->blocking_wait = blocking_wait;
   if (transport) options->settings.transport = parse_enum<Transport>("transport", *transport);
   return options;
@@ -106,7 +107,8 @@ void define(py::module_& module) {
       .def(py::init(&make_options), py::kw_only(), "transport"_a = none, "interfaces"_a = none,
            "ordered"_a = none, "ports"_a = none, "advertise"_a = none, "secret"_a = none,
            "tls_cert"_a = none, "tls_key"_a = none, "tls_ca"_a = none, "trace"_a = none,
-           "gpu_ipc"_a = none, "rails"_a = none, "tuning"_a = none, "blocking_wait"_a = none)
+           "gpu_ipc"_a = none, "rails"_a = none, "tuning"_a = none, "cards"_a = none,
+           "blocking_wait"_a = none)
       .def_readwrite("_is_gloo", &BackendOptions::is_gloo)
       .def("__copy__", &BackendOptions::clone)
       .def("__deepcopy__",

@@ -24,6 +24,7 @@ class Options(c10d.Backend.Options):
         gpu_ipc: bool | None = None,
         rails: int | None = None,
         tuning: str | None = None,
+        cards: str | None = None,
         blocking_wait: bool | None = None,
     ) -> None: ...
 

@@ -44,6 +44,15 @@ class Info(unittest.TestCase):
             present = os.environ[f"HAS_{label.upper()}"] == "1"
             self.assertRegex(lines[label][0], "^yes$" if present else "^no .*-DUSE_")
 
+    def test_libfabrics_providers_and_cards_are_listed(self):
+        lines = info(FI_PROVIDER="tcp")
+        if os.environ["HAS_LIBFABRIC"] == "0":
+            self.assertRegex(lines["libfabric"][0], "^no .*-DUSE_LIBFABRIC")
+            return
+        self.assertRegex(lines["libfabric"][0], r"^\d+\.\d+ in /.*libfabric")
+        self.assertIn("tcp", lines["Providers"][0].split(", "))
+        self.assertRegex("\n".join(lines["Card"]), r"(?m)^lo \(tcp.*, 127.0.0.1, no RDMA\)$")
+
     def test_interfaces_and_the_choice_among_them_are_listed(self):
         lines = info(GLOO_SOCKET_IFNAME="lo")
         self.assertIn("lo (127.0.0.1)", lines["Interface"])

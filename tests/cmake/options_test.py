@@ -9,6 +9,7 @@ from projects import Project, write
 
 PACKAGES = {
     "USE_TCP_OPENSSL_LINK": "libssl-dev",
+    "USE_LIBFABRIC": "libfabric-dev",
     "USE_LIBUV": "libuv1-dev",
     "USE_REDIS": "libhiredis-dev",
     "USE_MPI": "libopenmpi-dev",

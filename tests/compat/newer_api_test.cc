@@ -6,6 +6,7 @@
 #include <gloo/gatherv.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/rendezvous/prefix_store.h>
+#include <gloo/transport/ibverbs/device.h>
 #include <gloo/transport/tcp/tls/device.h>
 #include <gloo/transport/uv/device.h>
 
@@ -150,6 +151,19 @@ TEST(NewerApi, PciDevicesAreFoundByClassAndDistance) {
 TEST(NewerApi, TheUvDeviceWorks) {
   if (!GLOO_HAVE_TRANSPORT_UV) GTEST_SKIP() << "libuv is not built in";
   run_contexts(3, expect_gatherv_to_work, gloo::transport::uv::CreateDevice("127.0.0.1"));
+}
+
+TEST(NewerApi, TheIbverbsDeviceRunsOnLibfabric) {
+  if (!GLOO_HAVE_TRANSPORT_IBVERBS) GTEST_SKIP() << "libfabric is not built in";
+  namespace ibverbs = gloo::transport::ibverbs;
+  const std::vector<std::string> cards = ibverbs::getDeviceNames();
+  const Device device = ibverbs::CreateDevice({cards.empty() ? "lo" : cards.front(), 1, 0});
+  EXPECT_THAT(device->str(), testing::StartsWith("fabric"));
+  run_contexts(3, expect_gatherv_to_work, device);
+  EXPECT_THROW(ibverbs::CreateDevice({"no_such_card", 1, 0}), gloo::EnforceNotMet);
+  if (cards.empty()) {
+    EXPECT_THROW(ibverbs::CreateDevice({"", 1, 0}), gloo::EnforceNotMet);
+  }
 }
 
 TEST(NewerApi, TheTlsDeviceTakesOnlyCertificatesOfItsCa) {

@@ -22,7 +22,7 @@ class Collectives : public PerTransport {};
 GLOO_ROCM_FOR_EACH_TRANSPORT(Collectives);
 
 class Values : public PerTransport {};
-GLOO_ROCM_FOR_TCP_AND_SHM(Values);
+GLOO_ROCM_FOR_EACH_FRAMING(Values);
 
 TEST_P(Values, EveryAlgorithmWorksInEveryGroup) {
   for (const int size : {1, 2, 3, 4, 5, 7, 8})

@@ -122,8 +122,9 @@ std::vector<Scenario> random_scenarios(int size, int how_many, std::uint64_t see
                                        Memory memory = Memory::host);
 
 /// For tests that take long: tls and uv carry the frames that tcp does, in the same tiles.
-#define GLOO_ROCM_FOR_TCP_AND_SHM(suite)                                             \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Transport::tcp, Transport::shm), \
+#define GLOO_ROCM_FOR_EACH_FRAMING(suite)                                                      \
+  INSTANTIATE_TEST_SUITE_P(, suite,                                                            \
+                           testing::Values(Transport::tcp, Transport::shm, Transport::fabric), \
                            [](const auto& test) { return std::string(to_string(test.param)); })
 
 }  // namespace gloo_rocm

@@ -247,7 +247,9 @@ TEST_P(Split, AHundredCommunicatorsShareThreeThreadsAndReturnEveryDescriptor) {
       done.wait();
       for (int i = 0; i < kCount; ++i) EXPECT_EQ(data[i], std::vector(20'000, 2 * i));
       EXPECT_EQ(shared_segments() > 0, GetParam() == Transport::shm);
-      EXPECT_THAT(library_threads(), testing::AllOf(testing::Ge(2), testing::Le(3)));
+      EXPECT_EQ(endpoint_threads(), GetParam() == Transport::fabric ? 2 : 0);  // One for each rank.
+      EXPECT_THAT(library_threads() - endpoint_threads(),
+                  testing::AllOf(testing::Ge(2), testing::Le(3)));
       together.arrive_and_wait();
     }
     together.arrive_and_wait();

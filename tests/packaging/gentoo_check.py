@@ -72,7 +72,7 @@ class Ebuild(unittest.TestCase):
         self.assertEqual(self.pkgcheck(), (0, ""))
 
     def test_pkgcheck_would_report_a_mistake(self):
-        self.file.write_text(self.file.read_text().replace('IUSE="cuda libuv', 'IUSE="cuda'))
+        self.file.write_text(self.file.read_text().replace('IUSE="cuda libfabric', 'IUSE="cuda'))
         self.assertIn("UnstatedIuse", self.pkgcheck()[1])
 
     def test_impossible_flags_are_refused(self):
@@ -102,7 +102,7 @@ class Ebuild(unittest.TestCase):
     def test_the_image_works_after_a_build_with_lto(self):
         log = self.ebuild(
             "install",
-            USE="libuv mpi redis rocm ssl",
+            USE="libfabric libuv mpi redis rocm ssl",
             AMDGPU_TARGETS="gfx1030",
             CXXFLAGS="-pipe -flto=auto -fipa-pta",
             LDFLAGS="-Wl,-O1 -Wl,--as-needed",

@@ -60,6 +60,7 @@ def check_installation(test, work: Path, benchmark: Path, prefix: Path, target):
     lines = describe(benchmark)
     for feature in "TLS", "libuv", "Redis", "MPI":
         test.assertEqual(lines[feature], "yes", lines)
+    test.assertRegex(lines["libfabric"], r"^\d.* in /")
     test.assertEqual(re.findall(r"gfx\w+", lines["Built for"]), [target])
     test.assertIn("1 MiB", run(benchmark, *BENCHMARK_FLAGS))
 

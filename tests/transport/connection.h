@@ -6,6 +6,7 @@
 
 #include "support/socket.h"
 #include "support/text.h"
+#include "transport/factory.h"
 #include "transport/socket_links.h"
 
 namespace gloo_rocm {
@@ -27,6 +28,18 @@ inline Descriptor accept_next(const Descriptor& listener) {
 inline std::array<Descriptor, 2> socket_pair() {
   const Descriptor listener = listen_on_loopback();
   return {connect_to(Endpoint::of_socket(listener.get()), in_a_minute()), accept_next(listener)};
+}
+
+/// Does the event loop's part.
+inline std::unique_ptr<PendingLink> set_up(LinkFactory& factory, LinkRequest request) {
+  std::unique_ptr<PendingLink> link = factory.start(std::move(request));
+  for (const Deadline end = in_a_minute(); !link->advance();) {
+    if (end.has_passed()) throw Error("the link has not been set up");
+    std::vector<pollfd> events;
+    const Deadline due = link->watch(events);
+    wait_for(events, std::min(due, end));
+  }
+  return link;
 }
 
 inline Credentials with_secret(const std::string& secret) {

@@ -56,9 +56,11 @@ std::vector<std::unique_ptr<Links>> stream_pair(std::array<Transport, 2> kinds) 
                                          request.socket.get(), as_rank(rank));
       }
     }
-    LinkFactory factory(kinds[rank], request.handshake != nullptr, rank, 2);
+    const bool has_credentials = request.handshake != nullptr;
+    LinkFactory factory(kinds[rank], has_credentials, rank, 2,
+                        FabricChoice::make(kinds[rank], has_credentials, "", "").fabric);
     LinkList list;
-    factory.start(std::move(request))->attach(list);
+    set_up(factory, std::move(request))->attach(list);
     ranks[rank] = std::move(list.at(0));
   });
   return ranks;

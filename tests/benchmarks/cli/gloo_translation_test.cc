@@ -212,6 +212,16 @@ TEST_F(GlooLines, TheBenchmarksOwnLinesKeepTheirMeaning) {
   }
 }
 
+TEST_F(GlooLines, IbverbsLeadsToLibfabric) {
+  const Arguments arguments =
+      read("--ranks 2 -t IBverbs --ib-device mlx5_0,mlx5_1 --ib-index 3 --gpudirect reduce");
+  EXPECT_EQ(arguments.options.transport, Transport::fabric);
+  EXPECT_EQ(arguments.options.cards, "mlx5_0,mlx5_1");
+  EXPECT_THAT(arguments.gloo.value().notes,
+              testing::IsSupersetOf(
+                  {HasSubstr("--ib-index has no effect"), HasSubstr("--gpudirect has no effect")}));
+}
+
 TEST_F(GlooLines, APeerDoesNotTakeThem) {
   program_.takes_gloo_lines = false;
   EXPECT_THAT_CALL([&] { read("--ranks 2 reduce"); }, throws_saying("not expected: reduce"));
@@ -219,9 +229,6 @@ TEST_F(GlooLines, APeerDoesNotTakeThem) {
 
 TEST_F(GlooLines, ARefusalNamesTheCause) {
   const std::pair<const char*, const char*> cases[] = {
-      {"reduce -t IBverbs", "--transport ibverbs is not supported: this library has no InfiniBand"},
-      {"reduce --ib-device mlx5_0", "--ib-device is not supported"},
-      {"cuda_allreduce_ring --gpudirect", "--gpudirect is not supported"},
       {"reduce --threads 2", "--threads 2 is not supported"},
       {"allreduce_bcube --base 4", "--base 4 is not supported"},
       {"pairwise_exchange --destinations 2", "--destinations 2 is not supported"},

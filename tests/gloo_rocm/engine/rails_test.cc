@@ -37,7 +37,7 @@ class Rails : public PerTransport {
 GLOO_ROCM_FOR_EACH_TRANSPORT(Rails);
 
 class RailValues : public Rails {};
-GLOO_ROCM_FOR_TCP_AND_SHM(RailValues);
+GLOO_ROCM_FOR_EACH_FRAMING(RailValues);
 
 TEST_P(RailValues, EveryAlgorithmDealsOutManySlices) {
   const std::size_t count = GetParam() == Transport::shm ? 530'001 : 400'001;
@@ -60,6 +60,11 @@ TEST_P(RailValues, UnorderedAlgorithmsRoundAsOnOneRail) {
   }
 }
 
+// The event loop stands in for the first rail's thread. Each of two ranks has an endpoint per rail.
+int threads_per_rail(Transport transport) {
+  return transport == Transport::fabric ? 3 : 1;
+}
+
 TEST_P(Rails, ThreadsStartWithTheFirstLargeCallAndServeAllCommunicators) {
   std::vector<int> threads;
   std::barrier counted(2, [&threads]() noexcept { threads.push_back(library_threads()); });
@@ -72,7 +77,8 @@ TEST_P(Rails, ThreadsStartWithTheFirstLargeCallAndServeAllCommunicators) {
     check_sum(part);
     counted.arrive_and_wait();
   });
-  EXPECT_THAT(threads, testing::ElementsAre(1, 4, 4));
+  const int per_rail = threads_per_rail(GetParam());
+  EXPECT_THAT(threads, testing::ElementsAre(per_rail, 4 * per_rail, 4 * per_rail));
   EXPECT_TRUE(eventually([] { return library_threads() == 0; }));
   EXPECT_EQ(shared_segments(), 0);
 }
@@ -82,7 +88,8 @@ TEST_P(Rails, ServeTaggedCallsToo) {
     std::vector data(2, std::vector<int>(kIntsForFourRails, 1));
     const Work tagged = comm.async().allreduce(std::span(data[0]), ReduceOp::sum, {.tag = 1});
     tagged.wait();
-    EXPECT_EQ(library_threads(), 5);  // With the progress thread.
+    EXPECT_EQ(library_threads(),
+              4 * threads_per_rail(GetParam()) + 1);  // With the progress thread.
     const Work beside = comm.async().allreduce(std::span(data[0]), ReduceOp::sum, {.tag = 1});
     comm.allreduce(std::span(data[1]));
     beside.wait();

@@ -166,7 +166,7 @@ class Disagreements : public PerTransport {
 
   static constexpr const char* kOtherDetails = "with other counts, tensors or operands";
 };
-GLOO_ROCM_FOR_TCP_AND_SHM(Disagreements);
+GLOO_ROCM_FOR_EACH_FRAMING(Disagreements);
 
 TEST_P(Disagreements, OnUnevenCountsWithTheSameTotalAreFound) {
   for (const bool gathers : {true, false}) {

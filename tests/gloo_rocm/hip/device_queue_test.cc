@@ -189,7 +189,7 @@ TEST_P(QueuedOnDevice, ARankThatIsLateOrHasLeftIsNamed) {
 
 // The victim is forked before this process touches a GPU, and needs none itself.
 class StrickenOnDevice : public PerTransport {};
-GLOO_ROCM_FOR_TCP_AND_SHM(StrickenOnDevice);
+GLOO_ROCM_FOR_EACH_FRAMING(StrickenOnDevice);
 
 TEST_P(StrickenOnDevice, ARankThatIsKilledOrStoppedIsNamedAndLeftOut) {
   KillableGroup group(4, {1, 3}, options(),

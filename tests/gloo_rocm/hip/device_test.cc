@@ -54,7 +54,7 @@ class DeviceValues : public OnDevice {
     return half;
   }
 };
-GLOO_ROCM_FOR_TCP_AND_SHM(DeviceValues);
+GLOO_ROCM_FOR_EACH_FRAMING(DeviceValues);
 
 TEST_P(DeviceValues, EveryAlgorithmWorksInEveryGroup) {
   for (const int size : {1, 2, 3, 4})

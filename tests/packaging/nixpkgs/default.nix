@@ -65,8 +65,8 @@ let
     );
   }
   // named [
-    "cli11" "cmake" "gtest" "hiredis" "libuv" "mpi" "ninja" "nlohmann_json" "openssl" "pkg-config"
-    "python3" "redis"
+    "cli11" "cmake" "gtest" "hiredis" "libfabric" "libuv" "mpi" "ninja" "nlohmann_json" "openssl"
+    "pkg-config" "python3" "redis"
   ];
 in
 pkgs

@@ -13,6 +13,9 @@ endif()
 if(GLOO_ROCM_HAS_UV)
   list(APPEND transports uv)
 endif()
+if(GLOO_ROCM_HAS_FABRIC)
+  list(APPEND transports fabric)
+endif()
 add_test(NAME network.chaos
          COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/chaos.py"
                  $<TARGET_FILE:chaos_rank> --faults 12 --parallel 6 --transports ${transports})

@@ -27,7 +27,7 @@ from growth import Growth
 from job import Job, Violation
 
 SKIPPED = 77
-TRANSPORTS = ["auto", "tcp", "tls", "uv"]
+TRANSPORTS = ["auto", "tcp", "tls", "uv", "fabric"]
 MEMORIES = ["host", "device"]
 
 # A job grows only while it is small, and has not had many processes.

@@ -31,6 +31,7 @@ foreach(script IN LISTS scripts)
                      RECOVERING_PROGRAM=$<TARGET_FILE:recovering_rank>
                      LAYOUT_PROGRAM=$<TARGET_FILE:layout_test>
                      HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
+                     HAS_FABRIC=$<BOOL:${GLOO_ROCM_HAS_FABRIC}>
                      "${Python3_EXECUTABLE}" -B "${script}" -v ${class}.${method})
     set_tests_properties(network.${CMAKE_MATCH_1} PROPERTIES LABELS network TIMEOUT 120
                          SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped")

@@ -88,6 +88,15 @@ class Idle(unittest.TestCase):
         self.forget_after(70)
         self.assert_outlasts(90)
 
+    @unittest.skipUnless(os.environ["HAS_FABRIC"] == "1", "libfabric is not built in")
+    def test_no_rank_wakes_for_libfabric(self):
+        job = self.start({"GLOO_ROCM_TRANSPORT": "fabric"})
+        time.sleep(2)
+        before = wake_ups(job)
+        time.sleep(2)
+        self.assertEqual(wake_ups(job), before)
+        self.assert_works(job)
+
     def test_unanswered_probes_do_not_fail_a_job(self):
         self.probe_every_second()
         job = self.start()

@@ -19,6 +19,7 @@ BRIEF = {0: {"GLOO_ROCM_TIMEOUT": "3s"}, 1: {"GLOO_ROCM_TIMEOUT": "1.5s"}}
 SUMS = [value.to_bytes(4, "little") * 8 for value in (1 + 3, 2 + 4, 1 + 2 + 3 + 4)]
 needs_tls = unittest.skipUnless(os.environ["HAS_TLS"] == "1", "TLS is not built in")
 needs_uv = unittest.skipUnless(os.environ["HAS_UV"] == "1", "libuv is not built in")
+needs_fabric = unittest.skipUnless(os.environ["HAS_FABRIC"] == "1", "libfabric is not built in")
 
 
 def master(address):
@@ -371,6 +372,20 @@ class Network(unittest.TestCase):
         self.assertEqual(
             [text for text in (key.encode(), bytes.fromhex(key)) if text in packets], []
         )
+
+    @needs_fabric
+    def test_libfabric_crosses_hosts_and_listens_only_where_the_rank_does(self):
+        hosts = self.on_lan(3)
+        hosts[0].plug(Switch("outside"), "10.9.0.1/24")
+        settings = {"GLOO_ROCM_TRANSPORT": "fabric", "GLOO_SOCKET_IFNAME": "eth0"}
+
+        def check_listeners():
+            addresses = [listener.rpartition(":")[0] for listener in hosts[0].listeners()]
+            self.assertGreater(addresses.count("10.0.0.1"), 1)
+            self.assertNotIn("10.9.0.1", addresses)
+            self.assertNotIn("0.0.0.0", addresses)
+
+        self.assert_works(hosts, {**FILE_STORE, **settings}, meanwhile=check_listeners)
 
     @needs_uv
     def test_libuv_crosses_hosts(self):

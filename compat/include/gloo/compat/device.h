@@ -1,9 +1,10 @@
-// The one function behind every CreateDevice.
+// The functions behind every CreateDevice.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "gloo/compat/export.h"
 #include "gloo/transport/device.h"
@@ -26,6 +27,10 @@ struct TlsFiles {
 GLOO_COMPAT_API std::shared_ptr<transport::Device> make_device(DeviceKind kind,
                                                                const transport::tcp::attr& address,
                                                                const TlsFiles& files = {});
+
+/// As in gloo/transport/ibverbs/device.h.
+GLOO_COMPAT_API std::vector<std::string> rdma_card_names();
+GLOO_COMPAT_API std::shared_ptr<transport::Device> make_rdma_device(const std::string& card);
 
 }  // namespace compat
 }  // namespace gloo

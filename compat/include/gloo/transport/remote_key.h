@@ -26,7 +26,8 @@ class RemoteKey {
 namespace compat {
 
 [[noreturn]] inline void refuse_remote_access() {
-  throw InvalidOperationException("remote keys need ibverbs, which gloo_rocm does not have");
+  throw InvalidOperationException(
+      "gloo_rocm has no remote keys: no card may reach a program's memory");
 }
 
 }  // namespace compat

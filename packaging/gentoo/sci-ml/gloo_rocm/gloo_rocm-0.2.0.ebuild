@@ -15,7 +15,7 @@ SRC_URI="${P}.tar.gz"
 LICENSE="MIT"
 SLOT="0/$(ver_cut 1-2)"
 KEYWORDS="~amd64"
-IUSE="cuda libuv mpi redis rocm ssl test"
+IUSE="cuda libfabric libuv mpi redis rocm ssl test"
 REQUIRED_USE="
 	?? ( cuda rocm )
 	rocm? ( ${ROCM_REQUIRED_USE} )
@@ -24,6 +24,7 @@ RESTRICT="fetch !test? ( test )"
 
 RDEPEND="
 	cuda? ( >=dev-util/nvidia-cuda-toolkit-12:= )
+	libfabric? ( sys-block/libfabric )
 	libuv? ( dev-libs/libuv:= )
 	mpi? ( virtual/mpi )
 	redis? ( dev-libs/hiredis:= )
@@ -70,6 +71,7 @@ src_configure() {
 		-DBUILD_RCCL_COMPAT=ON
 		-DBUILD_TEST=$(usex test)
 		-DUSE_CUDA=$(usex cuda)
+		-DUSE_LIBFABRIC=$(usex libfabric)
 		-DUSE_LIBUV=$(usex libuv)
 		-DUSE_MPI=$(usex mpi)
 		-DUSE_REDIS=$(usex redis)

@@ -10,6 +10,7 @@
 	</longdescription>
 	<use>
 		<flag name="cuda">Build the GPU library for NVIDIA GPUs, those in CUDAARCHS if that is set</flag>
+		<flag name="libfabric">Add RDMA through <pkg>sys-block/libfabric</pkg></flag>
 		<flag name="libuv">Add the transport that runs on <pkg>dev-libs/libuv</pkg></flag>
 		<flag name="mpi">Build the library that makes a communicator from an MPI communicator</flag>
 		<flag name="redis">Let ranks find each other through a Redis server, over TLS with USE=ssl</flag>

@@ -91,6 +91,7 @@ class SimulatedRank final : public QueueDevice {
   }
   GpuOffer describe() const override { refuse(); }
   bool are_kernels_loaded() override { refuse(); }
+  const StagingRing& allocate_ring(std::size_t /*bytes*/) override { refuse(); }
   void set_when_closed(std::uint32_t* /*word*/) override { refuse(); }
   WindowOffer make_window(std::size_t /*bytes*/) override { refuse(); }
   MappedWindow map_window(const WindowOffer& /*offer*/, bool /*is_gated*/) override { refuse(); }

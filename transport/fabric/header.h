@@ -1,0 +1,40 @@
+// What starts every message on the fabric.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "transport/links.h"
+
+namespace gloo_rocm {
+
+/// A link's message travels as fragments. Their positions count what the link has carried before,
+/// and put them in order. The other kinds of message are headers alone, and may come in any order.
+struct FabricHeader {
+  enum class Kind : std::uint8_t {
+    data,     ///< A fragment with a payload.
+    offer,    ///< A fragment that stands for a whole message in a StagingRing.
+    counts,   ///< It only carries the counts.
+    query,    ///< Send the counts once all that lies before `position` has arrived.
+    accept,   ///< Send the offered message in place, with the tag that is in `size`.
+    decline,  ///< Send the offered message in fragments.
+    landed,   ///< The accepted message has arrived.
+  };
+
+  std::uint64_t key;  ///< The random number that the receiver has given the link.
+  Label label;
+  std::uint64_t size;  ///< Of the whole message.
+  std::uint64_t position;
+
+  /// Up to which positions the other direction has arrived and has been read, modulo 2^32.
+  std::uint32_t arrived;
+  std::uint32_t read;
+
+  Kind kind;
+  std::array<std::uint8_t, 7> unused;
+};
+
+// So a payload starts on a cache line.
+static_assert(sizeof(FabricHeader) == 64);
+
+}  // namespace gloo_rocm
