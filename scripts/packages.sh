@@ -7,11 +7,13 @@ debian_keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 is_present() {
   case $1 in
     clang-tools-19) command -v clang-offload-bundler-19 ;;
+    busybox-static) ! ldd /bin/busybox && test -x /bin/busybox ;;
     debian-archive-keyring) test -f "$debian_keyring" ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     g++) command -v "${CXX:-c++}" ;;
     g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
     googletest) test -d /usr/src/googletest ;;
+    ibverbs-providers) test -f /etc/libibverbs.d/rxe.driver ;;
     iproute2) command -v ip ;;
     libamdhip64-dev) has_header hip/hip_runtime_api.h ;;
     libclang-rt-22-dev) compgen -G "$(clang-22 -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
@@ -38,6 +40,7 @@ is_present() {
     pax-utils) command -v scanelf ;;
     python3-dev) test -f "$(python3 -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
     python3-venv) python3 -c 'import ensurepip' ;;
+    qemu-system-x86) command -v qemu-system-x86_64 ;;
     qemu-user) command -v qemu-aarch64 ;;
     slurm-client) command -v srun ;;
     *) command -v "$1" ;;

@@ -43,9 +43,9 @@ void DevicePool::remove_user() {
 
   const StagingLists staging = users_ == 0 ? std::exchange(staging_, {}) : StagingLists();
   const std::list<Window> unmapped = windows_.take_unmapped();
-  const std::list<OwnedRing> unused = rings_.take_unused();
   const auto marks = users_ == 0 ? std::move(marks_) : nullptr;
   lock.unlock();
+  rings_.free_unused();
 }
 
 bool DevicePool::is_stuck() {

@@ -45,13 +45,15 @@ class HipQueue final : public QueueDevice {
       if (own_mapping_ != nullptr) own_mapping_->keep_gates();
     }
     pool_.retire(windows_);
-    run_in_background("gloo_rocm free", [device = device_, owned = owned_.release(),
-                                         word = has_captured_ ? closed_word_ : nullptr] {
-      const DeviceScope scope(device);
-      if (word != nullptr)
-        std::ignore = hipMemsetAsync(word, 1, sizeof *word, owned->lane->stream());
-      delete owned;
-    });
+    run_in_background(
+        "gloo_rocm free", [device = device_, owned = owned_.release(), &rings = rings_,
+                           word = has_captured_ ? closed_word_ : nullptr] {
+          const DeviceScope scope(device);
+          if (word != nullptr)
+            std::ignore = hipMemsetAsync(word, 1, sizeof *word, owned->lane->stream());
+          delete owned;
+          rings.free_unused();
+        });
   }
 
   GpuOffer describe() const override {

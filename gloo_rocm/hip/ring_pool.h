@@ -40,15 +40,14 @@ class RingPool {
     return ring;
   }
 
-  /// The rings to which no reference is left.
-  std::list<OwnedRing> take_unused() {
-    const std::lock_guard lock(mutex_);
+  /// Frees the rings to which no reference is left. That waits for the GPU, but outside the lock.
+  void free_unused() {
     std::list<OwnedRing> unused;
+    const std::lock_guard lock(mutex_);
     for (auto next = rings_.begin(); next != rings_.end();) {
       const auto ring = next++;
       if (!ring->is_shared()) unused.splice(unused.end(), rings_, ring);
     }
-    return unused;
   }
 
  private:

@@ -10,21 +10,12 @@
 #include "tests/fixtures/reference.h"
 #include "tests/fixtures/throws.h"
 #include "tests/transport/connection.h"
+#include "tests/transport/links.h"
 #include "transport/factory.h"
 #include "transport/shm/shm_links.h"
 
 namespace gloo_rocm {
 namespace {
-
-using reference::Bytes;
-using namespace std::chrono_literals;
-
-constexpr Label kLabel{1, 2, 3};
-constexpr std::array kRank1{1};
-
-Bytes payload(std::size_t size, std::uint64_t seed = 0) {
-  return reference::random_elements(DataType::uint8, size, size + seed);
-}
 
 // Ranks that map the same addresses, so that the thread sanitizer can follow their messages.
 std::vector<std::unique_ptr<Links>> shm_group(int size) {
@@ -64,43 +55,6 @@ std::vector<std::unique_ptr<Links>> stream_pair(std::array<Transport, 2> kinds) 
     ranks[rank] = std::move(list.at(0));
   });
   return ranks;
-}
-
-// Sleeps whenever it can and never spins, so a lost wake-up fails the test at the deadline.
-template <class Try, class Watch>
-void complete(Links& links, Try attempt, Watch watch) {
-  for (Progress progress = attempt(); progress != Progress::done;) {
-    links.wake_peers();
-    std::vector<pollfd> events;
-    watch(events);
-    progress = attempt();
-    if (progress == Progress::none && !wait_for(events, Deadline::after(20s)))
-      throw Error("asleep");
-    links.unwatch(events);
-  }
-  links.wake_peers();
-}
-
-void send(Links& links, std::span<const int> peers, const Bytes& bytes,
-          const Label& label = kLabel) {
-  Outgoing message{bytes.data(), bytes.size()};
-  complete(
-      links, [&] { return links.send(peers, label, message); },
-      [&](auto& events) { links.watch_send(peers, events); });
-}
-
-Bytes receive(Links& links, int peer, std::size_t size, bool may_borrow = false) {
-  Bytes bytes(size);
-  Incoming message{bytes.data(), size, may_borrow};
-  complete(
-      links, [&] { return links.receive(peer, kLabel, message); },
-      [&](auto& events) { links.watch_receive(peer, events); });
-  if (message.loan != nullptr) {
-    std::copy_n(message.loan, size, bytes.data());
-    links.end_loan(peer);
-    links.wake_peers();
-  }
-  return bytes;
 }
 
 class EveryLink : public PerTransport {

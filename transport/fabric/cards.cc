@@ -82,6 +82,7 @@ Card make_card(const fi_info& info, bool is_rdma) {
   card.address = ip_of(info);
   if (nic != nullptr && nic->link_attr != nullptr) card.bits_per_second = nic->link_attr->speed;
   card.is_rdma = is_rdma;
+  card.can_wake = card.provider != "efa" || libfabric().version() >= FI_VERSION(2, 5);
   if (is_rdma) card.pci_path = pci_path_of(card.name);
   card.bus_id = card.pci_path.filename();
   card.info = own_info(libfabric().dupinfo(&info));

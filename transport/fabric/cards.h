@@ -17,6 +17,7 @@ namespace gloo_rocm {
 /// For the provider `tcp`, each address of a network interface is a card.
 struct Card : tools::NetworkCard {
   std::filesystem::path pci_path;  ///< Its place under /sys/devices; empty if it has none.
+  bool can_wake = true;            ///< Whether the provider has a descriptor to sleep on.
   std::shared_ptr<fi_info> info;
 };
 

@@ -34,7 +34,7 @@ FabricEndpoint::FabricEndpoint(const Card& card) : info_(card.info) {
   table.type = FI_AV_TABLE;
   open_handle(peers_, "make an address vector",
               [&](auto to) { return fi_av_open(domain_.get(), &table, to, nullptr); });
-  open_queue();
+  open_queue(card.can_wake);
   open_handle(endpoint_, "make an endpoint",
               [&](auto to) { return fi_endpoint(domain_.get(), info_.get(), to, nullptr); });
   check_fabric(fi_ep_bind(endpoint_.get(), &peers_->fid, 0), "bind an address vector");
@@ -47,13 +47,13 @@ FabricEndpoint::FabricEndpoint(const Card& card) : info_(card.info) {
   address_.assign(name.data(), length);
 }
 
-// EFA has had a descriptor only since libfabric 2.5.
-void FabricEndpoint::open_queue() {
+// A provider that refuses a descriptor is polled instead.
+void FabricEndpoint::open_queue(bool can_wake) {
   fi_cq_attr attributes{};
   attributes.format = FI_CQ_FORMAT_MSG;
   attributes.wait_obj = FI_WAIT_FD;
   open_handle(queue_, "make a completion queue", [&](auto to) {
-    if (fi_cq_open(domain_.get(), &attributes, to, nullptr) == 0) return 0;
+    if (can_wake && fi_cq_open(domain_.get(), &attributes, to, nullptr) == 0) return 0;
     attributes.wait_obj = FI_WAIT_NONE;
     return fi_cq_open(domain_.get(), &attributes, to, nullptr);
   });

@@ -72,7 +72,7 @@ class FabricEndpoint {
 
   static constexpr std::size_t kMostCompletions = 16;
 
-  void open_queue();
+  void open_queue(bool can_wake);
 
   const std::shared_ptr<fi_info> info_;
   Handle<fid_fabric> fabric_;

@@ -31,7 +31,7 @@ class FabricLinks final : public Links {
 
   FabricLinks(std::shared_ptr<SharedEndpoint> endpoint, int group_size);
 
-  const SharedEndpoint& endpoint() const { return *endpoint_; }
+  SharedEndpoint& endpoint() const { return *endpoint_; }
   void add(std::unique_ptr<FabricLink> link);
 
   Progress send(std::span<const int> peers, const Label& label, Outgoing& message) override;

@@ -26,6 +26,14 @@ struct EndpointRegistry {
   std::map<std::tuple<std::string, std::string, int>, std::weak_ptr<SharedEndpoint>> endpoints;
 };
 
+// Leak checkers can still reach it.
+void keep_for_good(std::unique_ptr<FabricTransfers> transfers) {
+  static std::mutex mutex;
+  static auto& kept = *new std::vector<std::unique_ptr<FabricTransfers>>;
+  const std::lock_guard lock(mutex);
+  kept.push_back(std::move(transfers));
+}
+
 }  // namespace
 
 std::shared_ptr<SharedEndpoint> SharedEndpoint::acquire(const Card& card, int number) {
@@ -56,7 +64,7 @@ SharedEndpoint::~SharedEndpoint() {
     notifier_.notify();
   }
   thread_.join();
-  if (transfers_ && !transfers_->prepare_to_close()) std::ignore = transfers_.release();
+  if (transfers_ && !transfers_->prepare_to_close()) keep_for_good(std::move(transfers_));
 }
 
 bool SharedEndpoint::is_open() const {

@@ -175,13 +175,17 @@ TEST(Settings, TlsNeedsOpensslAndSomethingToAuthenticateWith) {
 }
 
 TEST(Settings, AFeatureThatIsNotBuiltInNamesItsOption) {
-  if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV || GLOO_ROCM_HAS_REDIS) {
-    GTEST_SKIP() << "needs a build without OpenSSL, libuv and hiredis";
+  if (GLOO_ROCM_HAS_TLS || GLOO_ROCM_HAS_UV || GLOO_ROCM_HAS_REDIS || GLOO_ROCM_HAS_FABRIC) {
+    GTEST_SKIP() << "needs a build without OpenSSL, libuv, libfabric and hiredis";
   }
   EXPECT_THAT_CALL([] { open_store(resolve_store({.store = "redis://localhost"}), 0, 1s); },
                    throws_saying("-DUSE_REDIS=ON"));
   EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_TRANSPORT", "uv"}}); },
                    throws_saying("-DUSE_LIBUV=ON"));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_TRANSPORT", "fabric"}}); },
+                   throws_saying("-DUSE_LIBFABRIC=ON"));
+  EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_CARDS", "mlx5"}}); },
+                   throws_saying("GLOO_ROCM_CARDS is set", "-DUSE_LIBFABRIC=ON"));
   EXPECT_THAT_CALL([] { settings_with({{"GLOO_ROCM_SECRET", "x"}}); },
                    throws_saying("-DUSE_TCP_OPENSSL_LINK=ON"));
 }

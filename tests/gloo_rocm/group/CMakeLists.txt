@@ -1,4 +1,4 @@
-gloo_rocm_add_test(group_test job_test.cc)
+gloo_rocm_add_test(group_test card_sharing_test.cc job_test.cc)
 
 # These count descriptors, threads and memory, which a sanitizer would add to. They run alone,
 # because ranks that spin take many times as long when they share their cores with other tests.

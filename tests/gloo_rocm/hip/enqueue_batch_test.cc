@@ -38,7 +38,7 @@ GLOO_ROCM_FOR_LAYOUTS(Batches, kOneHost, kWithoutIpc, kOverTcp, kTwoPerHost, kBe
 
 // Between two ranks, windows and the host are the only paths.
 class BatchesOnEachPath : public Batches {};
-GLOO_ROCM_FOR_LAYOUTS(BatchesOnEachPath, kOneHost, kOverTcp);
+GLOO_ROCM_FOR_LAYOUTS(BatchesOnEachPath, kOneHost, kOverTcp, kOverFabric);
 
 TEST_P(Batches, PassMessagesOfAllSizesRoundARingInOrder) {
   // Longer than a ring in pinned memory, and than that of one of three neighbours.

@@ -63,7 +63,7 @@ class EnqueuedFailure : public EnqueueTestPerLayout {
 
   static int size() { return GetParam().ranks_per_host > 0 ? 4 : 2; }
 };
-GLOO_ROCM_FOR_LAYOUTS(EnqueuedFailure, kOneHost, kOverTcp, kTwoPerHost);
+GLOO_ROCM_FOR_LAYOUTS(EnqueuedFailure, kOneHost, kOverTcp, kOverFabric, kTwoPerHost);
 
 TEST_P(EnqueuedFailure, RanksThatDisagreeOnTheCountSeeBothCalls) {
   disagree(
@@ -408,7 +408,7 @@ TEST_F(EnqueuedTimeout, CountsFromWhenTheStreamReachesTheCall) {
 
 // Rank 0 enqueues calls that rank 1 never makes, and then aborts.
 class Poison : public EnqueueTestPerLayout {};
-GLOO_ROCM_FOR_LAYOUTS(Poison, kOneHost, kOverTcp);
+GLOO_ROCM_FOR_LAYOUTS(Poison, kOneHost, kOverTcp, kOverFabric);
 
 TEST_P(Poison, FillsAnOutputOfEveryType) {
   run_gpu_ranks(2, GetParam(), [](GpuRank& gpu) {

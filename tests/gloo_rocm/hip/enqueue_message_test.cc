@@ -10,7 +10,7 @@ namespace {
 using reference::Bytes;
 
 class EnqueuedMessages : public EnqueueTestPerLayout {};
-GLOO_ROCM_FOR_LAYOUTS(EnqueuedMessages, kOneHost, kOverTcp);
+GLOO_ROCM_FOR_LAYOUTS(EnqueuedMessages, kOneHost, kOverTcp, kOverFabric);
 
 TEST_P(EnqueuedMessages, EachRankOfARingMaySendBeforeItReceivesOnOneStream) {
   GroupLayout layout = GetParam();

@@ -6,7 +6,7 @@ namespace gloo_rocm {
 namespace {
 
 class RandomPrograms : public EnqueueTestPerLayout {};
-GLOO_ROCM_FOR_LAYOUTS(RandomPrograms, kOneHost, kOverTcp, kTwoPerHost);
+GLOO_ROCM_FOR_LAYOUTS(RandomPrograms, kOneHost, kOverTcp, kOverFabric, kTwoPerHost);
 
 // --gtest_random_seed=N draws others.
 TEST_P(RandomPrograms, MatchTheSerialReference) {

@@ -32,7 +32,7 @@ class EnqueuedValues : public EnqueueTestPerLayout {
     return some;
   }
 };
-GLOO_ROCM_FOR_LAYOUTS(EnqueuedValues, kOneHost, kWithoutIpc, kOverTcp, kTwoPerHost);
+GLOO_ROCM_FOR_LAYOUTS(EnqueuedValues, kOneHost, kWithoutIpc, kOverTcp, kOverFabric, kTwoPerHost);
 
 TEST_P(EnqueuedValues, EveryAlgorithmWorksInEveryGroup) {
   if (!is_one_host()) return play(every_algorithm(ranks(3), {0, 1031}), ranks(3));

@@ -41,6 +41,7 @@ struct GroupLayout {
 inline const GroupLayout kOneHost{};
 inline const GroupLayout kWithoutIpc{"without_ipc", {.gpu_ipc = false}};
 inline const GroupLayout kOverTcp{"tcp", {.transport = Transport::tcp}};
+inline const GroupLayout kOverFabric{"fabric", {.transport = Transport::fabric}};
 inline const GroupLayout kOverRails{"rails", {.transport = Transport::tcp, .rails = 3}};
 inline const GroupLayout kTwoPerHost{.name = "two_per_host", .ranks_per_host = 2};
 
@@ -165,7 +166,14 @@ class EnqueueTest : public testing::Test {
   void TearDown() override;
 };
 
-class EnqueueTestPerLayout : public EnqueueTest, public testing::WithParamInterface<GroupLayout> {};
+class EnqueueTestPerLayout : public EnqueueTest, public testing::WithParamInterface<GroupLayout> {
+ protected:
+  void SetUp() override {
+    EnqueueTest::SetUp();
+    if (GetParam().options.transport == Transport::fabric && !GLOO_ROCM_HAS_FABRIC)
+      GTEST_SKIP() << "libfabric is not built in";
+  }
+};
 
 #define GLOO_ROCM_FOR_LAYOUTS(suite, ...)                         \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(__VA_ARGS__), \

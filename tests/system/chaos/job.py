@@ -105,6 +105,7 @@ class Job:
             "GLOO_ROCM_TRANSPORT": transport,
             "GLOO_ROCM_TIMEOUT": f"{round(self.timeout * 1000)}ms",
             "GLOO_ROCM_GPU_IPC": "0",  # The fake runtime's memory belongs to one process.
+            "FI_OFI_RXM_MSG_RX_SIZE": "128",  # Or libfabric takes most of a timeout to start.
         }
         if transport == "tls":
             self.variables["GLOO_ROCM_SECRET"] = f"the secret of job {seed}"
