@@ -22,7 +22,7 @@ bool is_of_family(const gloo_rocm::Endpoint& address, int family) {
 
 std::vector<LocalAddress> local_addresses(int family) try {
   std::vector<LocalAddress> all;
-  for (const auto& [name, address] : gloo_rocm::list_interfaces()) {
+  for (const auto& [name, address, prefix_length] : gloo_rocm::list_interfaces()) {
     if (is_of_family(address, family)) all.push_back({name, address.ip()});
   }
   return all;

@@ -1,11 +1,13 @@
 #include "support/interfaces.h"
 
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <linux/if_addr.h>
 #include <net/if.h>
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <array>
 #include <bitset>
 #include <cstddef>
 #include <fstream>
@@ -91,10 +93,12 @@ Addresses list_configured() {
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
       if ((entry->ifa_flags & IFF_UP) == 0 || entry->ifa_addr == nullptr) continue;
       if (entry->ifa_addr->sa_family != family) continue;
-      const Endpoint address(entry->ifa_addr,
-                             family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+      const socklen_t length = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+      const Endpoint address(entry->ifa_addr, length);
+      const std::size_t prefix_length =
+          std::ranges::count(bits_of(Endpoint(entry->ifa_netmask, length)), '1');
       const bool is_link_local = family == AF_INET6 && bits_of(address).starts_with("1111111010");
-      if (!is_link_local) found.push_back({entry->ifa_name, address});
+      if (!is_link_local) found.push_back({entry->ifa_name, address, prefix_length});
     }
   }
   return found;
@@ -153,6 +157,19 @@ std::vector<InterfaceAddress> list_interfaces() {
     return !detection.has_failed(one) &&
            !(detection.is_tentative(one) && with_good_ipv6.contains(one.name));
   });
+}
+
+std::optional<std::string> subnet_of(const std::string& ip) {
+  for (const auto& [name, address, prefix_length] : list_configured()) {
+    if (address.ip() != ip) continue;
+    std::string bytes(address.ip_bytes());
+    for (std::size_t bit = prefix_length; bit < 8 * bytes.size(); ++bit)
+      bytes[bit / 8] = static_cast<char>(bytes[bit / 8] & ~(0x80 >> bit % 8));
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    return concat(::inet_ntop(address.family(), bytes.data(), text.data(), text.size()), "/",
+                  prefix_length);
+  }
+  return std::nullopt;
 }
 
 std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_view selection,

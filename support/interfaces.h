@@ -1,6 +1,7 @@
 // This host's network interfaces, and the choice among them that GLOO_SOCKET_IFNAME makes.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,12 +14,16 @@ namespace gloo_rocm {
 struct InterfaceAddress {
   std::string name;
   Endpoint address;
+  std::size_t prefix_length = 0;
 };
 
 /// The addresses of all interfaces that are up, IPv4 first. IPv6 link-local addresses are left out,
 /// since their scope ("%eth0") means nothing on another host. So are IPv6 addresses that have
 /// turned out to be duplicates, and tentative ones if their interface has a good IPv6 address.
 std::vector<InterfaceAddress> list_interfaces();
+
+/// The subnet of one of this host's addresses, as in "10.0.3.0/24". Nothing for any other text.
+std::optional<std::string> subnet_of(const std::string& ip);
 
 /// The addresses among `available` that `selection` picks, in the order of its entries. Throws
 /// InvalidArgument, naming `setting` and what is available, if it is malformed or picks nothing.

@@ -134,7 +134,7 @@ void add_gpus(InfoLines& lines) {
 
 void add_interfaces(InfoLines& lines) {
   const std::vector<InterfaceAddress> available = list_interfaces();
-  for (const auto& [name, address] : available) {
+  for (const auto& [name, address, prefix_length] : available) {
     lines.add("Interface", concat(name, " (", address.ip(), ')'));
   }
   constexpr const char* kSetting = "GLOO_SOCKET_IFNAME";

@@ -33,7 +33,7 @@ GLOO_ROCM_API std::chrono::milliseconds startup_timeout(const Options& options);
 struct NetworkCard {
   std::string name;      ///< As in Options::cards: "mlx5_0".
   std::string provider;  ///< "verbs;ofi_rxm", "cxi", "efa" or one that begins with "tcp".
-  std::string network;   ///< libfabric's name for the fabric that the card is on.
+  std::string network;   ///< Its IP subnet, or else libfabric's name for its fabric.
   std::string address;   ///< Its IP address, or empty.
   std::string bus_id;    ///< Its PCI address, or empty.
   std::uint64_t bits_per_second = 0;  ///< 0 if unknown.

@@ -212,6 +212,11 @@ TEST(Interfaces, AMalformedEntryIsRefusedEvenIfAnotherMatches) {
   }
 }
 
+TEST(Interfaces, AnAddressOfThisHostHasItsSubnet) {
+  EXPECT_EQ(subnet_of("127.0.0.1"), "127.0.0.0/8");
+  EXPECT_EQ(subnet_of(""), std::nullopt);
+}
+
 TEST(Interfaces, TheListHasLoopbackAndIpv4First) {
   const std::vector<InterfaceAddress> all = list_interfaces();
   EXPECT_EQ(select_interfaces("IFNAME", "lo", all).at(0).text(), "127.0.0.1:0");

@@ -8,6 +8,7 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/fixtures/child_process.h"
 #include "tests/fixtures/eventually.h"
 #include "tests/fixtures/process.h"
 #include "tests/fixtures/ranks.h"
@@ -217,6 +218,13 @@ TEST_P(FabricLinksTest, AProviderWithoutADescriptorIsPolledOnlyForThoseWhoWait) 
   for (const int rank : {0, 1}) use(rank, cards);
   const LinkPair pair = link();
   for (const std::size_t size : {0, 8, 100'000, 5'000'000}) expect_to_carry(pair, size);
+
+  // The sender asks what has arrived only after the receiver has stopped polling.
+  const Bytes message = payload(300'000);
+  Outgoing out{.data = message.data(), .size = message.size(), .is_flushed_later = true};
+  ASSERT_EQ(pair[0]->send(kRank1, kLabel, out), Progress::done);
+  EXPECT_TRUE(receive(*pair[1], 0, message.size()) == message);
+
   const auto wake_ups = [] {
     std::size_t count = 0;
     for_each_library_thread(
@@ -228,6 +236,7 @@ TEST_P(FabricLinksTest, AProviderWithoutADescriptorIsPolledOnlyForThoseWhoWait) 
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     return wake_ups() == before;
   }));
+  EXPECT_TRUE(eventually([&] { return pair[0]->flush(); }));
 }
 
 TEST_P(FabricLinksTest, BothRanksLearnWhyTheSetUpHasFailedAndMayGoOnOverTcp) {
@@ -324,6 +333,42 @@ TEST(Libfabric, IsLoadedAtItsFirstUseAndLeavesTheSignalHandlersAlone) {
     return !is_libfabric_loaded() ? 2 : signal_handlers() != before ? 3 : 0;
   };
   EXPECT_EXIT(::_exit(check()), testing::ExitedWithCode(0), "");
+}
+
+// This handler is registered first, so it runs after the library's.
+TEST(Libfabric, ServesCallsInALateExitHandlerWithoutTheEndpointsThreads) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  static std::array<std::optional<Communicator>, 2> comms;
+  const auto sum_at_exit = [] {
+    const bool have_ended = eventually([] { return endpoint_threads() == 0; });
+    std::array<std::vector<int>, 2> data{std::vector(500'000, 1), std::vector(500'000, 2)};
+    run_threads(2, [&](int rank) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50 * rank));  // The first would sleep.
+      comms[rank]->allreduce(std::span(data[rank]));
+    });
+    ::_exit(have_ended && data[0] == std::vector(500'000, 3) ? 0 : 1);
+  };
+  const auto start_and_exit = [&] {
+    std::atexit(sum_at_exit);
+    {
+      const TemporaryDirectory directory;
+      run_threads(2, [&](int rank) {
+        comms[rank].emplace(place(rank, 2, directory, {.transport = Transport::fabric}));
+      });
+    }
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe): no other thread exits.
+  };
+  EXPECT_EXIT(start_and_exit(), testing::ExitedWithCode(0), "");
+}
+
+TEST_P(FabricLinksTest, AForkedChildMakesItsOwnLinksOrIsToldThatRdmaCannotBeInherited) {
+  const bool has_rdma = usable_cards().front().is_rdma;
+  ChildProcess child([&] {
+    if (!has_rdma) return expect_to_carry(link(), 100'000);
+    EXPECT_THAT(FabricChoice::make(Transport::automatic, false, "", "").why_not,
+                HasSubstr("forked"));
+  });
+  EXPECT_TRUE(child.succeeds());
 }
 
 TEST(Libfabric, ACardThatIsNamedMustExist) {

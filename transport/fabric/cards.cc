@@ -1,15 +1,15 @@
 // Asks libfabric for its cards.
 #include "transport/fabric/cards.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
+#include <atomic>
 #include <cstring>
-#include <span>
 #include <tuple>
 
 #include "gloo_rocm/error.h"
+#include "support/descriptor.h"
 #include "support/endpoint.h"
+#include "support/interfaces.h"
 #include "support/text.h"
 #include "transport/fabric/header.h"
 #include "transport/fabric/library.h"
@@ -31,6 +31,8 @@ std::shared_ptr<fi_info> hints_for(const char* provider) {
   std::shared_ptr<fi_info> hints = own_info(libfabric().dupinfo(nullptr));
   if (!hints) throw std::bad_alloc();
   hints->caps = FI_TAGGED | FI_SEND | FI_RECV;
+  // Otherwise EFA uses shared memory within a host, which leaves files behind and cannot wake.
+  if (std::string_view(provider) == "efa") hints->caps |= FI_REMOTE_COMM;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
   hints->tx_attr->inject_size = sizeof(FabricHeader);
@@ -78,8 +80,9 @@ Card make_card(const fi_info& info, bool is_rdma) {
       nic != nullptr && nic->device_attr != nullptr && nic->device_attr->name != nullptr;
   card.name = is_named ? nic->device_attr->name : info.domain_attr->name;
   card.provider = info.fabric_attr->prov_name;
-  card.network = info.fabric_attr->name;
   card.address = ip_of(info);
+  // The provider `verbs` gives all RoCE networks one name.
+  card.network = subnet_of(card.address).value_or(info.fabric_attr->name);
   if (nic != nullptr && nic->link_attr != nullptr) card.bits_per_second = nic->link_attr->speed;
   card.is_rdma = is_rdma;
   card.can_wake = card.provider != "efa" || libfabric().version() >= FI_VERSION(2, 5);
@@ -120,11 +123,21 @@ bool has_rdma_device() {
   });
 }
 
+// The provider keeps the devices open once it has listed them, and the kernel lets only the process
+// that has opened a device use it.
 std::vector<Card> list_rdma_cards() {
+  static std::atomic<unsigned> opening_generation = 0;
+  if (opening_generation != 0 && opening_generation != ForkLock::generation()) {
+    throw Error(
+        "this process cannot use RDMA, since it was forked from one that has. Start it with exec, "
+        "as Python's start method spawn does");
+  }
   for (const char* provider : kRdmaProviders) {
     std::vector<Card> cards = cards_of(provider, /*is_rdma=*/true);
     std::ranges::sort(cards, {}, [](const Card& card) { return std::tie(card.bus_id, card.name); });
-    if (!cards.empty()) return cards;
+    if (cards.empty()) continue;
+    opening_generation = ForkLock::generation();
+    return cards;
   }
   return {};
 }

@@ -25,7 +25,7 @@ struct Card : tools::NetworkCard {
 bool has_rdma_device();
 
 /// The cards of the best RDMA provider that has any, by their PCI addresses. Both functions throw
-/// Error if libfabric cannot be loaded.
+/// Error if libfabric cannot be loaded, and the first also in a child of a process that has cards.
 std::vector<Card> list_rdma_cards();
 std::vector<Card> list_tcp_cards();
 

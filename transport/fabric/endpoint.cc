@@ -39,12 +39,25 @@ FabricEndpoint::FabricEndpoint(const Card& card) : info_(card.info) {
               [&](auto to) { return fi_endpoint(domain_.get(), info_.get(), to, nullptr); });
   check_fabric(fi_ep_bind(endpoint_.get(), &peers_->fid, 0), "bind an address vector");
   check_fabric(fi_ep_bind(endpoint_.get(), &queue_->fid, FI_SEND | FI_RECV), "bind a queue");
+  // EFA aborts the process over an error that belongs to no transfer, unless it has this queue.
+  if (card.provider == "efa") {
+    fi_eq_attr attributes{};
+    open_handle(events_, "make an event queue",
+                [&](auto to) { return fi_eq_open(fabric_.get(), &attributes, to, nullptr); });
+    check_fabric(fi_ep_bind(endpoint_.get(), &events_->fid, 0), "bind an event queue");
+  }
   check_fabric(fi_enable(endpoint_.get()), "enable an endpoint");
 
   std::array<char, 256> name{};
   std::size_t length = name.size();
   check_fabric(fi_getname(&endpoint_->fid, name.data(), &length), "read an endpoint's address");
   address_.assign(name.data(), length);
+}
+
+// Closing makes progress, which uses the registrations of posted receives. But registrations that
+// are bound to the endpoint keep it from closing.
+FabricEndpoint::~FabricEndpoint() {
+  if (!binds_registrations()) endpoint_.reset();
 }
 
 // A provider that refuses a descriptor is polled instead.
@@ -79,7 +92,7 @@ void* FabricEndpoint::register_memory(std::span<std::byte> memory) {
     return fi_mr_reg(domain_.get(), memory.data(), memory.size(), FI_SEND | FI_RECV, 0, ++last_key_,
                      0, to, nullptr);
   });
-  if ((info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
+  if (binds_registrations()) {
     check_fabric(fi_mr_bind(region.get(), &endpoint_->fid, 0), action);
     check_fabric(fi_mr_enable(region.get()), action);
   }

@@ -5,6 +5,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -37,6 +38,10 @@ class FabricEndpoint {
   explicit FabricEndpoint(const Card& card);
   fi_addr_t add_peer(const std::string& address);
   void* register_memory(std::span<std::byte> memory);
+
+  FabricEndpoint(const FabricEndpoint&) = delete;
+  FabricEndpoint& operator=(const FabricEndpoint&) = delete;
+  ~FabricEndpoint();
 
   void deregister_memory(std::byte* start) { registrations_.erase(start); }
   const std::string& address() const { return address_; }
@@ -73,14 +78,16 @@ class FabricEndpoint {
   static constexpr std::size_t kMostCompletions = 16;
 
   void open_queue(bool can_wake);
+  bool binds_registrations() const { return (info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0; }
 
   const std::shared_ptr<fi_info> info_;
   Handle<fid_fabric> fabric_;
   Handle<fid_domain> domain_;
   Handle<fid_av> peers_;
   Handle<fid_cq> queue_;
+  Handle<fid_eq> events_;
   Handle<fid_ep> endpoint_;
-  std::map<std::byte*, Handle<fid_mr>> registrations_;  // They may be bound to the endpoint.
+  std::map<std::byte*, Handle<fid_mr>> registrations_;
   std::uint64_t last_key_ = 0;
 
   std::string address_;

@@ -40,11 +40,10 @@ void FabricLinks::add(std::unique_ptr<FabricLink> link) {
   links_[peer] = std::move(link);
 }
 
-// Between watch() and unwatch(), the endpoint's thread does the polling.
 template <class Try>
 auto FabricLinks::try_or_poll(Try attempt) {
   auto result = attempt();
-  if (result || is_watched_) return result;
+  if (result || !must_poll()) return result;
   endpoint_->poll();
   return attempt();
 }
@@ -69,7 +68,7 @@ Progress FabricLinks::send(std::span<const int> peers, const Label& label, Outgo
   SharedEndpoint::Lock lock(*endpoint_);
   FabricStream& stream = links_[peers.front()]->stream;
   if (message.ring != nullptr && message.size >= kLeastSentInPlace && message.position == 0) {
-    if (!is_watched_) endpoint_->poll();
+    if (must_poll()) endpoint_->poll();
     if (const auto progress = stream.send_in_place(label, message)) return *progress;
   }
   const Progress progress = send_fragments(lock, stream, label, message);
@@ -141,7 +140,9 @@ void FabricLinks::end_loan(int peer) {
   links_[peer]->stream.give_back(std::exchange(links_[peer]->loan, {}));
 }
 
+// A failure may come between watch() and unwatch(), and the engine then forgets its links.
 void FabricLinks::abandon() noexcept {
+  unwatch({});
   endpoint_->retire();
   const SharedEndpoint::Lock lock(*endpoint_);
   for (const auto& link : links_) {
@@ -157,6 +158,7 @@ void FabricLinks::watch(std::vector<pollfd>& events) {
   is_watched_ = true;
   const SharedEndpoint::Lock lock(*endpoint_);
   endpoint_->begin_sleep();
+  if (!endpoint_->has_thread()) notifier_.notify();
 }
 
 void FabricLinks::watch_send(std::span<const int> /*peers*/, std::vector<pollfd>& events) {

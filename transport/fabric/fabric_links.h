@@ -1,5 +1,6 @@
-// Links over the streams of one endpoint. A payload is copied through the endpoint's buffers, from
-// which a reduction reads it in place, so the card never touches a caller's memory.
+// Links over the streams of one endpoint. The card never touches a caller's memory. A payload goes
+// from one StagingRing to another, or else is copied through the endpoint's buffers, in which a
+// reduction reads it.
 #pragma once
 
 #include <memory>
@@ -48,6 +49,9 @@ class FabricLinks final : public Links {
   void unwatch(std::span<const pollfd> events) override;
 
  private:
+  // Between watch() and unwatch(), the endpoint's thread does the polling.
+  bool must_poll() const { return !is_watched_ || !endpoint_->has_thread(); }
+
   template <class Try>
   auto try_or_poll(Try attempt);
 

@@ -41,7 +41,7 @@ std::string describe_failure(const std::string& cause, const Card* card) {
   return concat("on ", host_name(), card != nullptr ? concat(", card ", card->name) : "", ": ",
                 cause,
                 may_be_limit ? concat(" (", describe_limit("ulimit -l", RLIMIT_MEMLOCK, 1024),
-                                      ", and each endpoint pins about 45000 KiB)")
+                                      ", which may be too little for pinned memory)")
                              : "");
 }
 

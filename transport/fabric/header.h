@@ -12,13 +12,14 @@ namespace gloo_rocm {
 /// and put them in order. The other kinds of message are headers alone, and may come in any order.
 struct FabricHeader {
   enum class Kind : std::uint8_t {
-    data,     ///< A fragment with a payload.
-    offer,    ///< A fragment that stands for a whole message in a StagingRing.
-    counts,   ///< It only carries the counts.
-    query,    ///< Send the counts once all that lies before `position` has arrived.
-    accept,   ///< Send the offered message in place, with the tag that is in `size`.
-    decline,  ///< Send the offered message in fragments.
-    landed,   ///< The accepted message has arrived.
+    data,      ///< A fragment with a payload.
+    offer,     ///< A fragment that stands for a whole message in a StagingRing.
+    greeting,  ///< The first exchange. Send the counts.
+    counts,    ///< It only carries the counts.
+    query,     ///< Send the counts once all that lies before `position` has arrived.
+    accept,    ///< Send the offered message in place, with `tag`.
+    decline,   ///< Send the offered message in fragments.
+    landed,    ///< The accepted message has arrived.
   };
 
   std::uint64_t key;  ///< The random number that the receiver has given the link.
@@ -30,8 +31,9 @@ struct FabricHeader {
   std::uint32_t arrived;
   std::uint32_t read;
 
+  std::uint32_t tag;
   Kind kind;
-  std::array<std::uint8_t, 7> unused;
+  std::array<std::uint8_t, 3> unused;
 };
 
 // So a payload starts on a cache line.

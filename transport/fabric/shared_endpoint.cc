@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -21,9 +22,12 @@ constexpr unsigned kPollsBeforeStandby = 32;
 constexpr Clock::duration kStandby = 10ms;
 constexpr Clock::duration kStandbyBesideSleepers = 1ms;
 
+// Without a descriptor, the provider may have work left when a call ends.
+constexpr Clock::duration kPollingAfterUse = 1s;
+
 struct EndpointRegistry {
   std::mutex mutex;
-  std::map<std::tuple<std::string, std::string, int>, std::weak_ptr<SharedEndpoint>> endpoints;
+  std::multimap<std::tuple<std::string, std::string, int>, std::weak_ptr<SharedEndpoint>> endpoints;
 };
 
 // Leak checkers can still reach it.
@@ -39,15 +43,37 @@ void keep_for_good(std::unique_ptr<FabricTransfers> transfers) {
 std::shared_ptr<SharedEndpoint> SharedEndpoint::acquire(const Card& card, int number) {
   const auto registry = per_process<EndpointRegistry>();
   const std::lock_guard lock(registry->mutex);
-  std::weak_ptr<SharedEndpoint>& known = registry->endpoints[{card.name, card.address, number}];
-  std::shared_ptr<SharedEndpoint> endpoint = known.lock();
-  if (endpoint && !endpoint->is_retired_) return endpoint;
-  endpoint.reset(new SharedEndpoint(card), [](SharedEndpoint* made) {
+  [[maybe_unused]] static const int status = std::atexit(stop_all_threads);
+  std::erase_if(registry->endpoints, [](const auto& entry) { return entry.second.expired(); });
+  const std::tuple key{card.name, card.address, number};
+  for (auto [next, end] = registry->endpoints.equal_range(key); next != end; ++next) {
+    std::shared_ptr<SharedEndpoint> endpoint = next->second.lock();
+    if (endpoint && !endpoint->is_retired_) return endpoint;
+  }
+  std::shared_ptr<SharedEndpoint> endpoint(new SharedEndpoint(card), [](SharedEndpoint* made) {
     if (!made->is_inherited()) delete made;
   });
   endpoint->registry_ = registry;
-  known = endpoint;
+  registry->endpoints.emplace(key, endpoint);
   return endpoint;
+}
+
+// libfabric closes its providers after the exit handlers, and no thread may be in them by then.
+void SharedEndpoint::stop_all_threads() noexcept try {
+  const auto registry = per_process<EndpointRegistry>();
+  const std::lock_guard lock(registry->mutex);
+  for (const auto& [key, known] : registry->endpoints) {
+    if (const std::shared_ptr<SharedEndpoint> endpoint = known.lock()) endpoint->stop_thread();
+  }
+} catch (const std::exception&) {
+  return;
+}
+
+void SharedEndpoint::stop_thread() {
+  const std::lock_guard lock(mutex_);
+  is_stopping_ = true;
+  notifier_.notify();
+  for (const auto& [key, stream] : streams_) stream->notify();
 }
 
 SharedEndpoint::SharedEndpoint(Card card)
@@ -58,11 +84,7 @@ SharedEndpoint::SharedEndpoint(Card card)
 }
 
 SharedEndpoint::~SharedEndpoint() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_stopping_ = true;
-    notifier_.notify();
-  }
+  stop_thread();
   thread_.join();
   if (transfers_ && !transfers_->prepare_to_close()) keep_for_good(std::move(transfers_));
 }
@@ -134,6 +156,11 @@ void SharedEndpoint::fail_all(const std::exception& error) noexcept {
 
 void SharedEndpoint::poll() noexcept {
   make_progress();
+  if (transfers_->endpoint().descriptor() < 0) last_activity_ = Clock::now();
+  if (!has_thread()) {
+    read_sockets();
+    end_drained_streams();
+  }
   if (++polls_ == kPollsBeforeStandby && !is_standing_by_) notifier_.notify();
 }
 
@@ -148,7 +175,8 @@ bool SharedEndpoint::needs_timer() const {
   if (has_draining_) return true;
   if (!transfers_ || failure_) return false;
   return transfers_->has_backlog() ||
-         (transfers_->endpoint().descriptor() < 0 && (sleepers_ > 0 || transfers_->is_sending()));
+         (transfers_->endpoint().descriptor() < 0 &&
+          (sleepers_ > 0 || Clock::now() - last_activity_ < kPollingAfterUse));
 }
 
 // Opening can take seconds. Threads that the provider starts inherit this thread's blocked signals.
@@ -174,7 +202,7 @@ void SharedEndpoint::run() noexcept {
 
 void SharedEndpoint::serve_and_sleep(std::unique_lock<std::mutex>& lock) {
   const Deadline due = serve();
-  has_timer_ = due != Deadline::never();
+  has_timer_ = due.remaining() <= kStandby;
   std::vector<pollfd> events{{sockets_.get(), POLLIN, 0}};
   if (!is_standing_by_ && !failure_)
     events.push_back({transfers_->endpoint().descriptor(), POLLIN, 0});
@@ -208,7 +236,7 @@ Deadline SharedEndpoint::serve() {
     const Clock::duration longest = has_descriptor || sleepers_ == 0 ? kStandby : 1ms;
     return due.at_most(std::min(50us + quiet / 16, longest));
   }
-  // Slingshot's descriptor does not announce all of the provider's work.
+  // In case a provider's descriptor misses some of its work.
   return sleepers_ > 0 ? due.at_most(kStandby + quiet) : due;
 }
 

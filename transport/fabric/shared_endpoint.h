@@ -9,7 +9,6 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <unordered_map>
 
@@ -50,6 +49,9 @@ class SharedEndpoint final : private FabricTransfers::Observer {
 
   void poll() noexcept;
 
+  /// False once the process is exiting. Nobody may sleep then.
+  bool has_thread() const { return !is_stopping_; }
+
   /// Between these two, the endpoint's thread polls on behalf of the caller.
   void begin_sleep();
   void end_sleep() { --sleepers_; }
@@ -59,6 +61,9 @@ class SharedEndpoint final : private FabricTransfers::Observer {
   void on_end(std::uint64_t key, FabricTransfer::Role role, std::size_t received,
               int error) override;
   void on_free_buffer() override;
+
+  static void stop_all_threads() noexcept;
+  void stop_thread();
 
   FabricStream* find(std::uint64_t key);
   bool make_progress() noexcept;
@@ -84,7 +89,7 @@ class SharedEndpoint final : private FabricTransfers::Observer {
   unsigned polls_ = 0;  // By other threads, since the endpoint's thread last stood by.
 
   bool is_standing_by_ = false;
-  bool has_timer_ = false;
+  bool has_timer_ = false;  // The thread will wake soon by itself.
   bool is_stopping_ = false;
   Clock::time_point last_activity_;
   Descriptor sockets_;

@@ -21,7 +21,8 @@ constexpr std::uint64_t kMostUnconfirmed = 128 << 10;
 constexpr int kMostSendsInFlight = 8;
 
 // How long a link waits for data once it is broken, and once its peer has said what it has sent.
-constexpr std::chrono::milliseconds kDrainTime{100};
+// The first outlasts a retransmission of TCP's.
+constexpr std::chrono::milliseconds kDrainTime{300};
 constexpr std::chrono::milliseconds kDrainTimeAfterGoodbye{2000};
 
 // A fragment's length in positions, which includes what the receiver spends on keeping it.
@@ -69,10 +70,10 @@ FabricHeader FabricStream::make_fragment(HeaderKind kind, const Envelope& messag
   return header;
 }
 
-void FabricStream::send_header(HeaderKind kind, std::uint64_t tag) {
+void FabricStream::send_header(HeaderKind kind, std::uint32_t tag) {
   if (is_peer_gone_ || !error_.empty()) return;
   FabricHeader header = make_header(kind);
-  header.size = tag;
+  header.tag = tag;
   header.position = sent_;
   transfers_.send_header(header, route_);
 }
@@ -146,7 +147,10 @@ const Fragment* FabricStream::next() const {
 
 FabricStream::Fragments::node_type FabricStream::take() {
   read_ += length_of(fragments_.begin()->second.payload.size());
-  if (read_ - reported_read_ >= kWindow / 2) send_header(HeaderKind::counts);
+  // Without a descriptor nothing would wake this rank for a query, so it answers beforehand.
+  const bool owes_arrival =
+      transfers_.endpoint().descriptor() < 0 && arrived_ - reported_arrived_ > kMostUnconfirmed;
+  if (owes_arrival || read_ - reported_read_ >= kWindow / 2) send_header(HeaderKind::counts);
   Fragments::node_type node = fragments_.extract(fragments_.begin());
   if (FabricTransfer* buffer = node.mapped().buffer) buffer->holder = nullptr;
   return node;
@@ -183,14 +187,15 @@ Fragment* FabricStream::on_message(const FabricHeader& header, std::span<const s
   switch (header.kind) {
     case HeaderKind::data:
     case HeaderKind::offer: return on_fragment(header, payload);
+    case HeaderKind::greeting: send_header(HeaderKind::counts); break;
     case HeaderKind::counts: break;
     case HeaderKind::query:
       peer_queried_ = std::max(peer_queried_, header.position);
-      header.position == 0 ? send_header(HeaderKind::counts) : answer_query();
+      answer_query();
       break;
     case HeaderKind::accept:
       if (offer_ == Offer::made) offer_ = Offer::accepted;
-      offer_tag_ = header.size;
+      offer_tag_ = header.tag;
       break;
     case HeaderKind::decline:
       if (offer_ == Offer::made) offer_ = Offer::declined;

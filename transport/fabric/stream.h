@@ -5,7 +5,8 @@
 // ride on every header, and travel alone only when a sender would otherwise wait for them.
 //
 // libfabric says nothing when a peer dies. So a link keeps the socket over which it was set up, and
-// ends when that closes.
+// ends when that closes. A link that is closed in good order first writes a goodbye to the socket:
+// the position up to which it has sent.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +41,7 @@ class FabricStream {
 
   /// Throws Error.
   void connect(const std::string& address, std::uint64_t peer_key);
-  void greet() { send_header(FabricHeader::Kind::query); }
+  void greet() { send_header(FabricHeader::Kind::greeting); }
   bool has_heard_from_peer() const { return has_heard_; }
 
   /// Why a transfer has failed, or nothing.
@@ -112,7 +113,7 @@ class FabricStream {
 
   FabricHeader make_header(FabricHeader::Kind kind);
   FabricHeader make_fragment(FabricHeader::Kind kind, const Envelope& message, std::size_t bytes);
-  void send_header(FabricHeader::Kind kind, std::uint64_t tag = 0);
+  void send_header(FabricHeader::Kind kind, std::uint32_t tag = 0);
   void answer_query();
   bool may_send() const;
   Fragment* on_fragment(const FabricHeader& header, std::span<const std::byte> payload);
@@ -135,7 +136,7 @@ class FabricStream {
   int sends_in_flight_ = 0;
   bool send_awaits_flush_ = false;
   Offer offer_ = Offer::none;
-  std::uint64_t offer_tag_ = 0;
+  std::uint32_t offer_tag_ = 0;
 
   // Positions of what it receives.
   Fragments fragments_;

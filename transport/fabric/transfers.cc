@@ -96,7 +96,8 @@ void FabricTransfers::on_completion(const FabricCompletion& completion) {
   observer_.on_end(key, role, completion.received, completion.error);
 }
 
-// A receive that has failed belongs to no known link. Its sender learns of the failure.
+// A receive that has failed belongs to no known link. Unless its peer is gone or has seen the
+// failure too, the call that waits for it times out.
 void FabricTransfers::on_received(FabricTransfer& buffer, std::size_t bytes) {
   Fragment* fragment = nullptr;
   if (bytes >= sizeof(FabricHeader) && bytes <= buffer.memory.size()) {
@@ -124,11 +125,8 @@ void FabricTransfers::give_back(FabricTransfer& buffer) noexcept {
   if (std::exchange(is_buffer_wanted_, false)) observer_.on_free_buffer();
 }
 
-bool FabricTransfers::is_sending() const {
-  return !in_place_.empty() || std::ranges::any_of(sending_, [](int count) { return count > 0; });
-}
-
-// Sends to a peer that has stopped may hold all buffers of a class, so any class will do.
+// Sends to a peer that has stopped may hold all buffers of a class, so any class will do. The
+// larger classes are tried upwards, and then the smaller ones downwards.
 FabricTransfer* FabricTransfers::take_buffer(std::size_t payload_bytes) {
   const std::size_t bytes = sizeof(FabricHeader) + payload_bytes;
   const std::size_t best = FabricBuffers::class_for(bytes);
@@ -181,29 +179,31 @@ bool FabricTransfers::try_to_register(const StagingRing& ring) {
   return entry.is_usable;
 }
 
-FabricTransfer& FabricTransfers::add_in_place(const StagingRing& ring, std::span<std::byte> memory,
-                                              std::uint64_t tag, Route route) {
+void FabricTransfers::add_in_place(Role role, const StagingRing& ring, std::span<std::byte> memory,
+                                   std::uint64_t tag, Route route) {
   auto made = std::make_unique<FabricTransfer>();
   FabricTransfer& transfer = *made;
   in_place_.emplace(&transfer, std::move(made));
-  transfer.role = route.peer == FI_ADDR_UNSPEC ? Role::receive_in_place : Role::send_in_place;
+  transfer.role = role;
   transfer.memory = memory;
   transfer.registration = rings_.at(ring.data).registration;
   transfer.tag = tag;
   transfer.ring = ring.shared_from_this();
   post({&transfer, {}, route});
-  return transfer;
 }
 
 void FabricTransfers::send_in_place(const StagingRing& ring, std::span<const std::byte> memory,
                                     std::uint64_t tag, Route route) {
-  add_in_place(ring, {const_cast<std::byte*>(memory.data()), memory.size()}, tag, route);
+  add_in_place(Role::send_in_place, ring, {const_cast<std::byte*>(memory.data()), memory.size()},
+               tag, route);
 }
 
-// The bit above the count tells these tags from the size classes.
-std::uint64_t FabricTransfers::receive_in_place(const StagingRing& ring,
+// The top bit tells these tags from the size classes.
+std::uint32_t FabricTransfers::receive_in_place(const StagingRing& ring,
                                                 std::span<std::byte> memory, std::uint64_t key) {
-  return add_in_place(ring, memory, std::uint64_t{1} << 32 | ++last_tag_, {key}).tag;
+  const std::uint32_t tag = 1U << 31 | ++last_tag_;
+  add_in_place(Role::receive_in_place, ring, memory, tag, {key});
+  return tag;
 }
 
 // Before 1.18, the provider `tcp` frees a transfer twice if it is closed while that is arriving.

@@ -49,7 +49,6 @@ class FabricTransfers {
 
   /// Whether poll() has something to retry, for which no event will come.
   bool has_backlog() const { return !backlog_.empty(); }
-  bool is_sending() const;
 
   /// A buffer for a header and as much of the `payload_bytes` as fits, or null if none is free.
   FabricTransfer* take_buffer(std::size_t payload_bytes);
@@ -66,7 +65,7 @@ class FabricTransfers {
                      Route route);
 
   /// Returns the tag for the send.
-  std::uint64_t receive_in_place(const StagingRing& ring, std::span<std::byte> memory,
+  std::uint32_t receive_in_place(const StagingRing& ring, std::span<std::byte> memory,
                                  std::uint64_t key);
 
   /// Call it before the destructor. If it returns false, the object must never be destroyed.
@@ -93,8 +92,8 @@ class FabricTransfers {
   void post(const Unposted& work);
   bool retry_backlog();
   void post_receive(std::size_t size_class);
-  FabricTransfer& add_in_place(const StagingRing& ring, std::span<std::byte> memory,
-                               std::uint64_t tag, Route route);
+  void add_in_place(FabricTransfer::Role role, const StagingRing& ring, std::span<std::byte> memory,
+                    std::uint64_t tag, Route route);
   void on_completion(const FabricCompletion& completion);
   void on_received(FabricTransfer& buffer, std::size_t bytes);
   void recycle(FabricTransfer& transfer) noexcept;

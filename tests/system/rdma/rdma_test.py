@@ -67,24 +67,28 @@ def loss(share):
 class Suite(unittest.TestCase):
     """The tests that every transport passes. The ranks of a test take turns at the two cards."""
 
-    def assert_pass(self, program, *tests):
+    def assert_pass(self, program, *patterns):
+        """Each test has its own process, since some fork, and must not have used RDMA before."""
         before = packets()
-        names = ":".join(f"*{test}/fabric" for test in tests)
-        result = subprocess.run(
-            [BUILD / f"{program}_test", f"--gtest_filter={names}"],
-            env={**ENVIRONMENT, "FI_PROVIDER": "verbs"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=900,
-            check=False,
-        )
-        self.assertEqual(result.returncode, 0, result.stdout)
-        passed = re.findall(r"OK \] (\S+)/fabric", result.stdout)
-        for test in tests:
-            self.assertRegex("\n".join(passed), test.replace("*", ".*"), result.stdout)
+        program = BUILD / f"{program}_test"
+        for pattern in patterns:
+            listing = run(f"{program} --gtest_list_tests --gtest_filter=*{pattern}/fabric")
+            names = re.findall(r"^  (\S+)", listing, re.MULTILINE)
+            self.assertTrue(names, f"no test matches {pattern}")
+            for name in names:
+                with self.subTest(name):
+                    result = subprocess.run(
+                        [program, f"--gtest_filter=*{pattern.partition('.')[0]}.{name}"],
+                        env={**ENVIRONMENT, "FI_PROVIDER": "verbs"},
+                        capture_output=True,
+                        text=True,
+                        timeout=300,
+                        check=False,
+                    )
+                    self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+                    self.assertIn("[  PASSED  ] 1 test", result.stdout)
+                    print(".", end="", flush=True)
         self.assertGreater(sum(packets()), sum(before))
-        print(f"{len(passed)} passed", end=" ", flush=True)
 
     def test_links(self):
         self.assert_pass("transport", "EveryLink.*", "FabricLinksTest.*")
@@ -141,6 +145,10 @@ class Rank:
     def log(self):
         return self.log_path.read_text()
 
+    def pinned_mebibytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmPin:\s*(\d+)", status)[1]) / 1024
+
     def wake_ups(self):
         tasks = sorted(Path(f"/proc/{self.process.pid}/task").glob("*/status"))
         return [re.findall(r"ctxt_switches:\s*\d+", task.read_text()) for task in tasks]
@@ -180,6 +188,16 @@ class Hosts(unittest.TestCase):
         ranks = self.start(own=({}, {}))
         self.assert_logs(ranks, r"for collectives through libfabric \(.*, rxe0\)")
         self.assertRegex(ranks[0].log(), r"for rail 1 of collectives through libfabric \(.*, rxe1\)")
+
+    def test_pinned_memory_does_not_grow_with_the_links(self):
+        ranks = self.start()
+        self.assert_logs(ranks, "through libfabric")
+        pinned = [rank.pinned_mebibytes() for rank in ranks]
+        self.assertTrue(all(10 < each < 48 for each in pinned), pinned)
+        for rank in ranks:
+            rank.tell("message")
+        self.assertEqual([rank.answer() for rank in ranks], ["2", "2"])
+        self.assertEqual([rank.pinned_mebibytes() for rank in ranks], pinned)
 
     def test_a_killed_rank_is_named_within_a_second(self):
         ranks = self.start()
