@@ -204,7 +204,9 @@ TEST_P(Collectives, CommunicatorsLeaveNoDescriptorOpen) {
   const auto count = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
-  if (GetParam() == Transport::uv) run_ranks(1, options(), [](auto&) {});  // It keeps one pipe.
+  // libuv keeps one pipe, and libfabric keeps the cards open.
+  if (GetParam() == Transport::uv || GetParam() == Transport::fabric)
+    run_ranks(2, options(), [](auto&) {});
   const auto before = count();
   run_scenarios({{.count = 10}}, 4, options());
   EXPECT_EQ(count(), before);

@@ -20,13 +20,14 @@ using Role = FabricTransfer::Role;
 constexpr auto& kSizeClasses = FabricBuffers::kClasses;
 
 constexpr std::chrono::milliseconds kLongestClose{500};
+constexpr std::chrono::milliseconds kSilenceBeforeClose{20};
+constexpr std::chrono::microseconds kBetweenPollsAtClose{100};
 
 }  // namespace
 
 FabricTransfers::FabricTransfers(const Card& card, Observer& observer)
     : observer_(observer),
-      crashes_if_closed_busy_(card.provider == "tcp;ofi_rxm" &&
-                              libfabric().version() < FI_VERSION(1, 18)),
+      provider_(card.provider),
       endpoint_(card),
       registration_(endpoint_.register_memory(buffers_.memory())),
       last_tag_(static_cast<std::uint32_t>(random_number())) {
@@ -206,9 +207,33 @@ std::uint32_t FabricTransfers::receive_in_place(const StagingRing& ring,
   return tag;
 }
 
-// Before 1.18, the provider `tcp` frees a transfer twice if it is closed while that is arriving.
+// Two providers crash if they are closed at the wrong moment. Over verbs, that is when a message
+// has arrived since the last poll. Over TCP before 1.18, it is while a large message is arriving.
 bool FabricTransfers::prepare_to_close() noexcept try {
-  if (!crashes_if_closed_busy_) return true;
+  if (provider_ == "verbs;ofi_rxm") await_silence();
+  const bool is_old_tcp = provider_ == "tcp;ofi_rxm" && libfabric().version() < FI_VERSION(1, 18);
+  return !is_old_tcp || end_receives();
+} catch (const std::exception&) {
+  return false;
+}
+
+// The links' sockets are closed, and a peer stops sending as soon as it sees that.
+void FabricTransfers::await_silence() {
+  const Deadline end = Deadline::after(kLongestClose);
+  for (Deadline silent = Deadline::after(kSilenceBeforeClose); !end.has_passed();) {
+    sleep_for(kBetweenPollsAtClose, end);
+    const bool is_due = silent.has_passed();
+    // The provider may have taken a message of its own without reporting a completion.
+    if (poll() || !endpoint_.prepare_to_sleep()) {
+      silent = Deadline::after(kSilenceBeforeClose);
+    } else if (is_due) {
+      return;
+    }
+  }
+}
+
+// False if a receive that has begun does not end.
+bool FabricTransfers::end_receives() {
   std::set<FabricOperation*> receives;
   for (FabricTransfer& buffer : buffers_.all()) {
     if (buffer.role == Role::receive) receives.insert(&buffer);
@@ -223,11 +248,9 @@ bool FabricTransfers::prepare_to_close() noexcept try {
     for (const FabricCompletion& completion : completions) receives.erase(completion.operation);
     if (!completions.empty()) continue;
     if (end.has_passed()) return false;
-    sleep_for(std::chrono::microseconds(100), end);
+    sleep_for(kBetweenPollsAtClose, end);
   }
   return true;
-} catch (const std::exception&) {
-  return false;
 }
 
 void FabricTransfers::cancel(std::uint64_t key) noexcept {

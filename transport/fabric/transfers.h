@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "transport/fabric/buffers.h"
@@ -98,9 +99,11 @@ class FabricTransfers {
   void on_received(FabricTransfer& buffer, std::size_t bytes);
   void recycle(FabricTransfer& transfer) noexcept;
   void forget_freed_rings() noexcept;
+  void await_silence();
+  bool end_receives();
 
   Observer& observer_;
-  const bool crashes_if_closed_busy_;
+  const std::string provider_;
 
   // The card may use this memory until the endpoint has been destroyed.
   FabricBuffers buffers_;

@@ -24,40 +24,44 @@ TEST_P(Leaving, ByUnderscoreExitLosesNoSendThatHasReturned) {
   const auto size_for = [](int index) { return index == 1 ? 6 << 20 : 200; };
   constexpr int kCount = 40;
   for (int repeat = 0; repeat < 6; ++repeat) {
-    const int sender = repeat % 2;
-    KillableGroup group(2, {sender}, options(), [&](Communicator& comm) {
-      for (int i = 0; i < kCount; ++i) post_letter(comm, 1 - sender, 0, size_for(i), i);
-      ::_exit(0);
-    });
-    group.run([&](Communicator& comm) {
-      const Bytes unread(1);
-      for (int i = 0; i < kCount; ++i) {
-        Bytes bytes(size_for(i));
-        const Work receive = comm.async().recv(std::span(bytes), sender);
-        do {
-          comm.async().send(std::span(unread), sender, 9);
-        } while (!receive.wait_for(0ms));
-        ASSERT_TRUE(bytes == letter(bytes.size(), i)) << i;
-      }
-      EXPECT_TRUE(group.succeeds(sender));
+    in_child_process([&] {
+      const int sender = repeat % 2;
+      KillableGroup group(2, {sender}, options(), [&](Communicator& comm) {
+        for (int i = 0; i < kCount; ++i) post_letter(comm, 1 - sender, 0, size_for(i), i);
+        ::_exit(0);
+      });
+      group.run([&](Communicator& comm) {
+        const Bytes unread(1);
+        for (int i = 0; i < kCount; ++i) {
+          Bytes bytes(size_for(i));
+          const Work receive = comm.async().recv(std::span(bytes), sender);
+          do {
+            comm.async().send(std::span(unread), sender, 9);
+          } while (!receive.wait_for(0ms));
+          ASSERT_TRUE(bytes == letter(bytes.size(), i)) << i;
+        }
+        EXPECT_TRUE(group.succeeds(sender));
+      });
     });
   }
 }
 
 TEST_P(Leaving, ByUnderscoreExitLosesNoSendOnALinkThatIsBeingSetUp) {
   for (int repeat = 0; repeat < 12; ++repeat) {
-    const int sender = repeat % 2;
-    KillableGroup group(2, {sender}, options(), [&](Communicator& comm) {
-      post_letter(comm, 1 - sender, 0, 100, repeat);
-      ::_exit(0);
-    });
-    group.run([&](Communicator& comm) {
-      if (repeat % 3 == 0) {
-        EXPECT_TRUE(group.succeeds(sender));
-      }
-      Bytes bytes(100);
-      EXPECT_EQ(comm.recv(std::span(bytes), repeat % 4 < 2 ? sender : kAnyRank), sender);
-      EXPECT_EQ(bytes, letter(100, repeat));
+    in_child_process([&] {
+      const int sender = repeat % 2;
+      KillableGroup group(2, {sender}, options(), [&](Communicator& comm) {
+        post_letter(comm, 1 - sender, 0, 100, repeat);
+        ::_exit(0);
+      });
+      group.run([&](Communicator& comm) {
+        if (repeat % 3 == 0) {
+          EXPECT_TRUE(group.succeeds(sender));
+        }
+        Bytes bytes(100);
+        EXPECT_EQ(comm.recv(std::span(bytes), repeat % 4 < 2 ? sender : kAnyRank), sender);
+        EXPECT_EQ(bytes, letter(100, repeat));
+      });
     });
   }
 }

@@ -270,18 +270,20 @@ TEST_P(MessageOptions, ALingeringTransferDoesNotWaitForAPeerThatHasStopped) {
   // NOLINTNEXTLINE(*-avoid-c-arrays)
   const auto memory = std::make_unique_for_overwrite<std::byte[]>(kHuge);
   for (const bool sends : {true, false}) {
-    KillableGroup group(2, {1}, options(), [&](Communicator& comm) {
-      comm.recv({}, 0);
-      start_huge(comm, !sends, memory.get(), {}).wait_for(5ms);
-      ::raise(SIGSTOP);
+    in_child_process([&] {
+      KillableGroup group(2, {1}, options(), [&](Communicator& comm) {
+        comm.recv({}, 0);
+        start_huge(comm, !sends, memory.get(), {}).wait_for(5ms);
+        ::raise(SIGSTOP);
+      });
+      Work work;
+      group.run([&](Communicator& comm) {
+        work = start_huge(comm, sends, memory.get(), {.timeout = 24h, .linger = 50ms});
+        comm.send({}, 1);
+        group.await_stop(1);
+      });
+      EXPECT_THROW(work.wait(), Error);
     });
-    Work work;
-    group.run([&](Communicator& comm) {
-      work = start_huge(comm, sends, memory.get(), {.timeout = 24h, .linger = 50ms});
-      comm.send({}, 1);
-      group.await_stop(1);
-    });
-    EXPECT_THROW(work.wait(), Error);
   }
 }
 
