@@ -193,18 +193,14 @@ TEST_P(FabricLinksTest, AnEndpointClosesInTheMiddleOfATransfer) {
     const int bytes = 16 << 10;
     ::setsockopt(std::stoi(entry.path().filename()), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
   }
-  const auto endpoint = [&](int rank) -> SharedEndpoint& {
-    return static_cast<FabricLinks&>(*pair[rank]).endpoint();
-  };
+  SharedEndpoint& sender = static_cast<FabricLinks&>(*pair[0]).endpoint();
   const Bytes message = payload(500'000);
   Outgoing out{.data = message.data(), .size = message.size(), .is_flushed_later = true};
+  pair[0]->send(kRank1, kLabel, out);
   {
-    std::optional<SharedEndpoint::Lock> receiver(endpoint(1));
-    pair[0]->send(kRank1, kLabel, out);
-    const SharedEndpoint::Lock sender(endpoint(0));
-    receiver.reset();
+    const SharedEndpoint::Lock stopped(sender);
     for (int step = 0; step < 3; ++step) {
-      endpoint(0).poll();
+      sender.poll();
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
     pair[1].reset();

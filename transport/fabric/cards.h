@@ -10,7 +10,7 @@
 
 #include "gloo_rocm/tools.h"
 
-struct fi_info;
+struct fi_info;  // NOLINT(readability-identifier-naming): it is libfabric's.
 
 namespace gloo_rocm {
 

@@ -70,10 +70,13 @@ void SharedEndpoint::stop_all_threads() noexcept try {
 }
 
 void SharedEndpoint::stop_thread() {
-  const std::lock_guard lock(mutex_);
-  is_stopping_ = true;
-  notifier_.notify();
-  for (const auto& [key, stream] : streams_) stream->notify();
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+    notifier_.notify();
+    for (const auto& [key, stream] : streams_) stream->notify();
+  }
+  if (thread_.joinable()) thread_.join();
 }
 
 SharedEndpoint::SharedEndpoint(Card card)
@@ -85,7 +88,6 @@ SharedEndpoint::SharedEndpoint(Card card)
 
 SharedEndpoint::~SharedEndpoint() {
   stop_thread();
-  thread_.join();
   if (transfers_ && !transfers_->prepare_to_close()) keep_for_good(std::move(transfers_));
 }
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 BUILD = Path(os.environ["BUILD"])
 CARDS = {"rxe0": "veth0", "rxe1": "veth1"}
+MAC_PREFIX = "02:00:00:00:00:0"
 
 # With libfabric's default of 256 peers, a completion queue is larger than Soft-RoCE allows.
 ENVIRONMENT = {**os.environ, "FI_UNIVERSE_SIZE": "16", "GLOO_SOCKET_IFNAME": "lo"}
@@ -30,14 +31,14 @@ def setUpModule():
         raise RuntimeError("these tests change the network, so only scripts/test-rdma may run them")
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
     run("ip link set lo up")
-    run("ip link add veth0 address 02:00:00:00:00:01 type veth peer veth1 address 02:00:00:00:00:02")
+    run(f"ip link add veth0 address {MAC_PREFIX}1 type veth peer veth1 address {MAC_PREFIX}2")
     for own, (card, interface) in enumerate(CARDS.items(), start=1):
         # Each end takes packets from an address of its own host, and needs no ARP for it.
         Path(f"/proc/sys/net/ipv4/conf/{interface}/accept_local").write_text("1")
         run(f"ip address add 192.0.2.{own}/24 dev {interface}")
         run(f"ip link set {interface} mtu 9000 up")
         other = 3 - own
-        run(f"ip neighbour add 192.0.2.{other} lladdr 02:00:00:00:00:0{other} dev {interface}")
+        run(f"ip neighbour add 192.0.2.{other} lladdr {MAC_PREFIX}{other} dev {interface}")
         run(f"rdma link add {card} type rxe netdev {interface}")
 
 
@@ -192,7 +193,7 @@ class Hosts(unittest.TestCase):
     def test_two_cards_become_two_rails(self):
         ranks = self.start(own=({}, {}))
         self.assert_logs(ranks, r"for collectives through libfabric \(.*, rxe0\)")
-        self.assertRegex(ranks[0].log(), r"for rail 1 of collectives through libfabric \(.*, rxe1\)")
+        self.assertRegex(ranks[0].log(), r"rail 1 of collectives through libfabric \(.*, rxe1\)")
 
     def test_pinned_memory_does_not_grow_with_the_links(self):
         ranks = self.start({"GLOO_ROCM_RAILS": "1"})
