@@ -28,7 +28,7 @@ struct FabricOperation {
 struct FabricCompletion {
   FabricOperation* operation;
   std::size_t received;
-  int error;  ///< 0, or a code for Libfabric::strerror.
+  int error;  ///< 0, or a code for describe_fabric_error().
 };
 
 /// For one thread at a time. Nothing blocks but the constructor and the registrations.

@@ -5,6 +5,8 @@
 // 3. The lower rank exchanges a message with it over the fabric, and confirms that.
 //
 // A rank that cannot go on sends the reason instead, so both give up together, and both know why.
+#include <fcntl.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -20,6 +22,7 @@ namespace {
 
 // If there is a fallback. It allows for the loss of a few packets of the connection manager's.
 constexpr std::chrono::seconds kLongestFirstExchange{10};
+constexpr std::chrono::seconds kUsualFirstExchange{1};
 
 // The endpoint has no event for the event loop.
 constexpr std::chrono::milliseconds kBetweenChecks{1};
@@ -119,7 +122,7 @@ class PendingFabricLink final : public PendingLink {
   }
 
   bool await_turn() {
-    if (link_) poll_endpoint();
+    if (turns_ == 2) await_greeting();
     std::optional<WireReader> message = receive_turn();
     if (!message) return false;
     if (!message->get<bool>()) {
@@ -160,8 +163,8 @@ class PendingFabricLink final : public PendingLink {
       end_of_exchange_ = context_.fallback ? latest.at_most(kLongestFirstExchange) : latest;
       connect();
     }
-    poll_endpoint();
     const SharedEndpoint::Lock lock(*endpoint_);
+    endpoint_->poll();
     if (link_->stream.has_heard_from_peer()) return true;
     if (!link_->stream.error().empty()) throw Error(link_->stream.error());
     if (end_of_exchange_->has_passed())
@@ -169,9 +172,16 @@ class PendingFabricLink final : public PendingLink {
     return false;
   }
 
-  void poll_endpoint() {
+  // The provider `tcp` says nothing if it lacks a descriptor with which to accept a connection.
+  void await_greeting() {
     const SharedEndpoint::Lock lock(*endpoint_);
     endpoint_->poll();
+    if (!greeting_due_) greeting_due_ = Deadline::after(kUsualFirstExchange);
+    if (endpoint_->card().is_rdma || link_->stream.has_heard_from_peer() ||
+        !greeting_due_->has_passed())
+      return;
+    if (!Descriptor(::fcntl(request_.socket.get(), F_DUPFD_CLOEXEC, 0)))
+      throw_system_error("libfabric cannot accept a connection");
   }
 
   void give_up(const std::string& reason) {
@@ -210,7 +220,8 @@ class PendingFabricLink final : public PendingLink {
   EndpointOffer theirs_;
   std::shared_ptr<SharedEndpoint> endpoint_;
   std::unique_ptr<FabricLink> link_;
-  std::optional<Deadline> end_of_exchange_;
+  std::optional<Deadline> end_of_exchange_;  // The lower rank's.
+  std::optional<Deadline> greeting_due_;     // The higher rank's.
   std::unique_ptr<PendingLink> fallback_;
   std::string description_;
 };

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "gloo_rocm/error.h"
+#include "support/descriptor.h"
 #include "support/text.h"
 
 namespace gloo_rocm {
@@ -57,8 +58,12 @@ const Libfabric& libfabric() {
   return functions;
 }
 
+std::string describe_fabric_error(int code) {
+  return code == FI_EMFILE ? describe_errno(EMFILE) : libfabric().strerror(code);
+}
+
 void check_fabric(int status, std::string_view action) {
-  if (status < 0) throw Error(concat("cannot ", action, ": ", libfabric().strerror(-status)));
+  if (status < 0) throw Error(concat("cannot ", action, ": ", describe_fabric_error(-status)));
 }
 
 KeptSignalHandlers::KeptSignalHandlers() {

@@ -25,7 +25,10 @@ struct Libfabric {
 /// Throws Error if the library cannot be loaded. It is never unloaded.
 const Libfabric& libfabric();
 
-/// Throws Error("cannot `action`: <libfabric's words>") if `status` is negative.
+/// libfabric's words for an error, and the limit to raise if it has run out of descriptors.
+std::string describe_fabric_error(int code);
+
+/// Throws Error("cannot `action`: <describe_fabric_error()>") if `status` is negative.
 void check_fabric(int status, std::string_view action);
 
 /// At its end, removes the signal handlers that libfabric and its dependencies have installed

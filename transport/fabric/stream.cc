@@ -233,7 +233,7 @@ void FabricStream::on_end(FabricTransfer::Role role, std::size_t received, int e
   notify();
   if (role == FabricTransfer::Role::send || role == FabricTransfer::Role::send_in_place)
     --sends_in_flight_;
-  if (error != 0) return fail(libfabric().strerror(error));
+  if (error != 0) return fail(describe_fabric_error(error));
   if (role != FabricTransfer::Role::receive_in_place) return;
   if (received != landing_bytes_) return fail("a message is cut short");
   landing_ = Landing::done;
