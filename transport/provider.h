@@ -48,8 +48,8 @@ class PendingLink {
   virtual ~PendingLink() = default;
 
   /// Continues the set-up without blocking, on the event loop's thread. True once the link is
-  /// ready. Throws ConnectionError if the peer is lost, and LinkError, whose subject is both ranks,
-  /// if the transport cannot link them.
+  /// ready. Throws ConnectionError if the peer is lost, and LinkError with the bare cause if the
+  /// transport cannot reach it.
   virtual bool advance() { return true; }
 
   /// Adds the events after which to call advance(), and returns when to call it anyway.

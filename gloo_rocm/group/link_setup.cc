@@ -67,7 +67,8 @@ bool LinkSetup::step() try {
 } catch (const AuthenticationError& error) {
   throw RemoteError::mismatch(error.what());
 } catch (const LinkError& error) {
-  throw RemoteError::peer(peer_, ranks_.name(peer_), " and ", ranks_.own_name(), " ", error.what());
+  throw RemoteError::peer(peer_, ranks_.name(peer_), " cannot be reached from ", ranks_.own_name(),
+                          ": ", error.what());
 } catch (const ConnectionError& error) {
   request_.reset();
   link_.reset();

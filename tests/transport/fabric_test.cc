@@ -241,7 +241,8 @@ TEST_P(FabricLinksTest, BothRanksLearnWhyTheSetUpHasFailedAndMayGoOnOverTcp) {
   use(1, cards);
   const auto says_why = HasSubstr("the provider is another, but the peer's is ");
   EXPECT_FALSE(link()[0]);
-  EXPECT_THAT(outcomes_, testing::Each(testing::AllOf(HasSubstr("have no link"), says_why)));
+  EXPECT_THAT(outcomes_,
+              testing::Each(testing::AllOf(testing::StartsWith("libfabric failed on"), says_why)));
   for (int round = 0; round < 2; ++round) {
     expect_to_carry(link(Transport::automatic), 100'000);
     EXPECT_THAT(outcomes_, testing::Each(testing::AllOf(HasSubstr("over TCP, because"), says_why)));

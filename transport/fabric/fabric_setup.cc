@@ -185,8 +185,7 @@ class PendingFabricLink final : public PendingLink {
   }
 
   void give_up(const std::string& reason) {
-    if (!context_.fallback)
-      throw LinkError(request_.peer, "have no link, because libfabric failed " + reason);
+    if (!context_.fallback) throw LinkError(request_.peer, "libfabric failed " + reason);
     context_.fabric->note_failure(peer_ip_, reason);
     link_.reset();
     endpoint_.reset();

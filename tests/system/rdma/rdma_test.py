@@ -234,7 +234,7 @@ class Hosts(unittest.TestCase):
         ranks = self.start(wrapper=self.LITTLE_PINNED)
         self.assert_logs(ranks, "over TCP, because libfabric failed .*ulimit -l is 64,")
         for rank in self.start({"GLOO_ROCM_TRANSPORT": "fabric"}, wrapper=self.LITTLE_PINNED):
-            self.assertRegex(rank.answer(), "have no link, because .*ulimit -l is 64,")
+            self.assertRegex(rank.answer(), "cannot be reached from .*ulimit -l is 64,")
 
     def test_the_benchmark_lists_the_cards_and_takes_gloos_flags(self):
         def benchmark(flags):
