@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "gloo_rocm/p2p/unexpected_room.h"
 #include "tests/fixtures/warnings.h"
 #include "tests/gloo_rocm/hip/gpu_rank.h"
 
@@ -11,12 +12,14 @@ namespace {
 
 class GpuRings : public EnqueueTestPerLayout {
  protected:
-  static constexpr std::size_t kBytes = 3'000'017;
+  // A smaller message that comes before its receive would be buffered on the host.
+  static constexpr std::size_t kBytes = UnexpectedRoom::kBytes + 17;
 
   // A rank registers a ring for a send, and for a receive whose sender has offered one.
   static void expect_both_ranks_to_register(const std::function<void(GpuRank&)>& body) {
     GroupLayout layout = GetParam();
     layout.sets_up = false;
+    layout.memory_bytes = 3 * kBytes;
     layout.options.rails = 1;
     const std::string log = log_of(LogLevel::debug, [&] { run_gpu_ranks(2, layout, body); });
     EXPECT_THAT(log, testing::ContainsRegex("GPU's rings in place.*GPU's rings in place"));
