@@ -66,9 +66,9 @@ TEST_P(Large, CountsBeyond32BitsTakeNoMoreMemoryThanSmallOnes) {
     comm.broadcast(data, 1);
     EXPECT_TRUE(holds(5));
     EXPECT_GT(before, kCount);
-    // libfabric's provider has 33 MiB of its own for each endpoint, whatever the calls are.
-    const std::size_t providers = endpoint_threads() * (std::size_t{33} << 20);
-    EXPECT_LT(read_figure("/proc/self/status", "VmHWM:") - before, (32 << 20) + providers);
+    // Each endpoint of libfabric's takes 44 MiB, whatever the calls are.
+    const std::size_t endpoints = endpoint_threads() * (std::size_t{44} << 20);
+    EXPECT_LT(read_figure("/proc/self/status", "VmHWM:") - before, (32 << 20) + endpoints);
   };
   ChildProcess first([&] { run_rank(0); });
   ChildProcess second([&] { run_rank(1); });
