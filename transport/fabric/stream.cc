@@ -110,8 +110,10 @@ void FabricStream::send(FabricTransfer& buffer, const Envelope& message) {
 std::optional<Progress> FabricStream::send_in_place(const Label& label, const Outgoing& message) {
   if (offer_ == Offer::declined) return std::nullopt;
   if (offer_ >= Offer::sent) {
-    // The ring may be written again only when the provider has let go of it.
-    if (!flush() || (offer_ == Offer::sent && !is_peer_gone_)) return Progress::none;
+    // The ring may be written again only when the provider has let go of it. That the message has
+    // landed confirms it.
+    if (!flush(Ending::collective) || (offer_ == Offer::sent && !is_peer_gone_))
+      return Progress::none;
     offer_ = Offer::none;
     return Progress::done;
   }
@@ -130,16 +132,24 @@ std::optional<Progress> FabricStream::send_in_place(const Label& label, const Ou
 }
 
 // A peer that is gone may have received everything. If not, it has no use for the rest.
-bool FabricStream::flush() {
+bool FabricStream::flush(Ending ending) {
   if (is_peer_gone_) return true;
   if (has_ended_) throw_end();
-  const bool is_confirmed = sent_ - peer_arrived_ <= kMostUnconfirmed;
+  // Over TCP a send completes in this host's kernel, which discards it if the peer's data reaches
+  // the socket after this rank has exited. The peer of a message may be sending at any time.
+  const bool must_confirm_all = ending == Ending::message && !transfers_.is_rdma();
+  const bool is_confirmed = peer_arrived_ >= queried_ &&
+                            sent_ - peer_arrived_ <= (must_confirm_all ? 0 : kMostUnconfirmed);
   if (!is_confirmed && std::exchange(queried_, sent_) != sent_) send_header(HeaderKind::query);
   return is_confirmed && sends_in_flight_ == 0 && error_.empty();
 }
 
 const Fragment* FabricStream::next() const {
-  if (read_ < arrived_) return &fragments_.begin()->second;
+  if (read_ < arrived_) {
+    const Fragment& fragment = fragments_.begin()->second;
+    const bool may_be_reply = fragment.header.arrived == static_cast<std::uint32_t>(sent_);
+    return send_awaits_flush_ && may_be_reply ? nullptr : &fragment;
+  }
   const bool must_send_end = is_peer_gone_ && (send_awaits_flush_ || offer_ >= Offer::sent);
   if (has_ended_ && !must_send_end) throw_end();
   return nullptr;

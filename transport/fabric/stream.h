@@ -66,12 +66,14 @@ class FabricStream {
   /// Called until it is done. The result is empty if the message must go in fragments after all.
   std::optional<Progress> send_in_place(const Label& label, const Outgoing& message);
 
-  /// While this is set, next() does not throw for a peer that is gone. The peer may have received
-  /// the message that waits for flush() and then left, so that send must end first.
+  /// While this is set, next() holds back what the peer has done after receiving the message that
+  /// waits for flush(): its replies, and its leaving. The caller expects its send to end first.
   void set_send_awaits_flush(bool awaits) { send_awaits_flush_ = awaits; }
 
+  enum class Ending : std::uint8_t { message, collective };
+
   /// Called until it returns true: this rank may then exit without the peer losing anything.
-  bool flush();
+  bool flush(Ending ending);
 
   // Receiving.
 

@@ -28,6 +28,7 @@ constexpr std::chrono::microseconds kBetweenPollsAtClose{100};
 FabricTransfers::FabricTransfers(const Card& card, Observer& observer)
     : observer_(observer),
       provider_(card.provider),
+      is_rdma_(card.is_rdma),
       endpoint_(card),
       registration_(endpoint_.register_memory(buffers_.memory())),
       last_tag_(static_cast<std::uint32_t>(random_number())) {
@@ -210,7 +211,8 @@ std::uint32_t FabricTransfers::receive_in_place(const StagingRing& ring,
 // Two providers crash if they are closed at the wrong moment. Over verbs, that is when a message
 // has arrived since the last poll. Over TCP before 1.18, it is while a large message is arriving.
 bool FabricTransfers::prepare_to_close() noexcept try {
-  if (provider_ == "verbs;ofi_rxm") await_silence();
+  // Closing a TCP socket that has unread data would discard what it has yet to transmit.
+  if (provider_ == "verbs;ofi_rxm" || !is_rdma_) await_silence();
   const bool is_old_tcp = provider_ == "tcp;ofi_rxm" && libfabric().version() < FI_VERSION(1, 18);
   return !is_old_tcp || end_receives();
 } catch (const std::exception&) {

@@ -44,6 +44,7 @@ class FabricTransfers {
   FabricTransfers(const Card& card, Observer& observer);
 
   FabricEndpoint& endpoint() { return endpoint_; }
+  bool is_rdma() const { return is_rdma_; }
 
   /// Makes progress, and returns whether anything has completed. Throws Error.
   bool poll();
@@ -104,6 +105,7 @@ class FabricTransfers {
 
   Observer& observer_;
   const std::string provider_;
+  const bool is_rdma_;
 
   // The card may use this memory until the endpoint has been destroyed.
   FabricBuffers buffers_;
