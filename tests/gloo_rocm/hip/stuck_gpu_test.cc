@@ -327,9 +327,12 @@ TEST_F(StuckGpu, ACommunicatorCanBeDestroyedAndFreesItsMemoryLater) {
   EXPECT_TRUE(eventually([&] { return is_destroyed.load(); }));
   EXPECT_GT(fake::usage().pinned_bytes, buffers.pinned_bytes);
   foreign.release();
-  ASSERT_TRUE(eventually([] { return library_threads() == 0; }));
-  EXPECT_EQ(fake::usage().pinned_bytes, buffers.pinned_bytes);
-  EXPECT_EQ(fake::usage().device_bytes, buffers.device_bytes);
+  // A list of the threads can miss one while another ends, so the count alone is not enough.
+  ASSERT_TRUE(eventually([&] {
+    const fake::Usage now = fake::usage();
+    return library_threads() == 0 && now.pinned_bytes == buffers.pinned_bytes &&
+           now.device_bytes == buffers.device_bytes;
+  }));
 }
 
 TEST_F(StuckGpu, TheRuntimeIsNotTornDownWhileMemoryIsAboutToBeFreed) {
