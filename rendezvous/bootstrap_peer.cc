@@ -96,12 +96,20 @@ class BootstrapPeer final : public BootstrapNode {
     // It takes both to know: the ID may be a dead job's, and anyone can send a rejection.
     const bool has_other_key = !UniqueId::verify(self_.key, text);
     const auto is_rejected = [&] { return has_other_key && connector.rejection(); };
-    // A stale ID may point at a host that no longer answers, so keep an eye on the store. But a
-    // store that is merely slow to answer must not cost this rank its place in the root's queue.
-    while (!connector.wait(lock, std::min(poll(lock), deadline_),
-                           [&] { return connector.is_done() || is_rejected(); })) {
-      const std::string latest = fetch(lock, 0ms);
-      if (deadline_.has_passed() || (!latest.empty() && latest != text)) break;
+    try {
+      // A stale ID may point at a host that no longer answers, so keep an eye on the store. But a
+      // store that is merely slow to answer must not cost this rank its place in the root's queue.
+      while (!connector.wait(lock, std::min(poll(lock), deadline_),
+                             [&] { return connector.is_done() || is_rejected(); })) {
+        const std::string latest = fetch(lock, 0ms);
+        if (deadline_.has_passed() || (!latest.empty() && latest != text)) break;
+      }
+    } catch (const std::exception&) {
+      if (!is_own_job || !connector.accepted_route() || connector.was_dropped()) throw;
+      // This rank has joined meanwhile. Without a report, the root would say that it has died.
+      to_parent_ = connector.take();
+      fail(std::current_exception());
+      return true;
     }
     const std::string root = describe(0, id.root);
     if (is_rejected() && !connector.accepted_route()) {

@@ -12,6 +12,7 @@
 #include "rendezvous/rendezvous.h"
 #include "rendezvous/stores/store_url.h"
 #include "support/text.h"
+#include "support/thread.h"
 #include "tests/control/blocking.h"
 #include "tests/fixtures/child_process.h"
 #include "tests/fixtures/ranks.h"
@@ -137,6 +138,32 @@ TEST_F(Start, ARankThatFailsBeforeTheBroadcastCanEndTheOthersWait) {
     } catch (const Error& error) {
       EXPECT_THAT(error.what(), testing::HasSubstr("no port from " + port));
     }
+  });
+}
+
+TEST_F(Start, ARankThatGivesUpJustAsItJoinsTellsTheOthersWhy) {
+  // Its first poll comes before it connects. During the second, the handshake runs to its end.
+  struct GivingUp : OwnBroadcast {
+    using OwnBroadcast::OwnBroadcast;
+    void poll() override {
+      if (++polls != 2) return;
+      const std::shared_ptr<EventLoop> loop = per_process<EventLoop>();
+      EventLoop::Lock lock = loop->lock();
+      for (int turn = 0; turn < 50; ++turn) loop->sync(lock);
+      throw Error("the launcher has gone");
+    }
+    int polls = 0;
+  };
+  MemoryStore shared;
+  std::latch has_given_up(1);
+  run_threads(3, [&](int rank) {
+    OwnBroadcast usual(shared);
+    GivingUp giving_up(shared);
+    if (rank == 2) has_given_up.wait();
+    const Options options{.rank = rank, .size = 3, .timeout = 20s};
+    EXPECT_THAT_CALL([&] { Communicator(rank == 1 ? giving_up : usual, options); },
+                     throws_saying<Error>("the launcher has gone"));
+    if (rank == 1) has_given_up.count_down();
   });
 }
 
