@@ -19,6 +19,7 @@
 #include "gloo_rocm/error.h"
 #include "support/descriptor.h"
 #include "support/destroy.h"
+#include "support/name_list.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -37,20 +38,6 @@ Addresses filter(const Addresses& available, Predicate keep) {
   Addresses kept;
   std::ranges::copy_if(available, std::back_inserter(kept), keep);
   return kept;
-}
-
-// An exact name wins over a name in another letter case, and that over a prefix. So eth1 does not
-// pick eth10.
-Addresses match_name(std::string_view name, const Addresses& available) {
-  const bool whole_name_only = name.starts_with('=');
-  if (whole_name_only) name.remove_prefix(1);
-  const std::string lower = to_lower(name);
-  Addresses found = filter(available, [&](const auto& one) { return one.name == name; });
-  if (found.empty()) {
-    found = filter(available, [&](const auto& one) { return to_lower(one.name) == lower; });
-  }
-  if (!found.empty() || whole_name_only) return found;
-  return filter(available, [&](const auto& one) { return to_lower(one.name).starts_with(lower); });
 }
 
 // Nothing if `entry` is malformed.
@@ -175,9 +162,9 @@ std::optional<std::string> subnet_of(const std::string& ip) {
 std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_view selection,
                                         const std::vector<InterfaceAddress>& available) {
   selection = trim(selection);
-  const bool excludes_all = selection.starts_with('^');
+  const NameList list(selection);
   Addresses candidates;
-  if (excludes_all) {
+  if (list.starts_with_all) {
     // Loopback goes last: the user has not named it, and no other host can use it.
     for (const bool is_loopback : {false, true}) {
       std::ranges::copy_if(available, std::back_inserter(candidates),
@@ -186,9 +173,8 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
   }
 
   std::set<std::string> spent;  // Excluded, or already selected.
-  for (const std::string_view entry : split(selection.substr(excludes_all ? 1 : 0), ",; \t")) {
-    const bool excludes = entry.starts_with('^');
-    const std::optional<Addresses> matches = match(entry.substr(excludes ? 1 : 0), available);
+  for (const auto [entry, excludes] : list.entries) {
+    const std::optional<Addresses> matches = match(entry, available);
     if (!matches) {
       refuse(setting, selection,
              concat("interface names, prefixes, addresses, subnets such as 10.0.0.0/8 or "
@@ -196,7 +182,7 @@ std::vector<Endpoint> select_interfaces(std::string_view setting, std::string_vi
                     describe(available)));
     }
     for (const InterfaceAddress& one : *matches) {
-      if (excludes || excludes_all) spent.insert(one.address.ip());
+      if (excludes) spent.insert(one.address.ip());
       candidates.push_back(one);
     }
   }

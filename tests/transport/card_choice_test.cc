@@ -36,6 +36,11 @@ TEST(CardSelection, TakesNamesPrefixesAndExclusionsAsPeopleTypeThem) {
   EXPECT_EQ(selected_by("mlx5,^mlx5_1"), "mlx5_0 mlx5_10");
   EXPECT_EQ(selected_by("^mlx5_0,bnxt"), "mlx5_1 mlx5_10");
   EXPECT_EQ(selected_by("^ mlx5"), "bnxt_re0");
+  EXPECT_EQ(selected_by("=mlx5,=mlx5_10"), "mlx5_10");
+}
+
+TEST(CardSelection, RefusesAnExclusionWithoutAName) {
+  EXPECT_THAT_CALL([] { selected_by("mlx5,^ mlx5_1"); }, throws_saying("is not valid"));
 }
 
 TEST(CardSelection, ThatPicksNothingListsTheCards) {

@@ -4,22 +4,16 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "gloo_rocm/error.h"
+#include "support/name_list.h"
 #include "support/parse.h"
 #include "support/text.h"
 #include "transport/fabric/cards.h"
 
 namespace gloo_rocm {
 namespace {
-
-// A whole name does not also match as a prefix, so that mlx5_1 is not mlx5_10.
-bool is_card_named(const Card& card, std::string_view entry, const std::vector<Card>& all) {
-  const std::string wanted = to_lower(entry);
-  const auto is_exact = [&](const Card& each) { return to_lower(each.name) == wanted; };
-  return std::ranges::any_of(all, is_exact) ? is_exact(card)
-                                            : to_lower(card.name).starts_with(wanted);
-}
 
 int numa_node_of(const std::filesystem::path& device) {
   int node = -1;
@@ -40,26 +34,26 @@ std::pair<std::ptrdiff_t, bool> nearness(const std::filesystem::path& card,
 
 std::vector<Card> select_cards(std::string_view setting, std::string_view selection,
                                std::vector<Card> available) {
-  const std::vector<std::string_view> entries = split(selection, ",; \t");
-  if (entries.empty()) {
+  const NameList list(selection);
+  if (list.entries.empty() && !list.starts_with_all) {
     std::uint64_t fastest = 0;
     for (const Card& card : available) fastest = std::max(fastest, card.bits_per_second);
     std::erase_if(available, [&](const Card& card) { return card.bits_per_second < fastest; });
     return available;
   }
 
-  const bool excludes_all = entries.front().starts_with('^');
-  std::vector<Card> selected;
-  for (const Card& card : available) {
-    bool is_included = excludes_all;
-    bool is_excluded = false;
-    for (const std::string_view entry : entries) {
-      const bool excludes = entry.starts_with('^');
-      if (entry != "^" && is_card_named(card, entry.substr(excludes ? 1 : 0), available))
-        (excludes || excludes_all ? is_excluded : is_included) = true;
-    }
-    if (is_included && !is_excluded) selected.push_back(card);
+  std::set<std::string> included;
+  std::set<std::string> excluded;
+  for (const auto [entry, excludes] : list.entries) {
+    if (entry.empty())
+      refuse(setting, selection, "card names, prefixes or ^exclusions, separated by commas");
+    for (const Card& card : match_name(entry, available))
+      (excludes ? excluded : included).insert(card.name);
   }
+  std::vector<Card> selected;
+  std::ranges::copy_if(available, std::back_inserter(selected), [&](const Card& card) {
+    return (list.starts_with_all || included.contains(card.name)) && !excluded.contains(card.name);
+  });
   if (!selected.empty()) return selected;
   throw InvalidArgument(
       concat(setting, "=", selection, " matches no card. This host has: ",
