@@ -74,8 +74,7 @@ Progress FabricLinks::send(std::span<const int> peers, const Label& label, Outgo
   const Progress progress = send_fragments(lock, stream, label, message);
   if (!is_handed_over(message)) return progress;
   if (!message.is_flushed_later) {
-    const bool is_flushed =
-        try_or_poll([&] { return stream.flush(FabricStream::Ending::message); });
+    const bool is_flushed = try_or_poll([&] { return stream.flush(); });
     stream.set_send_awaits_flush(!is_flushed);
     return is_flushed ? Progress::done : progress;
   }
@@ -88,9 +87,7 @@ bool FabricLinks::flush() {
   if (unflushed_.empty()) return true;
   const SharedEndpoint::Lock lock(*endpoint_);
   return try_or_poll([this] {
-    std::erase_if(unflushed_, [this](int peer) {
-      return links_[peer]->stream.flush(FabricStream::Ending::collective);
-    });
+    std::erase_if(unflushed_, [this](int peer) { return links_[peer]->stream.flush(); });
     return unflushed_.empty();
   });
 }

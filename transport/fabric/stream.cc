@@ -13,9 +13,9 @@ namespace {
 
 using HeaderKind = FabricHeader::Kind;
 
-// So much may be on its way when a send counts as delivered. A kernel transmits it at once, and a
-// small call then needs no query.
-constexpr std::uint64_t kMostUnconfirmed = 128 << 10;
+// Over RDMA a send completes in the peer's memory, so a small call needs no query. But its provider
+// may still drop a backlog that it has yet to match when the connection ends.
+constexpr std::uint64_t kMostUnconfirmedOverRdma = 128 << 10;
 
 // A peer that has stopped then holds few of the endpoint's buffers.
 constexpr int kMostSendsInFlight = 8;
@@ -112,8 +112,7 @@ std::optional<Progress> FabricStream::send_in_place(const Label& label, const Ou
   if (offer_ >= Offer::sent) {
     // The ring may be written again only when the provider has let go of it. That the message has
     // landed confirms it.
-    if (!flush(Ending::collective) || (offer_ == Offer::sent && !is_peer_gone_))
-      return Progress::none;
+    if (!flush() || (offer_ == Offer::sent && !is_peer_gone_)) return Progress::none;
     offer_ = Offer::none;
     return Progress::done;
   }
@@ -131,15 +130,18 @@ std::optional<Progress> FabricStream::send_in_place(const Label& label, const Ou
   return Progress::some;
 }
 
+// Over TCP a send completes in this host's kernel. All links to the peer share one connection, and
+// if any of them carries data to this rank after it has exited, the kernel discards the send.
+std::uint64_t FabricStream::most_unconfirmed() const {
+  return transfers_.is_rdma() ? kMostUnconfirmedOverRdma : 0;
+}
+
 // A peer that is gone may have received everything. If not, it has no use for the rest.
-bool FabricStream::flush(Ending ending) {
+bool FabricStream::flush() {
   if (is_peer_gone_) return true;
   if (has_ended_) throw_end();
-  // Over TCP a send completes in this host's kernel, which discards it if the peer's data reaches
-  // the socket after this rank has exited. The peer of a message may be sending at any time.
-  const bool must_confirm_all = ending == Ending::message && !transfers_.is_rdma();
-  const bool is_confirmed = peer_arrived_ >= queried_ &&
-                            sent_ - peer_arrived_ <= (must_confirm_all ? 0 : kMostUnconfirmed);
+  const bool is_confirmed =
+      peer_arrived_ >= queried_ && sent_ - peer_arrived_ <= most_unconfirmed();
   if (!is_confirmed && std::exchange(queried_, sent_) != sent_) send_header(HeaderKind::query);
   return is_confirmed && sends_in_flight_ == 0 && error_.empty();
 }
@@ -159,7 +161,7 @@ FabricStream::Fragments::node_type FabricStream::take() {
   read_ += length_of(fragments_.begin()->second.payload.size());
   // Without a descriptor nothing would wake this rank for a query, so it answers beforehand.
   const bool owes_arrival =
-      transfers_.endpoint().descriptor() < 0 && arrived_ - reported_arrived_ > kMostUnconfirmed;
+      transfers_.endpoint().descriptor() < 0 && arrived_ - reported_arrived_ > most_unconfirmed();
   if (owes_arrival || read_ - reported_read_ >= kWindow / 2) send_header(HeaderKind::counts);
   Fragments::node_type node = fragments_.extract(fragments_.begin());
   if (FabricTransfer* buffer = node.mapped().buffer) buffer->holder = nullptr;

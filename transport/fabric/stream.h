@@ -70,10 +70,8 @@ class FabricStream {
   /// waits for flush(): its replies, and its leaving. The caller expects its send to end first.
   void set_send_awaits_flush(bool awaits) { send_awaits_flush_ = awaits; }
 
-  enum class Ending : std::uint8_t { message, collective };
-
   /// Called until it returns true: this rank may then exit without the peer losing anything.
-  bool flush(Ending ending);
+  bool flush();
 
   // Receiving.
 
@@ -118,6 +116,7 @@ class FabricStream {
   void send_header(FabricHeader::Kind kind, std::uint32_t tag = 0);
   void answer_query();
   bool may_send() const;
+  std::uint64_t most_unconfirmed() const;
   Fragment* on_fragment(const FabricHeader& header, std::span<const std::byte> payload);
   void begin_draining(std::chrono::milliseconds time);
   [[noreturn]] void throw_end() const;

@@ -46,6 +46,40 @@ TEST_P(Leaving, ByUnderscoreExitLosesNoSendThatHasReturned) {
   }
 }
 
+// The receiver's messages belong to another communicator, which may share a connection with this.
+TEST_P(Leaving, ByUnderscoreExitLosesNoCollectiveThatHasReturned) {
+  constexpr int kCount = 200;
+  constexpr std::size_t kSize = 200;
+  for (int repeat = 0; repeat < 4; ++repeat) {
+    in_child_process([&] {
+      const int root = repeat % 2;
+      KillableGroup group(2, {root}, options(), [&](Communicator& comm) {
+        Communicator other = comm.split(0);
+        expect_letter(other, 1 - root, 0, 1, 0);
+        for (int i = 0; i < kCount; ++i) {
+          Bytes bytes = letter(kSize, i);
+          comm.broadcast(std::span(bytes), root);
+        }
+        ::_exit(0);
+      });
+      group.run([&](Communicator& comm) {
+        const Bytes unread(1);
+        Communicator other = comm.split(0);
+        post_letter(other, root, 0, 1, 0);
+        for (int i = 0; i < kCount; ++i) {
+          Bytes bytes(kSize);
+          const Work broadcast = comm.async().broadcast(std::span(bytes), root);
+          do {
+            other.async().send(std::span(unread), root, 9);
+          } while (!broadcast.wait_for(0ms));
+          ASSERT_TRUE(bytes == letter(kSize, i)) << i;
+        }
+        EXPECT_TRUE(group.succeeds(root));
+      });
+    });
+  }
+}
+
 TEST_P(Leaving, ByUnderscoreExitLosesNoSendOnALinkThatIsBeingSetUp) {
   for (int repeat = 0; repeat < 12; ++repeat) {
     in_child_process([&] {
