@@ -26,16 +26,18 @@ LinkProvider make_remote_provider([[maybe_unused]] Transport transport,
 
 }  // namespace
 
-FabricChoice FabricChoice::make(Transport transport, bool has_credentials,
-                                [[maybe_unused]] std::string_view cards_setting,
-                                [[maybe_unused]] std::string_view cards) {
-  const bool is_required = transport == Transport::fabric;
-  if (!is_required && transport != Transport::automatic) return {};
-  if (!is_required && has_credentials)
-    return {nullptr, "a secret or a certificate asks for encryption"};
+FabricChoice FabricChoice::make(const Request& request) {
+  const bool is_required = request.transport == Transport::fabric;
+  if (!is_required) {
+    if (request.transport != Transport::automatic) return {};
+    if (request.has_credentials) return {nullptr, "a secret or a certificate asks for encryption"};
+    // Cards that are named are checked all the same.
+    if (request.is_on_loopback && request.cards.empty())
+      return {nullptr, "it listens on loopback only"};
+  }
   if constexpr (GLOO_ROCM_HAS_FABRIC) {
     try {
-      return {open_fabric(is_required, cards_setting, cards), {}};
+      return {open_fabric(is_required, request.cards_setting, request.cards), {}};
     } catch (const InvalidArgument&) {
       throw;
     } catch (const Error& error) {

@@ -14,10 +14,17 @@ namespace gloo_rocm {
 
 /// What a job does about libfabric.
 struct FabricChoice {
-  /// Loads libfabric if the transport calls for it. `cards` is the value of `cards_setting`. Throws
-  /// InvalidArgument if what these ask for cannot be had.
-  static FabricChoice make(Transport transport, bool has_credentials,
-                           std::string_view cards_setting, std::string_view cards);
+  struct Request {
+    Transport transport = Transport::automatic;
+    bool has_credentials = false;
+    bool is_on_loopback = false;  ///< No other host can reach this rank.
+    std::string_view cards_setting{};
+    std::string_view cards{};  ///< The value of `cards_setting`.
+  };
+
+  /// Loads libfabric if the request calls for it. Throws InvalidArgument if what it asks for cannot
+  /// be had.
+  static FabricChoice make(const Request& request);
 
   std::shared_ptr<Fabric> fabric;  ///< Null if the job does not use it.
   std::string why_not;             ///< For the log, if the transport is Transport::automatic.

@@ -44,8 +44,10 @@ PeerInfo Job::listen(const ListenConfig& config) {
   PeerInfo self = PeerInfo::of_this_process();
   self.spare_descriptors = descriptors_for_rails();
   if (settings_.size == 1) return self;
-  fabric_ = FabricChoice::make(settings_.transport, tls() != nullptr, settings_.cards_setting,
-                               settings_.cards);
+  const bool is_on_loopback = !config.addresses.empty() && config.advertised.empty() &&
+                              std::ranges::all_of(config.addresses, &Endpoint::is_loopback);
+  fabric_ = FabricChoice::make({settings_.transport, tls() != nullptr, is_on_loopback,
+                                settings_.cards_setting, settings_.cards});
   if (fabric())
     self.cards = static_cast<std::uint8_t>(std::min(fabric()->count_cards(), UINT8_MAX));
   const EventLoop::Lock lock = loop_->lock();

@@ -249,6 +249,25 @@ TEST_P(FabricLinksTest, BothRanksLearnWhyTheSetUpHasFailedAndMayGoOnOverTcp) {
   }
 }
 
+class FabricOverTcp : public FabricLinksTest {};
+
+// Until then the data may be in the sender's kernel alone, where an exit can destroy it.
+TEST_F(FabricOverTcp, EvenASmallCollectiveWaitsUntilThePeerHasIt) {
+  const std::vector<Card> cards = list_tcp_cards();
+  if (cards.empty()) GTEST_SKIP() << "libfabric's provider tcp is not available";
+  for (const int rank : {0, 1}) use(rank, cards);
+  const LinkPair pair = link();
+  const Bytes message = payload(8);
+  Outgoing out{.data = message.data(), .size = message.size(), .is_flushed_later = true};
+  {
+    const SharedEndpoint::Lock stopped(static_cast<FabricLinks&>(*pair[1]).endpoint());
+    ASSERT_EQ(pair[0]->send(kRank1, kLabel, out), Progress::done);
+    for (int attempt = 0; attempt < 100; ++attempt) ASSERT_FALSE(pair[0]->flush());
+  }
+  EXPECT_TRUE(eventually([&] { return pair[0]->flush(); }));
+  EXPECT_EQ(receive(*pair[1], 0, message.size()), message);
+}
+
 // A stream that is linked to itself, and is given its fragments by hand.
 class FabricStreamTest : public testing::Test {
  protected:
@@ -323,8 +342,8 @@ TEST(Libfabric, IsLoadedAtItsFirstUseAndLeavesTheSignalHandlersAlone) {
   const auto check = [] {
     std::signal(SIGINT, [](int /*number*/) {});
     const std::vector<sighandler_t> before = signal_handlers();
-    run_ranks(2, {.transport = has_rdma_device() ? Transport::tcp : Transport::automatic},
-              [](Communicator& comm) { comm.barrier(); });
+    // The ranks are on loopback, so not even a host with a card has a use for it.
+    run_ranks(2, {.transport = Transport::automatic}, [](Communicator& comm) { comm.barrier(); });
     if (is_libfabric_loaded()) return 1;
     run_ranks(2, {.transport = Transport::fabric}, [](Communicator& comm) { comm.barrier(); });
     return !is_libfabric_loaded() ? 2 : signal_handlers() != before ? 3 : 0;
@@ -362,8 +381,7 @@ TEST_P(FabricLinksTest, AForkedChildMakesItsOwnLinksOrIsToldThatRdmaCannotBeInhe
   const bool has_rdma = usable_cards().front().is_rdma;
   ChildProcess child([&] {
     if (!has_rdma) return expect_to_carry(link(), 100'000);
-    EXPECT_THAT(FabricChoice::make(Transport::automatic, false, "", "").why_not,
-                HasSubstr("forked"));
+    EXPECT_THAT(FabricChoice::make({}).why_not, HasSubstr("forked"));
   });
   EXPECT_TRUE(child.succeeds());
 }

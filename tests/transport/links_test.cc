@@ -49,7 +49,7 @@ std::vector<std::unique_ptr<Links>> stream_pair(std::array<Transport, 2> kinds) 
     }
     const bool has_credentials = request.handshake != nullptr;
     LinkFactory factory(kinds[rank], has_credentials, rank, 2,
-                        FabricChoice::make(kinds[rank], has_credentials, "", "").fabric);
+                        FabricChoice::make({kinds[rank], has_credentials}).fabric);
     LinkList list;
     set_up(factory, std::move(request))->attach(list);
     ranks[rank] = std::move(list.at(0));

@@ -50,7 +50,7 @@ TEST(CardSharing, RdmaJoinsOnlyRanksOfTwoHostsThatBothHaveCards) {
 
 TEST(CardSharing, TheLogSaysWhyOtherHostsGetNoRdma) {
   const auto explain = [](const PeerTable& table) {
-    const FabricChoice choice = FabricChoice::make(Transport::automatic, true, "", "");
+    const FabricChoice choice = FabricChoice::make({.has_credentials = true});
     return log_of(LogLevel::info, [&] { explain_lack_of_rdma(RankMap(table, 0), choice); });
   };
   EXPECT_THAT(explain(job_of({{"a", 0}, {"a", 0}, {"b", 0}})),

@@ -168,7 +168,9 @@ class Hosts(unittest.TestCase):
 
     def start(self, settings=None, own=APART, wrapper=""):
         directory = Path(tempfile.mkdtemp())
-        shared = {"WORLD_SIZE": "2", "GLOO_ROCM_STORE": f"file://{directory}", **(settings or {})}
+        # Ranks that listen on loopback would not look for cards. Their TCP still crosses no veth.
+        shared = {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "veth0", **(settings or {})}
+        shared["GLOO_ROCM_STORE"] = f"file://{directory}"
         return [
             Rank(self, directory, {**shared, "RANK": str(rank), **own[rank]}, wrapper)
             for rank in range(2)
@@ -189,6 +191,12 @@ class Hosts(unittest.TestCase):
         wake_ups = [rank.wake_ups() for rank in ranks]
         time.sleep(2)
         self.assertEqual([rank.wake_ups() for rank in ranks], wake_ups)
+
+    def test_a_job_on_loopback_does_not_load_libfabric(self):
+        ranks = self.start({"GLOO_SOCKET_IFNAME": "lo"}, own=({}, {}))
+        self.assert_logs(ranks, "(?s)no RDMA .* because it listens on loopback only.*over TCP")
+        for rank in ranks:
+            self.assertNotIn("libfabric", Path(f"/proc/{rank.process.pid}/maps").read_text())
 
     def test_two_cards_become_two_rails(self):
         ranks = self.start(own=({}, {}))
