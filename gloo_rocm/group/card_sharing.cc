@@ -17,7 +17,8 @@ Fabric::Placement share_cards(std::vector<PeerInfo>& peers, int rank) {
     if (peer.cards > 0) peer.cards = static_cast<std::uint8_t>(share);
   }
   const PeerInfo& self = peers[rank];
-  Fabric::Placement placement{.cards_per_rank = std::max<int>(self.cards, 1)};
+  Fabric::Placement placement{.local_size = ranks_by_host[self.host_identity],
+                              .cards_per_rank = std::max<int>(self.cards, 1)};
   for (const PeerInfo& lower : std::span(peers).first(rank)) {
     if (lower.host_identity == self.host_identity) ++placement.local_rank;
     if (lower.is_in_process_of(self)) ++placement.rank_in_process;

@@ -90,10 +90,25 @@ TEST_F(CardOrder, GoesByTheSwitchAndThenByTheNumaNode) {
 
 TEST_F(CardOrder, SpreadsTheRanksOfAHostUntilTheGpuIsKnown) {
   Fabric fabric(cards());
-  fabric.place({.local_rank = 1, .cards_per_rank = 2});
+  fabric.place({.local_rank = 1, .local_size = 2, .cards_per_rank = 2});
   EXPECT_EQ(rails_of(fabric), "cd");
   fabric.prefer_gpu(device("pci00/00:01.1/01:00.0/02:00.0/03:00.0", 0));
   EXPECT_EQ(rails_of(fabric), "bc");
+}
+
+TEST_F(CardOrder, GivesNeighbouringRanksOneCardIfThereAreTooFew) {
+  const auto cards_of_ranks = [&](int ranks) {
+    std::string names;
+    Fabric fabric(cards());
+    for (int rank = 0; rank < ranks; ++rank) {
+      fabric.place({.local_rank = rank, .local_size = ranks});
+      names += rails_of(fabric).front();
+    }
+    return names;
+  };
+  EXPECT_EQ(cards_of_ranks(8), "aabbccdd");
+  EXPECT_EQ(cards_of_ranks(4), "abcd");
+  EXPECT_EQ(cards_of_ranks(3), "abc");
 }
 
 TEST_F(CardOrder, GivesWayToACardOnThePeersNetwork) {

@@ -41,7 +41,7 @@ class FabricLinksTest : public testing::TestWithParam<Transport> {
  protected:
   void use(int rank, std::vector<Card> cards) {
     fabrics_[rank] = std::make_shared<Fabric>(std::move(cards));
-    fabrics_[rank]->place({.local_rank = rank, .rank_in_process = rank});
+    fabrics_[rank]->place({.local_rank = rank, .local_size = 2, .rank_in_process = rank});
   }
 
   LinkPair link(Transport transport = Transport::fabric) {

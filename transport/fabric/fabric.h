@@ -21,6 +21,7 @@ class Fabric {
   /// The job's ranks on this rank's host.
   struct Placement {
     int local_rank = 0;
+    int local_size = 1;
     int cards_per_rank = 1;
     int rank_in_process = 0;
   };

@@ -37,6 +37,7 @@ TEST(CardSharing, ARankKnowsItsPlaceOnItsHost) {
   PeerTable table = job_of({{"a", 4}, {"b", 4}, {"a", 4}, {"b", 4}});
   const Fabric::Placement placement = share_cards(table.peers, 3);
   EXPECT_EQ(placement.local_rank, 1);
+  EXPECT_EQ(placement.local_size, 2);
   EXPECT_EQ(placement.cards_per_rank, 2);
   EXPECT_EQ(placement.rank_in_process, 0);
 }
