@@ -29,6 +29,7 @@ FabricTransfers::FabricTransfers(const Card& card, Observer& observer)
     : observer_(observer),
       provider_(card.provider),
       is_rdma_(card.is_rdma),
+      is_old_tcp_(provider_ == "tcp;ofi_rxm" && libfabric().version() < FI_VERSION(1, 18)),
       endpoint_(card),
       registration_(endpoint_.register_memory(buffers_.memory())),
       last_tag_(static_cast<std::uint32_t>(random_number())) {
@@ -131,7 +132,9 @@ void FabricTransfers::give_back(FabricTransfer& buffer) noexcept {
 // larger classes are tried upwards, and then the smaller ones downwards.
 FabricTransfer* FabricTransfers::take_buffer(std::size_t payload_bytes) {
   const std::size_t bytes = sizeof(FabricHeader) + payload_bytes;
-  const std::size_t best = FabricBuffers::class_for(bytes);
+  // That provider has a handshake for all but the smallest class, which costs more than two sends.
+  const bool is_split = is_old_tcp_ && bytes <= 3 * kSizeClasses.front().bytes;
+  const std::size_t best = is_split ? 0 : FabricBuffers::class_for(bytes);
   for (std::size_t step = 0; step < kSizeClasses.size(); ++step) {
     const std::size_t index =
         best + step < kSizeClasses.size() ? best + step : kSizeClasses.size() - 1 - step;
@@ -213,8 +216,7 @@ std::uint32_t FabricTransfers::receive_in_place(const StagingRing& ring,
 bool FabricTransfers::prepare_to_close() noexcept try {
   // Closing a TCP socket that has unread data would discard what it has yet to transmit.
   if (provider_ == "verbs;ofi_rxm" || !is_rdma_) await_silence();
-  const bool is_old_tcp = provider_ == "tcp;ofi_rxm" && libfabric().version() < FI_VERSION(1, 18);
-  return !is_old_tcp || end_receives();
+  return !is_old_tcp_ || end_receives();
 } catch (const std::exception&) {
   return false;
 }

@@ -106,6 +106,7 @@ class FabricTransfers {
   Observer& observer_;
   const std::string provider_;
   const bool is_rdma_;
+  const bool is_old_tcp_;  // libfabric 1.18 has replaced the provider tcp.
 
   // The card may use this memory until the endpoint has been destroyed.
   FabricBuffers buffers_;
