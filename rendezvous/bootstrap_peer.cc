@@ -104,12 +104,9 @@ class BootstrapPeer final : public BootstrapNode {
         const std::string latest = fetch(lock, 0ms);
         if (deadline_.has_passed() || (!latest.empty() && latest != text)) break;
       }
-    } catch (const std::exception&) {
-      if (!is_own_job || !connector.accepted_route() || connector.was_dropped()) throw;
-      // This rank has joined meanwhile. Without a report, the root would say that it has died.
-      to_parent_ = connector.take();
-      fail(std::current_exception());
-      return true;
+    } catch (const std::exception& error) {
+      if (is_own_job) report_if_joined(connector, error);
+      throw;
     }
     const std::string root = describe(0, id.root);
     if (is_rejected() && !connector.accepted_route()) {
@@ -131,6 +128,14 @@ class BootstrapPeer final : public BootstrapNode {
         describe_other_job(concat(root, " in ", rendezvous_.name), id.job, self_.name(), self_.job);
     search_ = deadline_.at_most(kTimeForOwnRoot);
     return false;
+  }
+
+  // The handshake may have ended while this thread was without the lock. Without a report, the root
+  // would then say that this rank has died.
+  void report_if_joined(Connector& connector, const std::exception& error) const try {
+    connector.take().send(Report{Report::Kind::failed, self_.rank, explain(error)}.encode());
+  } catch (const Error&) {
+    return;  // It has not joined.
   }
 
   void step() override try {
