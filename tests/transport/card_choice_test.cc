@@ -111,6 +111,15 @@ TEST_F(CardOrder, GivesNeighbouringRanksOneCardIfThereAreTooFew) {
   EXPECT_EQ(cards_of_ranks(3), "abc");
 }
 
+// Another card would cost the rank another endpoint.
+TEST_F(CardOrder, StaysAsItIsForAGpuToWhichNoCardIsNearer) {
+  Fabric fabric(cards());
+  fabric.place({.local_rank = 5, .local_size = 8});
+  EXPECT_EQ(rails_of(fabric), "cc");
+  fabric.prefer_gpu(device("pcic0/c0:01.1/c1:00.0", 2));
+  EXPECT_EQ(rails_of(fabric), "cc");
+}
+
 TEST_F(CardOrder, GivesWayToACardOnThePeersNetwork) {
   std::vector<Card> all = cards();
   all[3].network = "IB-0xfe81";

@@ -19,12 +19,11 @@ void Fabric::prefer_gpu(const std::filesystem::path& pci_path) {
   order();
 }
 
-// Until the GPU is known, the host's ranks are taken to lie along the bus as its cards do. So ranks
-// that must share a card are neighbours, as their GPUs are.
+// The host's ranks are taken to lie along the bus as its cards do. So ranks that must share a card
+// are neighbours, as their GPUs are.
 void Fabric::order() {
-  const int skipped = gpu_.empty() ? placement_.local_rank * count_cards() / placement_.local_size
-                                   : placement_.local_rank * placement_.cards_per_rank;
-  ordered_ = order_cards(cards_, gpu_, skipped);
+  ordered_ =
+      order_cards(cards_, gpu_, placement_.local_rank * count_cards() / placement_.local_size);
 }
 
 // Rails have threads of their own, and so have ranks that share a process. Each gets its own
