@@ -249,13 +249,17 @@ TEST_P(FabricLinksTest, BothRanksLearnWhyTheSetUpHasFailedAndMayGoOnOverTcp) {
   }
 }
 
-class FabricOverTcp : public FabricLinksTest {};
+class FabricOverTcp : public FabricLinksTest {
+ protected:
+  void SetUp() override {
+    const std::vector<Card> cards = list_tcp_cards();
+    if (cards.empty()) GTEST_SKIP() << "libfabric's provider tcp is not available";
+    for (const int rank : {0, 1}) use(rank, cards);
+  }
+};
 
 // Until then the data may be in the sender's kernel alone, where an exit can destroy it.
 TEST_F(FabricOverTcp, EvenASmallCollectiveWaitsUntilThePeerHasIt) {
-  const std::vector<Card> cards = list_tcp_cards();
-  if (cards.empty()) GTEST_SKIP() << "libfabric's provider tcp is not available";
-  for (const int rank : {0, 1}) use(rank, cards);
   const LinkPair pair = link();
   const Bytes message = payload(8);
   Outgoing out{.data = message.data(), .size = message.size(), .is_flushed_later = true};
@@ -266,6 +270,19 @@ TEST_F(FabricOverTcp, EvenASmallCollectiveWaitsUntilThePeerHasIt) {
   }
   EXPECT_TRUE(eventually([&] { return pair[0]->flush(); }));
   EXPECT_EQ(receive(*pair[1], 0, message.size()), message);
+}
+
+// The receiver's lock stands for a rank that computes right after its call.
+TEST_F(FabricOverTcp, AReceiveThatIsDoneHasSentItsReceipt) {
+  const LinkPair pair = link();
+  for (const std::size_t size : {0, 8, 40'000}) {
+    const Bytes message = payload(size);
+    Outgoing out{.data = message.data(), .size = size, .is_flushed_later = true};
+    ASSERT_EQ(pair[0]->send(kRank1, kLabel, out), Progress::done);
+    EXPECT_TRUE(receive(*pair[1], 0, size) == message);
+    const SharedEndpoint::Lock computing(static_cast<FabricLinks&>(*pair[1]).endpoint());
+    EXPECT_TRUE(eventually([&] { return pair[0]->flush(); })) << size;
+  }
 }
 
 // A stream that is linked to itself, and is given its fragments by hand.

@@ -58,9 +58,9 @@ Progress FabricLinks::send_fragments(SharedEndpoint::Lock& lock, FabricStream& s
     const std::span<std::byte> payload = buffer->payload();
     lock.unlocked(
         [&] { std::copy_n(message.data + message.position, payload.size(), payload.data()); });
-    stream.send(*buffer, {label, message.size});
     message.position += payload.size();
     if (message.position == message.size) ++message.position;
+    stream.send(*buffer, {label, message.size}, /*is_last=*/is_handed_over(message));
   }
 }
 

@@ -33,7 +33,8 @@ struct FabricHeader {
 
   std::uint32_t tag;
   Kind kind;
-  std::array<std::uint8_t, 3> unused;
+  std::uint8_t is_query;  ///< If not 0, the fragment also stands for a query about its own end.
+  std::array<std::uint8_t, 2> unused;
 };
 
 // So a payload starts on a cache line.

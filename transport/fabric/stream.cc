@@ -15,7 +15,7 @@ using HeaderKind = FabricHeader::Kind;
 
 // Over RDMA a send completes in the peer's memory, so a small call needs no query. But its provider
 // may still drop a backlog that it has yet to match when the connection ends.
-constexpr std::uint64_t kMostUnconfirmedOverRdma = 128 << 10;
+constexpr std::uint64_t kMostUnconfirmed = 128 << 10;
 
 // A peer that has stopped then holds few of the endpoint's buffers.
 constexpr int kMostSendsInFlight = 8;
@@ -99,8 +99,15 @@ FabricTransfer* FabricStream::take_buffer(std::size_t bytes) {
   return may_send() ? transfers_.take_buffer(bytes) : nullptr;
 }
 
-void FabricStream::send(FabricTransfer& buffer, const Envelope& message) {
-  const FabricHeader header = make_fragment(HeaderKind::data, message, buffer.payload().size());
+void FabricStream::send(FabricTransfer& buffer, const Envelope& message, bool is_last) {
+  FabricHeader header = make_fragment(HeaderKind::data, message, buffer.payload().size());
+  // Over TCP a send completes in this host's kernel. All links to the peer share one connection,
+  // and if any of them carries data to this rank after it has exited, the kernel discards the send.
+  // A separate query could come when the peer has just stopped polling.
+  if (is_last && !transfers_.is_rdma()) {
+    header.is_query = 1;
+    queried_ = sent_;
+  }
   std::memcpy(buffer.memory.data(), &header, sizeof header);
   if (offer_ == Offer::declined) offer_ = Offer::none;
   ++sends_in_flight_;
@@ -130,18 +137,11 @@ std::optional<Progress> FabricStream::send_in_place(const Label& label, const Ou
   return Progress::some;
 }
 
-// Over TCP a send completes in this host's kernel. All links to the peer share one connection, and
-// if any of them carries data to this rank after it has exited, the kernel discards the send.
-std::uint64_t FabricStream::most_unconfirmed() const {
-  return transfers_.is_rdma() ? kMostUnconfirmedOverRdma : 0;
-}
-
 // A peer that is gone may have received everything. If not, it has no use for the rest.
 bool FabricStream::flush() {
   if (is_peer_gone_) return true;
   if (has_ended_) throw_end();
-  const bool is_confirmed =
-      peer_arrived_ >= queried_ && sent_ - peer_arrived_ <= most_unconfirmed();
+  const bool is_confirmed = peer_arrived_ >= queried_ && sent_ - peer_arrived_ <= kMostUnconfirmed;
   if (!is_confirmed && std::exchange(queried_, sent_) != sent_) send_header(HeaderKind::query);
   return is_confirmed && sends_in_flight_ == 0 && error_.empty();
 }
@@ -161,7 +161,7 @@ FabricStream::Fragments::node_type FabricStream::take() {
   read_ += length_of(fragments_.begin()->second.payload.size());
   // Without a descriptor nothing would wake this rank for a query, so it answers beforehand.
   const bool owes_arrival =
-      transfers_.endpoint().descriptor() < 0 && arrived_ - reported_arrived_ > most_unconfirmed();
+      transfers_.endpoint().descriptor() < 0 && arrived_ - reported_arrived_ > kMostUnconfirmed;
   if (owes_arrival || read_ - reported_read_ >= kWindow / 2) send_header(HeaderKind::counts);
   Fragments::node_type node = fragments_.extract(fragments_.begin());
   if (FabricTransfer* buffer = node.mapped().buffer) buffer->holder = nullptr;
@@ -236,6 +236,7 @@ Fragment* FabricStream::on_fragment(const FabricHeader& header,
   added->second.payload = payload;
   for (auto each = added; each != fragments_.end() && each->first == arrived_; ++each)
     arrived_ = end_of(*each);
+  if (header.is_query != 0) peer_queried_ = std::max(peer_queried_, end_of(*added));
   answer_query();
   if (peer_sent_ && arrived_ >= *peer_sent_) has_ended_ = true;
   return &added->second;

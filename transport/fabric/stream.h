@@ -61,7 +61,7 @@ class FabricStream {
   FabricTransfer* take_buffer(std::size_t bytes);
 
   /// The buffer's payload has been filled with the next part of the message.
-  void send(FabricTransfer& buffer, const Envelope& message);
+  void send(FabricTransfer& buffer, const Envelope& message, bool is_last);
 
   /// Called until it is done. The result is empty if the message must go in fragments after all.
   std::optional<Progress> send_in_place(const Label& label, const Outgoing& message);
@@ -116,7 +116,6 @@ class FabricStream {
   void send_header(FabricHeader::Kind kind, std::uint32_t tag = 0);
   void answer_query();
   bool may_send() const;
-  std::uint64_t most_unconfirmed() const;
   Fragment* on_fragment(const FabricHeader& header, std::span<const std::byte> payload);
   void begin_draining(std::chrono::milliseconds time);
   [[noreturn]] void throw_end() const;

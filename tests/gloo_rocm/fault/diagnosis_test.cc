@@ -241,17 +241,20 @@ TEST_P(Diagnosis, RanksThatDisagreeFindOutThoughNoneSendsAnything) {
 }
 
 TEST_P(Diagnosis, ARootWhosePartWasCompleteLearnsAtItsNextCall) {
+  std::latch is_complete(1);
   std::latch has_failed(1);
   run_ranks(2, options(), [&](Communicator& comm) {
     std::array<int, 2> values{};
     const auto broadcast = [&] { comm.broadcast({values.data(), 1 + comm.rank()}, 0); };
     if (comm.rank() == 0) {
       broadcast();
+      is_complete.count_down();
       has_failed.wait();
       // The notice may still be in flight, and these calls need no other rank.
       EXPECT_THAT_CALL([&] { eventually([&] { return comm.send({values.data(), 0}, 0), false; }); },
                        throws_saying<MismatchError>("(int32 x 1, root 0)", "(int32 x 2, root 0)"));
     }
+    is_complete.wait();
     EXPECT_THROW(broadcast(), MismatchError);
     if (comm.rank() == 1) has_failed.count_down();
   });
