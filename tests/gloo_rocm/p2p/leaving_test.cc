@@ -2,6 +2,7 @@
 // that nobody waited for it.
 
 #include <cstdlib>
+#include <deque>
 #include <latch>
 #include <stdexcept>
 
@@ -15,6 +16,29 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kLargeSend = 16 << 20;
+
+// Messages that their receiver never reads. Sends to a rank that has exited can be started faster
+// than they fail, so only so many may be pending.
+class UnreadMessages {
+ public:
+  UnreadMessages(Communicator& comm, int peer) : comm_(comm), peer_(peer) {}
+
+  void send_until_done(const Work& work) {
+    do {
+      while (!pending_.empty() && pending_.front().is_done()) pending_.pop_front();
+      if (pending_.size() < kMostPending)
+        pending_.push_back(comm_.async().send({&kPayload, 1}, peer_, 9));
+    } while (!work.wait_for(0ms));
+  }
+
+ private:
+  static constexpr std::size_t kMostPending = 4096;
+  static constexpr std::byte kPayload{};
+
+  Communicator& comm_;
+  int peer_;
+  std::deque<Work> pending_;
+};
 
 class Leaving : public PerTransport {};
 GLOO_ROCM_FOR_EACH_TRANSPORT(Leaving);
@@ -31,13 +55,10 @@ TEST_P(Leaving, ByUnderscoreExitLosesNoSendThatHasReturned) {
         ::_exit(0);
       });
       group.run([&](Communicator& comm) {
-        const Bytes unread(1);
+        UnreadMessages unread(comm, sender);
         for (int i = 0; i < kCount; ++i) {
           Bytes bytes(size_for(i));
-          const Work receive = comm.async().recv(std::span(bytes), sender);
-          do {
-            comm.async().send(std::span(unread), sender, 9);
-          } while (!receive.wait_for(0ms));
+          unread.send_until_done(comm.async().recv(std::span(bytes), sender));
           ASSERT_TRUE(bytes == letter(bytes.size(), i)) << i;
         }
         EXPECT_TRUE(group.succeeds(sender));
@@ -63,15 +84,12 @@ TEST_P(Leaving, ByUnderscoreExitLosesNoCollectiveThatHasReturned) {
         ::_exit(0);
       });
       group.run([&](Communicator& comm) {
-        const Bytes unread(1);
         Communicator other = comm.split(0);
+        UnreadMessages unread(other, root);
         post_letter(other, root, 0, 1, 0);
         for (int i = 0; i < kCount; ++i) {
           Bytes bytes(kSize);
-          const Work broadcast = comm.async().broadcast(std::span(bytes), root);
-          do {
-            other.async().send(std::span(unread), root, 9);
-          } while (!broadcast.wait_for(0ms));
+          unread.send_until_done(comm.async().broadcast(std::span(bytes), root));
           ASSERT_TRUE(bytes == letter(kSize, i)) << i;
         }
         EXPECT_TRUE(group.succeeds(root));
