@@ -23,9 +23,10 @@ set(support deadline.cc descriptor.cc endpoint.cc host.cc interfaces.cc parse.cc
 list(TRANSFORM support PREPEND "${gloo_rocm_SOURCE_DIR}/support/")
 set(untimed
   workload/operands.cc
-  cli/arguments.cc cli/gloo_flags.cc cli/gloo_translation.cc cli/parser.cc cli/values.cc
+  cli/arguments.cc cli/command.cc cli/gloo_flags.cc cli/gloo_translation.cc cli/parser.cc
+  cli/values.cc
   measure/resources.cc
-  report/json.cc report/table.cc
+  report/installation.cc report/json.cc report/outputs.cc report/table.cc
   tune/switch_points.cc tune/tuner.cc
   run/launch.cc run/program.cc)
 add_library(gloo_rocm_bench_untimed OBJECT ${untimed} ${support})

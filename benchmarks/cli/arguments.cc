@@ -70,7 +70,7 @@ bool is_plain(Collective call) {
 }
 
 void complete_for_tuning(Arguments& arguments, const FlagTest& was_given) {
-  for (const char* flag : {"--algorithm", "--groups", "--in-flight", "--json"}) {
+  for (const char* flag : {"--algorithm", "--groups", "--in-flight", "--json", "--slowest"}) {
     if (was_given(flag)) throw InvalidArgument(concat("--tune excludes ", flag, '.'));
   }
   if (arguments.gloo)
@@ -89,6 +89,15 @@ void complete_for_tuning(Arguments& arguments, const FlagTest& was_given) {
   if (!was_given("--time")) arguments.length.time = std::chrono::milliseconds(20);
   if (!was_given("--warmup")) arguments.length.warmup = 2;
   arguments.options.tuning = "";  // The tuner's baseline is the library's own choice.
+}
+
+void complete_for_links(Arguments& arguments, const FlagTest& was_given) {
+  if (arguments.sizes.empty()) arguments.sizes = parse_sizes("16M");
+  if (arguments.sizes.size() > 1 || arguments.sizes.front() == 0) {
+    throw InvalidArgument("--sizes: --links takes one size above 0, for its largest message.");
+  }
+  if (!was_given("--time")) arguments.length.time = std::chrono::milliseconds(100);
+  arguments.work.type = DataType::uint8;
 }
 
 void complete_for_queueing(Arguments& arguments) {
@@ -153,6 +162,7 @@ void complete_arguments(const Program& program, const FlagTest& was_given, Argum
     throw InvalidArgument("--batch is for --enqueue or --graph.");
   }
   if (arguments.tune) complete_for_tuning(arguments, was_given);
+  if (arguments.command == Command::links) complete_for_links(arguments, was_given);
   if (arguments.sizes.empty()) {
     arguments.sizes = parse_sizes(size_of(arguments.work.type) > 8 ? "16:64M" : "8:64M");
   }

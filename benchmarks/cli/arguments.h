@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "benchmarks/cli/command.h"
 #include "benchmarks/workload/backend.h"
 #include "benchmarks/workload/workload.h"
 #include "gloo_rocm/options.h"
@@ -44,6 +46,8 @@ struct GlooOrigin {
 };
 
 struct Arguments {
+  Command command = Command::sweep;
+
   /// An option that is unset comes from the environment.
   Options options;
 
@@ -76,6 +80,12 @@ struct Arguments {
   std::optional<std::string> tune;
 
   bool shows_nanoseconds = false;
+
+  /// Whether the table names each row's slowest rank.
+  bool shows_slowest = false;
+
+  /// Whether a finding makes the exit code kExitFinding.
+  bool fails_on_finding = false;
 
   std::optional<GlooOrigin> gloo;
 };
@@ -113,22 +123,27 @@ struct Program {
   /// Whether the program has --as-threads.
   bool can_use_threads = false;
 
+  /// Whether the program has --links.
+  bool can_measure_links = false;
+
   /// The reason why the library refuses an operator for a type, or null. Without this function,
   /// the command line accepts every pair.
   const char* (*why_undefined)(DataType, ReduceOp) = nullptr;
 
-  /// The answer to --info. Without this function, there is no such flag.
-  std::function<std::string()> info{};
+  /// The commands that start no ranks, such as --info. Each returns the exit code. The program has
+  /// the flags of only these.
+  std::map<Command, std::function<int(const Arguments&)>> local_commands{};
 };
 
-/// Returns nothing once it has answered --help, --version or --info. Throws InvalidArgument.
+/// Returns nothing once it has answered --help or --version. Throws InvalidArgument.
 std::optional<Arguments> parse_arguments(const Program& program, int argc, const char* const* argv);
 
 /// Tells whether a flag was typed on the command line.
 using FlagTest = std::function<bool(const char* flag)>;
 
-/// The last step of parse_arguments(): fills in the defaults that depend on other flags. Throws
-/// InvalidArgument, naming the flags that contradict each other or that apply to no collective.
+/// The last step of parse_arguments() for a command that has ranks: fills in the defaults that
+/// depend on other flags. Throws InvalidArgument, naming the flags that contradict each other or
+/// that apply to no collective.
 void complete_arguments(const Program& program, const FlagTest& was_given, Arguments& arguments);
 
 /// The rows of a run: every collective at every size, rounded to a size that the collective

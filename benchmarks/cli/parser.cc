@@ -153,6 +153,30 @@ void add_length_flags(CLI::App& app, RunLength& to) {
   app.add_flag_callback("--no-check", [&to] { to.check = false; }, "Do not check the results");
 }
 
+// command_of() reads the flags that name a command.
+void add_command_flags(CLI::App& app, const Program& program, Arguments& to) {
+  const auto offer = [&app](Command command, const std::string& help) {
+    app.add_flag(std::string(name_of(command)))->description(help);
+  };
+  if (program.can_measure_links) {
+    offer(Command::links, "Measure the links between all hosts, and name those that are slow");
+  }
+  if (program.local_commands.contains(Command::info)) {
+    offer(Command::info, "Describe the build, the GPUs and the interfaces");
+  }
+  if (program.can_measure_links || !program.local_commands.empty()) {
+    app.add_flag_callback(
+        "--fail-on-finding", [&to] { to.fails_on_finding = true; },
+        concat("Exit with code ", kExitFinding, " if a fault is found"));
+  }
+}
+
+std::vector<std::string> given_flags(const CLI::App& app) {
+  std::vector<std::string> given;
+  for (const CLI::Option* option : app.parse_order()) given.push_back(option->get_name());
+  return given;
+}
+
 void add_gloo_flags(CLI::App& app, GlooLine& to) {
   app.allow_extras();
   for (const GlooFlag& flag : gloo_flags()) {
@@ -207,14 +231,14 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
   CLI::App app(concat("Times and checks the collectives of ", program.library, '.'), program.name);
   app.option_defaults()->ignore_case();
   app.set_version_flag("--version", concat(program.name, ' ', program.version));
-  if (program.info) {
-    const auto answer = [&program] { throw CLI::CallForVersion(program.info(), 0); };
-    app.add_flag_callback("--info", answer, "Describe the build, the GPUs and the interfaces");
-  }
+  add_command_flags(app, program, arguments);
   add_workload_flags(app, program, arguments);
   if (program.can_enqueue) add_queueing_flags(app, arguments.work);
   add_group_flags(app, program, arguments);
   add_length_flags(app, arguments.length);
+  app.add_flag_callback(
+      "--slowest", [&arguments] { arguments.shows_slowest = true; },
+      "Name the slowest rank of each row, and its host");
   const auto path = [](auto, const std::string& text) {
     return text.empty() ? std::string(kStandardOutput) : text;
   };
@@ -244,7 +268,12 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
     app.parse(std::vector(words.rbegin(), words.rend()));
     arguments.starts_ranks = was_given("--ranks");
     gloo_line.benchmark = benchmark_named(app);
-    translate_gloo_line(gloo_line, was_given, arguments);
+    arguments.command = command_of(given_flags(app));
+    if (arguments.command == Command::sweep) {
+      translate_gloo_line(gloo_line, was_given, arguments);
+    } else if (gloo_line.benchmark && arguments.command != Command::info) {
+      throw CLI::ExtrasError({*gloo_line.benchmark});
+    }
   } catch (const CLI::Success& answer) {
     app.exit(answer);
     return std::nullopt;
@@ -253,7 +282,9 @@ std::optional<Arguments> parse_arguments(const Program& program, int argc,
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(hide_passwords(error.what(), typed));
   }
-  complete_arguments(program, was_given, arguments);
+  if (!program.local_commands.contains(arguments.command)) {
+    complete_arguments(program, was_given, arguments);
+  }
   return arguments;
 }
 

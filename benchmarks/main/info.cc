@@ -8,10 +8,13 @@
 #include <utility>
 #include <vector>
 
+#include "benchmarks/report/installation.h"
+#include "benchmarks/report/outputs.h"
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/tools.h"
 #include "gloo_rocm/version.h"
 #include "support/descriptor.h"
+#include "support/host.h"
 #include "support/interfaces.h"
 #include "support/parse.h"
 #include "support/text.h"
@@ -20,26 +23,9 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-class InfoLines {
- public:
-  void add(std::string_view label, std::string_view text) {
-    constexpr std::size_t kLabelWidth = 13;
-    lines_.push_back(concat(label, ':', std::string(kLabelWidth - label.size(), ' '), text));
-  }
-
-  void add_problem(std::string text) {
-    if (std::ranges::count(problems_, text) == 0) problems_.push_back(std::move(text));
-  }
-
-  std::string finish() {
-    for (const std::string& problem : problems_) add("Problem", problem);
-    return join(lines_, "\n");
-  }
-
- private:
-  std::vector<std::string> lines_;
-  std::vector<std::string> problems_;
-};
+void add_problem(Installation& to, std::string text) {
+  if (std::ranges::count(to.problems, text) == 0) to.problems.push_back(std::move(text));
+}
 
 std::string file_holding(const void* address) {
   Dl_info info{};
@@ -59,105 +45,95 @@ std::string release_name(const tools::GpuBuild& build, int version) {
   return concat(build.platform, ' ', major, '.', minor);
 }
 
-void add_features(InfoLines& lines) {
-  const auto add = [&lines](std::string_view name, bool present, std::string_view option) {
-    lines.add(name, present ? "yes" : concat("no (build with -D", option, "=ON)"));
-  };
-  add("TLS", GLOO_ROCM_HAS_TLS != 0, "USE_TCP_OPENSSL_LINK");
-  add("libuv", GLOO_ROCM_HAS_UV != 0, "USE_LIBUV");
-  add("Redis", GLOO_ROCM_HAS_REDIS != 0, "USE_REDIS");
-  add("MPI", GLOO_ROCM_HAS_MPI != 0, "USE_MPI");
-}
-
-std::string describe_card(const tools::NetworkCard& card) {
-  std::vector<std::string> facts{card.provider};
-  if (!card.address.empty()) facts.push_back(card.address);
-  if (card.bits_per_second > 0)
-    facts.push_back(concat(card.bits_per_second / 1'000'000, " Mbit/s"));
-  if (!card.bus_id.empty()) facts.push_back("PCI " + card.bus_id);
-  if (!card.is_rdma) facts.emplace_back("no RDMA");
-  return concat(card.name, " (", join(facts, ", "), ')');
-}
-
-void add_fabric(InfoLines& lines) try {
-  if (GLOO_ROCM_HAS_FABRIC == 0)
-    return lines.add("libfabric", "no (build with -DUSE_LIBFABRIC=ON)");
+void add_fabric(Installation& to) try {
+  if (GLOO_ROCM_HAS_FABRIC == 0) return;
   const tools::FabricInfo fabric = tools::fabric_info();
-  lines.add("libfabric", concat(fabric.version, " in ", file_holding(fabric.code)));
-  lines.add("Providers", join(fabric.providers, ", "));
-  for (const tools::NetworkCard& card : fabric.cards) lines.add("Card", describe_card(card));
+  to.fabric = {{fabric.version, file_holding(fabric.code)}, fabric.providers, fabric.cards};
 
   rlimit pinned{};
   ::getrlimit(RLIMIT_MEMLOCK, &pinned);
   if (!fabric.cards.empty() && fabric.cards.front().is_rdma && pinned.rlim_cur != RLIM_INFINITY) {
-    lines.add_problem(concat(describe_limit("ulimit -l", RLIMIT_MEMLOCK, 1024),
-                             ", which limits the memory that RDMA may pin. Make it unlimited."));
+    add_problem(to, concat(describe_limit("ulimit -l", RLIMIT_MEMLOCK, 1024),
+                           ", which limits the memory that RDMA may pin. Make it unlimited."));
   }
 } catch (const Error& error) {
-  lines.add("libfabric", concat("none: ", error.what()));
+  to.fabric_error = error.what();
 }
 
-void add_gpu_build(InfoLines& lines, const tools::GpuBuild& build) {
+void add_gpu_build(Installation& to, const tools::GpuBuild& build) {
   const std::string wanted = release_name(build, build.header_version);
   const std::string loaded = release_name(build, build.runtime_version);
-  lines.add("GPU library", file_holding(build.platform));
-  lines.add("Built for", concat(join(split(build.targets, ","), ", "), " with ", wanted));
-  lines.add("GPU runtime", concat(loaded, " in ", file_holding(build.runtime_code)));
+  const std::vector<std::string_view> targets = split(build.targets, ",");
+  to.gpu_library = {.file = file_holding(build.platform),
+                    .architectures = {targets.begin(), targets.end()},
+                    .built_with = wanted,
+                    .runtime = {loaded, file_holding(build.runtime_code)}};
 
   const auto headers = release_of(build, build.header_version);
   const auto runtime = release_of(build, build.runtime_version);
   if (build.runtime_version != 0 && (runtime < headers || runtime.first != headers.first)) {
-    lines.add_problem(concat("gloo_rocm was built with ", wanted, ", but ", loaded,
-                             " was loaded. Put the directory of ", wanted,
-                             " first in LD_LIBRARY_PATH, or build again with ", loaded, '.'));
+    add_problem(to, concat("gloo_rocm was built with ", wanted, ", but ", loaded,
+                           " was loaded. Put the directory of ", wanted,
+                           " first in LD_LIBRARY_PATH, or build again with ", loaded, '.'));
   }
 }
 
-void add_gpus(InfoLines& lines) {
-  std::string_view missing = "GPU library";
-  try {
-    const tools::GpuRuntime& runtime = tools::gpu_runtime();
-    missing = "GPUs";
-    add_gpu_build(lines, runtime.build());
-    for (int device = 0; device < runtime.device_count(); ++device) {
-      lines.add(concat("GPU ", device), runtime.describe(device));
-      try {
-        runtime.require_kernels(device);
-      } catch (const DeviceError& error) {
-        lines.add_problem(error.what());
-      }
+void add_gpus(Installation& to) try {
+  const tools::GpuRuntime& runtime = tools::gpu_runtime();
+  add_gpu_build(to, runtime.build());
+  for (int device = 0; device < runtime.device_count(); ++device) {
+    to.gpus.push_back(runtime.describe(device));
+    try {
+      runtime.require_kernels(device);
+    } catch (const DeviceError& error) {
+      add_problem(to, error.what());
     }
-  } catch (const DeviceError& error) {
-    lines.add(missing, concat("none: ", error.what()));
   }
+} catch (const DeviceError& error) {
+  to.gpu_error = error.what();
 }
 
-void add_interfaces(InfoLines& lines) {
+void add_interfaces(Installation& to) {
   const std::vector<InterfaceAddress> available = list_interfaces();
   for (const auto& [name, address, prefix_length] : available) {
-    lines.add("Interface", concat(name, " (", address.ip(), ')'));
+    to.interfaces.push_back({name, address.ip()});
   }
   constexpr const char* kSetting = "GLOO_SOCKET_IFNAME";
   if (const auto selection = read_variable(kSetting)) {
     try {
-      const auto ip = [](const Endpoint& address) { return address.ip(); };
-      lines.add("Selected", join(select_interfaces(kSetting, *selection, available), ", ", ip));
+      std::vector<std::string> addresses;
+      for (const Endpoint& address : select_interfaces(kSetting, *selection, available)) {
+        addresses.push_back(address.ip());
+      }
+      to.selected = std::move(addresses);
     } catch (const InvalidArgument& error) {
-      lines.add_problem(error.what());
+      add_problem(to, error.what());
     }
   }
 }
 
+Installation inspect_installation() {
+  Installation found;
+  found.host = host_name();
+  found.library = {version(), file_holding(version())};
+  found.features = {{"TLS", GLOO_ROCM_HAS_TLS != 0, "USE_TCP_OPENSSL_LINK"},
+                    {"libuv", GLOO_ROCM_HAS_UV != 0, "USE_LIBUV"},
+                    {"Redis", GLOO_ROCM_HAS_REDIS != 0, "USE_REDIS"},
+                    {"MPI", GLOO_ROCM_HAS_MPI != 0, "USE_MPI"}};
+  add_gpus(found);
+  add_interfaces(found);
+  add_fabric(found);
+  return found;
+}
+
 }  // namespace
 
-std::string describe_installation() {
-  InfoLines lines;
-  lines.add("Library", concat("gloo_rocm ", version(), " in ", file_holding(version())));
-  add_features(lines);
-  add_gpus(lines);
-  add_interfaces(lines);
-  add_fabric(lines);
-  return lines.finish();
+int run_info(const Arguments& arguments) {
+  Outputs outputs(arguments.json);
+  const Installation installation = inspect_installation();
+  print_installation(outputs.text, installation);
+  outputs.finish(to_json(installation));
+  return arguments.fails_on_finding && !installation.problems.empty() ? kExitFinding : 0;
 }
 
 }  // namespace gloo_rocm::bench

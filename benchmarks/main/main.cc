@@ -99,7 +99,7 @@ int main(int argc, char** argv) {
       .can_enqueue = true,
       .can_use_threads = true,
       .why_undefined = tools::why_undefined,
-      .info = bench::describe_installation};
+      .local_commands = {{bench::Command::info, bench::run_info}}};
   const int code = run_program(program, argc, argv);
   bench::abort_unfinished_mpi(code);
   return code;

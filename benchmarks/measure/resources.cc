@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
-#include <set>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -38,6 +38,35 @@ std::string demand_for_gpu(const Arguments& arguments) {
   return arguments.gloo ? arguments.gloo->benchmark + " on device memory" : "--memory device";
 }
 
+// A hash of each rank's `key`. Asking the ranks works under every launcher, whatever variables it
+// sets.
+std::vector<double> gather_hashes(Backend& backend, const std::string& key) {
+  std::vector<double> hashes(backend.size());
+  hashes[backend.rank()] = static_cast<double>(std::hash<std::string>{}(key));
+  backend.allreduce_max(hashes);
+  return hashes;
+}
+
+// Each host's lowest rank gives the name, a byte in each value.
+void gather_names(Backend& backend, std::vector<Host>& hosts) {
+  const std::string own = host_name();
+  const auto width = static_cast<std::size_t>(backend.max(static_cast<double>(own.size())));
+  std::vector<double> bytes(hosts.size() * width);
+  const auto name_of_host = [&](std::size_t host) {
+    return std::span(bytes).subspan(host * width, width);
+  };
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    if (hosts[host].ranks.front() != backend.rank()) continue;
+    std::ranges::transform(own, name_of_host(host).begin(), [](char byte) { return byte & 0xff; });
+  }
+  backend.allreduce_max(bytes);
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    for (const double byte : name_of_host(host)) {
+      if (byte > 0) hosts[host].name += static_cast<char>(static_cast<int>(byte));
+    }
+  }
+}
+
 }  // namespace
 
 std::int64_t resident_memory() {
@@ -48,18 +77,14 @@ std::int64_t peak_resident_memory() {
   return read_kibibytes("/proc/self/status", "VmHWM:").value_or(0);
 }
 
-// Asking the ranks works under every launcher, whatever variables it sets.
-HostLayout find_host_layout(Backend& backend, const std::string& host) {
-  std::vector<double> hosts(backend.size());
+HostLayout find_host_layout(Backend& backend) {
+  const std::vector<double> hosts = gather_hashes(backend, host_name());
   const auto own = hosts.begin() + backend.rank();
-  *own = static_cast<double>(std::hash<std::string>{}(host));
-  backend.allreduce_max(hosts);
-  return {.hosts = static_cast<int>(std::set(hosts.begin(), hosts.end()).size()),
-          .local_rank = static_cast<int>(std::count(hosts.begin(), own, *own)),
+  return {.local_rank = static_cast<int>(std::count(hosts.begin(), own, *own)),
           .local_ranks = static_cast<int>(std::ranges::count(hosts, *own))};
 }
 
-int count_hosts(Backend& backend) {
+std::vector<Host> find_hosts(Backend& backend) {
   const ProcessMarker marker;
   std::vector<double> ids(backend.size());
   ids[backend.rank()] = static_cast<double>(marker.id());
@@ -67,7 +92,17 @@ int count_hosts(Backend& backend) {
   // The first marker that a rank finds tells its host from the clones of that host.
   const auto first = std::ranges::find_if_not(
       ids, [&marker](double id) { return marker.is_absent(static_cast<std::uint64_t>(id)); });
-  return find_host_layout(backend, concat(host_identity(), "#", first - ids.begin())).hosts;
+  const std::string identity = concat(host_identity(), "#", first - ids.begin());
+
+  std::vector<Host> hosts;
+  std::map<double, std::size_t> index_of;
+  for (int rank = 0; const double hash : gather_hashes(backend, identity)) {
+    const auto [entry, is_new] = index_of.emplace(hash, hosts.size());
+    if (is_new) hosts.emplace_back();
+    hosts[entry->second].ranks.push_back(rank++);
+  }
+  gather_names(backend, hosts);
+  return hosts;
 }
 
 std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int local_rank,

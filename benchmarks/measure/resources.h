@@ -7,6 +7,7 @@
 #include <ostream>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "benchmarks/check/memory.h"
 #include "benchmarks/cli/arguments.h"
@@ -21,16 +22,21 @@ std::int64_t resident_memory();
 std::int64_t peak_resident_memory();
 
 struct HostLayout {
-  int hosts;
   int local_rank;
   int local_ranks;
 };
 
-/// Ranks that pass the same `host` count as being on one host.
-HostLayout find_host_layout(Backend& backend, const std::string& host);
+/// Ranks whose hosts have one name count as sharing its GPUs and its memory.
+HostLayout find_host_layout(Backend& backend);
 
-/// As the library counts them, whatever their names.
-int count_hosts(Backend& backend);
+struct Host {
+  std::string name;
+  std::vector<int> ranks;  ///< In rising order.
+};
+
+/// The hosts as the library tells them apart, so two may have one name. They are in the order of
+/// their lowest ranks.
+std::vector<Host> find_hosts(Backend& backend);
 
 /// The GPU to use, or nothing for host memory. Tells `notes` why no GPU is usable.
 std::optional<Gpu> choose_gpu(Backend& backend, const Arguments& arguments, int local_rank,

@@ -27,6 +27,8 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::uint64_t kMinCalls = 5;
 constexpr std::uint64_t kMaxCalls = 1'000'000;
 
+constexpr std::size_t kFiguresPerRank = 3;
+
 // How many calls to add to the `done` that took `spent`. An early estimate is rough, so the calls
 // grow at most fivefold in a series.
 std::uint64_t calls_that_fit(Seconds time, std::uint64_t done, Seconds spent) {
@@ -60,6 +62,18 @@ Times per_call(Times times, const Workload& work) {
   const double each = work.collective == Collective::ping_pong ? 2 : work.messages;
   const double calls = each * work.calls_at_once() * work.calls_in_turn();
   return {times.median / calls, times.p99 / calls, times.mean / calls};
+}
+
+// `figures` holds the median, the p99 and the mean of each rank in turn.
+void add_times(Row& row, std::span<const double> figures, bool keeps_each) {
+  Times& worst = row.times;
+  for (std::size_t at = 0; at < figures.size(); at += kFiguresPerRank) {
+    const Times times{figures[at], figures[at + 1], figures[at + 2]};
+    if (times.mean > worst.mean) row.slowest_rank = static_cast<int>(at / kFiguresPerRank);
+    worst = {std::max(worst.median, times.median), std::max(worst.p99, times.p99),
+             std::max(worst.mean, times.mean)};
+    if (keeps_each) row.rank_times.push_back(times);
+  }
 }
 
 }  // namespace
@@ -106,11 +120,18 @@ Row Runner::measure(Workload work) {
   const std::uint64_t wrong =
       checks ? check_call(backend_, memory_, work, algorithm_.guarantee, operands, call) : 0;
 
-  std::array worst{own.median, own.p99, own.mean, static_cast<double>(wrong), own_queue_time};
-  backend_.allreduce_max(worst);
-  const auto [median, p99, mean, most_wrong, queue_time] = worst;
-  Row row{work,        algorithm_.algorithm, iterations, {median, p99, mean}, bandwidth(work, mean),
-          std::nullopt};
+  // Each rank's times have their own place, so the maximum gathers them.
+  std::vector<double> figures{static_cast<double>(wrong), own_queue_time};
+  figures.resize(2 + (kFiguresPerRank * backend_.size()));
+  const std::span times = std::span(figures).subspan(2);
+  std::ranges::copy(std::array{own.median, own.p99, own.mean},
+                    &times[kFiguresPerRank * backend_.rank()]);
+  backend_.allreduce_max(figures);
+  const double most_wrong = figures[0];
+  const double queue_time = figures[1];
+  Row row{work, algorithm_.algorithm, iterations, {}, {}, std::nullopt};
+  add_times(row, times, backend_.rank() == 0);
+  row.bandwidth = bandwidth(work, row.times.mean);
   // A library that gets results wrong cannot be relied on to reduce the count of wrong elements.
   if (checks) row.wrong = std::max(wrong, static_cast<std::uint64_t>(most_wrong));
   if (queue_time >= 0) row.queue_time = queue_time;

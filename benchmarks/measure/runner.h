@@ -47,6 +47,12 @@ struct Row {
 
   /// The host's median microseconds to queue a call on a busy stream. Unset if not measured.
   std::optional<double> queue_time{};
+
+  /// The first of the ranks with the greatest mean.
+  int slowest_rank = 0;
+
+  /// Each rank's own times. Only rank 0 keeps them, since they count as the library's memory.
+  std::vector<Times> rank_times{};
 };
 
 class Runner {

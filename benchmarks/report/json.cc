@@ -1,8 +1,10 @@
-// The report as JSON. nlohmann_json is slow to compile, so no other file includes it.
+// The report and the installation as JSON. nlohmann_json is slow to compile, so they share a file.
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "benchmarks/report/installation.h"
 #include "benchmarks/report/report.h"
 
 namespace gloo_rocm::bench {
@@ -19,12 +21,44 @@ Json or_null(std::optional<T> value) {
   return value ? Json(*value) : Json();
 }
 
+template <class Items, class Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json text_or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+// A host's name need not be UTF-8.
+std::string to_text(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string date_of(std::time_t time) {
+  std::tm fields{};
+  ::gmtime_r(&time, &fields);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &fields);
+  return text.data();
+}
+
+Json host_of(const Host& host) {
+  return {{"name", host.name}, {"ranks", host.ranks}};
+}
+
+Json times_of(const Times& times) {
+  return {{"median_us", times.median}, {"p99_us", times.p99}, {"mean_us", times.mean}};
+}
+
 Json settings_of(const Report& report) {
   const Arguments& arguments = report.arguments;
   const Workload& work = arguments.work;
   const RunLength& length = arguments.length;
   return {{"ranks", report.ranks},
-          {"hosts", report.hosts},
+          {"hosts", report.hosts.size()},
           {"as_threads", arguments.as_threads},
           {"bound", arguments.bind},
           {"transport", transport_name(arguments)},
@@ -66,23 +100,75 @@ Json result_of(const Row& row) {
           {"queue_us", or_null(row.queue_time)},
           {"algbw_gb_s", row.bandwidth.algorithm},
           {"busbw_gb_s", row.bandwidth.bus},
-          {"wrong", or_null(row.wrong)}};
+          {"wrong", or_null(row.wrong)},
+          {"slowest_rank", row.slowest_rank},
+          {"ranks", array_of(row.rank_times, times_of)}};
+}
+
+Json feature_of(const Installation::Feature& feature) {
+  return {{"name", feature.name}, {"built", feature.is_built}, {"option", feature.option}};
+}
+
+Json gpu_library_of(const std::optional<Installation::GpuLibrary>& gpu) {
+  if (!gpu) return {};
+  return {{"file", gpu->file},
+          {"architectures", gpu->architectures},
+          {"built_with", gpu->built_with},
+          {"runtime", {{"version", gpu->runtime.version}, {"file", gpu->runtime.file}}}};
+}
+
+Json interface_of(const Installation::Interface& interface) {
+  return {{"name", interface.name}, {"address", interface.address}};
+}
+
+Json card_of(const tools::NetworkCard& card) {
+  return {{"name", card.name},
+          {"provider", card.provider},
+          {"address", text_or_null(card.address)},
+          {"bits_per_second", card.bits_per_second > 0 ? Json(card.bits_per_second) : Json()},
+          {"pci", text_or_null(card.bus_id)},
+          {"rdma", card.is_rdma}};
+}
+
+Json fabric_of(const std::optional<Installation::Fabric>& fabric) {
+  if (!fabric) return {};
+  return {{"version", fabric->library.version},
+          {"file", fabric->library.file},
+          {"providers", fabric->providers},
+          {"cards", array_of(fabric->cards, card_of)}};
 }
 
 }  // namespace
 
-void print_json(std::ostream& out, const Report& report) {
-  Json results = Json::array();
-  for (const Row& row : report.rows) results.push_back(result_of(row));
-  const Json document{{"version", kFormatVersion},
-                      {"library", {{"name", report.library}, {"version", report.version}}},
-                      {"host", report.host},
-                      {"gpu", report.gpu.empty() ? Json() : Json(report.gpu)},
-                      {"settings", settings_of(report)},
-                      {"gloo", origin_of(report.arguments.gloo)},
-                      {"results", results},
-                      {"peak_overhead_bytes", report.overhead}};
-  out << document.dump(2, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;
+std::string to_json(const Report& report) {
+  return to_text({{"version", kFormatVersion},
+                  {"library", {{"name", report.library}, {"version", report.version}}},
+                  {"date", date_of(report.start)},
+                  {"host", report.hosts.front().name},
+                  {"hosts", array_of(report.hosts, host_of)},
+                  {"gpu", text_or_null(report.gpu)},
+                  {"settings", settings_of(report)},
+                  {"gloo", origin_of(report.arguments.gloo)},
+                  {"results", array_of(report.rows, result_of)},
+                  {"links", nullptr},
+                  {"peak_overhead_bytes", report.overhead}});
+}
+
+std::string to_json(const Installation& installation) {
+  const auto& [version, file] = installation.library;
+  return to_text({{"version", kFormatVersion},
+                  {"kind", "info"},
+                  {"host", installation.host},
+                  {"library", {{"name", "gloo_rocm"}, {"version", version}, {"file", file}}},
+                  {"features", array_of(installation.features, feature_of)},
+                  {"gpu_library", gpu_library_of(installation.gpu_library)},
+                  {"gpus", installation.gpus},
+                  {"gpu_error", or_null(installation.gpu_error)},
+                  {"interfaces", array_of(installation.interfaces, interface_of)},
+                  {"selected", or_null(installation.selected)},
+                  {"libfabric", fabric_of(installation.fabric)},
+                  {"libfabric_error", or_null(installation.fabric_error)},
+                  {"problems", installation.problems}});
 }
 
 }  // namespace gloo_rocm::bench

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <ostream>
 #include <string>
 #include <vector>
 
 #include "benchmarks/cli/arguments.h"
+#include "benchmarks/measure/resources.h"
 #include "benchmarks/measure/runner.h"
 
 namespace gloo_rocm::bench {
@@ -15,9 +17,9 @@ struct Report {
   std::string library;
   std::string version;
   Arguments arguments;
-  std::string host;
   int ranks = 0;
-  int hosts = 0;
+  std::vector<Host> hosts;
+  std::time_t start = std::time(nullptr);
 
   /// Rank 0's GPU; empty for host memory.
   std::string gpu{};
@@ -32,6 +34,7 @@ struct Report {
 void print_header(std::ostream& out, const Report& report);
 void print_row(std::ostream& out, const Report& report, const Row& row);
 void print_footer(std::ostream& out, const Report& report);
-void print_json(std::ostream& out, const Report& report);
+
+std::string to_json(const Report& report);
 
 }  // namespace gloo_rocm::bench

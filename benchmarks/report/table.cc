@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <iomanip>
 #include <sstream>
 
 #include "benchmarks/cli/values.h"
 #include "benchmarks/report/report.h"
+#include "benchmarks/report/wording.h"
 #include "support/text.h"
 
 namespace gloo_rocm::bench {
@@ -31,14 +31,11 @@ constexpr auto kColumns = std::to_array<Column>({{"collective", 18},
                                                  {"wrong", 6},
                                                  {"queue", 9, true}});
 
-std::string decimal(double value, int places) {
-  std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%.*f", places, value);
-  return text.data();
-}
-
-std::string counted(int count, std::string_view noun) {
-  return concat(count, ' ', noun, count == 1 ? "" : "s");
+std::string describe_slowest(const Report& report, const Row& row) {
+  const auto host = std::ranges::find_if(report.hosts, [&row](const Host& each) {
+    return std::ranges::binary_search(each.ranks, row.slowest_rank);
+  });
+  return describe_rank(row.slowest_rank, host->name);
 }
 
 // The flags that matter to the listed collectives.
@@ -65,13 +62,14 @@ std::string describe_calls(const Arguments& arguments) {
   return text.str();
 }
 
-// Only queued calls have the last column.
+// Only queued calls have the last of the `cells`. The slowest rank follows, at any width.
 void print_cells(std::ostream& out, const Report& report,
-                 const std::array<std::string, kColumns.size()>& cells) {
+                 const std::array<std::string, kColumns.size()>& cells, std::string_view slowest) {
   const std::size_t columns = cells.size() - (report.arguments.work.is_enqueued ? 0 : 1);
   for (std::size_t i = 0; i < columns; ++i) {
     out << (i == 0 ? "" : " ") << std::setw(kColumns[i].width) << cells[i];
   }
+  if (report.arguments.shows_slowest) out << "  " << slowest;
   out << '\n' << std::flush;
 }
 
@@ -82,7 +80,8 @@ void print_header(std::ostream& out, const Report& report) {
   const RunLength& length = arguments.length;
   out << "# " << report.library << ' ' << report.version << ": " << counted(report.ranks, "rank")
       << (arguments.as_threads ? " as threads" : "") << " on "
-      << (report.hosts == 1 ? report.host : counted(report.hosts, "host"))
+      << (report.hosts.size() == 1 ? printable(report.hosts.front().name)
+                                   : counted(std::ssize(report.hosts), "host"))
       << (arguments.bind ? ", bound to cores of their own" : "") << ", transport "
       << transport_name(arguments) << ", algorithm " << arguments.algorithm << '\n';
   out << "# " << describe_calls(arguments)
@@ -103,7 +102,7 @@ void print_header(std::ostream& out, const Report& report) {
   std::ranges::transform(kColumns, titles.begin(), [unit](const Column& column) {
     return concat(column.title, column.is_time ? unit : "");
   });
-  print_cells(out, report, titles);
+  print_cells(out, report, titles, "slowest");
 }
 
 void print_row(std::ostream& out, const Report& report, const Row& row) {
@@ -115,7 +114,8 @@ void print_row(std::ostream& out, const Report& report, const Row& row) {
               {std::string(name_of(row.work.collective)), format_size(row.work.bytes),
                row.algorithm, time(row.times.median), time(row.times.p99), time(row.times.mean),
                decimal(row.bandwidth.algorithm, 3), decimal(row.bandwidth.bus, 3),
-               row.wrong ? concat(*row.wrong) : "-", row.queue_time ? time(*row.queue_time) : "-"});
+               row.wrong ? concat(*row.wrong) : "-", row.queue_time ? time(*row.queue_time) : "-"},
+              describe_slowest(report, row));
 }
 
 void print_footer(std::ostream& out, const Report& report) {

@@ -5,12 +5,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 
 #include "benchmarks/cli/arguments.h"
 #include "benchmarks/measure/resources.h"
 #include "benchmarks/measure/runner.h"
+#include "benchmarks/report/outputs.h"
 #include "benchmarks/report/report.h"
 #include "benchmarks/run/launch.h"
 #include "benchmarks/tune/tuner.h"
@@ -23,76 +23,38 @@ namespace gloo_rocm::bench {
 
 namespace {
 
-// Where the table and the JSON go: nowhere, except on rank 0.
-class Outputs {
- public:
-  Outputs(const std::optional<std::string>& json_path, int rank) {
-    if (rank != 0) return;
-    table.rdbuf(json_path == kStandardOutput ? std::cerr.rdbuf() : std::cout.rdbuf());
-    if (!json_path) return;
-    if (json_path == kStandardOutput) {
-      json.rdbuf(std::cout.rdbuf());
-    } else if (file_.open(*json_path, std::ios::app) != nullptr) {
-      path_ = *json_path;
-      json.rdbuf(&file_);
-    } else {
-      throw InvalidArgument(
-          concat("--json: cannot write ", *json_path, ": ", describe_errno(errno)));
-    }
-  }
-
-  // An earlier run's file is kept until this run has results to replace it with.
-  void finish(const Report& report) {
-    print_footer(table, report);
-    if (std::error_code error; std::filesystem::is_regular_file(path_, error)) {
-      std::filesystem::resize_file(path_, 0, error);
-      if (error) throw_system_error("cannot write the JSON", error.value());
-    }
-    print_json(json, report);
-    if (json.rdbuf() != nullptr && !json) throw_system_error("cannot write the JSON");
-    if (table.rdbuf() != nullptr && !table.flush()) throw Error("cannot write the table");
-  }
-
-  std::ostream table{nullptr};
-  std::ostream json{nullptr};
-
- private:
-  std::string path_;
-  std::filebuf file_;
-};
-
 // One rank's part in a run: every collective at every size. Rank 0 reports. If any element was
 // wrong, throws Error on all ranks once the report is complete.
 void run_sweep(const Program& program, const Arguments& arguments, Backend& backend) {
   const std::vector<Workload> rows = rows_of(arguments, backend.size());
   Outputs outputs(arguments.json, backend.rank());
-  const HostLayout layout = find_host_layout(backend, host_name());
+  Report report{program.library, program.version, arguments, backend.size(), find_hosts(backend)};
+  const HostLayout layout = find_host_layout(backend);
 
   // Ranks that are threads read one figure, so none may allocate while another reads it.
   const std::int64_t before = resident_memory();
   backend.barrier();
-  const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, outputs.table);
+  const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, outputs.text);
   Runner runner(backend, arguments.length,
                 allocate_buffers(rows, backend, gpu, layout.local_ranks));
   backend.barrier();
   const std::int64_t own_memory = resident_memory() - before;
 
-  Report report{program.library, program.version, arguments,
-                host_name(),     backend.size(),  layout.hosts};
   if (gpu) report.gpu = gpu->runtime->describe(gpu->number);
-  print_header(outputs.table, report);
+  print_header(outputs.text, report);
 
   std::uint64_t wrong = 0;
   for (const Workload& work : rows) {
     const Row& row = report.rows.emplace_back(runner.measure(work));
-    print_row(outputs.table, report, row);
+    print_row(outputs.text, report, row);
     wrong += row.wrong.value_or(0);
   }
 
   const auto overhead = static_cast<double>(peak_resident_memory() - own_memory);
   const int sharers = arguments.as_threads ? backend.size() : 1;
   report.overhead = static_cast<std::int64_t>(backend.max(overhead)) / sharers;
-  outputs.finish(report);
+  print_footer(outputs.text, report);
+  outputs.finish(to_json(report));
 
   // A launcher ends rank 0 as soon as another rank fails, so let rank 0 finish writing first.
   backend.barrier();
@@ -185,6 +147,10 @@ int run_program(const Program& program, int argc, const char* const* argv) {
   try {
     std::optional<Arguments> arguments = parse_arguments(program, argc, argv);
     if (!arguments) return 0;
+    if (const auto local = program.local_commands.find(arguments->command);
+        local != program.local_commands.end()) {
+      return local->second(*arguments);
+    }
     if (arguments->starts_ranks) {
       run_local_ranks(program, *arguments);
     } else {

@@ -16,7 +16,6 @@
 #include "benchmarks/measure/runner.h"
 #include "benchmarks/tune/switch_points.h"
 #include "support/descriptor.h"
-#include "support/host.h"
 #include "support/parse.h"
 #include "support/text.h"
 
@@ -169,11 +168,11 @@ void run_tuner(const Arguments& arguments, Backend& backend) {
   std::ostream table(backend.rank() == 0 ? std::cout.rdbuf() : nullptr);
 
   const std::vector<Workload> rows = rows_of(arguments, backend.size());
-  const HostLayout layout = find_host_layout(backend, host_name());
+  const HostLayout layout = find_host_layout(backend);
   const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, table);
   Runner runner(backend, arguments.length,
                 allocate_buffers(rows, backend, gpu, layout.local_ranks));
-  const int hosts = count_hosts(backend);
+  const std::size_t hosts = find_hosts(backend).size();
   const std::string transport = transport_name(arguments);
   const bool has_sockets = hosts > 1 || (transport != "auto" && transport != "shm");
 

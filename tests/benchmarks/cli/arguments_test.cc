@@ -18,6 +18,8 @@ Arguments parse(std::vector<const char*> words) {
   Program program{"bench", "library", "1", {"auto", "all_pairs"}, {}};
   program.is_tunable = program.can_enqueue = program.can_use_threads = true;
   program.why_undefined = tools::why_undefined;
+  program.can_measure_links = true;
+  program.local_commands[Command::info] = {};
   return parse_arguments(program, static_cast<int>(words.size()), words.data()).value();
 }
 
@@ -136,10 +138,42 @@ TEST(BenchmarkArguments, AGraphImpliesQueuedCallsWhichImplyDeviceMemory) {
 
 TEST(BenchmarkArguments, APeerHasNeitherQueuedCallsNorThreads) {
   const Program program{"peer", "library", "1", {"auto"}, {}};
-  for (const char* flag : {"--enqueue", "--graph", "--as-threads"}) {
+  for (const char* flag : {"--enqueue", "--graph", "--as-threads", "--links", "--info"}) {
     const char* words[] = {"peer", "--ranks=2", flag};
     EXPECT_THAT_CALL([&] { parse_arguments(program, 3, words); }, throws_saying(flag));
   }
+}
+
+TEST(BenchmarkCommands, LinksHaveTheirOwnDefaults) {
+  EXPECT_EQ(parse({}).command, Command::sweep);
+  const Arguments arguments = parse({"--links"});
+  EXPECT_EQ(arguments.command, Command::links);
+  EXPECT_THAT(arguments.sizes, ElementsAre(16 << 20));
+  EXPECT_EQ(arguments.length.time, 100ms);
+  EXPECT_FALSE(arguments.fails_on_finding);
+
+  const Arguments given = parse({"--sizes=1001", "--LINKS", "--time=1s", "--fail-on-finding"});
+  EXPECT_THAT(given.sizes, ElementsAre(1001));
+  EXPECT_EQ(given.length.time, 1s);
+  EXPECT_TRUE(given.fails_on_finding);
+}
+
+TEST(BenchmarkCommands, InfoIgnoresTheFlagsOfASweep) {
+  EXPECT_EQ(parse({"--ranks=2", "--root=5", "--batch=3", "--info"}).command, Command::info);
+}
+
+TEST(BenchmarkCommands, AFlagThatDoesNotApplyIsRefused) {
+  const auto expect_refused = [](const std::vector<const char*>& words, const char* cause) {
+    EXPECT_THAT_CALL([&] { parse(words); }, throws_saying(cause));
+  };
+  expect_refused({"--links", "--type=half"}, "--type does not apply to --links, which takes --");
+  expect_refused({"--slowest", "--links"}, "--slowest does not apply to --links");
+  expect_refused({"--links", "--tune=file"}, "--tune does not apply to --links");
+  expect_refused({"--info", "--links"}, "--links excludes --info");
+  expect_refused({"--fail-on-finding"}, "--fail-on-finding is for --links or --info");
+  expect_refused({"--tune=file", "--slowest"}, "--tune excludes --slowest");
+  expect_refused({"--links", "--sizes=1M,2M"}, "one size above 0");
+  expect_refused({"--links", "--sizes=0"}, "one size above 0");
 }
 
 TEST(BenchmarkArguments, JsonGoesToStandardOutputUnlessAFileIsNamed) {

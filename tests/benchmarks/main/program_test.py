@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import unittest
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,46 @@ class ProgramTest(ProgramCase):
 
         version = self.finish(self.start("--version"))[0]
         self.assertEqual(version, f"gloo-rocm-bench {report['library']['version']}\n")
+
+    def test_json_holds_the_date_the_hosts_and_each_ranks_times(self) -> None:
+        before = datetime.now(timezone.utc).timestamp()
+        process = self.start(f"--ranks 3 --sizes 8,64K {QUICK} --slowest --json", TZ="EAST-9")
+        output, table = self.finish(process)
+        report, host = json.loads(output), os.uname().nodename
+        date = datetime.strptime(report["date"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+        self.assertAlmostEqual(date, before, delta=TIMEOUT_SECONDS)
+        self.assertEqual(report["hosts"], [{"name": host, "ranks": [0, 1, 2]}])
+        self.assertIsNone(report["links"])
+
+        title, *lines = (line for line in table.splitlines() if not line.startswith("#"))
+        self.assertTrue(title.endswith(" wrong  slowest"), title)
+        for row, line in zip(report["results"], lines, strict=True):
+            self.assertEqual(len(row["ranks"]), 3)
+            for key in ("median_us", "p99_us", "mean_us"):
+                self.assertGreater(min(rank[key] for rank in row["ranks"]), 0)
+                self.assertEqual(max(rank[key] for rank in row["ranks"]), row[key])
+            self.assertEqual(row["ranks"][row["slowest_rank"]]["mean_us"], row["mean_us"])
+            self.assertTrue(line.endswith(f" 0  rank {row['slowest_rank']} ({host})"), line)
+
+    def test_info_as_json_has_the_facts_of_its_lines(self) -> None:
+        path = self.directory / "info.json"
+        lines = self.finish(self.start(f"--info --json {path}", GLOO_SOCKET_IFNAME="lo"))[0]
+        info = json.loads(path.read_text())
+        self.assertEqual((info["version"], info["kind"]), (1, "info"))
+        self.assertIn("gloo_rocm {version} in {file}\n".format(**info["library"]), lines)
+        self.assertTrue(Path(info["library"]["file"]).is_file())
+        built = {feature["name"]: feature["built"] for feature in info["features"]}
+        self.assertEqual(built["MPI"], os.environ["HAS_MPI"] == "1")
+        self.assertIn({"name": "lo", "address": "127.0.0.1"}, info["interfaces"])
+        self.assertIn("127.0.0.1", info["selected"])
+        self.assertEqual(bool(info["gpus"]), info["gpu_error"] is None)
+
+    def test_a_problem_fails_info_only_on_request(self) -> None:
+        for flags, code in (("--ranks 2 allreduce_ring", 0), ("--fail-on-finding", 3)):
+            process = self.start(f"--info {flags} --json", GLOO_SOCKET_IFNAME='e"ht0')
+            info = json.loads(self.finish(process, code)[0])
+            self.assertIsNone(info["selected"])
+            self.assertIn('e"ht0', "".join(info["problems"]))
 
     def test_the_table_beside_json_is_written_in_whole_lines(self) -> None:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

@@ -15,6 +15,11 @@ gloo_rocm_configure_test(layout_test)
 target_link_libraries(layout_test PRIVATE gloo_rocm_objects fake_gpu scenario reference
                                           GTest::gtest_main)
 
+# Without the benchmark, BENCH is empty and the tests that need it are skipped.
+if(BUILD_BENCHMARK)
+  set(bench $<TARGET_FILE:gloo-rocm-bench>)
+endif()
+
 # One ctest for each test in these files, so that each is counted, and skipped, by itself.
 file(GLOB scripts CONFIGURE_DEPENDS *_test.py)
 foreach(script IN LISTS scripts)
@@ -29,7 +34,7 @@ foreach(script IN LISTS scripts)
     add_test(NAME network.${CMAKE_MATCH_1}
              COMMAND "${CMAKE_COMMAND}" -E env RANK_PROGRAM=$<TARGET_FILE:network_rank>
                      RECOVERING_PROGRAM=$<TARGET_FILE:recovering_rank>
-                     LAYOUT_PROGRAM=$<TARGET_FILE:layout_test>
+                     LAYOUT_PROGRAM=$<TARGET_FILE:layout_test> BENCH=${bench}
                      HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
                      HAS_FABRIC=$<BOOL:${GLOO_ROCM_HAS_FABRIC}>
                      "${Python3_EXECUTABLE}" -B "${script}" -v ${class}.${method})

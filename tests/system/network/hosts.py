@@ -67,20 +67,22 @@ class Host:
         """Each TCP address and port that is listened on."""
         return [line.split()[3] for line in self.run("ss -Hltn").splitlines()]
 
-    def start(self, program, variables, namespaces=(), set_up="true"):
+    def start(self, program, variables, namespaces=(), set_up="true", arguments=(), stderr=None):
         """Runs the shell command `set_up`, and then `program`, in these further `namespaces`."""
         script = (
             f"echo {self.name} > /proc/sys/kernel/hostname"
             f" && mount --bind {SCRATCH}/{self.name}.hosts /etc/hosts"
-            f' && mount --bind {SCRATCH}/nsswitch.conf /etc/nsswitch.conf && {set_up} && exec "$0"'
+            f" && mount --bind {SCRATCH}/nsswitch.conf /etc/nsswitch.conf"
+            f' && {set_up} && exec "$0" "$@"'
         )
         unshare = ["unshare", "--uts", *namespaces]
         kept = {k: v for k, v in os.environ.items() if k.endswith(("PATH", "SAN_OPTIONS"))}
         return subprocess.Popen(
-            ["ip", "netns", "exec", self.name, *unshare, "sh", "-c", script, program],
+            ["ip", "netns", "exec", self.name, *unshare, "sh", "-c", script, program, *arguments],
             env={**kept, "XDG_CONFIG_HOME": str(SCRATCH / "shared"), **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=stderr,
             text=True,
         )
 

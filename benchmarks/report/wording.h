@@ -1,0 +1,38 @@
+// How figures, counts and hosts are written for people.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include "support/text.h"
+
+namespace gloo_rocm::bench {
+
+inline std::string decimal(double value, int places) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%.*f", places, value);
+  return text.data();
+}
+
+/// "1 rank", "2 ranks".
+inline std::string counted(std::int64_t count, std::string_view noun) {
+  return concat(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+/// A host may have any name. A '?' stands for each byte that is not printable ASCII, so that a name
+/// can neither break a line nor steer a terminal, and takes as many columns as it has bytes.
+inline std::string printable(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');
+  return name;
+}
+
+/// "rank 3 (node1)".
+inline std::string describe_rank(int rank, const std::string& host) {
+  return concat("rank ", rank, " (", printable(host), ')');
+}
+
+}  // namespace gloo_rocm::bench
