@@ -23,7 +23,7 @@
 namespace gloo_rocm {
 
 /// Changes whenever anything that ranks send to each other does.
-inline constexpr std::uint32_t kProtocolVersion = 9;
+inline constexpr std::uint32_t kProtocolVersion = 10;
 
 /// The most bytes in a Hello or a HelloReply.
 inline constexpr std::size_t kLongestHello = 64 << 10;

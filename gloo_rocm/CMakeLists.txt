@@ -1,4 +1,4 @@
-foreach(folder plan reduce core fault group p2p stream engine hip)
+foreach(folder plan reduce core fault status group p2p stream engine hip)
   add_subdirectory(${folder})
 endforeach()
 

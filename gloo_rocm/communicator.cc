@@ -285,4 +285,16 @@ Algorithm Communicator::last_algorithm() const {
   return self().engine().last_algorithm();
 }
 
+Statistics Communicator::statistics() const {
+  self().engine().require_own();
+  return self().connections().counters().statistics();
+}
+
+GroupStatus Communicator::status(std::chrono::milliseconds timeout) const try {
+  self().engine().require_own();
+  return self().connections().survey(checked_status_timeout(timeout));
+} catch (const std::exception&) {
+  rethrow_as_error();
+}
+
 }  // namespace gloo_rocm

@@ -7,11 +7,14 @@
 #include "gloo_rocm/log.h"
 #include "gloo_rocm/reduce/rules.h"
 #include "gloo_rocm/sized_options.h"
+#include "gloo_rocm/status/client.h"
+#include "gloo_rocm/status/survey.h"
 #include "gloo_rocm/tools.h"
 #include "gloo_rocm/version.h"
 #include "support/log.h"
 #include "support/names.h"
 #include "support/parse.h"
+#include "support/remote_error.h"
 #include "support/text.h"
 #include "transport/fabric/cards.h"
 
@@ -55,6 +58,12 @@ static_assert(kMaxRanks == gloo_rocm::kMaxRanks);
 
 const char* why_undefined(DataType type, ReduceOp op) noexcept {
   return gloo_rocm::why_undefined(type, op);
+}
+
+RunningJobs ask_running_jobs(std::chrono::milliseconds timeout) try {
+  return ask_status_servers(checked_status_timeout(timeout));
+} catch (const std::exception&) {
+  rethrow_as_error();
 }
 
 FabricInfo fabric_info() {

@@ -21,6 +21,7 @@ LAYERS = [
     "gloo_rocm/reduce",
     "gloo_rocm/core",
     "gloo_rocm/fault",
+    "gloo_rocm/status",
     "gloo_rocm/group",
     "gloo_rocm/p2p",
     "gloo_rocm/stream",

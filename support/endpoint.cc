@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <fstream>
 
 #include "gloo_rocm/error.h"
 #include "support/clock_ticker.h"
@@ -87,6 +88,20 @@ Endpoint Endpoint::local(std::string_view name) {
   address.sun_family = AF_UNIX;
   const std::size_t length = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   return endpoint_of(address, kLocalNameOffset + length);
+}
+
+std::vector<std::string> Endpoint::list_local(std::string_view prefix) {
+  std::ifstream sockets("/proc/thread-self/net/unix");
+  if (!sockets) sockets.open("/proc/self/net/unix");
+  if (!sockets && (errno == EMFILE || errno == ENFILE))
+    throw_system_error("cannot list this host's sockets");
+  const std::string start = concat(" @", prefix);
+  std::vector<std::string> names;
+  for (std::string line; std::getline(sockets, line);) {
+    if (const std::size_t found = line.find(start); found != line.npos)
+      names.push_back(line.substr(found + start.size()));
+  }
+  return names;
 }
 
 Endpoint Endpoint::of_socket(int socket) {

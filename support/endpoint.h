@@ -26,6 +26,10 @@ class Endpoint {
   /// An abstract Unix socket: it is no file, and only this network namespace can reach it.
   static Endpoint local(std::string_view name);
 
+  /// The abstract Unix sockets of this thread's network namespace whose names start with `prefix`:
+  /// the rest of each name, perhaps more than once. Empty if a sandbox hides them.
+  static std::vector<std::string> list_local(std::string_view prefix);
+
   /// The address that a socket is bound to.
   static Endpoint of_socket(int socket);
 

@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <fstream>
 #include <optional>
 
 #include "support/endpoint.h"
@@ -35,16 +34,9 @@ Descriptor open_datagram_socket() {
 }
 
 std::vector<std::uint64_t> list_markers() {
-  std::ifstream sockets("/proc/thread-self/net/unix");
-  if (!sockets) sockets.open("/proc/self/net/unix");
-  if (!sockets && (errno == EMFILE || errno == ENFILE))
-    throw_system_error("cannot list this host's sockets");
-  const std::string start = concat(" @", kMarkerPrefix);
   std::vector<std::uint64_t> ids;
-  for (std::string line; ids.size() < kMostMarkers && std::getline(sockets, line);) {
-    const std::size_t found = line.find(start);
-    if (found == line.npos) continue;
-    if (const std::optional<std::int64_t> id = to_integer(line.substr(found + start.size())))
+  for (const std::string& name : Endpoint::list_local(kMarkerPrefix)) {
+    if (const std::optional<std::int64_t> id = to_integer(name); id && ids.size() < kMostMarkers)
       ids.push_back(static_cast<std::uint64_t>(*id));
   }
   return ids;

@@ -290,6 +290,15 @@ bool can_tell_socket_owners(const Endpoint& loopback) {
   return found && found->idiag_uid == ::geteuid();
 }
 
+std::optional<int> own_users_process_at(int socket) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0 ||
+      peer.uid != ::geteuid() || shares_id_with_unmapped_users())
+    return std::nullopt;
+  return peer.pid;
+}
+
 Endpoint peer_of(int socket) {
   sockaddr_storage storage{};
   socklen_t length = sizeof storage;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -98,6 +99,10 @@ void wait_until_ready(int socket, short events, Deadline deadline);
 /// Whether the kernel says who owns a socket at `loopback`'s address. Some sandboxes do not, and in
 /// some user namespaces other users appear with the id of this process's user.
 bool can_tell_socket_owners(const Endpoint& loopback);
+
+/// The id of the process at the other end of the Unix `socket`, if it belongs to this process's
+/// user. The id is 0 if that process is in another container.
+std::optional<int> own_users_process_at(int socket);
 
 /// The address of a connected socket's other end. Throws ConnectionError.
 Endpoint peer_of(int socket);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 
 #include "support/deadline.h"
 
@@ -29,6 +30,14 @@ class Backoff {
   /// Whether the wait is still too short to be worth reading the clock, or a memory fence.
   bool is_fresh() const { return !always_yields_ && tries_ < kFreshTries; }
 
+  /// When the wait began, if it has just become long enough to be counted. A shorter wait is part
+  /// of any call, and counting it would slow that call.
+  std::optional<Clock::time_point> take_long_wait() {
+    if (tries_ != kBecameLong) return std::nullopt;
+    tries_ = kIsLong;
+    return start_;
+  }
+
   /// Spins or yields once. Returns false if it is time to sleep instead.
   bool pause() {
     using namespace std::chrono_literals;
@@ -38,8 +47,8 @@ class Backoff {
       return true;
     }
     const Clock::time_point now = Clock::now();
-    if (tries_ <= kFreshTries) start_ = now;
-    tries_ = kFreshTries + 1;
+    if (tries_ < kIsTimed) start_ = now;
+    tries_ = std::max(tries_, now - start_ > 50us ? kBecameLong : kIsTimed);
     if (now - start_ > 1ms) return false;
     if (always_yields_ || now - start_ > 20us) {
       ::sched_yield();
@@ -51,6 +60,11 @@ class Backoff {
 
  private:
   static constexpr int kFreshTries = 16;
+
+  // Beyond the fresh tries, `tries_` goes through these stages.
+  static constexpr int kIsTimed = kFreshTries + 1;
+  static constexpr int kBecameLong = kFreshTries + 2;
+  static constexpr int kIsLong = kFreshTries + 3;
 
   static void cpu_relax() {
 #if defined(__x86_64__)

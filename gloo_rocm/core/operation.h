@@ -109,6 +109,16 @@ struct CollectiveCall : Operation, ListHook {
 
   bool spans_gpus = false;  ///< Only replicas may.
 
+  /// In bytes, with all the shares that this rank knows of.
+  std::uint64_t size(int ranks) const {
+    if (!layout.has_shares) return traits.bytes;
+    if (!traits.is_uneven) return traits.bytes * ranks;
+    const Side& all = layout.input.table.empty() ? layout.output : layout.input;
+    std::uint64_t bytes = all.table.empty() ? traits.bytes : 0;
+    for (const Extent& share : all.table) bytes += share.bytes;
+    return bytes;
+  }
+
   PlanKey plan_key() const {
     return {.traits = traits,
             .algorithm = header.signature.algorithm,
@@ -168,6 +178,7 @@ struct P2pCall : Operation, ListHook {
   std::optional<Deadline> deadline;  ///< Unset until the timeout starts.
   std::optional<std::multimap<Deadline, P2pCall*>::iterator> timer;
   std::optional<std::multimap<int, P2pCall*>::iterator> among_blocking;
+  std::uint64_t place_among_awaited = 0;  ///< From 1, while it is in AwaitedMessages.
   bool is_withdrawn = false;  ///< It can no longer be matched, and only waits for its error.
   bool is_blocking = false;   ///< The engine has seen that a thread waits for it.
   bool is_eager = false;      ///< A send's payload goes with its first frame.

@@ -15,6 +15,9 @@ namespace gloo_rocm {
 static_assert(kBucketBytes <= ScratchPool::kBytes &&
               kMaxLanes * kSocketRoundBytes <= ScratchPool::kBytes);
 
+// A call of this many bytes can take long without ever waiting, so its time counts from its start.
+constexpr std::size_t kShortestTimedCall = 1 << 20;
+
 Collectives::Collectives(Connections& connections, Traffic traffic, StreamQueue& stream_queue,
                          std::atomic<Algorithm>& last_algorithm)
     : connections_(connections),
@@ -31,6 +34,8 @@ void Collectives::begin_call(CollectiveCall& call) {
   const Form form = call.header.signature.form;
   if (form != Form::start && form != Form::negotiation) sequence_ += 1 + call.refused_before;
   if (!is_tagged_) connections_.recorder().enter(call.header, sequence_);
+  if (!is_tagged_ && call.traits.bytes >= kShortestTimedCall)
+    connections_.counters().notice_collective(sequence_);
   call.header.sequence = sequence_;
   current_ = &call;
   stage_ = Stage::awaiting_buffers;
@@ -265,6 +270,20 @@ std::vector<int> Collectives::awaited() const {
   if (stage_ == Stage::awaiting_links) return planner_.missing_peers();
   if (stage_ == Stage::in_kernel) return kernel_task_->awaited();
   return rails_.awaited();
+}
+
+std::uint32_t Collectives::next_to_end() const {
+  const bool is_running = current_ && current_->header.signature.form != Form::negotiation;
+  return sequence_ + (is_running ? 0 : 1);
+}
+
+// Ranks come to the start one by one, which says nothing about the job.
+Wait Collectives::wait() const {
+  if (current_ == nullptr || current_->header.signature.form == Form::start) return {};
+  const bool is_at_start = stage_ == Stage::in_kernel ? kernel_task_->proxy().is_at_start()
+                           : stage_ == Stage::running ? rails_.first().is_at_start()
+                                                      : true;
+  return {next_to_end(), awaited(), is_at_start};
 }
 
 void Collectives::check_stall() {

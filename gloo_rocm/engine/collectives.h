@@ -52,6 +52,12 @@ class Collectives {
   /// The ranks that the current call is waiting for, in any order and perhaps more than once.
   std::vector<int> awaited() const;
 
+  /// The number of the program's call that is running, or else of the next.
+  std::uint32_t next_to_end() const;
+
+  Wait wait() const;
+  std::string describe_current() const;
+
   /// Starts a hang diagnosis for a call that stays stalled, and throws CallTimeout at its timeout.
   void check_stall();
 
@@ -83,7 +89,6 @@ class Collectives {
   bool step_kernel_task();
   bool try_to_start_rails();
   void end_task();
-  std::string describe_current() const;
   void release_memory() noexcept;
   void trace(const std::exception_ptr& error) noexcept;
 

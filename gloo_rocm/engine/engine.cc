@@ -22,7 +22,7 @@ constexpr std::chrono::seconds kLongestStallAtExit{2};
 constexpr std::chrono::milliseconds kPatienceAfterError{250};
 
 // Describes the calls before the current call, for an error that says that ranks disagree.
-std::string describe_history(const RankStatus& status, int rank) {
+std::string describe_history(const FlightRecord& status, int rank) {
   constexpr std::ptrdiff_t kShown = 3;
   std::vector<CallHeader> before(status.calls.begin(),
                                  status.calls.end() - (status.is_in_call ? 1 : 0));
@@ -233,6 +233,10 @@ void Engine::note_awaited(detail::Completion& completion) noexcept {
 
 void Engine::admit(CollectiveCall& call) noexcept {
   if (failure_) return call.finish(failure_);
+  const Signature& signature = call.header.signature;
+  // The set-up of enqueued calls has the signature of the first such call, which counts by itself.
+  if (signature.form < Form::start && signature.memory != Memory::stream)
+    connections_.counters().driven.count_collective(call.size(connections_.group().size));
   try {
     if (call.tag == 0) return collectives_.add(call);
     if (!tagged_)
@@ -240,7 +244,7 @@ void Engine::admit(CollectiveCall& call) noexcept {
     tagged_->add(call);
   } catch (const std::exception&) {
     fail(std::current_exception());
-    call.finish(as_public(std::current_exception(), name_of(call.header.signature)));
+    call.finish(as_public(std::current_exception(), name_of(signature)));
   }
 }
 
@@ -313,9 +317,11 @@ bool Engine::advance() noexcept {
   if (monitor_.needs_advance())
     has_moved |= attempt(Origin::enqueued, [this] { return advance_enqueued(); });
   if (p2p_.needs_advance()) has_moved |= attempt(Origin::p2p, [this] { return advance_p2p(); });
-  if (has_moved && !has_stopped() && std::exchange(has_recorded_awaited_, false))
+  if (!has_moved) return false;
+  timer_.on_progress();
+  if (!has_stopped() && std::exchange(has_recorded_awaited_, false))
     connections_.recorder().await({});
-  return has_moved;
+  return true;
 }
 
 bool Engine::may_cancel_receives() const {
@@ -344,6 +350,10 @@ Pollable::Activity Engine::poll() noexcept {
   return {steps > 0, is_worth_spinning() && is_busy};
 }
 
+void Engine::on_long_wait(Clock::time_point since) noexcept {
+  attempt(Origin::unknown, [&] { return timer_.on_wait(since), false; });
+}
+
 Deadline Engine::watch(std::vector<pollfd>& events) {
   connections_.notifier().watch(events);
   if (has_stopped()) return Deadline::never();
@@ -355,6 +365,7 @@ Deadline Engine::watch(std::vector<pollfd>& events) {
   has_recorded_awaited_ = true;
   Deadline due = end_of_grace_.value_or(Deadline::never());
   for_each_queue([&](auto& queue) { due = std::min(due, queue.watch(events)); });
+  timer_.on_sleep();
   return due;
 }
 
@@ -409,6 +420,7 @@ void Engine::stop(Origin origin) noexcept {
     error_context_.emplace("a call failed");  // Short enough to need no allocation.
   }
   has_failed_enqueued_calls_ = monitor_.has_calls();
+  timer_.on_idle();
   for_each_queue([](auto& queue) { queue.abandon(); });
   connections_.links().abandon();
 }

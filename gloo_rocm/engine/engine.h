@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "gloo_rocm/core/backoff.h"
+#include "gloo_rocm/engine/call_timer.h"
 #include "gloo_rocm/engine/collectives.h"
 #include "gloo_rocm/engine/completion.h"
 #include "gloo_rocm/engine/queue_monitor.h"
@@ -108,6 +109,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   // No wake-up is lost: a thread that posts after this check schedules the progress thread itself.
   bool release() override {
     const bool was_idle = is_idle() && !has_announced_leaving_;
+    if (was_idle && !monitor_.needs_advance()) timer_.on_idle();
     is_acquired_ = false;
     return !was_idle || has_posted_ || is_leaving_ || queue_.inbox().is_watched();
   }
@@ -127,6 +129,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
       if (has_moved) backoff.reset();
       if (!backoff.is_fresh()) wake_peers();
       const bool may_sleep = !has_moved && !(is_worth_spinning() && backoff.pause());
+      if (const auto since = backoff.take_long_wait()) on_long_wait(*since);
       if (!may_sleep && steps % kStepsBetweenWaits != 0) continue;
       if (await_events(may_sleep ? deadline : Deadline::passed())) backoff.reset();
       if (is_done()) return;
@@ -191,6 +194,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   bool advance_p2p();
 
   Activity poll() noexcept override;
+  void on_long_wait(Clock::time_point since) noexcept override;
   Deadline watch(std::vector<pollfd>& events) override;
   bool recheck() noexcept override;
   void unwatch(const std::vector<pollfd>& events) noexcept override;
@@ -217,6 +221,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   std::unique_ptr<TaggedCollectives> tagged_;  // Made on first use.
   QueueMonitor monitor_;                       // It owns the enqueued messages that `p2p_` has.
   PointToPoint p2p_;
+  CallTimer timer_{connections_.counters(), collectives_, tagged_, monitor_, p2p_};
   std::vector<pollfd> events_;
 
   std::mutex posted_mutex_;

@@ -77,6 +77,11 @@ class Executor {
            });
   }
 
+  /// Whether the step that finishes next is in the first slice of its lane.
+  bool is_at_start() const {
+    return busy_lanes_ > 0 && std::cmp_less(receiving_->slice_index, task_->tiling.lanes());
+  }
+
   /// Visits the transfers that have begun and are not done.
   template <class OnSend, class OnReceive>
   void for_each_pending(OnSend on_send, OnReceive on_receive) const {

@@ -33,6 +33,12 @@ class MessageWaits {
   bool is_empty() const { return waits_.empty(); }
   bool has_sends() const;
 
+  /// Tells the oldest wait from all others, even in replays, and from the numbers of collectives.
+  std::uint64_t oldest_number() const {
+    const auto& [serial, wait] = *waits_.begin();
+    return (serial % (1 << 28) + 1) << 32 | wait.number;
+  }
+
   /// Adds the ranks that the kernels are waiting for.
   void add_awaited(std::vector<int>& ranks) const;
 

@@ -67,6 +67,7 @@ void ProgressThread::run() {
     const auto [has_moved, is_worth_spinning] = poll_all();
     if (has_moved) backoff.reset();
     const bool may_sleep = !has_moved && !(is_worth_spinning && backoff.pause());
+    if (const auto since = backoff.take_long_wait()) note_long_wait(*since);
     // Only await_events() finds timeouts and deaths, so a busy pollable must not postpone it.
     if (!may_sleep && Clock::now() < next_wait) continue;
     if (await_events(may_sleep)) backoff.reset();
@@ -99,6 +100,14 @@ Pollable::Activity ProgressThread::poll_all() {
     return !registration.pollable->release();
   });
   return all;
+}
+
+void ProgressThread::note_long_wait(Clock::time_point since) {
+  deactivate_if(active_, [since](const Registration& registration) {
+    if (!registration.pollable->try_acquire()) return true;
+    registration.pollable->on_long_wait(since);
+    return !registration.pollable->release();
+  });
 }
 
 bool ProgressThread::await_events(bool may_sleep) {

@@ -33,6 +33,9 @@ class Pollable {
   /// Advances by up to kStepsPerPoll steps.
   virtual Activity poll() noexcept = 0;
 
+  /// No poll has made progress since then, which was a while ago.
+  virtual void on_long_wait(Clock::time_point /*since*/) noexcept {}
+
   /// Before a sleep: adds the events to wake for, and returns when to wake at the latest.
   virtual Deadline watch(std::vector<pollfd>& events) = 0;
 
@@ -101,6 +104,7 @@ class ProgressThread {
   void run();
   bool drain_queue();
   Pollable::Activity poll_all();
+  void note_long_wait(Clock::time_point since);
   bool await_events(bool may_sleep);
 
   std::mutex mutex_;

@@ -59,6 +59,7 @@ class Proxy {
   void watch(std::vector<pollfd>& events) const { rails_.first().watch(events); }
   void unwatch(std::span<const pollfd> events) const { rails_.first().unwatch(events); }
   std::vector<int> awaited() const;
+  bool is_at_start() const { return is_idle() || !is_running_ || rails_.first().is_at_start(); }
   void abandon() noexcept;
 
  private:

@@ -93,6 +93,7 @@ void QueueMonitor::retire_launches(QueueControl& control) {
   for (auto ended = first_running() - pending_.begin(); ended > 0; --ended, pending_.pop_front()) {
     if (pending_.front().proxied) --pending_proxied_;
     trace(pending_.front(), nullptr);
+    running_.reset();
     has_moved_ = true;
   }
   const std::uint32_t progress = read_shared(control.progress);
@@ -148,6 +149,27 @@ std::vector<int> QueueMonitor::awaited_by_collective() const {
   return ranks;
 }
 
+// A stream that waits at a gate has not started the kernel that could say for whom.
+Wait QueueMonitor::wait() const {
+  if (std::vector<int> ranks = awaited_by_collective(); !ranks.empty()) {
+    return {read_shared(queue_.control()->current) >> 32, std::move(ranks),
+            !proxy_ || proxy_->is_at_start()};
+  }
+  Wait wait{current_number().value_or(0), awaited()};
+  if (const Neighbourhood* near = queue_.neighbourhood(); wait.ranks.empty() && running_)
+    wait.ranks = near->ranks_behind_at_gates();
+  return wait;
+}
+
+std::optional<std::uint64_t> QueueMonitor::current_number() const {
+  if (!waits_.is_empty()) return waits_.oldest_number();
+  return running_ ? std::optional(running_->sequence) : std::nullopt;
+}
+
+std::string QueueMonitor::describe_current() const {
+  return waits_.is_empty() ? describe(*running_) : waits_.describe_failed();
+}
+
 void QueueMonitor::note_progress() {
   if (proxy_) has_moved_ |= proxy_->take_progress();
   const bool has_moved = std::exchange(has_moved_, false);
@@ -158,7 +180,10 @@ void QueueMonitor::note_progress() {
   const bool is_awaited =
       (is_closing_ || !fences_.empty()) && !is_idle() && !messages_.has_runs() && waits_.is_empty();
   if (!std::exchange(is_stalled_, is_waiting || is_awaited) || has_moved) stall_.restart();
-  connections_.recorder().stall(is_waiting ? std::optional(current_call().header) : std::nullopt);
+  running_ = is_waiting          ? std::optional(current_call().header)
+             : !pending_.empty() ? std::optional(pending_.front().header)
+                                 : std::nullopt;
+  connections_.recorder().stall(is_waiting ? running_ : std::nullopt);
 }
 
 Deadline QueueMonitor::watch(std::vector<pollfd>& events) {

@@ -22,7 +22,7 @@ struct QueueFence : Operation {
   bool* is_busy = nullptr;  ///< If set, it is told whether later calls or replays are under way.
 };
 
-/// For the thread that drives the engine. The functions mean the same as in Collectives.
+/// For the thread that drives the engine. The functions mean the same as in TaggedCollectives.
 class QueueMonitor {
  public:
   QueueMonitor(Connections& connections, StreamQueue& queue, PointToPoint& p2p)
@@ -60,6 +60,9 @@ class QueueMonitor {
     if (proxy_) proxy_->unwatch(events);
   }
   std::vector<int> awaited() const;
+  Wait wait() const;
+  std::optional<std::uint64_t> current_number() const;
+  std::string describe_current() const;
   void check_stall();
   std::string error_context() const;
   void abandon() noexcept;
@@ -119,6 +122,8 @@ class QueueMonitor {
   bool has_moved_ = false;  // Since the last watch().
   Clock::time_point last_progress_;
   bool are_gates_open_ = false;
+  std::optional<CallHeader>
+      running_;  // As of the last watch(). Its stream may not have reached it.
   StallTimer stall_;
   bool is_stalled_ = false;
 

@@ -67,6 +67,10 @@ AwaitedRanks Rail::awaited() const {
   return ranks;
 }
 
+bool Rail::is_at_start() const {
+  return !is_done_ && with_executor([](const auto& executor) { return executor.is_at_start(); });
+}
+
 void Rail::abandon() noexcept {
   if (std::exchange(is_done_, true)) return;
   device_workspace_ != nullptr ? device_workspace_->abandon() : host_workspace_.abandon();

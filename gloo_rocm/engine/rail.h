@@ -72,6 +72,9 @@ class Rail {
 
   AwaitedRanks awaited() const;
 
+  /// As in Wait.
+  bool is_at_start() const;
+
   /// Stops writing to the task's buffers.
   void abandon() noexcept;
 

@@ -229,6 +229,17 @@ void TaggedCollectives::look_for_leaving_rank() {
                   std::initializer_list{RankSearch::Answer::leaving});
 }
 
+Wait TaggedCollectives::wait() const {
+  return stage_ == Stage::running ? queue_.wait() : Wait{queue_.next_to_end(), awaited()};
+}
+
+// Until the ranks have agreed, any of the waiting calls may be the next.
+std::string TaggedCollectives::describe_current() const {
+  if (stage_ == Stage::running && !queue_.is_idle()) return queue_.describe_current();
+  const auto& [tag, waiting] = *waiting_.begin();
+  return concat(name_of(waiting.calls.front().header.signature), " with the tag ", tag);
+}
+
 std::string TaggedCollectives::error_context() const {
   if (timed_out_ == nullptr && stage_ == Stage::running && !queue_.is_idle())
     return queue_.error_context();

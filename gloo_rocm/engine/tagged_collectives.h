@@ -39,6 +39,14 @@ class TaggedCollectives {
   std::vector<int> awaited() const {
     return stage_ == Stage::proposing ? proposal_.awaited() : queue_.awaited();
   }
+  Wait wait() const;
+
+  /// Tells the current call from all others. describe_current() needs such a call.
+  std::optional<std::uint64_t> current_number() const {
+    return is_idle() ? std::nullopt : std::optional(queue_.next_to_end());
+  }
+  std::string describe_current() const;
+
   void check_stall();
   std::string error_context() const;
   void abandon() noexcept {

@@ -12,11 +12,11 @@ namespace {
 constexpr std::size_t kMostProbed = 8;
 constexpr std::size_t kMostDescribed = 4;
 
-bool is_about_enqueued(const RankStatus& own, const std::optional<CallTimeout>& timeout) {
+bool is_about_enqueued(const FlightRecord& own, const std::optional<CallTimeout>& timeout) {
   return timeout ? timeout->kind == CallTimeout::Kind::enqueued : !own.is_in_call;
 }
 
-std::optional<CallHeader> call_in_question(const RankStatus& own,
+std::optional<CallHeader> call_in_question(const FlightRecord& own,
                                            const std::optional<CallTimeout>& timeout) {
   if (is_about_enqueued(own, timeout)) return own.stalled;
   const bool is_collective = !timeout || timeout->kind == CallTimeout::Kind::collective;
@@ -25,13 +25,13 @@ std::optional<CallHeader> call_in_question(const RankStatus& own,
 
 // Whether one rank's kernel waits in a call that the other has not enqueued, while the other is in
 // a call of the host's that the first has not made. They have then ordered the two differently.
-bool differ_in_form(const RankStatus& enqueuer, const RankStatus& other) {
+bool differ_in_form(const FlightRecord& enqueuer, const FlightRecord& other) {
   return enqueuer.stalled && !enqueuer.has_graphs && !enqueuer.is_in_call && other.is_in_call &&
          !other.may_have_enqueued(enqueuer.stalled->sequence) &&
          !enqueuer.has_entered(other.calls.back().sequence);
 }
 
-std::string describe_activity(const RankStatus& status, bool of_enqueued) {
+std::string describe_activity(const FlightRecord& status, bool of_enqueued) {
   if (status.stalled && (of_enqueued || !status.is_in_call))
     return "it is in " + describe(*status.stalled);
   if (status.is_in_call) return "it is in " + describe(status.calls.back());
@@ -47,8 +47,9 @@ RemoteError leaving_of(const RankMap& ranks, int rank) {
                            " has left the group, and only waits for its sends to be received");
 }
 
-Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, RankStatus own, std::optional<int> dead,
-                     std::optional<CallTimeout> timeout, std::function<void()> on_done)
+Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, FlightRecord own,
+                     std::optional<int> dead, std::optional<CallTimeout> timeout,
+                     std::function<void()> on_done)
     : ranks_(ranks),
       own_(std::move(own)),
       dead_(dead),
@@ -58,7 +59,7 @@ Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, RankStatus own, std:
       asked_{ranks.group().rank},
       rpc_(loop, {},
            query_rpc(
-               ranks, WireWriter().put(Topic::status),
+               ranks, WireWriter().put(Topic::flight_record),
                [this](Rpc::Reply& reply) { return !(found_ = examine(reply)); }, std::move(on_done),
                Deadline::after(timers::kDiagnosis))) {
   std::vector<int> first = timeout_ ? timeout_->awaited : own_.awaited;
@@ -82,7 +83,7 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
     findings_[Suspicion::absent][rank] = "has left or is cut off";
     return std::nullopt;
   }
-  const RankStatus theirs = RankStatus::read(reply.body, ranks_.group().size);
+  const FlightRecord theirs = FlightRecord::read(reply.body, ranks_.group().size);
   if (std::optional<RemoteError> mismatch = find_disagreement(rank, theirs)) return mismatch;
   if (std::optional<RemoteError> mismatch = compare_enqueued(rank, theirs)) return mismatch;
   const bool is_late =
@@ -112,7 +113,8 @@ std::optional<RemoteError> Diagnosis::examine(Rpc::Reply& reply) {
 }
 
 // A rank skips a sequence number only for a call that was refused, and then all ranks must.
-std::optional<RemoteError> Diagnosis::find_disagreement(int rank, const RankStatus& theirs) const {
+std::optional<RemoteError> Diagnosis::find_disagreement(int rank,
+                                                        const FlightRecord& theirs) const {
   if (own_.calls.empty() || theirs.calls.empty()) return std::nullopt;
   const std::uint32_t first =
       std::max(own_.calls.front().sequence, theirs.calls.front().sequence, precedes);
@@ -128,7 +130,7 @@ std::optional<RemoteError> Diagnosis::find_disagreement(int rank, const RankStat
 }
 
 // Kernels find a disagreement themselves, unless neither of two ranks sends the other anything.
-std::optional<RemoteError> Diagnosis::compare_enqueued(int rank, const RankStatus& theirs) const {
+std::optional<RemoteError> Diagnosis::compare_enqueued(int rank, const FlightRecord& theirs) const {
   const auto disagreement = [&](const CallHeader& mine, const CallHeader& other) {
     return RemoteError::mismatch(
         describe_disagreement(ranks_.own_name(), mine, ranks_.name(rank), other));

@@ -37,7 +37,7 @@ class Diagnosis {
  public:
   /// `own` is this rank's status, and `dead` a rank that is known to have died. `on_done` may
   /// destroy the diagnosis.
-  Diagnosis(EventLoop& loop, const RankMap& ranks, RankStatus own, std::optional<int> dead,
+  Diagnosis(EventLoop& loop, const RankMap& ranks, FlightRecord own, std::optional<int> dead,
             std::optional<CallTimeout> timeout, std::function<void()> on_done);
 
   /// Once it is done: throws the RemoteError that it has found. After a timeout there always is
@@ -56,12 +56,12 @@ class Diagnosis {
 
   void ask(const std::vector<int>& ranks);
   std::optional<RemoteError> examine(Rpc::Reply& reply);
-  std::optional<RemoteError> find_disagreement(int rank, const RankStatus& theirs) const;
-  std::optional<RemoteError> compare_enqueued(int rank, const RankStatus& theirs) const;
+  std::optional<RemoteError> find_disagreement(int rank, const FlightRecord& theirs) const;
+  std::optional<RemoteError> compare_enqueued(int rank, const FlightRecord& theirs) const;
   bool cannot_have_finished(int dead, int late) const;
 
   const RankMap& ranks_;
-  const RankStatus own_;
+  const FlightRecord own_;
   const std::optional<int> dead_;
   const std::optional<CallTimeout> timeout_;
   const std::optional<CallHeader> call_;  // The collective that makes no progress, if it is one.

@@ -22,7 +22,7 @@ CallHeader read_call(WireReader& reader) {
 
 }  // namespace
 
-void RankStatus::write(WireWriter& writer) const {
+void FlightRecord::write(WireWriter& writer) const {
   writer.put(static_cast<std::uint8_t>(calls.size()));
   for (const CallHeader& call : calls) write_call(writer, call);
   write_ranks(writer.put(is_in_call), awaited);
@@ -33,8 +33,8 @@ void RankStatus::write(WireWriter& writer) const {
   writer.put(has_graphs).put(is_leaving);
 }
 
-RankStatus RankStatus::read(WireReader& reader, int group_size) {
-  RankStatus status;
+FlightRecord FlightRecord::read(WireReader& reader, int group_size) {
+  FlightRecord status;
   for (auto left = reader.get<std::uint8_t>(); left > 0; --left)
     status.calls.push_back(read_call(reader));
   status.is_in_call = reader.get<bool>();
@@ -60,7 +60,9 @@ void FlightRecorder::set_leaving(bool is_leaving) {
 void FlightRecorder::enqueue(const CallHeader& call, bool is_captured) {
   const std::lock_guard lock(mutex_);
   rest_.has_graphs |= is_captured;
-  if (!is_captured) rest_.last_enqueued = call;
+  if (is_captured) return;
+  rest_.last_enqueued = call;
+  entered_at_last_enqueue_ = entered_.load(std::memory_order_relaxed);
 }
 
 void FlightRecorder::stall(const std::optional<CallHeader>& enqueued_call) {
@@ -69,8 +71,8 @@ void FlightRecorder::stall(const std::optional<CallHeader>& enqueued_call) {
 }
 
 // The copy is made again if the writer has gone all the way round the ring meanwhile.
-RankStatus FlightRecorder::read() const {
-  RankStatus status;
+FlightRecord FlightRecorder::read() const {
+  FlightRecord status;
   std::uint64_t first = 0;
   std::uint64_t entered = 0;
   do {
@@ -87,9 +89,10 @@ RankStatus FlightRecorder::read() const {
   } while (entered_.load(std::memory_order_acquire) - first >= kRing);
   // The rest is read last, so it has every call that was enqueued before those in the ring.
   const std::lock_guard lock(mutex_);
-  RankStatus whole = rest_;
+  FlightRecord whole = rest_;
   whole.calls = std::move(status.calls);
   whole.is_in_call = status.is_in_call;
+  whole.is_last_enqueued = whole.last_enqueued && entered_at_last_enqueue_ >= entered;
   whole.is_leaving &= entered_.load(std::memory_order_acquire) == entered;
   return whole;
 }

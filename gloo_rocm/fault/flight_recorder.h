@@ -15,7 +15,7 @@
 namespace gloo_rocm {
 
 /// A rank's answer to "which call are you in?".
-struct RankStatus {
+struct FlightRecord {
   std::vector<CallHeader> calls;  ///< The rank's last collectives, the oldest first.
   bool is_in_call = false;        ///< The last of `calls` has not ended.
   std::vector<int> awaited;       ///< The ranks that the rank is asleep for, in any call.
@@ -24,6 +24,7 @@ struct RankStatus {
   std::optional<CallHeader> last_enqueued{};
   std::optional<CallHeader> stalled{};  ///< Its kernel is waiting for another rank.
   bool has_graphs = false;              ///< Replays make the number of `last_enqueued` too low.
+  bool is_last_enqueued = false;  ///< None of `calls` is later. It is not sent to other ranks.
 
   bool is_leaving = false;  ///< It only waits for its sends, and starts no further call.
 
@@ -40,10 +41,16 @@ struct RankStatus {
     return !calls.empty() && !precedes(calls.back().sequence, sequence);
   }
 
+  /// The collective that the rank has made last, enqueued or not. Only for a rank's own record.
+  std::optional<CallHeader> last_call() const {
+    if (is_last_enqueued) return last_enqueued;
+    return calls.empty() ? std::nullopt : std::optional(calls.back());
+  }
+
   void write(WireWriter& writer) const;
 
   /// Throws ConnectionError.
-  static RankStatus read(WireReader& reader, int group_size);
+  static FlightRecord read(WireReader& reader, int group_size);
 };
 
 class FlightRecorder {
@@ -67,7 +74,7 @@ class FlightRecorder {
   void enqueue(const CallHeader& call, bool is_captured);
   void stall(const std::optional<CallHeader>& enqueued_call);
 
-  RankStatus read() const;
+  FlightRecord read() const;
 
  private:
   static constexpr std::uint64_t kRing = 64;
@@ -78,7 +85,8 @@ class FlightRecorder {
   std::atomic<std::uint64_t> left_ = 0;
 
   mutable std::mutex mutex_;
-  RankStatus rest_;  // All but the calls in the ring.
+  std::uint64_t entered_at_last_enqueue_ = 0;
+  FlightRecord rest_;  // All but the calls in the ring.
 };
 
 }  // namespace gloo_rocm

@@ -41,7 +41,7 @@ void ErrorPropagation::on_link_error(const LinkError& broken) {
     return true;
   };
   query_of_suspect_.emplace(loop(), std::vector{peer},
-                            query_rpc(ranks_, WireWriter().put(Topic::status), on_reply));
+                            query_rpc(ranks_, WireWriter().put(Topic::flight_record), on_reply));
 }
 
 void ErrorPropagation::suspect(const std::exception_ptr& cause) {
@@ -69,14 +69,14 @@ void ErrorPropagation::on_timeout(const CallTimeout& timeout) {
 
 void ErrorPropagation::probe() noexcept try {
   if (diagnosis_ || has_failed()) return;
-  RankStatus status = recorder_.read();
+  FlightRecord status = recorder_.read();
   if ((status.is_in_call || status.stalled) && !status.awaited.empty())
     diagnose(std::move(status), std::nullopt);
 } catch (const std::exception&) {
   return;  // The next probe may have the memory.
 }
 
-void ErrorPropagation::diagnose(RankStatus status, std::optional<CallTimeout> timeout) {
+void ErrorPropagation::diagnose(FlightRecord status, std::optional<CallTimeout> timeout) {
   const std::optional<int> first_dead =
       health_.dead_ranks.empty() ? std::nullopt : std::optional(health_.dead_ranks.front());
   diagnosis_.emplace(loop(), ranks_, std::move(status), first_dead, std::move(timeout), [this] {

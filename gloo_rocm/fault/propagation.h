@@ -91,7 +91,7 @@ class ErrorPropagation final : public Handler {
   void advance() noexcept override;
   Deadline watch(std::vector<pollfd>& /*events*/) const override { return suspicion_due_; }
   void suspect(const std::exception_ptr& cause);
-  void diagnose(RankStatus status, std::optional<CallTimeout> timeout);
+  void diagnose(FlightRecord status, std::optional<CallTimeout> timeout);
   void adopt(FirstError error) noexcept;
   RemoteError as_remote() const;
   void publish(FirstError error) noexcept;

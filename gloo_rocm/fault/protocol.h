@@ -13,14 +13,15 @@ namespace gloo_rocm {
 
 /// The first byte of a notice's body, or of a query's request.
 enum class Topic : std::uint8_t {
-  error,      ///< A notice, with the sequence number of the failed call and a RemoteError.
-  death,      ///< A notice, with whether it is a broadcast, and the dead ranks of the job.
-  decision,   ///< A notice, with whether it is relayed, and the Proposal that has been decided.
-  no_quorum,  ///< A notice, with a QuorumFailure.
-  news,       ///< A notice that its sender has entered an agreement, or has left the group.
-  status,  ///< A query. The reply says whether the rank has the group, and then has a RankStatus.
-  agreement,  ///< A query, with an AgreementRequest. The reply is an AcceptorState.
-  roll_call,  ///< A query, with the name of a list of members. The reply is a RollCall.
+  error,          ///< A notice, with the sequence number of the failed call and a RemoteError.
+  death,          ///< A notice, with whether it is a broadcast, and the dead ranks of the job.
+  decision,       ///< A notice, with whether it is relayed, and the Proposal that has been decided.
+  no_quorum,      ///< A notice, with a QuorumFailure.
+  news,           ///< A notice that its sender has entered an agreement, or has left the group.
+  flight_record,  ///< A query. The reply says whether the rank has the group, and has the record.
+  report,         ///< A query. The reply is like that, with a RankReport.
+  agreement,      ///< A query, with an AgreementRequest. The reply is an AcceptorState.
+  roll_call,      ///< A query, with the name of a list of members. The reply is a RollCall.
 };
 
 inline Connector::Target query_target(const RankMap& ranks, int rank, const WireWriter& request,

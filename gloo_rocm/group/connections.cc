@@ -25,7 +25,7 @@ Connections::Connections(std::shared_ptr<Job> job, RankMap ranks)
                                                    recorder_, [this] { post_event(); });
   context_.emplace(LinkSetup::Context{settings(), job_->tls(), factory_, *errors,
                                       [this](NewLink link) { on_setup_done(std::move(link)); }});
-  job_->attach({*errors, [this](Traffic traffic, int peer, Connection connection) {
+  job_->attach({*errors, counters_, [this](Traffic traffic, int peer, Connection connection) {
                   LinkSetup* setup = setup_of(traffic, peer);
                   setup ? setup->accept(std::move(connection)) : LinkSetup::decline(connection);
                 }});
@@ -92,6 +92,13 @@ void Connections::abort(const std::string& cause) const {
   const std::exception_ptr error = std::make_exception_ptr(AbortError(cause));
   const EventLoop::Lock lock = job_->loop().lock();
   errors_->abort(error);
+}
+
+GroupStatus Connections::survey(std::chrono::milliseconds timeout) const {
+  EventLoop::Lock lock = job_->loop().lock();
+  Survey survey(job_->loop(), job_->status().survey_of(counters_, timeout));
+  survey.finish(lock);
+  return survey.take_status();
 }
 
 void Connections::await_notice() const {

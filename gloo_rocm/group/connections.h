@@ -49,8 +49,14 @@ class Connections {
   /// Whether there is a first error, even if take_events() has yet to take it.
   bool has_failed() const { return has_failed_; }
 
+  const Counters& counters() const { return counters_; }
+
+  /// As Communicator::status().
+  GroupStatus survey(std::chrono::milliseconds timeout) const;
+
   LinkSet& links() { return links_; }
   FlightRecorder& recorder() { return recorder_; }
+  Counters& counters() { return counters_; }
 
   /// Has links to these peers made, for a call with this `timeout`.
   void connect(Traffic traffic, std::span<const int> peers, std::chrono::milliseconds timeout);
@@ -90,6 +96,7 @@ class Connections {
   LinkFactory factory_;
   LinkSet links_;
   FlightRecorder recorder_;
+  Counters counters_;
   Health health_;
   std::atomic<bool> has_events_ = false;
   std::atomic<bool> has_failed_ = false;

@@ -28,7 +28,16 @@ std::uint8_t descriptors_for_rails() {
 Job::Job(Settings settings) : settings_(with_credentials_loaded(std::move(settings))) {
   loop_ = per_process<EventLoop>();
   const EventLoop::Lock lock = loop_->lock();
-  notices_.emplace(*loop_);
+  // It is local until nothing can throw, since it must be let go under the lock.
+  std::shared_ptr<StatusServer> status = per_process<StatusServer>();
+  try {
+    notices_.emplace(*loop_);
+    status->add_job(settings_);
+  } catch (const std::bad_alloc&) {
+    notices_.reset();
+    throw;
+  }
+  status_ = std::move(status);
 }
 
 Job::~Job() {
@@ -38,6 +47,7 @@ Job::~Job() {
   monitor_.reset();
   notices_.reset();
   listener_.reset();
+  std::exchange(status_, nullptr)->remove_job(settings_);
 }
 
 PeerInfo Job::listen(const ListenConfig& config) {
@@ -109,10 +119,13 @@ void Job::say_goodbye() {
 void Job::attach(GroupHooks group) {
   const RankMap& ranks = group.errors.ranks();
   for (const int rank : dead()) group.errors.on_peer_death(rank);
+  const StatusServer::Member member{settings_, group.errors, group.counters};
   const auto entry = groups_.emplace(ranks.path(), std::move(group)).first;
   try {
+    status_->add(member);
     agreements_->attach(ranks);
   } catch (const std::bad_alloc&) {
+    status_->remove(member.counters);
     groups_.erase(entry);
     throw;
   }
@@ -121,7 +134,7 @@ void Job::attach(GroupHooks group) {
 
 void Job::detach(const std::string& path) noexcept {
   agreements_->detach(path);
-  groups_.erase(path);
+  if (const auto group = groups_.extract(path)) status_->remove(group.mapped().counters);
   if (listener_)
     listener_->wake();  // Its deferred clients may have been for this group's successor.
 }
@@ -165,13 +178,23 @@ void Job::on_notice(const Hello& hello) {
   }
 }
 
+// A group that this rank is about to make has counted nothing yet.
+void Job::write_own_report(const std::string& path, WireWriter& reply) const {
+  const auto found = groups_.find(path);
+  write_report(
+      reply.put(agreements_->has_group(path)),
+      found != groups_.end() ? status_->report_of(found->second.counters) : Counters().report({}));
+}
+
 std::string Job::on_query(const Hello& hello, WireReader request) {
   WireWriter reply;
-  if (const auto topic = request.get<Topic>(); topic != Topic::status) {
+  if (const auto topic = request.get<Topic>(); topic == Topic::report) {
+    write_own_report(hello.group, reply);
+  } else if (topic != Topic::flight_record) {
     agreements_->on_query(hello, topic, request, reply);
   } else {
     const auto found = groups_.find(hello.group);
-    (found != groups_.end() ? found->second.errors.recorder().read() : RankStatus())
+    (found != groups_.end() ? found->second.errors.recorder().read() : FlightRecord())
         .write(reply.put(agreements_->has_group(hello.group)));
   }
   return reply.bytes();

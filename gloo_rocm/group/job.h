@@ -13,6 +13,7 @@
 #include "gloo_rocm/fault/agreements.h"
 #include "gloo_rocm/fault/propagation.h"
 #include "gloo_rocm/group/link_set.h"
+#include "gloo_rocm/status/server.h"
 #include "transport/factory.h"
 #include "transport/tls/tls.h"
 
@@ -23,6 +24,7 @@ class Job final : public Listener::Service {
   /// How the job reaches one of its groups.
   struct GroupHooks {
     ErrorPropagation& errors;
+    const Counters& counters;
     std::function<void(Traffic traffic, int peer, Connection connection)> on_link;
   };
 
@@ -74,6 +76,7 @@ class Job final : public Listener::Service {
   std::set<int> dead() const;
 
   Agreements& agreements() { return *agreements_; }
+  const StatusServer& status() const { return *status_; }
 
   Listener::Admission screen(const Hello& hello, const std::exception_ptr& shortage) override;
   void on_notice(const Hello& hello) override;
@@ -81,6 +84,7 @@ class Job final : public Listener::Service {
   void on_connection(const Hello& hello, Connection& connection) override;
 
  private:
+  void write_own_report(const std::string& path, WireWriter& reply) const;
   const GroupHooks* group_of(const Hello& hello) const;
   void on_peer_death(int job_rank);
 
@@ -91,6 +95,7 @@ class Job final : public Listener::Service {
 
   std::map<std::string, GroupHooks> groups_;  // By path.
 
+  std::shared_ptr<StatusServer> status_;
   std::optional<Listener> listener_;
   std::optional<Monitor> monitor_;
   std::optional<Notices> notices_;

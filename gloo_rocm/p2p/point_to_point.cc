@@ -184,6 +184,9 @@ bool PointToPoint::set_timeout(P2pCall& call, std::chrono::milliseconds timeout)
 void PointToPoint::finish(P2pCall& call, const std::exception_ptr& error) noexcept {
   if (call.began) record_message(connections_, call, *call.began, error);
   if (call.is_send) --pending_sends_;
+  if (!error && !call.is_enqueued)
+    connections_.counters().driven.count_message(call.is_send, call.extent.bytes);
+  awaited_calls_.remove(call);
   stop_waiting(call);
   remove_pending(call);
   call.finish(error);
@@ -356,6 +359,7 @@ void PointToPoint::begin_waiting(P2pCall& call) {
   if (!end_of_senders_grace_ && has_lost_senders(call))
     end_of_senders_grace_ = Deadline::after(timers::kNoticeGrace);
   if (!call.is_blocking) return;
+  awaited_calls_.add(call);
   end_of_linger_ = std::min(end_of_linger_, end_of_linger(call));
   if (call.is_send) {
     peers_.at(call.peer).channel.note_blocking(call);
@@ -396,10 +400,33 @@ std::vector<int> PointToPoint::awaited() const {
   return ranks;
 }
 
+void PointToPoint::find_awaited() {
+  for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(*first_fresh_);
+}
+
+std::optional<std::uint64_t> PointToPoint::current_number() const {
+  const P2pCall* call = awaited_calls_.oldest();
+  return call != nullptr ? std::optional(call->place_among_awaited) : std::nullopt;
+}
+
+// A receive from any rank is waiting for no rank in particular, so none is late for it.
+Wait PointToPoint::wait() const {
+  const P2pCall* call = awaited_calls_.oldest();
+  if (call == nullptr) return {};
+  Wait wait{call->place_among_awaited};
+  for (const auto& [peer, count] : awaited_calls_.counts()) {
+    if (peer != kAnyRank && peer != connections_.group().rank) wait.ranks.push_back(peer);
+  }
+  wait.is_at_start = call->is_send
+                         ? peers_.at(call->peer).channel.largest_blocked_send().has_value()
+                         : call->sender < 0;
+  return wait;
+}
+
 // A rank that waits for anything reads all its channels, so that no peer's eager send waits for it.
 Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   is_about_to_sleep_ = !peers_.empty() || !is_idle();
-  for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(*first_fresh_);
+  find_awaited();
   if (matcher_.receives_from(kAnyRank) == 0) sender_search_.reset();
   if (pending_.empty()) first_untimed_ = Deadline::never();
   Deadline due =

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "gloo_rocm/group/connections.h"
+#include "gloo_rocm/p2p/awaited_messages.h"
 #include "gloo_rocm/p2p/channel.h"
 #include "gloo_rocm/p2p/matcher.h"
 #include "gloo_rocm/p2p/overdue_messages.h"
@@ -79,6 +80,14 @@ class PointToPoint final : private P2pChannel::Observer {
 
   /// The ranks that pending calls are waiting for.
   std::vector<int> awaited() const;
+
+  /// Looks at which of the calls that have come since the last time have a thread waiting for them.
+  void find_awaited();
+
+  /// These know only the calls that find_awaited() has found, and tell of the oldest.
+  Wait wait() const;
+  std::optional<std::uint64_t> current_number() const;
+  std::string describe_current() const { return describe(*awaited_calls_.oldest()); }
 
   /// Finds the calls that have made no progress for their timeout. Throws CallTimeout for a call
   /// that cannot fail alone.
@@ -197,14 +206,15 @@ class PointToPoint final : private P2pChannel::Observer {
   std::map<int, PeerState> peers_;
   Matcher matcher_;
 
-  // The calls from `first_fresh_` on have been added or awaited since the last watch(). Most calls
-  // end before the next one, so only watch() starts timers and looks at who is waiting.
+  // The calls from `first_fresh_` on have been added or awaited since the last find_awaited(). Most
+  // calls end before the next one, so only that starts timers and looks at who is waiting.
   IntrusiveList<P2pCall> pending_;
   IntrusiveList<P2pCall>::Iterator first_fresh_ = pending_.end();
   std::size_t pending_sends_ = 0;
   std::multimap<Deadline, P2pCall*> timers_;
   Deadline first_untimed_ = Deadline::never();      // The earliest deadline that has no timer.
   std::multimap<int, P2pCall*> blocking_receives_;  // By peer. Unmatched when they were awaited.
+  AwaitedMessages awaited_calls_;
 
   // Matched messages that still need their CTS, or the copy out of their buffer.
   IntrusiveList<IncomingMessage> matched_;

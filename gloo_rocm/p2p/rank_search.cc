@@ -10,7 +10,7 @@ RankSearch::Answer answer_in(Rpc::Reply& reply, int group_size) {
   using enum RankSearch::Answer;
   if (reply.outcome == RpcOutcome::silent || reply.has_silent_route) return silent;
   if (reply.outcome == RpcOutcome::refused || !reply.body.get<bool>()) return gone;
-  return RankStatus::read(reply.body, group_size).is_leaving ? leaving : present;
+  return FlightRecord::read(reply.body, group_size).is_leaving ? leaving : present;
 }
 
 }  // namespace
@@ -30,8 +30,9 @@ RankSearch::RankSearch(Connections& connections, std::vector<int> ranks,
     connections.notifier().notify();
   };
   const EventLoop::Lock lock = loop_.lock();
-  rpc_.emplace(loop_, std::vector{ranks_.front()},
-               query_rpc(connections.ranks(), WireWriter().put(Topic::status), on_reply, on_done));
+  rpc_.emplace(
+      loop_, std::vector{ranks_.front()},
+      query_rpc(connections.ranks(), WireWriter().put(Topic::flight_record), on_reply, on_done));
 }
 
 RankSearch::~RankSearch() {

@@ -93,6 +93,17 @@ void Neighbourhood::announce_leaving() const {
   if (!windows.empty()) std::atomic_ref(windows[self].gates->has_left).store(1);
 }
 
+std::vector<int> Neighbourhood::ranks_behind_at_gates() const {
+  const auto filled = [this](std::size_t owner, std::size_t sender) {
+    return std::atomic_ref(windows[owner].gates->filled_slots[sender].count).load();
+  };
+  std::vector<int> behind;
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    if (is_gated[i] && filled(i, self) > 0 && filled(self, i) == 0) behind.push_back(ranks[i]);
+  }
+  return behind;
+}
+
 void Neighbourhood::set_gates_open(bool is_open) const {
   for (std::size_t i = 0; i < windows.size(); ++i) {
     NeighbourGates& gates = *windows[self].gates;

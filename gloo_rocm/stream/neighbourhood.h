@@ -26,6 +26,10 @@ struct Neighbourhood {
   bool is_gone(std::size_t neighbour, const std::vector<int>& dead) const;
   void announce_leaving() const;
 
+  /// The neighbours that take turns on this GPU, have yet to read what this rank has sent, and have
+  /// sent nothing in return.
+  std::vector<int> ranks_behind_at_gates() const;
+
   /// Makes this rank's streams pass all the gates of its neighbours, or heed them again.
   void set_gates_open(bool is_open) const;
 

@@ -178,6 +178,8 @@ void StreamQueue::enqueue(const CollectiveCall& call, std::span<const Task> task
   CallHeader header = call.header;
   header.sequence = refusals + (state.capture ? calls_ + 1 : ++calls_);
   connections_.recorder().enqueue(header, state.capture.has_value());
+  if (!state.capture)
+    connections_.counters().enqueued.count_collective(call.size(connections_.group().size));
 
   for (const Task& task : tasks) {
     const PlannedTask planned = plan(task);
@@ -267,6 +269,8 @@ LaneEntry* StreamQueue::try_to_post(const P2pCall& message, void* stream, unsign
   }
   if (is_tracing(connections_.settings())) record.began = RealClock::now();
   inbox_.post(std::move(record));
+  if (!state.capture)
+    connections_.counters().enqueued.count_message(message.is_send, message.extent.bytes);
   return &pinned.entry;
 }
 

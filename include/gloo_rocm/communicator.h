@@ -9,6 +9,7 @@
 #include "gloo_rocm/error.h"
 #include "gloo_rocm/export.h"
 #include "gloo_rocm/options.h"
+#include "gloo_rocm/status.h"
 #include "gloo_rocm/store.h"
 
 namespace gloo_rocm {
@@ -127,6 +128,14 @@ class GLOO_ROCM_API Communicator : public Calls<void> {
 
   /// The algorithm of the last collective that began to run; `automatic` before the first.
   Algorithm last_algorithm() const;
+
+  /// This rank's calls, their bytes, and the time that it has spent waiting for each other rank.
+  Statistics statistics() const;
+
+  /// Asks every rank for its current call and its statistics, and names the ranks that hold up the
+  /// group. It is no collective: the library's own threads answer, also while the group hangs or
+  /// after it has failed. It returns once all have answered, or after `timeout`.
+  GroupStatus status(std::chrono::milliseconds timeout = kStatusTimeout) const;
 
  private:
   friend class detail::Access;

@@ -14,6 +14,7 @@
 #include "gloo_rocm/options.h"
 #include "gloo_rocm/reduction.h"
 #include "gloo_rocm/shares.h"
+#include "gloo_rocm/status.h"
 #include "gloo_rocm/store.h"
 #include "gloo_rocm/types.h"
 #include "gloo_rocm/version.h"

@@ -14,6 +14,7 @@
 #include "gloo_rocm/chrono.h"
 #include "gloo_rocm/export.h"
 #include "gloo_rocm/options.h"
+#include "gloo_rocm/status.h"
 #include "gloo_rocm/types.h"
 
 namespace gloo_rocm::tools {
@@ -27,6 +28,17 @@ GLOO_ROCM_API const char* why_undefined(DataType type, ReduceOp op) noexcept;
 /// How long a communicator with these options would wait for all ranks to start. If the settings
 /// are invalid, the result is Options::timeout or the default; the communicator reports the fault.
 GLOO_ROCM_API std::chrono::milliseconds startup_timeout(const Options& options);
+
+struct RunningJobs {
+  std::vector<GroupStatus> groups;  ///< The largest come first.
+
+  /// A sentence for each process whose job is still starting, or which could not be asked.
+  std::vector<std::string> findings;
+};
+
+/// Communicator::status() of every group that has a rank among this user's processes on this host.
+/// The caller needs no communicator.
+GLOO_ROCM_API RunningJobs ask_running_jobs(std::chrono::milliseconds timeout = kStatusTimeout);
 
 /// A card that the transport `fabric` can use. For libfabric's provider `tcp`, each address of a
 /// network interface is one.

@@ -174,7 +174,8 @@ std::vector<FuzzTarget> dispatch_targets() {
         encode_clients({query(follow), notice("", no_quorum),
                         notice("", WireWriter().put(Topic::news)),
                         query(WireWriter().put(Topic::roll_call).put("name"))}),
-        encode_clients({query(proposal), query(WireWriter().put(Topic::status)),
+        encode_clients({query(proposal), query(WireWriter().put(Topic::flight_record)),
+                        query(WireWriter().put(Topic::report)),
                         notice("", WireWriter()
                                        .put(Topic::death)
                                        .put(false)

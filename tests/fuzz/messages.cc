@@ -94,7 +94,7 @@ std::string recode_error(const std::string& bytes) {
 
 std::string recode_status(const std::string& bytes) {
   WireReader reader(bytes);
-  const RankStatus status = RankStatus::read(reader, kGroupSize);
+  const FlightRecord status = FlightRecord::read(reader, kGroupSize);
   for (const int rank : status.awaited) {
     expect(rank >= 0 && rank < kGroupSize, "an awaited rank is in the group");
   }
@@ -162,7 +162,7 @@ std::vector<FuzzTarget> message_targets() {
       {"error", round_trip<recode_error>, {written(death), written(timeout)}},
       {"status",
        round_trip<recode_status>,
-       {written(RankStatus{{call, CallHeader{}}, true, {0, 2}})}},
+       {written(FlightRecord{{call, CallHeader{}}, true, {0, 2}})}},
       {"proposal", round_trip<recode<Proposal>>, {written(proposal)}},
       {"acceptor_state",
        round_trip<recode<AcceptorState>>,
