@@ -1,14 +1,14 @@
 #include "control/rpc.h"
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
 namespace gloo_rocm {
-namespace {
 
-constexpr std::size_t kMostCallsAtOnce = 16;
-
-}  // namespace
+std::size_t Rpc::window_beside_calls() {
+  return std::clamp<std::size_t>(descriptor_limit() / 64, 1, 64);
+}
 
 Rpc::Reply Rpc::Reply::of(int rank, Connector& connector) try {
   return {rank, RpcOutcome::answered, connector.take_reply()};
@@ -47,7 +47,7 @@ bool Rpc::collect_replies() {
 }
 
 void Rpc::start_calls() try {
-  for (; !waiting_.empty() && calls_.size() < kMostCallsAtOnce; waiting_.pop_front()) {
+  for (; !waiting_.empty() && calls_.size() < config_.window; waiting_.pop_front()) {
     const int rank = waiting_.front();
     calls_.emplace_back(std::piecewise_construct, std::tuple(rank),
                         std::forward_as_tuple(loop(), config_.target(rank), [this] { wake(); }));

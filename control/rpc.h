@@ -44,7 +44,13 @@ class Rpc final : public Handler {
     std::function<void()> on_done{};
 
     Deadline deadline = Deadline::never();
+
+    /// How many ranks are asked at once.
+    std::size_t window = 16;
   };
+
+  /// The window for asking a group that may be healthy, whose links must not lack descriptors.
+  static std::size_t window_beside_calls();
 
   Rpc(EventLoop& loop, const std::vector<int>& ranks, Config config)
       : Handler(loop), config_(std::move(config)), waiting_(ranks.begin(), ranks.end()) {}

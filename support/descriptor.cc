@@ -85,10 +85,8 @@ void Descriptor::release() {
 
 std::string describe_errno(int code) {
   std::string words = std::generic_category().message(code);
-  rlimit limit{};
-  if (code == EMFILE && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    words += concat(" (the limit is ", limit.rlim_cur, "; raise it with ulimit -n)");
-  }
+  if (code == EMFILE)
+    words += concat(" (the limit is ", descriptor_limit(), "; raise it with ulimit -n)");
   if (code == ENFILE) words += " (the system's limit is fs.file-max)";
   if (code == ENOMEM) {
     words += concat(" (", describe_limit("ulimit -v", RLIMIT_AS, 1024), " and ",

@@ -80,6 +80,13 @@ class Descriptor {
   unsigned generation_ = 0;  // The owning process's generation, or 0 if children inherit it.
 };
 
+/// How many descriptors this process may have open.
+inline std::size_t descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
 /// Describes the limit on `resource` as the shell's `command` shows it, in multiples of `unit`:
 /// "ulimit -v is 65536".
 inline std::string describe_limit(std::string_view command, int resource, rlim_t unit = 1) {

@@ -1,7 +1,5 @@
 #include "gloo_rocm/fault/agreement_driver.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -13,9 +11,7 @@ namespace {
 // Each silent rank holds a place in the window for seconds, so a wide window saves time. But a
 // query takes a descriptor for each route.
 std::size_t window_size() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / 16, 4, 256);
+  return std::clamp<std::size_t>(descriptor_limit() / 16, 4, 256);
 }
 
 Agreement::Config config_for(const RankMap& ranks) {

@@ -57,14 +57,19 @@ Diagnosis::Diagnosis(EventLoop& loop, const RankMap& ranks, FlightRecord own,
       call_(call_in_question(own_, timeout_)),
       is_enqueued_(is_about_enqueued(own_, timeout_)),
       asked_{ranks.group().rank},
-      rpc_(loop, {},
-           query_rpc(
-               ranks, WireWriter().put(Topic::flight_record),
-               [this](Rpc::Reply& reply) { return !(found_ = examine(reply)); }, std::move(on_done),
-               Deadline::after(timers::kDiagnosis))) {
+      rpc_(loop, {}, queries(std::move(on_done))) {
   std::vector<int> first = timeout_ ? timeout_->awaited : own_.awaited;
   if (!timeout_ && first.size() > kMostProbed) first.resize(kMostProbed);
   ask(first);
+}
+
+Rpc::Config Diagnosis::queries(std::function<void()> on_done) {
+  Rpc::Config config = query_rpc(
+      ranks_, WireWriter().put(Topic::flight_record),
+      [this](Rpc::Reply& reply) { return !(found_ = examine(reply)); }, std::move(on_done),
+      Deadline::after(timers::kDiagnosis));
+  if (!timeout_) config.window = Rpc::window_beside_calls();
+  return config;
 }
 
 void Diagnosis::ask(const std::vector<int>& ranks) {

@@ -54,6 +54,7 @@ class Diagnosis {
   // From the likeliest cause to the least likely. Only the ranks of the first kind found are named.
   enum class Suspicion : std::uint8_t { absent, held_up, idle, waiting_elsewhere, waiting_here };
 
+  Rpc::Config queries(std::function<void()> on_done);
   void ask(const std::vector<int>& ranks);
   std::optional<RemoteError> examine(Rpc::Reply& reply);
   std::optional<RemoteError> find_disagreement(int rank, const FlightRecord& theirs) const;

@@ -1,7 +1,5 @@
 #include "gloo_rocm/group/job.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -17,10 +15,8 @@ constexpr std::size_t kSpareDescriptors = Port::kMostIncomplete + 3;
 
 // A process may have many groups, so each gets a small part of the limit.
 std::uint8_t descriptors_for_rails() {
-  constexpr rlim_t kParts = 32;
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<std::uint8_t>(std::min<rlim_t>(limit.rlim_cur / kParts, UINT8_MAX));
+  constexpr std::size_t kParts = 32;
+  return static_cast<std::uint8_t>(std::min<std::size_t>(descriptor_limit() / kParts, UINT8_MAX));
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ Survey::Survey(EventLoop& loop, Config config)
       rpc_(loop, ranks_to_ask(),
            {[this](int rank) { return next_attempt(rank); },
             [this](Rpc::Reply& reply) { return on_reply(reply), true; }, config_.on_done,
-            Deadline::after(config_.timeout)}) {
+            Deadline::after(config_.timeout), Rpc::window_beside_calls()}) {
   take_report(config_.ranks.group().rank, std::move(config_.own));
 }
 

@@ -58,6 +58,13 @@ TEST(Scale, SmallCallsOf256ProcessesTakeAtMost64DescriptorsEach) {
           value = 1;
           row.allreduce({&value, 1});
           EXPECT_EQ(value, 8);
+
+          if (comm.rank() == 0) {
+            const std::vector<RankStatus> ranks = comm.status(1min).ranks;
+            EXPECT_EQ(std::ranges::count(ranks, RankStatus::State::answered, &RankStatus::state),
+                      comm.size());
+          }
+          comm.barrier();
         });
   }
 }
