@@ -1,9 +1,13 @@
-// What ranks say to each other outside their links: to start, to pass on an error and to shrink.
+// What ranks say to each other outside their links: to start, to pass on an error, to shrink and to
+// tell their status.
 
 #include <cstring>
 
 #include "gloo_rocm/fault/flight_recorder.h"
 #include "gloo_rocm/fault/paxos.h"
+#include "gloo_rocm/status/findings.h"
+#include "gloo_rocm/status/protocol.h"
+#include "gloo_rocm/status/stragglers.h"
 #include "rendezvous/bootstrap_protocol.h"
 #include "rendezvous/group_address.h"
 #include "support/hash.h"
@@ -92,7 +96,7 @@ std::string recode_error(const std::string& bytes) {
   }
 }
 
-std::string recode_status(const std::string& bytes) {
+std::string recode_flight_record(const std::string& bytes) {
   WireReader reader(bytes);
   const FlightRecord status = FlightRecord::read(reader, kGroupSize);
   for (const int rank : status.awaited) {
@@ -104,6 +108,34 @@ std::string recode_status(const std::string& bytes) {
     }
   }
   return written(status);
+}
+
+std::string written_report(const RankReport& report) {
+  WireWriter writer;
+  write_report(writer, report);
+  return writer.bytes();
+}
+
+std::string recode_rank_report(const std::string& bytes) {
+  WireReader reader(bytes);
+  const RankReport report = read_report(reader, kGroupSize);
+  list_findings({.job = "",
+                 .job_id = "",
+                 .name = "",
+                 .ranks = std::vector(kGroupSize, report.status),
+                 .stragglers = find_stragglers({{0, report.recent}, {1, report.recent}, {2, {}}})});
+  return written_report(report);
+}
+
+std::string written_group(const GroupStatus& group) {
+  WireWriter writer;
+  write_group(writer, group);
+  return writer.bytes();
+}
+
+std::string recode_group_status(const std::string& bytes) {
+  WireReader reader(bytes);
+  return written_group(read_group(reader));
 }
 
 template <class Readable>
@@ -141,6 +173,12 @@ std::vector<FuzzTarget> message_targets() {
       1, 0, {.count = 3, .collective = Collective::all_to_all, .form = Form::uneven}};
   const Label label = call.label();
   const Proposal proposal{7, {0, 2}};
+  const std::chrono::seconds second(1);
+  const RankReport report{{.call = "barrier #1",
+                           .awaited = {2},
+                           .time_waiting = second,
+                           .statistics = {.waited_for = {{2, second}}}},
+                          {second, {second, second}, {{2, {second, second}}}}};
   return {
       {"hello",
        round_trip<recode_hello>,
@@ -160,8 +198,16 @@ std::vector<FuzzTarget> message_targets() {
        round_trip<recode_answer>,
        {encode_peer_table({info, {}, info}), encode_error(death, 0), Redirect{1, info}.encode()}},
       {"error", round_trip<recode_error>, {written(death), written(timeout)}},
-      {"status",
-       round_trip<recode_status>,
+      {"rank_report", round_trip<recode_rank_report>, {written_report(report)}},
+      {"group_status",
+       round_trip<recode_group_status>,
+       {written_group({"job", "id", "world", {report.status, {}, {}}, {{2, 0.5}}, {"finding"}})}},
+      {"greeting", round_trip<recode<Greeting>>, {written(Greeting{{"key"}, {"starting"}})}},
+      {"status_request",
+       round_trip<recode<StatusRequest>>,
+       {written(StatusRequest{second, {"key"}})}},
+      {"flight_record",
+       round_trip<recode_flight_record>,
        {written(FlightRecord{{call, CallHeader{}}, true, {0, 2}})}},
       {"proposal", round_trip<recode<Proposal>>, {written(proposal)}},
       {"acceptor_state",

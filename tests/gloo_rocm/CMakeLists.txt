@@ -8,7 +8,7 @@ target_link_libraries(communicator_test PRIVATE scenario reference)
 # They run one at a time, so their cost has them start first.
 gloo_rocm_add_test(large_test large_test.cc PROPERTIES LABELS large RESOURCE_LOCK memory COST 100)
 
-foreach(folder plan reduce core fault group p2p engine hip)
+foreach(folder plan reduce core fault status group p2p engine hip)
   add_subdirectory(${folder})
 endforeach()
 if(NOT CMAKE_CROSSCOMPILING)

@@ -12,8 +12,8 @@ target_compile_definitions(fake_gpu PRIVATE GLOO_ROCM_HIP_LINKED
 
 set(on_any_gpu callers_stream_test.cc device_queue_test.cc device_test.cc lane_stream_test.cc
   enqueue_batch_test.cc enqueue_failure_test.cc enqueue_message_test.cc enqueue_program_test.cc
-  enqueue_scaled_test.cc enqueue_stream_test.cc enqueue_untagged_test.cc enqueue_values_test.cc
-  gpu_rank.cc gpu_rings_test.cc gpu_tools_test.cc random_program.cc)
+  enqueue_scaled_test.cc enqueue_status_test.cc enqueue_stream_test.cc enqueue_untagged_test.cc
+  enqueue_values_test.cc late_rank.cc gpu_rank.cc gpu_rings_test.cc gpu_tools_test.cc random_program.cc)
 
 # gpu_rank.cc stands in for host_identity(), whose symbol depends on the standard library.
 set(pretend_hosts LINKER:--wrap=_ZN9gloo_rocm13host_identityB5cxx11Ev

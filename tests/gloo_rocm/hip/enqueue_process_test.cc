@@ -5,10 +5,12 @@
 #include <csignal>
 #include <cstdlib>
 #include <deque>
+#include <filesystem>
 #include <thread>
 
 #include "tests/fixtures/killable_group.h"
 #include "tests/gloo_rocm/hip/batches.h"
+#include "tests/gloo_rocm/hip/late_rank.h"
 #include "tests/gloo_rocm/hip/messages.h"
 #include "tests/gloo_rocm/hip/poison.h"
 #include "tests/gloo_rocm/hip/random_program.h"
@@ -18,6 +20,12 @@ namespace {
 
 class EnqueuedInProcesses : public EnqueueTest {
  protected:
+  // The parent has found a GPU, and would take a rank that skips its part for one that has passed.
+  void SetUp() override {
+    EnqueueTest::SetUp();
+    ASSERT_FALSE(IsSkipped() && std::getenv("TEST_RANK") != nullptr);
+  }
+
   // A child cannot use its parent's GPU runtime, so each rank runs this program and test afresh.
   static void run_processes(int size, const GroupLayout& layout,
                             const std::function<void(GpuRank&)>& body, int victim = -1) {
@@ -25,6 +33,8 @@ class EnqueuedInProcesses : public EnqueueTest {
       return be_rank(std::stoi(rank), size, layout, body);
     const TemporaryDirectory directory;
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+    // The GPU library is looked for beside the file that the program's name gives.
+    const std::string program = std::filesystem::read_symlink("/proc/self/exe");
     std::deque<ChildProcess> children;
     for (int rank = 0; rank < size; ++rank) {
       std::vector<std::string> variables{
@@ -36,8 +46,8 @@ class EnqueuedInProcesses : public EnqueueTest {
       std::vector<char*> environment;
       for (std::string& variable : variables) environment.push_back(variable.data());
       environment.push_back(nullptr);
-      children.emplace_back([&environment] {
-        ::execle("/proc/self/exe", "gpu_test", nullptr, environment.data());
+      children.emplace_back([&] {
+        ::execle(program.c_str(), program.c_str(), nullptr, environment.data());
         ::_exit(127);
       });
     }
@@ -72,6 +82,13 @@ TEST_F(EnqueuedInProcesses, ARandomProgramWithGraphsMatchesTheSerialReference) {
   constexpr int kSteps = 40;
   run_processes(4, {.memory_bytes = kSteps * kMostBytesPerStep},
                 [&](GpuRank& gpu) { run_random_program(gpu, 1, kSteps); });
+}
+
+TEST_F(EnqueuedInProcesses, TheStatusNamesARankThatIsLate) {
+  run_processes(3, {}, [](GpuRank& gpu) {
+    expect_absent_rank_named(gpu);
+    expect_straggler_named(gpu);
+  });
 }
 
 TEST_F(EnqueuedInProcesses, AReplayAfterTheCommunicatorsEndPoisonsAndEnds) {
