@@ -8,7 +8,8 @@ Python_add_library(gloo_rocm_python MODULE WITH_SOABI
   backend/group.cc backend/group_name.cc
   backend/interpreter.cc backend/module.cc backend/monitored_barrier.cc backend/operands.cc
   backend/queued_work.cc backend/reconfigure.cc backend/region.cc backend/runner.cc
-  backend/sparse.cc backend/storage_hold.cc backend/streams.cc backend/tensor_work.cc)
+  backend/sparse.cc backend/status.cc backend/storage_hold.cc backend/streams.cc
+  backend/tensor_work.cc)
 gloo_rocm_configure_target(gloo_rocm_python)
 target_include_directories(gloo_rocm_python SYSTEM PRIVATE ${GLOO_ROCM_TORCH_INCLUDE_DIRS})
 target_link_libraries(gloo_rocm_python PRIVATE gloo_rocm_objects gloo_rocm_hip_loader

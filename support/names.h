@@ -7,6 +7,7 @@
 
 #include "gloo_rocm/log.h"
 #include "gloo_rocm/options.h"
+#include "gloo_rocm/status.h"
 #include "gloo_rocm/types.h"
 #include "gloo_rocm/version.h"
 
@@ -44,6 +45,10 @@ inline constexpr auto kNames<Algorithm> = std::to_array<std::string_view>(
 template <>
 inline constexpr auto kNames<LogLevel> =
     std::to_array<std::string_view>({"off", "error", "warning", "info", "debug"});
+
+template <>
+inline constexpr auto kNames<RankStatus::State> =
+    std::to_array<std::string_view>({"answered", "silent", "gone", "unknown"});
 
 template <class Enum>
 constexpr bool is_enumerator(Enum value) {

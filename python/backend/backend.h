@@ -64,6 +64,9 @@ class Backend final : public c10d::Backend {
   void abort() override;
   void shutdown() override;
 
+  /// Throws before the first reconfigure(), after shutdown() and in a forked child.
+  std::shared_ptr<Group> group() { return runner()->group(); }
+
   void enableCollectivesTiming() override;
   // NOLINTNEXTLINE(*-use-override,*-identifier-naming): older releases of PyTorch lack it.
   bool collectivesTimingEnabled() const { return is_timed_; }

@@ -9,6 +9,7 @@
 #include "python/backend/callback_threads.h"
 #include "python/backend/errors.h"
 #include "python/backend/flight_recorder.h"
+#include "python/backend/status.h"
 #include "support/parse.h"
 #include "support/thread.h"
 
@@ -123,6 +124,8 @@ void define(py::module_& module) {
       .def("_set_default_timeout", &Backend::setTimeout, "timeout"_a)
       .def_property_readonly("options", &Backend::getBackendOptions)
       .def("get_error", &Backend::getError)
+      .def("_statistics", &statistics_of)
+      .def("_status", &status_of, "timeout"_a)
       // PyTorch calls this on the ranks that a new group leaves out. They have nothing to do.
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
 
@@ -134,6 +137,7 @@ void define(py::module_& module) {
   module.attr("MESSAGE") = kMessageOrigin;
   module.attr("NO_GROUP") = kNoGroup;
   module.attr("QUEUED") = kQueuedOrigin;
+  module.attr("STATUS_TIMEOUT") = kStatusTimeout;
   module.def("origin_of", &origin_of, "work"_a);
   module.def("enable_recorder", &FlightRecorder::enable, "default_size"_a);
   module.def("recorded_groups", &FlightRecorder::groups);

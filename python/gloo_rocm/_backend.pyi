@@ -67,12 +67,19 @@ class Backend(c10d.Backend):
     def get_error(self) -> c10d.ErrorType:
         """Whether the group has failed so far. It does not wait for queued calls."""
 
+    def _statistics(self) -> dict[str, Any]: ...
+    def _status(
+        self, timeout: timedelta
+    ) -> tuple[list[tuple[dict[str, Any], dict[str, Any]]], dict[int, float], list[str]]:
+        """Each rank's fields and statistics, the stragglers, and the findings."""
+
     def _set_default_timeout(self, timeout: timedelta) -> None: ...
     def perform_nocolor_split(self, device: torch.device) -> None: ...
 
 MESSAGE: int
 NO_GROUP: int
 QUEUED: int
+STATUS_TIMEOUT: timedelta
 
 class AttachedCallback:
     """A callback's place in the order of the collectives that callbacks start."""

@@ -21,13 +21,24 @@ _torch_build.require_match()
 try:
     from gloo_rocm import _flight_recorder, _futures, _gloo_options, _special_cases
     from gloo_rocm._backend import Backend, Options, prepare_for_exit
+    from gloo_rocm._status import GroupStatus, RankStatus, Statistics, statistics, status
 except ImportError as error:
     raise ImportError(
         f"gloo_rocm's extension module does not load with this {_torch_build.identity()}: "
         f"{error}. {_torch_build.REMEDY}"
     ) from error
 
-__all__ = ["NAME", "Backend", "Options", "register"]
+__all__ = [
+    "NAME",
+    "Backend",
+    "GroupStatus",
+    "Options",
+    "RankStatus",
+    "Statistics",
+    "register",
+    "statistics",
+    "status",
+]
 
 NAME = "gloo_rocm"
 
