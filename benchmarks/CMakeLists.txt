@@ -6,8 +6,11 @@
 #   check/     Input data, the reference result, and the comparison
 #   measure/   The timing loop, and the host, GPU and memory that it runs on
 #   report/    The table and the JSON
+#   links/     --links
 #   tune/      --tune
 #   run/       A whole program: starts the ranks and runs every row
+#   html/      --report
+#   status/    The output of --status
 #
 # The programs are in main/ (gloo-rocm-bench), peers/ and startup/. compare/ runs them all.
 # rccl/ measures what RCCL's API adds to a call.
@@ -27,7 +30,11 @@ set(untimed
   cli/values.cc
   measure/resources.cc
   report/installation.cc report/json.cc report/outputs.cc report/table.cc
+  links/faults.cc links/findings.cc links/links.cc links/print.cc links/progress.cc
+  links/schedule.cc links/tcp_counters.cc links/tournament.cc
   tune/switch_points.cc tune/tuner.cc
+  html/comparison.cc html/curves.cc html/heat_map.cc html/markup.cc html/report_page.cc html/run.cc
+  status/prometheus.cc status/table.cc
   run/launch.cc run/program.cc)
 add_library(gloo_rocm_bench_untimed OBJECT ${untimed} ${support})
 gloo_rocm_configure_target(gloo_rocm_bench_untimed)
@@ -38,7 +45,8 @@ set_target_properties(gloo_rocm_bench_untimed PROPERTIES UNITY_BUILD_MODE GROUP)
 
 # The timing loop, and the checks, which work on every element. -O3 would only slow their build.
 add_library(gloo_rocm_bench_harness STATIC check/check.cc check/memory.cc check/pattern.cc
-            measure/queued_calls.cc measure/runner.cc $<TARGET_OBJECTS:gloo_rocm_bench_untimed>)
+            links/pair.cc measure/queued_calls.cc measure/runner.cc
+            $<TARGET_OBJECTS:gloo_rocm_bench_untimed>)
 gloo_rocm_configure_target(gloo_rocm_bench_harness)
 
 # These flags override the builder's, so a distribution's build does not get them.
@@ -47,7 +55,8 @@ if(GLOO_ROCM_FAST_BUILD)
   target_compile_options(gloo_rocm_bench_harness PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O2>)
 endif()
 
-add_executable(gloo-rocm-bench main/calls.cc main/info.cc main/main.cc main/mpi_bootstrap.cc)
+add_executable(gloo-rocm-bench main/calls.cc main/info.cc main/main.cc main/mpi_bootstrap.cc
+                               main/status.cc)
 gloo_rocm_configure_target(gloo-rocm-bench)
 target_link_libraries(gloo-rocm-bench PRIVATE gloo_rocm_bench_harness
                       $<TARGET_NAME_IF_EXISTS:gloo_rocm_mpi> gloo_rocm::gloo_rocm ${CMAKE_DL_LIBS})

@@ -21,11 +21,6 @@ bool barrier_waits(Backend& backend, const Workload& work, const std::function<v
   return std::chrono::steady_clock::now() - start > 0.9 * kDelay;
 }
 
-Pattern inverted(Pattern pattern) {
-  for (std::byte& byte : pattern) byte = ~byte;
-  return pattern;
-}
-
 bool is_output_too(const Segment& input, const Operands& operands) {
   return std::ranges::any_of(operands.expected, [&](const Segment& output) {
     return output.buffer.data() == input.buffer.data() && output.buffer.count() > 0;

@@ -19,6 +19,11 @@ inline constexpr std::size_t kPeriod = 4093;
 /// The bytes of one period, or of the whole buffer if that is shorter.
 using Pattern = std::vector<std::byte>;
 
+inline Pattern inverted(Pattern pattern) {
+  for (std::byte& byte : pattern) byte = ~byte;
+  return pattern;
+}
+
 /// Non-zero input for the timed calls.
 Pattern timed_input(const Workload& work, int rank);
 

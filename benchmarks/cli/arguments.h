@@ -87,6 +87,13 @@ struct Arguments {
   /// Whether a finding makes the exit code kExitFinding.
   bool fails_on_finding = false;
 
+  /// Whether --status prints Prometheus's text format in place of its tables.
+  bool prometheus = false;
+
+  /// For --report: the page to write, and the JSON files that it shows.
+  std::string page;
+  std::vector<std::string> runs;
+
   std::optional<GlooOrigin> gloo;
 };
 

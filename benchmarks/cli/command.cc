@@ -12,7 +12,7 @@ namespace gloo_rocm::bench {
 namespace {
 
 // The flags that only some commands take. A sweep takes all other flags.
-constexpr std::string_view kNotForSweeps = "--fail-on-finding";
+constexpr std::string_view kNotForSweeps = "--fail-on-finding --prometheus";
 
 std::string_view own_flags(Command command) {
   switch (command) {
@@ -21,6 +21,8 @@ std::string_view own_flags(Command command) {
       return "--ranks --as-threads --no-bind --transport --store --timeout --memory --sizes --time "
              "--no-check --json --fail-on-finding";
     case Command::info: return "--json --fail-on-finding";
+    case Command::status: return "--timeout --json --prometheus --fail-on-finding";
+    case Command::report: break;
   }
   return "";
 }
@@ -37,8 +39,9 @@ bool takes_flag(Command command, std::string_view flag) {
 
 [[noreturn]] void refuse_flag(Command command, std::string_view flag) {
   if (command != Command::sweep) {
+    const std::string own = join(split(own_flags(command), " "), ", ");
     throw InvalidArgument(concat(flag, " does not apply to ", name_of(command), ", which takes ",
-                                 join(split(own_flags(command), " "), ", "), '.'));
+                                 own.empty() ? "no other flag" : own, '.'));
   }
   std::vector<Command> takers;
   std::ranges::copy_if(enumerators<Command>(), std::back_inserter(takers),

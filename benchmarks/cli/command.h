@@ -12,7 +12,7 @@ namespace gloo_rocm {
 namespace bench {
 
 /// A sweep times every collective at every size, for the table or for --tune.
-enum class Command : std::uint8_t { sweep, links, info };
+enum class Command : std::uint8_t { sweep, links, info, status, report };
 
 /// The exit code with which --fail-on-finding reports a finding.
 inline constexpr int kExitFinding = 3;
@@ -26,6 +26,6 @@ Command command_of(std::span<const std::string> given);
 /// The flag that asks for each command.
 template <>
 inline constexpr auto kNames<bench::Command> =
-    std::to_array<std::string_view>({"", "--links", "--info"});
+    std::to_array<std::string_view>({"", "--links", "--info", "--status", "--report"});
 
 }  // namespace gloo_rocm

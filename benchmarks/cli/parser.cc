@@ -164,6 +164,24 @@ void add_command_flags(CLI::App& app, const Program& program, Arguments& to) {
   if (program.local_commands.contains(Command::info)) {
     offer(Command::info, "Describe the build, the GPUs and the interfaces");
   }
+  if (program.local_commands.contains(Command::status)) {
+    offer(Command::status, "Show what each rank of this user's jobs on this host is doing");
+    app.add_flag_callback(
+        "--prometheus", [&to] { to.prometheus = true; },
+        "Print that status in Prometheus's text format");
+  }
+  if (program.local_commands.contains(Command::report)) {
+    const auto store = [&to](const std::vector<std::string>& files) {
+      if (files.size() < 2 || trim(files.front()).empty())
+        refuse("--report", join(files, " "), "the page to write, and then the JSON files to show");
+      to.page = files.front();
+      to.runs.assign(files.begin() + 1, files.end());
+      return true;
+    };
+    allow_blanks(app.add_option("--report", CLI::callback_t(store),
+                                "Turn the JSON of earlier runs into one page")
+                     ->type_name("PAGE.html RUN.json..."));
+  }
   if (program.can_measure_links || !program.local_commands.empty()) {
     app.add_flag_callback(
         "--fail-on-finding", [&to] { to.fails_on_finding = true; },

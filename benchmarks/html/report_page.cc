@@ -78,7 +78,7 @@ Markup show_links(const Run& run) {
   return tag(
       "section",
       tag("h2", concat("Links in run ", run.number, ": ", run.file)) +
-          (findings.empty() ? tag("p", "No findings: the links are even.") : tag("ul", findings)) +
+          (findings.empty() ? tag("p", "No findings.") : tag("ul", findings)) +
           styled("div", "columns",
                  draw_heat_map(links, links.bandwidth) + draw_heat_map(links, links.latency)) +
           styled("p", "note",

@@ -1,5 +1,6 @@
 #include "benchmarks/main/calls.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "benchmarks/check/pattern.h"
@@ -151,7 +152,40 @@ std::function<void()> prepare_one_way(Communicator& comm, const Workload& work,
   });
 }
 
+// Each pair has a communicator of its own. Within the job's, a rank would keep its connections to
+// all earlier partners, and run out of descriptors among hundreds of hosts.
+class SplitPairing final : public Pairing {
+ public:
+  SplitPairing(Communicator& job, std::chrono::milliseconds timeout)
+      : job_(job), timeout_(timeout) {}
+
+  void join(std::optional<int> partner) override {
+    pair_ = job_.split(partner ? std::min(*partner, job_.rank()) : kNoColor);
+  }
+
+  void send(const Buffer& message) override { pair_->send(message, 1 - pair_->rank()); }
+  void recv(const Buffer& message) override { pair_->recv(message, 1 - pair_->rank()); }
+
+  // A pair that is stuck times out first, so that its error names the link.
+  void wait_for_all(std::chrono::duration<double> busy) override {
+    using Seconds = std::chrono::duration<double>;
+    const Seconds limit = std::min<Seconds>(busy + 2 * Seconds(timeout_), std::chrono::years(1));
+    job_.barrier({.timeout = std::chrono::ceil<std::chrono::milliseconds>(limit)});
+  }
+
+  void leave() override { pair_.reset(); }
+
+ private:
+  Communicator& job_;
+  std::chrono::milliseconds timeout_;
+  std::optional<Communicator> pair_;
+};
+
 }  // namespace
+
+std::unique_ptr<Pairing> pair_by_splitting(Communicator& job, const Options& options) {
+  return std::make_unique<SplitPairing>(job, tools::startup_timeout(options));
+}
 
 std::function<void()> prepare_calls(Communicator& comm, const Workload& work,
                                     std::span<const Operands> operands, Algorithm algorithm) {

@@ -2,9 +2,11 @@
 
 #include "benchmarks/check/memory.h"
 #include "benchmarks/cli/arguments.h"
+#include "benchmarks/html/report_page.h"
 #include "benchmarks/main/calls.h"
 #include "benchmarks/main/info.h"
 #include "benchmarks/main/mpi_bootstrap.h"
+#include "benchmarks/main/status.h"
 #include "benchmarks/run/program.h"
 #include "benchmarks/workload/backend.h"
 #include "gloo_rocm/gloo_rocm.h"
@@ -56,6 +58,10 @@ class GlooRocmBackend : public Backend {
 
   void check_queued_calls() override { (subgroup_ ? *subgroup_ : job_).check(); }
 
+  std::unique_ptr<Pairing> make_pairing(const Options& options) override {
+    return pair_by_splitting(job_, options);
+  }
+
   Gpu find_gpu(int local_rank) const override {
     const tools::GpuRuntime& runtime = tools::gpu_runtime();
     const int number = local_rank % runtime.device_count();
@@ -98,8 +104,13 @@ int main(int argc, char** argv) {
       .is_tunable = true,
       .can_enqueue = true,
       .can_use_threads = true,
+      .can_measure_links = true,
       .why_undefined = tools::why_undefined,
-      .local_commands = {{bench::Command::info, bench::run_info}}};
+      .local_commands = {{bench::Command::info, bench::run_info},
+                         {bench::Command::status, bench::run_status},
+                         {bench::Command::report, [](const auto& arguments) {
+                            return bench::write_report(arguments.page, arguments.runs), 0;
+                          }}}};
   const int code = run_program(program, argc, argv);
   bench::abort_unfinished_mpi(code);
   return code;

@@ -24,6 +24,10 @@ std::optional<std::int64_t> read_kibibytes(const char* path, std::string_view la
   return std::nullopt;
 }
 
+std::int64_t own_memory(std::string_view label) {
+  return read_kibibytes("/proc/self/status", label).value_or(0);
+}
+
 // Linux grants more memory than it has, and then kills whichever process it likes.
 void require_host_memory(std::uint64_t bytes, std::int64_t buffers) {
   const std::optional<std::int64_t> available = read_kibibytes("/proc/meminfo", "MemAvailable:");
@@ -69,12 +73,19 @@ void gather_names(Backend& backend, std::vector<Host>& hosts) {
 
 }  // namespace
 
-std::int64_t resident_memory() {
-  return read_kibibytes("/proc/self/status", "VmRSS:").value_or(0);
+// Ranks that are threads read one figure, so none may allocate while another reads it.
+OverheadMeter::OverheadMeter(Backend& backend) : backend_(backend), before_(own_memory("VmRSS:")) {
+  backend_.barrier();
 }
 
-std::int64_t peak_resident_memory() {
-  return read_kibibytes("/proc/self/status", "VmHWM:").value_or(0);
+void OverheadMeter::exclude_growth() {
+  backend_.barrier();
+  excluded_ = own_memory("VmRSS:") - before_;
+}
+
+std::int64_t OverheadMeter::peak_per_rank(bool ranks_are_threads) const {
+  const double most = backend_.max(static_cast<double>(own_memory("VmHWM:") - excluded_));
+  return static_cast<std::int64_t>(most) / (ranks_are_threads ? backend_.size() : 1);
 }
 
 HostLayout find_host_layout(Backend& backend) {

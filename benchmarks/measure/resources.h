@@ -15,11 +15,22 @@
 
 namespace gloo_rocm::bench {
 
-/// This process's resident bytes, shared pages included; 0 if the kernel does not say.
-std::int64_t resident_memory();
+/// Measures the host memory that the library uses.
+class OverheadMeter {
+ public:
+  explicit OverheadMeter(Backend& backend);
 
-/// The most that resident_memory() has been.
-std::int64_t peak_resident_memory();
+  /// Leaves out what has become resident so far: the benchmark's buffers and the GPU runtime.
+  void exclude_growth();
+
+  /// The most resident bytes of any rank, shared pages included; 0 if the kernel does not say.
+  std::int64_t peak_per_rank(bool ranks_are_threads) const;
+
+ private:
+  Backend& backend_;
+  std::int64_t before_;
+  std::int64_t excluded_ = 0;
+};
 
 struct HostLayout {
   int local_rank;

@@ -1,4 +1,5 @@
-// The report and the installation as JSON. nlohmann_json is slow to compile, so they share a file.
+// The report, the installation and the status of jobs as JSON. nlohmann_json is slow to compile, so
+// they share a file.
 
 #include <array>
 #include <nlohmann/json.hpp>
@@ -6,6 +7,7 @@
 
 #include "benchmarks/report/installation.h"
 #include "benchmarks/report/report.h"
+#include "benchmarks/status/status.h"
 
 namespace gloo_rocm::bench {
 
@@ -105,6 +107,28 @@ Json result_of(const Row& row) {
           {"ranks", array_of(row.rank_times, times_of)}};
 }
 
+Json finding_of(const Finding& finding) {
+  return {{"kind", finding.kind},
+          {"from", or_null(finding.from)},
+          {"to", or_null(finding.to)},
+          {"both_ways", finding.is_both_ways},
+          {"text", finding.text}};
+}
+
+Json matrix_of(const LinksReport::Figures& figures) {
+  return array_of(figures, [](const auto& row) { return array_of(row, or_null<double>); });
+}
+
+Json links_of(const std::optional<LinksReport>& links) {
+  if (!links) return {};
+  return {{"bytes", links->bytes},
+          {"ranks", links->ranks},
+          {"bandwidth_gb_s", matrix_of(links->bandwidth)},
+          {"latency_us", matrix_of(links->latency)},
+          {"loss", matrix_of(links->loss)},
+          {"findings", array_of(links->findings, finding_of)}};
+}
+
 Json feature_of(const Installation::Feature& feature) {
   return {{"name", feature.name}, {"built", feature.is_built}, {"option", feature.option}};
 }
@@ -138,7 +162,56 @@ Json fabric_of(const std::optional<Installation::Fabric>& fabric) {
           {"cards", array_of(fabric->cards, card_of)}};
 }
 
+Json statistics_of(const Statistics& counts) {
+  const auto wait_of = [](const auto& wait) -> Json {
+    return {{"rank", wait.first}, {"seconds", in_seconds(wait.second)}};
+  };
+  return {{"collectives", counts.collectives},
+          {"collective_bytes", counts.collective_bytes},
+          {"sends", counts.sends},
+          {"sent_bytes", counts.sent_bytes},
+          {"receives", counts.receives},
+          {"received_bytes", counts.received_bytes},
+          {"waited_s", in_seconds(counts.waited)},
+          {"waited_for", array_of(counts.waited_for, wait_of)}};
+}
+
+Json rank_of(const RankStatus& rank) {
+  const bool has_answered = rank.state == RankStatus::State::answered;
+  return {{"host", rank.host},
+          {"pid", rank.pid},
+          {"global_rank", or_null(rank.global_rank)},
+          {"state", name_of(rank.state)},
+          {"call", text_or_null(rank.call)},
+          {"time_in_call_s", in_seconds(rank.time_in_call)},
+          {"last_call", text_or_null(rank.last_call)},
+          {"awaited", rank.awaited},
+          {"time_waiting_s", in_seconds(rank.time_waiting)},
+          {"error", text_or_null(rank.error)},
+          {"statistics", has_answered ? statistics_of(rank.statistics) : Json()}};
+}
+
+Json group_of(const GroupStatus& group) {
+  const auto straggler_of = [](const Straggler& straggler) -> Json {
+    return {{"rank", straggler.rank}, {"share", straggler.share}};
+  };
+  return {{"job", text_or_null(group.job)},
+          {"job_id", group.job_id},
+          {"name", group.name},
+          {"ranks", array_of(group.ranks, rank_of)},
+          {"stragglers", array_of(group.stragglers, straggler_of)},
+          {"findings", group.findings}};
+}
+
 }  // namespace
+
+std::string to_json(const tools::RunningJobs& jobs) {
+  return to_text({{"version", kFormatVersion},
+                  {"kind", "status"},
+                  {"date", date_of(std::time(nullptr))},
+                  {"groups", array_of(jobs.groups, group_of)},
+                  {"findings", jobs.findings}});
+}
 
 std::string to_json(const Report& report) {
   return to_text({{"version", kFormatVersion},
@@ -150,7 +223,7 @@ std::string to_json(const Report& report) {
                   {"settings", settings_of(report)},
                   {"gloo", origin_of(report.arguments.gloo)},
                   {"results", array_of(report.rows, result_of)},
-                  {"links", nullptr},
+                  {"links", links_of(report.links)},
                   {"peak_overhead_bytes", report.overhead}});
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "benchmarks/cli/arguments.h"
 #include "benchmarks/measure/resources.h"
 #include "benchmarks/measure/runner.h"
+#include "benchmarks/report/links.h"
 
 namespace gloo_rocm::bench {
 
@@ -25,10 +27,17 @@ struct Report {
   std::string gpu{};
 
   std::vector<Row> rows{};
+  std::optional<LinksReport> links{};
 
   /// The most host memory that any rank held beyond the benchmark's own, in bytes.
   std::int64_t overhead = 0;
 };
+
+/// The library, the ranks, the hosts and the transport.
+std::string describe_job(const Report& report);
+
+/// The kind of memory, and the GPU.
+std::string describe_memory(const Report& report);
 
 /// Each function flushes `out`.
 void print_header(std::ostream& out, const Report& report);

@@ -75,17 +75,25 @@ void print_cells(std::ostream& out, const Report& report,
 
 }  // namespace
 
+std::string describe_job(const Report& report) {
+  const Arguments& arguments = report.arguments;
+  const std::vector<Host>& hosts = report.hosts;
+  return concat(report.library, ' ', report.version, ": ", counted(report.ranks, "rank"),
+                arguments.as_threads ? " as threads" : "", " on ",
+                hosts.size() == 1 ? printable(hosts[0].name) : counted(std::ssize(hosts), "host"),
+                arguments.bind ? ", bound to cores of their own" : "", ", transport ",
+                transport_name(arguments));
+}
+
+std::string describe_memory(const Report& report) {
+  return report.gpu.empty() ? "host memory" : "device memory on " + report.gpu;
+}
+
 void print_header(std::ostream& out, const Report& report) {
   const Arguments& arguments = report.arguments;
   const RunLength& length = arguments.length;
-  out << "# " << report.library << ' ' << report.version << ": " << counted(report.ranks, "rank")
-      << (arguments.as_threads ? " as threads" : "") << " on "
-      << (report.hosts.size() == 1 ? printable(report.hosts.front().name)
-                                   : counted(std::ssize(report.hosts), "host"))
-      << (arguments.bind ? ", bound to cores of their own" : "") << ", transport "
-      << transport_name(arguments) << ", algorithm " << arguments.algorithm << '\n';
-  out << "# " << describe_calls(arguments)
-      << (report.gpu.empty() ? "host memory" : "device memory on " + report.gpu) << '\n';
+  out << "# " << describe_job(report) << ", algorithm " << arguments.algorithm << '\n';
+  out << "# " << describe_calls(arguments) << describe_memory(report) << '\n';
   const char* iterations = arguments.work.is_enqueued ? "batches" : "calls";
   out << "# per row: " << length.warmup << " warm-up " << iterations << ", "
       << (length.iterations ? concat(*length.iterations, " timed")

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <string>
@@ -16,6 +17,12 @@ inline std::string decimal(double value, int places) {
   std::array<char, 32> text{};
   std::snprintf(text.data(), text.size(), "%.*f", places, value);
   return text.data();
+}
+
+/// About this many `digits`, but all before the point, and at most six after it: 0.012, 2.1, 340.
+inline std::string significant(double value, int digits) {
+  const int before_point = value > 0 ? static_cast<int>(std::floor(std::log10(value))) + 1 : digits;
+  return decimal(value, std::clamp(digits - before_point, 0, 6));
 }
 
 /// "1 rank", "2 ranks".

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -20,6 +21,7 @@
 #include <utility>
 #include <vector>
 
+#include "benchmarks/cli/command.h"
 #include "gloo_rocm/error.h"
 #include "support/descriptor.h"
 #include "support/host.h"
@@ -88,7 +90,7 @@ class Children {
   }
 
   // `name` says in an error which ranks the process ran.
-  void start(const std::string& name, const std::function<void()>& body) {
+  void start(const std::string& name, const std::function<int()>& body) {
     const pid_t parent = getpid();
     std::fflush(nullptr);
     const pid_t pid = fork();
@@ -99,9 +101,9 @@ class Children {
 
   // For any thread of a child. If `body` throws, the parent gets the error and the child ends at
   // once, since its other threads may be waiting for this thread.
-  void run_or_exit(const std::function<void()>& body) const noexcept {
+  int run_or_exit(const std::function<int()>& body) const noexcept {
     try {
-      body();
+      return body();
     } catch (const std::exception& error) {
       ErrorMessage message{.is_bad_input = dynamic_cast<const InvalidArgument*>(&error) != nullptr};
       std::string_view(error.what()).copy(message.text.data(), message.text.size() - 1);
@@ -111,26 +113,31 @@ class Children {
     }
   }
 
-  void wait() {
+  int wait() {
+    int code = 0;
     while (!names_.empty()) {
       const int number = sigwaitinfo(&signals_, nullptr);
       if (number > 0 && number != SIGCHLD) throw Interrupted{number};
       int status = 0;
       for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         const auto child = names_.extract(pid);
-        if (child && status != 0) throw_failure(child.mapped(), pid, status);
+        if (!child || status == 0) continue;
+        if (!WIFEXITED(status) || WEXITSTATUS(status) != kExitFinding) {
+          throw_failure(child.mapped(), pid, status);
+        }
+        code = kExitFinding;
       }
     }
+    return code;
   }
 
  private:
-  [[noreturn]] void run_child(pid_t parent, const std::function<void()>& body) const noexcept {
+  [[noreturn]] void run_child(pid_t parent, const std::function<int()>& body) const noexcept {
     // SIGKILL gives the parent no chance to end its children, so the kernel does.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(EXIT_FAILURE);
     pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
-    run_or_exit(body);
-    std::exit(EXIT_SUCCESS);
+    std::exit(run_or_exit(body));
   }
 
   [[noreturn]] void throw_failure(const std::string& name, pid_t pid, int status) const {
@@ -153,30 +160,33 @@ class Children {
 
 }  // namespace
 
-void launch(const LaunchOptions& options, const std::function<void(int rank)>& body) {
+int launch(const LaunchOptions& options, const std::function<int(int rank)>& body) {
   const int ranks = options.ranks;
   const std::vector<int> cores =
       options.bind && has_core_for_each(ranks) ? cores_by_preference() : std::vector<int>{};
   const auto run_rank = [&](int rank) {
     if (!cores.empty()) bind_to_share(cores, rank, ranks);
-    body(rank);
+    return body(rank);
   };
   Children children;
   if (options.as_threads) {
     // Outside the child's function, so that a failure to start a thread does not wait for the rest.
     std::vector<std::thread> threads;
+    std::vector<int> codes(ranks);
     children.start("the process of all ranks", [&] {
       for (int rank = 0; rank < ranks; ++rank) {
-        threads.emplace_back([&, rank] { children.run_or_exit([&] { run_rank(rank); }); });
+        threads.emplace_back(
+            [&, rank] { codes[rank] = children.run_or_exit([&] { return run_rank(rank); }); });
       }
       for (std::thread& thread : threads) thread.join();
+      return std::ranges::max(codes);
     });
   } else {
     for (int rank = 0; rank < ranks; ++rank) {
-      children.start(concat("rank ", rank), [&] { run_rank(rank); });
+      children.start(concat("rank ", rank), [&] { return run_rank(rank); });
     }
   }
-  children.wait();
+  return children.wait();
 }
 
 bool has_core_for_each(int ranks) {

@@ -20,12 +20,13 @@ struct LaunchOptions {
   bool as_threads = false;
 };
 
-/// Runs `body(rank)` for every rank, and returns or throws once all ranks have ended.
+/// Runs `body(rank)` for every rank, and returns or throws once all ranks have ended. `body`
+/// returns 0 or kExitFinding, and the greatest of these codes is the result.
 ///
 /// The first failure ends the other ranks and is thrown here, as InvalidArgument if the child threw
 /// that type, and otherwise as Error. Call launch() before this process starts a thread or touches
 /// a GPU.
-void launch(const LaunchOptions& options, const std::function<void(int rank)>& body);
+int launch(const LaunchOptions& options, const std::function<int(int rank)>& body);
 
 /// Whether launch() can give each of `ranks` its own core.
 bool has_core_for_each(int ranks);

@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "benchmarks/cli/arguments.h"
+#include "benchmarks/links/links.h"
 #include "benchmarks/measure/resources.h"
 #include "benchmarks/measure/runner.h"
 #include "benchmarks/report/outputs.h"
@@ -31,14 +32,11 @@ void run_sweep(const Program& program, const Arguments& arguments, Backend& back
   Report report{program.library, program.version, arguments, backend.size(), find_hosts(backend)};
   const HostLayout layout = find_host_layout(backend);
 
-  // Ranks that are threads read one figure, so none may allocate while another reads it.
-  const std::int64_t before = resident_memory();
-  backend.barrier();
+  OverheadMeter meter(backend);
   const std::optional<Gpu> gpu = choose_gpu(backend, arguments, layout.local_rank, outputs.text);
   Runner runner(backend, arguments.length,
                 allocate_buffers(rows, backend, gpu, layout.local_ranks));
-  backend.barrier();
-  const std::int64_t own_memory = resident_memory() - before;
+  meter.exclude_growth();
 
   if (gpu) report.gpu = gpu->runtime->describe(gpu->number);
   print_header(outputs.text, report);
@@ -50,9 +48,7 @@ void run_sweep(const Program& program, const Arguments& arguments, Backend& back
     wrong += row.wrong.value_or(0);
   }
 
-  const auto overhead = static_cast<double>(peak_resident_memory() - own_memory);
-  const int sharers = arguments.as_threads ? backend.size() : 1;
-  report.overhead = static_cast<std::int64_t>(backend.max(overhead)) / sharers;
+  report.overhead = meter.peak_per_rank(arguments.as_threads);
   print_footer(outputs.text, report);
   outputs.finish(to_json(report));
 
@@ -91,8 +87,11 @@ void remove_shared_path(const Arguments& arguments, Backend& backend) {
   if (backend.rank() == 0) std::filesystem::remove(arguments.gloo->directory, ignored);
 }
 
-void run_rank(const Program& program, const Arguments& arguments, Backend& backend) {
+// Returns the exit code.
+int run_rank(const Program& program, const Arguments& arguments, Backend& backend) {
+  if (arguments.command == Command::links) return run_links(program, arguments, backend);
   arguments.tune ? run_tuner(arguments, backend) : run_sweep(program, arguments, backend);
+  return 0;
 }
 
 // A kernel that waits for another rank's kernel must not be ahead of it in one hardware queue. The
@@ -103,7 +102,7 @@ void ask_for_hardware_queues() {
   }
 }
 
-void run_local_ranks(const Program& program, Arguments arguments) {
+int run_local_ranks(const Program& program, Arguments arguments) {
   const TemporaryDirectory directory;
   Options& options = arguments.options;
   if (!options.store) options.store = "file://" + directory.path();
@@ -115,7 +114,7 @@ void run_local_ranks(const Program& program, Arguments arguments) {
   // A rank that fails keeps its links until it has sent its error, so the first error that the
   // parent reads is the cause.
   std::vector<std::unique_ptr<Backend>> backends(*options.size);
-  launch({*options.size, arguments.bind, arguments.as_threads}, [&](int rank) {
+  return launch({*options.size, arguments.bind, arguments.as_threads}, [&](int rank) {
     Arguments own = arguments;
     own.options.rank = rank;
     std::unique_ptr<Backend>& backend = backends[rank];
@@ -124,8 +123,9 @@ void run_local_ranks(const Program& program, Arguments arguments) {
     backend->barrier();
     if (rank == 0) directory.remove();
     remove_shared_path(own, *backend);
-    run_rank(program, own, *backend);
+    const int code = run_rank(program, own, *backend);
     backend.reset();
+    return code;
   });
 }
 
@@ -151,14 +151,10 @@ int run_program(const Program& program, int argc, const char* const* argv) {
         local != program.local_commands.end()) {
       return local->second(*arguments);
     }
-    if (arguments->starts_ranks) {
-      run_local_ranks(program, *arguments);
-    } else {
-      const std::unique_ptr<Backend> backend = join_launched_job(program, *arguments);
-      remove_shared_path(*arguments, *backend);
-      run_rank(program, *arguments, *backend);
-    }
-    return 0;
+    if (arguments->starts_ranks) return run_local_ranks(program, *arguments);
+    const std::unique_ptr<Backend> backend = join_launched_job(program, *arguments);
+    remove_shared_path(*arguments, *backend);
+    return run_rank(program, *arguments, *backend);
   } catch (const Interrupted& interrupted) {
     // A shell stops its script only if the program died of the signal.
     std::raise(interrupted.signal);

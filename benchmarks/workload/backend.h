@@ -2,8 +2,10 @@
 // that gloo_rocm is compared with.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -35,6 +37,28 @@ struct Gpu {
   std::shared_ptr<void> stream{};
 };
 
+/// Messages between ranks that have been paired off, for --links.
+class Pairing {
+ public:
+  Pairing() = default;
+  Pairing(const Pairing&) = delete;
+  Pairing& operator=(const Pairing&) = delete;
+  virtual ~Pairing() = default;
+
+  /// All ranks call this together, each with the rank of its partner if it has one.
+  virtual void join(std::optional<int> partner) = 0;
+
+  /// Both block.
+  virtual void send(const Buffer& message) = 0;
+  virtual void recv(const Buffer& message) = 0;
+
+  /// A barrier of all ranks, whose timeout allows for pairs that are busy for this long.
+  virtual void wait_for_all(std::chrono::duration<double> busy) = 0;
+
+  /// Closes the connections to the partner.
+  virtual void leave() = 0;
+};
+
 class Backend {
  public:
   Backend() = default;
@@ -64,6 +88,11 @@ class Backend {
   /// The GPU for the `local_rank`th rank of this host. Throws DeviceError if no GPU is usable.
   virtual Gpu find_gpu(int /*local_rank*/) const {
     throw DeviceError("this program measures host memory only");
+  }
+
+  /// `options` are those with which this rank has joined.
+  virtual std::unique_ptr<Pairing> make_pairing(const Options& /*options*/) {
+    throw InvalidArgument("this program does not measure links");
   }
 
   double max(double value) {

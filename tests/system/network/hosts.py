@@ -87,6 +87,16 @@ class Host:
         )
 
 
+def address(number):
+    return f"10.0.0.{number + 1}"
+
+
+def make_hosts(count):
+    """node0, node1 and so on, on one switch."""
+    lan = Switch("lan")
+    return [Host(f"node{i}").plug(lan, f"{address(i)}/24") for i in range(count)]
+
+
 def remove_all():
     run("ip -all netns delete")
     for line in run("ip -brief link").splitlines():

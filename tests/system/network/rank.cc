@@ -3,15 +3,31 @@
 
 #include <algorithm>
 #include <iostream>
+#include <sstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "gloo_rocm/gloo_rocm.h"
 
 namespace {
 
+// "train 50 20" takes 50 steps, each with a pause of 20 ms and an allreduce of 1 MB.
+int train(const std::string& command, gloo_rocm::Communicator& comm) {
+  int steps = 0;
+  int pause = 0;
+  std::istringstream(command.substr(command.find(' '))) >> steps >> pause;
+  std::vector<float> gradients(250'000);
+  for (int step = 0; step < steps; ++step) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(pause));
+    comm.allreduce(std::span(gradients));
+  }
+  return steps;
+}
+
 // Returns a number that shows the outcome.
 int carry_out(const std::string& command, gloo_rocm::Communicator& comm) {
+  if (command.starts_with("train ")) return train(command, comm);
   int number = 1;
   if (command == "shrink") comm = comm.shrink();
   if (command != "message") {

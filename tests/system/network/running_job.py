@@ -27,10 +27,14 @@ class RunningJob:
     def answers(self):
         return [rank.stdout.readline().strip() for rank in self.ranks]
 
+    def begin(self, command, *numbers):
+        """Does not wait for the answers of these ranks."""
+        for number in numbers:
+            print(command, file=self.ranks[number].stdin, flush=True)
+
     def tell(self, command):
         """Returns what each rank answers."""
-        for rank in self.ranks:
-            print(command, file=rank.stdin, flush=True)
+        self.begin(command, *range(len(self.ranks)))
         return self.answers()
 
     def kill(self, *numbers):

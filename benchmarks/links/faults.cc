@@ -1,0 +1,151 @@
+#include "benchmarks/links/faults.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+namespace gloo_rocm::bench {
+
+namespace {
+
+bool is_slow(double bandwidth, double usual) {
+  return bandwidth * kSlowFactor < usual;
+}
+
+// Further switches multiply a short latency, and so does a thread that has to be woken.
+bool is_late(double latency, double usual) {
+  constexpr double kFactor = 4;
+  constexpr double kMarginMicroseconds = 100;
+  return latency > kFactor * usual && latency > usual + kMarginMicroseconds;
+}
+
+template <class Better>
+double median_of_sound(std::vector<double> values, Better is_better,
+                       bool (*is_faulty)(double, double)) {
+  std::ranges::sort(values, is_better);
+  const double quartile = values[values.size() / 4];
+  std::erase_if(values, [&](double value) { return is_faulty(value, quartile); });
+  return median_of(values);
+}
+
+bool shows_any_fault(const LinkMatrix& links, Direction link, const Baseline& baseline) {
+  return std::ranges::any_of(std::array{Fault::slow, Fault::lossy, Fault::high_latency},
+                             [&](Fault each) { return shows_fault(links, link, each, baseline); });
+}
+
+// The most typical link. A fault in the other direction holds up its confirmations, so a pair
+// without any fault is better.
+std::optional<Direction> choose_control(const LinkMatrix& links, const Baseline& baseline) {
+  std::vector<Direction> sound = links.directions();
+  std::erase_if(sound, [&](Direction link) { return shows_any_fault(links, link, baseline); });
+  if (sound.empty()) return std::nullopt;
+  return std::ranges::min(sound, {}, [&](Direction link) {
+    return std::pair(shows_any_fault(links, link.reversed(), baseline),
+                     std::abs(links[link].bandwidth - baseline.bandwidth));
+  });
+}
+
+void add_measurement(Link& link, const Link& again) {
+  link.bandwidth = std::max(link.bandwidth, again.bandwidth);
+  link.latency = std::min(link.latency, again.latency);
+  if (again.loss) link.loss = std::min(link.loss.value_or(0), *again.loss);
+  link.losses_at_low_rate += again.losses_at_low_rate;
+  ++link.measurements;
+}
+
+Suspects suspects_of(const LinkMatrix& links, int fewest_measurements) {
+  const Baseline baseline = baseline_of(links);
+  Suspects suspects{.pairs = {}, .control = choose_control(links, baseline)};
+  for (const Direction link : links.directions()) {
+    if (links[link].measurements >= fewest_measurements && shows_any_fault(links, link, baseline))
+      suspects.pairs.emplace(std::minmax(link.from, link.to));
+  }
+  return suspects;
+}
+
+void add_measurements(LinkMatrix& links, const Suspects& suspects, const LinkMatrix& again) {
+  const Baseline baseline = baseline_of(links);
+  for (const Direction direction : links.directions()) {
+    Link& link = links[direction];
+    const Link& now = again[direction];
+    link.wrong_bytes += now.wrong_bytes;
+    if (!suspects.pairs.contains(std::minmax(direction.from, direction.to))) continue;
+    // Only what was suspected is cleared, since the baseline may yet rise above any other figure.
+    if (suspects.control) {
+      const Link& control = again[*suspects.control];
+      link.is_bandwidth_cleared |=
+          is_slow(link.bandwidth, baseline.bandwidth) && !is_slow(now.bandwidth, control.bandwidth);
+      link.is_latency_cleared |=
+          is_late(link.latency, baseline.latency) && !is_late(now.latency, control.latency);
+    }
+    add_measurement(link, now);
+  }
+}
+
+}  // namespace
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
+}
+
+std::vector<double> figures_of(const LinkMatrix& links, const std::vector<Direction>& directions,
+                               double Link::* figure) {
+  std::vector<double> values;
+  values.reserve(directions.size());
+  for (const Direction link : directions) values.push_back(links[link].*figure);
+  return values;
+}
+
+Baseline baseline_of(const LinkMatrix& links) {
+  const std::vector<Direction> all = links.directions();
+  return {median_of_sound(figures_of(links, all, &Link::bandwidth), std::greater{}, is_slow),
+          median_of_sound(figures_of(links, all, &Link::latency), std::less{}, is_late)};
+}
+
+bool shows_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline) {
+  const Link& own = links[link];
+  const bool lacks_speed = !own.is_bandwidth_cleared && is_slow(own.bandwidth, baseline.bandwidth);
+  // Loss slows a link down, and a rate limiter causes loss. The low rate tells cause from effect.
+  const bool is_lossy =
+      own.loss >= kLossy && (!lacks_speed || 2 * own.losses_at_low_rate >= own.measurements);
+  const auto has_high_latency = [&baseline](const Link& each) {
+    return !each.is_latency_cleared && is_late(each.latency, baseline.latency);
+  };
+  switch (fault) {
+    case Fault::wrong_data: return own.wrong_bytes > 0;
+    case Fault::slow: return lacks_speed && !is_lossy;
+    case Fault::lossy: return is_lossy;
+    // A round trip takes both directions, from whichever end it starts.
+    case Fault::high_latency:
+      return has_high_latency(own) && has_high_latency(links[link.reversed()]);
+  }
+  return false;
+}
+
+bool has_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline) {
+  return shows_fault(links, link, fault, baseline) &&
+         (fault == Fault::wrong_data || links[link].measurements >= kMeasurements);
+}
+
+// Pairs that run at once can slow each other, and better figures can make new suspects. So the
+// suspects are confirmed only by a pass that has had no others, and has cleared none. On a noisy
+// cluster new suspects keep coming, so the last passes leave them out.
+void confirm_suspects(LinkMatrix& links,
+                      const std::function<LinkMatrix(const Suspects&)>& measure) {
+  const auto is_measured_enough = [&links](const NodePair& pair) {
+    return links[{pair.first, pair.second}].measurements >= kMeasurements;
+  };
+  std::set<NodePair> last_pass;
+  for (int pass = 1; pass < 3 * kMeasurements; ++pass) {
+    const Suspects suspects = suspects_of(links, pass < 2 * kMeasurements ? 1 : kMeasurements);
+    if (suspects.pairs.empty()) return;
+    if (suspects.pairs == last_pass && std::ranges::all_of(last_pass, is_measured_enough)) return;
+    add_measurements(links, suspects, measure(suspects));
+    last_pass = suspects.pairs;
+  }
+}
+
+}  // namespace gloo_rocm::bench
