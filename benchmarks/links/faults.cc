@@ -55,11 +55,15 @@ void add_measurement(Link& link, const Link& again) {
   ++link.measurements;
 }
 
-Suspects suspects_of(const LinkMatrix& links, int fewest_measurements) {
+bool is_confirmed(const Link& link) {
+  return link.was_in_last_pass && link.measurements >= kMeasurements;
+}
+
+Suspects suspects_of(const LinkMatrix& links, bool takes_new_suspects) {
   const Baseline baseline = baseline_of(links);
   Suspects suspects{.pairs = {}, .control = choose_control(links, baseline)};
   for (const Direction link : links.directions()) {
-    if (links[link].measurements >= fewest_measurements && shows_any_fault(links, link, baseline))
+    if ((takes_new_suspects || is_confirmed(links[link])) && shows_any_fault(links, link, baseline))
       suspects.pairs.emplace(std::minmax(link.from, link.to));
   }
   return suspects;
@@ -71,7 +75,8 @@ void add_measurements(LinkMatrix& links, const Suspects& suspects, const LinkMat
     Link& link = links[direction];
     const Link& now = again[direction];
     link.wrong_bytes += now.wrong_bytes;
-    if (!suspects.pairs.contains(std::minmax(direction.from, direction.to))) continue;
+    link.was_in_last_pass = suspects.pairs.contains(std::minmax(direction.from, direction.to));
+    if (!link.was_in_last_pass) continue;
     // Only what was suspected is cleared, since the baseline may yet rise above any other figure.
     if (suspects.control) {
       const Link& control = again[*suspects.control];
@@ -127,7 +132,7 @@ bool shows_fault(const LinkMatrix& links, Direction link, Fault fault, const Bas
 
 bool has_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline) {
   return shows_fault(links, link, fault, baseline) &&
-         (fault == Fault::wrong_data || links[link].measurements >= kMeasurements);
+         (fault == Fault::wrong_data || is_confirmed(links[link]));
 }
 
 // Pairs that run at once can slow each other, and better figures can make new suspects. So the
@@ -136,11 +141,11 @@ bool has_fault(const LinkMatrix& links, Direction link, Fault fault, const Basel
 void confirm_suspects(LinkMatrix& links,
                       const std::function<LinkMatrix(const Suspects&)>& measure) {
   const auto is_measured_enough = [&links](const NodePair& pair) {
-    return links[{pair.first, pair.second}].measurements >= kMeasurements;
+    return is_confirmed(links[{pair.first, pair.second}]);
   };
   std::set<NodePair> last_pass;
   for (int pass = 1; pass < 3 * kMeasurements; ++pass) {
-    const Suspects suspects = suspects_of(links, pass < 2 * kMeasurements ? 1 : kMeasurements);
+    const Suspects suspects = suspects_of(links, pass < 2 * kMeasurements);
     if (suspects.pairs.empty()) return;
     if (suspects.pairs == last_pass && std::ranges::all_of(last_pass, is_measured_enough)) return;
     add_measurements(links, suspects, measure(suspects));

@@ -49,7 +49,7 @@ Baseline baseline_of(const LinkMatrix& links);
 /// Whether the measurements so far show the fault.
 bool shows_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline);
 
-/// Whether enough measurements show it.
+/// Whether enough measurements show it, including the last pass.
 bool has_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline);
 
 /// What to measure again.

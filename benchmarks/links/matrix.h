@@ -28,6 +28,7 @@ struct Link {
 
   std::uint64_t wrong_bytes = 0;
   int measurements = 0;
+  bool was_in_last_pass = false;
 
   /// Whether a repeated measurement found the figure normal beside the control link's.
   bool is_bandwidth_cleared = false;
