@@ -167,7 +167,7 @@ void write_report(const std::string& page, const std::vector<std::string>& runs)
     throw InvalidArgument(
         concat("--report will not write its page over the JSON file ", page, ". ", kUsage));
   }
-  if (page.empty() || runs.empty())
+  if (page.empty() || page == "-" || runs.empty())
     throw InvalidArgument(concat("--report needs a page and at least one run. ", kUsage));
   std::vector<html::Run> loaded;
   for (const std::string& path : runs) loaded.push_back(html::read_run(path, loaded.size() + 1));

@@ -22,12 +22,26 @@ bool is_late(double latency, double usual) {
 }
 
 template <class Better>
-double median_of_sound(std::vector<double> values, Better is_better,
-                       bool (*is_faulty)(double, double)) {
+double best_quartile(std::vector<double> values, Better is_better) {
   std::ranges::sort(values, is_better);
-  const double quartile = values[values.size() / 4];
-  std::erase_if(values, [&](double value) { return is_faulty(value, quartile); });
+  return values[values.size() / 4];
+}
+
+double median_of_sound(std::vector<double> values, double reference,
+                       bool (*is_faulty)(double, double)) {
+  std::erase_if(values, [&](double value) { return is_faulty(value, reference); });
   return median_of(values);
+}
+
+// If half of the hosts are slow, even the best quarter of the links has slow ones.
+double reference_bandwidth(const LinkMatrix& links, const std::vector<double>& bandwidths) {
+  constexpr double kBeyondNoise = 8;
+  double best_pair = 0;
+  for (const Direction link : links.directions())
+    best_pair =
+        std::max(best_pair, std::min(links[link].bandwidth, links[link.reversed()].bandwidth));
+  const double quartile = best_quartile(bandwidths, std::greater{});
+  return best_pair > kBeyondNoise * quartile ? best_pair : quartile;
 }
 
 bool shows_any_fault(const LinkMatrix& links, Direction link, const Baseline& baseline) {
@@ -106,8 +120,10 @@ std::vector<double> figures_of(const LinkMatrix& links, const std::vector<Direct
 
 Baseline baseline_of(const LinkMatrix& links) {
   const std::vector<Direction> all = links.directions();
-  return {median_of_sound(figures_of(links, all, &Link::bandwidth), std::greater{}, is_slow),
-          median_of_sound(figures_of(links, all, &Link::latency), std::less{}, is_late)};
+  const std::vector<double> bandwidths = figures_of(links, all, &Link::bandwidth);
+  const std::vector<double> latencies = figures_of(links, all, &Link::latency);
+  return {median_of_sound(bandwidths, reference_bandwidth(links, bandwidths), is_slow),
+          median_of_sound(latencies, best_quartile(latencies, std::less{}), is_late)};
 }
 
 bool shows_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline) {

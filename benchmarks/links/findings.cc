@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
+#include <tuple>
 
 #include "benchmarks/links/faults.h"
 #include "benchmarks/report/wording.h"
@@ -65,7 +65,9 @@ class FaultFindings {
         if (4 * faulty >= 3 * (links_.nodes() - 1)) sides.push_back({node, sends, faulty});
       }
     }
-    std::ranges::stable_sort(sides, std::greater{}, &Side::faulty);
+    std::ranges::sort(sides, {}, [](const Side& side) {
+      return std::tuple(-side.faulty, !side.sends, side.node);
+    });
 
     std::vector<std::array<bool, 2>> is_blamed(links_.nodes());
     for (const auto& [node, sends, faulty] : sides) {
@@ -182,7 +184,7 @@ std::string describe_health(const LinkSurvey& survey) {
   return concat(
       "no finding: ",
       is_even ? concat("all ", all.size(), " links are even, at ")
-              : "the links are uneven, but none was slow in every measurement, at ",
+              : "the links are uneven, but none stays far below the median, at ",
       significant(slowest, 2), " to ", significant(fastest, 2), " GB/s and ", significant(least, 2),
       " to ", significant(most, 2), " us",
       links.nodes() == 2 ? "; a fault that slows both directions alike would not show" : "");

@@ -111,8 +111,11 @@ class Tournament {
     const auto name = [this](int node) {
       return describe_rank(nodes_[node].rank, nodes_[node].host);
     };
-    throw Error(concat("cannot measure between ", name(*node_), " and ", name(partner), ": ",
-                       error.what()));
+    const auto [low, high] = std::minmax(*node_, partner);
+    const std::string reason = concat("cannot measure between ", name(low), " and ", name(high),
+                                      ", which are ranks 0 and 1 of their pair: ", error.what());
+    pairing_->abort(reason);
+    throw Error(reason);
   }
 
   std::vector<RoundFigures> gather(const RoundFigures& own) const {

@@ -173,6 +173,7 @@ class SplitPairing final : public Pairing {
     job_.barrier({.timeout = std::chrono::ceil<std::chrono::milliseconds>(limit)});
   }
 
+  void abort(const std::string& reason) override { job_.abort(reason); }
   void leave() override { pair_.reset(); }
 
  private:

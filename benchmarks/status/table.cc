@@ -91,7 +91,7 @@ void print_group(std::ostream& out, const GroupStatus& group) {
       << '\n';
   print_aligned(out, rows);
   for (const std::string& finding : group.findings) out << printable(finding) << '\n';
-  if (group.findings.empty()) out << "All ranks answer, and none holds up the others.\n";
+  if (group.findings.empty()) out << "no finding: all ranks answer, and none holds up this group\n";
 }
 
 }  // namespace

@@ -55,6 +55,9 @@ class Pairing {
   /// A barrier of all ranks, whose timeout allows for pairs that are busy for this long.
   virtual void wait_for_all(std::chrono::duration<double> busy) = 0;
 
+  /// Has the other ranks fail with this reason.
+  virtual void abort(const std::string& reason) = 0;
+
   /// Closes the connections to the partner.
   virtual void leave() = 0;
 };

@@ -39,6 +39,7 @@ class CompletionHandler {
   /// Keeps the operation's `sender` and `continuation`, and destroys the operation.
   virtual void finish(const std::exception_ptr& error) noexcept = 0;
   virtual bool is_awaited() const = 0;
+  virtual Deadline awaited_until() = 0;
 
  protected:
   ~CompletionHandler() = default;
@@ -74,8 +75,13 @@ struct Operation {
     return marks.empty();
   }
 
-  /// Whether some thread is waiting for the operation to end.
+  /// Whether some thread has begun to wait for the operation to end, even if it has since given up.
   bool is_awaited() const { return !completion || completion->is_awaited(); }
+
+  /// For a send or a receive: when the threads that are waiting for it stop counting as such.
+  Deadline awaited_until() const {
+    return completion ? completion->awaited_until() : Deadline::never();
+  }
 
   /// Ends the operation, which may destroy it.
   void finish(const std::exception_ptr& failure = nullptr) noexcept {

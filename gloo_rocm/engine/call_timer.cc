@@ -3,21 +3,27 @@
 #include <utility>
 
 namespace gloo_rocm {
+namespace {
 
-// Visits the queues in turn until `visit` returns true. Each queue numbers its own calls, so it
-// gets a mark that sets those numbers apart.
+// Each queue numbers its own calls, so the two highest bits set those numbers apart.
+std::uint64_t number_in(EngineQueue queue, std::uint64_t number) {
+  return (static_cast<std::uint64_t>(queue) << 62) | number;
+}
+
+}  // namespace
+
+// Visits the queues in turn until `visit` returns true.
 template <class Visit>
 void CallTimer::for_first_other_queue(Visit visit) const {
-  constexpr std::uint64_t kMark = std::uint64_t{1} << 62;
-  if (tagged_ && visit(*tagged_, kMark)) return;
-  if (!visit(monitor_, 2 * kMark)) visit(p2p_, 3 * kMark);
+  if (tagged_ && visit(*tagged_, EngineQueue::tagged)) return;
+  if (!visit(monitor_, EngineQueue::enqueued)) visit(p2p_, EngineQueue::p2p);
 }
 
 std::optional<std::uint64_t> CallTimer::other_call() const {
   std::optional<std::uint64_t> call;
-  for_first_other_queue([&](const auto& queue, std::uint64_t mark) {
+  for_first_other_queue([&](const auto& queue, EngineQueue kind) {
     call = queue.current_number();
-    if (call) *call |= mark;
+    if (call) call = number_in(kind, *call);
     return call.has_value();
   });
   return call;
@@ -27,15 +33,17 @@ void CallTimer::on_wait(Clock::time_point since) {
   p2p_.find_awaited();
   if (!collectives_.is_idle()) counters_.notice_collective(collectives_.sequence());
   Wait wait = collectives_.wait();
+  EngineQueue owner = EngineQueue::collectives;
   if (wait.ranks.empty()) {
-    for_first_other_queue([&](const auto& queue, std::uint64_t mark) {
+    for_first_other_queue([&](const auto& queue, EngineQueue kind) {
       wait = queue.wait();
-      wait.call |= mark;
+      owner = kind;
       return !wait.ranks.empty();
     });
   }
-  if (wait.ranks.empty() && !is_waiting_) return;
-  is_waiting_ = !wait.ranks.empty();
+  if (wait.ranks.empty()) return waiting_ ? end_wait() : void();
+  waiting_ = owner;
+  wait.call = number_in(owner, wait.call);
   wait.ranks = distinct_ranks(std::move(wait.ranks));
   counters_.await(std::move(wait), since);
 }
@@ -45,7 +53,7 @@ void CallTimer::on_sleep() {
   const std::optional<std::uint64_t> call = other_call();
   if (call == described_) return;
   std::optional<std::string> description;
-  for_first_other_queue([&](const auto& queue, std::uint64_t /*mark*/) {
+  for_first_other_queue([&](const auto& queue, EngineQueue /*kind*/) {
     if (queue.current_number()) description = queue.describe_current();
     return description.has_value();
   });
@@ -53,9 +61,23 @@ void CallTimer::on_sleep() {
   described_ = call;
 }
 
-void CallTimer::end_wait(bool has_work) noexcept {
-  if (std::exchange(is_waiting_, false)) counters_.end_wait();
-  if (!described_ || (has_work && other_call() == described_)) return;
+// Whether the queue has only negotiated, or has moved other messages.
+bool CallTimer::is_still_waiting() const {
+  return waiting_ == EngineQueue::tagged ? tagged_->is_negotiating()
+                                         : waiting_ == EngineQueue::p2p && p2p_.awaits_match();
+}
+
+void CallTimer::note_progress(EngineQueue queue) noexcept {
+  if (waiting_ == queue && !is_still_waiting()) end_wait();
+  if (described_ && other_call() != described_) end_other_call();
+}
+
+void CallTimer::end_wait() noexcept {
+  counters_.end_wait();
+  waiting_.reset();
+}
+
+void CallTimer::end_other_call() noexcept {
   counters_.set_other_call(std::nullopt);
   described_.reset();
 }

@@ -14,6 +14,8 @@
 
 namespace gloo_rocm {
 
+enum class EngineQueue : std::uint8_t { collectives, tagged, enqueued, p2p, unknown };
+
 /// For the thread that drives the engine.
 class CallTimer {
  public:
@@ -32,27 +34,31 @@ class CallTimer {
   /// As on_wait(). Describing a call takes time that only a sleeping engine has to spare.
   void on_sleep();
 
-  void on_progress() noexcept {
-    if (is_waiting_ || described_) end_wait(/*has_work=*/true);
+  void on_progress(EngineQueue queue) noexcept {
+    if (waiting_ || described_) note_progress(queue);
   }
 
   /// The engine has no work left, or has failed.
   void on_idle() noexcept {
-    if (is_waiting_ || described_) end_wait(/*has_work=*/false);
+    if (waiting_) end_wait();
+    if (described_) end_other_call();
   }
 
  private:
   template <class Visit>
   void for_first_other_queue(Visit visit) const;
   std::optional<std::uint64_t> other_call() const;
-  void end_wait(bool has_work) noexcept;
+  bool is_still_waiting() const;
+  void note_progress(EngineQueue queue) noexcept;
+  void end_wait() noexcept;
+  void end_other_call() noexcept;
 
   Counters& counters_;
   const Collectives& collectives_;
   const std::unique_ptr<TaggedCollectives>& tagged_;
   const QueueMonitor& monitor_;
   PointToPoint& p2p_;
-  bool is_waiting_ = false;
+  std::optional<EngineQueue> waiting_;      // The queue whose wait the counters have.
   std::optional<std::uint64_t> described_;  // The other call that the counters have.
 };
 

@@ -1,5 +1,6 @@
 #include "gloo_rocm/engine/completion.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "gloo_rocm/engine/engine.h"
@@ -82,20 +83,32 @@ void Completion::finish(const std::exception_ptr& error) noexcept {
   if (ended_calls) ended_calls->end(place_);
 }
 
+// Once the operation is done, nobody asks for its waiters.
+Completion::Waiter::~Waiter() {
+  if (!completion_.is_message_ || completion_.is_done_) return;
+  completion_.waiters_.time_out(entered_);
+  if (const std::shared_ptr<Engine> engine = completion_.engine_.lock()) engine->interrupt_sleep();
+}
+
+Deadline Completion::awaited_until() {
+  const std::lock_guard lock(mutex_);
+  return std::max(waiters_.until(),
+                  ended_calls_ ? ended_calls_->awaited_until() : Deadline::passed());
+}
+
 bool Completion::await(Deadline deadline) {
-  if (!is_done_) {
-    const std::shared_ptr<Completion> news = set_awaited() ? shared_from_this() : nullptr;
-    if (const std::shared_ptr<Engine> engine = engine_.lock()) {
-      engine->require_own();
-      engine->try_to_drive(is_done_, {&news, news ? 1U : 0U}, deadline);
-    }
-  }
-  if (!is_done_) {
-    std::unique_lock lock(mutex_);
-    while (!is_done_) {
-      if (deadline.has_passed()) return false;
-      has_ended_.wait_for(lock, deadline.longest_sleep());
-    }
+  if (is_done_) return true;
+  std::shared_ptr<Engine> engine = engine_.lock();
+  if (engine) engine->require_own();
+  const Waiter waiter(*this);
+  const std::shared_ptr<Completion> news = set_awaited() ? shared_from_this() : nullptr;
+  if (engine)
+    std::exchange(engine, nullptr)->try_to_drive(is_done_, {&news, news ? 1U : 0U}, deadline);
+  if (is_done_) return true;
+  std::unique_lock lock(mutex_);
+  while (!is_done_) {
+    if (deadline.has_passed()) return false;
+    has_ended_.wait_for(lock, deadline.longest_sleep());
   }
   return true;
 }

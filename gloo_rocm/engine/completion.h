@@ -15,6 +15,7 @@
 
 #include "gloo_rocm/core/operation.h"
 #include "gloo_rocm/engine/ended_calls.h"
+#include "gloo_rocm/engine/waiters.h"
 #include "gloo_rocm/work.h"
 #include "support/deadline.h"
 
@@ -64,6 +65,21 @@ namespace detail {
 /// Thread-safe.
 class Completion : public CompletionHandler, public std::enable_shared_from_this<Completion> {
  public:
+  /// Counts its thread as waiting, if the operation is a send or a receive.
+  class Waiter {
+   public:
+    explicit Waiter(Completion& completion) : completion_(completion) {
+      if (completion_.is_message_) entered_ = completion_.waiters_.enter();
+    }
+    Waiter(const Waiter&) = delete;
+    Waiter& operator=(const Waiter&) = delete;
+    ~Waiter();
+
+   private:
+    Completion& completion_;
+    Clock::time_point entered_;
+  };
+
   Completion(const Completion&) = delete;
   Completion& operator=(const Completion&) = delete;
 
@@ -72,6 +88,7 @@ class Completion : public CompletionHandler, public std::enable_shared_from_this
 
   const std::atomic<bool>& is_done() const { return is_done_; }
   bool is_awaited() const final { return is_awaited_; }
+  Deadline awaited_until() final;
 
   /// Returns whether the engine has to be told: this is the first wait for a send or a receive.
   bool set_awaited() { return !is_awaited_.exchange(true) && is_message_; }
@@ -117,6 +134,7 @@ class Completion : public CompletionHandler, public std::enable_shared_from_this
   std::condition_variable has_ended_;
   std::atomic<bool> is_done_ = false;
   std::atomic<bool> is_awaited_ = false;
+  Waiters waiters_;
   std::exception_ptr error_;
   int sender_ = -1;
   std::size_t message_bytes_ = 0;

@@ -33,19 +33,32 @@ void EndedCalls::end(Place place) noexcept {
 
 std::optional<CompletionQueue::Entry> EndedCalls::wait(Deadline deadline) {
   std::unique_lock lock(mutex_);
+  if (ended_.empty()) await_end(lock, deadline);
+  if (ended_.empty()) return std::nullopt;
+  CompletionQueue::Entry entry{Work(std::move(ended_.front().completion)), ended_.front().id};
+  ended_.pop_front();
+  return entry;
+}
+
+void EndedCalls::await_end(std::unique_lock<std::mutex>& lock, Deadline deadline) {
+  const Clock::time_point entered = waiters_.enter();
+  bool has_slept = false;
   for (bool has_driven = false; ended_.empty();) {
     if (!unawaited_.empty() || (!awaited_.empty() && !has_driven)) {
       drive(lock, deadline);
       has_driven = true;
     } else if (deadline.has_passed()) {
-      return std::nullopt;
+      break;
     } else {
       has_changed_.wait_for(lock, deadline.longest_sleep());
+      has_slept = true;
     }
   }
-  CompletionQueue::Entry entry{Work(std::move(ended_.front().completion)), ended_.front().id};
-  ended_.pop_front();
-  return entry;
+  ended_.empty() ? waiters_.time_out(entered) : waiters_.leave();
+  // Another thread may be asleep in the engine, and take the other calls for awaited.
+  const bool is_stale = !awaited_.empty() && (has_slept || ended_.empty());
+  if (const std::shared_ptr<Engine> engine = is_stale ? engine_.lock() : nullptr)
+    engine->interrupt_sleep();
 }
 
 void EndedCalls::drive(std::unique_lock<std::mutex>& lock, Deadline deadline) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gloo_rocm/completion_queue.h"
+#include "gloo_rocm/engine/waiters.h"
 #include "support/deadline.h"
 
 namespace gloo_rocm {
@@ -34,7 +35,11 @@ class EndedCalls : public std::enable_shared_from_this<EndedCalls> {
   void end(Place place) noexcept;
   std::optional<CompletionQueue::Entry> wait(Deadline deadline);
 
+  /// As in Operation, for all the pending calls. It takes no lock.
+  Deadline awaited_until() const { return waiters_.until(); }
+
  private:
+  void await_end(std::unique_lock<std::mutex>& lock, Deadline deadline);
   void drive(std::unique_lock<std::mutex>& lock, Deadline deadline);
 
   std::mutex mutex_;
@@ -44,6 +49,7 @@ class EndedCalls : public std::enable_shared_from_this<EndedCalls> {
   std::list<Call> ended_;
   std::weak_ptr<Engine> engine_;  // That of the pending calls.
   int drivers_ = 0;               // The threads in drive().
+  Waiters waiters_;
 
   // Whether there is an ended or an unawaited call, for which a driving thread must come back.
   std::atomic<bool> has_news_ = false;

@@ -79,7 +79,11 @@ void Engine::schedule_progress() noexcept try {
 void Engine::launch(Posted operation, detail::Completion& completion,
                     std::chrono::milliseconds block_for) {
   const bool blocks = block_for.count() > 0;
-  if (blocks) completion.set_awaited();
+  std::optional<detail::Completion::Waiter> waiter;
+  if (blocks) {
+    waiter.emplace(completion);
+    completion.set_awaited();
+  }
   if (try_acquire()) {
     std::visit([this](auto* each) { add(*each); }, operation);
     if (blocks) return drive_and_release(completion.is_done(), Deadline::after(block_for));
@@ -312,13 +316,17 @@ bool Engine::advance() noexcept {
   if (connections_.first_error().cause && !has_stopped() && must_stop_for_group())
     stop(Origin::unknown);
   if (has_stopped()) return fail_calls() || has_moved;
-  has_moved |= attempt(Origin::collectives, [this] { return collectives_.advance(); });
-  if (tagged_) has_moved |= attempt(Origin::tagged, [this] { return tagged_->advance(); });
+  const auto advance_queue = [&](Origin queue, auto step) {
+    if (!attempt(queue, step)) return;
+    has_moved = true;
+    timer_.on_progress(queue);
+  };
+  advance_queue(Origin::collectives, [this] { return collectives_.advance(); });
+  if (tagged_) advance_queue(Origin::tagged, [this] { return tagged_->advance(); });
   if (monitor_.needs_advance())
-    has_moved |= attempt(Origin::enqueued, [this] { return advance_enqueued(); });
-  if (p2p_.needs_advance()) has_moved |= attempt(Origin::p2p, [this] { return advance_p2p(); });
+    advance_queue(Origin::enqueued, [this] { return advance_enqueued(); });
+  if (p2p_.needs_advance()) advance_queue(Origin::p2p, [this] { return advance_p2p(); });
   if (!has_moved) return false;
-  timer_.on_progress();
   if (!has_stopped() && std::exchange(has_recorded_awaited_, false))
     connections_.recorder().await({});
   return true;

@@ -98,7 +98,7 @@ class Engine final : private Pollable, public std::enable_shared_from_this<Engin
   using Posted = std::variant<CollectiveCall*, P2pCall*, QueueFence*, MessageChange*>;
 
   // The queue in which an error arose. It decides which call the error's message names.
-  enum class Origin : std::uint8_t { collectives, tagged, p2p, enqueued, unknown };
+  using Origin = EngineQueue;
 
   [[noreturn]] static void refuse_inherited();
 

@@ -229,8 +229,22 @@ void TaggedCollectives::look_for_leaving_rank() {
                   std::initializer_list{RankSearch::Answer::leaving});
 }
 
+// While negotiations go on without a call in common, the wait is for the ranks that lack this
+// rank's.
 Wait TaggedCollectives::wait() const {
-  return stage_ == Stage::running ? queue_.wait() : Wait{queue_.next_to_end(), awaited()};
+  constexpr std::chrono::milliseconds kStalledNegotiation{100};
+  if (stage_ == Stage::running) return queue_.wait();
+  Wait wait{queue_.next_to_end()};
+  if (Clock::now() - time_of_absences_ < kStalledNegotiation) {
+    for (const auto& [tag, rank] : absences_) {
+      const Group group = connections_.group();
+      if (waiting_.contains(tag) && std::cmp_less(rank, group.size) &&
+          std::cmp_not_equal(rank, group.rank))
+        wait.ranks.push_back(static_cast<int>(rank));
+    }
+  }
+  if (wait.ranks.empty()) wait.ranks = awaited();
+  return wait;
 }
 
 // Until the ranks have agreed, any of the waiting calls may be the next.

@@ -40,6 +40,7 @@ class TaggedCollectives {
     return stage_ == Stage::proposing ? proposal_.awaited() : queue_.awaited();
   }
   Wait wait() const;
+  bool is_negotiating() const { return stage_ != Stage::running && !waiting_.empty(); }
 
   /// Tells the current call from all others. describe_current() needs such a call.
   std::optional<std::uint64_t> current_number() const {

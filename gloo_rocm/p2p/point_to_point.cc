@@ -402,6 +402,7 @@ std::vector<int> PointToPoint::awaited() const {
 
 void PointToPoint::find_awaited() {
   for (; first_fresh_ != pending_.end(); ++first_fresh_) begin_waiting(*first_fresh_);
+  awaited_calls_.update();
 }
 
 std::optional<std::uint64_t> PointToPoint::current_number() const {
@@ -413,14 +414,18 @@ std::optional<std::uint64_t> PointToPoint::current_number() const {
 Wait PointToPoint::wait() const {
   const P2pCall* call = awaited_calls_.oldest();
   if (call == nullptr) return {};
-  Wait wait{call->place_among_awaited};
-  for (const auto& [peer, count] : awaited_calls_.counts()) {
+  Wait wait{call->place_among_awaited, {}, awaits_match()};
+  for (const int peer : awaited_calls_.peers()) {
     if (peer != kAnyRank && peer != connections_.group().rank) wait.ranks.push_back(peer);
   }
-  wait.is_at_start = call->is_send
-                         ? peers_.at(call->peer).channel.largest_blocked_send().has_value()
-                         : call->sender < 0;
   return wait;
+}
+
+bool PointToPoint::awaits_match() const {
+  const P2pCall* call = awaited_calls_.oldest();
+  if (call == nullptr) return false;
+  return call->is_send ? peers_.at(call->peer).channel.largest_blocked_send().has_value()
+                       : call->sender < 0;
 }
 
 // A rank that waits for anything reads all its channels, so that no peer's eager send waits for it.
@@ -431,7 +436,8 @@ Deadline PointToPoint::watch(std::vector<pollfd>& events) {
   if (pending_.empty()) first_untimed_ = Deadline::never();
   Deadline due =
       timers_.empty() ? first_untimed_ : std::min(first_untimed_, timers_.begin()->first);
-  if (!pending_.empty()) due = std::min({due, end_of_sends_, end_of_linger_});
+  if (!pending_.empty())
+    due = std::min({due, end_of_sends_, end_of_linger_, awaited_calls_.next_change()});
   if (owes_notice()) due = std::min(due, end_of_notices_);
   due = std::min(due, end_of_senders_grace_.value_or(due));
   if (sender_search_) due = std::min(due, sender_search_->due());

@@ -81,11 +81,12 @@ class PointToPoint final : private P2pChannel::Observer {
   /// The ranks that pending calls are waiting for.
   std::vector<int> awaited() const;
 
-  /// Looks at which of the calls that have come since the last time have a thread waiting for them.
+  /// Looks at which calls have a thread waiting for them.
   void find_awaited();
 
   /// These know only the calls that find_awaited() has found, and tell of the oldest.
   Wait wait() const;
+  bool awaits_match() const;
   std::optional<std::uint64_t> current_number() const;
   std::string describe_current() const { return describe(*awaited_calls_.oldest()); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -86,16 +87,24 @@ class Findings {
       for (const int awaited : group_.ranks[rank].awaited) waiters[awaited].push_back(rank);
     }
     std::vector<int> late;
-    std::vector<int> stalled;
+    std::vector<int> causes;
     for (const auto& [rank, unused] : waiters) {
-      if (group_.ranks[rank].state == State::answered)
-        (is_stalled(group_.ranks[rank]) ? stalled : late).push_back(rank);
+      if (is_stalled(group_.ranks[rank])) continue;
+      causes.push_back(rank);
+      if (group_.ranks[rank].state == State::answered) late.push_back(rank);
     }
     add_each("late rank", late, [&](int rank) {
       return concat("has kept ", describe_ranks(waiters[rank]), " waiting for ",
                     longest_wait_of(waiters[rank]), "; ", describe_activity(group_.ranks[rank]));
     });
-    if (stalled.empty() || stalled.size() < waiters.size()) return;
+    while (!causes.empty()) {
+      const auto held_up = waiters.extract(causes.back());
+      causes.pop_back();
+      if (held_up) std::ranges::copy(held_up.mapped(), std::back_inserter(causes));
+    }
+    std::vector<int> stalled;
+    for (const auto& [rank, unused] : waiters) stalled.push_back(rank);
+    if (stalled.empty()) return;
     findings_.push_back(concat("stuck ranks: ", describe_ranks(stalled),
                                " have been waiting for each other for ", longest_wait_of(stalled),
                                ", so their calls do not match or a link is cut"));

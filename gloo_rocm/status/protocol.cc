@@ -34,8 +34,10 @@ std::vector<std::string> read_texts(WireReader& reader) {
   return texts;
 }
 
+// The limit keeps sums from overflowing.
 nanoseconds read_time(WireReader& reader) {
-  return nanoseconds(std::max<nanoseconds::rep>(reader.get<nanoseconds::rep>(), 0));
+  return std::clamp<nanoseconds>(nanoseconds(reader.get<nanoseconds::rep>()), {},
+                                 std::chrono::years(50));
 }
 
 int read_rank(WireReader& reader, int group_size) {
@@ -112,6 +114,7 @@ void write_report(WireWriter& writer, const RankReport& report) {
   write_recurring(writer.put(report.recent.span.count()), report.recent.for_any);
   write_list(writer, report.recent.by_rank,
              [&](const auto& wait) { write_recurring(writer.put(wait.first), wait.second); });
+  write_recurring(writer, report.recent.in_other_groups);
 }
 
 RankReport read_report(WireReader& reader, int group_size) {
@@ -120,6 +123,7 @@ RankReport read_report(WireReader& reader, int group_size) {
     const int rank = read_rank(reader, group_size);
     report.recent.by_rank[rank] = read_recurring(reader);
   });
+  report.recent.in_other_groups = read_recurring(reader);
   return report;
 }
 

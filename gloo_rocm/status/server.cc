@@ -30,7 +30,11 @@ RankReport own_report(const StatusServer::Member& member) {
     if (const std::exception_ptr& cause = member.errors.health().error.cause)
       std::rethrow_exception(cause);
   } catch (const std::exception& error) {
-    report.status.error = explain(error).substr(0, kLongestError);
+    RankStatus& status = report.status;
+    status.error = explain(error).substr(0, kLongestError);
+    // The flight recorder keeps the call that has failed as if it went on.
+    if (!status.call.empty()) status.last_call = std::exchange(status.call, {});
+    status.time_in_call = {};
   }
   return report;
 }
@@ -50,18 +54,21 @@ void StatusServer::add(const Member& member) {
   remove_job(member.settings);
 }
 
-// A rank that does not come to one group's call is often stuck in another group's. If ranks are
+// A rank that does not come to one group's call is often waiting in another group's. If ranks are
 // threads, only the groups of one job are known to be the same rank's.
 RankReport StatusServer::report_of(const Counters& counters) const {
   const Member& member = members_.at(&counters);
   RankReport report = own_report(member);
   RankStatus& status = report.status;
-  if (!status.call.empty()) return report;
+  const bool is_in_call = !status.call.empty();
   const bool has_own_process = member.errors.ranks().ranks_in_this_process() == 1;
   for (const Member& other : std::views::values(members_)) {
     if (&other == &member || (!has_own_process && &other.settings != &member.settings)) continue;
-    const RankStatus elsewhere = own_report(other).status;
-    if (elsewhere.call.empty() || elsewhere.time_in_call < status.time_in_call) continue;
+    const auto [elsewhere, waits] = own_report(other);
+    report.recent.in_other_groups.anywhere += waits.for_any.anywhere;
+    report.recent.in_other_groups.at_start += waits.for_any.at_start;
+    if (is_in_call || elsewhere.call.empty() || elsewhere.time_in_call < status.time_in_call)
+      continue;
     status.call = concat(elsewhere.call, " of ", other.errors.ranks().title());
     status.time_in_call = elsewhere.time_in_call;
     status.last_call.clear();

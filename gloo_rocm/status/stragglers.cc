@@ -1,8 +1,8 @@
 #include "gloo_rocm/status/stragglers.h"
 
 #include <algorithm>
-#include <functional>
 #include <ranges>
+#include <utility>
 
 namespace gloo_rocm {
 namespace {
@@ -34,14 +34,23 @@ std::vector<Straggler> find_by(const std::map<int, RecentWaits>& waits, Measure 
   const Duration noise = std::max<Duration>(
       kLeastLoss, median_waiting(waits, &RecurringWait::anywhere) / kPartOfWaiting);
 
+  // What all ranks wait in other groups makes none of them later than the rest.
+  const auto elsewhere = [measure](const RecentWaits& each) {
+    return each.in_other_groups.*measure;
+  };
+  const Duration common =
+      std::ranges::min(std::views::values(waits) | std::views::transform(elsewhere));
+
   std::vector<Straggler> stragglers;
   for (const auto& [rank, own] : waits) {
+    const Duration own_waiting = own.for_any.*measure + (elsewhere(own) - common);
     // A rank that only a few others wait for does not hold up the group.
-    const Duration loss = std::min(longest_awaited[rank], usual) - own.for_any.*measure;
-    if (loss < std::max({own.for_any.*measure, noise, own.span / kPartOfSpan})) continue;
+    const Duration loss = std::min(longest_awaited[rank], usual) - own_waiting;
+    if (loss < std::max({own_waiting, noise, own.span / kPartOfSpan})) continue;
     stragglers.push_back({rank, std::chrono::duration<double>(loss) / std::max(own.span, loss)});
   }
-  std::ranges::stable_sort(stragglers, std::greater(), &Straggler::share);
+  std::ranges::sort(stragglers, {},
+                    [](const Straggler& each) { return std::pair(-each.share, each.rank); });
   return stragglers;
 }
 

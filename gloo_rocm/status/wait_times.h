@@ -33,6 +33,7 @@ struct RecentWaits {
   std::chrono::nanoseconds span{};
   RecurringWait for_any{};
   std::map<int, RecurringWait> by_rank{};
+  RecurringWait in_other_groups{};  ///< WaitTimes leaves it empty.
 };
 
 class WaitTimes {

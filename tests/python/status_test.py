@@ -54,6 +54,15 @@ class Late:
         dist.all_reduce(data, group=group)
         self.assert_same(data, self.full(6, 4))
 
+    @on_ranks(2)
+    def test_a_sender_that_has_not_come_is_named(self):
+        data = self.full(6, self.rank)
+        if self.rank == 1:
+            self.assertTrue(eventually(lambda: status().findings))
+            self.assertRegex(status().findings[0], r"^late rank: rank 1 ")
+        (dist.send if self.rank else dist.recv)(data, 1 - self.rank)
+        self.assert_same(data, self.full(6, 1))
+
 
 class LateOnCpu(Late, RankTest):
     pass

@@ -74,6 +74,12 @@ TEST(LinkFindings, ASlowHostIsOneFindingInAClusterOfAnySize) {
   }
 }
 
+TEST(LinkFindings, HalfOfTheHostsMayBeSlow) {
+  EXPECT_THAT(sentences_of(4, slow_where([](int from, int to) { return from > 1 || to > 1; })),
+              ElementsAre(StartsWith("slow host: rank 2 (node2), sending and receiving"),
+                          StartsWith("slow host: rank 3 (node3), sending and receiving")));
+}
+
 TEST(LinkFindings, ASlowLinkIsFoundBesideASlowHost) {
   const auto is_slow = [](int from, int to) { return from == 5 || (from == 0 && to == 1); };
   EXPECT_THAT(sentences_of(8, slow_where(is_slow)),

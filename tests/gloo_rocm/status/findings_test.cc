@@ -55,6 +55,15 @@ TEST(Findings, ACycleOfWaitsNamesAllItsRanks) {
                   "stuck ranks: ranks 0 and 2 have been waiting for each other for 3 s")));
 }
 
+TEST(Findings, ALateRankHidesNoCycleElsewhere) {
+  GroupStatus group = healthy_group(5);
+  for (const auto& [rank, awaited] : {std::pair{0, 1}, {1, 0}, {2, 3}, {4, 2}})
+    stall(group.ranks[rank], awaited, 2s);
+  EXPECT_THAT(list_findings(group),
+              testing::ElementsAre(testing::StartsWith("late rank: rank 3 "),
+                                   testing::StartsWith("stuck ranks: ranks 0 and 1 have")));
+}
+
 TEST(Findings, ManyRanksWithOneFaultShareASentence) {
   GroupStatus group = healthy_group(4096);
   for (int rank = 1; rank < 4096; ++rank) group.ranks[rank].state = State::gone;

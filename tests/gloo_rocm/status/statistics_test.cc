@@ -135,6 +135,31 @@ TEST(Statistics, NoTimeIsChargedForAReceiveThatNobodyWaitsForNorBetweenCalls) {
   });
 }
 
+TEST(Statistics, AWaitThatWasGivenUpIsNoLongerCounted) {
+  for (const bool uses_queue : {false, true}) {
+    std::latch has_checked(1);
+    run_ranks(2, {}, [&](Communicator& comm) {
+      int value = 0;
+      if (comm.rank() == 1) {
+        has_checked.wait();
+        return comm.send({&value, 1}, 0);
+      }
+      const Work work = comm.async().recv({&value, 1}, 1);
+      CompletionQueue queue;
+      if (uses_queue) queue.add(work, 1);
+      std::this_thread::sleep_for(20ms);
+      EXPECT_FALSE(uses_queue ? queue.wait_for(20ms).has_value() : work.wait_for(20ms));
+      EXPECT_TRUE(eventually([&] {
+        const std::chrono::nanoseconds before = comm.statistics().waited;
+        std::this_thread::sleep_for(50ms);
+        return comm.statistics().waited == before;
+      }));
+      has_checked.count_down();
+      work.wait();
+    });
+  }
+}
+
 TEST(Statistics, AnotherThreadSeesCountsThatOnlyGrow) {
   constexpr std::uint64_t kCalls = 2000;
   run_ranks(2, {}, [&](Communicator& comm) {

@@ -79,6 +79,72 @@ TEST(StatusOfAHang, NamesTheRankThatHasNotComeAndTheCallGoesOnAfterwards) {
   });
 }
 
+// The last rank is named while the others are in `call`, and then it makes that call too.
+void expect_last_rank_late(const std::function<void(Communicator&)>& call) {
+  std::latch is_done(3);
+  run_ranks(3, {}, [&](Communicator& comm) {
+    if (comm.rank() == 2) {
+      EXPECT_THAT(first_with_finding(comm).findings,
+                  testing::Contains(StartsWith("late rank: rank 2 (")));
+    }
+    call(comm);
+    is_done.arrive_and_wait();
+  });
+}
+
+TEST(StatusOfAHang, NamesTheRankThatATaggedCallLacks) {
+  expect_last_rank_late([](Communicator& comm) { comm.barrier({.tag = 5}); });
+}
+
+TEST(StatusOfAHang, NamesTheLateRankWhileOtherMessagesFlow) {
+  for (const bool is_message : {false, true}) {
+    expect_last_rank_late([&](Communicator& comm) {
+      const std::jthread heartbeat([&comm](const std::stop_token& stop) {
+        for (int goes_on = comm.rank() < 2 ? 1 : 0; goes_on != 0;) {
+          std::this_thread::sleep_for(20ms);
+          goes_on = stop.stop_requested() ? 0 : 1;
+          comm.rank() == 0 ? comm.send({&goes_on, 1}, 1, 9) : void(comm.recv({&goes_on, 1}, 0, 9));
+        }
+      });
+      int value = 0;
+      if (!is_message) comm.barrier();
+      if (is_message && comm.rank() == 0) comm.recv({&value, 1}, 2);
+      if (is_message && comm.rank() == 2) comm.send({&value, 1}, 0);
+    });
+  }
+}
+
+TEST(StatusOfAHang, NamesTheSenderOfAMessageThatIsAwaitedInSlices) {
+  for (const bool uses_queue : {false, true}) {
+    expect_last_rank_late([&](Communicator& comm) {
+      int value = 0;
+      if (comm.rank() == 2) comm.send({&value, 1}, 0);
+      if (comm.rank() != 0) return;
+      const Work work = comm.async().recv({&value, 1}, 2);
+      CompletionQueue queue;
+      if (uses_queue) queue.add(work, 1);
+      while (uses_queue ? !queue.wait_for(100ms) : !work.wait_for(100ms)) continue;
+    });
+  }
+}
+
+TEST(StatusOfAHang, ShowsRanksThatHaveStartedDifferentTags) {
+  run_ranks(3, {}, [](Communicator& comm) {
+    const Work first = comm.async().barrier({.tag = comm.rank() == 2 ? 6U : 5U});
+    if (comm.rank() == 2) {
+      const GroupStatus status = status_once(comm, [](const GroupStatus& each) {
+        return !each.findings.empty() &&
+               each.findings[0].starts_with("stuck ranks: ranks 0 and 2 ");
+      });
+      EXPECT_EQ(status.ranks[2].call, "barrier with the tag 6");
+      comm.barrier({.tag = 5});
+    }
+    first.wait_for(comm.rank() == 2 ? 0min : 1min);
+    if (comm.rank() != 2) comm.barrier({.tag = 6});
+    first.wait();
+  });
+}
+
 TEST(StatusOfAHang, ShowsReceivesThatWaitForEachOther) {
   run_ranks(3, {}, [](Communicator& comm) {
     int value = 0;
@@ -165,6 +231,7 @@ TEST_P(Status, AFailedGroupTellsItsCauseAndItsLostRank) {
                                              testing::AllOf(StartsWith("failed group: "),
                                                             HasSubstr(group.name(2)))));
     EXPECT_EQ(status.ranks[1 - comm.rank()].awaited.size(), 0U);
+    EXPECT_EQ(status.ranks[1 - comm.rank()].call, "");
   });
 }
 
@@ -197,6 +264,25 @@ TEST(StatusOfAGroup, ARankThatIsLateAtEveryStepIsTheStragglerInEveryAlgorithm) {
       }
     });
   }
+}
+
+TEST(StatusOfAGroup, InAGridOnlyTheLateRankIsAStraggler) {
+  run_ranks(4, {}, [](Communicator& comm) {
+    Communicator row = comm.split(comm.rank() / 2);
+    Communicator column = comm.split(comm.rank() % 2);
+    for (int step = 0, is_named = 0; is_named == 0; step += 20) {
+      ASSERT_LT(step, 1000);
+      for (int each = 0; each < 20; ++each) {
+        if (comm.rank() == 3) std::this_thread::sleep_for(20ms);
+        row.barrier();
+        column.barrier();
+      }
+      // Rank 0 waits for rank 2 in their column, which has waited for rank 3 in their row.
+      const std::size_t named = (comm.rank() == 2 ? row : column).status(1min).stragglers.size();
+      is_named = named == (comm.rank() == 0 ? 0U : 1U) ? 1 : 0;
+      comm.allreduce({&is_named, 1}, ReduceOp::min);
+    }
+  });
 }
 
 TEST(StatusOfAGroup, AskingKeepsNoDescriptor) {

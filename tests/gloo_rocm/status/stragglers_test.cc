@@ -128,6 +128,14 @@ TEST(Stragglers, ARankThatHasRecoveredGivesWayToTheOneThatIsLateNow) {
   EXPECT_EQ(job.totals(1).waited, 36'900 * 20ms);
 }
 
+TEST(Stragglers, ARankThatIsHeldUpInAnotherGroupIsNotNamed) {
+  std::map<int, RecentWaits> waits{{0, {10s, {2s, 2s}, {{1, {2s, 2s}}}}}, {1, {10s}}};
+  waits[1].in_other_groups = {2s, 2s};
+  EXPECT_THAT(find_stragglers(waits), IsEmpty());
+  waits[0].in_other_groups = {2s, 2s};
+  EXPECT_THAT(find_stragglers(waits), ElementsAre(testing::Field(&Straggler::rank, 1)));
+}
+
 TEST(Stragglers, RanksThatAreLateAtRandomAreNotNamed) {
   for (int seed = 0; seed < 40; ++seed) {
     std::mt19937 random(seed);

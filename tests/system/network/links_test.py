@@ -37,8 +37,8 @@ def drop_packets(receiver, sender, which):
     receiver.run("nft -f -", f"table ip loss {{ chain input {{ {chain} }}; }}")
 
 
-def run_links(hosts, *flags):
-    """Runs a rank on each of the hosts. Returns the exit codes, and rank 0's JSON and text."""
+def run_ranks(hosts, *flags):
+    """Runs a rank on each of the hosts. Returns the exit codes, and each rank's JSON and text."""
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(tempfile.TemporaryDirectory(dir=SCRATCH))
         arguments = ["--links", "--memory=host", "--timeout=30s", "--json", *flags]
@@ -50,9 +50,7 @@ def run_links(hosts, *flags):
             ranks.append(stack.enter_context(process))
             stack.callback(process.kill)
         outputs = [rank.communicate() for rank in ranks]
-        document, text = outputs[0]
-        assert document, [errors for _, errors in outputs]
-        return [rank.returncode for rank in ranks], json.loads(document), text
+        return [rank.returncode for rank in ranks], outputs
 
 
 @unittest.skipIf(OBSTACLE, OBSTACLE)
@@ -65,7 +63,10 @@ class Links(unittest.TestCase):
         """Returns the last run's JSON."""
         hosts = hosts or self.hosts
         for _ in range(RUNS):
-            codes, report, text = run_links(hosts, "--fail-on-finding")
+            codes, outputs = run_ranks(hosts, "--fail-on-finding")
+            document, text = outputs[0]
+            self.assertTrue(document, outputs)
+            report = json.loads(document)
             found = [(f["kind"], f["from"], f["to"]) for f in report["links"]["findings"]]
             self.assertEqual(found, expected, text)
             self.assertRegex(text.splitlines()[-1], sentence)
@@ -97,6 +98,12 @@ class Links(unittest.TestCase):
         drop_packets(self.hosts[0], 2, "numgen random mod 100 < 3")
         sentence = r"^lossy link: rank 2 \(node2\) to rank 0 \(node0\), [\d.]+% of TCP segments"
         self.assert_findings([("lossy_link", 2, 0)], sentence)
+
+    def test_links_names_a_link_that_passes_only_small_packets(self):
+        drop_packets(self.hosts[3], 1, "meta length gt 1400")
+        codes, outputs = run_ranks(self.hosts, "--timeout=2s")
+        self.assertEqual(codes, [1] * 4)
+        self.assertIn("cannot measure between rank 1 (node1) and rank 3 (node3)", outputs[0][1])
 
     def test_links_calls_a_limiter_that_drops_a_slow_link(self):
         drop_packets(self.hosts[0], 1, "limit rate over 12 mbytes/second")

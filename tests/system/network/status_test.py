@@ -92,7 +92,7 @@ class Status(unittest.TestCase):
                     row.split()[:4], [str(rank), f"node{rank}", str(job.ranks[rank].pid), "52"]
                 )
                 self.assertIn("none since allreduce #52 (float32 x 250000, sum", row)
-            self.assertEqual(verdict, "All ranks answer, and none holds up the others.")
+            self.assertEqual(verdict, "no finding: all ranks answer, and none holds up this group")
             self.end(job)
 
     def test_status_names_a_rank_that_is_20_ms_late_at_every_step(self):
