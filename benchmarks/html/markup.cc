@@ -1,7 +1,6 @@
 #include "benchmarks/html/markup.h"
 
 #include <algorithm>
-#include <cmath>
 #include <string_view>
 
 #include "benchmarks/report/wording.h"
@@ -87,10 +86,7 @@ std::string point(double x, double y) {
 
 std::string figure(std::optional<double> value) {
   if (!value) return "";
-  if (*value == 0) return "0";
-  // The factor moves 9.996, which rounds to 10.0, into the next decade.
-  const double places = 2 - std::floor(std::log10(*value * 1.0005));
-  return decimal(*value, static_cast<int>(std::clamp(places, 0.0, 9.0)));
+  return significant(*value, 3);
 }
 
 std::string shorten(const std::string& text, std::size_t length) {

@@ -19,10 +19,12 @@ inline std::string decimal(double value, int places) {
   return text.data();
 }
 
-/// About this many `digits`, but all before the point, and at most six after it: 0.012, 2.1, 340.
+/// This many `digits`, but all before the point, and at most nine after it: 0.012, 2.1, 340.
 inline std::string significant(double value, int digits) {
-  const int before_point = value > 0 ? static_cast<int>(std::floor(std::log10(value))) + 1 : digits;
-  return decimal(value, std::clamp(digits - before_point, 0, 6));
+  if (value <= 0) return "0";
+  // The factor moves 9.996, which rounds to 10.0, into the next decade.
+  const double decade = std::floor(std::log10(value * (1 + (0.5 / std::pow(10, digits)))));
+  return decimal(value, static_cast<int>(std::clamp(digits - 1 - decade, 0.0, 9.0)));
 }
 
 /// "1 rank", "2 ranks".
