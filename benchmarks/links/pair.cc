@@ -103,16 +103,17 @@ Throughput measure_bandwidth(const PairEnd& end) {
 }
 
 // A rate limiter drops only what exceeds its rate, whereas a bad cable drops packets at any rate.
-// These steps have no messages, and make a few Mbit/s. A loss holds up its step for 200 ms, so the
-// first loss ends them.
+// These steps have no messages, and make a few Mbit/s. A loss holds up its step for 200 ms, which
+// tells it from a loss on another connection of the host.
 bool loses_at_low_rate(const PairEnd& end) {
   constexpr int kMostSteps = 500;
   constexpr std::chrono::microseconds kPause(250);
+  constexpr std::chrono::milliseconds kHeldUp(150);
   const std::int64_t before = read_tcp_counters().lost;
   const Stopwatch total;
   for (int step = 0; step < kMostSteps && total.elapsed() < 5 * end.time; ++step) {
     std::this_thread::sleep_for(kPause);
-    if (time_stream(end, 0, 0) > 4 * kPause && read_tcp_counters().lost > before) return true;
+    if (time_stream(end, 0, 0) > kHeldUp && read_tcp_counters().lost > before) return true;
   }
   return false;
 }
