@@ -10,6 +10,8 @@ namespace gloo_rocm::bench {
 
 namespace {
 
+constexpr double kBeyondNoise = 8;
+
 bool is_slow(double bandwidth, double usual) {
   return bandwidth * kSlowFactor < usual;
 }
@@ -19,6 +21,12 @@ bool is_late(double latency, double usual) {
   constexpr double kFactor = 4;
   constexpr double kMarginMicroseconds = 100;
   return latency > kFactor * usual && latency > usual + kMarginMicroseconds;
+}
+
+// One dip of the control link must not clear a link that is far too slow.
+bool is_too_slow(const Link& link, double usual) {
+  const int to_clear = link.bandwidth * kBeyondNoise < usual ? kMeasurements - 1 : 1;
+  return is_slow(link.bandwidth, usual) && link.times_as_fast_as_control < to_clear;
 }
 
 template <class Better>
@@ -35,7 +43,6 @@ double median_of_sound(std::vector<double> values, double reference,
 
 // If half of the hosts are slow, even the best quarter of the links has slow ones.
 double reference_bandwidth(const LinkMatrix& links, const std::vector<double>& bandwidths) {
-  constexpr double kBeyondNoise = 8;
   double best_pair = 0;
   for (const Direction link : links.directions())
     best_pair =
@@ -94,8 +101,8 @@ void add_measurements(LinkMatrix& links, const Suspects& suspects, const LinkMat
     // Only what was suspected is cleared, since the baseline may yet rise above any other figure.
     if (suspects.control) {
       const Link& control = again[*suspects.control];
-      link.is_bandwidth_cleared |=
-          is_slow(link.bandwidth, baseline.bandwidth) && !is_slow(now.bandwidth, control.bandwidth);
+      if (is_slow(link.bandwidth, baseline.bandwidth) && !is_slow(now.bandwidth, control.bandwidth))
+        ++link.times_as_fast_as_control;
       link.is_latency_cleared |=
           is_late(link.latency, baseline.latency) && !is_late(now.latency, control.latency);
     }
@@ -128,7 +135,7 @@ Baseline baseline_of(const LinkMatrix& links) {
 
 bool shows_fault(const LinkMatrix& links, Direction link, Fault fault, const Baseline& baseline) {
   const Link& own = links[link];
-  const bool lacks_speed = !own.is_bandwidth_cleared && is_slow(own.bandwidth, baseline.bandwidth);
+  const bool lacks_speed = is_too_slow(own, baseline.bandwidth);
   // Loss slows a link down, and a rate limiter causes loss. The low rate tells cause from effect.
   const bool is_lossy =
       own.loss >= kLossy && (!lacks_speed || 2 * own.losses_at_low_rate >= own.measurements);

@@ -30,8 +30,9 @@ struct Link {
   int measurements = 0;
   bool was_in_last_pass = false;
 
-  /// Whether a repeated measurement found the figure normal beside the control link's.
-  bool is_bandwidth_cleared = false;
+  /// How often a repeated measurement found the bandwidth normal beside the control link's, and
+  /// whether any found the latency so.
+  int times_as_fast_as_control = 0;
   bool is_latency_cleared = false;
 };
 

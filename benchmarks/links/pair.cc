@@ -137,8 +137,10 @@ Link measure_link(const PairEnd& end) {
   // Too few segments to have carried the data are other traffic, beside RDMA.
   constexpr std::int64_t kLargestSegment = 64 << 10;
   const std::int64_t segments = after.sent - before.sent;
-  if (segments * kLargestSegment >= static_cast<std::int64_t>(throughput.bytes)) {
-    const std::int64_t lost = std::max<std::int64_t>(after.lost - before.lost, 0);
+  const std::int64_t lost = std::max<std::int64_t>(after.lost - before.lost, 0);
+  // A few segments may all pass even a lossy link.
+  const bool says_anything = lost > 0 || static_cast<double>(segments) * kLossy >= 1;
+  if (says_anything && segments * kLargestSegment >= static_cast<std::int64_t>(throughput.bytes)) {
     link.loss = static_cast<double>(lost) / static_cast<double>(segments + lost);
     if (*link.loss >= kLossy && loses_at_low_rate(end)) link.losses_at_low_rate = 1;
   }

@@ -135,6 +135,14 @@ TEST(LinkFindings, ALinkThatIsSlowOnlyBesideOtherSuspectsIsNone) {
   EXPECT_THAT(sentences_of(8, flaw), IsEmpty());
 }
 
+TEST(LinkFindings, ADipOfAllLinksDoesNotClearALinkThatIsFarTooSlow) {
+  const auto flaw = [](Link& link, int from, int to, int pass) {
+    if (pass == 1 || (from == 1 && to == 3)) link.bandwidth = 0.012;
+  };
+  EXPECT_THAT(sentences_of(4, flaw),
+              ElementsAre(StartsWith("slow link: rank 1 (node1) to rank 3")));
+}
+
 TEST(LinkFindings, ALoadThatBeginsOnAllLinksDuringTheRunIsNone) {
   const auto flaw = [](Link& link, int from, int to, int pass) {
     if (pass > 0 || from + to == 3) link.bandwidth = 0.5;

@@ -31,14 +31,19 @@ foreach(script IN LISTS scripts)
       continue()
     endif()
     string(REGEX MATCH "test_([a-z0-9_]+)" method "${definition}")
-    add_test(NAME network.${CMAKE_MATCH_1}
+    set(name network.${CMAKE_MATCH_1})
+    add_test(NAME ${name}
              COMMAND "${CMAKE_COMMAND}" -E env RANK_PROGRAM=$<TARGET_FILE:network_rank>
                      RECOVERING_PROGRAM=$<TARGET_FILE:recovering_rank>
                      LAYOUT_PROGRAM=$<TARGET_FILE:layout_test> BENCH=${bench}
                      HAS_TLS=$<BOOL:${GLOO_ROCM_HAS_TLS}> HAS_UV=$<BOOL:${GLOO_ROCM_HAS_UV}>
                      HAS_FABRIC=$<BOOL:${GLOO_ROCM_HAS_FABRIC}>
                      "${Python3_EXECUTABLE}" -B "${script}" -v ${class}.${method})
-    set_tests_properties(network.${CMAKE_MATCH_1} PROPERTIES LABELS network TIMEOUT 120
+    set_tests_properties(${name} PROPERTIES LABELS network TIMEOUT 120
                          SKIP_REGULAR_EXPRESSION "\\.\\.\\. skipped")
+    # These compare the speeds of hosts, which share the cores with any other test.
+    if(class STREQUAL "Links")
+      set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+    endif()
   endforeach()
 endforeach()

@@ -95,6 +95,9 @@ class Links(unittest.TestCase):
         self.assert_findings([("slow_host", 2, 2)], sentence)
 
     def test_links_names_a_lossy_link(self):
+        # A cable loses single packets, and not the batches of 64 KiB that the kernel hands on.
+        for host in self.hosts:
+            host.run("ip link set eth0 gso_max_segs 4")
         drop_packets(self.hosts[0], 2, "numgen random mod 100 < 3")
         sentence = r"^lossy link: rank 2 \(node2\) to rank 0 \(node0\), [\d.]+% of TCP segments"
         self.assert_findings([("lossy_link", 2, 0)], sentence)
@@ -106,7 +109,8 @@ class Links(unittest.TestCase):
         self.assertIn("cannot measure between rank 1 (node1) and rank 3 (node3)", outputs[0][1])
 
     def test_links_calls_a_limiter_that_drops_a_slow_link(self):
-        drop_packets(self.hosts[0], 1, "limit rate over 12 mbytes/second")
+        # It lets a second's worth through at once, which must be less than one measurement.
+        drop_packets(self.hosts[0], 1, "limit rate over 1 mbytes/second")
         self.assert_findings([("slow_link", 1, 0)], "^slow link: ")
 
 
