@@ -29,7 +29,8 @@ class Findings {
     add_unanswered(State::gone, "lost rank", "has ended, or has left the group");
     add_failure();
     add_stalls();
-    add_stragglers();
+    // Who was slow before says nothing about why the group stands still.
+    if (std::ranges::none_of(group_.ranks, is_stalled)) add_stragglers();
     if (const std::vector<int> ranks = in_state(State::unknown); !ranks.empty())
       findings_.push_back(concat("incomplete: there was no time to ask ", describe_ranks(ranks)));
     return std::move(findings_);

@@ -35,6 +35,7 @@ TEST(Findings, AChainOfWaitsNamesOnlyItsEnd) {
   stall(group.ranks[2], 1, 12500ms);
   group.ranks[1].last_call = "barrier #6";
   group.ranks[1].global_rank = 9;
+  group.stragglers = {{0, 0.07}};
   EXPECT_THAT(list_findings(group),
               testing::ElementsAre(
                   "late rank: rank 1 (global rank 9, node1, pid 101) has kept rank 2 waiting for "

@@ -1,7 +1,7 @@
 // What a communicator counts.
 
 #include <array>
-#include <atomic>
+#include <barrier>
 #include <latch>
 
 #include "tests/fixtures/eventually.h"
@@ -92,6 +92,7 @@ TEST_P(Counting, AWaitIsChargedToTheRankThatIsLate) {
       [](Communicator& comm, const Buffer& data) {
         (comm.rank() == 0 ? comm.async().recv(data, 1) : comm.async().send(data, 0)).wait();
       }};
+  std::barrier has_begun(2);
   run_ranks(2, options(), [&](Communicator& comm) {
     const auto waited_by_rank_0 = [&comm] {
       return comm.status().ranks[0].statistics.waited_for[1];
@@ -99,6 +100,7 @@ TEST_P(Counting, AWaitIsChargedToTheRankThatIsLate) {
     for (const Call& call : calls) {
       const auto start = std::chrono::steady_clock::now();
       const Statistics before = comm.statistics();
+      has_begun.arrive_and_wait();
       if (comm.rank() == 1) {
         const auto enough = waited_by_rank_0() + 30ms;
         EXPECT_TRUE(eventually([&] { return waited_by_rank_0() >= enough; }));
@@ -109,7 +111,7 @@ TEST_P(Counting, AWaitIsChargedToTheRankThatIsLate) {
       EXPECT_LE(after.waited - before.waited, std::chrono::steady_clock::now() - start);
       EXPECT_FALSE(after.waited_for.contains(comm.rank()));
       if (comm.rank() == 0) {
-        EXPECT_GE(after.waited - before.waited, 25ms);
+        EXPECT_GE(after.waited - before.waited, 30ms);
         EXPECT_EQ(after.waited_for.at(1), after.waited);
       }
       comm.barrier();
